@@ -1,0 +1,173 @@
+import * as z from "zod";
+import { ULID_PATTERN } from "./ids.ts";
+import { MAX_ATTACHMENT_BYTES, MAX_STEER_CHARACTERS } from "./limits.ts";
+import {
+  Count,
+  DropReason,
+  Outcome,
+  QuestionOption,
+  QuestionType,
+  RunFailureReason,
+  RunSuccessReason,
+  SteerKind,
+} from "./shapes.ts";
+import { NodeKind, RunSpec } from "./spec.ts";
+import { steerTextProblem } from "./steer-text.ts";
+import { byteLength } from "./text.ts";
+
+const Ulid = z.string().regex(ULID_PATTERN, "must be a ULID").toUpperCase();
+const StageSelector = z.string().trim().min(1).max(1024);
+
+export const CreateRunRequest = z.strictObject({
+  run_id: Ulid.optional(),
+  spec: RunSpec,
+  env: z.record(z.string(), z.string()),
+  /** Queues the run in the same write that creates it. */
+  start: z.boolean().optional(),
+});
+export type CreateRunRequest = z.input<typeof CreateRunRequest>;
+
+export const SteerRequest = z
+  .strictObject({
+    text: z
+      .string()
+      .trim()
+      .superRefine((text, context) => {
+        const problem = steerTextProblem(text);
+        if (problem) context.addIssue(problem);
+      }),
+    interrupt: z.boolean().nullish(),
+    follow_up: z.boolean().nullish(),
+    stage: StageSelector.nullish(),
+    attachment: z
+      .string()
+      .refine((text) => byteLength(text) <= MAX_ATTACHMENT_BYTES, `is over the limit of ${MAX_ATTACHMENT_BYTES} bytes`)
+      .nullish(),
+    id: Ulid.nullish(),
+  })
+  .refine(({ interrupt, follow_up }) => !(interrupt && follow_up), "A steer is an interrupt or a follow-up, not both.");
+export type SteerRequest = z.infer<typeof SteerRequest>;
+
+export const InterruptRequest = z.strictObject({ stage: StageSelector.nullish() });
+
+/** Both body forms. Other keys, such as a claimed actor or time, are ignored. */
+export const AnswerRequest = z
+  .object({
+    kind: z.enum(["yes", "no", "selected", "multi_selected", "text"]).nullable(),
+    option_key: z.string().nullable(),
+    option_keys: z.array(z.string()).nullable(),
+    text: z.string().max(MAX_STEER_CHARACTERS).nullable(),
+    selected_option_key: z.string().nullable(),
+    selected_option_keys: z.array(z.string()).nullable(),
+    value: z.string().max(MAX_STEER_CHARACTERS).nullable(),
+    note: z.string().trim().max(MAX_STEER_CHARACTERS).nullable(),
+    /** Lets a client repeat a request whose reply it lost. */
+    answer_id: Ulid.nullable(),
+  })
+  .partial();
+export type AnswerRequest = z.infer<typeof AnswerRequest>;
+
+export const SteerReceipt = z.object({
+  steer_id: z.string(),
+  text: z.string(),
+  kind: SteerKind,
+  status: z.enum(["accepted", "buffered", "queued", "delivered", "dropped"]),
+  stages: z.array(z.string()),
+  reason: DropReason.optional(),
+});
+export type SteerReceipt = z.infer<typeof SteerReceipt>;
+
+const BlockedReason = z.literal("human_input_required");
+export const RunStatus = z.discriminatedUnion("kind", [
+  z.object({ kind: z.enum(["submitted", "queued", "starting", "running", "dead"]) }),
+  z.object({ kind: z.literal("blocked"), blocked_reason: BlockedReason }),
+  z.object({ kind: z.literal("paused"), prior_block: BlockedReason.nullable() }),
+  z.object({ kind: z.literal("succeeded"), reason: RunSuccessReason }),
+  z.object({ kind: z.literal("failed"), reason: RunFailureReason }),
+]);
+export type RunStatus = z.infer<typeof RunStatus>;
+
+export const ActiveStage = z.object({
+  stage_id: z.string(),
+  handler_type: NodeKind,
+  /** The names of its tool calls that have no result yet. */
+  tools: z.array(z.string()),
+  held: z.boolean(),
+});
+export type ActiveStage = z.infer<typeof ActiveStage>;
+
+export const RunSummary = z.object({
+  run_id: z.string(),
+  name: z.string().nullable(),
+  workflow_name: z.string(),
+  workflow_slug: z.string(),
+  goal: z.string(),
+  title: z.string(),
+  labels: z.record(z.string(), z.string()),
+  source_directory: z.string(),
+  repository_root: z.string().nullable(),
+  repository: z.object({ name: z.string() }),
+  in_place: z.boolean(),
+  created_at: z.string(),
+  start_time: z.string().nullable(),
+  end_time: z.string().nullable(),
+  duration_ms: Count.nullable(),
+  status: RunStatus,
+  error: z.object({ message: z.string() }).nullable(),
+  pending_control: z.enum(["cancel", "pause"]).nullable(),
+  worker_pid: z.int().nullable(),
+  last_seq: Count,
+  models: z.array(z.string()),
+  total_usd_micros: Count.nullable(),
+  active_stages: z.array(ActiveStage),
+  /** Nodes whose last outcome failed. */
+  failed_stages: z.array(z.string()),
+  files_changed: Count,
+});
+export type RunSummary = z.infer<typeof RunSummary>;
+
+/** What a steer sent now would meet. */
+export const SteeringOutlook = z.object({
+  status: RunStatus,
+  active_stages: z.array(ActiveStage),
+  /** The nodes with a model that the run can still reach. */
+  ahead: z.array(z.object({ node_id: z.string(), handler_type: NodeKind })),
+});
+export type SteeringOutlook = z.infer<typeof SteeringOutlook>;
+
+export const OpenQuestion = z.object({
+  id: z.string(),
+  text: z.string(),
+  stage: z.string(),
+  question_type: QuestionType,
+  options: z.array(QuestionOption),
+  allow_freeform: z.boolean(),
+  timeout_seconds: z.number().nullable(),
+  context_display: z.string().nullable(),
+});
+export type OpenQuestion = z.infer<typeof OpenQuestion>;
+
+export const StageStatus = z.enum([...Outcome.options, "running", "retrying", "cancelled"]);
+export type StageStatus = z.infer<typeof StageStatus>;
+
+export const Health = z.object({
+  status: z.literal("ok"),
+  pid: z.int(),
+  version: z.string(),
+  bind: z.string(),
+  started_at: z.string(),
+  uptime_seconds: Count,
+  max_concurrent_runs: Count,
+  /** Runs that have a worker or wait for one. */
+  active_runs: Count,
+});
+export type Health = z.infer<typeof Health>;
+
+export interface Page<Item> {
+  data: Item[];
+  meta: { has_more: boolean };
+}
+
+export interface ErrorBody {
+  errors: { status: string; title: string; detail: string; code: string }[];
+}

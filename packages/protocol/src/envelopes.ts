@@ -1,0 +1,69 @@
+import * as z from "zod";
+import { describeIssues } from "./errors.ts";
+import { LiveEvent, WorkerEvent } from "./events.ts";
+import { Actor, Answer, Count, Steer } from "./shapes.ts";
+
+export const PROTOCOL_VERSION = 1;
+
+/** Supervisor to worker, on the worker's stdin. */
+export const ControlMessage = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("run.start"), env: z.record(z.string(), z.string()), replay_lines: Count }),
+  /** Joined, the pieces are the journal's text, whose first event holds the run spec. */
+  z.object({ type: z.literal("run.replay"), text: z.string() }),
+  Steer.extend({ type: z.literal("run.steer"), actor: Actor }),
+  z.object({ type: z.literal("run.steer.withdraw"), steer_id: z.string(), actor: Actor }),
+  z.object({ type: z.literal("run.interrupt"), actor: Actor, stage: z.string().optional() }),
+  z.object({
+    type: z.literal("interview.answer"),
+    qid: z.string(),
+    answer: Answer,
+    actor: Actor,
+    note: z.string().optional(),
+  }),
+  z.object({ type: z.literal("run.pause"), actor: Actor }),
+  z.object({ type: z.literal("run.unpause"), actor: Actor }),
+  z.object({ type: z.literal("run.cancel"), actor: Actor }),
+  z.object({ type: z.literal("journal.ack"), id: z.string() }),
+]);
+export type ControlMessage = z.infer<typeof ControlMessage>;
+
+/** Worker to supervisor, on the worker's stdout. */
+export const WorkerMessage = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("event"), event: WorkerEvent }),
+  z.object({ type: z.literal("live"), event: LiveEvent }),
+  z.object({ type: z.literal("stage.log"), stage_id: z.string(), text: z.string() }),
+]);
+export type WorkerMessage = z.infer<typeof WorkerMessage>;
+
+/** In either direction: a slice of the JSON of a message that is too long for one line. */
+export const Piece = z.object({ type: z.literal("piece"), text: z.string(), last: z.boolean() });
+
+export type Received<Message> =
+  | { kind: "message"; message: Message }
+  /** Harmless: it cannot have been one of our messages. */
+  | { kind: "skipped"; reason: string }
+  /** It may have carried a steer, so the conversation cannot go on. */
+  | { kind: "fatal"; reason: string };
+
+export type MessageSchema<Message> = z.ZodType<Message> & {
+  options: readonly { shape: { type: z.ZodLiteral<string> } }[];
+};
+
+export function decodeMessage<Message>(
+  schema: MessageSchema<Message>,
+  value: Record<string, unknown>,
+): Received<Message> {
+  const known = schema.options.some(({ shape }) => shape.type.value === value.type);
+  if (value.v !== PROTOCOL_VERSION && (known || "v" in value)) {
+    return {
+      kind: "fatal",
+      reason: `a message of protocol version ${JSON.stringify(value.v)}, not ${PROTOCOL_VERSION}`,
+    };
+  }
+  if (!known)
+    return { kind: "skipped", reason: `a message of unknown type ${JSON.stringify(value.type)?.slice(0, 80)}` };
+  const parsed = schema.safeParse(value);
+  return parsed.success
+    ? { kind: "message", message: parsed.data }
+    : { kind: "fatal", reason: `a malformed ${value.type} message (${describeIssues(parsed.error.issues)})` };
+}

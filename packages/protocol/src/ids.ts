@@ -1,0 +1,28 @@
+export const ULID_PATTERN = /^[0-9A-HJKMNP-TV-Z]{26}$/i;
+
+/** A UUIDv7: the time, then the random tail of a v4, which already has the right variant bits. */
+export function newEventId(): string {
+  const time = Date.now().toString(16).padStart(12, "0");
+  return `${time.slice(0, 8)}-${time.slice(8)}-7${crypto.randomUUID().slice(15)}`;
+}
+
+export function shortId(id: string): string {
+  return id.slice(0, 12);
+}
+
+export function stageId(nodeId: string, visit: number): string {
+  return `${nodeId}@${visit}`;
+}
+
+/** Reads `NODE` or `NODE@VISIT`. */
+export function parseStageSelector(selector: string): { nodeId: string; visit?: number } {
+  const [, nodeId, visit] = /^(.+)@([1-9]\d*)$/s.exec(selector) ?? [];
+  return nodeId === undefined ? { nodeId: selector } : { nodeId, visit: Number(visit) };
+}
+
+export function selectorNames(selector: string, stage: string): boolean {
+  return selector === stage || selector === parseStageSelector(stage).nodeId;
+}
+
+/** A client that runs inside a run says so in this header. */
+export const CALLER_RUN_HEADER = "x-fabro-run-id";

@@ -1,0 +1,8 @@
+export const MAX_STEER_CHARACTERS = 8192;
+export const MAX_ATTACHMENT_BYTES = 32 * 1024;
+/** How many steers one stage may be owed, and how many the buffer holds. */
+export const MAX_WAITING_STEERS = 32;
+export const MAX_LINE_BYTES = 8 * 1024 * 1024;
+/** JSON can spend six bytes on one UTF-16 unit, so a piece of this length always fits a line. */
+export const PIECE_LENGTH = 1024 * 1024;
+export const DEFAULT_MAX_CONCURRENT_RUNS = 16;

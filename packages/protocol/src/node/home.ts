@@ -1,0 +1,69 @@
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import { FabroError, messageOf } from "../errors.ts";
+
+/** macOS has the shorter limit, and Node would cut a longer path without a word. */
+const MAX_SOCKET_PATH_BYTES = 103;
+
+export interface Home {
+  root: string;
+  socket: string;
+  runs: string;
+  /** Summaries of finished runs: a cache. */
+  index: string;
+  log: string;
+  /** The running supervisor's pid and start time. */
+  pidFile: string;
+  /** The flags of `server start`, which hold until `server stop`. */
+  flagsFile: string;
+  /** Left by `server stop`, so that attached commands exit instead of starting another supervisor. */
+  stoppedMarker: string;
+}
+
+export function locateHome(env: NodeJS.ProcessEnv): Home {
+  const root = resolve(env.FABRO_HOME || join(homedir(), ".fabro"));
+  const socket = join(root, "fabro.sock");
+  const length = Buffer.byteLength(socket);
+  if (length > MAX_SOCKET_PATH_BYTES) {
+    throw new FabroError(
+      "invalid_home",
+      `The socket path ${socket} is ${length} bytes long and the limit is ${MAX_SOCKET_PATH_BYTES}. Set FABRO_HOME to a shorter path.`,
+    );
+  }
+  return {
+    root,
+    socket,
+    runs: join(root, "runs"),
+    index: join(root, "index.jsonl"),
+    log: join(root, "server.log"),
+    pidFile: join(root, "server.pid"),
+    flagsFile: join(root, "server.json"),
+    stoppedMarker: join(root, "server.stopped"),
+  };
+}
+
+export function createHome(home: Home): void {
+  try {
+    mkdirSync(home.runs, { recursive: true, mode: 0o700 });
+  } catch (cause) {
+    throw new FabroError("invalid_home", `Cannot use ${home.root} as FABRO_HOME: ${messageOf(cause)}`, { cause });
+  }
+}
+
+export interface ServerFlags {
+  max_concurrent_runs?: number;
+}
+
+export function readServerFlags(home: Home): ServerFlags {
+  try {
+    return JSON.parse(readFileSync(home.flagsFile, "utf8"));
+  } catch {
+    return {};
+  }
+}
+
+export function saveServerFlags(home: Home, flags: ServerFlags): void {
+  createHome(home);
+  writeFileSync(home.flagsFile, JSON.stringify(flags), { mode: 0o600 });
+}

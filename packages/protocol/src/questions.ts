@@ -1,0 +1,82 @@
+import type { AnswerRequest } from "./api.ts";
+import { FabroError } from "./errors.ts";
+import { normalizeLabel, splitAccelerator } from "./labels.ts";
+import type { Answer, Question, QuestionOption } from "./shapes.ts";
+import { excerpt } from "./text.ts";
+
+export function describeOption({ key, label }: QuestionOption): string {
+  return `[${key}] ${splitAccelerator(label).text}`;
+}
+
+function findOption({ options }: Question, text: string): QuestionOption | undefined {
+  const wanted = text.trim().toLowerCase();
+  const label = normalizeLabel(text);
+  return (
+    options.find(({ key }) => key.toLowerCase() === wanted) ??
+    options.find((option) =>
+      [option.label.trim(), describeOption(option)].some((form) => form.toLowerCase() === wanted),
+    ) ??
+    // "[B] Approve" names two options at once, so a key that is given has to agree.
+    (splitAccelerator(text).key ? undefined : options.find((option) => normalizeLabel(option.label) === label))
+  );
+}
+
+function refuse(question: Question, text: string): never {
+  const choices = question.options.map(describeOption).join(", ");
+  const cause = text.trim() === "" ? "The answer is blank." : `"${excerpt(text, 60)}" matches no option.`;
+  throw new FabroError("invalid_answer", choices ? `${cause} Choose one of: ${choices}.` : `${cause} Answer in words.`);
+}
+
+function select(question: Question, texts: readonly string[]): Answer {
+  const keys = [...new Set(texts.map((text) => (findOption(question, text) ?? refuse(question, text)).key))];
+  const [key] = keys;
+  if (key === undefined) return refuse(question, "");
+  if (question.question_type === "multi_select") return { kind: "multi_selected", keys };
+  if (keys.length > 1) throw new FabroError("invalid_answer", "This question takes one option, not several.");
+  return { kind: "selected", key };
+}
+
+function matchText(question: Question, text: string): Answer {
+  if (findOption(question, text)) return select(question, [text]);
+  if (question.allow_freeform && text.trim() !== "") return { kind: "text", text: text.trim() };
+  return refuse(question, text);
+}
+
+function matchYesOrNo(question: Question, word: "yes" | "no"): Answer {
+  // The key alone could mean anything: N is also the first letter of "Next".
+  const isYesNoQuestion = question.question_type === "yes_no" || question.question_type === "confirmation";
+  const option = findOption(question, word) ?? (isYesNoQuestion ? findOption(question, word.charAt(0)) : undefined);
+  return option ? { kind: "selected", key: option.key } : matchText(question, word);
+}
+
+/** What a request means for this question. Throws `invalid_answer` rather than guess. */
+export function matchAnswer(question: Question, request: AnswerRequest): Answer {
+  switch (request.kind) {
+    case "yes":
+    case "no":
+      return matchYesOrNo(question, request.kind);
+    case "selected":
+      return select(question, [request.option_key ?? ""]);
+    case "multi_selected":
+      return select(question, request.option_keys ?? []);
+    case "text":
+      return matchText(question, request.text ?? "");
+  }
+  if (request.selected_option_key) return select(question, [request.selected_option_key]);
+  if (request.selected_option_keys?.length) return select(question, request.selected_option_keys);
+  return matchText(question, request.value ?? "");
+}
+
+/** An answer as one string: the key, the keys or the text. */
+export function answerText(answer: Answer): string {
+  switch (answer.kind) {
+    case "selected":
+      return answer.key;
+    case "multi_selected":
+      return answer.keys.join(",");
+    case "text":
+      return answer.text;
+    default:
+      return answer.kind;
+  }
+}

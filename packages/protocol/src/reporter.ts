@@ -1,0 +1,22 @@
+import type { EventDraft, LiveDraft, Scope } from "./events.ts";
+
+/** How the code inside a worker reaches the journal. */
+export interface Reporter {
+  /** By the time this returns, the worker's own folds have seen the event. */
+  emit(draft: EventDraft): void;
+  /** May be dropped when the pipe is behind. */
+  live(draft: LiveDraft): void;
+  /** Resolves once all that was emitted so far is on disk, and rejects if the worker stops first. Side effects wait for it. */
+  synced(): Promise<void>;
+  /** Appends to a stage's log. Returns a promise when the pipe is behind, for the writer to wait on. */
+  log(stageId: string, text: string): Promise<void> | undefined;
+}
+
+export function withScope(reporter: Reporter, scope: Scope): Reporter {
+  return {
+    emit: (draft) => reporter.emit({ ...scope, ...draft }),
+    live: (draft) => reporter.live({ ...scope, ...draft }),
+    synced: () => reporter.synced(),
+    log: (stageId, text) => reporter.log(stageId, text),
+  };
+}

@@ -1,0 +1,254 @@
+import type { RunStatus, StageStatus } from "./api.ts";
+import { stageScopeOf } from "./drafts.ts";
+import type { JournalEvent, RunEvent, Scope } from "./events.ts";
+import { selectorNames } from "./ids.ts";
+import type { Actor, Answer, ProcessId, Question } from "./shapes.ts";
+import type { NodeKind, RunSpec } from "./spec.ts";
+import { applyToLedger, emptyLedger, type SteerLedger } from "./steers.ts";
+
+export interface StageState {
+  id: string;
+  nodeId: string;
+  kind: NodeKind;
+  scope: Scope;
+  status: StageStatus;
+  startedAt: string;
+  durationMs?: number;
+  /** Tool call id to tool name. */
+  openTools: Map<string, string>;
+  /** The process groups it started, kept until it ends because `cmd &` outlives its tool call. */
+  processes: ProcessId[];
+  /** Stopped by a bare interrupt, until a steer or an unpause. */
+  held: boolean;
+}
+
+export interface QuestionState {
+  question: Question;
+  scope: Scope;
+  askedAt: string;
+  closed?: { answer: Answer; note?: string; actor?: Actor; answerId?: string };
+}
+
+/** What the supervisor, a worker and every client know about a run: a fold over its events. */
+export interface RunState {
+  runId: string;
+  spec: RunSpec;
+  createdAt: string;
+  startedAt?: string;
+  endedAt?: string;
+  durationMs?: number;
+  lastSeq: number;
+  /** Where the run stands, leaving aside pauses and questions. `statusOf` adds those. */
+  phase: RunStatus;
+  error?: string;
+  cancelRequested: boolean;
+  pauseRequested: boolean;
+  paused: boolean;
+  /** Whether the journal's last word on it is `run.blocked`. */
+  announcedBlocked: boolean;
+  worker?: ProcessId;
+  crashesWithoutProgress: number;
+  stages: Map<string, StageState>;
+  activeStages: Set<StageState>;
+  lastNodeId?: string;
+  failedNodes: Set<string>;
+  filesChanged: Set<string>;
+  models: Set<string>;
+  steers: SteerLedger;
+  questions: Map<string, QuestionState>;
+  openQuestions: Set<QuestionState>;
+}
+
+export const WORKER_CRASHED = "worker_crashed";
+
+/** Starts a fold. `event` must be the run's first. */
+export function initialRunState(event: JournalEvent): RunState {
+  if (event.event !== "run.created") throw new Error(`the first event is ${event.event}, not run.created`);
+  const { format_version: _format, run_dir: _directory, ...spec } = event.properties;
+  return {
+    runId: event.run_id,
+    spec,
+    createdAt: event.ts,
+    lastSeq: event.seq,
+    phase: { kind: "submitted" },
+    cancelRequested: false,
+    pauseRequested: false,
+    paused: false,
+    announcedBlocked: false,
+    crashesWithoutProgress: 0,
+    stages: new Map(),
+    activeStages: new Set(),
+    failedNodes: new Set(),
+    filesChanged: new Set(),
+    models: new Set(),
+    steers: emptyLedger(),
+    questions: new Map(),
+    openQuestions: new Set(),
+  };
+}
+
+/** Uses no clock and no I/O. It changes `state` in place, because a copy for each event would make replay quadratic. */
+export function applyEvent(state: RunState, event: RunEvent & { seq?: number }): void {
+  state.lastSeq = event.seq ?? state.lastSeq;
+  applyToLedger(state.steers, event);
+  applyLifecycle(state, event);
+  applyStages(state, event);
+  applyQuestions(state, event);
+}
+
+function applyLifecycle(state: RunState, event: RunEvent): void {
+  switch (event.event) {
+    case "run.queued":
+      state.phase = { kind: "queued" };
+      return;
+    case "run.starting":
+      state.phase = { kind: "starting" };
+      return;
+    case "run.started":
+      state.startedAt ??= event.ts;
+      return;
+    case "run.running":
+      state.phase = { kind: "running" };
+      return;
+    case "run.blocked":
+    case "run.unblocked":
+      state.announcedBlocked = event.event === "run.blocked";
+      return;
+    case "run.cancel.requested":
+      state.cancelRequested = true;
+      return;
+    case "run.pause.requested":
+      state.pauseRequested = true;
+      return;
+    case "run.paused":
+      // The worker's word can cross an unpause in the pipe.
+      state.paused = state.pauseRequested;
+      return;
+    case "run.unpause.requested":
+      state.pauseRequested = state.paused = false;
+      for (const stage of state.activeStages) stage.held = false;
+      return;
+    case "worker.started":
+      state.worker = processIn(event.properties);
+      return;
+    case "run.notice":
+      if (event.properties.code === WORKER_CRASHED) state.crashesWithoutProgress++;
+      return;
+    case "agent.message":
+    case "agent.tool.completed":
+    case "stage.completed":
+    case "stage.failed":
+      state.crashesWithoutProgress = 0;
+      return;
+    case "run.completed":
+      end(state, event.ts, event.properties.duration_ms, { kind: "succeeded", reason: event.properties.reason });
+      return;
+    case "run.failed":
+      state.error = event.properties.error;
+      end(state, event.ts, event.properties.duration_ms, { kind: "failed", reason: event.properties.reason });
+      return;
+  }
+}
+
+function end(state: RunState, at: string, durationMs: number, phase: RunStatus): void {
+  state.phase = phase;
+  state.endedAt = at;
+  state.durationMs = durationMs;
+  state.cancelRequested = state.pauseRequested = state.paused = state.announcedBlocked = false;
+  for (const stage of state.activeStages) stage.status = "cancelled";
+  state.activeStages.clear();
+}
+
+function processIn({ pid, start_time }: Partial<ProcessId>): ProcessId | undefined {
+  return pid === undefined || start_time === undefined ? undefined : { pid, start_time };
+}
+
+function applyStages(state: RunState, event: RunEvent): void {
+  // Only the supervisor's own events set and clear a hold, so it and the worker see them in the same order.
+  if (event.event === "run.interrupt") {
+    for (const stage of state.activeStages) stage.held ||= event.properties.stage_ids.includes(stage.id);
+  } else if (event.event === "run.steer") {
+    const named = event.properties.stage;
+    for (const stage of state.activeStages) stage.held &&= named !== undefined && !selectorNames(named, stage.id);
+  } else if (event.event === "stage.started") {
+    startStage(state, event, event.properties.handler_type);
+  }
+
+  const stage = state.stages.get(event.stage_id ?? "");
+  if (!stage) return;
+  switch (event.event) {
+    case "agent.session.started":
+      state.models.add(event.properties.model);
+      return;
+    case "agent.tool.started":
+    case "command.started": {
+      const process = processIn(event.properties);
+      if (process) stage.processes.push(process);
+      if (event.event === "agent.tool.started") {
+        stage.openTools.set(event.properties.tool_call_id, event.properties.tool_name);
+      }
+      return;
+    }
+    case "agent.tool.completed":
+      stage.openTools.delete(event.properties.tool_call_id);
+      if (event.properties.file_written) state.filesChanged.add(event.properties.file_written);
+      return;
+    case "stage.completed":
+    case "stage.failed": {
+      const { status, failure, duration_ms } = event.properties;
+      stage.status = failure?.failure_class === "canceled" ? "cancelled" : status;
+      stage.durationMs = duration_ms;
+      stage.processes = [];
+      state.activeStages.delete(stage);
+      if (stage.status === "failed") state.failedNodes.add(stage.nodeId);
+      else state.failedNodes.delete(stage.nodeId);
+      return;
+    }
+  }
+}
+
+function startStage(state: RunState, event: RunEvent, kind: NodeKind): void {
+  const { stage_id: id = "", node_id: nodeId = "" } = event;
+  const stage: StageState = {
+    id,
+    nodeId,
+    kind,
+    scope: stageScopeOf(event),
+    status: "running",
+    startedAt: event.ts,
+    openTools: new Map(),
+    processes: [],
+    held: false,
+  };
+  state.stages.set(id, stage);
+  state.activeStages.add(stage);
+  state.lastNodeId = nodeId;
+}
+
+function applyQuestions(state: RunState, event: RunEvent): void {
+  switch (event.event) {
+    case "interview.started": {
+      const asked = { question: event.properties, scope: stageScopeOf(event), askedAt: event.ts };
+      state.questions.set(event.properties.question_id, asked);
+      state.openQuestions.add(asked);
+      return;
+    }
+    case "interview.completed": {
+      const { question_id, choice, note, answer_id } = event.properties;
+      closeQuestion(state, question_id, { answer: choice, note, actor: event.actor, answerId: answer_id });
+      return;
+    }
+    case "interview.timeout":
+      closeQuestion(state, event.properties.question_id, { answer: { kind: "timeout" } });
+      return;
+    case "interview.interrupted":
+      closeQuestion(state, event.properties.question_id, { answer: { kind: "interrupted" } });
+      return;
+  }
+}
+
+/** The first to close a question wins. */
+export function closeQuestion(state: RunState, questionId: string, closed: QuestionState["closed"]): void {
+  const asked = state.questions.get(questionId);
+  if (asked && state.openQuestions.delete(asked)) asked.closed = closed;
+}

@@ -1,0 +1,77 @@
+import type { ActiveStage, OpenQuestion, RunSummary, SteeringOutlook } from "./api.ts";
+import { GraphIndex, usesModel } from "./graph.ts";
+import type { RunState } from "./run-state.ts";
+import type { Question } from "./shapes.ts";
+import { isFinished, statusOf } from "./status.ts";
+import { excerpt } from "./text.ts";
+
+function activeStagesOf(state: RunState): ActiveStage[] {
+  return [...state.activeStages].map(({ id, kind, openTools, held }) => ({
+    stage_id: id,
+    handler_type: kind,
+    tools: [...openTools.values()],
+    held,
+  }));
+}
+
+function pendingControlOf(state: RunState): RunSummary["pending_control"] {
+  if (state.cancelRequested) return "cancel";
+  return state.pauseRequested && !state.paused ? "pause" : null;
+}
+
+export function summaryOf(state: RunState, workerPid: number | null): RunSummary {
+  const { spec } = state;
+  return {
+    run_id: state.runId,
+    name: spec.name ?? null,
+    workflow_name: spec.graph.name,
+    workflow_slug: spec.workflow_slug,
+    goal: spec.goal,
+    title: excerpt(spec.goal.trim().split("\n", 1)[0] || spec.graph.name, 100),
+    labels: spec.labels,
+    source_directory: spec.source_directory,
+    repository_root: spec.repository_root ?? null,
+    repository: { name: (spec.repository_root ?? spec.source_directory).split("/").at(-1) ?? "" },
+    in_place: spec.in_place,
+    created_at: state.createdAt,
+    start_time: state.startedAt ?? null,
+    end_time: state.endedAt ?? null,
+    duration_ms: state.durationMs ?? null,
+    status: statusOf(state),
+    error: state.error === undefined ? null : { message: state.error },
+    pending_control: pendingControlOf(state),
+    worker_pid: workerPid,
+    last_seq: state.lastSeq,
+    models: [...state.models],
+    total_usd_micros: null,
+    active_stages: activeStagesOf(state),
+    failed_stages: [...state.failedNodes],
+    files_changed: state.filesChanged.size,
+  };
+}
+
+export function outlookOf(state: RunState): SteeringOutlook {
+  const graph = new GraphIndex(state.spec.graph);
+  const here = [state.lastNodeId ?? graph.start()?.id ?? "", ...[...state.activeStages].map(({ nodeId }) => nodeId)];
+  const reachable = isFinished(state.phase) ? new Set() : graph.reachableFrom(here);
+  return {
+    status: statusOf(state),
+    active_stages: activeStagesOf(state),
+    ahead: state.spec.graph.nodes
+      .filter((node) => reachable.has(node.id) && usesModel(node))
+      .map(({ id, kind }) => ({ node_id: id, handler_type: kind })),
+  };
+}
+
+export function openQuestionOf(question: Question): OpenQuestion {
+  return {
+    id: question.question_id,
+    text: question.question,
+    stage: question.stage,
+    question_type: question.question_type,
+    options: question.options,
+    allow_freeform: question.allow_freeform,
+    timeout_seconds: question.timeout_seconds ?? null,
+    context_display: question.context_display ?? null,
+  };
+}
