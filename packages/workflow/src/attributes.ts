@@ -1,0 +1,73 @@
+import { Duration } from "@fabro/protocol/spec";
+import { excerpt } from "@fabro/protocol/text";
+import * as z from "zod";
+import type { Diagnostics, Subject } from "./diagnostics.ts";
+import type { Attributes } from "./dot/flatten.ts";
+import { DRAWING_ATTRIBUTES } from "./drawing-attributes.ts";
+import { parseDuration } from "./duration.ts";
+import { nearest } from "./nearest.ts";
+
+/** Other spellings of our attributes. Ours wins where both are set. */
+const ALIASES = new Map([
+  ["llm_model", "model"],
+  ["llm_provider", "provider"],
+  ["tool_command", "script"],
+  ["codergen_mode", "type"],
+]);
+
+const BOOLEANS = new Map([
+  ["true", true],
+  ["yes", true],
+  ["1", true],
+  ["false", false],
+  ["no", false],
+  ["0", false],
+]);
+
+type AttributeTable = z.ZodObject<Record<string, z.ZodOptional<z.ZodType>>>;
+
+function convert(schema: z.ZodType, text: string): { value: unknown; expected: string } {
+  const word = text.trim().toLowerCase();
+  if (schema === Duration) return { value: parseDuration(text), expected: "a duration, such as 90s, 10m or 1h30m" };
+  if (schema instanceof z.ZodBoolean) return { value: BOOLEANS.get(word), expected: "true or false" };
+  if (schema instanceof z.ZodEnum) return { value: word, expected: `one of ${schema.options.join(", ")}` };
+  if (schema instanceof z.ZodNumber) {
+    const value = /^[+-]?[\d.]+$/.test(word) ? Number(word) : undefined;
+    return { value, expected: schema.safeParse(-0.5).success ? "a number" : "a whole number, such as 3" };
+  }
+  return { value: text, expected: "text" };
+}
+
+/** Gives each attribute its type. One that we do not act on, or whose value cannot be, is reported and left out. */
+export function coerceAttributes<Table extends AttributeTable>(
+  table: Table,
+  attributes: Attributes,
+  owner: Pick<Subject, "node_id" | "edge">,
+  diagnostics: Diagnostics,
+): z.infer<Table> {
+  const coerced: Record<string, unknown> = {};
+  for (const { name: written, value: text, nameAt, valueAt } of attributes.values()) {
+    const name = ALIASES.get(written) ?? written;
+    const schema = Object.hasOwn(table.shape, name) ? table.shape[name]?.unwrap() : undefined;
+    if (!schema) {
+      if (DRAWING_ATTRIBUTES.has(name) || name.startsWith("x.")) continue;
+      const fix = `Did you mean ${nearest(name, Object.keys(table.shape))}? To keep it as a note of your own, name it x.${excerpt(name, 40)}.`;
+      diagnostics.warn(
+        "unknown_attribute",
+        { ...nameAt, ...owner },
+        `fabro does not act on "${excerpt(written, 60)}" here.`,
+        fix,
+      );
+      continue;
+    }
+    // As in Graphviz, "" takes back a default.
+    if (text.trim() === "" || (name !== written && attributes.has(name))) continue;
+    const { value, expected } = convert(schema, text);
+    if (schema.safeParse(value).success) coerced[name] = value;
+    else {
+      const message = `${written} cannot be "${excerpt(text, 60)}".`;
+      diagnostics.error("attribute_value", { ...valueAt, ...owner }, message, `Write ${expected}.`);
+    }
+  }
+  return coerced as z.infer<Table>;
+}

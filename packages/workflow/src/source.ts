@@ -1,0 +1,52 @@
+import { readFileSync, statSync } from "node:fs";
+import { codeOf, FabroError, messageOf } from "@fabro/protocol/errors";
+
+export const MAX_FILE_BYTES = 4 * 1024 * 1024;
+
+/** A file's text, with line endings made uniform. */
+export class Source {
+  readonly path: string;
+  readonly text: string;
+  #lineStarts: number[] | undefined;
+
+  constructor(path: string, text: string) {
+    this.path = path;
+    this.text = text.replace(/\r\n?/g, "\n");
+  }
+
+  /** Line and column count from 1. */
+  locate(offset: number): { line: number; column: number; lineText: string } {
+    this.#lineStarts ??= [0, ...Array.from(this.text.matchAll(/\n/g), ({ index }) => index + 1)];
+    const starts = this.#lineStarts;
+    let [low, high] = [0, starts.length - 1];
+    while (low < high) {
+      const middle = Math.ceil((low + high) / 2);
+      if ((starts[middle] ?? 0) <= offset) low = middle;
+      else high = middle - 1;
+    }
+    const start = starts[low] ?? 0;
+    const end = (starts[low + 1] ?? this.text.length + 1) - 1;
+    return { line: low + 1, column: offset - start + 1, lineText: this.text.slice(start, end) };
+  }
+}
+
+export interface Place {
+  source: Source;
+  offset: number;
+}
+
+/** Throws `invalid_workflow` with the reason a file cannot be read. */
+export function readSource(path: string): Source {
+  const refuse = (reason: string): FabroError => new FabroError("invalid_workflow", `Cannot read ${path}: ${reason}.`);
+  try {
+    const stats = statSync(path);
+    if (!stats.isFile()) throw refuse(stats.isDirectory() ? "it is a directory" : "it is not a regular file");
+    if (stats.size > MAX_FILE_BYTES) throw refuse("it is larger than the limit of 4 MiB");
+    return new Source(path, new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path)));
+  } catch (error) {
+    if (error instanceof FabroError) throw error;
+    if (codeOf(error) === "ENOENT") throw refuse("there is no such file");
+    if (codeOf(error) === "ERR_ENCODING_INVALID_ENCODED_DATA") throw refuse("it is not UTF-8 text. Save it as UTF-8");
+    throw refuse(messageOf(error));
+  }
+}
