@@ -1,0 +1,60 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync } from "node:fs";
+import { Socket } from "node:net";
+import type { Duplex, Readable } from "node:stream";
+import { identify } from "@fabro/protocol/node/processes";
+import type { Environment } from "@fabro/protocol/secrets";
+import type { ProcessId } from "@fabro/protocol/shapes";
+import { closeWriteEnd, type Pipe, takePipe } from "./pipes.ts";
+
+const BASH = existsSync("/bin/bash") ? "/bin/bash" : "bash";
+
+/**
+ * The script itself is the go-ahead: until all of it has come down descriptor 3 nothing runs, and if the worker dies first
+ * the shell just exits. That also frees a script from the size limit on one argument.
+ */
+const WAIT_THEN_RUN = `IFS= read -r -d '' fabro_script <&3 || exit; exec 3<&-; eval "$fabro_script"`;
+
+export interface HeldShell {
+  /** The shell leads its own process group. */
+  id: ProcessId;
+  stdout: Readable;
+  stderr: Readable;
+  /** The shell's own exit, which does not wait for what it left in the background. */
+  exited: Promise<{ exitCode: number | null; signal: NodeJS.Signals | null }>;
+  release(script: string): void;
+  abandon(): void;
+}
+
+function readerOf(pipe: Pipe | undefined, socket: unknown): Readable {
+  return pipe ? new Socket({ fd: pipe.readFd, readable: true, writable: false }) : (socket as Readable);
+}
+
+/** Starts a shell that does nothing until it is released, so that its pid can be on disk before it has any effect. */
+export async function spawnHeldShell(cwd: string, env: Environment): Promise<HeldShell> {
+  const [out, err] = [await takePipe(), await takePipe()];
+  // Not execa: this is on the path of every tool round, and all that it would add here is two milliseconds.
+  const stdio = ["ignore", out?.writeFd ?? "pipe", err?.writeFd ?? "pipe", "pipe"] as const;
+  const shell = spawn(BASH, ["-c", WAIT_THEN_RUN, "bash"], { cwd, env, detached: true, stdio: [...stdio] });
+  closeWriteEnd(out);
+  closeWriteEnd(err);
+  const [stdout, stderr] = [readerOf(out, shell.stdout), readerOf(err, shell.stderr)];
+
+  if (shell.pid === undefined) {
+    stdout.destroy();
+    stderr.destroy();
+    const [error] = await once(shell, "error");
+    const reason = existsSync(cwd) ? error.message : `the directory ${cwd} does not exist`;
+    throw new Error(`Cannot start ${BASH}: ${reason}`);
+  }
+  const gate = (shell.stdio[3] as Duplex).on("error", () => {});
+  return {
+    id: identify(shell.pid) ?? { pid: shell.pid, start_time: "" },
+    stdout,
+    stderr,
+    exited: new Promise((resolve) => shell.once("exit", (exitCode, signal) => resolve({ exitCode, signal }))),
+    release: (script) => gate.end(`${script}\0`),
+    abandon: () => gate.end(),
+  };
+}

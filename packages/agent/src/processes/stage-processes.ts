@@ -1,0 +1,119 @@
+import { constants } from "node:os";
+import type { Readable } from "node:stream";
+import { setTimeout as delay, setImmediate as nextTurn } from "node:timers/promises";
+import { PROCESS_MARKER, signalGroup } from "@fabro/protocol/node/processes";
+import type { Environment, Redactor } from "@fabro/protocol/secrets";
+import type { ProcessId } from "@fabro/protocol/shapes";
+import { untilAborted, withTimeLimit } from "../abort.ts";
+import { type HeldShell, spawnHeldShell } from "./held-shell.ts";
+import { endGroup, endMarked, KILL_GRACE_MS } from "./terminate.ts";
+
+/** How long to go on reading after the shell's exit when something in the background holds the pipe open. */
+const LATE_OUTPUT_MS = 30;
+
+/** The search for processes that left their group comes after the model request that an interrupt is waiting for. */
+const SWEEP_DELAY_MS = 25;
+
+export type StreamName = "stdout" | "stderr";
+
+export interface ShellRequest {
+  script: string;
+  signal: AbortSignal;
+  timeoutMs: number | undefined;
+  killGraceMs?: number;
+  /** Journals the start. The script runs only after this resolves. */
+  announce(id: ProcessId): Promise<void>;
+  /** Reading pauses until a returned promise settles. */
+  onOutput(stream: StreamName, text: string): Promise<void> | undefined;
+}
+
+export type ShellEnding = { termination: "exited"; exitCode: number } | { termination: "timed_out" | "cancelled" };
+
+/** The processes of one stage. What a script leaves in the background lives until `close`. */
+export class StageProcesses {
+  readonly #cwd: string;
+  readonly #env: Environment;
+  readonly #redactor: Redactor;
+  readonly #marker: string;
+  readonly #lingering = new Set<HeldShell>();
+  readonly #sweeps = new Set<Promise<void>>();
+  #started = 0;
+
+  constructor(options: { cwd: string; env: Environment; redactor: Redactor; runId: string; stageId: string }) {
+    this.#cwd = options.cwd;
+    this.#env = options.env;
+    this.#redactor = options.redactor;
+    this.#marker = `${options.runId}/${encodeURIComponent(options.stageId)}/`;
+  }
+
+  /** On an abort or a timeout it resolves once the script's process group is gone. */
+  async run(request: ShellRequest): Promise<ShellEnding> {
+    if (request.script.includes("\0")) throw new Error("A command cannot contain a NUL character.");
+    const marker = `${this.#marker}${++this.#started}/`;
+    const shell = await spawnHeldShell(this.#cwd, { ...this.#env, [PROCESS_MARKER]: marker });
+    const readers = [this.#read(shell.stdout, "stdout", request), this.#read(shell.stderr, "stderr", request)];
+    this.#lingering.add(shell);
+    try {
+      await request.announce(shell.id);
+    } catch (error) {
+      shell.abandon();
+      throw error;
+    }
+
+    const ending = await this.#runToEnd(shell, request);
+    if (ending.termination !== "exited") {
+      await endGroup(shell.id, request.killGraceMs ?? KILL_GRACE_MS, shell.exited);
+      const sweep = delay(SWEEP_DELAY_MS)
+        .then(() => endMarked(marker))
+        .finally(() => this.#sweeps.delete(sweep));
+      this.#sweeps.add(sweep);
+    }
+    await Promise.all(readers.map((finish) => finish()));
+    if (shell.stdout.destroyed && shell.stderr.destroyed && !signalGroup(shell.id, 0)) this.#lingering.delete(shell);
+    return ending;
+  }
+
+  async close(): Promise<void> {
+    if (this.#started === 0) return;
+    await Promise.all([...this.#lingering].map(({ id }) => endGroup(id, KILL_GRACE_MS)));
+    await Promise.all([...this.#sweeps, endMarked(this.#marker)]);
+    for (const { stdout, stderr } of this.#lingering) for (const stream of [stdout, stderr]) stream.destroy();
+    this.#lingering.clear();
+  }
+
+  #runToEnd(shell: HeldShell, { script, signal, timeoutMs }: ShellRequest): Promise<ShellEnding> {
+    if (signal.aborted) shell.abandon();
+    else shell.release(script);
+    return withTimeLimit(timeoutMs, signal, (limited) => untilAborted(shell.exited, limited)).then(
+      (exit) => ({
+        termination: "exited",
+        exitCode: exit.exitCode ?? 128 + constants.signals[exit.signal ?? "SIGKILL"],
+      }),
+      () => ({ termination: signal.aborted ? "cancelled" : "timed_out" }),
+    );
+  }
+
+  /** Returns a function that takes what is left in the pipe. Later output is read and dropped, so its writer never blocks. */
+  #read(stream: Readable, name: StreamName, { onOutput }: ShellRequest): () => Promise<void> {
+    const redacting = this.#redactor.stream();
+    const closed = new Promise<void>((resolve) => stream.once("close", resolve));
+    let phase: "running" | "finishing" | "finished" = "running";
+    stream.setEncoding("utf8").on("error", () => stream.destroy());
+    stream.on("data", (chunk: string) => {
+      const text = phase === "finished" ? "" : redacting.push(chunk);
+      const backlog = text === "" ? undefined : onOutput(name, text);
+      if (!backlog || phase !== "running") return;
+      stream.pause();
+      void backlog.then(() => stream.resume());
+    });
+    return async () => {
+      phase = "finishing";
+      stream.resume();
+      // The turn after the timer lets a busy event loop poll the pipe once more.
+      await Promise.race([closed, delay(LATE_OUTPUT_MS).then(() => nextTurn())]);
+      phase = "finished";
+      const rest = redacting.flush();
+      if (rest !== "") void onOutput(name, rest);
+    };
+  }
+}

@@ -1,0 +1,7 @@
+import { readFileTool } from "./read-file.ts";
+import { globTool, grepTool } from "./search.ts";
+import { shellTool } from "./shell.ts";
+import type { Tool } from "./tool.ts";
+import { editFileTool, writeFileTool } from "./write-files.ts";
+
+export const CODING_TOOLS: readonly Tool[] = [shellTool, readFileTool, writeFileTool, editFileTool, grepTool, globTool];

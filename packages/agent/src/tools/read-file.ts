@@ -1,0 +1,49 @@
+import { createReadStream } from "node:fs";
+import { stat } from "node:fs/promises";
+import { BothEnds } from "@fabro/protocol/text";
+import * as z from "zod";
+import { absolutePath, defineTool, shownPath, type Tool } from "./tool.ts";
+
+const MAX_BYTES = 50_000;
+
+export const readFileTool: Tool = defineTool({
+  name: "read_file",
+  description:
+    "Read a text file. Each line comes after its number and a tab, which are not part of the file. " +
+    "A long file is cut in the middle; use offset and limit to read the part you need.",
+  parameters: z.object({
+    file_path: z.string().min(1),
+    offset: z.int().nonnegative().optional().describe("How many lines to skip."),
+    limit: z.int().positive().optional().describe("How many lines to read."),
+  }),
+  effect: "read",
+  async run({ file_path, offset, limit }, { cwd, signal, redactor }) {
+    const path = absolutePath(cwd, file_path);
+    // Opening a FIFO or a device could block where no interrupt reaches.
+    if (!(await stat(path)).isFile())
+      throw new Error(`${file_path} is not a regular file. Use glob to list a directory.`);
+
+    const first = (offset ?? 0) + 1;
+    const last = first + (limit ?? Number.POSITIVE_INFINITY) - 1;
+    const shown = new BothEnds(MAX_BYTES);
+    const redacting = redactor.stream();
+    let line = 0;
+    let atLineStart = true;
+    const addLines = (text: string): void => {
+      for (const part of text === "" ? [] : text.split(/(?<=\n)/)) {
+        if (atLineStart) line++;
+        if (line >= first && line <= last) shown.add(atLineStart ? `${line}\t${part}` : part);
+        atLineStart = part.endsWith("\n");
+      }
+    };
+    for await (const chunk of createReadStream(path, { encoding: "utf8", signal }) as AsyncIterable<string>) {
+      if (line === 0 && chunk.includes("\0")) throw new Error(`${file_path} is a binary file.`);
+      addLines(redacting.push(line === 0 ? chunk.replace(/^\uFEFF/, "") : chunk));
+      if (line > last) break;
+    }
+    addLines(redacting.flush());
+
+    const nothing = line === 0 ? "The file is empty." : `The file has only ${line} lines.`;
+    return { output: shown.toString().replaceAll("\r\n", "\n") || nothing, filesRead: [shownPath(cwd, file_path)] };
+  },
+});

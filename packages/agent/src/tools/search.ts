@@ -1,0 +1,104 @@
+import { existsSync } from "node:fs";
+import { firstBytes } from "@fabro/protocol/text";
+import { execa } from "execa";
+import picomatch from "picomatch";
+import * as z from "zod";
+import { absolutePath, defineTool, shownPath, type Tool, type ToolContext } from "./tool.ts";
+
+const MAX_BYTES = 20_000;
+const MAX_MATCHES = 200;
+const MAX_FILES = 500;
+
+/** Hidden files are part of a project; ignored ones and git's own are not. */
+const PROJECT_FILES = ["--no-config", "--hidden", "--no-require-git", "--glob=!.git", "--sort=path"];
+
+/** Returns ripgrep's first `limit` lines that `wanted` accepts, and stops it there. */
+async function ripgrep(
+  args: string[],
+  cwd: string,
+  limit: number,
+  { signal }: ToolContext,
+  wanted: (line: string) => boolean,
+): Promise<{ lines: string[]; more: boolean }> {
+  const { rgPath } = await import("@vscode/ripgrep");
+  const options = { cwd, cancelSignal: signal, stdin: "ignore", reject: false, buffer: { stdout: false } } as const;
+  const search = execa(rgPath, [...PROJECT_FILES, ...args], options);
+  const lines: string[] = [];
+  let bytes = 0;
+  for await (const line of search) {
+    if (!wanted(line)) continue;
+    bytes += Buffer.byteLength(line) + 1;
+    if (lines.length === limit || bytes > MAX_BYTES) {
+      search.kill();
+      return { lines, more: true };
+    }
+    lines.push(line);
+  }
+  const { exitCode, stderr, shortMessage } = await search;
+  signal.throwIfAborted();
+  // 1 only says that nothing matched, and 2 is also given for one unreadable file among many.
+  if (lines.length === 0 && exitCode !== 0 && exitCode !== 1)
+    throw new Error(firstBytes(stderr || `${shortMessage}`, 2000));
+  return { lines, more: false };
+}
+
+/** Globs are matched here because ripgrep's own --glob brings ignored files back. */
+function matcher(glob: string): (path: string) => boolean {
+  return picomatch(glob.includes("/") ? glob : `**/${glob}`, { dot: true });
+}
+
+function listing(lines: readonly string[], more: boolean, nothing: string): string {
+  return [...lines, ...(more ? ["[There are more. Narrow the search to see them.]"] : [])].join("\n") || nothing;
+}
+
+export const grepTool: Tool = defineTool({
+  name: "grep",
+  description:
+    "Search file contents with a regular expression (ripgrep syntax). Gives path:line:text. Skips ignored files.",
+  parameters: z.object({
+    pattern: z.string().min(1),
+    path: z.string().optional().describe("A file or directory. Default: the working directory."),
+    glob_filter: z.string().optional().describe("Only files that match, such as *.ts"),
+    case_insensitive: z.boolean().optional(),
+    max_results: z.int().positive().optional().describe("Default and maximum 200."),
+  }),
+  effect: "read",
+  async run({ pattern, path, glob_filter, case_insensitive, max_results }, context) {
+    const args = ["--line-number", "--with-filename", "--null", "--max-columns=500", "--max-columns-preview"];
+    if (case_insensitive) args.push("--ignore-case");
+    args.push(`--regexp=${pattern}`, "--", shownPath(context.cwd, path ?? ".") || ".");
+    const split = (line: string): string[] => line.replace(/^\.\//, "").split("\0");
+    const isWanted = glob_filter ? matcher(`**/${glob_filter}`) : () => true;
+    const limit = Math.min(max_results ?? MAX_MATCHES, MAX_MATCHES);
+    const { lines, more } = await ripgrep(args, context.cwd, limit, context, (line) => isWanted(split(line)[0] ?? ""));
+    const matches = lines.map(split);
+    return {
+      output: listing(
+        matches.map((match) => match.join(":")),
+        more,
+        "No matches.",
+      ),
+      filesRead: [...new Set(matches.map(([file = ""]) => shownPath(context.cwd, file)))],
+    };
+  },
+});
+
+export const globTool: Tool = defineTool({
+  name: "glob",
+  description:
+    "List the files whose path matches a glob, such as src/**/*.ts. A pattern without a slash matches at any depth. " +
+    "Skips ignored files.",
+  parameters: z.object({
+    pattern: z.string().min(1),
+    path: z.string().optional().describe("The directory to look in. Default: the working directory."),
+  }),
+  effect: "read",
+  async run({ pattern, path }, context) {
+    const root = absolutePath(context.cwd, path ?? ".");
+    if (!existsSync(root)) throw new Error(`There is no directory ${path}.`);
+    const inside = pattern.startsWith(`${root}/`) ? pattern.slice(root.length + 1) : pattern.replace(/^\.\//, "");
+    const { lines, more } = await ripgrep(["--files"], root, MAX_FILES, context, matcher(inside));
+    const files = lines.map((file) => shownPath(context.cwd, absolutePath(root, `./${file}`)));
+    return { output: listing(files, more, "No files match.") };
+  },
+});

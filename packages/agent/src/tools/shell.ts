@@ -1,0 +1,55 @@
+import { BothEnds, formatDuration, keepEndLines } from "@fabro/protocol/text";
+import * as z from "zod";
+import type { ShellEnding } from "../processes/stage-processes.ts";
+import { defineTool, type Tool } from "./tool.ts";
+
+const DEFAULT_TIMEOUT_MS = 120_000;
+const MAX_TIMEOUT_MS = 3_600_000;
+const MAX_BYTES = 30_000;
+const MAX_LINES = 256;
+
+function describe(ending: ShellEnding, timeoutMs: number): string {
+  switch (ending.termination) {
+    case "exited":
+      return `Exit code: ${ending.exitCode}`;
+    case "timed_out":
+      return `The command timed out after ${formatDuration(timeoutMs)} and was killed. Pass a larger timeout_ms, or run it in the background.`;
+    case "cancelled":
+      return "The command was interrupted and killed before it finished.";
+  }
+}
+
+export const shellTool: Tool = defineTool({
+  name: "shell",
+  description:
+    "Run a bash command in the working directory, and get its exit code and output (stdout and stderr together). " +
+    "Each call is a new shell: cd and variables do not carry over. There is no stdin, pager or editor. " +
+    "`command &` returns at once and keeps running until this stage ends; redirect its output to a file to read it later. " +
+    "Long output is cut in the middle.",
+  parameters: z.object({
+    command: z.string().min(1),
+    timeout_ms: z.number().positive().optional().describe("Default 120000; at most 3600000."),
+    description: z.string().optional().describe("A few words on what this is for, shown to the operator."),
+  }),
+  effect: "process",
+  async run({ command, timeout_ms }, { processes, signal, announce, onOutput }) {
+    const timeoutMs = Math.min(timeout_ms ?? DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS);
+    const output = new BothEnds(MAX_BYTES);
+    const ending = await processes.run({
+      script: command,
+      signal,
+      timeoutMs,
+      announce,
+      onOutput(_stream, text) {
+        output.add(text);
+        onOutput(text);
+        return undefined;
+      },
+    });
+    const shown = keepEndLines(output.toString().trimEnd(), MAX_LINES);
+    return {
+      output: `${describe(ending, timeoutMs)}${shown === "" ? "" : `\n${shown}`}`,
+      isError: ending.termination !== "exited" || ending.exitCode !== 0,
+    };
+  },
+});
