@@ -1,0 +1,20 @@
+import type { SteerSource } from "@fabro/agent/session";
+import type { Scope } from "@fabro/protocol/events";
+import type { Answer, Question, Steer } from "@fabro/protocol/shapes";
+
+export interface SteeringPort {
+  /** Opens the window in which a stage can be steered. Attaching or detaching twice is harmless. */
+  attach(stageId: string): SteerSource;
+  detach(stageId: string): void;
+  /** The steers that earlier conversations were given and that concern this attached stage, less those it is owed. */
+  history(stageId: string): Steer[];
+  /** Resolves at once unless the run is paused. */
+  whilePaused(signal: AbortSignal): Promise<void>;
+}
+
+export interface InterviewPort {
+  /** Emits the question, and returns its id. */
+  ask(scope: Scope, question: Omit<Question, "question_id">): string;
+  /** Resolves when the supervisor has closed the question, which may have been before this worker started. */
+  answerTo(questionId: string, signal: AbortSignal): Promise<{ answer: Answer; note?: string }>;
+}

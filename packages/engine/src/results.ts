@@ -1,0 +1,32 @@
+import type { StageResult } from "@fabro/protocol/events";
+import type { Failure, RunFailureReason } from "@fabro/protocol/shapes";
+
+export function failed(message: string, failureClass: Failure["failure_class"] = "deterministic"): StageResult {
+  return { status: "failed", failure: { message, failure_class: failureClass } };
+}
+
+/** A failure that says nothing about the work, so no unconditional edge may carry the run past it. */
+export function noVerdict(message: string, failureClass: Failure["failure_class"]): StageResult {
+  return { ...failed(message, failureClass), no_verdict: true };
+}
+
+/** Thrown, or given as the reason of an abort, to end the run. */
+export class RunFailure extends Error {
+  readonly reason: RunFailureReason;
+
+  constructor(message: string, reason: RunFailureReason = "workflow_error") {
+    super(message);
+    this.reason = reason;
+  }
+}
+
+const TRANSIENT =
+  /time(?:d )?out|rate limit|\b50[0234]\b|connection (?:refused|reset)|econn(?:refused|reset)|broken pipe|try again|too many requests|service unavailable|network is unreachable|temporary failure/i;
+const BUDGET = /budget|(?:turn|token) limit|context (?:length|window exceeded)|quota exceeded|max[ _](?:turns|tokens)/i;
+
+/** The class of a failure of which there is only text, such as a command's output. */
+export function classify(text: string): Failure["failure_class"] {
+  if (TRANSIENT.test(text)) return "transient_infra";
+  if (BUDGET.test(text)) return "budget_exhausted";
+  return /scope[ _]violation/i.test(text) ? "structural" : "deterministic";
+}

@@ -1,0 +1,118 @@
+import { withChildController } from "@fabro/agent/abort";
+import { applyToPosition, initialPosition, type Position } from "@fabro/engine/position";
+import { RunFailure } from "@fabro/engine/results";
+import { runWorkflow } from "@fabro/engine/run-workflow";
+import { stamp } from "@fabro/protocol/drafts";
+import type { ControlMessage } from "@fabro/protocol/envelopes";
+import type { EventDraft, JournalEvent } from "@fabro/protocol/events";
+import { GraphIndex } from "@fabro/protocol/graph";
+import { selectorNames } from "@fabro/protocol/ids";
+import type { Reporter } from "@fabro/protocol/reporter";
+import { applyEvent, closeQuestion, initialRunState } from "@fabro/protocol/run-state";
+import { type Environment, Redactor } from "@fabro/protocol/secrets";
+import { EventEmitter } from "eventemitter3";
+import { Holds } from "./holds.ts";
+import { SteeringHub } from "./hub.ts";
+import { createInterviewer } from "./interviewer.ts";
+import type { Outbox } from "./outbox.ts";
+import { redactEvent } from "./redact-event.ts";
+import type { RunView } from "./run-view.ts";
+
+export type Command = Exclude<ControlMessage, { type: "run.start" | "run.replay" | "journal.ack" }>;
+
+/** A run inside its worker: the folds, rebuilt from the journal, and the engine and hub that read them. */
+export class ActiveRun {
+  readonly reporter: Reporter;
+  readonly #env: Environment;
+  readonly #redactor: Redactor;
+  readonly #view: RunView;
+  readonly #position: Position;
+  readonly #holds: Holds;
+  readonly #hub: SteeringHub;
+  readonly #cancel = new AbortController();
+
+  constructor([created, ...events]: [JournalEvent, ...JournalEvent[]], env: Environment, outbox: Outbox) {
+    const state = initialRunState(created);
+    const position = initialPosition(state.runId, state.spec);
+    for (const event of events) {
+      applyEvent(state, event);
+      applyToPosition(position, event);
+    }
+    const changes = new EventEmitter<{ changed: [] }>();
+    const emit = (draft: EventDraft): void => {
+      const event = stamp(state.runId, redactEvent(draft, this.#redactor));
+      applyEvent(state, event);
+      applyToPosition(position, event);
+      outbox.event(event);
+      changes.emit("changed");
+    };
+    this.reporter = {
+      emit,
+      live: (draft) => outbox.live(stamp(state.runId, draft)),
+      synced: () => outbox.synced(),
+      log: (stageId, text) => outbox.log(stageId, text),
+    };
+    this.#env = env;
+    this.#redactor = new Redactor(env);
+    this.#view = { state, emit, changes };
+    this.#position = position;
+    this.#holds = new Holds(this.#view);
+    this.#hub = new SteeringHub(this.#view, this.#holds);
+  }
+
+  /** Resolves once the terminal event is emitted. After `stop`, rejects once the run's processes are gone. */
+  execute(stop: AbortSignal): Promise<void> {
+    const { runId, spec } = this.#view.state;
+    this.#hub.place();
+    const run = {
+      runId,
+      spec,
+      graph: new GraphIndex(spec.graph),
+      env: this.#env,
+      redactor: this.#redactor,
+      position: this.#position,
+      reporter: this.reporter,
+      steering: this.#hub,
+      interviewer: createInterviewer(this.#view),
+    };
+    return withChildController([stop, this.#cancel.signal], ({ signal }) => runWorkflow(run, signal));
+  }
+
+  /** An envelope stands for an event that the supervisor has journaled, and is folded as that event would be. */
+  obey(command: Command): void {
+    const { state, changes } = this.#view;
+    if (state.endedAt !== undefined) return;
+    const fold = (draft: EventDraft): void => applyEvent(state, stamp(state.runId, { ...draft, actor: command.actor }));
+    switch (command.type) {
+      case "run.steer": {
+        const { type: _type, actor: _actor, ...steer } = command;
+        fold({ event: "run.steer", properties: steer });
+        this.#hub.place();
+        break;
+      }
+      case "run.steer.withdraw":
+        this.#hub.withdraw(command.steer_id, command.actor);
+        break;
+      case "run.interrupt": {
+        const stage_ids = [...state.steers.attached].filter((id) => selectorNames(command.stage ?? id, id));
+        fold({ event: "run.interrupt", properties: { stage_ids } });
+        for (const id of stage_ids) this.#hub.abortRound(id);
+        break;
+      }
+      case "interview.answer":
+        closeQuestion(state, command.qid, { answer: command.answer, note: command.note, actor: command.actor });
+        break;
+      case "run.pause":
+        fold({ event: "run.pause.requested", properties: { action: "pause" } });
+        this.#holds.announcePause();
+        break;
+      case "run.unpause":
+        fold({ event: "run.unpause.requested", properties: { action: "unpause" } });
+        break;
+      case "run.cancel":
+        this.#cancel.abort(new RunFailure("The run was cancelled.", "cancelled"));
+        break;
+    }
+    changes.emit("changed");
+  }
+}

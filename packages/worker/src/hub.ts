@@ -1,0 +1,130 @@
+import type { SteerSource } from "@fabro/agent/session";
+import type { SteeringPort } from "@fabro/engine/ports";
+import { steersDropped } from "@fabro/protocol/drafts";
+import type { Scope } from "@fabro/protocol/events";
+import { parseStageSelector, selectorNames } from "@fabro/protocol/ids";
+import { MAX_WAITING_STEERS } from "@fabro/protocol/limits";
+import type { Actor, Steer } from "@fabro/protocol/shapes";
+import type { SteerLedger, SteerRecord } from "@fabro/protocol/steers";
+import type { Holds } from "./holds.ts";
+import type { RunView } from "./run-view.ts";
+
+/**
+ * Decides which stage is owed which steer. All that it knows is in the ledger, a fold over the journal:
+ * each decision is an event, and `place` makes whatever decisions the ledger still lacks, also after a relaunch.
+ */
+export class SteeringHub implements SteeringPort {
+  readonly #view: RunView;
+  readonly #holds: Holds;
+  readonly #ledger: SteerLedger;
+  readonly #rounds = new Map<string, AbortController>();
+
+  constructor(view: RunView, holds: Holds) {
+    this.#view = view;
+    this.#holds = holds;
+    this.#ledger = view.state.steers;
+  }
+
+  /** Queues or buffers every steer that no stage is owed, and enforces the caps. */
+  place(): void {
+    for (const steer of [...this.#ledger.unsettled]) {
+      if (steer.owedTo.size > 0 || steer.dropped) continue;
+      const stages = [...this.#ledger.attached].filter((stageId) => this.#isFor(steer, stageId));
+      for (const stageId of stages) this.#queue(steer, stageId);
+      if (stages.length === 0 && !steer.buffered) this.#buffer(steer);
+    }
+    for (const stageId of this.#ledger.attached) this.#dropOverflow(this.#owedTo(stageId));
+    this.#dropOverflow([...this.#ledger.unsettled].filter(({ buffered }) => buffered));
+  }
+
+  /** Too late once any stage has it. The sender learns which from the events. */
+  withdraw(steerId: string, actor: Actor): void {
+    const steer = this.#ledger.all.get(steerId);
+    if (!steer || steer.dropped || steer.givenTo.length > 0) return;
+    this.#view.emit(steersDropped([{ ...steer, actor: steer.actor ?? actor }], "withdrawn"));
+  }
+
+  abortRound(stageId: string): void {
+    this.#rounds.get(stageId)?.abort();
+  }
+
+  attach(stageId: string): SteerSource {
+    if (!this.#ledger.attached.has(stageId)) {
+      this.#view.emit({ ...this.#scopeOf(stageId), event: "agent.steering.attached", properties: {} });
+    }
+    if (!this.#rounds.has(stageId)) this.#rounds.set(stageId, new AbortController());
+    this.place();
+    // After a relaunch, tool calls that an interrupt was about to stop must not start.
+    const isInterrupted = this.#owedTo(stageId).some(({ kind }) => kind === "interrupt");
+    if (isInterrupted || this.#view.state.stages.get(stageId)?.held) this.abortRound(stageId);
+
+    const owedNow = (): SteerRecord[] => this.#owedTo(stageId).filter(({ kind }) => kind !== "follow_up");
+    return {
+      roundSignal: () => this.#rounds.get(stageId)?.signal ?? AbortSignal.abort(),
+      whileHeld: (signal) => this.#holds.wait(signal, stageId),
+      take: () => this.#give(owedNow(), stageId),
+      takeOrDetach: () => {
+        const steers = owedNow().length > 0 ? owedNow() : this.#owedTo(stageId);
+        if (steers.length > 0) this.#give(steers, stageId);
+        else this.detach(stageId);
+        return steers.length > 0 ? "took" : "detached";
+      },
+    };
+  }
+
+  detach(stageId: string): void {
+    this.#rounds.delete(stageId);
+    if (!this.#ledger.attached.has(stageId)) return;
+    this.#view.emit({ ...this.#scopeOf(stageId), event: "agent.steering.detached", properties: {} });
+    this.place();
+  }
+
+  history(stageId: string): Steer[] {
+    const { nodeId } = parseStageSelector(stageId);
+    const concerns = ({ stage }: Steer): boolean => stage === undefined || parseStageSelector(stage).nodeId === nodeId;
+    return [...this.#ledger.all.values()].filter(
+      (steer) => steer.givenTo.length > 0 && concerns(steer) && !steer.owedTo.has(stageId),
+    );
+  }
+
+  whilePaused(signal: AbortSignal): Promise<void> {
+    return this.#holds.wait(signal);
+  }
+
+  #isFor(steer: SteerRecord, stageId: string): boolean {
+    if (steer.givenTo.includes(stageId)) return false;
+    if (steer.stage !== undefined) return selectorNames(steer.stage, stageId);
+    return this.#view.state.stages.get(stageId)?.kind === "agent";
+  }
+
+  #owedTo(stageId: string): SteerRecord[] {
+    return [...this.#ledger.unsettled].filter(({ owedTo }) => owedTo.has(stageId));
+  }
+
+  #scopeOf(stageId: string): Scope | undefined {
+    return this.#view.state.stages.get(stageId)?.scope;
+  }
+
+  #queue({ steer_id, kind, actor }: SteerRecord, stageId: string): void {
+    this.#view.emit({ ...this.#scopeOf(stageId), actor, event: "agent.steer.queued", properties: { steer_id } });
+    if (kind === "interrupt") this.abortRound(stageId);
+  }
+
+  #buffer({ steer_id, kind, actor }: SteerRecord): void {
+    const properties = { steer_id, kind: kind === "interrupt" ? "append" : kind } as const;
+    this.#view.emit({ actor, event: "agent.steer.buffered", properties });
+  }
+
+  #dropOverflow(waiting: readonly SteerRecord[]): void {
+    for (const oldest of waiting.slice(0, -MAX_WAITING_STEERS)) this.#view.emit(steersDropped([oldest], "queue_full"));
+  }
+
+  #give(steers: readonly SteerRecord[], stageId: string): void {
+    const { visit = 1 } = parseStageSelector(stageId);
+    for (const { steer_id, text, kind, attachment, actor } of steers) {
+      const properties = { steer_id, text, kind, attachment, visit };
+      this.#view.emit({ ...this.#scopeOf(stageId), actor, event: "agent.steering.injected", properties });
+    }
+    if (this.#rounds.has(stageId)) this.#rounds.set(stageId, new AbortController());
+  }
+}

@@ -1,0 +1,23 @@
+import { runWorker } from "./worker.ts";
+
+/** The `fabro worker` process. */
+export async function workerMain(): Promise<never> {
+  const terminated = new AbortController();
+  for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"] as const) process.on(signal, () => terminated.abort());
+  // A full disk under the log must not end the run.
+  process.stderr.on("error", () => {});
+  const exitCode = await runWorker({
+    input: process.stdin,
+    output: process.stdout,
+    log: (line) => process.stderr.write(`${line}\n`),
+    signal: terminated.signal,
+  });
+  // The notice that explains a crash may still be on its way out, but a reader that is gone is not waited for.
+  if (exitCode !== 0) {
+    await new Promise((resolve) => {
+      process.stdout.write("", resolve);
+      setTimeout(resolve, 1000);
+    });
+  }
+  process.exit(exitCode);
+}

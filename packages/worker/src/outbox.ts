@@ -1,0 +1,74 @@
+import { once } from "node:events";
+import type { Writable } from "node:stream";
+import type { WorkerMessage } from "@fabro/protocol/envelopes";
+import type { LiveEvent, RunEvent } from "@fabro/protocol/events";
+import { writeMessage } from "@fabro/protocol/node/pipe";
+
+/** With more than this unread, live events are dropped and a command's output waits. */
+const BEHIND_BYTES = 256 * 1024;
+
+interface Waiter {
+  resolve(): void;
+  reject(reason: unknown): void;
+}
+
+/** The worker's stdout, and which of its events the supervisor has acknowledged. After `stop` it writes nothing. */
+export class Outbox {
+  readonly #output: Writable;
+  readonly #stop: AbortSignal;
+  /** In order of sending. */
+  readonly #unacknowledged = new Map<string, Waiter[]>();
+  #newestId = "";
+  #draining: Promise<void> | undefined;
+
+  constructor(output: Writable, stop: AbortSignal) {
+    this.#output = output;
+    this.#stop = stop;
+    stop.addEventListener("abort", () => {
+      for (const waiter of [...this.#unacknowledged.values()].flat()) waiter.reject(stop.reason);
+    });
+  }
+
+  event(event: RunEvent): void {
+    this.#newestId = event.id;
+    this.#unacknowledged.set(event.id, []);
+    this.#send({ type: "event", event });
+  }
+
+  live(event: LiveEvent): void {
+    if (!this.#isBehind()) this.#send({ type: "live", event });
+  }
+
+  log(stageId: string, text: string): Promise<void> | undefined {
+    this.#send({ type: "stage.log", stage_id: stageId, text });
+    if (!this.#isBehind() || this.#stop.aborted) return undefined;
+    const done = (): void => {
+      this.#draining = undefined;
+    };
+    this.#draining ??= once(this.#output, "drain", { signal: this.#stop }).then(done, done);
+    return this.#draining;
+  }
+
+  synced(): Promise<void> {
+    if (this.#stop.aborted) return Promise.reject(this.#stop.reason);
+    const waiters = this.#unacknowledged.get(this.#newestId);
+    return waiters ? new Promise((resolve, reject) => waiters.push({ resolve, reject })) : Promise.resolve();
+  }
+
+  acknowledge(id: string): void {
+    if (!this.#unacknowledged.has(id)) return;
+    for (const [earlier, waiters] of this.#unacknowledged) {
+      this.#unacknowledged.delete(earlier);
+      for (const waiter of waiters) waiter.resolve();
+      if (earlier === id) return;
+    }
+  }
+
+  #isBehind(): boolean {
+    return this.#output.writableLength > BEHIND_BYTES;
+  }
+
+  #send(message: WorkerMessage): void {
+    if (!this.#stop.aborted) writeMessage(this.#output, message);
+  }
+}

@@ -1,0 +1,31 @@
+import type { EventDraft } from "@fabro/protocol/events";
+import type { Redactor } from "@fabro/protocol/secrets";
+
+/** Only these are redacted. A password that happens to be a node's or a file's name must not break routing. */
+const FREE_TEXT = new Set([
+  "arguments",
+  "attachment",
+  "command",
+  "content",
+  "context_display",
+  "context_updates",
+  "error",
+  "failure",
+  "goal",
+  "message",
+  "notes",
+  "output",
+  "question",
+  "response",
+  "script",
+  "stderr",
+  "text",
+]);
+
+export function redactEvent(draft: EventDraft, redactor: Redactor): EventDraft {
+  const entries = Object.entries(draft.properties).map(([key, value]) => [
+    key,
+    FREE_TEXT.has(key) ? redactor.value(value) : value,
+  ]);
+  return { ...draft, properties: Object.fromEntries(entries) };
+}

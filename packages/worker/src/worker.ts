@@ -1,0 +1,116 @@
+import type { Readable, Writable } from "node:stream";
+import { notice } from "@fabro/protocol/drafts";
+import { ControlMessage, type Received } from "@fabro/protocol/envelopes";
+import { messageOf } from "@fabro/protocol/errors";
+import type { JournalEvent } from "@fabro/protocol/events";
+import { parseJournalLine } from "@fabro/protocol/journal-line";
+import { readMessages } from "@fabro/protocol/node/pipe";
+import type { Environment } from "@fabro/protocol/secrets";
+import { ActiveRun } from "./active-run.ts";
+import { Outbox } from "./outbox.ts";
+
+export interface WorkerStdio {
+  input: Readable;
+  output: Writable;
+  log(line: string): void;
+  /** Stands for SIGTERM. */
+  signal: AbortSignal;
+}
+
+type Phase =
+  | { at: "waiting" }
+  | { at: "replaying"; env: Environment; linesLeft: number; pieces: string[] }
+  | { at: "running"; run: ActiveRun; finished: Promise<void> };
+
+/** Does one run's work, knowing only its two pipes. Resolves with the exit code once its children are gone. */
+export function runWorker(stdio: WorkerStdio): Promise<number> {
+  return new Worker(stdio).run();
+}
+
+function eventsIn(journalText: string): [JournalEvent, ...JournalEvent[]] {
+  const [first = "", ...rest] = journalText.trimEnd().split("\n");
+  return [parseJournalLine(first, 1), ...rest.map((line, index) => parseJournalLine(line, index + 2))];
+}
+
+class Worker {
+  readonly #stdio: WorkerStdio;
+  readonly #stop = new AbortController();
+  readonly #outbox: Outbox;
+  /** What was skipped before there was a run to tell. */
+  readonly #earlyNotices: string[] = [];
+  #phase: Phase = { at: "waiting" };
+  #exitCode = 0;
+
+  constructor(stdio: WorkerStdio) {
+    this.#stdio = stdio;
+    this.#outbox = new Outbox(stdio.output, this.#stop.signal);
+  }
+
+  async run(): Promise<number> {
+    const { input, output, signal } = this.#stdio;
+    const stop = (): void => this.#stop.abort(new Error("The worker is stopping."));
+    const stopped = new Promise((resolve) => this.#stop.signal.addEventListener("abort", resolve));
+    signal.addEventListener("abort", stop);
+    output.on("error", stop);
+    void readMessages(input, ControlMessage, (received) => this.#receive(received)).then(stop);
+    await stopped;
+    if (this.#phase.at === "running") await this.#phase.finished;
+    return this.#exitCode;
+  }
+
+  #receive(received: Received<ControlMessage>): void {
+    if (this.#stop.signal.aborted) return;
+    try {
+      if (received.kind === "message") this.#handle(received.message);
+      else if (received.kind === "skipped") this.#notice("warn", `The worker skipped ${received.reason}`);
+      else this.#crash(`The worker was sent ${received.reason}`);
+    } catch (error) {
+      this.#crash(`The worker could not follow the supervisor: ${messageOf(error)}`);
+    }
+  }
+
+  #handle(message: ControlMessage): void {
+    const phase = this.#phase;
+    if (message.type === "run.start" && phase.at === "waiting") {
+      this.#phase = { at: "replaying", env: message.env, linesLeft: message.replay_lines, pieces: [] };
+    } else if (message.type === "run.replay" && phase.at === "replaying") {
+      phase.pieces.push(message.text);
+      if (--phase.linesLeft <= 0) this.#start(new ActiveRun(eventsIn(phase.pieces.join("")), phase.env, this.#outbox));
+    } else if (message.type === "run.start" || message.type === "run.replay" || phase.at !== "running") {
+      throw new Error(`${message.type} came out of turn.`);
+    } else if (message.type === "journal.ack") {
+      this.#outbox.acknowledge(message.id);
+    } else {
+      phase.run.obey(message);
+    }
+  }
+
+  #start(run: ActiveRun): void {
+    const { signal } = this.#stop;
+    for (const message of this.#earlyNotices) run.reporter.emit(notice("warn", "bad_control_line", message));
+    const finished = run
+      .execute(signal)
+      .then(() => this.#outbox.synced())
+      .then(
+        () => this.#stop.abort(),
+        (error: unknown) => {
+          if (signal.aborted) return;
+          this.#stdio.log(error instanceof Error ? `${error.stack}` : String(error));
+          this.#crash(`The worker met an internal error: ${messageOf(error)}`, "internal_error");
+        },
+      );
+    this.#phase = { at: "running", run, finished };
+  }
+
+  #notice(level: "warn" | "error", message: string, code = "bad_control_line"): void {
+    this.#stdio.log(message);
+    if (this.#phase.at === "running") this.#phase.run.reporter.emit(notice(level, code, message));
+    else this.#earlyNotices.push(message);
+  }
+
+  #crash(message: string, code?: string): void {
+    this.#notice("error", message, code);
+    this.#exitCode = 1;
+    this.#stop.abort(new Error(message));
+  }
+}
