@@ -1,0 +1,31 @@
+import { type IncomingMessage, request } from "node:http";
+import { codeOf, FabroError, messageOf } from "@fabro/protocol/errors";
+import { ConnectionLost, type Transport } from "../transport.ts";
+
+async function* textOf(response: IncomingMessage): AsyncGenerator<string> {
+  try {
+    yield* response.setEncoding("utf8");
+  } catch (cause) {
+    throw new ConnectionLost(messageOf(cause), { cause });
+  }
+}
+
+/** Each request has its own connection, so that none keeps a command from exiting. */
+export function socketTransport(socketPath: string): Transport {
+  return ({ method, path, headers, body, signal }) =>
+    new Promise((resolve, reject) => {
+      const outgoing = request({ socketPath, method, path, headers, signal, agent: false }, (response) =>
+        resolve({ status: response.statusCode ?? 500, text: textOf(response) }),
+      );
+      outgoing.on("error", (cause) => {
+        const isDenied = codeOf(cause) === "EACCES" || codeOf(cause) === "EPERM";
+        const denied = `You may not open ${socketPath}. Set FABRO_HOME to a directory of your own.`;
+        reject(
+          isDenied
+            ? new FabroError("supervisor_unreachable", denied, { cause })
+            : new ConnectionLost(cause.message, { cause }),
+        );
+      });
+      outgoing.end(body);
+    });
+}

@@ -1,0 +1,19 @@
+export interface HttpRequest {
+  method: "GET" | "POST" | "DELETE";
+  path: string;
+  headers: Record<string, string>;
+  body?: string;
+  signal?: AbortSignal;
+}
+
+export interface HttpResponse {
+  status: number;
+  /** Throws a ConnectionLost if it breaks off. */
+  text: AsyncIterable<string>;
+}
+
+/** Rejects with a ConnectionLost if no response came. */
+export type Transport = (request: HttpRequest) => Promise<HttpResponse>;
+
+/** The supervisor was not there or went away. It may or may not have acted on the request. */
+export class ConnectionLost extends Error {}

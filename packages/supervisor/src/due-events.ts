@@ -1,0 +1,40 @@
+import type { EventDraft } from "@fabro/protocol/events";
+import type { QuestionState, RunState } from "@fabro/protocol/run-state";
+import { isBlocked } from "@fabro/protocol/status";
+import { closingOf, failure, interrupted } from "./endings.ts";
+
+function deadlineOf({ question, askedAt }: QuestionState): number {
+  return Date.parse(askedAt) + (question.timeout_seconds ?? Number.POSITIVE_INFINITY) * 1000;
+}
+
+export function nextDeadline({ openQuestions }: RunState): number {
+  return Math.min(...[...openQuestions].map(deadlineOf));
+}
+
+export function expiries({ openQuestions }: RunState): EventDraft[] {
+  const actor = { kind: "system", system_kind: "timeout" } as const;
+  return [...openQuestions]
+    .filter((asked) => deadlineOf(asked) <= Date.now())
+    .map((asked) => ({ ...asked.scope, actor, event: "interview.timeout", properties: closingOf(asked) }));
+}
+
+/** The next events that the supervisor owes an unfinished run's journal. Once they are appended there may be more. */
+export function dueEvents(state: RunState, hasWorker: boolean): EventDraft[] {
+  if (state.cancelRequested) return hasWorker ? [] : failure(state, "cancelled", "The run was cancelled.");
+
+  const expired = expiries(state);
+  if (expired.length > 0) return expired;
+
+  const isActive = ({ scope }: QuestionState): boolean =>
+    [...state.activeStages].some(({ id }) => id === scope.stage_id);
+  const abandoned = [...state.openQuestions].filter((asked) => !isActive(asked));
+  if (abandoned.length > 0) return abandoned.map((asked) => interrupted(asked, "stage_ended"));
+
+  const blocked = isBlocked(state);
+  if (blocked && !state.announcedBlocked)
+    return [{ event: "run.blocked", properties: { blocked_reason: "human_input_required" } }];
+  if (!blocked && state.announcedBlocked) return [{ event: "run.unblocked", properties: {} }];
+
+  const isAtRest = blocked || !hasWorker;
+  return state.pauseRequested && !state.paused && isAtRest ? [{ event: "run.paused", properties: {} }] : [];
+}

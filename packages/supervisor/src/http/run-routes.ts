@@ -1,0 +1,71 @@
+import { CreateRunRequest, type RunSummary } from "@fabro/protocol/api";
+import type { EventDraft } from "@fabro/protocol/events";
+import { Redactor } from "@fabro/protocol/secrets";
+import { isFinished } from "@fabro/protocol/status";
+import { ulid } from "ulid";
+import * as z from "zod";
+import { CONTROL_NAMES, control } from "../requests/controls.ts";
+import { resolveRun } from "../requests/resolve.ts";
+import type { Run } from "../run.ts";
+import { type Api, bodyOf, pageOf, queryOf, type Services } from "./context.ts";
+
+const MAX_SPEC_BYTES = 64 * 1024 * 1024;
+const MOST_RUNS = 100_000;
+
+const ResolveQuery = z.object({
+  selector: z.string().trim().min(1, "is blank"),
+  directory: z.string().optional(),
+  repository: z.string().optional(),
+  changing: z.stringbool().default(false),
+});
+
+/** With `ended_since`, finished runs are listed only if they ended at or after that time. */
+const ListQuery = z.object({ ended_since: z.iso.datetime().optional() });
+
+/** A summary is also a Status, whose name for the run's id is `id`. */
+export function statusBody(run: Run): RunSummary & { id: string } {
+  return { id: run.id, ...run.summary() };
+}
+
+export function addRunRoutes(api: Api, { store, actor }: Services): void {
+  api.get("/runs", (c) => {
+    const { ended_since = "" } = queryOf(c, ListQuery);
+    const isListed = ({ status, end_time, created_at }: RunSummary): boolean =>
+      !isFinished(status) || (end_time ?? created_at) >= ended_since;
+    return c.json(pageOf(c, store.summaries().filter(isListed), MOST_RUNS));
+  });
+
+  api.post("/runs", async (c) => {
+    const { run_id: runId = ulid(), spec, env, start } = await bodyOf(c, CreateRunRequest, MAX_SPEC_BYTES);
+    const following: EventDraft[] = [{ event: "run.submitted", properties: {} }];
+    if (start) following.push({ event: "run.queued", properties: {} });
+    const goal = new Redactor(env).text(spec.goal);
+    return c.json(statusBody(await store.create({ runId, spec: { ...spec, goal }, env, actor, following })), 201);
+  });
+
+  api.get("/runs/resolve", (c) => c.json(resolveRun(store.summaries(), queryOf(c, ResolveQuery))));
+
+  api.get("/runs/:id", (c) => c.json(store.summary(c.req.param("id"))));
+
+  for (const name of CONTROL_NAMES) {
+    api.post(`/runs/:id/${name}`, async (c) => {
+      const run = await store.get(c.req.param("id"));
+      await control(run, name, actor);
+      return c.json(statusBody(run));
+    });
+  }
+
+  api.get("/runs/:id/stages", async (c) => {
+    const { stages } = (await store.get(c.req.param("id"))).state;
+    const listed = [...stages.values()].map(({ id, nodeId, scope, status, startedAt, durationMs }) => ({
+      id,
+      name: scope.node_label ?? nodeId,
+      node_id: nodeId,
+      visit: Number(id.slice(nodeId.length + 1)),
+      status,
+      started_at: startedAt,
+      duration_secs: durationMs === undefined ? null : durationMs / 1000,
+    }));
+    return c.json(pageOf(c, listed));
+  });
+}

@@ -1,0 +1,68 @@
+import { rmSync, statSync, writeFileSync } from "node:fs";
+import { DEFAULT_MAX_CONCURRENT_RUNS } from "@fabro/protocol/limits";
+import { createHome, type Home, readServerFlags, type ServerFlags, saveServerFlags } from "@fabro/protocol/node/home";
+import { identify } from "@fabro/protocol/node/processes";
+import { VERSION } from "@fabro/protocol/version";
+import { lockHome } from "./home-lock.ts";
+
+const DEFAULT_PARK_AFTER_MS = 30_000;
+const SOCKET_CHECK_MS = 2000;
+
+function log(message: string): void {
+  process.stderr.write(`${new Date().toISOString()} ${message}\n`);
+}
+
+/** On a full disk the supervisor must still come up, to say so and to serve what it has. */
+function writeIfPossible(path: string, value: unknown): void {
+  try {
+    writeFileSync(path, JSON.stringify(value), { mode: 0o600 });
+  } catch (error) {
+    log(`Cannot write ${path}: ${error}`);
+  }
+}
+
+/** Resolves with the reason to stop. A supervisor whose socket is gone can never be reached again. */
+function untilToldToStop(home: Home): Promise<string> {
+  return new Promise((resolve) => {
+    for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"] as const) process.on(signal, () => resolve(signal));
+    let ours: number | undefined;
+    setInterval(() => {
+      const inode = statSync(home.socket, { throwIfNoEntry: false })?.ino;
+      ours ??= inode;
+      if (inode === undefined || inode !== ours) resolve("its socket is gone");
+    }, SOCKET_CHECK_MS);
+  });
+}
+
+/** The supervisor process. `flags` replace the saved ones. Resolves with false at once if the home already has a supervisor. */
+export async function supervisorMain(
+  home: Home,
+  workerCommand: [string, ...string[]],
+  flags?: ServerFlags,
+): Promise<boolean> {
+  createHome(home);
+  if (!(await lockHome(home))) return false;
+  process.stderr.on("error", () => {});
+  writeIfPossible(home.pidFile, identify(process.pid));
+  if (flags) saveServerFlags(home, flags);
+  rmSync(home.stoppedMarker, { force: true });
+
+  // Loaded only now, so that those who lose a race to start cost little.
+  const [{ startSupervisor }, { commandLauncher }] = await Promise.all([
+    import("./supervisor.ts"),
+    import("./workers/launcher.ts"),
+  ]);
+  const parkAfter = process.env.FABRO_PARK_AFTER_MS ?? "";
+  const supervisor = await startSupervisor({
+    home,
+    launcher: commandLauncher(workerCommand),
+    maxConcurrentRuns: (flags ?? readServerFlags(home)).max_concurrent_runs ?? DEFAULT_MAX_CONCURRENT_RUNS,
+    parkAfterMs: /^\d+$/.test(parkAfter) ? Number(parkAfter) : DEFAULT_PARK_AFTER_MS,
+    log,
+  });
+  log(`fabro ${VERSION} is listening on ${home.socket} (pid ${process.pid}).`);
+  log(`Stopping: ${await untilToldToStop(home)}.`);
+  await supervisor.stop();
+  rmSync(home.pidFile, { force: true });
+  return true;
+}

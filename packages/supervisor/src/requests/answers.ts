@@ -1,0 +1,40 @@
+import type { AnswerRequest } from "@fabro/protocol/api";
+import { FabroError } from "@fabro/protocol/errors";
+import { shortId } from "@fabro/protocol/ids";
+import { answerText, matchAnswer } from "@fabro/protocol/questions";
+import type { QuestionState } from "@fabro/protocol/run-state";
+import type { Actor, Answer } from "@fabro/protocol/shapes";
+import { excerpt } from "@fabro/protocol/text";
+import { expiries } from "../due-events.ts";
+import { closingOf } from "../endings.ts";
+import type { Run } from "../run.ts";
+
+function howClosed({ answer, actor }: NonNullable<QuestionState["closed"]>): string {
+  if (answer.kind === "timeout") return "its deadline passed";
+  if (answer.kind === "interrupted") return "the run no longer waits for it";
+  return `${actor?.kind === "user" ? actor.login : "someone"} answered "${excerpt(answerText(answer), 60)}"`;
+}
+
+/** Resolves once the answer is synced. The first to close a question wins. */
+export function answerQuestion(run: Run, questionId: string, request: AnswerRequest, actor: Actor): Promise<void> {
+  return run.exclusively(async (append) => {
+    const asked = run.state.questions.get(questionId);
+    if (!asked)
+      throw new FabroError("question_not_found", `Run ${shortId(run.id)} has no question ${excerpt(questionId, 40)}.`);
+    // The deadline decides, not whether its timer has fired yet.
+    await append(expiries(run.state));
+    const answer_id = request.answer_id ?? undefined;
+    if (asked.closed) {
+      if (answer_id !== undefined && asked.closed.answerId === answer_id) return;
+      throw new FabroError("question_closed", `That question is closed: ${howClosed(asked.closed)}.`);
+    }
+    if (run.state.cancelRequested)
+      throw new FabroError("question_closed", "That question is closed: the run is being cancelled.");
+
+    const matched = matchAnswer(asked.question, request);
+    const choice: Answer = matched.kind === "text" ? { kind: "text", text: run.redact(matched.text) } : matched;
+    const note = request.note ? run.redact(request.note) : undefined;
+    const properties = { ...closingOf(asked), answer: answerText(choice), choice, note, answer_id };
+    await append([{ ...asked.scope, event: "interview.completed", actor, properties }]);
+  });
+}

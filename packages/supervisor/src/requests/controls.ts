@@ -1,0 +1,49 @@
+import { FabroError } from "@fabro/protocol/errors";
+import type { EventDraft } from "@fabro/protocol/events";
+import { shortId } from "@fabro/protocol/ids";
+import type { RunState } from "@fabro/protocol/run-state";
+import type { Actor } from "@fabro/protocol/shapes";
+import { isFinished, statusOf } from "@fabro/protocol/status";
+import type { Run } from "../run.ts";
+
+export function wrongState(state: RunState, verb: string): FabroError {
+  return new FabroError(
+    "wrong_run_state",
+    `Cannot ${verb} run ${shortId(state.runId)}: its status is ${statusOf(state).kind}.`,
+  );
+}
+
+/** Each gives the events that a request calls for. A repeat calls for none, so that a client can retry. */
+const CONTROLS = {
+  start(state: RunState): EventDraft[] {
+    if (isFinished(state.phase)) throw wrongState(state, "start");
+    return state.phase.kind === "submitted" ? [{ event: "run.queued", properties: {} }] : [];
+  },
+  cancel(state: RunState): EventDraft[] {
+    const { phase } = state;
+    if (state.cancelRequested || (phase.kind === "failed" && phase.reason === "cancelled")) return [];
+    if (isFinished(phase)) throw wrongState(state, "cancel");
+    return [{ event: "run.cancel.requested", properties: { action: "cancel" } }];
+  },
+  pause(state: RunState): EventDraft[] {
+    if (isFinished(state.phase)) throw wrongState(state, "pause");
+    return state.pauseRequested ? [] : [{ event: "run.pause.requested", properties: { action: "pause" } }];
+  },
+  unpause(state: RunState): EventDraft[] {
+    if (isFinished(state.phase)) throw wrongState(state, "unpause");
+    if (!state.pauseRequested && ![...state.activeStages].some(({ held }) => held)) return [];
+    return [
+      { event: "run.unpause.requested", properties: { action: "unpause" } },
+      { event: "run.unpaused", properties: {} },
+    ];
+  },
+};
+
+export type Control = keyof typeof CONTROLS;
+export const CONTROL_NAMES = Object.keys(CONTROLS) as Control[];
+
+/** Resolves once the request is synced, and the driver has had its turn to act on it. */
+export async function control(run: Run, name: Control, actor: Actor): Promise<void> {
+  await run.exclusively((append) => append(CONTROLS[name](run.state).map((draft) => ({ ...draft, actor }))));
+  await run.exclusively(() => {});
+}

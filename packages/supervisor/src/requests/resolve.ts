@@ -1,0 +1,60 @@
+import type { RunSummary } from "@fabro/protocol/api";
+import { FabroError } from "@fabro/protocol/errors";
+import { isFinished } from "@fabro/protocol/status";
+import { excerpt } from "@fabro/protocol/text";
+
+export interface Selection {
+  selector: string;
+  /** Where the caller is, for `last`. */
+  directory?: string;
+  repository?: string;
+  /** The caller means to change the run, so a guess is not good enough. */
+  changing: boolean;
+}
+
+const LISTED = 10;
+const loosely = (name: string): string => name.toLowerCase().replace(/[-_\s]/g, "");
+
+function ambiguous(selector: string, runs: readonly RunSummary[]): FabroError {
+  const lines = runs
+    .slice(0, LISTED)
+    .map(({ run_id, status, title }) => `  ${run_id}  ${status.kind}  ${excerpt(title, 50)}`);
+  const more = runs.length > LISTED ? [`  and ${runs.length - LISTED} more`] : [];
+  return new FabroError(
+    "ambiguous_run",
+    [`"${selector}" fits ${runs.length} runs. Name one by its id:`, ...lines, ...more].join("\n"),
+  );
+}
+
+/** `runs` is newest first. */
+export function resolveRun(
+  runs: readonly RunSummary[],
+  { selector, directory, repository, changing }: Selection,
+): RunSummary {
+  const newestOf = (fitting: readonly RunSummary[]): RunSummary | undefined => {
+    const unfinished = fitting.filter(({ status }) => !isFinished(status));
+    if (changing && unfinished.length > 1) throw ambiguous(selector, unfinished);
+    return (changing ? unfinished[0] : undefined) ?? fitting[0];
+  };
+  const onlyOf = (fitting: readonly RunSummary[]): RunSummary | undefined => {
+    if (fitting.length > 1) throw ambiguous(selector, fitting);
+    return fitting[0];
+  };
+  const isHere = (run: RunSummary): boolean => run.source_directory === directory || run.repository_root === repository;
+  const wanted = loosely(selector);
+  const workflowNames = (run: RunSummary): string[] => [loosely(run.workflow_slug), loosely(run.workflow_name)];
+
+  const found =
+    runs.find(({ run_id }) => run_id === selector.toUpperCase()) ??
+    (selector === "last" ? (runs.find(isHere) ?? runs[0]) : undefined) ??
+    newestOf(runs.filter(({ name }) => name === selector)) ??
+    onlyOf(runs.filter(({ run_id }) => run_id.startsWith(selector.toUpperCase()))) ??
+    newestOf(runs.filter((run) => workflowNames(run).includes(wanted))) ??
+    newestOf(runs.filter((run) => wanted !== "" && workflowNames(run).some((name) => name.includes(wanted))));
+  if (found) return found;
+  const message =
+    runs.length === 0
+      ? `There are no runs yet, so none is "${excerpt(selector, 80)}". Start one with: fabro run WORKFLOW`
+      : `No run matches "${excerpt(selector, 80)}". List runs with: fabro ps -a`;
+  throw new FabroError("run_not_found", message);
+}

@@ -1,0 +1,130 @@
+import type { SteerReceipt, SteerRequest } from "@fabro/protocol/api";
+import { steersDropped } from "@fabro/protocol/drafts";
+import { FabroError } from "@fabro/protocol/errors";
+import type { EventDraft } from "@fabro/protocol/events";
+import { GraphIndex, usesModel } from "@fabro/protocol/graph";
+import { parseStageSelector, selectorNames, shortId } from "@fabro/protocol/ids";
+import type { RunState } from "@fabro/protocol/run-state";
+import type { Actor, SteerKind } from "@fabro/protocol/shapes";
+import { isFinished } from "@fabro/protocol/status";
+import { receiptOf, type SteerRecord, statusOfSteer } from "@fabro/protocol/steers";
+import { excerpt } from "@fabro/protocol/text";
+import { ulid } from "ulid";
+import type { Run } from "../run.ts";
+
+const HUB_WORD_MS = 1000;
+const WITHDRAW_SILENCE_MS = 5000;
+
+function checkNotEnded({ phase, runId }: RunState): void {
+  if (!isFinished(phase)) return;
+  const id = shortId(runId);
+  throw new FabroError(
+    "run_not_steerable",
+    `Run ${id} has ended (${phase.kind}). To carry on from it: fabro continue ${id} "text"`,
+  );
+}
+
+function checkStage(state: RunState, selector: string): void {
+  const graph = new GraphIndex(state.spec.graph);
+  const { nodeId, visit } = parseStageSelector(selector);
+  const node = graph.find(nodeId);
+  const refuse = (cause: string): never => {
+    const steerable = graph.graph.nodes.filter(usesModel).map(({ id }) => id);
+    const hint =
+      steerable.length > 0 ? `Stages with a model: ${excerpt(steerable.join(", "), 300)}.` : "No stage has a model.";
+    throw new FabroError("no_such_stage", `${cause} ${hint}`);
+  };
+  if (!node) refuse(`The workflow has no node "${excerpt(nodeId, 80)}".`);
+  else if (!usesModel(node)) refuse(`"${nodeId}" is a ${node.kind} stage, which uses no model.`);
+  const stage = visit === undefined ? undefined : state.stages.get(selector);
+  if (stage && !state.activeStages.has(stage)) {
+    throw new FabroError(
+      "no_such_stage",
+      `${selector} has finished. To reach its next visit, name the stage "${nodeId}".`,
+    );
+  }
+}
+
+function checkNotMeantAsAnswer({ openQuestions, activeStages, runId }: RunState): void {
+  const [asked] = openQuestions;
+  if (!asked || [...activeStages].some(({ kind }) => kind === "agent")) return;
+  throw new FabroError(
+    "use_answer_endpoint",
+    `The run is waiting for an answer to "${excerpt(asked.question.question, 80)}", and a steer is never taken as one.\n` +
+      `Use: fabro answer ${shortId(runId)} ANSWER [--note TEXT], or steer a later stage with --stage.`,
+  );
+}
+
+function kindOf({ interrupt, follow_up }: SteerRequest): SteerKind {
+  if (interrupt) return "interrupt";
+  return follow_up ? "follow_up" : "append";
+}
+
+export function findSteer({ state }: Run, steerId: string): SteerRecord {
+  const steer = state.steers.all.get(steerId.toUpperCase());
+  if (steer) return steer;
+  throw new FabroError("steer_not_found", `Run ${shortId(state.runId)} has no steer ${excerpt(steerId, 40)}.`);
+}
+
+export async function acceptSteer(run: Run, request: SteerRequest, actor: Actor): Promise<SteerReceipt> {
+  const { state } = run;
+  const steer_id = request.id ?? ulid();
+  await run.exclusively(async (append) => {
+    if (state.steers.all.has(steer_id)) return;
+    checkNotEnded(state);
+    if (request.stage) checkStage(state, request.stage);
+    else checkNotMeantAsAnswer(state);
+    const properties = {
+      steer_id,
+      text: run.redact(request.text),
+      kind: kindOf(request),
+      stage: request.stage ?? undefined,
+      attachment: request.attachment ? run.redact(request.attachment) : undefined,
+    };
+    await append([{ event: "run.steer", actor, properties }]);
+  });
+  const steer = findSteer(run, steer_id);
+  await run.waitFor(() => !run.worker || statusOfSteer(steer) !== "accepted", HUB_WORD_MS);
+  return receiptOf(steer);
+}
+
+/** The hub decides the race with delivery, or the supervisor when there is no worker. Resolves once the drop is synced. */
+export async function withdrawSteer(run: Run, steerId: string, actor: Actor): Promise<void> {
+  const steer = findSteer(run, steerId);
+  const isDecided = (): boolean => steer.dropped !== undefined || steer.givenTo.length > 0;
+  const giveUpAt = performance.now() + WITHDRAW_SILENCE_MS;
+  while (!isDecided()) {
+    const asked = await run.exclusively(async (append) => {
+      if (isDecided()) return undefined;
+      if (run.worker) run.worker.withdraw(steer.steer_id, actor);
+      else await append([steersDropped([steer], "withdrawn")]);
+      return run.worker;
+    });
+    if (!(await run.waitFor(() => isDecided() || run.worker !== asked, giveUpAt - performance.now()))) {
+      const message = "The worker did not answer in 5 s, so the steer may still be delivered. Check with: fabro steers";
+      throw new FabroError("worker_control_unavailable", `${message} ${shortId(run.id)}`);
+    }
+  }
+  if (steer.givenTo.length > 0) {
+    const message = `That steer was already delivered to ${steer.givenTo.join(", ")}. Send another to take it back.`;
+    throw new FabroError("steer_already_delivered", message);
+  }
+}
+
+/** A bare interrupt: stops the round, and holds the agent until a steer or an unpause. */
+export function interruptAgents(run: Run, stage: string | undefined, actor: Actor): Promise<void> {
+  const { state } = run;
+  return run.exclusively((append) => {
+    checkNotEnded(state);
+    if (stage) checkStage(state, stage);
+    const isMeant = (id: string): boolean =>
+      stage ? selectorNames(stage, id) : state.stages.get(id)?.kind === "agent";
+    const stage_ids = [...state.steers.attached].filter(isMeant);
+    if (stage_ids.length === 0) {
+      const hint = `To hold the run at its next stage: fabro pause ${shortId(run.id)}`;
+      throw new FabroError("no_active_steerable_session", `No agent is running${stage ? ` in ${stage}` : ""}. ${hint}`);
+    }
+    const event: EventDraft = { event: "run.interrupt", actor, properties: { stage_ids } };
+    return append([event]);
+  });
+}

@@ -1,0 +1,188 @@
+import { existsSync, readdirSync } from "node:fs";
+import { mkdir, rename, rm } from "node:fs/promises";
+import type { RunSummary } from "@fabro/protocol/api";
+import { stamp } from "@fabro/protocol/drafts";
+import { FabroError, messageOf } from "@fabro/protocol/errors";
+import { type EventDraft, JOURNAL_FORMAT } from "@fabro/protocol/events";
+import { ULID_PATTERN } from "@fabro/protocol/ids";
+import type { Home } from "@fabro/protocol/node/home";
+import { applyEvent, initialRunState, type RunState } from "@fabro/protocol/run-state";
+import type { Environment } from "@fabro/protocol/secrets";
+import type { Actor } from "@fabro/protocol/shapes";
+import type { RunSpec } from "@fabro/protocol/spec";
+import { isFinished } from "@fabro/protocol/status";
+import { EventEmitter } from "eventemitter3";
+import PQueue from "p-queue";
+import { damagedSummary } from "./damaged-summary.ts";
+import { Run, type RunSignals } from "./run.ts";
+import { syncDirectory, writeDurably } from "./storage/durable.ts";
+import { Journal, toLine } from "./storage/journal.ts";
+import { runFiles } from "./storage/run-files.ts";
+import { SummaryIndex } from "./storage/summary-index.ts";
+
+const UNFINISHED_CREATION = ".new-";
+
+export interface NewRun {
+  runId: string;
+  spec: RunSpec;
+  env: Environment;
+  actor: Actor;
+  /** Written with the run's first event, all or nothing. */
+  following: EventDraft[];
+}
+
+/** Every run in a home. Of a finished run that nobody is using, only the summary stays in memory. */
+export class RunStore extends EventEmitter<{ opened: [Run] } & Pick<RunSignals, "events" | "live">> {
+  readonly #home: Home;
+  readonly #index: SummaryIndex;
+  readonly #unfinished = new Map<string, Run>();
+  readonly #finished = new Map<string, RunSummary>();
+  /** Two objects for one run would be two writers, so one that is still referenced is found again. */
+  readonly #inUse = new Map<string, WeakRef<Run>>();
+  readonly #collected = new FinalizationRegistry<string>(
+    (id) => this.#inUse.get(id)?.deref() ?? this.#inUse.delete(id),
+  );
+  readonly #opening = new Map<string, Promise<Run>>();
+
+  constructor(home: Home) {
+    super();
+    this.#home = home;
+    this.#index = new SummaryIndex(home.index);
+  }
+
+  /** Reads every journal that the index does not cover. A damaged one affects only its own run. */
+  async load(): Promise<void> {
+    const names = readdirSync(this.#home.runs).sort();
+    const ids = names.filter((name) => ULID_PATTERN.test(name));
+    this.#index.keepOnly(new Set(ids));
+    const reading = new PQueue({ concurrency: 8 });
+    for (const id of ids) {
+      const summary = this.#index.lookUp(id, runFiles(this.#home.runs, id).journal);
+      if (summary) this.#finished.set(id, summary);
+      else reading.add(() => this.#open(id, () => this.#read(id))).catch(() => {});
+    }
+    for (const name of names.filter((name) => name.startsWith(UNFINISHED_CREATION))) {
+      await rm(runFiles(this.#home.runs, name).directory, { recursive: true, force: true });
+    }
+    await reading.onIdle();
+  }
+
+  /** Throws `run_not_found` or `journal_damaged`. */
+  async get(runId: string): Promise<Run> {
+    const id = runId.toUpperCase();
+    const known = this.#unfinished.get(id) ?? this.#inUse.get(id)?.deref() ?? this.#opening.get(id);
+    if (known) return known;
+    if (!this.#finished.has(id)) throw notFound(runId);
+    return this.#open(id, () => this.#read(id));
+  }
+
+  /** Also for a run whose journal is damaged. */
+  summary(runId: string): RunSummary {
+    const id = runId.toUpperCase();
+    const summary = this.#unfinished.get(id)?.summary() ?? this.#finished.get(id);
+    if (!summary) throw notFound(runId);
+    return summary;
+  }
+
+  /** Newest first. */
+  summaries(): RunSummary[] {
+    const all = [...this.#finished.values(), ...[...this.#unfinished.values()].map((run) => run.summary())];
+    const order = ({ created_at, run_id }: RunSummary): string => created_at + run_id;
+    return all.sort((a, b) => (order(a) < order(b) ? 1 : -1));
+  }
+
+  unfinished(): Run[] {
+    return [...this.#unfinished.values()];
+  }
+
+  /** Resolves once no run is being read or created. */
+  async settled(): Promise<void> {
+    await Promise.allSettled(this.#opening.values());
+  }
+
+  /** A known id gives the run that has it, so a client can repeat a request whose reply it lost. */
+  create(run: NewRun): Promise<Run> {
+    const id = run.runId;
+    const isKnown = this.#unfinished.has(id) || this.#finished.has(id) || this.#opening.has(id);
+    return isKnown ? this.get(id) : this.#open(id, () => this.#write(run));
+  }
+
+  #open(id: string, produce: () => Promise<Run>): Promise<Run> {
+    const opening = produce()
+      .then((run) => {
+        this.#inUse.set(id, new WeakRef(run));
+        this.#collected.register(run, id);
+        run.on("changed", () => this.#file(run));
+        run.on("events", (events, lines) => this.emit("events", events, lines));
+        run.on("live", (event) => this.emit("live", event));
+        this.emit("opened", run);
+        this.#file(run);
+        return run;
+      })
+      .finally(() => this.#opening.delete(id));
+    this.#opening.set(id, opening);
+    return opening;
+  }
+
+  #file(run: Run): void {
+    if (isFinished(run.state.phase) && !run.worker) {
+      this.#unfinished.delete(run.id);
+      this.#finished.set(run.id, run.summary());
+      this.#index.record(run.summary(), run.journal.path);
+    } else {
+      this.#finished.delete(run.id);
+      this.#unfinished.set(run.id, run);
+    }
+  }
+
+  async #read(id: string): Promise<Run> {
+    const files = runFiles(this.#home.runs, id);
+    let state: RunState | undefined;
+    try {
+      const journal = await Journal.open(files.journal, (event) => {
+        if (event.run_id !== id) throw new Error(`line ${event.seq} belongs to run ${event.run_id}`);
+        if (state) applyEvent(state, event);
+        else state = initialRunState(event);
+      });
+      return new Run(files, journal, state as RunState);
+    } catch (cause) {
+      if (!existsSync(files.directory)) {
+        this.#finished.delete(id);
+        throw notFound(id);
+      }
+      const message = `The journal ${files.journal} cannot be used: ${messageOf(cause)}.`;
+      this.#finished.set(id, damagedSummary(id, state, message));
+      throw new FabroError("journal_damaged", message, { cause });
+    }
+  }
+
+  /** The directory gets its name last, so a run exists whole or not at all. */
+  async #write({ runId, spec, env, actor, following }: NewRun): Promise<Run> {
+    const files = runFiles(this.#home.runs, runId);
+    const draft = runFiles(this.#home.runs, UNFINISHED_CREATION + runId);
+    const properties = { format_version: JOURNAL_FORMAT, run_dir: files.directory, ...spec };
+    const created = { ...stamp(runId, { event: "run.created", actor, properties } as const), seq: 1 };
+    const rest = following.map((event, index) => ({ ...stamp(runId, event), seq: index + 2 }));
+    const lines = [created, ...rest].map(toLine);
+    const text = `${lines.join("\n")}\n`;
+    try {
+      await mkdir(draft.directory, { recursive: true, mode: 0o700 });
+      await Promise.all([writeDurably(draft.env, JSON.stringify(env)), writeDurably(draft.journal, text)]);
+      await rename(draft.directory, files.directory);
+      await Promise.all([syncDirectory(files.directory), syncDirectory(this.#home.runs)]);
+    } catch (cause) {
+      for (const { directory } of [draft, files]) await rm(directory, { recursive: true, force: true }).catch(() => {});
+      throw new FabroError("journal_unavailable", `Cannot create the run in ${this.#home.runs}: ${messageOf(cause)}.`, {
+        cause,
+      });
+    }
+    const state = initialRunState(created);
+    for (const event of rest) applyEvent(state, event);
+    this.emit("events", [created, ...rest], lines);
+    return new Run(files, new Journal(files.journal, Buffer.byteLength(text)), state);
+  }
+}
+
+function notFound(runId: string): FabroError {
+  return new FabroError("run_not_found", `There is no run ${runId.slice(0, 80)}. List runs with: fabro ps -a`);
+}

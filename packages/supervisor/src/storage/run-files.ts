@@ -1,0 +1,33 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Environment } from "@fabro/protocol/secrets";
+
+export interface RunFiles {
+  directory: string;
+  journal: string;
+  /** The environment of the command that submitted the run. Deleted when the run ends. */
+  env: string;
+  workerLog: string;
+  stageLogs: string;
+}
+
+export function runFiles(runsDirectory: string, runId: string): RunFiles {
+  const directory = join(runsDirectory, runId);
+  return {
+    directory,
+    journal: join(directory, "events.jsonl"),
+    env: join(directory, "env.json"),
+    workerLog: join(directory, "worker.log"),
+    stageLogs: join(directory, "stages"),
+  };
+}
+
+/** A stage id is the author's text, so it is encoded, and shortened to fit a file name. */
+export function stageLogPath(files: RunFiles, stageId: string): string {
+  const name = stageId.replace(/[^\w@.-]/gu, (character) => `%${character.codePointAt(0)?.toString(16)}`);
+  return join(files.stageLogs, `${name.slice(-200)}.log`);
+}
+
+export function readEnvironment(files: RunFiles): Environment {
+  return JSON.parse(readFileSync(files.env, "utf8"));
+}

@@ -1,0 +1,81 @@
+import { closeSync, openSync } from "node:fs";
+import { PassThrough, type Readable, type Writable } from "node:stream";
+import { messageOf } from "@fabro/protocol/errors";
+import { identify, sendSignal } from "@fabro/protocol/node/processes";
+import type { ProcessId } from "@fabro/protocol/shapes";
+import { execa, type Options } from "execa";
+
+export interface LaunchedWorker {
+  process: ProcessId | undefined;
+  stdin: Writable;
+  stdout: Readable;
+  /** Never rejects. `how` completes "The worker ...". */
+  exited: Promise<{ clean: boolean; how: string }>;
+  kill(): void;
+}
+
+export type Launcher = (logPath: string) => LaunchedWorker;
+
+/** A run's own environment comes down stdin, so the worker needs none of the supervisor's secrets. */
+const INHERITED = ["PATH", "HOME", "TMPDIR", "USER", "LANG", "TZ", "NODE_V8_COVERAGE"];
+
+/** Starts `command`, which must speak the worker protocol on its stdin and stdout. */
+export function commandLauncher([file, ...args]: readonly [string, ...string[]]): Launcher {
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => INHERITED.includes(name)));
+  return (logPath) => {
+    const log = openSync(logPath, "a", 0o600);
+    const stdio = ["pipe", "pipe", log] as Options["stdio"];
+    const child = execa(file, args, {
+      cwd: "/",
+      env,
+      extendEnv: false,
+      detached: true,
+      buffer: false,
+      reject: false,
+      stdio,
+    });
+    closeSync(log);
+    const { pid } = child;
+    let hasExited = false;
+    const exited: LaunchedWorker["exited"] =
+      pid === undefined
+        ? child.then(({ originalMessage }) => ({ clean: false, how: `could not be started (${originalMessage})` }))
+        : new Promise((resolve) =>
+            child.once("exit", (code, signal) => {
+              // Whatever it left in its own group could hold its stdout open.
+              sendSignal(-pid, "SIGKILL");
+              hasExited = true;
+              resolve({ clean: code === 0, how: signal ? `was killed by ${signal}` : `exited with code ${code}` });
+            }),
+          );
+    return {
+      process: pid === undefined ? undefined : identify(pid),
+      stdin: child.stdin as Writable,
+      stdout: child.stdout as Readable,
+      exited,
+      kill: () => pid !== undefined && !hasExited && sendSignal(-pid, "SIGKILL"),
+    };
+  };
+}
+
+type WorkerFunction = (stdio: {
+  input: Readable;
+  output: Writable;
+  log(line: string): void;
+  signal: AbortSignal;
+}) => Promise<number>;
+
+/** Runs the worker's own code over paired streams, for tests that need thousands of runs. */
+export function inProcessLauncher(runWorker: WorkerFunction): Launcher {
+  return () => {
+    const [stdin, stdout] = [new PassThrough(), new PassThrough()];
+    const killed = new AbortController();
+    const exited = runWorker({ input: stdin, output: stdout, log: () => {}, signal: killed.signal })
+      .then(
+        (code) => ({ clean: code === 0 && !killed.signal.aborted, how: `exited with code ${code}` }),
+        (error: unknown) => ({ clean: false, how: `failed (${messageOf(error)})` }),
+      )
+      .finally(() => stdout.end());
+    return { process: undefined, stdin, stdout, exited, kill: () => killed.abort() };
+  };
+}

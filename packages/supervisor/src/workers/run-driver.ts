@@ -1,0 +1,172 @@
+import { rmSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { notice } from "@fabro/protocol/drafts";
+import { codeOf, messageOf } from "@fabro/protocol/errors";
+import { WORKER_CRASHED } from "@fabro/protocol/run-state";
+import { hasWork, isFinished } from "@fabro/protocol/status";
+import { dueEvents, nextDeadline } from "../due-events.ts";
+import { failure } from "../endings.ts";
+import type { Append, Run } from "../run.ts";
+import { readEnvironment } from "../storage/run-files.ts";
+import type { Launcher } from "./launcher.ts";
+import { killLeftovers } from "./leftovers.ts";
+import type { Slot, Slots } from "./slots.ts";
+import { WorkerLink } from "./worker-link.ts";
+
+const MAX_CRASHES_WITHOUT_PROGRESS = 3;
+const WRITE_RETRY_MS = 1000;
+/** Deadlines are wall-clock times and timers stand still while the machine sleeps, so long waits are taken in steps. */
+const LONGEST_TIMER_MS = 30_000;
+
+export interface DriverOptions {
+  launcher: Launcher;
+  slots: Slots;
+  parkAfterMs: number;
+  log(message: string): void;
+}
+
+/**
+ * Keeps one run's worker, slot and timers in line with its journal. It acts on the state and never on an event,
+ * so a supervisor that has just started does the same as one that was there all along.
+ */
+export class RunDriver {
+  readonly #run: Run;
+  readonly #options: DriverOptions;
+  #link: WorkerLink | undefined;
+  #slot: Slot | undefined;
+  #timer: NodeJS.Timeout | undefined;
+  #idleSince: number | undefined;
+  #scheduled = false;
+  #suspended = false;
+  /** A worker may have died without ending what it started. */
+  #mayHaveLeftovers: boolean;
+
+  constructor(run: Run, options: DriverOptions) {
+    this.#run = run;
+    this.#options = options;
+    this.#mayHaveLeftovers = run.state.worker !== undefined && !isFinished(run.state.phase);
+    run.on("changed", () => this.#schedule());
+    run.on("writeFailed", () => {
+      this.#link?.abandon();
+      this.#wakeIn(WRITE_RETRY_MS);
+    });
+    this.#schedule();
+  }
+
+  /** Stops the worker as a crash would, and launches no other. Resolves once it is gone. */
+  async suspend(): Promise<void> {
+    this.#suspended = true;
+    clearTimeout(this.#timer);
+    await this.#run.exclusively(() => this.#link?.stop());
+    await this.#link?.ended;
+    await this.#run.exclusively(() => this.#clearLeftovers());
+  }
+
+  #schedule(): void {
+    if (this.#scheduled) return;
+    this.#scheduled = true;
+    this.#inTurn((append) => {
+      this.#scheduled = false;
+      return this.#suspended ? undefined : this.#reconcile(append);
+    });
+  }
+
+  #inTurn(work: (append: Append) => Promise<void> | undefined): void {
+    this.#run.exclusively(work).catch((error: unknown) => {
+      if (codeOf(error) !== "journal_unavailable") this.#options.log(`Run ${this.#run.id}: ${messageOf(error)}`);
+      this.#wakeIn(WRITE_RETRY_MS);
+    });
+  }
+
+  #wakeIn(ms: number): void {
+    clearTimeout(this.#timer);
+    if (this.#suspended || ms === Number.POSITIVE_INFINITY) return;
+    this.#timer = setTimeout(() => this.#schedule(), Math.min(ms, LONGEST_TIMER_MS));
+  }
+
+  async #reconcile(append: Append): Promise<void> {
+    const { state, writeFault } = this.#run;
+    if (!this.#link) await this.#clearLeftovers();
+    if (!isFinished(state.phase)) {
+      if (writeFault)
+        await append([notice("error", "journal_unavailable", `${writeFault} The journal takes writes again.`)]);
+      await append(dueEvents(state, this.#link !== undefined));
+    }
+    if (isFinished(state.phase)) return this.#retire();
+    if (state.cancelRequested) this.#link?.killAfterGrace();
+
+    let wakeAt = nextDeadline(state);
+    if (hasWork(state)) {
+      this.#idleSince = undefined;
+      // A run that had started goes on at once, even over the limit, and takes the next slot that comes free.
+      const isNew = state.phase.kind === "queued";
+      this.#slot ??= this.#options.slots.request(isNew ? -Date.parse(state.createdAt) : 0, () => this.#schedule());
+      if (!this.#link && (this.#slot.granted || !isNew)) await this.#launch(append);
+    } else {
+      this.#releaseSlot();
+      this.#idleSince ??= Date.now();
+      const parkAt = this.#idleSince + this.#options.parkAfterMs;
+      if (parkAt <= Date.now() && !state.cancelRequested) this.#link?.stop();
+      else if (this.#link) wakeAt = Math.min(wakeAt, Math.max(parkAt, Date.now() + 1));
+    }
+    this.#wakeIn(wakeAt - Date.now());
+  }
+
+  #retire(): void {
+    clearTimeout(this.#timer);
+    this.#releaseSlot();
+    this.#link?.stop();
+    rmSync(this.#run.files.env, { force: true });
+  }
+
+  #releaseSlot(): void {
+    this.#slot?.release();
+    this.#slot = undefined;
+  }
+
+  async #clearLeftovers(): Promise<void> {
+    if (this.#mayHaveLeftovers) await killLeftovers(this.#run.state);
+    this.#mayHaveLeftovers = false;
+  }
+
+  async #launch(append: Append): Promise<void> {
+    const run = this.#run;
+    const { state, files } = run;
+    let launched: { worker: ReturnType<Launcher>; env: Record<string, string> };
+    try {
+      launched = { env: readEnvironment(files), worker: this.#options.launcher(files.workerLog) };
+    } catch (error) {
+      return append(failure(state, "launch_failed", `The worker could not be launched: ${messageOf(error)}.`));
+    }
+    const { worker, env } = launched;
+    try {
+      // The worker does nothing until it has the replay, and by then its pid is on disk.
+      const starting = state.phase.kind === "queued" ? [{ event: "run.starting", properties: {} } as const] : [];
+      await append([...starting, { event: "worker.started", properties: { ...worker.process } }]);
+      this.#link = new WorkerLink(run, worker, env, await readFile(files.journal, "utf8"));
+    } catch (error) {
+      worker.kill();
+      throw error;
+    }
+    run.worker = this.#link;
+    void this.#link.ended.then(({ clean, crash }) => this.#inTurn((append) => this.#afterExit(append, clean, crash)));
+  }
+
+  async #afterExit(append: Append, clean: boolean, crash: string | undefined): Promise<void> {
+    const run = this.#run;
+    const { state } = run;
+    this.#link = run.worker = undefined;
+    this.#mayHaveLeftovers = !clean;
+    await this.#clearLeftovers();
+    run.emit("changed");
+    if (crash === undefined || state.cancelRequested || isFinished(state.phase) || this.#suspended) return;
+
+    const what = `The worker ${crash}`;
+    // A run that only waits has lost nothing, and is now simply parked.
+    if (!hasWork(state)) return append([notice("warn", "idle_worker_lost", `${what}.`)]);
+    const crashed = notice("error", WORKER_CRASHED, `${what}.`);
+    if (state.crashesWithoutProgress + 1 < MAX_CRASHES_WITHOUT_PROGRESS) return append([crashed]);
+    const error = `${what}, and has now died ${MAX_CRASHES_WITHOUT_PROGRESS} times without progress. See ${run.files.workerLog}`;
+    await append([crashed, ...failure(state, state.startedAt === undefined ? "launch_failed" : "terminated", error)]);
+  }
+}

@@ -1,0 +1,34 @@
+import PQueue from "p-queue";
+
+export interface Slot {
+  granted: boolean;
+  /** Gives it up, or leaves the queue. */
+  release(): void;
+}
+
+/** The limit on runs at work. It grants nothing until `open`, so that runs found at start-up keep their order. */
+export class Slots {
+  readonly #queue: PQueue;
+
+  constructor(limit: number) {
+    this.#queue = new PQueue({ concurrency: limit, autoStart: false });
+  }
+
+  open(): void {
+    this.#queue.start();
+  }
+
+  /** Higher priorities go first. */
+  request(priority: number, onGranted: () => void): Slot {
+    const released = new AbortController();
+    const slot = { granted: false, release: () => released.abort() };
+    const hold = (): Promise<never> => {
+      slot.granted = true;
+      onGranted();
+      return new Promise(() => {});
+    };
+    // The abort is what ends the task.
+    this.#queue.add(hold, { priority, signal: released.signal }).catch(() => {});
+    return slot;
+  }
+}
