@@ -1,0 +1,49 @@
+import { isatty } from "node:tty";
+import type { OpenQuestion, RunSummary } from "@fabro/protocol/api";
+import { FabroError } from "@fabro/protocol/errors";
+import { excerpt } from "@fabro/protocol/text";
+import { ulid } from "ulid";
+import { findRun } from "../connect.ts";
+import { type GlobalOptions, printEither, printProgress } from "../output.ts";
+import { stdinLines, stdinText } from "../stdin.ts";
+import { answerCommand, describeQuestion } from "../views/question.ts";
+import { nameOf } from "../views/receipts.ts";
+
+interface AnswerOptions extends GlobalOptions {
+  question?: string;
+  note?: string;
+}
+
+function theOpenQuestion(run: RunSummary, open: readonly OpenQuestion[]): OpenQuestion {
+  const [only] = open;
+  if (!only)
+    throw new FabroError("question_closed", `No question is open in ${nameOf(run)}: its status is ${run.status.kind}.`);
+  if (open.length === 1) return only;
+  const listed = open.map(({ id, stage, text }) => `  --question ${id}  ${stage}: ${excerpt(text, 60)}`);
+  throw new FabroError("usage", [`${open.length} questions are open. Choose one:`, ...listed].join("\n"));
+}
+
+async function readAnswer(runId: string, question: OpenQuestion | undefined): Promise<string> {
+  if (question) printProgress([question.context_display, describeQuestion(question)].filter(Boolean).join("\n\n"));
+  let text = "";
+  if (isatty(0)) {
+    process.stderr.write("> ");
+    text = (await stdinLines().next()).value ?? "";
+  } else {
+    for await (const chunk of stdinText()) text += chunk;
+  }
+  if (text.trim() !== "") return text;
+  throw new FabroError("usage", `No answer was given.${question ? ` Write: ${answerCommand(runId, question)}` : ""}`);
+}
+
+export async function answer(selector: string, words: string[], options: AnswerOptions): Promise<void> {
+  const { client, run } = await findRun(selector, "change");
+  const open = await client.questions(run.run_id);
+  const id = options.question ?? theOpenQuestion(run, open).id;
+  const question = open.find((asked) => asked.id === id);
+  const isTyped = words.length > 0 && words.join(" ") !== "-";
+  const value = (isTyped ? words.join(" ") : await readAnswer(run.run_id, question)).trim();
+  await client.answer(run.run_id, id, { value, note: options.note, answer_id: ulid() });
+  const text = `Answered "${excerpt(question?.text ?? id, 60)}" in ${nameOf(run)}: ${excerpt(value, 60)}`;
+  printEither(options, { run_id: run.run_id, question_id: id, answer: value }, text);
+}

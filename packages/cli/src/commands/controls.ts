@@ -1,0 +1,46 @@
+import { shortId } from "@fabro/protocol/ids";
+import { isFinished } from "@fabro/protocol/status";
+import { findRun } from "../connect.ts";
+import { type GlobalOptions, printEither } from "../output.ts";
+import { nameOf } from "../views/receipts.ts";
+
+/** Returns once the run has ended, so that its files are at rest for whatever the user does next. */
+export async function cancel(selector: string, options: GlobalOptions): Promise<void> {
+  const { client, run } = await findRun(selector, "change");
+  let summary = await client.control(run.run_id, "cancel");
+  if (!isFinished(summary.status)) {
+    for await (const _event of client.follow(run.run_id, { sinceSeq: summary.last_seq + 1 }));
+    summary = await client.summary(run.run_id);
+  }
+  const { status } = summary;
+  const wasInTime = status.kind === "failed" && status.reason === "cancelled";
+  printEither(
+    options,
+    summary,
+    wasInTime ? `Cancelled ${nameOf(run)}.` : `Too late: ${nameOf(run)} has ${status.kind}.`,
+  );
+}
+
+export async function pause(selector: string, options: GlobalOptions): Promise<void> {
+  const { client, run } = await findRun(selector, "change");
+  const summary = await client.control(run.run_id, "pause");
+  const what =
+    summary.status.kind === "paused" ? `Paused ${nameOf(run)}.` : `Pausing ${nameOf(run)} at its next round or stage.`;
+  printEither(options, summary, `${what} To go on: fabro unpause ${shortId(run.run_id)}`);
+}
+
+export async function unpause(selector: string, options: GlobalOptions): Promise<void> {
+  const { client, run } = await findRun(selector, "change");
+  const summary = await client.control(run.run_id, "unpause");
+  const wasHeld =
+    run.status.kind === "paused" || run.pending_control === "pause" || run.active_stages.some(({ held }) => held);
+  printEither(options, summary, wasHeld ? `Unpaused ${nameOf(run)}.` : `Nothing to do: ${nameOf(run)} was not paused.`);
+}
+
+export async function interrupt(selector: string, options: GlobalOptions & { stage?: string }): Promise<void> {
+  const { client, run } = await findRun(selector, "change");
+  await client.interrupt(run.run_id, options.stage);
+  const id = shortId(run.run_id);
+  const next = `It goes on after: fabro steer ${id} "text", or: fabro unpause ${id}`;
+  printEither(options, await client.summary(run.run_id), `Interrupted the agent of ${nameOf(run)}. ${next}`);
+}

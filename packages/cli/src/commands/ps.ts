@@ -1,0 +1,45 @@
+import type { RunSummary } from "@fabro/protocol/api";
+import { shortId } from "@fabro/protocol/ids";
+import { SCRIPTED } from "@fabro/protocol/models";
+import { isFinished } from "@fabro/protocol/status";
+import { excerpt, formatDuration } from "@fabro/protocol/text";
+import { connect } from "../connect.ts";
+import { type GlobalOptions, printJson, printProgress, printResult, table } from "../output.ts";
+import { type FilterOptions, runFilter } from "../run-filter.ts";
+import { describeStatus } from "../views/status.ts";
+
+const DAY_MS = 86_400_000;
+
+interface PsOptions extends GlobalOptions, FilterOptions {
+  all?: boolean;
+  ids?: boolean;
+}
+
+function rowOf(run: RunSummary): string[] {
+  const elapsed =
+    run.duration_ms ??
+    (run.start_time === null || isFinished(run.status) ? null : Date.now() - Date.parse(run.start_time));
+  const stages = run.active_stages.map(({ stage_id, held }) => (held ? `${stage_id} (held)` : stage_id));
+  return [
+    shortId(run.run_id),
+    excerpt(run.name ?? run.workflow_slug, 24) + (run.models.includes(SCRIPTED) ? " (scripted)" : ""),
+    describeStatus(run),
+    excerpt(stages.join(", "), 32) || "-",
+    elapsed === null ? "-" : formatDuration(elapsed),
+    excerpt(run.failed_stages.join(", "), 32) || "-",
+    String(run.files_changed),
+    excerpt(run.title, 40),
+  ];
+}
+
+export async function ps(options: PsOptions): Promise<void> {
+  const isWanted = runFilter(options);
+  const forPeople = !options.json && !options.ids;
+  const runs = (await connect().runs(options.all ? undefined : new Date(Date.now() - DAY_MS)))
+    .filter(isWanted)
+    .filter(({ status }) => options.all || forPeople || !isFinished(status));
+  if (options.json) printJson(runs);
+  else if (options.ids) for (const { run_id } of runs) printResult(run_id);
+  else if (runs.length === 0) printProgress("No runs. Start one with: fabro run WORKFLOW");
+  else printResult(table([["RUN", "NAME", "STATUS", "STAGE", "TIME", "FAILED", "FILES", "GOAL"], ...runs.map(rowOf)]));
+}

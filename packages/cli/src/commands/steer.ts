@@ -1,0 +1,95 @@
+import type { Client } from "@fabro/client/client";
+import type { RunSummary, SteerReceipt } from "@fabro/protocol/api";
+import { codeOf, FabroError, messageOf } from "@fabro/protocol/errors";
+import { isFinalStatus } from "@fabro/protocol/steers";
+import { excerpt } from "@fabro/protocol/text";
+import { ulid } from "ulid";
+import { findRun } from "../connect.ts";
+import { EXIT, type GlobalOptions, plain, printJson, printProgress, printResult } from "../output.ts";
+import { stdinLines } from "../stdin.ts";
+import { checkedText, readSteer, type SteerContent } from "../steer-input.ts";
+import { describeReceipt, type Sent } from "../views/receipts.ts";
+
+interface SteerOptions extends GlobalOptions {
+  interrupt?: boolean;
+  followUp?: boolean;
+  stage?: string;
+  wait?: boolean;
+  textStdin?: boolean;
+  lines?: boolean;
+}
+
+interface Target {
+  client: Client;
+  run: RunSummary;
+  options: SteerOptions;
+}
+
+export async function steer(selector: string, words: string[], options: SteerOptions): Promise<number> {
+  if (options.lines && words.some((word) => word !== "-")) {
+    throw new FabroError("usage", "--lines reads its steers from stdin, so it takes no TEXT.");
+  }
+  if (options.lines) return steerEachLine({ ...(await findRun(selector, "change")), options });
+  const content = await readSteer(words, options.textStdin === true);
+  const target = { ...(await findRun(selector, "change")), options };
+  return report(target, await send(target, content));
+}
+
+function send({ client, run, options }: Target, content: SteerContent): Promise<SteerReceipt> {
+  const { interrupt, followUp: follow_up, stage } = options;
+  return client.steer(run.run_id, { id: ulid(), ...content, interrupt, follow_up, stage });
+}
+
+/** A line that is refused costs only itself, unless no later one could fare better. */
+async function steerEachLine(target: Target): Promise<number> {
+  let exitCode: number = EXIT.ok;
+  let count = 0;
+  // With --wait, receipts are printed in order as they settle, while later lines are still sent at once.
+  let reports: Promise<unknown> = Promise.resolve();
+  const fail = (line: string, error: unknown): void => {
+    printProgress(`error: "${excerpt(line, 40)}" was not sent. ${messageOf(error)}`, "red");
+    exitCode = EXIT.failure;
+  };
+  for await (const raw of stdinLines()) {
+    const line = plain(raw).trim();
+    if (line === "") continue;
+    count++;
+    try {
+      const receipt = await send(target, { text: checkedText(line) });
+      reports = reports.then(async () => {
+        if ((await report(target, receipt)) !== EXIT.ok) exitCode = EXIT.failure;
+      });
+      if (!target.options.wait) await reports;
+    } catch (error) {
+      fail(line, error);
+      if (codeOf(error) !== "invalid_request" && codeOf(error) !== "use_answer_endpoint") break;
+    }
+  }
+  await reports;
+  if (count === 0) throw new FabroError("invalid_request", "The steer text is blank: stdin had no lines.");
+  return exitCode;
+}
+
+async function settled({ client, run }: Target, first: SteerReceipt): Promise<SteerReceipt> {
+  if (isFinalStatus(first.status)) return first;
+  const id = first.steer_id;
+  // The run was looked up before the steer was sent, so all that concerns the steer comes after its last_seq.
+  for await (const event of client.follow(run.run_id, { sinceSeq: run.last_seq + 1 })) {
+    if (event.event === "agent.steering.injected" && event.properties.steer_id === id) break;
+    if (event.event === "agent.steer.dropped" && event.properties.steer_ids.includes(id)) break;
+  }
+  return client.receipt(run.run_id, id);
+}
+
+async function report(target: Target, first: SteerReceipt): Promise<number> {
+  const { client, run, options } = target;
+  const receipt = options.wait ? await settled(target, first) : first;
+  if (options.json) printJson(receipt);
+  else {
+    const sent: Sent = { kind: options.interrupt ? "interrupt" : receipt.kind, stage: options.stage };
+    // The steer is safe by now, so a failure to say more about it must not look like a failure to send it.
+    const outlook = isFinalStatus(receipt.status) ? undefined : await client.outlook(run.run_id).catch(() => undefined);
+    printResult(describeReceipt(run, receipt, sent, outlook));
+  }
+  return receipt.status === "dropped" ? EXIT.failure : EXIT.ok;
+}

@@ -1,0 +1,24 @@
+import { excerpt } from "@fabro/protocol/text";
+import { findRun } from "../connect.ts";
+import { type GlobalOptions, printEither, table } from "../output.ts";
+import { nameOf } from "../views/receipts.ts";
+
+export async function steers(selector: string, options: GlobalOptions & { withdraw?: string }): Promise<void> {
+  const { client, run } = await findRun(selector, options.withdraw ? "change" : "read");
+  if (options.withdraw) {
+    await client.withdraw(run.run_id, options.withdraw);
+    const receipt = await client.receipt(run.run_id, options.withdraw);
+    const fate = receipt.reason === "withdrawn" ? "is withdrawn" : `had already been dropped (${receipt.reason})`;
+    return printEither(options, receipt, `Steer ${receipt.steer_id} to ${nameOf(run)} ${fate}.`);
+  }
+  const receipts = await client.receipts(run.run_id);
+  const rows = receipts.map(({ steer_id, kind, status, reason, stages, text }) => [
+    steer_id,
+    kind,
+    reason ? `${status} (${reason})` : status,
+    stages.join(",") || "-",
+    excerpt(text, 60),
+  ]);
+  const listing = table([["STEER", "KIND", "STATUS", "STAGES", "TEXT"], ...rows]);
+  printEither(options, receipts, rows.length > 0 ? listing : `Nobody has steered ${nameOf(run)}.`);
+}

@@ -1,0 +1,69 @@
+import type { Client } from "@fabro/client/client";
+import type { RunSummary } from "@fabro/protocol/api";
+import { FabroError } from "@fabro/protocol/errors";
+import { shortId } from "@fabro/protocol/ids";
+import { isFinished } from "@fabro/protocol/status";
+import { formatDuration } from "@fabro/protocol/text";
+import { findRun } from "../connect.ts";
+import { EXIT, type GlobalOptions, printEither, printProgress } from "../output.ts";
+import { answerCommand, describeQuestion } from "../views/question.ts";
+import { nameOf } from "../views/receipts.ts";
+import { describeStatus } from "../views/status.ts";
+
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const CHANGES_THE_WAIT = new Set(["interview.started", "run.paused", "run.interrupt", "run.queued"]);
+
+/** What the run needs from outside before it can go on, if anything. */
+async function whatItWaitsFor(client: Client, runId: string): Promise<string | undefined> {
+  const [{ status, active_stages, error }, questions] = await Promise.all([
+    client.summary(runId),
+    client.questions(runId),
+  ]);
+  const id = shortId(runId);
+  if (questions.length > 0) {
+    const asked = questions.map((question) => `${describeQuestion(question)}\n  ${answerCommand(runId, question)}`);
+    return ["The run is waiting for an answer:", ...asked].join("\n");
+  }
+  if (error && !isFinished(status)) return `The run is waiting for its journal. ${error.message}`;
+  if (status.kind === "paused") return `The run is paused. To go on: fabro unpause ${id}`;
+  if (status.kind === "submitted") return `The run has not been started. To start it: fabro start ${id}`;
+  if (status.kind === "queued") return "The run is queued, waiting for a free slot.";
+  return active_stages.some(({ held }) => held) ? `The agent is held. To go on: fabro steer ${id} "text"` : undefined;
+}
+
+async function untilEnd(
+  client: Client,
+  run: RunSummary,
+  { timeout, quiet }: GlobalOptions & { timeout?: number },
+): Promise<void> {
+  const signal =
+    timeout === undefined ? undefined : AbortSignal.timeout(Math.min(Math.ceil(timeout * 1000), LONGEST_TIMER_MS));
+  let said: string | undefined;
+  const say = async (): Promise<void> => {
+    const cause = quiet ? undefined : await whatItWaitsFor(client, run.run_id);
+    if (cause && cause !== said) printProgress(cause);
+    said = cause;
+  };
+  try {
+    await say();
+    for await (const { event } of client.follow(run.run_id, { sinceSeq: run.last_seq + 1, signal })) {
+      if (CHANGES_THE_WAIT.has(event)) await say();
+    }
+  } catch (error) {
+    if (!signal?.aborted) throw error;
+    const now = await client.summary(run.run_id);
+    if (isFinished(now.status)) return;
+    throw new FabroError("timed_out", `Timed out after ${timeout} s: ${nameOf(run)} is still ${describeStatus(now)}.`);
+  }
+}
+
+export async function wait(selector: string, options: GlobalOptions & { timeout?: number }): Promise<number> {
+  const { client, run } = await findRun(selector, "read");
+  if (!isFinished(run.status)) await untilEnd(client, run, options);
+  const ended = await client.summary(run.run_id);
+  const { run_id, status, duration_ms, total_usd_micros, error } = ended;
+  const cause = error && describeStatus(ended) !== "cancelled" ? ` ${error.message}` : "";
+  const text = `${describeStatus(ended)}: ${nameOf(run)}, after ${formatDuration(duration_ms ?? 0)}.${cause}`;
+  printEither(options, { run_id, status: status.kind, duration_ms, total_usd_micros }, text);
+  return status.kind === "succeeded" ? EXIT.ok : EXIT.failure;
+}

@@ -1,0 +1,93 @@
+import { closeSync, existsSync, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { setTimeout as delay } from "node:timers/promises";
+import { Client } from "@fabro/client/client";
+import { socketTransport } from "@fabro/client/node/socket-transport";
+import { ConnectionLost } from "@fabro/client/transport";
+import type { Health } from "@fabro/protocol/api";
+import { FabroError } from "@fabro/protocol/errors";
+import { createHome, type Home } from "@fabro/protocol/node/home";
+import { identify, isRunning, PROCESS_MARKER, sendSignal } from "@fabro/protocol/node/processes";
+import type { ProcessId } from "@fabro/protocol/shapes";
+import { excerpt, lastLines } from "@fabro/protocol/text";
+import { selfCommand } from "./self.ts";
+
+const START_PATIENCE_MS = 60_000;
+const POLL_MS = 10;
+/** How long to leave the winner of a race to come up before racing again. */
+const RESPAWN_AFTER_MS = 1000;
+
+/** Never starts one. */
+export async function healthOf(home: Home): Promise<Health | undefined> {
+  try {
+    return await new Client({ transport: socketTransport(home.socket) }).health();
+  } catch (error) {
+    if (error instanceof ConnectionLost) return undefined;
+    throw error;
+  }
+}
+
+/** Resolves with its exit code, which is 0 if another supervisor has the home. */
+async function spawnSupervisor(home: Home, args: readonly string[]): Promise<number | null> {
+  // Not execa: it would add to the start-up time of every command, and would tie the child's life to ours.
+  const { spawn } = await import("node:child_process");
+  const [node, script] = selfCommand();
+  // A supervisor started from inside a run is not part of it, and must not be killed with it.
+  const { [PROCESS_MARKER]: _marker, FABRO_RUN_ID: _run, ...env } = process.env;
+  const log = openSync(home.log, "a", 0o600);
+  const options = { cwd: "/", detached: true, env: { ...env, FABRO_HOME: home.root } };
+  const child = spawn(node, [script, "supervisor", ...args], { ...options, stdio: ["ignore", log, log] });
+  closeSync(log);
+  child.unref();
+  return new Promise((resolve) => child.on("exit", resolve).on("error", () => resolve(1)));
+}
+
+/** Resolves once a supervisor answers, whether ours or a rival's. `args` are flags of `server start`. */
+export async function ensureSupervisor(home: Home, args: readonly string[] = []): Promise<Health> {
+  createHome(home);
+  const giveUpAt = performance.now() + START_PATIENCE_MS;
+  let spawnAt = 0;
+  let hasFailed = false;
+  while (performance.now() < giveUpAt) {
+    const health = await healthOf(home);
+    if (health) return health;
+    if (hasFailed) break;
+    if (performance.now() >= spawnAt) {
+      spawnAt = Number.POSITIVE_INFINITY;
+      const exited = (code: number | null): void => {
+        // One that was killed may do better next time; one that gave up will not.
+        hasFailed = code !== 0 && code !== null;
+        spawnAt = performance.now() + (code === 0 ? RESPAWN_AFTER_MS : 0);
+      };
+      void spawnSupervisor(home, args).then(exited, () => exited(1));
+    }
+    await delay(POLL_MS);
+  }
+  const cause =
+    hasFailed && existsSync(home.log) ? `: ${excerpt(lastLines(readFileSync(home.log, "utf8"), 1), 300)}` : ".";
+  throw new FabroError("supervisor_unreachable", `The supervisor did not start${cause}\nIts log is ${home.log}`);
+}
+
+function recordedSupervisor(home: Home): ProcessId | undefined {
+  try {
+    const recorded: ProcessId = JSON.parse(readFileSync(home.pidFile, "utf8"));
+    return isRunning(recorded) ? recorded : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Resolves once it is gone, with whether there was one. `forGood` keeps attached commands from starting another. */
+export async function stopSupervisor(home: Home, options: { timeoutMs: number; forGood: boolean }): Promise<boolean> {
+  // The pid file also finds one that hangs, or is still reading its journals.
+  const supervisor = recordedSupervisor(home) ?? identify((await healthOf(home))?.pid ?? -1);
+  if (options.forGood) rmSync(home.flagsFile, { force: true });
+  if (!supervisor) return false;
+  if (options.forGood) writeFileSync(home.stoppedMarker, "");
+  sendSignal(supervisor.pid, "SIGTERM");
+  const killAt = performance.now() + options.timeoutMs;
+  while (isRunning(supervisor)) {
+    if (performance.now() > killAt) sendSignal(supervisor.pid, "SIGKILL");
+    await delay(POLL_MS);
+  }
+  return true;
+}

@@ -1,0 +1,133 @@
+import { type Command, Option } from "commander";
+import { lazily, nonBlank, pairs, seconds, wholeNumber } from "./arguments.ts";
+import type { Roles } from "./roles.ts";
+
+const RUN = "an id or its start, a run's name, a workflow's name, or `last`";
+
+export function declareCommands(program: Command, roles: Roles): void {
+  declareStarting(program.commandsGroup("Run:"));
+  declareSteering(program.commandsGroup("Steer:"));
+  declareWatching(program.commandsGroup("Watch:"));
+  declareServer(program.commandsGroup("Maintain:"), roles);
+}
+
+export function onRun(program: Command, name: string, description: string): Command {
+  return program.command(name).description(description).argument("<run>", RUN);
+}
+
+function declareStarting(program: Command): void {
+  program
+    .command("run")
+    .description("start a workflow and watch it")
+    .argument("<workflow>", "a .fabro or .dot file")
+    .option("-d, --detach", "print the run's id and return")
+    .option("--name <name>", "a name to use for this run in other commands", nonBlank)
+    .addOption(new Option("--goal <text>", "replace the workflow's goal").conflicts("goalFile"))
+    .option("--goal-file <path>", "read the goal from a file")
+    .option("--model <model>", "the model for stages that name none", nonBlank)
+    .option("--provider <provider>", "the provider for a model that implies none", nonBlank)
+    .option("--label <key=value>", "attach a label; repeatable", pairs)
+    .option("--in-place", "work in this directory itself")
+    .action(lazily(async () => (await import("./commands/run.ts")).run));
+
+  program
+    .command("validate")
+    .description("check a workflow without running it")
+    .argument("<workflow>", "a .fabro or .dot file")
+    .action(lazily(async () => (await import("./commands/validate.ts")).validate));
+}
+
+function declareSteering(program: Command): void {
+  onRun(program, "steer", "send a correction to a running workflow")
+    .argument("[text...]", "the correction; a final - reads stdin, as the text or as an attachment to it")
+    .addOption(new Option("--interrupt", "stop what the agent is doing, and deliver now").conflicts("followUp"))
+    .option("--follow-up", "deliver when the agent would otherwise finish its stage")
+    .option("--stage <stage>", "only for NODE or NODE@VISIT, now or when it next runs", nonBlank)
+    .option("--wait", "return when it is delivered (exit 0) or dropped (exit 1)")
+    .option("--text-stdin", "read the text from stdin")
+    .addOption(new Option("--lines", "send each line of stdin as its own steer").conflicts("textStdin"))
+    .addHelpText(
+      "after",
+      `
+Examples:
+  fabro steer last "use the new fixtures" --wait
+  echo "stop, wrong file" | fabro steer last --interrupt
+  git diff | fabro steer last "revert this" -`,
+    )
+    .action(lazily(async () => (await import("./commands/steer.ts")).steer));
+
+  onRun(program, "steers", "list what became of a run's steers")
+    .option("--withdraw <steer-id>", "take back a steer that has not been delivered", nonBlank)
+    .action(lazily(async () => (await import("./commands/steers.ts")).steers));
+
+  onRun(program, "answer", "answer the question that a run is waiting on")
+    .argument("[answer...]", "an option's key or label, or free text where the question allows it")
+    .option("--question <id>", "which question, if several are open", nonBlank)
+    .option("--note <text>", "a remark for the next agent stage")
+    .action(lazily(async () => (await import("./commands/answer.ts")).answer));
+
+  const controls = (): Promise<typeof import("./commands/controls.ts")> => import("./commands/controls.ts");
+  onRun(program, "interrupt", "stop the agent, and hold it until a steer or an unpause")
+    .option("--stage <stage>", "only this stage's agent", nonBlank)
+    .action(lazily(async () => (await controls()).interrupt));
+  onRun(program, "pause", "hold a run at its next round or stage").action(lazily(async () => (await controls()).pause));
+  onRun(program, "unpause", "let a paused or interrupted run go on").action(
+    lazily(async () => (await controls()).unpause),
+  );
+  onRun(program, "cancel", "end a run").action(lazily(async () => (await controls()).cancel));
+}
+
+function declareWatching(program: Command): void {
+  onRun(program, "attach", "watch a run and answer its questions; Ctrl-C only detaches").action(
+    lazily(async () => (await import("./commands/attach.ts")).attach),
+  );
+
+  program
+    .command("ps")
+    .description("list unfinished runs, and those that ended in the last day")
+    .option("-a, --all", "list every run")
+    .option("-q, --ids", "print only ids")
+    .option("--workflow <name>", "only runs of this workflow")
+    .option("--label <key=value>", "only runs with this label; repeatable", pairs)
+    .option("--before <time>", "only runs created before this date, or this long ago")
+    .action(lazily(async () => (await import("./commands/ps.ts")).ps));
+
+  onRun(program, "events", "print a run's events, one JSON object a line")
+    .alias("logs")
+    .option("-f, --follow", "keep printing until the run ends")
+    .option("--live", "follow, and include streamed text and output")
+    .option("-n, --tail <count>", "only the last events", wholeNumber(0))
+    .option("--since <time>", "only events after this time, or from this long ago, such as 42m")
+    .action(lazily(async () => (await import("./commands/events.ts")).events));
+
+  onRun(program, "wait", "wait for a run to end; exit 0 only if it succeeded")
+    .option("--timeout <seconds>", "give up after this long", seconds)
+    .addOption(new Option("--interval <ms>").hideHelp())
+    .action(lazily(async () => (await import("./commands/wait.ts")).wait));
+}
+
+function declareServer(program: Command, roles: Roles): void {
+  const commands = async (): Promise<ReturnType<typeof import("./commands/server.ts").serverCommands>> =>
+    (await import("./commands/server.ts")).serverCommands(roles);
+  const withLimit = (command: Command): Command =>
+    command.option("--max-concurrent-runs <count>", "how many runs may work at once (default: 16)", wholeNumber(1));
+  const withTimeout = (command: Command): Command =>
+    command.option("--timeout <seconds>", "kill it if it has not stopped by then", seconds, 10);
+
+  const server = program.command("server").description("manage the supervisor, which otherwise starts on demand");
+  withLimit(server.command("start").description("start it; these flags hold until `server stop`"))
+    .option("--foreground", "run in this terminal")
+    .action(lazily(async () => (await commands()).start));
+  withTimeout(server.command("stop").description("stop it, suspending its runs")).action(
+    lazily(async () => (await commands()).stop),
+  );
+  withTimeout(withLimit(server.command("restart").description("replace it; runs carry on")))
+    .option("--foreground", "run in this terminal")
+    .action(lazily(async () => (await commands()).restart));
+  server
+    .command("status")
+    .description("say whether it runs; never starts it")
+    .action(lazily(async () => (await commands()).status));
+
+  withLimit(program.command("supervisor", { hidden: true })).action(lazily(async () => (await commands()).daemon));
+}

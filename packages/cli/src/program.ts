@@ -1,0 +1,55 @@
+import { codeOf, FabroError, messageOf } from "@fabro/protocol/errors";
+import { VERSION } from "@fabro/protocol/version";
+import { Command, CommanderError, Option } from "commander";
+import { declareCommands } from "./declarations.ts";
+import { EXIT, printProgress } from "./output.ts";
+import type { Roles } from "./roles.ts";
+
+function exitCodeFor(error: unknown, wantsJson: boolean): number {
+  // Commander has printed its own message by now.
+  if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.ok : EXIT.usage;
+  const isExpected = error instanceof FabroError;
+  const message = isExpected || codeOf(error) ? messageOf(error) : `Internal error: ${messageOf(error)}`;
+  if (wantsJson)
+    printProgress(JSON.stringify({ error: { code: isExpected ? error.code : "internal_error", message } }));
+  else printProgress(`error: ${message}`, "red");
+  if (process.env.FABRO_DEBUG && error instanceof Error) printProgress(`${error.stack}`);
+  return codeOf(error) === "usage" ? EXIT.usage : EXIT.failure;
+}
+
+function flushed(stream: NodeJS.WriteStream): Promise<unknown> {
+  return new Promise((resolve) => stream.write("", resolve));
+}
+
+/** Runs one command line, and exits. */
+export async function runProgram(args: readonly string[], roles: Roles): Promise<never> {
+  if (args.length === 1 && args[0] === "worker") return roles.worker();
+  // A reader that has seen enough, such as head, is no error.
+  process.stdout.on("error", (error) => process.exit(codeOf(error) === "EPIPE" ? EXIT.ok : EXIT.failure));
+  process.stderr.on("error", () => {});
+
+  const program = new Command("fabro")
+    .description("Runs coding-agent workflows in the background, and lets you correct them while they run.")
+    .version(VERSION)
+    .addOption(new Option("--json", "print JSON"))
+    .addOption(new Option("--quiet", "print no progress"))
+    .addOption(new Option("-v, --verbose", "also show thinking and all tool output"))
+    .addOption(new Option("--debug").hideHelp())
+    .addOption(new Option("--no-upgrade-check").hideHelp())
+    .configureHelp({ showGlobalOptions: true })
+    .showHelpAfterError("Add --help to see how it is used.")
+    .exitOverride();
+  for (const flag of ["json", "quiet", "verbose"]) {
+    if (/^(1|true|yes|on)$/i.test(process.env[`FABRO_${flag.toUpperCase()}`] ?? "")) program.setOptionValue(flag, true);
+  }
+  program.on("option:debug", () => Object.assign(process.env, { FABRO_DEBUG: "1" }));
+  declareCommands(program, roles);
+
+  try {
+    await program.parseAsync(args, { from: "user" });
+  } catch (error) {
+    process.exitCode = exitCodeFor(error, program.opts().json === true);
+  }
+  await Promise.all([flushed(process.stdout), flushed(process.stderr)]);
+  return process.exit();
+}

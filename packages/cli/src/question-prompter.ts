@@ -1,0 +1,81 @@
+import { isatty } from "node:tty";
+import type { Client } from "@fabro/client/client";
+import { codeOf, messageOf } from "@fabro/protocol/errors";
+import type { QuestionState, RunState } from "@fabro/protocol/run-state";
+import { openQuestionOf } from "@fabro/protocol/summary";
+import { ulid } from "ulid";
+import { EXIT } from "./output.ts";
+import { stdinLines } from "./stdin.ts";
+import { answerCommand, describeQuestion } from "./views/question.ts";
+import type { Screen } from "./views/screen.ts";
+
+/** A terminal hands over what was typed ahead as soon as it is read, and nobody answers a question this fast. */
+const TYPED_AHEAD_MS = 100;
+
+/** Puts a run's open questions to whoever is at stdin, one at a time. */
+export class QuestionPrompter {
+  readonly #client: Client;
+  readonly #runId: string;
+  readonly #screen: Screen;
+  readonly #leave: AbortController;
+  readonly #lines = stdinLines();
+  readonly #isTerminal = isatty(0);
+  /** A read that was begun for a question which someone else then answered. */
+  #pendingLine: Promise<IteratorResult<string>> | undefined;
+  #current: { asked: QuestionState; onClosed(): void } | undefined;
+
+  /** Aborts `leave` with an exit code at the end of input, or with an error. */
+  constructor(client: Client, runId: string, screen: Screen, leave: AbortController) {
+    this.#client = client;
+    this.#runId = runId;
+    this.#screen = screen;
+    this.#leave = leave;
+  }
+
+  update({ openQuestions }: RunState): void {
+    if (this.#current && openQuestions.has(this.#current.asked)) return;
+    this.#current?.onClosed();
+    this.#current = undefined;
+    const [asked] = openQuestions;
+    if (!asked) return;
+    const closed = new Promise<undefined>((resolve) => {
+      this.#current = { asked, onClosed: () => resolve(undefined) };
+    });
+    this.#ask(asked, closed).catch((error: unknown) => this.#leave.abort(error));
+  }
+
+  async #ask(asked: QuestionState, closed: Promise<undefined>): Promise<void> {
+    const question = openQuestionOf(asked.question);
+    const command = answerCommand(this.#runId, question);
+    this.#screen.line(describeQuestion(question), "bold");
+    this.#screen.line(`  Answer ${this.#isTerminal ? "here, or " : "on stdin, or "}with: ${command}`, "dim");
+    const shownAt = performance.now();
+    if (this.#isTerminal) this.#screen.prompt();
+    for (;;) {
+      this.#pendingLine ??= this.#lines.next();
+      const line = await Promise.race([closed, this.#pendingLine]);
+      if (!line) return;
+      this.#pendingLine = undefined;
+      if (line.done) {
+        this.#screen.line("There is no more input, so the run is left waiting for its answer.", "yellow");
+        return this.#leave.abort(EXIT.waitingForAnswer);
+      }
+      if (this.#isTerminal && performance.now() - shownAt < TYPED_AHEAD_MS) continue;
+      if (this.#isTerminal) this.#screen.promptAnswered();
+      if (line.value.trim() !== "" && (await this.#submit(question.id, line.value.trim()))) return;
+      if (this.#isTerminal) this.#screen.prompt();
+    }
+  }
+
+  /** Resolves with whether the question is closed now. */
+  async #submit(questionId: string, value: string): Promise<boolean> {
+    try {
+      await this.#client.answer(this.#runId, questionId, { value, answer_id: ulid() });
+      return true;
+    } catch (error) {
+      if (!["invalid_answer", "invalid_request", "question_closed"].includes(codeOf(error) ?? "")) throw error;
+      this.#screen.line(messageOf(error), "yellow");
+      return codeOf(error) === "question_closed";
+    }
+  }
+}

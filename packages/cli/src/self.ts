@@ -1,0 +1,28 @@
+import { realpathSync } from "node:fs";
+import { homedir } from "node:os";
+import { delimiter, join, resolve } from "node:path";
+import { shellQuote } from "@fabro/protocol/text";
+
+function realPath(path: string): string | undefined {
+  try {
+    return realpathSync(path);
+  } catch {
+    return undefined;
+  }
+}
+
+export function selfCommand(): [node: string, script: string] {
+  return [process.execPath, realpathSync(process.argv[1] ?? "")];
+}
+
+/** A command line that works when pasted into another terminal, which has neither our FABRO_HOME nor npm's PATH. */
+export function pasteable(args: string): string {
+  const [, script] = selfCommand();
+  const directories = (process.env.PATH ?? "")
+    .split(delimiter)
+    .filter((directory) => !directory.includes("node_modules"));
+  const onPath = directories.map((directory) => realPath(join(directory, "fabro"))).find(Boolean) === script;
+  const home = resolve(process.env.FABRO_HOME || join(homedir(), ".fabro"));
+  const prefix = home === join(homedir(), ".fabro") ? "" : `FABRO_HOME=${shellQuote(home)} `;
+  return `${prefix}${onPath ? "fabro" : shellQuote(script)} ${args}`;
+}

@@ -1,0 +1,39 @@
+import type { RunState } from "@fabro/protocol/run-state";
+import { statusOfSteer } from "@fabro/protocol/steers";
+import { excerpt, formatDuration, plural } from "@fabro/protocol/text";
+import type { Style } from "../output.ts";
+
+export type Line = [text: string, style?: Style];
+
+function verdict({ phase, durationMs = 0, error }: RunState): Line {
+  const time = formatDuration(durationMs);
+  if (phase.kind === "succeeded") {
+    return phase.reason === "completed"
+      ? [`✓ The run succeeded in ${time}.`, "green"]
+      : [`✓ The run partly succeeded in ${time}.`, "yellow"];
+  }
+  const wasCancelled = phase.kind === "failed" && phase.reason === "cancelled";
+  return wasCancelled
+    ? [`✗ The run was cancelled after ${time}.`, "yellow"]
+    : [`✗ The run failed after ${time}: ${error}`, "red"];
+}
+
+/** The last lines of an attached run. */
+export function closingLines(state: RunState): Line[] {
+  const lines: Line[] = [[""], verdict(state)];
+  if (state.failedNodes.size > 0) lines.push([`  Last outcome failed: ${[...state.failedNodes].join(", ")}`, "yellow"]);
+  if (state.filesChanged.size > 0) {
+    lines.push([
+      `  ${plural(state.filesChanged.size, "file")} changed: ${excerpt([...state.filesChanged].join(", "), 200)}`,
+    ]);
+  }
+  const steers = [...state.steers.all.values()];
+  const dropped = steers.filter((steer) => statusOfSteer(steer) === "dropped").length;
+  if (steers.length > 0) {
+    lines.push([
+      `  Steers: ${steers.length - dropped} delivered, ${dropped} dropped`,
+      dropped > 0 ? "yellow" : undefined,
+    ]);
+  }
+  return lines;
+}

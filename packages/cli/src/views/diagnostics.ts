@@ -1,0 +1,16 @@
+import { plural } from "@fabro/protocol/text";
+import { type Diagnostic, formatDiagnostic } from "@fabro/workflow/diagnostics";
+import { printProgress } from "../output.ts";
+
+/** Prints them, and returns their count in words. */
+export function printDiagnostics(diagnostics: readonly Diagnostic[]): string {
+  for (const diagnostic of diagnostics) {
+    const [headline = "", ...rest] = formatDiagnostic(diagnostic).split("\n");
+    printProgress(headline, diagnostic.severity === "error" ? "red" : "yellow");
+    printProgress(rest.join("\n"));
+  }
+  return (["error", "warning"] as const)
+    .map((severity) => [severity, diagnostics.filter((diagnostic) => diagnostic.severity === severity).length] as const)
+    .flatMap(([severity, count]) => (count > 0 ? [plural(count, severity)] : []))
+    .join(", ");
+}

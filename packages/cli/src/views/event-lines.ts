@@ -1,0 +1,135 @@
+import type { JournalEvent } from "@fabro/protocol/events";
+import { SCRIPTED } from "@fabro/protocol/models";
+import { describeOption } from "@fabro/protocol/questions";
+import type { RunState } from "@fabro/protocol/run-state";
+import type { Actor } from "@fabro/protocol/shapes";
+import { excerpt, formatDuration, lastLines } from "@fabro/protocol/text";
+import type { Line } from "./closing.ts";
+import { DROP_REASONS } from "./receipts.ts";
+
+const NOTICE_STYLES = { info: "dim", warn: "yellow", error: "red" } as const;
+const SUBJECT_ARGUMENTS = ["command", "file_path", "pattern"];
+const FAILED_OUTPUT_LINES = 4;
+
+function subjectOf(args: unknown): string {
+  const named = SUBJECT_ARGUMENTS.map((name) => (args as Record<string, unknown> | null | undefined)?.[name]);
+  return excerpt(named.find((value) => typeof value === "string") ?? JSON.stringify(args) ?? "", 160);
+}
+
+function by(actor: Actor | undefined): string {
+  return actor?.kind === "user" ? ` by ${actor.login}` : "";
+}
+
+function toolOutput(output: string, isError: boolean, verbose: boolean): Line[] {
+  if (!isError && !verbose) return [];
+  const [headline = "", ...rest] = output.split("\n");
+  const body = verbose ? rest : lastLines(rest.join("\n"), FAILED_OUTPUT_LINES).split("\n").filter(Boolean);
+  return [headline, ...body].map((line) => [`      ${verbose ? line : excerpt(line, 200)}`, "dim"]);
+}
+
+function stageLines(event: JournalEvent, state: RunState, verbose: boolean): Line[] {
+  const stage = state.stages.get(event.stage_id ?? "");
+  if (!stage || stage.kind === "start" || stage.kind === "exit") return [];
+  switch (event.event) {
+    case "stage.started": {
+      const label = event.node_label === stage.nodeId ? "" : `  ${excerpt(event.node_label ?? "", 80)}`;
+      return [[""], [`▸ ${stage.id}${label}`, "bold"]];
+    }
+    case "agent.session.started": {
+      const { model } = event.properties;
+      return [
+        [`  model: ${model === SCRIPTED ? "scripted (it replays a script; no real model is called)" : model}`, "dim"],
+      ];
+    }
+    case "command.started":
+      return [[`  $ ${excerpt(event.properties.script, 160)}`, "cyan"]];
+    case "agent.tool.started":
+      return [[`  ⚙ ${event.properties.tool_name}: ${subjectOf(event.properties.arguments)}`, "cyan"]];
+    case "agent.tool.completed":
+      return toolOutput(event.properties.output, event.properties.is_error, verbose);
+    case "agent.llm.retry":
+      return [
+        [
+          `  ${event.properties.error} Trying again in ${formatDuration(event.properties.delay_secs * 1000)}.`,
+          "yellow",
+        ],
+      ];
+    case "agent.warning":
+      return [[`  ${event.properties.message}`, "yellow"]];
+    case "stage.completed": {
+      const { status, duration_ms } = event.properties;
+      return [[`✓ ${stage.id} ${status.replace("_", " ")} (${formatDuration(duration_ms)})`, "green"]];
+    }
+    case "stage.failed": {
+      const { failure, duration_ms } = event.properties;
+      const cause = stage.status === "cancelled" ? "was stopped" : `failed: ${failure?.message}`;
+      return [[`✗ ${stage.id} ${cause} (${formatDuration(duration_ms)})`, "red"]];
+    }
+    default:
+      return [];
+  }
+}
+
+function steerLines(event: JournalEvent, { steers }: RunState): Line[] {
+  const quote = (id: string): string => `"${excerpt(steers.all.get(id)?.text ?? id, 100)}"`;
+  switch (event.event) {
+    case "run.steer": {
+      const { steer_id, kind, stage, attachment } = event.properties;
+      const details = [kind.replace("_", "-"), stage && `for ${stage}`, attachment && "with an attachment"].filter(
+        Boolean,
+      );
+      return [[`  » steer accepted (${details.join(", ")}): ${quote(steer_id)}`, "magenta"]];
+    }
+    case "agent.steer.buffered": {
+      const { steer_id } = event.properties;
+      return [
+        [
+          `  » steer buffered for ${steers.all.get(steer_id)?.stage ?? "the next agent stage"}: ${quote(steer_id)}`,
+          "magenta",
+        ],
+      ];
+    }
+    case "agent.steering.injected":
+      return [[`  » steer delivered to ${event.stage_id}: ${quote(event.properties.steer_id)}`, "magenta"]];
+    case "agent.steer.dropped": {
+      const { steer_ids, reason } = event.properties;
+      return steer_ids.map((id) => [`  » steer dropped, because ${DROP_REASONS[reason]}: ${quote(id)}`, "yellow"]);
+    }
+    default:
+      return [];
+  }
+}
+
+function runLines(event: JournalEvent, state: RunState): Line[] {
+  switch (event.event) {
+    case "run.notice":
+      return [[event.properties.message, NOTICE_STYLES[event.properties.level]]];
+    case "run.cancel.requested":
+      return [[`Cancel requested${by(event.actor)}.`, "yellow"]];
+    case "run.paused":
+      return state.paused ? [["Paused. To go on: fabro unpause", "yellow"]] : [];
+    case "run.unpaused":
+      return [["Unpaused.", "dim"]];
+    case "run.interrupt":
+      return [[`Interrupted${by(event.actor)}. The agent waits for a steer or an unpause.`, "yellow"]];
+    case "interview.completed": {
+      const { question_id, answer, note } = event.properties;
+      const option = state.questions.get(question_id)?.question.options.find(({ key }) => key === answer);
+      return [
+        [
+          `  answered${by(event.actor)}: ${option ? describeOption(option) : answer}${note ? ` (${note})` : ""}`,
+          "magenta",
+        ],
+      ];
+    }
+    case "interview.timeout":
+      return [["  Nobody answered before the deadline.", "yellow"]];
+    default:
+      return [];
+  }
+}
+
+/** The whole lines that an event adds to an attached run. `state` includes the event. */
+export function linesFor(event: JournalEvent, state: RunState, verbose: boolean): Line[] {
+  return [...runLines(event, state), ...steerLines(event, state), ...stageLines(event, state, verbose)];
+}

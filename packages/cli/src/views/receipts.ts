@@ -1,0 +1,75 @@
+import type { ActiveStage, RunSummary, SteeringOutlook, SteerReceipt } from "@fabro/protocol/api";
+import { selectorNames, shortId } from "@fabro/protocol/ids";
+import type { DropReason, SteerKind } from "@fabro/protocol/shapes";
+
+export const DROP_REASONS: Record<DropReason, string> = {
+  queue_full: "32 newer steers were waiting (queue_full)",
+  run_ended: "the run ended before any stage took it (run_ended)",
+  withdrawn: "it was withdrawn",
+};
+
+export function nameOf(run: RunSummary): string {
+  return `run ${shortId(run.run_id)} (${run.name ?? run.workflow_slug})`;
+}
+
+export interface Sent {
+  kind: SteerKind;
+  stage: string | undefined;
+}
+
+function waitOf(kind: SteerKind, { status, active_stages }: SteeringOutlook, stage: string | undefined): string {
+  const isMeant = ({ stage_id, handler_type }: ActiveStage): boolean =>
+    stage === undefined ? handler_type === "agent" : selectorNames(stage, stage_id);
+  const meant = active_stages.filter(isMeant);
+  const tools = [...new Set(meant.flatMap((active) => active.tools))].join(", ");
+  const who = meant.map(({ stage_id }) => stage_id).join(", ") || "the agent";
+  if (status.kind === "paused") return `queued for ${who}; it waits for the run to be unpaused`;
+  if (kind === "follow_up") return `queued for ${who}; it waits until the agent would finish its stage`;
+  if (kind === "interrupt") return `queued for ${who}; interrupting ${tools || "its reply"}`;
+  return `queued for ${who}; it waits for ${tools ? `the running tools (${tools})` : "the model's reply"} to finish`;
+}
+
+function holdOf(sent: Sent, { status, active_stages, ahead }: SteeringOutlook): string {
+  const running = active_stages
+    .map(({ stage_id, handler_type }) => `${stage_id} is a ${handler_type} stage`)
+    .join(", ");
+  const why = running ? ` (${running})` : ` (the run is ${status.kind})`;
+  const parts = [sent.stage === undefined ? `for the next agent stage${why}` : `until ${sent.stage} runs`];
+  if (sent.kind === "interrupt") parts.push("the interrupt had nothing to stop");
+  const mayFollow = ahead.some(({ node_id, handler_type }) =>
+    sent.stage === undefined
+      ? handler_type === "agent"
+      : sent.stage === node_id || sent.stage.startsWith(`${node_id}@`),
+  );
+  const isAgentStarting =
+    active_stages.some(({ handler_type }) => handler_type === "agent") && sent.stage === undefined;
+  if (!mayFollow && !isAgentStarting) {
+    parts.push(
+      `${sent.stage === undefined ? "no agent stage may follow" : "that stage is not ahead"}, so it may be dropped`,
+    );
+  }
+  return parts.join("; ");
+}
+
+/** One line on where a steer stands. `outlook` is needed only for a steer that still waits. */
+export function describeReceipt(run: RunSummary, receipt: SteerReceipt, sent: Sent, outlook?: SteeringOutlook): string {
+  const lead = `Steer ${receipt.steer_id} to ${nameOf(run)}:`;
+  switch (receipt.status) {
+    case "delivered": {
+      const wasIdle = sent.kind === "interrupt" && receipt.kind !== "interrupt";
+      return `${lead} delivered to ${receipt.stages.join(", ")}${wasIdle ? "; the interrupt had nothing to stop" : ""}.`;
+    }
+    case "dropped":
+      return `${lead} dropped, because ${DROP_REASONS[receipt.reason ?? "run_ended"]}.`;
+    case "queued":
+      return `${lead} ${outlook ? waitOf(receipt.kind, outlook, sent.stage) : "queued"}.`;
+    case "buffered":
+      return `${lead} buffered${outlook ? ` ${holdOf(sent, outlook)}` : ""}.`;
+    case "accepted": {
+      const isSlow = outlook?.active_stages.some(({ handler_type }) => handler_type === "agent");
+      if (isSlow)
+        return `${lead} accepted; it waits for the run's worker to take it (the run is ${outlook?.status.kind}).`;
+      return `${lead} accepted${outlook ? `, and held ${holdOf(sent, outlook)}` : ""}.`;
+    }
+  }
+}

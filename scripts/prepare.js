@@ -1,0 +1,81 @@
+// Installs what is missing and builds the bundle. Plain JavaScript, because it runs before anything is installed.
+import { spawnSync } from "node:child_process";
+import { readdirSync, renameSync, rmSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+const root = fileURLToPath(new URL("..", import.meta.url));
+const dist = join(root, "dist");
+const modifiedAt = (...path) => statSync(join(root, ...path), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+
+function fail(message) {
+  console.error(`error: ${message}`);
+  process.exit(1);
+}
+
+/** Without --install-links, npm links a global install from git to a temporary clone, and then deletes the clone. */
+function refuseDanglingInstall() {
+  const { npm_config_global, npm_config_install_links } = process.env;
+  if (npm_config_global === "true" && npm_config_install_links !== "true" && /_cacache.tmp.git-clone/.test(root)) {
+    fail("npm would leave a broken link. Install from git with: npm install -g --install-links <git URL>");
+  }
+}
+
+function install() {
+  const npm = process.env.npm_execpath ? [process.execPath, process.env.npm_execpath] : ["npm"];
+  const flags = [
+    "--global=false",
+    "--prefix",
+    root,
+    "--include=dev",
+    "--ignore-scripts",
+    "--no-audit",
+    "--no-fund",
+    "--dry-run=false",
+  ];
+  const { status } = spawnSync(npm[0], [...npm.slice(1), "ci", ...flags], { cwd: root, stdio: ["ignore", 2, 2] });
+  if (status !== 0) fail("npm could not install the dependencies.");
+}
+
+function isStale() {
+  const sources = readdirSync(join(root, "packages")).flatMap((name) =>
+    readdirSync(join(root, "packages", name, "src"), { recursive: true }).map((file) =>
+      join("packages", name, "src", file),
+    ),
+  );
+  const builtAt = modifiedAt("dist", "main.js");
+  return [...sources, "package.json", "package-lock.json", "scripts/prepare.js"].some(
+    (path) => modifiedAt(path) >= builtAt,
+  );
+}
+
+async function build() {
+  const esbuild = await import("esbuild");
+  const staging = join(root, "node_modules", ".cache", `fabro-${process.pid}`);
+  await esbuild.build({
+    absWorkingDir: root,
+    entryPoints: ["packages/cli/src/main.ts"],
+    outdir: staging,
+    bundle: true,
+    splitting: true,
+    format: "esm",
+    platform: "node",
+    target: "node20",
+    minifySyntax: true,
+    minifyWhitespace: true,
+    // It finds its binary relative to its own files.
+    external: ["@vscode/ripgrep"],
+    banner: {
+      js: 'import{createRequire as createRequireOfBundle}from"node:module";const require=createRequireOfBundle(import.meta.url);',
+    },
+    logLevel: "warning",
+  });
+  rmSync(dist, { recursive: true, force: true });
+  renameSync(staging, dist);
+}
+
+refuseDanglingInstall();
+const onlyIfStale = process.argv.includes("--if-stale");
+const isOutdated = onlyIfStale && modifiedAt("package-lock.json") > modifiedAt("node_modules", ".package-lock.json");
+if (isOutdated || modifiedAt("node_modules", "esbuild") === 0) install();
+if (!onlyIfStale || isStale()) await build();

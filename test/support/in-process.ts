@@ -1,0 +1,21 @@
+import { createHome, locateHome } from "@fabro/protocol/node/home";
+import { startSupervisor } from "@fabro/supervisor/supervisor";
+import { inProcessLauncher } from "@fabro/supervisor/workers/launcher";
+import { runWorker } from "@fabro/worker/worker";
+
+/** A supervisor for the world's home inside this process. By default its workers are here too. */
+export async function superviseInProcess(world, { launcher = inProcessLauncher(runWorker), ...options } = {}) {
+  const home = locateHome(world.env);
+  createHome(home);
+  const log = (message) => world.model.violations.push(`the supervisor logged: ${message}`);
+  const supervisor = await startSupervisor({
+    home,
+    launcher,
+    maxConcurrentRuns: 16,
+    parkAfterMs: 30_000,
+    log,
+    ...options,
+  });
+  world.cleanups.push(() => supervisor.stop());
+  return supervisor;
+}
