@@ -1,6 +1,6 @@
 // Installs what is missing and builds the bundle. Plain JavaScript, because it runs before anything is installed.
 import { spawnSync } from "node:child_process";
-import { readdirSync, renameSync, rmSync, statSync } from "node:fs";
+import { copyFileSync, readdirSync, renameSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -70,6 +70,10 @@ async function build() {
     },
     logLevel: "warning",
   });
+  copyFileSync(
+    fileURLToPath(import.meta.resolve("minijinja-js/dist/web/minijinja_js_bg.wasm")),
+    join(staging, "minijinja_js_bg.wasm"),
+  );
   rmSync(dist, { recursive: true, force: true });
   renameSync(staging, dist);
 }

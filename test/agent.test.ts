@@ -122,3 +122,13 @@ scenario("a reply longer than a line of the pipe arrives whole", async (world) =
   await run.succeeded();
   assert.ok(run.named("agent.message")[0].properties.text === text);
 });
+
+scenario("a file is not overwritten unread, and ~ is the run's home", async (world) => {
+  await world.ok(["server", "start"], { env: { HOME: "/nonexistent", TMPDIR: "/nonexistent" } });
+  world.write("precious", "keep");
+  const { call, finish } = await startAgent(world);
+  assert.match(await call("write_file", { file_path: "precious", content: "" }), /^ERROR .*Read it first/);
+  await call("write_file", { file_path: "~/note", content: "hi" });
+  assert.equal(await call("shell", { command: "cat precious ~/note" }), "Exit code: 0\nkeephi");
+  await finish();
+});

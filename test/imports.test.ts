@@ -9,11 +9,12 @@ const ALLOWED = {
   protocol: [],
   workflow: [],
   agent: [],
-  engine: ["workflow", "agent"],
+  git: [],
+  engine: ["workflow", "agent", "git"],
   worker: ["engine", "agent"],
-  supervisor: [],
+  supervisor: ["git"],
   client: [],
-  cli: ["client", "workflow"],
+  cli: ["client", "workflow", "git"],
 };
 const ONLY_IN = { "cli/main.ts": ["supervisor", "worker"] };
 

@@ -75,9 +75,11 @@ scenario(
   "without a terminal, answers come from stdin, and its end leaves the run waiting with exit 3",
   async (world) => {
     const file = world.write("flow.fabro", gated());
-    const answered = await world.cli(["run", file], { input: "nonsense\napprove\n" });
+    const answered = await world.cli(["run", file], { input: "approve\n" });
     assert.equal(answered.code, 0);
-    assert.match(answered.stderr, /"nonsense" matches no option/);
+    const refused = await world.cli(["run", file], { input: "nonsense\napprove\n" });
+    assert.equal(refused.code, 3, "the second line was not meant for this question");
+    assert.match(refused.stderr, /"nonsense" matches no option/);
 
     const { code, stderr } = await world.cli(["run", file]);
     assert.equal(code, 3);

@@ -2,9 +2,10 @@ import { availableParallelism, cpus } from "node:os";
 import { table } from "@fabro/cli/output";
 import { World } from "../support/world.ts";
 import { benchSteering } from "./steering.ts";
+import { benchWorkflows } from "./workflows.ts";
 
 const rows = [];
-for (const bench of [benchSteering]) {
+for (const bench of [benchSteering, benchWorkflows]) {
   const world = await World.create();
   try {
     rows.push(...(await bench(world)));

@@ -53,6 +53,17 @@ export class RunHandle {
     return this.journal().filter(({ event }) => event === name);
   }
 
+  notices(code) {
+    return this.named("run.notice")
+      .filter(({ properties }) => properties.code === code)
+      .map(({ properties }) => properties.message);
+  }
+
+  /** What each command printed. */
+  outputs() {
+    return this.named("command.completed").map(({ properties }) => properties.output);
+  }
+
   /** The stages that started, without start and exit. */
   path() {
     return this.named("stage.started")

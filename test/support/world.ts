@@ -1,6 +1,6 @@
 // A scratch machine for one test: its own home, project, environment and model server, and the built CLI.
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { request } from "node:http";
@@ -30,7 +30,7 @@ export class World {
     // Not os.tmpdir(): on macOS that is too long to hold a socket.
     world.root = realpathSync(mkdtempSync("/tmp/fabro-test-"));
     world.home = join(world.root, "home");
-    world.project = join(world.root, "project");
+    world.project = join(world.root, "my project");
     mkdirSync(world.project);
     world.model = await startModelServer();
     const model = { ANTHROPIC_API_KEY: API_KEY, ANTHROPIC_BASE_URL: world.model.url };
@@ -51,6 +51,38 @@ export class World {
 
   exists(path) {
     return existsSync(resolve(this.project, path));
+  }
+
+  git(...args) {
+    const identity = [
+      "-c",
+      "user.name=Test",
+      "-c",
+      "user.email=test@example.invalid",
+      "-c",
+      "protocol.file.allow=always",
+    ];
+    return execFileSync("git", [...identity, ...args], {
+      cwd: this.project,
+      env: this.env,
+      encoding: "utf8",
+      stdio: "pipe",
+    }).trimEnd();
+  }
+
+  /** Makes the project a repository with one commit of these files. */
+  commit(files = {}) {
+    for (const [path, content] of Object.entries(files)) this.write(path, content);
+    this.git("init", "-q", "-b", "main");
+    this.git("add", "-A");
+    this.git("commit", "-q", "--allow-empty", "-m", "A commit");
+  }
+
+  /** Runs a workflow to its end. Its file lies outside the project. */
+  async finish(body, args = [], options = {}) {
+    const run = await this.startFile(this.write(join(this.root, "flow.fabro"), workflow(body)), args, options);
+    run.end = (await run.ended()).properties;
+    return run;
   }
 
   release(name) {

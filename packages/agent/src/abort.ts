@@ -30,19 +30,31 @@ export function untilAborted<Result>(promise: Promise<Result>, signal: AbortSign
   });
 }
 
-const TICK_MS = 1000;
+const LONGEST_TICK_MS = 1000;
+
+/** The time that has counted so far, and whether it counts now. */
+export interface Clock {
+  usedMs: number;
+  isRunning(): boolean;
+}
 
 /**
- * Calls `expire` after `ms` of running time, and returns a function that cancels it.
+ * Calls `expire` once `clock` has reached `ms`, and returns a function that cancels it.
  * It counts in ticks, so time for which the machine slept or the process was stopped costs one tick at most.
  */
-export function afterAwake(ms: number, expire: () => void): () => void {
-  let timer: NodeJS.Timeout;
-  const wait = (left: number): void => {
-    timer = left > TICK_MS ? setTimeout(wait, TICK_MS, left - TICK_MS) : setTimeout(expire, left);
-  };
-  wait(ms);
-  return () => clearTimeout(timer);
+export function afterAwake(
+  ms: number,
+  expire: () => void,
+  clock: Clock = { usedMs: 0, isRunning: () => true },
+): () => void {
+  const tickMs = Math.max(1, Math.min(LONGEST_TICK_MS, Math.ceil(ms / 10)));
+  const timer = setInterval(() => {
+    if (clock.isRunning()) clock.usedMs += tickMs;
+    if (clock.usedMs < ms) return;
+    clearInterval(timer);
+    expire();
+  }, tickMs);
+  return () => clearInterval(timer);
 }
 
 /** The reason of a signal that a time limit aborted. */
@@ -60,9 +72,10 @@ export function withTimeLimit<Result>(
   limitMs: number | undefined,
   parent: AbortSignal,
   work: (signal: AbortSignal) => Promise<Result>,
+  clock?: Clock,
 ): Promise<Result> {
   return withChildController([parent], async (controller) => {
-    const cancel = limitMs ? afterAwake(limitMs, () => controller.abort(new TimedOut(limitMs))) : undefined;
+    const cancel = limitMs ? afterAwake(limitMs, () => controller.abort(new TimedOut(limitMs)), clock) : undefined;
     try {
       return await work(controller.signal);
     } finally {

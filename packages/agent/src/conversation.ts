@@ -15,13 +15,14 @@ export type Turn =
 /** One session's history: a fold over its events, so a relaunched worker sends the model what the last one would have. */
 export interface Conversation {
   turns: Turn[];
-  /** The replies without tool calls since the last input. A late steer can earn several. */
-  finalReplies: string[];
+  /** The steers that it was given or reminded of. */
+  steerIds: Set<string>;
   /** Calls of the last reply that were announced, and so may have had effects. */
   startedCalls: Set<string>;
   /** Failed attempts at the next reply. */
   retries: number;
   filesSeen: Set<string>;
+  /** The one written last comes last. */
   filesWritten: Set<string>;
 }
 
@@ -30,12 +31,17 @@ export const STEER_PREFIX = "[Operator steering]: ";
 export function emptyConversation(): Conversation {
   return {
     turns: [],
-    finalReplies: [],
+    steerIds: new Set(),
     startedCalls: new Set(),
     retries: 0,
     filesSeen: new Set(),
     filesWritten: new Set(),
   };
+}
+
+/** The same history, for another stage to add to. */
+export function continuationOf({ turns, steerIds, filesSeen }: Conversation): Conversation {
+  return { ...emptyConversation(), turns: [...turns], steerIds: new Set(steerIds), filesSeen: new Set(filesSeen) };
 }
 
 export function withAttachment(text: string, attachment: string | undefined): string {
@@ -46,10 +52,13 @@ export function applyToConversation(conversation: Conversation, event: EventDraf
   switch (event.event) {
     case "agent.input":
       conversation.turns.push({ role: "user", text: event.properties.text });
-      conversation.finalReplies = [];
+      for (const id of event.properties.recalled_steer_ids ?? []) conversation.steerIds.add(id);
       return;
     case "agent.steering.injected": {
-      const { text, attachment } = event.properties;
+      const { steer_id, text, attachment, kind } = event.properties;
+      conversation.steerIds.add(steer_id);
+      // An interrupt cuts a retry wait short, and the attempt that it forces is not the provider's to fail.
+      if (kind === "interrupt") conversation.retries = Math.max(0, conversation.retries - 1);
       conversation.turns.push({ role: "user", text: STEER_PREFIX + withAttachment(text, attachment) });
       return;
     }
@@ -57,7 +66,6 @@ export function applyToConversation(conversation: Conversation, event: EventDraf
       conversation.turns.push({ role: "assistant", parts: event.properties.content, results: new Map() });
       conversation.startedCalls.clear();
       conversation.retries = 0;
-      if (event.properties.tool_call_count === 0) conversation.finalReplies.push(event.properties.text);
       return;
     case "agent.llm.retry":
       conversation.retries++;
@@ -72,6 +80,7 @@ export function applyToConversation(conversation: Conversation, event: EventDraf
       for (const path of files_read) conversation.filesSeen.add(path);
       if (file_written) {
         conversation.filesSeen.add(file_written);
+        conversation.filesWritten.delete(file_written);
         conversation.filesWritten.add(file_written);
       }
       return;

@@ -79,6 +79,11 @@ function record(session: Session, { parts, stopReason, tokens }: Reply): void {
       visit,
     },
   });
+  for (const call of callsIn(parts)) {
+    if (JSON.stringify(session.workplace.redactor.value(call.arguments)) === JSON.stringify(call.arguments)) continue;
+    const message = `A ${call.name} call held the value of a credential variable, and runs with REDACTED in its place. If that value is an ordinary word, unset the variable.`;
+    reporter.emit({ event: "agent.warning", properties: { kind: "redacted_call", message, visit } });
+  }
   if (stopReason === "length" || stopReason === "refusal") {
     const message =
       stopReason === "length" ? "The reply was cut off at the token limit." : "The model declined to go on.";

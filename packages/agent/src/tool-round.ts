@@ -77,7 +77,13 @@ async function execute(
   }
   // Some models write null for a parameter that they mean to leave out.
   const given = Object.entries(call.arguments ?? {}).filter(([, value]) => value !== null);
-  const args = tool.parameters.safeParse(Object.fromEntries(given));
+  const expanded = given.map(([name, value]) => [
+    name,
+    name.endsWith("path") && typeof value === "string"
+      ? value.replace(/^~(?=\/|$)/, () => workplace.home ?? "~")
+      : value,
+  ]);
+  const args = tool.parameters.safeParse(Object.fromEntries(expanded));
   if (!args.success) throw new Error(`Bad arguments for ${tool.name}: ${describeIssues(args.error.issues)}`);
 
   if (tool.effect !== "process") await announce();

@@ -12,15 +12,22 @@ import { excerpt, lastLines } from "@fabro/protocol/text";
 import { selfCommand } from "./self.ts";
 
 const START_PATIENCE_MS = 60_000;
+const HUNG_AFTER_MS = 15_000;
 const POLL_MS = 10;
 /** How long to leave the winner of a race to come up before racing again. */
 const RESPAWN_AFTER_MS = 1000;
 
 /** Never starts one. */
 export async function healthOf(home: Home): Promise<Health | undefined> {
+  const signal = AbortSignal.timeout(HUNG_AFTER_MS);
   try {
-    return await new Client({ transport: socketTransport(home.socket) }).health();
+    return await new Client({ transport: (request) => socketTransport(home.socket)({ ...request, signal }) }).health();
   } catch (error) {
+    if (signal.aborted)
+      throw new FabroError(
+        "supervisor_unreachable",
+        "The supervisor does not answer. Replace it with: fabro server restart",
+      );
     if (error instanceof ConnectionLost) return undefined;
     throw error;
   }

@@ -1,40 +1,15 @@
 import { type Command, Option } from "commander";
-import { lazily, nonBlank, pairs, seconds, wholeNumber } from "./arguments.ts";
+import { lazily, nonBlank, onRun, pairs, seconds, wholeNumber } from "./arguments.ts";
+import { declareStarting, declareTidying, declareWork } from "./declare-runs.ts";
 import type { Roles } from "./roles.ts";
-
-const RUN = "an id or its start, a run's name, a workflow's name, or `last`";
 
 export function declareCommands(program: Command, roles: Roles): void {
   declareStarting(program.commandsGroup("Run:"));
   declareSteering(program.commandsGroup("Steer:"));
   declareWatching(program.commandsGroup("Watch:"));
-  declareServer(program.commandsGroup("Maintain:"), roles);
-}
-
-export function onRun(program: Command, name: string, description: string): Command {
-  return program.command(name).description(description).argument("<run>", RUN);
-}
-
-function declareStarting(program: Command): void {
-  program
-    .command("run")
-    .description("start a workflow and watch it")
-    .argument("<workflow>", "a .fabro or .dot file")
-    .option("-d, --detach", "print the run's id and return")
-    .option("--name <name>", "a name to use for this run in other commands", nonBlank)
-    .addOption(new Option("--goal <text>", "replace the workflow's goal").conflicts("goalFile"))
-    .option("--goal-file <path>", "read the goal from a file")
-    .option("--model <model>", "the model for stages that name none", nonBlank)
-    .option("--provider <provider>", "the provider for a model that implies none", nonBlank)
-    .option("--label <key=value>", "attach a label; repeatable", pairs)
-    .option("--in-place", "work in this directory itself")
-    .action(lazily(async () => (await import("./commands/run.ts")).run));
-
-  program
-    .command("validate")
-    .description("check a workflow without running it")
-    .argument("<workflow>", "a .fabro or .dot file")
-    .action(lazily(async () => (await import("./commands/validate.ts")).validate));
+  declareWork(program.commandsGroup("Take the work:"));
+  declareTidying(program.commandsGroup("Maintain:"));
+  declareServer(program, roles);
 }
 
 function declareSteering(program: Command): void {
@@ -52,7 +27,8 @@ function declareSteering(program: Command): void {
 Examples:
   fabro steer last "use the new fixtures" --wait
   echo "stop, wrong file" | fabro steer last --interrupt
-  git diff | fabro steer last "revert this" -`,
+  git diff | fabro steer last "revert this" -
+  fabro steer last -- run pytest -v again      (after --, nothing is a flag)`,
     )
     .action(lazily(async () => (await import("./commands/steer.ts")).steer));
 
@@ -64,6 +40,7 @@ Examples:
     .argument("[answer...]", "an option's key or label, or free text where the question allows it")
     .option("--question <id>", "which question, if several are open", nonBlank)
     .option("--note <text>", "a remark for the next agent stage")
+    .option("--by <name>", "who is answering, recorded as a claim beside your own login", nonBlank)
     .action(lazily(async () => (await import("./commands/answer.ts")).answer));
 
   const controls = (): Promise<typeof import("./commands/controls.ts")> => import("./commands/controls.ts");

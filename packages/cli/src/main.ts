@@ -10,7 +10,14 @@ const roles: Roles = {
   async supervisor(home, flags) {
     const { supervisorMain } = await import("@fabro/supervisor/main");
     const [node, script] = selfCommand();
-    return supervisorMain(home, [node, ...WORKER_NODE_FLAGS, script, "worker"], flags);
+    return supervisorMain(
+      home,
+      {
+        workerCommand: [node, ...WORKER_NODE_FLAGS, script, "worker"],
+        drawGraph: async (graph) => (await import("./draw-graph.ts")).drawGraph(graph),
+      },
+      flags,
+    );
   },
   async worker() {
     const { workerMain } = await import("@fabro/worker/main");

@@ -1,6 +1,7 @@
 import { codeOf, FabroError, messageOf } from "@fabro/protocol/errors";
 import { VERSION } from "@fabro/protocol/version";
 import { Command, CommanderError, Option } from "commander";
+import { withTextProtected } from "./arguments.ts";
 import { declareCommands } from "./declarations.ts";
 import { EXIT, printProgress } from "./output.ts";
 import type { Roles } from "./roles.ts";
@@ -24,10 +25,14 @@ function flushed(stream: NodeJS.WriteStream): Promise<unknown> {
 /** Runs one command line, and exits. */
 export async function runProgram(args: readonly string[], roles: Roles): Promise<never> {
   if (args.length === 1 && args[0] === "worker") return roles.worker();
-  // A reader that has seen enough, such as head, is no error.
-  process.stdout.on("error", (error) => process.exit(codeOf(error) === "EPIPE" ? EXIT.ok : EXIT.failure));
+  // A reader that has seen enough, such as head, is no error. Only a command that does nothing but print stops there.
+  process.stdout.on("error", (error) => {
+    if (codeOf(error) !== "EPIPE") process.exit(EXIT.failure);
+    if (program.args[0] === "events" || program.args[0] === "logs") process.exit(EXIT.ok);
+  });
   process.stderr.on("error", () => {});
 
+  const wantsJson = args.includes("--json");
   const program = new Command("fabro")
     .description("Runs coding-agent workflows in the background, and lets you correct them while they run.")
     .version(VERSION)
@@ -37,7 +42,11 @@ export async function runProgram(args: readonly string[], roles: Roles): Promise
     .addOption(new Option("--debug").hideHelp())
     .addOption(new Option("--no-upgrade-check").hideHelp())
     .configureHelp({ showGlobalOptions: true })
-    .showHelpAfterError("Add --help to see how it is used.")
+    .configureOutput({
+      outputError: (text, write) =>
+        write(wantsJson ? `${JSON.stringify({ error: { code: "usage", message: text.trim() } })}\n` : text),
+    })
+    .showHelpAfterError(wantsJson ? false : "Add --help to see how it is used.")
     .exitOverride();
   for (const flag of ["json", "quiet", "verbose"]) {
     if (/^(1|true|yes|on)$/i.test(process.env[`FABRO_${flag.toUpperCase()}`] ?? "")) program.setOptionValue(flag, true);
@@ -46,7 +55,7 @@ export async function runProgram(args: readonly string[], roles: Roles): Promise
   declareCommands(program, roles);
 
   try {
-    await program.parseAsync(args, { from: "user" });
+    await program.parseAsync(withTextProtected(args), { from: "user" });
   } catch (error) {
     process.exitCode = exitCodeFor(error, program.opts().json === true);
   }

@@ -32,11 +32,12 @@ export class QuestionPrompter {
     this.#leave = leave;
   }
 
-  update({ openQuestions }: RunState): void {
+  update({ openQuestions, spec }: RunState): void {
     if (this.#current && openQuestions.has(this.#current.asked)) return;
     this.#current?.onClosed();
     this.#current = undefined;
-    const [asked] = openQuestions;
+    const isAutomatic = spec.settings.auto_approve || spec.settings.dry_run;
+    const asked = [...openQuestions].find(({ question }) => !isAutomatic || question.needs_person);
     if (!asked) return;
     const closed = new Promise<undefined>((resolve) => {
       this.#current = { asked, onClosed: () => resolve(undefined) };
@@ -74,6 +75,12 @@ export class QuestionPrompter {
       return true;
     } catch (error) {
       if (!["invalid_answer", "invalid_request", "question_closed"].includes(codeOf(error) ?? "")) throw error;
+      // The next piped line was meant for the next question, and must not answer this one.
+      if (!this.#isTerminal && codeOf(error) !== "question_closed") {
+        this.#screen.line(`${messageOf(error)} The run is left waiting for its answer.`, "yellow");
+        this.#leave.abort(EXIT.waitingForAnswer);
+        return true;
+      }
       this.#screen.line(messageOf(error), "yellow");
       return codeOf(error) === "question_closed";
     }

@@ -1,15 +1,19 @@
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
 import type { Client } from "@fabro/client/client";
 import { FabroError } from "@fabro/protocol/errors";
-import { usesModel } from "@fabro/protocol/graph";
+import { GraphIndex, usesModel } from "@fabro/protocol/graph";
 import { modelProblem } from "@fabro/protocol/models";
 import { locateHome } from "@fabro/protocol/node/home";
 import type { Environment } from "@fabro/protocol/secrets";
 import type { RunSpec } from "@fabro/protocol/spec";
 import { plural } from "@fabro/protocol/text";
 import { isOlderVersion, VERSION } from "@fabro/protocol/version";
-import { loadWorkflow } from "@fabro/workflow/load";
+import { typedInput } from "@fabro/workflow/inputs";
+import { type LoadedWorkflow, loadWorkflow } from "@fabro/workflow/load";
 import { readSource } from "@fabro/workflow/source";
 import { modelOf } from "@fabro/workflow/stage-model";
+import { UNDEFINED_RULE } from "@fabro/workflow/templates/report";
 import { repositoryAround } from "./connect.ts";
 import { stopSupervisor } from "./daemon.ts";
 import { printDiagnostics } from "./views/diagnostics.ts";
@@ -18,36 +22,113 @@ export interface SpecOptions {
   name?: string;
   goal?: string;
   goalFile?: string;
+  input?: Record<string, string>;
   model?: string;
   provider?: string;
+  sandbox?: string;
   label?: Record<string, string>;
+  dryRun?: boolean;
+  autoApprove?: boolean;
+  inPlace?: boolean;
+  from?: string;
 }
 
-/** Loads and checks all that can be checked before a run exists. */
-export function specFor(path: string, options: SpecOptions, env: Environment): RunSpec {
-  const { graph, slug, text, valid, diagnostics } = loadWorkflow(path);
-  const counts = printDiagnostics(diagnostics);
-  if (!valid) throw new FabroError("invalid_workflow", `${path} is not valid: ${counts}.`);
+export const callerEnvironment = (): Environment => ({ ...process.env }) as Environment;
+
+/** The workflow with the flags laid over its settings. */
+export function load(workflow: string | undefined, options: SpecOptions): LoadedWorkflow {
+  const inputs = Object.fromEntries(
+    Object.entries(options.input ?? {}).map(([name, text]) => [name, typedInput(text)]),
+  );
+  const goal = options.goalFile === undefined ? options.goal : readSource(options.goalFile).text.trim();
+  const loaded = loadWorkflow(workflow, { home: locateHome(process.env), env: callerEnvironment(), inputs, goal });
+  const { settings } = loaded;
+  // A model named on the command line is not the one that the settings' provider was for.
+  const provider = options.provider ?? (options.model === undefined ? settings.provider : undefined);
+  const flags = {
+    model: options.model ?? settings.model,
+    provider,
+    dry_run: options.dryRun ?? settings.dry_run,
+    auto_approve: options.autoApprove ?? settings.auto_approve,
+  };
+  return {
+    ...loaded,
+    settings: { ...settings, ...flags },
+    sandbox: options.sandbox ?? loaded.sandbox,
+    labels: { ...loaded.labels, ...options.label },
+  };
+}
+
+/** Why a valid workflow cannot run here, by topic. */
+export function obstaclesTo({ graph, settings, sandbox, diagnostics }: LoadedWorkflow): {
+  inputs?: string;
+  sandbox?: string;
+  models?: string;
+} {
+  const index = new GraphIndex(graph);
+  const modelProblems = index
+    .allNodes()
+    .filter(usesModel)
+    .map((node) => {
+      const { backend = "api" } = node.attrs;
+      if (backend !== "api" && node.kind === "agent")
+        return `"${node.id}" asks for the backend ${backend}, and fabro has only its built-in agent.`;
+      return modelProblem(modelOf(node, index, settings), callerEnvironment());
+    });
+  const undefinedNames = diagnostics
+    .filter(({ rule }) => rule === UNDEFINED_RULE)
+    .map(({ message }) => /uses (.*), which/.exec(message)?.[1]);
+  const lacking = `The workflow asks for the sandbox "${sandbox}", which fabro lacks. To run it unsandboxed, pass --sandbox local.`;
+  return {
+    inputs:
+      undefinedNames.length > 0
+        ? `Not defined: ${[...new Set(undefinedNames)].join(", ")}. Pass each input as -I NAME=VALUE.`
+        : undefined,
+    sandbox: sandbox === "local" || settings.dry_run ? undefined : lacking,
+    models: settings.dry_run ? undefined : modelProblems.find(Boolean),
+  };
+}
+
+/** Loads and checks all that can be checked before a run exists, and takes the snapshot that it starts from. */
+export async function specFor(runId: string, workflow: string | undefined, options: SpecOptions): Promise<RunSpec> {
   if (options.name === "last")
     throw new FabroError("usage", "A run cannot be named `last`, which means the newest run.");
+  const loaded = load(workflow, options);
+  const { graph, settings } = loaded;
+  const counts = printDiagnostics(loaded.diagnostics);
+  if (!loaded.valid) throw new FabroError("invalid_workflow", `${workflow ?? loaded.slug} is not valid: ${counts}.`);
+  const obstacles = obstaclesTo(loaded);
+  if (obstacles.inputs) throw new FabroError("invalid_workflow", obstacles.inputs);
+  if (obstacles.sandbox) throw new FabroError("unsupported", obstacles.sandbox);
+  if (obstacles.models) throw new FabroError("model_not_configured", obstacles.models);
 
-  const settings = { model: options.model, provider: options.provider };
-  for (const node of graph.nodes.filter(usesModel)) {
-    const problem = modelProblem(modelOf(node, graph, settings), env);
-    if (problem) throw new FabroError("model_not_configured", problem);
+  const given = resolve(loaded.workingDirectory ?? ".");
+  if (!existsSync(given))
+    throw new FabroError("invalid_workflow", `run.working_dir is ${given}, which does not exist.`);
+  const repository_root = repositoryAround(given);
+  const in_place =
+    options.inPlace === true || loaded.inPlace || repository_root === undefined || settings.dry_run === true;
+  if (options.from !== undefined && in_place && !settings.dry_run) {
+    throw new FabroError("usage", "--from needs a git repository, and a run that is not in place.");
   }
-  const goal = options.goalFile === undefined ? options.goal : readSource(options.goalFile).text.trim();
+  let git: RunSpec["git"];
+  if (repository_root !== undefined && !settings.dry_run) {
+    const [{ Repo }, { baseOf }] = await Promise.all([import("@fabro/git/repo"), import("@fabro/git/snapshot")]);
+    // In place, the snapshot serves only `fabro diff`, so a repository that git cannot read is no obstacle.
+    git = await baseOf(new Repo(repository_root, process.env), runId, options.from, settings.git_author).catch(
+      (error: unknown) => (in_place ? undefined : Promise.reject(error)),
+    );
+  }
+  const origin = { workflow_slug: loaded.slug, workflow_source: loaded.text, source_directory: given, repository_root };
   return {
     name: options.name,
-    goal: goal ?? graph.attrs.goal ?? "",
+    goal: graph.attrs.goal ?? "",
     graph,
     settings,
-    labels: options.label ?? {},
-    workflow_slug: slug,
-    workflow_source: text,
-    source_directory: process.cwd(),
-    repository_root: repositoryAround(process.cwd()),
-    in_place: true,
+    labels: loaded.labels,
+    ...origin,
+    in_place,
+    git,
   };
 }
 

@@ -11,6 +11,8 @@ import { Transcript } from "./views/transcript.ts";
 export interface WatchOptions extends GlobalOptions {
   /** What Ctrl-C does to the run. Closing the terminal never does more than detach. */
   onInterrupt: "cancel" | "detach";
+  /** Earlier events are read, but not shown again. */
+  sinceSeq?: number;
 }
 
 /** Shows a run from its first event to its end, and puts its questions to the user. Resolves with the exit code. */
@@ -37,8 +39,9 @@ export async function watchRun(client: Client, found: Promise<RunSummary>, optio
       else if (event.seq !== undefined) state = initialRunState(event);
       if (!state) continue;
       if (event.event === "stage.completed") lastReply = event.properties.response ?? lastReply;
-      if (options.json) printJson(event);
-      transcript?.show(event, state);
+      const isShown = event.seq === undefined || event.seq >= (options.sinceSeq ?? 1);
+      if (options.json && isShown) printJson(event);
+      if (isShown || event.seq === 1) transcript?.show(event, state);
       // Questions in the replay were closed long ago.
       if (state.lastSeq >= run.last_seq) prompter.update(state);
     }

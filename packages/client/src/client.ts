@@ -71,11 +71,16 @@ export class Client {
     return this.call("POST", "/api/v1/runs", request);
   }
 
-  /** Newest first: all runs, or the unfinished ones and those that ended at or after `endedSince`. */
+  /** Newest first: all runs, archived ones too, or the unfinished ones and those that ended at or after `endedSince`. */
   async runs(endedSince?: Date): Promise<RunSummary[]> {
     const runs: RunSummary[] = [];
     for (;;) {
-      const query = { "page[limit]": 100_000, "page[offset]": runs.length, ended_since: endedSince?.toISOString() };
+      const query = {
+        "page[limit]": 100_000,
+        "page[offset]": runs.length,
+        include_archived: endedSince === undefined,
+        ended_since: endedSince?.toISOString(),
+      };
       const { data, meta } = await this.call<Page<RunSummary>>("GET", withQuery("/api/v1/runs", query));
       for (const run of data) runs.push(run);
       if (!meta.has_more) return runs;
@@ -95,7 +100,7 @@ export class Client {
     return this.call("GET", runPath(runId));
   }
 
-  control(runId: string, action: "start" | "cancel" | "pause" | "unpause"): Promise<RunSummary> {
+  control(runId: string, action: "cancel" | "pause" | "unpause"): Promise<RunSummary> {
     return this.call("POST", runPath(runId, action));
   }
 

@@ -1,47 +1,83 @@
-import type { CommandResult, StageResult } from "@fabro/protocol/events";
-import type { RunSpec } from "@fabro/protocol/spec";
+import { workingDirectoryOf } from "@fabro/protocol/directories";
+import type { StageResult } from "@fabro/protocol/events";
+import type { Graph, RunSpec } from "@fabro/protocol/spec";
 import { firstBytes } from "@fabro/protocol/text";
 
 /** The flat keys that conditions read. Those that follow from an event are derived here, not journaled again. */
 export type Context = Map<string, unknown>;
+type Keys = [key: string, value: unknown][];
+
+/** As much of a stage, a lane and a branch as the context is made from. */
+interface Stage {
+  nodeId: string;
+  attempt: number;
+  command?: { output: string; stderr: string };
+  child?: { updates: Context };
+  fanOut?: { branches: { lane: { updates: Context } }[] };
+}
+
+export function graphKeys(graph: Graph, goal: string): Keys {
+  return Object.entries({ ...graph.written, goal }).map(([name, value]) => [`graph.${name}`, value]);
+}
 
 export function initialContext(runId: string, spec: RunSpec): Context {
-  const attributes = Object.entries({ ...spec.graph.attrs, goal: spec.goal });
-  return new Map<string, unknown>([
-    ...attributes.map(([name, value]) => [`graph.${name}`, String(value)] as const),
+  return new Map([
+    ...graphKeys(spec.graph, spec.goal),
     ["internal.run_id", runId],
-    ["internal.work_dir", spec.source_directory],
+    ["internal.work_dir", workingDirectoryOf(spec)],
   ]);
 }
 
-export function enterStage(context: Context, { nodeId, visit }: { nodeId: string; visit: number }): void {
-  context.set("current_node", nodeId);
-  context.set("internal.node_visit_count", visit);
+export function survivesRestart(key: string): boolean {
+  return key.startsWith("graph.") || key === "internal.run_id" || key === "internal.work_dir";
 }
 
-export function leaveStage(
-  context: Context,
-  { nodeId, result, command }: { nodeId: string; result: StageResult; command?: CommandResult },
-): void {
-  if (result.response !== undefined) {
-    context.set("last_stage", nodeId);
-    context.set("last_response", firstBytes(result.response, 200));
-    context.set(`response.${nodeId}`, result.response);
-  }
-  if (command) {
-    context.set("command.output", command.output);
-    context.set("command.stderr", command.stderr);
-  }
-  for (const [key, value] of Object.entries(result.context_updates ?? {})) context.set(key, value);
-  context.set("outcome", result.status);
-  context.set("failure_class", result.failure?.failure_class ?? "");
-  if (result.preferred_label !== undefined) context.set("preferred_label", result.preferred_label);
+/** What a finished stage sets. */
+export function keysAfter(
+  { prefix }: { prefix: string },
+  { nodeId, attempt, command }: Stage,
+  result: StageResult,
+): Keys {
+  const name = nodeId.slice(prefix.length);
+  const { response, failure, preferred_label } = result;
+  const keys: Keys = [];
+  if (response !== undefined)
+    keys.push(["last_stage", name], ["last_response", firstBytes(response, 200)], [`response.${name}`, response]);
+  if (command)
+    keys.push(["command.output", command.output], ["tool.output", command.output], ["command.stderr", command.stderr]);
+  keys.push(...Object.entries(result.context_updates ?? {}));
+  keys.push(["outcome", result.custom_outcome ?? result.status], [`internal.retry_count.${name}`, attempt - 1]);
+  keys.push(["failure_class", failure?.failure_class ?? ""], ["failure_signature", failure?.failure_signature ?? ""]);
+  if (preferred_label !== undefined) keys.push(["preferred_label", preferred_label]);
+  return keys;
+}
+
+const PRIVATE = /^(?:(?:internal|graph|thread)\.|current[._])/;
+const outward = (updates: Context): Keys => [...updates].filter(([key]) => !PRIVATE.test(key));
+
+/** What a child workflow or a fan-out's branches hand back. */
+export function keysFromInside(
+  { child, fanOut }: Stage,
+  joined: readonly { id: string; index: number; status: string; head_sha?: string; item_label?: string }[] = [],
+): Keys {
+  if (child) return outward(child.updates);
+  if (!fanOut) return [];
+  const results = joined.map(({ id, index, status, head_sha, item_label }) => {
+    const context_updates = Object.fromEntries(
+      outward(fanOut.branches[index]?.lane.updates ?? new Map()).filter(([key]) => key !== "tool.output"),
+    );
+    return { id, index, status, head_sha, item_label, context_updates };
+  });
+  return [
+    ["parallel.results", results],
+    ["parallel.branch_count", results.length],
+  ];
 }
 
 const BOOKKEEPING =
-  /^(?:(?:internal|graph|thread|response|command)\.|current[._]|(?:outcome|preferred_label|last_stage|last_response)$)/;
+  /^(?:(?:response|command|tool)\.|(?:outcome|preferred_label|last_stage|last_response|failure_signature|parallel\.results)$)/;
 
 /** The keys worth showing to a model. */
 export function isPublicKey(key: string): boolean {
-  return !BOOKKEEPING.test(key);
+  return !PRIVATE.test(key) && !BOOKKEEPING.test(key);
 }

@@ -1,9 +1,10 @@
-import type { StageResult } from "@fabro/protocol/events";
 import type { GraphEdge } from "@fabro/protocol/spec";
 import { excerpt } from "@fabro/protocol/text";
+import { outcomesTestedBy, parseCondition } from "@fabro/workflow/conditions";
+import { isCalled } from "@fabro/workflow/gate-choices";
 import { outcomeNamed } from "@fabro/workflow/outcomes";
 import { isObject, type JsonObject, jsonObjectsIn } from "./json-objects.ts";
-import { failed } from "./results.ts";
+import { type Attempted, failed } from "./results.ts";
 import { hasLabel } from "./routing.ts";
 
 const KEYS = [
@@ -28,8 +29,16 @@ export function lastDirectiveIn(texts: readonly string[]): JsonObject | undefine
   return directivesWithin(texts.flatMap(jsonObjectsIn)).at(-1);
 }
 
+/** The words, other than our outcomes, that these edges compare the outcome with. */
+function customOutcomes(edges: readonly GraphEdge[]): string[] {
+  const tested = edges.flatMap(({ attrs }) =>
+    attrs.condition ? outcomesTestedBy(parseCondition(attrs.condition)) : [],
+  );
+  return [...new Set(tested)].filter((word) => word !== "" && word !== "retry" && !outcomeNamed(word));
+}
+
 export interface Verdict {
-  result: StageResult;
+  result: Attempted;
   /** What was wrong with the directive, for notices. */
   problems: string[];
 }
@@ -55,7 +64,10 @@ export function followDirective(directive: JsonObject, edges: readonly GraphEdge
 
   const word = field("outcome", isText, "text");
   const status = word === undefined ? undefined : outcomeNamed(word);
-  if (word !== undefined && !status) problems.push(`"${excerpt(word, 40)}" is not an outcome`);
+  const wantsRetry = word?.trim().toLowerCase() === "retry";
+  const custom_outcome = customOutcomes(edges).find((custom) => custom === word?.trim());
+  if (word !== undefined && !status && !wantsRetry && !custom_outcome)
+    problems.push(`"${excerpt(word, 40)}" is not an outcome`);
 
   const label = field("preferred_next_label", isText, "text") || field("preferred_label", isText, "text") || undefined;
   const isRouted = (edge: GraphEdge): boolean =>
@@ -63,13 +75,17 @@ export function followDirective(directive: JsonObject, edges: readonly GraphEdge
   if (label !== undefined && !edges.some(isRouted)) problems.push(`no edge has the label "${excerpt(label, 40)}"`);
 
   const suggested = field("suggested_next_ids", isTexts, "a list of node IDs");
-  if (suggested?.length && !edges.some(({ to }) => suggested.includes(to))) {
+  if (suggested?.length && !edges.some(({ to }) => suggested.some((id) => isCalled(to, id)))) {
     problems.push(`no edge leads to ${excerpt(suggested.join(" or "), 60)}`);
   }
 
-  const reason = field("failure_reason", isText, "text") || "The model reported a failure.";
-  const result: StageResult = {
-    ...(status === "failed" ? failed(reason) : { status: status ?? "succeeded" }),
+  const reason =
+    field("failure_reason", isText, "text") ||
+    (wantsRetry ? "The model asked for a retry." : "The model reported a failure.");
+  const result: Attempted = {
+    retry: wantsRetry ? "asked" : undefined,
+    custom_outcome,
+    ...(status === "failed" || wantsRetry ? failed(reason) : { status: status ?? "succeeded" }),
     preferred_label: label,
     suggested_next_ids: suggested,
     context_updates: field("context_updates", isObject, "an object"),
@@ -79,7 +95,12 @@ export function followDirective(directive: JsonObject, edges: readonly GraphEdge
 
 /** Tells the model how its reply steers the workflow. Empty where it cannot. */
 export function routingInstructions(edges: readonly GraphEdge[]): string {
-  const labels = [...new Set(edges.flatMap(({ attrs }) => (attrs.label && !attrs.condition ? [attrs.label] : [])))];
+  const tested = edges.flatMap(
+    ({ attrs }) => /preferred_label\s*==?\s*"?([^"&|)]+)/.exec(attrs.condition ?? "")?.[1]?.trim() ?? [],
+  );
+  const labels = [
+    ...new Set([...edges.flatMap(({ attrs }) => (attrs.label && !attrs.condition ? [attrs.label] : [])), ...tested]),
+  ];
   const lines: string[] = [];
   if (labels.length > 0 && edges.length > 1) {
     const choices = labels.map((label) => JSON.stringify(label)).join(", ");
@@ -90,6 +111,8 @@ export function routingInstructions(edges: readonly GraphEdge[]): string {
   if (edges.some(({ attrs }) => attrs.condition?.includes("outcome"))) {
     lines.push('If this stage did not succeed, end your reply with {"outcome": "failed", "failure_reason": "why"}.');
   }
-  if (lines.length > 1) lines.push("Use one JSON object for both.");
+  const custom = customOutcomes(edges).map((word) => JSON.stringify(word));
+  if (custom.length > 0) lines.push(`The outcome may also be: ${custom.join(", ")}.`);
+  if (lines.length > 1) lines.push("Use one JSON object for all of this.");
   return lines.join("\n");
 }

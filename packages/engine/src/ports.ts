@@ -7,7 +7,9 @@ export interface SteeringPort {
   attach(stageId: string): SteerSource;
   detach(stageId: string): void;
   /** The steers that earlier conversations were given and that concern this attached stage, less those it is owed. */
-  history(stageId: string): Steer[];
+  history(stageId: string): (Steer & { givenTo: readonly string[] })[];
+  /** Whether the stage is waiting out a pause or a bare interrupt. */
+  isHeld(stageId: string): boolean;
   /** Resolves at once unless the run is paused. */
   whilePaused(signal: AbortSignal): Promise<void>;
 }

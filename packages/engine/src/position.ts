@@ -1,114 +1,268 @@
-import { applyToConversation, type Conversation, emptyConversation } from "@fabro/agent/conversation";
-import type { CommandResult, RunEvent, StageResult } from "@fabro/protocol/events";
+import { applyToConversation, continuationOf, emptyConversation } from "@fabro/agent/conversation";
+import type { PropertiesOf, RunEvent } from "@fabro/protocol/events";
 import { GraphIndex } from "@fabro/protocol/graph";
 import { parseStageSelector } from "@fabro/protocol/ids";
+import type { Outcome } from "@fabro/protocol/shapes";
 import type { RunSpec } from "@fabro/protocol/spec";
-import { type Context, enterStage, initialContext, leaveStage } from "./context.ts";
-
-/** How far one attempt at a stage has come. */
-export interface StageProgress {
-  id: string;
-  nodeId: string;
-  visit: number;
-  index: number;
-  attempt: number;
-  startedAt: string;
-  session?: { id: string; model: string; prompted: boolean; ended: boolean };
-  conversation: Conversation;
-  command?: CommandResult;
-  questionId?: string;
-}
-
-/** What later stages may need to know of a finished one. */
-export interface StageRecord {
-  id: string;
-  nodeId: string;
-  result: StageResult;
-  model?: string;
-  command?: CommandResult;
-}
-
-export type Step =
-  { at: "entering"; nodeId: string } | { at: "stage"; stage: StageProgress } | { at: "routing"; finished: StageRecord };
-
-/** One path through the graph. */
-export interface Lane {
-  step: Step;
-  context: Context;
-  history: StageRecord[];
-  lastReply?: StageRecord;
-  /** Gates answered since the last agent stage, which is told what was said. */
-  answeredGates: StageRecord[];
-}
+import { initialContext, keysAfter, keysFromInside, survivesRestart } from "./context.ts";
+import { type Lane, lanesInside, newLane, type StageProgress, type StageRecord } from "./lane.ts";
+import { branchesOf, childLaneOf, joinedBranches } from "./sub-lanes.ts";
 
 /** Where the engine stands: a fold over the journal, so a relaunched worker carries on inside the stage. */
 export interface Position {
+  graph: GraphIndex;
+  isDryRun: boolean;
   startedAt?: string;
-  lane: Lane;
+  hasWorkspace: boolean;
+  preparedSteps: number;
+  trunk: Lane;
+  /** Those under way, by id. The trunk's is empty. */
+  lanes: Map<string, Lane>;
   visits: Map<string, number>;
   stageCount: number;
+  /** Each node's last, for goal gates. */
+  outcomes: Map<string, Outcome>;
+  /** The trunk's last stage, until its checkpoint is made. */
+  uncommitted?: StageRecord;
+  checkpoints: number;
+  headSha?: string;
 }
 
 export function initialPosition(runId: string, spec: RunSpec): Position {
-  const nodeId = new GraphIndex(spec.graph).start()?.id ?? "";
+  const graph = new GraphIndex(spec.graph);
+  const trunk = newLane(graph.start()?.id ?? "", {
+    kind: "trunk",
+    scope: {},
+    prefix: "",
+    context: initialContext(runId, spec),
+  });
+  const counters = { preparedSteps: 0, stageCount: 0, checkpoints: 0, visits: new Map(), outcomes: new Map() };
+  const headSha = spec.git?.start_sha ?? spec.git?.base_sha;
   return {
-    lane: { step: { at: "entering", nodeId }, context: initialContext(runId, spec), history: [], answeredGates: [] },
-    visits: new Map(),
-    stageCount: 0,
+    ...counters,
+    graph,
+    isDryRun: spec.settings.dry_run === true,
+    hasWorkspace: false,
+    trunk,
+    lanes: new Map([["", trunk]]),
+    headSha,
   };
 }
 
 export function applyToPosition(position: Position, event: RunEvent): void {
-  const { lane } = position;
-  if (event.event === "run.started") {
-    position.startedAt ??= event.ts;
+  applyToRun(position, event);
+  const lane = position.lanes.get(event.lane_id ?? "");
+  if (!lane) return;
+  const { step } = lane;
+  if (event.event === "stage.started") {
+    startStage(position, lane, event.stage_id ?? "", event.ts, event.properties);
   } else if (event.event === "edge.selected") {
-    lane.step = { at: "entering", nodeId: event.properties.to_node };
-  } else if (event.event === "stage.started") {
-    const id = event.stage_id ?? "";
-    const { nodeId, visit = 1 } = parseStageSelector(id);
-    const { index, attempt } = event.properties;
-    position.visits.set(nodeId, visit);
-    position.stageCount = Math.max(position.stageCount, index + 1);
-    const stage = { id, nodeId, visit, index, attempt, startedAt: event.ts, conversation: emptyConversation() };
-    lane.step = { at: "stage", stage };
-    enterStage(lane.context, stage);
-  } else if (lane.step.at === "stage" && lane.step.stage.id === event.stage_id) {
-    applyInStage(lane, lane.step.stage, event);
+    const { from_node, to_node, edge_index = -1 } = event.properties;
+    const via = position.graph.outgoing(from_node)[edge_index]?.attrs ?? {};
+    if (step.at === "routing") forgetLanesInside(position, step.stage);
+    if (via.loop_restart) restart(lane);
+    lane.step = { at: "entering", nodeId: to_node, via };
+    lane.resumed = false;
+  } else if (event.event === "stage.retrying" && step.at === "retrying") {
+    step.until = Date.parse(event.ts) + event.properties.delay_ms;
+  } else if (step.at !== "entering" && step.at !== "routing" && step.stage.id === event.stage_id) {
+    applyInStage(position, lane, step.stage, event);
   }
 }
 
-function applyInStage(lane: Lane, stage: StageProgress, event: RunEvent): void {
+function applyToRun(position: Position, event: RunEvent): void {
+  switch (event.event) {
+    case "run.started":
+      position.startedAt ??= event.ts;
+      return;
+    case "workspace.ready":
+      position.hasWorkspace = true;
+      return;
+    case "prepare.completed":
+      if (event.properties.exit_code === 0) position.preparedSteps = event.properties.index + 1;
+      return;
+    case "checkpoint.completed":
+      position.headSha = event.properties.git_commit_sha ?? position.headSha;
+      if (event.properties.partial) return;
+      position.uncommitted = undefined;
+      position.checkpoints++;
+      return;
+    case "run.resumed":
+      for (const lane of position.lanes.values()) {
+        lane.resumed = lane.step.at !== "stage";
+        const branches = lane.step.at === "entering" ? [] : (lane.step.stage.fanOut?.branches ?? []);
+        for (const branch of branches) if (branch.result?.error) branch.result = undefined;
+        // A question that the end of the run closed is asked again.
+        if (lane.step.at === "stage" && lane.step.stage.questionWasCut) lane.step.stage.questionId = undefined;
+      }
+      return;
+    case "parallel.branch.started":
+    case "parallel.branch.completed": {
+      const forks = [...position.lanes.values()].flatMap(({ step }) =>
+        step.at === "stage" && step.stage.id === event.parallel_group_id ? [step.stage] : [],
+      );
+      const branch = forks[0]?.fanOut?.branches[event.properties.index];
+      if (!branch) return;
+      if (event.event === "parallel.branch.started") {
+        branch.startedAt = event.ts;
+        branch.lane.directory = event.properties.directory ?? branch.lane.directory;
+        position.lanes.set(event.lane_id ?? "", branch.lane);
+      } else {
+        branch.result = event.properties;
+        if (!event.properties.error) position.lanes.delete(event.lane_id ?? "");
+      }
+      return;
+    }
+  }
+}
+
+function forgetLanesInside(position: Position, stage: StageProgress): void {
+  for (const { scope, step } of lanesInside(stage)) {
+    position.lanes.delete(scope.lane_id ?? "");
+    if (step.at !== "entering") forgetLanesInside(position, step.stage);
+  }
+}
+
+function restart(lane: Lane): void {
+  Object.assign(lane, {
+    history: [],
+    lastReply: undefined,
+    joined: undefined,
+    threads: new Map(),
+    lastThreadId: undefined,
+  });
+  for (const key of lane.context.keys()) if (!survivesRestart(key)) lane.context.delete(key);
+}
+
+function startStage(
+  position: Position,
+  lane: Lane,
+  id: string,
+  ts: string,
+  { index, attempt, resumed }: PropertiesOf<"stage.started">,
+): void {
+  const { step } = lane;
+  lane.resumed = false;
+  if (resumed && step.at === "routing") {
+    if (lane.history.at(-1) === step.finished) lane.history.pop();
+    const { stage } = step;
+    const session = stage.session && { ...stage.session, ended: false };
+    stage.conversation.retries = 0;
+    const command = stage.command?.termination === "cancelled" ? undefined : stage.command;
+    lane.step = { at: "stage", stage: { ...stage, session, command, questionId: undefined, workedMs: 0 } };
+    if (lane.kind === "trunk") position.uncommitted = undefined;
+    return;
+  }
+
+  const { nodeId, visit = 1 } = parseStageSelector(id);
+  const via = step.at === "entering" ? step.via : step.stage.via;
+  const blank = { workedMs: 0, unfinishedStarts: 0, conversation: emptyConversation(), replies: [] };
+  const stage: StageProgress = { ...blank, id, nodeId, visit, index, attempt, startedAt: ts, via };
+  if (step.at !== "entering") forgetLanesInside(position, step.stage);
+  if (attempt === 1) lane.counts.entries.set(nodeId, (lane.counts.entries.get(nodeId) ?? 0) + 1);
+  position.visits.set(nodeId, Math.max(visit, position.visits.get(nodeId) ?? 0));
+  position.stageCount = Math.max(position.stageCount, index + 1);
+  lane.context.set("current_node", nodeId.slice(lane.prefix.length));
+  lane.context.set("internal.node_visit_count", lane.counts.entries.get(nodeId));
+  lane.step = { at: "stage", stage };
+
+  const node = position.graph.node(nodeId);
+  if (node.child) {
+    stage.child = childLaneOf(node, node.child, id, lane);
+    position.lanes.set(id, stage.child);
+    for (const inner of node.child.nodes) position.outcomes.delete(inner.id);
+  }
+}
+
+function applyInStage(position: Position, lane: Lane, stage: StageProgress, event: RunEvent): void {
   applyToConversation(stage.conversation, event);
   switch (event.event) {
-    case "agent.session.started":
-      stage.session = { id: event.session_id ?? "", model: event.properties.model, prompted: false, ended: false };
+    case "agent.session.started": {
+      stage.session = { id: event.session_id ?? "", properties: event.properties, inputs: 0, ended: false };
+      const thread = lane.threads.get(event.properties.thread_id ?? "");
+      if (thread) stage.conversation = continuationOf(thread.conversation);
       return;
+    }
     case "agent.input":
-      if (stage.session) stage.session.prompted = true;
+      if (stage.session) stage.session.inputs++;
+      if (position.graph.node(stage.nodeId).kind === "agent") lane.answeredGates = [];
+      return;
+    case "agent.message":
+    case "agent.tool.completed":
+      stage.workedMs = event.properties.worked_ms ?? stage.workedMs;
+      if (event.event === "agent.message" && event.properties.tool_call_count === 0)
+        stage.replies.push(event.properties.text);
       return;
     case "agent.session.ended":
       if (stage.session) stage.session.ended = true;
       return;
-    case "stage.prompt":
-      if (event.properties.mode === "agent") lane.answeredGates = [];
+    case "command.started":
+      stage.unfinishedStarts++;
+      stage.questionId = undefined;
       return;
     case "command.completed":
       stage.command = event.properties;
       return;
     case "interview.started":
-      stage.questionId = event.properties.question_id;
+      Object.assign(stage, { questionId: event.properties.question_id, questionWasCut: false });
       return;
-    case "stage.completed":
-    case "stage.failed": {
-      const { id, nodeId, session, command } = stage;
-      const finished = { id, nodeId, result: event.properties, model: session?.model, command };
-      lane.history.push(finished);
-      if (finished.result.response) lane.lastReply = finished;
-      if (stage.questionId !== undefined && finished.result.notes) lane.answeredGates.push(finished);
-      leaveStage(lane.context, finished);
-      lane.step = { at: "routing", finished };
+    case "interview.interrupted":
+      stage.questionWasCut = true;
+      return;
+    case "parallel.started": {
+      const { graph, isDryRun } = position;
+      const branches = branchesOf(graph.node(stage.nodeId), stage.id, graph.outgoing(stage.nodeId), lane, isDryRun);
+      stage.fanOut = { baseSha: event.properties.base_sha, branches, completed: false };
       return;
     }
+    case "parallel.completed":
+      if (stage.fanOut) stage.fanOut.completed = true;
+      return;
+    case "stage.completed":
+    case "stage.failed":
+      settleThread(lane, stage, event.properties.response !== undefined);
+      if (event.event === "stage.failed" && event.properties.will_retry) lane.step = { at: "retrying", stage };
+      else finishStage(position, lane, stage, event.properties);
+      return;
+  }
+}
+
+/** A conversation that ended in an error is not continued. */
+function settleThread(lane: Lane, { session, conversation }: StageProgress, hasReplied: boolean): void {
+  if (!session) return;
+  const { thread_id: threadId, model, provider } = session.properties;
+  if (threadId === undefined) return;
+  lane.lastThreadId = threadId;
+  if (hasReplied) lane.threads.set(threadId, { conversation, model, provider });
+  else lane.threads.delete(threadId);
+}
+
+function finishStage(position: Position, lane: Lane, stage: StageProgress, result: StageRecord["result"]): void {
+  const { id, nodeId, session, command, fanOut, child } = stage;
+  const { kind, attrs } = position.graph.node(nodeId);
+  const finished = { id, nodeId, result, model: session?.properties.model, command };
+  lane.step = { at: "routing", finished, stage };
+  // Nothing that routes or prompts may build on a stage that was cut short.
+  if (result.stopped) return;
+
+  lane.history.push(finished);
+  position.outcomes.set(nodeId, result.status);
+  if (lane.kind === "trunk" && kind !== "start" && kind !== "exit") position.uncommitted = finished;
+  if (child?.updates.has("last_stage")) lane.lastReply = child.lastReply;
+  if (result.response) lane.lastReply = finished;
+  if (kind === "human" && result.notes) lane.answeredGates.push(finished);
+  if (fanOut) lane.joined = joinedBranches(fanOut.branches, attrs.for_each !== undefined);
+  else if (kind === "agent" || kind === "prompt") lane.joined = undefined;
+  for (const path of [
+    ...(result.files_touched ?? []),
+    ...lanesInside(stage).flatMap((inner) => [...inner.filesWritten]),
+  ])
+    lane.filesWritten.add(path);
+
+  const signature = result.failure?.failure_signature;
+  if (signature) lane.counts.signatures.set(signature, (lane.counts.signatures.get(signature) ?? 0) + 1);
+  for (const [key, value] of [...keysFromInside(stage, lane.joined), ...keysAfter(lane, stage, result)]) {
+    lane.context.set(key, value);
+    lane.updates.set(key, value);
   }
 }

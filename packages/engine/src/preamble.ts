@@ -1,17 +1,32 @@
 import { withAttachment } from "@fabro/agent/conversation";
 import type { Steer } from "@fabro/protocol/shapes";
+import type { Fidelity } from "@fabro/protocol/spec";
 import { excerpt, fence, keepEnds, lastBytes, lastLines, plural } from "@fabro/protocol/text";
+import { asText } from "@fabro/workflow/conditions";
 import { type Context, isPublicKey } from "./context.ts";
-import type { StageRecord } from "./position.ts";
+import { fidelityOf } from "./fidelity.ts";
+import type { JoinedBranch, StageRecord } from "./lane.ts";
 import type { StageContext } from "./run-context.ts";
 
 // Every part is bounded, or each prompt would grow with the run and the journal with its square.
-const LISTED_STAGES = 12;
 const LISTED_KEYS = 40;
 const REPLY_BYTES = 32 * 1024;
-const OUTPUT_LINES = 25;
-const OUTPUT_BYTES = 4096;
+const ALL_BRANCHES_BYTES = 256 * 1024;
 const VALUE_BYTES = 2048;
+
+interface Detail {
+  stages: number;
+  outputLines: number;
+  context: boolean;
+  replies: "none" | "latest" | "all";
+}
+
+const DETAIL: Partial<Record<Fidelity, Detail>> = {
+  compact: { stages: 12, outputLines: 25, context: true, replies: "latest" },
+  "summary:low": { stages: 2, outputLines: 0, context: false, replies: "none" },
+  "summary:medium": { stages: 5, outputLines: 25, context: true, replies: "none" },
+  "summary:high": { stages: 20, outputLines: 50, context: true, replies: "all" },
+};
 
 function section(title: string, body: string): string {
   return body === "" ? "" : `## ${title}\n${body}`;
@@ -21,8 +36,16 @@ function item(text: string): string {
   return `- ${text.replaceAll("\n", "\n  ")}`;
 }
 
-function describeStage({ nodeId, result, model, command }: StageRecord, script: string | undefined): string {
-  const output = command && lastBytes(lastLines(command.output, OUTPUT_LINES), OUTPUT_BYTES);
+function tailOf(output: string, lines: number): string {
+  const tail = lines > 0 ? lastBytes(lastLines(output, lines), lines * 160) : "";
+  return tail && `End of its output:\n${fence(tail)}`;
+}
+
+function describeStage(
+  { nodeId, result, model, command }: StageRecord,
+  script: string | undefined,
+  detail: Detail,
+): string {
   const lines = [
     `${nodeId}: ${result.status}`,
     result.failure && `Failure: ${keepEnds(result.failure.message, VALUE_BYTES)}`,
@@ -30,28 +53,42 @@ function describeStage({ nodeId, result, model, command }: StageRecord, script: 
     model && `Model: ${model}`,
     result.files_touched?.length && `Files: ${excerpt(result.files_touched.join(", "), VALUE_BYTES)}`,
     script && `Script:\n${fence(keepEnds(script, VALUE_BYTES))}`,
-    output && `End of its output:\n${fence(output)}`,
+    command && tailOf(command.output, detail.outputLines),
+    detail.replies === "all" && result.response && `Reply:\n${keepEnds(result.response, REPLY_BYTES)}`,
   ];
   return item(lines.filter(Boolean).join("\n"));
 }
 
-function earlierStages({ run, lane }: StageContext): string {
-  const recent = lane.history.slice(-LISTED_STAGES);
-  const older = lane.history.length - recent.length;
-  const described = recent.flatMap((record) => {
-    const { kind, attrs } = run.graph.node(record.nodeId);
-    return kind === "start" ? [] : [describeStage(record, attrs.script)];
-  });
-  return [...(older > 0 ? [item(`${plural(older, "earlier stage")}, not listed`)] : []), ...described].join("\n");
+function earlierStages({ run, lane }: StageContext, detail: Detail): string {
+  const didWork = ({ nodeId }: StageRecord): boolean => !["start", "conditional"].includes(run.graph.node(nodeId).kind);
+  const window = lane.history.slice(-3 * detail.stages).filter(didWork);
+  const recent = window.slice(-detail.stages);
+  const older = lane.history.length > 3 * detail.stages || window.length > recent.length;
+  const described = recent.map((record) => describeStage(record, run.graph.node(record.nodeId).attrs.script, detail));
+  return [...(older ? [item(`(only the last ${plural(recent.length, "stage")})`)] : []), ...described].join("\n");
 }
 
 function publicContext(context: Context): string {
   const shown = [...context].filter(([key, value]) => isPublicKey(key) && value !== "" && value !== null);
-  const asText = (value: unknown): string => (typeof value === "string" ? value : JSON.stringify(value));
   return shown
     .slice(-LISTED_KEYS)
     .map(([key, value]) => item(`${key}: ${keepEnds(asText(value), VALUE_BYTES)}`))
     .join("\n");
+}
+
+function branchResults(branches: readonly JoinedBranch[]): string {
+  const each = Math.max(200, Math.min(REPLY_BYTES, Math.floor(ALL_BRANCHES_BYTES / branches.length)));
+  const describe = ({ id, item_label, status, last, reply }: JoinedBranch): string => {
+    const output = last?.command && keepEnds(tailOf(last.command.output, 25), each);
+    const lines = [
+      `### ${id}${item_label === undefined ? "" : ` (${item_label})`}: ${status}`,
+      last?.result.failure?.message,
+      reply && keepEnds(reply, each),
+      output,
+    ];
+    return lines.filter(Boolean).join("\n");
+  };
+  return branches.map(describe).join("\n\n");
 }
 
 function corrections(steers: readonly Steer[]): string {
@@ -65,21 +102,21 @@ function corrections(steers: readonly Steer[]): string {
   ].join("\n");
 }
 
-/** What a fresh conversation is told before its prompt. `earlierSteers` are history: they get no second event. */
+/** What a stage is told before its prompt. `earlierSteers` are history: they get no second event. */
 export function preambleOf(stage: StageContext, earlierSteers: readonly Steer[]): string {
-  const { run, lane, node } = stage;
-  const isTruncated = node.attrs.fidelity === "truncate";
-  const reply = lane.lastReply;
-  const summary = isTruncated
-    ? [`Run: ${run.runId}`]
-    : [
-        section("Earlier stages", earlierStages(stage)),
-        section("Context", publicContext(lane.context)),
-        section(`Latest reply, from ${reply?.nodeId}`, keepEnds(reply?.result.response ?? "", REPLY_BYTES)),
-      ];
+  const { run, lane } = stage;
+  const fidelity = fidelityOf(stage);
+  const detail = DETAIL[fidelity];
+  const goal = asText(lane.context.get("graph.goal"));
+  const reply = detail?.replies === "latest" ? lane.lastReply : undefined;
   return [
-    run.spec.goal && `Goal: ${run.spec.goal}`,
-    ...summary,
+    fidelity !== "full" && goal && `Goal: ${goal}`,
+    fidelity === "truncate" && `Run: ${run.runId}`,
+    detail && section("Earlier stages", earlierStages(stage, detail)),
+    detail?.context && section("Context", publicContext(lane.context)),
+    reply && section(`Latest reply, from ${reply.nodeId}`, keepEnds(reply.result.response ?? "", REPLY_BYTES)),
+    // No conversation holds what the branches said, so even `full` is told.
+    fidelity !== "truncate" && section("Parallel branches, in order", branchResults(lane.joined ?? [])),
     section("The operator's answers", lane.answeredGates.map(({ result }) => item(result.notes ?? "")).join("\n")),
     section("Earlier corrections", corrections(earlierSteers)),
   ]

@@ -1,6 +1,9 @@
 import type { StageResult } from "@fabro/protocol/events";
 import type { Failure, RunFailureReason } from "@fabro/protocol/shapes";
 
+/** With `retry`, a failure that another attempt may mend: an `error`, or one whose stage `asked` for that. */
+export type Attempted = StageResult & { retry?: "error" | "asked" };
+
 export function failed(message: string, failureClass: Failure["failure_class"] = "deterministic"): StageResult {
   return { status: "failed", failure: { message, failure_class: failureClass } };
 }
@@ -13,11 +16,17 @@ export function noVerdict(message: string, failureClass: Failure["failure_class"
 /** Thrown, or given as the reason of an abort, to end the run. */
 export class RunFailure extends Error {
   readonly reason: RunFailureReason;
+  /** It is no verdict on the work, so no workflow around it may carry on as if it were. */
+  isError = false;
 
   constructor(message: string, reason: RunFailureReason = "workflow_error") {
     super(message);
     this.reason = reason;
   }
+}
+
+export function runFailureFor({ message, failure_class: kind }: Failure): RunFailure {
+  return new RunFailure(message, kind === "transient_infra" || kind === "budget_exhausted" ? kind : "workflow_error");
 }
 
 const TRANSIENT =

@@ -2,6 +2,7 @@ import type { PropertiesOf, StageResult } from "@fabro/protocol/events";
 import { normalizeLabel } from "@fabro/protocol/labels";
 import type { GraphEdge, GraphNode } from "@fabro/protocol/spec";
 import { type Condition, holds, parseCondition } from "@fabro/workflow/conditions";
+import { isCalled } from "@fabro/workflow/gate-choices";
 import type { Context } from "./context.ts";
 
 export interface Route {
@@ -26,6 +27,17 @@ function best(edges: readonly GraphEdge[]): GraphEdge | undefined {
   )[0];
 }
 
+/** At random, by weight. */
+function drawn(edges: readonly GraphEdge[]): GraphEdge | undefined {
+  const weightOf = ({ attrs }: GraphEdge): number => Math.max(1, attrs.weight ?? 1);
+  let left = Math.random() * edges.reduce((total, edge) => total + weightOf(edge), 0);
+  for (const edge of edges) {
+    left -= weightOf(edge);
+    if (left < 0) return edge;
+  }
+  return edges.at(-1);
+}
+
 export function hasLabel(edge: GraphEdge, label: string): boolean {
   return edge.attrs.label !== undefined && normalizeLabel(edge.attrs.label) === normalizeLabel(label);
 }
@@ -46,7 +58,13 @@ export function chooseRoute(
   const open = node.kind === "human" ? edges.filter(({ to }) => suggested.includes(to)) : unconditional;
   return (
     route("preferred_label", label === undefined ? undefined : open.find((edge) => hasLabel(edge, label))) ??
-    route("suggested_next", suggested.flatMap((id) => open.filter(({ to }) => to === id))[0]) ??
-    route("unconditional", best(open))
+    route(
+      "suggested_next",
+      suggested.flatMap((id) => [
+        ...open.filter(({ to }) => to === id),
+        ...open.filter(({ to }) => isCalled(to, id)),
+      ])[0],
+    ) ??
+    route("unconditional", result.ends_route ? undefined : node.attrs.selection === "random" ? drawn(open) : best(open))
   );
 }

@@ -1,46 +1,87 @@
 import { msSince } from "@fabro/protocol/drafts";
-import type { Scope, StageResult } from "@fabro/protocol/events";
-import { labelOf } from "@fabro/protocol/graph";
+import type { StageResult } from "@fabro/protocol/events";
 import { stageId } from "@fabro/protocol/ids";
 import { withScope } from "@fabro/protocol/reporter";
 import type { GraphNode, NodeKind } from "@fabro/protocol/spec";
-import type { Lane, StageProgress } from "./position.ts";
-import { noVerdict, RunFailure } from "./results.ts";
-import type { RunContext, StageContext } from "./run-context.ts";
+import { retryDelayMs, retryPolicyOf, settle } from "./failure-policy.ts";
+import type { Lane, StageProgress } from "./lane.ts";
+import { type Attempted, RunFailure } from "./results.ts";
+import { type RunContext, type StageContext, scopeOf } from "./run-context.ts";
+import { runChildWorkflow } from "./stages/child-workflow.ts";
 import { runCommandStage } from "./stages/command.ts";
+import { runFanIn } from "./stages/fan-in.ts";
+import { runFanOut } from "./stages/fan-out.ts";
 import { runGate } from "./stages/gate.ts";
 import { runModelStage } from "./stages/model-stage.ts";
+import { pass, passOn, runWait, sleepUntil } from "./stages/simple.ts";
 
 const DEFAULT_MAX_VISITS = 500;
-
-const pass = async (): Promise<StageResult> => ({ status: "succeeded" });
+const DRY_RUN_MAX_VISITS = 10;
 
 /** Each carries on from `progress`, and rejects with the signal's reason once it aborts. */
-const HANDLERS: Record<NodeKind, (stage: StageContext) => Promise<StageResult>> = {
+const HANDLERS: Record<NodeKind, (stage: StageContext) => Promise<Attempted>> = {
   start: pass,
   exit: pass,
   agent: runModelStage,
   prompt: runModelStage,
   command: runCommandStage,
   human: runGate,
+  conditional: passOn,
+  wait: runWait,
+  parallel: runFanOut,
+  "parallel.fan_in": runFanIn,
+  "stack.manager_loop": runChildWorkflow,
 };
 
-export function scopeOf(node: GraphNode, id: string): Scope {
-  return { node_id: node.id, node_label: labelOf(node), stage_id: id };
+function attemptsOf({ graph }: RunContext, node: GraphNode): number {
+  return retryPolicyOf(node, graph.ownerOf(node.id)).attempts;
 }
 
-export function startStage({ graph, spec, position, reporter }: RunContext, nodeId: string): void {
-  const node = graph.node(nodeId);
-  const visit = (position.visits.get(nodeId) ?? 0) + 1;
-  const limit = node.attrs.max_visits || spec.graph.attrs.max_node_visits || DEFAULT_MAX_VISITS;
-  if (visit > limit) {
+export function emitStart(
+  run: RunContext,
+  lane: Lane,
+  stage: Pick<StageProgress, "id" | "nodeId" | "index" | "attempt">,
+  resumed?: true,
+): void {
+  const node = run.graph.node(stage.nodeId);
+  const properties = {
+    index: stage.index,
+    handler_type: node.kind,
+    attempt: stage.attempt,
+    max_attempts: attemptsOf(run, node),
+    resumed,
+  };
+  run.reporter.emit({ ...scopeOf(lane, node, stage.id), event: "stage.started", properties });
+}
+
+export function startStage(run: RunContext, lane: Lane, nodeId: string): void {
+  const { graph, position } = run;
+  const fallback = position.isDryRun ? DRY_RUN_MAX_VISITS : DEFAULT_MAX_VISITS;
+  const limit = graph.node(nodeId).attrs.max_visits || graph.ownerOf(nodeId).attrs.max_node_visits || fallback;
+  if ((lane.counts.entries.get(nodeId) ?? 0) >= limit && !lane.resumed) {
     throw new RunFailure(`"${nodeId}" reached its visit limit of ${limit}. Raise max_visits if the loop needs more.`);
   }
-  reporter.emit({
-    ...scopeOf(node, stageId(nodeId, visit)),
-    event: "stage.started",
-    properties: { index: position.stageCount, handler_type: node.kind, attempt: 1, max_attempts: 1 },
-  });
+  const id = stageId(nodeId, (position.visits.get(nodeId) ?? 0) + 1);
+  emitStart(run, lane, { id, nodeId, index: position.stageCount, attempt: 1 });
+}
+
+/** Waits out the delay before the next attempt, which a relaunch does not start again. */
+export async function retryStage(
+  run: RunContext,
+  lane: Lane,
+  step: { stage: StageProgress; until?: number },
+  signal: AbortSignal,
+): Promise<void> {
+  const { id, nodeId, index, attempt } = step.stage;
+  const node = run.graph.node(nodeId);
+  if (step.until === undefined) {
+    const delay_ms = retryDelayMs(node, run.graph.ownerOf(nodeId), attempt);
+    const properties = { index, attempt, max_attempts: attemptsOf(run, node), delay_ms };
+    run.reporter.emit({ ...scopeOf(lane, node, id), event: "stage.retrying", properties });
+  }
+  await sleepUntil(step.until ?? 0, signal);
+  await run.steering.whilePaused(signal);
+  emitStart(run, lane, { id, nodeId, index, attempt: attempt + 1 });
 }
 
 export async function finishStage(
@@ -50,19 +91,17 @@ export async function finishStage(
   signal: AbortSignal,
 ): Promise<void> {
   const node = run.graph.node(progress.nodeId);
-  const scope = scopeOf(node, progress.id);
-  const reporter = withScope(run.reporter, scope);
-  const report = (result: StageResult): void => {
-    const { index, attempt, startedAt } = progress;
-    const properties = { ...result, index, attempt, max_attempts: 1, duration_ms: msSince(startedAt) };
-    if (result.status === "failed")
-      reporter.emit({ event: "stage.failed", properties: { ...properties, will_retry: false } });
-    else reporter.emit({ event: "stage.completed", properties });
-  };
-  try {
-    report(await HANDLERS[node.kind]({ run, lane, node, progress, scope, reporter, signal }));
-  } catch (error) {
-    if (error instanceof RunFailure) report(noVerdict(error.message, signal.aborted ? "canceled" : "deterministic"));
-    throw error;
-  }
+  const scope = scopeOf(lane, node, progress.id);
+  const stage = { run, lane, node, progress, scope, reporter: withScope(run.reporter, scope), signal };
+  const attempted = await HANDLERS[node.kind](stage);
+
+  const { index, attempt, startedAt } = progress;
+  const max_attempts = attemptsOf(run, node);
+  const will_retry = attempted.retry !== undefined && attempt < max_attempts;
+  const result: StageResult = will_retry ? { status: "failed", failure: attempted.failure } : settle(stage, attempted);
+  const properties = { ...result, index, attempt, max_attempts, duration_ms: msSince(startedAt) };
+  // A diamond passes a failure on, but has not itself failed.
+  if (result.status !== "failed" || node.kind === "conditional")
+    stage.reporter.emit({ event: "stage.completed", properties });
+  else stage.reporter.emit({ event: "stage.failed", properties: { ...properties, will_retry } });
 }

@@ -1,39 +1,91 @@
+import { withChildController } from "@fabro/agent/abort";
 import { processEnvironment } from "@fabro/agent/processes/environment";
+import { workingDirectoryOf } from "@fabro/protocol/directories";
 import { msSince, notice } from "@fabro/protocol/drafts";
-import { RunFailure } from "./results.ts";
+import { collectArtifacts } from "./artifacts.ts";
+import { lastCheckpoint } from "./checkpoints.ts";
+import { prepare } from "./prepare.ts";
+import { RunFailure, runFailureFor } from "./results.ts";
 import type { RunContext } from "./run-context.ts";
+import { stopLane } from "./stop-lane.ts";
 import { walk } from "./walk.ts";
+import { watchForStalls } from "./watchdog.ts";
+import { openWorkspace } from "./workspace.ts";
 
 /**
  * Carries a run on from its position, and emits its terminal event. To cancel it, abort with a RunFailure.
  * Any other reason, and any fault of our own, is thrown on with no terminal event, so that a relaunch can go on.
  */
-export async function runWorkflow(run: RunContext, signal: AbortSignal): Promise<void> {
+export async function runWorkflow(handed: Omit<RunContext, "walk">, signal: AbortSignal): Promise<void> {
+  const run: RunContext = { ...handed, walk: (lane, signal) => walk(run, lane, signal) };
   const { reporter, position } = run;
   if (position.startedAt === undefined) announce(run);
   reporter.emit({ event: "run.running", properties: {} });
-  const duration = (): number => msSince(position.startedAt ?? "");
-  try {
-    await walk(run, position.lane, signal);
-    reporter.emit({
-      event: "run.completed",
-      properties: { status: "succeeded", reason: "completed", duration_ms: duration(), artifact_count: 0 },
-    });
-  } catch (error) {
-    if (!(error instanceof RunFailure)) throw error;
-    reporter.emit({
+
+  const asFailure = (error: unknown): RunFailure | Promise<never> =>
+    error instanceof RunFailure ? error : Promise.reject(error);
+  let outcome = await withChildController([signal], (controller) => work(run, controller)).catch(asFailure);
+  if (outcome instanceof RunFailure) stopLane(run, position.trunk, outcome.message);
+  const uncommitted = await lastCheckpoint(run).catch(asFailure);
+  if (uncommitted && !(outcome instanceof RunFailure)) outcome = uncommitted;
+
+  const artifact_count = collectArtifacts(run);
+  const duration_ms = msSince(position.startedAt ?? "");
+  const sha = run.spec.workspace && position.headSha;
+  if (outcome instanceof RunFailure) {
+    return reporter.emit({
       event: "run.failed",
-      properties: { error: error.message, reason: error.reason, duration_ms: duration() },
+      properties: { error: outcome.message, reason: outcome.reason, duration_ms, git_commit_sha: sha },
     });
+  }
+  for (const gate of outcome)
+    reporter.emit(
+      notice("warn", "goal_gate_not_run", `The goal gate "${gate}" never ran, so the run only partly succeeded.`),
+    );
+  const result =
+    outcome.length > 0
+      ? ({ status: "partially_succeeded", reason: "partial_success" } as const)
+      : ({ status: "succeeded", reason: "completed" } as const);
+  reporter.emit({
+    event: "run.completed",
+    properties: { ...result, duration_ms, artifact_count, final_git_commit_sha: sha },
+  });
+}
+
+/** Resolves with the goal gates that never ran. */
+async function work(run: RunContext, controller: AbortController): Promise<readonly string[]> {
+  const { signal } = controller;
+  const watchdog = watchForStalls({ ...run }, controller);
+  run.reporter = watchdog.reporter;
+  try {
+    await openWorkspace(run);
+    await prepare(run, signal);
+    const ending = await run.walk(run.position.trunk, signal);
+    if (ending.at === "failure") throw runFailureFor(ending.failure);
+    return ending.skippedGates ?? [];
+  } catch (error) {
+    // Whatever went wrong while it was being stopped is no verdict on the run.
+    throw signal.aborted ? signal.reason : error;
+  } finally {
+    watchdog.stop();
   }
 }
 
-function announce({ runId, spec, env, reporter }: RunContext): void {
-  reporter.emit({ event: "run.started", properties: { name: spec.graph.name, goal: spec.goal || undefined } });
-  const access = `Running unsandboxed, with your permissions, in ${spec.source_directory}`;
-  reporter.emit(notice("info", "unsandboxed", access));
-  const { withheld } = processEnvironment(runId, env);
-  if (withheld.length > 0) {
+function announce({ runId, spec, env, reporter, position }: RunContext): void {
+  const { graph, goal, git, workspace } = spec;
+  const where = {
+    base_branch: git?.base_branch,
+    base_sha: git?.base_sha,
+    run_branch: workspace?.branch,
+    worktree_dir: workspace?.directory,
+  };
+  reporter.emit({ event: "run.started", properties: { name: graph.name, goal: goal || undefined, ...where } });
+  if (position.isDryRun)
+    return reporter.emit(notice("info", "dry_run", "Dry run: no model is called, and no command is run."));
+  reporter.emit(
+    notice("info", "unsandboxed", `Running unsandboxed, with your permissions, in ${workingDirectoryOf(spec)}`),
+  );
+  const { withheld } = processEnvironment(runId, env, spec.settings);
+  if (withheld.length > 0)
     reporter.emit(notice("info", "env_withheld", `Withheld from commands and tools: ${withheld.join(", ")}`));
-  }
 }

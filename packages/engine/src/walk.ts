@@ -1,68 +1,43 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { Lane, StageRecord } from "./position.ts";
-import { RunFailure } from "./results.ts";
-import { chooseRoute } from "./routing.ts";
-import type { RunContext } from "./run-context.ts";
-import { finishStage, scopeOf, startStage } from "./run-stage.ts";
+import { checkpoint } from "./checkpoints.ts";
+import type { Lane } from "./lane.ts";
+import { atEnd, leaveStage } from "./next-step.ts";
+import type { Ending, RunContext } from "./run-context.ts";
+import { finishStage, retryStage, startStage } from "./run-stage.ts";
 
 /**
  * Takes a lane to its end. Every step only emits an event, and the fold of that event moves the lane on,
  * so there is nothing to tell a first launch from a relaunch. Rejects with a RunFailure or the signal's reason.
  */
-export async function walk(run: RunContext, lane: Lane, signal: AbortSignal): Promise<void> {
+export async function walk(run: RunContext, lane: Lane, signal: AbortSignal): Promise<Ending> {
   for (;;) {
+    signal.throwIfAborted();
     const { step } = lane;
+    let ending: Ending | undefined;
     switch (step.at) {
-      case "entering":
+      case "entering": {
+        const isExit = run.graph.node(step.nodeId).kind === "exit";
+        if (lane.stops.includes(step.nodeId) || (isExit && lane.kind === "branch")) return { at: "end" };
+        if (lane.kind === "trunk") await checkpoint(run);
+        ending = isExit ? atEnd(run, lane) : undefined;
+        if (lane.step !== step || ending?.at === "failure") break;
+        ending = undefined;
         // A loop of stages that never wait must still let steers and a cancel in.
         await nextTurn();
         await run.steering.whilePaused(signal);
         signal.throwIfAborted();
-        startStage(run, step.nodeId);
+        startStage(run, lane, step.nodeId);
         break;
+      }
       case "stage":
         await finishStage(run, lane, step.stage, signal);
         break;
+      case "retrying":
+        await retryStage(run, lane, step, signal);
+        break;
       case "routing":
-        signal.throwIfAborted();
-        if (route(run, lane, step.finished) === "ended") return;
+        ending = leaveStage(run, lane, step.finished, step.stage);
     }
+    if (ending) return ending;
   }
-}
-
-function route({ graph, reporter }: RunContext, lane: Lane, { id, nodeId, result }: StageRecord): "moved" | "ended" {
-  const node = graph.node(nodeId);
-  const edges = graph.outgoing(nodeId);
-  const chosen = chooseRoute(node, edges, result, lane.context);
-  if (chosen) {
-    const { edge, reason } = chosen;
-    const { status: stage_status, preferred_label, suggested_next_ids } = result;
-    const { label, condition } = edge.attrs;
-    const ends = { from_node: nodeId, to_node: edge.to };
-    reporter.emit({
-      ...scopeOf(node, id),
-      event: "edge.selected",
-      properties: {
-        ...ends,
-        reason,
-        stage_status,
-        is_jump: false,
-        label,
-        condition,
-        preferred_label,
-        suggested_next_ids,
-      },
-    });
-    return "moved";
-  }
-
-  const { failure } = result;
-  if (edges.length > 0 && !result.no_verdict) {
-    const cause = failure ? ` ${failure.message}` : "";
-    throw new RunFailure(`No edge from "${nodeId}" matches the outcome ${result.status}.${cause}`);
-  }
-  if (!failure) return "ended";
-  const { failure_class: kind } = failure;
-  const reason = kind === "transient_infra" || kind === "budget_exhausted" ? kind : "workflow_error";
-  throw new RunFailure(`"${nodeId}" failed: ${failure.message}`, reason);
 }

@@ -27,6 +27,33 @@ export const CreateRunRequest = z.strictObject({
 });
 export type CreateRunRequest = z.input<typeof CreateRunRequest>;
 
+const RunEnvironment = z.record(z.string(), z.string());
+
+export const StartRequest = z.object({
+  /** Picks up a run that failed or was cancelled. */
+  resume: z.boolean().nullish(),
+  /** Used if the run has none: it is deleted when a run ends, and a fork starts without one. */
+  env: RunEnvironment.optional(),
+});
+export type StartRequest = z.infer<typeof StartRequest>;
+
+export const ForkRequest = z.object({ target: z.string().trim().min(1).nullish(), new_run_id: Ulid.optional() });
+export type ForkRequest = z.infer<typeof ForkRequest>;
+
+export interface ForkResult {
+  source_run_id: string;
+  new_run_id: string;
+  target: string;
+}
+
+export interface TimelineEntry {
+  ordinal: number;
+  node_name: string;
+  visit: number;
+  checkpoint_seq: number;
+  run_commit_sha: string | null;
+}
+
 export const SteerRequest = z
   .strictObject({
     text: z
@@ -61,6 +88,8 @@ export const AnswerRequest = z
     selected_option_keys: z.array(z.string()).nullable(),
     value: z.string().max(MAX_STEER_CHARACTERS).nullable(),
     note: z.string().trim().max(MAX_STEER_CHARACTERS).nullable(),
+    /** A name to record beside the authenticated actor. */
+    by: z.string().trim().max(200).nullable(),
     /** Lets a client repeat a request whose reply it lost. */
     answer_id: Ulid.nullable(),
   })
@@ -78,13 +107,18 @@ export const SteerReceipt = z.object({
 export type SteerReceipt = z.infer<typeof SteerReceipt>;
 
 const BlockedReason = z.literal("human_input_required");
-export const RunStatus = z.discriminatedUnion("kind", [
+const UnarchivedStatus = z.discriminatedUnion("kind", [
   z.object({ kind: z.enum(["submitted", "queued", "starting", "running", "dead"]) }),
   z.object({ kind: z.literal("blocked"), blocked_reason: BlockedReason }),
   z.object({ kind: z.literal("paused"), prior_block: BlockedReason.nullable() }),
   z.object({ kind: z.literal("succeeded"), reason: RunSuccessReason }),
   z.object({ kind: z.literal("failed"), reason: RunFailureReason }),
 ]);
+export const RunStatus = z.union([
+  UnarchivedStatus,
+  z.object({ kind: z.literal("archived"), prior: UnarchivedStatus }),
+]);
+export type UnarchivedStatus = z.infer<typeof UnarchivedStatus>;
 export type RunStatus = z.infer<typeof RunStatus>;
 
 export const ActiveStage = z.object({
@@ -93,6 +127,8 @@ export const ActiveStage = z.object({
   /** The names of its tool calls that have no result yet. */
   tools: z.array(z.string()),
   held: z.boolean(),
+  /** It waits to try a model request again. */
+  retrying: z.boolean(),
 });
 export type ActiveStage = z.infer<typeof ActiveStage>;
 
@@ -108,6 +144,13 @@ export const RunSummary = z.object({
   repository_root: z.string().nullable(),
   repository: z.object({ name: z.string() }),
   in_place: z.boolean(),
+  dry_run: z.boolean(),
+  workspace: RunSpec.shape.workspace.unwrap().nullable(),
+  git: RunSpec.shape.git.unwrap().nullable(),
+  workspace_ready: z.boolean(),
+  exclude_globs: z.array(z.string()),
+  forked_from: z.string().nullable(),
+  superseded_by: z.string().nullable(),
   created_at: z.string(),
   start_time: z.string().nullable(),
   end_time: z.string().nullable(),
@@ -144,6 +187,7 @@ export const OpenQuestion = z.object({
   allow_freeform: z.boolean(),
   timeout_seconds: z.number().nullable(),
   context_display: z.string().nullable(),
+  to: z.string().nullable(),
 });
 export type OpenQuestion = z.infer<typeof OpenQuestion>;
 

@@ -23,8 +23,9 @@ export function steersDropped(steers: readonly SteerRecord[], reason: DropReason
 }
 
 /** The part of an event's envelope that says which stage it belongs to. */
-export function stageScopeOf({ node_id, node_label, stage_id }: Scope): Scope {
-  return { node_id, node_label, stage_id };
+export function stageScopeOf(scope: Scope): Scope {
+  const { node_id, node_label, stage_id, parallel_group_id, parallel_branch_id, lane_id } = scope;
+  return { node_id, node_label, stage_id, parallel_group_id, parallel_branch_id, lane_id };
 }
 
 export function msSince(timestamp: string): number {

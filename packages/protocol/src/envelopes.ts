@@ -32,6 +32,7 @@ export const WorkerMessage = z.discriminatedUnion("type", [
   z.object({ type: z.literal("event"), event: WorkerEvent }),
   z.object({ type: z.literal("live"), event: LiveEvent }),
   z.object({ type: z.literal("stage.log"), stage_id: z.string(), text: z.string() }),
+  z.object({ type: z.literal("artifact"), path: z.string(), base64: z.string() }),
 ]);
 export type WorkerMessage = z.infer<typeof WorkerMessage>;
 

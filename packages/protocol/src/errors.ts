@@ -8,6 +8,8 @@ export const API_ERRORS = {
   run_not_found: 404,
   steer_not_found: 404,
   question_not_found: 404,
+  checkpoint_not_found: 404,
+  artifact_not_found: 404,
   use_answer_endpoint: 409,
   run_not_steerable: 409,
   no_such_stage: 409,
@@ -15,7 +17,10 @@ export const API_ERRORS = {
   steer_already_delivered: 409,
   question_closed: 409,
   wrong_run_state: 409,
+  work_not_saved: 409,
+  no_workspace: 409,
   internal_error: 500,
+  git_failed: 500,
   journal_damaged: 500,
   journal_unavailable: 503,
   worker_control_unavailable: 503,
@@ -28,6 +33,9 @@ export type LocalErrorCode =
   | "usage"
   | "invalid_workflow"
   | "invalid_home"
+  | "conflict"
+  | "unsupported"
+  | "already_exists"
   | "model_not_configured"
   | "supervisor_unreachable"
   | "supervisor_running"

@@ -15,11 +15,12 @@ import {
   SteerKind,
   Tokens,
 } from "./shapes.ts";
-import { NodeKind, RunSpec } from "./spec.ts";
+import { JoinPolicy, NodeKind, RunSpec } from "./spec.ts";
 
 export const JOURNAL_FORMAT = 1;
 
 const None = z.object({});
+const Text = z.string();
 const Strings = z.array(z.string());
 const Attempt = { index: Count, attempt: Count, max_attempts: Count };
 const ClosedQuestion = { question_id: z.string(), question: z.string(), stage: z.string(), duration_ms: Count };
@@ -31,6 +32,12 @@ const StageResult = z.object({
   failure: Failure.optional(),
   /** The failure says nothing of the work (a provider's error, an unanswered gate), so only a condition routes it. */
   no_verdict: z.boolean().optional(),
+  /** The run or the branch was ended from outside while this stage was at work. */
+  stopped: z.boolean().optional(),
+  /** `on_failure="exit"` holds for it, so it takes no unconditional edge. */
+  ends_route: z.boolean().optional(),
+  /** A word of the author's own that the model gave as its outcome, and that an edge tests for. */
+  custom_outcome: z.string().optional(),
   response: z.string().optional(),
   notes: z.string().optional(),
   preferred_label: z.string().optional(),
@@ -39,6 +46,21 @@ const StageResult = z.object({
   files_touched: Strings.optional(),
 });
 export type StageResult = z.infer<typeof StageResult>;
+
+/** What a branch came to. Its reply and context updates are in its own stages' events. */
+const BranchResult = z.object({
+  index: Count,
+  status: Outcome,
+  duration_ms: Count,
+  /** It ended in a failure that says nothing of the work, such as a provider's error. */
+  error: Failure.optional(),
+  /** Its files, if it had a worktree of its own. */
+  head_sha: z.string().optional(),
+});
+export type BranchResult = z.infer<typeof BranchResult>;
+
+/** How long the stage has been at work, leaving out sleep and holds, so that a relaunch does not reset its timeout. */
+const Worked = { worked_ms: Count.optional() };
 
 const CommandResult = z.object({
   termination: z.enum(["exited", "timed_out", "cancelled"]),
@@ -58,6 +80,15 @@ const supervisorEvents = {
   "run.created": RunSpec.extend({ format_version: z.int(), run_dir: z.string() }),
   "run.submitted": None,
   "run.queued": None,
+  "run.resumed": None,
+  "run.archived": None,
+  "run.unarchived": None,
+  "run.superseded_by": z.object({
+    new_run_id: z.string(),
+    target_checkpoint_ordinal: Count,
+    target_node_id: z.string(),
+    target_visit: Count,
+  }),
   "run.starting": None,
   "run.blocked": z.object({ blocked_reason: z.literal("human_input_required") }),
   "run.unblocked": None,
@@ -74,20 +105,54 @@ const supervisorEvents = {
     choice: Answer,
     note: z.string().optional(),
     answer_id: z.string().optional(),
+    /** Who the client says answered. `actor` is who is known to have. */
+    claimed_by: z.string().optional(),
   }),
   "interview.timeout": z.object(ClosedQuestion),
   "interview.interrupted": z.object({ ...ClosedQuestion, reason: z.string() }),
 };
 
 const workerEvents = {
-  "run.started": z.object({ name: z.string(), goal: z.string().optional() }),
+  "run.started": z.object({
+    name: z.string(),
+    ...z.object({ goal: Text, base_branch: Text, base_sha: Text, run_branch: Text, worktree_dir: Text }).partial()
+      .shape,
+  }),
   "run.running": None,
   "run.paused": None,
   "run.notice": z.object({ level: z.enum(["info", "warn", "error"]), code: z.string(), message: z.string() }),
-  "run.completed": z.object({ status: Outcome, reason: RunSuccessReason, duration_ms: Count, artifact_count: Count }),
-  "run.failed": z.object({ error: z.string(), reason: RunFailureReason, duration_ms: Count }),
+  "run.completed": z.object({
+    status: Outcome,
+    reason: RunSuccessReason,
+    duration_ms: Count,
+    artifact_count: Count,
+    final_git_commit_sha: Text.optional(),
+  }),
+  "run.failed": z.object({
+    error: z.string(),
+    reason: RunFailureReason,
+    duration_ms: Count,
+    git_commit_sha: Text.optional(),
+  }),
+  "watchdog.timeout": z.object({ idle_seconds: z.number() }),
+  "workspace.ready": None,
+  "prepare.started": z.object({ index: Count, script: Text, ...ProcessId.partial().shape }),
+  "prepare.completed": CommandResult.extend({ index: Count }),
+  "checkpoint.completed": z.object({
+    status: Outcome,
+    current_node: Text,
+    next_node_id: Text.optional(),
+    git_commit_sha: Text.optional(),
+    /** Since the checkpoint before; the first thousand. */
+    files_changed: Strings.optional(),
+    /** Made because the run failed or was cancelled, in the middle of the stage. No run can be forked from it. */
+    partial: z.boolean().optional(),
+  }),
+  "checkpoint.failed": z.object({ error: Text }),
+  "artifact.captured": z.object({ path: Text, bytes: Count }),
 
-  "stage.started": z.object({ ...Attempt, handler_type: NodeKind }),
+  "stage.started": z.object({ ...Attempt, handler_type: NodeKind, resumed: z.boolean().optional() }),
+  "stage.retrying": z.object({ ...Attempt, delay_ms: Count }),
   "stage.prompt": z.object({ visit: Count, text: z.string(), mode: NodeKind, provider: z.string(), model: z.string() }),
   "stage.completed": StageResult.extend({ ...Attempt, duration_ms: Count }),
   "stage.failed": StageResult.extend({ ...Attempt, duration_ms: Count, will_retry: z.boolean() }),
@@ -95,13 +160,35 @@ const workerEvents = {
   "edge.selected": z.object({
     from_node: z.string(),
     to_node: z.string(),
-    reason: z.enum(["condition", "preferred_label", "suggested_next", "unconditional"]),
+    reason: z.enum(["condition", "preferred_label", "suggested_next", "unconditional", "jump"]),
     stage_status: Outcome,
     is_jump: z.boolean(),
     label: z.string().optional(),
     condition: z.string().optional(),
+    /** Which of the edges that leave `from_node` it is. */
+    edge_index: Count.optional(),
     preferred_label: z.string().optional(),
     suggested_next_ids: Strings.optional(),
+  }),
+  "loop.restart": z.object({ from_node: Text, to_node: Text }),
+  "parallel.started": z.object({
+    visit: Count,
+    branch_count: Count,
+    join_policy: JoinPolicy,
+    max_parallel: Count,
+    /** Set if each branch has its own worktree, which starts from this commit. */
+    base_sha: Text.optional(),
+  }),
+  "parallel.branch.started": z.object({ index: Count, directory: Text.optional() }),
+  "parallel.branch.completed": BranchResult,
+  "parallel.completed": z.object({
+    visit: Count,
+    duration_ms: Count,
+    success_count: Count,
+    failure_count: Count,
+    results: z.array(
+      z.object({ id: Text, index: Count, status: Outcome, head_sha: Text.optional(), item_label: Text.optional() }),
+    ),
   }),
   "interview.started": Question,
   "command.started": z.object({
@@ -113,9 +200,17 @@ const workerEvents = {
   }),
   "command.completed": CommandResult,
 
-  "agent.session.started": z.object({ provider: z.string(), model: z.string(), visit: Count }),
+  "agent.session.started": z.object({
+    provider: Text,
+    model: Text,
+    visit: Count,
+    /** The conversation continues this thread, and is kept as it. */
+    thread_id: Text.optional(),
+    /** Identifies the status.json that was already there, and so is not this stage's word. */
+    old_status_file: Text.optional(),
+  }),
   "agent.session.ended": z.object({ visit: Count }),
-  "agent.input": z.object({ text: z.string(), visit: Count }),
+  "agent.input": z.object({ text: Text, visit: Count, recalled_steer_ids: Strings.optional() }),
   "agent.message": z.object({
     text: z.string(),
     content: z.array(ReplyPart),
@@ -123,6 +218,7 @@ const workerEvents = {
     model: z.string(),
     billing: Tokens,
     tool_call_count: Count,
+    ...Worked,
     visit: Count,
   }),
   "agent.tool.started": z.object({ ...ToolCallRef, arguments: z.unknown(), ...ProcessId.partial().shape }),
@@ -132,6 +228,7 @@ const workerEvents = {
     is_error: z.boolean(),
     files_read: Strings.optional(),
     file_written: z.string().optional(),
+    ...Worked,
   }),
   "agent.llm.retry": z.object({
     provider: z.string(),
@@ -170,6 +267,10 @@ const Scope = z
     node_id: z.string(),
     node_label: z.string(),
     stage_id: z.string(),
+    parallel_group_id: z.string(),
+    parallel_branch_id: z.string(),
+    /** The innermost branch or child workflow. */
+    lane_id: z.string(),
     session_id: z.string(),
     tool_call_id: z.string(),
     actor: Actor,

@@ -14,6 +14,10 @@ export function stageId(nodeId: string, visit: number): string {
   return `${nodeId}@${visit}`;
 }
 
+export function branchId(forkStageId: string, index: number): string {
+  return `${forkStageId}:${index}`;
+}
+
 /** Reads `NODE` or `NODE@VISIT`. */
 export function parseStageSelector(selector: string): { nodeId: string; visit?: number } {
   const [, nodeId, visit] = /^(.+)@([1-9]\d*)$/s.exec(selector) ?? [];

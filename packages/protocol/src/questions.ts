@@ -13,6 +13,7 @@ function findOption({ options }: Question, text: string): QuestionOption | undef
   const label = normalizeLabel(text);
   return (
     options.find(({ key }) => key.toLowerCase() === wanted) ??
+    options.find((option) => splitAccelerator(option.label).key?.toLowerCase() === wanted) ??
     options.find((option) =>
       [option.label.trim(), describeOption(option)].some((form) => form.toLowerCase() === wanted),
     ) ??
@@ -38,15 +39,21 @@ function select(question: Question, texts: readonly string[]): Answer {
 
 function matchText(question: Question, text: string): Answer {
   if (findOption(question, text)) return select(question, [text]);
+  const word = text.trim().toLowerCase();
+  if (isYesOrNo(question) && (word === "yes" || word === "no")) return select(question, [word.charAt(0)]);
+  const picks =
+    question.question_type === "multi_select"
+      ? text.split(text.includes(",") ? "," : /\s+/).filter((pick) => pick.trim())
+      : [];
+  if (picks.length > 0 && (!question.allow_freeform || picks.every((pick) => findOption(question, pick))))
+    return select(question, picks);
   if (question.allow_freeform && text.trim() !== "") return { kind: "text", text: text.trim() };
   return refuse(question, text);
 }
 
-function matchYesOrNo(question: Question, word: "yes" | "no"): Answer {
-  // The key alone could mean anything: N is also the first letter of "Next".
-  const isYesNoQuestion = question.question_type === "yes_no" || question.question_type === "confirmation";
-  const option = findOption(question, word) ?? (isYesNoQuestion ? findOption(question, word.charAt(0)) : undefined);
-  return option ? { kind: "selected", key: option.key } : matchText(question, word);
+/** Only here do the keys Y and N stand for yes and no: elsewhere N is also the first letter of "Next". */
+export function isYesOrNo({ question_type }: { question_type?: Question["question_type"] }): boolean {
+  return question_type === "yes_no" || question_type === "confirmation";
 }
 
 /** What a request means for this question. Throws `invalid_answer` rather than guess. */
@@ -54,7 +61,7 @@ export function matchAnswer(question: Question, request: AnswerRequest): Answer 
   switch (request.kind) {
     case "yes":
     case "no":
-      return matchYesOrNo(question, request.kind);
+      return matchText(question, request.kind);
     case "selected":
       return select(question, [request.option_key ?? ""]);
     case "multi_selected":

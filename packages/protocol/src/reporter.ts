@@ -10,13 +10,14 @@ export interface Reporter {
   synced(): Promise<void>;
   /** Appends to a stage's log. Returns a promise when the pipe is behind, for the writer to wait on. */
   log(stageId: string, text: string): Promise<void> | undefined;
+  /** Stores a file beside the journal. It is there by the time any later event is synced. */
+  artifact(path: string, bytes: Uint8Array): void;
 }
 
 export function withScope(reporter: Reporter, scope: Scope): Reporter {
   return {
+    ...reporter,
     emit: (draft) => reporter.emit({ ...scope, ...draft }),
     live: (draft) => reporter.live({ ...scope, ...draft }),
-    synced: () => reporter.synced(),
-    log: (stageId, text) => reporter.log(stageId, text),
   };
 }

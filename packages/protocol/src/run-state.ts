@@ -1,7 +1,8 @@
-import type { RunStatus, StageStatus } from "./api.ts";
+import type { StageStatus, TimelineEntry, UnarchivedStatus } from "./api.ts";
 import { stageScopeOf } from "./drafts.ts";
 import type { JournalEvent, RunEvent, Scope } from "./events.ts";
-import { selectorNames } from "./ids.ts";
+import { applyToFanOuts, type FanOuts } from "./fan-outs.ts";
+import { parseStageSelector, selectorNames } from "./ids.ts";
 import type { Actor, Answer, ProcessId, Question } from "./shapes.ts";
 import type { NodeKind, RunSpec } from "./spec.ts";
 import { applyToLedger, emptyLedger, type SteerLedger } from "./steers.ts";
@@ -20,6 +21,10 @@ export interface StageState {
   processes: ProcessId[];
   /** Stopped by a bare interrupt, until a steer or an unpause. */
   held: boolean;
+  /** Its last word was that a model request will be tried again. */
+  retrying: boolean;
+  /** The run ended with no worker there to end this stage, so a resume finds it as it was. */
+  cutOff?: { status: StageStatus };
 }
 
 export interface QuestionState {
@@ -39,7 +44,10 @@ export interface RunState {
   durationMs?: number;
   lastSeq: number;
   /** Where the run stands, leaving aside pauses and questions. `statusOf` adds those. */
-  phase: RunStatus;
+  phase: UnarchivedStatus;
+  archived: boolean;
+  hasWorkspace: boolean;
+  supersededBy?: string;
   error?: string;
   cancelRequested: boolean;
   pauseRequested: boolean;
@@ -50,6 +58,10 @@ export interface RunState {
   crashesWithoutProgress: number;
   stages: Map<string, StageState>;
   activeStages: Set<StageState>;
+  fanOuts: FanOuts;
+  checkpoints: TimelineEntry[];
+  /** The process group of the prepare step that is running. */
+  preparing?: ProcessId;
   lastNodeId?: string;
   failedNodes: Set<string>;
   filesChanged: Set<string>;
@@ -71,6 +83,8 @@ export function initialRunState(event: JournalEvent): RunState {
     createdAt: event.ts,
     lastSeq: event.seq,
     phase: { kind: "submitted" },
+    archived: false,
+    hasWorkspace: false,
     cancelRequested: false,
     pauseRequested: false,
     paused: false,
@@ -78,6 +92,8 @@ export function initialRunState(event: JournalEvent): RunState {
     crashesWithoutProgress: 0,
     stages: new Map(),
     activeStages: new Set(),
+    fanOuts: new Map(),
+    checkpoints: [],
     failedNodes: new Set(),
     filesChanged: new Set(),
     models: new Set(),
@@ -91,6 +107,7 @@ export function initialRunState(event: JournalEvent): RunState {
 export function applyEvent(state: RunState, event: RunEvent & { seq?: number }): void {
   state.lastSeq = event.seq ?? state.lastSeq;
   applyToLedger(state.steers, event);
+  applyToFanOuts(state.fanOuts, event);
   applyLifecycle(state, event);
   applyStages(state, event);
   applyQuestions(state, event);
@@ -101,6 +118,34 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
     case "run.queued":
       state.phase = { kind: "queued" };
       return;
+    case "run.resumed":
+      state.phase = { kind: "submitted" };
+      state.endedAt = state.durationMs = state.error = undefined;
+      state.crashesWithoutProgress = 0;
+      for (const stage of state.stages.values())
+        if (stage.cutOff) state.activeStages.add(Object.assign(stage, stage.cutOff, { cutOff: undefined }));
+      return;
+    case "run.archived":
+    case "run.unarchived":
+      state.archived = event.event === "run.archived";
+      return;
+    case "run.superseded_by":
+      state.supersededBy = event.properties.new_run_id;
+      return;
+    case "workspace.ready":
+      state.hasWorkspace = true;
+      return;
+    case "prepare.started":
+      state.preparing = processIn(event.properties);
+      return;
+    case "checkpoint.completed": {
+      const { current_node, git_commit_sha = null, files_changed = [], partial } = event.properties;
+      for (const path of files_changed) state.filesChanged.add(path);
+      const { visit = 1 } = parseStageSelector(event.stage_id ?? "");
+      const entry = { node_name: current_node, visit, checkpoint_seq: state.lastSeq, run_commit_sha: git_commit_sha };
+      if (!partial) state.checkpoints.push({ ordinal: state.checkpoints.length + 1, ...entry });
+      return;
+    }
     case "run.starting":
       state.phase = { kind: "starting" };
       return;
@@ -150,12 +195,13 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
   }
 }
 
-function end(state: RunState, at: string, durationMs: number, phase: RunStatus): void {
+function end(state: RunState, at: string, durationMs: number, phase: UnarchivedStatus): void {
   state.phase = phase;
   state.endedAt = at;
   state.durationMs = durationMs;
   state.cancelRequested = state.pauseRequested = state.paused = state.announcedBlocked = false;
-  for (const stage of state.activeStages) stage.status = "cancelled";
+  for (const stage of state.activeStages)
+    Object.assign(stage, { cutOff: { status: stage.status }, status: "cancelled", held: false });
   state.activeStages.clear();
 }
 
@@ -169,7 +215,8 @@ function applyStages(state: RunState, event: RunEvent): void {
     for (const stage of state.activeStages) stage.held ||= event.properties.stage_ids.includes(stage.id);
   } else if (event.event === "run.steer") {
     const named = event.properties.stage;
-    for (const stage of state.activeStages) stage.held &&= named !== undefined && !selectorNames(named, stage.id);
+    for (const stage of state.activeStages)
+      stage.held &&= named === undefined ? stage.kind !== "agent" : !selectorNames(named, stage.id);
   } else if (event.event === "stage.started") {
     startStage(state, event, event.properties.handler_type);
   }
@@ -177,6 +224,10 @@ function applyStages(state: RunState, event: RunEvent): void {
   const stage = state.stages.get(event.stage_id ?? "");
   if (!stage) return;
   switch (event.event) {
+    case "agent.llm.retry":
+    case "agent.message":
+      stage.retrying = event.event === "agent.llm.retry";
+      return;
     case "agent.session.started":
       state.models.add(event.properties.model);
       return;
@@ -191,15 +242,23 @@ function applyStages(state: RunState, event: RunEvent): void {
     }
     case "agent.tool.completed":
       stage.openTools.delete(event.properties.tool_call_id);
-      if (event.properties.file_written) state.filesChanged.add(event.properties.file_written);
+      // In a worktree the checkpoints say it better: they also see what commands changed.
+      if (event.properties.file_written && !state.spec.workspace) state.filesChanged.add(event.properties.file_written);
       return;
     case "stage.completed":
     case "stage.failed": {
-      const { status, failure, duration_ms } = event.properties;
-      stage.status = failure?.failure_class === "canceled" ? "cancelled" : status;
+      const { status, stopped, duration_ms } = event.properties;
+      stage.status = stopped ? "cancelled" : status;
       stage.durationMs = duration_ms;
       stage.processes = [];
+      stage.openTools.clear();
+      if (event.event === "stage.failed" && event.properties.will_retry) {
+        stage.status = "retrying";
+        return;
+      }
       state.activeStages.delete(stage);
+      // A diamond only passes on the outcome of the stage before it.
+      if (stage.kind === "conditional") return;
       if (stage.status === "failed") state.failedNodes.add(stage.nodeId);
       else state.failedNodes.delete(stage.nodeId);
       return;
@@ -219,7 +278,10 @@ function startStage(state: RunState, event: RunEvent, kind: NodeKind): void {
     openTools: new Map(),
     processes: [],
     held: false,
+    retrying: false,
   };
+  const earlierAttempt = state.stages.get(id);
+  if (earlierAttempt) state.activeStages.delete(earlierAttempt);
   state.stages.set(id, stage);
   state.activeStages.add(stage);
   state.lastNodeId = nodeId;

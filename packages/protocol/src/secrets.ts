@@ -3,12 +3,22 @@ export type Environment = Record<string, string>;
 const CREDENTIAL_NAME = /(^|_)(api_?key|secret|token|password|credential|(secret|access|private)_key)$/i;
 /** A shorter value ("1", "true", "test") is a flag or a placeholder, and replacing it would shred ordinary text. */
 const SHORTEST_SECRET = 8;
-const REDACTED = "REDACTED";
+export const REDACTED = "REDACTED";
 
 export function credentialNames(env: Environment): string[] {
   return Object.keys(env)
     .filter((name) => CREDENTIAL_NAME.test(name))
     .sort();
+}
+
+/** `env` with the variables that the settings add. `{{ env.NAME }}` in their values is read from `source`, and kept if unset. */
+export function withSettings(env: Environment, settings: { env?: Environment }, source = env): Environment {
+  const fill = (value: string): string =>
+    value.replace(/\{\{\s*env\.(\w+)\s*\}\}/g, (token, name) => source[name] ?? token);
+  return {
+    ...env,
+    ...Object.fromEntries(Object.entries(settings.env ?? {}).map(([name, value]) => [name, fill(value)])),
+  };
 }
 
 export interface RedactingStream {

@@ -21,6 +21,7 @@ export type Outcome = z.infer<typeof Outcome>;
 export const Failure = z.object({
   message: z.string(),
   failure_class: z.enum(["transient_infra", "deterministic", "budget_exhausted", "canceled", "structural"]),
+  failure_signature: z.string().optional(),
 });
 export type Failure = z.infer<typeof Failure>;
 
@@ -80,6 +81,10 @@ export const Question = z.object({
   allow_freeform: z.boolean(),
   timeout_seconds: z.number().optional(),
   context_display: z.string().optional(),
+  /** Whom the gate asks. */
+  to: z.string().optional(),
+  /** It is fabro's own question, not the workflow's, so `--auto-approve` does not answer it. */
+  needs_person: z.boolean().optional(),
 });
 export type Question = z.infer<typeof Question>;
 

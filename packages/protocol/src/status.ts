@@ -1,22 +1,26 @@
 import type { RunStatus } from "./api.ts";
 import type { EventDraft, LiveDraft } from "./events.ts";
+import { everyPathIsIn } from "./fan-outs.ts";
 import type { RunState } from "./run-state.ts";
+import { pathOf } from "./steers.ts";
 
 export function isFinished({ kind }: RunStatus): boolean {
-  return kind === "succeeded" || kind === "failed" || kind === "dead";
+  return kind === "succeeded" || kind === "failed" || kind === "dead" || kind === "archived";
 }
 
 export function endsRun({ event }: EventDraft | LiveDraft): boolean {
   return event === "run.completed" || event === "run.failed";
 }
 
-/** A question is open and nothing else is running. */
-export function isBlocked({ openQuestions, activeStages }: RunState): boolean {
-  const asking = new Set([...openQuestions].map(({ scope }) => scope.stage_id));
-  return asking.size > 0 && [...activeStages].every(({ id }) => asking.has(id));
+/** A question is open and nothing else is running, or about to. */
+export function isBlocked({ openQuestions, activeStages, fanOuts }: RunState): boolean {
+  const stageIds = new Set([...activeStages].map(({ id }) => id));
+  const asking = [...openQuestions].filter(({ scope }) => stageIds.has(scope.stage_id ?? ""));
+  return asking.length > 0 && everyPathIsIn(fanOuts, new Set(asking.map(({ scope }) => pathOf(scope))));
 }
 
 export function statusOf(state: RunState): RunStatus {
+  if (state.archived) return { kind: "archived", prior: state.phase };
   if (isFinished(state.phase)) return state.phase;
   const blocked = isBlocked(state) ? "human_input_required" : null;
   if (state.paused) return { kind: "paused", prior_block: blocked };
@@ -27,4 +31,8 @@ export function statusOf(state: RunState): RunStatus {
 export function hasWork(state: RunState): boolean {
   const { kind } = statusOf(state);
   return kind === "queued" || kind === "starting" || kind === "running";
+}
+
+export function hasSucceeded(status: RunStatus): boolean {
+  return (status.kind === "archived" ? status.prior : status).kind === "succeeded";
 }

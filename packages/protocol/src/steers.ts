@@ -1,5 +1,6 @@
 import type { SteerReceipt } from "./api.ts";
-import type { EventDraft } from "./events.ts";
+import type { EventDraft, Scope } from "./events.ts";
+import { branchId } from "./ids.ts";
 import type { Actor, DropReason, Steer } from "./shapes.ts";
 
 export interface SteerRecord extends Steer {
@@ -9,6 +10,10 @@ export interface SteerRecord extends Steer {
   owedTo: Set<string>;
   /** Stages whose conversation has it. */
   givenTo: string[];
+  /** The paths through the graph on which it has yet to meet an agent. Empty for a steer that names its stage. */
+  awaitedBy: Set<string>;
+  /** The branches, and those around them, in which some stage was given it. */
+  reached: Set<string>;
   dropped?: DropReason;
 }
 
@@ -18,10 +23,21 @@ export interface SteerLedger {
   /** Those that some stage may still be given, in order of acceptance. */
   unsettled: Set<SteerRecord>;
   attached: Set<string>;
+  /** The paths that are under way or yet to start: the trunk, or the unfinished branches of its fan-outs. */
+  paths: Set<string>;
+  /** For each branch, the path that it left. */
+  parents: Map<string, string>;
+}
+
+const TRUNK = "";
+
+/** A child workflow stays on its parent's path. */
+export function pathOf({ parallel_branch_id }: Scope): string {
+  return parallel_branch_id ?? TRUNK;
 }
 
 export function emptyLedger(): SteerLedger {
-  return { all: new Map(), unsettled: new Set(), attached: new Set() };
+  return { all: new Map(), unsettled: new Set(), attached: new Set(), paths: new Set([TRUNK]), parents: new Map() };
 }
 
 export function applyToLedger(ledger: SteerLedger, event: EventDraft): void {
@@ -30,8 +46,14 @@ export function applyToLedger(ledger: SteerLedger, event: EventDraft): void {
     const steer = ledger.all.get(id);
     if (!steer) return;
     change(steer);
-    if (steer.dropped || (steer.givenTo.length > 0 && steer.owedTo.size === 0)) ledger.unsettled.delete(steer);
+    if (steer.dropped || (steer.givenTo.length > 0 && steer.owedTo.size + steer.awaitedBy.size === 0))
+      ledger.unsettled.delete(steer);
     else ledger.unsettled.add(steer);
+  };
+
+  const path = pathOf(event);
+  const updateAll = (change: (steer: SteerRecord) => void): void => {
+    for (const { steer_id } of ledger.unsettled) update(steer_id, change);
   };
 
   switch (event.event) {
@@ -43,6 +65,8 @@ export function applyToLedger(ledger: SteerLedger, event: EventDraft): void {
         buffered: false,
         owedTo: new Set<string>(),
         givenTo: [],
+        awaitedBy: new Set(event.properties.stage === undefined ? ledger.paths : []),
+        reached: new Set<string>(),
       };
       ledger.all.set(steer.steer_id, steer);
       ledger.unsettled.add(steer);
@@ -64,6 +88,9 @@ export function applyToLedger(ledger: SteerLedger, event: EventDraft): void {
       update(event.properties.steer_id, (steer) => {
         steer.owedTo.delete(stage);
         steer.givenTo.push(stage);
+        steer.awaitedBy.delete(path);
+        for (let around: string | undefined = path; around !== undefined; around = ledger.parents.get(around))
+          steer.reached.add(around);
       });
       return;
     case "agent.steer.dropped":
@@ -79,9 +106,45 @@ export function applyToLedger(ledger: SteerLedger, event: EventDraft): void {
       return;
     case "agent.steering.detached":
       ledger.attached.delete(stage);
-      for (const { steer_id } of ledger.unsettled) update(steer_id, (steer) => steer.owedTo.delete(stage));
+      updateAll((steer) => steer.owedTo.delete(stage));
       return;
+    case "parallel.started": {
+      const branches = Array.from({ length: event.properties.branch_count }, (_, index) => branchId(stage, index));
+      for (const branch of branches) ledger.parents.set(branch, path);
+      const split = (paths: Set<string>): void => {
+        if (paths.delete(path)) for (const branch of branches) paths.add(branch);
+      };
+      split(ledger.paths);
+      updateAll((steer) => split(steer.awaitedBy));
+      return;
+    }
+    case "parallel.branch.completed": {
+      // A branch that an error stopped goes on when the run is resumed.
+      if (event.properties.error) return;
+      // A cancelled branch may end with fan-outs of its own still open.
+      const close = (paths: Set<string>): void => {
+        for (const open of paths) if (isWithin(ledger, open, path)) paths.delete(open);
+      };
+      close(ledger.paths);
+      updateAll((steer) => close(steer.awaitedBy));
+      return;
+    }
+    case "parallel.completed": {
+      const rejoin = (paths: Set<string>, isAwaited: boolean): void => {
+        for (const open of paths) if (isWithin(ledger, open, path)) paths.delete(open);
+        if (isAwaited) paths.add(path);
+      };
+      rejoin(ledger.paths, true);
+      updateAll((steer) => rejoin(steer.awaitedBy, steer.stage === undefined && !steer.reached.has(path)));
+      return;
+    }
   }
+}
+
+function isWithin({ parents }: SteerLedger, path: string, outer: string): boolean {
+  for (let around: string | undefined = path; around !== undefined; around = parents.get(around))
+    if (around === outer) return true;
+  return false;
 }
 
 export function statusOfSteer(steer: SteerRecord): SteerReceipt["status"] {

@@ -6,11 +6,12 @@ import { isFinished, statusOf } from "./status.ts";
 import { excerpt } from "./text.ts";
 
 function activeStagesOf(state: RunState): ActiveStage[] {
-  return [...state.activeStages].map(({ id, kind, openTools, held }) => ({
+  return [...state.activeStages].map(({ id, kind, openTools, held, retrying }) => ({
     stage_id: id,
     handler_type: kind,
     tools: [...openTools.values()],
     held,
+    retrying,
   }));
 }
 
@@ -33,6 +34,13 @@ export function summaryOf(state: RunState, workerPid: number | null): RunSummary
     repository_root: spec.repository_root ?? null,
     repository: { name: (spec.repository_root ?? spec.source_directory).split("/").at(-1) ?? "" },
     in_place: spec.in_place,
+    dry_run: spec.settings.dry_run ?? false,
+    workspace: spec.workspace ?? null,
+    git: spec.git ?? null,
+    workspace_ready: state.hasWorkspace,
+    exclude_globs: spec.settings.exclude_globs ?? [],
+    forked_from: spec.fork_source_ref?.source_run_id ?? null,
+    superseded_by: state.supersededBy ?? null,
     created_at: state.createdAt,
     start_time: state.startedAt ?? null,
     end_time: state.endedAt ?? null,
@@ -57,7 +65,8 @@ export function outlookOf(state: RunState): SteeringOutlook {
   return {
     status: statusOf(state),
     active_stages: activeStagesOf(state),
-    ahead: state.spec.graph.nodes
+    ahead: graph
+      .allNodes()
       .filter((node) => reachable.has(node.id) && usesModel(node))
       .map(({ id, kind }) => ({ node_id: id, handler_type: kind })),
   };
@@ -73,5 +82,6 @@ export function openQuestionOf(question: Question): OpenQuestion {
     allow_freeform: question.allow_freeform,
     timeout_seconds: question.timeout_seconds ?? null,
     context_display: question.context_display ?? null,
+    to: question.to ?? null,
   };
 }

@@ -1,5 +1,7 @@
 import type { EventDraft } from "@fabro/protocol/events";
+import { answerText, isYesOrNo } from "@fabro/protocol/questions";
 import type { QuestionState, RunState } from "@fabro/protocol/run-state";
+import type { Answer } from "@fabro/protocol/shapes";
 import { isBlocked } from "@fabro/protocol/status";
 import { closingOf, failure, interrupted } from "./endings.ts";
 
@@ -18,6 +20,16 @@ export function expiries({ openQuestions }: RunState): EventDraft[] {
     .map((asked) => ({ ...asked.scope, actor, event: "interview.timeout", properties: closingOf(asked) }));
 }
 
+/** Yes, else the first option, else a fixed text. */
+function approval(asked: QuestionState): EventDraft {
+  const { question } = asked;
+  const key =
+    isYesOrNo(question) && question.options.some((option) => option.key === "Y") ? "Y" : question.options[0]?.key;
+  const choice: Answer = key === undefined ? { kind: "text", text: "auto-approved" } : { kind: "selected", key };
+  const properties = { ...closingOf(asked), answer: answerText(choice), choice };
+  return { ...asked.scope, actor: { kind: "system", system_kind: "engine" }, event: "interview.completed", properties };
+}
+
 /** The next events that the supervisor owes an unfinished run's journal. Once they are appended there may be more. */
 export function dueEvents(state: RunState, hasWorker: boolean): EventDraft[] {
   if (state.cancelRequested) return hasWorker ? [] : failure(state, "cancelled", "The run was cancelled.");
@@ -29,6 +41,11 @@ export function dueEvents(state: RunState, hasWorker: boolean): EventDraft[] {
     [...state.activeStages].some(({ id }) => id === scope.stage_id);
   const abandoned = [...state.openQuestions].filter((asked) => !isActive(asked));
   if (abandoned.length > 0) return abandoned.map((asked) => interrupted(asked, "stage_ended"));
+
+  const { auto_approve, dry_run } = state.spec.settings;
+  const approved =
+    auto_approve || dry_run ? [...state.openQuestions].filter(({ question }) => !question.needs_person) : [];
+  if (approved.length > 0) return approved.map(approval);
 
   const blocked = isBlocked(state);
   if (blocked && !state.announcedBlocked)

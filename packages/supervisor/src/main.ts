@@ -4,6 +4,7 @@ import { createHome, type Home, readServerFlags, type ServerFlags, saveServerFla
 import { identify } from "@fabro/protocol/node/processes";
 import { VERSION } from "@fabro/protocol/version";
 import { lockHome } from "./home-lock.ts";
+import type { SupervisorOptions } from "./supervisor.ts";
 
 const DEFAULT_PARK_AFTER_MS = 30_000;
 const SOCKET_CHECK_MS = 2000;
@@ -37,7 +38,7 @@ function untilToldToStop(home: Home): Promise<string> {
 /** The supervisor process. `flags` replace the saved ones. Resolves with false at once if the home already has a supervisor. */
 export async function supervisorMain(
   home: Home,
-  workerCommand: [string, ...string[]],
+  { workerCommand, drawGraph }: { workerCommand: [string, ...string[]] } & Pick<SupervisorOptions, "drawGraph">,
   flags?: ServerFlags,
 ): Promise<boolean> {
   createHome(home);
@@ -55,6 +56,7 @@ export async function supervisorMain(
   const parkAfter = process.env.FABRO_PARK_AFTER_MS ?? "";
   const supervisor = await startSupervisor({
     home,
+    drawGraph,
     launcher: commandLauncher(workerCommand),
     maxConcurrentRuns: (flags ?? readServerFlags(home)).max_concurrent_runs ?? DEFAULT_MAX_CONCURRENT_RUNS,
     parkAfterMs: /^\d+$/.test(parkAfter) ? Number(parkAfter) : DEFAULT_PARK_AFTER_MS,

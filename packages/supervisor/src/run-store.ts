@@ -1,5 +1,6 @@
 import { existsSync, readdirSync } from "node:fs";
 import { mkdir, rename, rm } from "node:fs/promises";
+import { basename, join } from "node:path";
 import type { RunSummary } from "@fabro/protocol/api";
 import { stamp } from "@fabro/protocol/drafts";
 import { FabroError, messageOf } from "@fabro/protocol/errors";
@@ -25,7 +26,8 @@ const UNFINISHED_CREATION = ".new-";
 export interface NewRun {
   runId: string;
   spec: RunSpec;
-  env: Environment;
+  /** A fork gets its own when it is started. */
+  env?: Environment;
   actor: Actor;
   /** Written with the run's first event, all or nothing. */
   following: EventDraft[];
@@ -95,6 +97,15 @@ export class RunStore extends EventEmitter<{ opened: [Run] } & Pick<RunSignals, 
     return [...this.#unfinished.values()];
   }
 
+  /** The run must be at rest. Its directory first gets a name that the next start would clear away. */
+  async delete(id: string): Promise<void> {
+    const doomed = runFiles(this.#home.runs, UNFINISHED_CREATION + id).directory;
+    await rename(runFiles(this.#home.runs, id).directory, doomed);
+    this.#inUse.get(id)?.deref()?.removeAllListeners("changed");
+    for (const known of [this.#inUse, this.#unfinished, this.#finished]) known.delete(id);
+    await rm(doomed, { recursive: true, force: true });
+  }
+
   /** Resolves once no run is being read or created. */
   async settled(): Promise<void> {
     await Promise.allSettled(this.#opening.values());
@@ -160,14 +171,17 @@ export class RunStore extends EventEmitter<{ opened: [Run] } & Pick<RunSignals, 
   async #write({ runId, spec, env, actor, following }: NewRun): Promise<Run> {
     const files = runFiles(this.#home.runs, runId);
     const draft = runFiles(this.#home.runs, UNFINISHED_CREATION + runId);
-    const properties = { format_version: JOURNAL_FORMAT, run_dir: files.directory, ...spec };
+    const directory = join(this.#home.worktrees, runId, basename(spec.repository_root ?? "") || "repository");
+    const workspace =
+      spec.git && !spec.in_place ? (spec.workspace ?? { directory, branch: `fabro/run/${runId}` }) : undefined;
+    const properties = { format_version: JOURNAL_FORMAT, run_dir: files.directory, ...spec, workspace };
     const created = { ...stamp(runId, { event: "run.created", actor, properties } as const), seq: 1 };
     const rest = following.map((event, index) => ({ ...stamp(runId, event), seq: index + 2 }));
     const lines = [created, ...rest].map(toLine);
     const text = `${lines.join("\n")}\n`;
     try {
       await mkdir(draft.directory, { recursive: true, mode: 0o700 });
-      await Promise.all([writeDurably(draft.env, JSON.stringify(env)), writeDurably(draft.journal, text)]);
+      await Promise.all([env && writeDurably(draft.env, JSON.stringify(env)), writeDurably(draft.journal, text)]);
       await rename(draft.directory, files.directory);
       await Promise.all([syncDirectory(files.directory), syncDirectory(this.#home.runs)]);
     } catch (cause) {

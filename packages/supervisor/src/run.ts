@@ -3,10 +3,11 @@ import { stamp } from "@fabro/protocol/drafts";
 import { FabroError, messageOf } from "@fabro/protocol/errors";
 import type { EventDraft, JournalEvent, LiveEvent } from "@fabro/protocol/events";
 import { applyEvent, type RunState } from "@fabro/protocol/run-state";
-import { Redactor } from "@fabro/protocol/secrets";
+import { type Environment, Redactor } from "@fabro/protocol/secrets";
 import { summaryOf } from "@fabro/protocol/summary";
 import { EventEmitter } from "eventemitter3";
 import PQueue from "p-queue";
+import { syncDirectory, writeDurably } from "./storage/durable.ts";
 import { type Journal, toLine } from "./storage/journal.ts";
 import { type RunFiles, readEnvironment } from "./storage/run-files.ts";
 
@@ -68,6 +69,17 @@ export class Run extends EventEmitter<RunSignals> {
       this.on("changed", check);
       check();
     });
+  }
+
+  /** For a run that is started again, or that was forked. */
+  async setEnvironment(env: Environment): Promise<void> {
+    this.#redactor = undefined;
+    try {
+      await writeDurably(this.files.env, JSON.stringify(env));
+      await syncDirectory(this.files.directory);
+    } catch (cause) {
+      throw new FabroError("journal_unavailable", `Cannot write ${this.files.env}: ${messageOf(cause)}.`, { cause });
+    }
   }
 
   /** For text that a client sends into the run. */

@@ -8,6 +8,7 @@ import { hasWork } from "@fabro/protocol/status";
 import { VERSION } from "@fabro/protocol/version";
 import { createAdaptorServer } from "@hono/node-server";
 import { createApp } from "./http/app.ts";
+import type { Services } from "./http/context.ts";
 import type { Run } from "./run.ts";
 import { RunStore } from "./run-store.ts";
 import type { Launcher } from "./workers/launcher.ts";
@@ -19,6 +20,7 @@ export interface SupervisorOptions {
   launcher: Launcher;
   maxConcurrentRuns: number;
   parkAfterMs: number;
+  drawGraph?: Services["drawGraph"];
   log(message: string): void;
 }
 
@@ -55,6 +57,7 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
   const app = createApp({
     store,
     actor: socketOwner(),
+    drawGraph: options.drawGraph,
     log,
     health: () => ({
       status: "ok",

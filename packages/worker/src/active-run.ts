@@ -5,11 +5,10 @@ import { runWorkflow } from "@fabro/engine/run-workflow";
 import { stamp } from "@fabro/protocol/drafts";
 import type { ControlMessage } from "@fabro/protocol/envelopes";
 import type { EventDraft, JournalEvent } from "@fabro/protocol/events";
-import { GraphIndex } from "@fabro/protocol/graph";
 import { selectorNames } from "@fabro/protocol/ids";
 import type { Reporter } from "@fabro/protocol/reporter";
 import { applyEvent, closeQuestion, initialRunState } from "@fabro/protocol/run-state";
-import { type Environment, Redactor } from "@fabro/protocol/secrets";
+import { type Environment, Redactor, withSettings } from "@fabro/protocol/secrets";
 import { EventEmitter } from "eventemitter3";
 import { Holds } from "./holds.ts";
 import { SteeringHub } from "./hub.ts";
@@ -20,6 +19,8 @@ import type { RunView } from "./run-view.ts";
 
 export type Command = Exclude<ControlMessage, { type: "run.start" | "run.replay" | "journal.ack" }>;
 
+const cancellation = (): RunFailure => new RunFailure("The run was cancelled.", "cancelled");
+
 /** A run inside its worker: the folds, rebuilt from the journal, and the engine and hub that read them. */
 export class ActiveRun {
   readonly reporter: Reporter;
@@ -27,7 +28,6 @@ export class ActiveRun {
   readonly #redactor: Redactor;
   readonly #view: RunView;
   readonly #position: Position;
-  readonly #holds: Holds;
   readonly #hub: SteeringHub;
   readonly #cancel = new AbortController();
 
@@ -50,24 +50,25 @@ export class ActiveRun {
       emit,
       live: (draft) => outbox.live(stamp(state.runId, draft)),
       synced: () => outbox.synced(),
+      artifact: (path, bytes) => outbox.artifact(path, bytes),
       log: (stageId, text) => outbox.log(stageId, text),
     };
     this.#env = env;
-    this.#redactor = new Redactor(env);
+    this.#redactor = new Redactor(withSettings(env, state.spec.settings));
     this.#view = { state, emit, changes };
     this.#position = position;
-    this.#holds = new Holds(this.#view);
-    this.#hub = new SteeringHub(this.#view, this.#holds);
+    this.#hub = new SteeringHub(this.#view, new Holds(this.#view));
   }
 
   /** Resolves once the terminal event is emitted. After `stop`, rejects once the run's processes are gone. */
   execute(stop: AbortSignal): Promise<void> {
-    const { runId, spec } = this.#view.state;
+    const { runId, spec, cancelRequested } = this.#view.state;
+    if (cancelRequested) this.#cancel.abort(cancellation());
     this.#hub.place();
     const run = {
       runId,
       spec,
-      graph: new GraphIndex(spec.graph),
+      graph: this.#position.graph,
       env: this.#env,
       redactor: this.#redactor,
       position: this.#position,
@@ -104,13 +105,12 @@ export class ActiveRun {
         break;
       case "run.pause":
         fold({ event: "run.pause.requested", properties: { action: "pause" } });
-        this.#holds.announcePause();
         break;
       case "run.unpause":
         fold({ event: "run.unpause.requested", properties: { action: "unpause" } });
         break;
       case "run.cancel":
-        this.#cancel.abort(new RunFailure("The run was cancelled.", "cancelled"));
+        this.#cancel.abort(cancellation());
         break;
     }
     changes.emit("changed");

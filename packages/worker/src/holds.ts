@@ -1,12 +1,16 @@
+import { isContainer } from "@fabro/protocol/graph";
+import type { StageState } from "@fabro/protocol/run-state";
 import { type RunView, until } from "./run-view.ts";
 
 /** Where the engine and its agents wait out a pause or a bare interrupt. */
 export class Holds {
   readonly #view: RunView;
-  #waiting = 0;
+  /** The stage of each waiter, or nothing for one between stages. */
+  readonly #waiting = new Set<{ stageId: string }>();
 
   constructor(view: RunView) {
     this.#view = view;
+    view.changes.on("changed", () => this.#announcePause());
   }
 
   /** Without a stage, only a pause holds. */
@@ -14,18 +18,30 @@ export class Holds {
     const { state } = this.#view;
     const isFree = (): boolean => !state.pauseRequested && !state.stages.get(stageId)?.held;
     if (isFree()) return;
-    this.#waiting++;
+    const waiter = { stageId };
+    this.#waiting.add(waiter);
     try {
-      this.announcePause();
+      this.#announcePause();
       await until(this.#view, signal, isFree);
     } finally {
-      this.#waiting--;
+      this.#waiting.delete(waiter);
     }
   }
 
+  isHeld(stageId: string): boolean {
+    return this.#view.state.paused || [...this.#waiting].some((waiter) => waiter.stageId === stageId);
+  }
+
   /** Says `run.paused` once nothing is at work any more. */
-  announcePause(): void {
+  #announcePause(): void {
     const { state, emit } = this.#view;
-    if (state.pauseRequested && !state.paused && this.#waiting > 0) emit({ event: "run.paused", properties: {} });
+    if (!state.pauseRequested || state.paused) return;
+    const isAtRest = ({ id, kind, status }: StageState): boolean =>
+      this.isHeld(id) ||
+      kind === "wait" ||
+      status === "retrying" ||
+      [...state.openQuestions].some(({ scope }) => scope.stage_id === id);
+    const stages = [...state.activeStages].filter(({ kind }) => !isContainer(kind));
+    if (stages.length + this.#waiting.size > 0 && stages.every(isAtRest)) emit({ event: "run.paused", properties: {} });
   }
 }

@@ -5,7 +5,7 @@ import type { Scope } from "@fabro/protocol/events";
 import { parseStageSelector, selectorNames } from "@fabro/protocol/ids";
 import { MAX_WAITING_STEERS } from "@fabro/protocol/limits";
 import type { Actor, Steer } from "@fabro/protocol/shapes";
-import type { SteerLedger, SteerRecord } from "@fabro/protocol/steers";
+import { pathOf, type SteerLedger, type SteerRecord } from "@fabro/protocol/steers";
 import type { Holds } from "./holds.ts";
 import type { RunView } from "./run-view.ts";
 
@@ -25,13 +25,12 @@ export class SteeringHub implements SteeringPort {
     this.#ledger = view.state.steers;
   }
 
-  /** Queues or buffers every steer that no stage is owed, and enforces the caps. */
+  /** Queues each steer for the attached stages that it is for, buffers one that none has, and enforces the caps. */
   place(): void {
     for (const steer of [...this.#ledger.unsettled]) {
-      if (steer.owedTo.size > 0 || steer.dropped) continue;
       const stages = [...this.#ledger.attached].filter((stageId) => this.#isFor(steer, stageId));
       for (const stageId of stages) this.#queue(steer, stageId);
-      if (stages.length === 0 && !steer.buffered) this.#buffer(steer);
+      if (steer.owedTo.size + steer.givenTo.length === 0 && !steer.buffered) this.#buffer(steer);
     }
     for (const stageId of this.#ledger.attached) this.#dropOverflow(this.#owedTo(stageId));
     this.#dropOverflow([...this.#ledger.unsettled].filter(({ buffered }) => buffered));
@@ -79,7 +78,7 @@ export class SteeringHub implements SteeringPort {
     this.place();
   }
 
-  history(stageId: string): Steer[] {
+  history(stageId: string): SteerRecord[] {
     const { nodeId } = parseStageSelector(stageId);
     const concerns = ({ stage }: Steer): boolean => stage === undefined || parseStageSelector(stage).nodeId === nodeId;
     return [...this.#ledger.all.values()].filter(
@@ -87,14 +86,19 @@ export class SteeringHub implements SteeringPort {
     );
   }
 
+  isHeld(stageId: string): boolean {
+    return this.#holds.isHeld(stageId);
+  }
+
   whilePaused(signal: AbortSignal): Promise<void> {
     return this.#holds.wait(signal);
   }
 
   #isFor(steer: SteerRecord, stageId: string): boolean {
-    if (steer.givenTo.includes(stageId)) return false;
+    if (steer.givenTo.includes(stageId) || steer.owedTo.has(stageId)) return false;
     if (steer.stage !== undefined) return selectorNames(steer.stage, stageId);
-    return this.#view.state.stages.get(stageId)?.kind === "agent";
+    const stage = this.#view.state.stages.get(stageId);
+    return stage?.kind === "agent" && steer.awaitedBy.has(pathOf(stage.scope));
   }
 
   #owedTo(stageId: string): SteerRecord[] {

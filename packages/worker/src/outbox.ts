@@ -49,6 +49,10 @@ export class Outbox {
     return this.#draining;
   }
 
+  artifact(path: string, bytes: Uint8Array): void {
+    this.#send({ type: "artifact", path, base64: Buffer.from(bytes).toString("base64") });
+  }
+
   synced(): Promise<void> {
     if (this.#stop.aborted) return Promise.reject(this.#stop.reason);
     const waiters = this.#unacknowledged.get(this.#newestId);

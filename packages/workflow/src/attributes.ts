@@ -13,6 +13,24 @@ const ALIASES = new Map([
   ["llm_provider", "provider"],
   ["tool_command", "script"],
   ["codergen_mode", "type"],
+  ["llm_prompt", "prompt"],
+  ["default_max_retry", "default_max_retries"],
+]);
+
+export function canonicalName(name: string): string {
+  return ALIASES.get(name) ?? name;
+}
+
+/** A wrong word for one of these leaves a default that does no harm, so it is only a warning, under the rule given. */
+const FORGIVING = new Map([
+  ["fidelity", "fidelity_valid"],
+  ["default_fidelity", "fidelity_valid"],
+  ["selection", "selection_valid"],
+  ["rankdir", "direction_valid"],
+  ["reasoning_effort", "reasoning_effort_valid"],
+  ["retry_policy", "retry_policy_valid"],
+  ["join_policy", "join_policy_valid"],
+  ["question_type", "question_type_valid"],
 ]);
 
 const BOOLEANS = new Map([
@@ -26,7 +44,7 @@ const BOOLEANS = new Map([
 
 type AttributeTable = z.ZodObject<Record<string, z.ZodOptional<z.ZodType>>>;
 
-function convert(schema: z.ZodType, text: string): { value: unknown; expected: string } {
+export function convert(schema: z.ZodType, text: string): { value: unknown; expected: string } {
   const word = text.trim().toLowerCase();
   if (schema === Duration) return { value: parseDuration(text), expected: "a duration, such as 90s, 10m or 1h30m" };
   if (schema instanceof z.ZodBoolean) return { value: BOOLEANS.get(word), expected: "true or false" };
@@ -46,8 +64,8 @@ export function coerceAttributes<Table extends AttributeTable>(
   diagnostics: Diagnostics,
 ): z.infer<Table> {
   const coerced: Record<string, unknown> = {};
-  for (const { name: written, value: text, nameAt, valueAt } of attributes.values()) {
-    const name = ALIASES.get(written) ?? written;
+  for (const { name: written, value: text, nameAt, valueAt, unresolved } of attributes.values()) {
+    const name = canonicalName(written);
     const schema = Object.hasOwn(table.shape, name) ? table.shape[name]?.unwrap() : undefined;
     if (!schema) {
       if (DRAWING_ATTRIBUTES.has(name) || name.startsWith("x.")) continue;
@@ -64,9 +82,16 @@ export function coerceAttributes<Table extends AttributeTable>(
     if (text.trim() === "" || (name !== written && attributes.has(name))) continue;
     const { value, expected } = convert(schema, text);
     if (schema.safeParse(value).success) coerced[name] = value;
-    else {
+    else if (!unresolved) {
       const message = `${written} cannot be "${excerpt(text, 60)}".`;
-      diagnostics.error("attribute_value", { ...valueAt, ...owner }, message, `Write ${expected}.`);
+      const rule = FORGIVING.get(name) ?? (schema instanceof z.ZodEnum ? `${name}_valid` : "attribute_value");
+      diagnostics.add(
+        FORGIVING.has(name) ? "warning" : "error",
+        rule,
+        { ...valueAt, ...owner },
+        message,
+        `Write ${expected}.`,
+      );
     }
   }
   return coerced as z.infer<Table>;

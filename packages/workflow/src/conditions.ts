@@ -90,7 +90,7 @@ function compilePattern(pattern: string): RE2JS {
   }
 }
 
-function asText(value: unknown): string {
+export function asText(value: unknown): string {
   if (value === undefined || value === null) return "";
   return typeof value === "string" ? value : JSON.stringify(value);
 }
@@ -99,7 +99,20 @@ function asNumber(text: string): number {
   return /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?$/i.test(text.trim()) ? Number(text) : Number.NaN;
 }
 
-export function isOutcomeKey(key: string): boolean {
+/** The words that a condition compares the outcome with. */
+export function outcomesTestedBy(condition: Condition): string[] {
+  if (condition.kind === "any" || condition.kind === "all") return condition.of.flatMap(outcomesTestedBy);
+  if (condition.kind === "not") return outcomesTestedBy(condition.of);
+  const isTest = condition.kind === "compare" && isOutcomeKey(condition.key) && condition.operator.endsWith("=");
+  return isTest ? [condition.value] : [];
+}
+
+/** Reads `key`, or for `context.K` also `K`. */
+export function lookUp(key: string, read: (key: string) => unknown): unknown {
+  return read(key) ?? (key.startsWith("context.") ? read(key.slice("context.".length)) : undefined);
+}
+
+function isOutcomeKey(key: string): boolean {
   return key === "outcome" || key === "context.outcome";
 }
 
@@ -124,7 +137,6 @@ function compare(actual: unknown, operator: Comparison, expected: string): boole
 }
 
 export function holds(condition: Condition, read: (key: string) => unknown): boolean {
-  const lookUp = (key: string): unknown => read(key) ?? (key.startsWith("context.") ? read(key.slice(8)) : undefined);
   switch (condition.kind) {
     case "any":
       return condition.of.some((inner) => holds(inner, read));
@@ -133,13 +145,13 @@ export function holds(condition: Condition, read: (key: string) => unknown): boo
     case "not":
       return !holds(condition.of, read);
     case "truthy":
-      return !["", "false", "0"].includes(asText(lookUp(condition.key)));
+      return !["", "false", "0"].includes(asText(lookUp(condition.key, read)));
     case "matches":
-      return condition.pattern.matcher(asText(lookUp(condition.key))).find();
+      return condition.pattern.matcher(asText(lookUp(condition.key, read))).find();
     case "compare": {
       const { key, operator, value } = condition;
       const isOutcomeTest = isOutcomeKey(key) && operator !== "contains";
-      return compare(lookUp(key), operator, (isOutcomeTest && outcomeNamed(value)) || value);
+      return compare(lookUp(key, read), operator, (isOutcomeTest && outcomeNamed(value)) || value);
     }
   }
 }

@@ -27,6 +27,8 @@ const SHOWN_EITHER_SIDE = 100;
 export class Diagnostics {
   readonly #found = new Map<string, Diagnostic>();
   errorCount = 0;
+  /** Once a limit is passed, no more is read. */
+  hitLimit = false;
 
   error(rule: string, at: Subject, message: string, fix: string): void {
     this.add("error", rule, at, message, fix);
@@ -41,6 +43,7 @@ export class Diagnostics {
     const key = `${at.source.path}:${at.offset}:${message}`;
     if (this.#found.has(key)) return;
     if (severity === "error") this.errorCount++;
+    if (rule === "limit") this.hitLimit = true;
     const { line, column, lineText } = at.source.locate(at.offset);
     const shownFrom = Math.max(0, column - SHOWN_EITHER_SIDE);
     this.#found.set(key, {

@@ -1,36 +1,96 @@
-import { basename, dirname, extname, resolve } from "node:path";
-import type { Graph } from "@fabro/protocol/spec";
-import { compile } from "./compile.ts";
+import { existsSync } from "node:fs";
+import { dirname, extname, join, resolve } from "node:path";
+import { messageOf } from "@fabro/protocol/errors";
+import type { Environment } from "@fabro/protocol/secrets";
+import type { Graph, RunSettings } from "@fabro/protocol/spec";
 import { type Diagnostic, Diagnostics } from "./diagnostics.ts";
-import { flatten } from "./dot/flatten.ts";
-import { parseDot } from "./dot/parser.ts";
-import { checkRules } from "./rules.ts";
+import { findWorkflow, onlyWorkflow, projectFileAbove, shown } from "./find.ts";
+import { readRootGraph, slugOf } from "./read-graph.ts";
+import { Reading } from "./reading.ts";
+import { graphPathIn, type Layer, readLayer } from "./settings/layer.ts";
+import { Settings } from "./settings/resolve.ts";
 import { readSource, type Source } from "./source.ts";
 
+export interface LoadOptions {
+  home: { root: string; settings: string };
+  env: Environment;
+  /** Each outranks the settings. The goal is taken as it is, never as a template. */
+  inputs?: Record<string, unknown>;
+  goal?: string;
+}
+
+/** Fit to run only if `valid`. */
 export interface LoadedWorkflow {
-  /** Fit to run only if `valid`. */
   graph: Graph;
   slug: string;
   text: string;
+  settings: RunSettings;
+  labels: Record<string, string>;
+  sandbox: string;
+  inPlace: boolean;
+  workingDirectory: string | undefined;
   valid: boolean;
   diagnostics: Diagnostic[];
 }
 
-function slugOf(path: string): string {
-  const stem = basename(path, extname(path));
-  return stem === "workflow" ? basename(dirname(resolve(path))) : stem;
+/** The workflow's own TOML: the file that was asked for, or one beside the graph that names it. */
+function ownLayer(path: string, diagnostics: Diagnostics): Layer | undefined {
+  if (extname(path) === ".toml") return readLayer(readSource(path), diagnostics);
+  const beside = join(dirname(path), "workflow.toml");
+  if (!existsSync(beside)) return undefined;
+  const source = readSource(beside);
+  const isOurs = resolve(graphPathIn(readLayer(source, new Diagnostics()))) === resolve(path);
+  return isOurs ? readLayer(source, diagnostics) : undefined;
 }
 
-export function workflowFromSource(source: Source): LoadedWorkflow {
+function graphSource(path: string, own: Layer | undefined, diagnostics: Diagnostics): Source | undefined {
+  if (!own || extname(path) !== ".toml") return readSource(path);
+  if (own.entries.size === 0 && diagnostics.errorCount > 0) return undefined;
+  try {
+    return readSource(graphPathIn(own));
+  } catch (error) {
+    const at = own.entries.get("workflow.graph")?.at ?? { source: own.source, offset: 0 };
+    diagnostics.error(
+      "unresolved_file_ref",
+      at,
+      messageOf(error),
+      'Name the graph under [workflow], as graph = "file.fabro".',
+    );
+    return undefined;
+  }
+}
+
+/** Reads a workflow by path or by name, with every settings file that bears on it. Throws only if it cannot be found or read. */
+export function loadWorkflow(argument: string | undefined, options: LoadOptions): LoadedWorkflow {
   const diagnostics = new Diagnostics();
-  const slug = slugOf(source.path);
-  const draft = flatten(parseDot(source, diagnostics), diagnostics);
-  const isWhole = diagnostics.errorCount === 0;
-  const graph = compile(draft, slug, diagnostics);
-  checkRules(graph, draft, isWhole, diagnostics);
-  return { graph, slug, text: source.text, valid: diagnostics.errorCount === 0, diagnostics: diagnostics.list() };
-}
+  const path = findWorkflow(argument ?? onlyWorkflow(options.home.root), options.home.root);
+  const own = ownLayer(path, diagnostics);
+  const source = graphSource(path, own, diagnostics);
+  const shared = [options.home.settings, projectFileAbove(dirname(path))].flatMap((file) =>
+    file && existsSync(file) ? [file] : [],
+  );
+  const layers = [...shared.map((file) => readLayer(readSource(shown(file)), diagnostics)), ...(own ? [own] : [])];
+  const settings = new Settings(layers, diagnostics);
 
-export function loadWorkflow(path: string): LoadedWorkflow {
-  return workflowFromSource(readSource(path));
+  const configured = settings.get<Record<string, unknown>>("run.inputs") ?? {};
+  // Through JSON, so that a TOML date is text here as it is in the journal.
+  const inputs = JSON.parse(JSON.stringify({ ...configured, ...options.inputs }));
+  const dollarNames = layers.some(({ hasOldVars }) => hasOldVars) ? Object.keys(configured) : [];
+  const filling = { inputs, dollarNames, goal: options.goal ?? settings.goal(inputs, options.env, dollarNames) };
+  const slug = slugOf(path);
+  const graph = source
+    ? readRootGraph(source, filling, new Reading(diagnostics))
+    : { name: slug, attrs: {}, nodes: [], edges: [] };
+  return {
+    graph,
+    slug,
+    text: source?.text ?? "",
+    settings: settings.forRun({ inputs, goal: graph.attrs.goal ?? "" }),
+    labels: settings.get<Record<string, string>>("run.metadata") ?? {},
+    sandbox: settings.sandboxProvider(),
+    inPlace: settings.get("run.sandbox.local.worktree_mode") === "never",
+    workingDirectory: settings.get("run.working_dir"),
+    valid: diagnostics.errorCount === 0,
+    diagnostics: diagnostics.list(),
+  };
 }

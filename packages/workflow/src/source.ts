@@ -1,4 +1,6 @@
 import { readFileSync, statSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, isAbsolute, join } from "node:path";
 import { codeOf, FabroError, messageOf } from "@fabro/protocol/errors";
 
 export const MAX_FILE_BYTES = 4 * 1024 * 1024;
@@ -33,6 +35,12 @@ export class Source {
 export interface Place {
   source: Source;
   offset: number;
+}
+
+/** A path written in a file is relative to that file. */
+export function pathFrom(source: Source, written: string): string {
+  if (written.startsWith("~/")) return join(homedir(), written.slice(2));
+  return isAbsolute(written) ? written : join(dirname(source.path), written);
 }
 
 /** Throws `invalid_workflow` with the reason a file cannot be read. */

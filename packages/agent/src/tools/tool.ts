@@ -1,4 +1,3 @@
-import { homedir } from "node:os";
 import { isAbsolute, relative, resolve } from "node:path";
 import type { Redactor } from "@fabro/protocol/secrets";
 import type { ProcessId } from "@fabro/protocol/shapes";
@@ -8,6 +7,8 @@ import type { StageProcesses } from "../processes/stage-processes.ts";
 /** Where a stage's tools work. */
 export interface Workplace {
   cwd: string;
+  /** What `~` stands for: the run's HOME, which need not be this process's. */
+  home: string | undefined;
   processes: StageProcesses;
   redactor: Redactor;
 }
@@ -43,7 +44,7 @@ export function defineTool<Arguments>(tool: Tool<Arguments>): Tool {
 }
 
 export function absolutePath(cwd: string, path: string): string {
-  return resolve(cwd, path.replace(/^~(?=\/|$)/, homedir));
+  return resolve(cwd, path);
 }
 
 /** One name for each file: relative inside the working directory, absolute outside it. */

@@ -1,5 +1,4 @@
 import { mkdir, readFile, stat, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
 import { dirname } from "node:path";
 import { byteLength, plural } from "@fabro/protocol/text";
 import * as z from "zod";
@@ -10,7 +9,7 @@ async function checkWritable(filePath: string, { cwd, filesSeen }: ToolContext):
   const path = absolutePath(cwd, filePath);
   const existing = await stat(path).catch(() => undefined);
   if (existing && !existing.isFile()) throw new Error(`${filePath} is not a regular file.`);
-  const isScratch = ["/tmp", tmpdir()].some((directory) => path.startsWith(`${directory}/`));
+  const isScratch = path.startsWith("/tmp/") && !path.startsWith(`${cwd}/`);
   if (existing && !isScratch && !filesSeen.has(shownPath(cwd, filePath))) {
     throw new Error(`${filePath} exists and you have not read it. Read it first.`);
   }

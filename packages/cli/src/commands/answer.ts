@@ -12,6 +12,7 @@ import { nameOf } from "../views/receipts.ts";
 interface AnswerOptions extends GlobalOptions {
   question?: string;
   note?: string;
+  by?: string;
 }
 
 function theOpenQuestion(run: RunSummary, open: readonly OpenQuestion[]): OpenQuestion {
@@ -43,7 +44,7 @@ export async function answer(selector: string, words: string[], options: AnswerO
   const question = open.find((asked) => asked.id === id);
   const isTyped = words.length > 0 && words.join(" ") !== "-";
   const value = (isTyped ? words.join(" ") : await readAnswer(run.run_id, question)).trim();
-  await client.answer(run.run_id, id, { value, note: options.note, answer_id: ulid() });
+  await client.answer(run.run_id, id, { value, note: options.note, by: options.by, answer_id: ulid() });
   const text = `Answered "${excerpt(question?.text ?? id, 60)}" in ${nameOf(run)}: ${excerpt(value, 60)}`;
   printEither(options, { run_id: run.run_id, question_id: id, answer: value }, text);
 }

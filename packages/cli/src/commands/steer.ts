@@ -35,9 +35,12 @@ export async function steer(selector: string, words: string[], options: SteerOpt
   return report(target, await send(target, content));
 }
 
-function send({ client, run, options }: Target, content: SteerContent): Promise<SteerReceipt> {
+async function send({ client, run, options }: Target, content: SteerContent): Promise<SteerReceipt> {
   const { interrupt, followUp: follow_up, stage } = options;
-  return client.steer(run.run_id, { id: ulid(), ...content, interrupt, follow_up, stage });
+  const receipt = await client.steer(run.run_id, { id: ulid(), ...content, interrupt, follow_up, stage });
+  if (receipt.text !== content.text)
+    printProgress(`note: It held the value of a credential, so it reads: ${excerpt(receipt.text, 200)}`, "yellow");
+  return receipt;
 }
 
 /** A line that is refused costs only itself, unless no later one could fare better. */
@@ -57,7 +60,10 @@ async function steerEachLine(target: Target): Promise<number> {
     try {
       const receipt = await send(target, { text: checkedText(line) });
       reports = reports.then(async () => {
-        if ((await report(target, receipt)) !== EXIT.ok) exitCode = EXIT.failure;
+        const reported = await report(target, receipt).catch((error: unknown) =>
+          printProgress(`error: ${messageOf(error)}`, "red"),
+        );
+        if (reported !== EXIT.ok) exitCode = EXIT.failure;
       });
       if (!target.options.wait) await reports;
     } catch (error) {

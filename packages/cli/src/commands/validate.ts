@@ -1,20 +1,89 @@
+import { writeFileSync } from "node:fs";
+import { FabroError } from "@fabro/protocol/errors";
 import { plural } from "@fabro/protocol/text";
-import { loadWorkflow } from "@fabro/workflow/load";
-import { EXIT, type GlobalOptions, printJson, printProgress } from "../output.ts";
+import { repositoryAround } from "../connect.ts";
+import { EXIT, type GlobalOptions, printEither, printJson, printProgress } from "../output.ts";
+import { load, obstaclesTo, type SpecOptions } from "../submission.ts";
 import { printDiagnostics } from "../views/diagnostics.ts";
 
-export async function validate(path: string, { json }: GlobalOptions): Promise<number> {
-  const { graph, valid, diagnostics } = loadWorkflow(path);
+export async function validate(workflow: string | undefined, options: GlobalOptions & SpecOptions): Promise<number> {
+  const { graph, valid, diagnostics } = load(workflow, options);
   const [nodes, edges] = [graph.nodes.length, graph.edges.length];
-  if (json) printJson({ workflow_name: graph.name, nodes, edges, valid, diagnostics });
+  if (options.json) printJson({ workflow_name: graph.name, nodes, edges, valid, diagnostics });
   else {
     const counts = printDiagnostics(diagnostics);
-    const size = `${plural(nodes, "node")}, ${plural(edges, "edge")}`;
-    printProgress(
-      valid
-        ? `${graph.name} is valid: ${[size, counts].filter(Boolean).join(", ")}.`
-        : `${path} is not valid: ${counts}.`,
-    );
+    const size = [plural(nodes, "node"), plural(edges, "edge"), counts].filter(Boolean).join(", ");
+    printProgress(valid ? `${graph.name} is valid: ${size}.` : `${workflow ?? graph.name} is not valid: ${counts}.`);
   }
   return valid ? EXIT.ok : EXIT.failure;
+}
+
+/** All that `run` would check, without a run. */
+export async function preflight(workflow: string | undefined, options: GlobalOptions & SpecOptions): Promise<number> {
+  const loaded = load(workflow, options);
+  const { graph, valid, diagnostics } = loaded;
+  const obstacles = obstaclesTo(loaded);
+  const repository = loaded.inPlace || options.inPlace ? undefined : repositoryAround(process.cwd());
+  const errors = diagnostics.filter(({ severity }) => severity === "error").length;
+  const check = (
+    name: string,
+    problem: string | undefined,
+    summary: string,
+    status = "pass",
+  ): { name: string; status: string; summary: string; details: string[] } => ({
+    name,
+    status: problem ? "error" : status,
+    summary: problem ?? summary,
+    details: [],
+  });
+  const checks = [
+    check(
+      "Workflow",
+      valid ? undefined : plural(errors, "error"),
+      `${graph.name} is valid`,
+      diagnostics.length > 0 ? "warning" : "pass",
+    ),
+    check("Inputs", obstacles.inputs, "every name in its templates is defined"),
+    check("Models", obstacles.models, "each has its key set; none was called"),
+    check("Sandbox", obstacles.sandbox, "local: unsandboxed, with your permissions"),
+    check(
+      "Workspace",
+      undefined,
+      repository ? `a worktree of ${repository}` : "this directory itself, with no commits",
+      repository ? "pass" : "warning",
+    ),
+  ];
+  const ok = checks.every(({ status }) => status !== "error");
+  const about = {
+    name: graph.name,
+    nodes: graph.nodes.length,
+    edges: graph.edges.length,
+    goal: graph.attrs.goal ?? "",
+    diagnostics,
+  };
+  if (!options.json) printDiagnostics(diagnostics);
+  const lines = checks.map(
+    ({ name, status, summary }) => `${{ pass: "✓", warning: "!" }[status] ?? "✗"} ${name}: ${summary}`,
+  );
+  printEither(
+    options,
+    { ok, workflow: about, checks: { title: "Preflight", sections: [{ title: graph.name, checks }] } },
+    lines.join("\n"),
+  );
+  return ok ? EXIT.ok : EXIT.failure;
+}
+
+export async function graph(
+  workflow: string | undefined,
+  options: GlobalOptions & SpecOptions & { output?: string; direction?: "lr" | "tb" },
+): Promise<void> {
+  if (options.json && options.output === undefined)
+    throw new FabroError("usage", "With --json, name a file for the picture: -o FILE");
+  const loaded = load(workflow, options);
+  const counts = printDiagnostics(loaded.diagnostics.filter(({ severity }) => severity === "error"));
+  if (!loaded.valid) throw new FabroError("invalid_workflow", `${workflow ?? loaded.slug} is not valid: ${counts}.`);
+  const svg = await (await import("../draw-graph.ts")).drawGraph(loaded.graph, options.direction);
+  if (options.output === undefined) return void process.stdout.write(svg);
+  writeFileSync(options.output, svg);
+  if (options.json) printJson({ path: options.output, format: "svg" });
 }

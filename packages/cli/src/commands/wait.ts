@@ -2,7 +2,7 @@ import type { Client } from "@fabro/client/client";
 import type { RunSummary } from "@fabro/protocol/api";
 import { FabroError } from "@fabro/protocol/errors";
 import { shortId } from "@fabro/protocol/ids";
-import { isFinished } from "@fabro/protocol/status";
+import { hasSucceeded, isFinished } from "@fabro/protocol/status";
 import { formatDuration } from "@fabro/protocol/text";
 import { findRun } from "../connect.ts";
 import { EXIT, type GlobalOptions, printEither, printProgress } from "../output.ts";
@@ -11,6 +11,7 @@ import { nameOf } from "../views/receipts.ts";
 import { describeStatus } from "../views/status.ts";
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const HUNG_AFTER_MS = 10_000;
 const CHANGES_THE_WAIT = new Set(["interview.started", "run.paused", "run.interrupt", "run.queued"]);
 
 /** What the run needs from outside before it can go on, if anything. */
@@ -58,6 +59,16 @@ async function untilEnd(
 }
 
 export async function wait(selector: string, options: GlobalOptions & { timeout?: number }): Promise<number> {
+  // The deadline holds even against a supervisor that hangs.
+  const giveUp = (): void => {
+    printProgress(
+      `error: Timed out after ${options.timeout} s: the supervisor does not answer. Try: fabro server restart`,
+      "red",
+    );
+    process.exit(EXIT.failure);
+  };
+  if (options.timeout !== undefined)
+    setTimeout(giveUp, Math.min(options.timeout * 1000 + HUNG_AFTER_MS, LONGEST_TIMER_MS)).unref();
   const { client, run } = await findRun(selector, "read");
   if (!isFinished(run.status)) await untilEnd(client, run, options);
   const ended = await client.summary(run.run_id);
@@ -65,5 +76,5 @@ export async function wait(selector: string, options: GlobalOptions & { timeout?
   const cause = error && describeStatus(ended) !== "cancelled" ? ` ${error.message}` : "";
   const text = `${describeStatus(ended)}: ${nameOf(run)}, after ${formatDuration(duration_ms ?? 0)}.${cause}`;
   printEither(options, { run_id, status: status.kind, duration_ms, total_usd_micros }, text);
-  return status.kind === "succeeded" ? EXIT.ok : EXIT.failure;
+  return hasSucceeded(status) ? EXIT.ok : EXIT.failure;
 }

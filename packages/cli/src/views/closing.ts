@@ -1,7 +1,9 @@
+import { shortId } from "@fabro/protocol/ids";
 import type { RunState } from "@fabro/protocol/run-state";
 import { statusOfSteer } from "@fabro/protocol/steers";
 import { excerpt, formatDuration, plural } from "@fabro/protocol/text";
 import type { Style } from "../output.ts";
+import { pasteable } from "../self.ts";
 
 export type Line = [text: string, style?: Style];
 
@@ -35,5 +37,13 @@ export function closingLines(state: RunState): Line[] {
       dropped > 0 ? "yellow" : undefined,
     ]);
   }
+  const id = shortId(state.runId);
+  const next = (what: string, command: string): Line => [
+    `  ${what.padEnd(18)}${pasteable(`${command} ${id}`)}`,
+    "cyan",
+  ];
+  if (state.hasWorkspace)
+    lines.push(next("See the changes:", "diff"), next("Take them:", "apply"), next("The workspace:", "path"));
+  if (state.phase.kind === "failed") lines.push(next("Pick it up again:", "resume"));
   return lines;
 }

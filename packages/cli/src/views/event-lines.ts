@@ -1,4 +1,4 @@
-import type { JournalEvent } from "@fabro/protocol/events";
+import type { JournalEvent, Scope } from "@fabro/protocol/events";
 import { SCRIPTED } from "@fabro/protocol/models";
 import { describeOption } from "@fabro/protocol/questions";
 import type { RunState } from "@fabro/protocol/run-state";
@@ -17,7 +17,7 @@ function subjectOf(args: unknown): string {
 }
 
 function by(actor: Actor | undefined): string {
-  return actor?.kind === "user" ? ` by ${actor.login}` : "";
+  return actor?.kind === "user" ? ` by ${actor.login}` : " automatically";
 }
 
 function toolOutput(output: string, isError: boolean, verbose: boolean): Line[] {
@@ -33,7 +33,9 @@ function stageLines(event: JournalEvent, state: RunState, verbose: boolean): Lin
   switch (event.event) {
     case "stage.started": {
       const label = event.node_label === stage.nodeId ? "" : `  ${excerpt(event.node_label ?? "", 80)}`;
-      return [[""], [`▸ ${stage.id}${label}`, "bold"]];
+      const { attempt, max_attempts, resumed } = event.properties;
+      const again = resumed ? "  (resumed)" : attempt > 1 ? `  (attempt ${attempt} of ${max_attempts})` : "";
+      return [[""], [`▸ ${stage.id}${label}${again}`, "bold"]];
     }
     case "agent.session.started": {
       const { model } = event.properties;
@@ -54,10 +56,15 @@ function stageLines(event: JournalEvent, state: RunState, verbose: boolean): Lin
           "yellow",
         ],
       ];
+    case "stage.retrying":
+      return [[`  Trying ${stage.id} again in ${formatDuration(event.properties.delay_ms)}.`, "yellow"]];
+    case "parallel.started":
+      return [[`  ${event.properties.branch_count} in parallel, ${event.properties.max_parallel} at a time`, "dim"]];
     case "agent.warning":
       return [[`  ${event.properties.message}`, "yellow"]];
     case "stage.completed": {
       const { status, duration_ms } = event.properties;
+      if (stage.kind === "conditional") return [[`  decides on: ${status.replace("_", " ")}`, "dim"]];
       return [[`✓ ${stage.id} ${status.replace("_", " ")} (${formatDuration(duration_ms)})`, "green"]];
     }
     case "stage.failed": {
@@ -104,6 +111,10 @@ function runLines(event: JournalEvent, state: RunState): Line[] {
   switch (event.event) {
     case "run.notice":
       return [[event.properties.message, NOTICE_STYLES[event.properties.level]]];
+    case "prepare.started":
+      return [[`Preparing: ${excerpt(event.properties.script, 160)}`, "cyan"]];
+    case "artifact.captured":
+      return [[`Kept as an artifact: ${event.properties.path}`, "dim"]];
     case "run.cancel.requested":
       return [[`Cancel requested${by(event.actor)}.`, "yellow"]];
     case "run.paused":
@@ -129,7 +140,15 @@ function runLines(event: JournalEvent, state: RunState): Line[] {
   }
 }
 
+/** Branches print side by side, so each of their lines says whose it is. */
+export function marginOf({ parallel_branch_id, stage_id }: Scope): string {
+  return parallel_branch_id === undefined ? "  " : `  [${stage_id}] `;
+}
+
 /** The whole lines that an event adds to an attached run. `state` includes the event. */
 export function linesFor(event: JournalEvent, state: RunState, verbose: boolean): Line[] {
-  return [...runLines(event, state), ...steerLines(event, state), ...stageLines(event, state, verbose)];
+  const ofStage = stageLines(event, state, verbose).map(
+    ([text, style]): Line => [text.replace(/^ {2}/, () => marginOf(event)), style],
+  );
+  return [...runLines(event, state), ...steerLines(event, state), ...ofStage];
 }

@@ -1,4 +1,5 @@
 import type { ActiveStage, RunSummary, SteeringOutlook, SteerReceipt } from "@fabro/protocol/api";
+import { isContainer } from "@fabro/protocol/graph";
 import { selectorNames, shortId } from "@fabro/protocol/ids";
 import type { DropReason, SteerKind } from "@fabro/protocol/shapes";
 
@@ -26,11 +27,15 @@ function waitOf(kind: SteerKind, { status, active_stages }: SteeringOutlook, sta
   if (status.kind === "paused") return `queued for ${who}; it waits for the run to be unpaused`;
   if (kind === "follow_up") return `queued for ${who}; it waits until the agent would finish its stage`;
   if (kind === "interrupt") return `queued for ${who}; interrupting ${tools || "its reply"}`;
+  if (meant.some(({ retrying }) => retrying))
+    return `queued for ${who}; it waits for the model request to be tried again`;
   return `queued for ${who}; it waits for ${tools ? `the running tools (${tools})` : "the model's reply"} to finish`;
 }
 
 function holdOf(sent: Sent, { status, active_stages, ahead }: SteeringOutlook): string {
   const running = active_stages
+    .filter(({ handler_type }) => !isContainer(handler_type))
+    .slice(0, 3)
     .map(({ stage_id, handler_type }) => `${stage_id} is a ${handler_type} stage`)
     .join(", ");
   const why = running ? ` (${running})` : ` (the run is ${status.kind})`;

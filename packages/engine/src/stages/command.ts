@@ -1,73 +1,87 @@
-import type { ShellEnding } from "@fabro/agent/processes/stage-processes";
 import { messageOf } from "@fabro/protocol/errors";
-import type { CommandResult, StageResult } from "@fabro/protocol/events";
-import { BothEnds, formatDuration, lastBytes } from "@fabro/protocol/text";
-import { classify, failed } from "../results.ts";
+import { formatDuration, lastBytes, shellQuote } from "@fabro/protocol/text";
+import { asText, lookUp } from "@fabro/workflow/conditions";
+import { type Attempted, classify, failed, noVerdict } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
-import { inWorkplace } from "./processes.ts";
+import { judgeOutput, reportProblems } from "./output.ts";
+import { placeOf, runScript } from "./processes.ts";
 
 const DEFAULT_TIMEOUT_MS = 10 * 60_000;
-const KILL_GRACE_MS = 2000;
-const KEPT_BYTES = 256 * 1024;
 
-export async function runCommandStage(stage: StageContext): Promise<StageResult> {
-  const timeoutMs = stage.node.attrs.timeout ?? DEFAULT_TIMEOUT_MS;
-  let command = stage.progress.command;
-  if (!command) {
-    try {
-      command = await execute(stage, timeoutMs);
-    } catch (error) {
-      stage.signal.throwIfAborted();
-      return failed(messageOf(error));
-    }
-    stage.reporter.emit({ event: "command.completed", properties: command });
-  }
+export async function runCommandStage(stage: StageContext): Promise<Attempted> {
+  const { run, node, progress, reporter, signal } = stage;
+  if (run.position.isDryRun) return { status: "succeeded", notes: "Dry run: the command was not run." };
+  const timeoutMs = node.attrs.timeout ?? DEFAULT_TIMEOUT_MS;
+  const unfinished = progress.command ? undefined : ((await askToRepeat(stage)) ?? (await execute(stage, timeoutMs)));
+  const { command } = progress;
+  if (unfinished || !command) return unfinished ?? failed("The command left no result.");
 
-  switch (command.termination) {
-    case "cancelled":
-      throw stage.signal.reason;
-    case "timed_out":
-      return failed(`The command timed out after ${formatDuration(timeoutMs)}.`, "transient_infra");
-    case "exited":
-      return command.exit_code === 0
-        ? { status: "succeeded" }
-        : failed(`The command exited with code ${command.exit_code}.`, classify(lastBytes(command.output, 4096)));
+  if (command.termination === "cancelled") {
+    signal.throwIfAborted();
+    // The last worker was killed between stopping the command and saying why.
+    return (await execute(stage, timeoutMs)) ?? runCommandStage(stage);
   }
+  if (command.termination === "timed_out") {
+    return {
+      ...failed(`The command timed out after ${formatDuration(timeoutMs)}.`, "transient_infra"),
+      retry: "error",
+    };
+  }
+  if (command.exit_code !== 0)
+    return failed(`The command exited with code ${command.exit_code}.`, classify(lastBytes(command.output, 4096)));
+  if (node.attrs.output_schema === undefined) return { status: "succeeded" };
+  const { result, problems, violations } = judgeOutput(stage, [command.output]);
+  reportProblems(reporter, progress.id, problems);
+  return violations.length > 0 ? failed(`The output does not fit output_schema: ${violations.join(" ")}`) : result;
 }
 
-async function execute(stage: StageContext, timeoutMs: number): Promise<CommandResult> {
-  const { node, progress, reporter, signal } = stage;
-  const script = node.attrs.script ?? "";
-  const output = new BothEnds(KEPT_BYTES);
-  const stderr = new BothEnds(KEPT_BYTES);
-  const began = performance.now();
-  const ending: ShellEnding = await inWorkplace(stage, ({ processes }) =>
-    processes.run({
-      script,
-      signal,
-      timeoutMs,
-      killGraceMs: KILL_GRACE_MS,
-      announce(process) {
-        const properties = { script, command: script, language: "shell", timeout_ms: timeoutMs, ...process };
-        reporter.emit({ event: "command.started", properties });
-        return reporter.synced();
-      },
-      onOutput(stream, delta) {
-        output.add(delta);
-        if (stream === "stderr") stderr.add(delta);
-        reporter.live({ event: "command.output.delta", properties: { stream, delta } });
-        return reporter.log(progress.id, delta);
-      },
-    }),
-  );
-  return {
-    termination: ending.termination,
-    exit_code: ending.termination === "exited" ? ending.exitCode : undefined,
-    duration_ms: Math.round(performance.now() - began),
-    output: output.toString(),
-    stderr: stderr.toString(),
-    output_bytes: output.bytes,
-    stdout_bytes: output.bytes - stderr.bytes,
-    stderr_bytes: stderr.bytes,
-  };
+/** A command that may not simply be run twice, and was cut off, asks first. Gives a result if it is not to run. */
+async function askToRepeat({ run, node, progress, scope, signal }: StageContext): Promise<Attempted | undefined> {
+  if (node.attrs.repeatable !== false || progress.unfinishedStarts === 0) return undefined;
+  const questionId =
+    progress.questionId ??
+    run.interviewer.ask(scope, {
+      question: `The command "${node.id}" was cut off, and may have done some or all of its work. Run it again?`,
+      stage: node.id,
+      question_type: "yes_no",
+      options: [
+        { key: "Y", label: "Yes, run it again" },
+        { key: "S", label: "Skip it: it succeeded" },
+        { key: "N", label: "No, count it as failed" },
+      ],
+      allow_freeform: false,
+      context_display: node.attrs.script,
+      needs_person: true,
+    });
+  const { answer } = await run.interviewer.answerTo(questionId, signal);
+  if (answer.kind !== "selected") return noVerdict("The question was closed without an answer.", "canceled");
+  if (answer.key === "S")
+    return { status: "succeeded", notes: "It was cut off, and the operator said that it had succeeded." };
+  return answer.key === "Y" ? undefined : failed("The command was cut off, and the operator chose not to repeat it.");
+}
+
+/** Emits the command's result, or gives the stage's if it could not be started. */
+async function execute(stage: StageContext, timeoutMs: number): Promise<Attempted | undefined> {
+  const { run, lane, node, reporter, signal } = stage;
+  const { script = "", stdin_source: source } = node.attrs;
+  const language = node.attrs.language === "python" ? "python" : "shell";
+  const command = language === "python" ? `python3 -c ${shellQuote(script)}` : script;
+  const input = source === undefined ? undefined : lookUp(source.trim(), (key) => lane.context.get(key));
+  if (source !== undefined && input === undefined)
+    return failed(`stdin_source names ${source}, which the context does not have.`);
+  const whole =
+    input === undefined
+      ? command
+      : `eval ${shellQuote(command)} < <(printf %s ${shellQuote(asText(input).replaceAll("\0", ""))})`;
+  try {
+    const result = await runScript(run, placeOf(stage), { script: whole, timeoutMs, signal }, (process) => ({
+      event: "command.started",
+      properties: { script, command, language, timeout_ms: timeoutMs, ...process },
+    }));
+    reporter.emit({ event: "command.completed", properties: result });
+    return undefined;
+  } catch (error) {
+    signal.throwIfAborted();
+    return { ...failed(messageOf(error)), retry: "error" };
+  }
 }

@@ -1,88 +1,91 @@
-import type { StageResult } from "@fabro/protocol/events";
 import { labelOf } from "@fabro/protocol/graph";
-import { splitAccelerator } from "@fabro/protocol/labels";
-import type { Answer, QuestionOption } from "@fabro/protocol/shapes";
-import type { GraphEdge } from "@fabro/protocol/spec";
+import type { Answer } from "@fabro/protocol/shapes";
 import { keepEnds } from "@fabro/protocol/text";
-import { noVerdict } from "../results.ts";
+import { asText } from "@fabro/workflow/conditions";
+import { type Choice, choicesOf, defaultChoiceOf } from "@fabro/workflow/gate-choices";
+import { type Attempted, noVerdict } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
 
 const SHOWN_BYTES = 32 * 1024;
 
-interface Choice extends QuestionOption {
-  to: string;
-}
-
-/** Every option can be picked by its key: a written key keeps its letter, and a clash gets a number. */
-export function choicesOf(edges: readonly GraphEdge[]): Choice[] {
-  const choices = edges
-    .filter(({ attrs }) => !attrs.freeform)
-    .map(({ to, attrs }) => ({ to, label: attrs.label ?? to, key: "" }));
-  const taken = new Set<string>();
-  const claim = (choice: Choice, key: string | undefined): void => {
-    if (choice.key !== "" || !key || taken.has(key.toLowerCase())) return;
-    choice.key = key;
-    taken.add(key.toLowerCase());
-  };
-  for (const choice of choices) claim(choice, splitAccelerator(choice.label).key);
-  for (const choice of choices) claim(choice, [...splitAccelerator(choice.label).text][0]?.toUpperCase());
-  for (const [index, choice] of choices.entries()) {
-    for (let number = index + 1; choice.key === ""; number++) claim(choice, String(number));
-  }
-  return choices;
-}
-
-export async function runGate(stage: StageContext): Promise<StageResult> {
+export async function runGate(stage: StageContext): Promise<Attempted> {
   const { run, lane, node, progress, scope, signal } = stage;
   const edges = run.graph.outgoing(node.id);
-  const choices = choicesOf(edges);
-  const reply = lane.lastReply?.result.response;
+  const choices = choicesOf(node, edges);
+  const target = node.attrs.review_target ? asText(lane.context.get("review_target")) : "";
+  const shown = [
+    keepEnds(lane.lastReply?.result.response ?? "", SHOWN_BYTES),
+    target && `To review: ${keepEnds(target, 2048)}`,
+  ];
   const questionId =
     progress.questionId ??
     run.interviewer.ask(scope, {
       question: labelOf(node),
       stage: node.id,
-      question_type: choices.length > 0 ? "multiple_choice" : "freeform",
+      question_type: choices.length > 0 ? (node.attrs.question_type ?? "multiple_choice") : "freeform",
       options: choices.map(({ key, label }) => ({ key, label })),
       allow_freeform: choices.length === 0 || edges.some(({ attrs }) => attrs.freeform),
       timeout_seconds: node.attrs.timeout ? node.attrs.timeout / 1000 : undefined,
-      context_display: reply && keepEnds(reply, SHOWN_BYTES),
+      context_display: shown.filter(Boolean).join("\n\n") || undefined,
+      to: node.attrs.to,
     });
   const { answer, note } = await run.interviewer.answerTo(questionId, signal);
   return resultOf(stage, choices, answer, note);
 }
 
 function resultOf(
-  { run, node }: StageContext,
+  { run, lane, node }: StageContext,
   choices: Choice[],
   answer: Answer,
   note: string | undefined,
-): StageResult {
+): Attempted {
   const question = labelOf(node);
-  const answered = (key: string, label: string, to: string | undefined, how = "was answered"): StageResult => ({
+  const edges = run.graph.outgoing(node.id);
+  const name = node.id.slice(lane.prefix.length);
+  const answered = (key: string, label: string, route: Partial<Attempted>, how = "was answered"): Attempted => ({
     status: "succeeded",
     notes: `"${question}" ${how}: ${label}${note ? `\nTheir note: ${note}` : ""}`,
-    preferred_label: key === "freeform" ? undefined : label,
-    suggested_next_ids: to === undefined ? [] : [to],
+    ...route,
     context_updates: {
       "human.gate.selected": key,
       "human.gate.label": label,
       "human.gate.text": key === "freeform" ? label : "",
-      [`human.gate.${node.id}.question`]: question,
-      [`human.gate.${node.id}.answer`]: key === "freeform" ? label : key,
-      [`human.gate.${node.id}.label`]: label,
+      [`human.gate.${name}.question`]: question,
+      [`human.gate.${name}.answer`]: key === "freeform" ? label : key,
+      [`human.gate.${name}.label`]: label,
     },
   });
+  const chose = (picks: Choice[], how?: string): Attempted => {
+    const [first] = picks;
+    if (first?.to === undefined)
+      return noVerdict(`"${question}" was answered with no, and no edge is for that.`, "deterministic");
+    const joined = (part: "key" | "label"): string => picks.map((pick) => pick[part]).join(",");
+    return answered(
+      joined("key"),
+      joined("label"),
+      { preferred_label: first.label, suggested_next_ids: [first.to] },
+      how,
+    );
+  };
 
-  if (answer.kind === "text") {
-    return answered("freeform", answer.text, run.graph.outgoing(node.id).find(({ attrs }) => attrs.freeform)?.to);
+  switch (answer.kind) {
+    case "text": {
+      const onward = edges.find(({ attrs }) => attrs.freeform) ?? edges.find(({ attrs }) => !attrs.condition);
+      return answered("freeform", answer.text, { suggested_next_ids: onward ? [onward.to] : [] });
+    }
+    case "selected":
+    case "multi_selected":
+      return chose(
+        (answer.kind === "selected" ? [answer.key] : answer.keys).flatMap((key) =>
+          choices.filter((choice) => choice.key === key),
+        ),
+      );
+    case "timeout": {
+      const fallback = defaultChoiceOf(node, edges);
+      if (fallback) return chose([fallback], "was not answered in time, so the default was taken");
+      return { ...noVerdict("Nobody answered before the deadline.", "transient_infra"), retry: "asked" };
+    }
+    default:
+      return noVerdict("The question was closed without an answer.", "canceled");
   }
-  const chosen = choices.find(({ key }) => answer.kind === "selected" && key === answer.key);
-  if (chosen) return answered(chosen.key, chosen.label, chosen.to);
-  if (answer.kind !== "timeout") return noVerdict("The question was closed without an answer.", "canceled");
-
-  const target = node.attrs["human.default_choice"];
-  if (target === undefined) return noVerdict("Nobody answered before the deadline.", "transient_infra");
-  const fallback = choices.find(({ to }) => to === target) ?? { key: target, label: target };
-  return answered(fallback.key, fallback.label, target, "was not answered in time, so the default was taken");
 }

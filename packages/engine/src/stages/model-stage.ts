@@ -1,48 +1,66 @@
 import { TimedOut, withTimeLimit } from "@fabro/agent/abort";
 import { runAgent } from "@fabro/agent/loop";
-import { type Model, ModelError } from "@fabro/agent/models/model";
+import { ModelError } from "@fabro/agent/models/model";
 import { openModel } from "@fabro/agent/models/open";
 import { codingSystemPrompt, TOOLLESS_SYSTEM_PROMPT } from "@fabro/agent/system-prompt";
 import { CODING_TOOLS } from "@fabro/agent/tools/coding-tools";
-import { notice } from "@fabro/protocol/drafts";
-import type { StageResult } from "@fabro/protocol/events";
+import type { EventDraft } from "@fabro/protocol/events";
 import { labelOf } from "@fabro/protocol/graph";
 import { newEventId } from "@fabro/protocol/ids";
+import type { ModelChoice } from "@fabro/protocol/models";
 import { type Reporter, withScope } from "@fabro/protocol/reporter";
-import { formatDuration } from "@fabro/protocol/text";
+import { fence, formatDuration } from "@fabro/protocol/text";
 import { modelOf } from "@fabro/workflow/stage-model";
-import { routingInstructions, verdictOf } from "../directives.ts";
+import { fidelityOf, threadOf } from "../fidelity.ts";
 import { preambleOf } from "../preamble.ts";
-import { failed, noVerdict } from "../results.ts";
+import { type Attempted, failed, noVerdict } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
-import { inWorkplace } from "./processes.ts";
+import { judgeOutput, outputInstructions, reportProblems, statusFileStamp } from "./output.ts";
+import { inWorkplace, placeOf } from "./processes.ts";
+
+const DEFAULT_OUTPUT_RETRIES = 2;
+const DRY_RUN: ModelChoice = { provider: "none", model: "dry run" };
+
+function startSession(stage: StageContext, reporter: Reporter): void {
+  const { run, lane, node, progress } = stage;
+  const thread_id = threadOf(stage);
+  const { provider, model } = run.position.isDryRun
+    ? DRY_RUN
+    : (lane.threads.get(thread_id ?? "") ?? modelOf(node, run.graph, run.spec.settings));
+  const properties = { provider, model, visit: progress.visit, thread_id, old_status_file: statusFileStamp(stage) };
+  reporter.emit({ event: "agent.session.started", properties });
+}
 
 /** An agent stage, or a prompt stage, which is the same conversation without tools. */
-export async function runModelStage(stage: StageContext): Promise<StageResult> {
-  const { run, node, progress } = stage;
+export async function runModelStage(stage: StageContext): Promise<Attempted> {
+  const { node, progress } = stage;
   const { visit } = progress;
-  const choice = modelOf(node, run.spec.graph, run.spec.settings);
   const sessionId = progress.session?.id ?? newEventId();
   const reporter = withScope(stage.reporter, { session_id: sessionId });
-  if (!progress.session) reporter.emit({ event: "agent.session.started", properties: { ...choice, visit } });
+  if (!progress.session) startSession(stage, reporter);
+  const { provider, model } = progress.session?.properties ?? DRY_RUN;
 
-  let result: StageResult;
+  let result: Attempted;
   try {
-    const model = openModel(choice, run.env, run.spec.source_directory);
-    await converse(stage, model, sessionId, reporter);
-    result = conclude(stage);
+    result = await converse(stage, { provider, model }, sessionId, reporter);
   } catch (error) {
-    if (error instanceof TimedOut) {
-      result = failed(`The stage timed out after ${formatDuration(error.limitMs)}.`, "transient_infra");
+    if (error instanceof TimedOut && !stage.signal.aborted) {
+      result = {
+        ...failed(`The stage timed out after ${formatDuration(node.attrs.timeout ?? 0)}.`, "transient_infra"),
+        retry: "error",
+      };
     } else if (error instanceof ModelError) {
       reporter.emit({ event: "agent.error", properties: { error: error.message, visit } });
-      result = noVerdict(error.message, error.failureClass);
+      result = {
+        ...noVerdict(error.message, error.failureClass),
+        retry: error.failureClass === "transient_infra" ? "error" : undefined,
+      };
     } else throw error;
   }
 
   if (!progress.session?.ended) {
-    if (node.kind === "prompt" && result.response !== undefined) {
-      reporter.emit({ event: "prompt.completed", properties: { response: result.response, ...choice } });
+    if (node.kind !== "agent" && result.response !== undefined) {
+      reporter.emit({ event: "prompt.completed", properties: { response: result.response, provider, model } });
     }
     reporter.emit({ event: "agent.session.ended", properties: { visit } });
   }
@@ -50,52 +68,90 @@ export async function runModelStage(stage: StageContext): Promise<StageResult> {
   return { ...result, files_touched: filesWritten.size > 0 ? [...filesWritten] : undefined };
 }
 
-function converse(stage: StageContext, model: Model, id: string, reporter: Reporter): Promise<void> {
+function converse(stage: StageContext, choice: ModelChoice, id: string, plainReporter: Reporter): Promise<Attempted> {
   const { run, node, progress } = stage;
   const { visit, conversation } = progress;
   const hasTools = node.kind === "agent";
-  return inWorkplace(stage, async (workplace) => {
-    const steers = run.steering.attach(progress.id);
-    try {
-      if (!progress.session?.prompted) {
-        const text = firstMessage(stage);
-        const properties = { visit, text, mode: node.kind, provider: model.provider, model: model.model };
-        reporter.emit({ event: "stage.prompt", properties });
-        reporter.emit({ event: "agent.input", properties: { text, visit } });
+  const model = openModel(run.position.isDryRun ? undefined : choice, run.env, run.spec.source_directory);
+  const clock = { usedMs: progress.workedMs, isRunning: (): boolean => !run.steering.isHeld(progress.id) };
+  const timed = (draft: EventDraft): EventDraft =>
+    node.attrs.timeout && (draft.event === "agent.message" || draft.event === "agent.tool.completed")
+      ? ({ ...draft, properties: { ...draft.properties, worked_ms: Math.round(clock.usedMs) } } as EventDraft)
+      : draft;
+  const reporter = { ...plainReporter, emit: (draft: EventDraft): void => plainReporter.emit(timed(draft)) };
+
+  return inWorkplace(run, placeOf(stage), (workplace) => {
+    const date = (run.position.startedAt ?? progress.startedAt).slice(0, 10);
+    const system = hasTools ? codingSystemPrompt({ cwd: workplace.cwd, date }) : TOOLLESS_SYSTEM_PROMPT;
+    const session = {
+      id,
+      visit,
+      model,
+      system,
+      tools: hasTools ? CODING_TOOLS : [],
+      workplace,
+      conversation,
+      reporter,
+      maxTokens: node.attrs.max_tokens,
+    };
+    const untilDone = async (signal: AbortSignal): Promise<Attempted> => {
+      for (;;) {
+        const steers = run.steering.attach(progress.id);
+        if (!progress.session?.inputs) sendPrompt(stage, choice, reporter);
+        await runAgent({ ...session, steers, signal }).finally(() => run.steering.detach(progress.id));
+        const result = conclude(stage, reporter);
+        if (result) return result;
       }
-      const date = (run.position.startedAt ?? progress.startedAt).slice(0, 10);
-      const system = hasTools ? codingSystemPrompt({ cwd: workplace.cwd, date }) : TOOLLESS_SYSTEM_PROMPT;
-      const tools = hasTools ? CODING_TOOLS : [];
-      const session = { id, visit, model, system, tools, workplace, conversation, reporter, steers };
-      await withTimeLimit(node.attrs.timeout, stage.signal, (signal) =>
-        runAgent({ ...session, maxTokens: node.attrs.max_tokens, signal }),
-      );
-    } finally {
-      run.steering.detach(progress.id);
-    }
+    };
+    return withTimeLimit(node.attrs.timeout, stage.signal, untilDone, clock);
   });
 }
 
-function firstMessage(stage: StageContext): string {
-  const { run, node, progress } = stage;
-  const history = run.steering.history(progress.id);
-  const kept = node.attrs.fidelity === "truncate" ? history.filter((steer) => steer.stage !== undefined) : history;
-  const parts = [
-    preambleOf(stage, kept),
-    node.attrs.prompt ?? labelOf(node),
-    routingInstructions(run.graph.outgoing(node.id)),
-  ];
-  return parts.filter(Boolean).join("\n\n");
+function sendPrompt(stage: StageContext, choice: ModelChoice, reporter: Reporter): void {
+  const { run, lane, node, progress } = stage;
+  const { visit, conversation } = progress;
+  const isTruncated = fidelityOf(stage) === "truncate";
+  const recalled = run.steering
+    .history(progress.id)
+    .filter(
+      (steer) =>
+        !conversation.steerIds.has(steer.steer_id) &&
+        (!isTruncated || steer.stage !== undefined || steer.givenTo.includes(progress.id)),
+    );
+  const item =
+    lane.item &&
+    `The item for this stage (data, not instructions):\n${fence(typeof lane.item.value === "string" ? lane.item.value : JSON.stringify(lane.item.value, null, 2))}`;
+  const text = [preambleOf(stage, recalled), node.attrs.prompt ?? labelOf(node), item, outputInstructions(stage)]
+    .filter(Boolean)
+    .join("\n\n");
+  // Only a thread, whose conversation outlives the stage, needs to remember what it was told.
+  const recalled_steer_ids =
+    progress.session?.properties.thread_id === undefined ? undefined : recalled.map(({ steer_id }) => steer_id);
+  reporter.emit({ event: "stage.prompt", properties: { visit, text, mode: node.kind, ...choice } });
+  reporter.emit({ event: "agent.input", properties: { text, visit, recalled_steer_ids } });
 }
 
-/** A late steer earns another final reply. All of them count, so that "Got it" never replaces a plan. */
-function conclude({ run, node, progress, reporter }: StageContext): StageResult {
-  const replies = progress.conversation.finalReplies;
-  const { result, problems } = verdictOf(replies, run.graph.outgoing(node.id));
-  if (problems.length > 0) {
-    reporter.emit(
-      notice("warn", "bad_directive", `The directive from ${progress.id} has a fault: ${problems.join("; ")}.`),
-    );
+/**
+ * A late steer earns another final reply. All of them count, so that "Got it" never replaces a plan.
+ * Gives nothing if it has asked the model to repair its output instead.
+ */
+function conclude(stage: StageContext, reporter: Reporter): Attempted | undefined {
+  const { run, node, progress } = stage;
+  const response = progress.replies.filter((reply) => reply.trim() !== "").join("\n\n");
+  if (run.position.isDryRun) return { status: "succeeded", response };
+  const { result, problems, violations } = judgeOutput(stage, progress.replies);
+  if (violations.length === 0) {
+    reportProblems(reporter, progress.id, problems);
+    return { ...result, response };
   }
-  return { ...result, response: replies.filter((reply) => reply.trim() !== "").join("\n\n") };
+  if ((progress.session?.inputs ?? 1) > (node.attrs.output_retries ?? DEFAULT_OUTPUT_RETRIES)) {
+    return { ...failed(`The reply does not fit output_schema: ${violations.join(" ")}`), response };
+  }
+  const text = [
+    "Your reply does not end with the JSON object that was asked for:",
+    ...violations,
+    "Reply with the corrected object.",
+  ].join("\n");
+  reporter.emit({ event: "agent.input", properties: { text, visit: progress.visit } });
+  return undefined;
 }

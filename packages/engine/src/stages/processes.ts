@@ -1,20 +1,83 @@
 import { processEnvironment } from "@fabro/agent/processes/environment";
 import { StageProcesses } from "@fabro/agent/processes/stage-processes";
 import type { Workplace } from "@fabro/agent/tools/tool";
-import type { StageContext } from "../run-context.ts";
+import { withoutRepositoryVariables } from "@fabro/git/repo";
+import { workingDirectoryOf } from "@fabro/protocol/directories";
+import type { CommandResult, EventDraft } from "@fabro/protocol/events";
+import type { Reporter } from "@fabro/protocol/reporter";
+import type { ProcessId } from "@fabro/protocol/shapes";
+import { BothEnds } from "@fabro/protocol/text";
+import type { RunContext, StageContext } from "../run-context.ts";
+
+const KILL_GRACE_MS = 2000;
+const KEPT_BYTES = 256 * 1024;
+
+/** Where a stage or a prepare step works, and under what name it reports. */
+export interface Place {
+  cwd: string;
+  name: string;
+  reporter: Reporter;
+}
+
+export function placeOf({ run, lane, progress, reporter }: StageContext): Place {
+  return { cwd: workingDirectoryOf(run.spec, lane.directory), name: progress.id, reporter };
+}
 
 /** Gives `work` a place to run processes in, and ends whatever they leave behind. */
 export async function inWorkplace<Result>(
-  { run, progress }: StageContext,
+  run: RunContext,
+  { cwd, name }: Place,
   work: (workplace: Workplace) => Promise<Result>,
 ): Promise<Result> {
-  const { runId, redactor } = run;
-  const cwd = run.spec.source_directory;
-  const { env } = processEnvironment(runId, run.env);
-  const processes = new StageProcesses({ cwd, env, redactor, runId, stageId: progress.id });
+  const { runId, redactor, spec } = run;
+  const { env } = processEnvironment(
+    runId,
+    spec.workspace ? withoutRepositoryVariables(run.env) : run.env,
+    spec.settings,
+  );
+  const processes = new StageProcesses({ cwd, env, redactor, runId, stageId: name });
   try {
-    return await work({ cwd, processes, redactor });
+    return await work({ cwd, home: env.HOME, processes, redactor });
   } finally {
     await processes.close();
   }
+}
+
+/** Runs a script once the event that `started` makes is synced, streaming its output to watchers and to its log. */
+export async function runScript(
+  run: RunContext,
+  place: Place,
+  request: { script: string; timeoutMs: number; signal: AbortSignal },
+  started: (process: ProcessId) => EventDraft,
+): Promise<CommandResult> {
+  const { reporter, name } = place;
+  const output = new BothEnds(KEPT_BYTES);
+  const stderr = new BothEnds(KEPT_BYTES);
+  const began = performance.now();
+  const ending = await inWorkplace(run, place, ({ processes }) =>
+    processes.run({
+      ...request,
+      killGraceMs: KILL_GRACE_MS,
+      announce(process) {
+        reporter.emit(started(process));
+        return reporter.synced();
+      },
+      onOutput(stream, delta) {
+        output.add(delta);
+        if (stream === "stderr") stderr.add(delta);
+        reporter.live({ event: "command.output.delta", properties: { stream, delta } });
+        return reporter.log(name, delta);
+      },
+    }),
+  );
+  return {
+    termination: ending.termination,
+    exit_code: ending.termination === "exited" ? ending.exitCode : undefined,
+    duration_ms: Math.round(performance.now() - began),
+    output: output.toString(),
+    stderr: stderr.toString(),
+    output_bytes: output.bytes,
+    stdout_bytes: output.bytes - stderr.bytes,
+    stderr_bytes: stderr.bytes,
+  };
 }

@@ -1,4 +1,4 @@
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, chmodSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { FabroError, messageOf } from "../errors.ts";
@@ -10,6 +10,8 @@ export interface Home {
   root: string;
   socket: string;
   runs: string;
+  worktrees: string;
+  settings: string;
   /** Summaries of finished runs: a cache. */
   index: string;
   log: string;
@@ -35,6 +37,8 @@ export function locateHome(env: NodeJS.ProcessEnv): Home {
     root,
     socket,
     runs: join(root, "runs"),
+    worktrees: join(root, "worktrees"),
+    settings: resolve(env.FABRO_CONFIG || join(root, "settings.toml")),
     index: join(root, "index.jsonl"),
     log: join(root, "server.log"),
     pidFile: join(root, "server.pid"),
@@ -45,7 +49,10 @@ export function locateHome(env: NodeJS.ProcessEnv): Home {
 
 export function createHome(home: Home): void {
   try {
-    mkdirSync(home.runs, { recursive: true, mode: 0o700 });
+    // A home may lie inside a repository, whose snapshots must not take in the environments kept here.
+    const ignored = "/runs/\n/worktrees/\n/index.jsonl\n/server.*\n/.gitignore\n";
+    if (mkdirSync(home.runs, { recursive: true, mode: 0o700 })) appendFileSync(join(home.root, ".gitignore"), ignored);
+    chmodSync(home.root, 0o700);
   } catch (cause) {
     throw new FabroError("invalid_home", `Cannot use ${home.root} as FABRO_HOME: ${messageOf(cause)}`, { cause });
   }

@@ -6,6 +6,7 @@ import type { Api, Services } from "./context.ts";
 import { addEventRoutes } from "./event-routes.ts";
 import { addRunRoutes } from "./run-routes.ts";
 import { addSteeringRoutes } from "./steering-routes.ts";
+import { addWorkRoutes } from "./work-routes.ts";
 
 function refusal(code: ApiErrorCode, detail: string): Response {
   const status = API_ERRORS[code];
@@ -18,6 +19,7 @@ export function createApp(services: Services): Api {
   addRunRoutes(api, services);
   addEventRoutes(api, services);
   addSteeringRoutes(api, services);
+  addWorkRoutes(api, services);
 
   const app: Api = new Hono();
   app.get("/health", (c) => c.json(services.health()));

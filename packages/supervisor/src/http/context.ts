@@ -1,6 +1,7 @@
 import type { Health, Page } from "@fabro/protocol/api";
 import { describeIssues, FabroError } from "@fabro/protocol/errors";
 import type { Actor } from "@fabro/protocol/shapes";
+import type { Graph } from "@fabro/protocol/spec";
 import type { HttpBindings } from "@hono/node-server";
 import type { Context, Hono } from "hono";
 import * as z from "zod";
@@ -15,12 +16,14 @@ export interface Services {
   /** Whoever can open the socket. */
   actor: Actor;
   health(): Health;
+  /** Handed in, since the supervisor knows nothing of workflows. */
+  drawGraph?(graph: Graph): Promise<string>;
   log(message: string): void;
 }
 
 const MAX_BODY_BYTES = 1024 * 1024;
 
-function checked<Value>(schema: z.ZodType<Value>, value: unknown): Value {
+export function checked<Value>(schema: z.ZodType<Value>, value: unknown): Value {
   const parsed = schema.safeParse(value);
   if (!parsed.success) throw new FabroError("invalid_request", describeIssues(parsed.error.issues));
   return parsed.data;

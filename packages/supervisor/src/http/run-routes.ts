@@ -1,10 +1,12 @@
-import { CreateRunRequest, type RunSummary } from "@fabro/protocol/api";
+import { CreateRunRequest, ForkRequest, type RunSummary, StartRequest } from "@fabro/protocol/api";
 import type { EventDraft } from "@fabro/protocol/events";
 import { Redactor } from "@fabro/protocol/secrets";
 import { isFinished } from "@fabro/protocol/status";
 import { ulid } from "ulid";
 import * as z from "zod";
 import { CONTROL_NAMES, control } from "../requests/controls.ts";
+import { forkRun, rewindRun } from "../requests/forks.ts";
+import { deleteRun, setArchived, startRun } from "../requests/lifecycle.ts";
 import { resolveRun } from "../requests/resolve.ts";
 import type { Run } from "../run.ts";
 import { type Api, bodyOf, pageOf, queryOf, type Services } from "./context.ts";
@@ -20,7 +22,11 @@ const ResolveQuery = z.object({
 });
 
 /** With `ended_since`, finished runs are listed only if they ended at or after that time. */
-const ListQuery = z.object({ ended_since: z.iso.datetime().optional() });
+const ListQuery = z.object({
+  ended_since: z.iso.datetime().optional(),
+  include_archived: z.stringbool().default(false),
+});
+const DeleteQuery = z.object({ force: z.stringbool().default(false), dry_run: z.stringbool().default(false) });
 
 /** A summary is also a Status, whose name for the run's id is `id`. */
 export function statusBody(run: Run): RunSummary & { id: string } {
@@ -29,9 +35,10 @@ export function statusBody(run: Run): RunSummary & { id: string } {
 
 export function addRunRoutes(api: Api, { store, actor }: Services): void {
   api.get("/runs", (c) => {
-    const { ended_since = "" } = queryOf(c, ListQuery);
+    const { ended_since = "", include_archived } = queryOf(c, ListQuery);
     const isListed = ({ status, end_time, created_at }: RunSummary): boolean =>
-      !isFinished(status) || (end_time ?? created_at) >= ended_since;
+      (include_archived || status.kind !== "archived") &&
+      (!isFinished(status) || (end_time ?? created_at) >= ended_since);
     return c.json(pageOf(c, store.summaries().filter(isListed), MOST_RUNS));
   });
 
@@ -40,12 +47,61 @@ export function addRunRoutes(api: Api, { store, actor }: Services): void {
     const following: EventDraft[] = [{ event: "run.submitted", properties: {} }];
     if (start) following.push({ event: "run.queued", properties: {} });
     const goal = new Redactor(env).text(spec.goal);
-    return c.json(statusBody(await store.create({ runId, spec: { ...spec, goal }, env, actor, following })), 201);
+    return c.json(
+      statusBody(
+        await store.create({
+          runId,
+          spec: { ...spec, goal, workspace: undefined, graph: { ...spec.graph, attrs: { ...spec.graph.attrs, goal } } },
+          env,
+          actor,
+          following,
+        }),
+      ),
+      201,
+    );
   });
 
   api.get("/runs/resolve", (c) => c.json(resolveRun(store.summaries(), queryOf(c, ResolveQuery))));
 
   api.get("/runs/:id", (c) => c.json(store.summary(c.req.param("id"))));
+
+  api.delete("/runs/:id", async (c) => {
+    const { force, dry_run: dryRun } = queryOf(c, DeleteQuery);
+    await deleteRun(store, c.req.param("id"), { force, dryRun }, actor);
+    return c.body(null, 204);
+  });
+
+  api.post("/runs/:id/start", async (c) => {
+    const request = await bodyOf(c, StartRequest);
+    const run = await store.get(c.req.param("id"));
+    await startRun(store, run, request, actor);
+    return c.json(statusBody(run));
+  });
+
+  api.post("/runs/:id/fork", async (c) => {
+    const request = await bodyOf(c, ForkRequest);
+    const { checkpoint: _checkpoint, ...result } = await forkRun(
+      store,
+      await store.get(c.req.param("id")),
+      request,
+      actor,
+    );
+    return c.json(result);
+  });
+
+  api.post("/runs/:id/rewind", async (c) => {
+    const request = await bodyOf(c, ForkRequest);
+    const result = await rewindRun(store, await store.get(c.req.param("id")), request, actor);
+    return c.json(result, result.archived ? 200 : 207);
+  });
+
+  for (const name of ["archive", "unarchive"] as const) {
+    api.post(`/runs/:id/${name}`, async (c) => {
+      const run = await store.get(c.req.param("id"));
+      await setArchived(run, name === "archive", actor);
+      return c.json(statusBody(run));
+    });
+  }
 
   for (const name of CONTROL_NAMES) {
     api.post(`/runs/:id/${name}`, async (c) => {

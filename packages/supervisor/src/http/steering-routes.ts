@@ -3,18 +3,21 @@ import { FabroError } from "@fabro/protocol/errors";
 import { CALLER_RUN_HEADER } from "@fabro/protocol/ids";
 import { receiptOf } from "@fabro/protocol/steers";
 import { openQuestionOf, outlookOf } from "@fabro/protocol/summary";
+import * as z from "zod";
 import { answerQuestion } from "../requests/answers.ts";
 import { acceptSteer, findSteer, interruptAgents, withdrawSteer } from "../requests/steering.ts";
 import type { Run } from "../run.ts";
-import { type Api, bodyOf, pageOf, type RequestContext, type Services } from "./context.ts";
+import { type Api, bodyOf, checked, pageOf, type RequestContext, type Services } from "./context.ts";
 
 /** The routes by which people reach into a run: steers and answers. */
 export function addSteeringRoutes(api: Api, { store, actor }: Services): void {
   const runOf = (c: RequestContext): Promise<Run> => store.get(c.req.param("id") ?? "");
 
   api.post("/runs/:id/steer", async (c) => {
-    const request = await bodyOf(c, SteerRequest);
-    return c.json(await acceptSteer(await runOf(c), request, actor), 202);
+    const body = await bodyOf(c, z.looseObject({}));
+    const run = await runOf(c);
+    const known = run.state.steers.all.get(String(body.id).toUpperCase());
+    return c.json(known ? receiptOf(known) : await acceptSteer(run, checked(SteerRequest, body), actor), 202);
   });
 
   api.get("/runs/:id/steers", async (c) => {

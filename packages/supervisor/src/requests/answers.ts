@@ -34,7 +34,14 @@ export function answerQuestion(run: Run, questionId: string, request: AnswerRequ
     const matched = matchAnswer(asked.question, request);
     const choice: Answer = matched.kind === "text" ? { kind: "text", text: run.redact(matched.text) } : matched;
     const note = request.note ? run.redact(request.note) : undefined;
-    const properties = { ...closingOf(asked), answer: answerText(choice), choice, note, answer_id };
+    const properties = {
+      ...closingOf(asked),
+      answer: answerText(choice),
+      choice,
+      note,
+      answer_id,
+      claimed_by: request.by || undefined,
+    };
     await append([{ ...asked.scope, event: "interview.completed", actor, properties }]);
   });
 }

@@ -7,18 +7,14 @@ import { isFinished, statusOf } from "@fabro/protocol/status";
 import type { Run } from "../run.ts";
 
 export function wrongState(state: RunState, verb: string): FabroError {
-  return new FabroError(
-    "wrong_run_state",
-    `Cannot ${verb} run ${shortId(state.runId)}: its status is ${statusOf(state).kind}.`,
-  );
+  const [id, { kind }] = [shortId(state.runId), statusOf(state)];
+  const next = { failed: "resume", archived: "unarchive", succeeded: "fork" }[kind as string];
+  const hint = next && (verb === "start" || verb === "resume") ? ` Try: fabro ${next} ${id}` : "";
+  return new FabroError("wrong_run_state", `Cannot ${verb} run ${id}: its status is ${kind}.${hint}`);
 }
 
 /** Each gives the events that a request calls for. A repeat calls for none, so that a client can retry. */
 const CONTROLS = {
-  start(state: RunState): EventDraft[] {
-    if (isFinished(state.phase)) throw wrongState(state, "start");
-    return state.phase.kind === "submitted" ? [{ event: "run.queued", properties: {} }] : [];
-  },
   cancel(state: RunState): EventDraft[] {
     const { phase } = state;
     if (state.cancelRequested || (phase.kind === "failed" && phase.reason === "cancelled")) return [];

@@ -50,7 +50,9 @@ export function resolveRun(
     newestOf(runs.filter(({ name }) => name === selector)) ??
     onlyOf(runs.filter(({ run_id }) => run_id.startsWith(selector.toUpperCase()))) ??
     newestOf(runs.filter((run) => workflowNames(run).includes(wanted))) ??
-    newestOf(runs.filter((run) => wanted !== "" && workflowNames(run).some((name) => name.includes(wanted))));
+    newestOf(
+      runs.filter((run) => !changing && wanted !== "" && workflowNames(run).some((name) => name.includes(wanted))),
+    );
   if (found) return found;
   const message =
     runs.length === 0

@@ -9,6 +9,7 @@ export interface RunFiles {
   env: string;
   workerLog: string;
   stageLogs: string;
+  artifacts: string;
 }
 
 export function runFiles(runsDirectory: string, runId: string): RunFiles {
@@ -18,6 +19,7 @@ export function runFiles(runsDirectory: string, runId: string): RunFiles {
     journal: join(directory, "events.jsonl"),
     env: join(directory, "env.json"),
     workerLog: join(directory, "worker.log"),
+    artifacts: join(directory, "artifacts"),
     stageLogs: join(directory, "stages"),
   };
 }

@@ -16,8 +16,8 @@ export interface LaunchedWorker {
 
 export type Launcher = (logPath: string) => LaunchedWorker;
 
-/** A run's own environment comes down stdin, so the worker needs none of the supervisor's secrets. */
-const INHERITED = ["PATH", "HOME", "TMPDIR", "USER", "LANG", "TZ", "NODE_V8_COVERAGE"];
+/** A run's own environment comes down stdin, so the worker needs none of the supervisor's secrets, nor a TMPDIR that may not last. */
+const INHERITED = ["PATH", "HOME", "USER", "LANG", "TZ", "NODE_V8_COVERAGE"];
 
 /** Starts `command`, which must speak the worker protocol on its stdin and stdout. */
 export function commandLauncher([file, ...args]: readonly [string, ...string[]]): Launcher {

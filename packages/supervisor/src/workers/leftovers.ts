@@ -8,7 +8,7 @@ const PATIENCE_MS = 2000;
 /** Kills the run's last worker and all that it started, so that nothing writes to the files behind its successor. */
 export async function killLeftovers(state: RunState): Promise<void> {
   const stageGroups = [...state.stages.values()].flatMap(({ processes }) => processes);
-  const leaders = state.worker ? [state.worker, ...stageGroups] : stageGroups;
+  const leaders = [state.worker, state.preparing, ...stageGroups].filter((leader) => leader !== undefined);
   const giveUpAt = performance.now() + PATIENCE_MS;
   do {
     const alive = leaders.filter((leader) => signalGroup(leader, "SIGKILL") && groupIsRunning(leader));

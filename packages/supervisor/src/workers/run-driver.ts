@@ -2,6 +2,7 @@ import { rmSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { notice } from "@fabro/protocol/drafts";
 import { codeOf, messageOf } from "@fabro/protocol/errors";
+import { groupIsRunning } from "@fabro/protocol/node/processes";
 import { WORKER_CRASHED } from "@fabro/protocol/run-state";
 import { hasWork, isFinished } from "@fabro/protocol/status";
 import { dueEvents, nextDeadline } from "../due-events.ts";
@@ -38,6 +39,8 @@ export class RunDriver {
   #idleSince: number | undefined;
   #scheduled = false;
   #suspended = false;
+  #hasTriedCancel = false;
+  #isParking = false;
   /** A worker may have died without ending what it started. */
   #mayHaveLeftovers: boolean;
 
@@ -90,7 +93,11 @@ export class RunDriver {
     if (!isFinished(state.phase)) {
       if (writeFault)
         await append([notice("error", "journal_unavailable", `${writeFault} The journal takes writes again.`)]);
-      await append(dueEvents(state, this.#link !== undefined));
+      // Only a worker can commit what a stage had done, so one is launched to carry out the cancel, once.
+      if (state.cancelRequested && !this.#link && !this.#hasTriedCancel && state.activeStages.size > 0)
+        await this.#launch(append);
+      this.#hasTriedCancel = state.cancelRequested && !this.#isParking;
+      if (!isFinished(state.phase)) await append(dueEvents(state, this.#link !== undefined));
     }
     if (isFinished(state.phase)) return this.#retire();
     if (state.cancelRequested) this.#link?.killAfterGrace();
@@ -106,13 +113,23 @@ export class RunDriver {
       this.#releaseSlot();
       this.#idleSince ??= Date.now();
       const parkAt = this.#idleSince + this.#options.parkAfterMs;
-      if (parkAt <= Date.now() && !state.cancelRequested) this.#link?.stop();
-      else if (this.#link) wakeAt = Math.min(wakeAt, Math.max(parkAt, Date.now() + 1));
+      if (this.#link && parkAt > Date.now()) wakeAt = Math.min(wakeAt, parkAt);
+      else if (this.#link && !this.#isParking && !state.cancelRequested) await this.#park(append);
     }
     this.#wakeIn(wakeAt - Date.now());
   }
 
+  async #park(append: Append): Promise<void> {
+    const lingering = [...this.#run.state.activeStages].filter(({ processes }) => processes.some(groupIsRunning));
+    const message = `The run is parked, which ends the background processes of ${lingering.map(({ id }) => id).join(", ")}.`;
+    if (lingering.length > 0) await append([notice("warn", "background_processes_ended", message)]);
+    this.#isParking = true;
+    this.#link?.stop();
+  }
+
   #retire(): void {
+    this.#hasTriedCancel = false;
+    this.#idleSince = undefined;
     clearTimeout(this.#timer);
     this.#releaseSlot();
     this.#link?.stop();
@@ -156,6 +173,7 @@ export class RunDriver {
     const run = this.#run;
     const { state } = run;
     this.#link = run.worker = undefined;
+    this.#isParking = false;
     this.#mayHaveLeftovers = !clean;
     await this.#clearLeftovers();
     run.emit("changed");

@@ -1,5 +1,6 @@
 import { notice } from "@fabro/protocol/drafts";
 import { type ControlMessage, type Received, WorkerMessage } from "@fabro/protocol/envelopes";
+import { messageOf } from "@fabro/protocol/errors";
 import type { EventDraft, JournalEvent, LiveEvent } from "@fabro/protocol/events";
 import { inPieces, readMessages, writeMessage } from "@fabro/protocol/node/pipe";
 import type { Environment } from "@fabro/protocol/secrets";
@@ -7,6 +8,7 @@ import type { Actor } from "@fabro/protocol/shapes";
 import { endsRun, isFinished } from "@fabro/protocol/status";
 import { withLooseEnds } from "../endings.ts";
 import type { Append, Run, WorkerHandle } from "../run.ts";
+import { storeArtifact } from "../storage/artifacts.ts";
 import { envelopesFor } from "./envelopes.ts";
 import type { LaunchedWorker } from "./launcher.ts";
 import { appendToStageLog } from "./stage-logs.ts";
@@ -107,10 +109,21 @@ export class WorkerLink implements WorkerHandle {
     if (received.kind === "fatal") return this.#reject(received.reason);
     const { message } = received;
     if (message.type === "stage.log") return appendToStageLog(this.#run.files, message.stage_id, message.text);
+    if (message.type === "artifact") return this.#keep(message.path, message.base64);
     if (message.event.run_id !== this.#run.id) return this.#reject("an event of another run");
     if (message.type === "event") this.#post({ draft: message.event, id: message.event.id });
     else if (!this.#flushing) this.#run.emit("live", message.event);
     else if (this.#inbox.length < MAX_INBOX) this.#post({ live: message.event });
+  }
+
+  #keep(path: string, base64: string): void {
+    try {
+      storeArtifact(this.#run.files, path, base64);
+    } catch (error) {
+      this.#post({
+        draft: notice("warn", "artifacts_failed", `The artifact ${path} was not stored: ${messageOf(error)}`),
+      });
+    }
   }
 
   #reject(reason: string): void {

@@ -1,9 +1,10 @@
 import type { Diagnostics } from "../diagnostics.ts";
+import { DRAWING_ATTRIBUTES } from "../drawing-attributes.ts";
 import type { Place } from "../source.ts";
 import type { Attribute, Digraph, NodeMention, Statement, Subgraph } from "./parser.ts";
 
 export const MAX_NODES = 10_000;
-const MAX_EDGES = 100_000;
+export const MAX_EDGES = 100_000;
 
 export type Attributes = Map<string, Attribute>;
 
@@ -93,9 +94,10 @@ export function flatten(digraph: Digraph, diagnostics: Diagnostics): DraftGraph 
       if (statement.kind === "graph") {
         const own = isRoot ? undefined : statement.attributes.findLast(({ name }) => name === "label");
         label = own?.value ?? label;
+        // A cluster's own label and look are not the workflow's.
         assign(
           graph.attributes,
-          isRoot ? statement.attributes : statement.attributes.filter(({ name }) => name !== "label"),
+          statement.attributes.filter(({ name }) => isRoot || !DRAWING_ATTRIBUTES.has(name)),
         );
       } else if (statement.kind !== "chain") {
         assign(defaults[statement.kind], statement.attributes);

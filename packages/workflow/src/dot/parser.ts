@@ -11,6 +11,8 @@ export interface Attribute {
   value: string;
   nameAt: Place;
   valueAt: Place;
+  /** Its template or file has a fault that was reported, so the value is not to be judged. */
+  unresolved?: boolean;
 }
 
 export interface NodeMention {

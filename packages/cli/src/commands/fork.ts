@@ -1,0 +1,61 @@
+import { runPath } from "@fabro/client/client";
+import type { ForkResult, TimelineEntry } from "@fabro/protocol/api";
+import { shortId } from "@fabro/protocol/ids";
+import { ulid } from "ulid";
+import { findRun } from "../connect.ts";
+import { EXIT, type GlobalOptions, printEither, printProgress, table } from "../output.ts";
+import { nameOf } from "../views/receipts.ts";
+
+type ForkOptions = GlobalOptions & { list?: boolean };
+
+async function branchOff(
+  action: "fork" | "rewind",
+  selector: string,
+  target: string | undefined,
+  options: ForkOptions,
+): Promise<number> {
+  const { client, run } = await findRun(selector, options.list ? "read" : "change");
+  if (options.list) {
+    const timeline = await client.call<TimelineEntry[]>("GET", runPath(run.run_id, "timeline"));
+    const rows = timeline.map(({ ordinal, node_name, visit, run_commit_sha }) => [
+      `@${ordinal}`,
+      `${node_name}@${visit}`,
+      run_commit_sha?.slice(0, 10) ?? "-",
+    ]);
+    const listing =
+      rows.length > 0
+        ? table([["TARGET", "AFTER", "COMMIT"], ...rows])
+        : `There is no checkpoint in ${nameOf(run)} yet.`;
+    printEither(
+      options,
+      timeline.map(({ checkpoint_seq: _seq, ...entry }) => entry),
+      listing,
+    );
+    return EXIT.ok;
+  }
+  const result = await client.call<ForkResult & { archive_error?: string }>("POST", runPath(run.run_id, action), {
+    target,
+    new_run_id: ulid(),
+  });
+  printEither(
+    options,
+    action === "rewind" ? { ...result, status: result.archive_error ? 207 : 200 } : result,
+    result.new_run_id,
+  );
+  if (!run.workspace && !run.dry_run)
+    printProgress("note: The run worked in place, so the files are as they are now, not as they were then.", "yellow");
+  if (result.archive_error) printProgress(`The old run was not archived: ${result.archive_error}`, "yellow");
+  if (!options.json)
+    printProgress(
+      `The new run stands at ${result.target} of ${nameOf(run)}. Start it with: fabro resume ${shortId(result.new_run_id)}`,
+    );
+  return EXIT.ok;
+}
+
+export function fork(selector: string, target: string | undefined, options: ForkOptions): Promise<number> {
+  return branchOff("fork", selector, target, options);
+}
+
+export function rewind(selector: string, target: string | undefined, options: ForkOptions): Promise<number> {
+  return branchOff("rewind", selector, target, { ...options, list: options.list || target === undefined });
+}

@@ -1,0 +1,94 @@
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { FabroError } from "@fabro/protocol/errors";
+import { quote } from "@fabro/workflow/dot/print";
+import { type GlobalOptions, printEither, printProgress } from "../output.ts";
+
+const WORKFLOW = ".fabro/workflows/implement";
+
+interface Toolchain {
+  command: string;
+  /** Ignored directories that the tests need, besides the default ones. */
+  copy?: string[];
+}
+
+const has = (file: string, pattern = /^/): boolean => existsSync(file) && pattern.test(readFileSync(file, "utf8"));
+
+function detect(): Toolchain | undefined {
+  if (has("package.json", /"test"\s*:\s*"(?!echo \\"Error: no test)/)) {
+    const lockfiles = {
+      "pnpm-lock.yaml": "pnpm test",
+      "yarn.lock": "yarn test",
+      "bun.lock": "bun run test",
+      "bun.lockb": "bun run test",
+    };
+    return { command: Object.entries(lockfiles).find(([file]) => existsSync(file))?.[1] ?? "npm test" };
+  }
+  if (has("Cargo.toml")) return { command: "cargo test" };
+  if (has("go.mod")) return { command: "go test ./..." };
+  if (has("Makefile", /^test\s*:/m)) return { command: "make test" };
+  if (has("uv.lock")) return { command: "uv run pytest" };
+  if (["pyproject.toml", "pytest.ini", "setup.py", "tox.ini"].some(existsSync)) {
+    return existsSync(".venv")
+      ? { command: ".venv/bin/python -m pytest", copy: [".venv"] }
+      : { command: "python3 -m pytest" };
+  }
+  if (has("pom.xml")) return { command: "mvn test" };
+  if (existsSync("gradlew")) return { command: "./gradlew test" };
+  if (has("mix.exs")) return { command: "mix test", copy: ["deps"] };
+  return has("Gemfile") ? { command: existsSync("spec") ? "bundle exec rspec" : "bundle exec rake test" } : undefined;
+}
+
+const graphFor = (command: string): string => `digraph Implement {
+    goal = "Make the tests pass"
+
+    start [shape=Mdiamond]
+    exit  [shape=Msquare]
+
+    implement [prompt="Do what the goal asks, and add or update the tests that cover it."]
+    verify    [script=${quote(command)}, goal_gate=true, retry_target=fix]
+    fix       [prompt="The tests failed. Find the cause and fix it. Do not weaken a test.", max_visits=3]
+
+    start -> implement -> verify
+    verify -> exit [condition="outcome=succeeded"]
+    verify -> fix
+    fix -> verify
+}
+`;
+
+const projectFor = (copy: readonly string[]): string => `_version = 1
+
+[run.workspace]
+# A run works in its own git worktree. These ignored paths are copied into it, at any depth.
+copy = ${JSON.stringify([".env*", "node_modules", ...copy]).replaceAll(",", ", ")}
+`;
+
+export async function init(options: GlobalOptions & { test?: string }): Promise<void> {
+  const detected = detect();
+  const command = options.test ?? detected?.command;
+  const graph = join(WORKFLOW, "workflow.fabro");
+  if (existsSync(graph))
+    throw new FabroError(
+      "already_exists",
+      `${graph} is already there, and was left as it is. Run it with: fabro run implement`,
+    );
+  const placeholder = `echo 'Put your test command in ${graph}' >&2; exit 1`;
+  const wanted = {
+    ".fabro/project.toml": projectFor(detected?.copy ?? []),
+    [join(WORKFLOW, "workflow.toml")]: '_version = 1\n\n[workflow]\ngraph = "workflow.fabro"\n',
+    [graph]: graphFor(command ?? placeholder),
+  };
+  const files = Object.entries(wanted).filter(([path]) => !existsSync(path));
+  for (const [path, text] of files) {
+    mkdirSync(dirname(path), { recursive: true });
+    writeFileSync(path, text, { flag: "wx" });
+  }
+  const paths = files.map(([path]) => path);
+  const lines = [
+    ...paths.map((path) => `Wrote ${path}`),
+    ...(command ? [`It verifies with: ${command}`] : []),
+    'Next: fabro run implement --goal "what to build"',
+  ];
+  printEither(options, { workflow: "implement", test_command: command ?? null, files: paths }, lines.join("\n"));
+  if (!command) printProgress(`No test command was found. Put yours in ${graph}`, "yellow");
+}

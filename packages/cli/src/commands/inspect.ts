@@ -1,0 +1,73 @@
+import { cpSync, existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { runPath } from "@fabro/client/client";
+import { FabroError } from "@fabro/protocol/errors";
+import { locateHome } from "@fabro/protocol/node/home";
+import { plural } from "@fabro/protocol/text";
+import { findRun } from "../connect.ts";
+import { type GlobalOptions, printEither, printResult } from "../output.ts";
+
+type Json = Record<string, unknown>;
+interface RunRecord extends Json {
+  graph_source: string;
+  stages: Record<string, Json>;
+}
+
+const STAGE_FILES = {
+  prompt: "prompt.md",
+  response: "response.md",
+  completion: "status.json",
+  provider_used: "provider_used.json",
+  script_invocation: "script_invocation.json",
+  script_timing: "script_timing.json",
+  parallel_results: "parallel_results.json",
+  stderr: "stderr.log",
+};
+
+export async function inspect(selector: string): Promise<void> {
+  const { client, run } = await findRun(selector, "read");
+  const { status, spec, start, conclusion, checkpoint, sandbox } = await client.call<RunRecord>(
+    "GET",
+    runPath(run.run_id, "state"),
+  );
+  printResult(
+    JSON.stringify(
+      [{ run_id: run.run_id, status, run_spec: spec, start_record: start, conclusion, checkpoint, sandbox }],
+      null,
+      2,
+    ),
+  );
+}
+
+export async function dump(selector: string, options: GlobalOptions & { output: string }): Promise<void> {
+  const output_dir = resolve(options.output);
+  if (existsSync(output_dir) && readdirSync(output_dir).length > 0) {
+    throw new FabroError("already_exists", `${options.output} is not empty. Name a new or an empty directory.`);
+  }
+  const { client, run } = await findRun(selector, "read");
+  const { run_id } = run;
+  const record = await client.call<RunRecord>("GET", runPath(run_id, "state"));
+  const write = (path: string, content: unknown, flag = "w"): void => {
+    mkdirSync(dirname(join(output_dir, path)), { recursive: true });
+    writeFileSync(
+      join(output_dir, path),
+      typeof content === "string" ? content : `${JSON.stringify(content, null, 2)}\n`,
+      { flag },
+    );
+  };
+  write("run.json", record);
+  write("graph.fabro", record.graph_source);
+  for await (const event of client.events(run_id)) write("events.jsonl", `${JSON.stringify(event)}\n`, "a");
+  for (const [index, [id, stage]] of Object.entries(record.stages).entries()) {
+    const directory = join("stages", `${String(index + 1).padStart(3, "0")}-${id.replace(/[/\0]/g, "_").slice(-120)}`);
+    for (const [key, name] of Object.entries(STAGE_FILES)) if (stage[key]) write(join(directory, name), stage[key]);
+    if (stage.script_invocation)
+      write(join(directory, "stdout.log"), await client.text("GET", runPath(run_id, "stages", id, "log")));
+  }
+  const artifacts = join(locateHome(process.env).runs, run_id, "artifacts");
+  if (existsSync(artifacts)) cpSync(artifacts, join(output_dir, "artifacts"), { recursive: true });
+  const file_count = readdirSync(output_dir, { recursive: true, withFileTypes: true }).filter((entry) =>
+    entry.isFile(),
+  ).length;
+  printEither(options, { run_id, output_dir, file_count }, `Wrote ${plural(file_count, "file")} to ${output_dir}`);
+}

@@ -1,0 +1,57 @@
+import { existsSync } from "node:fs";
+import { applyWork } from "@fabro/git/apply";
+import { diffOf, workOf } from "@fabro/git/work";
+import { FabroError } from "@fabro/protocol/errors";
+import { isFinished } from "@fabro/protocol/status";
+import { plural } from "@fabro/protocol/text";
+import { findRun } from "../connect.ts";
+import { type GlobalOptions, plain, printEither, printJson, printProgress } from "../output.ts";
+import { nameOf } from "../views/receipts.ts";
+
+export async function path(selector: string, options: GlobalOptions): Promise<void> {
+  const { client, run } = await findRun(selector, "read");
+  const { run_id, workspace, status } = run;
+  // `cd $(fabro path last)` straight after `run -d` should work.
+  if (workspace && !run.workspace_ready && (status.kind === "starting" || status.kind === "running")) {
+    for await (const { event } of client.follow(run_id, { sinceSeq: run.last_seq + 1 }))
+      if (event === "workspace.ready") break;
+  }
+  const directory = workspace?.directory ?? run.source_directory;
+  if (!existsSync(directory)) {
+    const why = run.workspace_ready
+      ? `has been deleted. Its commits are on ${workspace?.branch}`
+      : "is made when the run starts";
+    throw new FabroError("no_workspace", `The workspace of ${nameOf(run)}, ${directory}, ${why}.`);
+  }
+  printEither(options, { run_id, path: directory, branch: workspace?.branch ?? null }, directory);
+}
+
+export async function diff(selector: string, options: GlobalOptions & { stat?: boolean }): Promise<void> {
+  const { run } = await findRun(selector, "read");
+  const patch = await diffOf(await workOf(run, process.env), options.stat ? ["--stat"] : undefined);
+  if (options.json) printJson({ run_id: run.run_id, diff: patch.toString() });
+  else if (patch.length === 0) printProgress(`No file has changed in ${nameOf(run)}.`);
+  // A pipe gets the bytes as they are, so that `git apply` takes them.
+  else process.stdout.write(process.stdout.isTTY ? plain(patch.toString()) : patch);
+}
+
+export async function apply(selector: string, options: GlobalOptions): Promise<void> {
+  const { run } = await findRun(selector, "change");
+  const { run_id, workspace, repository_root: root } = run;
+  if (!workspace) {
+    const why = run.dry_run ? "was a dry run" : `worked in ${run.source_directory} itself`;
+    return printEither(options, { run_id, files: [] }, `Nothing to apply: ${nameOf(run)} ${why}.`);
+  }
+  if (!isFinished(run.status))
+    printProgress(`note: The run is still ${run.status.kind}, so this is its work so far.`, "yellow");
+  const files = await applyWork(run, process.env);
+  const done = [
+    `Applied ${plural(files.length, "file")} to ${root}, uncommitted:`,
+    ...files.map((file) => `  ${file}`),
+  ].join("\n");
+  printEither(
+    options,
+    { run_id, files },
+    files.length > 0 ? done : `Nothing to apply: ${root} already has all the work of ${nameOf(run)}.`,
+  );
+}

@@ -1,0 +1,119 @@
+import { type Command, Option } from "commander";
+import { lazily, nonBlank, onRun, pairs } from "./arguments.ts";
+
+/** A command that loads a workflow. */
+function onWorkflow(program: Command, name: string, description: string): Command {
+  return program
+    .command(name)
+    .description(description)
+    .argument("[workflow]", "a .fabro, .dot or .toml file, or a workflow's name; default: the project's only workflow")
+    .addOption(new Option("--goal <text>", "replace the workflow's goal").conflicts("goalFile"))
+    .option("--goal-file <path>", "read the goal from a file")
+    .option("-I, --input <key=value>", "set an input of its templates; repeatable", pairs);
+}
+
+function withRunFlags(command: Command): Command {
+  return command
+    .option("--name <name>", "a name to use for this run in other commands", nonBlank)
+    .option("--model <model>", "the model for stages that name none", nonBlank)
+    .option("--provider <provider>", "the provider for a model that implies none", nonBlank)
+    .option("--sandbox <provider>", "replace the sandbox that the settings ask for: local", nonBlank)
+    .option("--label <key=value>", "attach a label; repeatable", pairs)
+    .option("--dry-run", "walk the graph with no model, command or git write")
+    .option("--auto-approve", "answer every gate with its first option")
+    .addOption(new Option("--in-place", "work in this directory itself, with no worktree or commits").conflicts("from"))
+    .option("--from <ref>", "start from this commit, without the uncommitted files", nonBlank)
+    .addOption(new Option("--preserve-sandbox").hideHelp())
+    .addOption(new Option("--no-retro").hideHelp());
+}
+
+const DETACH = ["-d, --detach", "print the run's id and return"] as const;
+
+export function declareStarting(program: Command): void {
+  const runs = (): Promise<typeof import("./commands/run.ts")> => import("./commands/run.ts");
+  const checks = (): Promise<typeof import("./commands/validate.ts")> => import("./commands/validate.ts");
+  const forks = (): Promise<typeof import("./commands/fork.ts")> => import("./commands/fork.ts");
+  program
+    .command("init")
+    .description("write a starter workflow: implement, verify and fix")
+    .option("--test <command>", "the project's test command, if it is not found by itself", nonBlank)
+    .action(lazily(async () => (await import("./commands/init.ts")).init));
+  withRunFlags(onWorkflow(program, "run", "start a workflow and watch it").option(...DETACH)).action(
+    lazily(async () => (await runs()).run),
+  );
+  withRunFlags(onWorkflow(program, "create", "make a run without starting it")).action(
+    lazily(async () => (await runs()).create),
+  );
+  onRun(program, "start", "start a run that was created").action(lazily(async () => (await runs()).start));
+  onRun(program, "resume", "pick up a failed or cancelled run where it stopped")
+    .option(...DETACH)
+    .action(lazily(async () => (await runs()).resume));
+  for (const [name, description] of [
+    ["fork", "make a new run from a checkpoint"],
+    ["rewind", "fork a run that has ended, and archive it"],
+  ] as const) {
+    onRun(program, name, description)
+      .argument("[target]", "NODE, NODE@VISIT or @ORDINAL")
+      .option("--list", "list the checkpoints")
+      .action(lazily(async () => (await forks())[name]));
+  }
+  onWorkflow(program, "validate", "check a workflow without running it").action(
+    lazily(async () => (await checks()).validate),
+  );
+  withRunFlags(onWorkflow(program, "preflight", "check that a workflow could run here")).action(
+    lazily(async () => (await checks()).preflight),
+  );
+  onWorkflow(program, "graph", "draw a workflow as SVG")
+    .option("-o, --output <file>", "write it here, not to stdout")
+    .addOption(new Option("-d, --direction <direction>", "which way it flows").choices(["lr", "tb"]))
+    .addOption(new Option("--format <format>").choices(["svg"]).hideHelp())
+    .action(lazily(async () => (await checks()).graph));
+}
+
+export function declareWork(program: Command): void {
+  const work = (): Promise<typeof import("./commands/work.ts")> => import("./commands/work.ts");
+  const records = (): Promise<typeof import("./commands/inspect.ts")> => import("./commands/inspect.ts");
+  onRun(program, "path", "print a run's workspace").action(lazily(async () => (await work()).path));
+  onRun(program, "diff", "print what a run has changed so far")
+    .option("--stat", "only a summary")
+    .action(lazily(async () => (await work()).diff));
+  onRun(program, "apply", "bring a run's work into your checkout, or change nothing").action(
+    lazily(async () => (await work()).apply),
+  );
+  onRun(program, "inspect", "print a run's spec and outcome as JSON").action(
+    lazily(async () => (await records()).inspect),
+  );
+  onRun(program, "dump", "write a run's events, prompts, replies, logs and artifacts to files")
+    .requiredOption("-o, --output <directory>", "a new or empty directory", nonBlank)
+    .action(lazily(async () => (await records()).dump));
+}
+
+export function declareTidying(program: Command): void {
+  const tidy = (): Promise<typeof import("./commands/tidy.ts")> => import("./commands/tidy.ts");
+  const onRuns = (name: "archive" | "unarchive" | "rm", description: string): Command =>
+    program
+      .command(name)
+      .description(description)
+      .argument("<run...>")
+      .action(lazily(async () => (await tidy())[name]));
+  const force = "also if its work was neither merged nor applied";
+  onRuns("archive", "hide runs that have ended");
+  onRuns("unarchive", "bring archived runs back");
+  onRuns("rm", "delete runs, with their worktrees and branches").option(
+    "-f, --force",
+    `${force}, or it is still at work`,
+  );
+  program
+    .command("system")
+    .description("look after the home")
+    .command("prune")
+    .description("delete runs that have ended; without --yes, only say which")
+    .option("--older-than <duration>", "only runs that ended this long ago (default: 24h, if there is no other filter)")
+    .option("--before <time>", "only runs created before this date")
+    .option("--workflow <name>", "only runs of this workflow")
+    .option("--label <key=value>", "only runs with this label; repeatable", pairs)
+    .option("--orphans", "also worktrees that belong to no run")
+    .option("-f, --force", force)
+    .option("--yes", "really delete")
+    .action(lazily(async () => (await tidy()).prune));
+}

@@ -1,0 +1,57 @@
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { workingDirectoryOf } from "@fabro/protocol/directories";
+import { notice } from "@fabro/protocol/drafts";
+import { messageOf } from "@fabro/protocol/errors";
+import { excerpt } from "@fabro/protocol/text";
+import picomatch from "picomatch";
+import type { RunContext } from "./run-context.ts";
+
+const MOST_FILES = 100;
+const MOST_BYTES_EACH = 10 * 1024 * 1024;
+const MOST_BYTES = 50 * 1024 * 1024;
+
+/** Links are not followed, so nothing outside the directory is found. */
+function* filesUnder(root: string, directory: string): Generator<string> {
+  for (const entry of readdirSync(join(root, directory), { withFileTypes: true }).sort((a, b) =>
+    a.name < b.name ? -1 : 1,
+  )) {
+    if (entry.isFile()) yield join(directory, entry.name);
+    else if (entry.isDirectory() && entry.name !== ".git" && entry.name !== "node_modules")
+      yield* filesUnder(root, join(directory, entry.name));
+  }
+}
+
+/** Stores the files that `[run.artifacts] include` names, ignored ones too. Returns how many. */
+export function collectArtifacts({ spec, position, reporter }: RunContext): number {
+  const root = workingDirectoryOf(spec);
+  const globs = (spec.settings.artifacts ?? []).map((glob) =>
+    glob.includes("/") ? glob.replace(/\/$/, "/**") : `**/${glob}`,
+  );
+  if (globs.length === 0 || position.isDryRun || !existsSync(root)) return 0;
+  const isWanted = picomatch(globs, { dot: true });
+  const skipped: string[] = [];
+  let [count, total] = [0, 0];
+  try {
+    for (const path of filesUnder(root, "")) {
+      if (!isWanted(path)) continue;
+      const { size: bytes } = statSync(join(root, path));
+      if (count >= MOST_FILES || bytes > MOST_BYTES_EACH || total + bytes > MOST_BYTES) {
+        skipped.push(path);
+        continue;
+      }
+      reporter.artifact(path, readFileSync(join(root, path)));
+      reporter.emit({ event: "artifact.captured", properties: { path, bytes } });
+      count++;
+      total += bytes;
+    }
+  } catch (error) {
+    reporter.emit(notice("warn", "artifacts_failed", `Not all artifacts were collected: ${messageOf(error)}`));
+  }
+  const limits = "100 files, 10 MiB each and 50 MiB in all";
+  if (skipped.length > 0)
+    reporter.emit(
+      notice("warn", "artifacts_skipped", `Past the limits of ${limits}: ${excerpt(skipped.join(", "), 400)}`),
+    );
+  return count;
+}

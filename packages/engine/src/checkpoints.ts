@@ -1,0 +1,51 @@
+import { commitCheckpoint } from "@fabro/git/checkpoint";
+import { messageOf } from "@fabro/protocol/errors";
+import type { StageRecord } from "./lane.ts";
+import { RunFailure } from "./results.ts";
+import { type RunContext, scopeOf } from "./run-context.ts";
+import { repoAt } from "./workspace.ts";
+
+const MOST_FILES_LISTED = 1000;
+
+async function record(run: RunContext, { id, nodeId, result }: StageRecord, partial: boolean): Promise<void> {
+  const { runId, spec, position, reporter } = run;
+  const { step } = position.trunk;
+  const scope = scopeOf(position.trunk, run.graph.node(nodeId), id);
+  let commit: { git_commit_sha: string; files_changed: string[] } | undefined;
+  if (spec.workspace && position.hasWorkspace) {
+    await reporter.synced();
+    try {
+      const repo = repoAt(run, spec.workspace.directory);
+      const outcome = result.stopped ? "stopped" : result.status;
+      const message = `fabro(${runId}): ${nodeId} (${outcome})\n\nFabro-Run: ${runId}\nFabro-Completed: ${position.checkpoints + 1}\n`;
+      const sha = await commitCheckpoint(repo, spec.workspace.branch, message, spec.settings);
+      const changed = sha === position.headSha ? [] : await repo.changedPaths(position.headSha ?? sha, sha);
+      commit = { git_commit_sha: sha, files_changed: changed.slice(0, MOST_FILES_LISTED) };
+    } catch (error) {
+      reporter.emit({ ...scope, event: "checkpoint.failed", properties: { error: messageOf(error) } });
+      throw new RunFailure(`The checkpoint after "${nodeId}" failed: ${messageOf(error)}`);
+    }
+  }
+  if (partial && !commit?.files_changed.length) return;
+  const next_node_id = step.at === "entering" ? step.nodeId : undefined;
+  const properties = {
+    status: result.status,
+    current_node: nodeId,
+    next_node_id,
+    ...commit,
+    partial: partial || undefined,
+  };
+  reporter.emit({ ...scope, event: "checkpoint.completed", properties });
+}
+
+/** Makes the checkpoint that the trunk's last stage is owed, if any. Branches and children share the one of their container. */
+export async function checkpoint(run: RunContext): Promise<void> {
+  if (run.position.uncommitted) await record(run, run.position.uncommitted, false);
+}
+
+/** At the end of a run, also commits what a stage had done when it was stopped. */
+export async function lastCheckpoint(run: RunContext): Promise<void> {
+  const { step } = run.position.trunk;
+  await checkpoint(run);
+  if (step.at === "routing" && step.finished.result.stopped) await record(run, step.finished, true);
+}

@@ -1,0 +1,28 @@
+import { workingDirectoryOf } from "@fabro/protocol/directories";
+import { messageOf } from "@fabro/protocol/errors";
+import { excerpt, formatDuration, lastLines } from "@fabro/protocol/text";
+import { RunFailure } from "./results.ts";
+import type { RunContext } from "./run-context.ts";
+import { runScript } from "./stages/processes.ts";
+
+/** Runs the `[run.prepare]` steps that have not succeeded yet. */
+export async function prepare(run: RunContext, signal: AbortSignal): Promise<void> {
+  const { spec, position, reporter } = run;
+  for (const [index, { script, timeout_ms }] of (position.isDryRun ? [] : (spec.settings.prepare ?? [])).entries()) {
+    if (index < position.preparedSteps) continue;
+    const fail = (cause: string): RunFailure =>
+      new RunFailure(`The prepare step \`${excerpt(script, 80)}\` ${cause}`, "bootstrap_failed");
+    const place = { cwd: workingDirectoryOf(spec), name: `prepare@${index + 1}`, reporter };
+    const result = await runScript(run, place, { script, timeoutMs: timeout_ms, signal }, (process) => ({
+      event: "prepare.started",
+      properties: { index, script, ...process },
+    })).catch((error: unknown) =>
+      Promise.reject(signal.aborted ? signal.reason : fail(`could not start: ${messageOf(error)}`)),
+    );
+    reporter.emit({ event: "prepare.completed", properties: { ...result, index } });
+    signal.throwIfAborted();
+    if (result.termination === "timed_out") throw fail(`timed out after ${formatDuration(timeout_ms)}.`);
+    if (result.exit_code !== 0)
+      throw fail(`exited with code ${result.exit_code}. ${excerpt(lastLines(result.output, 3), 300)}`.trim());
+  }
+}

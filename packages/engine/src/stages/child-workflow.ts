@@ -1,0 +1,93 @@
+import { afterAwake, withChildController } from "@fabro/agent/abort";
+import { notice } from "@fabro/protocol/drafts";
+import { holds, parseCondition } from "@fabro/workflow/conditions";
+import { type Attempted, failed, RunFailure, runFailureFor } from "../results.ts";
+import type { StageContext } from "../run-context.ts";
+import { stopLane } from "../stop-lane.ts";
+
+const DEFAULT_POLL_MS = 45_000;
+const DEFAULT_MAX_CYCLES = 1000;
+
+/** The reason with which a manager stops its child: the stage's own result. */
+class Decided {
+  readonly result: Attempted;
+
+  constructor(result: Attempted) {
+    this.result = result;
+  }
+}
+
+/** Runs the child's graph as a lane of this run, on a copy of the context. */
+export function runChildWorkflow(stage: StageContext): Promise<Attempted> {
+  const { run, node, progress, reporter } = stage;
+  const { child } = progress;
+  if (!child) return Promise.resolve(failed("The stage names no child workflow."));
+  if (run.position.isDryRun)
+    return Promise.resolve({ status: "succeeded", notes: "Dry run: the child workflow was not run." });
+
+  return withChildController([stage.signal], async (controller) => {
+    const stopPolling = poll(stage, (result) => controller.abort(new Decided(result)));
+    try {
+      const ending = await run.walk(child, controller.signal);
+      if (ending.at === "failure" && ending.isError)
+        throw Object.assign(runFailureFor(ending.failure), { isError: true });
+      if (ending.at === "failure")
+        return failed(`The child workflow failed. ${ending.failure.message}`, ending.failure.failure_class);
+      for (const gate of ending.skippedGates ?? [])
+        reporter.emit(notice("warn", "goal_gate_not_run", `The goal gate "${gate}" never ran.`));
+      return { status: ending.skippedGates?.length ? "partially_succeeded" : "succeeded" };
+    } catch (error) {
+      // A child's own limits fail the child. A provider's error, or the end of the run, is not the child's to decide.
+      const isOwn =
+        !stage.signal.aborted && (error instanceof Decided || (error instanceof RunFailure && !error.isError));
+      if (!isOwn) throw error;
+      stopLane(run, child, `Its manager, "${node.id}", stopped the child workflow.`);
+      return error instanceof Decided ? error.result : failed(`The child workflow failed. ${error.message}`);
+    } finally {
+      stopPolling();
+    }
+  });
+}
+
+/** Tests the stop condition against the child's context at each poll, and gives up after the last cycle or the timeout. */
+function poll({ run, node, progress }: StageContext, decide: (result: Attempted) => void): () => void {
+  const {
+    "manager.stop_condition": text,
+    "manager.max_cycles": cycles,
+    "manager.poll_interval": interval,
+    timeout,
+  } = node.attrs;
+  const condition = text === undefined ? undefined : parseCondition(text);
+  const intervalMs = Math.max(1, interval ?? DEFAULT_POLL_MS);
+  const mostCycles = cycles || DEFAULT_MAX_CYCLES;
+  const clock = (): { usedMs: number; isRunning(): boolean } => ({
+    usedMs: 0,
+    isRunning: () => !run.steering.isHeld(progress.id),
+  });
+  let stopCycle = (): void => {};
+  const cycle = (count: number): void => {
+    stopCycle = afterAwake(
+      intervalMs,
+      () => {
+        if (condition && holds(condition, (key) => progress.child?.context.get(key)))
+          decide({ status: "succeeded", notes: "Its stop condition held." });
+        else if (count >= mostCycles)
+          decide(failed(`The child workflow used up its ${mostCycles} cycles.`, "budget_exhausted"));
+        else cycle(count + 1);
+      },
+      clock(),
+    );
+  };
+  cycle(1);
+  const stopTimeout = timeout
+    ? afterAwake(
+        timeout,
+        () => decide({ ...failed("The child workflow timed out.", "transient_infra"), retry: "error" }),
+        clock(),
+      )
+    : undefined;
+  return () => {
+    stopCycle();
+    stopTimeout?.();
+  };
+}

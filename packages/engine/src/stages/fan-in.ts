@@ -1,0 +1,32 @@
+import type { JoinedBranch } from "../lane.ts";
+import { type Attempted, failed } from "../results.ts";
+import type { StageContext } from "../run-context.ts";
+import { bestOf, Isolation } from "./isolation.ts";
+import { runModelStage } from "./model-stage.ts";
+
+/** The branch that a reply names first. */
+function namedIn(reply: string, branches: readonly JoinedBranch[]): JoinedBranch | undefined {
+  const firstMention = ({ id, item_label = id }: JoinedBranch): number =>
+    reply.search(new RegExp(`(?<!\\w)${item_label.replace(/\W/g, "\\$&")}(?!\\w)`));
+  return branches.filter((branch) => firstMention(branch) !== -1).sort((a, b) => firstMention(a) - firstMention(b))[0];
+}
+
+/** Ranks the branches before it. With a prompt, a model sums them up, and among isolated ones picks whose files stay. */
+export async function runFanIn(stage: StageContext): Promise<Attempted> {
+  const branches = stage.lane.joined;
+  if (!branches) return failed("No fan-out came before this fan-in.");
+  const usable = branches.filter(({ status }) => status === "succeeded" || status === "partially_succeeded");
+  if (usable.length === 0 && branches.some(({ status }) => status === "failed")) return failed("Every branch failed.");
+
+  const result: Attempted =
+    stage.node.attrs.prompt === undefined ? { status: "succeeded" } : await runModelStage(stage);
+  const ranked = bestOf(branches);
+  const best = (ranked?.head_sha ? namedIn(result.response ?? "", usable) : undefined) ?? ranked;
+  if (best?.head_sha && best !== ranked) await Isolation.of(stage)?.adopt(best.head_sha);
+  const keys = best && {
+    "parallel.fan_in.best_id": best.id,
+    "parallel.fan_in.best_outcome": best.status,
+    "parallel.fan_in.best_head_sha": best.head_sha ?? "",
+  };
+  return { ...result, context_updates: { ...keys, ...result.context_updates } };
+}

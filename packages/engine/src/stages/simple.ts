@@ -1,0 +1,42 @@
+import { setTimeout as delay } from "node:timers/promises";
+import { type Attempted, failed } from "../results.ts";
+import type { StageContext } from "../run-context.ts";
+
+/** Timers stand still while the machine sleeps, so a long wait is taken in steps. */
+const LONGEST_STEP_MS = 30_000;
+
+export async function sleepUntil(time: number, signal: AbortSignal): Promise<void> {
+  while (Date.now() < time && !signal.aborted)
+    await delay(Math.min(time - Date.now(), LONGEST_STEP_MS), undefined, { signal }).catch(() => {});
+  signal.throwIfAborted();
+}
+
+export async function pass(): Promise<Attempted> {
+  return { status: "succeeded" };
+}
+
+/** A diamond decides on the stage before it. */
+export async function passOn({ lane }: StageContext): Promise<Attempted> {
+  const {
+    status = "succeeded",
+    failure,
+    custom_outcome,
+    preferred_label,
+    suggested_next_ids,
+  } = lane.history.at(-1)?.result ?? {};
+  return {
+    status,
+    failure: failure && { ...failure, failure_signature: undefined },
+    custom_outcome,
+    preferred_label,
+    suggested_next_ids,
+  };
+}
+
+/** The end is a time of day, so a relaunch waits only for what is left. */
+export async function runWait({ run, node, progress, signal }: StageContext): Promise<Attempted> {
+  const { duration } = node.attrs;
+  if (duration === undefined) return failed("The wait has no duration.");
+  if (!run.position.isDryRun) await sleepUntil(Date.parse(progress.startedAt) + duration, signal);
+  return { status: "succeeded" };
+}

@@ -1,0 +1,80 @@
+import type { ForkRequest, ForkResult, TimelineEntry } from "@fabro/protocol/api";
+import { FabroError } from "@fabro/protocol/errors";
+import type { EventDraft, JournalEvent } from "@fabro/protocol/events";
+import { parseStageSelector, shortId } from "@fabro/protocol/ids";
+import type { Actor } from "@fabro/protocol/shapes";
+import { isFinished } from "@fabro/protocol/status";
+import { ulid } from "ulid";
+import type { Run } from "../run.ts";
+import type { RunStore } from "../run-store.ts";
+import { wrongState } from "./controls.ts";
+import { setArchived } from "./lifecycle.ts";
+
+/** These tell of the source run's own life and workers, not of the work. */
+const NOT_INHERITED = /^(?:run\.(?!steer$|resumed$)|worker\.|watchdog\.|artifact\.|workspace\.|prepare\.)/;
+
+function checkpointAt({ id, state: { checkpoints } }: Run, target: string | null | undefined): TimelineEntry {
+  const { nodeId, visit } = parseStageSelector(target ?? "");
+  const isMeant = (entry: TimelineEntry): boolean =>
+    !target || target === `@${entry.ordinal}` || (entry.node_name === nodeId && (visit ?? entry.visit) === entry.visit);
+  const found = checkpoints.findLast(isMeant);
+  if (found) return found;
+  const cause = checkpoints.length === 0 ? "has no checkpoint yet" : `has no checkpoint at "${target}"`;
+  throw new FabroError(
+    "checkpoint_not_found",
+    `Run ${shortId(id)} ${cause}. List them with: fabro fork ${shortId(id)} --list`,
+  );
+}
+
+/** The work up to event `lastSeq`, for a new run to start from. A steer that its source never delivered stays behind. */
+export async function inheritedEvents(run: Run, lastSeq: number, alsoKeep = /$^/): Promise<EventDraft[]> {
+  const isDelivered = (id: string): boolean => (run.state.steers.all.get(id)?.givenTo.length ?? 0) > 0;
+  const drafts: EventDraft[] = [];
+  for await (const line of run.journal.linesFrom(2)) {
+    const { seq, run_id: _run, id: _id, ...draft }: JournalEvent = JSON.parse(line);
+    if (seq > lastSeq) break;
+    const { steer_id } = draft.properties as { steer_id?: string };
+    const isLeftBehind = draft.event === "agent.steer.dropped" || (steer_id !== undefined && !isDelivered(steer_id));
+    if (!isLeftBehind && (!NOT_INHERITED.test(draft.event) || alsoKeep.test(draft.event)))
+      drafts.push(draft as EventDraft);
+  }
+  return drafts;
+}
+
+/** Makes a run that stands where `run` did at a checkpoint, and waits to be resumed. */
+export async function forkRun(
+  store: RunStore,
+  run: Run,
+  request: ForkRequest,
+  actor: Actor,
+): Promise<ForkResult & { checkpoint: TimelineEntry }> {
+  const checkpoint = checkpointAt(run, request.target);
+  const { name: _name, workspace: _workspace, git, ...spec } = run.state.spec;
+  const fork_source_ref = { source_run_id: run.id, seq: checkpoint.checkpoint_seq, kind: "fork" } as const;
+  const fork = await store.create({
+    runId: request.new_run_id ?? ulid(),
+    spec: { ...spec, fork_source_ref, git: git && { ...git, start_sha: checkpoint.run_commit_sha ?? undefined } },
+    actor,
+    following: [...(await inheritedEvents(run, checkpoint.checkpoint_seq)), { event: "run.submitted", properties: {} }],
+  });
+  return { source_run_id: run.id, new_run_id: fork.id, target: `@${checkpoint.ordinal}`, checkpoint };
+}
+
+/** A fork that takes the place of its source. */
+export async function rewindRun(
+  store: RunStore,
+  run: Run,
+  request: ForkRequest,
+  actor: Actor,
+): Promise<ForkResult & { archived: boolean; archive_error?: string }> {
+  if (!isFinished(run.state.phase)) throw wrongState(run.state, "rewind");
+  const { checkpoint, ...result } = await forkRun(store, run, request, actor);
+  const { ordinal: target_checkpoint_ordinal, node_name: target_node_id, visit: target_visit } = checkpoint;
+  const properties = { new_run_id: result.new_run_id, target_checkpoint_ordinal, target_node_id, target_visit };
+  const superseded: EventDraft[] =
+    run.state.supersededBy === result.new_run_id ? [] : [{ event: "run.superseded_by", actor, properties }];
+  return setArchived(run, true, actor, superseded).then(
+    () => ({ ...result, archived: true }),
+    (error: Error) => ({ ...result, archived: false, archive_error: error.message }),
+  );
+}

@@ -1,0 +1,95 @@
+import { existsSync } from "node:fs";
+import { checkWorkIsSaved, deleteWorkspace } from "@fabro/git/apply";
+import type { RunSummary, StartRequest } from "@fabro/protocol/api";
+import { FabroError, messageOf } from "@fabro/protocol/errors";
+import type { EventDraft } from "@fabro/protocol/events";
+import { shortId } from "@fabro/protocol/ids";
+import type { Actor } from "@fabro/protocol/shapes";
+import { isFinished } from "@fabro/protocol/status";
+import type { Run } from "../run.ts";
+import type { RunStore } from "../run-store.ts";
+import { control, wrongState } from "./controls.ts";
+
+const WORKER_EXIT_MS = 15_000;
+
+/** The runs, other than this one, that work in its worktree. */
+function sharers(store: RunStore, { run_id, workspace }: RunSummary): RunSummary[] {
+  return workspace
+    ? store.summaries().filter((other) => other.run_id !== run_id && other.workspace?.directory === workspace.directory)
+    : [];
+}
+
+export function checkWorkspaceIsFree(store: RunStore, run: RunSummary): void {
+  const busy = sharers(store, run).find(({ status }) => !isFinished(status));
+  if (busy)
+    throw new FabroError(
+      "wrong_run_state",
+      `Run ${shortId(busy.run_id)} is at work in the same files. Wait for it, or cancel it.`,
+    );
+}
+
+/** A run that has just ended may still have its worker, whose last words must not follow new events. */
+export function atRest(run: Run): Promise<unknown> {
+  return run.waitFor(() => !run.worker || !isFinished(run.state.phase), WORKER_EXIT_MS);
+}
+
+/** Queues a run that was only created, or with `resume` one that failed. A repeat changes nothing. */
+export async function startRun(store: RunStore, run: Run, { resume, env }: StartRequest, actor: Actor): Promise<void> {
+  const { state } = run;
+  await atRest(run);
+  await run.exclusively(async (append) => {
+    const isResumed = resume === true && state.phase.kind === "failed" && !state.archived;
+    if (isFinished(state.phase) && !isResumed) throw wrongState(state, resume ? "resume" : "start");
+    if (!isResumed && state.phase.kind !== "submitted") return;
+    checkWorkspaceIsFree(store, run.summary());
+    // The supervisor's own environment is never a run's, so a caller that sends none gets only the barest.
+    const bare = { PATH: process.env.PATH ?? "/usr/bin:/bin", HOME: process.env.HOME ?? "/" };
+    if (isResumed || !existsSync(run.files.env)) await run.setEnvironment(env ?? bare);
+    const resumed: EventDraft[] = isResumed ? [{ event: "run.resumed", actor, properties: {} }] : [];
+    await append([...resumed, { event: "run.queued", actor, properties: {} }]);
+  });
+}
+
+export async function setArchived(run: Run, archived: boolean, actor: Actor, before: EventDraft[] = []): Promise<void> {
+  await run.exclusively((append) => {
+    if (!isFinished(run.state.phase)) throw wrongState(run.state, archived ? "archive" : "unarchive");
+    const event = archived ? "run.archived" : "run.unarchived";
+    return append([...before, ...(run.state.archived === archived ? [] : [{ event, actor, properties: {} } as const])]);
+  });
+}
+
+/** Without `force`, refuses a run that is at work, or whose work would be lost. With `dryRun`, only checks. */
+export async function deleteRun(
+  store: RunStore,
+  runId: string,
+  options: { force: boolean; dryRun: boolean },
+  actor: Actor,
+): Promise<void> {
+  const { force, dryRun } = options;
+  const summary = store.summary(runId);
+  const isAtWork = !isFinished(summary.status) && summary.status.kind !== "submitted";
+  if (isAtWork && !force) {
+    throw new FabroError(
+      "wrong_run_state",
+      `Run ${shortId(summary.run_id)} is ${summary.status.kind}. Cancel it first, or use --force.`,
+    );
+  }
+  const ownsWorkspace = sharers(store, summary).length === 0;
+  if (ownsWorkspace && !force) await checkWorkIsSaved(summary, process.env);
+  if (dryRun) return;
+
+  // A damaged run cannot be opened, and can be deleted all the same.
+  const run = await store.get(runId).catch(() => undefined);
+  if (run && !isFinished(run.state.phase)) await control(run, "cancel", actor);
+  await run?.waitFor(() => isFinished(run.state.phase) && !run.worker, WORKER_EXIT_MS);
+  const remove = async (): Promise<void> => {
+    if (run && (!isFinished(run.state.phase) || run.worker)) throw wrongState(run.state, "delete");
+    if (ownsWorkspace) {
+      await deleteWorkspace(summary, process.env).catch((error: unknown) => {
+        if (!force) throw new FabroError("work_not_saved", `The worktree could not be deleted: ${messageOf(error)}`);
+      });
+    }
+    await store.delete(summary.run_id);
+  };
+  await (run ? run.exclusively(remove) : remove());
+}

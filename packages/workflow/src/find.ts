@@ -1,0 +1,83 @@
+import { existsSync, readdirSync, statSync } from "node:fs";
+import { dirname, extname, join, relative, resolve } from "node:path";
+import { FabroError } from "@fabro/protocol/errors";
+import { Diagnostics } from "./diagnostics.ts";
+import { nearest } from "./nearest.ts";
+import { readLayer } from "./settings/layer.ts";
+import { readSource } from "./source.ts";
+
+const isFile = (path: string): boolean => existsSync(path) && statSync(path).isFile();
+
+function* upwardFrom(directory: string): Generator<string> {
+  yield directory;
+  if (dirname(directory) !== directory) yield* upwardFrom(dirname(directory));
+}
+
+/** Short, since diagnostics print it. */
+export function shown(path: string): string {
+  const fromHere = relative(process.cwd(), path);
+  return fromHere.startsWith("../../") ? path : fromHere;
+}
+
+export function projectFileAbove(directory: string): string | undefined {
+  return [...upwardFrom(resolve(directory))].map((above) => join(above, ".fabro", "project.toml")).find(isFile);
+}
+
+function workflowIn(directory: string): string | undefined {
+  return ["workflow.toml", "workflow.fabro", "workflow.dot"].map((name) => join(directory, name)).find(isFile);
+}
+
+/** The directories that hold workflows by name: the nearest project's, then the user's. */
+function libraries(home: string): string[] {
+  const project = [...upwardFrom(process.cwd())]
+    .map((above) => join(above, ".fabro"))
+    .find((directory) => existsSync(join(directory, "project.toml")) || existsSync(join(directory, "workflows")));
+  const roots = project ? [project] : [];
+  if (project && isFile(join(project, "project.toml"))) {
+    // Its faults are reported when it is read as a layer.
+    const shift = readLayer(readSource(join(project, "project.toml")), new Diagnostics()).entries.get(
+      "project.directory",
+    );
+    if (shift) roots.push(resolve(project, String(shift.value)), resolve(project, "..", String(shift.value)));
+  }
+  return [...new Set([...roots, home])].map((root) => join(root, "workflows"));
+}
+
+function namesIn(directories: readonly string[]): string[] {
+  return [
+    ...new Set(
+      directories
+        .filter(existsSync)
+        .flatMap((library) => readdirSync(library).filter((name) => workflowIn(join(library, name)))),
+    ),
+  ];
+}
+
+/** The name of the workflow to use when none is given: the project's, if it has just one. */
+export function onlyWorkflow(home: string): string {
+  const [first, ...others] = namesIn(libraries(home).filter((library) => library !== join(home, "workflows")));
+  if (first !== undefined && others.length === 0) return first;
+  const hint =
+    first === undefined
+      ? "Give a file's path, or make one with: fabro init"
+      : `This project has: ${[first, ...others].join(", ")}.`;
+  throw new FabroError("usage", `Name a workflow. ${hint}`);
+}
+
+/** The graph or TOML file that a command's WORKFLOW argument means. A path that leads nowhere is left for its reader to report. */
+export function findWorkflow(argument: string, home: string): string {
+  const isPath = argument.includes("/") || [".fabro", ".dot", ".gv", ".toml"].includes(extname(argument));
+  const directories = isPath ? [] : libraries(home);
+  const named = directories.map((library) => workflowIn(join(library, argument))).find(Boolean);
+  if (named) return shown(named);
+  if (isPath || isFile(argument)) return workflowIn(argument) ?? argument;
+  const beside = workflowIn(argument) ?? [`${argument}.fabro`, `${argument}.dot`].find(isFile);
+  if (beside) return beside;
+
+  const known = namesIn(directories);
+  const hint =
+    known.length > 0
+      ? `Did you mean ${nearest(argument, known)}? There are: ${known.slice(0, 20).join(", ")}.`
+      : "Give a file's path, or make a workflow with: fabro init";
+  throw new FabroError("invalid_workflow", `There is no workflow or file named "${argument}". ${hint}`);
+}

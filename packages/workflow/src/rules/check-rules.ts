@@ -1,0 +1,39 @@
+import { GraphIndex } from "@fabro/protocol/graph";
+import type { Graph } from "@fabro/protocol/spec";
+import type { Diagnostics } from "../diagnostics.ts";
+import type { DraftGraph } from "../dot/flatten.ts";
+import type { Checked } from "./checked.ts";
+import { checkEdge, checkEnds, checkOutgoing, checkReachability, checkRetryTargets } from "./flow-rules.ts";
+import { checkInertAttributes, checkNode } from "./node-rules.ts";
+
+/** With `isWhole` false, as after a syntax error, only what is wrong in itself is reported, not what is missing. */
+export function checkRules(graph: Graph, draft: DraftGraph, isWhole: boolean, diagnostics: Diagnostics): void {
+  const draftEdges = new Map(graph.edges.map((edge, position) => [edge, draft.edges[position]]));
+  const checked: Checked = {
+    graph,
+    index: new GraphIndex(graph),
+    draft,
+    diagnostics,
+    atNode: ({ id }, attribute = "") => {
+      const written = draft.nodes.get(id);
+      return { ...(written?.attributes.get(attribute)?.valueAt ?? written?.at ?? draft.at), node_id: id };
+    },
+    atEdge: (edge, attribute = "") => {
+      const written = draftEdges.get(edge);
+      return {
+        ...(written?.attributes.get(attribute)?.valueAt ?? written?.at ?? draft.at),
+        edge: [edge.from, edge.to],
+      };
+    },
+  };
+  for (const edge of graph.edges) checkEdge(checked, edge);
+  if (!isWhole) return;
+  checkEnds(checked);
+  checkReachability(checked);
+  checkRetryTargets(checked);
+  checkInertAttributes(checked);
+  for (const node of graph.nodes) {
+    checkNode(checked, node);
+    checkOutgoing(checked, node);
+  }
+}

@@ -1,0 +1,28 @@
+import type { GraphIndex } from "@fabro/protocol/graph";
+import type { Graph, GraphEdge, GraphNode } from "@fabro/protocol/spec";
+import { type Condition, ConditionError, parseCondition } from "../conditions.ts";
+import type { Diagnostics, Subject } from "../diagnostics.ts";
+import type { DraftGraph } from "../dot/flatten.ts";
+
+/** What every rule is handed. */
+export interface Checked {
+  graph: Graph;
+  index: GraphIndex;
+  draft: DraftGraph;
+  diagnostics: Diagnostics;
+  /** Where a node is written, or the value of one of its attributes. */
+  atNode(node: GraphNode, attribute?: string): Subject;
+  atEdge(edge: GraphEdge, attribute?: string): Subject;
+}
+
+export function checkCondition(text: string | undefined, at: Subject, diagnostics: Diagnostics): Condition | undefined {
+  try {
+    // A template that could not be filled has been reported.
+    return text === undefined || text.includes("{{") ? undefined : parseCondition(text);
+  } catch (error) {
+    if (!(error instanceof ConditionError)) throw error;
+    const fix = "Write clauses such as outcome=succeeded, joined by && or ||.";
+    diagnostics.error("condition_syntax", at, `Bad condition: ${error.message}.`, fix);
+    return undefined;
+  }
+}

@@ -1,0 +1,72 @@
+import { Duration } from "@fabro/protocol/spec";
+import * as z from "zod";
+
+const Text = z.string();
+const Texts = z.array(Text);
+const Scalar = z.union([Text, z.number(), z.boolean()]).transform(String);
+const Table = z.record(Text, z.unknown());
+
+export const PrepareSteps = z.array(
+  z
+    .object({ script: Text.optional(), command: Texts.min(1).optional(), env: z.record(Text, Scalar).optional() })
+    .refine(
+      ({ script, command }) => (script === undefined) !== (command === undefined),
+      "each step has a script or a command",
+    ),
+);
+
+/** The keys that we act on. `*` stands for any name. A key's value replaces a weaker layer's whole. */
+export const KEYS: Record<string, z.ZodType> = {
+  _version: z.literal(1),
+  "project.name": Text,
+  "project.description": Text,
+  "project.metadata": Table,
+  "project.directory": Text,
+  "workflow.name": Text,
+  "workflow.description": Text,
+  "workflow.metadata": Table,
+  "workflow.graph": Text,
+  "run.goal": z.union([Text, z.object({ file: Text })]),
+  "run.working_dir": Text,
+  "run.metadata": z.record(Text, Scalar),
+  "run.inputs": Table,
+  "run.model.name": Text,
+  "run.model.provider": Text,
+  "run.git.author.name": Text,
+  "run.git.author.email": Text,
+  "run.prepare.timeout": Duration,
+  "run.prepare.steps": PrepareSteps,
+  "run.execution.mode": z.enum(["normal", "dry_run"]),
+  "run.execution.approval": z.enum(["prompt", "auto"]),
+  "run.checkpoint.exclude_globs": Texts,
+  "run.artifacts.include": Texts,
+  "run.workspace.copy": Texts,
+  "run.env.pass": Texts,
+  "run.sandbox.provider": Text,
+  "run.sandbox.env.*": Scalar,
+  "run.sandbox.local.worktree_mode": z.enum(["always", "clean", "dirty", "never"]),
+  "run.environment.id": Text,
+  "run.environment.provider": Text,
+  "run.environment.env.*": Scalar,
+  "environments.*.provider": Text,
+  "environments.*.env.*": Scalar,
+};
+
+/** Keys and tables that other runners act on. They load, with a warning that says so and no guess at a typo. */
+export const INERT_KEYS: readonly string[] =
+  `cli server features llm launchers run.hooks run.agent run.model.fallbacks run.model.controls
+  run.execution.retros run.checkpoint.skip_git_hooks run.checkpoint.commit_timeout run.pull_request run.scm run.interviews
+  run.notifications run.integrations run.clone run.run_branch run.meta_branch run.children run.sandbox.preserve run.sandbox.devcontainer
+  run.sandbox.docker run.sandbox.daytona ${["labels", "image", "resources", "network", "lifecycle"].map((name) => `run.environment.${name} environments.*.${name}`).join(" ")}`.split(
+    /\s+/,
+  );
+
+/** Old top-level names, and where they are now. */
+export const RENAMED: Record<string, string> = {
+  version: "_version",
+  graph: "workflow.graph",
+  goal: "run.goal",
+  sandbox: "run.sandbox",
+  vars: "run.inputs",
+  hooks: "run.hooks",
+};

@@ -1,0 +1,126 @@
+import { messageOf } from "@fabro/protocol/errors";
+import type { Environment } from "@fabro/protocol/secrets";
+import type { RunSettings } from "@fabro/protocol/spec";
+import { shellQuote } from "@fabro/protocol/text";
+import type * as z from "zod";
+import type { Diagnostics } from "../diagnostics.ts";
+import { pathFrom, readSource } from "../source.ts";
+import type { TemplateValues } from "../templates/names.ts";
+import { renderText } from "../templates/render.ts";
+import { reportRendering } from "../templates/report.ts";
+import { renderScript } from "../templates/script.ts";
+import type { PrepareSteps } from "./keys.ts";
+import type { Entry, Layer } from "./layer.ts";
+
+const PREPARE_TIMEOUT_MS = 5 * 60_000;
+
+/** The settings files that bear on a run, merged. `layers` go from weakest to strongest. */
+export class Settings {
+  readonly #entries = new Map<string, Entry>();
+  readonly #diagnostics: Diagnostics;
+
+  constructor(layers: readonly Layer[], diagnostics: Diagnostics) {
+    this.#diagnostics = diagnostics;
+    for (const { entries } of layers) {
+      if (entries.has("run.prepare.steps")) this.#entries.delete("run.prepare.timeout");
+      for (const [key, entry] of entries) {
+        // The order of entries is their strength, which decides between the two schemas for a sandbox.
+        this.#entries.delete(key);
+        this.#entries.set(key, entry);
+      }
+    }
+  }
+
+  /** The value has been checked against the schema of its key. */
+  get<Value = string>(key: string): Value | undefined {
+    return this.#entries.get(key)?.value as Value | undefined;
+  }
+
+  goal(inputs: TemplateValues["inputs"], env: Environment, dollarNames: readonly string[]): string | undefined {
+    const entry = this.#entries.get("run.goal");
+    if (!entry) return undefined;
+    const { value, at } = entry;
+    let origin = at.source;
+    if (typeof value !== "string") {
+      const path = (value as { file: string }).file.replace(
+        /\{\{\s*env\.(\w+)\s*\}\}/g,
+        (token, name) => env[name] ?? token,
+      );
+      try {
+        origin = readSource(pathFrom(at.source, path));
+      } catch (error) {
+        this.#diagnostics.error(
+          "unresolved_file_ref",
+          at,
+          messageOf(error),
+          "The path is relative to the file that names it.",
+        );
+        return undefined;
+      }
+    }
+    const rendered = renderText(typeof value === "string" ? value : origin.text, { inputs }, origin, dollarNames);
+    reportRendering(rendered, at, this.#diagnostics);
+    return rendered.text.trim();
+  }
+
+  sandboxProvider(): string {
+    const entries = this.#inSandbox().filter(({ path }) => path.at(-1) === "provider" && path.at(-2) !== "env");
+    const id = this.get("run.environment.id") ?? "default";
+    // An environment that is named but not defined is some other runner's, and may well have been a container.
+    return (entries.at(-1)?.value as string | undefined) ?? (id === "default" || this.#defines(id) ? "local" : id);
+  }
+
+  forRun(values: TemplateValues): RunSettings {
+    const filled = ({ value, at }: Entry): string =>
+      String(value).replace(/\{\{\s*(?:inputs|vars)\.[^}]*\}\}/g, (token) => {
+        const rendered = renderText(token, values, at.source);
+        reportRendering(rendered, at, this.#diagnostics);
+        return rendered.text;
+      });
+    const variables = this.#inSandbox().filter(({ path }) => path.at(-2) === "env");
+    return {
+      model: this.get("run.model.name"),
+      provider: this.get("run.model.provider"),
+      inputs: values.inputs,
+      dry_run: this.get("run.execution.mode") === "dry_run",
+      auto_approve: this.get("run.execution.approval") === "auto",
+      prepare: this.#prepareSteps(values),
+      env: Object.fromEntries(variables.map((entry) => [entry.path.at(-1), filled(entry)])),
+      env_pass: this.get("run.env.pass"),
+      git_author: { name: this.get("run.git.author.name"), email: this.get("run.git.author.email") },
+      exclude_globs: this.get("run.checkpoint.exclude_globs"),
+      workspace_copy: this.get("run.workspace.copy"),
+      artifacts: this.get("run.artifacts.include"),
+    };
+  }
+
+  #defines(id: string): boolean {
+    return [...this.#entries.values()].some(({ path }) => path[0] === "environments" && path[1] === id);
+  }
+
+  /** The entries that describe where the run works, weakest first: the chosen environment, then what overrides it. */
+  #inSandbox(): Entry[] {
+    const id = this.get("run.environment.id") ?? "default";
+    const all = [...this.#entries.values()];
+    return [
+      ...all.filter(({ path }) => path[0] === "environments" && path[1] === id),
+      ...all.filter(({ path }) => path[0] === "run" && (path[1] === "sandbox" || path[1] === "environment")),
+    ];
+  }
+
+  #prepareSteps(values: TemplateValues): RunSettings["prepare"] {
+    const entry = this.#entries.get("run.prepare.steps");
+    if (!entry) return undefined;
+    const timeout_ms = this.get<number>("run.prepare.timeout") ?? PREPARE_TIMEOUT_MS;
+    return (entry.value as z.infer<typeof PrepareSteps>).map(({ script, command = [], env = {} }) => {
+      const exports = Object.entries(env).map(([name, value]) => `export ${shellQuote(`${name}=${value}`)}; `);
+      // A command is a list of words. Operators and a lone string are left as they are, since files rely on that.
+      const words = command.map((word) =>
+        command.length === 1 || !/\s/.test(word.replace(/\{\{.*?\}\}/g, "")) ? word : shellQuote(word),
+      );
+      const rendered = renderScript(exports.join("") + (script ?? words.join(" ")), "shell", values, entry.at.source);
+      reportRendering(rendered, entry.at, this.#diagnostics);
+      return { script: rendered.text, timeout_ms };
+    });
+  }
+}
