@@ -16,7 +16,15 @@ cpSync(join(root, "fixtures", "workflows", "fix-tests.fabro"), join(cwd, "fix-te
 
 const { PATH, TERM, NO_COLOR } = process.env;
 const script = join(root, "fixtures", "demo", "model-script.json");
-const env = { PATH, TERM, NO_COLOR, HOME: scratch, FABRO_HOME: join(scratch, "home"), FABRO_MODEL_SCRIPT: script };
+const env = {
+  PATH,
+  TERM,
+  NO_COLOR,
+  HOME: scratch,
+  FABRO_HOME: join(scratch, "home"),
+  FABRO_MODEL_SCRIPT: script,
+  FABRO_DESKTOP_NOTIFICATIONS: "0",
+};
 const fabro = (...args: string[]): string =>
   spawnSync(process.execPath, [bin, ...args], { cwd, env, encoding: "utf8" }).stdout;
 

@@ -34,7 +34,14 @@ export class World {
     mkdirSync(world.project);
     world.model = await startModelServer();
     const model = { ANTHROPIC_API_KEY: API_KEY, ANTHROPIC_BASE_URL: world.model.url };
-    world.env = { PATH: process.env.PATH, HOME: world.root, FABRO_HOME: world.home, ...model, ...env };
+    world.env = {
+      PATH: process.env.PATH,
+      HOME: world.root,
+      FABRO_HOME: world.home,
+      FABRO_DESKTOP_NOTIFICATIONS: "0",
+      ...model,
+      ...env,
+    };
     return world;
   }
 

@@ -49,13 +49,16 @@ export function onRun(program: Command, name: string, description: string): Comm
  */
 export function withTextProtected(args: readonly string[]): string[] {
   const at = args.findIndex((argument) => !argument.startsWith("-"));
-  if (args[at] !== "steer" && args[at] !== "answer") return [...args];
+  if (!["steer", "answer", "continue"].includes(args[at] ?? "")) return [...args];
   const end = args.includes("--") ? args.indexOf("--") : args.length;
   const flags: string[] = [];
   const words: string[] = [];
   for (let index = at + 1; index < end; index++) {
     const argument = args[index] ?? "";
-    const isFlag = /^--[\w-]+(?:=|$)/.test(argument) || (/^-\w$/.test(argument) && words.length < 2);
+    const isFlag =
+      /^--[\w-]+(?:=|$)/.test(argument) ||
+      (/^-\w$/.test(argument) && words.length < 2) ||
+      (argument === "-d" && args[at] === "continue");
     if (!isFlag) words.push(argument);
     else flags.push(...(/^--(?:stage|note|question|by)$/.test(argument) ? args.slice(index, ++index + 1) : [argument]));
   }

@@ -43,6 +43,12 @@ Examples:
     .option("--by <name>", "who is answering, recorded as a claim beside your own login", nonBlank)
     .action(lazily(async () => (await import("./commands/answer.ts")).answer));
 
+  program
+    .command("questions")
+    .description("list the questions that are waiting, with the command that answers each")
+    .argument("[run]", "only this run's")
+    .action(lazily(async () => (await import("./commands/questions.ts")).questions));
+
   const controls = (): Promise<typeof import("./commands/controls.ts")> => import("./commands/controls.ts");
   onRun(program, "interrupt", "stop the agent, and hold it until a steer or an unpause")
     .option("--stage <stage>", "only this stage's agent", nonBlank)
@@ -105,6 +111,11 @@ function declareServer(program: Command, roles: Roles): void {
     .command("status")
     .description("say whether it runs; never starts it")
     .action(lazily(async () => (await commands()).status));
+
+  server
+    .command("install")
+    .description("write a systemd user unit or a launchd agent, so that it comes back after a reboot")
+    .action(lazily(async () => (await import("./commands/install.ts")).install));
 
   withLimit(program.command("supervisor", { hidden: true })).action(lazily(async () => (await commands()).daemon));
 }

@@ -48,6 +48,10 @@ export function declareStarting(program: Command): void {
   onRun(program, "resume", "pick up a failed or cancelled run where it stopped")
     .option(...DETACH)
     .action(lazily(async () => (await runs()).resume));
+  onRun(program, "continue", "give a run that has ended more to do: a new run on the same files and conversation")
+    .argument("[text...]", "what to tell its last agent")
+    .option(...DETACH)
+    .action(lazily(async () => (await runs()).continueRun));
   for (const [name, description] of [
     ["fork", "make a new run from a checkpoint"],
     ["rewind", "fork a run that has ended, and archive it"],
@@ -97,6 +101,10 @@ export function declareTidying(program: Command): void {
       .argument("<run...>")
       .action(lazily(async () => (await tidy())[name]));
   const force = "also if its work was neither merged nor applied";
+  program
+    .command("doctor")
+    .description("explain what is wrong with the home or a journal")
+    .action(lazily(async () => (await import("./commands/doctor.ts")).doctor));
   onRuns("archive", "hide runs that have ended");
   onRuns("unarchive", "bring archived runs back");
   onRuns("rm", "delete runs, with their worktrees and branches").option(

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Client } from "@fabro/client/client";
+import type { NotificationTarget } from "@fabro/protocol/api";
 import { FabroError } from "@fabro/protocol/errors";
 import { GraphIndex, usesModel } from "@fabro/protocol/graph";
 import { modelProblem } from "@fabro/protocol/models";
@@ -90,7 +91,11 @@ export function obstaclesTo({ graph, settings, sandbox, diagnostics }: LoadedWor
 }
 
 /** Loads and checks all that can be checked before a run exists, and takes the snapshot that it starts from. */
-export async function specFor(runId: string, workflow: string | undefined, options: SpecOptions): Promise<RunSpec> {
+export async function specFor(
+  runId: string,
+  workflow: string | undefined,
+  options: SpecOptions,
+): Promise<{ spec: RunSpec; notifications: NotificationTarget[] }> {
   if (options.name === "last")
     throw new FabroError("usage", "A run cannot be named `last`, which means the newest run.");
   const loaded = load(workflow, options);
@@ -120,7 +125,7 @@ export async function specFor(runId: string, workflow: string | undefined, optio
     );
   }
   const origin = { workflow_slug: loaded.slug, workflow_source: loaded.text, source_directory: given, repository_root };
-  return {
+  const spec = {
     name: options.name,
     goal: graph.attrs.goal ?? "",
     graph,
@@ -130,6 +135,7 @@ export async function specFor(runId: string, workflow: string | undefined, optio
     in_place,
     git,
   };
+  return { spec, notifications: settings.dry_run ? [] : loaded.notifications };
 }
 
 /** An older supervisor might misread a new run, so an idle one is replaced, and a busy one is left to the user. */

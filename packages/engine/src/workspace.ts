@@ -36,9 +36,10 @@ export async function openWorkspace(run: RunContext): Promise<void> {
         notice("warn", "workspace_recreated", "The worktree was gone, and is made again from the last checkpoint."),
       );
     await reporter.synced();
+    const tip = position.hasWorkspace ? await checkout.resolve(`refs/heads/${workspace.branch}`) : undefined;
     const request = {
       ...workspace,
-      commit: position.headSha ?? git.base_sha,
+      commit: tip ?? position.headSha ?? git.base_sha,
       clean: git.clean,
       copy: spec.settings.workspace_copy ?? DEFAULT_COPY,
     };

@@ -18,7 +18,17 @@ import { byteLength } from "./text.ts";
 const Ulid = z.string().regex(ULID_PATTERN, "must be a ULID").toUpperCase();
 const StageSelector = z.string().trim().min(1).max(1024);
 
+const NotifiedOf = { name: z.string(), events: z.array(z.string()).optional() };
+
+/** A URL is a secret, so these are kept beside the journal and never in it. */
+export const NotificationTarget = z.discriminatedUnion("provider", [
+  z.object({ ...NotifiedOf, provider: z.enum(["webhook", "slack"]), url: z.string() }),
+  z.object({ ...NotifiedOf, provider: z.literal("command"), command: z.array(z.string()).min(1) }),
+]);
+export type NotificationTarget = z.infer<typeof NotificationTarget>;
+
 export const CreateRunRequest = z.strictObject({
+  notifications: z.array(NotificationTarget).optional(),
   run_id: Ulid.optional(),
   spec: RunSpec,
   env: z.record(z.string(), z.string()),
@@ -74,6 +84,13 @@ export const SteerRequest = z
   })
   .refine(({ interrupt, follow_up }) => !(interrupt && follow_up), "A steer is an interrupt or a follow-up, not both.");
 export type SteerRequest = z.infer<typeof SteerRequest>;
+
+export const ContinueRequest = z.strictObject({
+  text: SteerRequest.shape.text,
+  env: RunEnvironment,
+  new_run_id: Ulid.optional(),
+});
+export type ContinueRequest = z.infer<typeof ContinueRequest>;
 
 export const InterruptRequest = z.strictObject({ stage: StageSelector.nullish() });
 

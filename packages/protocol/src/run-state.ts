@@ -43,6 +43,7 @@ export interface RunState {
   endedAt?: string;
   durationMs?: number;
   lastSeq: number;
+  lastEventAt: string;
   /** Where the run stands, leaving aside pauses and questions. `statusOf` adds those. */
   phase: UnarchivedStatus;
   archived: boolean;
@@ -82,6 +83,7 @@ export function initialRunState(event: JournalEvent): RunState {
     spec,
     createdAt: event.ts,
     lastSeq: event.seq,
+    lastEventAt: event.ts,
     phase: { kind: "submitted" },
     archived: false,
     hasWorkspace: false,
@@ -106,6 +108,7 @@ export function initialRunState(event: JournalEvent): RunState {
 /** Uses no clock and no I/O. It changes `state` in place, because a copy for each event would make replay quadratic. */
 export function applyEvent(state: RunState, event: RunEvent & { seq?: number }): void {
   state.lastSeq = event.seq ?? state.lastSeq;
+  state.lastEventAt = event.ts;
   applyToLedger(state.steers, event);
   applyToFanOuts(state.fanOuts, event);
   applyLifecycle(state, event);

@@ -1,8 +1,9 @@
+import { msSince, notice } from "@fabro/protocol/drafts";
 import type { EventDraft } from "@fabro/protocol/events";
 import { answerText, isYesOrNo } from "@fabro/protocol/questions";
 import type { QuestionState, RunState } from "@fabro/protocol/run-state";
 import type { Answer } from "@fabro/protocol/shapes";
-import { isBlocked } from "@fabro/protocol/status";
+import { hasWork, isBlocked } from "@fabro/protocol/status";
 import { closingOf, failure, interrupted } from "./endings.ts";
 
 function deadlineOf({ question, askedAt }: QuestionState): number {
@@ -18,6 +19,23 @@ export function expiries({ openQuestions }: RunState): EventDraft[] {
   return [...openQuestions]
     .filter((asked) => deadlineOf(asked) <= Date.now())
     .map((asked) => ({ ...asked.scope, actor, event: "interview.timeout", properties: closingOf(asked) }));
+}
+
+const STALE_AFTER_MS = 24 * 3_600_000;
+
+/** For a supervisor that has just started: work that has lain for a day may no longer be wanted. */
+export function pauseIfStale(state: RunState): EventDraft[] {
+  if (!hasWork(state) || state.cancelRequested || msSince(state.lastEventAt) <= STALE_AFTER_MS) return [];
+  const actor = { kind: "system", system_kind: "engine" } as const;
+  return [
+    notice(
+      "warn",
+      "stale_run_paused",
+      `The run had lain for over 24 hours, so it came back paused. To go on: fabro unpause ${state.runId}`,
+    ),
+    { event: "run.pause.requested", actor, properties: { action: "pause" } },
+    { event: "run.paused", actor, properties: {} },
+  ];
 }
 
 /** Yes, else the first option, else a fixed text. */

@@ -44,6 +44,8 @@ export async function supervisorMain(
   createHome(home);
   if (!(await lockHome(home))) return false;
   process.stderr.on("error", () => {});
+  // A write past the file size limit must fail like any other, and not end the process.
+  process.on("SIGXFSZ", () => {});
   writeIfPossible(home.pidFile, identify(process.pid));
   if (flags) saveServerFlags(home, flags);
   rmSync(home.stoppedMarker, { force: true });

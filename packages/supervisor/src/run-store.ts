@@ -1,7 +1,7 @@
 import { existsSync, readdirSync } from "node:fs";
 import { mkdir, rename, rm } from "node:fs/promises";
 import { basename, join } from "node:path";
-import type { RunSummary } from "@fabro/protocol/api";
+import type { NotificationTarget, RunSummary } from "@fabro/protocol/api";
 import { stamp } from "@fabro/protocol/drafts";
 import { FabroError, messageOf } from "@fabro/protocol/errors";
 import { type EventDraft, JOURNAL_FORMAT } from "@fabro/protocol/events";
@@ -28,6 +28,7 @@ export interface NewRun {
   spec: RunSpec;
   /** A fork gets its own when it is started. */
   env?: Environment;
+  targets?: NotificationTarget[];
   actor: Actor;
   /** Written with the run's first event, all or nothing. */
   following: EventDraft[];
@@ -93,6 +94,10 @@ export class RunStore extends EventEmitter<{ opened: [Run] } & Pick<RunSignals, 
     return all.sort((a, b) => (order(a) < order(b) ? 1 : -1));
   }
 
+  has(id: string): boolean {
+    return this.#unfinished.has(id) || this.#finished.has(id) || this.#opening.has(id);
+  }
+
   unfinished(): Run[] {
     return [...this.#unfinished.values()];
   }
@@ -114,8 +119,7 @@ export class RunStore extends EventEmitter<{ opened: [Run] } & Pick<RunSignals, 
   /** A known id gives the run that has it, so a client can repeat a request whose reply it lost. */
   create(run: NewRun): Promise<Run> {
     const id = run.runId;
-    const isKnown = this.#unfinished.has(id) || this.#finished.has(id) || this.#opening.has(id);
-    return isKnown ? this.get(id) : this.#open(id, () => this.#write(run));
+    return this.has(id) ? this.get(id) : this.#open(id, () => this.#write(run));
   }
 
   #open(id: string, produce: () => Promise<Run>): Promise<Run> {
@@ -168,7 +172,7 @@ export class RunStore extends EventEmitter<{ opened: [Run] } & Pick<RunSignals, 
   }
 
   /** The directory gets its name last, so a run exists whole or not at all. */
-  async #write({ runId, spec, env, actor, following }: NewRun): Promise<Run> {
+  async #write({ runId, spec, env, targets = [], actor, following }: NewRun): Promise<Run> {
     const files = runFiles(this.#home.runs, runId);
     const draft = runFiles(this.#home.runs, UNFINISHED_CREATION + runId);
     const directory = join(this.#home.worktrees, runId, basename(spec.repository_root ?? "") || "repository");
@@ -181,7 +185,11 @@ export class RunStore extends EventEmitter<{ opened: [Run] } & Pick<RunSignals, 
     const text = `${lines.join("\n")}\n`;
     try {
       await mkdir(draft.directory, { recursive: true, mode: 0o700 });
-      await Promise.all([env && writeDurably(draft.env, JSON.stringify(env)), writeDurably(draft.journal, text)]);
+      await Promise.all([
+        targets.length > 0 && writeDurably(draft.targets, JSON.stringify(targets)),
+        env && writeDurably(draft.env, JSON.stringify(env)),
+        writeDurably(draft.journal, text),
+      ]);
       await rename(draft.directory, files.directory);
       await Promise.all([syncDirectory(files.directory), syncDirectory(this.#home.runs)]);
     } catch (cause) {

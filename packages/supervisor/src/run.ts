@@ -36,6 +36,8 @@ export class Run extends EventEmitter<RunSignals> {
   readonly journal: Journal;
   readonly state: RunState;
   worker: WorkerHandle | undefined;
+  /** How many event streams are open on it. */
+  watchers = 0;
   /** Why the journal last refused a write, until it takes one again. */
   writeFault: string | undefined;
   readonly #turns = new PQueue({ concurrency: 1 });

@@ -1,7 +1,8 @@
-import { once } from "node:events";
-import { chmodSync, rmSync } from "node:fs";
+import { once, setMaxListeners } from "node:events";
+import { chmodSync, existsSync, readdirSync, rmSync } from "node:fs";
 import type { Server } from "node:http";
 import { userInfo } from "node:os";
+import { join } from "node:path";
 import type { Home } from "@fabro/protocol/node/home";
 import type { Actor } from "@fabro/protocol/shapes";
 import { hasWork } from "@fabro/protocol/status";
@@ -9,8 +10,10 @@ import { VERSION } from "@fabro/protocol/version";
 import { createAdaptorServer } from "@hono/node-server";
 import { createApp } from "./http/app.ts";
 import type { Services } from "./http/context.ts";
+import { Notifier } from "./notifications/notifier.ts";
 import type { Run } from "./run.ts";
 import { RunStore } from "./run-store.ts";
+import { KeepAwake } from "./workers/keep-awake.ts";
 import type { Launcher } from "./workers/launcher.ts";
 import { RunDriver } from "./workers/run-driver.ts";
 import { Slots } from "./workers/slots.ts";
@@ -48,8 +51,18 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
   const slots = new Slots(maxConcurrentRuns);
   const store = new RunStore(home);
   const drivers = new WeakMap<Run, RunDriver>();
-  store.on("opened", (run) => drivers.set(run, new RunDriver(run, { ...options, slots })));
+  const keepAwake = new KeepAwake();
+  const stopping = new AbortController();
+  setMaxListeners(0, stopping.signal);
+  store.on("opened", (run) => {
+    // Its listeners on the run keep it alive, and it must hear of the end before the driver deletes the environment.
+    new Notifier(run, { outbox: home.outbox, signal: stopping.signal, log });
+    drivers.set(run, new RunDriver(run, { ...options, slots, keepAwake }));
+  });
   await store.load();
+  for (const id of existsSync(home.outbox) ? readdirSync(home.outbox) : []) {
+    await store.get(id).catch(() => rmSync(join(home.outbox, id), { force: true }));
+  }
   // Each run has asked for its slot by the end of its first turn.
   await Promise.all(store.unfinished().map((run) => run.exclusively(() => {})));
   slots.open();
@@ -78,6 +91,7 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
 
   return {
     async stop() {
+      stopping.abort();
       server.close();
       server.closeAllConnections();
       await store.settled();

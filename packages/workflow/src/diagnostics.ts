@@ -24,6 +24,11 @@ export interface Subject extends Place {
 
 const SHOWN_EITHER_SIDE = 100;
 
+/** In settings, a URL's path may be a webhook's secret. The length is kept, so that columns still hold. */
+function withoutUrlPaths(file: string, line: string): string {
+  return file.endsWith(".toml") ? line.replace(/(?<=https?:\/\/)[^\s"']+/g, (rest) => "*".repeat(rest.length)) : line;
+}
+
 export class Diagnostics {
   readonly #found = new Map<string, Diagnostic>();
   errorCount = 0;
@@ -54,7 +59,7 @@ export class Diagnostics {
       file: at.source.path,
       line,
       column,
-      source_line: lineText.slice(shownFrom, column + SHOWN_EITHER_SIDE),
+      source_line: withoutUrlPaths(at.source.path, lineText).slice(shownFrom, column + SHOWN_EITHER_SIDE),
       source_column: column - shownFrom,
       node_id: at.node_id,
       edge: at.edge,

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { dirname, extname, join, resolve } from "node:path";
+import type { NotificationTarget } from "@fabro/protocol/api";
 import { messageOf } from "@fabro/protocol/errors";
 import type { Environment } from "@fabro/protocol/secrets";
 import type { Graph, RunSettings } from "@fabro/protocol/spec";
@@ -8,6 +9,7 @@ import { findWorkflow, onlyWorkflow, projectFileAbove, shown } from "./find.ts";
 import { readRootGraph, slugOf } from "./read-graph.ts";
 import { Reading } from "./reading.ts";
 import { graphPathIn, type Layer, readLayer } from "./settings/layer.ts";
+import { notificationTargets } from "./settings/notifications.ts";
 import { Settings } from "./settings/resolve.ts";
 import { readSource, type Source } from "./source.ts";
 
@@ -26,6 +28,7 @@ export interface LoadedWorkflow {
   text: string;
   settings: RunSettings;
   labels: Record<string, string>;
+  notifications: NotificationTarget[];
   sandbox: string;
   inPlace: boolean;
   workingDirectory: string | undefined;
@@ -87,6 +90,7 @@ export function loadWorkflow(argument: string | undefined, options: LoadOptions)
     text: source?.text ?? "",
     settings: settings.forRun({ inputs, goal: graph.attrs.goal ?? "" }),
     labels: settings.get<Record<string, string>>("run.metadata") ?? {},
+    notifications: notificationTargets(layers, options.env, diagnostics),
     sandbox: settings.sandboxProvider(),
     inPlace: settings.get("run.sandbox.local.worktree_mode") === "never",
     workingDirectory: settings.get("run.working_dir"),

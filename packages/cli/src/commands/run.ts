@@ -1,8 +1,10 @@
 import { type Client, runPath } from "@fabro/client/client";
 import type { RunSummary } from "@fabro/protocol/api";
+import { FabroError } from "@fabro/protocol/errors";
 import { ulid } from "ulid";
 import { connect, findRun } from "../connect.ts";
 import { EXIT, type GlobalOptions, printEither, printJson } from "../output.ts";
+import { readSteer } from "../steer-input.ts";
 import { callerEnvironment, requireCurrentSupervisor, type SpecOptions, specFor } from "../submission.ts";
 import { watchRun } from "../watch-run.ts";
 
@@ -26,10 +28,10 @@ async function submit(
   start: boolean,
 ): Promise<number> {
   const run_id = ulid();
-  const spec = await specFor(run_id, workflow, options);
+  const submitted = await specFor(run_id, workflow, options);
   const client = connect();
   await requireCurrentSupervisor(client);
-  return watchOrDetach(client, client.createRun({ run_id, spec, env: callerEnvironment(), start }), options);
+  return watchOrDetach(client, client.createRun({ run_id, ...submitted, env: callerEnvironment(), start }), options);
 }
 
 export function run(workflow: string | undefined, options: StartOptions & SpecOptions): Promise<number> {
@@ -53,4 +55,21 @@ export async function resume(selector: string, options: StartOptions): Promise<n
     env: callerEnvironment(),
   });
   return watchOrDetach(client, resuming, options, run.last_seq + 1);
+}
+
+export async function continueRun(selector: string, words: string[], options: StartOptions): Promise<number> {
+  const { text, attachment } = await readSteer(words, false);
+  if (attachment !== undefined)
+    throw new FabroError(
+      "usage",
+      "continue takes text alone, of up to 8192 characters. Put the bulk in a file, and name it.",
+    );
+  const { client, run } = await findRun(selector, "change");
+  const request = { text, env: callerEnvironment(), new_run_id: ulid() };
+  const created = await client.call<RunSummary>("POST", runPath(run.run_id, "continue"), request);
+  // What it inherited has been seen before.
+  let sinceSeq = 1;
+  for await (const { event, seq } of options.detach ? [] : client.events(created.run_id))
+    if (event === "run.submitted") sinceSeq = seq;
+  return watchOrDetach(client, Promise.resolve(created), options, sinceSeq);
 }

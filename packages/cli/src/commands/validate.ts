@@ -5,6 +5,7 @@ import { repositoryAround } from "../connect.ts";
 import { EXIT, type GlobalOptions, printEither, printJson, printProgress } from "../output.ts";
 import { load, obstaclesTo, type SpecOptions } from "../submission.ts";
 import { printDiagnostics } from "../views/diagnostics.ts";
+import { type Check, describeChecks, reportOf } from "../views/report.ts";
 
 export async function validate(workflow: string | undefined, options: GlobalOptions & SpecOptions): Promise<number> {
   const { graph, valid, diagnostics } = load(workflow, options);
@@ -29,13 +30,8 @@ export async function preflight(workflow: string | undefined, options: GlobalOpt
     name: string,
     problem: string | undefined,
     summary: string,
-    status = "pass",
-  ): { name: string; status: string; summary: string; details: string[] } => ({
-    name,
-    status: problem ? "error" : status,
-    summary: problem ?? summary,
-    details: [],
-  });
+    status: Check["status"] = "pass",
+  ): Check => ({ name, status: problem ? "error" : status, summary: problem ?? summary });
   const checks = [
     check(
       "Workflow",
@@ -62,13 +58,10 @@ export async function preflight(workflow: string | undefined, options: GlobalOpt
     diagnostics,
   };
   if (!options.json) printDiagnostics(diagnostics);
-  const lines = checks.map(
-    ({ name, status, summary }) => `${{ pass: "✓", warning: "!" }[status] ?? "✗"} ${name}: ${summary}`,
-  );
   printEither(
     options,
-    { ok, workflow: about, checks: { title: "Preflight", sections: [{ title: graph.name, checks }] } },
-    lines.join("\n"),
+    { ok, workflow: about, checks: reportOf("Preflight", graph.name, checks) },
+    describeChecks(checks),
   );
   return ok ? EXIT.ok : EXIT.failure;
 }

@@ -118,17 +118,17 @@ function runLines(event: JournalEvent, state: RunState): Line[] {
     case "run.cancel.requested":
       return [[`Cancel requested${by(event.actor)}.`, "yellow"]];
     case "run.paused":
-      return state.paused ? [["Paused. To go on: fabro unpause", "yellow"]] : [];
+      return state.paused ? [[`Paused. To go on: fabro unpause ${state.runId}`, "yellow"]] : [];
     case "run.unpaused":
       return [["Unpaused.", "dim"]];
     case "run.interrupt":
       return [[`Interrupted${by(event.actor)}. The agent waits for a steer or an unpause.`, "yellow"]];
     case "interview.completed": {
-      const { question_id, answer, note } = event.properties;
+      const { question_id, answer, note, claimed_by } = event.properties;
       const option = state.questions.get(question_id)?.question.options.find(({ key }) => key === answer);
       return [
         [
-          `  answered${by(event.actor)}: ${option ? describeOption(option) : answer}${note ? ` (${note})` : ""}`,
+          `  answered${by(event.actor)}${claimed_by ? `, as ${claimed_by}` : ""}: ${option ? describeOption(option) : answer}${note ? ` (${note})` : ""}`,
           "magenta",
         ],
       ];

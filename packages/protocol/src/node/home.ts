@@ -6,11 +6,16 @@ import { FabroError, messageOf } from "../errors.ts";
 /** macOS has the shorter limit, and Node would cut a longer path without a word. */
 const MAX_SOCKET_PATH_BYTES = 103;
 
+/** Beside a journal: what was cut off its end after a crash. */
+export const TORN_LINES = "events.torn";
+
 export interface Home {
   root: string;
   socket: string;
   runs: string;
   worktrees: string;
+  /** A file for each run that may still have notifications to send. */
+  outbox: string;
   settings: string;
   /** Summaries of finished runs: a cache. */
   index: string;
@@ -37,6 +42,7 @@ export function locateHome(env: NodeJS.ProcessEnv): Home {
     root,
     socket,
     runs: join(root, "runs"),
+    outbox: join(root, "outbox"),
     worktrees: join(root, "worktrees"),
     settings: resolve(env.FABRO_CONFIG || join(root, "settings.toml")),
     index: join(root, "index.jsonl"),
@@ -50,7 +56,7 @@ export function locateHome(env: NodeJS.ProcessEnv): Home {
 export function createHome(home: Home): void {
   try {
     // A home may lie inside a repository, whose snapshots must not take in the environments kept here.
-    const ignored = "/runs/\n/worktrees/\n/index.jsonl\n/server.*\n/.gitignore\n";
+    const ignored = "/runs/\n/worktrees/\n/outbox/\n/index.jsonl\n/server.*\n/.gitignore\n";
     if (mkdirSync(home.runs, { recursive: true, mode: 0o700 })) appendFileSync(join(home.root, ".gitignore"), ignored);
     chmodSync(home.root, 0o700);
   } catch (cause) {

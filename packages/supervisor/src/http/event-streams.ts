@@ -53,7 +53,11 @@ class EventStream {
 export function streamRun(run: Run, response: ServerResponse, sinceSeq: number, live: boolean): void {
   let next = sinceSeq;
   let catchingUp = false;
-  const stream = new EventStream(response, () => run.off("events", onEvents).off("live", onLive));
+  const stream = new EventStream(response, () => {
+    run.watchers--;
+    run.off("events", onEvents).off("live", onLive);
+  });
+  run.watchers++;
 
   const endIfDone = (): void => {
     if (next > run.state.lastSeq && isFinished(run.state.phase)) response.end();

@@ -1,9 +1,10 @@
-import { CreateRunRequest, ForkRequest, type RunSummary, StartRequest } from "@fabro/protocol/api";
+import { ContinueRequest, CreateRunRequest, ForkRequest, type RunSummary, StartRequest } from "@fabro/protocol/api";
 import type { EventDraft } from "@fabro/protocol/events";
 import { Redactor } from "@fabro/protocol/secrets";
 import { isFinished } from "@fabro/protocol/status";
 import { ulid } from "ulid";
 import * as z from "zod";
+import { continueRun } from "../requests/continuation.ts";
 import { CONTROL_NAMES, control } from "../requests/controls.ts";
 import { forkRun, rewindRun } from "../requests/forks.ts";
 import { deleteRun, setArchived, startRun } from "../requests/lifecycle.ts";
@@ -43,7 +44,13 @@ export function addRunRoutes(api: Api, { store, actor }: Services): void {
   });
 
   api.post("/runs", async (c) => {
-    const { run_id: runId = ulid(), spec, env, start } = await bodyOf(c, CreateRunRequest, MAX_SPEC_BYTES);
+    const {
+      run_id: runId = ulid(),
+      spec,
+      env,
+      start,
+      notifications: targets,
+    } = await bodyOf(c, CreateRunRequest, MAX_SPEC_BYTES);
     const following: EventDraft[] = [{ event: "run.submitted", properties: {} }];
     if (start) following.push({ event: "run.queued", properties: {} });
     const goal = new Redactor(env).text(spec.goal);
@@ -53,6 +60,7 @@ export function addRunRoutes(api: Api, { store, actor }: Services): void {
           runId,
           spec: { ...spec, goal, workspace: undefined, graph: { ...spec.graph, attrs: { ...spec.graph.attrs, goal } } },
           env,
+          targets,
           actor,
           following,
         }),
@@ -76,6 +84,11 @@ export function addRunRoutes(api: Api, { store, actor }: Services): void {
     const run = await store.get(c.req.param("id"));
     await startRun(store, run, request, actor);
     return c.json(statusBody(run));
+  });
+
+  api.post("/runs/:id/continue", async (c) => {
+    const request = await bodyOf(c, ContinueRequest);
+    return c.json(statusBody(await continueRun(store, await store.get(c.req.param("id")), request, actor)), 201);
   });
 
   api.post("/runs/:id/fork", async (c) => {

@@ -40,6 +40,22 @@ export function addSteeringRoutes(api: Api, { store, actor }: Services): void {
     return c.body(null, 202);
   });
 
+  api.get("/questions", (c) => {
+    const waitingIn = (run: Run): (object & { asked_at: string })[] =>
+      [...run.state.openQuestions].map(({ question, askedAt }) => ({
+        run_id: run.id,
+        title: run.summary().title,
+        asked_at: askedAt,
+        ...openQuestionOf(question),
+      }));
+    return c.json({
+      data: store
+        .unfinished()
+        .flatMap(waitingIn)
+        .sort((a, b) => a.asked_at.localeCompare(b.asked_at)),
+    });
+  });
+
   api.get("/runs/:id/questions", async (c) => {
     const open = [...(await runOf(c)).state.openQuestions];
     return c.json(

@@ -7,6 +7,7 @@ import { isFinished } from "@fabro/protocol/status";
 import { ulid } from "ulid";
 import type { Run } from "../run.ts";
 import type { RunStore } from "../run-store.ts";
+import { readTargets } from "../storage/run-files.ts";
 import { wrongState } from "./controls.ts";
 import { setArchived } from "./lifecycle.ts";
 
@@ -54,6 +55,7 @@ export async function forkRun(
   const fork = await store.create({
     runId: request.new_run_id ?? ulid(),
     spec: { ...spec, fork_source_ref, git: git && { ...git, start_sha: checkpoint.run_commit_sha ?? undefined } },
+    targets: readTargets(run.files),
     actor,
     following: [...(await inheritedEvents(run, checkpoint.checkpoint_seq)), { event: "run.submitted", properties: {} }],
   });

@@ -1,9 +1,11 @@
 import { closeSync, constants, createReadStream, fdatasync, ftruncateSync, openSync, writeFileSync } from "node:fs";
-import { open, truncate } from "node:fs/promises";
+import { appendFile, open, truncate } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { messageOf } from "@fabro/protocol/errors";
 import type { JournalEvent } from "@fabro/protocol/events";
 import { parseJournalLine } from "@fabro/protocol/journal-line";
+import { TORN_LINES } from "@fabro/protocol/node/home";
 
 const NEWLINE = 0x0a;
 const READ_BYTES = 64 * 1024;
@@ -60,7 +62,12 @@ export class Journal {
         whole = end;
       }
       if (seq === 0) throw new JournalDamage("it holds no whole event");
-      if (whole < size) await truncate(path, whole);
+      if (whole < size) {
+        const { buffer } = await file.read(Buffer.alloc(size - whole), 0, size - whole, whole);
+        // Kept only for `fabro doctor` to explain, so a full disk need not stop the repair.
+        await appendFile(join(dirname(path), TORN_LINES), buffer, { mode: 0o600 }).catch(() => {});
+        await truncate(path, whole);
+      }
       // A supervisor that was killed may have written without syncing, and we are about to act on what it wrote.
       await file.datasync();
       return new Journal(path, whole);

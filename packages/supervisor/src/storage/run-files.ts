@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import type { NotificationTarget } from "@fabro/protocol/api";
 import type { Environment } from "@fabro/protocol/secrets";
 
 export interface RunFiles {
@@ -10,6 +11,10 @@ export interface RunFiles {
   workerLog: string;
   stageLogs: string;
   artifacts: string;
+  /** Where notifications go. */
+  targets: string;
+  /** Every try at sending one. */
+  sends: string;
 }
 
 export function runFiles(runsDirectory: string, runId: string): RunFiles {
@@ -19,6 +24,8 @@ export function runFiles(runsDirectory: string, runId: string): RunFiles {
     journal: join(directory, "events.jsonl"),
     env: join(directory, "env.json"),
     workerLog: join(directory, "worker.log"),
+    targets: join(directory, "notify.json"),
+    sends: join(directory, "notifications.jsonl"),
     artifacts: join(directory, "artifacts"),
     stageLogs: join(directory, "stages"),
   };
@@ -32,4 +39,12 @@ export function stageLogPath(files: RunFiles, stageId: string): string {
 
 export function readEnvironment(files: RunFiles): Environment {
   return JSON.parse(readFileSync(files.env, "utf8"));
+}
+
+export function readTargets(files: RunFiles): NotificationTarget[] {
+  try {
+    return JSON.parse(readFileSync(files.targets, "utf8"));
+  } catch {
+    return [];
+  }
 }

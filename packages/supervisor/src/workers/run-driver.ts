@@ -5,10 +5,11 @@ import { codeOf, messageOf } from "@fabro/protocol/errors";
 import { groupIsRunning } from "@fabro/protocol/node/processes";
 import { WORKER_CRASHED } from "@fabro/protocol/run-state";
 import { hasWork, isFinished } from "@fabro/protocol/status";
-import { dueEvents, nextDeadline } from "../due-events.ts";
+import { dueEvents, nextDeadline, pauseIfStale } from "../due-events.ts";
 import { failure } from "../endings.ts";
 import type { Append, Run } from "../run.ts";
 import { readEnvironment } from "../storage/run-files.ts";
+import type { KeepAwake } from "./keep-awake.ts";
 import type { Launcher } from "./launcher.ts";
 import { killLeftovers } from "./leftovers.ts";
 import type { Slot, Slots } from "./slots.ts";
@@ -22,6 +23,7 @@ const LONGEST_TIMER_MS = 30_000;
 export interface DriverOptions {
   launcher: Launcher;
   slots: Slots;
+  keepAwake: KeepAwake;
   parkAfterMs: number;
   log(message: string): void;
 }
@@ -41,6 +43,7 @@ export class RunDriver {
   #suspended = false;
   #hasTriedCancel = false;
   #isParking = false;
+  #isFirstTurn = true;
   /** A worker may have died without ending what it started. */
   #mayHaveLeftovers: boolean;
 
@@ -59,6 +62,7 @@ export class RunDriver {
   /** Stops the worker as a crash would, and launches no other. Resolves once it is gone. */
   async suspend(): Promise<void> {
     this.#suspended = true;
+    this.#options.keepAwake.set(this, false);
     clearTimeout(this.#timer);
     await this.#run.exclusively(() => this.#link?.stop());
     await this.#link?.ended;
@@ -91,6 +95,7 @@ export class RunDriver {
     const { state, writeFault } = this.#run;
     if (!this.#link) await this.#clearLeftovers();
     if (!isFinished(state.phase)) {
+      if (this.#isFirstTurn) await append(pauseIfStale(state));
       if (writeFault)
         await append([notice("error", "journal_unavailable", `${writeFault} The journal takes writes again.`)]);
       // Only a worker can commit what a stage had done, so one is launched to carry out the cancel, once.
@@ -99,6 +104,8 @@ export class RunDriver {
       this.#hasTriedCancel = state.cancelRequested && !this.#isParking;
       if (!isFinished(state.phase)) await append(dueEvents(state, this.#link !== undefined));
     }
+    this.#isFirstTurn = false;
+    this.#options.keepAwake.set(this, this.#link !== undefined && hasWork(state));
     if (isFinished(state.phase)) return this.#retire();
     if (state.cancelRequested) this.#link?.killAfterGrace();
 

@@ -42,6 +42,11 @@ export const KEYS: Record<string, z.ZodType> = {
   "run.artifacts.include": Texts,
   "run.workspace.copy": Texts,
   "run.env.pass": Texts,
+  "run.notifications.*.provider": Text,
+  "run.notifications.*.enabled": z.boolean(),
+  "run.notifications.*.url": Text,
+  "run.notifications.*.command": z.union([Text, Texts.min(1)]),
+  "run.notifications.*.events": Texts,
   "run.sandbox.provider": Text,
   "run.sandbox.env.*": Scalar,
   "run.sandbox.local.worktree_mode": z.enum(["always", "clean", "dirty", "never"]),
@@ -56,7 +61,7 @@ export const KEYS: Record<string, z.ZodType> = {
 export const INERT_KEYS: readonly string[] =
   `cli server features llm launchers run.hooks run.agent run.model.fallbacks run.model.controls
   run.execution.retros run.checkpoint.skip_git_hooks run.checkpoint.commit_timeout run.pull_request run.scm run.interviews
-  run.notifications run.integrations run.clone run.run_branch run.meta_branch run.children run.sandbox.preserve run.sandbox.devcontainer
+  run.notifications.*.slack run.notifications.*.discord run.notifications.*.teams run.integrations run.clone run.run_branch run.meta_branch run.children run.sandbox.preserve run.sandbox.devcontainer
   run.sandbox.docker run.sandbox.daytona ${["labels", "image", "resources", "network", "lifecycle"].map((name) => `run.environment.${name} environments.*.${name}`).join(" ")}`.split(
     /\s+/,
   );

@@ -1,0 +1,82 @@
+import { existsSync, readdirSync, statfsSync } from "node:fs";
+import { join } from "node:path";
+import type { RunSummary } from "@fabro/protocol/api";
+import { messageOf } from "@fabro/protocol/errors";
+import { shortId } from "@fabro/protocol/ids";
+import { type Home, locateHome, TORN_LINES } from "@fabro/protocol/node/home";
+import { isFinished } from "@fabro/protocol/status";
+import { plural } from "@fabro/protocol/text";
+import { connect } from "../connect.ts";
+import { EXIT, type GlobalOptions, printEither } from "../output.ts";
+import { type Check, describeChecks, reportOf } from "../views/report.ts";
+
+const LOW_SPACE_BYTES = 200 * 2 ** 20;
+const FREE_SOME =
+  "Free some space, for instance with: fabro system prune. Runs go on by themselves once their journals take writes.";
+
+function diskCheck({ root }: Home): Check {
+  const { bavail, bsize } = statfsSync(root);
+  const summary = `${Math.floor((bavail * bsize) / 2 ** 20)} MiB free under ${root}`;
+  if (bavail * bsize >= LOW_SPACE_BYTES) return { name: "Disk", status: "pass", summary };
+  return { name: "Disk", status: bavail === 0 ? "error" : "warning", summary, remediation: FREE_SOME };
+}
+
+function journalChecks(home: Home, runs: readonly RunSummary[]): Check[] {
+  const faults = runs.flatMap(({ run_id, status, error }): Check[] => {
+    const name = `Run ${shortId(run_id)}`;
+    if (status.kind === "dead") {
+      const remediation = `No other run is affected. Restore the file, or cut it just before that line, and run: fabro server restart. Or discard the run: fabro rm ${shortId(run_id)}`;
+      return [{ name, status: "error", summary: `Its journal is damaged. ${error?.message}`, remediation }];
+    }
+    if (error && !isFinished(status))
+      return [{ name, status: "error", summary: `It is stopped. ${error.message}`, remediation: FREE_SOME }];
+    const torn = join(home.runs, run_id, TORN_LINES);
+    const summary =
+      "A crash left a torn last line in its journal, which was cut off. Nothing that had been accepted was in it.";
+    return existsSync(torn)
+      ? [{ name, status: "warning", summary, remediation: `Nothing is needed. To quiet this, delete ${torn}` }]
+      : [];
+  });
+  return faults.length > 0
+    ? faults
+    : [{ name: "Journals", status: "pass", summary: `${plural(runs.length, "run")}, none with a known fault` }];
+}
+
+function indexCheck(home: Home, wasThere: boolean): Check {
+  const summary = wasThere ? "in place" : "missing, which is harmless: it is a cache, and is rebuilt from the journals";
+  return { name: "Index", status: "pass", summary: `${home.index} is ${summary}` };
+}
+
+function outboxChecks(home: Home, runs: readonly RunSummary[]): Check[] {
+  const owed = existsSync(home.outbox) ? readdirSync(home.outbox) : [];
+  return runs
+    .filter(({ run_id, status }) => owed.includes(run_id) && isFinished(status))
+    .map(({ run_id }) => ({
+      name: `Run ${shortId(run_id)}`,
+      status: "warning",
+      summary: "A notification about it is still being tried.",
+      remediation: `The tries are in ${join(home.runs, run_id, "notifications.jsonl")}`,
+    }));
+}
+
+export async function doctor(options: GlobalOptions): Promise<number> {
+  const home = locateHome(process.env);
+  const hadIndex = existsSync(home.index);
+  const checks: Check[] = [];
+  try {
+    const client = connect();
+    const [{ version, pid }, runs] = [await client.health(), await client.runs()];
+    checks.push({ name: "Supervisor", status: "pass", summary: `fabro ${version}, pid ${pid}` });
+    checks.push(...journalChecks(home, runs), ...outboxChecks(home, runs), indexCheck(home, hadIndex));
+  } catch (error) {
+    checks.push({
+      name: "Supervisor",
+      status: "error",
+      summary: messageOf(error),
+      remediation: "Mend that, then run: fabro server restart",
+    });
+  }
+  if (existsSync(home.root)) checks.push(diskCheck(home));
+  printEither(options, reportOf("fabro doctor", "Storage", checks), describeChecks(checks));
+  return checks.some(({ status }) => status === "error") ? EXIT.failure : EXIT.ok;
+}

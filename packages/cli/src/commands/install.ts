@@ -1,0 +1,63 @@
+import { mkdirSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join } from "node:path";
+import { createHome, type Home, locateHome } from "@fabro/protocol/node/home";
+import { shellQuote } from "@fabro/protocol/text";
+import { type GlobalOptions, printEither } from "../output.ts";
+import { selfCommand } from "../self.ts";
+
+interface Service {
+  path: string;
+  text: string;
+  enable: string;
+}
+
+/** The `supervisor` role exits 0 if the home already has one, so neither manager restarts it in a loop. */
+function systemdUnit(command: readonly string[], env: Record<string, string>): Service {
+  // See systemd.service(5): % starts a specifier everywhere, and $ a variable in a command.
+  const quoted = (word: string): string => JSON.stringify(word).replaceAll("%", "%%");
+  const lines = [
+    ...["[Unit]", "Description=fabro supervisor", "", "[Service]"],
+    `ExecStart=${command.map((word) => quoted(word).replaceAll("$", () => "$$")).join(" ")}`,
+    ...Object.entries(env).map(([name, value]) => `Environment=${quoted(`${name}=${value}`)}`),
+    // Only the supervisor gets SIGTERM: a command that got its own would be recorded as having failed.
+    ...["KillMode=mixed", "Restart=on-failure", "", "[Install]", "WantedBy=default.target", ""],
+  ];
+  const path = join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "systemd", "user", "fabro.service");
+  return {
+    path,
+    text: lines.join("\n"),
+    enable: "systemctl --user daemon-reload && systemctl --user enable --now fabro && loginctl enable-linger",
+  };
+}
+
+function launchdAgent(command: readonly string[], env: Record<string, string>, home: Home): Service {
+  const string = (text: string): string => `<string>${text.replaceAll("&", "&amp;").replaceAll("<", "&lt;")}</string>`;
+  const variables = Object.entries(env).map(([name, value]) => `<key>${name}</key>${string(value)}`);
+  const text = `<?xml version="1.0" encoding="UTF-8"?>
+<plist version="1.0"><dict>
+  <key>Label</key>${string("fabro.supervisor")}
+  <key>ProgramArguments</key><array>${command.map(string).join("")}</array>
+  <key>EnvironmentVariables</key><dict>${variables.join("")}</dict>
+  <key>RunAtLoad</key><true/>
+  <key>KeepAlive</key><dict><key>SuccessfulExit</key><false/></dict>
+  <key>StandardErrorPath</key>${string(home.log)}
+</dict></plist>
+`;
+  const path = join(homedir(), "Library", "LaunchAgents", "fabro.supervisor.plist");
+  return { path, text, enable: `launchctl bootstrap gui/$(id -u) ${shellQuote(path)}` };
+}
+
+export async function install(options: GlobalOptions): Promise<void> {
+  const home = locateHome(process.env);
+  createHome(home);
+  const write = process.platform === "darwin" ? launchdAgent : systemdUnit;
+  const { path, text, enable } = write(
+    [...selfCommand(), "supervisor"],
+    { FABRO_HOME: home.root, PATH: process.env.PATH ?? "" },
+    home,
+  );
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(path, text);
+  printEither(options, { path, enable }, `Wrote ${path}\nTo turn it on:\n  ${enable}`);
+}

@@ -1,0 +1,78 @@
+import type { NotificationTarget } from "@fabro/protocol/api";
+import type { JournalEvent } from "@fabro/protocol/events";
+import { describeOption } from "@fabro/protocol/questions";
+import type { RunState } from "@fabro/protocol/run-state";
+import type { Question } from "@fabro/protocol/shapes";
+import { excerpt, keepEnds } from "@fabro/protocol/text";
+import type { Run } from "../run.ts";
+
+const CONTEXT_BYTES = 2500;
+
+/** What a webhook is sent, and a command reads on stdin. */
+export interface Message {
+  /** The same on every try. */
+  id: string;
+  event: string;
+  ts: string;
+  run_id: string;
+  title: string;
+  /** The whole message, for a person. */
+  text: string;
+  question?: Question;
+  command?: string;
+}
+
+function isNotableByDefault(event: JournalEvent): boolean {
+  if (event.event === "agent.steer.dropped") return event.properties.reason !== "withdrawn";
+  if (event.event === "run.paused") return event.actor?.kind === "system";
+  return event.event === "interview.started" || event.event === "run.completed" || event.event === "run.failed";
+}
+
+export function concerns(
+  { events }: Pick<NotificationTarget, "events">,
+  event: JournalEvent,
+  { createdAt, spec }: RunState,
+): boolean {
+  const isInherited = spec.fork_source_ref !== undefined && event.ts < createdAt;
+  const answersItself =
+    event.event === "interview.started" &&
+    !event.properties.needs_person &&
+    (spec.settings.auto_approve || spec.settings.dry_run);
+  if (isInherited || answersItself) return false;
+  return events?.includes(event.event) || ((events?.includes("...") ?? true) && isNotableByDefault(event));
+}
+
+function bodyOf(event: JournalEvent, { runId, steers }: RunState): Pick<Message, "text" | "question" | "command"> {
+  switch (event.event) {
+    case "interview.started": {
+      const question = event.properties;
+      const context = question.context_display && keepEnds(question.context_display, CONTEXT_BYTES);
+      const command = `fabro answer ${runId} ${question.options.length > 0 ? "KEY" : '"your answer"'} --question ${question.question_id}`;
+      const lines = [
+        `A question${question.to ? ` for ${question.to}` : ""}: ${question.question}`,
+        context,
+        ...question.options.map(describeOption),
+      ];
+      return { text: lines.filter(Boolean).join("\n"), question, command };
+    }
+    case "agent.steer.dropped": {
+      const texts = event.properties.steer_ids.map((id) => `"${excerpt(steers.all.get(id)?.text ?? id, 200)}"`);
+      return { text: `Dropped (${event.properties.reason}): ${texts.join(", ")}`, command: `fabro steers ${runId}` };
+    }
+    case "run.paused":
+      return { text: "The run is paused.", command: `fabro unpause ${runId}` };
+    case "run.completed":
+      return { text: `The run ${event.properties.reason === "completed" ? "succeeded" : "partly succeeded"}.` };
+    case "run.failed":
+      return { text: `The run failed: ${event.properties.error}`, command: `fabro resume ${runId}` };
+    default:
+      return { text: [event.event, event.stage_id].filter(Boolean).join(" in ") };
+  }
+}
+
+export function messageFor(run: Run, event: JournalEvent, targetName: string): Message {
+  const { title } = run.summary();
+  const body = bodyOf(event, run.state);
+  const text = [`${title} (run ${run.id})`, body.text, body.command].filter(Boolean).join("\n");
+  return { id: `${event.id}.${targetName}`, event: event.event, ts: event.ts, run_id: run.id, title, ...body, text };
+}

@@ -1,0 +1,143 @@
+import { appendFileSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
+import type { NotificationTarget } from "@fabro/protocol/api";
+import { notice } from "@fabro/protocol/drafts";
+import { messageOf } from "@fabro/protocol/errors";
+import type { JournalEvent } from "@fabro/protocol/events";
+import { isFinished } from "@fabro/protocol/status";
+import type { Run } from "../run.ts";
+import { readEnvironment, readTargets } from "../storage/run-files.ts";
+import { concerns, messageFor } from "./message.ts";
+import { type Surroundings, send, sendToDesktop } from "./send.ts";
+
+const FIRST_RETRY_MS = 1000;
+const LONGEST_RETRY_MS = 15 * 60_000;
+/** About five hours of tries. */
+const MOST_ATTEMPTS = 30;
+
+export interface NotifierOptions {
+  /** Holds a file for each run that may have messages to send, so that a start finds the finished ones among them. */
+  outbox: string;
+  signal: AbortSignal;
+  log(message: string): void;
+}
+
+/**
+ * Tells people about one run. What is owed follows from the journal, less what the record beside it shows as settled,
+ * so a restart loses no message and repeats none that was confirmed. Nothing in a run ever waits for this.
+ */
+export class Notifier {
+  readonly #run: Run;
+  readonly #options: NotifierOptions;
+  readonly #targets: NotificationTarget[];
+  readonly #marker: string;
+  /** By message id: the tries so far. Infinity once it is settled. */
+  readonly #attempts = new Map<string, number>();
+  #surroundings: Surroundings;
+  #busy = 0;
+
+  constructor(run: Run, options: NotifierOptions) {
+    this.#run = run;
+    this.#options = options;
+    this.#targets = readTargets(run.files);
+    this.#marker = join(options.outbox, run.id);
+    const env = { PATH: process.env.PATH ?? "", HOME: process.env.HOME ?? "" };
+    this.#surroundings = { env, cwd: run.state.spec.source_directory, signal: options.signal };
+    const isUnfinished = !isFinished(run.state.phase);
+    if (isUnfinished) this.#open();
+    run.on("events", (events) => {
+      if (events.some(({ event }) => event === "run.queued")) this.#open();
+      for (const event of events) this.#consider(event);
+    });
+    if (this.#targets.length > 0 && (isUnfinished || existsSync(this.#marker)))
+      this.#track(this.#catchUp(run.state.lastSeq));
+  }
+
+  /** The environment is read now because its file is deleted when the run ends, which is worth a message too. */
+  #open(): void {
+    try {
+      if (existsSync(this.#run.files.env))
+        this.#surroundings = { ...this.#surroundings, env: readEnvironment(this.#run.files) };
+      if (this.#targets.length === 0) return;
+      mkdirSync(this.#options.outbox, { recursive: true });
+      writeFileSync(this.#marker, "");
+    } catch (error) {
+      this.#options.log(`Run ${this.#run.id}: ${messageOf(error)}`);
+    }
+  }
+
+  async #catchUp(lastSeq: number): Promise<void> {
+    const { files, journal } = this.#run;
+    const record = existsSync(files.sends) ? readFileSync(files.sends, "utf8") : "";
+    const whole = record.slice(0, record.lastIndexOf("\n") + 1);
+    if (whole !== record) writeFileSync(files.sends, whole);
+    for (const line of whole.split("\n").slice(0, -1)) {
+      const { id, attempt, status } = JSON.parse(line);
+      this.#attempts.set(id, status === "failed" ? attempt : Number.POSITIVE_INFINITY);
+    }
+    for await (const line of journal.linesFrom(1)) {
+      const event: JournalEvent = JSON.parse(line);
+      if (event.seq <= lastSeq) this.#consider(event);
+    }
+  }
+
+  #consider(event: JournalEvent): void {
+    const run = this.#run;
+    // A failure to notify is itself a notice, which must not be sent on in turn.
+    if (event.event === "run.notice" && event.properties.code === "notification_failed") return;
+    for (const target of this.#targets)
+      if (concerns(target, event, run.state)) this.#track(this.#deliver(target, event));
+    if (this.#targets.length > 0 || run.watchers > 0 || this.#surroundings.env.FABRO_DESKTOP_NOTIFICATIONS === "0")
+      return;
+    // Many machines have no desktop, so this is tried once and its failure is no news.
+    if (concerns({}, event, run.state))
+      this.#track(sendToDesktop(messageFor(run, event, "desktop"), this.#surroundings));
+  }
+
+  #track(work: Promise<unknown>): void {
+    const { signal, log } = this.#options;
+    this.#busy++;
+    work
+      .finally(() => {
+        if (--this.#busy === 0 && isFinished(this.#run.state.phase) && !signal.aborted)
+          rmSync(this.#marker, { force: true });
+      })
+      .catch(
+        (error: unknown) => signal.aborted || log(`Run ${this.#run.id}: a notification failed: ${messageOf(error)}`),
+      );
+  }
+
+  async #deliver(target: NotificationTarget, event: JournalEvent): Promise<void> {
+    const run = this.#run;
+    const { signal } = this.#options;
+    const message = messageFor(run, event, target.name);
+    for (let attempt = (this.#attempts.get(message.id) ?? 0) + 1; attempt <= MOST_ATTEMPTS; attempt++) {
+      const isStale = message.question && run.state.questions.get(message.question.question_id)?.closed;
+      if (isStale || !existsSync(run.files.directory)) return;
+      const error = await send(target, message, this.#surroundings);
+      if (error !== undefined) signal.throwIfAborted();
+      const status = error === undefined ? "sent" : attempt < MOST_ATTEMPTS ? "failed" : "abandoned";
+      const entry = {
+        id: message.id,
+        ts: new Date().toISOString(),
+        target: target.name,
+        event: event.event,
+        attempt,
+        status,
+        error,
+      };
+      appendFileSync(run.files.sends, `${JSON.stringify(entry)}\n`, { mode: 0o600, flush: true });
+      if (error === undefined) return;
+      if (attempt === 1) {
+        const failed = notice(
+          "warn",
+          "notification_failed",
+          `The notification "${target.name}" was not delivered: ${error}. It will be tried again.`,
+        );
+        await run.exclusively((append) => (isFinished(run.state.phase) ? undefined : append([failed]))).catch(() => {});
+      }
+      await delay(Math.min(FIRST_RETRY_MS * 2 ** (attempt - 1), LONGEST_RETRY_MS), undefined, { signal });
+    }
+  }
+}

@@ -1,0 +1,113 @@
+import { existsSync } from "node:fs";
+import type { NotificationTarget } from "@fabro/protocol/api";
+import { codeOf } from "@fabro/protocol/errors";
+import { sendSignal } from "@fabro/protocol/node/processes";
+import type { Environment } from "@fabro/protocol/secrets";
+import { execa } from "execa";
+import type { Message } from "./message.ts";
+
+const TIMEOUT_MS = 15_000;
+
+export interface Surroundings {
+  env: Environment;
+  cwd: string;
+  signal: AbortSignal;
+}
+
+/** In Slack's markup these three make links and mentions. */
+const escaped = (text: string): string => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+
+async function post(url: string, id: string, body: unknown, signal: AbortSignal): Promise<string | undefined> {
+  const headers = { "content-type": "application/json", "idempotency-key": encodeURIComponent(id) };
+  const attempt = new AbortController();
+  const abort = (): void => attempt.abort();
+  const timer = setTimeout(abort, TIMEOUT_MS);
+  signal.addEventListener("abort", abort);
+  try {
+    const response = await fetch(url, {
+      method: "POST",
+      headers,
+      body: JSON.stringify(body),
+      redirect: "manual",
+      signal: attempt.signal,
+    });
+    await response.body?.cancel();
+    return response.ok ? undefined : `it answered HTTP ${response.status}`;
+  } catch (error) {
+    // Only the code: a message could quote the URL, which is a secret.
+    return attempt.signal.aborted
+      ? "it did not answer in time"
+      : `it could not be reached (${codeOf((error as Error).cause) ?? "bad URL or response"})`;
+  } finally {
+    clearTimeout(timer);
+    signal.removeEventListener("abort", abort);
+  }
+}
+
+async function run(
+  [file = "", ...args]: readonly string[],
+  message: Message,
+  { env, cwd, signal }: Surroundings,
+): Promise<string | undefined> {
+  const variables = {
+    ...env,
+    FABRO_EVENT: message.event,
+    FABRO_NOTIFICATION_ID: message.id,
+    FABRO_MESSAGE: message.text.replaceAll("\0", ""),
+  };
+  const child = execa(file, args, {
+    cwd: existsSync(cwd) ? cwd : "/",
+    env: variables,
+    extendEnv: false,
+    input: `${JSON.stringify(message)}\n`,
+    stdout: "ignore",
+    stderr: "ignore",
+    detached: true,
+    reject: false,
+  });
+  const kill = (): void => void (child.pid && sendSignal(-child.pid, "SIGKILL"));
+  const timer = setTimeout(kill, TIMEOUT_MS);
+  signal.addEventListener("abort", kill);
+  const { exitCode, code } = await child;
+  clearTimeout(timer);
+  signal.removeEventListener("abort", kill);
+  if (exitCode === 0) return undefined;
+  return exitCode === undefined
+    ? `its command did not finish (${code ?? "killed"})`
+    : `its command exited with code ${exitCode}`;
+}
+
+/** Resolves with why it failed, if it did. */
+export function send(
+  target: NotificationTarget,
+  message: Message,
+  surroundings: Surroundings,
+): Promise<string | undefined> {
+  if (target.provider === "command") return run(target.command, message, surroundings);
+  return post(
+    target.url,
+    message.id,
+    target.provider === "slack" ? { text: escaped(message.text) } : message,
+    surroundings.signal,
+  );
+}
+
+/** The text goes in as arguments, never as script or markup. */
+export function sendToDesktop(message: Message, surroundings: Surroundings): Promise<string | undefined> {
+  const [title, body] = [`fabro: ${message.title}`, message.text.split("\n").slice(1).join("\n")].map((text) =>
+    text.replaceAll("\0", ""),
+  );
+  const script = [
+    "-e",
+    "on run argv",
+    "-e",
+    "display notification (item 2 of argv) with title (item 1 of argv)",
+    "-e",
+    "end run",
+  ];
+  const command =
+    process.platform === "darwin"
+      ? ["osascript", ...script, `${title}`, `${body}`]
+      : ["notify-send", "--", `${title}`, escaped(`${body}`)];
+  return run(command, message, surroundings);
+}

@@ -1,0 +1,43 @@
+import type { NotificationTarget } from "@fabro/protocol/api";
+import type { Environment } from "@fabro/protocol/secrets";
+import { withSettings } from "@fabro/protocol/secrets";
+import type { Diagnostics } from "../diagnostics.ts";
+import type { Entry, Layer } from "./layer.ts";
+
+/** The `[run.notifications.NAME]` tables that are on and complete. `layers` go from weakest to strongest. */
+export function notificationTargets(
+  layers: readonly Layer[],
+  env: Environment,
+  diagnostics: Diagnostics,
+): NotificationTarget[] {
+  const tables = new Map<string, { at: Entry["at"]; values: Record<string, unknown> }>();
+  for (const { path, value, at } of layers.flatMap(({ entries }) => [...entries.values()])) {
+    const [, section, name = "", key = ""] = path;
+    if (section !== "notifications") continue;
+    const values = tables.get(name)?.values ?? {};
+    const weaker = values[key] as string[] | undefined;
+    // "..." stands for the weaker layer's list, and in the weakest for the default events.
+    values[key] =
+      key === "events" ? (value as string[]).flatMap((event) => (event === "..." ? (weaker ?? event) : event)) : value;
+    tables.set(name, { at, values });
+  }
+
+  return [...tables].flatMap(([name, { at, values }]): NotificationTarget[] => {
+    const {
+      enabled = true,
+      provider,
+      command,
+      events,
+    } = values as { enabled?: boolean; provider?: string; command?: string | string[]; events?: string[] };
+    const { url = "" } = withSettings({}, { env: { url: String(values.url ?? "") } }, env);
+    if (!enabled) return [];
+    if (provider === "command" && command)
+      return [{ name, provider, events, command: typeof command === "string" ? ["sh", "-c", command] : command }];
+    if ((provider === "webhook" || provider === "slack") && /^https?:\/\/[^{]+$/.test(url) && URL.canParse(url))
+      return [{ name, provider, events, url }];
+    const fix =
+      'Give it provider = "webhook" or "slack" and an http(s) url whose variables are set, or provider = "command" and a command.';
+    diagnostics.warn("notification_incomplete", at, `The notification "${name}" will send nothing.`, fix);
+    return [];
+  });
+}

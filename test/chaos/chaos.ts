@@ -1,0 +1,122 @@
+import assert from "node:assert/strict";
+import { setTimeout as delay } from "node:timers/promises";
+import { ulid } from "ulid";
+import { eventually } from "../support/processes.ts";
+import { RunHandle } from "../support/run-handle.ts";
+import { World } from "../support/world.ts";
+import { assertRecovered, callsRunBy, playModel, SUBJECT } from "./subject.ts";
+
+const RUNS_AT_ONCE = 2;
+const PROGRESS = /^(agent\.message|agent\.tool\.completed|stage\.completed|stage\.failed)$/;
+
+/** The seed fixes the choices. What each choice hits still depends on the machine's timing. */
+function randomFrom(seed) {
+  let state = seed * 7919 + 1;
+  return (below) => {
+    state = (state * 48271) % 2147483647;
+    return state % below;
+  };
+}
+
+const hasEnded = (run) => /^run\.(completed|failed)$/.test(run.journal().at(-1).event);
+
+/** A third death without progress rightly fails a run, so the harness stops at two. */
+function mayKillWorker(run) {
+  const journal = run.journal();
+  const since = journal.slice(journal.findLastIndex(({ event }) => PROGRESS.test(event)) + 1);
+  return since.filter(({ properties }) => properties.code === "worker_crashed").length < 2;
+}
+
+/** Takes a few runs from start to end under SIGKILLs, steers and answers, and checks them. It adds to `tally`. */
+export async function chaosRound(seed, tally) {
+  const random = randomFrom(seed);
+  const world = await World.create({ FABRO_PARK_AFTER_MS: "50" });
+  try {
+    world.commit({ "flow.fabro": SUBJECT });
+    playModel(world, 2, () => delay(random(40)));
+    const runs = [];
+    for (let count = 0; count < RUNS_AT_ONCE; count++) {
+      runs.push(
+        Object.assign(new RunHandle(world, (await world.ok(["run", "flow.fabro", "-d"])).trim()), {
+          steers: [],
+          answers: [],
+        }),
+      );
+    }
+
+    const killWorker = async (run) => {
+      const { worker_pid } = await run.summary();
+      if (worker_pid === null || !mayKillWorker(run) || !sendKill(worker_pid)) return;
+      tally.workerKills++;
+      await eventually(async () => (await run.summary()).worker_pid !== worker_pid);
+    };
+    const killSupervisor = async (supervisorPid, ...others) => {
+      for (const pid of others) if (pid && sendKill(pid)) tally.workerKills++;
+      await world.kill(supervisorPid);
+      tally.supervisorKills++;
+      await world.ok(["ps"]);
+    };
+    const steer = async (run) => {
+      const id = ulid();
+      const kind = [{}, { interrupt: true }, { follow_up: true }][random(3)];
+      if (run.isInLastStage) return;
+      if ((await run.api("POST", "/steer", { id, text: id, ...kind })).status === 202) run.steers.push(id);
+    };
+    const answer = async (run) => {
+      const [question] = (await run.api("GET", "/questions")).body.data;
+      if (!question) return;
+      run.isInLastStage ||= question.stage === "gate";
+      const { status } = await run.api("POST", `/questions/${question.id}/answer`, {
+        value: question.options[0].key,
+        note: "yes",
+      });
+      assert.equal(status, 204);
+      run.answers.push(question.id);
+    };
+
+    const giveUpAt = Date.now() + 100_000;
+    while (!runs.every(hasEnded)) {
+      assert.ok(Date.now() < giveUpAt, "the runs end");
+      await delay(random(220));
+      const run = runs[random(runs.length)];
+      const [supervisorPid, { worker_pid }] = [await world.supervisorPid(), await run.summary()];
+      await (random(2) === 0 ? steer(run) : answer(run));
+      // Straight after the acknowledgement, which is when a late write would be lost.
+      const blow = random(10);
+      if (blow < 4) await killWorker(run);
+      else if (blow < 6) await killSupervisor(supervisorPid, blow === 5 && worker_pid);
+    }
+
+    for (const run of runs) {
+      const events = run.journal();
+      const recorded = (name, key) => run.named(name).map(({ properties }) => properties[key]);
+      assert.deepEqual(recorded("run.steer", "steer_id"), run.steers, "every accepted steer is in the journal");
+      assert.deepEqual(
+        recorded("interview.completed", "question_id"),
+        run.answers,
+        "every accepted answer is in the journal",
+      );
+      assertRecovered(events, callsRunBy(world, run.id));
+      const heard = new Set(world.model.requests.flatMap(({ steers }) => steers));
+      for (const id of recorded("agent.steering.injected", "steer_id"))
+        assert.ok(heard.has(id), "every delivered steer reached the model");
+      assert.equal(world.git("show", `fabro/run/${run.id}:built`), "built");
+      tally.runs++;
+      tally.steers += run.steers.length;
+      tally.answers += run.answers.length;
+      tally.toolCalls += run.named("agent.tool.completed").length;
+    }
+  } finally {
+    await world.close();
+  }
+}
+
+function sendKill(pid) {
+  try {
+    return process.kill(pid, "SIGKILL");
+  } catch {
+    return false;
+  }
+}
+
+export const emptyTally = () => ({ runs: 0, workerKills: 0, supervisorKills: 0, steers: 0, answers: 0, toolCalls: 0 });

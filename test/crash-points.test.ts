@@ -1,0 +1,74 @@
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { test } from "node:test";
+import { ulid } from "ulid";
+import { chaosRound, emptyTally } from "./chaos/chaos.ts";
+import { assertRecovered, callsRunBy, playModel, SUBJECT } from "./chaos/subject.ts";
+import { superviseInProcess } from "./support/in-process.ts";
+import { scenario } from "./support/world.ts";
+
+/** Answers each gate that the run has not had answered, and waits for its end. */
+async function seeThrough(run, beforeAnswering = () => undefined) {
+  for (const stage of ["pick@1", "gate@1"]) {
+    const { question_id, options } = (await run.stage("interview.started", stage)).properties;
+    await beforeAnswering(stage);
+    await run.api("POST", `/questions/${question_id}/answer`, { value: options[0].key });
+  }
+  await run.ended();
+}
+
+async function recordJournal(world) {
+  const run = await world.start(SUBJECT);
+  await world.model.next();
+  await run.steer("an append");
+  await run.steer("a follow-up", { follow_up: true });
+  await run.steer("for a child", { stage: "sub.inner" });
+  playModel(world, 1);
+  await run.steer("an interrupt", { interrupt: true });
+  await seeThrough(run, (stage) => run.steer(`at ${stage}`, { stage: stage === "pick@1" ? "right" : "last" }));
+  assertRecovered(run.journal(), callsRunBy(world, run.id));
+  return run.journal();
+}
+
+scenario(
+  "cut after any event, a journal recovers to the same outcome",
+  async (world, t) => {
+    const journal = await recordJournal(world);
+    await world.ok(["server", "stop"]);
+    const cuts = journal.slice(2, -1).map(({ seq }) => ({ id: ulid(), kept: journal.slice(0, seq) }));
+    for (const { id, kept } of cuts) {
+      world.write(
+        join(world.home, "runs", id, "events.jsonl"),
+        kept.map((event) => `${JSON.stringify({ ...event, run_id: id })}\n`).join(""),
+      );
+      world.write(join(world.home, "runs", id, "env.json"), JSON.stringify(world.env));
+    }
+    await superviseInProcess(world, { maxConcurrentRuns: cuts.length });
+
+    const recover = async ({ id, kept }) => {
+      const run = await world.handle(id);
+      await seeThrough(run);
+      const ranBefore = kept.flatMap(({ event, properties }) =>
+        event === "agent.tool.started" ? /call-\d+/.exec(properties.arguments.command) : [],
+      );
+      try {
+        assertRecovered(run.journal(), [...ranBefore, ...callsRunBy(world, id)]);
+      } catch (cause) {
+        throw new Error(
+          `Cut after event ${kept.length}, ${kept.at(-1).event} of ${kept.at(-1).stage_id}: ${cause.message}`,
+          { cause },
+        );
+      }
+    };
+    await Promise.all(cuts.map(recover));
+    assert.ok(cuts.length > 150, `${cuts.length} cuts`);
+    t.diagnostic(`${cuts.length} crash points`);
+  },
+  { timeout: 240_000 },
+);
+
+test("a short chaos run breaks no promise", { timeout: 240_000 }, async () => {
+  const tally = emptyTally();
+  await chaosRound(1, tally);
+  assert.ok(tally.workerKills + tally.supervisorKills > 0 && tally.answers === 4, JSON.stringify(tally));
+});
