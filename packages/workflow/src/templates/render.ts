@@ -38,13 +38,17 @@ export function renderTemplate(template: string, values: TemplateValues, origin:
       }
       return `${opening}"${name}"`;
     });
+  let hasCrashed = false;
   try {
     environment.addFilter(UNDEFINED_FILTER, (name: string) => missing.add(name) && "");
     const text = environment.renderStr(prepare(template, origin), { ...values, vars: values.inputs });
     if (text.length > MAX_FILE_BYTES) throw new Error("it renders to more than the limit of 4 MiB");
     return { text, undefinedNames: [...missing] };
   } catch (error) {
-    const [, message = "", line = "1"] = /^(.*?)(?: \(in <string>:(\d+)\))?$/m.exec(messageOf(error)) ?? [];
+    // WebAssembly traps when it runs out of memory, and overflows the stack like any other code.
+    hasCrashed = error instanceof Error && ["RuntimeError", "RangeError"].includes(error.name);
+    const said = hasCrashed ? "it is too large to render" : messageOf(error);
+    const [, message = "", line = "1"] = /^(.*?)(?: \(in <string>:(\d+)\))?$/m.exec(said) ?? [];
     if (message.startsWith("undefined value") && missing.size === 0) missing.add(`a name on line ${line}`);
     // What goes wrong after an undefined name is only its echo.
     return {
@@ -53,7 +57,8 @@ export function renderTemplate(template: string, values: TemplateValues, origin:
       error: missing.size > 0 ? undefined : { message, line: Number(line) },
     };
   } finally {
-    environment.free();
+    // One that crashed is still borrowed, and freeing it would throw.
+    if (!hasCrashed) environment.free();
   }
 }
 
