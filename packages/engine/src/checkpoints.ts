@@ -1,4 +1,5 @@
 import { commitCheckpoint } from "@fabro/git/checkpoint";
+import { notice } from "@fabro/protocol/drafts";
 import { messageOf } from "@fabro/protocol/errors";
 import type { StageRecord } from "./lane.ts";
 import { RunFailure } from "./results.ts";
@@ -18,7 +19,12 @@ async function record(run: RunContext, { id, nodeId, result }: StageRecord, part
       const repo = repoAt(run, spec.workspace.directory);
       const outcome = result.stopped ? "stopped" : result.status;
       const message = `fabro(${runId}): ${nodeId} (${outcome})\n\nFabro-Run: ${runId}\nFabro-Completed: ${position.checkpoints + 1}\n`;
-      const sha = await commitCheckpoint(repo, spec.workspace.branch, message, spec.settings);
+      const { sha, unfinished } = await commitCheckpoint(repo, spec.workspace.branch, message, spec.settings);
+      if (unfinished) {
+        const cause = `Nothing was committed after "${nodeId}": a git ${unfinished} is unfinished in ${repo.directory}.`;
+        const step = "Finish or abort it for commits to go on. fabro diff and fabro apply have the files all the same.";
+        reporter.emit(notice("warn", "checkpoint_skipped", `${cause} ${step}`));
+      }
       const changed = sha === position.headSha ? [] : await repo.changedPaths(position.headSha ?? sha, sha);
       commit = { git_commit_sha: sha, files_changed: changed.slice(0, MOST_FILES_LISTED) };
     } catch (error) {

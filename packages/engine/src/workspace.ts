@@ -1,11 +1,15 @@
 import { existsSync, mkdirSync } from "node:fs";
+import { relative } from "node:path";
 import { processEnvironment } from "@fabro/agent/processes/environment";
 import { clearStaleLocks } from "@fabro/git/checkpoint";
+import { isIgnoredDirectory } from "@fabro/git/leftovers";
 import { Repo } from "@fabro/git/repo";
+import { gitlinksIn } from "@fabro/git/snapshot";
 import { createWorktree, DEFAULT_COPY } from "@fabro/git/worktree";
 import { workingDirectoryOf } from "@fabro/protocol/directories";
 import { notice } from "@fabro/protocol/drafts";
 import { messageOf } from "@fabro/protocol/errors";
+import { shortId } from "@fabro/protocol/ids";
 import { PROCESS_MARKER } from "@fabro/protocol/node/processes";
 import { excerpt } from "@fabro/protocol/text";
 import { RunFailure } from "./results.ts";
@@ -45,6 +49,9 @@ export async function openWorkspace(run: RunContext): Promise<void> {
     };
     const leftBehind = await createWorktree(checkout, request);
     mkdirSync(workingDirectoryOf(spec), { recursive: true });
+    const worktree = repoAt(run, workspace.directory);
+    await warnOfIgnoredStart(run, worktree, relative(root, spec.source_directory));
+    if (position.hasWorkspace || git.start_sha) await warnOfSubmodules(run, worktree);
     reporter.emit({ event: "workspace.ready", properties: {} });
     if (leftBehind.length === 0) return;
     const message = `Ignored, and not copied: ${excerpt(leftBehind.join(", "), 400)}. List any that the run needs under [run.workspace] copy.`;
@@ -52,4 +59,20 @@ export async function openWorkspace(run: RunContext): Promise<void> {
   } catch (error) {
     throw new RunFailure(`The workspace could not be made: ${messageOf(error)}`, "bootstrap_failed");
   }
+}
+
+async function warnOfIgnoredStart({ reporter }: RunContext, worktree: Repo, start: string): Promise<void> {
+  if (start === "" || !(await isIgnoredDirectory(worktree, start))) return;
+  const message = `Git ignores ${start}, so what the run writes there is neither committed nor applied. To work on its files, run with --in-place.`;
+  reporter.emit(notice("warn", "start_directory_ignored", message));
+}
+
+/** For a worktree that is made from a checkpoint. */
+async function warnOfSubmodules({ spec, reporter }: RunContext, worktree: Repo): Promise<void> {
+  const paths = (await gitlinksIn(worktree, "HEAD")).map(({ path }) => path);
+  if (paths.length === 0) return;
+  const source = spec.fork_source_ref?.source_run_id;
+  const cause = `A checkpoint holds no edits inside a submodule, so these start without any: ${excerpt(paths.join(", "), 400)}.`;
+  const step = source ? ` See those of the source run with: fabro diff ${shortId(source)}` : "";
+  reporter.emit(notice("warn", "submodules_not_restored", cause + step));
 }

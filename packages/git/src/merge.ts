@@ -3,16 +3,20 @@ import { join } from "node:path";
 import type { Repo } from "./repo.ts";
 import { withOwnIndex } from "./snapshot.ts";
 
-export type Merge = { tree: string } | { conflicts: string[] };
+export interface Merge {
+  /** Has our side of each conflict. */
+  tree: string;
+  conflicts: string[];
+}
 
 /** A three-way merge of trees that touches no file and no index. `git merge-tree` does this only from git 2.38. */
 export function mergeTrees(repo: Repo, base: string, ours: string, theirs: string): Promise<Merge> {
   return withOwnIndex(repo, "empty", async (env, scratch) => {
     await repo.text(["read-tree", "-i", "-m", "--aggressive", base, ours, theirs], { env });
-    const unmerged = new Map<string, { mode: string; sha: string }[]>();
+    const unmerged = new Map<string, { mode: string; sha: string; stage: string }[]>();
     for (const entry of await repo.list(["ls-files", "--unmerged", "-z"], { env })) {
-      const [, mode = "", sha = "", path = ""] = /^(\d+) (\w+) \d\t(.*)$/s.exec(entry) ?? [];
-      unmerged.set(path, [...(unmerged.get(path) ?? []), { mode, sha }]);
+      const [, mode = "", sha = "", stage = "", path = ""] = /^(\d+) (\w+) (\d)\t(.*)$/s.exec(entry) ?? [];
+      unmerged.set(path, [...(unmerged.get(path) ?? []), { mode, sha, stage }]);
     }
 
     const conflicts: string[] = [];
@@ -36,6 +40,13 @@ export function mergeTrees(repo: Repo, base: string, ours: string, theirs: strin
         { env },
       );
     }
-    return conflicts.length > 0 ? { conflicts } : { tree: await repo.text(["write-tree"], { env }) };
+    const ourSides = conflicts.map((path) => {
+      const { mode = "0", sha = base } = unmerged.get(path)?.find(({ stage }) => stage === "2") ?? {};
+      // Mode 0 removes the path, whatever object it names.
+      return `${mode} ${sha}\t${path}\0`;
+    });
+    if (conflicts.length > 0)
+      await repo.text(["update-index", "-z", "--index-info"], { env, input: ourSides.join("") });
+    return { tree: await repo.text(["write-tree"], { env }), conflicts };
   });
 }

@@ -10,6 +10,8 @@ interface GitOptions {
   input?: string | Uint8Array;
   /** Exit codes besides 0 that are no failure. */
   allow?: readonly number[];
+  /** Settings for this command, as `name=value`. */
+  config?: readonly string[];
 }
 
 /** Our commands run no hooks and start nothing that outlives them. */
@@ -44,9 +46,9 @@ export class Repo {
     return new Repo(directory, { ...this.#env, ...env });
   }
 
-  async bytes(args: readonly string[], { env, input = "", allow = [] }: GitOptions = {}): Promise<Buffer> {
+  async bytes(args: readonly string[], { env, input = "", allow = [], config = [] }: GitOptions = {}): Promise<Buffer> {
     const options = { cwd: this.directory, env: { ...this.#env, ...env }, extendEnv: false, input, maxBuffer: 2 ** 30 };
-    const result = await execa("git", [...CONFIG.flatMap((setting) => ["-c", setting]), ...args], {
+    const result = await execa("git", [...[...CONFIG, ...config].flatMap((setting) => ["-c", setting]), ...args], {
       ...options,
       encoding: "buffer",
       stripFinalNewline: false,

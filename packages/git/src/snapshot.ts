@@ -3,8 +3,7 @@ import { join } from "node:path";
 import { FabroError } from "@fabro/protocol/errors";
 import type { RunSpec } from "@fabro/protocol/spec";
 import type { Repo } from "./repo.ts";
-
-export type IndexEnv = { GIT_INDEX_FILE?: string };
+import { type IndexEnv, NOT_SPARSE, stageAll } from "./staging.ts";
 
 /** Gives `work` an index of its own, so that the real one is never touched. A copy spares git from reading every file again. */
 export async function withOwnIndex<Result>(
@@ -22,20 +21,6 @@ export async function withOwnIndex<Result>(
   } finally {
     rmSync(scratch, { recursive: true, force: true });
   }
-}
-
-/** Stages every file that is neither ignored nor excluded, and returns the tree. */
-export async function stageAll(repo: Repo, env: IndexEnv, excludeGlobs: readonly string[] = []): Promise<string> {
-  const globs = excludeGlobs
-    .map((glob) => glob.replace(/\/$/, ""))
-    .map((glob) => (glob.includes("/") ? glob.replace(/^\.?\//, "") : `**/${glob}`));
-  // With a wildcard in it, a pattern that names an ignored path is no error.
-  const excluded = globs
-    .flatMap((glob) => [glob.replace(/[\w.]$/, "[$&]"), `${glob}/**`])
-    .map((glob) => `:(exclude,glob)${glob}`);
-  // Git cannot add a nested repository that has no commit yet, and exits 1 once it has added the rest.
-  await repo.text(["add", "--all", "--ignore-errors", "--", ".", ...excluded], { env, allow: [1] });
-  return repo.text(["write-tree"], { env });
 }
 
 /** The files as they are now, committed or not, as a tree. */
@@ -76,15 +61,19 @@ export async function baseOf(
 /** Makes the files those of `treeish`. Ignored files and HEAD stay as they are. */
 export async function replaceFiles(repo: Repo, treeish: string): Promise<void> {
   await stageAll(repo, {});
-  await repo.text(["read-tree", "--reset", "-u", treeish]);
+  await repo.text(["read-tree", "--reset", "-u", treeish], { config: NOT_SPARSE });
+}
+
+/** The directories of a tree. A submodule or nested repository has `link`, the commit that it is at. */
+export async function directoriesIn(repo: Repo, treeish: string): Promise<{ path: string; link?: string }[]> {
+  const entries = await repo.list(["ls-tree", "-r", "-d", "-z", "--full-tree", treeish]);
+  return entries.map((entry) => {
+    const [, type, sha, path = ""] = /^\d+ (\w+) (\w+)\t(.*)$/s.exec(entry) ?? [];
+    return { path, link: type === "commit" ? sha : undefined };
+  });
 }
 
 /** The submodules and nested repositories of a tree. */
 export async function gitlinksIn(repo: Repo, treeish: string): Promise<{ path: string; sha: string }[]> {
-  // Directories only, which in git includes submodules, so a large tree is not listed file by file.
-  const entries = await repo.list(["ls-tree", "-r", "-d", "-z", "--full-tree", treeish]);
-  return entries.flatMap((entry) => {
-    const [, sha, path] = /^160000 commit (\w+)\t(.*)$/s.exec(entry) ?? [];
-    return sha && path ? [{ path, sha }] : [];
-  });
+  return (await directoriesIn(repo, treeish)).flatMap(({ path, link }) => (link ? [{ path, sha: link }] : []));
 }

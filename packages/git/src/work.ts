@@ -3,9 +3,11 @@ import { join } from "node:path";
 import type { RunSummary } from "@fabro/protocol/api";
 import { FabroError } from "@fabro/protocol/errors";
 import { shortId } from "@fabro/protocol/ids";
+import { isRepository } from "./files.ts";
 import { Repo } from "./repo.ts";
-import { gitlinksIn, treeOf } from "./snapshot.ts";
-import { SUBMODULE_BASE } from "./worktree.ts";
+import { gitlinksIn, withOwnIndex } from "./snapshot.ts";
+import { stageAll, unstagedIn } from "./staging.ts";
+import { SUBMODULE_BASE } from "./submodules.ts";
 
 /** A run's work in one repository: its own, or a submodule. */
 export interface Work {
@@ -15,17 +17,35 @@ export interface Work {
   base: string;
   /** The tree of its files now. */
   tree: string;
+  /** The paths that are not ignored, and that `tree` does not have as they are. */
+  unstaged: string[];
 }
 
-async function workIn(repo: Repo, base: string, prefix: string, excludeGlobs?: readonly string[]): Promise<Work[]> {
-  const tree = await treeOf(repo, excludeGlobs);
-  const found = [{ prefix, repo, base, tree }];
-  for (const { path } of await gitlinksIn(repo, tree)) {
+async function ownWork(repo: Repo, base: string, prefix: string, excludeGlobs?: readonly string[]): Promise<Work> {
+  return withOwnIndex(repo, "copy", async (env) => {
+    const tree = await stageAll(repo, env, excludeGlobs);
+    return { prefix, repo, base, tree, unstaged: await unstagedIn(repo, env) };
+  });
+}
+
+/** The work in a worktree that we made, and then in each of its submodules. */
+export async function workIn(repo: Repo, base: string, prefix = "", excludeGlobs?: readonly string[]): Promise<Work[]> {
+  const work = await ownWork(repo, base, prefix, excludeGlobs);
+  const found = [work];
+  for (const { path, sha } of await gitlinksIn(repo, work.tree)) {
     const clone = repo.at(join(repo.directory, path));
-    const cloneBase = existsSync(join(clone.directory, ".git")) ? await clone.resolve(SUBMODULE_BASE) : undefined;
-    if (cloneBase) found.push(...(await workIn(clone, cloneBase, `${prefix}${path}/`)));
+    if (!isRepository(clone.directory)) continue;
+    // One that the run checked out itself started at the commit that the base links to, if it links to any.
+    const cloneBase =
+      (await clone.resolve(SUBMODULE_BASE)) ??
+      (await clone.resolve(`${(await repo.resolve(`${base}:${path}`)) ?? sha}^{commit}`));
+    found.push(...(await workIn(clone, cloneBase ?? sha, `${prefix}${path}/`)));
   }
   return found;
+}
+
+export async function hasChanged({ repo, base, tree }: Work): Promise<boolean> {
+  return (await repo.resolve(`${base}^{tree}`)) !== tree;
 }
 
 /** What a run has done so far, committed or not. It can be read at any moment, and changes nothing. */
@@ -36,14 +56,13 @@ export async function workOf(run: RunSummary, env: NodeJS.ProcessEnv): Promise<W
     throw new FabroError("no_workspace", `Run ${shortId(run.run_id)} ${why}, so its changes are not tracked.`);
   }
   const checkout = new Repo(root, env);
-  if (!workspace) return workIn(checkout, git.base_sha, "", run.exclude_globs);
+  if (!workspace) return [await ownWork(checkout, git.base_sha, "", run.exclude_globs)];
   if (run.workspace_ready && existsSync(workspace.directory))
     return workIn(checkout.at(workspace.directory), git.base_sha, "", run.exclude_globs);
   // The worktree is yet to be made, or someone has deleted it.
   const tip = (await checkout.resolve(`refs/heads/${workspace.branch}`)) ?? git.start_sha ?? git.base_sha;
-  return [
-    { prefix: "", repo: checkout, base: git.base_sha, tree: await checkout.text(["rev-parse", `${tip}^{tree}`]) },
-  ];
+  const tree = await checkout.text(["rev-parse", `${tip}^{tree}`]);
+  return [{ prefix: "", repo: checkout, base: git.base_sha, tree, unstaged: [] }];
 }
 
 /** A patch that `git apply` takes, or with `--stat` among `flags` its summary. */

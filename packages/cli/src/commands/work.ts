@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { applyWork } from "@fabro/git/apply";
+import { workOutsideDiff } from "@fabro/git/unsaved";
 import { diffOf, workOf } from "@fabro/git/work";
 import { FabroError } from "@fabro/protocol/errors";
 import { isFinished } from "@fabro/protocol/status";
@@ -28,11 +29,15 @@ export async function path(selector: string, options: GlobalOptions): Promise<vo
 
 export async function diff(selector: string, options: GlobalOptions & { stat?: boolean }): Promise<void> {
   const { run } = await findRun(selector, "read");
-  const patch = await diffOf(await workOf(run, process.env), options.stat ? ["--stat"] : undefined);
+  const works = await workOf(run, process.env);
+  const patch = await diffOf(works, options.stat ? ["--stat"] : undefined);
+  // The patch is worth having even when the checkout cannot be read.
+  const notes = await workOutsideDiff(run, works).catch((error: Error) => [error.message]);
   if (options.json) printJson({ run_id: run.run_id, diff: patch.toString() });
-  else if (patch.length === 0) printProgress(`No file has changed in ${nameOf(run)}.`);
   // A pipe gets the bytes as they are, so that `git apply` takes them.
-  else process.stdout.write(process.stdout.isTTY ? plain(patch.toString()) : patch);
+  else if (patch.length > 0) process.stdout.write(process.stdout.isTTY ? plain(patch.toString()) : patch);
+  else if (notes.length === 0) printProgress(`No file has changed in ${nameOf(run)}.`);
+  printNotes(notes);
 }
 
 export async function apply(selector: string, options: GlobalOptions): Promise<void> {
@@ -44,14 +49,19 @@ export async function apply(selector: string, options: GlobalOptions): Promise<v
   }
   if (!isFinished(run.status))
     printProgress(`note: The run is still ${run.status.kind}, so this is its work so far.`, "yellow");
-  const files = await applyWork(run, process.env);
+  const works = await workOf(run, process.env);
+  const files = await applyWork(run, works);
+  const notes = await workOutsideDiff(run, works);
   const done = [
     `Applied ${plural(files.length, "file")} to ${root}, uncommitted:`,
     ...files.map((file) => `  ${file}`),
   ].join("\n");
-  printEither(
-    options,
-    { run_id, files },
-    files.length > 0 ? done : `Nothing to apply: ${root} already has all the work of ${nameOf(run)}.`,
-  );
+  const nothing =
+    notes.length > 0 ? "Nothing was applied." : `Nothing to apply: ${root} already has all the work of ${nameOf(run)}.`;
+  printEither(options, { run_id, files }, files.length > 0 ? done : nothing);
+  printNotes(notes);
+}
+
+function printNotes(notes: readonly string[]): void {
+  for (const note of notes) printProgress(`note: ${note}`, "yellow");
 }

@@ -15,6 +15,7 @@ const LOST_THE_RACE = new Error("Another branch succeeded first.");
 
 const limitOf = ({ node }: StageContext): number => node.attrs.max_parallel || DEFAULT_MAX_PARALLEL;
 const isRace = ({ node }: StageContext): boolean => node.attrs.join_policy === "first_success";
+const isSuccess = (status?: string): boolean => status === "succeeded" || status === "partially_succeeded";
 const hasWinner = (stage: StageContext, branches: readonly Branch[]): boolean =>
   isRace(stage) && branches.some(({ result }) => result?.status === "succeeded");
 
@@ -40,7 +41,7 @@ export async function runFanOut(stage: StageContext): Promise<Attempted> {
   }
 
   const joined = joinedBranches(branches, node.attrs.for_each !== undefined);
-  const successes = joined.filter(({ status }) => status === "succeeded" || status === "partially_succeeded").length;
+  const successes = joined.filter(({ status }) => isSuccess(status)).length;
   const failures = joined.filter(({ status }) => status === "failed").length;
   if (!fanOut.completed) {
     if (!isolation) warnOfSharedEdits(stage, branches);
@@ -62,7 +63,7 @@ export async function runFanOut(stage: StageContext): Promise<Attempted> {
   }
   const winner = successes > 0 ? bestOf(joined)?.head_sha : undefined;
   if (winner) await isolation?.adopt(winner);
-  for (const index of branches.keys()) await isolation?.remove(index);
+  for (const [index, { result }] of branches.entries()) await isolation?.remove(index, isSuccess(result?.status));
 
   if (isRace(stage) && branches.length > 0)
     return hasWinner(stage, branches) ? { status: "succeeded" } : failed("No branch succeeded.");
@@ -152,7 +153,7 @@ async function runBranch(
   });
   if (ending.at === "failure" && ending.isError)
     return emitResult(stage, branch, { index, status: "failed", error: ending.failure });
-  const head_sha = await isolation?.snapshot(lane.directory);
+  const head_sha = await isolation?.capture(index);
   signal.throwIfAborted();
   emitResult(stage, branch, {
     index,
