@@ -70,7 +70,7 @@ export async function workOutsideDiff(run: RunSummary, works: readonly Work[]): 
         `The submodule ${path} has commits that your checkout lacks. Fetch them with: fabro apply ${id}`,
       ],
       submodule: [
-        `The changes in ${join(workspace.directory, path)} have nowhere to go. Check that submodule out (git submodule update --init), then: fabro apply ${id}`,
+        `The changes in ${join(workspace.directory, path)} have nowhere to go. Copy that directory, or check it out on your side (git submodule update --init), then: fabro apply ${id}`,
       ],
     })[kind];
   return [...said, ...leftovers.flatMap(advice)];
