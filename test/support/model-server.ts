@@ -1,111 +1,99 @@
-// A loopback server that speaks Anthropic's Messages API, and is as strict as the real one about tool calls.
+// A loopback server that speaks the four formats in wire/, and is as strict as the real ones about a history.
+import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
+import { anthropic } from "./wire/anthropic.ts";
+import { chat } from "./wire/chat.ts";
+import { newId, newIssued } from "./wire/common.ts";
+import { gemini } from "./wire/gemini.ts";
+import { openai } from "./wire/openai.ts";
 
 export const API_KEY = "dummy-key-for-tests";
 
-const blocksOf = ({ content }) => (typeof content === "string" ? [{ type: "text", text: content }] : content);
+const WIRES = [anthropic, openai, gemini, chat];
 
-function violationIn({ messages }) {
-  if (messages[0]?.role !== "user") return "the first message is not the user's";
-  if (messages.at(-1).role !== "user") return "the last message is not the user's";
-  let open = [];
-  for (const message of messages) {
-    const blocks = blocksOf(message);
-    if (blocks.length === 0 || blocks.some(({ type, text }) => type === "text" && text.trim() === ""))
-      return "empty content";
-    const results = blocks.filter(({ type }) => type === "tool_result").map(({ tool_use_id }) => tool_use_id);
-    if (String(results.toSorted()) !== String(open.toSorted()))
-      return `tool calls [${open}] are followed by results [${results}]`;
-    if (blocks.slice(0, results.length).some(({ type }) => type !== "tool_result"))
-      return "text comes before a tool result";
-    open = blocks.filter(({ type }) => type === "tool_use").map(({ id }) => id);
-  }
-  return undefined;
+function sendError(response, wire, error) {
+  response.writeHead(error.status, { "content-type": "application/json", ...error.headers });
+  response.end(JSON.stringify(wire.errorBody(error)));
 }
-
-let callCount = 0;
 
 /** One request, and the means to answer it a piece at a time. */
 export class Exchange {
+  #wire;
   #response;
-  #blocks = 0;
-  #inText = false;
+  #reply;
   #hasTools = false;
+  #usage = { input: 100, cacheRead: 0, cacheWrite: 0, output: 10, reasoning: 0 };
 
-  constructor(body, response, receivedAt) {
-    this.body = body;
-    this.receivedAt = receivedAt;
+  constructor({ wire, issued, request, raw, response, receivedAt }) {
+    this.#wire = wire;
     this.#response = response;
+    this.wire = wire.name;
+    this.headers = request.headers;
+    this.body = JSON.parse(raw);
+    this.raw = raw;
+    this.model = wire.path.exec(request.url)[1] ?? this.body.model;
+    this.receivedAt = receivedAt;
     this.closed = once(response, "close");
-    const blocks = (role) => body.messages.filter((message) => message.role === role).flatMap(blocksOf);
-    const texts = (role) => blocks(role).flatMap(({ type, text }) => (type === "text" ? [text] : []));
-    this.userTexts = texts("user");
-    this.assistantTexts = texts("assistant");
+    // history, system, toolNames, userTexts, assistantTexts, rounds and toolResults
+    Object.assign(this, wire.read(this.body));
     this.prompt = this.userTexts[0];
     this.steers = this.userTexts.flatMap((text) => /^\[Operator steering\]: (.*)$/s.exec(text)?.slice(1) ?? []);
-    this.toolResults = blocks("user").filter(({ type }) => type === "tool_result");
-    this.rounds = body.messages.filter(({ role }) => role === "assistant").length;
+    const write = (data, event) => {
+      const text = typeof data === "string" ? data : JSON.stringify(data);
+      response.write(`${event ? `event: ${event}\n` : ""}data: ${text}\n\n`);
+    };
+    this.#reply = wire.reply(this, write, issued);
   }
 
-  #send(type, data = {}) {
-    this.#response.write(`event: ${type}\ndata: ${JSON.stringify({ type, ...data })}\n\n`);
-  }
-
-  #endText() {
-    if (this.#inText) this.#send("content_block_stop", { index: this.#blocks++ });
-    this.#inText = false;
+  /** Sets the tokens to report. `input` excludes the cache, `output` the reasoning; only Anthropic has `cacheWrite`. */
+  usage(tokens) {
+    assert.ok(!this.#response.headersSent, "usage() comes before anything is streamed");
+    Object.assign(this.#usage, tokens);
+    return this;
   }
 
   open() {
     if (this.#response.headersSent) return this;
-    this.#response.writeHead(200, { "content-type": "text/event-stream" });
-    const usage = { input_tokens: 100, output_tokens: 1 };
-    this.#send("message_start", {
-      message: { id: "msg_1", type: "message", role: "assistant", model: this.body.model, content: [], usage },
-    });
+    this.#response.writeHead(200, { "content-type": "text/event-stream" }).flushHeaders();
+    this.#reply.open(this.#usage);
     return this;
   }
 
   delta(text) {
-    this.open();
-    if (!this.#inText)
-      this.#send("content_block_start", { index: this.#blocks, content_block: { type: "text", text: "" } });
-    this.#inText = true;
-    this.#send("content_block_delta", { index: this.#blocks, delta: { type: "text_delta", text } });
+    this.open().#reply.delta(text);
     return this;
   }
 
-  think(thinking, signature) {
-    this.open();
-    const index = this.#blocks++;
-    this.#send("content_block_start", { index, content_block: { type: "thinking", thinking: "" } });
-    this.#send("content_block_delta", { index, delta: { type: "thinking_delta", thinking } });
-    this.#send("content_block_delta", { index, delta: { type: "signature_delta", signature } });
-    this.#send("content_block_stop", { index });
+  think(text, signature = newId("signature")) {
+    this.open().#reply.think(text, signature);
+    return this;
+  }
+
+  /** Sends a chat completion's delta as it is given. */
+  chunk(delta) {
+    assert.equal(this.wire, chat.name, "chunk() is for chat completions");
+    this.#hasTools ||= Boolean(delta.tool_calls?.length);
+    this.open().#reply.chunk(delta);
     return this;
   }
 
   /** Streams the start of a tool call, and leaves it open. */
-  partialTool(name, partial_json) {
-    this.open().#endText();
+  partialTool(name, json) {
     this.#hasTools = true;
-    const content_block = { type: "tool_use", id: `toolu_${++callCount}`, name, input: {} };
-    this.#send("content_block_start", { index: this.#blocks, content_block });
-    this.#send("content_block_delta", { index: this.#blocks, delta: { type: "input_json_delta", partial_json } });
+    this.open().#reply.tool(name, json, false);
     return this;
   }
 
   tool(name, input) {
-    this.partialTool(name, typeof input === "string" ? input : JSON.stringify(input));
-    this.#send("content_block_stop", { index: this.#blocks++ });
+    this.#hasTools = true;
+    this.open().#reply.tool(name, typeof input === "string" ? input : JSON.stringify(input), true);
     return this;
   }
 
-  finish(stop_reason = this.#hasTools ? "tool_use" : "end_turn") {
-    this.open().#endText();
-    this.#send("message_delta", { delta: { stop_reason }, usage: { output_tokens: 10 } });
-    this.#send("message_stop");
+  /** Ends the reply, for a reason given in Anthropic's words. */
+  finish(reason = this.#hasTools ? "tool_use" : "end_turn") {
+    this.open().#reply.finish(reason, this.#usage);
     this.#response.end();
   }
 
@@ -127,14 +115,31 @@ export class Exchange {
   }
 
   fail(status, message, headers = {}) {
-    this.#response.writeHead(status, { "content-type": "application/json", ...headers });
-    this.#response.end(JSON.stringify({ type: "error", error: { type: "api_error", message } }));
+    sendError(this.#response, this.#wire, { status, message, headers });
+  }
+
+  tooLong() {
+    const error = this.#wire.tooLong(this.model);
+    if (error.status !== 200) return sendError(this.#response, this.#wire, error);
+    this.open().#reply.error(error);
+    this.#response.end();
+  }
+
+  outOfQuota() {
+    sendError(this.#response, this.#wire, this.#wire.outOfQuota(this.model));
+  }
+
+  /** Ends a stream with the event that says the provider is overloaded. */
+  errorInStream(message) {
+    this.open().#reply.overloaded(message);
+    this.#response.end();
   }
 }
 
 export async function startModelServer() {
   const unclaimed = [];
   const waiting = [];
+  const issued = new Map(WIRES.map((wire) => [wire, newIssued()]));
   const model = {
     url: "",
     requests: [],
@@ -153,13 +158,21 @@ export async function startModelServer() {
     request.on("data", (chunk) => chunks.push(chunk));
     request.on("end", () => {
       const receivedAt = performance.now();
-      const exchange = new Exchange(JSON.parse(Buffer.concat(chunks).toString()), response, receivedAt);
-      if (request.url !== "/v1/messages") return exchange.fail(404, "Not found");
-      if (request.headers["x-api-key"] !== API_KEY) return exchange.fail(401, "invalid x-api-key");
-      const violation = violationIn(exchange.body);
+      const wire = WIRES.find(({ path }) => path.test(request.url));
+      if (!wire) return sendError(response, anthropic, { status: 404, message: "Not found" });
+      if (!wire.hasKey(request, API_KEY)) return sendError(response, wire, wire.badKey);
+      let exchange = null;
+      let violation = null;
+      try {
+        const raw = Buffer.concat(chunks).toString();
+        exchange = new Exchange({ wire, issued: issued.get(wire), request, raw, response, receivedAt });
+        violation = wire.violationIn(exchange, issued.get(wire));
+      } catch (error) {
+        violation = `a malformed request: ${error.message}`;
+      }
       if (violation) {
         model.violations.push(violation);
-        return exchange.fail(400, violation);
+        return sendError(response, wire, { status: 400, message: violation });
       }
       model.requests.push(exchange);
       if (model.respond && model.respond(exchange) !== false) return;
