@@ -13,7 +13,12 @@ const GATED =
 async function startEndpoint(world) {
   const endpoint = { status: 200, received: [] };
   const server = createServer(async (request, response) => {
-    endpoint.received.push({ path: request.url, status: endpoint.status, body: await json(request) });
+    endpoint.received.push({
+      path: request.url,
+      authorization: request.headers.authorization,
+      status: endpoint.status,
+      body: await json(request),
+    });
     response.writeHead(endpoint.received.at(-1).status).end();
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
@@ -35,9 +40,9 @@ scenario(
       world,
       `[run.notifications.hook]\nprovider = "webhook"\nurl = "${url}/{{ env.HOOK }}"
 [run.notifications.chat]\nprovider = "slack"\nurl = "${url}/slack"\nevents = ["interview.started"]
-[run.notifications.script]\nprovider = "command"\ncommand = "cat > told; echo $HOOK >> told"\nevents = ["run.completed"]
+[run.notifications.script]\nprovider = "command"\ncommand = "cat > told; echo $WORD >> told"\nevents = ["run.completed"]
 [run.notifications.off]\nprovider = "webhook"\nurl = "${url}/off"\nenabled = false`,
-      { env: { HOOK: "hush-hush" } },
+      { env: { HOOK: "hush-hush", WORD: "spoken" } },
     );
     await eventually(() => received.length === 2);
     const [hook, slack] = ["/hush-hush", "/slack"].map(
@@ -52,7 +57,7 @@ scenario(
     await run.answer("y");
     await run.succeeded();
     await eventually(
-      () => received.length === 4 && world.exists("told") && /"run.completed".*\nhush-hush\n/.test(world.read("told")),
+      () => received.length === 4 && world.exists("told") && /"run.completed".*\nspoken\n/.test(world.read("told")),
     );
     assert.deepEqual(
       received
@@ -103,4 +108,46 @@ scenario("with nothing configured, only a run that nobody watches goes to the de
   await eventually(() => world.exists("../desktop") && /fabro answer/.test(world.read("../desktop")));
   assert.match(world.read("../desktop"), /Release 2/);
   assert.doesNotMatch(world.read("../desktop"), /Watched/);
+});
+
+scenario(
+  "a webhook's URL is withheld from commands and redacted, may hold a password, and a misspelt event is named",
+  async (world) => {
+    const { url, received } = await startEndpoint(world);
+    const HOOK = `${url.replace("//", "//me:pw@")}/hush-hush`;
+    world.write("workflow.fabro", workflow('a [script="echo [$HOOK]; cat copy"]; start -> a -> exit'));
+    world.write("copy", HOOK);
+    world.write(
+      "workflow.toml",
+      '[run.notifications.a]\nprovider = "webhook"\nurl = "{{ env.HOOK }}"\nevents = ["run.complete", "..."]',
+    );
+    const { stderr } = await world.cli(["run", "workflow.toml"], { env: { HOOK } });
+    assert.match(stderr, /no event "run.complete".*Did you mean run.completed.*\[\]\n.*REDACTED/s);
+    assert.doesNotMatch(await world.ok(["events", "last"]), /hush-hush/);
+    await eventually(() => received.length === 1);
+    assert.equal(received[0].authorization, `Basic ${btoa("me:pw")}`);
+  },
+);
+
+scenario("a command that is tried again after a restart has the run's variables, and never its keys", async (world) => {
+  const command = "echo $TOPIC/$ANTHROPIC_API_KEY >> told; test -e $HOME/up";
+  const toml = `[run.notifications.a]\nprovider = "command"\ncommand = "${command}"\nevents = ["run.completed"]`;
+  const run = await startWith(world, toml, { env: { TOPIC: "news" } });
+  await run.event("run.blocked");
+  await run.answer("y");
+  await eventually(() => world.exists("told"));
+  await world.ok(["server", "stop"]);
+  world.release("up");
+  await world.ok(["ps"]);
+  await eventually(() => !world.exists(join(world.home, "outbox", run.id)));
+  assert.match(world.read("told"), /^(news\/\n){2,}$/);
+});
+
+scenario("the desktop hears of a question when its last watcher leaves", async (world) => {
+  for (const name of ["notify-send", "osascript"]) world.write(`../bin/${name}`, '#!/bin/sh\necho "$@" > $HOME/shown');
+  await world.sh("chmod +x ../bin/*");
+  world.model.respond = (request) => request.say("The plan.");
+  const env = { PATH: `${world.root}/bin:${world.env.PATH}`, FABRO_DESKTOP_NOTIFICATIONS: "1" };
+  assert.equal((await world.cli(["run", world.write("flow.fabro", GATED)], { env })).code, 3);
+  await eventually(() => world.exists("../shown") && /Ship/.test(world.read("../shown")));
 });

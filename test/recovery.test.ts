@@ -227,8 +227,9 @@ scenario(
     const before = readFileSync(run.journalPath);
     const limit = async (bytes) =>
       assert.equal((await world.sh(`prlimit --pid ${await world.supervisorPid()} --fsize=${bytes}:unlimited`)).code, 0);
-    await limit(before.length + 20);
-    assert.equal((await run.api("POST", "/steer", { text: "no room" })).code, "journal_unavailable");
+    // Small events would still fit, which must not be taken for room.
+    await limit(before.length + 3000);
+    assert.equal((await run.api("POST", "/steer", { text: "no room".repeat(1000) })).code, "journal_unavailable");
     assert.deepEqual(readFileSync(run.journalPath).subarray(0, before.length), before);
     assert.match((await world.cli(["doctor"])).stdout, /It is stopped. Cannot write.*Free some space/s);
     await other.answer("y");

@@ -36,6 +36,7 @@ const LONGEST_TICK_MS = 1000;
 export interface Clock {
   usedMs: number;
   isRunning(): boolean;
+  onTick?(usedMs: number): void;
 }
 
 /**
@@ -50,7 +51,7 @@ export function afterAwake(
   const tickMs = Math.max(1, Math.min(LONGEST_TICK_MS, Math.ceil(ms / 10)));
   const timer = setInterval(() => {
     if (clock.isRunning()) clock.usedMs += tickMs;
-    if (clock.usedMs < ms) return;
+    if (clock.usedMs < ms) return clock.onTick?.(clock.usedMs);
     clearInterval(timer);
     expire();
   }, tickMs);

@@ -10,7 +10,8 @@ function exitCodeFor(error: unknown, wantsJson: boolean): number {
   // Commander has printed its own message by now.
   if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.ok : EXIT.usage;
   const isExpected = error instanceof FabroError;
-  const message = isExpected || codeOf(error) ? messageOf(error) : `Internal error: ${messageOf(error)}`;
+  const hint = error instanceof Error && "path" in error ? ". Check that path and the directories above it." : "";
+  const message = isExpected || codeOf(error) ? messageOf(error) + hint : `Internal error: ${messageOf(error)}`;
   if (wantsJson)
     printProgress(JSON.stringify({ error: { code: isExpected ? error.code : "internal_error", message } }));
   else printProgress(`error: ${message}`, "red");

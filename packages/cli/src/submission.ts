@@ -95,7 +95,7 @@ export async function specFor(
   runId: string,
   workflow: string | undefined,
   options: SpecOptions,
-): Promise<{ spec: RunSpec; notifications: NotificationTarget[] }> {
+): Promise<{ spec: RunSpec; notifications: NotificationTarget[]; secrets: Environment }> {
   if (options.name === "last")
     throw new FabroError("usage", "A run cannot be named `last`, which means the newest run.");
   const loaded = load(workflow, options);
@@ -135,7 +135,7 @@ export async function specFor(
     in_place,
     git,
   };
-  return { spec, notifications: settings.dry_run ? [] : loaded.notifications };
+  return { spec, secrets: loaded.secrets, notifications: settings.dry_run ? [] : loaded.notifications };
 }
 
 /** An older supervisor might misread a new run, so an idle one is replaced, and a busy one is left to the user. */

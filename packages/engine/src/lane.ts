@@ -32,6 +32,7 @@ export interface StageProgress {
   questionId?: string;
   /** The end of the run closed it, not a person or a deadline. */
   questionWasCut?: boolean;
+  questionWasAnswered?: boolean;
   fanOut?: { baseSha?: string; branches: Branch[]; completed: boolean };
   child?: Lane;
 }

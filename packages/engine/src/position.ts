@@ -6,7 +6,7 @@ import type { Outcome } from "@fabro/protocol/shapes";
 import type { RunSpec } from "@fabro/protocol/spec";
 import { initialContext, keysAfter, keysFromInside, survivesRestart } from "./context.ts";
 import { type Lane, lanesInside, newLane, type StageProgress, type StageRecord } from "./lane.ts";
-import { branchesOf, childLaneOf, joinedBranches } from "./sub-lanes.ts";
+import { branchesOf, childLaneOf, joinedBranches, nodesOnlyLosersHad } from "./sub-lanes.ts";
 
 /** Where the engine stands: a fold over the journal, so a relaunched worker carries on inside the stage. */
 export interface Position {
@@ -87,9 +87,12 @@ function applyToRun(position: Position, event: RunEvent): void {
       position.uncommitted = undefined;
       position.checkpoints++;
       return;
+    // Before `run.submitted` come the events that a fork or a continuation inherits.
+    case "run.submitted":
     case "run.resumed":
       for (const lane of position.lanes.values()) {
         lane.resumed = lane.step.at !== "stage";
+        if (lane.step.at === "stage") lane.step.stage.workedMs = 0;
         const branches = lane.step.at === "entering" ? [] : (lane.step.stage.fanOut?.branches ?? []);
         for (const branch of branches) if (branch.result?.error) branch.result = undefined;
         // A question that the end of the run closed is asked again.
@@ -149,7 +152,9 @@ function startStage(
     const session = stage.session && { ...stage.session, ended: false };
     stage.conversation.retries = 0;
     const command = stage.command?.termination === "cancelled" ? undefined : stage.command;
-    lane.step = { at: "stage", stage: { ...stage, session, command, questionId: undefined, workedMs: 0 } };
+    // An answer that the stage had not yet acted on when it was stopped still stands.
+    const questionId = step.finished.result.stopped && stage.questionWasAnswered ? stage.questionId : undefined;
+    lane.step = { at: "stage", stage: { ...stage, session, command, questionId, workedMs: 0 } };
     if (lane.kind === "trunk") position.uncommitted = undefined;
     return;
   }
@@ -187,11 +192,11 @@ function applyInStage(position: Position, lane: Lane, stage: StageProgress, even
       if (stage.session) stage.session.inputs++;
       if (position.graph.node(stage.nodeId).kind === "agent") lane.answeredGates = [];
       return;
+    case "stage.clock":
+      stage.workedMs = event.properties.worked_ms;
+      return;
     case "agent.message":
-    case "agent.tool.completed":
-      stage.workedMs = event.properties.worked_ms ?? stage.workedMs;
-      if (event.event === "agent.message" && event.properties.tool_call_count === 0)
-        stage.replies.push(event.properties.text);
+      if (event.properties.tool_call_count === 0) stage.replies.push(event.properties.text);
       return;
     case "agent.session.ended":
       if (stage.session) stage.session.ended = true;
@@ -204,7 +209,14 @@ function applyInStage(position: Position, lane: Lane, stage: StageProgress, even
       stage.command = event.properties;
       return;
     case "interview.started":
-      Object.assign(stage, { questionId: event.properties.question_id, questionWasCut: false });
+      Object.assign(stage, {
+        questionId: event.properties.question_id,
+        questionWasCut: false,
+        questionWasAnswered: false,
+      });
+      return;
+    case "interview.completed":
+      stage.questionWasAnswered = true;
       return;
     case "interview.interrupted":
       stage.questionWasCut = true;
@@ -217,6 +229,7 @@ function applyInStage(position: Position, lane: Lane, stage: StageProgress, even
     }
     case "parallel.completed":
       if (stage.fanOut) stage.fanOut.completed = true;
+      for (const id of nodesOnlyLosersHad(position.graph, stage)) position.outcomes.set(id, "succeeded");
       return;
     case "stage.completed":
     case "stage.failed":

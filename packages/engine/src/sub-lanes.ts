@@ -1,11 +1,11 @@
-import { startOf } from "@fabro/protocol/graph";
+import { type GraphIndex, startOf } from "@fabro/protocol/graph";
 import { branchId } from "@fabro/protocol/ids";
 import type { Graph, GraphEdge, GraphNode } from "@fabro/protocol/spec";
 import { excerpt } from "@fabro/protocol/text";
 import { asText, lookUp } from "@fabro/workflow/conditions";
 import { graphKeys } from "./context.ts";
 import { isObject } from "./json-objects.ts";
-import { type Branch, type JoinedBranch, type Lane, newCounts, newLane } from "./lane.ts";
+import { type Branch, type JoinedBranch, type Lane, newCounts, newLane, type StageProgress } from "./lane.ts";
 
 /** A preamble lists fewer than this, so a branch needs no more of the history before it. */
 const INHERITED_STAGES = 64;
@@ -92,4 +92,18 @@ export function joinedBranches(branches: readonly Branch[], isForEach: boolean):
     last: lastStageOf(lane),
     reply: lane.updates.has("last_stage") ? lane.lastReply?.result.response : undefined,
   }));
+}
+
+/** The nodes on the losing paths of a race that was won. A goal gate among them is met by the winner. */
+export function nodesOnlyLosersHad(graph: GraphIndex, { nodeId, fanOut }: StageProgress): string[] {
+  const winner = fanOut?.branches.find(({ result }) => result?.status === "succeeded");
+  if (!fanOut || !winner || graph.node(nodeId).attrs.join_policy !== "first_success") return [];
+  const nodesOf = ({ firstNodeId, lane }: Branch): string[] => {
+    const reached = new Set([firstNodeId]);
+    for (const id of reached)
+      for (const { to } of graph.outgoing(id)) if (!lane.stops.includes(to) && to !== nodeId) reached.add(to);
+    return [...reached];
+  };
+  const won = new Set(nodesOf(winner));
+  return fanOut.branches.flatMap(nodesOf).filter((id) => !won.has(id));
 }

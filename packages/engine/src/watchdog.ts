@@ -42,9 +42,9 @@ export function watchForStalls(run: RunContext, controller: AbortController): { 
   };
   const timer = limitMs > 0 ? setInterval(tick, tickMs) : undefined;
   const noticing =
-    <Draft>(send: (draft: Draft) => void) =>
+    <Draft extends { event: string }>(send: (draft: Draft) => void) =>
     (draft: Draft): void => {
-      idleMs = 0;
+      if (draft.event !== "stage.clock") idleMs = 0;
       send(draft);
     };
   return {

@@ -29,6 +29,8 @@ export type NotificationTarget = z.infer<typeof NotificationTarget>;
 
 export const CreateRunRequest = z.strictObject({
   notifications: z.array(NotificationTarget).optional(),
+  /** Variables that the spec's settings refer to. Unlike `env`, they last as long as the run is kept. */
+  secrets: z.record(z.string(), z.string()).optional(),
   run_id: Ulid.optional(),
   spec: RunSpec,
   env: z.record(z.string(), z.string()),

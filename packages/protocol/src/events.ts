@@ -59,9 +59,6 @@ const BranchResult = z.object({
 });
 export type BranchResult = z.infer<typeof BranchResult>;
 
-/** How long the stage has been at work, leaving out sleep and holds, so that a relaunch does not reset its timeout. */
-const Worked = { worked_ms: Count.optional() };
-
 const CommandResult = z.object({
   termination: z.enum(["exited", "timed_out", "cancelled"]),
   exit_code: z.int().optional(),
@@ -152,6 +149,8 @@ const workerEvents = {
   "artifact.captured": z.object({ path: Text, bytes: Count }),
 
   "stage.started": z.object({ ...Attempt, handler_type: NodeKind, resumed: z.boolean().optional() }),
+  /** How long a stage with a time limit has been at work, so that a relaunch does not reset it. */
+  "stage.clock": z.object({ worked_ms: Count }),
   "stage.retrying": z.object({ ...Attempt, delay_ms: Count }),
   "stage.prompt": z.object({ visit: Count, text: z.string(), mode: NodeKind, provider: z.string(), model: z.string() }),
   "stage.completed": StageResult.extend({ ...Attempt, duration_ms: Count }),
@@ -218,7 +217,6 @@ const workerEvents = {
     model: z.string(),
     billing: Tokens,
     tool_call_count: Count,
-    ...Worked,
     visit: Count,
   }),
   "agent.tool.started": z.object({ ...ToolCallRef, arguments: z.unknown(), ...ProcessId.partial().shape }),
@@ -228,7 +226,6 @@ const workerEvents = {
     is_error: z.boolean(),
     files_read: Strings.optional(),
     file_written: z.string().optional(),
-    ...Worked,
   }),
   "agent.llm.retry": z.object({
     provider: z.string(),
@@ -250,6 +247,8 @@ const workerEvents = {
 };
 
 const journaledEvents = { ...supervisorEvents, ...workerEvents };
+
+export const EVENT_NAMES: readonly string[] = Object.keys(journaledEvents);
 
 const Delta = z.object({ delta: z.string() });
 /** Sent to whoever watches, never stored. */

@@ -5,20 +5,47 @@ const CREDENTIAL_NAME = /(^|_)(api_?key|secret|token|password|credential|(secret
 const SHORTEST_SECRET = 8;
 export const REDACTED = "REDACTED";
 
+/** A secret that a settings file spells out travels in a variable named like this, so that it stays out of the journal. */
+export const settingSecretName = (index: number): string => `FABRO_SETTING_${index}_SECRET`;
+export const isSettingSecret = (name: string): boolean => /^FABRO_SETTING_\d+_SECRET$/.test(name);
+
+export function isCredentialName(name: string): boolean {
+  return CREDENTIAL_NAME.test(name);
+}
+
+/** Also names a variable that holds a setting's secret, such as a webhook's URL, whatever it is called. */
 export function credentialNames(env: Environment): string[] {
+  const fromSettings = Object.entries(env).flatMap(([name, value]) => (isSettingSecret(name) ? value : []));
+  const holdsSecret = (value = ""): boolean => value.length >= SHORTEST_SECRET && fromSettings.includes(value);
   return Object.keys(env)
-    .filter((name) => CREDENTIAL_NAME.test(name))
+    .filter((name) => isCredentialName(name) || holdsSecret(env[name]))
     .sort();
 }
 
-/** `env` with the variables that the settings add. `{{ env.NAME }}` in their values is read from `source`, and kept if unset. */
-export function withSettings(env: Environment, settings: { env?: Environment }, source = env): Environment {
-  const fill = (value: string): string =>
-    value.replace(/\{\{\s*env\.(\w+)\s*\}\}/g, (token, name) => source[name] ?? token);
-  return {
-    ...env,
-    ...Object.fromEntries(Object.entries(settings.env ?? {}).map(([name, value]) => [name, fill(value)])),
-  };
+export const ENV_REFERENCE = /\{\{\s*env\.(\w+)\s*\}\}/g;
+
+/** Fills in each `{{ env.NAME }}`, and keeps one that is unset. */
+export function fillFrom(env: Environment, text: string): string {
+  return text.replace(ENV_REFERENCE, (token, name) => env[name] ?? token);
+}
+
+export function fillAllFrom(env: Environment, values: Environment = {}): Environment {
+  return Object.fromEntries(Object.entries(values).map(([name, value]) => [name, fillFrom(env, value)]));
+}
+
+/** `env` with the variables that the settings add. */
+export function withSettings(env: Environment, settings: { env?: Environment }): Environment {
+  return { ...env, ...fillAllFrom(env, settings.env) };
+}
+
+/** What a run's commands may have of its environment: the settings' variables, and no credential that is not passed by name. */
+export function withoutCredentials(
+  env: Environment,
+  settings: { env?: Environment; env_pass?: string[] },
+): Environment {
+  const all = withSettings(env, settings);
+  const withheld = credentialNames(all).filter((name) => !settings.env_pass?.includes(name));
+  return Object.fromEntries(Object.entries(all).filter(([name]) => !withheld.includes(name)));
 }
 
 export interface RedactingStream {

@@ -20,6 +20,7 @@ import { syncDirectory, writeDurably } from "./storage/durable.ts";
 import { Journal, toLine } from "./storage/journal.ts";
 import { runFiles } from "./storage/run-files.ts";
 import { SummaryIndex } from "./storage/summary-index.ts";
+import { killLeftovers } from "./workers/leftovers.ts";
 
 const UNFINISHED_CREATION = ".new-";
 
@@ -29,6 +30,7 @@ export interface NewRun {
   /** A fork gets its own when it is started. */
   env?: Environment;
   targets?: NotificationTarget[];
+  secrets?: Environment;
   actor: Actor;
   /** Written with the run's first event, all or nothing. */
   following: EventDraft[];
@@ -73,10 +75,18 @@ export class RunStore extends EventEmitter<{ opened: [Run] } & Pick<RunSignals, 
   /** Throws `run_not_found` or `journal_damaged`. */
   async get(runId: string): Promise<Run> {
     const id = runId.toUpperCase();
-    const known = this.#unfinished.get(id) ?? this.#inUse.get(id)?.deref() ?? this.#opening.get(id);
-    if (known) return known;
+    const opening = this.#opening.get(id);
+    if (opening) return opening;
+    const known = this.#unfinished.get(id) ?? this.#inUse.get(id)?.deref();
+    if (known) return known.journal.wasEdited() ? this.#open(id, () => this.#readAgain(known)) : known;
     if (!this.#finished.has(id)) throw notFound(runId);
     return this.#open(id, () => this.#read(id));
+  }
+
+  /** Reads each journal that has changed since it was last read, so that the summaries show any damage. */
+  async verify(): Promise<void> {
+    for (const id of [...this.#unfinished.keys(), ...this.#finished.keys()])
+      if (!this.#index.lookUp(id, runFiles(this.#home.runs, id).journal)) await this.get(id).catch(() => {});
   }
 
   /** Also for a run whose journal is damaged. */
@@ -150,6 +160,13 @@ export class RunStore extends EventEmitter<{ opened: [Run] } & Pick<RunSignals, 
     }
   }
 
+  async #readAgain(run: Run): Promise<Run> {
+    await run.close();
+    this.#finished.set(run.id, run.summary());
+    for (const known of [this.#inUse, this.#unfinished]) known.delete(run.id);
+    return this.#read(run.id);
+  }
+
   async #read(id: string): Promise<Run> {
     const files = runFiles(this.#home.runs, id);
     let state: RunState | undefined;
@@ -165,6 +182,7 @@ export class RunStore extends EventEmitter<{ opened: [Run] } & Pick<RunSignals, 
         this.#finished.delete(id);
         throw notFound(id);
       }
+      await killLeftovers(id, state);
       const message = `The journal ${files.journal} cannot be used: ${messageOf(cause)}.`;
       this.#finished.set(id, damagedSummary(id, state, message));
       throw new FabroError("journal_damaged", message, { cause });
@@ -172,7 +190,7 @@ export class RunStore extends EventEmitter<{ opened: [Run] } & Pick<RunSignals, 
   }
 
   /** The directory gets its name last, so a run exists whole or not at all. */
-  async #write({ runId, spec, env, targets = [], actor, following }: NewRun): Promise<Run> {
+  async #write({ runId, spec, env, targets = [], secrets = {}, actor, following }: NewRun): Promise<Run> {
     const files = runFiles(this.#home.runs, runId);
     const draft = runFiles(this.#home.runs, UNFINISHED_CREATION + runId);
     const directory = join(this.#home.worktrees, runId, basename(spec.repository_root ?? "") || "repository");
@@ -187,6 +205,7 @@ export class RunStore extends EventEmitter<{ opened: [Run] } & Pick<RunSignals, 
       await mkdir(draft.directory, { recursive: true, mode: 0o700 });
       await Promise.all([
         targets.length > 0 && writeDurably(draft.targets, JSON.stringify(targets)),
+        Object.keys(secrets).length > 0 && writeDurably(draft.secrets, JSON.stringify(secrets)),
         env && writeDurably(draft.env, JSON.stringify(env)),
         writeDurably(draft.journal, text),
       ]);

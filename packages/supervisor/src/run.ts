@@ -4,6 +4,7 @@ import { FabroError, messageOf } from "@fabro/protocol/errors";
 import type { EventDraft, JournalEvent, LiveEvent } from "@fabro/protocol/events";
 import { applyEvent, type RunState } from "@fabro/protocol/run-state";
 import { type Environment, Redactor } from "@fabro/protocol/secrets";
+import { endsRun } from "@fabro/protocol/status";
 import { summaryOf } from "@fabro/protocol/summary";
 import { EventEmitter } from "eventemitter3";
 import PQueue from "p-queue";
@@ -27,6 +28,10 @@ export interface RunSignals {
   /** After new events, and when a worker comes or goes. */
   changed: [];
   writeFailed: [];
+  /** Its last event stream has closed. */
+  unwatched: [];
+  /** This object no longer stands for the run. Each listener hands over what must end before another may. */
+  closing: [waitFor: (ended: Promise<unknown>) => void];
 }
 
 /** One run in the supervisor. `state` is always the fold of exactly what is on disk. */
@@ -38,8 +43,10 @@ export class Run extends EventEmitter<RunSignals> {
   worker: WorkerHandle | undefined;
   /** How many event streams are open on it. */
   watchers = 0;
-  /** Why the journal last refused a write, until it takes one again. */
+  /** Why the journal last refused a write, until one of that size fits. */
   writeFault: string | undefined;
+  #refusedBytes = 0;
+  #isClosed = false;
   readonly #turns = new PQueue({ concurrency: 1 });
   #redactor: Redactor | undefined;
 
@@ -73,6 +80,26 @@ export class Run extends EventEmitter<RunSignals> {
     });
   }
 
+  /** Clears the write fault if what was refused would now fit. A smaller write proves nothing. */
+  checkRoom(): void {
+    try {
+      this.journal.checkRoom(this.#refusedBytes);
+      this.writeFault = undefined;
+      this.#refusedBytes = 0;
+    } catch {
+      // The fault stands.
+    }
+  }
+
+  /** Stops its worker and its watchers, and writes nothing more. */
+  async close(): Promise<void> {
+    const endings: Promise<unknown>[] = [this.exclusively(() => {})];
+    this.#isClosed = true;
+    this.emit("closing", (ended) => endings.push(ended));
+    await Promise.all(endings);
+    this.removeAllListeners();
+  }
+
   /** For a run that is started again, or that was forked. */
   async setEnvironment(env: Environment): Promise<void> {
     this.#redactor = undefined;
@@ -102,11 +129,18 @@ export class Run extends EventEmitter<RunSignals> {
 
   async #append(drafts: readonly EventDraft[]): Promise<void> {
     if (drafts.length === 0) return;
+    if (this.#isClosed)
+      throw new FabroError(
+        "journal_unavailable",
+        `${this.journal.path} was changed from outside. Nothing was accepted; try again.`,
+      );
     const events = drafts.map((draft, index) => ({ ...stamp(this.id, draft), seq: this.state.lastSeq + 1 + index }));
     const lines = events.map(toLine);
+    const text = `${lines.join("\n")}\n`;
     try {
-      await this.journal.append(`${lines.join("\n")}\n`);
+      await this.journal.append(text);
     } catch (cause) {
+      this.#refusedBytes = Math.max(this.#refusedBytes, Buffer.byteLength(text));
       this.writeFault = `Cannot write ${this.journal.path}: ${messageOf(cause)}.`;
       this.emit("writeFailed");
       throw new FabroError(
@@ -115,7 +149,7 @@ export class Run extends EventEmitter<RunSignals> {
         { cause },
       );
     }
-    this.writeFault = undefined;
+    if (events.some(endsRun)) this.writeFault = undefined;
     for (const event of events) applyEvent(this.state, event);
     this.emit("events", events, lines);
     this.emit("changed");

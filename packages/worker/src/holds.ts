@@ -1,5 +1,6 @@
 import { isContainer } from "@fabro/protocol/graph";
 import type { StageState } from "@fabro/protocol/run-state";
+import { isBlocked } from "@fabro/protocol/status";
 import { type RunView, until } from "./run-view.ts";
 
 /** Where the engine and its agents wait out a pause or a bare interrupt. */
@@ -29,7 +30,9 @@ export class Holds {
   }
 
   isHeld(stageId: string): boolean {
-    return this.#view.state.paused || [...this.#waiting].some((waiter) => waiter.stageId === stageId);
+    const { state } = this.#view;
+    // A blocked run may be parked, and its clocks must stand still whether it is or not.
+    return state.paused || isBlocked(state) || [...this.#waiting].some((waiter) => waiter.stageId === stageId);
   }
 
   /** Says `run.paused` once nothing is at work any more. */

@@ -11,6 +11,7 @@ import { Reading } from "./reading.ts";
 import { graphPathIn, type Layer, readLayer } from "./settings/layer.ts";
 import { notificationTargets } from "./settings/notifications.ts";
 import { Settings } from "./settings/resolve.ts";
+import { SecretsAside } from "./settings/set-aside.ts";
 import { readSource, type Source } from "./source.ts";
 
 export interface LoadOptions {
@@ -29,6 +30,8 @@ export interface LoadedWorkflow {
   settings: RunSettings;
   labels: Record<string, string>;
   notifications: NotificationTarget[];
+  /** What `settings` refers to, and what must be redacted besides. */
+  secrets: Environment;
   sandbox: string;
   inPlace: boolean;
   workingDirectory: string | undefined;
@@ -84,13 +87,16 @@ export function loadWorkflow(argument: string | undefined, options: LoadOptions)
   const graph = source
     ? readRootGraph(source, filling, new Reading(diagnostics))
     : { name: slug, attrs: {}, nodes: [], edges: [] };
+  const aside = new SecretsAside();
+  const forRun = settings.forRun({ inputs, goal: graph.attrs.goal ?? "" });
   return {
     graph,
     slug,
     text: source?.text ?? "",
-    settings: settings.forRun({ inputs, goal: graph.attrs.goal ?? "" }),
+    settings: { ...forRun, env: aside.variables(forRun.env) },
+    secrets: aside.secrets,
     labels: settings.get<Record<string, string>>("run.metadata") ?? {},
-    notifications: notificationTargets(layers, options.env, diagnostics),
+    notifications: notificationTargets(layers, options.env, aside, diagnostics),
     sandbox: settings.sandboxProvider(),
     inPlace: settings.get("run.sandbox.local.worktree_mode") === "never",
     workingDirectory: settings.get("run.working_dir"),

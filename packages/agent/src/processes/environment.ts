@@ -1,4 +1,4 @@
-import { credentialNames, type Environment, withSettings } from "@fabro/protocol/secrets";
+import { type Environment, isSettingSecret, withoutCredentials } from "@fabro/protocol/secrets";
 import type { RunSettings } from "@fabro/protocol/spec";
 
 /** Nobody is there to type, so anything that would wait for a person returns at once instead. */
@@ -19,10 +19,9 @@ export function processEnvironment(
   runEnv: Environment,
   settings: RunSettings,
 ): { env: Environment; withheld: string[] } {
-  const all = withSettings(runEnv, settings);
-  const withheld = credentialNames(all).filter((name) => !settings.env_pass?.includes(name));
-  const inherited = Object.entries({ ...all, ...UNATTENDED, ...withSettings({}, settings, runEnv) }).filter(
-    ([name]) => !withheld.includes(name),
+  const inherited = withoutCredentials({ ...runEnv, ...UNATTENDED }, settings);
+  const withheld = Object.keys({ ...runEnv, ...settings.env }).filter(
+    (name) => !(name in inherited) && !isSettingSecret(name),
   );
-  return { env: { ...Object.fromEntries(inherited), FABRO_RUN_ID: runId }, withheld };
+  return { env: { ...inherited, FABRO_RUN_ID: runId }, withheld: withheld.sort() };
 }

@@ -25,7 +25,7 @@ function journalChecks(home: Home, runs: readonly RunSummary[]): Check[] {
   const faults = runs.flatMap(({ run_id, status, error }): Check[] => {
     const name = `Run ${shortId(run_id)}`;
     if (status.kind === "dead") {
-      const remediation = `No other run is affected. Restore the file, or cut it just before that line, and run: fabro server restart. Or discard the run: fabro rm ${shortId(run_id)}`;
+      const remediation = `No other run is affected. Mend that line or restore the file, and run this again. Cutting lines off would lose their steers and answers, and repeat their work. Or discard the run: fabro rm ${shortId(run_id)}`;
       return [{ name, status: "error", summary: `Its journal is damaged. ${error?.message}`, remediation }];
     }
     if (error && !isFinished(status))
@@ -65,6 +65,7 @@ export async function doctor(options: GlobalOptions): Promise<number> {
   const checks: Check[] = [];
   try {
     const client = connect();
+    await client.call("POST", "/api/v1/system/verify");
     const [{ version, pid }, runs] = [await client.health(), await client.runs()];
     checks.push({ name: "Supervisor", status: "pass", summary: `fabro ${version}, pid ${pid}` });
     checks.push(...journalChecks(home, runs), ...outboxChecks(home, runs), indexCheck(home, hadIndex));

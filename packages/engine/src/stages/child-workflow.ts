@@ -3,6 +3,7 @@ import { notice } from "@fabro/protocol/drafts";
 import { holds, parseCondition } from "@fabro/workflow/conditions";
 import { type Attempted, failed, RunFailure, runFailureFor } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
+import { clockOf } from "../stage-clock.ts";
 import { stopLane } from "../stop-lane.ts";
 
 const DEFAULT_POLL_MS = 45_000;
@@ -50,44 +51,33 @@ export function runChildWorkflow(stage: StageContext): Promise<Attempted> {
 }
 
 /** Tests the stop condition against the child's context at each poll, and gives up after the last cycle or the timeout. */
-function poll({ run, node, progress }: StageContext, decide: (result: Attempted) => void): () => void {
+function poll(stage: StageContext, decide: (result: Attempted) => void): () => void {
   const {
     "manager.stop_condition": text,
     "manager.max_cycles": cycles,
     "manager.poll_interval": interval,
     timeout,
-  } = node.attrs;
+  } = stage.node.attrs;
   const condition = text === undefined ? undefined : parseCondition(text);
   const intervalMs = Math.max(1, interval ?? DEFAULT_POLL_MS);
   const mostCycles = cycles || DEFAULT_MAX_CYCLES;
-  const clock = (): { usedMs: number; isRunning(): boolean } => ({
-    usedMs: 0,
-    isRunning: () => !run.steering.isHeld(progress.id),
-  });
-  let stopCycle = (): void => {};
-  const cycle = (count: number): void => {
-    stopCycle = afterAwake(
-      intervalMs,
-      () => {
-        if (condition && holds(condition, (key) => progress.child?.context.get(key)))
-          decide({ status: "succeeded", notes: "Its stop condition held." });
-        else if (count >= mostCycles)
-          decide(failed(`The child workflow used up its ${mostCycles} cycles.`, "budget_exhausted"));
-        else cycle(count + 1);
-      },
-      clock(),
+  const limitMs = Math.min(mostCycles * intervalMs, timeout || Number.POSITIVE_INFINITY);
+  const test = (): void => {
+    if (condition && holds(condition, (key) => stage.progress.child?.context.get(key)))
+      decide({ status: "succeeded", notes: "Its stop condition held." });
+  };
+  const giveUp = (): void => {
+    test();
+    decide(
+      limitMs === timeout
+        ? { ...failed("The child workflow timed out.", "transient_infra"), retry: "error" }
+        : failed(`The child workflow used up its ${mostCycles} cycles.`, "budget_exhausted"),
     );
   };
-  cycle(1);
-  const stopTimeout = timeout
-    ? afterAwake(
-        timeout,
-        () => decide({ ...failed("The child workflow timed out.", "transient_infra"), retry: "error" }),
-        clock(),
-      )
-    : undefined;
+  const polling = setInterval(test, Math.min(intervalMs, 2 ** 31 - 1));
+  const stopClock = afterAwake(limitMs, giveUp, clockOf(stage, limitMs));
   return () => {
-    stopCycle();
-    stopTimeout?.();
+    clearInterval(polling);
+    stopClock();
   };
 }

@@ -19,7 +19,7 @@ export async function runCommandStage(stage: StageContext): Promise<Attempted> {
   if (command.termination === "cancelled") {
     signal.throwIfAborted();
     // The last worker was killed between stopping the command and saying why.
-    return (await execute(stage, timeoutMs)) ?? runCommandStage(stage);
+    return (await askToRepeat(stage)) ?? (await execute(stage, timeoutMs)) ?? runCommandStage(stage);
   }
   if (command.termination === "timed_out") {
     return {

@@ -4,7 +4,6 @@ import { ModelError } from "@fabro/agent/models/model";
 import { openModel } from "@fabro/agent/models/open";
 import { codingSystemPrompt, TOOLLESS_SYSTEM_PROMPT } from "@fabro/agent/system-prompt";
 import { CODING_TOOLS } from "@fabro/agent/tools/coding-tools";
-import type { EventDraft } from "@fabro/protocol/events";
 import { labelOf } from "@fabro/protocol/graph";
 import { newEventId } from "@fabro/protocol/ids";
 import type { ModelChoice } from "@fabro/protocol/models";
@@ -15,6 +14,7 @@ import { fidelityOf, threadOf } from "../fidelity.ts";
 import { preambleOf } from "../preamble.ts";
 import { type Attempted, failed, noVerdict } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
+import { clockOf } from "../stage-clock.ts";
 import { judgeOutput, outputInstructions, reportProblems, statusFileStamp } from "./output.ts";
 import { inWorkplace, placeOf } from "./processes.ts";
 
@@ -68,17 +68,11 @@ export async function runModelStage(stage: StageContext): Promise<Attempted> {
   return { ...result, files_touched: filesWritten.size > 0 ? [...filesWritten] : undefined };
 }
 
-function converse(stage: StageContext, choice: ModelChoice, id: string, plainReporter: Reporter): Promise<Attempted> {
+function converse(stage: StageContext, choice: ModelChoice, id: string, reporter: Reporter): Promise<Attempted> {
   const { run, node, progress } = stage;
   const { visit, conversation } = progress;
   const hasTools = node.kind === "agent";
   const model = openModel(run.position.isDryRun ? undefined : choice, run.env, run.spec.source_directory);
-  const clock = { usedMs: progress.workedMs, isRunning: (): boolean => !run.steering.isHeld(progress.id) };
-  const timed = (draft: EventDraft): EventDraft =>
-    node.attrs.timeout && (draft.event === "agent.message" || draft.event === "agent.tool.completed")
-      ? ({ ...draft, properties: { ...draft.properties, worked_ms: Math.round(clock.usedMs) } } as EventDraft)
-      : draft;
-  const reporter = { ...plainReporter, emit: (draft: EventDraft): void => plainReporter.emit(timed(draft)) };
 
   return inWorkplace(run, placeOf(stage), (workplace) => {
     const date = (run.position.startedAt ?? progress.startedAt).slice(0, 10);
@@ -103,7 +97,7 @@ function converse(stage: StageContext, choice: ModelChoice, id: string, plainRep
         if (result) return result;
       }
     };
-    return withTimeLimit(node.attrs.timeout, stage.signal, untilDone, clock);
+    return withTimeLimit(node.attrs.timeout, stage.signal, untilDone, clockOf(stage, node.attrs.timeout ?? 0));
   });
 }
 

@@ -53,9 +53,10 @@ class EventStream {
 export function streamRun(run: Run, response: ServerResponse, sinceSeq: number, live: boolean): void {
   let next = sinceSeq;
   let catchingUp = false;
+  const drop = (): void => void response.destroy();
   const stream = new EventStream(response, () => {
-    run.watchers--;
-    run.off("events", onEvents).off("live", onLive);
+    run.off("events", onEvents).off("live", onLive).off("closing", drop);
+    if (--run.watchers === 0) run.emit("unwatched");
   });
   run.watchers++;
 
@@ -82,7 +83,7 @@ export function streamRun(run: Run, response: ServerResponse, sinceSeq: number, 
 
   function onEvents(events: readonly JournalEvent[], lines: readonly string[]): void {
     if (catchingUp) return;
-    if (events[0]?.seq !== next || stream.isBehind) return void catchUp().catch(() => response.destroy());
+    if (events[0]?.seq !== next || stream.isBehind) return void catchUp().catch(drop);
     stream.send(lines);
     next += lines.length;
     endIfDone();
@@ -92,9 +93,9 @@ export function streamRun(run: Run, response: ServerResponse, sinceSeq: number, 
     if (!catchingUp && !stream.isBehind) stream.send([JSON.stringify(event)]);
   }
 
-  run.on("events", onEvents);
+  run.on("events", onEvents).on("closing", drop);
   if (live) run.on("live", onLive);
-  catchUp().catch(() => response.destroy());
+  catchUp().catch(drop);
 }
 
 /** Sends the new events of all runs, or of `runIds`. There is no replay, so a watcher that falls behind misses some. */

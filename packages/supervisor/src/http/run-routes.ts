@@ -4,6 +4,7 @@ import { Redactor } from "@fabro/protocol/secrets";
 import { isFinished } from "@fabro/protocol/status";
 import { ulid } from "ulid";
 import * as z from "zod";
+import { redactSpec } from "../redact-spec.ts";
 import { continueRun } from "../requests/continuation.ts";
 import { CONTROL_NAMES, control } from "../requests/controls.ts";
 import { forkRun, rewindRun } from "../requests/forks.ts";
@@ -50,15 +51,17 @@ export function addRunRoutes(api: Api, { store, actor }: Services): void {
       env,
       start,
       notifications: targets,
+      secrets,
     } = await bodyOf(c, CreateRunRequest, MAX_SPEC_BYTES);
     const following: EventDraft[] = [{ event: "run.submitted", properties: {} }];
     if (start) following.push({ event: "run.queued", properties: {} });
-    const goal = new Redactor(env).text(spec.goal);
+    const redacted = redactSpec({ ...spec, workspace: undefined }, new Redactor({ ...env, ...secrets }));
     return c.json(
       statusBody(
         await store.create({
           runId,
-          spec: { ...spec, goal, workspace: undefined, graph: { ...spec.graph, attrs: { ...spec.graph.attrs, goal } } },
+          spec: redacted,
+          secrets,
           env,
           targets,
           actor,
@@ -67,6 +70,11 @@ export function addRunRoutes(api: Api, { store, actor }: Services): void {
       ),
       201,
     );
+  });
+
+  api.post("/system/verify", async (c) => {
+    await store.verify();
+    return c.body(null, 204);
   });
 
   api.get("/runs/resolve", (c) => c.json(resolveRun(store.summaries(), queryOf(c, ResolveQuery))));

@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { appendFileSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
@@ -5,19 +6,30 @@ import type { NotificationTarget } from "@fabro/protocol/api";
 import { notice } from "@fabro/protocol/drafts";
 import { messageOf } from "@fabro/protocol/errors";
 import type { JournalEvent } from "@fabro/protocol/events";
-import { isFinished } from "@fabro/protocol/status";
+import { signalMarked } from "@fabro/protocol/node/processes";
+import { withoutCredentials } from "@fabro/protocol/secrets";
+import { endsRun, isFinished } from "@fabro/protocol/status";
 import type { Run } from "../run.ts";
 import { readEnvironment, readTargets } from "../storage/run-files.ts";
 import { concerns, messageFor } from "./message.ts";
-import { type Surroundings, send, sendToDesktop } from "./send.ts";
+import { type Surroundings, send, senderMarker, sendToDesktop } from "./send.ts";
 
 const FIRST_RETRY_MS = 1000;
 const LONGEST_RETRY_MS = 15 * 60_000;
 /** About five hours of tries. */
 const MOST_ATTEMPTS = 30;
 
+/** A damaged record costs a repeated message at worst, and must not stop the others. */
+function parsed<Value>(text: string): Value | undefined {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
 export interface NotifierOptions {
-  /** Holds a file for each run that may have messages to send, so that a start finds the finished ones among them. */
+  /** Holds a file for each run that may have messages to send, with the environment that its commands get. */
   outbox: string;
   signal: AbortSignal;
   log(message: string): void;
@@ -34,21 +46,33 @@ export class Notifier {
   readonly #marker: string;
   /** By message id: the tries so far. Infinity once it is settled. */
   readonly #attempts = new Map<string, number>();
+  /** Questions that the desktop was not told of, because someone was watching. */
+  readonly #unannounced: JournalEvent[] = [];
   #surroundings: Surroundings;
   #busy = 0;
 
   constructor(run: Run, options: NotifierOptions) {
     this.#run = run;
-    this.#options = options;
     this.#targets = readTargets(run.files);
+    const closed = new AbortController();
+    setMaxListeners(0, closed.signal);
+    this.#options = {
+      ...options,
+      signal: this.#targets.length > 0 ? AbortSignal.any([options.signal, closed.signal]) : options.signal,
+    };
     this.#marker = join(options.outbox, run.id);
     const env = { PATH: process.env.PATH ?? "", HOME: process.env.HOME ?? "" };
-    this.#surroundings = { env, cwd: run.state.spec.source_directory, signal: options.signal };
+    this.#surroundings = { env, cwd: run.state.spec.source_directory, signal: this.#options.signal };
     const isUnfinished = !isFinished(run.state.phase);
     if (isUnfinished) this.#open();
+    run.on("unwatched", () => {
+      for (const event of this.#unannounced.splice(0)) if (!this.#isStale(event)) this.#consider(event);
+    });
+    run.on("closing", () => closed.abort());
     run.on("events", (events) => {
       if (events.some(({ event }) => event === "run.queued")) this.#open();
       for (const event of events) this.#consider(event);
+      if (this.#targets.length > 0 && events.some(endsRun)) this.#track(Promise.resolve());
     });
     if (this.#targets.length > 0 && (isUnfinished || existsSync(this.#marker)))
       this.#track(this.#catchUp(run.state.lastSeq));
@@ -57,11 +81,13 @@ export class Notifier {
   /** The environment is read now because its file is deleted when the run ends, which is worth a message too. */
   #open(): void {
     try {
-      if (existsSync(this.#run.files.env))
-        this.#surroundings = { ...this.#surroundings, env: readEnvironment(this.#run.files) };
+      const { files, state } = this.#run;
+      if (existsSync(files.env))
+        this.#surroundings.env = withoutCredentials(readEnvironment(files), state.spec.settings);
       if (this.#targets.length === 0) return;
       mkdirSync(this.#options.outbox, { recursive: true });
-      writeFileSync(this.#marker, "");
+      const hasCommand = this.#targets.some(({ provider }) => provider === "command");
+      writeFileSync(this.#marker, hasCommand ? JSON.stringify(this.#surroundings.env) : "", { mode: 0o600 });
     } catch (error) {
       this.#options.log(`Run ${this.#run.id}: ${messageOf(error)}`);
     }
@@ -69,12 +95,16 @@ export class Notifier {
 
   async #catchUp(lastSeq: number): Promise<void> {
     const { files, journal } = this.#run;
+    if (this.#targets.some(({ provider }) => provider === "command") && this.#run.state.startedAt !== undefined) {
+      this.#surroundings.env = parsed(readFileSync(this.#marker, "utf8")) ?? this.#surroundings.env;
+      await signalMarked(senderMarker(this.#run.id), "SIGKILL");
+    }
     const record = existsSync(files.sends) ? readFileSync(files.sends, "utf8") : "";
     const whole = record.slice(0, record.lastIndexOf("\n") + 1);
     if (whole !== record) writeFileSync(files.sends, whole);
     for (const line of whole.split("\n").slice(0, -1)) {
-      const { id, attempt, status } = JSON.parse(line);
-      this.#attempts.set(id, status === "failed" ? attempt : Number.POSITIVE_INFINITY);
+      const entry = parsed<{ id: string; attempt: number; status: string }>(line);
+      if (entry) this.#attempts.set(entry.id, entry.status === "failed" ? entry.attempt : Number.POSITIVE_INFINITY);
     }
     for await (const line of journal.linesFrom(1)) {
       const event: JournalEvent = JSON.parse(line);
@@ -88,11 +118,22 @@ export class Notifier {
     if (event.event === "run.notice" && event.properties.code === "notification_failed") return;
     for (const target of this.#targets)
       if (concerns(target, event, run.state)) this.#track(this.#deliver(target, event));
-    if (this.#targets.length > 0 || run.watchers > 0 || this.#surroundings.env.FABRO_DESKTOP_NOTIFICATIONS === "0")
+    if (
+      this.#targets.length > 0 ||
+      this.#surroundings.env.FABRO_DESKTOP_NOTIFICATIONS === "0" ||
+      !concerns({}, event, run.state)
+    )
       return;
     // Many machines have no desktop, so this is tried once and its failure is no news.
-    if (concerns({}, event, run.state))
-      this.#track(sendToDesktop(messageFor(run, event, "desktop"), this.#surroundings));
+    if (run.watchers === 0) this.#track(sendToDesktop(messageFor(run, event, "desktop"), this.#surroundings));
+    else if (event.event === "interview.started") this.#unannounced.push(event);
+  }
+
+  #isStale(event: JournalEvent): boolean {
+    return (
+      event.event === "interview.started" &&
+      this.#run.state.questions.get(event.properties.question_id)?.closed !== undefined
+    );
   }
 
   #track(work: Promise<unknown>): void {
@@ -113,8 +154,7 @@ export class Notifier {
     const { signal } = this.#options;
     const message = messageFor(run, event, target.name);
     for (let attempt = (this.#attempts.get(message.id) ?? 0) + 1; attempt <= MOST_ATTEMPTS; attempt++) {
-      const isStale = message.question && run.state.questions.get(message.question.question_id)?.closed;
-      if (isStale || !existsSync(run.files.directory)) return;
+      if (this.#isStale(event) || !existsSync(run.files.directory)) return;
       const error = await send(target, message, this.#surroundings);
       if (error !== undefined) signal.throwIfAborted();
       const status = error === undefined ? "sent" : attempt < MOST_ATTEMPTS ? "failed" : "abandoned";
@@ -127,7 +167,11 @@ export class Notifier {
         status,
         error,
       };
-      appendFileSync(run.files.sends, `${JSON.stringify(entry)}\n`, { mode: 0o600, flush: true });
+      try {
+        appendFileSync(run.files.sends, `${JSON.stringify(entry)}\n`, { mode: 0o600, flush: true });
+      } catch (cause) {
+        this.#options.log(`Run ${run.id}: a notification was not recorded: ${messageOf(cause)}`);
+      }
       if (error === undefined) return;
       if (attempt === 1) {
         const failed = notice(

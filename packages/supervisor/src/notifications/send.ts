@@ -1,12 +1,16 @@
 import { existsSync } from "node:fs";
+import { urlToHttpOptions } from "node:url";
 import type { NotificationTarget } from "@fabro/protocol/api";
 import { codeOf } from "@fabro/protocol/errors";
-import { sendSignal } from "@fabro/protocol/node/processes";
+import { PROCESS_MARKER, sendSignal } from "@fabro/protocol/node/processes";
 import type { Environment } from "@fabro/protocol/secrets";
 import { execa } from "execa";
 import type { Message } from "./message.ts";
 
 const TIMEOUT_MS = 15_000;
+
+/** Not the run's own marker, which every relaunch of its worker would end. */
+export const senderMarker = (runId: string): string => `notify/${runId}/`;
 
 export interface Surroundings {
   env: Environment;
@@ -17,8 +21,13 @@ export interface Surroundings {
 /** In Slack's markup these three make links and mentions. */
 const escaped = (text: string): string => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
-async function post(url: string, id: string, body: unknown, signal: AbortSignal): Promise<string | undefined> {
-  const headers = { "content-type": "application/json", "idempotency-key": encodeURIComponent(id) };
+async function post(address: string, id: string, body: unknown, signal: AbortSignal): Promise<string | undefined> {
+  const headers = new Headers({ "content-type": "application/json", "idempotency-key": encodeURIComponent(id) });
+  // fetch refuses a URL that has a user and a password in it.
+  const url = new URL(address);
+  const { auth } = urlToHttpOptions(url);
+  if (auth) headers.set("authorization", `Basic ${Buffer.from(auth).toString("base64")}`);
+  url.username = url.password = "";
   const attempt = new AbortController();
   const abort = (): void => attempt.abort();
   const timer = setTimeout(abort, TIMEOUT_MS);
@@ -51,6 +60,7 @@ async function run(
 ): Promise<string | undefined> {
   const variables = {
     ...env,
+    [PROCESS_MARKER]: senderMarker(message.run_id),
     FABRO_EVENT: message.event,
     FABRO_NOTIFICATION_ID: message.id,
     FABRO_MESSAGE: message.text.replaceAll("\0", ""),

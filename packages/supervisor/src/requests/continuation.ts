@@ -8,7 +8,7 @@ import { isFinished } from "@fabro/protocol/status";
 import { ulid } from "ulid";
 import type { Run } from "../run.ts";
 import type { RunStore } from "../run-store.ts";
-import { readTargets } from "../storage/run-files.ts";
+import { readHeirlooms } from "../storage/run-files.ts";
 import { inheritedEvents } from "./forks.ts";
 import { atRest, checkWorkspaceIsFree } from "./lifecycle.ts";
 
@@ -39,6 +39,16 @@ async function lastWord({ id, journal, state }: Run): Promise<JournalEvent> {
   return last;
 }
 
+/** Tells the events of the branches that ran beside this one. What those did and were answered stays so. */
+function isBeside({ state }: Run, branch: string | undefined): (event: EventDraft) => boolean {
+  const lineOf = (id: string | undefined): string[] => (id ? [id, ...lineOf(state.steers.parents.get(id))] : []);
+  const fanOutOf = (id: string): string => id.slice(0, id.lastIndexOf(":"));
+  const own = lineOf(branch);
+  const fanOuts = own.map(fanOutOf);
+  return ({ parallel_branch_id }) =>
+    lineOf(parallel_branch_id).some((other) => !own.includes(other) && fanOuts.includes(fanOutOf(other)));
+}
+
 /** Starts a run that stands, on the same files, at the end of the last agent's conversation, with the text as a steer. */
 export async function continueRun(store: RunStore, run: Run, request: ContinueRequest, actor: Actor): Promise<Run> {
   const { env, new_run_id: runId = ulid() } = request;
@@ -66,9 +76,12 @@ export async function continueRun(store: RunStore, run: Run, request: ContinueRe
       runId,
       spec,
       env,
-      targets: readTargets(run.files),
+      ...readHeirlooms(run.files),
       actor,
-      following: [...(await inheritedEvents(run, seq, STILL_TRUE)), ...own],
+      following: [
+        ...(await inheritedEvents(run, seq, { names: STILL_TRUE, later: isBeside(run, parallel_branch_id) })),
+        ...own,
+      ],
     });
   });
 }

@@ -7,7 +7,7 @@ import { isFinished } from "@fabro/protocol/status";
 import { ulid } from "ulid";
 import type { Run } from "../run.ts";
 import type { RunStore } from "../run-store.ts";
-import { readTargets } from "../storage/run-files.ts";
+import { readHeirlooms } from "../storage/run-files.ts";
 import { wrongState } from "./controls.ts";
 import { setArchived } from "./lifecycle.ts";
 
@@ -28,15 +28,19 @@ function checkpointAt({ id, state: { checkpoints } }: Run, target: string | null
 }
 
 /** The work up to event `lastSeq`, for a new run to start from. A steer that its source never delivered stays behind. */
-export async function inheritedEvents(run: Run, lastSeq: number, alsoKeep = /$^/): Promise<EventDraft[]> {
+export async function inheritedEvents(
+  run: Run,
+  lastSeq: number,
+  also: { names?: RegExp; later?(event: EventDraft): boolean } = {},
+): Promise<EventDraft[]> {
   const isDelivered = (id: string): boolean => (run.state.steers.all.get(id)?.givenTo.length ?? 0) > 0;
   const drafts: EventDraft[] = [];
   for await (const line of run.journal.linesFrom(2)) {
     const { seq, run_id: _run, id: _id, ...draft }: JournalEvent = JSON.parse(line);
-    if (seq > lastSeq) break;
+    if (seq > lastSeq && !also.later?.(draft as EventDraft)) continue;
     const { steer_id } = draft.properties as { steer_id?: string };
     const isLeftBehind = draft.event === "agent.steer.dropped" || (steer_id !== undefined && !isDelivered(steer_id));
-    if (!isLeftBehind && (!NOT_INHERITED.test(draft.event) || alsoKeep.test(draft.event)))
+    if (!isLeftBehind && (!NOT_INHERITED.test(draft.event) || also.names?.test(draft.event)))
       drafts.push(draft as EventDraft);
   }
   return drafts;
@@ -55,7 +59,7 @@ export async function forkRun(
   const fork = await store.create({
     runId: request.new_run_id ?? ulid(),
     spec: { ...spec, fork_source_ref, git: git && { ...git, start_sha: checkpoint.run_commit_sha ?? undefined } },
-    targets: readTargets(run.files),
+    ...readHeirlooms(run.files),
     actor,
     following: [...(await inheritedEvents(run, checkpoint.checkpoint_seq)), { event: "run.submitted", properties: {} }],
   });

@@ -20,7 +20,10 @@ function sharers(store: RunStore, { run_id, workspace }: RunSummary): RunSummary
 }
 
 export function checkWorkspaceIsFree(store: RunStore, run: RunSummary): void {
-  const busy = sharers(store, run).find(({ status }) => !isFinished(status));
+  const heirs = run.in_place
+    ? store.summaries().filter(({ forked_from, status }) => forked_from === run.run_id && status.kind !== "submitted")
+    : [];
+  const busy = [...sharers(store, run), ...heirs].find(({ status }) => !isFinished(status));
   if (busy)
     throw new FabroError(
       "wrong_run_state",
@@ -36,6 +39,7 @@ export function atRest(run: Run): Promise<unknown> {
 /** Queues a run that was only created, or with `resume` one that failed. A repeat changes nothing. */
 export async function startRun(store: RunStore, run: Run, { resume, env }: StartRequest, actor: Actor): Promise<void> {
   const { state } = run;
+  if (resume && state.paused) return control(run, "unpause", actor);
   await atRest(run);
   await run.exclusively(async (append) => {
     const isResumed = resume === true && state.phase.kind === "failed" && !state.archived;
@@ -80,10 +84,18 @@ export async function deleteRun(
 
   // A damaged run cannot be opened, and can be deleted all the same.
   const run = await store.get(runId).catch(() => undefined);
+  const hasMovedOn = (seq: number): boolean => !force && run !== undefined && run.state.lastSeq !== seq;
+  if (run && hasMovedOn(summary.last_seq)) throw wrongState(run.state, "delete");
   if (run && !isFinished(run.state.phase)) await control(run, "cancel", actor);
   await run?.waitFor(() => isFinished(run.state.phase) && !run.worker, WORKER_EXIT_MS);
   const remove = async (): Promise<void> => {
-    if (run && (!isFinished(run.state.phase) || run.worker)) throw wrongState(run.state, "delete");
+    if (
+      run &&
+      (!isFinished(run.state.phase) ||
+        run.worker ||
+        (summary.status.kind !== "submitted" && hasMovedOn(summary.last_seq)))
+    )
+      throw wrongState(run.state, "delete");
     if (ownsWorkspace) {
       await deleteWorkspace(summary, process.env).catch((error: unknown) => {
         if (!force) throw new FabroError("work_not_saved", `The worktree could not be deleted: ${messageOf(error)}`);

@@ -1,4 +1,15 @@
-import { closeSync, constants, createReadStream, fdatasync, ftruncateSync, openSync, writeFileSync } from "node:fs";
+import {
+  closeSync,
+  constants,
+  createReadStream,
+  fdatasync,
+  fstatSync,
+  ftruncateSync,
+  openSync,
+  type Stats,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { appendFile, open, truncate } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
@@ -10,6 +21,8 @@ import { TORN_LINES } from "@fabro/protocol/node/home";
 const NEWLINE = 0x0a;
 const READ_BYTES = 64 * 1024;
 const syncData = promisify(fdatasync);
+
+const stampOf = ({ ino, mtimeMs, size }: Stats): string => `${ino}:${mtimeMs}:${size}`;
 
 export class JournalDamage extends Error {}
 
@@ -40,10 +53,33 @@ export class Journal {
   /** The synced length. Nothing past it is ever read. */
   size: number;
   #hasStrayBytes = false;
+  /** The file as we last left it. Undefined once someone else has changed it. */
+  #stamp: string | undefined;
 
   constructor(path: string, size: number) {
     this.path = path;
     this.size = size;
+    this.#stamp = stampOf(statSync(path));
+  }
+
+  /** Whether someone else has changed the file, so that what was folded from it may be wrong. */
+  wasEdited(): boolean {
+    const stats = statSync(this.path, { throwIfNoEntry: false });
+    return stats?.isFile() === true && stampOf(stats) !== this.#stamp;
+  }
+
+  /** Throws unless a write of this size would fit. A crash meanwhile leaves only a torn line. */
+  checkRoom(bytes: number): void {
+    const fd = openSync(this.path, constants.O_WRONLY | constants.O_APPEND);
+    try {
+      this.#changing(fd, () => writeFileSync(fd, Buffer.alloc(bytes, " ")));
+    } finally {
+      try {
+        this.#cutBack(fd);
+      } finally {
+        closeSync(fd);
+      }
+    }
   }
 
   /** Reads every event, and cuts off a torn last line. Throws JournalDamage for any other fault, and then changes nothing. */
@@ -82,8 +118,7 @@ export class Journal {
     const fd = openSync(this.path, constants.O_WRONLY | constants.O_APPEND);
     try {
       if (this.#hasStrayBytes) this.#cutBack(fd);
-      this.#hasStrayBytes = true;
-      writeFileSync(fd, bytes);
+      this.#changing(fd, () => writeFileSync(fd, bytes));
       await syncData(fd);
       this.size += bytes.length;
       this.#hasStrayBytes = false;
@@ -129,8 +164,19 @@ export class Journal {
     return low;
   }
 
+  #changing(fd: number, change: () => void): void {
+    const stats = fstatSync(fd);
+    const isOurs = stampOf(stats) === this.#stamp;
+    this.#hasStrayBytes = true;
+    try {
+      change();
+    } finally {
+      if (stats.isFile()) this.#stamp = isOurs ? stampOf(fstatSync(fd)) : undefined;
+    }
+  }
+
   #cutBack(fd: number): void {
-    ftruncateSync(fd, this.size);
+    this.#changing(fd, () => ftruncateSync(fd, this.size));
     this.#hasStrayBytes = false;
   }
 }

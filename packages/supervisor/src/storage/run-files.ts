@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { NotificationTarget } from "@fabro/protocol/api";
 import type { Environment } from "@fabro/protocol/secrets";
@@ -8,6 +8,8 @@ export interface RunFiles {
   journal: string;
   /** The environment of the command that submitted the run. Deleted when the run ends. */
   env: string;
+  /** The secrets that its settings spell out. */
+  secrets: string;
   workerLog: string;
   stageLogs: string;
   artifacts: string;
@@ -23,6 +25,7 @@ export function runFiles(runsDirectory: string, runId: string): RunFiles {
     directory,
     journal: join(directory, "events.jsonl"),
     env: join(directory, "env.json"),
+    secrets: join(directory, "secrets.json"),
     workerLog: join(directory, "worker.log"),
     targets: join(directory, "notify.json"),
     sends: join(directory, "notifications.jsonl"),
@@ -38,7 +41,16 @@ export function stageLogPath(files: RunFiles, stageId: string): string {
 }
 
 export function readEnvironment(files: RunFiles): Environment {
-  return JSON.parse(readFileSync(files.env, "utf8"));
+  return { ...JSON.parse(readFileSync(files.env, "utf8")), ...readSecrets(files) };
+}
+
+function readSecrets(files: RunFiles): Environment {
+  return existsSync(files.secrets) ? JSON.parse(readFileSync(files.secrets, "utf8")) : {};
+}
+
+/** What a fork or a continuation needs besides events. */
+export function readHeirlooms(files: RunFiles): { targets: NotificationTarget[]; secrets: Environment } {
+  return { targets: readTargets(files), secrets: readSecrets(files) };
 }
 
 export function readTargets(files: RunFiles): NotificationTarget[] {

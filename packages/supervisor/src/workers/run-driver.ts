@@ -52,6 +52,7 @@ export class RunDriver {
     this.#options = options;
     this.#mayHaveLeftovers = run.state.worker !== undefined && !isFinished(run.state.phase);
     run.on("changed", () => this.#schedule());
+    run.on("closing", (waitFor) => waitFor(this.suspend().then(() => this.#releaseSlot())));
     run.on("writeFailed", () => {
       this.#link?.abandon();
       this.#wakeIn(WRITE_RETRY_MS);
@@ -94,6 +95,11 @@ export class RunDriver {
   async #reconcile(append: Append): Promise<void> {
     const { state, writeFault } = this.#run;
     if (!this.#link) await this.#clearLeftovers();
+    if (writeFault) this.#run.checkRoom();
+    if (this.#run.writeFault && !isFinished(state.phase)) {
+      if (!state.cancelRequested || this.#link) return this.#wakeIn(WRITE_RETRY_MS);
+      await append(dueEvents(state, false));
+    }
     if (!isFinished(state.phase)) {
       if (this.#isFirstTurn) await append(pauseIfStale(state));
       if (writeFault)
@@ -149,7 +155,7 @@ export class RunDriver {
   }
 
   async #clearLeftovers(): Promise<void> {
-    if (this.#mayHaveLeftovers) await killLeftovers(this.#run.state);
+    if (this.#mayHaveLeftovers) await killLeftovers(this.#run.id, this.#run.state);
     this.#mayHaveLeftovers = false;
   }
 

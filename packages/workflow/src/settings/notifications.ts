@@ -1,13 +1,16 @@
 import type { NotificationTarget } from "@fabro/protocol/api";
-import type { Environment } from "@fabro/protocol/secrets";
-import { withSettings } from "@fabro/protocol/secrets";
+import { EVENT_NAMES } from "@fabro/protocol/events";
+import { ENV_REFERENCE, type Environment, fillFrom } from "@fabro/protocol/secrets";
 import type { Diagnostics } from "../diagnostics.ts";
+import { nearest } from "../nearest.ts";
 import type { Entry, Layer } from "./layer.ts";
+import type { SecretsAside } from "./set-aside.ts";
 
 /** The `[run.notifications.NAME]` tables that are on and complete. `layers` go from weakest to strongest. */
 export function notificationTargets(
   layers: readonly Layer[],
   env: Environment,
+  aside: SecretsAside,
   diagnostics: Diagnostics,
 ): NotificationTarget[] {
   const tables = new Map<string, { at: Entry["at"]; values: Record<string, unknown> }>();
@@ -29,12 +32,23 @@ export function notificationTargets(
       command,
       events,
     } = values as { enabled?: boolean; provider?: string; command?: string | string[]; events?: string[] };
-    const { url = "" } = withSettings({}, { env: { url: String(values.url ?? "") } }, env);
+    const written = String(values.url ?? "");
+    const url = fillFrom(env, written);
     if (!enabled) return [];
+    for (const event of events?.filter((event) => event !== "..." && !EVENT_NAMES.includes(event)) ?? [])
+      diagnostics.warn(
+        "notification_event",
+        at,
+        `There is no event "${event}".`,
+        `Did you mean ${nearest(event, EVENT_NAMES)}?`,
+      );
     if (provider === "command" && command)
       return [{ name, provider, events, command: typeof command === "string" ? ["sh", "-c", command] : command }];
-    if ((provider === "webhook" || provider === "slack") && /^https?:\/\/[^{]+$/.test(url) && URL.canParse(url))
+    if ((provider === "webhook" || provider === "slack") && /^https?:\/\/[^{]+$/.test(url) && URL.canParse(url)) {
+      for (const secret of new Set([url, ...(written.match(ENV_REFERENCE) ?? []).map((token) => fillFrom(env, token))]))
+        aside.keep(secret);
       return [{ name, provider, events, url }];
+    }
     const fix =
       'Give it provider = "webhook" or "slack" and an http(s) url whose variables are set, or provider = "command" and a command.';
     diagnostics.warn("notification_incomplete", at, `The notification "${name}" will send nothing.`, fix);

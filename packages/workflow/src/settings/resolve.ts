@@ -1,5 +1,5 @@
 import { messageOf } from "@fabro/protocol/errors";
-import type { Environment } from "@fabro/protocol/secrets";
+import { type Environment, fillFrom } from "@fabro/protocol/secrets";
 import type { RunSettings } from "@fabro/protocol/spec";
 import { shellQuote } from "@fabro/protocol/text";
 import type * as z from "zod";
@@ -42,10 +42,7 @@ export class Settings {
     const { value, at } = entry;
     let origin = at.source;
     if (typeof value !== "string") {
-      const path = (value as { file: string }).file.replace(
-        /\{\{\s*env\.(\w+)\s*\}\}/g,
-        (token, name) => env[name] ?? token,
-      );
+      const path = fillFrom(env, (value as { file: string }).file);
       try {
         origin = readSource(pathFrom(at.source, path));
       } catch (error) {

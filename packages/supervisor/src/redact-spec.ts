@@ -1,0 +1,23 @@
+import type { Redactor } from "@fabro/protocol/secrets";
+import type { Graph, RunSpec } from "@fabro/protocol/spec";
+
+/** Only prose is redacted. A password that happens to be a node's name, or part of a script, must not break the run. */
+export function redactSpec(spec: RunSpec, redactor: Redactor): RunSpec {
+  const prose = (graph: Graph): Graph => ({
+    ...graph,
+    attrs: { ...graph.attrs, goal: redactor.value(graph.attrs.goal) },
+    written: redactor.value(graph.written),
+    nodes: graph.nodes.map((node) => ({
+      ...node,
+      attrs: { ...node.attrs, prompt: redactor.value(node.attrs.prompt) },
+      child: node.child && prose(node.child),
+    })),
+  });
+  return {
+    ...spec,
+    goal: redactor.text(spec.goal),
+    graph: prose(spec.graph),
+    settings: { ...spec.settings, inputs: redactor.value(spec.settings.inputs) },
+    workflow_source: redactor.text(spec.workflow_source),
+  };
+}

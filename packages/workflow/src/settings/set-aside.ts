@@ -1,0 +1,33 @@
+import { ENV_REFERENCE, type Environment, isCredentialName, settingSecretName } from "@fabro/protocol/secrets";
+
+const SECRET_HEADER = /auth|key|token|secret|cookie|password/i;
+
+/** Collects the secrets that settings files spell out, and leaves a reference to a variable in the place of each. */
+export class SecretsAside {
+  readonly secrets: Environment = {};
+
+  keep(value: string): string {
+    const name = settingSecretName(Object.keys(this.secrets).length + 1);
+    this.secrets[name] = value;
+    return `{{ env.${name} }}`;
+  }
+
+  variables(values: Environment = {}): Environment {
+    return this.#where(isCredentialName, values);
+  }
+
+  headers(values: Environment = {}): Environment {
+    return this.#where((name) => SECRET_HEADER.test(name), values);
+  }
+
+  #where(isSecret: (name: string) => boolean, values: Environment): Environment {
+    const aside = (value: string): string =>
+      value.replace(/^(Bearer |Basic )?(.+)$/s, (_, scheme = "", rest) => scheme + this.keep(rest));
+    return Object.fromEntries(
+      Object.entries(values).map(([name, value]) => [
+        name,
+        isSecret(name) && !value.match(ENV_REFERENCE) ? aside(value) : value,
+      ]),
+    );
+  }
+}
