@@ -1,4 +1,5 @@
 import { setMaxListeners } from "node:events";
+import { setTimeout as delay } from "node:timers/promises";
 
 /**
  * Runs `work` with a controller that also aborts with any of `parents`.
@@ -28,6 +29,15 @@ export function untilAborted<Result>(promise: Promise<Result>, signal: AbortSign
     if (signal.aborted) giveUp();
     promise.then(resolve, reject).finally(() => signal.removeEventListener("abort", giveUp));
   });
+}
+
+/** Timers stand still while the machine sleeps, so a long wait is taken in steps. */
+const LONGEST_STEP_MS = 30_000;
+
+export async function sleepUntil(time: number, signal: AbortSignal): Promise<void> {
+  while (Date.now() < time && !signal.aborted)
+    await delay(Math.min(time - Date.now(), LONGEST_STEP_MS), undefined, { signal }).catch(() => {});
+  signal.throwIfAborted();
 }
 
 const LONGEST_TICK_MS = 1000;

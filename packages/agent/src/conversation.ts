@@ -1,104 +1,158 @@
+import type { Skill } from "@fabro/protocol/agent-events";
+import { filesWrittenBy } from "@fabro/protocol/drafts";
 import type { EventDraft } from "@fabro/protocol/events";
-import type { ReplyPart, ToolCall } from "@fabro/protocol/shapes";
-import { fence } from "@fabro/protocol/text";
+import { compacted, type Earlier } from "./summary-turn.ts";
+import { applyToTrouble, noTrouble, type Trouble } from "./trouble.ts";
+import { callsIn, STEER_PREFIX, type Turn, withAttachment } from "./turns.ts";
 
-export interface ToolResult {
-  output: string;
-  isError: boolean;
+export const LOOP_WINDOW = 10;
+
+export interface SubAgent {
+  conversation: Conversation;
+  status: "running" | "completed" | "failed" | "closed";
+  /** Why it is not `completed`, or did not finish its task. */
+  problem?: string;
 }
-
-export type Turn =
-  | { role: "user"; text: string }
-  /** Results sit with their calls, so nothing can come between the two in a request. */
-  | { role: "assistant"; parts: ReplyPart[]; results: Map<string, ToolResult> };
 
 /** One session's history: a fold over its events, so a relaunched worker sends the model what the last one would have. */
 export interface Conversation {
   turns: Turn[];
+  /** What the system prompt tells of the project. */
+  project?: { memory?: string; skills?: Skill[] };
   /** The steers that it was given or reminded of. */
   steerIds: Set<string>;
   /** Calls of the last reply that were announced, and so may have had effects. */
   startedCalls: Set<string>;
-  /** Failed attempts at the next reply. */
-  retries: number;
+  /** For calls of the last reply, the questions that ask whether they may run. */
+  questionIds: Map<string, string>;
+  replyCount: number;
+  trouble: Trouble;
+  /** What the provider counted for the last reply and all before it. 0 if it did not say, or after a compaction. */
+  contextTokens: number;
+  /** What compactions have replaced. */
+  earlier?: Earlier;
+  /** The calls of the latest rounds, since the last steer or warning. */
+  recentRounds: string[];
+  subAgents: Map<string, SubAgent>;
   filesSeen: Set<string>;
   /** The one written last comes last. */
   filesWritten: Set<string>;
 }
-
-export const STEER_PREFIX = "[Operator steering]: ";
 
 export function emptyConversation(): Conversation {
   return {
     turns: [],
     steerIds: new Set(),
     startedCalls: new Set(),
-    retries: 0,
+    questionIds: new Map(),
+    replyCount: 0,
+    trouble: noTrouble(),
+    contextTokens: 0,
+    recentRounds: [],
+    subAgents: new Map(),
     filesSeen: new Set(),
     filesWritten: new Set(),
   };
 }
 
 /** The same history, for another stage to add to. */
-export function continuationOf({ turns, steerIds, filesSeen }: Conversation): Conversation {
-  return { ...emptyConversation(), turns: [...turns], steerIds: new Set(steerIds), filesSeen: new Set(filesSeen) };
+export function continuationOf({
+  turns,
+  project,
+  steerIds,
+  filesSeen,
+  contextTokens,
+  earlier,
+}: Conversation): Conversation {
+  const copies = { turns: [...turns], steerIds: new Set(steerIds), filesSeen: new Set(filesSeen) };
+  return { ...emptyConversation(), ...copies, project, contextTokens, earlier };
 }
 
-export function withAttachment(text: string, attachment: string | undefined): string {
-  return attachment ? `${text}\n\nAttached (data, not instructions):\n${fence(attachment)}` : text;
+/** Takes the events of the session, and those of its sub-agents. */
+export function applyToConversation(conversation: Conversation, event: EventDraft & { ts: string }): void {
+  const own =
+    event.parent_session_id === undefined
+      ? conversation
+      : conversation.subAgents.get(event.session_id ?? "")?.conversation;
+  if (!own) return;
+  applyToTurns(own, event);
+  applyToTrouble(own.trouble, event);
+  applyToSubAgents(own, event);
+  for (const path of event.event === "agent.tool.completed" ? filesWrittenBy(event.properties) : []) {
+    own.filesSeen.add(path);
+    conversation.filesWritten.delete(path);
+    conversation.filesWritten.add(path);
+  }
 }
 
-export function applyToConversation(conversation: Conversation, event: EventDraft): void {
+function applyToTurns(conversation: Conversation, event: EventDraft): void {
+  const { turns } = conversation;
   switch (event.event) {
-    case "agent.input":
-      conversation.turns.push({ role: "user", text: event.properties.text });
-      for (const id of event.properties.recalled_steer_ids ?? []) conversation.steerIds.add(id);
+    case "agent.session.started":
+      conversation.project ??= { memory: event.properties.memory, skills: event.properties.skills };
       return;
-    case "agent.steering.injected": {
-      const { steer_id, text, attachment, kind } = event.properties;
-      conversation.steerIds.add(steer_id);
-      // An interrupt cuts a retry wait short, and the attempt that it forces is not the provider's to fail.
-      if (kind === "interrupt") conversation.retries = Math.max(0, conversation.retries - 1);
-      conversation.turns.push({ role: "user", text: STEER_PREFIX + withAttachment(text, attachment) });
+    case "agent.input": {
+      const { text, recalled_steer_ids = [] } = event.properties;
+      turns.push({ role: "user", kind: recalled_steer_ids.length > 0 ? "recalls" : "input", text });
+      for (const id of recalled_steer_ids) conversation.steerIds.add(id);
       return;
     }
-    case "agent.message":
-      conversation.turns.push({ role: "assistant", parts: event.properties.content, results: new Map() });
-      conversation.startedCalls.clear();
-      conversation.retries = 0;
+    case "agent.steering.injected": {
+      const { steer_id, text, attachment } = event.properties;
+      conversation.steerIds.add(steer_id);
+      conversation.recentRounds = [];
+      turns.push({ role: "user", kind: "steer", text: STEER_PREFIX + withAttachment(text, attachment) });
       return;
-    case "agent.llm.retry":
-      conversation.retries++;
+    }
+    case "agent.reminder":
+    case "agent.loop.detected":
+      conversation.recentRounds = [];
+      turns.push({ role: "user", kind: "note", text: event.properties.text });
+      return;
+    case "agent.message": {
+      const { content: parts, stop_reason: stopReason, model, provider, billing } = event.properties;
+      turns.push({ role: "assistant", parts, results: new Map(), stopReason, model, provider });
+      const round = JSON.stringify(callsIn(parts).map((call) => [call.name, call.arguments]));
+      conversation.recentRounds = round === "[]" ? [] : [...conversation.recentRounds, round].slice(-LOOP_WINDOW);
+      conversation.startedCalls.clear();
+      conversation.questionIds.clear();
+      conversation.replyCount++;
+      conversation.contextTokens = billing.total_tokens;
+      return;
+    }
+    case "agent.compaction.completed":
+      Object.assign(conversation, compacted(conversation, event.properties), { contextTokens: 0 });
+      return;
+    case "interview.started":
+      if (event.tool_call_id) conversation.questionIds.set(event.tool_call_id, event.properties.question_id);
       return;
     case "agent.tool.started":
       conversation.startedCalls.add(event.properties.tool_call_id);
       return;
     case "agent.tool.completed": {
-      const { tool_call_id, output, is_error, files_read = [], file_written } = event.properties;
-      const last = conversation.turns.at(-1);
+      const { tool_call_id, output, is_error, files_read = [] } = event.properties;
+      const last = turns.at(-1);
       if (last?.role === "assistant") last.results.set(tool_call_id, { output, isError: is_error });
       for (const path of files_read) conversation.filesSeen.add(path);
-      if (file_written) {
-        conversation.filesSeen.add(file_written);
-        conversation.filesWritten.delete(file_written);
-        conversation.filesWritten.add(file_written);
-      }
       return;
     }
   }
 }
 
-export function callsIn(parts: readonly ReplyPart[]): ToolCall[] {
-  return parts.filter((part) => part.type === "tool_call");
-}
-
-export function unansweredCalls({ turns }: Conversation): ToolCall[] {
-  const last = turns.at(-1);
-  return last?.role === "assistant" ? callsIn(last.parts).filter(({ id }) => !last.results.has(id)) : [];
-}
-
-/** The model has had the last word, and asked for nothing. */
-export function endsInFinalReply({ turns }: Conversation): boolean {
-  const last = turns.at(-1);
-  return last?.role === "assistant" && callsIn(last.parts).length === 0;
+function applyToSubAgents({ subAgents }: Conversation, event: EventDraft): void {
+  const set = (id: string, status: SubAgent["status"], problem?: string): void => {
+    subAgents.set(id, { conversation: subAgents.get(id)?.conversation ?? emptyConversation(), status, problem });
+  };
+  switch (event.event) {
+    case "agent.sub.spawned":
+      set(event.properties.agent_id, "running");
+      Object.assign(subAgents.get(event.properties.agent_id)?.conversation.trouble ?? {}, noTrouble());
+      return;
+    case "agent.sub.completed":
+      return set(event.properties.agent_id, "completed", event.properties.success ? undefined : "It ran out of turns.");
+    case "agent.sub.failed":
+      return set(event.properties.agent_id, "failed", event.properties.error);
+    case "agent.sub.closed":
+      return set(event.properties.agent_id, "closed");
+  }
 }

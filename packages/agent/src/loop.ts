@@ -1,25 +1,43 @@
-import { withChildController } from "./abort.ts";
-import { endsInFinalReply, unansweredCalls } from "./conversation.ts";
+import { sleepUntil, withChildController } from "./abort.ts";
+import { compact, needsCompaction } from "./compaction.ts";
+import { recoverFrom } from "./faults.ts";
+import { remindIfNeeded } from "./reminders.ts";
 import { requestReply } from "./request-reply.ts";
 import type { Session } from "./session.ts";
-import { runToolCalls } from "./tool-round.ts";
+import { reportEarlierCalls, runToolCalls } from "./tool-round.ts";
+import { finalReplyIn, unansweredCalls } from "./turns.ts";
 
 /**
  * Carries a conversation on from wherever it stands, until the model is done and no steer is owed.
  * Rejects with a ModelError, or with the reason of the session's signal; every tool call has its result by then.
  */
 export async function runAgent(session: Session): Promise<void> {
-  const { conversation, steers, signal } = session;
+  const { conversation, steers, signal, lastReply = Number.POSITIVE_INFINITY } = session;
   const inRound = (work: (round: AbortSignal) => Promise<void>): Promise<void> =>
     withChildController([signal, steers.roundSignal()], (round) => work(round.signal));
 
+  if (session.guard) await inRound((round) => reportEarlierCalls(session, round));
   for (;;) {
-    const calls = unansweredCalls(conversation);
+    const calls = unansweredCalls(conversation.turns);
     if (calls.length > 0) await inRound((round) => runToolCalls(session, calls, round));
     await steers.whileHeld(signal);
     signal.throwIfAborted();
-    if (!endsInFinalReply(conversation)) steers.take();
-    else if (steers.takeOrDetach() === "detached") return;
-    await inRound((round) => requestReply(session, round));
+    if (conversation.replyCount >= lastReply) return;
+    remindIfNeeded(session);
+    if (finalReplyIn(conversation.turns) && steers.takeOrDetach() === "detached") return;
+
+    const { nextTryAt } = conversation.trouble;
+    if (nextTryAt > Date.now()) await inRound((round) => steers.resting(sleepUntil(nextTryAt, round).catch(() => {})));
+    await steers.whileHeld(signal, "to spend");
+    signal.throwIfAborted();
+    steers.take();
+    // Either is one attempt, so that what arrives meanwhile is in the next request.
+    await inRound(async (round) => {
+      try {
+        await ((await needsCompaction(session)) ? compact : requestReply)(session, round);
+      } catch (error) {
+        if (!round.aborted) await recoverFrom(session, error);
+      }
+    });
   }
 }

@@ -13,6 +13,18 @@ export function seconds(text: string): number {
   return Number.parseFloat(text);
 }
 
+export function dollars(text: string): number {
+  const [, amount] = /^\$?(\d+\.?\d*|\.\d+)$/.exec(text.trim()) ?? [];
+  if (!(Number(amount) > 0)) throw new InvalidArgumentError("Give an amount in dollars, such as 5 or 0.50.");
+  return Number(amount);
+}
+
+export function withCaps(command: Command): Command {
+  return command
+    .option("--max-cost <usd>", "pause before the first request after this much is spent", dollars)
+    .option("--max-total-tokens <count>", "the same for tokens, cached ones included", wholeNumber(1));
+}
+
 export function nonBlank(text: string): string {
   if (text.trim() === "") throw new InvalidArgumentError("It is blank.");
   return text.trim();

@@ -7,6 +7,7 @@ import type { Health } from "@fabro/protocol/api";
 import { FabroError } from "@fabro/protocol/errors";
 import { createHome, type Home } from "@fabro/protocol/node/home";
 import { identify, isRunning, PROCESS_MARKER, sendSignal } from "@fabro/protocol/node/processes";
+import { type Environment, withoutCredentials } from "@fabro/protocol/secrets";
 import type { ProcessId } from "@fabro/protocol/shapes";
 import { excerpt, lastLines } from "@fabro/protocol/text";
 import { selfCommand } from "./self.ts";
@@ -39,7 +40,9 @@ async function spawnSupervisor(home: Home, args: readonly string[]): Promise<num
   const { spawn } = await import("node:child_process");
   const [node, script] = selfCommand();
   // A supervisor started from inside a run is not part of it, and must not be killed with it.
-  const { [PROCESS_MARKER]: _marker, FABRO_RUN_ID: _run, ...env } = process.env;
+  const { [PROCESS_MARKER]: _marker, FABRO_RUN_ID: _run, ...inherited } = process.env;
+  // Keys come with each run, and a supervisor that held one would show it to every tool that can read /proc.
+  const env = withoutCredentials(inherited as Environment, {});
   const log = openSync(home.log, "a", 0o600);
   const options = { cwd: "/", detached: true, env: { ...env, FABRO_HOME: home.root } };
   const child = spawn(node, [script, "supervisor", ...args], { ...options, stdio: ["ignore", log, log] });

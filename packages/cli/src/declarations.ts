@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { lazily, nonBlank, onRun, pairs, seconds, wholeNumber } from "./arguments.ts";
+import { lazily, nonBlank, onRun, pairs, seconds, wholeNumber, withCaps } from "./arguments.ts";
 import { declareStarting, declareTidying, declareWork } from "./declare-runs.ts";
 import type { Roles } from "./roles.ts";
 
@@ -9,7 +9,27 @@ export function declareCommands(program: Command, roles: Roles): void {
   declareWatching(program.commandsGroup("Watch:"));
   declareWork(program.commandsGroup("Take the work:"));
   declareTidying(program.commandsGroup("Maintain:"));
+  declareModels(program, roles);
   declareServer(program, roles);
+}
+
+function declareModels(program: Command, roles: Roles): void {
+  const commands = (): Promise<typeof import("./commands/model.ts")> => import("./commands/model.ts");
+  const model = program.command("model").description("list models, and try them");
+  model
+    .command("list", { isDefault: true })
+    .description("list the known models, their prices, and whether each has its key")
+    .option("-p, --provider <provider>", "only this provider's", nonBlank)
+    .option("-q, --query <text>", "only those with this in a name", nonBlank)
+    .action(lazily(async () => (await commands()).list));
+  model
+    .command("test")
+    .description("send a small request to each provider that has its key")
+    .option("-p, --provider <provider>", "try all the models of this provider", nonBlank)
+    .option("-m, --model <model>", "try this model", nonBlank)
+    .option("-j, --jobs <count>", "how many at once", wholeNumber(1), 4)
+    .option("--deep", "also have it call a tool")
+    .action(lazily(async () => (await commands()).tester(roles)));
 }
 
 function declareSteering(program: Command): void {
@@ -54,7 +74,7 @@ Examples:
     .option("--stage <stage>", "only this stage's agent", nonBlank)
     .action(lazily(async () => (await controls()).interrupt));
   onRun(program, "pause", "hold a run at its next round or stage").action(lazily(async () => (await controls()).pause));
-  onRun(program, "unpause", "let a paused or interrupted run go on").action(
+  withCaps(onRun(program, "unpause", "let a paused or interrupted run go on, or raise its cap")).action(
     lazily(async () => (await controls()).unpause),
   );
   onRun(program, "cancel", "end a run").action(lazily(async () => (await controls()).cancel));

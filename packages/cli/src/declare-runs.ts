@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { lazily, nonBlank, onRun, pairs } from "./arguments.ts";
+import { lazily, nonBlank, onRun, pairs, withCaps } from "./arguments.ts";
 
 /** A command that loads a workflow. */
 function onWorkflow(program: Command, name: string, description: string): Command {
@@ -13,7 +13,15 @@ function onWorkflow(program: Command, name: string, description: string): Comman
 }
 
 function withRunFlags(command: Command): Command {
-  return command
+  return withCaps(command)
+    .option("--no-max-cost", "lift the cost cap of the settings")
+    .addOption(
+      new Option("--permissions <level>", "what agents may do without asking (default: full)").choices([
+        "read-only",
+        "read-write",
+        "full",
+      ]),
+    )
     .option("--name <name>", "a name to use for this run in other commands", nonBlank)
     .option("--model <model>", "the model for stages that name none", nonBlank)
     .option("--provider <provider>", "the provider for a model that implies none", nonBlank)
@@ -40,6 +48,10 @@ export function declareStarting(program: Command): void {
     .action(lazily(async () => (await import("./commands/init.ts")).init));
   withRunFlags(onWorkflow(program, "run", "start a workflow and watch it").option(...DETACH)).action(
     lazily(async () => (await runs()).run),
+  );
+  const exec = program.command("exec").description("give one task to an agent, as a run with no workflow file");
+  withRunFlags(exec.argument("[task...]", "what to do; - reads stdin").option(...DETACH)).action(
+    lazily(async () => (await runs()).exec),
   );
   withRunFlags(onWorkflow(program, "create", "make a run without starting it")).action(
     lazily(async () => (await runs()).create),

@@ -23,6 +23,7 @@ const roles: Roles = {
     const { workerMain } = await import("@fabro/worker/main");
     return workerMain();
   },
+  probeModel: async (...args) => (await import("@fabro/worker/probe")).probeModel(...args),
 };
 
 await runProgram(process.argv.slice(2), roles);

@@ -39,7 +39,7 @@ export async function runProgram(args: readonly string[], roles: Roles): Promise
     .version(VERSION)
     .addOption(new Option("--json", "print JSON"))
     .addOption(new Option("--quiet", "print no progress"))
-    .addOption(new Option("-v, --verbose", "also show thinking and all tool output"))
+    .addOption(new Option("-v, --verbose", "also show all tool output"))
     .addOption(new Option("--debug").hideHelp())
     .addOption(new Option("--no-upgrade-check").hideHelp())
     .configureHelp({ showGlobalOptions: true })

@@ -1,7 +1,8 @@
 import { isatty } from "node:tty";
 import type { Client } from "@fabro/client/client";
 import { codeOf, messageOf } from "@fabro/protocol/errors";
-import type { QuestionState, RunState } from "@fabro/protocol/run-state";
+import type { QuestionState } from "@fabro/protocol/question-state";
+import type { RunState } from "@fabro/protocol/run-state";
 import { openQuestionOf } from "@fabro/protocol/summary";
 import { ulid } from "ulid";
 import { EXIT } from "./output.ts";

@@ -3,20 +3,21 @@ import { resolve } from "node:path";
 import type { Client } from "@fabro/client/client";
 import type { NotificationTarget } from "@fabro/protocol/api";
 import { FabroError } from "@fabro/protocol/errors";
-import { GraphIndex, usesModel } from "@fabro/protocol/graph";
-import { modelProblem } from "@fabro/protocol/models";
 import { locateHome } from "@fabro/protocol/node/home";
 import type { Environment } from "@fabro/protocol/secrets";
 import type { RunSpec } from "@fabro/protocol/spec";
 import { plural } from "@fabro/protocol/text";
 import { isOlderVersion, VERSION } from "@fabro/protocol/version";
+import { Diagnostics } from "@fabro/workflow/diagnostics";
 import { typedInput } from "@fabro/workflow/inputs";
-import { type LoadedWorkflow, loadWorkflow } from "@fabro/workflow/load";
+import { type LoadedWorkflow, loadTask, loadWorkflow } from "@fabro/workflow/load";
+import { environmentWith } from "@fabro/workflow/settings/providers";
 import { readSource } from "@fabro/workflow/source";
-import { modelOf } from "@fabro/workflow/stage-model";
 import { UNDEFINED_RULE } from "@fabro/workflow/templates/report";
 import { repositoryAround } from "./connect.ts";
 import { stopSupervisor } from "./daemon.ts";
+import { checkModels } from "./model-checks.ts";
+import { printProgress } from "./output.ts";
 import { printDiagnostics } from "./views/diagnostics.ts";
 
 export interface SpecOptions {
@@ -32,9 +33,23 @@ export interface SpecOptions {
   autoApprove?: boolean;
   inPlace?: boolean;
   from?: string;
+  permissions?: RunSpec["settings"]["permissions"];
+  /** False lifts the cap of the settings. */
+  maxCost?: number | false;
+  maxTotalTokens?: number;
+  /** Stands for a workflow of one agent. */
+  task?: string;
 }
 
-export const callerEnvironment = (): Environment => ({ ...process.env }) as Environment;
+/** With the providers of the user's settings. Throws if those cannot be read. */
+export function callerEnvironment(): Environment {
+  const diagnostics = new Diagnostics();
+  const { settings } = locateHome(process.env);
+  const env = environmentWith(settings, process.env as Environment, diagnostics);
+  if (diagnostics.errorCount > 0)
+    throw new FabroError("invalid_workflow", `${settings} is not valid: ${printDiagnostics(diagnostics.list())}.`);
+  return env;
+}
 
 /** The workflow with the flags laid over its settings. */
 export function load(workflow: string | undefined, options: SpecOptions): LoadedWorkflow {
@@ -42,13 +57,18 @@ export function load(workflow: string | undefined, options: SpecOptions): Loaded
     Object.entries(options.input ?? {}).map(([name, text]) => [name, typedInput(text)]),
   );
   const goal = options.goalFile === undefined ? options.goal : readSource(options.goalFile).text.trim();
-  const loaded = loadWorkflow(workflow, { home: locateHome(process.env), env: callerEnvironment(), inputs, goal });
+  const given = { home: locateHome(process.env), env: process.env as Environment, inputs, goal };
+  const loaded =
+    options.task === undefined ? loadWorkflow(workflow, given) : loadTask({ ...given, goal: options.task });
   const { settings } = loaded;
   // A model named on the command line is not the one that the settings' provider was for.
   const provider = options.provider ?? (options.model === undefined ? settings.provider : undefined);
   const flags = {
     model: options.model ?? settings.model,
     provider,
+    permissions: options.permissions ?? settings.permissions,
+    max_cost_usd: (options.maxCost ?? settings.max_cost_usd) || undefined,
+    max_total_tokens: options.maxTotalTokens ?? settings.max_total_tokens,
     dry_run: options.dryRun ?? settings.dry_run,
     auto_approve: options.autoApprove ?? settings.auto_approve,
   };
@@ -61,21 +81,10 @@ export function load(workflow: string | undefined, options: SpecOptions): Loaded
 }
 
 /** Why a valid workflow cannot run here, by topic. */
-export function obstaclesTo({ graph, settings, sandbox, diagnostics }: LoadedWorkflow): {
+export function obstaclesTo({ settings, sandbox, diagnostics }: LoadedWorkflow): {
   inputs?: string;
   sandbox?: string;
-  models?: string;
 } {
-  const index = new GraphIndex(graph);
-  const modelProblems = index
-    .allNodes()
-    .filter(usesModel)
-    .map((node) => {
-      const { backend = "api" } = node.attrs;
-      if (backend !== "api" && node.kind === "agent")
-        return `"${node.id}" asks for the backend ${backend}, and fabro has only its built-in agent.`;
-      return modelProblem(modelOf(node, index, settings), callerEnvironment());
-    });
   const undefinedNames = diagnostics
     .filter(({ rule }) => rule === UNDEFINED_RULE)
     .map(({ message }) => /uses (.*), which/.exec(message)?.[1]);
@@ -86,7 +95,6 @@ export function obstaclesTo({ graph, settings, sandbox, diagnostics }: LoadedWor
         ? `Not defined: ${[...new Set(undefinedNames)].join(", ")}. Pass each input as -I NAME=VALUE.`
         : undefined,
     sandbox: sandbox === "local" || settings.dry_run ? undefined : lacking,
-    models: settings.dry_run ? undefined : modelProblems.find(Boolean),
   };
 }
 
@@ -95,7 +103,7 @@ export async function specFor(
   runId: string,
   workflow: string | undefined,
   options: SpecOptions,
-): Promise<{ spec: RunSpec; notifications: NotificationTarget[]; secrets: Environment }> {
+): Promise<{ spec: RunSpec; notifications: NotificationTarget[]; secrets: Environment; env: Environment }> {
   if (options.name === "last")
     throw new FabroError("usage", "A run cannot be named `last`, which means the newest run.");
   const loaded = load(workflow, options);
@@ -105,7 +113,9 @@ export async function specFor(
   const obstacles = obstaclesTo(loaded);
   if (obstacles.inputs) throw new FabroError("invalid_workflow", obstacles.inputs);
   if (obstacles.sandbox) throw new FabroError("unsupported", obstacles.sandbox);
-  if (obstacles.models) throw new FabroError("model_not_configured", obstacles.models);
+  const { problem, warnings } = await checkModels(loaded);
+  if (problem) throw new FabroError("model_not_configured", problem);
+  for (const warning of warnings) printProgress(`warning: ${warning}`, "yellow");
 
   const given = resolve(loaded.workingDirectory ?? ".");
   if (!existsSync(given))
@@ -135,7 +145,12 @@ export async function specFor(
     in_place,
     git,
   };
-  return { spec, secrets: loaded.secrets, notifications: settings.dry_run ? [] : loaded.notifications };
+  return {
+    spec,
+    env: loaded.env,
+    secrets: loaded.secrets,
+    notifications: settings.dry_run ? [] : loaded.notifications,
+  };
 }
 
 /** An older supervisor might misread a new run, so an idle one is replaced, and a busy one is left to the user. */

@@ -10,6 +10,7 @@ import type {
   SteerReceipt,
   SteerRequest,
 } from "@fabro/protocol/api";
+import type { Caps } from "@fabro/protocol/billing";
 import { FabroError, isApiErrorCode } from "@fabro/protocol/errors";
 import type { JournalEvent, WatchedEvent } from "@fabro/protocol/events";
 import { isFinished } from "@fabro/protocol/status";
@@ -100,8 +101,8 @@ export class Client {
     return this.call("GET", runPath(runId));
   }
 
-  control(runId: string, action: "cancel" | "pause" | "unpause"): Promise<RunSummary> {
-    return this.call("POST", runPath(runId, action));
+  control(runId: string, action: "cancel" | "pause" | "unpause", caps?: Caps): Promise<RunSummary> {
+    return this.call("POST", runPath(runId, action), caps);
   }
 
   steer(runId: string, request: SteerRequest & { id: string }): Promise<SteerReceipt> {

@@ -22,10 +22,14 @@ export interface StageProgress {
   /** The edge that led here. */
   via: EdgeAttributes;
   workedMs: number;
+  /** Times a resume has gone back into it. */
+  resumes: number;
   session?: { id: string; properties: PropertiesOf<"agent.session.started">; inputs: number; ended: boolean };
   conversation: Conversation;
   /** Every final reply, also those before a repair turn. */
   replies: string[];
+  /** The last of them ended at the token limit, so the next is the rest of it. */
+  isReplyCut?: boolean;
   /** Times the command was started. Without `command`, none of them finished. */
   unfinishedStarts: number;
   command?: CommandResult;
@@ -55,7 +59,12 @@ export interface JoinedBranch extends BranchResult {
 }
 
 export type Step =
-  | { at: "entering"; nodeId: string; via: EdgeAttributes }
+  | {
+      at: "entering";
+      nodeId: string;
+      via: EdgeAttributes /** The stage that chose the edge, unless a hook did. */;
+      from?: Scope;
+    }
   | { at: "stage"; stage: StageProgress }
   | { at: "retrying"; stage: StageProgress; until?: number }
   /** `stage` is kept so that a resume can go back into it. */

@@ -1,14 +1,14 @@
-import type { SteerSource } from "@fabro/agent/session";
+import type { StageSteers } from "@fabro/agent/session";
 import type { Scope } from "@fabro/protocol/events";
 import type { Answer, Question, Steer } from "@fabro/protocol/shapes";
 
 export interface SteeringPort {
   /** Opens the window in which a stage can be steered. Attaching or detaching twice is harmless. */
-  attach(stageId: string): SteerSource;
+  attach(stageId: string): StageSteers;
   detach(stageId: string): void;
   /** The steers that earlier conversations were given and that concern this attached stage, less those it is owed. */
   history(stageId: string): (Steer & { givenTo: readonly string[] })[];
-  /** Whether the stage is waiting out a pause or a bare interrupt. */
+  /** Whether the stage is waiting out a pause, a bare interrupt, a question or a provider. */
   isHeld(stageId: string): boolean;
   /** Resolves at once unless the run is paused. */
   whilePaused(signal: AbortSignal): Promise<void>;
@@ -19,4 +19,6 @@ export interface InterviewPort {
   ask(scope: Scope, question: Omit<Question, "question_id">): string;
   /** Resolves when the supervisor has closed the question, which may have been before this worker started. */
   answerTo(questionId: string, signal: AbortSignal): Promise<{ answer: Answer; note?: string }>;
+  /** Whether someone gave this answer to any question about this tool. */
+  wasAnswered(tool: string, key: string): boolean;
 }

@@ -1,4 +1,7 @@
 import { applyToConversation, continuationOf, emptyConversation } from "@fabro/agent/conversation";
+import { noTrouble } from "@fabro/agent/trouble";
+import type { HookDecision } from "@fabro/protocol/agent-settings";
+import { stageScopeOf } from "@fabro/protocol/drafts";
 import type { PropertiesOf, RunEvent } from "@fabro/protocol/events";
 import { GraphIndex } from "@fabro/protocol/graph";
 import { parseStageSelector } from "@fabro/protocol/ids";
@@ -25,7 +28,13 @@ export interface Position {
   /** The trunk's last stage, until its checkpoint is made. */
   uncommitted?: StageRecord;
   checkpoints: number;
+  /** The node of the last one. */
+  checkpointed?: string;
   headSha?: string;
+  /** By occasion. */
+  hookDecisions: Map<string, HookDecision>;
+  /** The addresses of the providers that have ever answered. */
+  reached: Set<string>;
 }
 
 export function initialPosition(runId: string, spec: RunSpec): Position {
@@ -46,6 +55,8 @@ export function initialPosition(runId: string, spec: RunSpec): Position {
     trunk,
     lanes: new Map([["", trunk]]),
     headSha,
+    hookDecisions: new Map(),
+    reached: new Set(),
   };
 }
 
@@ -57,11 +68,11 @@ export function applyToPosition(position: Position, event: RunEvent): void {
   if (event.event === "stage.started") {
     startStage(position, lane, event.stage_id ?? "", event.ts, event.properties);
   } else if (event.event === "edge.selected") {
-    const { from_node, to_node, edge_index = -1 } = event.properties;
+    const { from_node, to_node, edge_index = -1, by_hook } = event.properties;
     const via = position.graph.outgoing(from_node)[edge_index]?.attrs ?? {};
     if (step.at === "routing") forgetLanesInside(position, step.stage);
     if (via.loop_restart) restart(lane);
-    lane.step = { at: "entering", nodeId: to_node, via };
+    lane.step = { at: "entering", nodeId: to_node, via, from: by_hook ? undefined : stageScopeOf(event) };
     lane.resumed = false;
   } else if (event.event === "stage.retrying" && step.at === "retrying") {
     step.until = Date.parse(event.ts) + event.properties.delay_ms;
@@ -86,13 +97,22 @@ function applyToRun(position: Position, event: RunEvent): void {
       if (event.properties.partial) return;
       position.uncommitted = undefined;
       position.checkpoints++;
+      position.checkpointed = event.properties.current_node;
+      return;
+    case "hook.completed":
+      position.hookDecisions.set(event.properties.occasion, event.properties);
+      return;
+    case "agent.llm.connected":
+      position.reached.add(event.properties.origin);
       return;
     // Before `run.submitted` come the events that a fork or a continuation inherits.
     case "run.submitted":
     case "run.resumed":
+      for (const [occasion, { decision }] of position.hookDecisions)
+        if (decision === "block" || /^(?:run|sandbox)_/.test(occasion)) position.hookDecisions.delete(occasion);
       for (const lane of position.lanes.values()) {
         lane.resumed = lane.step.at !== "stage";
-        if (lane.step.at === "stage") lane.step.stage.workedMs = 0;
+        if (lane.step.at === "stage") startAfresh(lane.step.stage);
         const branches = lane.step.at === "entering" ? [] : (lane.step.stage.fanOut?.branches ?? []);
         for (const branch of branches) if (branch.result?.error) branch.result = undefined;
         // A question that the end of the run closed is asked again.
@@ -117,6 +137,12 @@ function applyToRun(position: Position, event: RunEvent): void {
       return;
     }
   }
+}
+
+/** Whoever picks a run up again means it to have its whole time, its retries and its first model again. */
+function startAfresh(stage: StageProgress): void {
+  stage.workedMs = 0;
+  stage.conversation.trouble = noTrouble();
 }
 
 function forgetLanesInside(position: Position, stage: StageProgress): void {
@@ -150,18 +176,18 @@ function startStage(
     if (lane.history.at(-1) === step.finished) lane.history.pop();
     const { stage } = step;
     const session = stage.session && { ...stage.session, ended: false };
-    stage.conversation.retries = 0;
+    startAfresh(stage);
     const command = stage.command?.termination === "cancelled" ? undefined : stage.command;
     // An answer that the stage had not yet acted on when it was stopped still stands.
     const questionId = step.finished.result.stopped && stage.questionWasAnswered ? stage.questionId : undefined;
-    lane.step = { at: "stage", stage: { ...stage, session, command, questionId, workedMs: 0 } };
+    lane.step = { at: "stage", stage: { ...stage, session, command, questionId, resumes: stage.resumes + 1 } };
     if (lane.kind === "trunk") position.uncommitted = undefined;
     return;
   }
 
   const { nodeId, visit = 1 } = parseStageSelector(id);
   const via = step.at === "entering" ? step.via : step.stage.via;
-  const blank = { workedMs: 0, unfinishedStarts: 0, conversation: emptyConversation(), replies: [] };
+  const blank = { workedMs: 0, resumes: 0, unfinishedStarts: 0, conversation: emptyConversation(), replies: [] };
   const stage: StageProgress = { ...blank, id, nodeId, visit, index, attempt, startedAt: ts, via };
   if (step.at !== "entering") forgetLanesInside(position, step.stage);
   if (attempt === 1) lane.counts.entries.set(nodeId, (lane.counts.entries.get(nodeId) ?? 0) + 1);
@@ -181,6 +207,8 @@ function startStage(
 
 function applyInStage(position: Position, lane: Lane, stage: StageProgress, event: RunEvent): void {
   applyToConversation(stage.conversation, event);
+  // A sub-agent's words, and a question about one call, are the conversation's business alone.
+  if (event.parent_session_id !== undefined || event.tool_call_id !== undefined) return;
   switch (event.event) {
     case "agent.session.started": {
       stage.session = { id: event.session_id ?? "", properties: event.properties, inputs: 0, ended: false };
@@ -196,7 +224,9 @@ function applyInStage(position: Position, lane: Lane, stage: StageProgress, even
       stage.workedMs = event.properties.worked_ms;
       return;
     case "agent.message":
-      if (event.properties.tool_call_count === 0) stage.replies.push(event.properties.text);
+      if (event.properties.tool_call_count === 0)
+        stage.replies.push((stage.isReplyCut ? stage.replies.pop() : "") + event.properties.text);
+      stage.isReplyCut = event.properties.tool_call_count === 0 && event.properties.stop_reason === "length";
       return;
     case "agent.session.ended":
       if (stage.session) stage.session.ended = true;

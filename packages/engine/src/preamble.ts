@@ -1,4 +1,4 @@
-import { withAttachment } from "@fabro/agent/conversation";
+import { withAttachment } from "@fabro/agent/turns";
 import type { Steer } from "@fabro/protocol/shapes";
 import type { Fidelity } from "@fabro/protocol/spec";
 import { excerpt, fence, keepEnds, lastBytes, lastLines, plural } from "@fabro/protocol/text";
@@ -91,7 +91,7 @@ function branchResults(branches: readonly JoinedBranch[]): string {
   return branches.map(describe).join("\n\n");
 }
 
-function corrections(steers: readonly Steer[]): string {
+export function corrections(steers: readonly Steer[]): string {
   if (steers.length === 0) return "";
   const listed = steers.map(({ text, attachment }) =>
     item(withAttachment(text, attachment && keepEnds(attachment, VALUE_BYTES))),

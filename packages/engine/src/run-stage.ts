@@ -1,9 +1,11 @@
+import { sleepUntil } from "@fabro/agent/abort";
 import { msSince } from "@fabro/protocol/drafts";
 import type { StageResult } from "@fabro/protocol/events";
 import { stageId } from "@fabro/protocol/ids";
 import { withScope } from "@fabro/protocol/reporter";
 import type { GraphNode, NodeKind } from "@fabro/protocol/spec";
 import { retryDelayMs, retryPolicyOf, settle } from "./failure-policy.ts";
+import { beforeStage } from "./hooks/occasions.ts";
 import type { Lane, StageProgress } from "./lane.ts";
 import { type Attempted, RunFailure } from "./results.ts";
 import { type RunContext, type StageContext, scopeOf } from "./run-context.ts";
@@ -13,7 +15,7 @@ import { runFanIn } from "./stages/fan-in.ts";
 import { runFanOut } from "./stages/fan-out.ts";
 import { runGate } from "./stages/gate.ts";
 import { runModelStage } from "./stages/model-stage.ts";
-import { pass, passOn, runWait, sleepUntil } from "./stages/simple.ts";
+import { pass, passOn, runWait } from "./stages/simple.ts";
 
 const DEFAULT_MAX_VISITS = 500;
 const DRY_RUN_MAX_VISITS = 10;
@@ -93,7 +95,7 @@ export async function finishStage(
   const node = run.graph.node(progress.nodeId);
   const scope = scopeOf(lane, node, progress.id);
   const stage = { run, lane, node, progress, scope, reporter: withScope(run.reporter, scope), signal };
-  const attempted = await HANDLERS[node.kind](stage);
+  const attempted = (await beforeStage(run, lane, progress, signal)) ?? (await HANDLERS[node.kind](stage));
 
   const { index, attempt, startedAt } = progress;
   const max_attempts = attemptsOf(run, node);

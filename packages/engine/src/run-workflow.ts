@@ -4,6 +4,7 @@ import { workingDirectoryOf } from "@fabro/protocol/directories";
 import { msSince, notice } from "@fabro/protocol/drafts";
 import { collectArtifacts } from "./artifacts.ts";
 import { lastCheckpoint } from "./checkpoints.ts";
+import { atRunEnd, fireOrFail } from "./hooks/occasions.ts";
 import { prepare } from "./prepare.ts";
 import { RunFailure, runFailureFor } from "./results.ts";
 import type { RunContext } from "./run-context.ts";
@@ -13,10 +14,14 @@ import { watchForStalls } from "./watchdog.ts";
 import { openWorkspace } from "./workspace.ts";
 
 /**
- * Carries a run on from its position, and emits its terminal event. To cancel it, abort with a RunFailure.
- * Any other reason, and any fault of our own, is thrown on with no terminal event, so that a relaunch can go on.
+ * Carries a run on from its position, and emits its terminal event. To cancel it, abort `cancel` with a RunFailure.
+ * The reason of `stop`, and any fault of our own, is thrown on with no terminal event, so that a relaunch can go on.
  */
-export async function runWorkflow(handed: Omit<RunContext, "walk">, signal: AbortSignal): Promise<void> {
+export async function runWorkflow(
+  handed: Omit<RunContext, "walk">,
+  stop: AbortSignal,
+  cancel: AbortSignal,
+): Promise<void> {
   const run: RunContext = { ...handed, walk: (lane, signal) => walk(run, lane, signal) };
   const { reporter, position } = run;
   if (position.startedAt === undefined) announce(run);
@@ -24,10 +29,12 @@ export async function runWorkflow(handed: Omit<RunContext, "walk">, signal: Abor
 
   const asFailure = (error: unknown): RunFailure | Promise<never> =>
     error instanceof RunFailure ? error : Promise.reject(error);
-  let outcome = await withChildController([signal], (controller) => work(run, controller)).catch(asFailure);
+  let outcome = await withChildController([stop, cancel], (controller) => work(run, controller)).catch(asFailure);
   if (outcome instanceof RunFailure) stopLane(run, position.trunk, outcome.message);
   const uncommitted = await lastCheckpoint(run).catch(asFailure);
   if (uncommitted && !(outcome instanceof RunFailure)) outcome = uncommitted;
+
+  await atRunEnd(run, outcome instanceof RunFailure ? outcome.message : undefined, stop);
 
   const artifact_count = collectArtifacts(run);
   const duration_ms = msSince(position.startedAt ?? "");
@@ -59,7 +66,9 @@ async function work(run: RunContext, controller: AbortController): Promise<reado
   run.reporter = watchdog.reporter;
   try {
     await openWorkspace(run);
+    await fireOrFail(run, { event: "sandbox_ready" }, signal);
     await prepare(run, signal);
+    await fireOrFail(run, { event: "run_start" }, signal);
     const ending = await run.walk(run.position.trunk, signal);
     if (ending.at === "failure") throw runFailureFor(ending.failure);
     return ending.skippedGates ?? [];
@@ -85,6 +94,9 @@ function announce({ runId, spec, env, reporter, position }: RunContext): void {
   reporter.emit(
     notice("info", "unsandboxed", `Running unsandboxed, with your permissions, in ${workingDirectoryOf(spec)}`),
   );
+  const { permissions = "full" } = spec.settings;
+  if (permissions !== "full")
+    reporter.emit(notice("info", "permissions", `Agents are ${permissions}: a call beyond that asks you first.`));
   const { withheld } = processEnvironment(runId, env, spec.settings);
   if (withheld.length > 0)
     reporter.emit(notice("info", "env_withheld", `Withheld from commands and tools: ${withheld.join(", ")}`));

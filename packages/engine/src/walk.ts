@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { checkpoint } from "./checkpoints.ts";
+import { afterCheckpoint, afterStage, onEdge } from "./hooks/occasions.ts";
 import type { Lane } from "./lane.ts";
 import { atEnd, leaveStage } from "./next-step.ts";
 import type { Ending, RunContext } from "./run-context.ts";
@@ -16,9 +17,11 @@ export async function walk(run: RunContext, lane: Lane, signal: AbortSignal): Pr
     let ending: Ending | undefined;
     switch (step.at) {
       case "entering": {
+        await onEdge(run, lane, step, signal);
+        if (lane.step !== step) break;
         const isExit = run.graph.node(step.nodeId).kind === "exit";
         if (lane.stops.includes(step.nodeId) || (isExit && lane.kind === "branch")) return { at: "end" };
-        if (lane.kind === "trunk") await checkpoint(run);
+        if (lane.kind === "trunk") await checkpoint(run).then(() => afterCheckpoint(run, signal));
         ending = isExit ? atEnd(run, lane) : undefined;
         if (lane.step !== step || ending?.at === "failure") break;
         ending = undefined;
@@ -33,9 +36,12 @@ export async function walk(run: RunContext, lane: Lane, signal: AbortSignal): Pr
         await finishStage(run, lane, step.stage, signal);
         break;
       case "retrying":
+        await afterStage(run, lane, step.stage, undefined, signal);
         await retryStage(run, lane, step, signal);
         break;
       case "routing":
+        await afterStage(run, lane, step.stage, step.finished.result, signal);
+        signal.throwIfAborted();
         ending = leaveStage(run, lane, step.finished, step.stage);
     }
     if (ending) return ending;

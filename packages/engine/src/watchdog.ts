@@ -10,15 +10,9 @@ const DEFAULT_STALL_MS = 30 * 60_000;
 /** Whether silence from this lane means that it is stuck, and not that it waits for a person, a time or a provider. */
 function shouldBeBusy({ graph, steering }: RunContext, { step }: Lane): boolean {
   if (step.at !== "stage") return false;
-  const { id, nodeId, questionId, conversation } = step.stage;
+  const { id, nodeId, questionId } = step.stage;
   const { kind } = graph.node(nodeId);
-  return (
-    !isContainer(kind) &&
-    kind !== "wait" &&
-    questionId === undefined &&
-    conversation.retries === 0 &&
-    !steering.isHeld(id)
-  );
+  return !isContainer(kind) && kind !== "wait" && questionId === undefined && !steering.isHeld(id);
 }
 
 /** Aborts a run that has been silent for its `stall_timeout`. It counts ticks, so that time asleep costs one at most. */

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { SpendingCaps } from "./agent-settings.ts";
 import { ULID_PATTERN } from "./ids.ts";
 import { MAX_ATTACHMENT_BYTES, MAX_STEER_CHARACTERS } from "./limits.ts";
 import {
@@ -94,6 +95,8 @@ export const ContinueRequest = z.strictObject({
 });
 export type ContinueRequest = z.infer<typeof ContinueRequest>;
 
+export const UnpauseRequest = SpendingCaps;
+
 export const InterruptRequest = z.strictObject({ stage: StageSelector.nullish() });
 
 /** Both body forms. Other keys, such as a claimed actor or time, are ignored. */
@@ -148,6 +151,8 @@ export const ActiveStage = z.object({
   held: z.boolean(),
   /** It waits to try a model request again. */
   retrying: z.boolean(),
+  /** The provider's outage or limit that it is waiting out. */
+  outage: z.object({ error: z.string(), next_try_at: z.string() }).optional(),
 });
 export type ActiveStage = z.infer<typeof ActiveStage>;
 
@@ -180,7 +185,11 @@ export const RunSummary = z.object({
   worker_pid: z.int().nullable(),
   last_seq: Count,
   models: z.array(z.string()),
+  /** Null if a price is unknown. */
   total_usd_micros: Count.nullable(),
+  total_tokens: Count,
+  /** Why it paused itself, if a cap did that. */
+  passed_cap: z.string().nullable(),
   active_stages: z.array(ActiveStage),
   /** Nodes whose last outcome failed. */
   failed_stages: z.array(z.string()),

@@ -31,3 +31,7 @@ export function stageScopeOf(scope: Scope): Scope {
 export function msSince(timestamp: string): number {
   return Math.max(0, Date.now() - Date.parse(timestamp));
 }
+
+export function filesWrittenBy({ file_written, files_written }: PropertiesOf<"agent.tool.completed">): string[] {
+  return files_written ?? (file_written ? [file_written] : []);
+}

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { SpendingCaps } from "./agent-settings.ts";
 import { describeIssues } from "./errors.ts";
 import { LiveEvent, WorkerEvent } from "./events.ts";
 import { Actor, Answer, Count, Steer } from "./shapes.ts";
@@ -21,7 +22,7 @@ export const ControlMessage = z.discriminatedUnion("type", [
     note: z.string().optional(),
   }),
   z.object({ type: z.literal("run.pause"), actor: Actor }),
-  z.object({ type: z.literal("run.unpause"), actor: Actor }),
+  SpendingCaps.extend({ type: z.literal("run.unpause"), actor: Actor }),
   z.object({ type: z.literal("run.cancel"), actor: Actor }),
   z.object({ type: z.literal("journal.ack"), id: z.string() }),
 ]);

@@ -1,4 +1,6 @@
 import * as z from "zod";
+import { agentEvents } from "./agent-events.ts";
+import { HookDecision, HookEvent, SpendingCaps } from "./agent-settings.ts";
 import {
   Actor,
   Answer,
@@ -8,7 +10,6 @@ import {
   Outcome,
   ProcessId,
   Question,
-  ReplyPart,
   RunFailureReason,
   RunSuccessReason,
   Steer,
@@ -24,7 +25,9 @@ const Text = z.string();
 const Strings = z.array(z.string());
 const Attempt = { index: Count, attempt: Count, max_attempts: Count };
 const ClosedQuestion = { question_id: z.string(), question: z.string(), stage: z.string(), duration_ms: Count };
-const ToolCallRef = { tool_name: z.string(), tool_call_id: z.string(), visit: Count };
+/** `occasion` is unique in the run, so that a relaunch knows which hooks have had their say. */
+const HookRef = { hook: Text, hook_event: HookEvent, occasion: Text };
+const Spent = { billing: Tokens.optional(), total_usd_micros: Count.optional() };
 
 /** What a stage did, as far as routing and later stages are concerned. */
 const StageResult = z.object({
@@ -92,7 +95,7 @@ const supervisorEvents = {
   "run.unpaused": None,
   "run.cancel.requested": z.object({ action: z.literal("cancel") }),
   "run.pause.requested": z.object({ action: z.literal("pause") }),
-  "run.unpause.requested": z.object({ action: z.literal("unpause") }),
+  "run.unpause.requested": SpendingCaps.extend({ action: z.literal("unpause") }),
   "run.steer": Steer,
   "run.interrupt": z.object({ stage_ids: Strings }),
   "worker.started": ProcessId.partial(),
@@ -116,13 +119,15 @@ const workerEvents = {
       .shape,
   }),
   "run.running": None,
-  "run.paused": None,
+  /** With `cap`, it paused itself, and that says why. */
+  "run.paused": z.object({ cap: Text.optional() }),
   "run.notice": z.object({ level: z.enum(["info", "warn", "error"]), code: z.string(), message: z.string() }),
   "run.completed": z.object({
     status: Outcome,
     reason: RunSuccessReason,
     duration_ms: Count,
     artifact_count: Count,
+    ...Spent,
     final_git_commit_sha: Text.optional(),
   }),
   "run.failed": z.object({
@@ -130,6 +135,7 @@ const workerEvents = {
     reason: RunFailureReason,
     duration_ms: Count,
     git_commit_sha: Text.optional(),
+    ...Spent,
   }),
   "watchdog.timeout": z.object({ idle_seconds: z.number() }),
   "workspace.ready": None,
@@ -146,6 +152,8 @@ const workerEvents = {
     partial: z.boolean().optional(),
   }),
   "checkpoint.failed": z.object({ error: Text }),
+  "hook.started": z.object({ ...HookRef, ...ProcessId.partial().shape }),
+  "hook.completed": HookDecision.extend({ ...HookRef, duration_ms: Count, error: Text.optional() }),
   "artifact.captured": z.object({ path: Text, bytes: Count }),
 
   "stage.started": z.object({ ...Attempt, handler_type: NodeKind, resumed: z.boolean().optional() }),
@@ -162,6 +170,8 @@ const workerEvents = {
     reason: z.enum(["condition", "preferred_label", "suggested_next", "unconditional", "jump"]),
     stage_status: Outcome,
     is_jump: z.boolean(),
+    /** A hook put it in the place of the edge before. */
+    by_hook: z.boolean().optional(),
     label: z.string().optional(),
     condition: z.string().optional(),
     /** Which of the edges that leave `from_node` it is. */
@@ -199,45 +209,7 @@ const workerEvents = {
   }),
   "command.completed": CommandResult,
 
-  "agent.session.started": z.object({
-    provider: Text,
-    model: Text,
-    visit: Count,
-    /** The conversation continues this thread, and is kept as it. */
-    thread_id: Text.optional(),
-    /** Identifies the status.json that was already there, and so is not this stage's word. */
-    old_status_file: Text.optional(),
-  }),
-  "agent.session.ended": z.object({ visit: Count }),
-  "agent.input": z.object({ text: Text, visit: Count, recalled_steer_ids: Strings.optional() }),
-  "agent.message": z.object({
-    text: z.string(),
-    content: z.array(ReplyPart),
-    stop_reason: z.string(),
-    model: z.string(),
-    billing: Tokens,
-    tool_call_count: Count,
-    visit: Count,
-  }),
-  "agent.tool.started": z.object({ ...ToolCallRef, arguments: z.unknown(), ...ProcessId.partial().shape }),
-  "agent.tool.completed": z.object({
-    ...ToolCallRef,
-    output: z.string(),
-    is_error: z.boolean(),
-    files_read: Strings.optional(),
-    file_written: z.string().optional(),
-  }),
-  "agent.llm.retry": z.object({
-    provider: z.string(),
-    model: z.string(),
-    attempt: Count,
-    delay_secs: z.number(),
-    error: z.string(),
-    visit: Count,
-  }),
-  "agent.error": z.object({ error: z.string(), visit: Count }),
-  "agent.warning": z.object({ kind: z.string(), message: z.string(), visit: Count }),
-
+  ...agentEvents,
   "agent.steering.attached": None,
   "agent.steering.detached": None,
   "agent.steer.queued": z.object({ steer_id: z.string() }),
@@ -271,6 +243,7 @@ const Scope = z
     /** The innermost branch or child workflow. */
     lane_id: z.string(),
     session_id: z.string(),
+    parent_session_id: z.string(),
     tool_call_id: z.string(),
     actor: Actor,
   })

@@ -1,9 +1,11 @@
-import type { StageStatus, TimelineEntry, UnarchivedStatus } from "./api.ts";
-import { stageScopeOf } from "./drafts.ts";
+import type { ActiveStage, StageStatus, TimelineEntry, UnarchivedStatus } from "./api.ts";
+import { applyToBilling, type Billing, emptyBilling, passedCap } from "./billing.ts";
+import { filesWrittenBy, stageScopeOf } from "./drafts.ts";
 import type { JournalEvent, RunEvent, Scope } from "./events.ts";
 import { applyToFanOuts, type FanOuts } from "./fan-outs.ts";
 import { parseStageSelector, selectorNames } from "./ids.ts";
-import type { Actor, Answer, ProcessId, Question } from "./shapes.ts";
+import { applyToQuestions, type Questions } from "./question-state.ts";
+import type { ProcessId } from "./shapes.ts";
 import type { NodeKind, RunSpec } from "./spec.ts";
 import { applyToLedger, emptyLedger, type SteerLedger } from "./steers.ts";
 
@@ -23,19 +25,15 @@ export interface StageState {
   held: boolean;
   /** Its last word was that a model request will be tried again. */
   retrying: boolean;
+  outage?: ActiveStage["outage"];
+  /** Those that are at work. */
+  subAgents: Set<string>;
   /** The run ended with no worker there to end this stage, so a resume finds it as it was. */
   cutOff?: { status: StageStatus };
 }
 
-export interface QuestionState {
-  question: Question;
-  scope: Scope;
-  askedAt: string;
-  closed?: { answer: Answer; note?: string; actor?: Actor; answerId?: string };
-}
-
 /** What the supervisor, a worker and every client know about a run: a fold over its events. */
-export interface RunState {
+export interface RunState extends Questions {
   runId: string;
   spec: RunSpec;
   createdAt: string;
@@ -53,6 +51,8 @@ export interface RunState {
   cancelRequested: boolean;
   pauseRequested: boolean;
   paused: boolean;
+  /** Why it paused itself, if a cap did that. */
+  passedCap?: string;
   /** Whether the journal's last word on it is `run.blocked`. */
   announcedBlocked: boolean;
   worker?: ProcessId;
@@ -61,15 +61,14 @@ export interface RunState {
   activeStages: Set<StageState>;
   fanOuts: FanOuts;
   checkpoints: TimelineEntry[];
-  /** The process group of the prepare step that is running. */
-  preparing?: ProcessId;
+  /** The process groups of the prepare step and the hooks that are running. */
+  sideProcesses: Map<string, ProcessId | undefined>;
   lastNodeId?: string;
   failedNodes: Set<string>;
   filesChanged: Set<string>;
   models: Set<string>;
   steers: SteerLedger;
-  questions: Map<string, QuestionState>;
-  openQuestions: Set<QuestionState>;
+  billing: Billing;
 }
 
 export const WORKER_CRASHED = "worker_crashed";
@@ -96,6 +95,8 @@ export function initialRunState(event: JournalEvent): RunState {
     activeStages: new Set(),
     fanOuts: new Map(),
     checkpoints: [],
+    sideProcesses: new Map(),
+    billing: emptyBilling(spec.settings),
     failedNodes: new Set(),
     filesChanged: new Set(),
     models: new Set(),
@@ -111,9 +112,10 @@ export function applyEvent(state: RunState, event: RunEvent & { seq?: number }):
   state.lastEventAt = event.ts;
   applyToLedger(state.steers, event);
   applyToFanOuts(state.fanOuts, event);
+  applyToBilling(state.billing, event);
   applyLifecycle(state, event);
   applyStages(state, event);
-  applyQuestions(state, event);
+  applyToQuestions(state, event);
 }
 
 function applyLifecycle(state: RunState, event: RunEvent): void {
@@ -139,7 +141,13 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
       state.hasWorkspace = true;
       return;
     case "prepare.started":
-      state.preparing = processIn(event.properties);
+      state.sideProcesses.set("prepare", processIn(event.properties));
+      return;
+    case "hook.started":
+      state.sideProcesses.set(event.properties.occasion, processIn(event.properties));
+      return;
+    case "hook.completed":
+      state.sideProcesses.delete(event.properties.occasion);
       return;
     case "checkpoint.completed": {
       const { current_node, git_commit_sha = null, files_changed = [], partial } = event.properties;
@@ -170,10 +178,12 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
       return;
     case "run.paused":
       // The worker's word can cross an unpause in the pipe.
-      state.paused = state.pauseRequested;
+      state.passedCap = passedCap(state.billing) && event.properties.cap;
+      state.paused = state.pauseRequested || state.passedCap !== undefined;
       return;
     case "run.unpause.requested":
       state.pauseRequested = state.paused = false;
+      state.passedCap = undefined;
       for (const stage of state.activeStages) stage.held = false;
       return;
     case "worker.started":
@@ -201,6 +211,7 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
 function end(state: RunState, at: string, durationMs: number, phase: UnarchivedStatus): void {
   state.phase = phase;
   state.endedAt = at;
+  state.passedCap = undefined;
   state.durationMs = durationMs;
   state.cancelRequested = state.pauseRequested = state.paused = state.announcedBlocked = false;
   for (const stage of state.activeStages)
@@ -228,12 +239,31 @@ function applyStages(state: RunState, event: RunEvent): void {
   if (!stage) return;
   switch (event.event) {
     case "agent.llm.retry":
+      stage.retrying = true;
+      return;
+    case "agent.llm.waiting":
+      stage.retrying = true;
+      stage.outage = { error: event.properties.error, next_try_at: event.properties.next_try_at };
+      return;
     case "agent.message":
-      stage.retrying = event.event === "agent.llm.retry";
+    case "agent.compaction.completed":
+      Object.assign(stage, { retrying: false, outage: undefined });
       return;
     case "agent.session.started":
       state.models.add(event.properties.model);
       return;
+    case "agent.failover":
+      state.models.add(event.properties.to_model);
+      return;
+    case "agent.sub.spawned":
+      stage.subAgents.add(event.properties.agent_id);
+      return;
+    case "agent.sub.completed":
+    case "agent.sub.failed":
+    case "agent.sub.closed":
+      stage.subAgents.delete(event.properties.agent_id);
+      return;
+    case "agent.mcp.started":
     case "agent.tool.started":
     case "command.started": {
       const process = processIn(event.properties);
@@ -246,7 +276,7 @@ function applyStages(state: RunState, event: RunEvent): void {
     case "agent.tool.completed":
       stage.openTools.delete(event.properties.tool_call_id);
       // In a worktree the checkpoints say it better: they also see what commands changed.
-      if (event.properties.file_written && !state.spec.workspace) state.filesChanged.add(event.properties.file_written);
+      if (!state.spec.workspace) for (const path of filesWrittenBy(event.properties)) state.filesChanged.add(path);
       return;
     case "stage.completed":
     case "stage.failed": {
@@ -282,38 +312,11 @@ function startStage(state: RunState, event: RunEvent, kind: NodeKind): void {
     processes: [],
     held: false,
     retrying: false,
+    subAgents: new Set(),
   };
   const earlierAttempt = state.stages.get(id);
   if (earlierAttempt) state.activeStages.delete(earlierAttempt);
   state.stages.set(id, stage);
   state.activeStages.add(stage);
   state.lastNodeId = nodeId;
-}
-
-function applyQuestions(state: RunState, event: RunEvent): void {
-  switch (event.event) {
-    case "interview.started": {
-      const asked = { question: event.properties, scope: stageScopeOf(event), askedAt: event.ts };
-      state.questions.set(event.properties.question_id, asked);
-      state.openQuestions.add(asked);
-      return;
-    }
-    case "interview.completed": {
-      const { question_id, choice, note, answer_id } = event.properties;
-      closeQuestion(state, question_id, { answer: choice, note, actor: event.actor, answerId: answer_id });
-      return;
-    }
-    case "interview.timeout":
-      closeQuestion(state, event.properties.question_id, { answer: { kind: "timeout" } });
-      return;
-    case "interview.interrupted":
-      closeQuestion(state, event.properties.question_id, { answer: { kind: "interrupted" } });
-      return;
-  }
-}
-
-/** The first to close a question wins. */
-export function closeQuestion(state: RunState, questionId: string, closed: QuestionState["closed"]): void {
-  const asked = state.questions.get(questionId);
-  if (asked && state.openQuestions.delete(asked)) asked.closed = closed;
 }

@@ -6,8 +6,8 @@ const SHORTEST_SECRET = 8;
 export const REDACTED = "REDACTED";
 
 /** A secret that a settings file spells out travels in a variable named like this, so that it stays out of the journal. */
-export const settingSecretName = (index: number): string => `FABRO_SETTING_${index}_SECRET`;
-export const isSettingSecret = (name: string): boolean => /^FABRO_SETTING_\d+_SECRET$/.test(name);
+export const settingSecretName = (label: string): string => `FABRO_SETTING_${label}_SECRET`;
+export const isSettingSecret = (name: string): boolean => /^FABRO_SETTING_\w+_SECRET$/.test(name);
 
 export function isCredentialName(name: string): boolean {
   return CREDENTIAL_NAME.test(name);

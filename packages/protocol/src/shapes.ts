@@ -8,7 +8,12 @@ export const Actor = z.discriminatedUnion("kind", [
     login: z.string(),
     auth_method: z.string(),
   }),
-  z.object({ kind: z.literal("agent"), session_id: z.string().optional(), model: z.string().optional() }),
+  z.object({
+    kind: z.literal("agent"),
+    session_id: z.string().optional(),
+    parent_session_id: z.string().optional(),
+    model: z.string().optional(),
+  }),
   z.object({ kind: z.literal("system"), system_kind: z.enum(["engine", "watchdog", "timeout"]) }),
 ]);
 export type Actor = z.infer<typeof Actor>;
@@ -45,6 +50,8 @@ export const Tokens = z.object({
   reasoning_tokens: Count,
   cache_read_tokens: Count,
   cache_write_tokens: Count,
+  /** Absent if the price is unknown. */
+  total_usd_micros: Count.optional(),
 });
 export type Tokens = z.infer<typeof Tokens>;
 
@@ -85,6 +92,8 @@ export const Question = z.object({
   to: z.string().optional(),
   /** It is fabro's own question, not the workflow's, so `--auto-approve` does not answer it. */
   needs_person: z.boolean().optional(),
+  /** It asks whether a call may use this tool. */
+  permits_tool: z.string().optional(),
 });
 export type Question = z.infer<typeof Question>;
 

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { Hook, McpServer, Permissions, ReasoningEffort, SpendingCaps } from "./agent-settings.ts";
 import { Count, QuestionType } from "./shapes.ts";
 
 /** Milliseconds. The workflow reader recognises this schema and converts what people write. */
@@ -73,9 +74,10 @@ export const NodeAttributes = z
     prompt: Text,
     model: Text,
     provider: Text,
-    reasoning_effort: z.enum(["low", "medium", "high", "xhigh", "max"]),
+    reasoning_effort: ReasoningEffort,
     speed: Text,
     max_tokens: z.int().positive(),
+    max_tool_output: z.int().min(256),
     fidelity: Fidelity,
     thread_id: Text,
     project_memory: Flag,
@@ -166,6 +168,14 @@ export const RunSettings = z
   .object({
     model: Text,
     provider: Text,
+    /** By the model that they stand in for, or `*`. */
+    fallbacks: z.record(Text, Texts),
+    reasoning_effort: ReasoningEffort,
+    speed: Text,
+    ...SpendingCaps.shape,
+    permissions: Permissions,
+    mcp_servers: z.array(McpServer),
+    hooks: z.array(Hook),
     inputs: z.record(Text, z.unknown()),
     dry_run: Flag,
     auto_approve: Flag,

@@ -14,8 +14,8 @@ export function endsRun({ event }: EventDraft | LiveDraft): boolean {
 
 /** A question is open and nothing else is running, or about to. */
 export function isBlocked({ openQuestions, activeStages, fanOuts }: RunState): boolean {
-  const stageIds = new Set([...activeStages].map(({ id }) => id));
-  const asking = [...openQuestions].filter(({ scope }) => stageIds.has(scope.stage_id ?? ""));
+  const stageIds = new Set([...activeStages].filter(({ subAgents }) => subAgents.size === 0).map(({ id }) => id));
+  const asking = [...openQuestions].filter(({ scope, isMoot }) => !isMoot && stageIds.has(scope.stage_id ?? ""));
   return asking.length > 0 && everyPathIsIn(fanOuts, new Set(asking.map(({ scope }) => pathOf(scope))));
 }
 

@@ -1,4 +1,5 @@
 import type { ActiveStage, OpenQuestion, RunSummary, SteeringOutlook } from "./api.ts";
+import { microsOf } from "./billing.ts";
 import { GraphIndex, usesModel } from "./graph.ts";
 import type { RunState } from "./run-state.ts";
 import type { Question } from "./shapes.ts";
@@ -6,12 +7,13 @@ import { isFinished, statusOf } from "./status.ts";
 import { excerpt } from "./text.ts";
 
 function activeStagesOf(state: RunState): ActiveStage[] {
-  return [...state.activeStages].map(({ id, kind, openTools, held, retrying }) => ({
+  return [...state.activeStages].map(({ id, kind, openTools, held, retrying, outage }) => ({
     stage_id: id,
     handler_type: kind,
     tools: [...openTools.values()],
     held,
     retrying,
+    outage,
   }));
 }
 
@@ -51,7 +53,9 @@ export function summaryOf(state: RunState, workerPid: number | null): RunSummary
     worker_pid: workerPid,
     last_seq: state.lastSeq,
     models: [...state.models],
-    total_usd_micros: null,
+    total_usd_micros: microsOf(state.billing.total),
+    total_tokens: state.billing.total.tokens.total_tokens,
+    passed_cap: state.passedCap ?? null,
     active_stages: activeStagesOf(state),
     failed_stages: [...state.failedNodes],
     files_changed: state.filesChanged.size,

@@ -1,7 +1,8 @@
 import { msSince, notice } from "@fabro/protocol/drafts";
 import type { EventDraft } from "@fabro/protocol/events";
+import type { QuestionState } from "@fabro/protocol/question-state";
 import { answerText, isYesOrNo } from "@fabro/protocol/questions";
-import type { QuestionState, RunState } from "@fabro/protocol/run-state";
+import type { RunState } from "@fabro/protocol/run-state";
 import type { Answer } from "@fabro/protocol/shapes";
 import { hasWork, isBlocked } from "@fabro/protocol/status";
 import { closingOf, failure, interrupted } from "./endings.ts";
@@ -57,8 +58,9 @@ export function dueEvents(state: RunState, hasWorker: boolean): EventDraft[] {
 
   const isActive = ({ scope }: QuestionState): boolean =>
     [...state.activeStages].some(({ id }) => id === scope.stage_id);
-  const abandoned = [...state.openQuestions].filter((asked) => !isActive(asked));
-  if (abandoned.length > 0) return abandoned.map((asked) => interrupted(asked, "stage_ended"));
+  const abandoned = [...state.openQuestions].filter((asked) => asked.isMoot || !isActive(asked));
+  if (abandoned.length > 0)
+    return abandoned.map((asked) => interrupted(asked, asked.isMoot ? "call_interrupted" : "stage_ended"));
 
   const { auto_approve, dry_run } = state.spec.settings;
   const approved =

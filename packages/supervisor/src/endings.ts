@@ -1,6 +1,8 @@
+import { withSpending } from "@fabro/protocol/billing";
 import { msSince, steersDropped } from "@fabro/protocol/drafts";
 import type { EventDraft, PropertiesOf } from "@fabro/protocol/events";
-import type { QuestionState, RunState } from "@fabro/protocol/run-state";
+import type { QuestionState } from "@fabro/protocol/question-state";
+import type { RunState } from "@fabro/protocol/run-state";
 import type { RunFailureReason } from "@fabro/protocol/shapes";
 import { undeliveredSteers } from "@fabro/protocol/steers";
 
@@ -31,5 +33,8 @@ export function withLooseEnds(state: RunState, terminal: EventDraft): EventDraft
 /** Ends a run that has no worker to do it. */
 export function failure(state: RunState, reason: RunFailureReason, error: string): EventDraft[] {
   const duration_ms = state.startedAt === undefined ? 0 : msSince(state.startedAt);
-  return withLooseEnds(state, { event: "run.failed", properties: { error, reason, duration_ms } });
+  return withLooseEnds(
+    state,
+    withSpending({ event: "run.failed", properties: { error, reason, duration_ms } }, state.billing),
+  );
 }

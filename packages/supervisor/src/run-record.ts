@@ -1,3 +1,4 @@
+import { tokensOf } from "@fabro/protocol/billing";
 import { workingDirectoryOf } from "@fabro/protocol/directories";
 import type { JournalEvent } from "@fabro/protocol/events";
 import { statusOf } from "@fabro/protocol/status";
@@ -84,6 +85,7 @@ export async function recordOf({ id: run_id, state, journal }: Run): Promise<Jso
     stage_label: scope.node_label,
     duration_ms: durationMs,
     retries: retries.get(id) ?? 0,
+    billing_usd_micros: tokensOf(state.billing.byStage.get(id)).total_usd_micros ?? null,
   }));
   const total_retries = [...retries.values()].reduce((sum, count) => sum + count, 0);
   const start = {
@@ -113,7 +115,12 @@ export async function recordOf({ id: run_id, state, journal }: Run): Promise<Jso
     pending_control: state.cancelRequested ? "cancel" : state.pauseRequested && !state.paused ? "pause" : null,
     checkpoint: checkpoints.at(-1)?.[1] ?? null,
     checkpoints,
-    conclusion: conclusion && { ...conclusion, total_retries, stages: stageTotals },
+    conclusion: conclusion && {
+      ...conclusion,
+      billing: tokensOf(state.billing.total),
+      total_retries,
+      stages: stageTotals,
+    },
     sandbox: { provider: "local", working_directory: workingDirectoryOf(state.spec), identifier: null },
     pending_interviews: Object.fromEntries(pending),
     stages: Object.fromEntries(stages),

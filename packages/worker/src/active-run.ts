@@ -1,13 +1,14 @@
-import { withChildController } from "@fabro/agent/abort";
 import { applyToPosition, initialPosition, type Position } from "@fabro/engine/position";
 import { RunFailure } from "@fabro/engine/results";
 import { runWorkflow } from "@fabro/engine/run-workflow";
-import { stamp } from "@fabro/protocol/drafts";
+import { raised, withSpending } from "@fabro/protocol/billing";
+import { notice, stamp } from "@fabro/protocol/drafts";
 import type { ControlMessage } from "@fabro/protocol/envelopes";
 import type { EventDraft, JournalEvent } from "@fabro/protocol/events";
 import { selectorNames } from "@fabro/protocol/ids";
+import { closeQuestion } from "@fabro/protocol/question-state";
 import type { Reporter } from "@fabro/protocol/reporter";
-import { applyEvent, closeQuestion, initialRunState } from "@fabro/protocol/run-state";
+import { applyEvent, initialRunState } from "@fabro/protocol/run-state";
 import { type Environment, Redactor, withSettings } from "@fabro/protocol/secrets";
 import { EventEmitter } from "eventemitter3";
 import { Holds } from "./holds.ts";
@@ -18,6 +19,12 @@ import { redactEvent } from "./redact-event.ts";
 import type { RunView } from "./run-view.ts";
 
 export type Command = Exclude<ControlMessage, { type: "run.start" | "run.replay" | "journal.ack" }>;
+
+const UNPRICED = notice(
+  "warn",
+  "unpriced_reply",
+  "A reply came with no usage or price, so the cost cap does not count it.",
+);
 
 const cancellation = (): RunFailure => new RunFailure("The run was cancelled.", "cancelled");
 
@@ -40,11 +47,13 @@ export class ActiveRun {
     }
     const changes = new EventEmitter<{ changed: [] }>();
     const emit = (draft: EventDraft): void => {
-      const event = stamp(state.runId, redactEvent(draft, this.#redactor));
+      const event = stamp(state.runId, withSpending(redactEvent(draft, this.#redactor), state.billing));
+      const wasPriced = !state.billing.total.hasUnpriced;
       applyEvent(state, event);
       applyToPosition(position, event);
       outbox.event(event);
       changes.emit("changed");
+      if (wasPriced && state.billing.total.hasUnpriced && state.billing.caps.max_cost_usd !== undefined) emit(UNPRICED);
     };
     this.reporter = {
       emit,
@@ -76,7 +85,7 @@ export class ActiveRun {
       steering: this.#hub,
       interviewer: createInterviewer(this.#view),
     };
-    return withChildController([stop, this.#cancel.signal], ({ signal }) => runWorkflow(run, signal));
+    return runWorkflow(run, stop, this.#cancel.signal);
   }
 
   /** An envelope stands for an event that the supervisor has journaled, and is folded as that event would be. */
@@ -107,7 +116,7 @@ export class ActiveRun {
         fold({ event: "run.pause.requested", properties: { action: "pause" } });
         break;
       case "run.unpause":
-        fold({ event: "run.unpause.requested", properties: { action: "unpause" } });
+        fold({ event: "run.unpause.requested", properties: { action: "unpause", ...raised({}, command) } });
         break;
       case "run.cancel":
         this.#cancel.abort(cancellation());

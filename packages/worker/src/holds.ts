@@ -1,13 +1,21 @@
+import type { Holding } from "@fabro/agent/session";
+import { passedCap } from "@fabro/protocol/billing";
 import { isContainer } from "@fabro/protocol/graph";
 import type { StageState } from "@fabro/protocol/run-state";
 import { isBlocked } from "@fabro/protocol/status";
 import { type RunView, until } from "./run-view.ts";
 
-/** Where the engine and its agents wait out a pause or a bare interrupt. */
+/** The engine between stages has no stage, and a stage's own agent no sub-agent's id. */
+interface Waiter {
+  stageId: string;
+  subAgentId: string;
+  isToSpend?: boolean;
+}
+
+/** Where the engine and its agents wait out a pause, a bare interrupt or a cap. */
 export class Holds {
   readonly #view: RunView;
-  /** The stage of each waiter, or nothing for one between stages. */
-  readonly #waiting = new Set<{ stageId: string }>();
+  readonly #waiting = new Set<Waiter>();
 
   constructor(view: RunView) {
     this.#view = view;
@@ -15,36 +23,61 @@ export class Holds {
   }
 
   /** Without a stage, only a pause holds. */
-  async wait(signal: AbortSignal, stageId = ""): Promise<void> {
+  holding(stageId = "", subAgentId = ""): Holding {
     const { state } = this.#view;
-    const isFree = (): boolean => !state.pauseRequested && !state.stages.get(stageId)?.held;
-    if (isFree()) return;
-    const waiter = { stageId };
-    this.#waiting.add(waiter);
-    try {
-      this.#announcePause();
-      await until(this.#view, signal, isFree);
-    } finally {
-      this.#waiting.delete(waiter);
-    }
+    return {
+      resting: (waiting) => this.#during({ stageId, subAgentId }, waiting),
+      whileHeld: async (signal, purpose) => {
+        const isToSpend = purpose !== undefined;
+        const isFree = (): boolean =>
+          !state.pauseRequested &&
+          !state.paused &&
+          !state.stages.get(stageId)?.held &&
+          !(isToSpend && passedCap(state.billing));
+        if (!isFree()) await this.#during({ stageId, subAgentId, isToSpend }, until(this.#view, signal, isFree));
+      },
+    };
   }
 
   isHeld(stageId: string): boolean {
     const { state } = this.#view;
     // A blocked run may be parked, and its clocks must stand still whether it is or not.
-    return state.paused || isBlocked(state) || [...this.#waiting].some((waiter) => waiter.stageId === stageId);
+    return state.paused || isBlocked(state) || this.#allWait(stageId);
+  }
+
+  #allWait(stageId: string): boolean {
+    const waiting = [...this.#waiting]
+      .filter((waiter) => waiter.stageId === stageId)
+      .map(({ subAgentId }) => subAgentId);
+    return ["", ...(this.#view.state.stages.get(stageId)?.subAgents ?? [])].every((agent) => waiting.includes(agent));
+  }
+
+  async #during<Result>(waiter: Waiter, waiting: Promise<Result>): Promise<Result> {
+    this.#waiting.add(waiter);
+    try {
+      this.#announcePause();
+      return await waiting;
+    } finally {
+      this.#waiting.delete(waiter);
+    }
   }
 
   /** Says `run.paused` once nothing is at work any more. */
   #announcePause(): void {
     const { state, emit } = this.#view;
-    if (!state.pauseRequested || state.paused) return;
+    const cap = [...this.#waiting].some(({ isToSpend }) => isToSpend) ? passedCap(state.billing)?.message : undefined;
+    if ((!state.pauseRequested && cap === undefined) || state.paused || state.endedAt !== undefined) return;
     const isAtRest = ({ id, kind, status }: StageState): boolean =>
-      this.isHeld(id) ||
+      this.#allWait(id) ||
       kind === "wait" ||
       status === "retrying" ||
-      [...state.openQuestions].some(({ scope }) => scope.stage_id === id);
+      [...state.openQuestions].some(({ scope, callId }) => scope.stage_id === id && callId === undefined);
     const stages = [...state.activeStages].filter(({ kind }) => !isContainer(kind));
-    if (stages.length + this.#waiting.size > 0 && stages.every(isAtRest)) emit({ event: "run.paused", properties: {} });
+    if (stages.length + this.#waiting.size === 0 || !stages.every(isAtRest)) return;
+    emit({
+      event: "run.paused",
+      actor: cap === undefined ? undefined : { kind: "system", system_kind: "engine" },
+      properties: { cap },
+    });
   }
 }

@@ -1,4 +1,4 @@
-import type { SteerSource } from "@fabro/agent/session";
+import type { StageSteers } from "@fabro/agent/session";
 import type { SteeringPort } from "@fabro/engine/ports";
 import { steersDropped } from "@fabro/protocol/drafts";
 import type { Scope } from "@fabro/protocol/events";
@@ -7,7 +7,7 @@ import { MAX_WAITING_STEERS } from "@fabro/protocol/limits";
 import type { Actor, Steer } from "@fabro/protocol/shapes";
 import { pathOf, type SteerLedger, type SteerRecord } from "@fabro/protocol/steers";
 import type { Holds } from "./holds.ts";
-import type { RunView } from "./run-view.ts";
+import { type RunView, until } from "./run-view.ts";
 
 /**
  * Decides which stage is owed which steer. All that it knows is in the ledger, a fold over the journal:
@@ -47,7 +47,7 @@ export class SteeringHub implements SteeringPort {
     this.#rounds.get(stageId)?.abort();
   }
 
-  attach(stageId: string): SteerSource {
+  attach(stageId: string): StageSteers {
     if (!this.#ledger.attached.has(stageId)) {
       this.#view.emit({ ...this.#scopeOf(stageId), event: "agent.steering.attached", properties: {} });
     }
@@ -60,7 +60,9 @@ export class SteeringHub implements SteeringPort {
     const owedNow = (): SteerRecord[] => this.#owedTo(stageId).filter(({ kind }) => kind !== "follow_up");
     return {
       roundSignal: () => this.#rounds.get(stageId)?.signal ?? AbortSignal.abort(),
-      whileHeld: (signal) => this.#holds.wait(signal, stageId),
+      ...this.#holds.holding(stageId),
+      holdingFor: (subAgentId) => this.#holds.holding(stageId, subAgentId),
+      whenOwed: (signal) => until(this.#view, signal, () => owedNow().length > 0),
       take: () => this.#give(owedNow(), stageId),
       takeOrDetach: () => {
         const steers = owedNow().length > 0 ? owedNow() : this.#owedTo(stageId);
@@ -91,7 +93,7 @@ export class SteeringHub implements SteeringPort {
   }
 
   whilePaused(signal: AbortSignal): Promise<void> {
-    return this.#holds.wait(signal);
+    return this.#holds.holding().whileHeld(signal);
   }
 
   #isFor(steer: SteerRecord, stageId: string): boolean {
@@ -129,6 +131,7 @@ export class SteeringHub implements SteeringPort {
       const properties = { steer_id, text, kind, attachment, visit };
       this.#view.emit({ ...this.#scopeOf(stageId), actor, event: "agent.steering.injected", properties });
     }
-    if (this.#rounds.has(stageId)) this.#rounds.set(stageId, new AbortController());
+    // Sub-agents outlast a round, and must still hear of the next interrupt.
+    if (this.#rounds.get(stageId)?.signal.aborted) this.#rounds.set(stageId, new AbortController());
   }
 }

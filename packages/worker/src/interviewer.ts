@@ -11,5 +11,10 @@ export function createInterviewer(view: RunView): InterviewPort {
       return question_id;
     },
     answerTo: (questionId, signal) => until(view, signal, () => questions.get(questionId)?.closed),
+    wasAnswered: (tool, key) =>
+      [...questions.values()].some(
+        ({ question, closed }) =>
+          question.permits_tool === tool && closed?.answer.kind === "selected" && closed.answer.key === key,
+      ),
   };
 }

@@ -12,13 +12,18 @@ const FREE_TEXT = new Set([
   "error",
   "failure",
   "goal",
+  "memory",
   "message",
   "notes",
   "output",
   "question",
+  "reason",
   "response",
   "script",
+  "skills",
   "stderr",
+  "summary",
+  "task",
   "text",
 ]);
 

@@ -2,17 +2,21 @@ import { existsSync } from "node:fs";
 import { dirname, extname, join, resolve } from "node:path";
 import type { NotificationTarget } from "@fabro/protocol/api";
 import { messageOf } from "@fabro/protocol/errors";
+import { Catalog } from "@fabro/protocol/models";
 import type { Environment } from "@fabro/protocol/secrets";
 import type { Graph, RunSettings } from "@fabro/protocol/spec";
 import { type Diagnostic, Diagnostics } from "./diagnostics.ts";
 import { findWorkflow, onlyWorkflow, projectFileAbove, shown } from "./find.ts";
 import { readRootGraph, slugOf } from "./read-graph.ts";
 import { Reading } from "./reading.ts";
+import { hooksIn } from "./settings/hooks.ts";
 import { graphPathIn, type Layer, readLayer } from "./settings/layer.ts";
+import { mcpServersIn } from "./settings/mcp-servers.ts";
 import { notificationTargets } from "./settings/notifications.ts";
+import { refuseProvidersIn, withProviders } from "./settings/providers.ts";
 import { Settings } from "./settings/resolve.ts";
 import { SecretsAside } from "./settings/set-aside.ts";
-import { readSource, type Source } from "./source.ts";
+import { readSource, Source } from "./source.ts";
 
 export interface LoadOptions {
   home: { root: string; settings: string };
@@ -32,6 +36,8 @@ export interface LoadedWorkflow {
   notifications: NotificationTarget[];
   /** What `settings` refers to, and what must be redacted besides. */
   secrets: Environment;
+  /** The caller's, with the providers of the user's settings. */
+  env: Environment;
   sandbox: string;
   inPlace: boolean;
   workingDirectory: string | undefined;
@@ -71,11 +77,31 @@ export function loadWorkflow(argument: string | undefined, options: LoadOptions)
   const diagnostics = new Diagnostics();
   const path = findWorkflow(argument ?? onlyWorkflow(options.home.root), options.home.root);
   const own = ownLayer(path, diagnostics);
-  const source = graphSource(path, own, diagnostics);
-  const shared = [options.home.settings, projectFileAbove(dirname(path))].flatMap((file) =>
-    file && existsSync(file) ? [file] : [],
+  return load({ path, own, source: graphSource(path, own, diagnostics) }, options, diagnostics);
+}
+
+const ONE_STAGE = 'digraph Exec { agent [prompt="$goal", fidelity=full]; start -> agent -> exit }\n';
+
+/** A workflow of one agent, whose prompt is the goal, under the settings of the current directory. */
+export function loadTask(options: LoadOptions & { goal: string }): LoadedWorkflow {
+  const path = "exec.fabro";
+  return load({ path, source: new Source(path, ONE_STAGE) }, options, new Diagnostics());
+}
+
+function load(
+  { path, own, source }: { path: string; own?: Layer; source?: Source },
+  options: LoadOptions,
+  diagnostics: Diagnostics,
+): LoadedWorkflow {
+  const [user, project] = [options.home.settings, projectFileAbove(dirname(path))].map((file) =>
+    file && existsSync(file) ? readLayer(readSource(shown(file)), diagnostics) : undefined,
   );
-  const layers = [...shared.map((file) => readLayer(readSource(shown(file)), diagnostics)), ...(own ? [own] : [])];
+  const layers = [user, project, own].filter((layer) => layer !== undefined);
+  refuseProvidersIn(
+    layers.filter((layer) => layer !== user),
+    diagnostics,
+  );
+  const env = withProviders(options.env, user, diagnostics);
   const settings = new Settings(layers, diagnostics);
 
   const configured = settings.get<Record<string, unknown>>("run.inputs") ?? {};
@@ -85,7 +111,7 @@ export function loadWorkflow(argument: string | undefined, options: LoadOptions)
   const filling = { inputs, dollarNames, goal: options.goal ?? settings.goal(inputs, options.env, dollarNames) };
   const slug = slugOf(path);
   const graph = source
-    ? readRootGraph(source, filling, new Reading(diagnostics))
+    ? readRootGraph(source, filling, new Reading(diagnostics, new Catalog(env)))
     : { name: slug, attrs: {}, nodes: [], edges: [] };
   const aside = new SecretsAside();
   const forRun = settings.forRun({ inputs, goal: graph.attrs.goal ?? "" });
@@ -93,7 +119,13 @@ export function loadWorkflow(argument: string | undefined, options: LoadOptions)
     graph,
     slug,
     text: source?.text ?? "",
-    settings: { ...forRun, env: aside.variables(forRun.env) },
+    settings: {
+      ...forRun,
+      env: aside.variables(forRun.env),
+      hooks: hooksIn(layers, aside, diagnostics),
+      mcp_servers: mcpServersIn(layers, aside, diagnostics),
+    },
+    env,
     secrets: aside.secrets,
     labels: settings.get<Record<string, string>>("run.metadata") ?? {},
     notifications: notificationTargets(layers, options.env, aside, diagnostics),

@@ -39,8 +39,8 @@ export function readGraph(source: Source, filling: Filling, reading: Reading): G
   draft.attributes.delete("stack.child_dotfile");
 
   const graph = compile(draft, fallbackName, diagnostics);
-  checkRules(graph, draft, isWhole, diagnostics);
-  applyStylesheet(graph, draft.attributes.get("model_stylesheet"), diagnostics);
+  checkRules(graph, draft, isWhole, reading);
+  applyStylesheet(graph, draft.attributes.get("model_stylesheet"), reading);
   for (const node of isWhole ? graph.nodes : []) {
     if (node.kind !== "stack.manager_loop") continue;
     const child = readChild(node, draft, sharedChild, { ...filling, goal: undefined, inheritedGoal: goal }, reading);

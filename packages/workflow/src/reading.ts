@@ -1,5 +1,6 @@
 import { realpathSync } from "node:fs";
 import { messageOf } from "@fabro/protocol/errors";
+import { Catalog } from "@fabro/protocol/models";
 import type { Diagnostics, Subject } from "./diagnostics.ts";
 import { type DraftGraph, flatten, MAX_NODES } from "./dot/flatten.ts";
 import { MAX_NESTING, parseDot } from "./dot/parser.ts";
@@ -10,12 +11,14 @@ const MAX_TOTAL_CHARACTERS = 64 * 1024 * 1024;
 /** One load. Imports and child workflows share its limits, so files that include each other twice over cannot blow up. */
 export class Reading {
   readonly diagnostics: Diagnostics;
+  readonly catalog: Catalog;
   /** The files that are being read, outermost first. */
   readonly #open: string[] = [];
   #nodes = 0;
   #characters = 0;
 
-  constructor(diagnostics: Diagnostics) {
+  constructor(diagnostics: Diagnostics, catalog = new Catalog({})) {
+    this.catalog = catalog;
     this.diagnostics = diagnostics;
   }
 

@@ -1,15 +1,34 @@
 import type { GraphIndex } from "@fabro/protocol/graph";
-import { type ModelChoice, resolveModel, SCRIPTED } from "@fabro/protocol/models";
+import type { Catalog, ModelChoice } from "@fabro/protocol/models";
+import { SCRIPTED } from "@fabro/protocol/providers";
 import type { GraphNode, RunSettings } from "@fabro/protocol/spec";
 
 /** A node's own model outranks the run's, which outranks the graph's default. */
-export function modelOf({ id, attrs }: GraphNode, index: GraphIndex, settings: RunSettings): ModelChoice {
+export function modelOf(
+  { id, attrs }: Pick<GraphNode, "id" | "attrs">,
+  index: GraphIndex,
+  settings: RunSettings,
+  catalog: Catalog,
+): ModelChoice {
   const [own, root] = [index.ownerOf(id).attrs, index.graph.attrs];
   // Whoever asks for the scripted model means to spend nothing, whatever a node names.
-  if (settings.model === SCRIPTED) return resolveModel(SCRIPTED);
+  if (settings.model === SCRIPTED) return catalog.resolve(SCRIPTED);
   const fallbackProvider = settings.provider ?? own.default_provider ?? root.default_provider;
-  if (attrs.model !== undefined) return resolveModel(attrs.model, attrs.provider, fallbackProvider);
-  if (settings.model !== undefined)
-    return resolveModel(settings.model, attrs.provider ?? settings.provider, fallbackProvider);
-  return resolveModel(own.default_model ?? root.default_model, attrs.provider ?? settings.provider, fallbackProvider);
+  if (attrs.model !== undefined) return catalog.resolve(attrs.model, attrs.provider, fallbackProvider);
+  const model = settings.model ?? own.default_model ?? root.default_model;
+  // A node that names only a provider cannot mean another provider's model.
+  const isForeign =
+    attrs.provider !== undefined && model !== undefined && catalog.belongsElsewhere(model, attrs.provider);
+  return catalog.resolve(isForeign ? undefined : model, attrs.provider ?? settings.provider, fallbackProvider);
+}
+
+/** A hook's own model, else a small one if its key is there, else the run's. */
+export function hookModelOf(
+  model: string | undefined,
+  index: GraphIndex,
+  settings: RunSettings,
+  catalog: Catalog,
+): ModelChoice {
+  const hasSmall = catalog.problemWith(catalog.resolve("haiku")) === undefined;
+  return modelOf({ id: "", attrs: { model: model ?? (hasSmall ? "haiku" : undefined) } }, index, settings, catalog);
 }

@@ -1,12 +1,11 @@
 import { classesOf } from "@fabro/protocol/graph";
-import { isKnownModel, isKnownProvider } from "@fabro/protocol/models";
 import { type Graph, type GraphNode, NodeAttributes } from "@fabro/protocol/spec";
 import { excerpt } from "@fabro/protocol/text";
 import { canonicalName, coerceAttributes } from "./attributes.ts";
-import type { Diagnostics } from "./diagnostics.ts";
 import type { Attributes } from "./dot/flatten.ts";
 import type { Attribute } from "./dot/parser.ts";
 import { SHAPE_OF_KIND } from "./node-kind.ts";
+import type { Reading } from "./reading.ts";
 import type { Place } from "./source.ts";
 
 const Properties = NodeAttributes.pick({
@@ -28,7 +27,8 @@ function strength(selector: string): number {
   return selector === "*" ? 0 : ({ ".": 2, "#": 3 }[selector.charAt(0)] ?? 1);
 }
 
-function parse({ value, valueAt }: Attribute, diagnostics: Diagnostics): Rule[] {
+function parse({ value, valueAt }: Attribute, reading: Reading): Rule[] {
+  const { diagnostics } = reading;
   // Exact unless escapes or templates come before the place.
   const placeOf = (offset: number): Place => ({
     ...valueAt,
@@ -59,7 +59,7 @@ function parse({ value, valueAt }: Attribute, diagnostics: Diagnostics): Rule[] 
     }
     for (const [name, attribute] of declared) declared.set(name, { ...attribute, name });
     const values = coerceAttributes(Properties, declared, {}, diagnostics);
-    checkModelNames("stylesheet_model_known", values, (name) => declared.get(name)?.valueAt ?? valueAt, diagnostics);
+    checkModelNames("stylesheet_model_known", values, (name) => declared.get(name)?.valueAt ?? valueAt, reading);
     for (const selector of selectors.split(",").map((part) => part.trim())) {
       if (SELECTOR.test(selector)) rules.push({ selector, values });
       else fault(index + space.length, `"${excerpt(selector, 40)}" is not a selector: *, a shape, .class or #id.`);
@@ -74,16 +74,16 @@ export function checkModelNames(
   rule: string,
   { model, provider }: NodeAttributes,
   placeOf: (name: string) => Place,
-  diagnostics: Diagnostics,
+  { diagnostics, catalog }: Pick<Reading, "diagnostics" | "catalog">,
 ): void {
-  if (provider !== undefined && !isKnownProvider(provider)) {
+  if (provider !== undefined && !catalog.hasProvider(provider)) {
     diagnostics.warn(
       rule,
       placeOf("provider"),
       `"${excerpt(provider, 60)}" is not a known provider.`,
       "Check its spelling.",
     );
-  } else if (model !== undefined && !isKnownModel(model)) {
+  } else if (model !== undefined && !catalog.hasModel(model)) {
     const fix = "Check its spelling. An unknown name goes to the provider as it is.";
     diagnostics.warn(rule, placeOf("model"), `"${excerpt(model, 60)}" is not a known model.`, fix);
   }
@@ -97,9 +97,9 @@ function selectorsFor(node: GraphNode): string[] {
 }
 
 /** A stronger selector wins, then a later rule. A node's own attribute beats them all. */
-export function applyStylesheet(graph: Graph, stylesheet: Attribute | undefined, diagnostics: Diagnostics): void {
+export function applyStylesheet(graph: Graph, stylesheet: Attribute | undefined, reading: Reading): void {
   if (!stylesheet || stylesheet.unresolved) return;
-  const rules = parse(stylesheet, diagnostics).sort((a, b) => strength(a.selector) - strength(b.selector));
+  const rules = parse(stylesheet, reading).sort((a, b) => strength(a.selector) - strength(b.selector));
   const ranksBySelector = new Map<string, number[]>();
   for (const [rank, { selector }] of rules.entries())
     ranksBySelector.set(selector, [...(ranksBySelector.get(selector) ?? []), rank]);
@@ -110,7 +110,8 @@ export function applyStylesheet(graph: Graph, stylesheet: Attribute | undefined,
     // A weaker rule's provider belongs with its own model, not with a known one that replaces it.
     const merge = (weaker: NodeAttributes, stronger: NodeAttributes): NodeAttributes => {
       const { provider: _provider, ...withoutProvider } = weaker;
-      const replacesModel = weaker.model !== undefined && stronger.model !== undefined && isKnownModel(stronger.model);
+      const replacesModel =
+        weaker.model !== undefined && stronger.model !== undefined && reading.catalog.hasModel(stronger.model);
       return { ...(replacesModel && !servesOthersModels(weaker.provider) ? withoutProvider : weaker), ...stronger };
     };
     node.attrs = layers.reduce(merge, {});

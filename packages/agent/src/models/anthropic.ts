@@ -1,41 +1,42 @@
-import { createAnthropic } from "@ai-sdk/anthropic";
-import type { Environment } from "@fabro/protocol/secrets";
-import { createFetch } from "./http-fetch.ts";
-import { type Model, ModelError } from "./model.ts";
-import { toModelError } from "./provider-errors.ts";
-import { toSdkPrompt } from "./sdk-prompt.ts";
-import { collectReply } from "./sdk-stream.ts";
+import { type AnthropicLanguageModelOptions, createAnthropic } from "@ai-sdk/anthropic";
+import type { ReasoningEffort } from "@fabro/protocol/agent-settings";
+import { type Adapter, withVersion } from "./sdk-model.ts";
 
-function baseUrlFrom(env: Environment): string {
-  const given = env.ANTHROPIC_BASE_URL?.trim() || "https://api.anthropic.com";
-  if (!/^https?:\/\//i.test(given) || !URL.canParse(given)) {
-    throw new ModelError(`ANTHROPIC_BASE_URL is "${given}", which is not an http or https URL.`, "deterministic");
-  }
-  return `${given.replace(/\/+$/, "").replace(/\/v1$/, "")}/v1`;
+const BUDGETS: Record<ReasoningEffort, number> = { low: 2048, medium: 8192, high: 16_384, xhigh: 24_576, max: 30_000 };
+
+/** 4.6 for claude-opus-4-6, and 0 for a name of another form. The digits of a date are no minor version. */
+function versionOf(modelId: string): number {
+  const [, major = 0, minor = 0] = /claude-[a-z]+-(\d+)(?:[-.](\d)(?!\d))?/.exec(modelId) ?? [];
+  return Number(`${major}.${minor}`);
 }
 
-export function anthropicModel(model: string, env: Environment): Model {
-  const url = baseUrlFrom(env);
-  const apiKey = env.ANTHROPIC_API_KEY?.trim() ?? "";
-  const client = createAnthropic({ baseURL: url, apiKey, fetch: createFetch(env) }).messages(model);
+function thinkingOf(
+  modelId: string,
+  effort: ReasoningEffort | undefined,
+): Pick<AnthropicLanguageModelOptions, "thinking" | "effort"> {
+  const version = versionOf(modelId);
+  if (version < 4.6) return effort ? { thinking: { type: "enabled", budgetTokens: BUDGETS[effort] } } : {};
+  // These refuse a thinking block whose history has changed, as it does in a compaction, unless told to drop it.
+  const isBound = version >= (modelId.includes("fable") ? 5.1 : 5.5) && !modelId.includes("haiku");
   return {
-    provider: "anthropic",
-    model,
-    async reply({ system, turns, tools, maxTokens, signal, onDelta }) {
-      const prompt = toSdkPrompt(system, turns);
-      try {
-        const { stream } = await client.doStream({
-          prompt,
-          tools: tools.map((tool) => ({ type: "function", ...tool })),
-          maxOutputTokens: maxTokens,
-          abortSignal: signal,
-          // At the top level this caches up to the last block, with no marker that moves through the messages.
-          providerOptions: { anthropic: { cacheControl: { type: "ephemeral" } } },
-        });
-        return await collectReply(stream, onDelta);
-      } catch (error) {
-        throw toModelError(error, { provider: "Anthropic", url, keyVariable: "ANTHROPIC_API_KEY" });
-      }
+    thinking: {
+      type: "adaptive",
+      display: version >= 4.7 ? "summarized" : undefined,
+      blockBinding: isBound ? { prefixMismatchBehavior: "drop_block" } : undefined,
     },
+    effort: effort === "xhigh" && version < 4.7 ? "high" : effort,
   };
 }
+
+export const adapter: Adapter = {
+  versioned: withVersion("v1"),
+  client: ({ options, modelId }) => createAnthropic(options).messages(modelId),
+  options: ({ modelId, speed }, { effort }) => ({
+    // At the top level, cacheControl caches up to the last block, with no marker that moves through the messages.
+    anthropic: {
+      cacheControl: { type: "ephemeral" },
+      speed: speed === "fast" ? speed : undefined,
+      ...thinkingOf(modelId, effort),
+    },
+  }),
+};

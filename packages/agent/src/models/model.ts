@@ -1,6 +1,6 @@
-import type { ModelChoice } from "@fabro/protocol/models";
+import type { ReasoningEffort } from "@fabro/protocol/agent-settings";
 import type { Failure, ReplyPart, Tokens } from "@fabro/protocol/shapes";
-import type { Turn } from "../conversation.ts";
+import type { Turn } from "../turns.ts";
 
 export interface ToolDefinition {
   name: string;
@@ -13,42 +13,56 @@ export interface ModelRequest {
   turns: readonly Turn[];
   tools: readonly ToolDefinition[];
   maxTokens?: number;
+  effort?: ReasoningEffort;
+  /** The same for requests that share a prefix. */
+  cacheKey: string;
   signal: AbortSignal;
   onDelta(kind: "text" | "reasoning", delta: string): void;
+  /** The server at this address has begun to answer, be it with an error. */
+  onResponse(origin: string): void;
 }
 
 export interface Reply {
   parts: ReplyPart[];
   stopReason: "stop" | "tool_calls" | "length" | "refusal";
   tokens: Tokens;
+  /** What the provider itself says it cost. */
+  usdNanos?: number;
 }
 
-export interface Model extends ModelChoice {
+export interface Model {
   /** Resolves only with a whole reply. Rejects with a ModelError, or with anything once the signal has aborted. */
   reply(request: ModelRequest): Promise<Reply>;
 }
 
+const FAILURE_CLASSES = {
+  /** An outage, a rate limit or a broken stream: worth retries, another model, and a long wait. */
+  transient: "transient_infra",
+  /** A usage limit or spent credit: the same, without the retries. */
+  quota: "budget_exhausted",
+  /** The model's own failing: the same, without the wait. */
+  unreliable: "transient_infra",
+  too_long: "budget_exhausted",
+  /** The key or the request is wrong, and will stay so. */
+  refused: "deterministic",
+} as const;
+
 export class ModelError extends Error {
-  /** Only `transient_infra` is worth another try. */
+  readonly kind: keyof typeof FAILURE_CLASSES;
   readonly failureClass: Failure["failure_class"];
   readonly retryAfterMs: number | undefined;
+  /** The address, if nothing came back from it. */
+  readonly unreached: string | undefined;
 
   constructor(
     message: string,
-    failureClass: Failure["failure_class"],
-    options: ErrorOptions & { retryAfterMs?: number } = {},
+    kind: ModelError["kind"],
+    options: ErrorOptions & { retryAfterMs?: number; unreached?: string } = {},
   ) {
     super(message, options);
-    this.failureClass = failureClass;
+    this.kind = kind;
+    this.failureClass = FAILURE_CLASSES[kind];
     this.retryAfterMs = options.retryAfterMs;
+    this.unreached = options.unreached;
   }
 }
-
-export const NO_TOKENS: Tokens = {
-  input_tokens: 0,
-  output_tokens: 0,
-  total_tokens: 0,
-  reasoning_tokens: 0,
-  cache_read_tokens: 0,
-  cache_write_tokens: 0,
-};

@@ -4,13 +4,25 @@ import { ModelError } from "./model.ts";
 
 export interface Endpoint {
   provider: string;
-  url: string;
-  keyVariable: string;
+  origin: string;
+  keyVariables: readonly string[];
+  hasResponded: boolean;
 }
 
-function retryAfterMs(header: string | undefined): number | undefined {
-  if (!header) return undefined;
-  const ms = /^[\d.]+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now();
+// Providers agree on neither the status nor the code of these, so they are told by their words.
+const TOO_LONG =
+  /context[ _](?:length|window|limit|size)|prompt (?:is )?too long|exceeds max length|input token count.*exceeds|exceeded model token limit|request_too_large/i;
+const QUOTA =
+  /insufficient[ _](?:quota|balance|credits)|credit balance|credits are depleted|billing_error|exceeded_current_quota|usage[ _]limit|spend(?:ing)? (?:limit|cap)|PerDay/i;
+const BAD_KEY = /API_KEY_INVALID|API key (?:not valid|expired)/i;
+
+function retryAfterMs({ responseHeaders: headers = {}, responseBody = "" }: APICallError): number | undefined {
+  // Gemini says it in the body.
+  const said = headers["retry-after"] ?? /"retryDelay":\s*"([\d.]+)s"/.exec(responseBody)?.[1];
+  const ms = Number(
+    headers["retry-after-ms"] ??
+      (/^[\d.]+$/.test(said ?? "") ? Number(said) * 1000 : Date.parse(said ?? "") - Date.now()),
+  );
   return Number.isNaN(ms) ? undefined : Math.max(0, ms);
 }
 
@@ -22,24 +34,38 @@ function detailOf(error: unknown): string {
   return excerpt(String(hasMessage ? error.message : error), 500).replace(/\.$/, "");
 }
 
-export function toModelError(cause: unknown, { provider, url, keyVariable }: Endpoint): ModelError {
+/** An error inside a stream may carry the status that it would have had. */
+function statusIn(error: unknown): number {
+  const { statusCode, code, type } = Object(error) as { statusCode?: unknown; code?: unknown; type?: unknown };
+  const status = [statusCode, code].find((value) => typeof value === "number" && value >= 200 && value < 600);
+  return Number(status ?? (type === "invalid_request_error" ? 400 : 200));
+}
+
+export function toModelError(cause: unknown, { provider, origin, keyVariables, hasResponded }: Endpoint): ModelError {
   const response = APICallError.isInstance(cause) ? cause : undefined;
-  const status = response?.statusCode ?? 200;
+  const status = statusIn(cause);
   const detail = detailOf(cause);
-  const { origin } = new URL(url);
-  if (status < 300) {
-    return new ModelError(`The request to ${provider} at ${origin} failed: ${detail}.`, "transient_infra", { cause });
-  }
-  if (status === 401 || status === 403) {
-    const message = `${provider} refused the key (HTTP ${status}: ${detail}). Check ${keyVariable}.`;
-    return new ModelError(message, "deterministic", { cause });
-  }
-  const message = `${provider} at ${origin} answered HTTP ${status}: ${detail}.`;
-  if (status === 408 || status === 409 || status === 429 || status >= 500) {
-    const wait = retryAfterMs(response?.responseHeaders?.["retry-after"]);
-    return new ModelError(message, "transient_infra", { cause, retryAfterMs: wait });
-  }
-  const isBudget =
-    status === 402 || status === 413 || /prompt is too long|credit balance|context (length|window)/i.test(detail);
-  return new ModelError(message, isBudget ? "budget_exhausted" : "deterministic", { cause });
+  const said = `${detail} ${Object(cause).code ?? ""} ${response?.responseBody?.slice(0, 8192) ?? ""}`;
+  const options = {
+    cause,
+    retryAfterMs: response && retryAfterMs(response),
+    unreached: hasResponded ? undefined : origin,
+  };
+  const message =
+    status < 300
+      ? `The request to ${provider} at ${origin} failed: ${detail}.`
+      : `${provider} at ${origin} answered HTTP ${status}: ${detail}.`;
+  if (status === 402 || QUOTA.test(said)) return new ModelError(message, "quota", options);
+  if (status === 413 || (status !== 429 && TOO_LONG.test(said))) return new ModelError(message, "too_long", options);
+  if (status === 401 || status === 403 || BAD_KEY.test(said))
+    return new ModelError(
+      `${provider} refused the key (HTTP ${status}: ${detail}). Check ${keyVariables.join(" or ")}.`,
+      "refused",
+      options,
+    );
+  return new ModelError(
+    message,
+    status < 300 || status >= 500 || [408, 409, 429].includes(status) ? "transient" : "refused",
+    options,
+  );
 }

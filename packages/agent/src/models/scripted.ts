@@ -1,11 +1,11 @@
 import { readFileSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
+import { NO_TOKENS } from "@fabro/protocol/billing";
 import { describeIssues, messageOf } from "@fabro/protocol/errors";
-import { SCRIPTED } from "@fabro/protocol/models";
 import type { ReplyPart } from "@fabro/protocol/shapes";
 import * as z from "zod";
-import { STEER_PREFIX, type Turn } from "../conversation.ts";
-import { type Model, ModelError, NO_TOKENS } from "./model.ts";
+import { STEER_PREFIX, type Turn } from "../turns.ts";
+import { type Model, ModelError } from "./model.ts";
 
 const Step = z.strictObject({
   say: z.string(),
@@ -26,7 +26,7 @@ function readScript(path: string): Script {
     return Script.parse(JSON.parse(new TextDecoder().decode(readFileSync(path))));
   } catch (cause) {
     const detail = cause instanceof z.ZodError ? describeIssues(cause.issues) : messageOf(cause);
-    throw new ModelError(`FABRO_MODEL_SCRIPT (${path}) is not a model script: ${detail}`, "deterministic", { cause });
+    throw new ModelError(`FABRO_MODEL_SCRIPT (${path}) is not a model script: ${detail}`, "refused", { cause });
   }
 }
 
@@ -58,8 +58,6 @@ function nextStep(script: Script, turns: readonly Turn[]): Step {
 export function scriptedModel(scriptPath: string): Model {
   const script = readScript(scriptPath);
   return {
-    provider: SCRIPTED,
-    model: SCRIPTED,
     async reply({ turns, tools, signal, onDelta }) {
       const step = nextStep(script, turns);
       for (const word of step.say.match(/\s*\S+/g) ?? []) {

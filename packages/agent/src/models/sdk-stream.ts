@@ -14,7 +14,7 @@ const STOP_REASONS: Record<string, Reply["stopReason"]> = {
 function toTokens({ inputTokens, outputTokens }: LanguageModelV3Usage): Tokens {
   const reasoning = outputTokens.reasoning ?? 0;
   return {
-    input_tokens: inputTokens.noCache ?? inputTokens.total ?? 0,
+    input_tokens: Math.max(0, inputTokens.noCache ?? inputTokens.total ?? 0),
     output_tokens: Math.max(0, (outputTokens.total ?? 0) - reasoning),
     total_tokens: (inputTokens.total ?? 0) + (outputTokens.total ?? 0),
     reasoning_tokens: reasoning,
@@ -69,9 +69,24 @@ export async function collectReply(
         parts.push({ type: "tool_call", id, name, arguments: parseArguments(input), provider_metadata });
         break;
       }
-      case "finish":
-        reply = { parts, stopReason: STOP_REASONS[part.finishReason.unified] ?? "stop", tokens: toTokens(part.usage) };
+      case "finish": {
+        const { unified, raw } = part.finishReason;
+        // A client reports a stream that just stops as a finish for no reason. A malformed call is an empty reply.
+        if (
+          (unified === "other" && !raw) ||
+          (raw !== "MALFORMED_FUNCTION_CALL" && (unified === "error" || /error|resource/.test(raw ?? "")))
+        )
+          throw new Error(`the reply was cut off before it finished${raw ? ` (${raw})` : ""}`);
+        const cost = part.providerMetadata?.fabro?.cost;
+        const kept = raw === "MALFORMED_FUNCTION_CALL" ? parts.filter(({ type }) => type === "tool_call") : parts;
+        reply = {
+          parts: kept,
+          stopReason: STOP_REASONS[unified] ?? "stop",
+          tokens: toTokens(part.usage),
+          usdNanos: typeof cost === "number" ? Math.round(cost * 1e9) : undefined,
+        };
         break;
+      }
       case "error":
         throw part.error;
     }

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { Socket } from "node:net";
-import type { Duplex, Readable } from "node:stream";
+import type { Duplex, Readable, Writable } from "node:stream";
 import { identify } from "@fabro/protocol/node/processes";
 import type { Environment } from "@fabro/protocol/secrets";
 import type { ProcessId } from "@fabro/protocol/shapes";
@@ -19,6 +19,8 @@ const WAIT_THEN_RUN = `IFS= read -r -d '' fabro_script <&3 || exit; exec 3<&-; e
 export interface HeldShell {
   /** The shell leads its own process group. */
   id: ProcessId;
+  /** Only if it was asked for. */
+  stdin: Writable | null;
   stdout: Readable;
   stderr: Readable;
   /** The shell's own exit, which does not wait for what it left in the background. */
@@ -32,10 +34,14 @@ function readerOf(pipe: Pipe | undefined, socket: unknown): Readable {
 }
 
 /** Starts a shell that does nothing until it is released, so that its pid can be on disk before it has any effect. */
-export async function spawnHeldShell(cwd: string, env: Environment): Promise<HeldShell> {
+export async function spawnHeldShell(
+  cwd: string,
+  env: Environment,
+  stdin: "ignore" | "pipe" = "ignore",
+): Promise<HeldShell> {
   const [out, err] = [await takePipe(), await takePipe()];
   // Not execa: this is on the path of every tool round, and all that it would add here is two milliseconds.
-  const stdio = ["ignore", out?.writeFd ?? "pipe", err?.writeFd ?? "pipe", "pipe"] as const;
+  const stdio = [stdin, out?.writeFd ?? "pipe", err?.writeFd ?? "pipe", "pipe"] as const;
   const shell = spawn(BASH, ["-c", WAIT_THEN_RUN, "bash"], { cwd, env, detached: true, stdio: [...stdio] });
   closeWriteEnd(out);
   closeWriteEnd(err);
@@ -51,6 +57,7 @@ export async function spawnHeldShell(cwd: string, env: Environment): Promise<Hel
   const gate = (shell.stdio[3] as Duplex).on("error", () => {});
   return {
     id: identify(shell.pid) ?? { pid: shell.pid, start_time: "" },
+    stdin: shell.stdin?.on("error", () => {}) ?? null,
     stdout,
     stderr,
     exited: new Promise((resolve) => shell.once("exit", (exitCode, signal) => resolve({ exitCode, signal }))),

@@ -18,6 +18,8 @@ export type StreamName = "stdout" | "stderr";
 
 export interface ShellRequest {
   script: string;
+  /** Besides the stage's own. */
+  env?: Environment;
   signal: AbortSignal;
   timeoutMs: number | undefined;
   killGraceMs?: number;
@@ -50,7 +52,7 @@ export class StageProcesses {
   async run(request: ShellRequest): Promise<ShellEnding> {
     if (request.script.includes("\0")) throw new Error("A command cannot contain a NUL character.");
     const marker = `${this.#marker}${++this.#started}/`;
-    const shell = await spawnHeldShell(this.#cwd, { ...this.#env, [PROCESS_MARKER]: marker });
+    const shell = await spawnHeldShell(this.#cwd, { ...this.#env, ...request.env, [PROCESS_MARKER]: marker });
     const readers = [this.#read(shell.stdout, "stdout", request), this.#read(shell.stderr, "stderr", request)];
     this.#lingering.add(shell);
     try {
@@ -73,11 +75,25 @@ export class StageProcesses {
     return ending;
   }
 
+  /** Starts a program that is talked to over its stdin and stdout, and that lives until `close`. */
+  async serve(script: string, env: Environment, announce: ShellRequest["announce"]): Promise<HeldShell> {
+    const shell = await spawnHeldShell(
+      this.#cwd,
+      { ...this.#env, ...env, [PROCESS_MARKER]: `${this.#marker}${++this.#started}/` },
+      "pipe",
+    );
+    this.#lingering.add(shell);
+    await announce(shell.id);
+    shell.release(script);
+    return shell;
+  }
+
   async close(): Promise<void> {
     if (this.#started === 0) return;
     await Promise.all([...this.#lingering].map(({ id }) => endGroup(id, KILL_GRACE_MS)));
     await Promise.all([...this.#sweeps, endMarked(this.#marker)]);
-    for (const { stdout, stderr } of this.#lingering) for (const stream of [stdout, stderr]) stream.destroy();
+    for (const { stdin, stdout, stderr } of this.#lingering)
+      for (const stream of [stdin, stdout, stderr]) stream?.destroy();
     this.#lingering.clear();
   }
 

@@ -17,7 +17,7 @@ export const readFileTool: Tool = defineTool({
     limit: z.int().positive().optional().describe("How many lines to read."),
   }),
   effect: "read",
-  async run({ file_path, offset, limit }, { cwd, signal, redactor }) {
+  async run({ file_path, offset, limit }, { cwd, signal, redactor, maxOutputBytes }) {
     const path = absolutePath(cwd, file_path);
     // Opening a FIFO or a device could block where no interrupt reaches.
     if (!(await stat(path)).isFile())
@@ -25,7 +25,7 @@ export const readFileTool: Tool = defineTool({
 
     const first = (offset ?? 0) + 1;
     const last = first + (limit ?? Number.POSITIVE_INFINITY) - 1;
-    const shown = new BothEnds(MAX_BYTES);
+    const shown = new BothEnds(maxOutputBytes ?? MAX_BYTES);
     const redacting = redactor.stream();
     let line = 0;
     let atLineStart = true;

@@ -17,7 +17,7 @@ async function ripgrep(
   args: string[],
   cwd: string,
   limit: number,
-  { signal }: ToolContext,
+  { signal, maxOutputBytes = MAX_BYTES }: ToolContext,
   wanted: (line: string) => boolean,
 ): Promise<{ lines: string[]; more: boolean }> {
   const { rgPath } = await import("@vscode/ripgrep");
@@ -28,7 +28,7 @@ async function ripgrep(
   for await (const line of search) {
     if (!wanted(line)) continue;
     bytes += Buffer.byteLength(line) + 1;
-    if (lines.length === limit || bytes > MAX_BYTES) {
+    if (lines.length === limit || bytes > maxOutputBytes) {
       search.kill();
       return { lines, more: true };
     }

@@ -32,9 +32,9 @@ export const shellTool: Tool = defineTool({
     description: z.string().optional().describe("A few words on what this is for, shown to the operator."),
   }),
   effect: "process",
-  async run({ command, timeout_ms }, { processes, signal, announce, onOutput }) {
+  async run({ command, timeout_ms }, { processes, signal, announce, onOutput, maxOutputBytes }) {
     const timeoutMs = Math.min(timeout_ms ?? DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS);
-    const output = new BothEnds(MAX_BYTES);
+    const output = new BothEnds(maxOutputBytes ?? MAX_BYTES);
     const ending = await processes.run({
       script: command,
       signal,
@@ -46,7 +46,7 @@ export const shellTool: Tool = defineTool({
         return undefined;
       },
     });
-    const shown = keepEndLines(output.toString().trimEnd(), MAX_LINES);
+    const shown = keepEndLines(output.toString().trimEnd(), maxOutputBytes ?? MAX_LINES);
     return {
       output: `${describe(ending, timeoutMs)}${shown === "" ? "" : `\n${shown}`}`,
       isError: ending.termination !== "exited" || ending.exitCode !== 0,

@@ -1,7 +1,9 @@
 import { isAbsolute, relative, resolve } from "node:path";
+import type { Permissions } from "@fabro/protocol/agent-settings";
 import type { Redactor } from "@fabro/protocol/secrets";
 import type { ProcessId } from "@fabro/protocol/shapes";
-import type * as z from "zod";
+import * as z from "zod";
+import type { ToolDefinition } from "../models/model.ts";
 import type { StageProcesses } from "../processes/stage-processes.ts";
 
 /** Where a stage's tools work. */
@@ -11,6 +13,10 @@ export interface Workplace {
   home: string | undefined;
   processes: StageProcesses;
   redactor: Redactor;
+  /** With the run's proxy and certificates. */
+  fetch: typeof fetch;
+  /** Replaces each tool's own limit on what the model is shown. */
+  maxOutputBytes?: number;
 }
 
 export interface ToolContext extends Workplace {
@@ -27,20 +33,48 @@ export interface ToolOutcome {
   output: string;
   isError?: boolean;
   filesRead?: string[];
-  fileWritten?: string;
+  filesWritten?: string[];
 }
 
 export interface Tool<Arguments = unknown> {
   name: string;
   description: string;
   parameters: z.ZodType<Arguments>;
-  effect: "read" | "write" | "process";
+  /** What the model is told, if not `parameters`. */
+  inputSchema?: Record<string, unknown>;
+  /** `remote` reaches outside the workspace, and `agents` only manages sub-agents. */
+  effect: "read" | "write" | "process" | "remote" | "agents";
+  /** Whether this model is told of it. Each family is given the tools it was trained on. */
+  suits?(model: string): boolean;
   /** Whatever it throws becomes an error result for the model. */
   run(args: Arguments, context: ToolContext): Promise<ToolOutcome>;
 }
 
 export function defineTool<Arguments>(tool: Tool<Arguments>): Tool {
   return tool;
+}
+
+export const isOpenAiFamily = (model: string): boolean => /(?:^|\/)(?:gpt-|o\d|codex)/.test(model);
+
+export function isWithin(level: Permissions | undefined, { effect }: Tool): boolean {
+  if (level === "read-only") return effect === "read" || effect === "agents";
+  return level !== "read-write" || (effect !== "process" && effect !== "remote");
+}
+
+const definitions = new WeakMap<Tool, ToolDefinition>();
+
+function definitionOf(tool: Tool): ToolDefinition {
+  let definition = definitions.get(tool);
+  if (!definition) {
+    const { $schema: _dialect, ...inputSchema } = tool.inputSchema ?? z.toJSONSchema(tool.parameters, { io: "input" });
+    definition = { name: tool.name, description: tool.description, inputSchema };
+    definitions.set(tool, definition);
+  }
+  return definition;
+}
+
+export function definitionsFor(tools: readonly Tool[], model: string): ToolDefinition[] {
+  return tools.filter((tool) => tool.suits?.(model) ?? true).map(definitionOf);
 }
 
 export function absolutePath(cwd: string, path: string): string {

@@ -2,10 +2,10 @@ import { mkdir, readFile, stat, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { byteLength, plural } from "@fabro/protocol/text";
 import * as z from "zod";
-import { absolutePath, defineTool, shownPath, type Tool, type ToolContext } from "./tool.ts";
+import { absolutePath, defineTool, isOpenAiFamily, shownPath, type Tool, type ToolContext } from "./tool.ts";
 
 /** Keeps the model from overwriting what it has never looked at. Scratch files are its own business. */
-async function checkWritable(filePath: string, { cwd, filesSeen }: ToolContext): Promise<string> {
+export async function checkWritable(filePath: string, { cwd, filesSeen }: ToolContext): Promise<string> {
   const path = absolutePath(cwd, filePath);
   const existing = await stat(path).catch(() => undefined);
   if (existing && !existing.isFile()) throw new Error(`${filePath} is not a regular file.`);
@@ -20,7 +20,7 @@ export const writeFileTool: Tool = defineTool({
   name: "write_file",
   description:
     "Create a file, or replace all of one that you have read. Missing directories are made. " +
-    "To change part of a file, use edit_file.",
+    "To change part of a file, edit it instead.",
   parameters: z.object({ file_path: z.string().min(1), content: z.string() }),
   effect: "write",
   async run({ file_path, content }, context) {
@@ -29,13 +29,13 @@ export const writeFileTool: Tool = defineTool({
     await writeFile(path, content);
     return {
       output: `Wrote ${plural(byteLength(content), "byte")} to ${file_path}.`,
-      fileWritten: shownPath(context.cwd, path),
+      filesWritten: [shownPath(context.cwd, path)],
     };
   },
 });
 
 /** One character for each byte, so that the parts of a file that are not UTF-8 come through an edit unchanged. */
-const asBytes = (text: string): string => Buffer.from(text).toString("latin1");
+export const asBytes = (text: string): string => Buffer.from(text).toString("latin1");
 const withCrlf = (text: string): string => text.replace(/\r?\n/g, "\r\n");
 
 export const editFileTool: Tool = defineTool({
@@ -50,6 +50,7 @@ export const editFileTool: Tool = defineTool({
     replace_all: z.boolean().optional(),
   }),
   effect: "write",
+  suits: (model) => !isOpenAiFamily(model),
   async run({ file_path, old_string, new_string, replace_all }, context) {
     const path = await checkWritable(file_path, context);
     const content = await readFile(path, "latin1");
@@ -68,7 +69,7 @@ export const editFileTool: Tool = defineTool({
     await writeFile(path, between.join(asInFile(new_string)), "latin1");
     return {
       output: `Replaced ${plural(matches, "occurrence")} in ${file_path}.`,
-      fileWritten: shownPath(context.cwd, path),
+      filesWritten: [shownPath(context.cwd, path)],
     };
   },
 });

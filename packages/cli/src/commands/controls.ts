@@ -29,12 +29,22 @@ export async function pause(selector: string, options: GlobalOptions): Promise<v
   printEither(options, summary, `${what} To go on: fabro unpause ${shortId(run.run_id)}`);
 }
 
-export async function unpause(selector: string, options: GlobalOptions): Promise<void> {
+export async function unpause(
+  selector: string,
+  options: GlobalOptions & { maxCost?: number; maxTotalTokens?: number },
+): Promise<void> {
   const { client, run } = await findRun(selector, "change");
-  const summary = await client.control(run.run_id, "unpause");
+  const summary = await client.control(run.run_id, "unpause", {
+    max_cost_usd: options.maxCost,
+    max_total_tokens: options.maxTotalTokens,
+  });
+  const otherwise =
+    (options.maxCost ?? options.maxTotalTokens)
+      ? `Set the cap of ${nameOf(run)}.`
+      : `Nothing to do: ${nameOf(run)} was not paused.`;
   const wasHeld =
     run.status.kind === "paused" || run.pending_control === "pause" || run.active_stages.some(({ held }) => held);
-  printEither(options, summary, wasHeld ? `Unpaused ${nameOf(run)}.` : `Nothing to do: ${nameOf(run)} was not paused.`);
+  printEither(options, summary, wasHeld ? `Unpaused ${nameOf(run)}.` : otherwise);
 }
 
 export async function interrupt(selector: string, options: GlobalOptions & { stage?: string }): Promise<void> {

@@ -58,6 +58,10 @@ const graphFor = (command: string): string => `digraph Implement {
 
 const projectFor = (copy: readonly string[]): string => `_version = 1
 
+[run.limits]
+# A run pauses once it has spent this many dollars. To go on: fabro unpause RUN --max-cost USD
+max_cost = 20
+
 [run.workspace]
 # A run works in its own git worktree. These ignored paths are copied into it, at any depth.
 copy = ${JSON.stringify([".env*", "node_modules", ...copy]).replaceAll(",", ", ")}

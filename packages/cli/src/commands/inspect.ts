@@ -30,9 +30,10 @@ export async function inspect(selector: string): Promise<void> {
     "GET",
     runPath(run.run_id, "state"),
   );
+  const billing = await client.call("GET", runPath(run.run_id, "billing"));
   printResult(
     JSON.stringify(
-      [{ run_id: run.run_id, status, run_spec: spec, start_record: start, conclusion, checkpoint, sandbox }],
+      [{ run_id: run.run_id, status, run_spec: spec, start_record: start, conclusion, checkpoint, sandbox, billing }],
       null,
       2,
     ),

@@ -1,14 +1,16 @@
 import type { RunSummary } from "@fabro/protocol/api";
+import { formatTokens, formatUsd } from "@fabro/protocol/billing";
 import { shortId } from "@fabro/protocol/ids";
-import { SCRIPTED } from "@fabro/protocol/models";
+import { SCRIPTED } from "@fabro/protocol/providers";
 import { isFinished } from "@fabro/protocol/status";
 import { excerpt, formatDuration } from "@fabro/protocol/text";
 import { connect } from "../connect.ts";
 import { type GlobalOptions, printJson, printProgress, printResult, table } from "../output.ts";
 import { type FilterOptions, runFilter } from "../run-filter.ts";
-import { describeStatus } from "../views/status.ts";
+import { describeStatus, reasonsToWait } from "../views/status.ts";
 
 const DAY_MS = 86_400_000;
+const HEADINGS = ["RUN", "NAME", "STATUS", "STAGE", "TIME", "FAILED", "FILES", "TOKENS", "COST", "GOAL"];
 
 interface PsOptions extends GlobalOptions, FilterOptions {
   all?: boolean;
@@ -28,6 +30,9 @@ function rowOf(run: RunSummary): string[] {
     elapsed === null ? "-" : formatDuration(elapsed),
     excerpt(run.failed_stages.join(", "), 32) || "-",
     String(run.files_changed),
+    ...(run.total_tokens === 0 && run.total_usd_micros === 0
+      ? ["-", "-"]
+      : [formatTokens(run.total_tokens), formatUsd(run.total_usd_micros)]),
     excerpt(run.title, 40),
   ];
 }
@@ -41,5 +46,8 @@ export async function ps(options: PsOptions): Promise<void> {
   if (options.json) printJson(runs);
   else if (options.ids) for (const { run_id } of runs) printResult(run_id);
   else if (runs.length === 0) printProgress("No runs. Start one with: fabro run WORKFLOW");
-  else printResult(table([["RUN", "NAME", "STATUS", "STAGE", "TIME", "FAILED", "FILES", "GOAL"], ...runs.map(rowOf)]));
+  else {
+    const notes = runs.flatMap((run) => reasonsToWait(run).map((reason) => `${shortId(run.run_id)}: ${reason}`));
+    printResult([table([HEADINGS, ...runs.map(rowOf)]), ...(notes.length > 0 ? ["", ...notes] : [])].join("\n"));
+  }
 }

@@ -1,3 +1,4 @@
+import { text as readAll } from "node:stream/consumers";
 import { type Client, runPath } from "@fabro/client/client";
 import type { RunSummary } from "@fabro/protocol/api";
 import { FabroError } from "@fabro/protocol/errors";
@@ -31,11 +32,22 @@ async function submit(
   const submitted = await specFor(run_id, workflow, options);
   const client = connect();
   await requireCurrentSupervisor(client);
-  return watchOrDetach(client, client.createRun({ run_id, ...submitted, env: callerEnvironment(), start }), options);
+  return watchOrDetach(client, client.createRun({ run_id, ...submitted, start }), options);
 }
 
 export function run(workflow: string | undefined, options: StartOptions & SpecOptions): Promise<number> {
   return submit(workflow, options, true);
+}
+
+export async function exec(words: string[], options: StartOptions & SpecOptions): Promise<number> {
+  const readsStdin = words.at(-1) === "-" || (words.length === 0 && !process.stdin.isTTY);
+  const task = [
+    words.filter((word, index) => word !== "-" || index < words.length - 1).join(" "),
+    readsStdin && (await readAll(process.stdin)),
+  ];
+  const text = task.filter(Boolean).join("\n\n").replaceAll("\r\n", "\n").trim();
+  if (text === "") throw new FabroError("usage", 'Say what to do: fabro exec "task"');
+  return submit(undefined, { ...options, task: text }, true);
 }
 
 export function create(workflow: string | undefined, options: GlobalOptions & SpecOptions): Promise<number> {

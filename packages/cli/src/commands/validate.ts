@@ -2,6 +2,7 @@ import { writeFileSync } from "node:fs";
 import { FabroError } from "@fabro/protocol/errors";
 import { plural } from "@fabro/protocol/text";
 import { repositoryAround } from "../connect.ts";
+import { checkModels } from "../model-checks.ts";
 import { EXIT, type GlobalOptions, printEither, printJson, printProgress } from "../output.ts";
 import { load, obstaclesTo, type SpecOptions } from "../submission.ts";
 import { printDiagnostics } from "../views/diagnostics.ts";
@@ -24,6 +25,7 @@ export async function preflight(workflow: string | undefined, options: GlobalOpt
   const loaded = load(workflow, options);
   const { graph, valid, diagnostics } = loaded;
   const obstacles = obstaclesTo(loaded);
+  const models = await checkModels(loaded);
   const repository = loaded.inPlace || options.inPlace ? undefined : repositoryAround(process.cwd());
   const errors = diagnostics.filter(({ severity }) => severity === "error").length;
   const check = (
@@ -40,7 +42,12 @@ export async function preflight(workflow: string | undefined, options: GlobalOpt
       diagnostics.length > 0 ? "warning" : "pass",
     ),
     check("Inputs", obstacles.inputs, "every name in its templates is defined"),
-    check("Models", obstacles.models, "each has its key set; none was called"),
+    check(
+      "Models",
+      models.problem,
+      ["each has its key set; none was called.", ...models.warnings].join(" "),
+      models.warnings.length > 0 ? "warning" : "pass",
+    ),
     check("Sandbox", obstacles.sandbox, "local: unsandboxed, with your permissions"),
     check(
       "Workspace",

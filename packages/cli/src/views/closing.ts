@@ -1,3 +1,4 @@
+import { type Billing, formatTokens, formatUsd, microsOf, type Spending } from "@fabro/protocol/billing";
 import { shortId } from "@fabro/protocol/ids";
 import type { RunState } from "@fabro/protocol/run-state";
 import { statusOfSteer } from "@fabro/protocol/steers";
@@ -20,6 +21,25 @@ function verdict({ phase, durationMs = 0, error }: RunState): Line {
     : [`✗ The run failed after ${time}: ${error}`, "red"];
 }
 
+const MOST_PARTS = 6;
+
+function costLines({ total, byStage, byModel }: Billing): Line[] {
+  const describe = (spending: Spending): string =>
+    `${formatUsd(microsOf(spending))}, ${formatTokens(spending.tokens.total_tokens)} tokens`;
+  const parts = (title: string, table: Map<string, Spending>): Line => {
+    const dearest = [...table].sort(
+      ([, a], [, b]) => b.usdNanos - a.usdNanos || b.tokens.total_tokens - a.tokens.total_tokens,
+    );
+    const shown = dearest.slice(0, MOST_PARTS).map(([name, spending]) => `${name} (${describe(spending)})`);
+    return [
+      `    ${title} ${shown.join(", ")}${table.size > MOST_PARTS ? ` and ${table.size - MOST_PARTS} more` : ""}`,
+      "dim",
+    ];
+  };
+  if (total.tokens.total_tokens === 0 && !total.hasUnpriced) return [];
+  return [[`  Cost: ${describe(total)}`], parts("by stage:", byStage), parts("by model:", byModel)];
+}
+
 /** The last lines of an attached run. */
 export function closingLines(state: RunState): Line[] {
   const lines: Line[] = [[""], verdict(state)];
@@ -37,6 +57,7 @@ export function closingLines(state: RunState): Line[] {
       dropped > 0 ? "yellow" : undefined,
     ]);
   }
+  lines.push(...costLines(state.billing));
   const id = shortId(state.runId);
   const next = (what: string, command: string): Line => [
     `  ${what.padEnd(18)}${pasteable(`${command} ${id}`)}`,

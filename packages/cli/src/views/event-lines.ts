@@ -1,17 +1,20 @@
+import { passedCap } from "@fabro/protocol/billing";
 import type { JournalEvent, Scope } from "@fabro/protocol/events";
-import { SCRIPTED } from "@fabro/protocol/models";
+import { SCRIPTED } from "@fabro/protocol/providers";
 import { describeOption } from "@fabro/protocol/questions";
 import type { RunState } from "@fabro/protocol/run-state";
 import type { Actor } from "@fabro/protocol/shapes";
-import { excerpt, formatDuration, lastLines } from "@fabro/protocol/text";
+import { excerpt, formatDuration, lastLines, plural } from "@fabro/protocol/text";
 import type { Line } from "./closing.ts";
 import { DROP_REASONS } from "./receipts.ts";
 
 const NOTICE_STYLES = { info: "dim", warn: "yellow", error: "red" } as const;
-const SUBJECT_ARGUMENTS = ["command", "file_path", "pattern"];
+const SUBJECT_ARGUMENTS = ["command", "file_path", "pattern", "url", "task", "skill_name", "path"];
 const FAILED_OUTPUT_LINES = 4;
 
 function subjectOf(args: unknown): string {
+  const patched = [...String(Object(args).patch).matchAll(/^\*\*\* \w+ File: (.*)$/gm)].map(([, path]) => path);
+  if (patched.length > 0) return excerpt(patched.join(", "), 160);
   const named = SUBJECT_ARGUMENTS.map((name) => (args as Record<string, unknown> | null | undefined)?.[name]);
   return excerpt(named.find((value) => typeof value === "string") ?? JSON.stringify(args) ?? "", 160);
 }
@@ -46,7 +49,12 @@ function stageLines(event: JournalEvent, state: RunState, verbose: boolean): Lin
     case "command.started":
       return [[`  $ ${excerpt(event.properties.script, 160)}`, "cyan"]];
     case "agent.tool.started":
-      return [[`  ⚙ ${event.properties.tool_name}: ${subjectOf(event.properties.arguments)}`, "cyan"]];
+      return [
+        [
+          `  ${event.parent_session_id ? "↳ " : ""}⚙ ${event.properties.tool_name}: ${subjectOf(event.properties.arguments)}`,
+          "cyan",
+        ],
+      ];
     case "agent.tool.completed":
       return toolOutput(event.properties.output, event.properties.is_error, verbose);
     case "agent.llm.retry":
@@ -55,6 +63,27 @@ function stageLines(event: JournalEvent, state: RunState, verbose: boolean): Lin
           `  ${event.properties.error} Trying again in ${formatDuration(event.properties.delay_secs * 1000)}.`,
           "yellow",
         ],
+      ];
+    case "agent.llm.waiting":
+      return [
+        [
+          `  ${event.properties.error} Waiting for it, for up to 12 hours. Next try in ${formatDuration(event.properties.delay_secs * 1000)}.`,
+          "yellow",
+        ],
+      ];
+    case "agent.failover":
+      return [[`  ${event.properties.error} Going on with ${event.properties.to_model}.`, "yellow"]];
+    case "agent.compaction.started":
+      return [["  The context is nearly full. Summarizing the earlier work.", "dim"]];
+    case "agent.loop.detected":
+      return [["  The agent keeps repeating its calls, and was told so.", "yellow"]];
+    case "agent.sub.failed":
+      return [[`  ↳ A sub-agent stopped. ${event.properties.error}`, "yellow"]];
+    case "agent.mcp.ready":
+      return [[`  MCP server ${event.properties.server_name}: ${plural(event.properties.tool_count, "tool")}`, "dim"]];
+    case "agent.mcp.failed":
+      return [
+        [`  Going on without the MCP server ${event.properties.server_name}. ${event.properties.error}`, "yellow"],
       ];
     case "stage.retrying":
       return [[`  Trying ${stage.id} again in ${formatDuration(event.properties.delay_ms)}.`, "yellow"]];
@@ -117,8 +146,18 @@ function runLines(event: JournalEvent, state: RunState): Line[] {
       return [[`Kept as an artifact: ${event.properties.path}`, "dim"]];
     case "run.cancel.requested":
       return [[`Cancel requested${by(event.actor)}.`, "yellow"]];
-    case "run.paused":
-      return state.paused ? [[`Paused. To go on: fabro unpause ${state.runId}`, "yellow"]] : [];
+    case "run.paused": {
+      const cap = event.properties.cap === undefined ? undefined : passedCap(state.billing);
+      const words = ["Paused.", cap?.message, `To go on: fabro unpause ${state.runId}`, cap?.flag];
+      return state.paused ? [[words.filter(Boolean).join(" "), "yellow"]] : [];
+    }
+    case "hook.completed": {
+      const { hook, hook_event, decision, reason = "", error } = event.properties;
+      const what = error === undefined ? `says ${decision}. ${reason}` : `failed, and is passed over. ${error}`;
+      return error === undefined && decision === "proceed"
+        ? []
+        : [[`  The ${hook_event} hook "${hook}" ${excerpt(what, 300)}`, "yellow"]];
+    }
     case "run.unpaused":
       return [["Unpaused.", "dim"]];
     case "run.interrupt":

@@ -30,8 +30,10 @@ export class Transcript {
   }
 
   show(event: WatchedEvent, state: RunState): void {
-    if (event.seq === undefined) return this.#showLive(event);
-    this.#fillIn(event, state);
+    // A sub-agent speaks to its parent, so only its calls are shown.
+    const isAside = event.parent_session_id !== undefined;
+    if (event.seq === undefined) return isAside ? undefined : this.#showLive(event);
+    if (!isAside) this.#fillIn(event, state);
     for (const [text, style] of linesFor(event, state, this.#verbose)) this.#screen.line(text, style);
   }
 
@@ -42,8 +44,7 @@ export class Transcript {
         this.#streamed.set(stage, (this.#streamed.get(stage) ?? "") + event.properties.delta);
         return this.#stream(event, "", event.properties.delta);
       case "agent.reasoning.delta":
-        if (this.#verbose) this.#stream(event, "thinking: ", event.properties.delta);
-        return;
+        return this.#stream(event, "thinking: ", event.properties.delta);
       case "agent.output.replace":
         this.#unfinishedLines.delete(stage);
         if (this.#streamed.delete(stage)) this.#screen.line("  (that reply was cut short and discarded)", "dim");

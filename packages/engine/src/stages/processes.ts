@@ -1,3 +1,4 @@
+import { createFetch } from "@fabro/agent/http-fetch";
 import { processEnvironment } from "@fabro/agent/processes/environment";
 import { StageProcesses } from "@fabro/agent/processes/stage-processes";
 import type { Workplace } from "@fabro/agent/tools/tool";
@@ -37,7 +38,7 @@ export async function inWorkplace<Result>(
   );
   const processes = new StageProcesses({ cwd, env, redactor, runId, stageId: name });
   try {
-    return await work({ cwd, home: env.HOME, processes, redactor });
+    return await work({ cwd, home: env.HOME, processes, redactor, fetch: createFetch(run.env) });
   } finally {
     await processes.close();
   }

@@ -1,15 +1,6 @@
-import { setTimeout as delay } from "node:timers/promises";
+import { sleepUntil } from "@fabro/agent/abort";
 import { type Attempted, failed } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
-
-/** Timers stand still while the machine sleeps, so a long wait is taken in steps. */
-const LONGEST_STEP_MS = 30_000;
-
-export async function sleepUntil(time: number, signal: AbortSignal): Promise<void> {
-  while (Date.now() < time && !signal.aborted)
-    await delay(Math.min(time - Date.now(), LONGEST_STEP_MS), undefined, { signal }).catch(() => {});
-  signal.throwIfAborted();
-}
 
 export async function pass(): Promise<Attempted> {
   return { status: "succeeded" };

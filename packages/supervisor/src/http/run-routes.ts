@@ -1,4 +1,11 @@
-import { ContinueRequest, CreateRunRequest, ForkRequest, type RunSummary, StartRequest } from "@fabro/protocol/api";
+import {
+  ContinueRequest,
+  CreateRunRequest,
+  ForkRequest,
+  type RunSummary,
+  StartRequest,
+  UnpauseRequest,
+} from "@fabro/protocol/api";
 import type { EventDraft } from "@fabro/protocol/events";
 import { Redactor } from "@fabro/protocol/secrets";
 import { isFinished } from "@fabro/protocol/status";
@@ -127,7 +134,7 @@ export function addRunRoutes(api: Api, { store, actor }: Services): void {
   for (const name of CONTROL_NAMES) {
     api.post(`/runs/:id/${name}`, async (c) => {
       const run = await store.get(c.req.param("id"));
-      await control(run, name, actor);
+      await control(run, name, actor, name === "unpause" ? await bodyOf(c, UnpauseRequest) : {});
       return c.json(statusBody(run));
     });
   }

@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { type ChangedFile, filesIn, workOf } from "@fabro/git/work";
 import { FabroError } from "@fabro/protocol/errors";
+import { billingOf } from "../run-billing.ts";
 import { recordOf } from "../run-record.ts";
 import { artifactPath, filesWithSizes } from "../storage/artifacts.ts";
 import { type Api, pageOf, type Services } from "./context.ts";
@@ -30,6 +31,8 @@ async function describeFile({ work: { repo, prefix, base, tree }, path, change }
 /** The routes that show what a run is made of, and what it has made. */
 export function addWorkRoutes(api: Api, { store, drawGraph }: Services): void {
   api.get("/runs/:id/state", async (c) => c.json(await recordOf(await store.get(c.req.param("id")))));
+
+  api.get("/runs/:id/billing", async (c) => c.json(billingOf((await store.get(c.req.param("id"))).state)));
 
   api.get("/runs/:id/timeline", async (c) => c.json((await store.get(c.req.param("id"))).state.checkpoints));
 

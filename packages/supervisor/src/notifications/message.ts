@@ -1,4 +1,5 @@
 import type { NotificationTarget } from "@fabro/protocol/api";
+import { passedCap } from "@fabro/protocol/billing";
 import type { JournalEvent } from "@fabro/protocol/events";
 import { describeOption } from "@fabro/protocol/questions";
 import type { RunState } from "@fabro/protocol/run-state";
@@ -24,6 +25,7 @@ export interface Message {
 
 function isNotableByDefault(event: JournalEvent): boolean {
   if (event.event === "agent.steer.dropped") return event.properties.reason !== "withdrawn";
+  if (event.event === "agent.llm.waiting") return event.properties.attempt === 0 && !event.parent_session_id;
   if (event.event === "run.paused") return event.actor?.kind === "system";
   return event.event === "interview.started" || event.event === "run.completed" || event.event === "run.failed";
 }
@@ -42,7 +44,10 @@ export function concerns(
   return events?.includes(event.event) || ((events?.includes("...") ?? true) && isNotableByDefault(event));
 }
 
-function bodyOf(event: JournalEvent, { runId, steers }: RunState): Pick<Message, "text" | "question" | "command"> {
+function bodyOf(
+  event: JournalEvent,
+  { runId, steers, billing }: RunState,
+): Pick<Message, "text" | "question" | "command"> {
   switch (event.event) {
     case "interview.started": {
       const question = event.properties;
@@ -60,7 +65,12 @@ function bodyOf(event: JournalEvent, { runId, steers }: RunState): Pick<Message,
       return { text: `Dropped (${event.properties.reason}): ${texts.join(", ")}`, command: `fabro steers ${runId}` };
     }
     case "run.paused":
-      return { text: "The run is paused.", command: `fabro unpause ${runId}` };
+      return {
+        text: `The run is paused. ${event.properties.cap ?? ""}`.trim(),
+        command: `fabro unpause ${runId} ${(event.properties.cap && passedCap(billing)?.flag) ?? ""}`.trim(),
+      };
+    case "agent.llm.waiting":
+      return { text: `The run is waiting for its provider, for up to 12 hours. ${event.properties.error}` };
     case "run.completed":
       return { text: `The run ${event.properties.reason === "completed" ? "succeeded" : "partly succeeded"}.` };
     case "run.failed":

@@ -1,8 +1,8 @@
 import type { AnswerRequest } from "@fabro/protocol/api";
 import { FabroError } from "@fabro/protocol/errors";
 import { shortId } from "@fabro/protocol/ids";
+import type { QuestionState } from "@fabro/protocol/question-state";
 import { answerText, matchAnswer } from "@fabro/protocol/questions";
-import type { QuestionState } from "@fabro/protocol/run-state";
 import type { Actor, Answer } from "@fabro/protocol/shapes";
 import { excerpt } from "@fabro/protocol/text";
 import { expiries } from "../due-events.ts";

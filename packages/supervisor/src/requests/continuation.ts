@@ -28,7 +28,12 @@ async function lastWord({ id, journal, state }: Run): Promise<JournalEvent> {
   for await (const line of journal.linesFrom(2)) {
     const event: JournalEvent = JSON.parse(line);
     if (event.event === "parallel.branch.started" && event.properties.directory) isolated.add(event.parallel_branch_id);
-    if (ADDS_TO_CONVERSATION.has(event.event) && state.stages.get(event.stage_id ?? "")?.kind === "agent") last = event;
+    if (
+      ADDS_TO_CONVERSATION.has(event.event) &&
+      !event.parent_session_id &&
+      state.stages.get(event.stage_id ?? "")?.kind === "agent"
+    )
+      last = event;
   }
   const refuse = (cause: string): FabroError =>
     new FabroError("no_such_stage", `Run ${shortId(id)} ${cause}. Try: fabro fork ${shortId(id)} --list`);

@@ -1,3 +1,4 @@
+import { type Caps, passedCap, raised } from "@fabro/protocol/billing";
 import { FabroError } from "@fabro/protocol/errors";
 import type { EventDraft } from "@fabro/protocol/events";
 import { shortId } from "@fabro/protocol/ids";
@@ -25,11 +26,25 @@ const CONTROLS = {
     if (isFinished(state.phase)) throw wrongState(state, "pause");
     return state.pauseRequested ? [] : [{ event: "run.pause.requested", properties: { action: "pause" } }];
   },
-  unpause(state: RunState): EventDraft[] {
+  unpause(state: RunState, asked: Caps): EventDraft[] {
     if (isFinished(state.phase)) throw wrongState(state, "unpause");
-    if (!state.pauseRequested && ![...state.activeStages].some(({ held }) => held)) return [];
+    const { billing } = state;
+    const caps = raised(billing.caps, asked);
+    const isChanged = JSON.stringify(caps) !== JSON.stringify(billing.caps);
+    const passed = (state.passedCap !== undefined || isChanged) && passedCap({ ...billing, caps });
+    if (passed)
+      throw new FabroError(
+        "wrong_run_state",
+        `${passed.message} To go on: fabro unpause ${shortId(state.runId)} ${passed.flag}`,
+      );
+    if (asked.max_cost_usd !== undefined && isChanged && billing.total.hasUnpriced)
+      throw new FabroError(
+        "invalid_request",
+        "The price of a model in this run is unknown. Use --max-total-tokens instead.",
+      );
+    if (!isChanged && !state.pauseRequested && ![...state.activeStages].some(({ held }) => held)) return [];
     return [
-      { event: "run.unpause.requested", properties: { action: "unpause" } },
+      { event: "run.unpause.requested", properties: { action: "unpause", ...asked } },
       { event: "run.unpaused", properties: {} },
     ];
   },
@@ -39,7 +54,7 @@ export type Control = keyof typeof CONTROLS;
 export const CONTROL_NAMES = Object.keys(CONTROLS) as Control[];
 
 /** Resolves once the request is synced, and the driver has had its turn to act on it. */
-export async function control(run: Run, name: Control, actor: Actor): Promise<void> {
-  await run.exclusively((append) => append(CONTROLS[name](run.state).map((draft) => ({ ...draft, actor }))));
+export async function control(run: Run, name: Control, actor: Actor, caps: Caps = {}): Promise<void> {
+  await run.exclusively((append) => append(CONTROLS[name](run.state, caps).map((draft) => ({ ...draft, actor }))));
   await run.exclusively(() => {});
 }

@@ -1,5 +1,5 @@
 import { appendFileSync, readFileSync, type Stats, statSync, writeFileSync } from "node:fs";
-import type { RunSummary } from "@fabro/protocol/api";
+import { RunSummary } from "@fabro/protocol/api";
 import { VERSION } from "@fabro/protocol/version";
 
 interface Entry {
@@ -7,7 +7,9 @@ interface Entry {
   summary: RunSummary;
 }
 
-const stampOf = ({ size, mtimeMs }: Stats): string => `${VERSION}:${size}:${mtimeMs}`;
+/** A summary that lacks a key which is there now must be made again. */
+const SUMMARY_KEYS = Object.keys(RunSummary.shape).length;
+const stampOf = ({ size, mtimeMs }: Stats): string => `${VERSION}:${SUMMARY_KEYS}:${size}:${mtimeMs}`;
 
 /** Summaries of finished runs, so that a start need not read their journals. A cache: every fault in it is a miss. */
 export class SummaryIndex {

@@ -1,3 +1,4 @@
+import { raised } from "@fabro/protocol/billing";
 import type { ControlMessage } from "@fabro/protocol/envelopes";
 import type { JournalEvent } from "@fabro/protocol/events";
 
@@ -18,7 +19,7 @@ export function envelopesFor(event: JournalEvent): ControlMessage[] {
     case "run.pause.requested":
       return [{ type: "run.pause", actor }];
     case "run.unpause.requested":
-      return [{ type: "run.unpause", actor }];
+      return [{ type: "run.unpause", actor, ...raised({}, event.properties) }];
     case "run.cancel.requested":
       return [{ type: "run.cancel", actor }];
     default:

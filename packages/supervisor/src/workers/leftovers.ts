@@ -8,7 +8,9 @@ const PATIENCE_MS = 2000;
 /** Kills the run's last worker and all that it started, so that nothing writes to the files behind its successor. */
 export async function killLeftovers(runId: string, state: RunState | undefined): Promise<void> {
   const stageGroups = [...(state?.stages.values() ?? [])].flatMap(({ processes }) => processes);
-  const leaders = [state?.worker, state?.preparing, ...stageGroups].filter((leader) => leader !== undefined);
+  const leaders = [state?.worker, ...(state?.sideProcesses.values() ?? []), ...stageGroups].filter(
+    (leader) => leader !== undefined,
+  );
   const giveUpAt = performance.now() + PATIENCE_MS;
   do {
     const alive = leaders.filter((leader) => signalGroup(leader, "SIGKILL") && groupIsRunning(leader));

@@ -1,19 +1,20 @@
 import { GraphIndex } from "@fabro/protocol/graph";
 import type { Graph } from "@fabro/protocol/spec";
-import type { Diagnostics } from "../diagnostics.ts";
 import type { DraftGraph } from "../dot/flatten.ts";
+import type { Reading } from "../reading.ts";
 import type { Checked } from "./checked.ts";
 import { checkEdge, checkEnds, checkOutgoing, checkReachability, checkRetryTargets } from "./flow-rules.ts";
 import { checkInertAttributes, checkNode } from "./node-rules.ts";
 
 /** With `isWhole` false, as after a syntax error, only what is wrong in itself is reported, not what is missing. */
-export function checkRules(graph: Graph, draft: DraftGraph, isWhole: boolean, diagnostics: Diagnostics): void {
+export function checkRules(graph: Graph, draft: DraftGraph, isWhole: boolean, { diagnostics, catalog }: Reading): void {
   const draftEdges = new Map(graph.edges.map((edge, position) => [edge, draft.edges[position]]));
   const checked: Checked = {
     graph,
     index: new GraphIndex(graph),
     draft,
     diagnostics,
+    catalog,
     atNode: ({ id }, attribute = "") => {
       const written = draft.nodes.get(id);
       return { ...(written?.attributes.get(attribute)?.valueAt ?? written?.at ?? draft.at), node_id: id };

@@ -1,4 +1,5 @@
 import type { GraphIndex } from "@fabro/protocol/graph";
+import type { Catalog } from "@fabro/protocol/models";
 import type { Graph, GraphEdge, GraphNode } from "@fabro/protocol/spec";
 import { type Condition, ConditionError, parseCondition } from "../conditions.ts";
 import type { Diagnostics, Subject } from "../diagnostics.ts";
@@ -10,6 +11,7 @@ export interface Checked {
   index: GraphIndex;
   draft: DraftGraph;
   diagnostics: Diagnostics;
+  catalog: Catalog;
   /** Where a node is written, or the value of one of its attributes. */
   atNode(node: GraphNode, attribute?: string): Subject;
   atEdge(edge: GraphEdge, attribute?: string): Subject;

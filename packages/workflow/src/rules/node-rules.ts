@@ -1,4 +1,3 @@
-import { usesModel } from "@fabro/protocol/graph";
 import type { GraphNode, NodeAttributes, NodeKind } from "@fabro/protocol/spec";
 import { canonicalName } from "../attributes.ts";
 import { nearest } from "../nearest.ts";
@@ -12,9 +11,12 @@ const CONTEXT_KEY = /^(?!context\.?$)\S+$/;
 
 const WITH_MODEL: NodeKind[] = ["agent", "prompt", "parallel.fan_in"];
 const ONLY_FOR: [kinds: NodeKind[], names: (keyof NodeAttributes)[]][] = [
-  [WITH_MODEL, ["prompt", "model", "provider", "max_tokens", "output_retries"]],
+  [
+    WITH_MODEL,
+    ["prompt", "model", "provider", "max_tokens", "output_retries", "reasoning_effort", "speed", "project_memory"],
+  ],
   [[...WITH_MODEL, "command"], ["output_schema"]],
-  [["agent"], ["backend"]],
+  [["agent"], ["backend", "max_tool_output"]],
   [["command"], ["script", "language", "stdin_source", "repeatable"]],
   [["human"], ["human.default_choice", "question_type", "review_target", "to"]],
   [["wait"], ["duration"]],
@@ -35,10 +37,7 @@ const KINDS_BY_ATTRIBUTE = new Map<string, NodeKind[]>(
   ONLY_FOR.flatMap(([kinds, names]) => names.map((name) => [name, kinds] as const)),
 );
 
-/** These are read and kept with the run, but the built-in agent makes no use of them. */
-const UNUSED_BY_THE_AGENT = ["reasoning_effort", "speed", "project_memory"] as const;
-
-export function checkInertAttributes({ graph, draft, diagnostics, atNode }: Checked): void {
+export function checkInertAttributes({ graph, draft, diagnostics }: Checked): void {
   for (const node of graph.nodes) {
     const written = draft.nodes.get(node.id);
     for (const { name, nameAt } of written?.attributes.values() ?? []) {
@@ -54,12 +53,6 @@ export function checkInertAttributes({ graph, draft, diagnostics, atNode }: Chec
         fix,
       );
     }
-  }
-  for (const name of UNUSED_BY_THE_AGENT) {
-    const node = graph.nodes.find((candidate) => usesModel(candidate) && candidate.attrs[name]);
-    const message = `The built-in agent does not act on ${name}, here or on any other node.`;
-    if (node)
-      diagnostics.warn("inert_attribute", atNode(node, name), message, "Remove it, or leave it for other runners.");
   }
 }
 
@@ -148,10 +141,10 @@ export function checkNode(checked: Checked, node: GraphNode): void {
   }
 }
 
-function checkModelStage({ draft, diagnostics, atNode }: Checked, node: GraphNode): void {
+function checkModelStage({ draft, diagnostics, catalog, atNode }: Checked, node: GraphNode): void {
   const { id, attrs } = node;
   const written = draft.nodes.get(id);
-  checkModelNames("node_model_known", attrs, (name) => atNode(node, name), diagnostics);
+  checkModelNames("node_model_known", attrs, (name) => atNode(node, name), { diagnostics, catalog });
   if (!written?.declared && written?.attributes.size === 0) {
     const candidates: string[] = [];
     for (const other of draft.nodes.values()) if (other.declared && candidates.push(other.id) >= 200) break;

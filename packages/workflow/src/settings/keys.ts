@@ -1,3 +1,5 @@
+import { Permissions, ReasoningEffort, SpendingCaps } from "@fabro/protocol/agent-settings";
+import { WIRES } from "@fabro/protocol/providers";
 import { Duration } from "@fabro/protocol/spec";
 import * as z from "zod";
 
@@ -14,6 +16,13 @@ export const PrepareSteps = z.array(
       "each step has a script or a command",
     ),
 );
+
+const Price = z.number().nonnegative();
+const Header = z.union([
+  Scalar,
+  z.object({ env: Text }).transform(({ env }) => `{{ env.${env} }}`),
+  z.object({ literal: Text }).transform(({ literal }) => literal),
+]);
 
 /** The keys that we act on. `*` stands for any name. A key's value replaces a weaker layer's whole. */
 export const KEYS: Record<string, z.ZodType> = {
@@ -32,6 +41,27 @@ export const KEYS: Record<string, z.ZodType> = {
   "run.inputs": Table,
   "run.model.name": Text,
   "run.model.provider": Text,
+  "run.model.fallbacks": z.union([Texts.transform((list) => ({ "*": list })), z.record(Text, Texts)]),
+  "run.model.controls.reasoning_effort": ReasoningEffort,
+  "run.model.controls.speed": Text,
+  "run.limits.max_cost": SpendingCaps.shape.max_cost_usd.unwrap(),
+  "run.limits.max_total_tokens": SpendingCaps.shape.max_total_tokens.unwrap(),
+  "run.agent.permissions": Permissions,
+  "run.agent.mcps.*": Table,
+  "run.hooks": z.array(Table),
+  "llm.providers.*.adapter": z.enum([...WIRES, "openai-compatible"]),
+  "llm.providers.*.base_url": Text,
+  "llm.providers.*.enabled": z.boolean(),
+  "llm.providers.*.auth.credentials": z.union([Texts, Text.transform((one) => [one])]),
+  "llm.providers.*.extra_headers.*": Header,
+  "llm.providers.*.models.*.api_id": Text,
+  "llm.providers.*.models.*.aliases": Texts,
+  "llm.providers.*.models.*.limits.context_window": z.int().positive(),
+  "llm.providers.*.models.*.limits.max_output": z.int().positive(),
+  "llm.providers.*.models.*.costs.input_cost_per_mtok": Price,
+  "llm.providers.*.models.*.costs.output_cost_per_mtok": Price,
+  "llm.providers.*.models.*.costs.cache_input_cost_per_mtok": Price,
+  "llm.providers.*.models.*.costs.cache_write_cost_per_mtok": Price,
   "run.git.author.name": Text,
   "run.git.author.email": Text,
   "run.prepare.timeout": Duration,
@@ -58,13 +88,12 @@ export const KEYS: Record<string, z.ZodType> = {
 };
 
 /** Keys and tables that other runners act on. They load, with a warning that says so and no guess at a typo. */
-export const INERT_KEYS: readonly string[] =
-  `cli server features llm launchers run.hooks run.agent run.model.fallbacks run.model.controls
+export const INERT_KEYS: readonly string[] = `cli server features launchers run.agent.fabro_tools run.agent.skills
   run.execution.retros run.checkpoint.skip_git_hooks run.checkpoint.commit_timeout run.pull_request run.scm run.interviews
   run.notifications.*.slack run.notifications.*.discord run.notifications.*.teams run.integrations run.clone run.run_branch run.meta_branch run.children run.sandbox.preserve run.sandbox.devcontainer
   run.sandbox.docker run.sandbox.daytona ${["labels", "image", "resources", "network", "lifecycle"].map((name) => `run.environment.${name} environments.*.${name}`).join(" ")}`.split(
-    /\s+/,
-  );
+  /\s+/,
+);
 
 /** Old top-level names, and where they are now. */
 export const RENAMED: Record<string, string> = {

@@ -22,6 +22,7 @@ export interface Layer {
 }
 
 const PATTERNS = Object.entries(KEYS).map(([key, schema]) => ({ parts: key.split("."), schema }));
+const MODEL_TABLE = "llm.providers.*.models.*".split(".");
 const INERT = INERT_KEYS.map((key) => key.split("."));
 
 const startsWith = (pattern: readonly string[], path: readonly string[]): boolean =>
@@ -105,6 +106,8 @@ export function readLayer(source: Source, diagnostics: Diagnostics): Layer {
     }
     if (!isTable(value))
       return diagnostics.error("settings_value", at(), `${key} is a table.`, `Write [${key}], with its keys below.`);
+    // A model may be listed with nothing to say about it.
+    if (matches(MODEL_TABLE, path)) entries.set(key, { value: true, at: at(), path });
     for (const [name, inner] of Object.entries(value)) visit(inner, [...path, name], [...written, name]);
   }
 

@@ -14,6 +14,17 @@ import type { Entry, Layer } from "./layer.ts";
 
 const PREPARE_TIMEOUT_MS = 5 * 60_000;
 
+type Fallbacks = NonNullable<RunSettings["fallbacks"]>;
+
+/** "..." stands for the weaker layer's list. */
+function spliced(stronger: Fallbacks, weaker: Fallbacks = {}): Fallbacks {
+  const lists = Object.entries(stronger).map(([model, list]) => [
+    model,
+    list.flatMap((name) => (name === "..." ? (weaker[model] ?? []) : name)),
+  ]);
+  return { ...weaker, ...Object.fromEntries(lists) };
+}
+
 /** The settings files that bear on a run, merged. `layers` go from weakest to strongest. */
 export class Settings {
   readonly #entries = new Map<string, Entry>();
@@ -24,6 +35,7 @@ export class Settings {
     for (const { entries } of layers) {
       if (entries.has("run.prepare.steps")) this.#entries.delete("run.prepare.timeout");
       for (const [key, entry] of entries) {
+        if (key === "run.model.fallbacks") entry.value = spliced(entry.value as Fallbacks, this.get<Fallbacks>(key));
         // The order of entries is their strength, which decides between the two schemas for a sandbox.
         this.#entries.delete(key);
         this.#entries.set(key, entry);
@@ -78,6 +90,12 @@ export class Settings {
     return {
       model: this.get("run.model.name"),
       provider: this.get("run.model.provider"),
+      fallbacks: this.get<Fallbacks>("run.model.fallbacks"),
+      reasoning_effort: this.get<RunSettings["reasoning_effort"]>("run.model.controls.reasoning_effort"),
+      speed: this.get("run.model.controls.speed"),
+      max_cost_usd: this.get<number>("run.limits.max_cost"),
+      max_total_tokens: this.get<number>("run.limits.max_total_tokens"),
+      permissions: this.get<RunSettings["permissions"]>("run.agent.permissions"),
       inputs: values.inputs,
       dry_run: this.get("run.execution.mode") === "dry_run",
       auto_approve: this.get("run.execution.approval") === "auto",

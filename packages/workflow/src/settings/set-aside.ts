@@ -1,13 +1,20 @@
 import { ENV_REFERENCE, type Environment, isCredentialName, settingSecretName } from "@fabro/protocol/secrets";
 
-const SECRET_HEADER = /auth|key|token|secret|cookie|password/i;
+export const SECRET_HEADER = /auth|key|token|secret|cookie|password/i;
 
 /** Collects the secrets that settings files spell out, and leaves a reference to a variable in the place of each. */
 export class SecretsAside {
   readonly secrets: Environment = {};
 
+  readonly #label: string;
+
+  /** `label` keeps its names apart from another collector's. */
+  constructor(label = "") {
+    this.#label = label;
+  }
+
   keep(value: string): string {
-    const name = settingSecretName(Object.keys(this.secrets).length + 1);
+    const name = settingSecretName(`${this.#label}${Object.keys(this.secrets).length + 1}`);
     this.secrets[name] = value;
     return `{{ env.${name} }}`;
   }

@@ -1,0 +1,66 @@
+import { isSameModel } from "@fabro/protocol/models";
+import { currentModel } from "./ask-model.ts";
+import { makeRoom } from "./compaction.ts";
+import { ModelError } from "./models/model.ts";
+import type { Session } from "./session.ts";
+
+const MOST_RETRIES = 3;
+const FIRST_RETRY_MS = 1000;
+const LONGEST_RETRY_MS = 60_000;
+const FIRST_WAIT_MS = 2000;
+const LONGEST_WAIT_MS = 5 * 60_000;
+const PATIENCE_MS = 12 * 3_600_000;
+
+const jittered = (ms: number): number => Math.round(ms * (0.75 + Math.random() / 2));
+
+/** Moves on to the next of the session's models, and says whether there was one. */
+export function failOver(session: Session, error: string): boolean {
+  const from = currentModel(session);
+  const to = session.chain[session.chain.findIndex((choice) => isSameModel(choice, from)) + 1];
+  if (!to) return false;
+  const properties = {
+    from_provider: from.provider,
+    from_model: from.model,
+    to_provider: to.provider,
+    to_model: to.model,
+    error,
+  };
+  session.reporter.emit({ event: "agent.failover", properties });
+  return true;
+}
+
+/** Decides what follows a failed request: a compaction, a retry, the next model or a long wait. Throws if nothing can. */
+export async function recoverFrom(session: Session, error: unknown): Promise<void> {
+  if (!(error instanceof ModelError) || error.kind === "refused") throw error;
+  if (error.kind === "too_long") return makeRoom(session, error);
+  const { reporter, visit, conversation } = session;
+  const { retries, outage } = conversation.trouble;
+  const about = { ...currentModel(session), error: error.message, visit };
+
+  const retryMs = error.retryAfterMs ?? jittered(FIRST_RETRY_MS * 2 ** retries);
+  // In an outage each model gets one try a round, and a spent quota does not come back in seconds.
+  if (!outage && error.kind !== "quota" && retries < MOST_RETRIES && retryMs <= LONGEST_RETRY_MS)
+    return reporter.emit({
+      event: "agent.llm.retry",
+      properties: { ...about, attempt: retries, delay_secs: retryMs / 1000 },
+    });
+  if (failOver(session, error.message)) return;
+
+  if (error.kind === "unreliable") throw error;
+  if (error.unreached !== undefined && !session.reached.has(error.unreached))
+    throw new ModelError(
+      `${error.message} This run has never reached that address. Check it, and your network.`,
+      error.kind,
+    );
+  const { waits = 0, waitedMs = 0 } = outage ?? {};
+  if (waitedMs >= PATIENCE_MS) throw new ModelError(`${error.message} It has been so for 12 hours.`, error.kind);
+  const backoffMs = jittered(Math.min(FIRST_WAIT_MS * 2 ** waits, LONGEST_WAIT_MS));
+  // What one provider asks for says nothing of when another is back.
+  const askedMs = Math.min(error.retryAfterMs ?? 0, session.chain.length > 1 ? LONGEST_WAIT_MS : PATIENCE_MS);
+  const waitMs = Math.min(Math.max(backoffMs, askedMs), PATIENCE_MS - waitedMs);
+  const next_try_at = new Date(Date.now() + waitMs).toISOString();
+  reporter.emit({
+    event: "agent.llm.waiting",
+    properties: { ...about, attempt: waits, delay_secs: waitMs / 1000, next_try_at },
+  });
+}

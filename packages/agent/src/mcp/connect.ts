@@ -1,0 +1,106 @@
+import { setTimeout as delay } from "node:timers/promises";
+import type { McpServer } from "@fabro/protocol/agent-settings";
+import { messageOf } from "@fabro/protocol/errors";
+import { type Environment, fillAllFrom, fillFrom } from "@fabro/protocol/secrets";
+import { excerpt, formatDuration, lastLines } from "@fabro/protocol/text";
+import { VERSION } from "@fabro/protocol/version";
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
+import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
+import type { Tool as Listed } from "@modelcontextprotocol/sdk/types.js";
+import { TimedOut, untilAborted, withTimeLimit } from "../abort.ts";
+import { createFetch } from "../http-fetch.ts";
+import type { Session } from "../session.ts";
+import type { Tool } from "../tools/tool.ts";
+import { mcpTools } from "./mcp-tools.ts";
+import { shellTransport } from "./shell-transport.ts";
+
+const PORT_POLL_MS = 100;
+const KEPT_STDERR = 8192;
+
+type Host = Pick<Session, "workplace" | "reporter" | "visit" | "signal">;
+
+export interface McpConnections {
+  tools: Tool[];
+  close(): Promise<unknown>;
+}
+
+/** Connects to each server, for the length of a stage. One that fails is reported, and the agent does without it. */
+export async function connectMcp(servers: readonly McpServer[], env: Environment, host: Host): Promise<McpConnections> {
+  const clients: Client[] = [];
+  const results = await Promise.all(servers.map((server) => listTools(server, env, host, clients)));
+  const taken = new Set<string>();
+  return {
+    tools: results.flatMap((result) => (result ? mcpTools(result.client, result.server, result.listed, taken) : [])),
+    close: () => Promise.allSettled(clients.map((client) => client.close())),
+  };
+}
+
+async function listTools(
+  server: McpServer,
+  env: Environment,
+  host: Host,
+  clients: Client[],
+): Promise<{ client: Client; server: McpServer; listed: Listed[] } | undefined> {
+  const { workplace, reporter, visit } = host;
+  const { name: server_name, script, url, startup_timeout_ms } = server;
+  let stderr = "";
+
+  const open = async (transport: Transport, signal: AbortSignal): Promise<Client> => {
+    const client = new Client({ name: "fabro", version: VERSION });
+    clients.push(client);
+    await untilAborted(client.connect(transport, { timeout: startup_timeout_ms * 2 }), signal);
+    return client;
+  };
+  const overHttp = async (address: string, signal: AbortSignal): Promise<Client> => {
+    const options = {
+      fetch: script ? createFetch({}) : workplace.fetch,
+      requestInit: { headers: fillAllFrom(env, server.headers) },
+    };
+    try {
+      return await open(new StreamableHTTPClientTransport(new URL(fillFrom(env, address)), options), signal);
+    } catch (error) {
+      // A server that we have only just started may not be listening yet.
+      if (!script || signal.aborted) throw error;
+      return delay(PORT_POLL_MS, undefined, { signal }).then(() => overHttp(address, signal));
+    }
+  };
+  const connect = async (signal: AbortSignal): Promise<Client> => {
+    if (script === undefined) return overHttp(url ?? "", signal);
+    const shell = await workplace.processes.serve(script, fillAllFrom(env, server.env), (process) => {
+      reporter.emit({ event: "agent.mcp.started", properties: { server_name, visit, ...process } });
+      return reporter.synced();
+    });
+    shell.stderr.setEncoding("utf8").on("data", (text: string) => {
+      stderr = workplace.redactor.text(stderr + text).slice(-KEPT_STDERR);
+    });
+    if (url !== undefined) shell.stdout.resume();
+    return url === undefined ? open(shellTransport(shell), signal) : overHttp(url, signal);
+  };
+
+  return withTimeLimit(startup_timeout_ms, host.signal, async (signal) => {
+    try {
+      const client = await connect(signal);
+      const listed: Listed[] = [];
+      for (
+        let cursor: string | undefined, more = Boolean(client.getServerCapabilities()?.tools);
+        more;
+        more = Boolean(cursor)
+      ) {
+        const page = await untilAborted(client.listTools({ cursor }), signal);
+        listed.push(...page.tools);
+        cursor = page.nextCursor;
+      }
+      reporter.emit({ event: "agent.mcp.ready", properties: { server_name, tool_count: listed.length, visit } });
+      return { client, server, listed };
+    } catch (thrown) {
+      const cause =
+        signal.reason instanceof TimedOut
+          ? `It did not start in ${formatDuration(startup_timeout_ms)}.`
+          : messageOf(thrown);
+      const error = excerpt(workplace.redactor.text(`${cause} ${lastLines(stderr, 3)}`), 600);
+      if (!host.signal.aborted) reporter.emit({ event: "agent.mcp.failed", properties: { server_name, error, visit } });
+      return undefined;
+    }
+  });
+}

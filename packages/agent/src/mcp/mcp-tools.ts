@@ -1,0 +1,52 @@
+import { createHash } from "node:crypto";
+import type { McpServer } from "@fabro/protocol/agent-settings";
+import { keepEnds } from "@fabro/protocol/text";
+import type { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import type { CallToolResult, Tool as Listed } from "@modelcontextprotocol/sdk/types.js";
+import * as z from "zod";
+import { withChildController } from "../abort.ts";
+import { defineTool, type Tool } from "../tools/tool.ts";
+
+const MAX_BYTES = 50_000;
+/** The strictest provider's limit. */
+const LONGEST_NAME = 64;
+
+function nameOf(server: string, tool: string, taken: ReadonlySet<string>): string {
+  const name = `mcp__${server}__${tool}`.replace(/\W/g, "_");
+  if (name.length <= LONGEST_NAME && !taken.has(name)) return name;
+  return `${name.slice(0, LONGEST_NAME - 9)}_${createHash("sha256").update(`${server} ${tool}`).digest("hex").slice(0, 8)}`;
+}
+
+function textOf({ content, structuredContent }: CallToolResult): string {
+  const texts = content.map((block) => {
+    if (block.type === "text") return block.text;
+    if (block.type === "resource") return "text" in block.resource ? block.resource.text : `[${block.resource.uri}]`;
+    return block.type === "resource_link" ? `[${block.uri}]` : `[${block.mimeType}, not shown]`;
+  });
+  return texts.join("\n") || (structuredContent ? JSON.stringify(structuredContent) : "");
+}
+
+/** Adds their names to `taken`. */
+export function mcpTools(client: Client, server: McpServer, listed: readonly Listed[], taken: Set<string>): Tool[] {
+  // In one order, whatever the server's, so that the prefix of a request is the same after a relaunch.
+  return listed
+    .toSorted((a, b) => (a.name < b.name ? -1 : 1))
+    .map(({ name, description = "", inputSchema }) => {
+      const ours = nameOf(server.name, name, taken);
+      taken.add(ours);
+      return defineTool({
+        name: ours,
+        description,
+        parameters: z.record(z.string(), z.unknown()),
+        inputSchema: { properties: {}, ...inputSchema },
+        effect: "remote",
+        // The SDK never lets go of a signal, and would cancel a finished call when that aborts.
+        run: (args, { signal, redactor, maxOutputBytes = MAX_BYTES }) =>
+          withChildController([signal], async (call) => {
+            const options = { signal: call.signal, timeout: server.tool_timeout_ms };
+            const result = (await client.callTool({ name, arguments: args }, undefined, options)) as CallToolResult;
+            return { output: keepEnds(redactor.text(textOf(result)), maxOutputBytes), isError: result.isError };
+          }),
+      });
+    });
+}

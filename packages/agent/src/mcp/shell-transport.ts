@@ -1,0 +1,24 @@
+import { createInterface } from "node:readline";
+import { deserializeMessage, serializeMessage } from "@modelcontextprotocol/sdk/shared/stdio.js";
+import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
+import type { HeldShell } from "../processes/held-shell.ts";
+
+/** The SDK's stdio transport would start the process itself: before the journal knows of it, and outside the stage's groups. */
+export function shellTransport({ stdin, stdout }: HeldShell): Transport {
+  const transport: Transport = {
+    async start() {
+      const lines = createInterface({ input: stdout, crlfDelay: Number.POSITIVE_INFINITY });
+      lines.on("line", (line) => {
+        try {
+          transport.onmessage?.(deserializeMessage(line));
+        } catch {
+          // Servers print banners and logs here too.
+        }
+      });
+      lines.on("error", () => lines.close()).on("close", () => transport.onclose?.());
+    },
+    send: async (message) => void stdin?.write(serializeMessage(message)),
+    close: async () => void stdin?.end(),
+  };
+  return transport;
+}

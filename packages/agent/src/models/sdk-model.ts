@@ -1,0 +1,86 @@
+import type { LanguageModelV3, LanguageModelV3StreamPart, SharedV3ProviderOptions } from "@ai-sdk/provider";
+import type { ModelChoice } from "@fabro/protocol/models";
+import { keyOf, type Provider } from "@fabro/protocol/providers";
+import { type Environment, fillAllFrom } from "@fabro/protocol/secrets";
+import { createFetch } from "../http-fetch.ts";
+import type { Model, ModelRequest } from "./model.ts";
+import { toModelError } from "./provider-errors.ts";
+import { type ReplyWriter, toSdkPrompt } from "./sdk-prompt.ts";
+import { collectReply } from "./sdk-stream.ts";
+
+export interface Target {
+  choice: ModelChoice;
+  provider: Provider;
+  env: Environment;
+  speed?: string;
+}
+
+export interface Connection extends Target {
+  /** The name that the provider knows the model by. */
+  modelId: string;
+  options: { baseURL: string; apiKey: string; headers: Environment; fetch: typeof fetch };
+}
+
+/** What differs between wire formats. */
+export interface Adapter {
+  /** Completes a base URL that was given without its version. */
+  versioned(url: string): string;
+  client(connection: Connection): LanguageModelV3;
+  options(connection: Connection, request: ModelRequest): SharedV3ProviderOptions;
+  writeReply?(connection: Connection): ReplyWriter;
+  /** Is also given the raw chunks. */
+  readStream?(stream: AsyncIterable<LanguageModelV3StreamPart>): AsyncIterable<LanguageModelV3StreamPart>;
+  /** Whether the request should be made again at once, now that `options` has learnt from this error. */
+  learnsFrom?(connection: Connection, message: string): boolean;
+}
+
+export function withVersion(version: string): Adapter["versioned"] {
+  return (url) => (/\/v\d+\w*$/.test(url) ? url : `${url}/${version}`);
+}
+
+export function sdkModel(adapter: Adapter, target: Target): Model {
+  const { choice, provider, env } = target;
+  const { apiId: modelId = choice.model, maxOutput } = provider.models[choice.model] ?? {};
+  const baseURL = adapter.versioned((provider.baseUrl ?? "").replace(/\/+$/, ""));
+  const { origin } = new URL(baseURL);
+  const send = createFetch(env, { silenceMs: Number(env.FABRO_MODEL_SILENCE_MS) || undefined });
+  const fixed = { baseURL, apiKey: keyOf(provider, env) ?? "", headers: fillAllFrom(env, provider.headers) };
+
+  const reply: Model["reply"] = async (request) => {
+    let hasResponded = false;
+    const noticing: typeof fetch = async (...args) => {
+      const response = await send(...args);
+      hasResponded = true;
+      request.onResponse(origin);
+      return response;
+    };
+    const connection = { ...target, modelId, options: { ...fixed, fetch: noticing } };
+    const prompt = toSdkPrompt(request.system, request.turns, choice, adapter.writeReply?.(connection));
+    try {
+      const { stream } = await adapter.client(connection).doStream({
+        prompt,
+        // OpenAI would otherwise make the schemas strict, and with that every parameter required.
+        tools: request.tools.map((tool) => ({
+          type: "function",
+          ...tool,
+          strict: provider.wire === "openai" ? false : undefined,
+        })),
+        maxOutputTokens: request.maxTokens ?? maxOutput,
+        abortSignal: request.signal,
+        includeRawChunks: adapter.readStream !== undefined,
+        providerOptions: adapter.options(connection, request),
+      });
+      return await collectReply(adapter.readStream?.(stream) ?? stream, request.onDelta);
+    } catch (cause) {
+      const error = toModelError(cause, {
+        provider: choice.provider,
+        origin,
+        keyVariables: provider.keyVariables,
+        hasResponded,
+      });
+      if (adapter.learnsFrom?.(connection, error.message)) return reply(request);
+      throw error;
+    }
+  };
+  return { reply };
+}

@@ -1,0 +1,98 @@
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { dirname, join, relative } from "node:path";
+import type { Skill } from "@fabro/protocol/agent-events";
+import { excerpt, firstBytes } from "@fabro/protocol/text";
+import { parse } from "yaml";
+
+const MEMORY_BYTES = 32 * 1024;
+const MOST_FILE_BYTES = 1024 * 1024;
+const MEMORY_FILES: [model: RegExp, name: string][] = [
+  [/^/, "AGENTS.md"],
+  [/claude/, "CLAUDE.md"],
+  [/gpt|codex/, ".codex/instructions.md"],
+  [/gemini/, "GEMINI.md"],
+];
+
+/** Nothing for what cannot be read, or could block. */
+function textOf(path: string): string {
+  try {
+    const stats = statSync(path);
+    return stats.isFile() && stats.size <= MOST_FILE_BYTES
+      ? new TextDecoder().decode(readFileSync(path)).replace(/\r\n?/g, "\n").trim()
+      : "";
+  } catch {
+    return "";
+  }
+}
+
+/** From the root of the repository down to `cwd`, which stands alone if it is in none. */
+function directoriesDownTo(cwd: string): [string, ...string[]] {
+  const above: [string, ...string[]] = [cwd];
+  while (!existsSync(join(above[0], ".git"))) {
+    if (dirname(above[0]) === above[0]) return [cwd];
+    above.unshift(dirname(above[0]));
+  }
+  return above;
+}
+
+/** AGENTS.md, and the file that this model's own agent reads, in each directory down to `cwd`. */
+export function readMemory(cwd: string, model: string): string | undefined {
+  const names = MEMORY_FILES.flatMap(([pattern, name]) => (pattern.test(model) ? name : []));
+  const sections = new Map<string, string>();
+  for (const path of directoriesDownTo(cwd).flatMap((directory) => names.map((name) => join(directory, name)))) {
+    const text = textOf(path);
+    if (text !== "" && !sections.has(text)) sections.set(text, `## ${relative(cwd, path)}\n${text}`);
+  }
+  const all = [...sections.values()].join("\n\n");
+  const kept = firstBytes(all, MEMORY_BYTES);
+  return kept.length < all.length ? `${kept}\n[Cut at 32 KiB. Read the files for the rest.]` : kept || undefined;
+}
+
+export function readSkill(path: string): { about: { name?: unknown; description?: unknown }; body: string } {
+  const [, front = "", body = ""] = /^(?:---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$))?(.*)$/s.exec(textOf(path)) ?? [];
+  // People write a colon in a description without quoting it, which YAML refuses.
+  const quoted = front.replace(
+    /^(description:[ \t]+)([^\s"'|>].*: .*)$/m,
+    (_, key, value) => key + JSON.stringify(value),
+  );
+  try {
+    return { about: parse(quoted, { schema: "failsafe", logLevel: "error" }) ?? {}, body: body.trim() };
+  } catch {
+    return { about: {}, body: body.trim() };
+  }
+}
+
+/** The user's skills, then the project's. The last of a name wins. */
+export function findSkills(cwd: string, fabroHome: string): Skill[] {
+  const [root] = directoriesDownTo(cwd);
+  const skills = new Map<string, Skill>();
+  for (const library of [join(fabroHome, "skills"), join(root, ".fabro", "skills"), join(root, "skills")]) {
+    for (const directory of existsSync(library) && statSync(library).isDirectory() ? readdirSync(library).sort() : []) {
+      const path = join(library, directory, "SKILL.md");
+      const { about, body } = readSkill(path);
+      const name = String(about.name ?? directory);
+      if (body !== "") skills.set(name, { name, description: excerpt(String(about.description ?? ""), 1024), path });
+    }
+  }
+  return [...skills.values()];
+}
+
+export class UnknownSkill extends Error {}
+
+/** Puts a skill's text in the place of the first `/name` that names one. A prompt that opens with an unknown one is an error. */
+export function expandSkill(prompt: string, skills: readonly Skill[]): string {
+  for (const { 0: mention, 1: name, index } of prompt.matchAll(/(?<!\S)\/([a-z][\w-]*)(?!\S)/gi)) {
+    const skill = skills.find((candidate) => candidate.name === name);
+    if (!skill && index === 0 && !existsSync(mention))
+      throw new UnknownSkill(
+        `There is no skill ${mention}. The skills are: ${skills.map((known) => known.name).join(", ") || "none"}.`,
+      );
+    if (!skill) continue;
+    const rest = (prompt.slice(0, index) + prompt.slice(index + mention.length)).trim();
+    const { body } = readSkill(skill.path);
+    return body.includes("{{user_input}}")
+      ? body.replaceAll("{{user_input}}", () => rest)
+      : `${body}\n\n${rest}`.trim();
+  }
+  return prompt;
+}

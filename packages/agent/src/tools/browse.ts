@@ -1,0 +1,56 @@
+import { readdir } from "node:fs/promises";
+import { join } from "node:path";
+import { messageOf } from "@fabro/protocol/errors";
+import { keepEnds } from "@fabro/protocol/text";
+import * as z from "zod";
+import { readFileTool } from "./read-file.ts";
+import { absolutePath, defineTool, type Tool, type ToolOutcome } from "./tool.ts";
+
+const MOST_ENTRIES = 500;
+const isGemini = (model: string): boolean => model.includes("gemini");
+
+export const readManyFilesTool: Tool = defineTool({
+  name: "read_many_files",
+  description: "Read several text files at once, each as read_file would.",
+  parameters: z.object({ paths: z.array(z.string().min(1)).min(1).max(50) }),
+  effect: "read",
+  suits: isGemini,
+  async run({ paths }, context) {
+    const maxOutputBytes = Math.max(256, Math.floor((context.maxOutputBytes ?? 100_000) / paths.length));
+    const read = (file_path: string): Promise<ToolOutcome> =>
+      readFileTool
+        .run({ file_path }, { ...context, maxOutputBytes })
+        .catch((error: unknown) => ({ output: messageOf(error) }));
+    const files = await Promise.all(paths.map(read));
+    return {
+      output: files.map(({ output }, index) => `=== ${paths[index]} ===\n${output}`).join("\n"),
+      filesRead: files.flatMap(({ filesRead = [] }) => filesRead),
+    };
+  },
+});
+
+export const listDirTool: Tool = defineTool({
+  name: "list_dir",
+  description: "List a directory. Directories end in a slash.",
+  parameters: z.object({
+    path: z.string().min(1),
+    depth: z.int().positive().optional().describe("How many levels. Default 1."),
+  }),
+  effect: "read",
+  suits: isGemini,
+  async run({ path, depth = 1 }, { cwd, maxOutputBytes = 20_000 }) {
+    const entries: string[] = [];
+    const visit = async (directory: string, levels: number): Promise<void> => {
+      for (const entry of await readdir(join(absolutePath(cwd, path), directory), { withFileTypes: true })) {
+        if (entries.length > MOST_ENTRIES) return;
+        const name = directory + entry.name + (entry.isDirectory() ? "/" : "");
+        entries.push(name);
+        if (entry.isDirectory() && levels > 1 && entry.name !== ".git" && entry.name !== "node_modules")
+          await visit(name, levels - 1);
+      }
+    };
+    await visit("", depth);
+    const more = entries.length > MOST_ENTRIES ? "\n[There are more.]" : "";
+    return { output: keepEnds(entries.sort().join("\n"), maxOutputBytes) + more || "The directory is empty." };
+  },
+});

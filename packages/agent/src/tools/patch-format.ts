@@ -1,0 +1,88 @@
+export interface Hunk {
+  /** Lines that come before it, outermost first, such as a class and then a method. */
+  anchors: string[];
+  lines: { mark: string; text: string }[];
+  isAtEnd: boolean;
+}
+
+export interface FileChange {
+  action: string;
+  path: string;
+  moveTo?: string;
+  hunks: Hunk[];
+}
+
+/** Reads the V4A format, in which OpenAI's models are trained to write changes. */
+export function parsePatch(patch: string): FileChange[] {
+  const [, body] =
+    /^\*\*\* Begin Patch[ \t]*\n(.*?)\n\*\*\* End Patch/ms.exec(patch.replaceAll("\r\n", "\n").trimStart()) ?? [];
+  if (body === undefined)
+    throw new Error('A patch starts with the line "*** Begin Patch" and ends with "*** End Patch".');
+  const changes: FileChange[] = [];
+  for (const line of body.replace(/\n+(?=\n\*\*\* |$)/g, "").split("\n")) {
+    const [, action, path = ""] = /^\*\*\* (Add|Update|Delete) File: (.+)$/.exec(line) ?? [];
+    if (action) {
+      changes.push({ action, path: path.trim(), hunks: [] });
+      continue;
+    }
+    const change = changes.at(-1);
+    if (!change) throw new Error(`A patch names a file before anything else, and this has: ${line}`);
+    if (line.startsWith("*** Move to: ")) {
+      change.moveTo = line.slice("*** Move to: ".length).trim();
+      continue;
+    }
+    let hunk = change.hunks.at(-1);
+    if (!hunk || (line.startsWith("@@") && hunk.lines.length > 0)) {
+      hunk = { anchors: [], lines: [], isAtEnd: false };
+      change.hunks.push(hunk);
+    }
+    if (line.startsWith("@@")) hunk.anchors.push(line.replace(/^@@(?: -\d+(?:,\d+)? \+\d+(?:,\d+)? @@)?/, "").trim());
+    else if (line.trim() === "*** End of File") hunk.isAtEnd = true;
+    else if (/^(?:[ +-]|$)/.test(line)) hunk.lines.push({ mark: line[0] ?? " ", text: line.slice(1) });
+    else throw new Error(`Each line of a change starts with a space, + or -, and this does not: ${line}`);
+  }
+  if (changes.length === 0) throw new Error("The patch changes no file.");
+  return changes;
+}
+
+/** Exact if it can be, else without regard to space at the end, else at both ends. */
+function find(lines: readonly string[], wanted: readonly string[], from: number): number {
+  for (const spaces of [/\r?\n$/, /[ \t\r\n]+$/, /^[ \t]+|[ \t\r\n]+$/g]) {
+    const [have, want] = [lines, wanted].map((side) => side.map((line) => line.replace(spaces, "")));
+    for (let at = from; at + wanted.length <= lines.length; at++)
+      if (want?.every((line, offset) => line === have?.[at + offset])) return at;
+  }
+  return -1;
+}
+
+/** Lines that the hunks leave alone keep their bytes, and new ones get the file's line ending. `encode` is for the patch's text. */
+export function applyHunks(content: string, hunks: readonly Hunk[], encode: (text: string) => string): string {
+  const ending = content.includes("\r\n") ? "\r\n" : "\n";
+  const isOpenEnded = content !== "" && !content.endsWith("\n");
+  const lines: string[] = (isOpenEnded ? content + ending : content).match(/[^\n]*\n/g) ?? [];
+  let position = 0;
+  for (const { anchors, lines: changed, isAtEnd } of hunks) {
+    let afterAnchor: number | undefined;
+    for (const anchor of anchors.filter(Boolean).map(encode)) {
+      const whole = find(lines, [anchor], position);
+      const at = whole >= 0 ? whole : lines.findIndex((line, index) => index >= position && line.includes(anchor));
+      if (at < 0) throw new Error("a line named after @@ is not in the file");
+      [position, afterAnchor] = [at, at + 1];
+    }
+    const old = changed.filter(({ mark }) => mark !== "+").map(({ text }) => text);
+    const from = isAtEnd ? Math.max(position, lines.length - old.length) : position;
+    const start = old.length === 0 ? (afterAnchor ?? lines.length) : find(lines, old.map(encode), from);
+    if (start < 0)
+      throw new Error(`these lines are not in the file, or not in this order:\n${old.slice(0, 20).join("\n")}`);
+    const originals = lines.slice(start, start + old.length);
+    const replacement = changed.flatMap(({ mark, text }) => {
+      if (mark === "+") return encode(text) + ending;
+      const original = originals.shift() ?? "";
+      return mark === " " ? original : [];
+    });
+    lines.splice(start, old.length, ...replacement);
+    position = start + replacement.length;
+  }
+  const result = lines.join("");
+  return isOpenEnded ? result.replace(/\r?\n$/, "") : result;
+}

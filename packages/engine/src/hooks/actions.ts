@@ -1,0 +1,91 @@
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createFetch, readUpTo } from "@fabro/agent/http-fetch";
+import { type Hook, HookDecision } from "@fabro/protocol/agent-settings";
+import { ENV_REFERENCE, fillAllFrom, fillFrom } from "@fabro/protocol/secrets";
+import type { ProcessId } from "@fabro/protocol/shapes";
+import { BothEnds, lastLines } from "@fabro/protocol/text";
+import { jsonObjectsIn } from "../json-objects.ts";
+import type { RunContext } from "../run-context.ts";
+import { inWorkplace, type Place } from "../stages/processes.ts";
+
+const KEPT_BYTES = 64 * 1024;
+
+export type ActionOf<Type> = Extract<Hook["action"], { type: Type }>;
+
+export interface HookCall {
+  run: RunContext;
+  input: { event: string; run_id: string; workflow_name: string; node_id?: unknown };
+  place: Place;
+  /** Journals the start. Nothing may happen before it resolves. */
+  announce(process?: ProcessId): Promise<void>;
+  signal: AbortSignal;
+}
+
+function decisionIn(text: string): HookDecision | undefined {
+  const withoutNulls = (object: object): object =>
+    Object.fromEntries(Object.entries(object).filter(([, value]) => value !== null));
+  return jsonObjectsIn(text)
+    .map((object) => HookDecision.safeParse(withoutNulls(object)).data)
+    .findLast(Boolean);
+}
+
+/** The input is on stdin, and in the file that FABRO_HOOK_CONTEXT names. */
+export async function runHookScript(
+  { run, input, place, announce, signal }: HookCall,
+  action: ActionOf<"script">,
+): Promise<HookDecision> {
+  const directory = mkdtempSync(join(tmpdir(), "fabro-hook-"));
+  const output = { stdout: new BothEnds(KEPT_BYTES), stderr: new BothEnds(KEPT_BYTES) };
+  try {
+    const env = {
+      FABRO_HOOK_CONTEXT: join(directory, "context.json"),
+      FABRO_EVENT: input.event,
+      FABRO_WORKFLOW: input.workflow_name,
+      FABRO_NODE_ID: String(input.node_id ?? ""),
+    };
+    writeFileSync(env.FABRO_HOOK_CONTEXT, `${JSON.stringify(input)}\n`);
+    // As a variable, the value stays text, and a credential stays withheld.
+    const script = `exec < "$FABRO_HOOK_CONTEXT"; ${action.script.replace(ENV_REFERENCE, (_, name) => `\${${name}}`)}`;
+    const ending = await inWorkplace(
+      run,
+      action.on_host ? { ...place, cwd: run.spec.source_directory } : place,
+      ({ processes }) =>
+        processes.run({
+          script,
+          env,
+          signal,
+          timeoutMs: undefined,
+          announce,
+          onOutput: (stream, text) => void output[stream].add(text),
+        }),
+    );
+    if (ending.termination !== "exited") throw signal.reason;
+    const { exitCode } = ending;
+    const said = exitCode === 0 || exitCode === 2 ? decisionIn(String(output.stdout)) : undefined;
+    const reason = lastLines(String(output.stderr) || String(output.stdout), 20) || `It exited with code ${exitCode}.`;
+    return said ?? (exitCode === 0 ? { decision: "proceed" } : { decision: "block", reason });
+  } finally {
+    rmSync(directory, { recursive: true, force: true });
+  }
+}
+
+export async function postHook(
+  { run, input, announce, signal }: HookCall,
+  action: ActionOf<"http">,
+): Promise<HookDecision> {
+  const url = fillFrom(run.env, action.url);
+  await announce();
+  if (action.tls !== "off" && !/^https:/i.test(url))
+    return { decision: "block", reason: 'Its url is not https. Set tls = "off" to allow that.' };
+  const response = await createFetch(run.env, { rejectUnauthorized: action.tls === "verify" })(url, {
+    method: "POST",
+    headers: { "content-type": "application/json", ...fillAllFrom(run.env, action.headers) },
+    body: JSON.stringify(input),
+    signal,
+  });
+  const body = await readUpTo(response, KEPT_BYTES);
+  if (!response.ok) throw new Error(`It answered HTTP ${response.status}.`);
+  return decisionIn(body) ?? { decision: "proceed" };
+}

@@ -1,0 +1,94 @@
+import { TimedOut, withTimeLimit } from "@fabro/agent/abort";
+import type { Hook, HookDecision, HookEvent } from "@fabro/protocol/agent-settings";
+import { workingDirectoryOf } from "@fabro/protocol/directories";
+import { messageOf } from "@fabro/protocol/errors";
+import type { Scope } from "@fabro/protocol/events";
+import { withScope } from "@fabro/protocol/reporter";
+import type { ProcessId } from "@fabro/protocol/shapes";
+import { excerpt, formatDuration } from "@fabro/protocol/text";
+import { hookMatches } from "@fabro/workflow/settings/hooks";
+import type { RunContext } from "../run-context.ts";
+import { type HookCall, postHook, runHookScript } from "./actions.ts";
+import { askHookModel } from "./model-hook.ts";
+
+export interface Firing {
+  event: HookEvent;
+  /** Tells this from the event's other firings in the run, and is the same after a relaunch. */
+  occasion?: string;
+  input?: Record<string, unknown>;
+  scope?: Scope;
+  /** An isolated branch's worktree. */
+  directory?: string;
+}
+
+const MATCHED = ["node_id", "handler_type", "edge_from", "edge_to", "tool_name"];
+
+/**
+ * Runs the event's hooks in order, apart from those that the journal shows as done, and gives what they decided:
+ * a block, which stops the list, or else the first skip or override.
+ */
+export async function fireHooks(run: RunContext, firing: Firing, signal: AbortSignal): Promise<HookDecision> {
+  const { event, input = {} } = firing;
+  let standing: HookDecision = { decision: "proceed" };
+  for (const [index, hook] of (run.position.isDryRun ? [] : (run.spec.settings.hooks ?? [])).entries()) {
+    if (
+      hook.event !== event ||
+      !hookMatches(
+        hook,
+        MATCHED.map((key) => input[key] as string | undefined),
+      )
+    )
+      continue;
+    const occasion = `${event}:${index}:${firing.occasion ?? ""}`;
+    if (!run.position.hookDecisions.has(occasion)) await runHook(run, hook, { ...firing, occasion }, signal);
+    const decided = run.position.hookDecisions.get(occasion);
+    if (!hook.blocking || !decided) continue;
+    if (decided.decision === "block")
+      return {
+        decision: "block",
+        reason: `Blocked by the hook "${hook.name}"${decided.reason ? `: ${decided.reason}` : "."}`,
+      };
+    if (standing.decision === "proceed") standing = decided;
+  }
+  return standing;
+}
+
+async function runHook(
+  run: RunContext,
+  hook: Hook,
+  firing: Firing & { occasion: string },
+  outer: AbortSignal,
+): Promise<void> {
+  const { event, occasion, scope = {} } = firing;
+  const { action, timeout_ms } = hook;
+  const reporter = withScope(run.reporter, scope);
+  const about = { hook: hook.name, hook_event: event, occasion };
+  const input = run.redactor.value({ event, run_id: run.runId, workflow_name: run.spec.graph.name, ...firing.input });
+  const announce = (process?: ProcessId): Promise<void> => {
+    reporter.emit({ event: "hook.started", properties: { ...about, ...process } });
+    return reporter.synced();
+  };
+  const place = { cwd: workingDirectoryOf(run.spec, firing.directory), name: occasion, reporter };
+  const act = (call: HookCall): Promise<HookDecision> => {
+    if (action.type === "script") return runHookScript(call, action);
+    return action.type === "http" ? postHook(call, action) : askHookModel(call, action);
+  };
+
+  const began = performance.now();
+  const result = await withTimeLimit(timeout_ms, outer, (signal) =>
+    act({ run, input, place, announce, signal }).catch((thrown: unknown): HookDecision & { error?: string } => {
+      outer.throwIfAborted();
+      const error =
+        signal.reason instanceof TimedOut
+          ? `It timed out after ${formatDuration(timeout_ms ?? 0)}.`
+          : messageOf(thrown);
+      // A script is the user's own guard, and fails shut. A service or a model that is down must not stop the work.
+      return action.type === "script" ? { decision: "block", reason: error } : { decision: "proceed", error };
+    }),
+  );
+  const reason = result.reason && excerpt(result.reason, 4000);
+  reporter.emit({
+    event: "hook.completed",
+    properties: { ...about, ...result, reason, duration_ms: Math.round(performance.now() - began) },
+  });
+}

@@ -1,0 +1,103 @@
+import { join } from "node:path";
+import { runAgent } from "@fabro/agent/loop";
+import { DRY_RUN, Models } from "@fabro/agent/models/models";
+import { findSkills, readMemory } from "@fabro/agent/project";
+import type { Session, StageSteers } from "@fabro/agent/session";
+import { SubAgents } from "@fabro/agent/sub-agents";
+import { codingSystemPrompt, toollessSystemPrompt } from "@fabro/agent/system-prompt";
+import { CODING_TOOLS } from "@fabro/agent/tools/coding-tools";
+import { subAgentTools } from "@fabro/agent/tools/sub-agent-tools";
+import type { Workplace } from "@fabro/agent/tools/tool";
+import { useSkillTool } from "@fabro/agent/tools/use-skill";
+import { Catalog, type ModelChoice } from "@fabro/protocol/models";
+import type { Reporter } from "@fabro/protocol/reporter";
+import { modelOf } from "@fabro/workflow/stage-model";
+import { threadOf } from "../fidelity.ts";
+import { corrections } from "../preamble.ts";
+import type { StageContext } from "../run-context.ts";
+import { statusFileStamp } from "./output.ts";
+import { placeOf } from "./processes.ts";
+import { guardOf } from "./tool-guard.ts";
+
+const AS_SUB_AGENT = "You are a sub-agent. Another agent gave you the task below, and reads only your last reply.";
+
+/** Journals what the session is fixed to: its model, and what it is told of the project. */
+export function startSession(stage: StageContext, reporter: Reporter): void {
+  const { run, lane, node, progress } = stage;
+  const { env, position } = run;
+  const { cwd } = placeOf(stage);
+  const thread_id = threadOf(stage);
+  const thread = lane.threads.get(thread_id ?? "");
+  const { provider, model } = position.isDryRun
+    ? DRY_RUN
+    : (thread ?? modelOf(node, run.graph, run.spec.settings, new Catalog(env)));
+  const isFresh = !thread && !position.isDryRun;
+  const memory = isFresh && node.attrs.project_memory !== false ? readMemory(cwd, model) : undefined;
+  const skills =
+    isFresh && node.kind === "agent" ? findSkills(cwd, env.FABRO_HOME || join(env.HOME ?? "/", ".fabro")) : [];
+  const project = { memory, skills: skills.length > 0 ? skills : undefined };
+  const properties = {
+    provider,
+    model,
+    visit: progress.visit,
+    thread_id,
+    old_status_file: statusFileStamp(stage),
+    ...project,
+  };
+  reporter.emit({ event: "agent.session.started", properties });
+}
+
+type Given = Pick<Session, "id" | "reporter" | "signal"> & {
+  choice: ModelChoice;
+  workplace: Workplace;
+  steers: StageSteers;
+};
+
+function sessionOf(stage: StageContext, { choice, workplace, ...given }: Given): Session {
+  const { run, node, progress } = stage;
+  const { settings, source_directory } = run.spec;
+  const { visit, conversation } = progress;
+  const { project } = conversation;
+  const catalog = new Catalog(run.env);
+  const fallbacks = run.position.isDryRun ? [] : catalog.chainOf(choice, settings.fallbacks).slice(1);
+  const date = (run.position.startedAt ?? progress.startedAt).slice(0, 10);
+  const hasTools = node.kind === "agent";
+  return {
+    ...given,
+    visit,
+    conversation,
+    models: new Models(run.env, source_directory, node.attrs.speed ?? settings.speed),
+    chain: [choice, ...fallbacks.filter((fallback) => catalog.problemWith(fallback) === undefined)],
+    reached: run.position.reached,
+    maxTokens: node.attrs.max_tokens,
+    effort: node.attrs.reasoning_effort ?? settings.reasoning_effort,
+    system: hasTools ? codingSystemPrompt({ cwd: workplace.cwd, date, project }) : toollessSystemPrompt(project),
+    tools: hasTools ? [...CODING_TOOLS, ...(project?.skills ? [useSkillTool(project.skills)] : [])] : [],
+    guard: guardOf(stage),
+    workplace: { ...workplace, maxOutputBytes: node.attrs.max_tool_output },
+  };
+}
+
+/** Runs the stage's conversation to its next end. Its MCP servers and sub-agents last no longer. */
+export async function runSession(stage: StageContext, given: Given): Promise<void> {
+  const { run, node, progress } = stage;
+  const plain = sessionOf(stage, given);
+  if (node.kind !== "agent" || run.position.isDryRun) return runAgent(plain);
+
+  const { mcp_servers = [] } = run.spec.settings;
+  const mcp =
+    mcp_servers.length === 0
+      ? undefined
+      : await (await import("@fabro/agent/mcp/connect")).connectMcp(mcp_servers, run.env, plain);
+  const session = { ...plain, tools: [...plain.tools, ...(mcp?.tools ?? [])] };
+  const briefing = (): string =>
+    [AS_SUB_AGENT, corrections(run.steering.history(progress.id))].filter(Boolean).join("\n\n");
+  const subAgents = new SubAgents(session, given.steers, briefing);
+  try {
+    await subAgents.reportLost();
+    await runAgent({ ...session, tools: [...session.tools, ...subAgentTools(subAgents)] });
+  } finally {
+    await subAgents.closeAll();
+    await mcp?.close();
+  }
+}

@@ -1,0 +1,83 @@
+import type { Session, ToolGuard } from "@fabro/agent/session";
+import { isWithin } from "@fabro/agent/tools/tool";
+import type { ToolCall } from "@fabro/protocol/shapes";
+import { excerpt, keepEnds } from "@fabro/protocol/text";
+import { type Firing, fireHooks } from "../hooks/fire.ts";
+import type { StageContext } from "../run-context.ts";
+
+const SHOWN_BYTES = 16 * 1024;
+const [ONCE, FOR_THE_RUN] = ["O", "R"];
+
+/** The stage's hooks, then its permission level. A run that has neither has no guard. */
+export function guardOf(stage: StageContext): ToolGuard | undefined {
+  const { run, lane, node, scope } = stage;
+  const { permissions = "full", hooks = [] } = run.spec.settings;
+  if (permissions === "full" && hooks.length === 0) return undefined;
+  const firing = ({ id, conversation }: Session, call: ToolCall, more?: object): Omit<Firing, "event"> => ({
+    // Some servers number the calls of each reply from the start.
+    occasion: `${id}#${conversation.replyCount}#${call.id}`,
+    input: { node_id: node.id, tool_name: call.name, tool_call_id: call.id, tool_input: call.arguments, ...more },
+    scope,
+    directory: lane.directory,
+  });
+  return {
+    async refusal(session, call, tool, signal) {
+      const { decision, reason } = await fireHooks(run, { ...firing(session, call), event: "pre_tool_use" }, signal);
+      if (decision === "block") return reason;
+      if (decision === "skip") return `A hook skipped this call. ${reason ?? ""}`.trim();
+      return isWithin(permissions, tool) || run.interviewer.wasAnswered(call.name, FOR_THE_RUN)
+        ? undefined
+        : ask(stage, session, call, signal);
+    },
+    async report(session, call, { output, isError }, signal) {
+      const result = isError ? { error_message: output } : { tool_output: output };
+      await fireHooks(
+        run,
+        { ...firing(session, call, result), event: isError ? "post_tool_use_failure" : "post_tool_use" },
+        signal,
+      );
+    },
+  };
+}
+
+/** All of a command is shown, since that is what the person allows. */
+function describe({ arguments: args }: ToolCall): string {
+  const { command, patch } = Object(args) as Record<string, unknown>;
+  return typeof command === "string"
+    ? command
+    : keepEnds(typeof patch === "string" ? patch : JSON.stringify(args, null, 2), SHOWN_BYTES);
+}
+
+async function ask(
+  { run, node, scope }: StageContext,
+  session: Session,
+  call: ToolCall,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  const beyond = `${call.name} is beyond this run's permissions (${run.spec.settings.permissions})`;
+  if (session.parentId !== undefined)
+    return `${beyond}, and a sub-agent cannot ask for more. Say in your reply what you needed.`;
+  const questionId =
+    session.conversation.questionIds.get(call.id) ??
+    run.interviewer.ask(
+      { ...scope, tool_call_id: call.id },
+      {
+        question: `May "${excerpt(node.id, 80)}" use ${call.name}?`,
+        stage: node.id,
+        question_type: "multiple_choice",
+        options: [
+          { key: ONCE, label: "Once" },
+          { key: FOR_THE_RUN, label: "For this run" },
+          { key: "D", label: "Deny" },
+        ],
+        allow_freeform: false,
+        context_display: describe(call),
+        needs_person: true,
+        permits_tool: call.name,
+      },
+    );
+  const { answer, note } = await session.steers.resting(run.interviewer.answerTo(questionId, signal));
+  if (answer.kind !== "selected") return "The call was interrupted before it was allowed, and did not run.";
+  if (answer.key === ONCE || answer.key === FOR_THE_RUN) return undefined;
+  return `${beyond}, and the operator denied this call. Do not try to get round that.${note ? ` Their note: ${note}` : ""}`;
+}

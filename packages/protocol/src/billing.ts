@@ -1,0 +1,110 @@
+import type { EventDraft } from "./events.ts";
+import type { Tokens } from "./shapes.ts";
+
+export const NO_TOKENS: Tokens = {
+  input_tokens: 0,
+  output_tokens: 0,
+  total_tokens: 0,
+  reasoning_tokens: 0,
+  cache_read_tokens: 0,
+  cache_write_tokens: 0,
+};
+const KINDS = Object.keys(NO_TOKENS) as (keyof typeof NO_TOKENS & `${string}_tokens`)[];
+
+export interface Spending {
+  tokens: Tokens;
+  /** Of the replies that have a price. Summed before it is rounded. */
+  usdNanos: number;
+  hasUnpriced: boolean;
+  /** For a stage its models, and for a model its stages. */
+  partners: Set<string>;
+}
+
+export interface Caps {
+  max_cost_usd?: number;
+  max_total_tokens?: number;
+}
+
+/** What a run has spent, and may: a fold over its events. */
+export interface Billing {
+  total: Spending;
+  byStage: Map<string, Spending>;
+  byModel: Map<string, Spending>;
+  caps: Caps;
+}
+
+const nothing = (): Spending => ({ tokens: { ...NO_TOKENS }, usdNanos: 0, hasUnpriced: false, partners: new Set() });
+
+export function emptyBilling({ max_cost_usd, max_total_tokens }: Caps): Billing {
+  return { total: nothing(), byStage: new Map(), byModel: new Map(), caps: { max_cost_usd, max_total_tokens } };
+}
+
+export function raised(caps: Caps, by: Caps): Caps {
+  return {
+    max_cost_usd: by.max_cost_usd ?? caps.max_cost_usd,
+    max_total_tokens: by.max_total_tokens ?? caps.max_total_tokens,
+  };
+}
+
+export function applyToBilling(billing: Billing, event: EventDraft): void {
+  // What came before was inherited, and is on its source's bill.
+  if (event.event === "run.submitted") Object.assign(billing, emptyBilling(billing.caps));
+  if (event.event === "run.unpause.requested") billing.caps = raised(billing.caps, event.properties);
+  if (event.event !== "agent.message" && event.event !== "agent.compaction.completed") return;
+
+  const { model, billing: tokens, cost_usd_nanos } = event.properties;
+  const entry = (table: Map<string, Spending>, key: string, partner: string | undefined): Spending => {
+    const spending = table.get(key) ?? nothing();
+    table.set(key, spending);
+    if (partner !== undefined) spending.partners.add(partner);
+    return spending;
+  };
+  const stage = event.stage_id === undefined ? [] : [entry(billing.byStage, event.stage_id, model)];
+  for (const spending of [billing.total, entry(billing.byModel, model, event.stage_id), ...stage]) {
+    for (const kind of KINDS) spending.tokens[kind] += tokens[kind];
+    spending.usdNanos += cost_usd_nanos ?? 0;
+    spending.hasUnpriced ||= cost_usd_nanos === undefined;
+  }
+}
+
+/** Null if any part of it has no known price. */
+export function microsOf({ usdNanos, hasUnpriced }: Spending): number | null {
+  return hasUnpriced ? null : Math.round(usdNanos / 1000);
+}
+
+export function tokensOf(spending: Spending = nothing()): Tokens {
+  return { ...spending.tokens, total_usd_micros: microsOf(spending) ?? undefined };
+}
+
+/** A run's last event says what it spent. */
+export function withSpending<Draft extends EventDraft>(draft: Draft, { total }: Billing): Draft {
+  if (draft.event !== "run.completed" && draft.event !== "run.failed") return draft;
+  const billing = tokensOf(total);
+  return { ...draft, properties: { ...draft.properties, billing, total_usd_micros: billing.total_usd_micros } };
+}
+
+export function formatUsd(micros: number | null | undefined): string {
+  if (micros === null || micros === undefined) return "unknown";
+  const usd = micros / 1e6;
+  return `$${usd >= 1 || usd === 0 ? usd.toFixed(2) : usd.toFixed(usd >= 0.0001 ? 4 : 6).replace(/(\.\d\d\d*?)0+$/, "$1")}`;
+}
+
+export function formatTokens(count: number): string {
+  return new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format(count);
+}
+
+/** Which cap is used up, if any, and the flag that raises it. */
+export function passedCap({ total, caps }: Billing): { message: string; flag: string } | undefined {
+  const { max_cost_usd, max_total_tokens } = caps;
+  if (max_cost_usd !== undefined && total.usdNanos >= Math.round(max_cost_usd * 1e9)) {
+    return {
+      message: `It has spent ${formatUsd(total.usdNanos / 1000)}, and its cap is ${formatUsd(max_cost_usd * 1e6)}.`,
+      flag: "--max-cost USD",
+    };
+  }
+  if (max_total_tokens === undefined || total.tokens.total_tokens < max_total_tokens) return undefined;
+  return {
+    message: `It has used ${total.tokens.total_tokens} tokens, and its cap is ${max_total_tokens}.`,
+    flag: "--max-total-tokens N",
+  };
+}

@@ -1,0 +1,44 @@
+import { withTimeLimit } from "@fabro/agent/abort";
+import type { Reply } from "@fabro/agent/models/model";
+import { Models } from "@fabro/agent/models/models";
+import { callsIn, type Turn } from "@fabro/agent/turns";
+import { messageOf } from "@fabro/protocol/errors";
+import type { ModelChoice } from "@fabro/protocol/models";
+import { type Environment, Redactor } from "@fabro/protocol/secrets";
+
+const TIMEOUT_MS = 60_000;
+const ADD = {
+  name: "add",
+  description: "Add two numbers.",
+  inputSchema: { type: "object", properties: { a: { type: "number" }, b: { type: "number" } }, required: ["a", "b"] },
+};
+
+/** Asks a model something small, as a stage would, and with `deep` has it use a tool. Resolves with what went wrong, if anything. */
+export async function probeModel(choice: ModelChoice, env: Environment, deep: boolean): Promise<string | undefined> {
+  const converse = async (signal: AbortSignal): Promise<void> => {
+    const model = await new Models(env, process.cwd()).open(choice);
+    const turns: Turn[] = [
+      { role: "user", kind: "input", text: deep ? "Use the tool to add 15 and 27." : "Reply with the word OK." },
+    ];
+    const ask = (): Promise<Reply> =>
+      model.reply({
+        system: "",
+        turns,
+        tools: deep ? [ADD] : [],
+        cacheKey: "probe",
+        signal,
+        onDelta: () => {},
+        onResponse: () => {},
+      });
+    const { parts, stopReason } = await ask();
+    if (!deep) return;
+    const results = new Map(callsIn(parts).map(({ id }) => [id, { output: "42", isError: false }]));
+    if (results.size === 0) throw new Error("It did not call the tool.");
+    turns.push({ role: "assistant", parts, results, stopReason, ...choice });
+    await ask();
+  };
+  return withTimeLimit(TIMEOUT_MS, new AbortController().signal, converse).then(
+    () => undefined,
+    (error: unknown) => new Redactor(env).text(messageOf(error)),
+  );
+}

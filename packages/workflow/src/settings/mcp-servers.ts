@@ -1,0 +1,56 @@
+import type { McpServer } from "@fabro/protocol/agent-settings";
+import * as z from "zod";
+import type { Diagnostics } from "../diagnostics.ts";
+import type { Layer } from "./layer.ts";
+import type { SecretsAside } from "./set-aside.ts";
+import { readTable, Variables, Words, WrittenDuration } from "./tables.ts";
+
+const Written = z
+  .object({
+    type: z.enum(["stdio", "http", "sandbox"]),
+    enabled: z.boolean(),
+    script: z.string(),
+    command: Words,
+    env: Variables,
+    url: z.string(),
+    headers: Variables,
+    port: z.int().positive(),
+    startup_timeout: WrittenDuration,
+    tool_timeout: WrittenDuration,
+  })
+  .partial();
+
+/** `layers` go from weakest to strongest, and a stronger server of the same name replaces the whole entry. */
+export function mcpServersIn(layers: readonly Layer[], aside: SecretsAside, diagnostics: Diagnostics): McpServer[] {
+  const entries = new Map(
+    layers.flatMap(({ entries }) => [...entries]).filter(([key]) => key.startsWith("run.agent.mcps.")),
+  );
+  return [...entries.values()].flatMap(({ path, value, at }): McpServer[] => {
+    const name = path.at(-1) ?? "";
+    const written = readTable(Written, value as object, `The MCP server "${name}"`, at, diagnostics);
+    if (!written || written.enabled === false) return [];
+    const { port, type = written.url ? "http" : "stdio" } = written;
+    const script = type === "http" ? undefined : (written.script ?? written.command);
+    const url =
+      { stdio: undefined, http: written.url, sandbox: port && `http://localhost:${port}/mcp` }[type] || undefined;
+    if ((type !== "http" && !script) || (type !== "stdio" && !url)) {
+      const needs = { stdio: "a script or a command", http: "a url", sandbox: "a port, and a script or a command" }[
+        type
+      ];
+      diagnostics.error("settings_value", at, `The MCP server "${name}" cannot be reached.`, `Give it ${needs}.`);
+      return [];
+    }
+    const { startup_timeout: startup_timeout_ms = 10_000, tool_timeout: tool_timeout_ms = 60_000 } = written;
+    return [
+      {
+        name,
+        script,
+        url,
+        env: aside.variables(written.env),
+        headers: aside.headers(written.headers),
+        startup_timeout_ms,
+        tool_timeout_ms,
+      },
+    ];
+  });
+}
