@@ -1,33 +1,15 @@
 import assert from "node:assert/strict";
+import { join } from "node:path";
+import { startAgent } from "./support/agent.ts";
 import { isAlive } from "./support/processes.ts";
+import { serve } from "./support/serve.ts";
 import { ONE_AGENT, scenario, workflow } from "./support/world.ts";
-
-/** Starts an agent, and gives a function that makes one tool call and returns its result. */
-async function startAgent(world) {
-  const run = await world.start(ONE_AGENT);
-  let request = await world.model.next();
-  const call = async (name, input) => {
-    request.tool(name, input).finish();
-    request = await world.model.next();
-    const { content, is_error } = request.toolResults.at(-1);
-    return is_error ? `ERROR ${content}` : content;
-  };
-  const finish = () => {
-    request.say("Done.");
-    return run.succeeded();
-  };
-  return { run, call, finish, first: request };
-}
 
 scenario("the file tools read, write, edit and search", async (world) => {
   world.write("src/a.js", "one\r\ntwo\r\ntwo\r\n");
   world.write("ignored/b.js", "two");
   world.write(".gitignore", "ignored/");
-  const { run, call, finish, first } = await startAgent(world);
-  assert.deepEqual(
-    first.body.tools.map(({ name }) => name),
-    ["shell", "read_file", "write_file", "edit_file", "grep", "glob"],
-  );
+  const { run, call, finish } = await startAgent(world);
 
   assert.equal(await call("glob", { pattern: "*.js", path: null }), "src/a.js");
   assert.equal(await call("grep", { pattern: "^ONE", case_insensitive: true }), "src/a.js:1:one");
@@ -78,43 +60,6 @@ scenario(
   },
 );
 
-scenario("an overload, a cut stream and a reset are retried, and their partial text is not kept", async (world) => {
-  const run = await world.start(ONE_AGENT, [], { env: { ANTHROPIC_BASE_URL: `${world.model.url}/v1/` } });
-  (await world.model.next()).fail(529, "Overloaded", { "retry-after": "0" });
-  (await world.model.next()).shell("true");
-  (await world.model.next()).delta("half a").cut();
-  (await world.model.next()).shell("true");
-  (await world.model.next()).delta("half a").reset();
-  (await world.model.next()).say("Whole.");
-  await run.succeeded();
-  assert.deepEqual(
-    run.named("agent.llm.retry").map(({ properties }) => properties.attempt),
-    [0, 0, 0],
-  );
-  assert.equal(run.named("stage.completed")[1].properties.response, "Whole.");
-  assert.equal(run.named("agent.message")[0].properties.billing.input_tokens, 100);
-});
-
-scenario("a refused key fails the run at once, and takes no unconditional edge", async (world) => {
-  const file = world.write(
-    "flow.fabro",
-    workflow('work [prompt="W"]; ship [script="touch shipped"]; start -> work -> ship -> exit'),
-  );
-  const { code, stderr } = await world.cli(["run", file], { env: { ANTHROPIC_API_KEY: "wrong-key-value" } });
-  assert.equal(code, 1);
-  assert.match(stderr, /refused the key.*ANTHROPIC_API_KEY/);
-  assert.doesNotMatch(stderr, /Trying again|wrong-key-value/);
-  assert.equal(world.exists("shipped"), false);
-});
-
-scenario("retries run out", async (world) => {
-  world.model.respond = (request) => request.fail(503, "down", { "retry-after": "0" });
-  const run = await world.start(ONE_AGENT);
-  const { properties } = await run.ended();
-  assert.deepEqual([properties.reason, world.model.requests.length], ["transient_infra", 4]);
-  assert.match(properties.error, /HTTP 503: down/);
-});
-
 scenario("a reply longer than a line of the pipe arrives whole", async (world) => {
   const text = "é".repeat(2_500_000);
   world.model.respond = (request) => request.say(text);
@@ -131,4 +76,92 @@ scenario("a file is not overwritten unread, and ~ is the run's home", async (wor
   await call("write_file", { file_path: "~/note", content: "hi" });
   assert.equal(await call("shell", { command: "cat precious ~/note" }), "Exit code: 0\nkeephi");
   await finish();
+});
+
+scenario(
+  "apply_patch adds, changes, moves and deletes, or changes nothing",
+  async (world) => {
+    world.write("a.js", "\uFEFFone\r\ntwo\r\nthree\r\n");
+    world.write("old.js", "x\n");
+    const { run, call, finish } = await startAgent(world);
+    const patch = (body) => call("apply_patch", { patch: `*** Begin Patch\n${body}\n*** End Patch` });
+    for (const file_path of ["a.js", "old.js"]) await call("read_file", { file_path });
+    assert.match(
+      await patch("*** Add File: n\n+new\n*** Update File: a.js\n@@\n-absent\n+2"),
+      /Nothing was changed. In a.js/,
+    );
+    assert.equal(world.exists("n"), false);
+    await patch(
+      "*** Add File: n\n+né\n*** Update File: a.js\n*** Move to: d/b.js\n@@\n one\n-two\n+2\n*** Delete File: old.js",
+    );
+    await finish();
+    assert.deepEqual([world.read("n"), world.read("d/b.js")], ["né\n", "\uFEFFone\r\n2\r\nthree\r\n"]);
+    assert.deepEqual([world.exists("a.js"), world.exists("old.js")], [false, false]);
+    assert.deepEqual(run.named("stage.completed")[1].properties.files_touched.sort(), [
+      "a.js",
+      "d/b.js",
+      "n",
+      "old.js",
+    ]);
+  },
+  { providers: ["openai"] },
+);
+
+scenario("web_fetch follows redirects and gives a page as text, within max_tool_output", async (world) => {
+  const url = await serve(world, (request, response) => {
+    if (request.url === "/") response.writeHead(302, { location: "/page" }).end();
+    else if (request.url === "/big") response.end("x".repeat(5000));
+    else if (request.url === "/page")
+      response.writeHead(200, { "content-type": "text/html" }).end("<p>Hi &amp; <b>bye</b><script>no()</script>");
+    else response.writeHead(404).end("Gone");
+  });
+  const { call, finish } = await startAgent(
+    world,
+    [],
+    workflow("work [prompt=W, max_tool_output=300]; start -> work -> exit"),
+  );
+  assert.equal(await call("web_fetch", { url }), "Hi & bye");
+  assert.equal(await call("web_fetch", { url: `${url}/none` }), "ERROR HTTP 404\nGone");
+  assert.match(await call("web_fetch", { url: "notes.txt" }), /^ERROR .*not an http or https URL/);
+  assert.match(await call("web_fetch", { url: `${url}/big` }), /^x{300}\n\[The rest is cut/);
+  assert.ok((await call("shell", { command: "seq 200" })).length < 400);
+  await finish();
+});
+
+scenario(
+  "AGENTS.md and its kin are read from the root down, and skills are listed, expanded and loaded",
+  async (world) => {
+    world.commit({
+      "AGENTS.md": "\uFEFFUse tabs.\r\n",
+      "CLAUDE.md": "Use tabs.",
+      "GEMINI.md": "Not for this model.",
+      "app/CLAUDE.md": "Mind the app.",
+      ".fabro/skills/ship/SKILL.md":
+        "---\r\nname: ship\r\ndescription: Use when: shipping\r\n---\r\nShip {{user_input}} now.",
+    });
+    const cwd = join(world.project, "app");
+    const run = await world.handle((await world.ok(["exec", "/ship the fix", "-d"], { cwd })).trim());
+    const first = await world.model.next();
+    assert.match(first.system, /AGENTS.md\nUse tabs\.\n\n## CLAUDE.md\nMind the app\..*ship: Use when: shipping/s);
+    assert.doesNotMatch(first.system, /Not for this|Use tabs.*Use tabs/s);
+    assert.match(first.prompt, /Ship the fix now\./);
+    first.tool("use_skill", { skill_name: "ship" }).finish();
+    const second = await world.model.next();
+    assert.match(second.toolResults[0].content, /^Ship /);
+    second.say("Done.");
+    await run.succeeded();
+    assert.match((await world.cli(["exec", "/shipp it"])).stderr, /no skill \/shipp. The skills are: ship/);
+  },
+);
+
+scenario("an agent that goes round in circles is told so, and goes on", async (world) => {
+  world.model.respond = (request) =>
+    request.userTexts.length > 1
+      ? request.say("Done.")
+      : request.tool("glob", { pattern: `${request.rounds % 2}` }).finish();
+  const run = await world.start(ONE_AGENT);
+  await run.succeeded();
+  const last = world.model.requests.at(-1);
+  assert.deepEqual([last.rounds, run.named("agent.loop.detected").length], [10, 1]);
+  assert.match(last.userTexts[1], /repeated the same tool calls/);
 });

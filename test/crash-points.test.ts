@@ -3,21 +3,36 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { ulid } from "ulid";
 import { chaosRound, emptyTally } from "./chaos/chaos.ts";
-import { assertRecovered, callsRunBy, playModel, SUBJECT } from "./chaos/subject.ts";
+import {
+  answerTo,
+  assertRecovered,
+  callsRunBy,
+  PROVIDERS,
+  playModel,
+  SECOND_CAP,
+  SUBJECT,
+  settingsWith,
+} from "./chaos/subject.ts";
 import { superviseInProcess } from "./support/in-process.ts";
 import { scenario } from "./support/world.ts";
 
-/** Answers each gate that the run has not had answered, and waits for its end. */
+const NEXT_AGENT = { "pick@1": "right", "gate@1": "last" };
+
+/** Raises the cap and answers each question, if the run has not had that done, until its end. */
 async function seeThrough(run, beforeAnswering = () => undefined) {
-  for (const stage of ["pick@1", "gate@1"]) {
-    const { question_id, options } = (await run.stage("interview.started", stage)).properties;
+  const raising = run.event("run.paused").then(() => run.api("POST", "/unpause", { max_total_tokens: SECOND_CAP }));
+  for (let seq = 0, stage = ""; stage !== "gate@1"; ) {
+    const asked = await run.event("interview.started", (event) => event.seq > seq);
+    ({ seq, stage_id: stage } = asked);
     await beforeAnswering(stage);
-    await run.api("POST", `/questions/${question_id}/answer`, { value: options[0].key });
+    await run.api("POST", `/questions/${asked.properties.question_id}/answer`, { value: answerTo(asked.properties) });
   }
-  await run.ended();
+  await Promise.all([raising, run.ended()]);
 }
 
 async function recordJournal(world) {
+  // A server for each stage of each cut would take minutes. The chaos run has one.
+  world.settings(settingsWith({ hasMcp: false }));
   const run = await world.start(SUBJECT);
   await world.model.next();
   await run.steer("an append");
@@ -25,7 +40,8 @@ async function recordJournal(world) {
   await run.steer("for a child", { stage: "sub.inner" });
   playModel(world, 1);
   await run.steer("an interrupt", { interrupt: true });
-  await seeThrough(run, (stage) => run.steer(`at ${stage}`, { stage: stage === "pick@1" ? "right" : "last" }));
+  await seeThrough(run, (stage) => NEXT_AGENT[stage] && run.steer(`at ${stage}`, { stage: NEXT_AGENT[stage] }));
+  for (const name of ["agent.compaction.completed", "agent.sub.completed", "hook.completed"]) await run.event(name);
   assertRecovered(run.journal(), callsRunBy(world, run.id));
   return run.journal();
 }
@@ -48,8 +64,9 @@ scenario(
     const recover = async ({ id, kept }) => {
       const run = await world.handle(id);
       await seeThrough(run);
-      const ranBefore = kept.flatMap(({ event, properties }) =>
-        event === "agent.tool.started" ? /call-\d+/.exec(properties.arguments.command) : [],
+      const ranBefore = kept.flatMap(
+        ({ event, properties }) =>
+          (event === "agent.tool.started" && /call-\d+/.exec(properties.arguments.command)) || [],
       );
       try {
         assertRecovered(run.journal(), [...ranBefore, ...callsRunBy(world, id)]);
@@ -64,11 +81,11 @@ scenario(
     assert.ok(cuts.length > 150, `${cuts.length} cuts`);
     t.diagnostic(`${cuts.length} crash points`);
   },
-  { timeout: 240_000 },
+  { timeout: 240_000, providers: PROVIDERS },
 );
 
 test("a short chaos run breaks no promise", { timeout: 240_000 }, async () => {
   const tally = emptyTally();
-  await chaosRound(1, tally);
-  assert.ok(tally.workerKills + tally.supervisorKills > 0 && tally.answers === 4, JSON.stringify(tally));
+  await chaosRound(1, tally, 12);
+  assert.ok(tally.workerKills + tally.supervisorKills > 0 && tally.answers >= 4, JSON.stringify(tally));
 });

@@ -151,7 +151,7 @@ scenario("settings are layered, in both schemas, and a workflow is found by name
   );
   world.write(
     ".fabro/project.toml",
-    '[run.environment]\nid = "dev"\n[environments.dev]\nprovider = "local"\n[run.environment.env]\nB = "{{ env.MINE }}"\n[[run.hooks]]\nevent = "run_start"',
+    '[run.environment]\nid = "dev"\n[environments.dev]\nprovider = "local"\n[run.environment.env]\nB = "{{ env.MINE }}"\n[[run.hooks]]\nevent = "run_start"\nscript = "true"',
   );
   world.write(
     ".fabro/workflows/ship/workflow.toml",

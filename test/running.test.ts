@@ -236,5 +236,5 @@ scenario("a model's name implies its provider", async (world) => {
     "run",
     world.write("o.fabro", workflow("a [prompt=A, model=gpt-9]; start -> a -> exit")),
   ]);
-  assert.match(stderr, /gpt-9 needs the provider "openai"/);
+  assert.match(stderr, /gpt-9 needs OPENAI_API_KEY/);
 });

@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
-import { heldUntil, ONE_AGENT, scenario, workflow } from "./support/world.ts";
+import { heldUntil, ONE_AGENT, onEveryFormat, scenario, workflow } from "./support/world.ts";
 
 const hold = (name) => `${name} [script="${heldUntil(name)}"]`;
 const COMMAND_THEN_AGENT = workflow(`${hold("build")}; work [prompt="Work"]; start -> build -> work -> exit`);
 const ID = "01ARZ3NDEKTSV4RRFFQ69G5FAV";
 
-scenario(
+onEveryFormat(
   "with no agent running a steer is buffered: an interrupt becomes an append, a follow-up stays one",
   async (world) => {
     const run = await world.start(COMMAND_THEN_AGENT);
@@ -33,12 +33,12 @@ scenario(
   },
 );
 
-scenario("a prompt stage takes only steers that name it", async (world) => {
+onEveryFormat("a prompt stage takes only steers that name it", async (world) => {
   const run = await world.start(
     workflow('ask [shape=tab, prompt="Ask"]; work [prompt="Work"]; start -> ask -> work -> exit'),
   );
   const first = await world.model.next();
-  assert.equal(first.body.tools, undefined);
+  assert.deepEqual(first.toolNames, []);
   assert.equal((await run.steer("for the agent", { interrupt: true })).status, "buffered");
   await run.steer("for the prompt", { stage: "ask", interrupt: true });
   const second = await world.model.next();
@@ -140,7 +140,7 @@ scenario("the end of a run drops what is unsettled, and --wait says so", async (
   assert.deepEqual([dropped.actor, last.event], [undefined, "run.completed"]);
 });
 
-scenario("later stages are told of delivered steers as history, with no second event", async (world) => {
+onEveryFormat("later stages are told of delivered steers as history, with no second event", async (world) => {
   const run = await world.start(
     workflow(`a [prompt="A"]; b [prompt="B"]; c [prompt="C", fidelity="truncate"]; start -> a -> b -> c -> exit`),
   );

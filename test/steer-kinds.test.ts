@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { setTimeout as delay } from "node:timers/promises";
 import { eventually, isAlive } from "./support/processes.ts";
-import { heldUntil, ONE_AGENT, scenario, workflow } from "./support/world.ts";
+import { heldUntil, ONE_AGENT, onEveryFormat, scenario, workflow } from "./support/world.ts";
 
 const printed = (run, pattern) =>
   run.event("agent.tool.output.delta", ({ properties }) => pattern.test(properties.delta));
 
-scenario("an append lets running tools finish, and is in the next request", async (world) => {
+onEveryFormat("an append lets running tools finish, and is in the next request", async (world) => {
   const run = await world.start(ONE_AGENT);
   (await world.model.next()).shell(`${heldUntil("go")}; echo finished`);
   await run.event("agent.tool.started");
@@ -45,7 +45,7 @@ scenario("an append lets running tools finish, and is in the next request", asyn
   ]);
 });
 
-scenario("an interrupt discards the partial reply and clears it for watchers", async (world) => {
+onEveryFormat("an interrupt discards the partial reply and clears it for watchers", async (world) => {
   const run = await world.start(ONE_AGENT);
   const first = (await world.model.next()).delta("I will delete every");
   await run.event("agent.text.delta");
@@ -64,7 +64,7 @@ for (const [moment, begin] of [
   ["a stream that is open and silent", (request) => request.open()],
   ["a request that has had no response", (request) => request],
 ]) {
-  scenario(`an interrupt aborts ${moment}`, async (world) => {
+  onEveryFormat(`an interrupt aborts ${moment}`, async (world) => {
     const run = await world.start(ONE_AGENT);
     const first = begin(await world.model.next());
     await run.steer("now", { interrupt: true });
@@ -77,7 +77,7 @@ for (const [moment, begin] of [
   });
 }
 
-scenario("tool calls of an interrupted reply never run, whole or half-streamed", async (world) => {
+onEveryFormat("tool calls of an interrupted reply never run, whole or half-streamed", async (world) => {
   const run = await world.start(ONE_AGENT);
   const first = await world.model.next();
   first.tool("shell", { command: "touch whole" }).delta("and").partialTool("shell", '{"command": "touch half');
@@ -90,7 +90,7 @@ scenario("tool calls of an interrupted reply never run, whole or half-streamed",
   assert.deepEqual([world.exists("whole"), world.exists("half"), run.named("agent.tool.started")], [false, false, []]);
 });
 
-scenario(
+onEveryFormat(
   "an interrupt ends a retry wait",
   async (world) => {
     const run = await world.start(ONE_AGENT);
@@ -103,7 +103,7 @@ scenario(
   { timeout: 45_000 },
 );
 
-scenario(
+onEveryFormat(
   "an interrupt kills a grandchild that ignores SIGTERM, and every call gets its result first",
   async (world) => {
     const run = await world.start(ONE_AGENT);
@@ -124,10 +124,7 @@ scenario(
     assert.match(killed.content, /interrupted.*\nso far\npid/s);
     assert.match(quick.content, /Exit code: 0\nquick/);
     assert.match(slept.content, /interrupted/);
-    assert.deepEqual(
-      request.body.messages.at(-1).content.map(({ type }) => type),
-      ["tool_result", "tool_result", "tool_result", "text"],
-    );
+    assert.ok(request.raw.lastIndexOf("interrupted") < request.raw.indexOf("stop that"));
     request.say("Done.");
     await run.succeeded();
     assert.equal(run.named("agent.tool.completed").length, 3);
@@ -149,7 +146,7 @@ scenario(
   { skip: process.platform !== "linux" && "only Linux can find a process by its environment" },
 );
 
-scenario("follow-ups wait for the end of the stage, and order holds within each sort", async (world) => {
+onEveryFormat("follow-ups wait for the end of the stage, and order holds within each sort", async (world) => {
   const run = await world.start(ONE_AGENT);
   const first = await world.model.next();
   await run.steer("later 1", { follow_up: true });
@@ -170,7 +167,7 @@ scenario("follow-ups wait for the end of the stage, and order holds within each 
   await run.succeeded();
 });
 
-scenario(
+onEveryFormat(
   "a steer during the final reply earns a round, and 'Got it' replaces neither plan nor directive",
   async (world) => {
     const run = await world.start(

@@ -4,7 +4,16 @@ import { ulid } from "ulid";
 import { eventually } from "../support/processes.ts";
 import { RunHandle } from "../support/run-handle.ts";
 import { World } from "../support/world.ts";
-import { assertRecovered, callsRunBy, playModel, SUBJECT } from "./subject.ts";
+import {
+  answerTo,
+  assertRecovered,
+  callsRunBy,
+  PROVIDERS,
+  playModel,
+  SECOND_CAP,
+  SUBJECT,
+  settingsWith,
+} from "./subject.ts";
 
 const RUNS_AT_ONCE = 2;
 const PROGRESS = /^(agent\.message|agent\.tool\.completed|stage\.completed|stage\.failed)$/;
@@ -28,11 +37,12 @@ function mayKillWorker(run) {
 }
 
 /** Takes a few runs from start to end under SIGKILLs, steers and answers, and checks them. It adds to `tally`. */
-export async function chaosRound(seed, tally) {
+export async function chaosRound(seed, tally, mostKills = Number.POSITIVE_INFINITY) {
   const random = randomFrom(seed);
-  const world = await World.create({ FABRO_PARK_AFTER_MS: "50" });
+  const world = await World.create({ FABRO_PARK_AFTER_MS: "50" }, PROVIDERS);
   try {
     world.commit({ "flow.fabro": SUBJECT });
+    world.settings(settingsWith({ hasMcp: true }));
     playModel(world, 2, () => delay(random(40)));
     const runs = [];
     for (let count = 0; count < RUNS_AT_ONCE; count++) {
@@ -63,18 +73,19 @@ export async function chaosRound(seed, tally) {
       if ((await run.api("POST", "/steer", { id, text: id, ...kind })).status === 202) run.steers.push(id);
     };
     const answer = async (run) => {
+      if ((await run.summary()).passed_cap) await run.api("POST", "/unpause", { max_total_tokens: SECOND_CAP });
       const [question] = (await run.api("GET", "/questions")).body.data;
       if (!question) return;
       run.isInLastStage ||= question.stage === "gate";
       const { status } = await run.api("POST", `/questions/${question.id}/answer`, {
-        value: question.options[0].key,
+        value: answerTo(question),
         note: "yes",
       });
       assert.equal(status, 204);
       run.answers.push(question.id);
     };
 
-    const giveUpAt = Date.now() + 100_000;
+    const giveUpAt = Date.now() + 200_000;
     while (!runs.every(hasEnded)) {
       assert.ok(Date.now() < giveUpAt, "the runs end");
       await delay(random(220));
@@ -83,6 +94,7 @@ export async function chaosRound(seed, tally) {
       await (random(2) === 0 ? steer(run) : answer(run));
       // Straight after the acknowledgement, which is when a late write would be lost.
       const blow = random(10);
+      if (tally.workerKills + tally.supervisorKills >= mostKills) continue;
       if (blow < 4) await killWorker(run);
       else if (blow < 6) await killSupervisor(supervisorPid, blow === 5 && worker_pid);
     }
@@ -102,6 +114,7 @@ export async function chaosRound(seed, tally) {
         assert.ok(heard.has(id), "every delivered steer reached the model");
       assert.equal(world.git("show", `fabro/run/${run.id}:built`), "built");
       tally.runs++;
+      tally.compactions += run.named("agent.compaction.completed").length;
       tally.steers += run.steers.length;
       tally.answers += run.answers.length;
       tally.toolCalls += run.named("agent.tool.completed").length;
@@ -119,4 +132,12 @@ function sendKill(pid) {
   }
 }
 
-export const emptyTally = () => ({ runs: 0, workerKills: 0, supervisorKills: 0, steers: 0, answers: 0, toolCalls: 0 });
+export const emptyTally = () => ({
+  runs: 0,
+  workerKills: 0,
+  supervisorKills: 0,
+  steers: 0,
+  answers: 0,
+  toolCalls: 0,
+  compactions: 0,
+});

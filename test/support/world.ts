@@ -15,17 +15,23 @@ import { RunHandle } from "./run-handle.ts";
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const BIN = join(ROOT, "bin", "fabro.js");
 
+/** As a TOML array. */
+export const MCP_SERVER = JSON.stringify([process.execPath, join(ROOT, "test", "support", "mcp-server.js")]);
+
 /** Wraps statements in a graph that has a start and an exit. */
 export const workflow = (body) => `digraph Test {\n  start [shape=Mdiamond]\n  exit [shape=Msquare]\n${body}\n}\n`;
 export const ONE_AGENT = workflow('work [prompt="Do the work"]\nstart -> work -> exit');
 /** A script that runs until the test calls `world.release(name)`. */
 export const heldUntil = (name) => `until [ -e $HOME/${name} ]; do sleep 0.02; done`;
 
+/** One for each wire format. A run that names no model takes the first provider that it has a key for. */
+export const PROVIDERS = ["anthropic", "openai", "gemini", "deepseek"];
+
 export class World {
   #children = new Set();
   cleanups = [];
 
-  static async create(env = {}) {
+  static async create(env = {}, providers = ["anthropic"]) {
     const world = new World();
     // Not os.tmpdir(): on macOS that is too long to hold a socket.
     world.root = realpathSync(mkdtempSync("/tmp/fabro-test-"));
@@ -33,13 +39,16 @@ export class World {
     world.project = join(world.root, "my project");
     mkdirSync(world.project);
     world.model = await startModelServer();
-    const model = { ANTHROPIC_API_KEY: API_KEY, ANTHROPIC_BASE_URL: world.model.url };
+    const model = providers.flatMap((id) => [
+      [`${id.toUpperCase()}_API_KEY`, API_KEY],
+      [`${id.toUpperCase()}_BASE_URL`, world.model.url],
+    ]);
     world.env = {
       PATH: process.env.PATH,
       HOME: world.root,
       FABRO_HOME: world.home,
       FABRO_DESKTOP_NOTIFICATIONS: "0",
-      ...model,
+      ...Object.fromEntries(model),
       ...env,
     };
     return world;
@@ -90,6 +99,12 @@ export class World {
     const run = await this.startFile(this.write(join(this.root, "flow.fabro"), workflow(body)), args, options);
     run.end = (await run.ended()).properties;
     return run;
+  }
+
+  /** Writes the user's own settings. */
+  settings(toml) {
+    mkdirSync(this.home, { recursive: true, mode: 0o700 });
+    this.write(join(this.home, "settings.toml"), toml);
   }
 
   release(name) {
@@ -217,10 +232,15 @@ export class World {
 }
 
 /** A test with a world of its own. The timeout only bounds a failure. */
-export function scenario(name, body, { env, ...options } = {}) {
+export function scenario(name, body, { env, providers, ...options } = {}) {
   return test(name, { timeout: 60_000, ...options }, async (t) => {
-    const world = await World.create(env);
+    const world = await World.create(env, providers);
     t.after(() => world.close());
     await body(world, t);
   });
+}
+
+/** The same test on each wire format. */
+export function onEveryFormat(name, body, options = {}) {
+  for (const provider of PROVIDERS) scenario(`${provider}: ${name}`, body, { ...options, providers: [provider] });
 }

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { Agent, type IncomingMessage, type RequestOptions, request } from "node:http";
+import type { Agent, IncomingMessage, RequestOptions } from "node:http";
 import { Readable } from "node:stream";
 import type { Environment } from "@fabro/protocol/secrets";
 
@@ -8,6 +8,9 @@ const SILENCE_LIMIT_MS = 5 * 60_000;
 const WITHOUT_BODY = [204, 205, 304];
 
 const agents = new Map<string, Promise<Agent>>();
+
+const moduleFor = (isSecure: boolean): Promise<Pick<typeof import("node:http"), "Agent" | "request">> =>
+  isSecure ? import("node:https") : import("node:http");
 
 /** As curl reads the variables, and from the run's environment, which is not this process's. */
 function proxyFor({ protocol, hostname, host }: URL, env: Environment): string | undefined {
@@ -33,17 +36,20 @@ function proxyFor({ protocol, hostname, host }: URL, env: Environment): string |
 }
 
 async function makeAgent(isSecure: boolean, proxy: string | undefined, ca: string[] | undefined): Promise<Agent> {
+  if (proxy) return (await import("./proxy-agent.ts")).proxyAgent(proxy, isSecure, ca);
   const options = { keepAlive: true, ca };
-  if (!proxy) return isSecure ? new (await import("node:https")).Agent(options) : new Agent(options);
-  if (isSecure) return new (await import("https-proxy-agent")).HttpsProxyAgent(proxy, options);
-  // It rewrites a request only when it connects, so a connection cannot serve a second one.
-  return new (await import("http-proxy-agent")).HttpProxyAgent(proxy, { ca });
+  return new (await moduleFor(isSecure)).Agent(options);
 }
 
-function send(url: URL, options: RequestOptions, body: string | undefined): Promise<IncomingMessage> {
+async function send(url: URL, options: RequestOptions, body: string | undefined): Promise<IncomingMessage> {
+  const { request } = await moduleFor(url.protocol === "https:");
   return new Promise((resolve, reject) => {
-    const outgoing = request(url, options, resolve);
-    outgoing.on("timeout", () => outgoing.socket?.destroy(new Error("the connection went silent")));
+    let incoming: IncomingMessage | undefined;
+    const outgoing = request(url, options, (response) => {
+      incoming = response;
+      resolve(response);
+    });
+    outgoing.on("timeout", () => (incoming ?? outgoing).destroy(new Error("the connection went silent")));
     outgoing.on("error", reject);
     outgoing.end(body);
   });

@@ -54,6 +54,8 @@ const PROVIDER_BY_PREFIX = Object.entries({
   "mercury-": "inception",
 });
 
+const isVendor = (provider: string): boolean => PROVIDER_BY_PREFIX.some(([, id]) => id === providerId(provider));
+
 export function isSameModel(a: ModelChoice, b: ModelChoice): boolean {
   return a.provider === b.provider && a.model === b.model;
 }
@@ -88,8 +90,7 @@ export class Catalog {
 
   /** Whether the model is one vendor's and the provider another. A gateway may serve any. */
   belongsElsewhere(name: string, provider: string): boolean {
-    const isVendor = PROVIDER_BY_PREFIX.some(([, id]) => id === providerId(provider));
-    return isVendor && (this.#implied(name) ?? providerId(provider)) !== providerId(provider);
+    return isVendor(provider) && (this.#implied(name) ?? providerId(provider)) !== providerId(provider);
   }
 
   /** Resolves an alias or `provider/model`. A name that implies no provider goes to `fallbackProvider`. */
@@ -103,7 +104,12 @@ export class Catalog {
     }
     const [, prefix = "", rest] = /^([^/:]+)[/:](.+)$/.exec(name) ?? [];
     // A router's own names look like provider/model too.
-    const owner = given ?? (fallback === "openrouter" && name.includes("/") ? fallback : undefined);
+    const isRouted =
+      fallback === "openrouter" &&
+      name.includes("/") &&
+      ((fallbackProvider !== undefined && isVendor(prefix)) ||
+        this.problemWith({ provider: providerId(prefix), model: name }) !== undefined);
+    const owner = given ?? (isRouted ? fallback : undefined);
     if (rest !== undefined && this.hasProvider(prefix) && (owner ?? providerId(prefix)) === providerId(prefix))
       return this.#within(providerId(prefix), rest);
     return this.#within(owner ?? this.#implied(name) ?? fallback, name);

@@ -1,6 +1,7 @@
 import { existsSync, readdirSync } from "node:fs";
 import { mkdir, rename, rm } from "node:fs/promises";
 import { basename, join } from "node:path";
+import { pinBase } from "@fabro/git/refs";
 import type { NotificationTarget, RunSummary } from "@fabro/protocol/api";
 import { stamp } from "@fabro/protocol/drafts";
 import { FabroError, messageOf } from "@fabro/protocol/errors";
@@ -217,6 +218,8 @@ export class RunStore extends EventEmitter<{ opened: [Run] } & Pick<RunSignals, 
         cause,
       });
     }
+    // The run exists by now, so a repository that takes no ref is for its first stage to report.
+    await pinBase({ ...spec, workspace }, env ?? process.env).catch(() => {});
     const state = initialRunState(created);
     for (const event of rest) applyEvent(state, event);
     this.emit("events", [created, ...rest], lines);

@@ -28,7 +28,7 @@ const operation = fc.oneof(
 
 /** A hub with a journal under it, which a relaunch folds afresh. */
 class Bench {
-  journal = [{ ...stamp("run", { event: "run.created", properties: {} }), seq: 1 }];
+  journal = [{ ...stamp("run", { event: "run.created", properties: { settings: {} } }), seq: 1 }];
   visits = {};
   sources = new Map();
   steerIds = [];

@@ -1,4 +1,4 @@
-import { realpathSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { basename, dirname, extname, resolve } from "node:path";
 import { GraphIndex } from "@fabro/protocol/graph";
 import type { Graph, GraphNode } from "@fabro/protocol/spec";
@@ -23,7 +23,9 @@ export function slugOf(path: string): string {
 
 export function readRootGraph(source: Source, filling: Filling, reading: Reading): Graph {
   const read = (): Graph => readGraph(source, filling, reading);
-  return reading.within(realpathSync(source.path), { source, offset: 0 }, CHILD_RULE, read) ?? read();
+  // The workflow of `fabro exec` has no file.
+  const identity = existsSync(source.path) ? realpathSync(source.path) : source.path;
+  return reading.within(identity, { source, offset: 0 }, CHILD_RULE, read) ?? read();
 }
 
 /** One file to a graph that needs no other: parse, import, fill in, type, style, check, and then the same for its children. */

@@ -1,3 +1,4 @@
+import { PROVIDERS_VARIABLE } from "@fabro/protocol/providers";
 import { type Environment, isSettingSecret, withoutCredentials } from "@fabro/protocol/secrets";
 import type { RunSettings } from "@fabro/protocol/spec";
 
@@ -19,8 +20,9 @@ export function processEnvironment(
   runEnv: Environment,
   settings: RunSettings,
 ): { env: Environment; withheld: string[] } {
-  const inherited = withoutCredentials({ ...runEnv, ...UNATTENDED }, settings);
-  const withheld = Object.keys({ ...runEnv, ...settings.env }).filter(
+  const { [PROVIDERS_VARIABLE]: _providers, ...users } = runEnv;
+  const inherited = withoutCredentials({ ...users, ...UNATTENDED }, settings);
+  const withheld = Object.keys({ ...users, ...settings.env }).filter(
     (name) => !(name in inherited) && !isSettingSecret(name),
   );
   return { env: { ...inherited, FABRO_RUN_ID: runId }, withheld: withheld.sort() };

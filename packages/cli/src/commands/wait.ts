@@ -8,24 +8,30 @@ import { findRun } from "../connect.ts";
 import { EXIT, type GlobalOptions, printEither, printProgress } from "../output.ts";
 import { answerCommand, describeQuestion } from "../views/question.ts";
 import { nameOf } from "../views/receipts.ts";
-import { describeStatus } from "../views/status.ts";
+import { describeStatus, reasonsToWait } from "../views/status.ts";
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const HUNG_AFTER_MS = 10_000;
-const CHANGES_THE_WAIT = new Set(["interview.started", "run.paused", "run.interrupt", "run.queued"]);
+const CHANGES_THE_WAIT = new Set([
+  "interview.started",
+  "run.paused",
+  "run.interrupt",
+  "run.queued",
+  "agent.llm.waiting",
+]);
 
 /** What the run needs from outside before it can go on, if anything. */
 async function whatItWaitsFor(client: Client, runId: string): Promise<string | undefined> {
-  const [{ status, active_stages, error }, questions] = await Promise.all([
-    client.summary(runId),
-    client.questions(runId),
-  ]);
+  const [summary, questions] = await Promise.all([client.summary(runId), client.questions(runId)]);
+  const { status, active_stages, error } = summary;
   const id = shortId(runId);
   if (questions.length > 0) {
     const asked = questions.map((question) => `${describeQuestion(question)}\n  ${answerCommand(runId, question)}`);
     return ["The run is waiting for an answer:", ...asked].join("\n");
   }
   if (error && !isFinished(status)) return `The run is waiting for its journal. ${error.message}`;
+  const reasons = reasonsToWait(summary);
+  if (reasons.length > 0) return `The run is waiting. ${reasons.join(" ")}`;
   if (status.kind === "paused") return `The run is paused. To go on: fabro unpause ${id}`;
   if (status.kind === "submitted") return `The run has not been started. To start it: fabro start ${id}`;
   if (status.kind === "queued") return "The run is queued, waiting for a free slot.";

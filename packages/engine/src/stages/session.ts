@@ -1,5 +1,7 @@
 import { join } from "node:path";
+import { untilAborted, withChildController } from "@fabro/agent/abort";
 import { runAgent } from "@fabro/agent/loop";
+import type { McpConnections } from "@fabro/agent/mcp/connect";
 import { DRY_RUN, Models } from "@fabro/agent/models/models";
 import { findSkills, readMemory } from "@fabro/agent/project";
 import type { Session, StageSteers } from "@fabro/agent/session";
@@ -7,7 +9,7 @@ import { SubAgents } from "@fabro/agent/sub-agents";
 import { codingSystemPrompt, toollessSystemPrompt } from "@fabro/agent/system-prompt";
 import { CODING_TOOLS } from "@fabro/agent/tools/coding-tools";
 import { subAgentTools } from "@fabro/agent/tools/sub-agent-tools";
-import type { Workplace } from "@fabro/agent/tools/tool";
+import type { Tool, Workplace } from "@fabro/agent/tools/tool";
 import { useSkillTool } from "@fabro/agent/tools/use-skill";
 import { Catalog, type ModelChoice } from "@fabro/protocol/models";
 import type { Reporter } from "@fabro/protocol/reporter";
@@ -84,20 +86,34 @@ export async function runSession(stage: StageContext, given: Given): Promise<voi
   const plain = sessionOf(stage, given);
   if (node.kind !== "agent" || run.position.isDryRun) return runAgent(plain);
 
-  const { mcp_servers = [] } = run.spec.settings;
-  const mcp =
-    mcp_servers.length === 0
-      ? undefined
-      : await (await import("@fabro/agent/mcp/connect")).connectMcp(mcp_servers, run.env, plain);
-  const session = { ...plain, tools: [...plain.tools, ...(mcp?.tools ?? [])] };
+  const shared = [...plain.tools];
   const briefing = (): string =>
     [AS_SUB_AGENT, corrections(run.steering.history(progress.id))].filter(Boolean).join("\n\n");
-  const subAgents = new SubAgents(session, given.steers, briefing);
-  try {
-    await subAgents.reportLost();
-    await runAgent({ ...session, tools: [...session.tools, ...subAgentTools(subAgents)] });
-  } finally {
-    await subAgents.closeAll();
-    await mcp?.close();
-  }
+  const subAgents = new SubAgents({ ...plain, tools: shared }, given.steers, briefing);
+  const own = [...shared, ...subAgentTools(subAgents)];
+  await withChildController([given.signal], async (lifetime) => {
+    const connecting = connectServers(stage, { ...plain, signal: lifetime.signal }, [shared, own]);
+    try {
+      // An interrupt does not wait for the servers. Their tools then come with a later request.
+      await untilAborted(connecting, given.steers.roundSignal()).catch(() => {});
+      await subAgents.reportLost();
+      await runAgent({ ...plain, tools: own });
+    } finally {
+      await subAgents.closeAll();
+      lifetime.abort();
+      await (await connecting)?.close();
+    }
+  });
+}
+
+async function connectServers(
+  { run }: StageContext,
+  session: Session,
+  toolLists: Tool[][],
+): Promise<McpConnections | undefined> {
+  const { mcp_servers = [] } = run.spec.settings;
+  if (mcp_servers.length === 0) return undefined;
+  const connections = await (await import("@fabro/agent/mcp/connect")).connectMcp(mcp_servers, run.env, session);
+  for (const tools of toolLists) tools.push(...connections.tools);
+  return connections;
 }

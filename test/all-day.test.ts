@@ -1,0 +1,78 @@
+import assert from "node:assert/strict";
+import { heldUntil, PROVIDERS, scenario, workflow } from "./support/world.ts";
+
+const WORKFLOW = workflow(`
+  graph [model_stylesheet="#tidy_b { model: gpt-5.4; } #fix { model: gemini-pro; }"]
+  toolchain [script="git --version"]; lint [script="${heldUntil("go")}"]
+  implement [prompt="Implement the plan."]; tidy_a [prompt="Simplify."]; tidy_b [prompt="Simplify again."]
+  verify [script="grep fixed app.txt", goal_gate=true, retry_target=fix]; fix [prompt="Fix what failed.", max_visits=3]
+  start -> toolchain; toolchain -> lint [condition="outcome=succeeded"]; toolchain -> exit
+  lint -> implement -> tidy_a -> tidy_b -> verify
+  verify -> exit [condition="outcome=succeeded"]; verify -> fix; fix -> verify`);
+
+const RUN_JSON = {
+  "": "spec start checkpoint checkpoints conclusion sandbox pending_interviews stages graph_source status status_updated_at pending_control final_patch pull_request superseded_by",
+  spec: "run_id settings graph workflow_slug source_directory provenance git manifest_blob definition_blob in_place",
+  start: "run_id start_time run_branch base_sha",
+  conclusion: "timestamp status duration_ms final_git_commit_sha billing total_retries stages",
+  sandbox: "provider working_directory identifier",
+};
+const STAGE_KEYS =
+  "first_event_seq prompt response completion provider_used diff script_invocation script_timing parallel_results stdout stderr";
+
+scenario(
+  "implement, clean up on two providers, verify and fix, steered three times",
+  async (world) => {
+    const goal = Array.from({ length: 1000 }, (_, index) => `- Step ${1000 + index}: "do" {{ it }} in $HOME.`).join(
+      "\n",
+    );
+    assert.ok(goal.length > 36_000);
+    world.commit({ "flow.fabro": WORKFLOW, "plan.md": goal });
+    const run = await world.startFile("flow.fabro", ["--goal-file", "plan.md", "--max-cost", "5"]);
+    const stage = async (wire, work) => {
+      const first = await world.model.next();
+      assert.deepEqual([first.wire, first.prompt.split(goal).length], [wire, 2]);
+      await work(first);
+      const second = await world.model.next();
+      second.say("Done.");
+      return second;
+    };
+
+    await run.stage("command.started", "lint@1");
+    await world.ok(["steer", "last", "keep it small"]);
+    world.release("go");
+    assert.deepEqual((await stage("anthropic", (request) => request.shell("echo draft > app.txt"))).steers, [
+      "keep it small",
+    ]);
+    const tidied = await stage("anthropic", () =>
+      world.ok(["steer", "last", "--interrupt"], { input: "leave the tests alone" }),
+    );
+    assert.deepEqual(tidied.steers, ["leave the tests alone"]);
+    await world.ok(["steer", "last", "--stage", "fix", "look at app.txt"]);
+    const patch = "*** Begin Patch\n*** Add File: notes.txt\n+tidy\n*** End Patch";
+    assert.match(
+      (await stage("openai", (request) => request.tool("apply_patch", { patch }).finish())).prompt,
+      /keep it small.*leave the tests alone/s,
+    );
+    assert.deepEqual((await stage("gemini", (request) => request.shell("echo fixed > app.txt"))).steers, [
+      "look at app.txt",
+    ]);
+    await run.succeeded();
+    assert.equal(run.path().join(" "), "toolchain@1 lint@1 implement@1 tidy_a@1 tidy_b@1 verify@1 fix@1 verify@2");
+
+    await world.ok(["dump", "last", "-o", "../dump"]);
+    const dumped = JSON.parse(world.read("../dump/run.json"));
+    const missing = (object, keys) => keys.split(" ").filter((key) => !(key in object));
+    for (const [part, keys] of Object.entries(RUN_JSON)) assert.deepEqual(missing(dumped[part] ?? dumped, keys), []);
+    assert.deepEqual(missing(dumped.stages["tidy_b@1"], STAGE_KEYS), []);
+    const { billing, stages } = dumped.conclusion;
+    assert.ok(billing.total_usd_micros > 0);
+    assert.equal(
+      stages.reduce((sum, { billing_usd_micros = 0 }) => sum + billing_usd_micros, 0),
+      billing.total_usd_micros,
+    );
+    await world.ok(["apply", "last"]);
+    assert.deepEqual([world.read("app.txt"), world.read("notes.txt")], ["fixed\n", "tidy\n"]);
+  },
+  { providers: PROVIDERS },
+);
