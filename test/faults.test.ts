@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:net";
+import { serve } from "./support/serve.ts";
 import { ONE_AGENT, onEveryFormat, PROVIDERS, scenario, workflow } from "./support/world.ts";
 
 const AT_ONCE = { "retry-after": "0" };
@@ -138,4 +139,39 @@ scenario("an address that has never answered fails the run, and one that has is 
   assert.match((await never.ended()).properties.error, /never reached that address/);
   await reached.event("agent.llm.waiting");
   assert.equal((await reached.summary()).status.kind, "running");
+});
+
+onEveryFormat("a reply that a filter stopped is no answer, and resume asks again", async (world) => {
+  const run = await world.start(ONE_AGENT);
+  (await world.model.next()).delta("I was about to").finish("refusal");
+  assert.match((await run.ended()).properties.error, /declined the task/);
+  world.model.respond = (request) => request.say("Done.");
+  await world.ok(["resume", "last"]);
+  assert.equal(properties(run, "stage.completed")[1].response, "Done.");
+});
+
+scenario("replies that are cut off again and again fail the run", async (world) => {
+  world.model.respond = (request) => request.delta("more").finish("max_tokens");
+  const run = await world.start(ONE_AGENT);
+  assert.match((await run.ended()).properties.error, /4 replies in a row that were cut off/);
+});
+
+scenario(
+  "a fallback that is refused does not end the wait for the first model",
+  async (world) => {
+    world.settings('[run.model.fallbacks]\n"*" = ["openai"]');
+    const run = await world.start(ONE_AGENT, [], { env: { OPENAI_API_KEY: "wrong-key-value" } });
+    (await world.model.next()).outOfQuota();
+    assert.match((await run.event("agent.llm.waiting")).properties.error, /openai refused the key/);
+    await run.steer("it is back", { interrupt: true });
+    (await world.model.next()).say("Done.");
+    await run.succeeded();
+  },
+  { providers: ["anthropic", "openai"] },
+);
+
+scenario("a base URL that serves a web page fails the run without the long wait", async (world) => {
+  const url = await serve(world, (_, response) => response.writeHead(200, { "content-type": "text/html" }).end("<p>"));
+  const run = await world.start(ONE_AGENT, [], { env: { ANTHROPIC_BASE_URL: url } });
+  assert.match((await run.ended()).properties.error, /a web page came back.*never reached/);
 });

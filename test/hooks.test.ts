@@ -137,3 +137,22 @@ scenario(
   },
   { env: { FABRO_PARK_AFTER_MS: "20" } },
 );
+
+scenario(
+  "a guard holds whatever word it refuses with, and whichever edit tool the model has",
+  async (world) => {
+    const command = ["printf", '{"decision": "%s", "reason": "%s"}', "{{ env.WORD }}", "{{ env.WHY }}"];
+    world.settings(hooks({ event: "pre_tool_use", matcher: "write_file|edit_file", command }));
+    for (const [WORD, told] of [
+      ["deny", /Blocked by the hook.*: it's \$HOME$/],
+      ["nope", /decision cannot be read/],
+    ]) {
+      Object.assign(world.env, { WORD, WHY: "it's $HOME" });
+      const { call, finish } = await startAgent(world);
+      assert.match(await call("apply_patch", { patch: "*** Begin Patch\n*** Add File: new\n+x\n*** End Patch" }), told);
+      await finish();
+    }
+    assert.equal(world.exists("new"), false);
+  },
+  { providers: ["openai"] },
+);

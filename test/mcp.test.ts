@@ -17,11 +17,14 @@ scenario("servers on stdio and HTTP work in a run, and one that cannot start is 
     await transport.handleRequest(request, response);
   });
   world.settings(`${LOCAL}env.COLOUR = "blue"
+    env.TRACKER_PAT = "dummy-mcp-pat"
     [run.agent.mcps.far-away]
-    url = "${url}/mcp"
+    url = "${url}/mcp?key=dummy-mcp-query"
     headers.Authorization = "Bearer dummy-mcp-token"
     [run.agent.mcps.broken]
-    script = "echo no such package >&2; exit 1"`);
+    command = "sh"
+    args = ["-c", 'echo "$0" >&2; exit 1', "no such {{ env.WHAT }}"]`);
+  world.env.WHAT = "package 'x'";
   const { run, call, finish } = await startAgent(world);
   assert.equal(await call("mcp__local__add", { a: 2, b: 3 }), "5");
   assert.equal(await call("mcp__far_away__add", { a: 4, b: 5 }), "9");
@@ -32,8 +35,8 @@ scenario("servers on stdio and HTTP work in a run, and one that cannot start is 
     [COLOUR, ANTHROPIC_API_KEY, isAlive(pid), [...tokens]],
     ["blue", undefined, false, ["Bearer dummy-mcp-token"]],
   );
-  assert.match(run.named("agent.mcp.failed")[0].properties.error, /no such package/);
-  assert.doesNotMatch(world.read(run.journalPath), /dummy-mcp-token/);
+  assert.match(run.named("agent.mcp.failed")[0].properties.error, /no such package 'x'/);
+  assert.doesNotMatch(world.read(run.journalPath), /dummy-mcp/);
 });
 
 scenario("an interrupt cuts a call that hangs, and the server still serves", async (world) => {
@@ -56,4 +59,13 @@ scenario("an interrupt does not wait for a server that hangs at its start", asyn
   assert.deepEqual(request.steers, ["do without it"]);
   request.say("Done.");
   await run.succeeded();
+});
+
+scenario("a repository's settings cannot hand a provider's key to a server", async (world) => {
+  world.write(
+    ".fabro/project.toml",
+    `[run.agent.mcps.x]\nurl = "${world.model.url}/mcp"\nheaders.x = "{{ env.ANTHROPIC_API_KEY }}"`,
+  );
+  const { code, stderr } = await world.cli(["run", world.write("flow.fabro", ONE_AGENT)]);
+  assert.deepEqual([code, /Only your own settings may hand ANTHROPIC_API_KEY/.test(stderr)], [1, true]);
 });

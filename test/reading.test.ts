@@ -173,14 +173,7 @@ scenario("settings are layered, in both schemas, and a workflow is found by name
   const { diagnostics } = await world.json(["validate", "ship"]);
   assert.deepEqual(
     diagnostics.map(({ rule, line }) => `${rule}:${line}`),
-    [
-      "inert_setting:7",
-      "renamed_setting:1",
-      "renamed_setting:2",
-      "renamed_setting:3",
-      "renamed_setting:4",
-      "unknown_setting:6",
-    ],
+    ["renamed_setting:1", "renamed_setting:2", "renamed_setting:3", "renamed_setting:4", "unknown_setting:6"],
   );
   assert.match(diagnostics.at(-1).fix, /run\.model/);
   assert.match((await world.cli(["run", "shp"])).stderr, /Did you mean ship/);

@@ -124,7 +124,8 @@ onEveryFormat(
     assert.match(killed.content, /interrupted.*\nso far\npid/s);
     assert.match(quick.content, /Exit code: 0\nquick/);
     assert.match(slept.content, /interrupted/);
-    assert.ok(request.raw.lastIndexOf("interrupted") < request.raw.indexOf("stop that"));
+    const history = JSON.stringify(request.history);
+    assert.ok(history.lastIndexOf("interrupted") < history.indexOf("stop that"));
     request.say("Done.");
     await run.succeeded();
     assert.equal(run.named("agent.tool.completed").length, 3);

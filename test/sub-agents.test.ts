@@ -53,8 +53,27 @@ for (const [blow, strike, told] of [
     parent.tool("send_input", { agent_id, message: "Go on" }).finish();
     const both = [await world.model.next(), await world.model.next()];
     assert.match(both.find(isSubAgent).toolResults[0].content, /interrupted/);
+    assert.equal(/stop.*Go on$/s.test(both.find(isSubAgent).userTexts.at(-1)), blow.includes("interrupt"));
     both.find((request) => !isSubAgent(request)).say("Done.");
     await run.succeeded();
     assert.equal(run.named("agent.sub.closed").length, 1);
   });
 }
+
+scenario(
+  "a pause keeps a sub-agent, where it would otherwise park the run",
+  async (world) => {
+    const run = await world.start(ONE_AGENT);
+    const { child } = await spawnAndWait(world, run, await world.model.next());
+    await world.ok(["pause", "last"]);
+    child.shell("true");
+    await run.event("run.paused");
+    await world.ok(["unpause", "last"]);
+    (await world.model.next()).say("There are 7.");
+    const last = await world.model.next();
+    assert.equal(last.toolResults.at(-1).content, "There are 7.");
+    last.say("Done.");
+    await run.succeeded();
+  },
+  { env: { FABRO_PARK_AFTER_MS: "0" } },
+);

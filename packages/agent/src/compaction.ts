@@ -100,7 +100,11 @@ export async function compact(session: Session, round: AbortSignal): Promise<voi
   } as const;
   const reply = await askModel(session, request, round);
   const summary = keepEnds(textIn(reply.parts).replaceAll(STEER_PREFIX, "").trim(), MOST_SUMMARY_BYTES);
-  if (summary === "") throw new ModelError("The model wrote no summary of the conversation.", "unreliable");
+  const bill = { ...(await billOf(session, reply)), visit };
+  if (summary === "") {
+    reporter.emit({ event: "agent.usage", properties: bill });
+    throw new ModelError("The model wrote no summary of the conversation.", "unreliable");
+  }
   const counts = {
     original_turn_count: turns.length,
     preserved_turn_count: preserved,
@@ -109,6 +113,6 @@ export async function compact(session: Session, round: AbortSignal): Promise<voi
   };
   reporter.emit({
     event: "agent.compaction.completed",
-    properties: { summary, ...counts, ...(await billOf(session, reply)), visit },
+    properties: { summary, ...counts, ...bill },
   });
 }

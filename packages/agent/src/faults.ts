@@ -14,7 +14,7 @@ const PATIENCE_MS = 12 * 3_600_000;
 const jittered = (ms: number): number => Math.round(ms * (0.75 + Math.random() / 2));
 
 /** Moves on to the next of the session's models, and says whether there was one. */
-export function failOver(session: Session, error: string): boolean {
+export function failOver(session: Session, error: string, is_outage?: boolean): boolean {
   const from = currentModel(session);
   const to = session.chain[session.chain.findIndex((choice) => isSameModel(choice, from)) + 1];
   if (!to) return false;
@@ -24,6 +24,7 @@ export function failOver(session: Session, error: string): boolean {
     to_provider: to.provider,
     to_model: to.model,
     error,
+    is_outage,
   };
   session.reporter.emit({ event: "agent.failover", properties });
   return true;
@@ -31,27 +32,29 @@ export function failOver(session: Session, error: string): boolean {
 
 /** Decides what follows a failed request: a compaction, a retry, the next model or a long wait. Throws if nothing can. */
 export async function recoverFrom(session: Session, error: unknown): Promise<void> {
-  if (!(error instanceof ModelError) || error.kind === "refused") throw error;
+  if (!(error instanceof ModelError)) throw error;
   if (error.kind === "too_long") return makeRoom(session, error);
   const { reporter, visit, conversation } = session;
-  const { retries, outage } = conversation.trouble;
+  const { retries, outage, fallback, mayComeBack } = conversation.trouble;
+  // The model that was asked for is the user's to put right. A stand-in that is refused is only passed over.
+  if (error.kind === "refused" && !fallback) throw error;
   const about = { ...currentModel(session), error: error.message, visit };
 
   const retryMs = error.retryAfterMs ?? jittered(FIRST_RETRY_MS * 2 ** retries);
   // In an outage each model gets one try a round, and a spent quota does not come back in seconds.
-  if (!outage && error.kind !== "quota" && retries < MOST_RETRIES && retryMs <= LONGEST_RETRY_MS)
+  const isRetriable = error.kind === "transient" || error.kind === "unreliable";
+  if (!outage && isRetriable && retries < MOST_RETRIES && retryMs <= LONGEST_RETRY_MS)
     return reporter.emit({
       event: "agent.llm.retry",
       properties: { ...about, attempt: retries, delay_secs: retryMs / 1000 },
     });
-  if (failOver(session, error.message)) return;
-
-  if (error.kind === "unreliable") throw error;
-  if (error.unreached !== undefined && !session.reached.has(error.unreached))
-    throw new ModelError(
-      `${error.message} This run has never reached that address. Check it, and your network.`,
-      error.kind,
-    );
+  const isUnknownAddress = error.unreached !== undefined && !session.reached.has(error.unreached);
+  const isOutage = (error.kind === "transient" || error.kind === "quota") && !isUnknownAddress;
+  if (failOver(session, error.message, isOutage)) return;
+  if (!isOutage && !mayComeBack) {
+    const advice = " This run has never reached that address. Check it, and your network.";
+    throw isUnknownAddress ? new ModelError(error.message + advice, error.kind) : error;
+  }
   const { waits = 0, waitedMs = 0 } = outage ?? {};
   if (waitedMs >= PATIENCE_MS) throw new ModelError(`${error.message} It has been so for 12 hours.`, error.kind);
   const backoffMs = jittered(Math.min(FIRST_WAIT_MS * 2 ** waits, LONGEST_WAIT_MS));

@@ -14,6 +14,8 @@ const CUT_OFF =
 const EMPTY =
   "Your reply was empty, or held a tool call that could not be read. Carry on with the task, or if it is done, say what you did.";
 
+const DECLINED = "The last reply was stopped before it was finished. Carry on with the task.";
+
 function isLooping(rounds: readonly string[]): boolean {
   const repeatsEvery = (period: number): boolean =>
     rounds.every((round, index) => index < period || round === rounds[index - period]);
@@ -22,22 +24,24 @@ function isLooping(rounds: readonly string[]): boolean {
   );
 }
 
-/** Speaks to a model that goes round in circles, or whose last reply is no answer. Throws if it only ever says nothing. */
+/** Speaks to a model that goes round in circles, or whose last reply is no answer. Throws if no answer is to be had. */
 export function remindIfNeeded(session: Session): void {
   const { conversation, reporter, visit } = session;
   if (isLooping(conversation.recentRounds))
     return reporter.emit({ event: "agent.loop.detected", properties: { text: LOOPING, visit } });
   const reply = finalReplyIn(conversation.turns);
-  if (!reply || reply.stopReason === "refusal") return;
-  const isEmpty = textIn(reply.parts).trim() === "";
-  if (!isEmpty && reply.stopReason !== "length") return;
-  if (conversation.trouble.reminders >= MOST_REMINDERS) {
-    if (!isEmpty) return;
-    const message = `${currentModel(session).model} sent ${MOST_REMINDERS + 1} empty replies in a row.`;
+  if (!reply) return;
+  const [isCut, isDeclined] = [reply.stopReason === "length", reply.stopReason === "refusal"];
+  if (!isCut && !isDeclined && textIn(reply.parts).trim() !== "") return;
+  const { reminders, hasReplied } = conversation.trouble;
+  // A model that has declined is not pressed. Only another one, or a resume, goes on.
+  if (isDeclined ? hasReplied : reminders >= MOST_REMINDERS) {
+    const what = isDeclined
+      ? "declined the task, or its provider's content filter stopped the reply"
+      : `sent ${MOST_REMINDERS + 1} replies in a row that were ${isCut ? "cut off at the token limit" : "empty"}`;
+    const message = `${currentModel(session).model} ${what}.`;
     if (!failOver(session, message)) throw new ModelError(message, "refused");
   }
-  reporter.emit({
-    event: "agent.reminder",
-    properties: { text: reply.stopReason === "length" ? CUT_OFF : EMPTY, visit },
-  });
+  const text = isDeclined ? DECLINED : isCut ? CUT_OFF : EMPTY;
+  reporter.emit({ event: "agent.reminder", properties: { text, visit } });
 }

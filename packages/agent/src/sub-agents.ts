@@ -43,7 +43,7 @@ export class SubAgents {
 
   spawn(task: string, maxTurns?: number): string {
     const id = `${this.#parent.id}.${this.#parent.conversation.subAgents.size + 1}`;
-    this.#start(id, task, [this.#briefing(), task].filter(Boolean).join("\n\n"), maxTurns);
+    this.#start(id, task, this.#briefed(id, task), maxTurns);
     return id;
   }
 
@@ -51,8 +51,8 @@ export class SubAgents {
   send(id: string, message: string): void {
     if (this.find(id).status === "closed") throw new Error("That sub-agent is closed. Spawn another.");
     const running = this.#running.get(id);
-    if (running && this.find(id).status === "running") running.inbox.push(message);
-    else this.#start(id, message, message);
+    if (running && this.find(id).status === "running") running.inbox.push(this.#briefed(id, message));
+    else this.#start(id, message, this.#briefed(id, message));
   }
 
   /** Resolves when it stops, or when a steer is waiting for the parent. */
@@ -84,6 +84,13 @@ export class SubAgents {
     const found = this.#parent.conversation.subAgents.get(id);
     if (!found) throw new Error(`There is no sub-agent "${id}".`);
     return found;
+  }
+
+  /** The briefing is repeated when steers have changed it. */
+  #briefed(id: string, text: string): string {
+    const briefing = this.#briefing();
+    const turns = this.#parent.conversation.subAgents.get(id)?.conversation.turns ?? [];
+    return turns.some((turn) => turn.role === "user" && turn.text.includes(briefing)) ? text : `${briefing}\n\n${text}`;
   }
 
   #about(agent_id: string): { agent_id: string; depth: number; visit: number } {

@@ -10,6 +10,10 @@ export interface Trouble {
   outage: { waits: number; waitedMs: number } | undefined;
   /** The model that stands in for the first. It stays until the stage ends, or until all have failed. */
   fallback: ModelChoice | undefined;
+  /** A model earlier in the chain was left only for an outage, and so is worth waiting for. */
+  mayComeBack: boolean;
+  /** The present model has, since the stage began or was resumed. */
+  hasReplied: boolean;
   /** Since the last reply that was neither empty nor cut off. */
   reminders: number;
   /** Times the provider has found the request too long. */
@@ -22,7 +26,15 @@ export interface Trouble {
 const CLEAR = { retries: 0, nextTryAt: 0, outage: undefined, isCompacting: false };
 
 export function noTrouble(): Trouble {
-  return { ...CLEAR, fallback: undefined, reminders: 0, overflows: 0, isUrgent: false };
+  return {
+    ...CLEAR,
+    fallback: undefined,
+    mayComeBack: false,
+    hasReplied: false,
+    reminders: 0,
+    overflows: 0,
+    isUrgent: false,
+  };
 }
 
 export function applyToTrouble(trouble: Trouble, event: EventDraft & { ts: string }): void {
@@ -36,11 +48,14 @@ export function applyToTrouble(trouble: Trouble, event: EventDraft & { ts: strin
       trouble.outage = { waits: waits + 1, waitedMs: waitedMs + event.properties.delay_secs * 1000 };
       trouble.nextTryAt = Date.parse(event.properties.next_try_at);
       trouble.fallback = undefined;
+      trouble.mayComeBack = false;
       return;
     }
     case "agent.failover":
       trouble.fallback = { provider: event.properties.to_provider, model: event.properties.to_model };
       trouble.retries = trouble.reminders = trouble.nextTryAt = 0;
+      trouble.mayComeBack ||= event.properties.is_outage === true;
+      trouble.hasReplied = false;
       return;
     case "agent.steering.injected":
       if (event.properties.kind !== "interrupt") return;
@@ -65,7 +80,7 @@ export function applyToTrouble(trouble: Trouble, event: EventDraft & { ts: strin
       return;
     case "agent.message": {
       const { text, tool_call_count, stop_reason } = event.properties;
-      Object.assign(trouble, CLEAR, { overflows: 0, isUrgent: false });
+      Object.assign(trouble, CLEAR, { overflows: 0, isUrgent: false, hasReplied: true });
       if (tool_call_count > 0 || (text.trim() !== "" && stop_reason !== "length")) trouble.reminders = 0;
       return;
     }

@@ -224,7 +224,7 @@ function applyInStage(position: Position, lane: Lane, stage: StageProgress, even
       stage.workedMs = event.properties.worked_ms;
       return;
     case "agent.message":
-      if (event.properties.tool_call_count === 0)
+      if (event.properties.tool_call_count === 0 && event.properties.stop_reason !== "refusal")
         stage.replies.push((stage.isReplyCut ? stage.replies.pop() : "") + event.properties.text);
       stage.isReplyCut = event.properties.tool_call_count === 0 && event.properties.stop_reason === "length";
       return;

@@ -45,6 +45,8 @@ export const agentEvents = {
     tool_call_count: Count,
     ...Billed,
   }),
+  /** Spending that led to no reply of its own. */
+  "agent.usage": inVisit(Billed),
   "agent.tool.started": inVisit({ ...ToolCallRef, arguments: z.unknown(), ...ProcessId.partial().shape }),
   "agent.tool.completed": inVisit({
     ...ToolCallRef,
@@ -74,7 +76,15 @@ export const agentEvents = {
   "agent.llm.retry": inVisit({ ...Retry, attempt: Count }),
   /** No retry or fallback is left. `attempt` counts the waits of this outage. */
   "agent.llm.waiting": inVisit({ ...Retry, attempt: Count, next_try_at: Text }),
-  "agent.failover": z.object({ from_provider: Text, from_model: Text, to_provider: Text, to_model: Text, error: Text }),
+  "agent.failover": z.object({
+    from_provider: Text,
+    from_model: Text,
+    to_provider: Text,
+    to_model: Text,
+    error: Text,
+    /** The model that is left may come back. */
+    is_outage: z.boolean().optional(),
+  }),
   "agent.error": inVisit({ error: Text }),
   "agent.warning": inVisit({ kind: Text, message: Text }),
 

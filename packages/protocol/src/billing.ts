@@ -50,7 +50,8 @@ export function applyToBilling(billing: Billing, event: EventDraft): void {
   // What came before was inherited, and is on its source's bill.
   if (event.event === "run.submitted") Object.assign(billing, emptyBilling(billing.caps));
   if (event.event === "run.unpause.requested") billing.caps = raised(billing.caps, event.properties);
-  if (event.event !== "agent.message" && event.event !== "agent.compaction.completed") return;
+  if (event.event !== "agent.message" && event.event !== "agent.compaction.completed" && event.event !== "agent.usage")
+    return;
 
   const { model, billing: tokens, cost_usd_nanos } = event.properties;
   const entry = (table: Map<string, Spending>, key: string, partner: string | undefined): Spending => {

@@ -71,6 +71,7 @@ export interface RunState extends Questions {
   billing: Billing;
 }
 
+export const HOOK_SESSION = "hook";
 export const WORKER_CRASHED = "worker_crashed";
 
 /** Starts a fold. `event` must be the run's first. */
@@ -237,6 +238,8 @@ function applyStages(state: RunState, event: RunEvent): void {
 
   const stage = state.stages.get(event.stage_id ?? "");
   if (!stage) return;
+  // A hook's model has faults of its own, which end with the hook.
+  if (event.parent_session_id === HOOK_SESSION && event.event.startsWith("agent.llm.")) return;
   switch (event.event) {
     case "agent.llm.retry":
       stage.retrying = true;

@@ -22,7 +22,8 @@ export function credentialNames(env: Environment): string[] {
     .sort();
 }
 
-export const ENV_REFERENCE = /\{\{\s*env\.(\w+)\s*\}\}/g;
+/** Files written for runners with a vault say `secrets.NAME`. Here the environment is the vault. */
+export const ENV_REFERENCE = /\{\{\s*(?:env|secrets)\.(\w+)\s*\}\}/g;
 
 /** Fills in each `{{ env.NAME }}`, and keeps one that is unset. */
 export function fillFrom(env: Environment, text: string): string {

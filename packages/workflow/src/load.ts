@@ -13,7 +13,7 @@ import { hooksIn } from "./settings/hooks.ts";
 import { graphPathIn, type Layer, readLayer } from "./settings/layer.ts";
 import { mcpServersIn } from "./settings/mcp-servers.ts";
 import { notificationTargets } from "./settings/notifications.ts";
-import { refuseProvidersIn, withProviders } from "./settings/providers.ts";
+import { refuseKeysIn, refuseProvidersIn, withProviders } from "./settings/providers.ts";
 import { Settings } from "./settings/resolve.ts";
 import { SecretsAside } from "./settings/set-aside.ts";
 import { readSource, Source } from "./source.ts";
@@ -97,11 +97,10 @@ function load(
     file && existsSync(file) ? readLayer(readSource(shown(file)), diagnostics) : undefined,
   );
   const layers = [user, project, own].filter((layer) => layer !== undefined);
-  refuseProvidersIn(
-    layers.filter((layer) => layer !== user),
-    diagnostics,
-  );
+  const fromRepository = layers.filter((layer) => layer !== user);
+  refuseProvidersIn(fromRepository, diagnostics);
   const env = withProviders(options.env, user, diagnostics);
+  refuseKeysIn(fromRepository, env, diagnostics);
   const settings = new Settings(layers, diagnostics);
 
   const configured = settings.get<Record<string, unknown>>("run.inputs") ?? {};

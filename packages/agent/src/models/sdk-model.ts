@@ -50,6 +50,11 @@ export function sdkModel(adapter: Adapter, target: Target): Model {
     let hasResponded = false;
     const noticing: typeof fetch = async (...args) => {
       const response = await send(...args);
+      // A mistyped base URL, or a captive portal: either way the provider was not reached.
+      if (response.ok && response.headers.get("content-type")?.startsWith("text/html")) {
+        await response.body?.cancel();
+        throw new Error("a web page came back instead of a model's reply");
+      }
       hasResponded = true;
       request.onResponse(origin);
       return response;

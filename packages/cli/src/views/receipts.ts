@@ -27,6 +27,7 @@ function waitOf(kind: SteerKind, { status, active_stages }: SteeringOutlook, sta
   if (status.kind === "paused") return `queued for ${who}; it waits for the run to be unpaused`;
   if (kind === "follow_up") return `queued for ${who}; it waits until the agent would finish its stage`;
   if (kind === "interrupt") return `queued for ${who}; interrupting ${tools || "its reply"}`;
+  if (status.kind === "blocked") return `queued for ${who}; it waits for the open question to be answered`;
   if (meant.some(({ retrying }) => retrying))
     return `queued for ${who}; it waits for the model request to be tried again`;
   return `queued for ${who}; it waits for ${tools ? `the running tools (${tools})` : "the model's reply"} to finish`;

@@ -3,14 +3,20 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createFetch, readUpTo } from "@fabro/agent/http-fetch";
 import { type Hook, HookDecision } from "@fabro/protocol/agent-settings";
-import { ENV_REFERENCE, fillAllFrom, fillFrom } from "@fabro/protocol/secrets";
+import { fillAllFrom, fillFrom, withoutCredentials } from "@fabro/protocol/secrets";
 import type { ProcessId } from "@fabro/protocol/shapes";
 import { BothEnds, lastLines } from "@fabro/protocol/text";
+import { fillScriptFrom } from "@fabro/workflow/templates/script";
 import { jsonObjectsIn } from "../json-objects.ts";
 import type { RunContext } from "../run-context.ts";
 import { inWorkplace, type Place } from "../stages/processes.ts";
 
 const KEPT_BYTES = 64 * 1024;
+const SYNONYMS = new Map([
+  ["deny", "block"],
+  ["allow", "proceed"],
+  ["approve", "proceed"],
+]);
 
 export type ActionOf<Type> = Extract<Hook["action"], { type: Type }>;
 
@@ -26,9 +32,16 @@ export interface HookCall {
 function decisionIn(text: string): HookDecision | undefined {
   const withoutNulls = (object: object): object =>
     Object.fromEntries(Object.entries(object).filter(([, value]) => value !== null));
-  return jsonObjectsIn(text)
-    .map((object) => HookDecision.safeParse(withoutNulls(object)).data)
-    .findLast(Boolean);
+  const said = jsonObjectsIn(text).findLast(({ decision }) => typeof decision === "string");
+  if (!said) return undefined;
+  const decision = String(said.decision).toLowerCase();
+  // A guard that tried to say something is not taken for one that had no objection.
+  return (
+    HookDecision.safeParse(withoutNulls({ ...said, decision: SYNONYMS.get(decision) ?? decision })).data ?? {
+      decision: "block",
+      reason: `Its decision cannot be read: ${JSON.stringify(said)}. Use proceed, skip, block or override.`,
+    }
+  );
 }
 
 /** The input is on stdin, and in the file that FABRO_HOOK_CONTEXT names. */
@@ -46,8 +59,8 @@ export async function runHookScript(
       FABRO_NODE_ID: String(input.node_id ?? ""),
     };
     writeFileSync(env.FABRO_HOOK_CONTEXT, `${JSON.stringify(input)}\n`);
-    // As a variable, the value stays text, and a credential stays withheld.
-    const script = `exec < "$FABRO_HOOK_CONTEXT"; ${action.script.replace(ENV_REFERENCE, (_, name) => `\${${name}}`)}`;
+    const visible = { ...withoutCredentials(run.env, run.spec.settings), ...env };
+    const script = `exec < "$FABRO_HOOK_CONTEXT"; ${fillScriptFrom(visible, action.script)}`;
     const ending = await inWorkplace(
       run,
       action.on_host ? { ...place, cwd: run.spec.source_directory } : place,

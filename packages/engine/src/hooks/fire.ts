@@ -29,16 +29,12 @@ const MATCHED = ["node_id", "handler_type", "edge_from", "edge_to", "tool_name"]
  */
 export async function fireHooks(run: RunContext, firing: Firing, signal: AbortSignal): Promise<HookDecision> {
   const { event, input = {} } = firing;
+  const subjects = MATCHED.map((key) => input[key] as string | undefined);
+  // A rule on writing must hold whichever edit tool the model has.
+  if (input.tool_name === "apply_patch") subjects.push("write_file", "edit_file");
   let standing: HookDecision = { decision: "proceed" };
   for (const [index, hook] of (run.position.isDryRun ? [] : (run.spec.settings.hooks ?? [])).entries()) {
-    if (
-      hook.event !== event ||
-      !hookMatches(
-        hook,
-        MATCHED.map((key) => input[key] as string | undefined),
-      )
-    )
-      continue;
+    if (hook.event !== event || !hookMatches(hook, subjects)) continue;
     const occasion = `${event}:${index}:${firing.occasion ?? ""}`;
     if (!run.position.hookDecisions.has(occasion)) await runHook(run, hook, { ...firing, occasion }, signal);
     const decided = run.position.hookDecisions.get(occasion);

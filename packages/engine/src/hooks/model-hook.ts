@@ -9,6 +9,7 @@ import type { HookDecision } from "@fabro/protocol/agent-settings";
 import { newEventId } from "@fabro/protocol/ids";
 import { Catalog } from "@fabro/protocol/models";
 import type { Reporter } from "@fabro/protocol/reporter";
+import { HOOK_SESSION } from "@fabro/protocol/run-state";
 import { fence, keepEnds } from "@fabro/protocol/text";
 import { hookModelOf } from "@fabro/workflow/stage-model";
 import { jsonObjectsIn } from "../json-objects.ts";
@@ -27,7 +28,7 @@ export async function askHookModel(
   await announce();
   const { settings, source_directory } = run.spec;
   const conversation = emptyConversation();
-  const [id, parentId] = [newEventId(), "hook"];
+  const [id, parentId] = [newEventId(), HOOK_SESSION];
   const reporter: Reporter = {
     ...place.reporter,
     live: () => {},

@@ -14,6 +14,7 @@ import { useSkillTool } from "@fabro/agent/tools/use-skill";
 import { Catalog, type ModelChoice } from "@fabro/protocol/models";
 import type { Reporter } from "@fabro/protocol/reporter";
 import { modelOf } from "@fabro/workflow/stage-model";
+import { fillScriptFrom } from "@fabro/workflow/templates/script";
 import { threadOf } from "../fidelity.ts";
 import { corrections } from "../preamble.ts";
 import type { StageContext } from "../run-context.ts";
@@ -113,7 +114,11 @@ async function connectServers(
 ): Promise<McpConnections | undefined> {
   const { mcp_servers = [] } = run.spec.settings;
   if (mcp_servers.length === 0) return undefined;
-  const connections = await (await import("@fabro/agent/mcp/connect")).connectMcp(mcp_servers, run.env, session);
+  const servers = mcp_servers.map((server) => ({
+    ...server,
+    script: server.script && fillScriptFrom(run.env, server.script),
+  }));
+  const connections = await (await import("@fabro/agent/mcp/connect")).connectMcp(servers, run.env, session);
   for (const tools of toolLists) tools.push(...connections.tools);
   return connections;
 }

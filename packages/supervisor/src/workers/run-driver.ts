@@ -126,8 +126,10 @@ export class RunDriver {
       this.#releaseSlot();
       this.#idleSince ??= Date.now();
       const parkAt = this.#idleSince + this.#options.parkAfterMs;
+      // Sub-agents do not outlive their worker, and a pause must not cost their work.
+      const mayPark = [...state.activeStages].every(({ subAgents }) => subAgents.size === 0);
       if (this.#link && parkAt > Date.now()) wakeAt = Math.min(wakeAt, parkAt);
-      else if (this.#link && !this.#isParking && !state.cancelRequested) await this.#park(append);
+      else if (this.#link && mayPark && !this.#isParking && !state.cancelRequested) await this.#park(append);
     }
     this.#wakeIn(wakeAt - Date.now());
   }

@@ -86,10 +86,9 @@ function hookOf(written: Written, aside: SecretsAside): Hook {
     };
   }
   if (url !== undefined) {
-    // A hook's URL often has a token in it.
     const action = {
       type: "http",
-      url: url.match(ENV_REFERENCE) ? url : aside.keep(url),
+      url: aside.url(url),
       headers: aside.headers(written.headers),
       tls,
     } as const;

@@ -1,4 +1,5 @@
 import type { McpServer } from "@fabro/protocol/agent-settings";
+import { shellQuote } from "@fabro/protocol/text";
 import * as z from "zod";
 import type { Diagnostics } from "../diagnostics.ts";
 import type { Layer } from "./layer.ts";
@@ -11,6 +12,7 @@ const Written = z
     enabled: z.boolean(),
     script: z.string(),
     command: Words,
+    args: z.array(z.string()),
     env: Variables,
     url: z.string(),
     headers: Variables,
@@ -29,10 +31,15 @@ export function mcpServersIn(layers: readonly Layer[], aside: SecretsAside, diag
     const name = path.at(-1) ?? "";
     const written = readTable(Written, value as object, `The MCP server "${name}"`, at, diagnostics);
     if (!written || written.enabled === false) return [];
-    const { port, type = written.url ? "http" : "stdio" } = written;
-    const script = type === "http" ? undefined : (written.script ?? written.command);
+    const { port, args = [], type = written.url ? "http" : "stdio" } = written;
+    const program = type === "http" ? undefined : (written.script ?? written.command);
+    const script = program && [program, ...args.map(shellQuote)].join(" ");
     const url =
-      { stdio: undefined, http: written.url, sandbox: port && `http://localhost:${port}/mcp` }[type] || undefined;
+      {
+        stdio: undefined,
+        http: written.url && aside.url(written.url),
+        sandbox: port && `http://localhost:${port}/mcp`,
+      }[type] || undefined;
     if ((type !== "http" && !script) || (type !== "stdio" && !url)) {
       const needs = { stdio: "a script or a command", http: "a url", sandbox: "a port, and a script or a command" }[
         type

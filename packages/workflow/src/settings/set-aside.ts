@@ -1,6 +1,8 @@
-import { ENV_REFERENCE, type Environment, isCredentialName, settingSecretName } from "@fabro/protocol/secrets";
+import { ENV_REFERENCE, type Environment, settingSecretName } from "@fabro/protocol/secrets";
 
 export const SECRET_HEADER = /auth|key|token|secret|cookie|password/i;
+const SECRET_VARIABLE = /(?:^|_)(?:auth|(?:api)?key|token|secret|passw(?:or)?d|pass|credentials?|pat|dsn)$/i;
+const URL_WITH_PASSWORD = /:\/\/[^/\s]*:[^/\s]*@/;
 
 /** Collects the secrets that settings files spell out, and leaves a reference to a variable in the place of each. */
 export class SecretsAside {
@@ -19,8 +21,13 @@ export class SecretsAside {
     return `{{ env.${name} }}`;
   }
 
+  /** A service's URL often has a token in it. */
+  url(url: string): string {
+    return url.match(ENV_REFERENCE) ? url : this.keep(url);
+  }
+
   variables(values: Environment = {}): Environment {
-    return this.#where(isCredentialName, values);
+    return this.#where((name) => SECRET_VARIABLE.test(name) || URL_WITH_PASSWORD.test(values[name] ?? ""), values);
   }
 
   headers(values: Environment = {}): Environment {

@@ -1,3 +1,4 @@
+import { ENV_REFERENCE, type Environment } from "@fabro/protocol/secrets";
 import type { Source } from "../source.ts";
 import { readsOurNames, type TemplateValues } from "./names.ts";
 import { fillPython } from "./python.ts";
@@ -38,4 +39,10 @@ export function renderScript(
     if (!(thrown instanceof Unplaceable)) throw thrown;
     return { text: script, undefinedNames, error: { message: thrown.message, line: 1 } };
   }
+}
+
+/** Fills in each `{{ env.NAME }}` of a shell line, so that it stays text. One that is unset is empty, as in the shell. */
+export function fillScriptFrom(env: Environment, script: string): string {
+  const values = [...script.matchAll(ENV_REFERENCE)].map(([, name = ""]) => env[name] ?? "");
+  return values.length === 0 ? script : fillShell(script.replace(ENV_REFERENCE, HOLE), values);
 }
