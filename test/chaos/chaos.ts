@@ -19,7 +19,7 @@ const RUNS_AT_ONCE = 2;
 const PROGRESS = /^(agent\.message|agent\.tool\.completed|stage\.completed|stage\.failed)$/;
 
 /** The seed fixes the choices. What each choice hits still depends on the machine's timing. */
-function randomFrom(seed) {
+export function randomFrom(seed) {
   let state = seed * 7919 + 1;
   return (below) => {
     state = (state * 48271) % 2147483647;
@@ -27,13 +27,27 @@ function randomFrom(seed) {
   };
 }
 
-const hasEnded = (run) => /^run\.(completed|failed)$/.test(run.journal().at(-1).event);
+export const hasEnded = (run) => /^run\.(completed|failed)$/.test(run.journal().at(-1).event);
 
 /** A third death without progress rightly fails a run, so the harness stops at two. */
 function mayKillWorker(run) {
   const journal = run.journal();
   const since = journal.slice(journal.findLastIndex(({ event }) => PROGRESS.test(event)) + 1);
   return since.filter(({ properties }) => properties.code === "worker_crashed").length < 2;
+}
+
+export async function killWorker(run, tally) {
+  const { worker_pid } = await run.summary();
+  if (worker_pid === null || !mayKillWorker(run) || !sendKill(worker_pid)) return;
+  tally.workerKills++;
+  await eventually(async () => (await run.summary()).worker_pid !== worker_pid);
+}
+
+export async function killSupervisor(world, tally, supervisorPid, workerPid) {
+  if (workerPid && sendKill(workerPid)) tally.workerKills++;
+  await world.kill(supervisorPid);
+  tally.supervisorKills++;
+  await world.ok(["ps"]);
 }
 
 /** Takes a few runs from start to end under SIGKILLs, steers and answers, and checks them. It adds to `tally`. */
@@ -54,18 +68,6 @@ export async function chaosRound(seed, tally, mostKills = Number.POSITIVE_INFINI
       );
     }
 
-    const killWorker = async (run) => {
-      const { worker_pid } = await run.summary();
-      if (worker_pid === null || !mayKillWorker(run) || !sendKill(worker_pid)) return;
-      tally.workerKills++;
-      await eventually(async () => (await run.summary()).worker_pid !== worker_pid);
-    };
-    const killSupervisor = async (supervisorPid, ...others) => {
-      for (const pid of others) if (pid && sendKill(pid)) tally.workerKills++;
-      await world.kill(supervisorPid);
-      tally.supervisorKills++;
-      await world.ok(["ps"]);
-    };
     const steer = async (run) => {
       const id = ulid();
       const kind = [{}, { interrupt: true }, { follow_up: true }][random(3)];
@@ -95,8 +97,8 @@ export async function chaosRound(seed, tally, mostKills = Number.POSITIVE_INFINI
       // Straight after the acknowledgement, which is when a late write would be lost.
       const blow = random(10);
       if (tally.workerKills + tally.supervisorKills >= mostKills) continue;
-      if (blow < 4) await killWorker(run);
-      else if (blow < 6) await killSupervisor(supervisorPid, blow === 5 && worker_pid);
+      if (blow < 4) await killWorker(run, tally);
+      else if (blow < 6) await killSupervisor(world, tally, supervisorPid, blow === 5 && worker_pid);
     }
 
     for (const run of runs) {

@@ -144,6 +144,7 @@ export async function startModelServer() {
     url: "",
     requests: [],
     violations: [],
+    isStrict: true,
     /** Set to answer requests as they come. One for which it returns false is left for `next`. */
     respond: undefined,
     next: () =>
@@ -166,7 +167,7 @@ export async function startModelServer() {
       try {
         const raw = Buffer.concat(chunks).toString();
         exchange = new Exchange({ wire, issued: issued.get(wire), request, raw, response, receivedAt });
-        violation = wire.violationIn(exchange, issued.get(wire));
+        violation = model.isStrict && wire.violationIn(exchange, issued.get(wire));
       } catch (error) {
         violation = `a malformed request: ${error.message}`;
       }

@@ -19,6 +19,8 @@ export interface Conversation {
   turns: Turn[];
   /** What the system prompt tells of the project. */
   project?: { memory?: string; skills?: Skill[] };
+  /** The session that an external agent keeps of it. */
+  linked?: { agent_session_id: string; cwd: string };
   /** The steers that it was given or reminded of. */
   steerIds: Set<string>;
   /** Calls of the last reply that were announced, and so may have had effects. */
@@ -63,9 +65,10 @@ export function continuationOf({
   filesSeen,
   contextTokens,
   earlier,
+  linked,
 }: Conversation): Conversation {
   const copies = { turns: [...turns], steerIds: new Set(steerIds), filesSeen: new Set(filesSeen) };
-  return { ...emptyConversation(), ...copies, project, contextTokens, earlier };
+  return { ...emptyConversation(), ...copies, project, contextTokens, earlier, linked };
 }
 
 /** Takes the events of the session, and those of its sub-agents. */
@@ -91,6 +94,9 @@ function applyToTurns(conversation: Conversation, event: EventDraft): void {
     case "agent.session.started":
       conversation.project ??= { memory: event.properties.memory, skills: event.properties.skills };
       return;
+    case "agent.session.linked":
+      conversation.linked = event.properties;
+      return;
     case "agent.input": {
       const { text, recalled_steer_ids = [] } = event.properties;
       turns.push({ role: "user", kind: recalled_steer_ids.length > 0 ? "recalls" : "input", text });
@@ -111,11 +117,14 @@ function applyToTurns(conversation: Conversation, event: EventDraft): void {
       return;
     case "agent.message": {
       const { content: parts, stop_reason: stopReason, model, provider, billing } = event.properties;
+      // An external agent's calls come one to a reply, and overlap.
+      if (!conversation.linked) {
+        conversation.startedCalls.clear();
+        conversation.questionIds.clear();
+      }
       turns.push({ role: "assistant", parts, results: new Map(), stopReason, model, provider });
       const round = JSON.stringify(callsIn(parts).map((call) => [call.name, call.arguments]));
       conversation.recentRounds = round === "[]" ? [] : [...conversation.recentRounds, round].slice(-LOOP_WINDOW);
-      conversation.startedCalls.clear();
-      conversation.questionIds.clear();
       conversation.replyCount++;
       conversation.contextTokens = billing.total_tokens;
       return;
@@ -131,8 +140,10 @@ function applyToTurns(conversation: Conversation, event: EventDraft): void {
       return;
     case "agent.tool.completed": {
       const { tool_call_id, output, is_error, files_read = [] } = event.properties;
-      const last = turns.at(-1);
-      if (last?.role === "assistant") last.results.set(tool_call_id, { output, isError: is_error });
+      const asking = turns.findLast(
+        (turn) => turn.role === "assistant" && callsIn(turn.parts).some(({ id }) => id === tool_call_id),
+      );
+      if (asking?.role === "assistant") asking.results.set(tool_call_id, { output, isError: is_error });
       for (const path of files_read) conversation.filesSeen.add(path);
       return;
     }

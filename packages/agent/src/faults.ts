@@ -1,4 +1,4 @@
-import { isSameModel } from "@fabro/protocol/models";
+import { isSameModel, type ModelChoice } from "@fabro/protocol/models";
 import { currentModel } from "./ask-model.ts";
 import { makeRoom } from "./compaction.ts";
 import { ModelError } from "./models/model.ts";
@@ -55,11 +55,22 @@ export async function recoverFrom(session: Session, error: unknown): Promise<voi
     const advice = " This run has never reached that address. Check it, and your network.";
     throw isUnknownAddress ? new ModelError(error.message + advice, error.kind) : error;
   }
-  const { waits = 0, waitedMs = 0 } = outage ?? {};
+  // What one provider asks for says nothing of when another is back.
+  waitOut(session, currentModel(session), error, session.chain.length > 1 ? LONGEST_WAIT_MS : PATIENCE_MS);
+}
+
+/** Sets the time of the next try in an outage. Throws once that has lasted too long. */
+export function waitOut(
+  { reporter, visit, conversation }: Pick<Session, "reporter" | "visit" | "conversation">,
+  choice: ModelChoice,
+  error: ModelError,
+  longestAskedMs = PATIENCE_MS,
+): void {
+  const about = { ...choice, error: error.message, visit };
+  const { waits = 0, waitedMs = 0 } = conversation.trouble.outage ?? {};
   if (waitedMs >= PATIENCE_MS) throw new ModelError(`${error.message} It has been so for 12 hours.`, error.kind);
   const backoffMs = jittered(Math.min(FIRST_WAIT_MS * 2 ** waits, LONGEST_WAIT_MS));
-  // What one provider asks for says nothing of when another is back.
-  const askedMs = Math.min(error.retryAfterMs ?? 0, session.chain.length > 1 ? LONGEST_WAIT_MS : PATIENCE_MS);
+  const askedMs = Math.min(error.retryAfterMs ?? 0, longestAskedMs);
   const waitMs = Math.min(Math.max(backoffMs, askedMs), PATIENCE_MS - waitedMs);
   const next_try_at = new Date(Date.now() + waitMs).toISOString();
   reporter.emit({

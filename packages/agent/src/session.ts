@@ -1,7 +1,8 @@
 import type { ReasoningEffort } from "@fabro/protocol/agent-settings";
+import type { PropertiesOf } from "@fabro/protocol/events";
 import type { ModelChoice } from "@fabro/protocol/models";
 import type { Reporter } from "@fabro/protocol/reporter";
-import type { ToolCall } from "@fabro/protocol/shapes";
+import type { Steer, Tokens, ToolCall } from "@fabro/protocol/shapes";
 import type { Conversation } from "./conversation.ts";
 import type { Models } from "./models/models.ts";
 import type { Tool, Workplace } from "./tools/tool.ts";
@@ -25,18 +26,45 @@ export interface SteerSource extends Holding {
   takeOrDetach(): "took" | "detached";
 }
 
+export type Via = NonNullable<PropertiesOf<"agent.steering.injected">["via"]>;
+
+/** Delivery in two steps, for an agent whose history is its own. */
+export interface Handover {
+  /** Whether `offer` would give anything. */
+  hasOffer(withFollowUps: boolean): boolean;
+  /** What is owed, or failing that the follow-ups. They stay owed, but cannot be withdrawn or offered again. */
+  offer(withFollowUps: boolean): Steer[];
+  /** The agent has proved that it has them. */
+  confirm(steers: readonly Steer[], via: Via): void;
+  /** Takes back what was offered and not confirmed. */
+  reclaim(): void;
+  /** Whether `whileHeld` would wait before spending, once this much more is billed. */
+  wouldHold(unbilled: { tokens: Tokens; usdNanos?: number }): boolean;
+  /** Calls `listener` whenever any of this may have changed, until `signal` aborts. */
+  watch(listener: () => void, signal: AbortSignal): void;
+}
+
 /** What a stage's own agent has, and a sub-agent has not. */
-export interface StageSteers extends SteerSource {
+export interface StageSteers extends SteerSource, Handover {
   /** Resolves once `take` would take something. */
   whenOwed(signal: AbortSignal): Promise<unknown>;
   holdingFor(subAgentId: string): Holding;
 }
 
+export type Caller = Pick<Session, "id" | "parentId" | "conversation" | "steers">;
+/** `nativeName` is what an external agent calls the tool. */
+export type GuardedCall = ToolCall & { nativeName?: string };
+
 /** Permissions and hooks. Each may be asked again about the same call after a relaunch, and then only recalls. */
 export interface ToolGuard {
   /** Why the call may not run, if it may not. */
-  refusal(session: Session, call: ToolCall, tool: Tool, signal: AbortSignal): Promise<string | undefined>;
-  report(session: Session, call: ToolCall, result: ToolResult, signal: AbortSignal): Promise<void>;
+  refusal(
+    session: Caller,
+    call: GuardedCall,
+    tool: Pick<Tool, "effect">,
+    signal: AbortSignal,
+  ): Promise<string | undefined>;
+  report(session: Caller, call: GuardedCall, result: ToolResult, signal: AbortSignal): Promise<void>;
 }
 
 /** All that the loop is handed. `conversation` must be the fold of the events that `reporter` is given. */

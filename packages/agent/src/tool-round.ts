@@ -6,9 +6,9 @@ import type { Session } from "./session.ts";
 import { definitionsFor, type Tool, type ToolOutcome } from "./tools/tool.ts";
 import { callsIn } from "./turns.ts";
 
-const NOT_RUN = "The call was interrupted before it started, and did not run.";
-const CUT_SHORT = "The call was interrupted before it finished.";
-const LOST_TO_RESTART =
+export const NOT_RUN = "The call was interrupted before it started, and did not run.";
+export const CUT_SHORT = "The call was interrupted before it finished.";
+export const LOST_TO_RESTART =
   "The call was interrupted by a restart of fabro. It may have done some or all of its work; check before you repeat it.";
 
 /** A call that may run, or why it does not. */

@@ -22,6 +22,12 @@ function withRunFlags(command: Command): Command {
         "full",
       ]),
     )
+    .addOption(
+      new Option(
+        "--backend <backend>",
+        "the agent for stages that name none; cli is Claude Code, Codex or Gemini CLI",
+      ).choices(["api", "cli", "acp", "exec"]),
+    )
     .option("--name <name>", "a name to use for this run in other commands", nonBlank)
     .option("--model <model>", "the model for stages that name none", nonBlank)
     .option("--provider <provider>", "the provider for a model that implies none", nonBlank)

@@ -1,32 +1,27 @@
+import { ITS_OWN_MODEL } from "@fabro/protocol/backends";
 import { NO_TOKENS } from "@fabro/protocol/billing";
-import { GraphIndex, usesModel } from "@fabro/protocol/graph";
+import { GraphIndex } from "@fabro/protocol/graph";
 import { Catalog, type ModelChoice } from "@fabro/protocol/models";
 import { factsOf } from "@fabro/protocol/prices";
 import type { LoadedWorkflow } from "@fabro/workflow/load";
-import { hookModelOf, modelOf } from "@fabro/workflow/stage-model";
+import { hookModelOf } from "@fabro/workflow/stage-model";
+import { agentsOf, programProblems } from "./agent-checks.ts";
 
 type Use = ModelChoice & { speed?: string };
 
 const distinct = (uses: readonly Use[]): Use[] => [...new Map(uses.map((use) => [JSON.stringify(use), use])).values()];
 
 /** Why the workflow's models cannot be used here, and which fallbacks it will have to do without. */
-export async function checkModels({
-  graph,
-  settings,
-  env,
-}: LoadedWorkflow): Promise<{ problem?: string; warnings: string[] }> {
+export async function checkModels(loaded: LoadedWorkflow): Promise<{ problem?: string; warnings: string[] }> {
+  const { graph, settings, env } = loaded;
   if (settings.dry_run) return { warnings: [] };
   const [index, catalog] = [new GraphIndex(graph), new Catalog(env)];
-  const nodes = index.allNodes().filter(usesModel);
-  const foreign = nodes.find(({ kind, attrs: { backend = "api" } }) => kind === "agent" && backend !== "api");
-  if (foreign)
-    return {
-      problem: `"${foreign.id}" asks for the backend ${foreign.attrs.backend}, and fabro has only its built-in agent.`,
-      warnings: [],
-    };
+  const agents = agentsOf(loaded);
 
   const ofStages = distinct(
-    nodes.map((node) => ({ ...modelOf(node, index, settings, catalog), speed: node.attrs.speed ?? settings.speed })),
+    agents.flatMap(({ node, program, provider, model }) =>
+      program ? [] : { provider, model, speed: node.attrs.speed ?? settings.speed },
+    ),
   );
   const ofHooks = (settings.hooks ?? []).flatMap(({ action }) =>
     action.type === "model" ? hookModelOf(action.model, index, settings, catalog) : [],
@@ -45,11 +40,26 @@ export async function checkModels({
   const warnings = problemsOf(fallbacks).map(
     (problem) => `A fallback is left out. ${problem.replace(" Set it and run again.", "")}`,
   );
-  const problems = problemsOf([...ofStages, ...ofHooks]);
+  const problems = [...(await programProblems(loaded)), ...problemsOf([...ofStages, ...ofHooks])];
   if (problems.length > 0 || settings.max_cost_usd === undefined)
     return { problem: problems.join("\n") || undefined, warnings };
 
-  const usable: Use[] = [...ofStages, ...ofHooks, ...fallbacks.filter((use) => !catalog.problemWith(use))];
+  const runs = (wanted: string): boolean => agents.some(({ program }) => program === wanted);
+  if (runs("exec")) {
+    const problem = "A program run by backend=exec reports no cost, so --max-cost cannot hold it. Use --no-max-cost.";
+    return { problem, warnings };
+  }
+  if (runs("acp")) warnings.push("--max-cost holds an ACP agent only if it reports its cost.");
+  // Claude Code reports its own cost.
+  const ofPrograms = agents.flatMap(({ program, provider, model }) =>
+    (program === "codex" || program === "gemini") && model !== ITS_OWN_MODEL ? { provider, model } : [],
+  );
+  const usable: Use[] = [
+    ...distinct(ofPrograms),
+    ...ofStages,
+    ...ofHooks,
+    ...fallbacks.filter((use) => !catalog.problemWith(use)),
+  ];
   for (const use of usable) {
     if ((await factsOf(catalog, use, use.speed)).costOf(NO_TOKENS) !== undefined) continue;
     const where = `[llm.providers.${use.provider}.models."${use.model}".costs]`;

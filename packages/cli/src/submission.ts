@@ -14,6 +14,7 @@ import { type LoadedWorkflow, loadTask, loadWorkflow } from "@fabro/workflow/loa
 import { environmentWith } from "@fabro/workflow/settings/providers";
 import { readSource } from "@fabro/workflow/source";
 import { UNDEFINED_RULE } from "@fabro/workflow/templates/report";
+import { withDefaultAgent } from "./agent-checks.ts";
 import { repositoryAround } from "./connect.ts";
 import { stopSupervisor } from "./daemon.ts";
 import { checkModels } from "./model-checks.ts";
@@ -34,6 +35,7 @@ export interface SpecOptions {
   inPlace?: boolean;
   from?: string;
   permissions?: RunSpec["settings"]["permissions"];
+  backend?: RunSpec["settings"]["backend"];
   /** False lifts the cap of the settings. */
   maxCost?: number | false;
   maxTotalTokens?: number;
@@ -67,6 +69,7 @@ export function load(workflow: string | undefined, options: SpecOptions): Loaded
     model: options.model ?? settings.model,
     provider,
     permissions: options.permissions ?? settings.permissions,
+    backend: options.backend ?? settings.backend,
     max_cost_usd: (options.maxCost ?? settings.max_cost_usd) || undefined,
     max_total_tokens: options.maxTotalTokens ?? settings.max_total_tokens,
     dry_run: options.dryRun ?? settings.dry_run,
@@ -106,7 +109,7 @@ export async function specFor(
 ): Promise<{ spec: RunSpec; notifications: NotificationTarget[]; secrets: Environment; env: Environment }> {
   if (options.name === "last")
     throw new FabroError("usage", "A run cannot be named `last`, which means the newest run.");
-  const loaded = load(workflow, options);
+  const loaded = await withDefaultAgent(load(workflow, options));
   const { graph, settings } = loaded;
   const counts = printDiagnostics(loaded.diagnostics);
   if (!loaded.valid) throw new FabroError("invalid_workflow", `${workflow ?? loaded.slug} is not valid: ${counts}.`);
@@ -115,6 +118,7 @@ export async function specFor(
   if (obstacles.sandbox) throw new FabroError("unsupported", obstacles.sandbox);
   const { problem, warnings } = await checkModels(loaded);
   if (problem) throw new FabroError("model_not_configured", problem);
+  if (loaded.notice) printProgress(loaded.notice);
   for (const warning of warnings) printProgress(`warning: ${warning}`, "yellow");
 
   const given = resolve(loaded.workingDirectory ?? ".");

@@ -97,7 +97,7 @@ export interface Lane {
   /** Gates answered since the last agent stage, which is told what was said. */
   answeredGates: StageRecord[];
   joined?: JoinedBranch[];
-  threads: Map<string, { conversation: Conversation; model: string; provider: string }>;
+  threads: Map<string, { conversation: Conversation; model: string; provider: string; program?: string }>;
   lastThreadId?: string;
   filesWritten: Set<string>;
   /** The run was resumed, so whatever stopped this lane gets another try. */

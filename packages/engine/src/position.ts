@@ -214,6 +214,7 @@ function applyInStage(position: Position, lane: Lane, stage: StageProgress, even
       stage.session = { id: event.session_id ?? "", properties: event.properties, inputs: 0, ended: false };
       const thread = lane.threads.get(event.properties.thread_id ?? "");
       if (thread) stage.conversation = continuationOf(thread.conversation);
+      if (thread?.program !== event.properties.program) stage.conversation.linked = undefined;
       return;
     }
     case "agent.input":
@@ -273,10 +274,10 @@ function applyInStage(position: Position, lane: Lane, stage: StageProgress, even
 /** A conversation that ended in an error is not continued. */
 function settleThread(lane: Lane, { session, conversation }: StageProgress, hasReplied: boolean): void {
   if (!session) return;
-  const { thread_id: threadId, model, provider } = session.properties;
+  const { thread_id: threadId, model, provider, program } = session.properties;
   if (threadId === undefined) return;
   lane.lastThreadId = threadId;
-  if (hasReplied) lane.threads.set(threadId, { conversation, model, provider });
+  if (hasReplied) lane.threads.set(threadId, { conversation, model, provider, program });
   else lane.threads.delete(threadId);
 }
 

@@ -17,6 +17,15 @@ const Billed = {
   cost_usd_nanos: Count.optional(),
 };
 
+const Launched = {
+  mode: Text,
+  provider: Text,
+  model: Text,
+  command: Text,
+  paid_by: z.enum(["login", "key", "none"]).optional(),
+  ...ProcessId.partial().shape,
+};
+
 export const Skill = z.object({ name: Text, description: Text, path: Text });
 export type Skill = z.infer<typeof Skill>;
 
@@ -25,6 +34,8 @@ export const agentEvents = {
   "agent.session.started": inVisit({
     provider: Text,
     model: Text,
+    /** For an external agent: claude, codex, gemini, acp or exec. */
+    program: Text.optional(),
     /** The conversation continues this thread, and is kept as it. */
     thread_id: Text.optional(),
     /** Identifies the status.json that was already there, and so is not this stage's word. */
@@ -92,6 +103,10 @@ export const agentEvents = {
   "agent.sub.completed": inVisit({ ...SubAgent, success: z.boolean(), turns_used: Count }),
   "agent.sub.failed": inVisit({ ...SubAgent, error: Text }),
   "agent.sub.closed": inVisit(SubAgent),
+  "agent.cli.started": inVisit(Launched),
+  "agent.acp.started": inVisit(Launched),
+  /** The external agent's own session, which a relaunch in that directory resumes. */
+  "agent.session.linked": inVisit({ agent_session_id: Text, cwd: Text }),
   "agent.mcp.started": inVisit({ server_name: Text, ...ProcessId.partial().shape }),
   "agent.mcp.ready": inVisit({ server_name: Text, tool_count: Count }),
   "agent.mcp.failed": inVisit({ server_name: Text, error: Text }),

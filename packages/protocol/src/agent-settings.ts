@@ -7,6 +7,8 @@ const Milliseconds = z.number().nonnegative();
 export const Permissions = z.enum(["read-only", "read-write", "full"]);
 export type Permissions = z.infer<typeof Permissions>;
 
+export const Backend = z.enum(["api", "cli", "acp", "exec"]);
+
 export const ReasoningEffort = z.enum(["low", "medium", "high", "xhigh", "max"]);
 export type ReasoningEffort = z.infer<typeof ReasoningEffort>;
 

@@ -20,6 +20,10 @@ export interface Spending {
   partners: Set<string>;
 }
 
+export function addTokens(a: Tokens, b: Tokens, sign: 1 | -1 = 1): Tokens {
+  return { ...NO_TOKENS, ...Object.fromEntries(KINDS.map((kind) => [kind, Math.max(0, a[kind] + sign * b[kind])])) };
+}
+
 export interface Caps {
   max_cost_usd?: number;
   max_total_tokens?: number;
@@ -95,7 +99,10 @@ export function formatTokens(count: number): string {
 }
 
 /** Which cap is used up, if any, and the flag that raises it. */
-export function passedCap({ total, caps }: Billing): { message: string; flag: string } | undefined {
+export function passedCap({
+  total,
+  caps,
+}: Pick<Billing, "total" | "caps">): { message: string; flag: string } | undefined {
   const { max_cost_usd, max_total_tokens } = caps;
   if (max_cost_usd !== undefined && total.usdNanos >= Math.round(max_cost_usd * 1e9)) {
     return {

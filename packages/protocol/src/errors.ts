@@ -13,6 +13,7 @@ export const API_ERRORS = {
   use_answer_endpoint: 409,
   run_not_steerable: 409,
   no_such_stage: 409,
+  cli_agent_not_steerable: 409,
   no_active_steerable_session: 409,
   steer_already_delivered: 409,
   question_closed: 409,

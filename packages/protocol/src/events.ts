@@ -214,7 +214,11 @@ const workerEvents = {
   "agent.steering.detached": None,
   "agent.steer.queued": z.object({ steer_id: z.string() }),
   "agent.steer.buffered": z.object({ steer_id: z.string(), kind: SteerKind }),
-  "agent.steering.injected": Steer.omit({ stage: true }).extend({ visit: Count }),
+  "agent.steering.injected": Steer.omit({ stage: true }).extend({
+    visit: Count,
+    /** How it reached an external agent. */
+    via: z.enum(["native", "restart", "prompt"]).optional(),
+  }),
   "agent.steer.dropped": z.object({ steer_ids: Strings, count: Count, reason: DropReason }),
 };
 

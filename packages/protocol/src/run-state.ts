@@ -253,7 +253,7 @@ function applyStages(state: RunState, event: RunEvent): void {
       Object.assign(stage, { retrying: false, outage: undefined });
       return;
     case "agent.session.started":
-      state.models.add(event.properties.model);
+      state.models.add(event.properties.program ?? event.properties.model);
       return;
     case "agent.failover":
       state.models.add(event.properties.to_model);
@@ -266,6 +266,8 @@ function applyStages(state: RunState, event: RunEvent): void {
     case "agent.sub.closed":
       stage.subAgents.delete(event.properties.agent_id);
       return;
+    case "agent.cli.started":
+    case "agent.acp.started":
     case "agent.mcp.started":
     case "agent.tool.started":
     case "command.started": {

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { Hook, McpServer, Permissions, ReasoningEffort, SpendingCaps } from "./agent-settings.ts";
+import { Backend, Hook, McpServer, Permissions, ReasoningEffort, SpendingCaps } from "./agent-settings.ts";
 import { Count, QuestionType } from "./shapes.ts";
 
 /** Milliseconds. The workflow reader recognises this schema and converts what people write. */
@@ -81,7 +81,10 @@ export const NodeAttributes = z
     fidelity: Fidelity,
     thread_id: Text,
     project_memory: Flag,
-    backend: z.enum(["api", "cli", "acp", "exec"]),
+    backend: Backend,
+    "acp.command": Text,
+    "acp.config": Text,
+    "exec.command": Text,
     output_schema: Text,
     output_retries: Count,
 
@@ -174,6 +177,14 @@ export const RunSettings = z
     speed: Text,
     ...SpendingCaps.shape,
     permissions: Permissions,
+    backend: Backend,
+    /** What `cli` runs for a node with no model or provider. */
+    default_program: z.enum(["claude", "codex", "gemini"]),
+    /** For nodes that give none. */
+    acp_command: Text,
+    exec_command: Text,
+    /** Which pays for an agent program that has both. */
+    agent_auth: z.enum(["login", "key"]),
     mcp_servers: z.array(McpServer),
     hooks: z.array(Hook),
     inputs: z.record(Text, z.unknown()),

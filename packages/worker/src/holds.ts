@@ -1,5 +1,5 @@
-import type { Holding } from "@fabro/agent/session";
-import { passedCap } from "@fabro/protocol/billing";
+import type { Handover, Holding } from "@fabro/agent/session";
+import { addTokens, passedCap } from "@fabro/protocol/billing";
 import { isContainer } from "@fabro/protocol/graph";
 import type { StageState } from "@fabro/protocol/run-state";
 import { isBlocked } from "@fabro/protocol/status";
@@ -29,20 +29,27 @@ export class Holds {
       resting: (waiting) => this.#during({ stageId, subAgentId }, waiting),
       whileHeld: async (signal, purpose) => {
         const isToSpend = purpose !== undefined;
-        const isFree = (): boolean =>
-          !state.pauseRequested &&
-          !state.paused &&
-          !state.stages.get(stageId)?.held &&
-          !(isToSpend && passedCap(state.billing));
+        const isFree = (): boolean => !this.#isStopped(stageId) && !(isToSpend && passedCap(state.billing));
         if (!isFree()) await this.#during({ stageId, subAgentId, isToSpend }, until(this.#view, signal, isFree));
       },
     };
+  }
+
+  wouldHold(stageId: string, { tokens, usdNanos = 0 }: Parameters<Handover["wouldHold"]>[0]): boolean {
+    const { total, caps } = this.#view.state.billing;
+    const spent = { ...total, tokens: addTokens(total.tokens, tokens), usdNanos: total.usdNanos + usdNanos };
+    return this.#isStopped(stageId) || passedCap({ total: spent, caps }) !== undefined;
   }
 
   isHeld(stageId: string): boolean {
     const { state } = this.#view;
     // A blocked run may be parked, and its clocks must stand still whether it is or not.
     return state.paused || isBlocked(state) || this.#allWait(stageId);
+  }
+
+  #isStopped(stageId: string): boolean {
+    const { pauseRequested, paused, stages } = this.#view.state;
+    return pauseRequested || paused || stages.get(stageId)?.held === true;
   }
 
   #allWait(stageId: string): boolean {

@@ -1,4 +1,4 @@
-import type { StageSteers } from "@fabro/agent/session";
+import type { Handover, StageSteers, Via } from "@fabro/agent/session";
 import type { SteeringPort } from "@fabro/engine/ports";
 import { steersDropped } from "@fabro/protocol/drafts";
 import type { Scope } from "@fabro/protocol/events";
@@ -18,6 +18,9 @@ export class SteeringHub implements SteeringPort {
   readonly #holds: Holds;
   readonly #ledger: SteerLedger;
   readonly #rounds = new Map<string, AbortController>();
+
+  /** By stage, the steers that its external agent has been sent and has not confirmed. */
+  readonly #offered = new Map<string, Set<string>>();
 
   constructor(view: RunView, holds: Holds) {
     this.#view = view;
@@ -39,7 +42,7 @@ export class SteeringHub implements SteeringPort {
   /** Too late once any stage has it. The sender learns which from the events. */
   withdraw(steerId: string, actor: Actor): void {
     const steer = this.#ledger.all.get(steerId);
-    if (!steer || steer.dropped || steer.givenTo.length > 0) return;
+    if (!steer || steer.dropped || steer.givenTo.length > 0 || this.#isOffered(steer)) return;
     this.#view.emit(steersDropped([{ ...steer, actor: steer.actor ?? actor }], "withdrawn"));
   }
 
@@ -59,6 +62,7 @@ export class SteeringHub implements SteeringPort {
 
     const owedNow = (): SteerRecord[] => this.#owedTo(stageId).filter(({ kind }) => kind !== "follow_up");
     return {
+      ...this.#handover(stageId),
       roundSignal: () => this.#rounds.get(stageId)?.signal ?? AbortSignal.abort(),
       ...this.#holds.holding(stageId),
       holdingFor: (subAgentId) => this.#holds.holding(stageId, subAgentId),
@@ -75,6 +79,7 @@ export class SteeringHub implements SteeringPort {
 
   detach(stageId: string): void {
     this.#rounds.delete(stageId);
+    this.#offered.delete(stageId);
     if (!this.#ledger.attached.has(stageId)) return;
     this.#view.emit({ ...this.#scopeOf(stageId), event: "agent.steering.detached", properties: {} });
     this.place();
@@ -94,6 +99,42 @@ export class SteeringHub implements SteeringPort {
 
   whilePaused(signal: AbortSignal): Promise<void> {
     return this.#holds.holding().whileHeld(signal);
+  }
+
+  #handover(stageId: string): Handover {
+    const offered = new Set<string>();
+    this.#offered.set(stageId, offered);
+    const due = (withFollowUps: boolean): SteerRecord[] => {
+      const owed = this.#owedTo(stageId).filter(({ steer_id }) => !offered.has(steer_id));
+      const now = owed.filter(({ kind }) => kind !== "follow_up");
+      return now.length === 0 && withFollowUps ? owed : now;
+    };
+    const { changes } = this.#view;
+    return {
+      hasOffer: (withFollowUps) => due(withFollowUps).length > 0,
+      offer: (withFollowUps) => {
+        const steers = due(withFollowUps);
+        for (const { steer_id } of steers) offered.add(steer_id);
+        this.#renewRound(stageId);
+        return steers;
+      },
+      confirm: (steers, via) => {
+        for (const steer of this.#owedTo(stageId))
+          if (steers.some(({ steer_id }) => steer_id === steer.steer_id)) this.#inject(steer, stageId, via);
+      },
+      reclaim: () => offered.clear(),
+      wouldHold: (unbilled) => this.#holds.wouldHold(stageId, unbilled),
+      watch(listener, signal) {
+        if (signal.aborted) return;
+        changes.on("changed", listener);
+        signal.addEventListener("abort", () => changes.off("changed", listener), { once: true });
+      },
+    };
+  }
+
+  /** Such a steer may be in an agent's history already, so it is too late to drop it. */
+  #isOffered({ steer_id }: Steer): boolean {
+    return [...this.#offered.values()].some((offered) => offered.has(steer_id));
   }
 
   #isFor(steer: SteerRecord, stageId: string): boolean {
@@ -122,16 +163,23 @@ export class SteeringHub implements SteeringPort {
   }
 
   #dropOverflow(waiting: readonly SteerRecord[]): void {
-    for (const oldest of waiting.slice(0, -MAX_WAITING_STEERS)) this.#view.emit(steersDropped([oldest], "queue_full"));
+    for (const oldest of waiting.filter((steer) => !this.#isOffered(steer)).slice(0, -MAX_WAITING_STEERS))
+      this.#view.emit(steersDropped([oldest], "queue_full"));
   }
 
   #give(steers: readonly SteerRecord[], stageId: string): void {
+    for (const steer of steers) this.#inject(steer, stageId);
+    this.#renewRound(stageId);
+  }
+
+  #inject({ steer_id, text, kind, attachment, actor }: SteerRecord, stageId: string, via?: Via): void {
     const { visit = 1 } = parseStageSelector(stageId);
-    for (const { steer_id, text, kind, attachment, actor } of steers) {
-      const properties = { steer_id, text, kind, attachment, visit };
-      this.#view.emit({ ...this.#scopeOf(stageId), actor, event: "agent.steering.injected", properties });
-    }
-    // Sub-agents outlast a round, and must still hear of the next interrupt.
+    const properties = { steer_id, text, kind, attachment, visit, via };
+    this.#view.emit({ ...this.#scopeOf(stageId), actor, event: "agent.steering.injected", properties });
+  }
+
+  /** Only one that is spent: sub-agents outlast a round, and must still hear of the next interrupt. */
+  #renewRound(stageId: string): void {
     if (this.#rounds.get(stageId)?.signal.aborted) this.#rounds.set(stageId, new AbortController());
   }
 }

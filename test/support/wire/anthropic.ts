@@ -49,8 +49,8 @@ function badThinkingIn(message, isCurrent, issued) {
 
 export const anthropic = {
   name: "anthropic",
-  path: /^\/v1\/messages$/,
-  hasKey: ({ headers }, key) => headers["x-api-key"] === key,
+  path: /^\/v1\/messages(?:\?beta=true)?$/,
+  hasKey: ({ headers }, key) => headers["x-api-key"] === key || headers.authorization === `Bearer ${key}`,
   badKey: { status: 401, message: "invalid x-api-key" },
   errorBody: ({ status, message }) => ({ type: "error", error: { type: ERROR_TYPES[status] ?? "api_error", message } }),
   tooLong: () => ({ status: 400, message: "prompt is too long: 210000 tokens > 200000 maximum" }),
@@ -112,7 +112,7 @@ export const anthropic = {
         const cache = { cache_read_input_tokens: cacheRead, cache_creation_input_tokens: cacheWrite };
         const usage = { input_tokens: input, ...cache, output_tokens: 1 };
         send("message_start", {
-          message: { id: "msg_1", type: "message", role: "assistant", model, content: [], usage },
+          message: { id: newId("msg"), type: "message", role: "assistant", model, content: [], usage },
         });
       },
       delta(text) {

@@ -41,6 +41,12 @@ function statusIn(error: unknown): number {
   return Number(status ?? (type === "invalid_request_error" ? 400 : 200));
 }
 
+/** For a failure of which an external agent tells only the words, and perhaps the status. */
+export function kindOfFailure(said: string, status = 0): ModelError["kind"] {
+  if (status === 402 || QUOTA.test(said) || /quota/i.test(said)) return "quota";
+  return status === 429 || status >= 500 || /rate.?limit|overloaded/i.test(said) ? "transient" : "refused";
+}
+
 export function toModelError(cause: unknown, { provider, origin, keyVariables, hasResponded }: Endpoint): ModelError {
   const response = APICallError.isInstance(cause) ? cause : undefined;
   const status = statusIn(cause);

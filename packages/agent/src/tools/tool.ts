@@ -56,7 +56,7 @@ export function defineTool<Arguments>(tool: Tool<Arguments>): Tool {
 
 export const isOpenAiFamily = (model: string): boolean => /(?:^|\/)(?:gpt-|o\d|codex)/.test(model);
 
-export function isWithin(level: Permissions | undefined, { effect }: Tool): boolean {
+export function isWithin(level: Permissions | undefined, { effect }: Pick<Tool, "effect">): boolean {
   if (level === "read-only") return effect === "read" || effect === "agents";
   return level !== "read-write" || (effect !== "process" && effect !== "remote");
 }

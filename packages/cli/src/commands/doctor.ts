@@ -4,8 +4,10 @@ import type { RunSummary } from "@fabro/protocol/api";
 import { messageOf } from "@fabro/protocol/errors";
 import { shortId } from "@fabro/protocol/ids";
 import { type Home, locateHome, TORN_LINES } from "@fabro/protocol/node/home";
+import type { Environment } from "@fabro/protocol/secrets";
 import { isFinished } from "@fabro/protocol/status";
 import { plural } from "@fabro/protocol/text";
+import { programChecks } from "../agent-checks.ts";
 import { connect } from "../connect.ts";
 import { EXIT, type GlobalOptions, printEither } from "../output.ts";
 import { type Check, describeChecks, reportOf } from "../views/report.ts";
@@ -78,6 +80,7 @@ export async function doctor(options: GlobalOptions): Promise<number> {
     });
   }
   if (existsSync(home.root)) checks.push(diskCheck(home));
-  printEither(options, reportOf("fabro doctor", "Storage", checks), describeChecks(checks));
+  checks.push(...(await programChecks(process.env as Environment)));
+  printEither(options, reportOf("fabro doctor", "This machine", checks), describeChecks(checks));
   return checks.some(({ status }) => status === "error") ? EXIT.failure : EXIT.ok;
 }

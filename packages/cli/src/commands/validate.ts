@@ -1,6 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { FabroError } from "@fabro/protocol/errors";
 import { plural } from "@fabro/protocol/text";
+import { withDefaultAgent } from "../agent-checks.ts";
 import { repositoryAround } from "../connect.ts";
 import { checkModels } from "../model-checks.ts";
 import { EXIT, type GlobalOptions, printEither, printJson, printProgress } from "../output.ts";
@@ -22,7 +23,7 @@ export async function validate(workflow: string | undefined, options: GlobalOpti
 
 /** All that `run` would check, without a run. */
 export async function preflight(workflow: string | undefined, options: GlobalOptions & SpecOptions): Promise<number> {
-  const loaded = load(workflow, options);
+  const loaded = await withDefaultAgent(load(workflow, options));
   const { graph, valid, diagnostics } = loaded;
   const obstacles = obstaclesTo(loaded);
   const models = await checkModels(loaded);
@@ -45,7 +46,7 @@ export async function preflight(workflow: string | undefined, options: GlobalOpt
     check(
       "Models",
       models.problem,
-      ["each has its key set; none was called.", ...models.warnings].join(" "),
+      [loaded.notice ?? "each has its key or its program; none was called.", ...models.warnings].join(" "),
       models.warnings.length > 0 ? "warning" : "pass",
     ),
     check("Sandbox", obstacles.sandbox, "local: unsandboxed, with your permissions"),

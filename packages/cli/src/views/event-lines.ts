@@ -1,3 +1,4 @@
+import { AGENT_PROGRAMS, type AgentProgram, ITS_OWN_MODEL } from "@fabro/protocol/backends";
 import { passedCap } from "@fabro/protocol/billing";
 import type { JournalEvent, Scope } from "@fabro/protocol/events";
 import { SCRIPTED } from "@fabro/protocol/providers";
@@ -10,6 +11,11 @@ import { DROP_REASONS } from "./receipts.ts";
 
 const NOTICE_STYLES = { info: "dim", warn: "yellow", error: "red" } as const;
 const SUBJECT_ARGUMENTS = ["command", "file_path", "pattern", "url", "task", "skill_name", "path"];
+const PAYERS = {
+  login: "paid by its login",
+  key: "paid by your API key",
+  none: "with no login or key that fabro knows of",
+};
 const FAILED_OUTPUT_LINES = 4;
 
 function subjectOf(args: unknown): string {
@@ -41,10 +47,18 @@ function stageLines(event: JournalEvent, state: RunState, verbose: boolean): Lin
       return [[""], [`▸ ${stage.id}${label}${again}`, "bold"]];
     }
     case "agent.session.started": {
-      const { model } = event.properties;
+      const { model, program } = event.properties;
+      if (program) return [];
       return [
         [`  model: ${model === SCRIPTED ? "scripted (it replays a script; no real model is called)" : model}`, "dim"],
       ];
+    }
+    case "agent.cli.started":
+    case "agent.acp.started": {
+      const { mode, model, command, paid_by } = event.properties;
+      if (!paid_by) return [[`  agent: ${excerpt(command, 160)}`, "dim"]];
+      const parts = [AGENT_PROGRAMS[mode as AgentProgram].title, model !== ITS_OWN_MODEL && model, PAYERS[paid_by]];
+      return [[`  agent: ${parts.filter(Boolean).join(", ")}`, "dim"]];
     }
     case "command.started":
       return [[`  $ ${excerpt(event.properties.script, 160)}`, "cyan"]];

@@ -21,7 +21,7 @@ export interface Firing {
   directory?: string;
 }
 
-const MATCHED = ["node_id", "handler_type", "edge_from", "edge_to", "tool_name"];
+const MATCHED = ["node_id", "handler_type", "edge_from", "edge_to", "tool_name", "native_tool_name"];
 
 /**
  * Runs the event's hooks in order, apart from those that the journal shows as done, and gives what they decided:

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { untilAborted, withChildController } from "@fabro/agent/abort";
+import type { ExternalSession } from "@fabro/agent/external/external-agent";
 import { runAgent } from "@fabro/agent/loop";
 import type { McpConnections } from "@fabro/agent/mcp/connect";
 import { DRY_RUN, Models } from "@fabro/agent/models/models";
@@ -13,7 +14,7 @@ import type { Tool, Workplace } from "@fabro/agent/tools/tool";
 import { useSkillTool } from "@fabro/agent/tools/use-skill";
 import { Catalog, type ModelChoice } from "@fabro/protocol/models";
 import type { Reporter } from "@fabro/protocol/reporter";
-import { modelOf } from "@fabro/workflow/stage-model";
+import { agentOf } from "@fabro/workflow/stage-agent";
 import { fillScriptFrom } from "@fabro/workflow/templates/script";
 import { threadOf } from "../fidelity.ts";
 import { corrections } from "../preamble.ts";
@@ -31,10 +32,11 @@ export function startSession(stage: StageContext, reporter: Reporter): void {
   const { cwd } = placeOf(stage);
   const thread_id = threadOf(stage);
   const thread = lane.threads.get(thread_id ?? "");
-  const { provider, model } = position.isDryRun
-    ? DRY_RUN
-    : (thread ?? modelOf(node, run.graph, run.spec.settings, new Catalog(env)));
-  const isFresh = !thread && !position.isDryRun;
+  const agent = agentOf(node, run.graph, run.spec.settings, new Catalog(env));
+  const { program } = agent;
+  const { provider, model } = position.isDryRun ? DRY_RUN : thread && thread.program === program ? thread : agent;
+  // An external agent reads the project's instructions itself.
+  const isFresh = !thread && !position.isDryRun && program === undefined;
   const memory = isFresh && node.attrs.project_memory !== false ? readMemory(cwd, model) : undefined;
   const skills =
     isFresh && node.kind === "agent" ? findSkills(cwd, env.FABRO_HOME || join(env.HOME ?? "/", ".fabro")) : [];
@@ -42,6 +44,7 @@ export function startSession(stage: StageContext, reporter: Reporter): void {
   const properties = {
     provider,
     model,
+    program,
     visit: progress.visit,
     thread_id,
     old_status_file: statusFileStamp(stage),
@@ -81,9 +84,29 @@ function sessionOf(stage: StageContext, { choice, workplace, ...given }: Given):
   };
 }
 
+async function runExternalSession(stage: StageContext, given: Given): Promise<void> {
+  const { run, node, progress } = stage;
+  const { settings } = run.spec;
+  const { runExternalAgent } = await import("@fabro/agent/external/driver");
+  return runExternalAgent({
+    ...given,
+    program: progress.session?.properties.program as ExternalSession["program"],
+    command: agentOf(node, run.graph, settings, new Catalog(run.env)).command,
+    visit: progress.visit,
+    conversation: progress.conversation,
+    effort: node.attrs.reasoning_effort ?? settings.reasoning_effort,
+    hasTools: node.kind === "agent",
+    env: run.env,
+    preferredPayer: settings.agent_auth,
+    guard: guardOf(stage),
+    workplace: { ...given.workplace, maxOutputBytes: node.attrs.max_tool_output },
+  });
+}
+
 /** Runs the stage's conversation to its next end. Its MCP servers and sub-agents last no longer. */
 export async function runSession(stage: StageContext, given: Given): Promise<void> {
   const { run, node, progress } = stage;
+  if (progress.session?.properties.program !== undefined) return runExternalSession(stage, given);
   const plain = sessionOf(stage, given);
   if (node.kind !== "agent" || run.position.isDryRun) return runAgent(plain);
 

@@ -1,4 +1,4 @@
-import type { Session, ToolGuard } from "@fabro/agent/session";
+import type { Caller, GuardedCall, ToolGuard } from "@fabro/agent/session";
 import { isWithin } from "@fabro/agent/tools/tool";
 import type { ToolCall } from "@fabro/protocol/shapes";
 import { excerpt, keepEnds } from "@fabro/protocol/text";
@@ -13,10 +13,17 @@ export function guardOf(stage: StageContext): ToolGuard | undefined {
   const { run, lane, node, scope } = stage;
   const { permissions = "full", hooks = [] } = run.spec.settings;
   if (permissions === "full" && hooks.length === 0) return undefined;
-  const firing = ({ id, conversation }: Session, call: ToolCall, more?: object): Omit<Firing, "event"> => ({
+  const firing = ({ id, conversation }: Caller, call: GuardedCall, more?: object): Omit<Firing, "event"> => ({
     // Some servers number the calls of each reply from the start.
     occasion: `${id}#${conversation.replyCount}#${call.id}`,
-    input: { node_id: node.id, tool_name: call.name, tool_call_id: call.id, tool_input: call.arguments, ...more },
+    input: {
+      node_id: node.id,
+      tool_name: call.name,
+      native_tool_name: call.nativeName,
+      tool_call_id: call.id,
+      tool_input: call.arguments,
+      ...more,
+    },
     scope,
     directory: lane.directory,
   });
@@ -50,7 +57,7 @@ function describe({ arguments: args }: ToolCall): string {
 
 async function ask(
   { run, node, scope }: StageContext,
-  session: Session,
+  session: Caller,
   call: ToolCall,
   signal: AbortSignal,
 ): Promise<string | undefined> {

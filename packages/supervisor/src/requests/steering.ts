@@ -1,10 +1,11 @@
 import type { SteerReceipt, SteerRequest } from "@fabro/protocol/api";
+import { backendOf } from "@fabro/protocol/backends";
 import { steersDropped } from "@fabro/protocol/drafts";
 import { FabroError } from "@fabro/protocol/errors";
 import type { EventDraft } from "@fabro/protocol/events";
 import { GraphIndex, usesModel } from "@fabro/protocol/graph";
 import { parseStageSelector, selectorNames, shortId } from "@fabro/protocol/ids";
-import type { RunState } from "@fabro/protocol/run-state";
+import type { RunState, StageState } from "@fabro/protocol/run-state";
 import type { Actor, SteerKind } from "@fabro/protocol/shapes";
 import { isFinished } from "@fabro/protocol/status";
 import { receiptOf, type SteerRecord, statusOfSteer } from "@fabro/protocol/steers";
@@ -55,6 +56,21 @@ function checkNotMeantAsAnswer({ openQuestions, activeStages, runId }: RunState)
   );
 }
 
+/** A one-shot program has read all its input by the time it runs. */
+function checkSteerable({ spec, activeStages, runId }: RunState, selector: string | null | undefined): void {
+  const meant = [...activeStages].filter(({ id, kind }) => (selector ? selectorNames(selector, id) : kind === "agent"));
+  const isOneShot = ({ nodeId }: StageState): boolean => {
+    const node = new GraphIndex(spec.graph).find(nodeId);
+    return node !== undefined && backendOf(node, spec.settings) === "exec";
+  };
+  if (meant.length === 0 || !meant.every(isOneShot)) return;
+  throw new FabroError(
+    "cli_agent_not_steerable",
+    `${meant.map(({ id }) => id).join(", ")} runs a one-shot program, which cannot be steered or interrupted while it works.\n` +
+      `To run it again afterwards with your text: fabro steer ${shortId(runId)} --follow-up "text"`,
+  );
+}
+
 function kindOf({ interrupt, follow_up }: SteerRequest): SteerKind {
   if (interrupt) return "interrupt";
   return follow_up ? "follow_up" : "append";
@@ -74,6 +90,7 @@ export async function acceptSteer(run: Run, request: SteerRequest, actor: Actor)
     checkNotEnded(state);
     if (request.stage) checkStage(state, request.stage);
     else checkNotMeantAsAnswer(state);
+    if (!request.follow_up) checkSteerable(state, request.stage);
     const properties = {
       steer_id,
       text: run.redact(request.text),
@@ -117,6 +134,7 @@ export function interruptAgents(run: Run, stage: string | undefined, actor: Acto
   return run.exclusively((append) => {
     checkNotEnded(state);
     if (stage) checkStage(state, stage);
+    checkSteerable(state, stage);
     const isMeant = (id: string): boolean =>
       stage ? selectorNames(stage, id) : state.stages.get(id)?.kind === "agent";
     const stage_ids = [...state.steers.attached].filter(isMeant);

@@ -3,6 +3,7 @@ import { canonicalName } from "../attributes.ts";
 import { nearest } from "../nearest.ts";
 import { KNOWN_TYPES } from "../node-kind.ts";
 import { schemaProblem } from "../output-schema.ts";
+import { acpCommandIn } from "../stage-agent.ts";
 import { checkModelNames } from "../stylesheet.ts";
 import { type Checked, checkCondition } from "./checked.ts";
 
@@ -13,10 +14,20 @@ const WITH_MODEL: NodeKind[] = ["agent", "prompt", "parallel.fan_in"];
 const ONLY_FOR: [kinds: NodeKind[], names: (keyof NodeAttributes)[]][] = [
   [
     WITH_MODEL,
-    ["prompt", "model", "provider", "max_tokens", "output_retries", "reasoning_effort", "speed", "project_memory"],
+    [
+      "prompt",
+      "model",
+      "provider",
+      "max_tokens",
+      "output_retries",
+      "reasoning_effort",
+      "speed",
+      "project_memory",
+      "backend",
+    ],
   ],
   [[...WITH_MODEL, "command"], ["output_schema"]],
-  [["agent"], ["backend", "max_tool_output"]],
+  [["agent"], ["max_tool_output", "acp.command", "acp.config", "exec.command"]],
   [["command"], ["script", "language", "stdin_source", "repeatable"]],
   [["human"], ["human.default_choice", "question_type", "review_target", "to"]],
   [["wait"], ["duration"]],
@@ -113,6 +124,15 @@ export function checkNode(checked: Checked, node: GraphNode): void {
       'Write: [shape=component, for_each="context.items"]',
     );
   }
+  if (attrs["acp.command"] !== undefined && attrs["acp.config"] !== undefined)
+    error("backend_valid", "acp.config", `"${id}" has both acp.command and acp.config.`, "Keep one.");
+  else if (attrs["acp.config"] !== undefined && acpCommandIn(attrs["acp.config"]) === undefined)
+    error(
+      "backend_valid",
+      "acp.config",
+      "acp.config is not JSON with a command.",
+      'Write acp.command="program --acp" instead.',
+    );
   const isUnread = checked.draft.nodes.get(id)?.attributes.get("output_schema")?.unresolved;
   const problem = attrs.output_schema === undefined || isUnread ? undefined : schemaProblem(attrs.output_schema);
   if (problem)

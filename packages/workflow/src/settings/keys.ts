@@ -1,4 +1,4 @@
-import { Permissions, ReasoningEffort, SpendingCaps } from "@fabro/protocol/agent-settings";
+import { Backend, Permissions, ReasoningEffort, SpendingCaps } from "@fabro/protocol/agent-settings";
 import { WIRES } from "@fabro/protocol/providers";
 import { Duration } from "@fabro/protocol/spec";
 import * as z from "zod";
@@ -44,6 +44,10 @@ export const KEYS: Record<string, z.ZodType> = {
   "run.model.fallbacks": z.union([Texts.transform((list) => ({ "*": list })), z.record(Text, Texts)]),
   "run.model.controls.reasoning_effort": ReasoningEffort,
   "run.model.controls.speed": Text,
+  "run.agent.backend": Backend,
+  "run.agent.auth": z.enum(["login", "key"]),
+  "run.agent.acp.command": Text,
+  "run.agent.exec.command": Text,
   "run.limits.max_cost": SpendingCaps.shape.max_cost_usd.unwrap(),
   "run.limits.max_total_tokens": SpendingCaps.shape.max_total_tokens.unwrap(),
   "run.agent.permissions": Permissions,

@@ -1,0 +1,186 @@
+import type { RedactingStream } from "@fabro/protocol/secrets";
+import type { ToolCall } from "@fabro/protocol/shapes";
+import { keepEnds } from "@fabro/protocol/text";
+import PQueue from "p-queue";
+import type { GuardedCall } from "../session.ts";
+import { CUT_SHORT, LOST_TO_RESTART, NOT_RUN } from "../tool-round.ts";
+import { shownPath, type Tool } from "../tools/tool.ts";
+import { callsIn } from "../turns.ts";
+import type { ExternalSession } from "./external-agent.ts";
+import type { Transcript } from "./transcript.ts";
+
+const KEPT_BYTES = 50_000;
+const LEFT_RUNNING = "The call was still running when the agent finished.";
+
+export type ExternalCall = Omit<GuardedCall, "type"> & { effect: Tool["effect"]; writes?: string[] };
+
+interface Open {
+  call: ExternalCall & ToolCall;
+  isJournaled?: boolean;
+  isStarted?: boolean;
+  verdict?: Promise<string | undefined>;
+  refusal?: string;
+  output?: RedactingStream;
+}
+
+/** What a person allowed, by which the same call is known when it is made again. */
+const signatureOf = ({ name, arguments: args }: ToolCall): string =>
+  JSON.stringify([name, Object(args).command ?? args]);
+
+/** An external agent's tool calls: their permissions and hooks, and one start and one result for each. */
+export class Calls {
+  /** Ends with the turn. */
+  signal = AbortSignal.abort();
+  /** Is told of each refusal. */
+  onRefusal: (text: string) => void = () => {};
+  readonly #session: ExternalSession;
+  readonly #transcript: Pick<Transcript, "reply" | "actor">;
+  readonly #open = new Map<string, Open>();
+  readonly #closed = new Set<string>();
+  readonly #allowed = new Set<string>();
+  /** One question at a time. */
+  readonly #guarding = new PQueue({ concurrency: 1 });
+  readonly #reporting = new PQueue({ concurrency: 1 });
+
+  constructor(session: ExternalSession, transcript: Pick<Transcript, "reply" | "actor">) {
+    this.#session = session;
+    this.#transcript = transcript;
+  }
+
+  get areOpen(): boolean {
+    return this.#open.size > 0;
+  }
+
+  /** The agent means to make this call. What it says of it later replaces this. */
+  note(call: ExternalCall): void {
+    if (this.#closed.has(call.id)) return;
+    const open = this.#open.get(call.id);
+    if (open?.isJournaled) open.call.writes = call.writes ?? open.call.writes;
+    else this.#open.set(call.id, Object.assign(open ?? {}, { call: { ...call, type: "tool_call" } as const }));
+  }
+
+  /** Resolves with why the call may not run, or once it is on disk that it does. */
+  permit(id: string): Promise<string | undefined> {
+    const open = this.#open.get(id);
+    if (!open) return Promise.resolve(NOT_RUN);
+    const { signal } = this;
+    open.verdict ??= this.#guarding.add(() => this.#vet(open, signal)).catch(() => NOT_RUN);
+    return open.verdict;
+  }
+
+  /** For a call that the agent runs without asking. */
+  start(id: string): void {
+    const open = this.#open.get(id);
+    if (!open || open.isStarted) return;
+    this.#journal(open);
+    open.isStarted = true;
+    this.#emitStart(open.call);
+  }
+
+  output(id: string, text: string): void {
+    const open = this.#open.get(id);
+    if (!open) return;
+    this.start(id);
+    open.output ??= this.#session.workplace.redactor.stream();
+    const properties = { tool_call_id: id, delta: open.output.push(text) };
+    this.#session.reporter.live({ event: "agent.tool.output.delta", tool_call_id: id, properties });
+  }
+
+  end(id: string, output: string, isError: boolean): void {
+    const open = this.#open.get(id);
+    if (!open) return;
+    const { guard, workplace, signal } = this.#session;
+    this.start(id);
+    this.#open.delete(id);
+    this.#closed.add(id);
+    // Some agents report a call that they killed as completed.
+    const cut = this.signal.aborted && `${CUT_SHORT}\n${output}`.trim();
+    const kept = keepEnds(workplace.redactor.text(open.refusal ?? (cut || output)), KEPT_BYTES);
+    const result = {
+      output: kept.trim() === "" ? "(no output)" : kept,
+      isError: isError || Boolean(open.refusal ?? cut),
+    };
+    this.#emitEnd(open.call, result, result.isError ? [] : open.call.writes);
+    if (guard && !cut)
+      this.#reporting.add(() => guard.report(this.#session, open.call, result, signal)).catch(() => {});
+  }
+
+  /** At the end of a turn. */
+  endAll(): void {
+    for (const id of this.#open.keys()) this.end(id, this.signal.aborted ? "" : LEFT_RUNNING, false);
+  }
+
+  /** Resolves once the hooks that follow calls have run. */
+  reported(): Promise<void> {
+    return this.#reporting.onIdle();
+  }
+
+  /** Ends the calls that the last worker left open, and gives what the agent must be told of them. */
+  async endLost(signal: AbortSignal): Promise<string[]> {
+    const { conversation, guard } = this.#session;
+    const lost = conversation.turns.flatMap((turn) =>
+      turn.role === "assistant" ? callsIn(turn.parts).filter(({ id }) => !turn.results.has(id)) : [],
+    );
+    const notes: string[] = [];
+    for (const call of lost) {
+      const wasStarted = conversation.startedCalls.has(call.id);
+      let output = wasStarted ? LOST_TO_RESTART : NOT_RUN;
+      // The run was parked at a question about it, and the answer must not go to waste.
+      if (!wasStarted && guard && conversation.questionIds.has(call.id)) {
+        const refusal = await guard.refusal(this.#session, call, { effect: "process" }, signal).catch(() => NOT_RUN);
+        this.#session.signal.throwIfAborted();
+        if (refusal === undefined) this.#allowed.add(signatureOf(call));
+        output = refusal ?? "It has not run. The operator has now allowed it, so make exactly that call again.";
+      }
+      if (!wasStarted) this.#emitStart(call);
+      this.#emitEnd(call, { output, isError: true });
+      notes.push(`${describe(call)}: ${output}`);
+    }
+    return notes;
+  }
+
+  async #vet(open: Open, signal: AbortSignal): Promise<string | undefined> {
+    const { guard, hasTools, reporter } = this.#session;
+    const { call } = open;
+    signal.throwIfAborted();
+    this.#journal(open);
+    if (!hasTools) open.refusal = "This stage has no tools. Answer in words.";
+    else if (!this.#allowed.delete(signatureOf(call)))
+      open.refusal = await guard?.refusal(this.#session, call, call, signal);
+    signal.throwIfAborted();
+    this.start(call.id);
+    if (open.refusal !== undefined) this.onRefusal(`${describe(call)}: ${open.refusal}`);
+    await reporter.synced();
+    signal.throwIfAborted();
+    return open.refusal;
+  }
+
+  #journal(open: Open): void {
+    if (open.isJournaled) return;
+    const { id, name, arguments: args } = open.call;
+    open.isJournaled = true;
+    this.#transcript.reply({ type: "tool_call", id, name, arguments: args });
+  }
+
+  #emitStart({ id, name, arguments: args }: ToolCall): void {
+    const { reporter, visit } = this.#session;
+    const properties = { tool_name: name, tool_call_id: id, arguments: args, visit };
+    reporter.emit({ event: "agent.tool.started", tool_call_id: id, actor: this.#transcript.actor, properties });
+  }
+
+  #emitEnd(
+    { id, name }: ToolCall,
+    { output, isError }: { output: string; isError: boolean },
+    writes: string[] = [],
+  ): void {
+    const { reporter, visit, workplace } = this.#session;
+    const paths = writes.map((path) => shownPath(workplace.cwd, path));
+    const files = { file_written: paths.at(-1), files_written: paths.length > 1 ? paths : undefined };
+    const properties = { tool_name: name, tool_call_id: id, output, is_error: isError, ...files, visit };
+    reporter.emit({ event: "agent.tool.completed", tool_call_id: id, actor: this.#transcript.actor, properties });
+  }
+}
+
+function describe({ name, arguments: args }: ToolCall): string {
+  return `About your call ${name} ${keepEnds(JSON.stringify(args) ?? "", 2000)}`;
+}

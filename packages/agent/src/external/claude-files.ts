@@ -1,0 +1,38 @@
+import { createReadStream, existsSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import type { Environment } from "@fabro/protocol/secrets";
+
+interface Entry {
+  type?: string;
+  message?: { content?: unknown };
+  attachment?: { type?: string; prompt?: unknown };
+}
+
+/** The text in a content that is a string or a list of blocks. */
+export function textOf(content: unknown): string {
+  return Array.isArray(content) ? content.flatMap((block) => block?.text ?? []).join("\n") : String(content ?? "");
+}
+
+function saidIn(line: string): string {
+  try {
+    const { type, message, attachment }: Entry = JSON.parse(line);
+    if (attachment?.type === "queued_command") return textOf(attachment.prompt);
+    return type === "user" ? textOf(message?.content) : "";
+  } catch {
+    // A kill can tear the last line.
+    return "";
+  }
+}
+
+/** What the user has said in a saved session. The protocol has no way to ask, and if the file changes form, fabro only repeats itself. */
+export async function savedHistory(sessionId: string, env: Environment): Promise<string> {
+  const projects = join(env.CLAUDE_CONFIG_DIR || join(env.HOME ?? "/", ".claude"), "projects");
+  const paths = (existsSync(projects) ? readdirSync(projects) : []).map((name) =>
+    join(projects, name, `${sessionId}.jsonl`),
+  );
+  const path = paths.find((candidate) => existsSync(candidate));
+  const said: string[] = [];
+  for await (const line of path ? createInterface({ input: createReadStream(path) }) : []) said.push(saidIn(line));
+  return said.filter(Boolean).join("\n");
+}

@@ -1,0 +1,130 @@
+// The part of Claude Code's stream-json that fabro reads, and what it means in fabro's terms.
+import { addTokens, NO_TOKENS } from "@fabro/protocol/billing";
+import type { Tokens } from "@fabro/protocol/shapes";
+import { ModelError } from "../models/model.ts";
+import { kindOfFailure } from "../models/provider-errors.ts";
+import type { ExternalCall } from "./calls.ts";
+
+export interface Usage {
+  input_tokens?: number;
+  output_tokens?: number;
+  cache_read_input_tokens?: number;
+  cache_creation_input_tokens?: number;
+}
+
+export interface Block {
+  type: string;
+  id: string;
+  name: string;
+  input: unknown;
+  tool_use_id: string;
+  content: unknown;
+  is_error?: boolean;
+}
+
+export interface StreamEvent {
+  type: string;
+  message?: { usage?: Usage };
+  usage?: Usage;
+  delta?: { text?: string; thinking?: string; stop_reason?: string };
+}
+
+export interface Request {
+  subtype: string;
+  callback_id?: string;
+  tool_name?: string;
+  tool_use_id?: string;
+  input: { tool_name?: string; tool_input?: unknown; agent_id?: string };
+}
+
+export interface Result {
+  is_error?: boolean;
+  result?: string;
+  errors?: string[];
+  terminal_reason?: string;
+  api_error_status?: number | null;
+  /** These two are running totals. */
+  total_cost_usd?: number;
+  modelUsage?: Record<string, Record<`${"input" | "output" | "cacheReadInput" | "cacheCreationInput"}Tokens`, number>>;
+}
+
+/** What a request of ours is answered with. */
+export interface Answer {
+  session?: { total_cost_usd?: number; model_usage?: Result["modelUsage"] };
+}
+
+export type Incoming = { parent_tool_use_id?: string | null } & (
+  | { type: "control_request"; request_id: string; request: Request }
+  | { type: "control_response"; response: { request_id: string; response?: Answer } }
+  | { type: "command_lifecycle"; command_uuid: string; state: string }
+  | { type: "stream_event"; event: StreamEvent }
+  | { type: "assistant" | "user"; message: { content: Block[] | string }; error?: string }
+  | {
+      type: "system";
+      subtype: string;
+      model: string;
+      attempt: number;
+      retry_delay_ms: number;
+      error: string;
+      error_status: number | null;
+    }
+  | { type: "rate_limit_event"; rate_limit_info: { status: string; resetsAt?: number } }
+  | ({ type: "result" } & Result)
+);
+
+const NAMES = new Map(
+  Object.entries({
+    Bash: "shell",
+    Read: "read_file",
+    Write: "write_file",
+    Edit: "edit_file",
+    Grep: "grep",
+    Glob: "glob",
+    WebFetch: "web_fetch",
+  }),
+);
+const READS = /^(?:Read|Grep|Glob|Skill|ToolSearch|TodoWrite|Task(?:Create|Get|List|Update)|Agent|Task)$/;
+const WRITES = /^(?:Write|Edit|NotebookEdit)$/;
+
+export function callOf(id: string, nativeName: string, input: unknown): ExternalCall {
+  const call = { id, name: NAMES.get(nativeName) ?? nativeName, nativeName, arguments: input };
+  const { file_path, notebook_path } = Object(input);
+  if (WRITES.test(nativeName)) return { ...call, effect: "write", writes: [String(file_path ?? notebook_path)] };
+  return { ...call, effect: READS.test(nativeName) ? "read" : "process" };
+}
+
+export function tokensOf(usage: Usage): Tokens {
+  const counts = {
+    input_tokens: usage.input_tokens ?? 0,
+    output_tokens: usage.output_tokens ?? 0,
+    cache_read_tokens: usage.cache_read_input_tokens ?? 0,
+    cache_write_tokens: usage.cache_creation_input_tokens ?? 0,
+  };
+  return { ...NO_TOKENS, ...counts, total_tokens: Object.values(counts).reduce((sum, count) => sum + count) };
+}
+
+export function totalTokensIn({ modelUsage = {} }: Result): Tokens {
+  return Object.values(modelUsage)
+    .map((used) =>
+      tokensOf({
+        input_tokens: used.inputTokens,
+        output_tokens: used.outputTokens,
+        cache_read_input_tokens: used.cacheReadInputTokens,
+        cache_creation_input_tokens: used.cacheCreationInputTokens,
+      }),
+    )
+    .reduce((sum, tokens) => addTokens(sum, tokens), NO_TOKENS);
+}
+
+/** `cause` is the error that it named on the turn's last message, and `resetsAt` is in seconds. */
+export function failureOf(
+  { result, errors = [], api_error_status }: Result,
+  cause = "",
+  resetsAt?: number,
+): ModelError {
+  const said = result || errors.join(" ") || "It gave no reason.";
+  const kind = kindOfFailure(`${cause} ${said}`, api_error_status ?? (cause === "server_error" ? 500 : 0));
+  return new ModelError(`Claude Code stopped: ${said}`, kind, {
+    retryAfterMs: resetsAt && resetsAt * 1000 - Date.now(),
+  });
+}

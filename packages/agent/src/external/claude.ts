@@ -1,0 +1,235 @@
+import { randomUUID } from "node:crypto";
+import { ITS_OWN_MODEL } from "@fabro/protocol/backends";
+import { addTokens, NO_TOKENS } from "@fabro/protocol/billing";
+import { shellQuote } from "@fabro/protocol/text";
+import { ModelError } from "../models/model.ts";
+import { savedHistory, textOf } from "./claude-files.ts";
+import {
+  type Answer,
+  callOf,
+  failureOf,
+  type Incoming,
+  type Request,
+  type Result,
+  type StreamEvent,
+  tokensOf,
+  totalTokensIn,
+  type Usage,
+} from "./claude-protocol.ts";
+import { credentialRemover } from "./credential-remover.ts";
+import type { ExternalAgent, Host, Message } from "./external-agent.ts";
+import { type Deferred, deferred, type Program } from "./program.ts";
+
+/** Seconds, and about as many as its timers hold: a hook may wait for a person. */
+const NO_TIMEOUT = 2_000_000;
+const HOOKS = {
+  PreToolUse: [{ hookCallbackIds: ["call"], timeout: NO_TIMEOUT }],
+  PostToolBatch: [{ hookCallbackIds: ["round"], timeout: NO_TIMEOUT }],
+};
+
+interface Turn extends Deferred<"finished" | "stopped"> {
+  /** Sent, and not yet started. */
+  queued: Map<string, Message>;
+  isAtWork?: boolean;
+  error?: string;
+  resetsAt?: number;
+}
+
+/** Claude Code, over stream-json. Its hook between rounds is where it is given appends, and where it waits out a pause. */
+export class Claude implements ExternalAgent {
+  readonly via = { stopped: "native", finished: "native" } as const;
+  readonly hearsRefusals = true;
+  readonly #host: Host;
+  readonly #asked = new Map<string, Deferred<Answer | undefined>>();
+  #program: Program | undefined;
+  #turn: Turn | undefined;
+  #usage: Usage = {};
+  #hasCalls = false;
+  /** Of its running totals, what is billed. */
+  #billed = { tokens: NO_TOKENS, usdNanos: 0 };
+
+  constructor(host: Host) {
+    this.#host = host;
+  }
+
+  async open(earlier: string | undefined): Promise<{ sessionId: string; history: string }> {
+    const { session, launch, baseUrl, useModel } = this.#host;
+    const { choice, effort, hasTools, env, workplace } = session;
+    const history = earlier === undefined ? "" : await savedHistory(earlier, env);
+    const sessionId = (history && earlier) || randomUUID();
+    const flags = [
+      "-p --input-format stream-json --output-format stream-json --verbose --include-partial-messages",
+      "--permission-mode manual --permission-prompt-tool stdio",
+      // Nobody is there for these, and the run has a worktree already.
+      hasTools ? "--disallowedTools AskUserQuestion,EnterPlanMode,EnterWorktree" : "--tools '' --strict-mcp-config",
+      `${history ? "--resume" : "--session-id"} ${shellQuote(sessionId)}`,
+      choice.model !== ITS_OWN_MODEL && `--model ${shellQuote(choice.model)}`,
+      effort && `--effort ${effort}`,
+      workplace.maxOutputBytes && `--settings '{"bashOutputMaxChars":${workplace.maxOutputBytes}}'`,
+    ];
+    this.#program = await launch(`exec claude ${flags.filter(Boolean).join(" ")}`, {
+      // It refuses to start inside another Claude Code, from which the run may have been submitted.
+      CLAUDECODE: "",
+      // A task in the background would outlast the turn, and so the stage.
+      CLAUDE_CODE_DISABLE_BACKGROUND_TASKS: "1",
+      ...credentialRemover("CLAUDE_ENV_FILE", env),
+      ...(baseUrl && { ANTHROPIC_BASE_URL: baseUrl }),
+      ...(workplace.maxOutputBytes && { BASH_MAX_OUTPUT_LENGTH: String(workplace.maxOutputBytes) }),
+    });
+    this.#program.listen<Incoming>((message) => this.#receive(message));
+    await Promise.all([this.#control({ subtype: "initialize", hooks: HOOKS }), useModel(choice.model)]);
+    // After an orderly exit its totals go on from where they were.
+    const { total_cost_usd = 0, model_usage } =
+      (history && (await this.#control({ subtype: "get_usage" }))?.session) || {};
+    this.#billed = { tokens: totalTokensIn({ modelUsage: model_usage }), usdNanos: Math.round(total_cost_usd * 1e9) };
+    return { sessionId, history };
+  }
+
+  prompt(message: Message): Promise<"finished" | "stopped"> {
+    this.#turn = { ...deferred(), queued: new Map() };
+    this.#send(message);
+    return this.#turn.promise;
+  }
+
+  interrupt(): void {
+    void this.#control({ subtype: "interrupt", cancel_queued: true });
+  }
+
+  /** A request that it does not know is answered with nothing. */
+  #control(request: object): Promise<Answer | undefined> {
+    const [request_id, answer] = [randomUUID(), deferred<Answer | undefined>()];
+    this.#asked.set(request_id, answer);
+    this.#program?.send({ type: "control_request", request_id, request });
+    return answer.promise.finally(() => this.#asked.delete(request_id));
+  }
+
+  #send(message: Message): void {
+    this.#turn?.queued.set(message.id, message);
+    this.#program?.send({
+      type: "user",
+      uuid: message.id,
+      message: { role: "user", content: message.text },
+      parent_tool_use_id: null,
+    });
+  }
+
+  #receive(message: Incoming): void {
+    const { transcript, useModel } = this.#host;
+    const turn = this.#turn;
+    if (typeof message.type !== "string") throw new Error("it has no type");
+    if (message.type === "control_response")
+      this.#asked.get(message.response.request_id)?.resolve(message.response.response);
+    if (message.type === "control_request") {
+      const { request_id, request } = message;
+      void this.#answer(request).then((response) =>
+        this.#program?.send({ type: "control_response", response: { subtype: "success", request_id, response } }),
+      );
+    }
+    if (!turn) return;
+    switch (message.type) {
+      case "command_lifecycle": {
+        const sent = turn.queued.get(message.command_uuid);
+        if (!sent || message.state === "queued") return;
+        turn.queued.delete(sent.id);
+        if (message.state === "started") {
+          turn.isAtWork = true;
+          sent.heard();
+        } else if (!turn.isAtWork && turn.queued.size === 0) this.#end("stopped");
+        return;
+      }
+      case "stream_event":
+        if (!message.parent_tool_use_id) this.#stream(message.event);
+        return;
+      case "assistant":
+      case "user":
+        turn.error = message.error ?? turn.error;
+        for (const block of Array.isArray(message.message.content) ? message.message.content : []) {
+          if (block.type === "tool_use") transcript.calls.note(callOf(block.id, block.name, block.input));
+          if (block.type === "tool_result")
+            transcript.calls.end(block.tool_use_id, textOf(block.content), block.is_error === true);
+        }
+        return;
+      case "system":
+        if (message.subtype === "init" && message.model) void useModel(message.model);
+        if (message.subtype === "api_retry") this.#retrying(message);
+        return;
+      case "rate_limit_event":
+        turn.resetsAt = message.rate_limit_info.status === "rejected" ? message.rate_limit_info.resetsAt : undefined;
+        return;
+      case "result":
+        return this.#conclude(turn, message);
+    }
+  }
+
+  async #answer({ subtype, callback_id, tool_name, tool_use_id = randomUUID(), input }: Request): Promise<object> {
+    const { transcript, whileHeld, takeNews } = this.#host;
+    const permit = (name: string | undefined, args: unknown): Promise<string | undefined> => {
+      transcript.calls.note(callOf(tool_use_id, name ?? "unknown", args));
+      return transcript.calls.permit(tool_use_id);
+    };
+    if (subtype === "can_use_tool") {
+      const message = await permit(tool_name, input);
+      return message === undefined ? { behavior: "allow", updatedInput: input } : { behavior: "deny", message };
+    }
+    if (callback_id === "call") {
+      const reason = await permit(input.tool_name, input.tool_input);
+      // Not "allow", which would pass over the rules of its own settings.
+      const denial = { hookEventName: "PreToolUse", permissionDecision: "deny", permissionDecisionReason: reason };
+      return reason === undefined ? {} : { hookSpecificOutput: denial };
+    }
+    if (callback_id === "round") {
+      const turn = this.#turn;
+      await whileHeld();
+      const news = input.agent_id === undefined && turn === this.#turn ? takeNews() : undefined;
+      if (news) this.#send(news);
+    }
+    return {};
+  }
+
+  #stream({ type, message, usage, delta }: StreamEvent): void {
+    const { transcript, costOf } = this.#host;
+    const counted = Object.entries(message?.usage ?? usage ?? {}).filter(([, count]) => count !== null);
+    Object.assign(this.#usage, Object.fromEntries(counted));
+    if (delta?.text) transcript.say("text", delta.text);
+    if (delta?.thinking) transcript.say("reasoning", delta.thinking);
+    if (type === "message_delta") this.#hasCalls = delta?.stop_reason === "tool_use";
+    if (type !== "message_stop") return;
+    const tokens = tokensOf(this.#usage);
+    this.#usage = {};
+    // A price that fabro lacks is made up for by the total at the end of the turn.
+    this.#bill(tokens, costOf(tokens) ?? 0);
+    if (this.#hasCalls) transcript.settle();
+  }
+
+  #bill(tokens: typeof NO_TOKENS, usdNanos: number): void {
+    this.#billed = { tokens: addTokens(this.#billed.tokens, tokens), usdNanos: this.#billed.usdNanos + usdNanos };
+    this.#host.transcript.bill({ tokens, usdNanos });
+  }
+
+  #retrying({ attempt, retry_delay_ms, error, error_status }: Extract<Incoming, { type: "system" }>): void {
+    const said = `Claude Code's request failed: ${error}${error_status ? `, HTTP ${error_status}` : ""}.`;
+    // Its first try again may renew a login. It would go on for minutes with a bad key.
+    if (error === "authentication_failed" && attempt > 1)
+      this.#end(new ModelError(`${said} Check its login or key.`, "refused"));
+    else this.#host.transcript.retrying(said, attempt - 1, retry_delay_ms);
+  }
+
+  #conclude(turn: Turn, result: Result): void {
+    const { transcript } = this.#host;
+    // The totals also hold its sub-agents and compactions, which are not streamed.
+    const usdNanos = Math.max(0, Math.round((result.total_cost_usd ?? 0) * 1e9) - this.#billed.usdNanos);
+    this.#bill(addTokens(totalTokensIn(result), this.#billed.tokens, -1), usdNanos);
+    turn.isAtWork = false;
+    if (result.terminal_reason?.startsWith("aborted")) return this.#end("stopped");
+    if (result.is_error) return this.#end(failureOf(result, turn.error, turn.resetsAt));
+    if (!transcript.hasText) transcript.say("text", result.result ?? "");
+    // A message that missed its round becomes a turn of its own.
+    if (turn.queued.size === 0) this.#end("finished");
+  }
+
+  #end(ending: "finished" | "stopped" | ModelError): void {
+    if (ending instanceof ModelError) this.#turn?.reject(ending);
+    else this.#turn?.resolve(ending);
+    this.#turn = undefined;
+  }
+}

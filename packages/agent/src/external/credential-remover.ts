@@ -1,0 +1,24 @@
+import { randomUUID } from "node:crypto";
+import { existsSync, renameSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { locateHome } from "@fabro/protocol/node/home";
+import type { Environment } from "@fabro/protocol/secrets";
+
+/** Gemini CLI sets GEMINI_CLI for its commands, which tells them from a wrapper script that starts it. */
+const SCRIPT = `if [ -n "\${FABRO_OWN_ENV_FILE-}" ]; then . "$FABRO_OWN_ENV_FILE"; fi
+unset ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN CLAUDE_CODE_OAUTH_TOKEN
+if [ -n "\${GEMINI_CLI-}" ]; then unset GEMINI_API_KEY; fi
+`;
+
+/** Keeps a program's credential from its commands. `variable` names a script that is run before each, after the user's own. */
+export function credentialRemover(variable: "CLAUDE_ENV_FILE" | "BASH_ENV", env: Environment): Environment {
+  const path = join(locateHome(env).root, "agent-env.sh");
+  if (!existsSync(path)) {
+    // Another worker must not find half of it.
+    const draft = `${path}.${randomUUID()}`;
+    writeFileSync(draft, SCRIPT);
+    renameSync(draft, path);
+  }
+  const own = env[variable] === path ? env.FABRO_OWN_ENV_FILE : env[variable];
+  return { [variable]: path, FABRO_OWN_ENV_FILE: own ?? "", GEMINI_CLI: "" };
+}

@@ -1,0 +1,185 @@
+import { randomUUID } from "node:crypto";
+import { formatDuration } from "@fabro/protocol/text";
+import { sleepUntil, TimedOut, untilAborted, withChildController, withTimeLimit } from "../abort.ts";
+import { waitOut } from "../faults.ts";
+import { ModelError } from "../models/model.ts";
+import type { Via } from "../session.ts";
+import { finalReplyIn, STEER_PREFIX, withAttachment } from "../turns.ts";
+import type { ExternalAgent, ExternalSession, Host, Message } from "./external-agent.ts";
+import { type Launcher, launcherFor } from "./launcher.ts";
+import { recapOf, turnsKnown } from "./recap.ts";
+import { Transcript } from "./transcript.ts";
+
+const START_PATIENCE_MS = 60_000;
+const CANCEL_PATIENCE_MS = 10_000;
+const CARRY_ON = "You were interrupted. Carry on with the task.";
+
+/**
+ * Carries an external agent's conversation on from wherever it stands, until it is done and no steer is owed.
+ * Rejects with a ProgramFault, a ModelError, or the reason of the session's signal. The program has ended by then.
+ */
+export function runExternalAgent(given: ExternalSession): Promise<void> {
+  return withChildController([given.signal], async (life) => {
+    const session = { ...given, signal: life.signal };
+    const transcript = new Transcript(session);
+    const launcher = await launcherFor(session, transcript, (fault) => life.abort(fault));
+    let isOrderly = false;
+    try {
+      await new Driver(session, transcript, launcher).run();
+      isOrderly = true;
+    } finally {
+      life.abort();
+      await launcher.close(isOrderly);
+    }
+  });
+}
+
+class Driver {
+  readonly #session: ExternalSession;
+  readonly #transcript: Transcript;
+  readonly #launcher: Launcher;
+  readonly #agent: ExternalAgent;
+  /** What fabro itself has to tell the agent. */
+  readonly #notes: string[] = [];
+  #turn = new AbortController();
+  /** How many of the conversation's turns the agent has. Unknown until it is started. */
+  #known: number | undefined;
+  #via: Via = "prompt";
+
+  constructor(session: ExternalSession, transcript: Transcript, launcher: Launcher) {
+    this.#session = session;
+    this.#transcript = transcript;
+    this.#launcher = launcher;
+    this.#agent = launcher.agentFor(this.#host());
+    if (!this.#agent.hearsRefusals) transcript.calls.onRefusal = (text) => this.#notes.push(text);
+  }
+
+  async run(): Promise<void> {
+    const { conversation, steers, signal } = this.#session;
+    const inRound = <Result>(work: (round: AbortSignal) => Promise<Result>): Promise<Result> =>
+      withChildController([signal, steers.roundSignal()], (round) => work(round.signal));
+    const isDone = (): boolean => finalReplyIn(conversation.turns) !== undefined;
+
+    this.#notes.push(...(await inRound((round) => this.#transcript.calls.endLost(round))));
+    for (;;) {
+      if (isDone()) await inRound((round) => untilAborted(this.#transcript.calls.reported(), round).catch(() => {}));
+      await steers.whileHeld(signal);
+      signal.throwIfAborted();
+      if (isDone() && !steers.hasOffer(true) && steers.takeOrDetach() === "detached") return;
+
+      const { outage, nextTryAt } = conversation.trouble;
+      if (outage) await inRound((round) => steers.resting(sleepUntil(nextTryAt, round).catch(() => {})));
+      await steers.whileHeld(signal, "to spend");
+      if (this.#known === undefined) {
+        await this.#open();
+        await steers.whileHeld(signal, "to spend");
+      }
+      signal.throwIfAborted();
+      // What was owed may have been withdrawn meanwhile.
+      if (isDone() && !steers.hasOffer(true)) continue;
+      const message = this.#message(this.#via, isDone(), recapOf(conversation.turns.slice(this.#known)));
+      await withChildController(this.#agent.interrupt ? [signal, steers.roundSignal()] : [signal], (turn) =>
+        this.#play(message, turn),
+      );
+    }
+  }
+
+  #host(): Omit<Host, keyof Launcher["host"]> {
+    const { steers } = this.#session;
+    const hasNews = (): boolean => !this.#turn.signal.aborted && (steers.hasOffer(false) || this.#notes.length > 0);
+    return {
+      session: this.#session,
+      transcript: this.#transcript,
+      hasNews,
+      takeNews: () => (hasNews() ? this.#message("native", false) : undefined),
+      whileHeld: () => steers.whileHeld(this.#turn.signal, "to spend").catch(() => {}),
+      stopIfHeld: () => {
+        if (steers.wouldHold(this.#transcript.estimate)) this.#turn.abort();
+      },
+      stop: () => this.#turn.abort(),
+    };
+  }
+
+  async #open(): Promise<void> {
+    const { conversation, workplace, reporter, visit } = this.#session;
+    const { linked } = conversation;
+    // A fork works elsewhere, and must not add to the session of its source.
+    const earlier = linked?.cwd === workplace.cwd ? linked.agent_session_id : undefined;
+    const { sessionId, history } = await this.#patiently(this.#agent.open(earlier), START_PATIENCE_MS, "did not start");
+    if (sessionId !== undefined && sessionId !== earlier)
+      reporter.emit({
+        event: "agent.session.linked",
+        properties: { agent_session_id: sessionId, cwd: workplace.cwd, visit },
+      });
+    this.#known = turnsKnown(conversation.turns, history);
+  }
+
+  #message(via: Via, withFollowUps: boolean, recap: string[] = []): Message {
+    const { steers, conversation } = this.#session;
+    const offered = steers.offer(withFollowUps);
+    const said = offered.map(({ text, attachment }) => STEER_PREFIX + withAttachment(text, attachment));
+    const pieces = [...recap, ...this.#notes.splice(0), ...said];
+    const endsInWork = said.length === 0 && (pieces.length === 0 || conversation.turns.at(-1)?.role === "assistant");
+    let wasHeard = false;
+    return {
+      id: randomUUID(),
+      text: [...pieces, ...(endsInWork && via !== "native" ? [CARRY_ON] : [])].join("\n\n") || CARRY_ON,
+      heard: () => {
+        if (wasHeard) return;
+        wasHeard = true;
+        if (this.#transcript.hasText) this.#transcript.reply();
+        steers.confirm(offered, via);
+        this.#known = Number.POSITIVE_INFINITY;
+      },
+    };
+  }
+
+  /** One turn, from a message to its end, to an interrupt or to a failure of the provider's. */
+  async #play(message: Message, turn: AbortController): Promise<void> {
+    const { steers, signal, conversation, choice } = this.#session;
+    const [agent, transcript] = [this.#agent, this.#transcript];
+    this.#turn = turn;
+    transcript.calls.signal = turn.signal;
+    const playing = agent
+      .prompt(message)
+      .catch((error: unknown) => (error instanceof ModelError ? error : Promise.reject(error)));
+    // Not from inside the event that caused the change, whose author has more to do.
+    steers.watch(() => queueMicrotask(() => turn.signal.aborted || agent.attend?.()), turn.signal);
+    let ending: Awaited<typeof playing> | undefined;
+    try {
+      ending = await untilAborted(playing, turn.signal).catch((error: unknown) => {
+        if (signal.aborted || !turn.signal.aborted) throw error;
+        agent.interrupt?.();
+        return this.#patiently(playing, CANCEL_PATIENCE_MS, "did not stop when it was told to");
+      });
+    } finally {
+      if (ending !== "finished") turn.abort();
+      if (ending !== "finished") transcript.discard();
+      transcript.calls.endAll();
+      turn.abort();
+      if (ending === "finished") transcript.reply();
+      transcript.settle();
+      steers.reclaim();
+    }
+    if (ending instanceof ModelError) {
+      if (ending.kind !== "quota" && ending.kind !== "transient") throw ending;
+      waitOut(this.#session, choice, ending);
+    }
+    if (ending === "finished") this.#notes.length = 0;
+    this.#via = agent.via[ending === "stopped" ? "stopped" : "finished"];
+    const asking = agent.historyAfter?.(ending === "finished");
+    const history = asking && (await this.#patiently(asking, START_PATIENCE_MS, "did not load its session"));
+    if (history !== undefined) this.#known = turnsKnown(conversation.turns, history);
+  }
+
+  async #patiently<Result>(waiting: Promise<Result>, usualMs: number, what: string): Promise<Result> {
+    const { env, signal } = this.#session;
+    const limitMs = Number(env.FABRO_AGENT_PATIENCE_MS) || usualMs;
+    try {
+      return await withTimeLimit(limitMs, signal, (limited) => untilAborted(waiting, limited));
+    } catch (error) {
+      if (signal.aborted || !(error instanceof TimedOut)) throw error;
+      throw await this.#launcher.fault(`${what} within ${formatDuration(limitMs)}`);
+    }
+  }
+}

@@ -1,0 +1,76 @@
+import { AGENT_PROGRAMS, howToInstall } from "@fabro/protocol/backends";
+import { Catalog } from "@fabro/protocol/models";
+import { findOnPath, payerOf } from "@fabro/protocol/node/agent-programs";
+import { factsOf, type ModelFacts } from "@fabro/protocol/prices";
+import { providersIn } from "@fabro/protocol/providers";
+import { excerpt } from "@fabro/protocol/text";
+import { untilAborted } from "../abort.ts";
+import { ModelError } from "../models/model.ts";
+import type { ExternalAgent, ExternalSession, Host } from "./external-agent.ts";
+import { Program, ProgramFault } from "./program.ts";
+import type { Transcript } from "./transcript.ts";
+
+type Adapter = new (host: Host) => ExternalAgent;
+
+/** A worker loads only the one that it uses. */
+const ADAPTERS: Record<ExternalSession["program"], () => Promise<Adapter>> = {
+  claude: async () => (await import("./claude.ts")).Claude,
+  codex: async () => (await import("./codex.ts")).Codex,
+  gemini: async () => (await import("./acp.ts")).AcpAgent,
+  acp: async () => (await import("./acp.ts")).AcpAgent,
+  exec: async () => (await import("./one-shot.ts")).OneShot,
+};
+
+/** Starts a session's program with the right credential, and ends it. */
+export interface Launcher {
+  host: Pick<Host, "credential" | "baseUrl" | "launch" | "costOf" | "useModel">;
+  agentFor(host: Omit<Host, keyof Launcher["host"]>): ExternalAgent;
+  fault(what: string): Promise<ProgramFault>;
+  close(isOrderly: boolean): Promise<unknown>;
+}
+
+export async function launcherFor(
+  session: ExternalSession,
+  transcript: Transcript,
+  fail: (fault: ProgramFault) => void,
+): Promise<Launcher> {
+  const { program, env, choice, reporter, workplace, visit, signal } = session;
+  const isVendors = program !== "acp" && program !== "exec";
+  if (isVendors && !findOnPath(program, env))
+    throw new ModelError(`${program} is not on the PATH. Get it with: ${howToInstall(program)}`, "refused");
+  const [Agent, payer] = await untilAborted(
+    Promise.all([ADAPTERS[program](), isVendors ? payerOf(program, env, session.preferredPayer) : undefined]),
+    signal,
+  );
+  const name = isVendors ? AGENT_PROGRAMS[program].title : excerpt(session.command ?? "", 60);
+  const [usual, address] = [{}, env].map((from) => providersIn(from).get(choice.provider)?.baseUrl);
+  const launched: Program[] = [];
+  let facts: ModelFacts | undefined;
+
+  const host: Launcher["host"] = {
+    credential: payer?.credential ?? {},
+    baseUrl: address === usual || payer?.kind !== "key" ? undefined : address?.replace(/(?:\/v1\w*)?\/*$/, ""),
+    async useModel(model) {
+      transcript.model = model;
+      facts = await factsOf(new Catalog(env), { ...choice, model });
+    },
+    costOf: (tokens) => facts?.costOf(tokens),
+    async launch(command, own = {}) {
+      signal.throwIfAborted();
+      const shell = await workplace.processes.serve(command, { ...payer?.credential, ...own }, (process) => {
+        const properties = { mode: program, ...choice, command, paid_by: payer?.kind, visit, ...process };
+        reporter.emit({ event: program === "acp" ? "agent.acp.started" : "agent.cli.started", properties });
+        return reporter.synced();
+      });
+      const started = new Program(name, shell, workplace.redactor, fail);
+      launched.push(started);
+      return started;
+    },
+  };
+  return {
+    host,
+    agentFor: (rest) => new Agent({ ...rest, ...host }),
+    fault: async (what) => (await launched.at(-1)?.fault(what)) ?? new ProgramFault(`${name} ${what}.`),
+    close: (isOrderly) => Promise.all(launched.map((each) => each.close(isOrderly))),
+  };
+}

@@ -1,0 +1,98 @@
+import { createInterface } from "node:readline";
+import { setTimeout as delay } from "node:timers/promises";
+import { messageOf } from "@fabro/protocol/errors";
+import type { Redactor } from "@fabro/protocol/secrets";
+import { excerpt, lastBytes, lastLines } from "@fabro/protocol/text";
+import type { HeldShell } from "../processes/held-shell.ts";
+import { endGroup, KILL_GRACE_MS } from "../processes/terminate.ts";
+
+const KEPT_STDERR_BYTES = 4096;
+const LAST_OUTPUT_MS = 100;
+/** Time for it to save its session. */
+const EXIT_GRACE_MS = 1000;
+const LONGEST_LINE_BYTES = 64 * 2 ** 20;
+
+/** The program itself went wrong, which fails its stage. */
+export class ProgramFault extends Error {}
+
+/** A running agent program. */
+export class Program {
+  readonly shell: HeldShell;
+  readonly #name: string;
+  readonly #fail: (fault: ProgramFault) => void;
+  readonly #stderrEnded: Promise<unknown>;
+  #stderr = "";
+  #isClosing = false;
+
+  constructor(name: string, shell: HeldShell, redactor: Redactor, fail: (fault: ProgramFault) => void) {
+    this.shell = shell;
+    this.#name = name;
+    this.#fail = fail;
+    const redacting = redactor.stream();
+    const keep = (text: string): void => {
+      this.#stderr = lastBytes(this.#stderr + text, KEPT_STDERR_BYTES);
+    };
+    shell.stdout.on("error", () => {});
+    shell.stderr.setEncoding("utf8").on("error", () => {});
+    shell.stderr.on("data", (text: string) => keep(redacting.push(text)));
+    this.#stderrEnded = new Promise((ended) => shell.stderr.once("close", ended)).then(() => keep(redacting.flush()));
+  }
+
+  /** `what` follows the program's name. It waits a moment for the last of stderr, which usually says why. */
+  async fault(what: string): Promise<ProgramFault> {
+    await Promise.race([this.#stderrEnded, delay(LAST_OUTPUT_MS)]);
+    const said = lastLines(this.#stderr, 10).trim();
+    return new ProgramFault(`${this.#name} ${what}.${said && ` The end of its stderr:\n${said}`}`);
+  }
+
+  /** For a program that speaks JSON lines, and stays until it is closed. */
+  listen<Incoming>(onMessage: (message: Incoming) => void): void {
+    const fail = (what: string): void => void (this.#isClosing || this.fault(what).then(this.#fail));
+    const { stdout, exited } = this.shell;
+    let lineBytes = 0;
+    stdout.on("data", (chunk: Buffer) => {
+      lineBytes = chunk.includes("\n") ? 0 : lineBytes + chunk.length;
+      if (lineBytes <= LONGEST_LINE_BYTES) return;
+      stdout.destroy();
+      fail("printed a line of over 64 MiB");
+    });
+    const lines = createInterface({ input: stdout, crlfDelay: Number.POSITIVE_INFINITY }).on("error", () => {});
+    lines.on("line", (line) => {
+      if (this.#isClosing || line.trim() === "") return;
+      try {
+        onMessage(JSON.parse(line));
+      } catch (error) {
+        const cause = error instanceof SyntaxError ? "" : ` (${messageOf(error)})`;
+        fail(`printed something other than its protocol${cause}: ${excerpt(line, 200)}`);
+        this.#isClosing = true;
+      }
+    });
+    void exited.then(({ exitCode, signal }) =>
+      fail(signal ? `was ended by ${signal}` : `exited early, with code ${exitCode}`),
+    );
+  }
+
+  send(message: object): void {
+    this.shell.stdin?.write(`${JSON.stringify(message)}\n`);
+  }
+
+  async close(isOrderly: boolean): Promise<void> {
+    const { stdin, exited, id } = this.shell;
+    this.#isClosing = true;
+    stdin?.end();
+    if (isOrderly) await Promise.race([exited, delay(EXIT_GRACE_MS, undefined, { ref: false })]);
+    await endGroup(id, KILL_GRACE_MS, exited);
+  }
+}
+
+export interface Deferred<Value> {
+  promise: Promise<Value>;
+  resolve(value: Value): void;
+  reject(error: unknown): void;
+}
+
+export function deferred<Value>(): Deferred<Value> {
+  const ends = {} as Deferred<Value>;
+  ends.promise = new Promise((resolve, reject) => Object.assign(ends, { resolve, reject }));
+  return ends;
+}

@@ -1,0 +1,120 @@
+import { addTokens, NO_TOKENS } from "@fabro/protocol/billing";
+import type { PropertiesOf } from "@fabro/protocol/events";
+import type { RedactingStream } from "@fabro/protocol/secrets";
+import type { Actor, ReplyPart, Tokens } from "@fabro/protocol/shapes";
+import { textIn } from "../turns.ts";
+import { Calls } from "./calls.ts";
+import type { ExternalSession } from "./external-agent.ts";
+
+const SHOWN_START_OF_SECRET = 4;
+
+export interface Spent {
+  tokens: Tokens;
+  /** Absent if the price is unknown. */
+  usdNanos?: number;
+}
+
+const NOTHING: Spent = { tokens: NO_TOKENS, usdNanos: 0 };
+
+/** Turns what an external agent says and spends into the events of any agent. */
+export class Transcript {
+  readonly calls: Calls;
+  /** The program's own word on it, once it has given one. */
+  model: string;
+  /** What the turn has cost so far, by an agent that reports properly only at its end. */
+  estimate = NOTHING;
+  readonly #session: ExternalSession;
+  readonly #streams = new Map<"text" | "reasoning", RedactingStream>();
+  #parts: ReplyPart[] = [];
+  #unbilled = NOTHING;
+
+  constructor(session: ExternalSession) {
+    this.#session = session;
+    this.model = session.choice.model;
+    this.calls = new Calls(session, this);
+  }
+
+  get hasText(): boolean {
+    return textIn(this.#parts) !== "";
+  }
+
+  get actor(): Actor {
+    return { kind: "agent", session_id: this.#session.id, model: this.model };
+  }
+
+  say(type: "text" | "reasoning", delta: string): void {
+    const last = this.#parts.at(-1);
+    if (last?.type === type) last.text += delta;
+    else this.#parts.push({ type, text: delta });
+    const stream = this.#streams.get(type) ?? this.#session.workplace.redactor.stream(SHOWN_START_OF_SECRET);
+    this.#streams.set(type, stream);
+    this.#show(type, stream.push(delta));
+  }
+
+  /** Takes back what was said since the last reply. */
+  discard(): void {
+    if (this.#parts.splice(0).length > 0)
+      this.#session.reporter.live({ event: "agent.output.replace", properties: { text: "" } });
+    this.#streams.clear();
+  }
+
+  /** It goes into the journal with the next reply, or at `settle`. */
+  bill({ tokens, usdNanos }: Spent): void {
+    const before = this.#unbilled.usdNanos;
+    this.#unbilled = {
+      tokens: addTokens(this.#unbilled.tokens, tokens),
+      usdNanos: before === undefined || usdNanos === undefined ? undefined : before + usdNanos,
+    };
+  }
+
+  settle(): void {
+    const { tokens, usdNanos } = this.#unbilled;
+    if (tokens.total_tokens > 0 || usdNanos !== 0)
+      this.#session.reporter.emit({ event: "agent.usage", properties: this.#takeBill() });
+  }
+
+  /** Journals what was said, with the call that it leads to. Without one it is a final reply. */
+  reply(call?: ReplyPart): void {
+    for (const [type, stream] of this.#streams) this.#show(type, stream.flush());
+    this.#streams.clear();
+    const content = [...this.#parts.splice(0), ...(call ? [call] : [])];
+    const said = {
+      text: textIn(content),
+      content,
+      stop_reason: call ? "tool_calls" : "stop",
+      tool_call_count: call ? 1 : 0,
+    };
+    this.#session.reporter.emit({
+      event: "agent.message",
+      actor: this.actor,
+      properties: { ...said, ...this.#takeBill() },
+    });
+  }
+
+  /** The agent is trying a request again by itself. */
+  retrying(error: string, attempt: number, delayMs = 0): void {
+    const { reporter, visit, choice } = this.#session;
+    this.discard();
+    reporter.emit({
+      event: "agent.llm.retry",
+      properties: { ...choice, error, attempt, delay_secs: delayMs / 1000, visit },
+    });
+  }
+
+  #show(type: "text" | "reasoning", delta: string): void {
+    if (delta !== "") this.#session.reporter.live({ event: `agent.${type}.delta`, properties: { delta } });
+  }
+
+  #takeBill(): PropertiesOf<"agent.usage"> {
+    const { tokens, usdNanos } = this.#unbilled;
+    this.#unbilled = NOTHING;
+    const billing = { ...tokens, total_usd_micros: usdNanos && Math.round(usdNanos / 1000) };
+    return {
+      model: this.model,
+      provider: this.#session.program,
+      billing,
+      cost_usd_nanos: usdNanos,
+      visit: this.#session.visit,
+    };
+  }
+}

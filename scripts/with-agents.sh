@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Runs a command with the real agent programs at hand, in a network namespace that has only loopback.
+# They are large, and no dependency of fabro, so they are installed outside the project.
+set -euo pipefail
+
+if [ "$(uname)" != Linux ]; then
+  echo "The real agent programs are tested only on Linux, which has network namespaces. Going on without them." >&2
+  exec "$@"
+fi
+
+pinned=(@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0)
+directory="${XDG_CACHE_HOME:-$HOME/.cache}/fabro-test-agents"
+if [ "$(cat "$directory/pinned" 2>/dev/null)" != "${pinned[*]}" ]; then
+  mkdir -p "$directory"
+  npm install --prefix "$directory" --ignore-scripts --no-audit --no-fund "${pinned[@]}" >&2
+  # It puts the native binary in place of its launcher.
+  node "$directory/node_modules/@anthropic-ai/claude-code/install.cjs" >&2
+  echo "${pinned[*]}" >"$directory/pinned"
+fi
+
+export FABRO_TEST_AGENTS="$directory/node_modules/.bin"
+namespace=(--net)
+[ "$(id -u)" = 0 ] || namespace+=(--map-root-user)
+exec unshare "${namespace[@]}" sh -c 'PATH="$PATH:/usr/sbin:/sbin" ip link set lo up && exec "$@"' sh "$@"

@@ -1,0 +1,3 @@
+import { agentSuite } from "../support/agent-suite.ts";
+
+agentSuite("codex");

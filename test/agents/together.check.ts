@@ -1,0 +1,97 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { emptyTally } from "../chaos/chaos.ts";
+import { externalRound } from "../chaos/external.ts";
+import { API_KEY } from "../support/model-server.ts";
+import { AGENTS_PATH, callShell, timesIn, withAgents } from "../support/real-agents.ts";
+import { ONE_AGENT, workflow } from "../support/world.ts";
+
+withAgents("one steer reaches Claude Code and Codex in parallel branches, and --stage only one", async (world) => {
+  const run = await world.start(
+    workflow(`node [backend=cli]; fork [shape=component]; join [shape=tripleoctagon]
+      left [prompt=Left, model="claude-sonnet-4-5"]; right [prompt=Right, model="gpt-5.4"]
+      start -> fork; fork -> left -> join; fork -> right -> join; join -> exit`),
+  );
+  const both = async () =>
+    [await world.model.next(), await world.model.next()].sort((a, b) => a.wire.localeCompare(b.wire));
+  await both();
+  await world.ok(["steer", "last", "for-both", "--interrupt", "--wait"]);
+  const [claude] = await both();
+  await world.ok(["steer", "last", "for-codex", "--interrupt", "--stage", "right", "--wait"]);
+  const codex = await world.model.next();
+  assert.deepEqual(
+    [claude, codex].map((request) => [request.wire, timesIn(request, "for-both"), timesIn(request, "for-codex")]),
+    [
+      ["anthropic", 1, 0],
+      ["openai", 1, 1],
+    ],
+  );
+  for (const request of [claude, codex]) request.say("Done.");
+  await run.succeeded();
+  assert.deepEqual(
+    (await run.receipts()).map(({ stages }) => stages.toSorted()),
+    [["left@1", "right@1"], ["right@1"]],
+  );
+});
+
+withAgents("acp.config runs any ACP agent, and an append restarts its stream", async (world) => {
+  world.settings('[run.env]\npass = ["GEMINI_API_KEY"]');
+  const env = { GOOGLE_GEMINI_BASE_URL: world.model.url, GEMINI_CLI_TRUST_WORKSPACE: "true" };
+  const config = JSON.stringify({ command: "gemini", args: ["--acp", "--model", "gemini-2.5-pro"], env });
+  const run = await world.start(
+    workflow(`work [prompt=Work, backend=acp, acp.config=${JSON.stringify(config)}]; start -> work -> exit`),
+  );
+  await world.model.next();
+  await run.steer("an-append");
+  const request = await world.model.next();
+  assert.equal(timesIn(request, "an-append"), 1);
+  request.say("Done.");
+  await run.succeeded();
+  assert.equal(run.named("agent.steering.injected")[0].properties.via, "restart");
+  assert.equal((await run.summary()).total_usd_micros, null);
+});
+
+withAgents("max_tool_output reaches Claude Code", async (world) => {
+  const run = await world.start(
+    workflow("work [prompt=Work, backend=cli, max_tool_output=100000]; start -> work -> exit"),
+  );
+  callShell(await world.model.next(), "seq 10000 22000");
+  const request = await world.model.next();
+  assert.match(request.toolResults[0].content, /\n16000\n.*\n22000/s);
+  request.say("Done.");
+  await run.succeeded();
+});
+
+withAgents(
+  "with no key, a logged-in claude runs agent and prompt stages, and the run says so",
+  async (world) => {
+    Object.assign(world.env, { CLAUDE_CODE_OAUTH_TOKEN: API_KEY, ANTHROPIC_BASE_URL: world.model.url });
+    world.model.respond = (request) => request.say("Done.");
+    const file = world.write("flow.fabro", workflow("a [prompt=A]; b [prompt=B, shape=tab]; start -> a -> b -> exit"));
+    const { code, stderr } = await world.cli(["run", file]);
+    assert.equal(code, 0, stderr);
+    assert.match(stderr, /No API key is set, so this run uses Claude Code.*agent: Claude Code, paid by its login/s);
+    assert.deepEqual(
+      world.model.requests.map(({ toolNames }) => toolNames.length > 0),
+      [true, false],
+    );
+    assert.match(await world.ok(["doctor"]), /Claude Code.*logged in.*Codex.*no login or key/s);
+  },
+  { providers: [] },
+);
+
+withAgents("where there are both, the login pays unless the settings say key", async (world) => {
+  world.env.CLAUDE_CODE_OAUTH_TOKEN = API_KEY;
+  world.model.respond = (request) => request.say("Done.");
+  for (const payer of ["login", "key"]) {
+    if (payer === "key") world.settings('[run.agent]\nauth = "key"');
+    const run = await world.start(ONE_AGENT, ["--backend", "cli"]);
+    await run.succeeded();
+    assert.equal(run.named("agent.cli.started")[0].properties.paid_by, payer);
+    assert.equal("x-api-key" in world.model.requests.at(-1).headers, payer === "key");
+  }
+});
+
+test("a short chaos run with external agents loses no steer", { skip: !AGENTS_PATH, timeout: 240_000 }, () =>
+  externalRound(1, emptyTally(), 6),
+);

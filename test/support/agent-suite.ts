@@ -1,0 +1,154 @@
+// What must hold of each real agent program. Each has a file of its own, so that they run side by side.
+import assert from "node:assert/strict";
+import { API_KEY } from "./model-server.ts";
+import { eventually, isAlive } from "./processes.ts";
+import { AGENTS, callShell, timesIn, withAgents } from "./real-agents.ts";
+import { heldUntil, ONE_AGENT } from "./world.ts";
+
+const vias = (run) => run.named("agent.steering.injected").map(({ properties }) => properties.via);
+const responseOf = (run) => run.named("stage.completed")[1].properties.response;
+
+/** Has the agent start a command, and gives its pid once it runs. */
+async function startTool(world, request, name, rest) {
+  callShell(request, `echo $$ > $HOME/${name}.pid; ${rest}`);
+  return eventually(() => world.exists(`../${name}.pid`) && Number(world.read(`../${name}.pid`)));
+}
+
+function assertOnce(request, ...texts) {
+  for (const text of texts) assert.equal(timesIn(request, text), 1, `the model is told "${text}" once`);
+}
+
+export function agentSuite(program) {
+  const { model } = AGENTS[program];
+  const start = (world, ...args) => world.start(ONE_AGENT, ["--backend", "cli", "--model", model, ...args]);
+  const test = (name, body, options) => withAgents(`${program}: ${name}`, body, options);
+  const isNative = program !== "gemini";
+
+  test("an append in a tool, an interrupt in a stream and in a tool, and a follow-up each arrive once", async (world) => {
+    const run = await start(world);
+    await run.steer("steer-at-start");
+    let request = await world.model.next();
+    assertOnce(request, "Do the work", "steer-at-start");
+
+    await startTool(world, request, "first", `${heldUntil("go")}; echo tool-was-$((1+1))`);
+    await run.steer("steer-append");
+    world.release("go");
+    request = await world.model.next();
+    // The request that a cancel overtakes, or that is on its way when the agent's turn comes.
+    if (!timesIn(request, "steer-append")) request = await world.model.next();
+    assertOnce(request, "steer-append", "tool-was-2");
+
+    request.delta("half a thought");
+    await run.event("agent.text.delta");
+    await run.steer("steer-in-stream", { interrupt: true });
+    request = await world.model.next();
+    assertOnce(request, "Do the work", "steer-append", "steer-in-stream");
+
+    const pid = await startTool(world, request, "second", "sleep 600");
+    await run.steer("steer-follow-up", { follow_up: true });
+    await run.steer("steer-in-tool", { interrupt: true });
+    request = await world.model.next();
+    assert.deepEqual([timesIn(request, "steer-in-tool"), timesIn(request, "steer-follow-up")], [1, 0]);
+    await eventually(() => !isAlive(pid));
+
+    request.say("Done.");
+    request = await world.model.next();
+    assertOnce(request, "steer-at-start", "steer-append", "steer-in-stream", "steer-in-tool", "steer-follow-up");
+    request.say("That too.");
+    await run.succeeded();
+    assert.deepEqual(
+      vias(run),
+      isNative
+        ? ["prompt", "native", "native", "native", "native"]
+        : ["prompt", "restart", "restart", "restart", "prompt"],
+    );
+    assert.equal(responseOf(run), "Done.\n\nThat too.");
+    assert.equal(run.named("agent.cli.started").length, 1);
+    assert.deepEqual(
+      run.named("agent.tool.completed").map(({ properties }) => [properties.tool_name, properties.is_error]),
+      [
+        ["shell", false],
+        ["shell", true],
+      ],
+    );
+  });
+
+  test("a steer that is undelivered when the worker is killed arrives once, in the same session", async (world) => {
+    const run = await start(world);
+    callShell(await world.model.next(), "echo early-$((1+1)); echo >> $HOME/ran");
+    const pid = await startTool(world, await world.model.next(), "tool", "sleep 600");
+    assert.equal((await run.steer("steer-undelivered")).status, "queued");
+    await world.kill((await run.summary()).worker_pid);
+    const request = await world.model.next();
+    assertOnce(request, "Do the work", "steer-undelivered");
+    assert.ok(timesIn(request, "early-2") > 0, "it remembers its work");
+    assert.deepEqual([isAlive(pid), isAlive(run.named("agent.cli.started")[0].properties.pid)], [false, false]);
+    request.say("Done.");
+    await run.succeeded();
+    assert.deepEqual([vias(run).length, world.read("../ran")], [1, "\n"]);
+  });
+
+  test("its thinking, usage and cost are ordinary events, and a cap pauses it", async (world) => {
+    const run = await start(world, "--max-total-tokens", "5000");
+    callShell((await world.model.next()).usage({ input: 10_000, output: 0 }).think("Pondering."), "env > $HOME/env");
+    await run.event("run.paused");
+    world.model.respond = (request) => request.usage({ input: 1000, output: 0 }).say("Done.");
+    await world.ok(["unpause", "last", "--max-total-tokens", "1000000"]);
+    await run.succeeded();
+    const { total_tokens, total_usd_micros } = await run.summary();
+    const usdPerMillion = { claude: 3, codex: 2.5, gemini: 1.25 }[program];
+    assert.deepEqual([total_tokens, total_usd_micros], [11_000, 11_000 * usdPerMillion]);
+    assert.match(JSON.stringify(run.named("agent.message")[0].properties.content), /"reasoning".*Pondering/);
+    assert.equal(run.named("agent.cli.started")[0].properties.paid_by, "key");
+    assert.ok(!world.read("../env").includes(API_KEY), "its commands get no key");
+  });
+
+  test(
+    "hooks and the permission level answer for its calls, and a question outlasts parking",
+    async (world) => {
+      world.settings(
+        `[[run.hooks]]\nevent = "pre_tool_use"\nmatcher = "shell"\nscript = "if grep -q hooked; then echo not-that-one; exit 2; fi"`,
+      );
+      const run = await start(world, "--permissions", "read-write");
+      callShell(await world.model.next(), "touch hooked");
+      let request = await world.model.next();
+      while (!timesIn(request, "not-that-one")) request = await world.model.next();
+
+      callShell(request, "touch allowed");
+      await run.event("interview.started");
+      await eventually(async () => (await run.summary()).worker_pid === null);
+      assert.equal(world.exists("allowed"), false);
+      await world.ok(["answer", "last", "once"]);
+      request = await world.model.next();
+      assertOnce(request, "has now allowed it");
+      callShell(request, "touch allowed");
+      (await world.model.next()).say("Done.");
+      await run.succeeded();
+      assert.deepEqual([world.exists("hooked"), world.exists("allowed")], [false, true]);
+      assert.equal(run.named("interview.started").length, 1);
+    },
+    { env: { FABRO_PARK_AFTER_MS: "20" } },
+  );
+
+  test("a usage limit makes the run wait", async (world) => {
+    const run = await start(world);
+    world.model.respond = (request) => (timesIn(request, "it-is-back") ? request.say("Done.") : request.outOfQuota());
+    await run.event("agent.llm.waiting");
+    assert.match(await world.ok(["ps"]), /waiting \(provider\)/);
+    await run.steer("it-is-back", { interrupt: true });
+    await run.succeeded();
+    assertOnce(world.model.requests.at(-1), "Do the work", "it-is-back");
+    assert.equal(responseOf(run), "Done.");
+  });
+
+  test("a thread goes on in the agent's session, and is billed once", async (world) => {
+    world.model.respond = (request) => request.usage({ input: 1000, output: 0 }).say("Done.");
+    const run = await world.finish(
+      'node [fidelity=full, thread_id=t]; a [prompt="first-task"]; b [prompt="second-task"]; start -> a -> b -> exit',
+      ["--backend", "cli", "--model", model],
+    );
+    await run.succeeded();
+    assertOnce(world.model.requests.at(-1), "first-task", "second-task");
+    assert.deepEqual([run.named("agent.session.linked").length, (await run.summary()).total_tokens], [1, 2000]);
+  });
+}
