@@ -51,6 +51,14 @@ withAgents("acp.config runs any ACP agent, and an append restarts its stream", a
   assert.equal((await run.summary()).total_usd_micros, null);
 });
 
+withAgents("--max-cost holds Claude Code in the middle of a turn, on whatever model it picks", async (world) => {
+  const run = await world.start(ONE_AGENT, ["--backend", "cli", "--max-cost", "0.1"]);
+  callShell((await world.model.next()).usage({ input: 100_000 }), "true");
+  await run.event("run.paused");
+  assert.ok((await run.summary()).total_usd_micros > 100_000);
+  assert.equal(world.model.requests.length, 1);
+});
+
 withAgents("max_tool_output reaches Claude Code", async (world) => {
   const run = await world.start(
     workflow("work [prompt=Work, backend=cli, max_tool_output=100000]; start -> work -> exit"),

@@ -100,6 +100,7 @@ export function agentSuite(program) {
     assert.deepEqual([total_tokens, total_usd_micros], [11_000, 11_000 * usdPerMillion]);
     assert.match(JSON.stringify(run.named("agent.message")[0].properties.content), /"reasoning".*Pondering/);
     assert.equal(run.named("agent.cli.started")[0].properties.paid_by, "key");
+    assert.equal(run.named("agent.tool.started")[0].properties.arguments.command, "env > $HOME/env");
     assert.ok(!world.read("../env").includes(API_KEY), "its commands get no key");
   });
 

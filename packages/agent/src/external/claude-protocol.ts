@@ -50,6 +50,7 @@ export interface Result {
 
 /** What a request of ours is answered with. */
 export interface Answer {
+  text?: string;
   session?: { total_cost_usd?: number; model_usage?: Result["modelUsage"] };
 }
 
@@ -101,6 +102,12 @@ export function tokensOf(usage: Usage): Tokens {
     cache_write_tokens: usage.cache_creation_input_tokens ?? 0,
   };
   return { ...NO_TOKENS, ...counts, total_tokens: Object.values(counts).reduce((sum, count) => sum + count) };
+}
+
+/** The least that a rounded figure such as "$0.12" can stand for. */
+export function leastUsdNanosIn(text = ""): number {
+  const [, dollars = "0", decimals = ""] = /\$(\d+)\.(\d+)/.exec(text.replaceAll(",", "")) ?? [];
+  return Math.max(0, Math.round((Number(`${dollars}.${decimals}`) - 0.5 / 10 ** decimals.length) * 1e9));
 }
 
 export function totalTokensIn({ modelUsage = {} }: Result): Tokens {

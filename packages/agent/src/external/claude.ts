@@ -9,6 +9,7 @@ import {
   callOf,
   failureOf,
   type Incoming,
+  leastUsdNanosIn,
   type Request,
   type Result,
   type StreamEvent,
@@ -179,6 +180,7 @@ export class Claude implements ExternalAgent {
     }
     if (callback_id === "round") {
       const turn = this.#turn;
+      await this.#catchUpOnCost();
       await whileHeld();
       const news = input.agent_id === undefined && turn === this.#turn ? takeNews() : undefined;
       if (news) this.#send(news);
@@ -196,9 +198,17 @@ export class Claude implements ExternalAgent {
     if (type !== "message_stop") return;
     const tokens = tokensOf(this.#usage);
     this.#usage = {};
-    // A price that fabro lacks is made up for by the total at the end of the turn.
     this.#bill(tokens, costOf(tokens) ?? 0);
-    if (this.#hasCalls) transcript.settle();
+    if (this.#hasCalls) void this.#catchUpOnCost();
+  }
+
+  /** A turn can last hours, and a cap cannot wait that long for its sub-agents' spending, or for a price that fabro lacks. */
+  async #catchUpOnCost(): Promise<void> {
+    const turn = this.#turn;
+    const answer = await this.#control({ subtype: "get_session_cost" });
+    if (!turn || turn !== this.#turn) return;
+    this.#bill(NO_TOKENS, Math.max(0, leastUsdNanosIn(answer?.text) - this.#billed.usdNanos));
+    this.#host.transcript.settle();
   }
 
   #bill(tokens: typeof NO_TOKENS, usdNanos: number): void {

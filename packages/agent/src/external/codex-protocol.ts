@@ -66,6 +66,12 @@ export interface Incoming {
   error?: { message: string };
 }
 
+/** The command as the model wrote it, where Codex's quoting of it is plain. */
+function unwrapped(command = ""): string {
+  const [, quoted, bare] = /^\/(?:usr\/)?bin\/(?:ba|z)?sh -l?c (?:'([^']*)'|([\w./-]+))$/.exec(command) ?? [];
+  return quoted ?? bare ?? command;
+}
+
 export function callOf({
   id,
   type: nativeName,
@@ -78,7 +84,7 @@ export function callOf({
 }: Item): ExternalCall | undefined {
   switch (nativeName) {
     case "commandExecution":
-      return { id, nativeName, name: "shell", arguments: { command }, effect: "process" };
+      return { id, nativeName, name: "shell", arguments: { command: unwrapped(command) }, effect: "process" };
     case "fileChange": {
       const patch = changes.map(({ path, diff }) => `*** Update File: ${path}\n${diff}`).join("\n");
       return {
