@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { emptyTally } from "../chaos/chaos.ts";
 import { externalRound } from "../chaos/external.ts";
 import { API_KEY } from "../support/model-server.ts";
-import { AGENTS_PATH, callShell, timesIn, withAgents } from "../support/real-agents.ts";
+import { AGENTS_PATH, callShell, startOn, timesIn, withAgents } from "../support/real-agents.ts";
 import { ONE_AGENT, workflow } from "../support/world.ts";
 
 withAgents("one steer reaches Claude Code and Codex in parallel branches, and --stage only one", async (world) => {
@@ -58,6 +58,20 @@ withAgents("--max-cost holds Claude Code in the middle of a turn, on whatever mo
   assert.ok((await run.summary()).total_usd_micros > 100_000);
   assert.equal(world.model.requests.length, 1);
 });
+
+for (const program of ["claude", "codex"])
+  withAgents(`${program}: a pause takes hold while it retries by itself`, async (world) => {
+    const run = await startOn(world, program);
+    const first = await world.model.next();
+    await run.api("POST", "/pause", {});
+    world.model.respond = (request) => request.fail(500, "Down");
+    first.reset();
+    await run.event("run.paused");
+    world.model.respond = (request) => request.say("Done.");
+    await world.ok(["unpause", "last"]);
+    await run.succeeded();
+    assert.equal(timesIn(world.model.requests.at(-1), "Do the work"), 1);
+  });
 
 withAgents("max_tool_output reaches Claude Code", async (world) => {
   const run = await world.start(

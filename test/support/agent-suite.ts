@@ -1,17 +1,25 @@
 // What must hold of each real agent program. Each has a file of its own, so that they run side by side.
 import assert from "node:assert/strict";
+import { chmodSync } from "node:fs";
+import { join } from "node:path";
 import { API_KEY } from "./model-server.ts";
 import { eventually, isAlive } from "./processes.ts";
-import { AGENTS, callShell, timesIn, withAgents } from "./real-agents.ts";
-import { heldUntil, ONE_AGENT } from "./world.ts";
+import { AGENTS, AGENTS_PATH, callShell, GUARD, responseOf, startOn, timesIn, withAgents } from "./real-agents.ts";
+import { heldUntil } from "./world.ts";
 
 const vias = (run) => run.named("agent.steering.injected").map(({ properties }) => properties.via);
-const responseOf = (run) => run.named("stage.completed")[1].properties.response;
 
 /** Has the agent start a command, and gives its pid once it runs. */
 async function startTool(world, request, name, rest) {
   callShell(request, `echo $$ > $HOME/${name}.pid; ${rest}`);
   return eventually(() => world.exists(`../${name}.pid`) && Number(world.read(`../${name}.pid`)));
+}
+
+/** Wraps the program in a script that holds its start until the test releases "awake". */
+function slowDown(world, program) {
+  const script = `#!/bin/bash\ncase $1 in auth|login) ;; *) ${heldUntil("awake")};; esac\nexec "${AGENTS_PATH}/${program}" "$@"\n`;
+  chmodSync(world.write(join(world.root, "bin", program), script), 0o755);
+  world.env.PATH = `${join(world.root, "bin")}:${world.env.PATH}`;
 }
 
 function assertOnce(request, ...texts) {
@@ -20,13 +28,16 @@ function assertOnce(request, ...texts) {
 
 export function agentSuite(program) {
   const { model } = AGENTS[program];
-  const start = (world, ...args) => world.start(ONE_AGENT, ["--backend", "cli", "--model", model, ...args]);
+  const start = (world, ...args) => startOn(world, program, ...args);
   const test = (name, body, options) => withAgents(`${program}: ${name}`, body, options);
   const isNative = program !== "gemini";
 
   test("an append in a tool, an interrupt in a stream and in a tool, and a follow-up each arrive once", async (world) => {
+    slowDown(world, program);
     const run = await start(world);
+    await run.event("agent.cli.started");
     await run.steer("steer-at-start");
+    world.release("awake");
     let request = await world.model.next();
     assertOnce(request, "Do the work", "steer-at-start");
 
@@ -107,9 +118,7 @@ export function agentSuite(program) {
   test(
     "hooks and the permission level answer for its calls, and a question outlasts parking",
     async (world) => {
-      world.settings(
-        `[[run.hooks]]\nevent = "pre_tool_use"\nmatcher = "shell"\nscript = "if grep -q hooked; then echo not-that-one; exit 2; fi"`,
-      );
+      world.settings(GUARD);
       const run = await start(world, "--permissions", "read-write");
       callShell(await world.model.next(), "touch hooked");
       let request = await world.model.next();

@@ -110,6 +110,11 @@ export class Exchange {
     this.open().#response.end();
   }
 
+  /** Answers a request that asked for no stream. */
+  whole(body) {
+    this.#response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(body));
+  }
+
   reset() {
     this.#response.destroy();
   }

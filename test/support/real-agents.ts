@@ -1,5 +1,5 @@
 // The real claude, codex and gemini, against the loopback model. scripts/with-agents.sh provides them.
-import { scenario } from "./world.ts";
+import { ONE_AGENT, scenario } from "./world.ts";
 
 export const AGENTS_PATH = process.env.FABRO_TEST_AGENTS;
 
@@ -39,6 +39,14 @@ export function equip(world) {
   // What these programs send is their makers' business.
   world.model.isStrict = false;
 }
+
+export const startOn = (world, program, ...args) =>
+  world.start(ONE_AGENT, ["--backend", "cli", "--model", AGENTS[program].model, ...args]);
+
+/** Settings with a hook that blocks any call whose input has the word "hooked". */
+export const GUARD = `[[run.hooks]]\nevent = "pre_tool_use"\nscript = "if grep -q hooked; then echo not-that-one; exit 2; fi"`;
+
+export const responseOf = (run) => run.named("stage.completed")[1].properties.response;
 
 export function withAgents(name, body, options = {}) {
   const equipped = (world) => {

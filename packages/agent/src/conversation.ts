@@ -21,6 +21,8 @@ export interface Conversation {
   project?: { memory?: string; skills?: Skill[] };
   /** The session that an external agent keeps of it. */
   linked?: { agent_session_id: string; cwd: string };
+  /** The last input, until an external agent has been started for it. */
+  unsentInput?: Turn;
   /** The steers that it was given or reminded of. */
   steerIds: Set<string>;
   /** Calls of the last reply that were announced, and so may have had effects. */
@@ -97,9 +99,14 @@ function applyToTurns(conversation: Conversation, event: EventDraft): void {
     case "agent.session.linked":
       conversation.linked = event.properties;
       return;
+    case "agent.cli.started":
+    case "agent.acp.started":
+      conversation.unsentInput = undefined;
+      return;
     case "agent.input": {
       const { text, recalled_steer_ids = [] } = event.properties;
       turns.push({ role: "user", kind: recalled_steer_ids.length > 0 ? "recalls" : "input", text });
+      conversation.unsentInput = turns.at(-1);
       for (const id of recalled_steer_ids) conversation.steerIds.add(id);
       return;
     }

@@ -213,6 +213,8 @@ const workerEvents = {
   "agent.steering.attached": None,
   "agent.steering.detached": None,
   "agent.steer.queued": z.object({ steer_id: z.string() }),
+  /** A withdrawal came too late: an external agent has been sent the steer, and has yet to confirm it. */
+  "agent.steer.kept": z.object({ steer_id: z.string() }),
   "agent.steer.buffered": z.object({ steer_id: z.string(), kind: SteerKind }),
   "agent.steering.injected": Steer.omit({ stage: true }).extend({
     visit: Count,

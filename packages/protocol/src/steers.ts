@@ -15,6 +15,8 @@ export interface SteerRecord extends Steer {
   /** The branches, and those around them, in which some stage was given it. */
   reached: Set<string>;
   dropped?: DropReason;
+  /** Withdrawals that found it handed to an external agent. */
+  timesKept?: number;
 }
 
 /** What became of every steer of a run. The supervisor's receipts and the hub's decisions both read it. */
@@ -76,6 +78,11 @@ export function applyToLedger(ledger: SteerLedger, event: EventDraft): void {
       update(event.properties.steer_id, (steer) => {
         steer.buffered = false;
         steer.owedTo.add(stage);
+      });
+      return;
+    case "agent.steer.kept":
+      update(event.properties.steer_id, (steer) => {
+        steer.timesKept = (steer.timesKept ?? 0) + 1;
       });
       return;
     case "agent.steer.buffered":

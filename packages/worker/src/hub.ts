@@ -42,7 +42,9 @@ export class SteeringHub implements SteeringPort {
   /** Too late once any stage has it. The sender learns which from the events. */
   withdraw(steerId: string, actor: Actor): void {
     const steer = this.#ledger.all.get(steerId);
-    if (!steer || steer.dropped || steer.givenTo.length > 0 || this.#isOffered(steer)) return;
+    if (!steer || steer.dropped || steer.givenTo.length > 0) return;
+    if (this.#isOffered(steer))
+      return this.#view.emit({ event: "agent.steer.kept", properties: { steer_id: steerId } });
     this.#view.emit(steersDropped([{ ...steer, actor: steer.actor ?? actor }], "withdrawn"));
   }
 

@@ -174,7 +174,9 @@ export const openai = {
         stop();
       },
       tool(name, json, isWhole) {
-        start({ type: "function_call", id: newId("fc"), call_id: newId("call"), name, arguments: "" });
+        // "namespace::name" is how a test calls a tool that Codex offers in a namespace.
+        const [own, namespace] = name.split("::").reverse();
+        start({ type: "function_call", id: newId("fc"), call_id: newId("call"), name: own, namespace, arguments: "" });
         openItem.arguments = json;
         sendPart("function_call_arguments.delta", { delta: json });
         if (!isWhole) return;

@@ -15,16 +15,18 @@ const KINDS: Record<string, [name: string, effect: ExternalCall["effect"]]> = {
   fetch: ["web_fetch", "remote"],
 };
 
-function callOf({ toolCallId: id, kind, title, rawInput, locations }: ToolCallUpdate): ExternalCall {
+function callOf({ toolCallId: id, kind, title, rawInput, locations, content }: ToolCallUpdate): ExternalCall {
   const [name, effect] = KINDS[kind ?? ""] ?? ["other", "process"];
   const paths = locations?.map(({ path }) => path) ?? [];
   // Some give no input, and then the title of a command is the command.
   const subject = kind === "execute" ? { command: title } : { file_path: paths[0], title };
+  const diff = content?.find((part) => part.type === "diff");
+  const edit = diff && { file_path: diff.path, old_string: diff.oldText ?? "", new_string: diff.newText };
   return {
     id,
     name,
     nativeName: kind ?? undefined,
-    arguments: { ...subject, ...Object(rawInput) },
+    arguments: { ...subject, ...edit, ...Object(rawInput) },
     effect,
     writes: effect === "write" ? paths : undefined,
   };

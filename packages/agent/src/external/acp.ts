@@ -124,7 +124,7 @@ export class AcpAgent implements ExternalAgent {
     return launch(`exec gemini --acp${model === ITS_OWN_MODEL ? "" : ` --model ${shellQuote(model)}`}`, {
       // Each run has a new worktree, which it would ask about.
       GEMINI_CLI_TRUST_WORKSPACE: "true",
-      ...credentialRemover("BASH_ENV", session.env),
+      ...credentialRemover("BASH_ENV", "GEMINI_API_KEY", session),
       ...(baseUrl && { GOOGLE_GEMINI_BASE_URL: baseUrl }),
     });
   }

@@ -5,6 +5,9 @@ import type { Environment } from "@fabro/protocol/secrets";
 
 interface Entry {
   type?: string;
+  /** These two mark what it wrote itself. */
+  isMeta?: boolean;
+  isCompactSummary?: boolean;
   message?: { content?: unknown };
   attachment?: { type?: string; prompt?: unknown };
 }
@@ -16,9 +19,9 @@ export function textOf(content: unknown): string {
 
 function saidIn(line: string): string {
   try {
-    const { type, message, attachment }: Entry = JSON.parse(line);
+    const { type, message, attachment, isMeta, isCompactSummary }: Entry = JSON.parse(line);
     if (attachment?.type === "queued_command") return textOf(attachment.prompt);
-    return type === "user" ? textOf(message?.content) : "";
+    return type === "user" && !isMeta && !isCompactSummary ? textOf(message?.content) : "";
   } catch {
     // A kill can tear the last line.
     return "";

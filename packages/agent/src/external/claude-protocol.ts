@@ -22,9 +22,15 @@ export interface Block {
   is_error?: boolean;
 }
 
+export interface Said {
+  id?: string;
+  usage?: Usage;
+  content: Block[] | string;
+}
+
 export interface StreamEvent {
   type: string;
-  message?: { usage?: Usage };
+  message?: { id?: string; usage?: Usage };
   usage?: Usage;
   delta?: { text?: string; thinking?: string; stop_reason?: string };
 }
@@ -59,7 +65,7 @@ export type Incoming = { parent_tool_use_id?: string | null } & (
   | { type: "control_response"; response: { request_id: string; response?: Answer } }
   | { type: "command_lifecycle"; command_uuid: string; state: string }
   | { type: "stream_event"; event: StreamEvent }
-  | { type: "assistant" | "user"; message: { content: Block[] | string }; error?: string }
+  | { type: "assistant" | "user"; message: Said; error?: string }
   | {
       type: "system";
       subtype: string;

@@ -12,6 +12,7 @@ import {
   leastUsdNanosIn,
   type Request,
   type Result,
+  type Said,
   type StreamEvent,
   tokensOf,
   totalTokensIn,
@@ -46,6 +47,8 @@ export class Claude implements ExternalAgent {
   #turn: Turn | undefined;
   #usage: Usage = {};
   #hasCalls = false;
+  /** By message id, whether it came as a stream. */
+  readonly #seen = new Map<string | undefined, boolean>();
   /** Of its running totals, what is billed. */
   #billed = { tokens: NO_TOKENS, usdNanos: 0 };
 
@@ -54,10 +57,15 @@ export class Claude implements ExternalAgent {
   }
 
   async open(earlier: string | undefined): Promise<{ sessionId: string; history: string }> {
-    const { session, launch, baseUrl, useModel } = this.#host;
+    const { session, launch, baseUrl, credential, useModel } = this.#host;
     const { choice, effort, hasTools, env, workplace } = session;
     const history = earlier === undefined ? "" : await savedHistory(earlier, env);
     const sessionId = (history && earlier) || randomUUID();
+    // A skill's inline commands run without asking.
+    const settings = {
+      bashOutputMaxChars: workplace.maxOutputBytes,
+      disableSkillShellExecution: session.isGuarded || undefined,
+    };
     const flags = [
       "-p --input-format stream-json --output-format stream-json --verbose --include-partial-messages",
       "--permission-mode manual --permission-prompt-tool stdio",
@@ -66,14 +74,16 @@ export class Claude implements ExternalAgent {
       `${history ? "--resume" : "--session-id"} ${shellQuote(sessionId)}`,
       choice.model !== ITS_OWN_MODEL && `--model ${shellQuote(choice.model)}`,
       effort && `--effort ${effort}`,
-      workplace.maxOutputBytes && `--settings '{"bashOutputMaxChars":${workplace.maxOutputBytes}}'`,
+      `--settings ${shellQuote(JSON.stringify(settings))}`,
     ];
     this.#program = await launch(`exec claude ${flags.filter(Boolean).join(" ")}`, {
       // It refuses to start inside another Claude Code, from which the run may have been submitted.
       CLAUDECODE: "",
       // A task in the background would outlast the turn, and so the stage.
       CLAUDE_CODE_DISABLE_BACKGROUND_TASKS: "1",
-      ...credentialRemover("CLAUDE_ENV_FILE", env),
+      // A key that is passed to commands would outrank its login.
+      ANTHROPIC_API_KEY: credential.ANTHROPIC_API_KEY ?? "",
+      ...credentialRemover("CLAUDE_ENV_FILE", "ANTHROPIC_API_KEY", session),
       ...(baseUrl && { ANTHROPIC_BASE_URL: baseUrl }),
       ...(workplace.maxOutputBytes && { BASH_MAX_OUTPUT_LENGTH: String(workplace.maxOutputBytes) }),
     });
@@ -144,6 +154,8 @@ export class Claude implements ExternalAgent {
       case "assistant":
       case "user":
         turn.error = message.error ?? turn.error;
+        if (message.type === "assistant" && !message.error)
+          this.#takeUnstreamed(message.message, !message.parent_tool_use_id);
         for (const block of Array.isArray(message.message.content) ? message.message.content : []) {
           if (block.type === "tool_use") transcript.calls.note(callOf(block.id, block.name, block.input));
           if (block.type === "tool_result")
@@ -190,6 +202,7 @@ export class Claude implements ExternalAgent {
 
   #stream({ type, message, usage, delta }: StreamEvent): void {
     const { transcript, costOf } = this.#host;
+    if (type === "message_start") this.#seen.set(message?.id, true);
     const counted = Object.entries(message?.usage ?? usage ?? {}).filter(([, count]) => count !== null);
     Object.assign(this.#usage, Object.fromEntries(counted));
     if (delta?.text) transcript.say("text", delta.text);
@@ -200,6 +213,19 @@ export class Claude implements ExternalAgent {
     this.#usage = {};
     this.#bill(tokens, costOf(tokens) ?? 0);
     if (this.#hasCalls) void this.#catchUpOnCost();
+  }
+
+  /** A sub-agent's replies come whole, and so does the one that replaces a broken stream. */
+  #takeUnstreamed({ id, usage = {}, content }: Said, isOwn: boolean): void {
+    const { transcript } = this.#host;
+    if (this.#seen.get(id)) return;
+    if (!this.#seen.has(id)) {
+      this.#seen.set(id, false);
+      if (isOwn) transcript.discard();
+      this.#bill(tokensOf(usage), 0);
+      if (!isOwn) void this.#catchUpOnCost();
+    }
+    if (isOwn && textOf(content)) transcript.say("text", textOf(content));
   }
 
   /** A turn can last hours, and a cap cannot wait that long for its sub-agents' spending, or for a price that fabro lacks. */
@@ -221,7 +247,10 @@ export class Claude implements ExternalAgent {
     // Its first try again may renew a login. It would go on for minutes with a bad key.
     if (error === "authentication_failed" && attempt > 1)
       this.#end(new ModelError(`${said} Check its login or key.`, "refused"));
-    else this.#host.transcript.retrying(said, attempt - 1, retry_delay_ms);
+    else {
+      this.#host.transcript.retrying(said, attempt - 1, retry_delay_ms);
+      this.#host.stopIfHeld();
+    }
   }
 
   #conclude(turn: Turn, result: Result): void {
@@ -241,5 +270,6 @@ export class Claude implements ExternalAgent {
     if (ending instanceof ModelError) this.#turn?.reject(ending);
     else this.#turn?.resolve(ending);
     this.#turn = undefined;
+    this.#seen.clear();
   }
 }

@@ -14,7 +14,7 @@ export interface Item {
   command?: string;
   aggregatedOutput?: string | null;
   exitCode?: number | null;
-  changes?: { path: string; diff: string }[];
+  changes?: { path: string; diff: string; kind?: { type: string; move_path?: string | null } }[];
   server?: string;
   tool?: string;
   arguments?: unknown;
@@ -56,6 +56,8 @@ export interface Params {
   rateLimits: RateLimits;
   error: TurnError;
   willRetry?: boolean;
+  serverName?: string;
+  _meta?: { codex_approval_kind?: string; tool_params?: unknown } | null;
 }
 
 export interface Incoming {
@@ -86,14 +88,17 @@ export function callOf({
     case "commandExecution":
       return { id, nativeName, name: "shell", arguments: { command: unwrapped(command) }, effect: "process" };
     case "fileChange": {
-      const patch = changes.map(({ path, diff }) => `*** Update File: ${path}\n${diff}`).join("\n");
+      const verbs: Record<string, string> = { add: "Add", delete: "Delete" };
+      const patch = changes
+        .map(({ path, diff, kind }) => `*** ${verbs[kind?.type ?? ""] ?? "Update"} File: ${path}\n${diff}`)
+        .join("\n");
       return {
         id,
         nativeName,
         name: "apply_patch",
         arguments: { patch },
         effect: "write",
-        writes: changes.map(({ path }) => path),
+        writes: changes.flatMap(({ path, kind }) => [path, ...(kind?.move_path ? [kind.move_path] : [])]),
       };
     }
     case "mcpToolCall":

@@ -1,16 +1,18 @@
-import { ITS_OWN_MODEL } from "@fabro/protocol/backends";
+import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "@fabro/protocol/errors";
 import { VERSION } from "@fabro/protocol/version";
 import {
   callOf,
   failureOf,
   type Incoming,
+  type Item,
   outputOf,
   type Params,
   type RateLimits,
   type Turn,
   tokensOf,
 } from "./codex-protocol.ts";
+import { allowingRules, threadSettings } from "./codex-settings.ts";
 import type { ExternalAgent, Host, Message } from "./external-agent.ts";
 import { type Deferred, deferred, type Program } from "./program.ts";
 
@@ -30,6 +32,9 @@ interface Playing {
   unheard: Map<string, Message>;
   /** The round has had a call, so another request follows. */
   hasCalls?: boolean;
+  keepsCommands?: boolean;
+  /** Its question about an MCP call does not name the call. */
+  unaskedMcpCalls: Item[];
   retries: number;
 }
 
@@ -75,20 +80,22 @@ export class Codex implements ExternalAgent {
   }
 
   async prompt(message: Message): Promise<"finished" | "stopped"> {
-    const turn: Playing = { ended: deferred(), id: deferred(), unheard: new Map(), retries: 0 };
+    const turn: Playing = { ended: deferred(), id: deferred(), unheard: new Map(), unaskedMcpCalls: [], retries: 0 };
     const { effort } = this.#host.session;
     this.#turn = turn;
     await this.#must("turn/start", { ...this.#input(turn, message), effort: effort === "max" ? "xhigh" : effort });
     const { status, error } = await turn.ended.promise;
     if (status === "failed") throw failureOf(error ?? { message: "It gave no reason." }, this.#limits);
     if (status !== "interrupted") return "finished";
-    // An interrupt leaves its commands running.
-    await this.#request("thread/backgroundTerminals/clean", { threadId: this.#threadId }).catch(() => {});
+    // It leaves its commands running, which is right only for a pause.
+    if (!turn.keepsCommands)
+      await this.#request("thread/backgroundTerminals/clean", { threadId: this.#threadId }).catch(() => {});
     return "stopped";
   }
 
   /** It drops the steers that it has not yet taken. They have no proof, so they are sent again. */
-  interrupt(): void {
+  interrupt(isOperators: boolean): void {
+    if (this.#turn) this.#turn.keepsCommands = !isOperators;
     this.#turn?.id.promise
       .then((turnId) => this.#request("turn/interrupt", { threadId: this.#threadId, turnId }))
       .catch(() => {});
@@ -109,32 +116,16 @@ export class Codex implements ExternalAgent {
   }
 
   async #threadSettings(): Promise<object> {
-    const { session, credential, baseUrl = "https://api.openai.com" } = this.#host;
-    const { choice, workplace } = session;
+    const { session } = this.#host;
+    const { workplace, reporter, visit } = session;
+    for (const path of session.isGuarded ? allowingRules(session) : []) {
+      const message = `Codex runs the commands that ${path} allows without asking, so this run's permissions and hooks do not see them.`;
+      reporter.emit({ event: "agent.warning", properties: { kind: "unguarded", message, visit } });
+    }
     const own = await this.#request<{ config?: { model_provider?: string | null } }>("config/read", {
       cwd: workplace.cwd,
     }).catch(() => undefined);
-    // Its built-in provider reads no key from the environment, and logging it in would change the user's own login.
-    const usesKey = "OPENAI_API_KEY" in credential && (own?.config?.model_provider ?? "openai") === "openai";
-    const provider = {
-      name: "OpenAI key",
-      base_url: `${baseUrl}/v1`,
-      wire_api: "responses",
-      env_key: "OPENAI_API_KEY",
-    };
-    return {
-      cwd: workplace.cwd,
-      model: choice.model === ITS_OWN_MODEL ? undefined : choice.model,
-      modelProvider: usesKey ? "fabro" : undefined,
-      // It asks before every command and edit, and the run's permissions and hooks answer.
-      approvalPolicy: "untrusted",
-      sandbox: "danger-full-access",
-      config: {
-        "features.instant_interrupt": false,
-        "shell_environment_policy.set.OPENAI_API_KEY": usesKey ? "" : undefined,
-        "model_providers.fabro": usesKey ? provider : undefined,
-      },
-    };
+    return threadSettings(this.#host, own?.config?.model_provider ?? "openai");
   }
 
   #request<Result>(method: string, params: object): Promise<Result> {
@@ -168,7 +159,20 @@ export class Codex implements ExternalAgent {
         .then((refusal) =>
           this.#program?.send({ id, result: { decision: refusal === undefined ? "accept" : "decline" } }),
         );
-    } else this.#program?.send({ id, error: { code: METHOD_NOT_FOUND, message: "Nobody is there to ask." } });
+    } else if (method === "mcpServer/elicitation/request" && params._meta?.codex_approval_kind === "mcp_tool_call")
+      void this.#mayCallMcp(params).then((may) =>
+        this.#program?.send({ id, result: may ? { action: "accept", content: {} } : { action: "decline" } }),
+      );
+    else this.#program?.send({ id, error: { code: METHOD_NOT_FOUND, message: "Nobody is there to ask." } });
+  }
+
+  async #mayCallMcp({ serverName, _meta }: Params): Promise<boolean> {
+    const unasked = this.#turn?.unaskedMcpCalls ?? [];
+    const isAsked = ({ server, arguments: args }: Item): boolean =>
+      server === serverName && isDeepStrictEqual(args ?? {}, _meta?.tool_params ?? {});
+    const at = unasked.findIndex(isAsked);
+    const [item] = at < 0 ? [] : unasked.splice(at, 1);
+    return item !== undefined && (await this.#host.transcript.calls.permit(item.id)) === undefined;
   }
 
   #notified(method: string, params: Params): void {
@@ -199,8 +203,9 @@ export class Codex implements ExternalAgent {
         return;
       }
       case "error":
-        if (params.willRetry) transcript.retrying(`Codex: ${params.error.message}`, turn.retries++);
-        return;
+        if (!params.willRetry) return;
+        transcript.retrying(`Codex: ${params.error.message}`, turn.retries++);
+        return this.#host.stopIfHeld();
       case "turn/completed":
         this.#turn = undefined;
         this.#streamed.clear();
@@ -221,7 +226,9 @@ export class Codex implements ExternalAgent {
     turn.hasCalls = true;
     calls.note(call);
     if (isCompleted) calls.end(item.id, outputOf(item), item.status === "failed" || item.status === "declined");
-    else if (call.effect === "remote") calls.start(item.id);
+    else if (item.type === "webSearch") calls.start(item.id);
+    turn.unaskedMcpCalls = turn.unaskedMcpCalls.filter(({ id }) => id !== item.id);
+    if (item.type === "mcpToolCall" && !isCompleted) turn.unaskedMcpCalls.push(item);
   }
 
   /** It reports a round's usage once the round's calls have ended, and also the old total when a thread is resumed. */

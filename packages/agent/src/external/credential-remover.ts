@@ -3,15 +3,24 @@ import { existsSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { locateHome } from "@fabro/protocol/node/home";
 import type { Environment } from "@fabro/protocol/secrets";
+import type { ExternalSession } from "./external-agent.ts";
 
 /** Gemini CLI sets GEMINI_CLI for its commands, which tells them from a wrapper script that starts it. */
 const SCRIPT = `if [ -n "\${FABRO_OWN_ENV_FILE-}" ]; then . "$FABRO_OWN_ENV_FILE"; fi
 unset ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN CLAUDE_CODE_OAUTH_TOKEN
 if [ -n "\${GEMINI_CLI-}" ]; then unset GEMINI_API_KEY; fi
+if [ -n "\${FABRO_PASSED_SECRET-}" ]; then export "$FABRO_PASSED_SECRET"; fi
 `;
 
-/** Keeps a program's credential from its commands. `variable` names a script that is run before each, after the user's own. */
-export function credentialRemover(variable: "CLAUDE_ENV_FILE" | "BASH_ENV", env: Environment): Environment {
+/**
+ * Keeps a program's key from its commands, unless the settings pass it to them.
+ * `variable` names a script that is run before each, after the user's own.
+ */
+export function credentialRemover(
+  variable: "CLAUDE_ENV_FILE" | "BASH_ENV",
+  keyName: string,
+  { env, passedNames }: ExternalSession,
+): Environment {
   const path = join(locateHome(env).root, "agent-env.sh");
   if (!existsSync(path)) {
     // Another worker must not find half of it.
@@ -20,5 +29,6 @@ export function credentialRemover(variable: "CLAUDE_ENV_FILE" | "BASH_ENV", env:
     renameSync(draft, path);
   }
   const own = env[variable] === path ? env.FABRO_OWN_ENV_FILE : env[variable];
-  return { [variable]: path, FABRO_OWN_ENV_FILE: own ?? "", GEMINI_CLI: "" };
+  const passed = passedNames.includes(keyName) && env[keyName] ? `${keyName}=${env[keyName]}` : "";
+  return { [variable]: path, FABRO_PASSED_SECRET: passed, FABRO_OWN_ENV_FILE: own ?? "", GEMINI_CLI: "" };
 }

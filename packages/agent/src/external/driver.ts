@@ -102,7 +102,7 @@ class Driver {
 
   async #open(): Promise<void> {
     const { conversation, workplace, reporter, visit } = this.#session;
-    const { linked } = conversation;
+    const { linked, turns, unsentInput } = conversation;
     // A fork works elsewhere, and must not add to the session of its source.
     const earlier = linked?.cwd === workplace.cwd ? linked.agent_session_id : undefined;
     const { sessionId, history } = await this.#patiently(this.#agent.open(earlier), START_PATIENCE_MS, "did not start");
@@ -111,7 +111,8 @@ class Driver {
         event: "agent.session.linked",
         properties: { agent_session_id: sessionId, cwd: workplace.cwd, visit },
       });
-    this.#known = turnsKnown(conversation.turns, history);
+    // A short prompt may well be found in the history by chance.
+    this.#known = turnsKnown(unsentInput ? turns.slice(0, turns.lastIndexOf(unsentInput)) : turns, history);
   }
 
   #message(via: Via, withFollowUps: boolean, recap: string[] = []): Message {
@@ -149,7 +150,7 @@ class Driver {
     try {
       ending = await untilAborted(playing, turn.signal).catch((error: unknown) => {
         if (signal.aborted || !turn.signal.aborted) throw error;
-        agent.interrupt?.();
+        agent.interrupt?.(steers.roundSignal().aborted);
         return this.#patiently(playing, CANCEL_PATIENCE_MS, "did not stop when it was told to");
       });
     } finally {

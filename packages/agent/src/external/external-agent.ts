@@ -15,6 +15,10 @@ export interface ExternalSession
   hasTools: boolean;
   /** The run's whole environment, to read settings from. The program gets only its credential from it. */
   env: Environment;
+  /** The credentials that the settings pass to commands. */
+  passedNames: readonly string[];
+  /** A permission level or a hook may refuse its calls. */
+  isGuarded: boolean;
   preferredPayer?: "login" | "key";
   steers: StageSteers;
 }
@@ -61,8 +65,8 @@ export interface ExternalAgent {
   open(sessionId: string | undefined): Promise<{ sessionId?: string; history: string }>;
   /** One turn. Rejects with a ModelError if the provider failed it. */
   prompt(message: Message): Promise<"finished" | "stopped">;
-  /** Makes `prompt` settle. Without it a turn always runs to its end. */
-  interrupt?(): void;
+  /** Makes `prompt` settle, for an operator's interrupt or else for a hold. Without it a turn always runs to its end. */
+  interrupt?(isOperators: boolean): void;
   /** Is called during a turn whenever there may be news. */
   attend?(): void;
   /** What it remembers after a turn, if it may have forgotten some. */

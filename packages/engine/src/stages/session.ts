@@ -97,6 +97,10 @@ async function runExternalSession(stage: StageContext, given: Given): Promise<vo
     effort: node.attrs.reasoning_effort ?? settings.reasoning_effort,
     hasTools: node.kind === "agent",
     env: run.env,
+    passedNames: settings.env_pass ?? [],
+    isGuarded:
+      (settings.permissions ?? "full") !== "full" ||
+      (settings.hooks ?? []).some(({ event }) => event === "pre_tool_use"),
     preferredPayer: settings.agent_auth,
     guard: guardOf(stage),
     workplace: { ...given.workplace, maxOutputBytes: node.attrs.max_tool_output },

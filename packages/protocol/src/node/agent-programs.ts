@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { accessSync, constants, existsSync, statSync } from "node:fs";
+import { accessSync, constants, existsSync, readFileSync, statSync } from "node:fs";
 import { delimiter, join, resolve } from "node:path";
 import { AGENT_PROGRAMS, type AgentProgram } from "../backends.ts";
 import { keyOf, providersIn } from "../providers.ts";
@@ -41,7 +41,9 @@ export async function isLoggedIn(program: AgentProgram, env: Environment): Promi
   if (env[TOKENS[program].login ?? ""]) return true;
   if (program === "claude") return /"loggedIn":\s*true/.test(await outputOf(program, ["auth", "status"], env));
   if (program === "codex") return /^Logged in/m.test(await outputOf(program, ["login", "status"], env));
-  return existsSync(join(env.GEMINI_CLI_HOME ?? env.HOME ?? "/", ".gemini", "oauth_creds.json"));
+  const settings = join(env.GEMINI_CLI_HOME ?? env.HOME ?? "/", ".gemini", "settings.json");
+  // The file may have comments, so it is not parsed.
+  return existsSync(settings) && /"selectedType"\s*:\s*"oauth/.test(readFileSync(settings, "utf8"));
 }
 
 export interface Payer {
@@ -63,7 +65,8 @@ export async function payerOf(
   const key = value
     ? { [`${AGENT_PROGRAMS[program].provider.toUpperCase()}_API_KEY`]: value }
     : variable(TOKENS[program].key);
-  if (!(key && preferred === "key") && (await isLoggedIn(program, env)))
+  // Gemini CLI goes by its own settings, whatever it is given.
+  if (!(key && preferred === "key" && program !== "gemini") && (await isLoggedIn(program, env)))
     return { kind: "login", credential: variable(TOKENS[program].login) ?? {} };
   return { kind: key ? "key" : "none", credential: key ?? {} };
 }

@@ -108,7 +108,9 @@ export async function acceptSteer(run: Run, request: SteerRequest, actor: Actor)
 /** The hub decides the race with delivery, or the supervisor when there is no worker. Resolves once the drop is synced. */
 export async function withdrawSteer(run: Run, steerId: string, actor: Actor): Promise<void> {
   const steer = findSteer(run, steerId);
-  const isDecided = (): boolean => steer.dropped !== undefined || steer.givenTo.length > 0;
+  const { timesKept } = steer;
+  const isDecided = (): boolean =>
+    steer.dropped !== undefined || steer.givenTo.length > 0 || steer.timesKept !== timesKept;
   const giveUpAt = performance.now() + WITHDRAW_SILENCE_MS;
   while (!isDecided()) {
     const asked = await run.exclusively(async (append) => {
@@ -122,8 +124,9 @@ export async function withdrawSteer(run: Run, steerId: string, actor: Actor): Pr
       throw new FabroError("worker_control_unavailable", `${message} ${shortId(run.id)}`);
     }
   }
-  if (steer.givenTo.length > 0) {
-    const message = `That steer was already delivered to ${steer.givenTo.join(", ")}. Send another to take it back.`;
+  if (steer.givenTo.length > 0 || steer.dropped === undefined) {
+    const fate = steer.givenTo.length > 0 ? `delivered to ${steer.givenTo.join(", ")}` : "handed to the agent";
+    const message = `That steer was already ${fate}. Send another to take it back.`;
     throw new FabroError("steer_already_delivered", message);
   }
 }

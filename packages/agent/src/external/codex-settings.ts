@@ -1,0 +1,41 @@
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { ITS_OWN_MODEL } from "@fabro/protocol/backends";
+import type { ExternalSession, Host } from "./external-agent.ts";
+
+/** What a thread is started or resumed with. `ownProvider` is the one that the user's Codex settings name. */
+export function threadSettings(
+  { session, credential, baseUrl = "https://api.openai.com" }: Host,
+  ownProvider: string,
+): object {
+  const { choice, workplace, hasTools, isGuarded, passedNames } = session;
+  const hasKey = "OPENAI_API_KEY" in credential;
+  // Its built-in provider reads no key from the environment, and logging it in would change the user's own login.
+  const withKey = hasKey && ownProvider === "openai";
+  const provider = { name: "OpenAI key", base_url: `${baseUrl}/v1`, wire_api: "responses", env_key: "OPENAI_API_KEY" };
+  return {
+    cwd: workplace.cwd,
+    model: choice.model === ITS_OWN_MODEL ? undefined : choice.model,
+    modelProvider: withKey ? "fabro" : undefined,
+    // It asks before every command and edit, and the run's permissions and hooks answer.
+    approvalPolicy: "untrusted",
+    approvalsReviewer: "user",
+    sandbox: "danger-full-access",
+    config: {
+      "features.instant_interrupt": false,
+      ...(hasKey && !passedNames.includes("OPENAI_API_KEY") && { "shell_environment_policy.set.OPENAI_API_KEY": "" }),
+      ...(withKey && { "model_providers.fabro": provider }),
+      // It would not ask about what it types into a terminal.
+      ...(isGuarded && { "features.unified_exec_tty": false }),
+      ...(!hasTools && { "features.shell_tool": false, "features.multi_agent": false, web_search: "disabled" }),
+    },
+  };
+}
+
+/** The files whose rules let Codex run a command without asking. A client cannot turn them off. */
+export function allowingRules({ env, workplace }: ExternalSession): string[] {
+  return [env.CODEX_HOME || join(env.HOME ?? "/", ".codex"), join(workplace.cwd, ".codex")]
+    .map((home) => join(home, "rules"))
+    .flatMap((rules) => (existsSync(rules) ? readdirSync(rules).map((name) => join(rules, name)) : []))
+    .filter((path) => path.endsWith(".rules") && /["']allow["']/.test(readFileSync(path, "utf8")));
+}
