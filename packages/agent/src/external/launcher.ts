@@ -62,7 +62,7 @@ export async function launcherFor(
         reporter.emit({ event: program === "acp" ? "agent.acp.started" : "agent.cli.started", properties });
         return reporter.synced();
       });
-      const started = new Program(name, shell, workplace.redactor, fail);
+      const started = new Program(name, shell, workplace.redactor, signal, fail);
       launched.push(started);
       return started;
     },

@@ -20,14 +20,22 @@ export class Program {
   readonly shell: HeldShell;
   readonly #name: string;
   readonly #fail: (fault: ProgramFault) => void;
+  readonly #ended: AbortSignal;
   readonly #stderrEnded: Promise<unknown>;
   #stderr = "";
   #isClosing = false;
 
-  constructor(name: string, shell: HeldShell, redactor: Redactor, fail: (fault: ProgramFault) => void) {
+  constructor(
+    name: string,
+    shell: HeldShell,
+    redactor: Redactor,
+    ended: AbortSignal,
+    fail: (fault: ProgramFault) => void,
+  ) {
     this.shell = shell;
     this.#name = name;
     this.#fail = fail;
+    this.#ended = ended;
     const redacting = redactor.stream();
     const keep = (text: string): void => {
       this.#stderr = lastBytes(this.#stderr + text, KEPT_STDERR_BYTES);
@@ -72,15 +80,19 @@ export class Program {
     );
   }
 
+  /** Once the session has ended it is told nothing more: even a refusal would set it to work again. */
   send(message: object): void {
-    this.shell.stdin?.write(`${JSON.stringify(message)}\n`);
+    if (!this.#ended.aborted) this.shell.stdin?.write(`${JSON.stringify(message)}\n`);
   }
 
   async close(isOrderly: boolean): Promise<void> {
     const { stdin, exited, id } = this.shell;
     this.#isClosing = true;
-    stdin?.end();
-    if (isOrderly) await Promise.race([exited, delay(EXIT_GRACE_MS, undefined, { ref: false })]);
+    // In the middle of a turn, the end of its input would pass for an answer to whatever it has asked.
+    if (isOrderly) {
+      stdin?.end();
+      await Promise.race([exited, delay(EXIT_GRACE_MS, undefined, { ref: false })]);
+    }
     await endGroup(id, KILL_GRACE_MS, exited);
   }
 }
