@@ -1,3 +1,4 @@
+import { billed } from "@fabro/protocol/billing";
 import type { PropertiesOf } from "@fabro/protocol/events";
 import type { ModelChoice } from "@fabro/protocol/models";
 import type { Actor } from "@fabro/protocol/shapes";
@@ -48,10 +49,5 @@ export async function billOf(session: Session, { tokens, usdNanos }: Reply): Pro
   const { costOf } = await session.models.factsOf(choice);
   // A provider that reports no usage has not worked for free.
   const isCounted = tokens.total_tokens > 0 || session.models.isFree(choice);
-  const cost_usd_nanos = usdNanos ?? (isCounted ? costOf(tokens) : undefined);
-  return {
-    ...choice,
-    billing: { ...tokens, total_usd_micros: cost_usd_nanos && Math.round(cost_usd_nanos / 1000) },
-    cost_usd_nanos,
-  };
+  return { ...choice, ...billed(tokens, usdNanos ?? (isCounted ? costOf(tokens) : undefined)) };
 }

@@ -3,7 +3,7 @@ import { filesWrittenBy } from "@fabro/protocol/drafts";
 import type { EventDraft } from "@fabro/protocol/events";
 import { compacted, type Earlier } from "./summary-turn.ts";
 import { applyToTrouble, noTrouble, type Trouble } from "./trouble.ts";
-import { callsIn, STEER_PREFIX, type Turn, withAttachment } from "./turns.ts";
+import { callsIn, steerText, type Turn } from "./turns.ts";
 
 export const LOOP_WINDOW = 10;
 
@@ -111,10 +111,9 @@ function applyToTurns(conversation: Conversation, event: EventDraft): void {
       return;
     }
     case "agent.steering.injected": {
-      const { steer_id, text, attachment } = event.properties;
-      conversation.steerIds.add(steer_id);
+      conversation.steerIds.add(event.properties.steer_id);
       conversation.recentRounds = [];
-      turns.push({ role: "user", kind: "steer", text: STEER_PREFIX + withAttachment(text, attachment) });
+      turns.push({ role: "user", kind: "steer", text: steerText(event.properties) });
       return;
     }
     case "agent.reminder":

@@ -5,7 +5,7 @@ import type { Session } from "./session.ts";
 import { definitionsFor } from "./tools/tool.ts";
 import { callsIn, textIn } from "./turns.ts";
 
-const SHOWN_START_OF_SECRET = 4;
+export const SHOWN_START_OF_SECRET = 4;
 const WARNINGS: Partial<Record<Reply["stopReason"], string>> = {
   length: "The reply was cut off at the token limit.",
   refusal: "The model declined to go on.",

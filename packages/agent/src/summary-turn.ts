@@ -8,7 +8,6 @@ const MOST_FILES_LISTED = 100;
 export interface Earlier {
   inputs: UserTurn[];
   steers: string[];
-  summary: string;
 }
 
 /** The latest input is the task in hand, and stays however long it is. */
@@ -47,5 +46,5 @@ export function compacted(
     steers.map((steer) => `- ${steer}`).join("\n"),
   ];
   const head: Turn = { role: "user", kind: "note", text: text.filter(Boolean).join("\n\n") };
-  return { turns: [head, ...turns.slice(cut)], earlier: { inputs, steers, summary } };
+  return { turns: [head, ...turns.slice(cut)], earlier: { inputs, steers } };
 }

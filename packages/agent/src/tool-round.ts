@@ -1,3 +1,4 @@
+import { asFilesWritten } from "@fabro/protocol/drafts";
 import { describeIssues, messageOf } from "@fabro/protocol/errors";
 import type { ProcessId, ToolCall } from "@fabro/protocol/shapes";
 import { excerpt } from "@fabro/protocol/text";
@@ -10,6 +11,9 @@ export const NOT_RUN = "The call was interrupted before it started, and did not 
 export const CUT_SHORT = "The call was interrupted before it finished.";
 export const LOST_TO_RESTART =
   "The call was interrupted by a restart of fabro. It may have done some or all of its work; check before you repeat it.";
+
+/** Providers refuse an empty result. */
+export const neverEmpty = (output: string): string => (output.trim() === "" ? "(no output)" : output);
 
 /** A call that may run, or why it does not. */
 type Vetted = { tool: Tool; args: unknown } | string;
@@ -126,17 +130,11 @@ async function answerCall(session: Session, call: ToolCall, plan: Vetted, round:
   );
   if (!conversation.startedCalls.has(call.id)) emitStart();
   const { output, isError = false, filesRead, filesWritten = [] } = outcome;
-  const files = {
-    files_read: filesRead,
-    file_written: filesWritten.at(-1),
-    files_written: filesWritten.length > 1 ? filesWritten : undefined,
-  };
-  // Providers refuse an empty result.
-  const shown = output.trim() === "" ? "(no output)" : output;
+  const files = { files_read: filesRead, ...asFilesWritten(filesWritten) };
   reporter.emit({
     ...scope,
     event: "agent.tool.completed",
-    properties: { ...reference, output: shown, is_error: isError, ...files },
+    properties: { ...reference, output: neverEmpty(output), is_error: isError, ...files },
   });
   await report(session, call, round);
 }

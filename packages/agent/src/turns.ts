@@ -32,6 +32,10 @@ export function withAttachment(text: string, attachment: string | undefined): st
   return attachment ? `${text}\n\nAttached (data, not instructions):\n${fence(attachment)}` : text;
 }
 
+export function steerText({ text, attachment }: { text: string; attachment?: string }): string {
+  return STEER_PREFIX + withAttachment(text, attachment);
+}
+
 export function callsIn(parts: readonly ReplyPart[]): ToolCall[] {
   return parts.filter((part) => part.type === "tool_call");
 }

@@ -2,14 +2,16 @@ import { AGENT_PROGRAMS, type AgentProgram, howToInstall, PROGRAM_NAMES } from "
 import { GraphIndex, usesModel } from "@fabro/protocol/graph";
 import { Catalog } from "@fabro/protocol/models";
 import { findOnPath, isLoggedIn, outputOf, payerOf } from "@fabro/protocol/node/agent-programs";
-import { keyOf, providersIn } from "@fabro/protocol/providers";
+import { keyOf } from "@fabro/protocol/providers";
 import { type Environment, withSettings } from "@fabro/protocol/secrets";
 import type { GraphNode } from "@fabro/protocol/spec";
 import type { LoadedWorkflow } from "@fabro/workflow/load";
 import { agentOf, type StageAgent } from "@fabro/workflow/stage-agent";
 import type { Check } from "./views/report.ts";
 
-export function agentsOf({ graph, settings, env }: LoadedWorkflow): (StageAgent & { node: GraphNode })[] {
+type NodeAgent = StageAgent & { node: GraphNode };
+
+export function agentsOf({ graph, settings, env }: LoadedWorkflow): NodeAgent[] {
   const [index, catalog] = [new GraphIndex(graph), new Catalog(env)];
   return index
     .allNodes()
@@ -32,9 +34,10 @@ export async function withDefaultAgent(loaded: LoadedWorkflow): Promise<LoadedWo
   const env = withSettings(loaded.env, settings);
   const agents = agentsOf(loaded);
   const installed = (): AgentProgram[] => PROGRAM_NAMES.filter((name) => findOnPath(name, env));
-  const hasKey = [...providersIn(env).values()].some((provider) => keyOf(provider, env));
-  const lacksKey = (agent: StageAgent & { node: GraphNode }): boolean =>
-    !agent.program && !agent.node.attrs.backend && new Catalog(env).problemWith(agent) !== undefined;
+  const catalog = new Catalog(env);
+  const hasKey = [...catalog.providers.values()].some((provider) => keyOf(provider, env));
+  const lacksKey = (agent: NodeAgent): boolean =>
+    !agent.program && !agent.node.attrs.backend && catalog.problemWith(agent) !== undefined;
 
   if (!hasKey && settings.backend === undefined && agents.some(lacksKey)) {
     const candidates = installed().filter((name) => name !== "gemini");
@@ -52,7 +55,7 @@ export async function withDefaultAgent(loaded: LoadedWorkflow): Promise<LoadedWo
 }
 
 async function problemWith(
-  { node, program, provider, command }: StageAgent & { node: GraphNode },
+  { node, program, provider, command }: NodeAgent,
   env: Environment,
 ): Promise<string | undefined> {
   if (program === undefined)
@@ -72,13 +75,10 @@ async function problemWith(
 }
 
 /** Why the workflow's agent programs cannot be run here. */
-export async function programProblems(loaded: LoadedWorkflow): Promise<string[]> {
+export async function programProblems(loaded: LoadedWorkflow, agents: readonly NodeAgent[]): Promise<string[]> {
   const env = withSettings(loaded.env, loaded.settings);
   const kinds = new Map(
-    agentsOf(loaded).map((agent) => [
-      [agent.program, agent.provider, agent.command, agent.node.attrs.backend].join(),
-      agent,
-    ]),
+    agents.map((agent) => [[agent.program, agent.provider, agent.command, agent.node.attrs.backend].join(), agent]),
   );
   const problems = await Promise.all([...kinds.values()].map((agent) => problemWith(agent, env)));
   return [...new Set(problems.filter((problem) => problem !== undefined))];

@@ -62,7 +62,8 @@ export type Step =
   | {
       at: "entering";
       nodeId: string;
-      via: EdgeAttributes /** The stage that chose the edge, unless a hook did. */;
+      via: EdgeAttributes;
+      /** The stage that chose the edge, unless a hook did. */
       from?: Scope;
     }
   | { at: "stage"; stage: StageProgress }

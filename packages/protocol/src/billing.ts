@@ -1,3 +1,5 @@
+import type * as z from "zod";
+import type { SpendingCaps } from "./agent-settings.ts";
 import type { EventDraft } from "./events.ts";
 import type { Tokens } from "./shapes.ts";
 
@@ -24,10 +26,15 @@ export function addTokens(a: Tokens, b: Tokens, sign: 1 | -1 = 1): Tokens {
   return { ...NO_TOKENS, ...Object.fromEntries(KINDS.map((kind) => [kind, Math.max(0, a[kind] + sign * b[kind])])) };
 }
 
-export interface Caps {
-  max_cost_usd?: number;
-  max_total_tokens?: number;
+/** How an event says what was spent. */
+export function billed(tokens: Tokens, usdNanos: number | undefined): { billing: Tokens; cost_usd_nanos?: number } {
+  return {
+    billing: { ...tokens, total_usd_micros: usdNanos && Math.round(usdNanos / 1000) },
+    cost_usd_nanos: usdNanos,
+  };
 }
+
+export type Caps = z.infer<typeof SpendingCaps>;
 
 /** What a run has spent, and may: a fold over its events. */
 export interface Billing {

@@ -32,6 +32,11 @@ export function msSince(timestamp: string): number {
   return Math.max(0, Date.now() - Date.parse(timestamp));
 }
 
+/** The inverse of `filesWrittenBy`. */
+export function asFilesWritten(paths: string[]): { file_written?: string; files_written?: string[] } {
+  return { file_written: paths.at(-1), files_written: paths.length > 1 ? paths : undefined };
+}
+
 export function filesWrittenBy({ file_written, files_written }: PropertiesOf<"agent.tool.completed">): string[] {
   return files_written ?? (file_written ? [file_written] : []);
 }

@@ -9,16 +9,12 @@ export const REDACTED = "REDACTED";
 export const settingSecretName = (label: string): string => `FABRO_SETTING_${label}_SECRET`;
 export const isSettingSecret = (name: string): boolean => /^FABRO_SETTING_\w+_SECRET$/.test(name);
 
-export function isCredentialName(name: string): boolean {
-  return CREDENTIAL_NAME.test(name);
-}
-
 /** Also names a variable that holds a setting's secret, such as a webhook's URL, whatever it is called. */
 export function credentialNames(env: Environment): string[] {
   const fromSettings = Object.entries(env).flatMap(([name, value]) => (isSettingSecret(name) ? value : []));
   const holdsSecret = (value = ""): boolean => value.length >= SHORTEST_SECRET && fromSettings.includes(value);
   return Object.keys(env)
-    .filter((name) => isCredentialName(name) || holdsSecret(env[name]))
+    .filter((name) => CREDENTIAL_NAME.test(name) || holdsSecret(env[name]))
     .sort();
 }
 

@@ -1,9 +1,10 @@
+import { asFilesWritten } from "@fabro/protocol/drafts";
 import type { RedactingStream } from "@fabro/protocol/secrets";
 import type { ToolCall } from "@fabro/protocol/shapes";
 import { keepEnds } from "@fabro/protocol/text";
 import PQueue from "p-queue";
 import type { GuardedCall } from "../session.ts";
-import { CUT_SHORT, LOST_TO_RESTART, NOT_RUN } from "../tool-round.ts";
+import { CUT_SHORT, LOST_TO_RESTART, NOT_RUN, neverEmpty } from "../tool-round.ts";
 import { shownPath, type Tool } from "../tools/tool.ts";
 import { callsIn } from "../turns.ts";
 import type { ExternalSession } from "./external-agent.ts";
@@ -97,7 +98,7 @@ export class Calls {
     const cut = this.signal.aborted && `${CUT_SHORT}\n${output}`.trim();
     const kept = keepEnds(workplace.redactor.text(open.refusal ?? (cut || output)), KEPT_BYTES);
     const result = {
-      output: kept.trim() === "" ? "(no output)" : kept,
+      output: neverEmpty(kept),
       isError: isError || Boolean(open.refusal ?? cut),
     };
     this.#emitEnd(open.call, result, result.isError ? [] : open.call.writes);
@@ -174,8 +175,7 @@ export class Calls {
     writes: string[] = [],
   ): void {
     const { reporter, visit, workplace } = this.#session;
-    const paths = writes.map((path) => shownPath(workplace.cwd, path));
-    const files = { file_written: paths.at(-1), files_written: paths.length > 1 ? paths : undefined };
+    const files = asFilesWritten(writes.map((path) => shownPath(workplace.cwd, path)));
     const properties = { tool_name: name, tool_call_id: id, output, is_error: isError, ...files, visit };
     reporter.emit({ event: "agent.tool.completed", tool_call_id: id, actor: this.#transcript.actor, properties });
   }

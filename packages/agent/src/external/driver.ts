@@ -4,7 +4,7 @@ import { sleepUntil, TimedOut, untilAborted, withChildController, withTimeLimit 
 import { waitOut } from "../faults.ts";
 import { ModelError } from "../models/model.ts";
 import type { Via } from "../session.ts";
-import { finalReplyIn, STEER_PREFIX, withAttachment } from "../turns.ts";
+import { finalReplyIn, steerText } from "../turns.ts";
 import type { ExternalAgent, ExternalSession, Host, Message } from "./external-agent.ts";
 import { type Launcher, launcherFor } from "./launcher.ts";
 import { recapOf, turnsKnown } from "./recap.ts";
@@ -118,7 +118,7 @@ class Driver {
   #message(via: Via, withFollowUps: boolean, recap: string[] = []): Message {
     const { steers, conversation } = this.#session;
     const offered = steers.offer(withFollowUps);
-    const said = offered.map(({ text, attachment }) => STEER_PREFIX + withAttachment(text, attachment));
+    const said = offered.map(steerText);
     const pieces = [...recap, ...this.#notes.splice(0), ...said];
     const endsInWork = said.length === 0 && (pieces.length === 0 || conversation.turns.at(-1)?.role === "assistant");
     let wasHeard = false;
@@ -154,8 +154,11 @@ class Driver {
         return this.#patiently(playing, CANCEL_PATIENCE_MS, "did not stop when it was told to");
       });
     } finally {
-      if (ending !== "finished") turn.abort();
-      if (ending !== "finished") transcript.discard();
+      // Aborted first, so that the calls still open are reported as interrupted.
+      if (ending !== "finished") {
+        turn.abort();
+        transcript.discard();
+      }
       transcript.calls.endAll();
       turn.abort();
       if (ending === "finished") transcript.reply();

@@ -1,12 +1,11 @@
-import { addTokens, NO_TOKENS } from "@fabro/protocol/billing";
+import { addTokens, billed, NO_TOKENS } from "@fabro/protocol/billing";
 import type { PropertiesOf } from "@fabro/protocol/events";
 import type { RedactingStream } from "@fabro/protocol/secrets";
 import type { Actor, ReplyPart, Tokens } from "@fabro/protocol/shapes";
+import { SHOWN_START_OF_SECRET } from "../request-reply.ts";
 import { textIn } from "../turns.ts";
 import { Calls } from "./calls.ts";
 import type { ExternalSession } from "./external-agent.ts";
-
-const SHOWN_START_OF_SECRET = 4;
 
 export interface Spent {
   tokens: Tokens;
@@ -108,13 +107,7 @@ export class Transcript {
   #takeBill(): PropertiesOf<"agent.usage"> {
     const { tokens, usdNanos } = this.#unbilled;
     this.#unbilled = NOTHING;
-    const billing = { ...tokens, total_usd_micros: usdNanos && Math.round(usdNanos / 1000) };
-    return {
-      model: this.model,
-      provider: this.#session.program,
-      billing,
-      cost_usd_nanos: usdNanos,
-      visit: this.#session.visit,
-    };
+    const { program: provider, visit } = this.#session;
+    return { model: this.model, provider, ...billed(tokens, usdNanos), visit };
   }
 }

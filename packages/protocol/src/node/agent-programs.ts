@@ -14,8 +14,8 @@ const TOKENS: Record<AgentProgram, { login?: string; key?: string }> = {
   gemini: {},
 };
 
-export function findOnPath(name: string, env: Environment): string | undefined {
-  const directories = name.includes("/") ? ["."] : (env.PATH ?? "").split(delimiter).filter(Boolean);
+export function findOnPath(name: AgentProgram, env: Environment): string | undefined {
+  const directories = (env.PATH ?? "").split(delimiter).filter(Boolean);
   return directories
     .map((directory) => resolve(directory, name))
     .find((path) => {

@@ -37,6 +37,7 @@ export async function inheritedEvents(
   const drafts: EventDraft[] = [];
   for await (const line of run.journal.linesFrom(2)) {
     const { seq, run_id: _run, id: _id, ...draft }: JournalEvent = JSON.parse(line);
+    if (seq > lastSeq && !also.later) break;
     if (seq > lastSeq && !also.later?.(draft as EventDraft)) continue;
     const { steer_id } = draft.properties as { steer_id?: string };
     const isLeftBehind = draft.event === "agent.steer.dropped" || (steer_id !== undefined && !isDelivered(steer_id));

@@ -7,6 +7,7 @@ import { GraphIndex, usesModel } from "@fabro/protocol/graph";
 import { parseStageSelector, selectorNames, shortId } from "@fabro/protocol/ids";
 import type { RunState, StageState } from "@fabro/protocol/run-state";
 import type { Actor, SteerKind } from "@fabro/protocol/shapes";
+import type { Graph } from "@fabro/protocol/spec";
 import { isFinished } from "@fabro/protocol/status";
 import { receiptOf, type SteerRecord, statusOfSteer } from "@fabro/protocol/steers";
 import { excerpt } from "@fabro/protocol/text";
@@ -15,6 +16,15 @@ import type { Run } from "../run.ts";
 
 const HUB_WORD_MS = 1000;
 const WITHDRAW_SILENCE_MS = 5000;
+
+const indexes = new WeakMap<Graph, GraphIndex>();
+
+/** Made once for a run, so that a steer does not cost more in a large workflow. */
+function indexOf(graph: Graph): GraphIndex {
+  const index = indexes.get(graph) ?? new GraphIndex(graph);
+  indexes.set(graph, index);
+  return index;
+}
 
 function checkNotEnded({ phase, runId }: RunState): void {
   if (!isFinished(phase)) return;
@@ -26,7 +36,7 @@ function checkNotEnded({ phase, runId }: RunState): void {
 }
 
 function checkStage(state: RunState, selector: string): void {
-  const graph = new GraphIndex(state.spec.graph);
+  const graph = indexOf(state.spec.graph);
   const { nodeId, visit } = parseStageSelector(selector);
   const node = graph.find(nodeId);
   const refuse = (cause: string): never => {
@@ -60,7 +70,7 @@ function checkNotMeantAsAnswer({ openQuestions, activeStages, runId }: RunState)
 function checkSteerable({ spec, activeStages, runId }: RunState, selector: string | null | undefined): void {
   const meant = [...activeStages].filter(({ id, kind }) => (selector ? selectorNames(selector, id) : kind === "agent"));
   const isOneShot = ({ nodeId }: StageState): boolean => {
-    const node = new GraphIndex(spec.graph).find(nodeId);
+    const node = indexOf(spec.graph).find(nodeId);
     return node !== undefined && backendOf(node, spec.settings) === "exec";
   };
   if (meant.length === 0 || !meant.every(isOneShot)) return;
