@@ -102,6 +102,38 @@ withAgents(
   { providers: [] },
 );
 
+withAgents(
+  "with no key, a logged-in codex is the default",
+  async (world) => {
+    const config = world.read("../.codex/config.toml");
+    world.write("../.codex/config.toml", `openai_base_url = "${world.model.url}/v1"\n${config}`);
+    assert.equal((await world.exec("codex", ["login", "--with-api-key"], { input: API_KEY }).done).code, 0);
+    world.model.respond = (request) => request.say("Done.");
+    const { code, stdout, stderr } = await world.cli(["exec", "a task"]);
+    assert.deepEqual([code, stdout], [0, "Done.\n"], stderr);
+    assert.match(stderr, /this run uses Codex.*agent: Codex, paid by its login/s);
+  },
+  { providers: [] },
+);
+
+withAgents("a thread that changes agents, and a fork of it, bring the earlier work along", async (world) => {
+  world.commit();
+  world.model.respond = (request) => request.say(`reply-of-${request.wire}`);
+  const run = await world.finish(`node [backend=cli, fidelity=full, thread_id=t]
+    a [prompt="first-task", model="gpt-5.4"]; b [prompt="second-task", model=sonnet]; c [prompt="third-task", model=sonnet]
+    start -> a -> b -> c -> exit`);
+  await run.succeeded();
+  const { new_run_id } = (await run.api("POST", "/fork", { target: "b" })).body;
+  await world.ok(["resume", new_run_id]);
+  const told = (request) =>
+    ["first-task", "reply-of-openai", "second-task", "third-task"].map((text) => timesIn(request, text));
+  assert.deepEqual(world.model.requests.slice(1).map(told), [
+    [1, 1, 1, 0],
+    [1, 1, 1, 1],
+    [1, 1, 1, 1],
+  ]);
+});
+
 withAgents("where there are both, the login pays unless the settings say key", async (world) => {
   world.env.CLAUDE_CODE_OAUTH_TOKEN = API_KEY;
   world.model.respond = (request) => request.say("Done.");

@@ -186,6 +186,10 @@ export async function startModelServer() {
       else unclaimed.push(exchange);
     });
   });
+  // Under its own login Codex tries a WebSocket first, and this sends it back to HTTP.
+  server.on("upgrade", (_, socket) =>
+    socket.on("error", () => {}).end("HTTP/1.1 426 Upgrade Required\r\ncontent-length: 0\r\n\r\n"),
+  );
   await once(server.listen(0, "127.0.0.1"), "listening");
   model.url = `http://127.0.0.1:${server.address().port}`;
   return model;

@@ -40,7 +40,8 @@ export function outputOf(program: string, args: readonly string[], env: Environm
 export async function isLoggedIn(program: AgentProgram, env: Environment): Promise<boolean> {
   if (env[TOKENS[program].login ?? ""]) return true;
   if (program === "claude") return /"loggedIn":\s*true/.test(await outputOf(program, ["auth", "status"], env));
-  if (program === "codex") return /^Logged in/m.test(await outputOf(program, ["login", "status"], env));
+  // Its words differ with the kind of login, and it fails if there is none.
+  if (program === "codex") return (await outputOf(program, ["login", "status"], env)) !== "";
   const settings = join(env.GEMINI_CLI_HOME ?? env.HOME ?? "/", ".gemini", "settings.json");
   // The file may have comments, so it is not parsed.
   return existsSync(settings) && /"selectedType"\s*:\s*"oauth/.test(readFileSync(settings, "utf8"));
