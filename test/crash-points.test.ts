@@ -14,6 +14,8 @@ import {
   settingsWith,
 } from "./chaos/subject.ts";
 import { superviseInProcess } from "./support/in-process.ts";
+import { answerMcp } from "./support/mcp-server.js";
+import { serve } from "./support/serve.ts";
 import { scenario } from "./support/world.ts";
 
 const NEXT_AGENT = { "pick@1": "right", "gate@1": "last" };
@@ -31,9 +33,13 @@ async function seeThrough(run, beforeAnswering = () => undefined) {
 }
 
 async function recordJournal(world) {
-  // A server for each stage of each cut would take minutes. The chaos run has one.
-  world.settings(settingsWith({ hasMcp: false }));
-  const run = await world.start(SUBJECT);
+  // Over HTTP, since a process for each stage of each cut would take minutes. The chaos run has one on stdio.
+  const url = await serve(world, (request, response) =>
+    answerMcp(request, response, join(world.root, `${request.headers["x-run"]}.calls`)),
+  );
+  world.settings(settingsWith(`url = "{{ env.MCP_URL }}"\nheaders.x-run = "{{ env.RUN }}"`));
+  world.env.MCP_URL = url;
+  const run = await world.start(SUBJECT, [], { env: { RUN: "recorded" } });
   await world.model.next();
   await run.steer("an append");
   await run.steer("a follow-up", { follow_up: true });
@@ -42,7 +48,8 @@ async function recordJournal(world) {
   await run.steer("an interrupt", { interrupt: true });
   await seeThrough(run, (stage) => NEXT_AGENT[stage] && run.steer(`at ${stage}`, { stage: NEXT_AGENT[stage] }));
   for (const name of ["agent.compaction.completed", "agent.sub.completed", "hook.completed"]) await run.event(name);
-  assertRecovered(run.journal(), callsRunBy(world, run.id));
+  assert.equal(callsRunBy(world, "recorded").length, 1, "an MCP call is among the crash points");
+  assertRecovered(run.journal(), [...callsRunBy(world, "recorded"), ...callsRunBy(world, run.id)]);
   return run.journal();
 }
 
@@ -57,7 +64,7 @@ scenario(
         join(world.home, "runs", id, "events.jsonl"),
         kept.map((event) => `${JSON.stringify({ ...event, run_id: id })}\n`).join(""),
       );
-      world.write(join(world.home, "runs", id, "env.json"), JSON.stringify(world.env));
+      world.write(join(world.home, "runs", id, "env.json"), JSON.stringify({ ...world.env, RUN: id }));
     }
     await superviseInProcess(world, { maxConcurrentRuns: cuts.length });
 

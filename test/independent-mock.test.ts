@@ -2,7 +2,8 @@
 import assert from "node:assert/strict";
 import { EventEmitter, on } from "node:events";
 import { LLMock } from "@copilotkit/aimock";
-import { heldUntil, ONE_AGENT, PROVIDERS, scenario } from "./support/world.ts";
+import { isAlive } from "./support/processes.ts";
+import { heldUntil, ONE_AGENT, PROVIDERS, scenario, workflow } from "./support/world.ts";
 
 const shell = (command) => ({ toolCalls: [{ name: "shell", arguments: JSON.stringify({ command }) }] });
 
@@ -69,6 +70,60 @@ for (const provider of PROVIDERS) {
       await run.succeeded();
       assert.equal(run.named("stage.completed")[1].properties.response, "The plan.\n\nGot it.\n\nDone.");
       assert.deepEqual(run.named("agent.llm.retry"), []);
+    },
+    { providers: [provider] },
+  );
+
+  scenario(
+    `${provider}: an interrupt ends a silent request, a retry wait, a reply with a call and a stubborn tool`,
+    async (world) => {
+      const { url, next } = await startMock(world);
+      const run = await world.start(ONE_AGENT, [], { env: { [`${provider.toUpperCase()}_BASE_URL`]: url } });
+      const interrupt = (text) => run.steer(text, { interrupt: true }).then(next);
+
+      const silent = await next();
+      const limited = await interrupt("in silence");
+      silent.reply({ content: "Unheard." });
+      limited.reply({ error: { message: "Slow down", type: "rate_limit_error" }, status: 429, retryAfter: 59 });
+      assert.equal((await run.event("agent.llm.retry")).properties.delay_secs, 59);
+
+      (await interrupt("speak slowly")).reply({ content: "calling ".repeat(1000), ...shell("touch ran") });
+      await run.event("agent.text.delta");
+      (await interrupt("in a stream")).reply(shell(`sh -c 'trap "" TERM; echo $$; while :; do sleep 1; done' & wait`));
+      const pid = Number((await run.event("agent.tool.output.delta")).properties.delta);
+      const last = await interrupt("in a tool");
+      assert.deepEqual(last.steers, ["in silence", "speak slowly", "in a stream", "in a tool"]);
+      assert.deepEqual([isAlive(pid), world.exists("ran"), run.named("agent.tool.started").length], [false, false, 1]);
+      last.reply({ content: "Done." });
+      await run.succeeded();
+    },
+    { providers: [provider] },
+  );
+
+  scenario(
+    `${provider}: a steer is buffered, named for a prompt stage, and history for later stages`,
+    async (world) => {
+      const { url, next } = await startMock(world);
+      const stages = `hold [script="${heldUntil("go")}"]; ask [shape=tab, prompt=Ask]; a [prompt=A]; b [prompt=B]`;
+      const run = await world.start(workflow(`${stages}; start -> hold -> ask -> a -> b -> exit`), [], {
+        env: { [`${provider.toUpperCase()}_BASE_URL`]: url },
+      });
+      await run.event("command.started");
+      await run.steer("for the agent", { interrupt: true });
+      await run.steer("for the prompt", { stage: "ask" });
+      world.release("go");
+      const requests = [];
+      for (const content of ["Asked.", "Did a.", "Did b."]) {
+        requests.push(await next());
+        requests.at(-1).reply({ content });
+      }
+      await run.succeeded();
+      assert.deepEqual(
+        requests.map(({ steers }) => steers),
+        [["for the prompt"], ["for the agent"], []],
+      );
+      assert.match(requests[2].text, /Earlier corrections.*- for the agent/);
+      assert.doesNotMatch(requests[2].text, /for the prompt/);
     },
     { providers: [provider] },
   );

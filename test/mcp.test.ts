@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
-import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
 import { startAgent } from "./support/agent.ts";
-import { createMcpServer } from "./support/mcp-server.js";
+import { answerMcp } from "./support/mcp-server.js";
 import { isAlive } from "./support/processes.ts";
 import { serve } from "./support/serve.ts";
 import { MCP_SERVER, ONE_AGENT, scenario } from "./support/world.ts";
@@ -12,9 +11,7 @@ scenario("servers on stdio and HTTP work in a run, and one that cannot start is 
   const tokens = new Set();
   const url = await serve(world, async (request, response) => {
     tokens.add(request.headers.authorization);
-    const transport = new StreamableHTTPServerTransport({ sessionIdGenerator: undefined });
-    await createMcpServer().connect(transport);
-    await transport.handleRequest(request, response);
+    await answerMcp(request, response);
   });
   world.settings(`${LOCAL}env.COLOUR = "blue"
     env.TRACKER_PAT = "dummy-mcp-pat"

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { request as send } from "node:http";
 import { connect } from "node:net";
@@ -148,30 +149,37 @@ scenario("a proxy in the run's environment is used, unless no_proxy names the ho
   assert.deepEqual(proxied, Array(2).fill(`${world.model.url}/v1/messages`));
 });
 
-scenario("an https address is reached through the proxy's tunnel, with the run's certificates", async (world) => {
-  const subject = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1";
-  await world.sh(
-    `openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert ${subject}`,
-  );
-  const join = (socket, url) => pipeline(socket, connect(new URL(url).port, "127.0.0.1"), socket, () => {});
-  const secure = createServer({ key: world.read("key"), cert: world.read("cert") }, (socket) =>
-    join(socket, world.model.url),
-  );
-  await once(secure.listen(0, "127.0.0.1"), "listening");
-  world.cleanups.push(() => secure.close());
-  const base = `https://127.0.0.1:${secure.address().port}`;
-  const tunnels = [];
-  const proxy = await serve(world, undefined, ({ url }, socket) => {
-    tunnels.push(`https://${url}`);
-    socket.write("HTTP/1.1 200 OK\r\n\r\n");
-    join(socket, base);
-  });
-  world.model.respond = (request) => (request.rounds > 0 ? request.say("Done.") : request.shell("true"));
-  const env = { ANTHROPIC_BASE_URL: base, https_proxy: proxy, NODE_EXTRA_CA_CERTS: `${world.project}/cert` };
-  await world.ok(["server", "start"]);
-  await (await world.start(ONE_AGENT, [], { env })).succeeded();
-  assert.deepEqual([...new Set(tunnels)], [base]);
-});
+scenario(
+  "an https address is reached through the proxy's tunnel, with the run's certificates",
+  async (world) => {
+    const subject = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1";
+    await world.sh(
+      `openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert ${subject}`,
+    );
+    const join = (socket, url) => pipeline(socket, connect(new URL(url).port, "127.0.0.1"), socket, () => {});
+    const secure = createServer({ key: world.read("key"), cert: world.read("cert") }, (socket) =>
+      join(socket, world.model.url),
+    );
+    await once(secure.listen(0, "127.0.0.1"), "listening");
+    world.cleanups.push(() => secure.close());
+    const base = `https://127.0.0.1:${secure.address().port}`;
+    const tunnels = [];
+    const proxy = await serve(world, undefined, ({ url }, socket) => {
+      tunnels.push(`https://${url}`);
+      socket.write("HTTP/1.1 200 OK\r\n\r\n");
+      join(socket, base);
+    });
+    world.model.respond = (request) => (request.rounds > 0 ? request.say("Done.") : request.shell("true"));
+    const env = { ANTHROPIC_BASE_URL: base, https_proxy: proxy, NODE_EXTRA_CA_CERTS: `${world.project}/cert` };
+    await world.ok(["server", "start"]);
+    await (await world.start(ONE_AGENT, [], { env })).succeeded();
+    assert.deepEqual([...new Set(tunnels)], [base]);
+  },
+  {
+    skip:
+      spawnSync("openssl", ["version"]).status !== 0 && "needs openssl: apt install openssl, or brew install openssl",
+  },
+);
 
 scenario("a key is in no event or file, even when a model says it in two pieces", async (world) => {
   world.write("dotenv", `KEY=${API_KEY}`);

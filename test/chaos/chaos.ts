@@ -3,7 +3,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { ulid } from "ulid";
 import { eventually } from "../support/processes.ts";
 import { RunHandle } from "../support/run-handle.ts";
-import { World } from "../support/world.ts";
+import { MCP_SERVER, World } from "../support/world.ts";
 import {
   answerTo,
   assertRecovered,
@@ -56,7 +56,7 @@ export async function chaosRound(seed, tally, mostKills = Number.POSITIVE_INFINI
   const world = await World.create({ FABRO_PARK_AFTER_MS: "50" }, PROVIDERS);
   try {
     world.commit({ "flow.fabro": SUBJECT });
-    world.settings(settingsWith({ hasMcp: true }));
+    world.settings(settingsWith(`command = ${MCP_SERVER}`));
     playModel(world, 2, () => delay(random(40)));
     const runs = [];
     for (let count = 0; count < RUNS_AT_ONCE; count++) {

@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { asksForSummary } from "../support/compaction.ts";
 import { assertInvariant } from "../support/invariant.ts";
-import { MCP_SERVER, workflow } from "../support/world.ts";
+import { workflow } from "../support/world.ts";
 
 const CHILD = "digraph { inner [prompt=Inner]; start -> inner -> exit }";
 
@@ -24,7 +24,7 @@ const STAGES = "build exit first flaky fork gate join last left pick right start
 export const [FIRST_CAP, SECOND_CAP] = [1_000_000, 1_000_000_000];
 export const PROVIDERS = ["anthropic", "openai", "gemini"];
 
-export const settingsWith = ({ hasMcp }) => `
+export const settingsWith = (mcpServer) => `
   [run]
   agent.permissions = "read-write"
   limits.max_total_tokens = ${FIRST_CAP}
@@ -37,7 +37,9 @@ export const settingsWith = ({ hasMcp }) => `
   event = "stage_complete"
   matcher = "build"
   prompt = "Is it built?"
-  ${hasMcp ? `[run.agent.mcps.local]\ncommand = ${MCP_SERVER}\nstartup_timeout = "60s"` : ""}`;
+  [run.agent.mcps.local]
+  ${mcpServer}
+  startup_timeout = "60s"`;
 
 let calls = 0;
 
@@ -54,7 +56,7 @@ function reply(request, rounds) {
     return request.usage({ input: FIRST_CAP }).tool("wait", { agent_id: request.toolResults[0].content }).finish();
   }
   if (done >= rounds) return request.say("Done.");
-  if (done === 0 && request.toolNames.includes("mcp__local__log"))
+  if (done === 0 && (rounds > 1 || request.prompt.endsWith("Left")) && request.toolNames.includes("mcp__local__log"))
     return request.tool("mcp__local__log", { command: `call-${++calls}` }).finish();
   request.shell(`echo call-${++calls} >> $HOME/$FABRO_RUN_ID.calls; echo ${calls} > work`);
 }
