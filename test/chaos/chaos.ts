@@ -44,8 +44,10 @@ export async function killWorker(run, tally) {
 }
 
 export async function killSupervisor(world, tally, supervisorPid, workerPid) {
+  // The supervisor first, or it could count the worker's death as the third that fails a run.
+  const dying = world.kill(supervisorPid);
   if (workerPid && sendKill(workerPid)) tally.workerKills++;
-  await world.kill(supervisorPid);
+  await dying;
   tally.supervisorKills++;
   await world.ok(["ps"]);
 }
