@@ -2,6 +2,7 @@ import type {
   AnswerRequest,
   CreateRunRequest,
   ErrorBody,
+  FleetUpdate,
   Health,
   OpenQuestion,
   Page,
@@ -152,13 +153,13 @@ export class Client {
   /** Every event from `sinceSeq` to the run's end, with no gap and no repeat across reconnections. */
   async *follow(
     runId: string,
-    options: { sinceSeq?: number; live?: boolean; signal?: AbortSignal } = {},
+    options: { sinceSeq?: number; live?: boolean; activity?: boolean; signal?: AbortSignal } = {},
   ): AsyncGenerator<WatchedEvent> {
-    const { live, signal } = options;
+    const { live, activity, signal } = options;
     let next = options.sinceSeq ?? 1;
     for (let losses = 0; ; ) {
       try {
-        const path = withQuery(runPath(runId, "attach"), { since_seq: next, live });
+        const path = withQuery(runPath(runId, "attach"), { since_seq: next, live, activity });
         const response = await this.#send({ method: "GET", path, signal });
         losses = 0;
         for await (const data of dataOf(response.text)) {
@@ -168,6 +169,30 @@ export class Client {
         }
         const { status, last_seq } = await this.summary(runId);
         if (isFinished(status) && last_seq < next) return;
+      } catch (error) {
+        signal?.throwIfAborted();
+        await this.#recover(error, ++losses);
+      }
+    }
+  }
+
+  /** The unfinished runs and those that ended since `endedSince`, by id, each time they change. It never ends by itself. */
+  async *fleet(
+    options: { endedSince?: Date; signal?: AbortSignal } = {},
+  ): AsyncGenerator<ReadonlyMap<string, RunSummary>> {
+    const { endedSince, signal } = options;
+    const known = new Map<string, RunSummary>();
+    for (let losses = 0; ; ) {
+      try {
+        const path = withQuery("/api/v1/fleet", { ended_since: endedSince?.toISOString() });
+        for await (const data of dataOf((await this.#send({ method: "GET", path, signal })).text)) {
+          const { whole, runs, removed }: FleetUpdate = JSON.parse(data);
+          losses = 0;
+          if (whole) known.clear();
+          for (const run of runs) known.set(run.run_id, run);
+          for (const id of removed) known.delete(id);
+          yield known;
+        }
       } catch (error) {
         signal?.throwIfAborted();
         await this.#recover(error, ++losses);

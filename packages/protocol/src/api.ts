@@ -191,11 +191,17 @@ export const RunSummary = z.object({
   /** Why it paused itself, if a cap did that. */
   passed_cap: z.string().nullable(),
   active_stages: z.array(ActiveStage),
+  /** The text of each question that waits for a person, cut to a line. */
+  open_questions: z.array(z.string()),
   /** Nodes whose last outcome failed. */
   failed_stages: z.array(z.string()),
   files_changed: Count,
 });
 export type RunSummary = z.infer<typeof RunSummary>;
+
+/** One message of `GET /fleet`. The first on a connection is `whole`, and replaces all that the watcher knew. */
+export const FleetUpdate = z.object({ whole: z.boolean(), runs: z.array(RunSummary), removed: z.array(z.string()) });
+export type FleetUpdate = z.infer<typeof FleetUpdate>;
 
 /** What a steer sent now would meet. */
 export const SteeringOutlook = z.object({

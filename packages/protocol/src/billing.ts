@@ -101,8 +101,11 @@ export function formatUsd(micros: number | null | undefined): string {
   return `$${usd >= 1 || usd === 0 ? usd.toFixed(2) : usd.toFixed(usd >= 0.0001 ? 4 : 6).replace(/(\.\d\d\d*?)0+$/, "$1")}`;
 }
 
+let compact: Intl.NumberFormat | undefined;
+
 export function formatTokens(count: number): string {
-  return new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format(count);
+  compact ??= new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+  return compact.format(count);
 }
 
 /** Which cap is used up, if any, and the flag that raises it. */

@@ -235,6 +235,8 @@ const liveEvents = {
   "agent.reasoning.delta": Delta,
   "agent.output.replace": z.object({ text: z.string() }),
   "agent.tool.output.delta": Delta.extend({ tool_call_id: z.string() }),
+  /** The supervisor's, for a watcher that came late or fell behind: all that the stage's deltas have added up to. */
+  "stage.activity": z.object({ thinking: Text, reply: Text, output: Text, call_outputs: z.record(Text, Text) }),
   "command.output.delta": Delta.extend({ stream: z.enum(["stdout", "stderr"]) }),
 };
 

@@ -1,6 +1,7 @@
 import type { ActiveStage, OpenQuestion, RunSummary, SteeringOutlook } from "./api.ts";
 import { microsOf } from "./billing.ts";
 import { GraphIndex, usesModel } from "./graph.ts";
+import type { QuestionState } from "./question-state.ts";
 import type { RunState } from "./run-state.ts";
 import type { Question } from "./shapes.ts";
 import { isFinished, statusOf } from "./status.ts";
@@ -20,6 +21,12 @@ function activeStagesOf(state: RunState): ActiveStage[] {
 function pendingControlOf(state: RunState): RunSummary["pending_control"] {
   if (state.cancelRequested) return "cancel";
   return state.pauseRequested && !state.paused ? "pause" : null;
+}
+
+/** The open questions, less those that the supervisor is about to answer by itself. */
+export function questionsForPeople({ openQuestions, spec }: RunState): QuestionState[] {
+  const isAutomatic = spec.settings.auto_approve || spec.settings.dry_run;
+  return [...openQuestions].filter(({ question }) => !isAutomatic || question.needs_person);
 }
 
 export function summaryOf(state: RunState, workerPid: number | null): RunSummary {
@@ -57,6 +64,7 @@ export function summaryOf(state: RunState, workerPid: number | null): RunSummary
     total_tokens: state.billing.total.tokens.total_tokens,
     passed_cap: state.passedCap ?? null,
     active_stages: activeStagesOf(state),
+    open_questions: questionsForPeople(state).map(({ question }) => excerpt(question.question, 200)),
     failed_stages: [...state.failedNodes],
     files_changed: state.filesChanged.size,
   };
@@ -74,6 +82,13 @@ export function outlookOf(state: RunState): SteeringOutlook {
       .filter((node) => reachable.has(node.id) && usesModel(node))
       .map(({ id, kind }) => ({ node_id: id, handler_type: kind })),
   };
+}
+
+/** What `--stage` can name now: the running stages that have a model, then the nodes ahead that do. */
+export function steerTargetsOf(state: RunState): string[] {
+  const graph = new GraphIndex(state.spec.graph);
+  const running = [...state.activeStages].filter(({ nodeId }) => usesModel(graph.node(nodeId)));
+  return [...running.map(({ id }) => id), ...outlookOf(state).ahead.map(({ node_id }) => node_id)];
 }
 
 export function openQuestionOf(question: Question): OpenQuestion {

@@ -29,5 +29,6 @@ export function damagedSummary(runId: string, state: RunState | undefined, messa
     status: { kind: "dead" },
     error: { message },
     active_stages: [],
+    open_questions: [],
   };
 }

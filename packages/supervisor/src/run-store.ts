@@ -38,7 +38,9 @@ export interface NewRun {
 }
 
 /** Every run in a home. Of a finished run that nobody is using, only the summary stays in memory. */
-export class RunStore extends EventEmitter<{ opened: [Run] } & Pick<RunSignals, "events" | "live">> {
+export class RunStore extends EventEmitter<
+  { opened: [Run]; changed: [runId: string] } & Pick<RunSignals, "events" | "live">
+> {
   readonly #home: Home;
   readonly #index: SummaryIndex;
   readonly #unfinished = new Map<string, Run>();
@@ -92,10 +94,13 @@ export class RunStore extends EventEmitter<{ opened: [Run] } & Pick<RunSignals, 
 
   /** Also for a run whose journal is damaged. */
   summary(runId: string): RunSummary {
-    const id = runId.toUpperCase();
-    const summary = this.#unfinished.get(id)?.summary() ?? this.#finished.get(id);
+    const summary = this.findSummary(runId.toUpperCase());
     if (!summary) throw notFound(runId);
     return summary;
+  }
+
+  findSummary(id: string): RunSummary | undefined {
+    return this.#unfinished.get(id)?.summary() ?? this.#finished.get(id);
   }
 
   /** Newest first. */
@@ -119,6 +124,7 @@ export class RunStore extends EventEmitter<{ opened: [Run] } & Pick<RunSignals, 
     await rename(runFiles(this.#home.runs, id).directory, doomed);
     this.#inUse.get(id)?.deref()?.removeAllListeners("changed");
     for (const known of [this.#inUse, this.#unfinished, this.#finished]) known.delete(id);
+    this.emit("changed", id);
     await rm(doomed, { recursive: true, force: true });
   }
 
@@ -139,6 +145,7 @@ export class RunStore extends EventEmitter<{ opened: [Run] } & Pick<RunSignals, 
         this.#inUse.set(id, new WeakRef(run));
         this.#collected.register(run, id);
         run.on("changed", () => this.#file(run));
+        for (const signal of ["writeFailed", "writable"] as const) run.on(signal, () => this.emit("changed", id));
         run.on("events", (events, lines) => this.emit("events", events, lines));
         run.on("live", (event) => this.emit("live", event));
         this.emit("opened", run);
@@ -159,6 +166,7 @@ export class RunStore extends EventEmitter<{ opened: [Run] } & Pick<RunSignals, 
       this.#finished.delete(run.id);
       this.#unfinished.set(run.id, run);
     }
+    this.emit("changed", run.id);
   }
 
   async #readAgain(run: Run): Promise<Run> {
@@ -187,6 +195,8 @@ export class RunStore extends EventEmitter<{ opened: [Run] } & Pick<RunSignals, 
       const message = `The journal ${files.journal} cannot be used: ${messageOf(cause)}.`;
       this.#finished.set(id, damagedSummary(id, state, message));
       throw new FabroError("journal_damaged", message, { cause });
+    } finally {
+      this.emit("changed", id);
     }
   }
 

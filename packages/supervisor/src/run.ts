@@ -1,3 +1,4 @@
+import { type Activity, applyToActivity } from "@fabro/protocol/activity";
 import type { RunSummary } from "@fabro/protocol/api";
 import { stamp } from "@fabro/protocol/drafts";
 import { FabroError, messageOf } from "@fabro/protocol/errors";
@@ -28,6 +29,8 @@ export interface RunSignals {
   /** After new events, and when a worker comes or goes. */
   changed: [];
   writeFailed: [];
+  /** The journal would take what it refused. */
+  writable: [];
   /** Its last event stream has closed. */
   unwatched: [];
   /** This object no longer stands for the run. Each listener hands over what must end before another may. */
@@ -40,6 +43,8 @@ export class Run extends EventEmitter<RunSignals> {
   readonly files: RunFiles;
   readonly journal: Journal;
   readonly state: RunState;
+  /** What its stages have streamed and not yet journaled. */
+  readonly activity: Activity = new Map();
   worker: WorkerHandle | undefined;
   /** How many event streams are open on it. */
   watchers = 0;
@@ -56,6 +61,7 @@ export class Run extends EventEmitter<RunSignals> {
     this.files = files;
     this.journal = journal;
     this.state = state;
+    this.on("live", (event) => applyToActivity(this.activity, event));
   }
 
   /** Nothing else changes the run while `work` runs, so checking a request and appending its event are one step. */
@@ -86,6 +92,7 @@ export class Run extends EventEmitter<RunSignals> {
       this.journal.checkRoom(this.#refusedBytes);
       this.writeFault = undefined;
       this.#refusedBytes = 0;
+      this.emit("writable");
     } catch {
       // The fault stands.
     }
@@ -150,7 +157,10 @@ export class Run extends EventEmitter<RunSignals> {
       );
     }
     if (events.some(endsRun)) this.writeFault = undefined;
-    for (const event of events) applyEvent(this.state, event);
+    for (const event of events) {
+      applyEvent(this.state, event);
+      applyToActivity(this.activity, event);
+    }
     this.emit("events", events, lines);
     this.emit("changed");
   }

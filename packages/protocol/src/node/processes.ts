@@ -14,23 +14,35 @@ const hasProcfs = process.platform === "linux";
 interface ProcessStatus {
   zombie: boolean;
   group: number;
+  /** The group that its terminal is given to. */
+  foreground: number;
   startTime: string;
 }
 
 function statusOf(pid: number): ProcessStatus | undefined {
   if (!hasProcfs) {
     const options = { encoding: "utf8", env: { LC_ALL: "C", TZ: "UTC" } } as const;
-    const { stdout } = spawnSync("/bin/ps", ["-o", "stat=,pgid=,lstart=", "-p", String(pid)], options);
-    const [state, group, ...started] = (stdout ?? "").trim().split(/\s+/);
+    const { stdout } = spawnSync("/bin/ps", ["-o", "stat=,pgid=,tpgid=,lstart=", "-p", String(pid)], options);
+    const [state, group, foreground, ...started] = (stdout ?? "").trim().split(/\s+/);
     return group
-      ? { zombie: state?.startsWith("Z") ?? false, group: Number(group), startTime: started.join(" ") }
+      ? {
+          zombie: state?.startsWith("Z") ?? false,
+          group: Number(group),
+          foreground: Number(foreground),
+          startTime: started.join(" "),
+        }
       : undefined;
   }
   try {
     const stat = readFileSync(`/proc/${pid}/stat`, "latin1");
     // The command name may hold spaces and parentheses, so count fields from its end. See proc_pid_stat(5).
     const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-    return { zombie: fields[0] === "Z", group: Number(fields[2]), startTime: `${bootId()}+${fields[19]}` };
+    return {
+      zombie: fields[0] === "Z",
+      group: Number(fields[2]),
+      foreground: Number(fields[5]),
+      startTime: `${bootId()}+${fields[19]}`,
+    };
   } catch {
     return undefined;
   }
@@ -59,6 +71,12 @@ function environmentOf(pid: number): string {
 export function identify(pid: number): ProcessId | undefined {
   const status = statusOf(pid);
   return status && { pid, start_time: status.startTime };
+}
+
+/** A job in the background is stopped if it reads its terminal or changes its modes. */
+export function isInBackground(): boolean {
+  const status = statusOf(process.pid);
+  return status !== undefined && status.foreground > 0 && status.foreground !== status.group;
 }
 
 export function isRunning({ pid, start_time }: ProcessId): boolean {

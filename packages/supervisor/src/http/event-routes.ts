@@ -5,7 +5,7 @@ import * as z from "zod";
 import type { Run } from "../run.ts";
 import { stageLogPath } from "../storage/run-files.ts";
 import { type Api, queryOf, type RequestContext, type Services, wholeNumber } from "./context.ts";
-import { streamAllRuns, streamRun } from "./event-streams.ts";
+import { streamAllRuns, streamRun } from "./run-streams.ts";
 
 const MOST_EVENTS = 1000;
 const MOST_PAGE_CHARACTERS = 16 * 1024 * 1024;
@@ -13,6 +13,7 @@ const EventPageQuery = z.object({ since_seq: wholeNumber(0).default(1), limit: w
 const AttachQuery = z.object({
   since_seq: wholeNumber(0).optional(),
   live: z.stringbool().default(false),
+  activity: z.stringbool().default(false),
   run_id: z.string().default(""),
 });
 
@@ -51,8 +52,8 @@ export function addEventRoutes(api: Api, { store }: Services): void {
 
   api.get("/runs/:id/attach", async (c) => {
     const run = await store.get(c.req.param("id"));
-    const { since_seq = run.state.lastSeq + 1, live } = queryOf(c, AttachQuery);
-    streamRun(run, c.env.outgoing, Math.max(1, since_seq), live);
+    const { since_seq = run.state.lastSeq + 1, live, activity } = queryOf(c, AttachQuery);
+    streamRun(run, c.env.outgoing, Math.max(1, since_seq), { live, activity });
     return RESPONSE_ALREADY_SENT;
   });
 

@@ -9,6 +9,7 @@ import {
 import type { EventDraft } from "@fabro/protocol/events";
 import { Redactor } from "@fabro/protocol/secrets";
 import { isFinished } from "@fabro/protocol/status";
+import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { ulid } from "ulid";
 import * as z from "zod";
 import { redactSpec } from "../redact-spec.ts";
@@ -18,7 +19,8 @@ import { forkRun, rewindRun } from "../requests/forks.ts";
 import { deleteRun, setArchived, startRun } from "../requests/lifecycle.ts";
 import { resolveRun } from "../requests/resolve.ts";
 import type { Run } from "../run.ts";
-import { type Api, bodyOf, pageOf, queryOf, type Services } from "./context.ts";
+import { type Api, bodyOf, pageOf, queryOf, type RequestContext, type Services } from "./context.ts";
+import { streamFleet } from "./fleet-stream.ts";
 
 const MAX_SPEC_BYTES = 64 * 1024 * 1024;
 const MOST_RUNS = 100_000;
@@ -42,13 +44,19 @@ export function statusBody(run: Run): RunSummary & { id: string } {
   return { id: run.id, ...run.summary() };
 }
 
+function listedBy(c: RequestContext): (run: RunSummary) => boolean {
+  const { ended_since = "", include_archived } = queryOf(c, ListQuery);
+  return ({ status, end_time, created_at }) =>
+    (include_archived || status.kind !== "archived") &&
+    (!isFinished(status) || (end_time ?? created_at) >= ended_since);
+}
+
 export function addRunRoutes(api: Api, { store, actor }: Services): void {
-  api.get("/runs", (c) => {
-    const { ended_since = "", include_archived } = queryOf(c, ListQuery);
-    const isListed = ({ status, end_time, created_at }: RunSummary): boolean =>
-      (include_archived || status.kind !== "archived") &&
-      (!isFinished(status) || (end_time ?? created_at) >= ended_since);
-    return c.json(pageOf(c, store.summaries().filter(isListed), MOST_RUNS));
+  api.get("/runs", (c) => c.json(pageOf(c, store.summaries().filter(listedBy(c)), MOST_RUNS)));
+
+  api.get("/fleet", (c) => {
+    streamFleet(store, c.env.outgoing, listedBy(c));
+    return RESPONSE_ALREADY_SENT;
   });
 
   api.post("/runs", async (c) => {

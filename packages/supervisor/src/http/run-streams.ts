@@ -1,56 +1,19 @@
 import type { ServerResponse } from "node:http";
+import { activityDrafts } from "@fabro/protocol/activity";
+import { stamp } from "@fabro/protocol/drafts";
 import type { JournalEvent, LiveEvent } from "@fabro/protocol/events";
 import { isFinished } from "@fabro/protocol/status";
 import type { Run } from "../run.ts";
 import type { RunStore } from "../run-store.ts";
-
-const KEEP_ALIVE_MS = 15_000;
-/** A watcher with this much unread is behind: it gets no live events, and the rest waits in the journal. */
-const BEHIND_BYTES = 256 * 1024;
-
-class EventStream {
-  readonly #response: ServerResponse;
-
-  constructor(response: ServerResponse, onClose: () => void) {
-    this.#response = response;
-    response.writeHead(200, { "content-type": "text/event-stream", "cache-control": "no-cache" }).flushHeaders();
-    const keepAlive = setInterval(
-      () => this.isOpen && !this.isBehind && response.write(": keep-alive\n\n"),
-      KEEP_ALIVE_MS,
-    );
-    const close = (): void => {
-      clearInterval(keepAlive);
-      onClose();
-    };
-    if (response.destroyed) queueMicrotask(close);
-    else response.once("close", close);
-  }
-
-  get isOpen(): boolean {
-    return !this.#response.destroyed && !this.#response.writableEnded;
-  }
-
-  get isBehind(): boolean {
-    return this.#response.writableLength > BEHIND_BYTES;
-  }
-
-  send(lines: readonly string[]): void {
-    if (this.isOpen) this.#response.write(lines.map((line) => `data: ${line}\n\n`).join(""));
-  }
-
-  drained(): Promise<void> {
-    return new Promise((resolve) => {
-      const done = (): void => {
-        this.#response.off("drain", done).off("close", done);
-        resolve();
-      };
-      this.#response.on("drain", done).on("close", done);
-    });
-  }
-}
+import { EventStream } from "./event-stream.ts";
 
 /** Sends a run's events from `sinceSeq` on, with no gap and no repeat, and closes after the run's last. */
-export function streamRun(run: Run, response: ServerResponse, sinceSeq: number, live: boolean): void {
+export function streamRun(
+  run: Run,
+  response: ServerResponse,
+  sinceSeq: number,
+  wants: { live: boolean; activity: boolean },
+): void {
   let next = sinceSeq;
   let catchingUp = false;
   const drop = (): void => void response.destroy();
@@ -66,6 +29,7 @@ export function streamRun(run: Run, response: ServerResponse, sinceSeq: number, 
 
   async function catchUp(): Promise<void> {
     catchingUp = true;
+    if (stream.isBehind) await stream.drained();
     while (stream.isOpen && next <= run.state.lastSeq) {
       if (stream.isBehind) await stream.drained();
       const from = next;
@@ -78,6 +42,7 @@ export function streamRun(run: Run, response: ServerResponse, sinceSeq: number, 
       if (next === from) throw new Error(`Event ${next} is missing from the journal.`);
     }
     catchingUp = false;
+    if (wants.activity) stream.send(activityDrafts(run.activity).map((draft) => JSON.stringify(stamp(run.id, draft))));
     endIfDone();
   }
 
@@ -90,11 +55,13 @@ export function streamRun(run: Run, response: ServerResponse, sinceSeq: number, 
   }
 
   function onLive(event: LiveEvent): void {
-    if (!catchingUp && !stream.isBehind) stream.send([JSON.stringify(event)]);
+    if (catchingUp) return;
+    if (!stream.isBehind) stream.send([JSON.stringify(event)]);
+    else if (wants.activity) catchUp().catch(drop);
   }
 
   run.on("events", onEvents).on("closing", drop);
-  if (live) run.on("live", onLive);
+  if (wants.live) run.on("live", onLive);
   catchUp().catch(drop);
 }
 

@@ -1,0 +1,47 @@
+import type { ServerResponse } from "node:http";
+
+const KEEP_ALIVE_MS = 15_000;
+/** A watcher with this much unread is behind: it gets no live events, and the rest waits in the journal. */
+const BEHIND_BYTES = 256 * 1024;
+
+/** One response of server-sent events. */
+export class EventStream {
+  readonly #response: ServerResponse;
+
+  constructor(response: ServerResponse, onClose: () => void) {
+    this.#response = response;
+    response.writeHead(200, { "content-type": "text/event-stream", "cache-control": "no-cache" }).flushHeaders();
+    const keepAlive = setInterval(
+      () => this.isOpen && !this.isBehind && response.write(": keep-alive\n\n"),
+      KEEP_ALIVE_MS,
+    );
+    const close = (): void => {
+      clearInterval(keepAlive);
+      onClose();
+    };
+    if (response.destroyed) queueMicrotask(close);
+    else response.once("close", close);
+  }
+
+  get isOpen(): boolean {
+    return !this.#response.destroyed && !this.#response.writableEnded;
+  }
+
+  get isBehind(): boolean {
+    return this.#response.writableLength > BEHIND_BYTES;
+  }
+
+  send(lines: readonly string[]): void {
+    if (this.isOpen) this.#response.write(lines.map((line) => `data: ${line}\n\n`).join(""));
+  }
+
+  drained(): Promise<void> {
+    return new Promise((resolve) => {
+      const done = (): void => {
+        this.#response.off("drain", done).off("close", done);
+        resolve();
+      };
+      this.#response.on("drain", done).on("close", done);
+    });
+  }
+}
