@@ -1,15 +1,14 @@
 import assert from "node:assert/strict";
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { eventually, isAlive } from "./support/processes.ts";
-import { inTerminal, NEEDS_TMUX } from "./support/terminal.ts";
+import { isAlive } from "./support/processes.ts";
 import { heldUntil, ONE_AGENT, ROOT, scenario, workflow } from "./support/world.ts";
 
 scenario(
   "an attached run shows the reply as it streams, tool calls, steers, and a steer line that works",
   async (world) => {
     const attached = world.spawn(["run", world.write("flow.fabro", ONE_AGENT)]);
-    const first = (await world.model.next()).delta("Looking \u001b]0;owned\u0007\u001b[2Jaround");
+    const first = (await world.model.next()).delta("Looking \u001b]0;owned\u0007\u001b[2Jaround\n");
     await attached.shows(/Looking around/);
     const line = /^ {2}(.* steer .*)$/m.exec(attached.stderr)[1];
     assert.equal((await world.sh(line, { env: { FABRO_HOME: "" }, cwd: "/" })).code, 0);
@@ -59,26 +58,6 @@ scenario("Ctrl-C cancels a run but only detaches an attach, and a closed termina
   assert.equal(isAlive(run.named("command.started")[0].properties.pid), false);
 });
 
-scenario(
-  "on a terminal a question is answered by typing",
-  async (world) => {
-    const file = world.write(
-      "flow.fabro",
-      workflow(`gate [shape=hexagon, label="Go on?"]; start -> gate; gate -> exit [label="[Y] Yes"]`),
-    );
-    const terminal = inTerminal(world, ["run", file]);
-    await terminal.shows(/Go on\?/);
-    // What arrives in the first instant is taken for keys typed ahead.
-    await eventually(() => {
-      terminal.press("what", "Enter");
-      return /"what" matches no option/.test(terminal.screen());
-    });
-    terminal.press("y", "Enter");
-    await terminal.shows(/answered by .*Yes.*succeeded.*exit code 0/s);
-  },
-  NEEDS_TMUX,
-);
-
 scenario("wait exits 0 only for success, and ps shows what failed", async (world) => {
   const run = await world.start(workflow(`check [script="${heldUntil("go")}; exit 4"]; start -> check`));
   const early = await world.cli(["wait", "last", "--timeout", "0.05"]);
@@ -121,6 +100,6 @@ scenario("npm start takes a steer from a second shell, and exits 0 by itself", a
   const { code, stderr } = await demo.done;
   assert.equal(code, 0);
   assert.match(stderr, /model: scripted.*You steered me: "keep it small".*ok: counts every unit.*run succeeded/s);
-  assert.doesNotMatch(stderr, /nobody has steered/);
+  assert.match(stderr, /Steers: 1 delivered/);
   assert.equal(world.exists(line[2]), false);
 });

@@ -40,6 +40,11 @@ export function repositoryAround(directory: string): string | undefined {
   return dirname(directory) === directory ? undefined : repositoryAround(dirname(directory));
 }
 
+export function selectionOf(selector: string, purpose: "read" | "change"): Parameters<Client["resolve"]>[0] {
+  const directory = process.cwd();
+  return { selector, directory, repository: repositoryAround(directory), changing: purpose === "change" };
+}
+
 /** Finds the run that the user means by `selector`, to look at it or to change it. */
 export async function findRun(
   selector: string,
@@ -47,12 +52,5 @@ export async function findRun(
 ): Promise<{ client: Client; run: RunSummary }> {
   if (selector.trim() === "") throw new FabroError("usage", "RUN is blank. Give a run's id, its name or `last`.");
   const client = connect();
-  const directory = process.cwd();
-  const run = await client.resolve({
-    selector,
-    directory,
-    repository: repositoryAround(directory),
-    changing: purpose === "change",
-  });
-  return { client, run };
+  return { client, run: await client.resolve(selectionOf(selector, purpose)) };
 }

@@ -1,4 +1,4 @@
-import { type Command, Option } from "commander";
+import { Argument, type Command, Option } from "commander";
 import { lazily, nonBlank, onRun, pairs, seconds, wholeNumber, withCaps } from "./arguments.ts";
 import { declareStarting, declareTidying, declareWork } from "./declare-runs.ts";
 import type { Roles } from "./roles.ts";
@@ -11,6 +11,28 @@ export function declareCommands(program: Command, roles: Roles): void {
   declareTidying(program.commandsGroup("Maintain:"));
   declareModels(program, roles);
   declareServer(program, roles);
+  declareCompletion(program);
+}
+
+function declareCompletion(program: Command): void {
+  const commands = (): Promise<typeof import("./commands/completion.ts")> => import("./commands/completion.ts");
+  const shell = new Argument("<shell>").choices(["bash", "zsh", "fish"]);
+  program
+    .command("completion")
+    .description("print a script that completes commands, runs, stages and workflows")
+    .addArgument(shell)
+    .action(lazily(async () => (await commands()).completion));
+  program
+    .command("__complete", { hidden: true })
+    .addArgument(shell)
+    .arguments("<line> [word]")
+    .action(lazily(async () => (await commands()).completer(program)));
+}
+
+async function refuseSubcommand(parent: Command, word: string): Promise<never> {
+  const { nearest } = await import("@fabro/workflow/nearest");
+  const names = parent.commands.map((command) => command.name());
+  return parent.error(`error: unknown command '${word}'\n(Did you mean ${nearest(word, names)}?)`);
 }
 
 function declareModels(program: Command, roles: Roles): void {
@@ -21,6 +43,11 @@ function declareModels(program: Command, roles: Roles): void {
     .description("list the known models, their prices, and whether each has its key")
     .option("-p, --provider <provider>", "only this provider's", nonBlank)
     .option("-q, --query <text>", "only those with this in a name", nonBlank)
+    .allowExcessArguments()
+    // As the default command it is also handed any name that is no command.
+    .hook("preAction", async ({ args: [word] }) => {
+      if (word !== undefined) await refuseSubcommand(model, word);
+    })
     .action(lazily(async () => (await commands()).list));
   model
     .command("test")
@@ -41,15 +68,6 @@ function declareSteering(program: Command): void {
     .option("--wait", "return when it is delivered (exit 0) or dropped (exit 1)")
     .option("--text-stdin", "read the text from stdin")
     .addOption(new Option("--lines", "send each line of stdin as its own steer").conflicts("textStdin"))
-    .addHelpText(
-      "after",
-      `
-Examples:
-  fabro steer last "use the new fixtures" --wait
-  echo "stop, wrong file" | fabro steer last --interrupt
-  git diff | fabro steer last "revert this" -
-  fabro steer last -- run pytest -v again      (after --, nothing is a flag)`,
-    )
     .action(lazily(async () => (await import("./commands/steer.ts")).steer));
 
   onRun(program, "steers", "list what became of a run's steers")
@@ -81,9 +99,14 @@ Examples:
 }
 
 function declareWatching(program: Command): void {
-  onRun(program, "attach", "watch a run and answer its questions; Ctrl-C only detaches").action(
+  onRun(program, "attach", "watch a run, steer it and answer its questions").action(
     lazily(async () => (await import("./commands/attach.ts")).attach),
   );
+
+  program
+    .command("top")
+    .description("watch all runs live, and steer, answer, pause or cancel any")
+    .action(lazily(async () => (await import("./commands/top.ts")).top));
 
   program
     .command("ps")
@@ -99,6 +122,7 @@ function declareWatching(program: Command): void {
     .alias("logs")
     .option("-f, --follow", "keep printing until the run ends")
     .option("--live", "follow, and include streamed text and output")
+    .option("-p, --pretty", "a short line for each, to read")
     .option("-n, --tail <count>", "only the last events", wholeNumber(0))
     .option("--since <time>", "only events after this time, or from this long ago, such as 42m")
     .action(lazily(async () => (await import("./commands/events.ts")).events));

@@ -121,7 +121,7 @@ export function declareTidying(program: Command): void {
   const force = "also if its work was neither merged nor applied";
   program
     .command("doctor")
-    .description("explain what is wrong with the home or a journal")
+    .description("check keys, git, the home and the supervisor, and say how to fix each")
     .action(lazily(async () => (await import("./commands/doctor.ts")).doctor));
   onRuns("archive", "hide runs that have ended");
   onRuns("unarchive", "bring archived runs back");

@@ -1,6 +1,6 @@
 import { styleText } from "node:util";
 
-export const EXIT = { ok: 0, failure: 1, usage: 2, waitingForAnswer: 3, interrupted: 130 } as const;
+export const EXIT = { ok: 0, failure: 1, usage: 2, waitingForAnswer: 3, interrupted: 130, closedPipe: 141 } as const;
 
 /** Flags that every command takes. */
 export interface GlobalOptions {
@@ -21,24 +21,35 @@ export function plain(text: string): string {
     .replace(/[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu, "");
 }
 
-export type Style = "bold" | "dim" | "red" | "green" | "yellow" | "cyan" | "magenta";
+export type Style = "bold" | "dim" | "red" | "green" | "yellow" | "cyan" | "magenta" | "inverse";
+export type Span = [text: string, style?: Style];
 
-const usesColour = process.stderr.isTTY && !process.env.NO_COLOR && process.env.TERM !== "dumb";
+/** A pipe, a dumb terminal and the log of a CI job get whole lines and nothing else. */
+export function takesControlCodes(stream: NodeJS.WriteStream): boolean {
+  return stream.isTTY && process.env.TERM !== "dumb" && /^(0|false)?$/i.test(process.env.CI ?? "");
+}
 
-/** For stderr. */
-export function styled(style: Style | undefined, text: string): string {
-  return style && usesColour ? styleText(style, plain(text), { validateStream: false }) : plain(text);
+export function styled(style: Style | undefined, text: string, stream: NodeJS.WriteStream = process.stderr): string {
+  // The cursor and the selection are no colours, and a view cannot be used without them.
+  const isShown = style && takesControlCodes(stream) && (style === "inverse" || !process.env.NO_COLOR);
+  return isShown ? styleText(style, plain(text), { validateStream: false }) : plain(text);
+}
+
+/** For when the reader of stdout or stderr, such as head, has seen enough. */
+export function onClosedPipe(listener: () => void): void {
+  for (const stream of [process.stdout, process.stderr])
+    stream.on("error", (error: NodeJS.ErrnoException) => error.code === "EPIPE" && listener());
 }
 
 export function printResult(text: string): void {
   process.stdout.write(`${plain(text)}\n`);
 }
 
-/** JSON escapes the C0 controls by itself, but not the C1 ones, which terminals obey too. */
+/** JSON escapes the C0 controls by itself, but not the C1 ones or those of direction, which terminals obey too. */
 export function printJson(value: unknown): void {
   const json = JSON.stringify(value).replace(
-    /[\u007f-\u009f]/g,
-    (control) => `\\u00${control.charCodeAt(0).toString(16)}`,
+    /[\u007f-\u009f\u202a-\u202e\u2066-\u2069]/g,
+    (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
   process.stdout.write(`${json}\n`);
 }
@@ -51,18 +62,4 @@ export function printEither({ json }: GlobalOptions, value: unknown, text: strin
 
 export function printProgress(text: string, style?: Style): void {
   process.stderr.write(`${styled(style, text)}\n`);
-}
-
-export function table(rows: readonly (readonly string[])[]): string {
-  const widths = (rows[0] ?? []).map((_, column) =>
-    rows.reduce((widest, row) => Math.max(widest, row[column]?.length ?? 0), 0),
-  );
-  return rows
-    .map((row) =>
-      row
-        .map((cell, column) => cell.padEnd(widths[column] ?? 0))
-        .join("  ")
-        .trimEnd(),
-    )
-    .join("\n");
 }

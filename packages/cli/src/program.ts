@@ -26,11 +26,8 @@ function flushed(stream: NodeJS.WriteStream): Promise<unknown> {
 /** Runs one command line, and exits. */
 export async function runProgram(args: readonly string[], roles: Roles): Promise<never> {
   if (args.length === 1 && args[0] === "worker") return roles.worker();
-  // A reader that has seen enough, such as head, is no error. Only a command that does nothing but print stops there.
-  process.stdout.on("error", (error) => {
-    if (codeOf(error) !== "EPIPE") process.exit(EXIT.failure);
-    if (program.args[0] === "events" || program.args[0] === "logs") process.exit(EXIT.ok);
-  });
+  // A reader that has seen enough is no error, and must not stop a command halfway through a change.
+  process.stdout.on("error", (error) => codeOf(error) === "EPIPE" || process.exit(EXIT.failure));
   process.stderr.on("error", () => {});
 
   const wantsJson = args.includes("--json");
@@ -54,6 +51,8 @@ export async function runProgram(args: readonly string[], roles: Roles): Promise
   }
   program.on("option:debug", () => Object.assign(process.env, { FABRO_DEBUG: "1" }));
   declareCommands(program, roles);
+  if (args.length === 0 || args.some((word) => /^(?:-h|--help|help)$/.test(word)))
+    (await import("./examples.ts")).addExamples(program);
 
   try {
     await program.parseAsync(withTextProtected(args), { from: "user" });

@@ -53,6 +53,10 @@ function namesIn(directories: readonly string[]): string[] {
   ];
 }
 
+export function workflowNames(home: string): string[] {
+  return namesIn(libraries(home));
+}
+
 /** The name of the workflow to use when none is given: the project's, if it has just one. */
 export function onlyWorkflow(home: string): string {
   const [first, ...others] = namesIn(libraries(home).filter((library) => library !== join(home, "workflows")));

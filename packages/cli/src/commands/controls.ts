@@ -1,4 +1,5 @@
 import { shortId } from "@fabro/protocol/ids";
+import { isHeld } from "@fabro/protocol/standing";
 import { isFinished } from "@fabro/protocol/status";
 import { findRun } from "../connect.ts";
 import { type GlobalOptions, printEither } from "../output.ts";
@@ -42,9 +43,7 @@ export async function unpause(
     (options.maxCost ?? options.maxTotalTokens)
       ? `Set the cap of ${nameOf(run)}.`
       : `Nothing to do: ${nameOf(run)} was not paused.`;
-  const wasHeld =
-    run.status.kind === "paused" || run.pending_control === "pause" || run.active_stages.some(({ held }) => held);
-  printEither(options, summary, wasHeld ? `Unpaused ${nameOf(run)}.` : otherwise);
+  printEither(options, summary, isHeld(run) ? `Unpaused ${nameOf(run)}.` : otherwise);
 }
 
 export async function interrupt(selector: string, options: GlobalOptions & { stage?: string }): Promise<void> {

@@ -7,9 +7,12 @@ import { type Home, locateHome, TORN_LINES } from "@fabro/protocol/node/home";
 import type { Environment } from "@fabro/protocol/secrets";
 import { isFinished } from "@fabro/protocol/status";
 import { plural } from "@fabro/protocol/text";
+import { isOlderVersion, VERSION } from "@fabro/protocol/version";
 import { programChecks } from "../agent-checks.ts";
 import { connect } from "../connect.ts";
+import { ensureSupervisor } from "../daemon.ts";
 import { EXIT, type GlobalOptions, printEither } from "../output.ts";
+import { gitCheck, homeCheck, keyChecks, settingsCheck } from "../setup-checks.ts";
 import { type Check, describeChecks, reportOf } from "../views/report.ts";
 
 const LOW_SPACE_BYTES = 200 * 2 ** 20;
@@ -61,26 +64,62 @@ function outboxChecks(home: Home, runs: readonly RunSummary[]): Check[] {
     }));
 }
 
-export async function doctor(options: GlobalOptions): Promise<number> {
-  const home = locateHome(process.env);
+async function supervisorChecks(home: Home): Promise<Check[]> {
+  const name = "Supervisor";
   const hadIndex = existsSync(home.index);
-  const checks: Check[] = [];
   try {
+    // Unlike a client's request, this gives up on one that hangs.
+    const { version, pid } = await ensureSupervisor(home);
     const client = connect();
     await client.call("POST", "/api/v1/system/verify");
-    const [{ version, pid }, runs] = [await client.health(), await client.runs()];
-    checks.push({ name: "Supervisor", status: "pass", summary: `fabro ${version}, pid ${pid}` });
-    checks.push(...journalChecks(home, runs), ...outboxChecks(home, runs), indexCheck(home, hadIndex));
+    const runs = await client.runs();
+    const summary = `fabro ${version}, pid ${pid}`;
+    const own: Check = isOlderVersion(version, VERSION)
+      ? {
+          name,
+          status: "warning",
+          summary: `${summary}, is older than this ${VERSION}.`,
+          remediation: "Runs carry on after: fabro server restart",
+        }
+      : { name, status: "pass", summary };
+    return [
+      own,
+      ...journalChecks(home, runs),
+      ...outboxChecks(home, runs),
+      indexCheck(home, hadIndex),
+      diskCheck(home),
+    ];
   } catch (error) {
-    checks.push({
-      name: "Supervisor",
+    const failed: Check = {
+      name,
       status: "error",
       summary: messageOf(error),
       remediation: "Mend that, then run: fabro server restart",
-    });
+    };
+    return [failed, ...(existsSync(home.root) ? [diskCheck(home)] : [])];
   }
-  if (existsSync(home.root)) checks.push(diskCheck(home));
-  checks.push(...(await programChecks(process.env as Environment)));
+}
+
+async function homeChecks(given: Environment): Promise<{ checks: Check[]; env: Environment }> {
+  let home: Home;
+  try {
+    home = locateHome(given);
+  } catch (error) {
+    return {
+      env: given,
+      checks: [{ name: "Home", status: "error", summary: messageOf(error), remediation: "export FABRO_HOME=~/.fabro" }],
+    };
+  }
+  const ofHome = homeCheck(home);
+  if (ofHome.status === "error") return { env: given, checks: [ofHome] };
+  const { check, env } = settingsCheck(home, given);
+  return { env, checks: [ofHome, check, ...(await supervisorChecks(home))] };
+}
+
+export async function doctor(options: GlobalOptions): Promise<number> {
+  const { env, checks: ofHome } = await homeChecks(process.env as Environment);
+  const [keys, git, programs] = await Promise.all([keyChecks(env), gitCheck(env), programChecks(env)]);
+  const checks = [...keys, git, ...ofHome, ...programs];
   printEither(options, reportOf("fabro doctor", "This machine", checks), describeChecks(checks));
   return checks.some(({ status }) => status === "error") ? EXIT.failure : EXIT.ok;
 }

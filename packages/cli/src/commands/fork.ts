@@ -3,8 +3,9 @@ import type { ForkResult, TimelineEntry } from "@fabro/protocol/api";
 import { shortId } from "@fabro/protocol/ids";
 import { ulid } from "ulid";
 import { findRun } from "../connect.ts";
-import { EXIT, type GlobalOptions, printEither, printProgress, table } from "../output.ts";
+import { EXIT, type GlobalOptions, printEither, printProgress } from "../output.ts";
 import { nameOf } from "../views/receipts.ts";
+import { table } from "../views/table.ts";
 
 type ForkOptions = GlobalOptions & { list?: boolean };
 

@@ -4,9 +4,10 @@ import { Catalog, type ModelChoice } from "@fabro/protocol/models";
 import { factsOf } from "@fabro/protocol/prices";
 import { providerId } from "@fabro/protocol/providers";
 import PQueue from "p-queue";
-import { EXIT, type GlobalOptions, printEither, printProgress, table } from "../output.ts";
+import { EXIT, type GlobalOptions, printEither, printProgress } from "../output.ts";
 import type { Roles } from "../roles.ts";
 import { callerEnvironment } from "../submission.ts";
+import { table } from "../views/table.ts";
 
 type Options = GlobalOptions & { provider?: string };
 

@@ -2,14 +2,16 @@ import type { RunSummary } from "@fabro/protocol/api";
 import { formatTokens, formatUsd } from "@fabro/protocol/billing";
 import { shortId } from "@fabro/protocol/ids";
 import { SCRIPTED } from "@fabro/protocol/providers";
+import { elapsedOf } from "@fabro/protocol/standing";
 import { isFinished } from "@fabro/protocol/status";
 import { excerpt, formatDuration } from "@fabro/protocol/text";
 import { connect } from "../connect.ts";
-import { type GlobalOptions, printJson, printProgress, printResult, table } from "../output.ts";
+import { type GlobalOptions, printJson, printProgress, printResult } from "../output.ts";
 import { type FilterOptions, runFilter } from "../run-filter.ts";
 import { describeStatus, reasonsToWait } from "../views/status.ts";
+import { table } from "../views/table.ts";
 
-const DAY_MS = 86_400_000;
+export const DAY_MS = 86_400_000;
 const HEADINGS = ["RUN", "NAME", "STATUS", "STAGE", "TIME", "FAILED", "FILES", "TOKENS", "COST", "GOAL"];
 
 interface PsOptions extends GlobalOptions, FilterOptions {
@@ -18,9 +20,7 @@ interface PsOptions extends GlobalOptions, FilterOptions {
 }
 
 function rowOf(run: RunSummary): string[] {
-  const elapsed =
-    run.duration_ms ??
-    (run.start_time === null || isFinished(run.status) ? null : Date.now() - Date.parse(run.start_time));
+  const elapsed = elapsedOf(run, Date.now());
   const stages = run.active_stages.map(({ stage_id, held }) => (held ? `${stage_id} (held)` : stage_id));
   return [
     shortId(run.run_id),

@@ -7,7 +7,7 @@ import { connect, findRun } from "../connect.ts";
 import { EXIT, type GlobalOptions, printEither, printJson } from "../output.ts";
 import { readSteer } from "../steer-input.ts";
 import { callerEnvironment, requireCurrentSupervisor, type SpecOptions, specFor } from "../submission.ts";
-import { watchRun } from "../watch-run.ts";
+import { watchRun } from "../watch/watch-run.ts";
 
 type StartOptions = GlobalOptions & { detach?: boolean };
 

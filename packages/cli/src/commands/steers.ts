@@ -1,7 +1,8 @@
 import { excerpt } from "@fabro/protocol/text";
 import { findRun } from "../connect.ts";
-import { type GlobalOptions, printEither, table } from "../output.ts";
+import { type GlobalOptions, printEither } from "../output.ts";
 import { nameOf } from "../views/receipts.ts";
+import { table } from "../views/table.ts";
 
 export async function steers(selector: string, options: GlobalOptions & { withdraw?: string }): Promise<void> {
   const { client, run } = await findRun(selector, options.withdraw ? "change" : "read");

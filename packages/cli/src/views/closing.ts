@@ -3,12 +3,10 @@ import { shortId } from "@fabro/protocol/ids";
 import type { RunState } from "@fabro/protocol/run-state";
 import { statusOfSteer } from "@fabro/protocol/steers";
 import { excerpt, formatDuration, plural } from "@fabro/protocol/text";
-import type { Style } from "../output.ts";
+import type { Span } from "../output.ts";
 import { pasteable } from "../self.ts";
 
-export type Line = [text: string, style?: Style];
-
-function verdict({ phase, durationMs = 0, error }: RunState): Line {
+function verdict({ phase, durationMs = 0, error }: RunState): Span {
   const time = formatDuration(durationMs);
   if (phase.kind === "succeeded") {
     return phase.reason === "completed"
@@ -23,10 +21,10 @@ function verdict({ phase, durationMs = 0, error }: RunState): Line {
 
 const MOST_PARTS = 6;
 
-function costLines({ total, byStage, byModel }: Billing): Line[] {
+function costLines({ total, byStage, byModel }: Billing): Span[] {
   const describe = (spending: Spending): string =>
     `${formatUsd(microsOf(spending))}, ${formatTokens(spending.tokens.total_tokens)} tokens`;
-  const parts = (title: string, table: Map<string, Spending>): Line => {
+  const parts = (title: string, table: Map<string, Spending>): Span => {
     const dearest = [...table].sort(
       ([, a], [, b]) => b.usdNanos - a.usdNanos || b.tokens.total_tokens - a.tokens.total_tokens,
     );
@@ -41,8 +39,8 @@ function costLines({ total, byStage, byModel }: Billing): Line[] {
 }
 
 /** The last lines of an attached run. */
-export function closingLines(state: RunState): Line[] {
-  const lines: Line[] = [[""], verdict(state)];
+export function closingLines(state: RunState): Span[] {
+  const lines: Span[] = [[""], verdict(state)];
   if (state.failedNodes.size > 0) lines.push([`  Last outcome failed: ${[...state.failedNodes].join(", ")}`, "yellow"]);
   if (state.filesChanged.size > 0) {
     lines.push([
@@ -59,7 +57,7 @@ export function closingLines(state: RunState): Line[] {
   }
   lines.push(...costLines(state.billing));
   const id = shortId(state.runId);
-  const next = (what: string, command: string): Line => [
+  const next = (what: string, command: string): Span => [
     `  ${what.padEnd(18)}${pasteable(`${command} ${id}`)}`,
     "cyan",
   ];

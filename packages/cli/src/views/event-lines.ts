@@ -1,16 +1,18 @@
 import { AGENT_PROGRAMS, type AgentProgram, ITS_OWN_MODEL } from "@fabro/protocol/backends";
 import { passedCap } from "@fabro/protocol/billing";
+import { workingDirectoryOf } from "@fabro/protocol/directories";
 import type { JournalEvent, Scope } from "@fabro/protocol/events";
 import { SCRIPTED } from "@fabro/protocol/providers";
 import { describeOption } from "@fabro/protocol/questions";
 import type { RunState } from "@fabro/protocol/run-state";
 import type { Actor } from "@fabro/protocol/shapes";
 import { excerpt, formatDuration, lastLines, plural } from "@fabro/protocol/text";
-import type { Line } from "./closing.ts";
+import { subjectOf } from "@fabro/protocol/tool-calls";
+import type { Span } from "../output.ts";
 import { DROP_REASONS } from "./receipts.ts";
+import { spentIn } from "./status.ts";
 
 const NOTICE_STYLES = { info: "dim", warn: "yellow", error: "red" } as const;
-const SUBJECT_ARGUMENTS = ["command", "file_path", "pattern", "url", "task", "skill_name", "path"];
 const PAYERS = {
   login: "paid by its login",
   key: "paid by your API key",
@@ -18,25 +20,18 @@ const PAYERS = {
 };
 const FAILED_OUTPUT_LINES = 4;
 
-function subjectOf(args: unknown): string {
-  const patched = [...String(Object(args).patch).matchAll(/^\*\*\* \w+ File: (.*)$/gm)].map(([, path]) => path);
-  if (patched.length > 0) return excerpt(patched.join(", "), 160);
-  const named = SUBJECT_ARGUMENTS.map((name) => (args as Record<string, unknown> | null | undefined)?.[name]);
-  return excerpt(named.find((value) => typeof value === "string") ?? JSON.stringify(args) ?? "", 160);
-}
-
 function by(actor: Actor | undefined): string {
   return actor?.kind === "user" ? ` by ${actor.login}` : " automatically";
 }
 
-function toolOutput(output: string, isError: boolean, verbose: boolean): Line[] {
+function toolOutput(output: string, isError: boolean, verbose: boolean): Span[] {
   if (!isError && !verbose) return [];
   const [headline = "", ...rest] = output.split("\n");
   const body = verbose ? rest : lastLines(rest.join("\n"), FAILED_OUTPUT_LINES).split("\n").filter(Boolean);
   return [headline, ...body].map((line) => [`      ${verbose ? line : excerpt(line, 200)}`, "dim"]);
 }
 
-function stageLines(event: JournalEvent, state: RunState, verbose: boolean): Line[] {
+function stageLines(event: JournalEvent, state: RunState, verbose: boolean): Span[] {
   const stage = state.stages.get(event.stage_id ?? "");
   if (!stage || stage.kind === "start" || stage.kind === "exit") return [];
   switch (event.event) {
@@ -65,7 +60,7 @@ function stageLines(event: JournalEvent, state: RunState, verbose: boolean): Lin
     case "agent.tool.started":
       return [
         [
-          `  ${event.parent_session_id ? "↳ " : ""}⚙ ${event.properties.tool_name}: ${subjectOf(event.properties.arguments)}`,
+          `  ${event.parent_session_id ? "↳ " : ""}⚙ ${event.properties.tool_name}: ${subjectOf(event.properties.arguments, workingDirectoryOf(state.spec))}`,
           "cyan",
         ],
       ];
@@ -108,7 +103,8 @@ function stageLines(event: JournalEvent, state: RunState, verbose: boolean): Lin
     case "stage.completed": {
       const { status, duration_ms } = event.properties;
       if (stage.kind === "conditional") return [[`  decides on: ${status.replace("_", " ")}`, "dim"]];
-      return [[`✓ ${stage.id} ${status.replace("_", " ")} (${formatDuration(duration_ms)})`, "green"]];
+      const took = [formatDuration(duration_ms), ...spentIn(state, stage.id)].join(", ");
+      return [[`✓ ${stage.id} ${status.replace("_", " ")} (${took})`, "green"]];
     }
     case "stage.failed": {
       const { failure, duration_ms } = event.properties;
@@ -120,7 +116,7 @@ function stageLines(event: JournalEvent, state: RunState, verbose: boolean): Lin
   }
 }
 
-function steerLines(event: JournalEvent, { steers }: RunState): Line[] {
+function steerLines(event: JournalEvent, { steers }: RunState): Span[] {
   const quote = (id: string): string => `"${excerpt(steers.all.get(id)?.text ?? id, 100)}"`;
   switch (event.event) {
     case "run.steer": {
@@ -150,7 +146,7 @@ function steerLines(event: JournalEvent, { steers }: RunState): Line[] {
   }
 }
 
-function runLines(event: JournalEvent, state: RunState): Line[] {
+function runLines(event: JournalEvent, state: RunState): Span[] {
   switch (event.event) {
     case "run.notice":
       return [[event.properties.message, NOTICE_STYLES[event.properties.level]]];
@@ -199,9 +195,9 @@ export function marginOf({ parallel_branch_id, stage_id }: Scope): string {
 }
 
 /** The whole lines that an event adds to an attached run. `state` includes the event. */
-export function linesFor(event: JournalEvent, state: RunState, verbose: boolean): Line[] {
+export function linesFor(event: JournalEvent, state: RunState, verbose: boolean): Span[] {
   const ofStage = stageLines(event, state, verbose).map(
-    ([text, style]): Line => [text.replace(/^ {2}/, () => marginOf(event)), style],
+    ([text, style]): Span => [text.replace(/^ {2}/, () => marginOf(event)), style],
   );
   return [...runLines(event, state), ...steerLines(event, state), ...ofStage];
 }

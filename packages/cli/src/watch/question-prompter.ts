@@ -3,12 +3,11 @@ import type { Client } from "@fabro/client/client";
 import { codeOf, messageOf } from "@fabro/protocol/errors";
 import type { QuestionState } from "@fabro/protocol/question-state";
 import type { RunState } from "@fabro/protocol/run-state";
-import { openQuestionOf } from "@fabro/protocol/summary";
+import { openQuestionOf, questionsForPeople } from "@fabro/protocol/summary";
 import { ulid } from "ulid";
-import { EXIT } from "./output.ts";
-import { stdinLines } from "./stdin.ts";
-import { answerCommand, describeQuestion } from "./views/question.ts";
-import type { Screen } from "./views/screen.ts";
+import { EXIT, printProgress } from "../output.ts";
+import { stdinLines } from "../stdin.ts";
+import { answerCommand, describeQuestion } from "../views/question.ts";
 
 /** A terminal hands over what was typed ahead as soon as it is read, and nobody answers a question this fast. */
 const TYPED_AHEAD_MS = 100;
@@ -17,7 +16,6 @@ const TYPED_AHEAD_MS = 100;
 export class QuestionPrompter {
   readonly #client: Client;
   readonly #runId: string;
-  readonly #screen: Screen;
   readonly #leave: AbortController;
   readonly #lines = stdinLines();
   readonly #isTerminal = isatty(0);
@@ -26,19 +24,17 @@ export class QuestionPrompter {
   #current: { asked: QuestionState; onClosed(): void } | undefined;
 
   /** Aborts `leave` with an exit code at the end of input, or with an error. */
-  constructor(client: Client, runId: string, screen: Screen, leave: AbortController) {
+  constructor(client: Client, runId: string, leave: AbortController) {
     this.#client = client;
     this.#runId = runId;
-    this.#screen = screen;
     this.#leave = leave;
   }
 
-  update({ openQuestions, spec }: RunState): void {
-    if (this.#current && openQuestions.has(this.#current.asked)) return;
+  update(state: RunState): void {
+    if (this.#current && state.openQuestions.has(this.#current.asked)) return;
     this.#current?.onClosed();
     this.#current = undefined;
-    const isAutomatic = spec.settings.auto_approve || spec.settings.dry_run;
-    const asked = [...openQuestions].find(({ question }) => !isAutomatic || question.needs_person);
+    const [asked] = questionsForPeople(state);
     if (!asked) return;
     const closed = new Promise<undefined>((resolve) => {
       this.#current = { asked, onClosed: () => resolve(undefined) };
@@ -49,23 +45,20 @@ export class QuestionPrompter {
   async #ask(asked: QuestionState, closed: Promise<undefined>): Promise<void> {
     const question = openQuestionOf(asked.question);
     const command = answerCommand(this.#runId, question);
-    this.#screen.line(describeQuestion(question), "bold");
-    this.#screen.line(`  Answer ${this.#isTerminal ? "here, or " : "on stdin, or "}with: ${command}`, "dim");
+    printProgress(describeQuestion(question), "bold");
+    printProgress(`  Answer ${this.#isTerminal ? "here, or " : "on stdin, or "}with: ${command}`, "dim");
     const shownAt = performance.now();
-    if (this.#isTerminal) this.#screen.prompt();
     for (;;) {
       this.#pendingLine ??= this.#lines.next();
       const line = await Promise.race([closed, this.#pendingLine]);
       if (!line) return;
       this.#pendingLine = undefined;
       if (line.done) {
-        this.#screen.line("There is no more input, so the run is left waiting for its answer.", "yellow");
+        printProgress("There is no more input, so the run is left waiting for its answer.", "yellow");
         return this.#leave.abort(EXIT.waitingForAnswer);
       }
       if (this.#isTerminal && performance.now() - shownAt < TYPED_AHEAD_MS) continue;
-      if (this.#isTerminal) this.#screen.promptAnswered();
       if (line.value.trim() !== "" && (await this.#submit(question.id, line.value.trim()))) return;
-      if (this.#isTerminal) this.#screen.prompt();
     }
   }
 
@@ -78,11 +71,11 @@ export class QuestionPrompter {
       if (!["invalid_answer", "invalid_request", "question_closed"].includes(codeOf(error) ?? "")) throw error;
       // The next piped line was meant for the next question, and must not answer this one.
       if (!this.#isTerminal && codeOf(error) !== "question_closed") {
-        this.#screen.line(`${messageOf(error)} The run is left waiting for its answer.`, "yellow");
+        printProgress(`${messageOf(error)} The run is left waiting for its answer.`, "yellow");
         this.#leave.abort(EXIT.waitingForAnswer);
         return true;
       }
-      this.#screen.line(messageOf(error), "yellow");
+      printProgress(messageOf(error), "yellow");
       return codeOf(error) === "question_closed";
     }
   }

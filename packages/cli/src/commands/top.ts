@@ -1,0 +1,28 @@
+import { codeOf, FabroError } from "@fabro/protocol/errors";
+import { connect } from "../connect.ts";
+import type { GlobalOptions } from "../output.ts";
+import { isInteractive } from "../terminal/interactive.ts";
+import { TopView } from "../top/top-view.ts";
+import { DAY_MS, ps } from "./ps.ts";
+
+export async function top(options: GlobalOptions): Promise<void> {
+  if (options.json || !isInteractive()) return ps(options);
+  const client = connect();
+  const quit = new AbortController();
+  let view: TopView | undefined;
+  try {
+    for await (const runs of client.fleet({ endedSince: new Date(Date.now() - DAY_MS), signal: quit.signal })) {
+      view ??= new TopView(client, () => quit.abort());
+      view.update(runs);
+    }
+  } catch (error) {
+    if (codeOf(error) === "route_not_found")
+      throw new FabroError(
+        "supervisor_outdated",
+        "The supervisor is too old for top. Its runs carry on after: fabro server restart",
+      );
+    if (!quit.signal.aborted) throw error;
+  } finally {
+    await view?.close();
+  }
+}

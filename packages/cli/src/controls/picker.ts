@@ -1,0 +1,121 @@
+import type { AnswerRequest } from "@fabro/protocol/api";
+import type { QuestionState } from "@fabro/protocol/question-state";
+import { describeOption } from "@fabro/protocol/questions";
+import { ulid } from "ulid";
+import type { Hint } from "../terminal/chrome.ts";
+import { Editor } from "../terminal/editor.ts";
+import type { Key } from "../terminal/keys.ts";
+import type { Size } from "../terminal/terminal.ts";
+import { around, firstRows, hanging, paragraph, type Row } from "../views/cells.ts";
+import { formatClock } from "../views/status.ts";
+import type { RunHandle } from "./run-handle.ts";
+
+export const MOST_QUESTION_ROWS = 4;
+
+/** One open question: a row for each option, then one for typed words, which the supervisor matches as it does any answer. */
+export class Picker {
+  readonly asked: QuestionState;
+  readonly #run: RunHandle;
+  readonly #words = new Editor();
+  readonly #note = new Editor();
+  readonly #ticked = new Set<string>();
+  #at = 0;
+  #isInNote = false;
+  #isSent = false;
+
+  constructor(run: RunHandle, asked: QuestionState) {
+    this.#run = run;
+    this.asked = asked;
+  }
+
+  /** What was typed here and has gone nowhere. */
+  get unsent(): string {
+    return this.#isSent ? "" : `${this.#words.text} ${this.#note.text}`.trim();
+  }
+
+  get #hasWords(): boolean {
+    return this.asked.question.allow_freeform || this.#words.text !== "";
+  }
+
+  press(key: Key): void {
+    const { options, question_type } = this.asked.question;
+    const count = options.length + Number(this.#hasWords);
+    const option = options[this.#at];
+    if (this.#isSent) return;
+    if (key.name === "return") this.#answer();
+    else if (key.name === "tab") this.#isInNote = !this.#isInNote;
+    else if (this.#isInNote) this.#note.press(key);
+    else if (key.name === "up" || key.name === "down")
+      this.#at = (this.#at + count + (key.name === "up" ? -1 : 1)) % count;
+    else if (!option) this.#words.press(key);
+    else if (key.text === " " && question_type === "multi_select")
+      this.#ticked.delete(option.key) || this.#ticked.add(option.key);
+    else if (key.text !== "") {
+      this.#at = options.length;
+      this.#words.press(key);
+    }
+    if (!this.#hasWords && this.#at === options.length) this.#at = 0;
+  }
+
+  hints(): Hint[] {
+    const { options, question_type } = this.asked.question;
+    const choose: Hint[] = options.length > 0 ? [["↑↓", "choose"]] : [];
+    const tick: Hint[] = question_type === "multi_select" ? [["Space", "tick"]] : [];
+    return [...choose, ...tick, ["Enter", "answer"], ["Tab", this.#isInNote ? "leave the note" : "add a note"]];
+  }
+
+  rows({ width, height }: Size, hasFocus: boolean, remark: string, context: string): Row[] {
+    const { question, timeout_seconds } = this.asked.question;
+    const left = timeout_seconds && Date.parse(this.asked.askedAt) + timeout_seconds * 1000 - Date.now();
+
+    const title = firstRows(paragraph([""], [question, "bold"], width - 2), MOST_QUESTION_ROWS, [""]);
+    const hasNote = this.#isInNote || this.#note.text !== "";
+    const note = hasNote
+      ? hanging([["  Note: ", "dim"]], this.#note.rows(width - 8, 2, hasFocus && this.#isInNote))
+      : [];
+    const room = Math.max(1, height - title.length - note.length - 1);
+    const all = this.#choices(width, hasFocus);
+    const choices = around(all, this.#at, room).flat();
+    const contextRoom = context === "" ? 0 : room - choices.length;
+    const about = [all.length > room && `${all.length} choices`, left && `${formatClock(left)} left`, remark];
+    return [
+      ...hanging([["? ", "yellow"]], title),
+      ...(contextRoom > 0 ? firstRows(paragraph(["  │ ", "dim"], [context], width), contextRoom, ["  │ ", "dim"]) : []),
+      ...choices,
+      ...note,
+      [[`  ${about.filter(Boolean).join(" · ")}`, "dim"]],
+    ];
+  }
+
+  #choices(width: number, hasFocus: boolean): Row[][] {
+    const { options, question_type } = this.asked.question;
+    const isAt = (index: number): boolean => hasFocus && index === this.#at;
+    const mark = (index: number): Row => [[isAt(index) ? "❯ " : "  ", "cyan"]];
+    const choices = options.map((option, index): Row[] => {
+      const tick = question_type === "multi_select" ? (this.#ticked.has(option.key) ? "● " : "○ ") : "";
+      return [[...mark(index), [tick + describeOption(option), isAt(index) ? "inverse" : undefined]]];
+    });
+    if (!this.#hasWords) return choices;
+    const typed = this.#words.rows(width - 2, 3, isAt(options.length) && !this.#isInNote);
+    if (this.#words.text === "") typed[0]?.push(["In your own words", "dim"]);
+    return [...choices, hanging(mark(options.length), typed)];
+  }
+
+  #choice(): AnswerRequest {
+    const option = this.asked.question.options[this.#at];
+    if (!option) return { value: this.#words.text.trim() };
+    return this.#ticked.size > 0 ? { selected_option_keys: [...this.#ticked] } : { selected_option_key: option.key };
+  }
+
+  #answer(): void {
+    const { client, requests, runId } = this.#run;
+    const request = { ...this.#choice(), note: this.#note.text.trim() || undefined, answer_id: ulid() };
+    this.#isSent = true;
+    requests.add(() =>
+      client.answer(runId, this.asked.question.question_id, request).catch((error: unknown) => {
+        this.#isSent = false;
+        throw error;
+      }),
+    );
+  }
+}

@@ -1,0 +1,70 @@
+import { questionsForPeople } from "@fabro/protocol/summary";
+import type { Hint } from "../terminal/chrome.ts";
+import type { Key } from "../terminal/keys.ts";
+import type { Size } from "../terminal/terminal.ts";
+import type { Row } from "../views/cells.ts";
+import { Picker } from "./picker.ts";
+import type { RunHandle } from "./run-handle.ts";
+
+/**
+ * A run's open questions, shown one at a time. A question gets keys only after `focus`, which is for a key
+ * that means nothing else, and the next question never inherits them.
+ */
+export class Questions {
+  readonly #run: RunHandle;
+  #pickers: Picker[] = [];
+  #focused: Picker | undefined;
+
+  constructor(run: RunHandle) {
+    this.#run = run;
+  }
+
+  get areOpen(): boolean {
+    return this.#pickers.length > 0;
+  }
+
+  get haveFocus(): boolean {
+    return this.#focused !== undefined;
+  }
+
+  /** Call it when the run's state has changed. */
+  update(): void {
+    const state = this.#run.state();
+    const open = state ? questionsForPeople(state) : [];
+    for (const { asked, unsent } of this.#pickers)
+      if (unsent !== "" && !open.includes(asked))
+        this.#run.requests.notice = [`The question is closed. Not sent: ${unsent}`, "yellow"];
+    this.#pickers = open.map(
+      (asked) => this.#pickers.find((picker) => picker.asked === asked) ?? new Picker(this.#run, asked),
+    );
+    if (this.#focused && !this.#pickers.includes(this.#focused)) this.#focused = undefined;
+  }
+
+  focus(): void {
+    this.#focused = this.#pickers[0];
+  }
+
+  press(key: Key): void {
+    const focused = this.#focused;
+    if (key.name === "escape") this.#focused = undefined;
+    else if (key.name === "ctrl+o" && focused)
+      this.#focused = this.#pickers[this.#pickers.indexOf(focused) + 1] ?? this.#pickers[0];
+    else focused?.press(key);
+  }
+
+  hints(): Hint[] {
+    const next: Hint[] = this.#pickers.length > 1 ? [["^O", "next question"]] : [];
+    return [...(this.#focused?.hints() ?? []), ...next, ["Esc", "back"]];
+  }
+
+  /** `invitation` says how to give it the keys. */
+  rows(size: Size, invitation: string, withContext: boolean): Row[] {
+    const shown = this.#focused ?? this.#pickers[0];
+    if (!shown) return [];
+    const count =
+      this.#pickers.length > 1 &&
+      `${this.#pickers.indexOf(shown) + 1} of ${this.#pickers.length} questions, from ${shown.asked.scope.stage_id}`;
+    const remark = [count, !this.haveFocus && invitation].filter(Boolean).join(" · ");
+    return shown.rows(size, this.haveFocus, remark, (withContext && shown.asked.question.context_display) || "");
+  }
+}

@@ -1,0 +1,38 @@
+import { messageOf } from "@fabro/protocol/errors";
+import PQueue from "p-queue";
+import type { Span } from "../output.ts";
+import { firstRows, paragraph, type Row } from "../views/cells.ts";
+
+/** What a view asks of the supervisor: one thing at a time, so that it happens in the order of the keys. */
+export class Requests {
+  /** The last thing that there was to say. */
+  notice: Span | undefined;
+  readonly #queue = new PQueue({ concurrency: 1 });
+  readonly #onChange: () => void;
+
+  constructor(onChange: () => void) {
+    this.#onChange = onChange;
+  }
+
+  get areUnderWay(): boolean {
+    return this.#queue.size + this.#queue.pending > 0;
+  }
+
+  /** A failure becomes the notice. */
+  add(request: () => Promise<unknown>): void {
+    this.#queue
+      .add(request)
+      .catch((error: unknown) => {
+        this.notice = [messageOf(error), "red"];
+      })
+      .finally(this.#onChange);
+  }
+
+  done(): Promise<void> {
+    return this.#queue.onIdle();
+  }
+
+  rows(width: number): Row[] {
+    return this.notice ? firstRows(paragraph([""], this.notice, width), 4, [""]) : [];
+  }
+}

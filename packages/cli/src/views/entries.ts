@@ -1,0 +1,121 @@
+import { type Activity, callOf, type OpenCall } from "@fabro/protocol/activity";
+import { workingDirectoryOf } from "@fabro/protocol/directories";
+import { type DiffLine, diffOfCall } from "@fabro/protocol/edit-diff";
+import type { JournalEvent, PropertiesOf } from "@fabro/protocol/events";
+import type { RunState } from "@fabro/protocol/run-state";
+import { plural } from "@fabro/protocol/text";
+import { subjectOf } from "@fabro/protocol/tool-calls";
+import type { Span, Style } from "../output.ts";
+import { clip, firstRows, hanging, linesOf, paragraph, type Row, widthOf } from "./cells.ts";
+import { linesFor, marginOf } from "./event-lines.ts";
+
+/** What an event leaves on a terminal for good, laid out for a width. */
+export type Entry = (width: number) => Row[];
+
+const MOST_ROWS = { thinking: 4, steer: 12, diff: 24, diffLine: 3, tool: 4, command: 20 };
+const DIFF_MARKS: Record<DiffLine["kind"], [mark: string, style: Style]> = {
+  added: ["+ ", "green"],
+  removed: ["- ", "red"],
+  context: ["  ", "dim"],
+  gap: ["⋮ ", "dim"],
+};
+
+interface Setting {
+  state: RunState;
+  margin: string;
+  most: typeof MOST_ROWS;
+  verbose: boolean;
+}
+
+export function callTitle({ name, arguments: args, isAside }: OpenCall, { spec }: RunState): Row {
+  return [[`${isAside ? "↳ " : ""}${name} `, "bold"], [subjectOf(args, workingDirectoryOf(spec))]];
+}
+
+function outputRows(margin: string, output: string, most: number, width: number): Row[] {
+  const lines = output.trim() === "" ? [] : linesOf(output);
+  const rowOf = (text: string): Row => [
+    [`${margin}│ `, "dim"],
+    [text, "dim"],
+  ];
+  if (most === Number.POSITIVE_INFINITY) return lines.map(rowOf);
+  const skipped = lines.length > most ? [`… ${plural(lines.length - most + 1, "earlier line")}`] : [];
+  return [...skipped, ...lines.slice(skipped.length - most)].map((line) => clip(rowOf(line), width));
+}
+
+function ofCall(call: OpenCall, result: PropertiesOf<"agent.tool.completed">, setting: Setting): Entry {
+  const { margin, most, state, verbose } = setting;
+  const mark: Span = result.is_error ? ["✗ ", "red"] : ["✓ ", "green"];
+  const inner: Span = [`${margin}  `, "dim"];
+  return (width) => {
+    const title = clip([[margin, "dim"], mark, ...callTitle(call, state)], width);
+    const diff = result.is_error ? [] : diffOfCall(call.arguments);
+    const changes = diff.slice(0, most.diff).flatMap(({ kind, text }) => {
+      const [sign, style] = DIFF_MARKS[kind];
+      const rows = firstRows(paragraph([""], [text, style], width - widthOf(inner[0] + sign)), most.diffLine, [""]);
+      return hanging([[sign, style]], rows).map((row): Row => [inner, ...row]);
+    });
+    if (diff.length > most.diff) changes.push([inner, [`… ${plural(diff.length - most.diff, "more line")}`, "dim"]]);
+    if (diff.length > 0) return [title, ...changes];
+    // The end of a file or of a search says little.
+    const isTelling = verbose || result.is_error || result.tool_name === "shell";
+    return [title, ...(isTelling ? outputRows(inner[0], result.output, most.tool, width) : [])];
+  };
+}
+
+function ofReply({ text, content }: PropertiesOf<"agent.message">, { margin, most }: Setting): Entry {
+  const thinking = content.flatMap((part) => (part.type === "reasoning" ? part.text : [])).join("\n");
+  const label: Span = [`${margin}thinking: `, "dim"];
+  return (width) => [
+    ...(thinking.trim() ? firstRows(paragraph(label, [thinking.trim(), "dim"], width), most.thinking, label) : []),
+    ...(text.trim() ? paragraph([margin, "dim"], [text.replace(/^\s*\n/, "")], width) : []),
+  ];
+}
+
+function ofLines(lines: readonly Span[], margin: string): Entry {
+  return (width) =>
+    lines.flatMap(([text, style]) => {
+      const indent = text.startsWith(margin) ? margin : (/^ */.exec(text)?.[0] ?? "");
+      return paragraph([indent, "dim"], [text.slice(indent.length), style], width);
+    });
+}
+
+/** `state` includes the event, and `activity` does not yet. */
+export function entryFor(
+  event: JournalEvent,
+  state: RunState,
+  activity: Activity,
+  verbose: boolean,
+): Entry | undefined {
+  const margin = marginOf(event);
+  const all = Number.POSITIVE_INFINITY;
+  const most = verbose ? { thinking: all, steer: all, diff: all, diffLine: all, tool: all, command: all } : MOST_ROWS;
+  const setting = { state, margin, most, verbose };
+  switch (event.event) {
+    // These are shown while they last.
+    case "agent.tool.started":
+    case "run.steer":
+    case "agent.steer.buffered":
+      return undefined;
+    case "agent.message":
+      return event.parent_session_id === undefined ? ofReply(event.properties, setting) : undefined;
+    case "agent.tool.completed": {
+      const call = callOf(activity, event);
+      return call && ofCall(call, event.properties, setting);
+    }
+    case "command.completed":
+      return (width) => outputRows(margin, event.properties.output, most.command, width);
+    case "agent.steering.injected": {
+      const { kind, text } = event.properties;
+      const said = `${kind === "append" ? "steer" : kind.replace("_", "-")} delivered to ${event.stage_id}: ${text}`;
+      const before: Span = [`${margin}» `, "magenta"];
+      return (width) => firstRows(paragraph(before, [said, "magenta"], width), most.steer, before);
+    }
+    case "interview.completed":
+    case "interview.timeout":
+      return ofLines([[`  ? ${event.properties.question}`], ...linesFor(event, state, verbose)], margin);
+    default: {
+      const lines = linesFor(event, state, verbose);
+      return lines.length > 0 ? ofLines(lines, margin) : undefined;
+    }
+  }
+}

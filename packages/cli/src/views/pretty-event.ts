@@ -1,0 +1,47 @@
+import { formatUsd } from "@fabro/protocol/billing";
+import type { WatchedEvent } from "@fabro/protocol/events";
+import { excerpt, formatDuration } from "@fabro/protocol/text";
+import { subjectOf } from "@fabro/protocol/tool-calls";
+import type { Span, Style } from "../output.ts";
+
+const LONGEST_VALUE = 120;
+/** Bookkeeping, or said again by another property. */
+const UNSAID =
+  /^(?:visit|index|pid|start_time|format_version|workflow_source|run_dir|tool_call_id|answer_id|max_attempts|language|\w+_bytes|is_jump|\w+_sha|no_verdict|stopped|action|count)$/;
+/** The first that an event has is shown bare, before the others. */
+const PRINCIPAL = ["message", "error", "text", "question", "script", "delta", "output"];
+
+function styleOf(name: string): Style | undefined {
+  if (/failed|error|dropped|timeout/.test(name)) return "red";
+  if (/steer|^interview\.|interrupt/.test(name)) return "magenta";
+  return /^(?:run|stage)\./.test(name) ? "bold" : undefined;
+}
+
+function detailsOf(event: WatchedEvent): string {
+  if (event.event === "agent.tool.started")
+    return `${event.properties.tool_name} ${subjectOf(event.properties.arguments)}`;
+  const given: Record<string, unknown> = { ...event.properties };
+  if (event.event === "stage.failed") given.error = event.properties.failure?.message;
+  if (event.event === "command.started") given.command = undefined;
+  const principal = PRINCIPAL.find((name) => given[name]);
+  const others = Object.entries(given)
+    .filter(
+      ([name, value]) =>
+        name !== principal && !UNSAID.test(name) && typeof value !== "object" && (value || value === 0),
+    )
+    .map(([name, value]) => {
+      if (name === "duration_ms") return `took=${formatDuration(Number(value))}`;
+      if (name === "total_usd_micros") return `cost=${formatUsd(Number(value))}`;
+      if (name === "cost_usd_nanos") return `cost=${formatUsd(Number(value) / 1000)}`;
+      const text = excerpt(String(value), LONGEST_VALUE / 2);
+      return `${name}=${text.includes(" ") ? `"${text}"` : text}`;
+    });
+  return [...(principal ? [`"${excerpt(String(given[principal]), LONGEST_VALUE)}"`] : []), ...others].join(" ");
+}
+
+/** One line: the local time, the number, the name, the stage and the gist. */
+export function prettyEvent(event: WatchedEvent): Span[] {
+  const lead = `${new Date(event.ts).toTimeString().slice(0, 8)} ${String(event.seq ?? "").padStart(4)}  `;
+  const stage: Span[] = event.stage_id ? [[`${excerpt(event.stage_id, 80)} `, "cyan"]] : [];
+  return [[lead, "dim"], [`${event.event} `.padEnd(24), styleOf(event.event)], ...stage, [detailsOf(event)]];
+}
