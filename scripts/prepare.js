@@ -1,11 +1,10 @@
 // Installs what is missing and builds the bundle. Plain JavaScript, because it runs before anything is installed.
 import { spawnSync } from "node:child_process";
-import { copyFileSync, readdirSync, renameSync, rmSync, statSync } from "node:fs";
+import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
-const dist = join(root, "dist");
 const modifiedAt = (...path) => statSync(join(root, ...path), { throwIfNoEntry: false })?.mtimeMs ?? 0;
 
 function fail(message) {
@@ -44,42 +43,13 @@ function isStale() {
     ),
   );
   const builtAt = modifiedAt("dist", "main.js");
-  return [...sources, "package.json", "package-lock.json", "scripts/prepare.js"].some(
+  return [...sources, "package.json", "package-lock.json", "scripts/build.js"].some(
     (path) => modifiedAt(path) >= builtAt,
   );
-}
-
-async function build() {
-  const esbuild = await import("esbuild");
-  const staging = join(root, "node_modules", ".cache", `fabro-${process.pid}`);
-  await esbuild.build({
-    absWorkingDir: root,
-    entryPoints: ["packages/cli/src/main.ts"],
-    outdir: staging,
-    bundle: true,
-    splitting: true,
-    format: "esm",
-    platform: "node",
-    target: "node20",
-    minifySyntax: true,
-    minifyWhitespace: true,
-    // It finds its binary relative to its own files.
-    external: ["@vscode/ripgrep"],
-    banner: {
-      js: 'import{createRequire as createRequireOfBundle}from"node:module";const require=createRequireOfBundle(import.meta.url);',
-    },
-    logLevel: "warning",
-  });
-  copyFileSync(
-    fileURLToPath(import.meta.resolve("minijinja-js/dist/web/minijinja_js_bg.wasm")),
-    join(staging, "minijinja_js_bg.wasm"),
-  );
-  rmSync(dist, { recursive: true, force: true });
-  renameSync(staging, dist);
 }
 
 refuseDanglingInstall();
 const onlyIfStale = process.argv.includes("--if-stale");
 const isOutdated = onlyIfStale && modifiedAt("package-lock.json") > modifiedAt("node_modules", ".package-lock.json");
 if (isOutdated || modifiedAt("node_modules", "esbuild") === 0) install();
-if (!onlyIfStale || isStale()) await build();
+if (!onlyIfStale || isStale()) await (await import("./build.js")).build(root);

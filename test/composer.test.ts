@@ -97,8 +97,8 @@ onScreen(
     const terminal = inTerminal(world, ["attach", run.id]);
     await terminal.shows(/hold@1 running/);
     world.release("go");
-    await terminal.shows(/\? Go on\?\n +\[N\] No\n +\[Y\] Yes\n +↓ or \^O to answer/);
-    terminal.press("Enter", "Up", "Enter", "y", "Down", "Enter");
+    await terminal.shows(/\? Go on\?\n +\[N\] No\n +\[Y\] Yes\n +\^O to answer/);
+    terminal.press("Enter", "Up", "Enter", "Down", "Enter", "y", "Enter");
     await terminal.shows(/> y *\n─+\nNot sent\. The run waits for an answer/);
     assert.deepEqual([run.named("interview.completed"), run.named("run.steer")], [[], []]);
 
@@ -108,7 +108,7 @@ onScreen(
     await terminal.shows(/answered by \w+: \[Y\] Yes.*\[S\] Surely\n.*\n +\^O to answer/s);
     assert.doesNotMatch(terminal.screen(), /\[N\] No|❯/);
 
-    terminal.press("C-u", "Down", "Down");
+    terminal.press("C-u", "C-o", "Down");
     await terminal.shows(/❯ \[Q\] Quit/);
     terminal.type("nonsense");
     terminal.press("Enter");
@@ -132,10 +132,10 @@ onScreen("the picker ticks several options, and shows what a permission is for",
     start -> pick; pick -> work [label="[A] Apples"]; pick -> work [label="[B] Beans"]; pick -> work [label="[C] Corn"]; work -> exit`);
   const terminal = inTerminal(world, ["run", world.write("flow.fabro", source), "--permissions", "read-only"]);
   await terminal.shows(/○ \[A\] Apples/);
-  terminal.press("Down", "Space", "Up", "Space", "Enter");
+  terminal.press("C-o", "Space", "Up", "Space", "Enter");
   (await world.model.next()).shell("touch made-by-the-agent");
   await terminal.shows(/answered by \w+: A,C.*│ .*touch made-by-the-agent.*Deny/s);
-  terminal.press("Down", "Enter");
+  terminal.press("C-o", "Enter");
   (await world.model.next()).say("Done.");
   assert.equal(await terminal.exited(), 0);
   assert.ok(world.exists("made-by-the-agent"));
@@ -143,27 +143,27 @@ onScreen("the picker ticks several options, and shows what a permission is for",
 
 onScreen("one key detaches, Ctrl-C asks before it cancels, and what was typed is kept", async (world) => {
   const { terminal, request, run } = await runOnTerminal(world);
-  terminal.type("it's half typed");
   terminal.press("C-c");
   await terminal.shows(/Cancel run \w+ \(flow\)\?/);
-  terminal.press("Enter");
-  await terminal.loses(/Cancel run/);
+  terminal.press("Enter", "C-c");
+  terminal.type("yes, it's half typed");
+  await terminal.shows(/> yes, it's half typed/);
   terminal.press("C-d");
   assert.equal(await terminal.exited(), 0);
   assert.deepEqual([(await run.summary()).status.kind, kindsOf(run)], ["running", []]);
   assert.equal((await world.sh(/To send it:\n(.*)/.exec(terminal.screen())[1])).code, 0);
-  assert.deepEqual(kindsOf(run), [["append", "it's half typed"]]);
+  assert.deepEqual(kindsOf(run), [["append", "yes, it's half typed"]]);
 
   request.delta("Said before anyone looked");
   await run.event("agent.text.delta");
   const glance = inTerminal(world, ["attach", "last"]);
-  await glance.shows(/Said before anyone looked.*waiting: it's half typed/s);
+  await glance.shows(/Said before anyone looked.*waiting: yes, it's half typed/s);
   glance.press("C-c", "C-c");
   assert.deepEqual([await glance.exited(), (await run.summary()).status.kind], [130, "running"]);
 
   const attached = inTerminal(world, ["attach", "last"]);
   await attached.shows(/Enter send/);
-  attached.press("C-c", "y");
+  attached.press("C-c", "y", "Enter", "C-d");
   assert.equal(await attached.exited(), 130);
   assert.equal((await run.ended()).properties.reason, "cancelled");
 });
@@ -181,6 +181,49 @@ onScreen("text that is too long, or too late, stays with its writer", async (wor
   assert.match(terminal.screen(), /fabro continue \w+ -- 'one more thing'/);
   assert.deepEqual(kindsOf(run), []);
 });
+
+onScreen("words for a question that closes stay one sentence, which one Enter does not send", async (world) => {
+  const run = await world.start(
+    workflow(
+      'gate [shape=hexagon, label="How?"]; work [prompt="Work"]; start -> gate; gate -> work [freeform=true]; work -> exit',
+    ),
+  );
+  const terminal = inTerminal(world, ["attach", run.id]);
+  await terminal.shows(/In your own words/);
+  terminal.press("C-o");
+  terminal.type("do not ");
+  await terminal.shows(/❯ do not/);
+  await run.answer("carefully");
+  await terminal.shows(/> do not/);
+  terminal.type("drop the table");
+  terminal.press("Enter");
+  await terminal.shows(/> do not drop the table.*Press it again/s);
+  assert.deepEqual(kindsOf(run), []);
+  terminal.press("Enter");
+  assert.equal((await run.event("run.steer")).properties.text, "do not drop the table");
+});
+
+onScreen(
+  "two steers that differ in stage are not withdrawn into one, and a hung supervisor loses no text",
+  async (world) => {
+    const { terminal, run } = await runOnTerminal(world);
+    await run.steer("for one", { stage: "work" });
+    await run.steer("for all");
+    await terminal.shows(/waiting: for all/);
+    terminal.press("C-r", "C-r");
+    await terminal.shows(/for one.*> for all.*another stage or attachment/s);
+
+    const supervisor = await world.supervisorPid();
+    process.kill(supervisor, "SIGSTOP");
+    world.cleanups.push(() => process.kill(supervisor, "SIGCONT"));
+    terminal.press("Enter");
+    await terminal.shows(/sending: for all/);
+    terminal.type("a draft");
+    terminal.press("C-d");
+    await terminal.exited();
+    assert.match(terminal.screen(), /not confirmed this steer.*-- 'for all'\n.*was not sent.*-- 'a draft'/s);
+  },
+);
 
 onScreen("the composer carries on across a killed supervisor", async (world) => {
   const { terminal, request } = await runOnTerminal(world);

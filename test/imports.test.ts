@@ -14,6 +14,7 @@ const ALLOWED = {
   worker: ["engine", "agent"],
   supervisor: ["git"],
   client: [],
+  web: ["client"],
   cli: ["client", "workflow", "git"],
 };
 const ONLY_IN = { "cli/main.ts": ["supervisor", "worker"] };
@@ -27,7 +28,7 @@ for (const [name, allowed] of Object.entries(ALLOWED)) {
     const source = join(ROOT, "packages", name, "src");
     const { dependencies } = JSON.parse(readFileSync(join(source, "..", "package.json"), "utf8"));
     const declared = { ...dependencies, ...JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8")).dependencies };
-    const files = readdirSync(source, { recursive: true }).filter((file) => /(?<!\.test)\.ts$/.test(file));
+    const files = readdirSync(source, { recursive: true }).filter((file) => /(?<!\.test)\.tsx?$/.test(file));
     assert.ok(files.length > 0);
     for (const file of files) {
       const text = readFileSync(join(source, file), "utf8");
@@ -41,7 +42,7 @@ for (const [name, allowed] of Object.entries(ALLOWED)) {
           );
         } else if (specifier.startsWith("node:")) {
           assert.ok(
-            !["protocol", "client"].includes(name) || file.startsWith("node/"),
+            !["protocol", "client", "web"].includes(name) || file.startsWith("node/"),
             `${where}, which a browser lacks`,
           );
         } else {

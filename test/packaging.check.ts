@@ -1,7 +1,7 @@
 // Not part of `npm test`, because it installs from the registry. Run it with `npm run test:packaging`.
 import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
-import { cpSync, existsSync, readdirSync } from "node:fs";
+import { cpSync, existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { ONE_AGENT, ROOT, scenario } from "./support/world.ts";
 
@@ -39,13 +39,42 @@ async function assertRunsAWorkflow(world, prefix) {
 const SLOW = { timeout: 300_000 };
 
 scenario(
-  "a tarball installs and runs a workflow",
+  "a tarball installs, runs a workflow and the scripts of the docs, and has its types and its web app",
   async (world) => {
     const prefix = join(world.root, "prefix");
     run(freshClone(world), "npm", "pack", "--pack-destination", world.root);
     const tarball = readdirSync(world.root).find((name) => name.endsWith(".tgz"));
     run(world.root, "npm", "install", "--global", "--prefix", prefix, `./${tarball}`);
     await assertRunsAWorkflow(world, prefix);
+
+    // The script of the docs and its twin, as they are printed, in a project that depends on the tarball.
+    const docs = readFileSync(join(ROOT, "docs", "api.md"), "utf8");
+    const [script, twin] = ["js", "sh"].map((language) => docs.split(`\`\`\`${language}\n`)[1].split("```")[0]);
+    world.write("package.json", '{"type": "module"}');
+    run(world.project, "npm", "install", `../${tarball}`);
+    world.write(".fabro/workflows/implement/workflow.fabro", ONE_AGENT);
+    await world.ok(["server", "stop"]);
+    world.model.respond = (request) => (request.steers.length > 0 ? request.say("Done.") : request.shell("sleep 0.05"));
+    const { stdout, stderr } = await world.exec(process.execPath, [world.write("script.js", script)]).done;
+    assert.equal(stdout, "delivered: keep the old flag working\nrun.completed\n", stderr);
+    const curled = await world.exec("bash", ["-ec", twin], { env: { PATH: `${prefix}/bin:${world.env.PATH}` } }).done;
+    assert.match(
+      curled.stdout,
+      /"agent.steering.injected".*keep the old flag working.*\n.*"run.completed"/,
+      curled.stderr,
+    );
+
+    const mistakes = `import { Client, fetchTransport } from "fabro/client";
+      // @ts-expect-error
+      await new Client({ transport: fetchTransport("") }).steer("", { txt: "" });
+      // @ts-expect-error
+      (await fabro.summary("")).status.kind === "sleeping";`;
+    const tsc = [join(ROOT, "node_modules/typescript/bin/tsc"), "--strict", "--noEmit", "--module", "nodenext"];
+    run(world.project, process.execPath, ...tsc, world.write("typed.ts", script + mistakes));
+    const { url, token } = await world.web();
+    const headers = { authorization: `Bearer ${token}` };
+    const [asset] = /\/assets\/app[^"]+/.exec(await (await fetch(url, { headers })).text());
+    assert.equal((await fetch(url + asset, { headers })).status, 200);
   },
   SLOW,
 );

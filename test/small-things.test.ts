@@ -35,6 +35,7 @@ scenario("--help shows examples, and a mistyped command gets a suggestion", asyn
   assert.match(await world.ok(["server", "start", "--help"]), /Examples:\n {2}fabro server start/);
   for (const [line, meant] of [
     ["stear last", "steer"],
+    ["help tpo", "top"],
     ["model lst", "list"],
     ["server restrat", "restart"],
     ["ps --al", "--all"],

@@ -128,8 +128,11 @@ onScreen("the terminal is restored after a signal, and while the view is suspend
   ]) {
     const terminal = inTerminal(world, command.split(" "));
     await terminal.shows(/\^P pause/);
+    terminal.press("C-s", "unsent");
+    await terminal.shows(/> unsent/);
     process.kill(await pidIn(terminal), signal);
     assert.equal(await terminal.exited(), code, `${command}, ${signal}`);
+    assert.match(terminal.screen(), /was not sent.*\n.* -- unsent/);
   }
 
   const shell = onTerminal(world, ["bash", "--norc"]);

@@ -63,7 +63,7 @@ onScreen("top opens a run's stages and then one agent, and acts from each level"
   top.press("C-k", "Enter", "C-k");
   await top.shows(/Cancel run \w+ \(wanted\)\?/);
   assert.deepEqual(run.named("run.cancel.requested"), []);
-  top.press("y");
+  top.press("y", "Enter");
   await top.shows(/⊘ 1 cancelled/);
   assert.equal((await other.run.summary()).status.kind, "running");
   top.press("C-c");
@@ -77,9 +77,10 @@ onScreen("top answers a question, outlives the supervisor, and forgets a run tha
   const run = await world.start(GATE);
   await top.shows(/\? Ship it\?/);
   await world.kill(await world.supervisorPid());
-  top.press("C-o");
-  await top.shows(/❯ \[Y\] Yes/);
-  top.press("Down", "Enter");
+  // These come before the question does.
+  top.press("C-o", "n");
+  await top.shows(/\[Y\] Yes.*❯ n/s);
+  top.press("Enter");
   await top.shows(/✓ 1 succeeded/);
   await top.loses(/\[Y\] Yes/);
   assert.equal(run.named("interview.completed")[0].properties.answer, "N");

@@ -5,6 +5,7 @@ import { World } from "../support/world.ts";
 import { benchStartUp } from "./start-up.ts";
 import { benchSteering } from "./steering.ts";
 import { benchTop, benchTyping } from "./terminal.ts";
+import { benchWeb } from "./web.ts";
 import { benchWorkflows } from "./workflows.ts";
 
 const BENCHES = {
@@ -13,6 +14,7 @@ const BENCHES = {
   "start-up": benchStartUp,
   top: benchTop,
   typing: benchTyping,
+  web: benchWeb,
 };
 /** The last commit without the terminal views. */
 const BASELINE = "14af56c";

@@ -9,6 +9,7 @@ import { text as readAll } from "node:stream/consumers";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { API_KEY, startModelServer } from "./model-server.ts";
+import { assertDocumented } from "./openapi.ts";
 import { commandLineOf, eventually, isAlive, processesWithHome } from "./processes.ts";
 import { RunHandle } from "./run-handle.ts";
 
@@ -30,6 +31,8 @@ export const PROVIDERS = ["anthropic", "openai", "gemini", "deepseek"];
 export class World {
   #children = new Set();
   cleanups = [];
+  /** Whether `api` holds each response to the OpenAPI document. */
+  checksResponses = false;
 
   static async create(env = {}, providers = ["anthropic"]) {
     const world = new World();
@@ -193,12 +196,24 @@ export class World {
     const response = await this.open(method, path, body, headers);
     const text = await readAll(response);
     const parsed = /json/.test(response.headers["content-type"] ?? "") ? JSON.parse(text) : text;
+    const operation =
+      this.checksResponses &&
+      !/event-stream/.test(response.headers["content-type"] ?? "") &&
+      assertDocumented(method, path, response.statusCode, response.headers["content-type"], parsed);
     return {
+      operation,
+      headers: response.headers,
       status: response.statusCode,
       body: parsed,
       code: parsed.errors?.[0].code,
       detail: parsed.errors?.[0].detail,
     };
+  }
+
+  /** Turns on TCP, at a free port. */
+  async web() {
+    const link = await this.json(["web", "--bind", "0"]);
+    return { ...link, token: this.read(join(this.home, "token")).trim() };
   }
 
   async supervisorPid() {
@@ -235,6 +250,7 @@ export class World {
 export function scenario(name, body, { env, providers, ...options } = {}) {
   return test(name, { timeout: 60_000, ...options }, async (t) => {
     const world = await World.create(env, providers);
+    world.checksResponses = true;
     t.after(() => world.close());
     await body(world, t);
   });

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { Client } from "@fabro/client/client";
+import { fetchTransport } from "@fabro/client/fetch-transport";
 import { socketTransport } from "@fabro/client/node/socket-transport";
 import type { Transport } from "@fabro/client/transport";
 import type { RunSummary } from "@fabro/protocol/api";
@@ -8,13 +9,68 @@ import { FabroError } from "@fabro/protocol/errors";
 import { CALLER_RUN_HEADER, ULID_PATTERN } from "@fabro/protocol/ids";
 import { locateHome } from "@fabro/protocol/node/home";
 
-/** A client that starts a supervisor when none answers, unless `server stop` took away the one it was talking to. */
-export function connect(): Client {
+const RECONNECT_MS = 1000;
+/** Ten minutes, for a tunnel or a network to come back. */
+const MOST_STREAM_LOSSES = 600;
+
+export interface ServerOptions {
+  /** An http URL, or the path of a socket. Default: FABRO_SERVER, else the supervisor of FABRO_HOME. */
+  server?: string;
+  /** Default: FABRO_TOKEN. */
+  token?: string;
+}
+
+export function namedServer(): string | undefined {
+  return process.env.FABRO_SERVER?.trim() || undefined;
+}
+
+export function refuseNamedServer(command: string): void {
+  if (namedServer())
+    throw new FabroError(
+      "usage",
+      `${command} works on this machine's own supervisor, so it takes no --server or FABRO_SERVER.`,
+    );
+}
+
+function transportTo(server: string): Transport {
+  if (server.startsWith("/")) return socketTransport(server);
+  if (/^https?:\/\//.test(server) && URL.canParse(server)) return fetchTransport(new URL(server).origin);
+  throw new FabroError("usage", `--server takes an http URL or the absolute path of a socket, not "${server}".`);
+}
+
+/** It asks once, and starts nothing. */
+export function bareTransport({
+  server = namedServer(),
+  token = process.env.FABRO_TOKEN?.trim(),
+}: ServerOptions = {}): Transport {
+  if (server === undefined) return socketTransport(locateHome(process.env).socket);
+  if (token && /[^!-~]/.test(token))
+    throw new FabroError("usage", "FABRO_TOKEN holds a space or another character that no token has.");
+  const transport = transportTo(server);
+  return (request) =>
+    transport({ ...request, headers: { ...request.headers, ...(token && { authorization: `Bearer ${token}` }) } });
+}
+
+async function restartOwn(hasConnected: boolean): Promise<void> {
   const home = locateHome(process.env);
-  const socket = socketTransport(home.socket);
+  if (hasConnected && existsSync(home.stoppedMarker))
+    throw new FabroError(
+      "supervisor_stopped",
+      "The supervisor was stopped. Its runs are suspended, and go on after: fabro server start",
+    );
+  await (await import("./daemon.ts")).ensureSupervisor(home);
+}
+
+/**
+ * A client that starts the home's supervisor when none answers, unless `server stop` took away the one it was talking to.
+ * A server that is named is never started, only waited for once it has answered.
+ */
+export function connect(options: ServerOptions = {}): Client {
+  const server = options.server ?? namedServer();
+  const bare = bareTransport(options);
   let hasConnected = false;
   const transport: Transport = async (request) => {
-    const response = await socket(request);
+    const response = await bare(request);
     hasConnected = true;
     return response;
   };
@@ -22,15 +78,12 @@ export function connect(): Client {
   return new Client({
     transport,
     headers: ULID_PATTERN.test(callerRun) ? { [CALLER_RUN_HEADER]: callerRun } : {},
-    async reconnect() {
-      if (hasConnected && existsSync(home.stoppedMarker)) {
-        throw new FabroError(
-          "supervisor_stopped",
-          "The supervisor was stopped. Its runs are suspended, and go on after: fabro server start",
-        );
-      }
-      const { ensureSupervisor } = await import("./daemon.ts");
-      await ensureSupervisor(home);
+    mostStreamLosses: server === undefined ? undefined : MOST_STREAM_LOSSES,
+    async reconnect(lost) {
+      if (server === undefined) return restartOwn(hasConnected);
+      if (!hasConnected)
+        throw new FabroError("supervisor_unreachable", `No supervisor answers at ${server}: ${lost.message}.`);
+      await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
     },
   });
 }

@@ -90,7 +90,7 @@ function recordedSupervisor(home: Home): ProcessId | undefined {
 export async function stopSupervisor(home: Home, options: { timeoutMs: number; forGood: boolean }): Promise<boolean> {
   // The pid file also finds one that hangs, or is still reading its journals.
   const supervisor = recordedSupervisor(home) ?? identify((await healthOf(home))?.pid ?? -1);
-  if (options.forGood) rmSync(home.flagsFile, { force: true });
+  for (const path of options.forGood ? [home.flagsFile, home.webEnv] : []) rmSync(path, { force: true });
   if (!supervisor) return false;
   if (options.forGood) writeFileSync(home.stoppedMarker, "");
   sendSignal(supervisor.pid, "SIGTERM");

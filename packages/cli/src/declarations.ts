@@ -3,6 +3,8 @@ import { lazily, nonBlank, onRun, pairs, seconds, wholeNumber, withCaps } from "
 import { declareStarting, declareTidying, declareWork } from "./declare-runs.ts";
 import type { Roles } from "./roles.ts";
 
+const BIND = ["--bind <address>", "also listen for TCP, at HOST:PORT, HOST or PORT", nonBlank] as const;
+
 export function declareCommands(program: Command, roles: Roles): void {
   declareStarting(program.commandsGroup("Run:"));
   declareSteering(program.commandsGroup("Steer:"));
@@ -109,6 +111,21 @@ function declareWatching(program: Command): void {
     .action(lazily(async () => (await import("./commands/top.ts")).top));
 
   program
+    .command("web")
+    .description("open the web app, or print a link that signs in once")
+    .argument("[run]", "go to this run's page")
+    .option(...BIND)
+    .option("--no-open", "only print the link")
+    .action(lazily(async () => (await import("./commands/web.ts")).web));
+
+  onRun(program, "ask", "ask an agent that can only read to explain a run")
+    .argument("[question...]", "- reads stdin. It goes on from the last conversation about the run")
+    .option("--new", "begin a new conversation")
+    .option("--model <model>", "begin one with this model", nonBlank)
+    .option("--provider <provider>", "begin one with this provider", nonBlank)
+    .action(lazily(async () => (await import("./commands/ask.ts")).ask));
+
+  program
     .command("ps")
     .description("list unfinished runs, and those that ended in the last day")
     .option("-a, --all", "list every run")
@@ -136,19 +153,21 @@ function declareWatching(program: Command): void {
 function declareServer(program: Command, roles: Roles): void {
   const commands = async (): Promise<ReturnType<typeof import("./commands/server.ts").serverCommands>> =>
     (await import("./commands/server.ts")).serverCommands(roles);
-  const withLimit = (command: Command): Command =>
-    command.option("--max-concurrent-runs <count>", "how many runs may work at once (default: 16)", wholeNumber(1));
+  const withFlags = (command: Command): Command =>
+    command
+      .option("--max-concurrent-runs <count>", "how many runs may work at once (default: 16)", wholeNumber(1))
+      .option(...BIND);
   const withTimeout = (command: Command): Command =>
     command.option("--timeout <seconds>", "kill it if it has not stopped by then", seconds, 10);
 
   const server = program.command("server").description("manage the supervisor, which otherwise starts on demand");
-  withLimit(server.command("start").description("start it; these flags hold until `server stop`"))
+  withFlags(server.command("start").description("start it; these flags hold until `server stop`"))
     .option("--foreground", "run in this terminal")
     .action(lazily(async () => (await commands()).start));
   withTimeout(server.command("stop").description("stop it, suspending its runs")).action(
     lazily(async () => (await commands()).stop),
   );
-  withTimeout(withLimit(server.command("restart").description("replace it; runs carry on")))
+  withTimeout(withFlags(server.command("restart").description("replace it; runs carry on")))
     .option("--foreground", "run in this terminal")
     .action(lazily(async () => (await commands()).restart));
   server
@@ -161,5 +180,5 @@ function declareServer(program: Command, roles: Roles): void {
     .description("write a systemd user unit or a launchd agent, so that it comes back after a reboot")
     .action(lazily(async () => (await import("./commands/install.ts")).install));
 
-  withLimit(program.command("supervisor", { hidden: true })).action(lazily(async () => (await commands()).daemon));
+  withFlags(program.command("supervisor", { hidden: true })).action(lazily(async () => (await commands()).daemon));
 }

@@ -38,6 +38,8 @@ const EXAMPLES: Record<string, string[]> = {
   cancel: ["fabro cancel last"],
   attach: ["fabro attach last", "fabro attach api --verbose"],
   top: ["fabro top"],
+  web: ["fabro web", "fabro web last", "fabro web --bind 8080 --no-open"],
+  ask: ['fabro ask last "why did the review fail?"', 'fabro ask last --new "what has it changed so far?"'],
   ps: ["fabro ps", "fabro ps -a --workflow implement", "fabro ps --label team=api --json"],
   events: ["fabro events last --pretty -f", "fabro events last --since 10m | jq -r .event"],
   wait: ["fabro wait last && fabro apply last", "fabro wait api --timeout 600"],

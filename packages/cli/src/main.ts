@@ -1,3 +1,4 @@
+import { fileURLToPath } from "node:url";
 import { runProgram } from "./program.ts";
 import type { Roles } from "./roles.ts";
 import { selfCommand } from "./self.ts";
@@ -14,7 +15,8 @@ const roles: Roles = {
       home,
       {
         workerCommand: [node, ...WORKER_NODE_FLAGS, script, "worker"],
-        drawGraph: async (graph) => (await import("./draw-graph.ts")).drawGraph(graph),
+        appDirectory: fileURLToPath(new URL("web", import.meta.url)),
+        drawGraph: async (...args) => (await import("./draw-graph.ts")).drawGraph(...args),
       },
       flags,
     );

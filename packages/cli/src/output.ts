@@ -1,4 +1,6 @@
 import { styleText } from "node:util";
+import { plain } from "@fabro/protocol/words/escapes";
+import type { Span, Style } from "@fabro/protocol/words/span";
 
 export const EXIT = { ok: 0, failure: 1, usage: 2, waitingForAnswer: 3, interrupted: 130, closedPipe: 141 } as const;
 
@@ -9,20 +11,8 @@ export interface GlobalOptions {
   verbose?: boolean;
 }
 
-/** ECMA-48: a control sequence, a control string up to its terminator, or a plain escape. Node's own stripper leaves most of a title. */
-// biome-ignore lint/suspicious/noControlCharactersInRegex: they are what it is for.
-const ESCAPE_SEQUENCE = /\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])/g;
-
-/** Text from a model, a tool or a file is data: nothing in it may move the cursor, retitle the window or reorder a line. */
-export function plain(text: string): string {
-  return text
-    .replace(ESCAPE_SEQUENCE, "")
-    .replace(/\r\n?/g, "\n")
-    .replace(/[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu, "");
-}
-
-export type Style = "bold" | "dim" | "red" | "green" | "yellow" | "cyan" | "magenta" | "inverse";
-export type Span = [text: string, style?: Style];
+export type { Span, Style };
+export { plain };
 
 /** A pipe, a dumb terminal and the log of a CI job get whole lines and nothing else. */
 export function takesControlCodes(stream: NodeJS.WriteStream): boolean {

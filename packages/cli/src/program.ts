@@ -37,6 +37,7 @@ export async function runProgram(args: readonly string[], roles: Roles): Promise
     .addOption(new Option("--json", "print JSON"))
     .addOption(new Option("--quiet", "print no progress"))
     .addOption(new Option("-v, --verbose", "also show all tool output"))
+    .addOption(new Option("--server <url>", "use the supervisor at this URL, with FABRO_TOKEN, or at this socket"))
     .addOption(new Option("--debug").hideHelp())
     .addOption(new Option("--no-upgrade-check").hideHelp())
     .configureHelp({ showGlobalOptions: true })
@@ -50,12 +51,18 @@ export async function runProgram(args: readonly string[], roles: Roles): Promise
     if (/^(1|true|yes|on)$/i.test(process.env[`FABRO_${flag.toUpperCase()}`] ?? "")) program.setOptionValue(flag, true);
   }
   program.on("option:debug", () => Object.assign(process.env, { FABRO_DEBUG: "1" }));
+  program.on("option:server", (server: string) => Object.assign(process.env, { FABRO_SERVER: server }));
   declareCommands(program, roles);
   if (args.length === 0 || args.some((word) => /^(?:-h|--help|help)$/.test(word)))
     (await import("./examples.ts")).addExamples(program);
 
+  // Commander suggests a command only for one that is run.
+  const isHelpOnUnknown =
+    args[0] === "help" &&
+    /^\w/.test(args[1] ?? "") &&
+    !program.commands.some((command) => [command.name(), command.alias(), "help"].includes(args[1] ?? ""));
   try {
-    await program.parseAsync(withTextProtected(args), { from: "user" });
+    await program.parseAsync(withTextProtected(isHelpOnUnknown ? args.slice(1, 2) : args), { from: "user" });
   } catch (error) {
     process.exitCode = exitCodeFor(error, program.opts().json === true);
   }

@@ -11,8 +11,9 @@ function realPath(path: string): string | undefined {
   }
 }
 
+/** Every file of the bundle lies directly in dist/. */
 export function selfCommand(): [node: string, script: string] {
-  return [process.execPath, realpathSync(process.argv[1] ?? "")];
+  return [process.execPath, realpathSync(new URL("../bin/fabro.js", import.meta.url))];
 }
 
 /** A command line that works when pasted into another terminal, which has neither our FABRO_HOME nor npm's PATH. */
@@ -23,6 +24,8 @@ export function pasteable(args: string): string {
     .filter((directory) => !directory.includes("node_modules"));
   const onPath = directories.map((directory) => realPath(join(directory, "fabro"))).find(Boolean) === script;
   const home = resolve(process.env.FABRO_HOME || join(homedir(), ".fabro"));
-  const prefix = home === join(homedir(), ".fabro") ? "" : `FABRO_HOME=${shellQuote(home)} `;
+  const server = process.env.FABRO_SERVER;
+  const ofHome = home === join(homedir(), ".fabro") ? "" : `FABRO_HOME=${shellQuote(home)} `;
+  const prefix = server ? `FABRO_SERVER=${shellQuote(server)} ` : ofHome;
   return `${prefix}${onPath ? "fabro" : shellQuote(script)} ${args}`;
 }

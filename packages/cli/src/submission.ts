@@ -15,33 +15,12 @@ import { environmentWith } from "@fabro/workflow/settings/providers";
 import { readSource } from "@fabro/workflow/source";
 import { UNDEFINED_RULE } from "@fabro/workflow/templates/report";
 import { withDefaultAgent } from "./agent-checks.ts";
-import { repositoryAround } from "./connect.ts";
+import { namedServer, repositoryAround } from "./connect.ts";
 import { stopSupervisor } from "./daemon.ts";
 import { checkModels } from "./model-checks.ts";
 import { printProgress } from "./output.ts";
+import type { SpecOptions } from "./spec-options.ts";
 import { printDiagnostics } from "./views/diagnostics.ts";
-
-export interface SpecOptions {
-  name?: string;
-  goal?: string;
-  goalFile?: string;
-  input?: Record<string, string>;
-  model?: string;
-  provider?: string;
-  sandbox?: string;
-  label?: Record<string, string>;
-  dryRun?: boolean;
-  autoApprove?: boolean;
-  inPlace?: boolean;
-  from?: string;
-  permissions?: RunSpec["settings"]["permissions"];
-  backend?: RunSpec["settings"]["backend"];
-  /** False lifts the cap of the settings. */
-  maxCost?: number | false;
-  maxTotalTokens?: number;
-  /** Stands for a workflow of one agent. */
-  task?: string;
-}
 
 /** With the providers of the user's settings. Throws if those cannot be read. */
 export function callerEnvironment(): Environment {
@@ -161,8 +140,8 @@ export async function specFor(
 export async function requireCurrentSupervisor(client: Client): Promise<void> {
   const { version, active_runs } = await client.health();
   if (!isOlderVersion(version, VERSION)) return;
-  if (active_runs > 0) {
-    const cause = `The supervisor is fabro ${version}, older than this ${VERSION}, and is busy with ${plural(active_runs, "run")}.`;
+  if (active_runs > 0 || namedServer()) {
+    const cause = `The supervisor is fabro ${version}, older than this ${VERSION}, and is ${namedServer() ? "not this home's" : `busy with ${plural(active_runs, "run")}`}.`;
     throw new FabroError("supervisor_outdated", `${cause} They carry on after: fabro server restart`);
   }
   await stopSupervisor(locateHome(process.env), { timeoutMs: 10_000, forGood: false });

@@ -1,8 +1,8 @@
 import type {
   AnswerRequest,
   CreateRunRequest,
-  ErrorBody,
   FleetUpdate,
+  ForkResult,
   Health,
   OpenQuestion,
   Page,
@@ -12,65 +12,37 @@ import type {
   SteerRequest,
 } from "@fabro/protocol/api";
 import type { Caps } from "@fabro/protocol/billing";
-import { FabroError, isApiErrorCode } from "@fabro/protocol/errors";
+import { codeOf } from "@fabro/protocol/errors";
 import type { JournalEvent, WatchedEvent } from "@fabro/protocol/events";
+import type { BillingReport, FilePage, RunDetail } from "@fabro/protocol/reports";
+import { endsTurn } from "@fabro/protocol/session-state";
+import type {
+  AskSession,
+  CreateSessionRequest,
+  SessionEvent,
+  TurnRequest,
+  TurnSteerRequest,
+} from "@fabro/protocol/sessions";
 import { isFinished } from "@fabro/protocol/status";
-import { dataOf } from "./sse.ts";
-import { ConnectionLost, type HttpRequest, type HttpResponse, type Transport } from "./transport.ts";
-
-/** A supervisor that dies each time it is started must not be started for ever. */
-const MAX_RECONNECTS = 8;
-
-export interface ClientOptions {
-  transport: Transport;
-  headers?: Record<string, string>;
-  /** Brings a supervisor back, or throws. Without it a lost connection is the caller's to handle. */
-  reconnect?(): Promise<void>;
-}
-
-type Query = Record<string, string | number | boolean | undefined>;
-
-function withQuery(path: string, query: Query): string {
-  const given = Object.entries(query).flatMap(([name, value]): [string, string][] =>
-    value === undefined ? [] : [[name, String(value)]],
-  );
-  return `${path}?${new URLSearchParams(given)}`;
-}
+import { ulid } from "ulid";
+import { Connection, withQuery } from "./connection.ts";
 
 export function runPath(runId: string, ...rest: string[]): string {
   return ["/api/v1/runs", ...[runId, ...rest].map(encodeURIComponent)].join("/");
 }
 
-async function textOf(response: HttpResponse): Promise<string> {
-  let text = "";
-  for await (const chunk of response.text) text += chunk;
-  return text;
+function sessionPath(sessionId: string, ...rest: string[]): string {
+  return ["/api/v1/sessions", ...[sessionId, ...rest].map(encodeURIComponent)].join("/");
 }
 
-async function refusalIn(response: HttpResponse): Promise<FabroError> {
-  const text = await textOf(response);
-  const [error] = text.startsWith('{"errors"') ? (JSON.parse(text) as ErrorBody).errors : [];
-  const code = error && isApiErrorCode(error.code) ? error.code : "internal_error";
-  return new FabroError(code, error?.detail ?? `The supervisor answered HTTP ${response.status}.`);
-}
-
-/**
- * The supervisor's API. A refusal is a FabroError with the API's code.
- * A request whose connection breaks is repeated, which is why runs, steers and answers are sent with ids.
- */
-export class Client {
-  readonly #options: ClientOptions;
-
-  constructor(options: ClientOptions) {
-    this.#options = options;
-  }
-
+/** The supervisor's API. A request whose connection breaks is repeated, so runs, steers and answers are sent with ids. */
+export class Client extends Connection {
   health(): Promise<Health> {
     return this.call("GET", "/health");
   }
 
-  createRun(request: CreateRunRequest & { run_id: string }): Promise<RunSummary> {
-    return this.call("POST", "/api/v1/runs", request);
+  createRun(request: CreateRunRequest): Promise<RunSummary> {
+    return this.call("POST", "/api/v1/runs", { ...request, run_id: request.run_id ?? ulid() });
   }
 
   /** Newest first: all runs, archived ones too, or the unfinished ones and those that ended at or after `endedSince`. */
@@ -98,7 +70,20 @@ export class Client {
     return this.call("GET", withQuery("/api/v1/runs/resolve", selection));
   }
 
-  summary(runId: string): Promise<RunSummary> {
+  billing(runId: string): Promise<BillingReport> {
+    return this.call("GET", runPath(runId, "billing"));
+  }
+
+  files(runId: string, offset = 0): Promise<FilePage> {
+    return this.call("GET", withQuery(runPath(runId, "files"), { "page[offset]": offset }));
+  }
+
+  /** The new run is not started. `target` is NODE, NODE@VISIT or @ORDINAL; by default, the last checkpoint. */
+  fork(runId: string, target?: string): Promise<ForkResult> {
+    return this.call("POST", runPath(runId, "fork"), { target, new_run_id: ulid() });
+  }
+
+  summary(runId: string): Promise<RunDetail> {
     return this.call("GET", runPath(runId));
   }
 
@@ -106,8 +91,8 @@ export class Client {
     return this.call("POST", runPath(runId, action), caps);
   }
 
-  steer(runId: string, request: SteerRequest & { id: string }): Promise<SteerReceipt> {
-    return this.call("POST", runPath(runId, "steer"), request);
+  steer(runId: string, request: SteerRequest): Promise<SteerReceipt> {
+    return this.call("POST", runPath(runId, "steer"), { ...request, id: request.id ?? ulid() });
   }
 
   receipt(runId: string, steerId: string): Promise<SteerReceipt> {
@@ -135,8 +120,11 @@ export class Client {
     return (await this.call<Page<OpenQuestion>>("GET", path)).data;
   }
 
-  answer(runId: string, questionId: string, request: AnswerRequest & { answer_id: string }): Promise<void> {
-    return this.call("POST", runPath(runId, "questions", questionId, "answer"), request);
+  answer(runId: string, questionId: string, request: AnswerRequest): Promise<void> {
+    return this.call("POST", runPath(runId, "questions", questionId, "answer"), {
+      ...request,
+      answer_id: request.answer_id ?? ulid(),
+    });
   }
 
   /** The events that are in the journal now. */
@@ -157,22 +145,14 @@ export class Client {
   ): AsyncGenerator<WatchedEvent> {
     const { live, activity, signal } = options;
     let next = options.sinceSeq ?? 1;
-    for (let losses = 0; ; ) {
-      try {
-        const path = withQuery(runPath(runId, "attach"), { since_seq: next, live, activity });
-        const response = await this.#send({ method: "GET", path, signal });
-        losses = 0;
-        for await (const data of dataOf(response.text)) {
-          const event: WatchedEvent = JSON.parse(data);
-          if (event.seq !== undefined) next = event.seq + 1;
-          yield event;
-        }
-        const { status, last_seq } = await this.summary(runId);
-        if (isFinished(status) && last_seq < next) return;
-      } catch (error) {
-        signal?.throwIfAborted();
-        await this.#recover(error, ++losses);
-      }
+    const path = (): string => withQuery(runPath(runId, "attach"), { since_seq: next, live, activity });
+    const isOver = async (): Promise<boolean> => {
+      const { status, last_seq } = await this.summary(runId);
+      return isFinished(status) && last_seq < next;
+    };
+    for await (const event of this.stream<WatchedEvent>(() => ({ method: "GET", path: path(), signal }), isOver)) {
+      if (event.seq !== undefined) next = event.seq + 1;
+      yield event;
     }
   }
 
@@ -181,62 +161,81 @@ export class Client {
     options: { endedSince?: Date; signal?: AbortSignal } = {},
   ): AsyncGenerator<ReadonlyMap<string, RunSummary>> {
     const { endedSince, signal } = options;
+    const path = withQuery("/api/v1/fleet", { ended_since: endedSince?.toISOString() });
     const known = new Map<string, RunSummary>();
-    for (let losses = 0; ; ) {
+    for await (const { whole, runs, removed } of this.stream<FleetUpdate>(() => ({ method: "GET", path, signal }))) {
+      if (whole) known.clear();
+      for (const run of runs) known.set(run.run_id, run);
+      for (const id of removed) known.delete(id);
+      yield known;
+    }
+  }
+
+  /** The Ask Fabro sessions of a run, the one last used first. */
+  async sessions(runId: string): Promise<AskSession[]> {
+    return (await this.call<Page<AskSession>>("GET", runPath(runId, "sessions"))).data;
+  }
+
+  createSession(runId: string, request: CreateSessionRequest = {}): Promise<AskSession> {
+    return this.call("POST", runPath(runId, "sessions"), request);
+  }
+
+  /** Starts a turn and gives its events. The turn goes on if nobody reads them. */
+  async *ask(sessionId: string, request: TurnRequest, signal?: AbortSignal): AsyncGenerator<SessionEvent> {
+    const body = JSON.stringify({ ...request, turn_id: request.turn_id ?? ulid() });
+    let seen = 0;
+    for await (const event of this.stream<SessionEvent>(() => ({
+      method: "POST",
+      path: sessionPath(sessionId, "turns"),
+      body,
+      signal,
+    }))) {
+      if (event.seq > seen) yield event;
+      if (endsTurn(event)) return;
+      seen = Math.max(seen, event.seq);
+    }
+  }
+
+  /**
+   * Steers the turn that is running, or else starts one. Resolves once `input` is on disk.
+   * `events` gives what follows, which goes on past the turn's end.
+   */
+  async tell(
+    sessionId: string,
+    request: TurnRequest,
+  ): Promise<{ turnId: string; events: AsyncGenerator<SessionEvent> }> {
+    for (;;) {
+      const { active_turn, last_seq } = await this.call<AskSession>("GET", sessionPath(sessionId));
+      const turnId = active_turn?.id ?? ulid();
       try {
-        const path = withQuery("/api/v1/fleet", { ended_since: endedSince?.toISOString() });
-        for await (const data of dataOf((await this.#send({ method: "GET", path, signal })).text)) {
-          const { whole, runs, removed }: FleetUpdate = JSON.parse(data);
-          losses = 0;
-          if (whole) known.clear();
-          for (const run of runs) known.set(run.run_id, run);
-          for (const id of removed) known.delete(id);
-          yield known;
-        }
+        if (active_turn) await this.steerTurn(sessionId, turnId, { text: request.input });
+        else for await (const _started of this.ask(sessionId, { ...request, turn_id: turnId })) break;
+        return { turnId, events: this.followSession(sessionId, last_seq + 1) };
       } catch (error) {
-        signal?.throwIfAborted();
-        await this.#recover(error, ++losses);
+        // A turn began or ended just now.
+        if (codeOf(error) !== "turn_not_active" && codeOf(error) !== "session_active_turn") throw error;
       }
     }
   }
 
-  /** Any route. The body of the response is JSON, or nothing. */
-  async call<Result>(method: HttpRequest["method"], path: string, body?: unknown): Promise<Result> {
-    const text = await this.text(method, path, body);
-    return text === "" ? (undefined as Result) : JSON.parse(text);
-  }
-
-  async text(method: HttpRequest["method"], path: string, body?: unknown): Promise<string> {
-    for (let losses = 1; ; losses++) {
-      try {
-        return await textOf(
-          await this.#send({ method, path, body: body === undefined ? undefined : JSON.stringify(body) }),
-        );
-      } catch (error) {
-        await this.#recover(error, losses);
-      }
+  /** It never ends by itself. */
+  async *followSession(sessionId: string, sinceSeq = 1, signal?: AbortSignal): AsyncGenerator<SessionEvent> {
+    let next = sinceSeq;
+    const path = (): string => withQuery(sessionPath(sessionId, "attach"), { since_seq: next });
+    for await (const event of this.stream<SessionEvent>(() => ({ method: "GET", path: path(), signal }))) {
+      next = event.seq + 1;
+      yield event;
     }
   }
 
-  async #send(request: Omit<HttpRequest, "headers">): Promise<HttpResponse> {
-    const headers = {
-      ...this.#options.headers,
-      ...(request.body !== undefined && { "content-type": "application/json" }),
-    };
-    const response = await this.#options.transport({ ...request, headers });
-    if (response.status >= 400) throw await refusalIn(response);
-    return response;
+  steerTurn(sessionId: string, turnId: string, request: TurnSteerRequest): Promise<AskSession> {
+    return this.call("POST", sessionPath(sessionId, "turns", turnId, "steer"), {
+      ...request,
+      id: request.id ?? ulid(),
+    });
   }
 
-  async #recover(error: unknown, losses: number): Promise<void> {
-    const { reconnect } = this.#options;
-    if (!(error instanceof ConnectionLost) || !reconnect) throw error;
-    if (losses > MAX_RECONNECTS) {
-      throw new FabroError(
-        "supervisor_unreachable",
-        `The connection to the supervisor keeps breaking: ${error.message}.`,
-      );
-    }
-    await reconnect();
+  interruptTurn(sessionId: string, turnId: string): Promise<SessionEvent> {
+    return this.call("POST", sessionPath(sessionId, "turns", turnId, "interrupt"));
   }
 }

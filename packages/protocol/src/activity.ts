@@ -6,7 +6,6 @@ const KEPT_OUTPUT = 16_384;
 export interface OpenCall {
   name: string;
   arguments: unknown;
-  startedAt: string;
   /** A sub-agent made it. */
   isAside: boolean;
   /** The end of what it has printed. */
@@ -66,7 +65,7 @@ function applyToCalls(calls: Map<string, OpenCall>, event: WatchedEvent): void {
   if (event.event === "agent.tool.started") {
     const { tool_name: name, arguments: args } = event.properties;
     const isAside = event.parent_session_id !== undefined;
-    calls.set(callKey(event), { name, arguments: args, startedAt: event.ts, isAside, output: "" });
+    calls.set(callKey(event), { name, arguments: args, isAside, output: "" });
   } else if (event.event === "agent.tool.output.delta") {
     const call = calls.get(callKey(event));
     if (call) call.output = (call.output + event.properties.delta).slice(-KEPT_OUTPUT);

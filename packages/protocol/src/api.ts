@@ -16,7 +16,7 @@ import { NodeKind, RunSpec } from "./spec.ts";
 import { steerTextProblem } from "./steer-text.ts";
 import { byteLength } from "./text.ts";
 
-const Ulid = z.string().regex(ULID_PATTERN, "must be a ULID").toUpperCase();
+export const Ulid = z.string().regex(ULID_PATTERN, "must be a ULID").toUpperCase();
 const StageSelector = z.string().trim().min(1).max(1024);
 
 const NotifiedOf = { name: z.string(), events: z.array(z.string()).optional() };
@@ -40,7 +40,7 @@ export const CreateRunRequest = z.strictObject({
 });
 export type CreateRunRequest = z.input<typeof CreateRunRequest>;
 
-const RunEnvironment = z.record(z.string(), z.string());
+export const RunEnvironment = z.record(z.string(), z.string());
 
 export const StartRequest = z.object({
   /** Picks up a run that failed or was cancelled. */
@@ -53,19 +53,17 @@ export type StartRequest = z.infer<typeof StartRequest>;
 export const ForkRequest = z.object({ target: z.string().trim().min(1).nullish(), new_run_id: Ulid.optional() });
 export type ForkRequest = z.infer<typeof ForkRequest>;
 
-export interface ForkResult {
-  source_run_id: string;
-  new_run_id: string;
-  target: string;
-}
+export const ForkResult = z.object({ source_run_id: z.string(), new_run_id: z.string(), target: z.string() });
+export type ForkResult = z.infer<typeof ForkResult>;
 
-export interface TimelineEntry {
-  ordinal: number;
-  node_name: string;
-  visit: number;
-  checkpoint_seq: number;
-  run_commit_sha: string | null;
-}
+export const TimelineEntry = z.object({
+  ordinal: Count,
+  node_name: z.string(),
+  visit: Count,
+  checkpoint_seq: Count,
+  run_commit_sha: z.string().nullable(),
+});
+export type TimelineEntry = z.infer<typeof TimelineEntry>;
 
 export const SteerRequest = z
   .strictObject({
@@ -233,6 +231,8 @@ export const Health = z.object({
   pid: z.int(),
   version: z.string(),
   bind: z.string(),
+  /** Null while TCP is off. */
+  web_url: z.string().nullable(),
   started_at: z.string(),
   uptime_seconds: Count,
   max_concurrent_runs: Count,

@@ -27,6 +27,16 @@ function between(before: string, after: string): DiffLine[] {
   return patch.hunks.flatMap(({ lines }): DiffLine[] => [{ kind: "gap", text: "" }, ...lines.map(marked)]).slice(1);
 }
 
+/** A file's patch as git prints it. */
+export function diffOfFile(unifiedPatch: string): DiffLine[] {
+  const lines = unifiedPatch.split("\n");
+  const start = lines.findIndex((line) => line.startsWith("@@"));
+  return lines
+    .slice(start === -1 ? lines.length : start)
+    .filter((line) => line !== "" && !line.startsWith("\\"))
+    .map((line) => (line.startsWith("@@") ? { kind: "gap", text: line } : marked(line)));
+}
+
 function ofPatch(patch: string): DiffLine[] {
   const lines = patch
     .trim()

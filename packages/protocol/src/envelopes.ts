@@ -6,9 +6,27 @@ import { Actor, Answer, Count, Steer } from "./shapes.ts";
 
 export const PROTOCOL_VERSION = 1;
 
+/** What a worker is given in place of a run: one turn of an Ask Fabro session, whose journal is the replay. */
+export const AskBrief = z.object({
+  provider: z.string(),
+  model: z.string(),
+  /** Its file tools read nothing outside this. */
+  directory: z.string(),
+  /** Nor in this, unless `directory` is inside it. */
+  home: z.string(),
+  socket: z.string(),
+  token: z.string(),
+});
+export type AskBrief = z.infer<typeof AskBrief>;
+
 /** Supervisor to worker, on the worker's stdin. */
 export const ControlMessage = z.discriminatedUnion("type", [
-  z.object({ type: z.literal("run.start"), env: z.record(z.string(), z.string()), replay_lines: Count }),
+  z.object({
+    type: z.literal("run.start"),
+    env: z.record(z.string(), z.string()),
+    replay_lines: Count,
+    ask: AskBrief.optional(),
+  }),
   /** Joined, the pieces are the journal's text, whose first event holds the run spec. */
   z.object({ type: z.literal("run.replay"), text: z.string() }),
   Steer.extend({ type: z.literal("run.steer"), actor: Actor }),

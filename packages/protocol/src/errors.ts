@@ -3,6 +3,10 @@ export const API_ERRORS = {
   invalid_request: 400,
   ambiguous_run: 400,
   invalid_answer: 400,
+  unauthorized: 401,
+  forbidden: 403,
+  forbidden_host: 403,
+  forbidden_origin: 403,
   self_answer_forbidden: 403,
   route_not_found: 404,
   run_not_found: 404,
@@ -10,6 +14,7 @@ export const API_ERRORS = {
   question_not_found: 404,
   checkpoint_not_found: 404,
   artifact_not_found: 404,
+  session_not_found: 404,
   use_answer_endpoint: 409,
   run_not_steerable: 409,
   no_such_stage: 409,
@@ -20,6 +25,10 @@ export const API_ERRORS = {
   wrong_run_state: 409,
   work_not_saved: 409,
   no_workspace: 409,
+  session_active_turn: 409,
+  turn_not_active: 409,
+  ask_unavailable: 409,
+  cannot_listen: 409,
   internal_error: 500,
   git_failed: 500,
   journal_damaged: 500,
@@ -42,6 +51,7 @@ export type LocalErrorCode =
   | "supervisor_running"
   | "supervisor_stopped"
   | "supervisor_outdated"
+  | "ask_failed"
   | "timed_out";
 
 export type ErrorCode = ApiErrorCode | LocalErrorCode;

@@ -224,13 +224,13 @@ const workerEvents = {
   "agent.steer.dropped": z.object({ steer_ids: Strings, count: Count, reason: DropReason }),
 };
 
-const journaledEvents = { ...supervisorEvents, ...workerEvents };
+export const journaledEvents = { ...supervisorEvents, ...workerEvents };
 
 export const EVENT_NAMES: readonly string[] = Object.keys(journaledEvents);
 
 const Delta = z.object({ delta: z.string() });
 /** Sent to whoever watches, never stored. */
-const liveEvents = {
+export const liveEvents = {
   "agent.text.delta": Delta,
   "agent.reasoning.delta": Delta,
   "agent.output.replace": z.object({ text: z.string() }),
@@ -274,7 +274,7 @@ export type LiveDraft = DraftOf<typeof liveEvents>;
 export type LiveEvent = LiveDraft & Stamp & { seq?: undefined };
 export type WatchedEvent = JournalEvent | LiveEvent;
 
-const Envelope = z.object({
+export const Envelope = z.object({
   ...Stamp.shape,
   ...Scope.shape,
   event: z.string(),

@@ -30,3 +30,7 @@ export function selectorNames(selector: string, stage: string): boolean {
 
 /** A client that runs inside a run says so in this header. */
 export const CALLER_RUN_HEADER = "x-fabro-run-id";
+
+export const SESSION_COOKIE = "__fabro_session";
+export const TURN_HEADER = "x-fabro-turn-id";
+export const ACTIVE_TURN_HEADER = "x-fabro-active-turn-id";

@@ -1,6 +1,8 @@
 import type { RunSummary } from "./api.ts";
 import { isFinished } from "./status.ts";
 
+export const DAY_MS = 86_400_000;
+
 /** Whether `unpause` would let it go on. */
 export function isHeld({ status, pending_control, active_stages }: RunSummary): boolean {
   return status.kind === "paused" || pending_control === "pause" || active_stages.some(({ held }) => held);

@@ -35,10 +35,13 @@ function untilToldToStop(home: Home): Promise<string> {
   });
 }
 
-/** The supervisor process. `flags` replace the saved ones. Resolves with false at once if the home already has a supervisor. */
+/** The supervisor process. `flags` are laid over the saved ones. Resolves with false at once if the home already has a supervisor. */
 export async function supervisorMain(
   home: Home,
-  { workerCommand, drawGraph }: { workerCommand: [string, ...string[]] } & Pick<SupervisorOptions, "drawGraph">,
+  {
+    workerCommand,
+    ...given
+  }: { workerCommand: [string, ...string[]] } & Pick<SupervisorOptions, "drawGraph" | "appDirectory">,
   flags?: ServerFlags,
 ): Promise<boolean> {
   createHome(home);
@@ -47,7 +50,8 @@ export async function supervisorMain(
   // A write past the file size limit must fail like any other, and not end the process.
   process.on("SIGXFSZ", () => {});
   writeIfPossible(home.pidFile, identify(process.pid));
-  if (flags) saveServerFlags(home, flags);
+  const allFlags = { ...readServerFlags(home), ...flags };
+  if (flags) saveServerFlags(home, allFlags);
   rmSync(home.stoppedMarker, { force: true });
 
   // Loaded only now, so that those who lose a race to start cost little.
@@ -58,9 +62,10 @@ export async function supervisorMain(
   const parkAfter = process.env.FABRO_PARK_AFTER_MS ?? "";
   const supervisor = await startSupervisor({
     home,
-    drawGraph,
+    ...given,
+    bind: allFlags.bind,
     launcher: commandLauncher(workerCommand),
-    maxConcurrentRuns: (flags ?? readServerFlags(home)).max_concurrent_runs ?? DEFAULT_MAX_CONCURRENT_RUNS,
+    maxConcurrentRuns: allFlags.max_concurrent_runs ?? DEFAULT_MAX_CONCURRENT_RUNS,
     parkAfterMs: /^\d+$/.test(parkAfter) ? Number(parkAfter) : DEFAULT_PARK_AFTER_MS,
     log,
   });

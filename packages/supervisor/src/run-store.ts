@@ -7,6 +7,7 @@ import { stamp } from "@fabro/protocol/drafts";
 import { FabroError, messageOf } from "@fabro/protocol/errors";
 import { type EventDraft, JOURNAL_FORMAT } from "@fabro/protocol/events";
 import { ULID_PATTERN } from "@fabro/protocol/ids";
+import { parseJournalLine } from "@fabro/protocol/journal-line";
 import type { Home } from "@fabro/protocol/node/home";
 import { applyEvent, initialRunState, type RunState } from "@fabro/protocol/run-state";
 import type { Environment } from "@fabro/protocol/secrets";
@@ -39,7 +40,7 @@ export interface NewRun {
 
 /** Every run in a home. Of a finished run that nobody is using, only the summary stays in memory. */
 export class RunStore extends EventEmitter<
-  { opened: [Run]; changed: [runId: string] } & Pick<RunSignals, "events" | "live">
+  { opened: [Run]; changed: [runId: string]; deleted: [runId: string] } & Pick<RunSignals, "events" | "live">
 > {
   readonly #home: Home;
   readonly #index: SummaryIndex;
@@ -125,6 +126,7 @@ export class RunStore extends EventEmitter<
     this.#inUse.get(id)?.deref()?.removeAllListeners("changed");
     for (const known of [this.#inUse, this.#unfinished, this.#finished]) known.delete(id);
     this.emit("changed", id);
+    this.emit("deleted", id);
     await rm(doomed, { recursive: true, force: true });
   }
 
@@ -180,7 +182,8 @@ export class RunStore extends EventEmitter<
     const files = runFiles(this.#home.runs, id);
     let state: RunState | undefined;
     try {
-      const journal = await Journal.open(files.journal, (event) => {
+      const journal = await Journal.open(files.journal, (line, seq) => {
+        const event = parseJournalLine(line, seq);
         if (event.run_id !== id) throw new Error(`line ${event.seq} belongs to run ${event.run_id}`);
         if (state) applyEvent(state, event);
         else state = initialRunState(event);

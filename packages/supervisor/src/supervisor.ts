@@ -1,15 +1,18 @@
 import { once, setMaxListeners } from "node:events";
 import { chmodSync, existsSync, readdirSync, rmSync } from "node:fs";
 import type { Server } from "node:http";
-import { userInfo } from "node:os";
 import { join } from "node:path";
+import { messageOf } from "@fabro/protocol/errors";
 import type { Home } from "@fabro/protocol/node/home";
-import type { Actor } from "@fabro/protocol/shapes";
 import { hasWork } from "@fabro/protocol/status";
 import { VERSION } from "@fabro/protocol/version";
 import { createAdaptorServer } from "@hono/node-server";
+import { Credentials } from "./access/credentials.ts";
+import { Web } from "./access/web.ts";
+import { Sessions } from "./ask/sessions.ts";
 import { createApp } from "./http/app.ts";
-import type { Services } from "./http/context.ts";
+import type { Api, Services } from "./http/context.ts";
+import { BROWSER_HEADERS } from "./http/pages.ts";
 import { Notifier } from "./notifications/notifier.ts";
 import type { Run } from "./run.ts";
 import { RunStore } from "./run-store.ts";
@@ -23,7 +26,10 @@ export interface SupervisorOptions {
   launcher: Launcher;
   maxConcurrentRuns: number;
   parkAfterMs: number;
+  /** Where to listen for TCP, if anywhere. */
+  bind?: string;
   drawGraph?: Services["drawGraph"];
+  appDirectory?: string;
   log(message: string): void;
 }
 
@@ -32,16 +38,14 @@ export interface Supervisor {
   stop(): Promise<void>;
 }
 
-/** The socket's permissions are its authentication, so whoever calls is the user we run as. */
-function socketOwner(): Actor {
-  const uid = String(process.getuid?.());
-  let login = uid;
-  try {
-    login = userInfo().username;
-  } catch {
-    // A container's user often has no name.
-  }
-  return { kind: "user", identity: { issuer: "os", subject: uid }, login, auth_method: "socket" };
+function serverFor(app: Api, isTcp: boolean): Server {
+  return createAdaptorServer({
+    fetch(request, bindings) {
+      if (isTcp) for (const [name, value] of Object.entries(BROWSER_HEADERS)) bindings.outgoing.setHeader(name, value);
+      return app.fetch(request, { ...bindings, isTcp });
+    },
+    overrideGlobalObjects: false,
+  }) as Server;
 }
 
 /** The caller must hold the home's lock. It listens only once every journal has been read. */
@@ -52,24 +56,27 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
   const store = new RunStore(home);
   const drivers = new WeakMap<Run, RunDriver>();
   const keepAwake = new KeepAwake();
+  const credentials = new Credentials(home);
+  const web = new Web(home, () => {
+    // It is made now, so that it is there to be read before any request needs it.
+    credentials.token();
+    return serverFor(app, true);
+  });
+  const sessions = new Sessions({ home, store, launcher: options.launcher, credentials, web });
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
   store.on("opened", (run) => {
     // Its listeners on the run keep it alive, and it must hear of the end before the driver deletes the environment.
-    new Notifier(run, { outbox: home.outbox, signal: stopping.signal, log });
+    new Notifier(run, { outbox: home.outbox, signal: stopping.signal, log, pageOf: (id) => web.pageOf(id) });
     drivers.set(run, new RunDriver(run, { ...options, slots, keepAwake }));
   });
-  await store.load();
-  for (const id of existsSync(home.outbox) ? readdirSync(home.outbox) : []) {
-    await store.get(id).catch(() => rmSync(join(home.outbox, id), { force: true }));
-  }
-  // Each run has asked for its slot by the end of its first turn.
-  await Promise.all(store.unfinished().map((run) => run.exclusively(() => {})));
-  slots.open();
 
-  const app = createApp({
+  const app: Api = createApp({
     store,
-    actor: socketOwner(),
+    sessions,
+    credentials,
+    web,
+    appDirectory: options.appDirectory,
     drawGraph: options.drawGraph,
     log,
     health: () => ({
@@ -77,13 +84,25 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
       pid: process.pid,
       version: VERSION,
       bind: home.socket,
+      web_url: web.url,
       started_at: startedAt.toISOString(),
       uptime_seconds: Math.max(0, Math.floor((Date.now() - startedAt.getTime()) / 1000)),
       max_concurrent_runs: maxConcurrentRuns,
       active_runs: store.unfinished().filter(({ state }) => hasWork(state)).length,
     }),
   });
-  const server = createAdaptorServer({ fetch: app.fetch, overrideGlobalObjects: false }) as Server;
+
+  await store.load();
+  // The socket is what the runs depend on, so an address that someone else has taken does not stop the supervisor.
+  if (options.bind !== undefined) await web.listen(options.bind).catch((error: unknown) => log(messageOf(error)));
+  for (const id of existsSync(home.outbox) ? readdirSync(home.outbox) : []) {
+    await store.get(id).catch(() => rmSync(join(home.outbox, id), { force: true }));
+  }
+  // Each run has asked for its slot by the end of its first turn.
+  await Promise.all(store.unfinished().map((run) => run.exclusively(() => {})));
+  slots.open();
+
+  const server = serverFor(app, false);
   // A socket file outlives a supervisor that was killed.
   rmSync(home.socket, { force: true });
   await once(server.listen(home.socket), "listening");
@@ -94,7 +113,8 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
       stopping.abort();
       server.close();
       server.closeAllConnections();
-      await store.settled();
+      web.close();
+      await Promise.all([store.settled(), sessions.close()]);
       await Promise.all(store.unfinished().map((run) => drivers.get(run)?.suspend()));
     },
   };

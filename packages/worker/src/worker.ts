@@ -1,12 +1,13 @@
 import type { Readable, Writable } from "node:stream";
 import { notice } from "@fabro/protocol/drafts";
-import { ControlMessage, type Received } from "@fabro/protocol/envelopes";
+import { type AskBrief, ControlMessage, type Received } from "@fabro/protocol/envelopes";
 import { messageOf } from "@fabro/protocol/errors";
 import type { JournalEvent } from "@fabro/protocol/events";
 import { parseJournalLine } from "@fabro/protocol/journal-line";
 import { readMessages } from "@fabro/protocol/node/pipe";
 import type { Environment } from "@fabro/protocol/secrets";
 import { ActiveRun } from "./active-run.ts";
+import { AskTurn } from "./ask/turn.ts";
 import { Outbox } from "./outbox.ts";
 
 export interface WorkerStdio {
@@ -17,10 +18,12 @@ export interface WorkerStdio {
   signal: AbortSignal;
 }
 
+type Job = Pick<ActiveRun, "reporter" | "execute" | "obey">;
+
 type Phase =
   | { at: "waiting" }
-  | { at: "replaying"; env: Environment; linesLeft: number; pieces: string[] }
-  | { at: "running"; run: ActiveRun; finished: Promise<void> };
+  | { at: "replaying"; env: Environment; ask: AskBrief | undefined; linesLeft: number; pieces: string[] }
+  | { at: "running"; run: Job; finished: Promise<void> };
 
 /** Does one run's work, knowing only its two pipes. Resolves with the exit code once its children are gone. */
 export function runWorker(stdio: WorkerStdio): Promise<number> {
@@ -72,10 +75,21 @@ class Worker {
   #handle(message: ControlMessage): void {
     const phase = this.#phase;
     if (message.type === "run.start" && phase.at === "waiting") {
-      this.#phase = { at: "replaying", env: message.env, linesLeft: message.replay_lines, pieces: [] };
+      this.#phase = {
+        at: "replaying",
+        env: message.env,
+        ask: message.ask,
+        linesLeft: message.replay_lines,
+        pieces: [],
+      };
     } else if (message.type === "run.replay" && phase.at === "replaying") {
       phase.pieces.push(message.text);
-      if (--phase.linesLeft <= 0) this.#start(new ActiveRun(eventsIn(phase.pieces.join("")), phase.env, this.#outbox));
+      if (--phase.linesLeft > 0) return;
+      const { pieces, env, ask } = phase;
+      const replay = pieces.join("");
+      this.#start(
+        ask ? new AskTurn(replay, env, ask, this.#outbox) : new ActiveRun(eventsIn(replay), env, this.#outbox),
+      );
     } else if (message.type === "run.start" || message.type === "run.replay" || phase.at !== "running") {
       throw new Error(`${message.type} came out of turn.`);
     } else if (message.type === "journal.ack") {
@@ -85,7 +99,7 @@ class Worker {
     }
   }
 
-  #start(run: ActiveRun): void {
+  #start(run: Job): void {
     const { signal } = this.#stop;
     for (const message of this.#earlyNotices) run.reporter.emit(notice("warn", "bad_control_line", message));
     const finished = run

@@ -2,12 +2,11 @@ import { isatty } from "node:tty";
 import type { OpenQuestion, RunSummary } from "@fabro/protocol/api";
 import { FabroError } from "@fabro/protocol/errors";
 import { excerpt } from "@fabro/protocol/text";
-import { ulid } from "ulid";
+import { nameOf } from "@fabro/protocol/words/names";
 import { findRun } from "../connect.ts";
 import { type GlobalOptions, printEither, printProgress } from "../output.ts";
 import { stdinLines, stdinText } from "../stdin.ts";
 import { answerCommand, describeQuestion } from "../views/question.ts";
-import { nameOf } from "../views/receipts.ts";
 
 interface AnswerOptions extends GlobalOptions {
   question?: string;
@@ -44,7 +43,7 @@ export async function answer(selector: string, words: string[], options: AnswerO
   const question = open.find((asked) => asked.id === id);
   const isTyped = words.length > 0 && words.join(" ") !== "-";
   const value = (isTyped ? words.join(" ") : await readAnswer(run.run_id, question)).trim();
-  await client.answer(run.run_id, id, { value, note: options.note, by: options.by, answer_id: ulid() });
+  await client.answer(run.run_id, id, { value, note: options.note, by: options.by });
   const text = `Answered "${excerpt(question?.text ?? id, 60)}" in ${nameOf(run)}: ${excerpt(value, 60)}`;
   printEither(options, { run_id: run.run_id, question_id: id, answer: value }, text);
 }

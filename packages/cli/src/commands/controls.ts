@@ -1,9 +1,9 @@
 import { shortId } from "@fabro/protocol/ids";
 import { isHeld } from "@fabro/protocol/standing";
 import { isFinished } from "@fabro/protocol/status";
+import { nameOf } from "@fabro/protocol/words/names";
 import { findRun } from "../connect.ts";
 import { type GlobalOptions, printEither } from "../output.ts";
-import { nameOf } from "../views/receipts.ts";
 
 /** Returns once the run has ended, so that its files are at rest for whatever the user does next. */
 export async function cancel(selector: string, options: GlobalOptions): Promise<void> {

@@ -9,7 +9,7 @@ import { isFinished } from "@fabro/protocol/status";
 import { plural } from "@fabro/protocol/text";
 import { isOlderVersion, VERSION } from "@fabro/protocol/version";
 import { programChecks } from "../agent-checks.ts";
-import { connect } from "../connect.ts";
+import { connect, namedServer } from "../connect.ts";
 import { ensureSupervisor } from "../daemon.ts";
 import { EXIT, type GlobalOptions, printEither } from "../output.ts";
 import { gitCheck, homeCheck, keyChecks, settingsCheck } from "../setup-checks.ts";
@@ -69,8 +69,8 @@ async function supervisorChecks(home: Home): Promise<Check[]> {
   const hadIndex = existsSync(home.index);
   try {
     // Unlike a client's request, this gives up on one that hangs.
-    const { version, pid } = await ensureSupervisor(home);
     const client = connect();
+    const { version, pid } = await (namedServer() ? client.health() : ensureSupervisor(home));
     await client.call("POST", "/api/v1/system/verify");
     const runs = await client.runs();
     const summary = `fabro ${version}, pid ${pid}`;
@@ -85,9 +85,7 @@ async function supervisorChecks(home: Home): Promise<Check[]> {
     return [
       own,
       ...journalChecks(home, runs),
-      ...outboxChecks(home, runs),
-      indexCheck(home, hadIndex),
-      diskCheck(home),
+      ...(namedServer() ? [] : [...outboxChecks(home, runs), indexCheck(home, hadIndex), diskCheck(home)]),
     ];
   } catch (error) {
     const failed: Check = {

@@ -1,10 +1,10 @@
 import { runPath } from "@fabro/client/client";
 import type { ForkResult, TimelineEntry } from "@fabro/protocol/api";
 import { shortId } from "@fabro/protocol/ids";
+import { nameOf } from "@fabro/protocol/words/names";
 import { ulid } from "ulid";
 import { findRun } from "../connect.ts";
 import { EXIT, type GlobalOptions, printEither, printProgress } from "../output.ts";
-import { nameOf } from "../views/receipts.ts";
 import { table } from "../views/table.ts";
 
 type ForkOptions = GlobalOptions & { list?: boolean };

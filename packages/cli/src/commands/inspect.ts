@@ -1,11 +1,12 @@
 import { cpSync, existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { runPath } from "@fabro/client/client";
+import type { Page } from "@fabro/protocol/api";
 import { FabroError } from "@fabro/protocol/errors";
 import { locateHome } from "@fabro/protocol/node/home";
 import { plural } from "@fabro/protocol/text";
 import { findRun } from "../connect.ts";
-import { type GlobalOptions, printEither, printResult } from "../output.ts";
+import { type GlobalOptions, printEither, printProgress, printResult } from "../output.ts";
 
 type Json = Record<string, unknown>;
 interface RunRecord extends Json {
@@ -67,6 +68,8 @@ export async function dump(selector: string, options: GlobalOptions & { output: 
   }
   const artifacts = join(locateHome(process.env).runs, run_id, "artifacts");
   if (existsSync(artifacts)) cpSync(artifacts, join(output_dir, "artifacts"), { recursive: true });
+  else if ((await client.call<Page<unknown>>("GET", runPath(run_id, "artifacts"))).data.length > 0)
+    printProgress("note: Its artifacts are on the supervisor's machine, and are left out.", "yellow");
   const file_count = readdirSync(output_dir, { recursive: true, withFileTypes: true }).filter((entry) =>
     entry.isFile(),
   ).length;

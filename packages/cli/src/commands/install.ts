@@ -3,6 +3,7 @@ import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { createHome, type Home, locateHome } from "@fabro/protocol/node/home";
 import { shellQuote } from "@fabro/protocol/text";
+import { refuseNamedServer } from "../connect.ts";
 import { type GlobalOptions, printEither } from "../output.ts";
 import { selfCommand } from "../self.ts";
 
@@ -49,6 +50,7 @@ function launchdAgent(command: readonly string[], env: Record<string, string>, h
 }
 
 export async function install(options: GlobalOptions): Promise<void> {
+  refuseNamedServer("server install");
   const home = locateHome(process.env);
   createHome(home);
   const write = process.platform === "darwin" ? launchdAgent : systemdUnit;

@@ -2,16 +2,15 @@ import type { RunSummary } from "@fabro/protocol/api";
 import { formatTokens, formatUsd } from "@fabro/protocol/billing";
 import { shortId } from "@fabro/protocol/ids";
 import { SCRIPTED } from "@fabro/protocol/providers";
-import { elapsedOf } from "@fabro/protocol/standing";
+import { DAY_MS, elapsedOf } from "@fabro/protocol/standing";
 import { isFinished } from "@fabro/protocol/status";
 import { excerpt, formatDuration } from "@fabro/protocol/text";
+import { describeStatus, reasonsToWait } from "@fabro/protocol/words/status";
 import { connect } from "../connect.ts";
 import { type GlobalOptions, printJson, printProgress, printResult } from "../output.ts";
 import { type FilterOptions, runFilter } from "../run-filter.ts";
-import { describeStatus, reasonsToWait } from "../views/status.ts";
 import { table } from "../views/table.ts";
 
-export const DAY_MS = 86_400_000;
 const HEADINGS = ["RUN", "NAME", "STATUS", "STAGE", "TIME", "FAILED", "FILES", "TOKENS", "COST", "GOAL"];
 
 interface PsOptions extends GlobalOptions, FilterOptions {

@@ -5,8 +5,9 @@ import { FabroError } from "@fabro/protocol/errors";
 import { ulid } from "ulid";
 import { connect, findRun } from "../connect.ts";
 import { EXIT, type GlobalOptions, printEither, printJson } from "../output.ts";
+import type { SpecOptions } from "../spec-options.ts";
 import { readSteer } from "../steer-input.ts";
-import { callerEnvironment, requireCurrentSupervisor, type SpecOptions, specFor } from "../submission.ts";
+import { callerEnvironment, requireCurrentSupervisor, specFor } from "../submission.ts";
 import { watchRun } from "../watch/watch-run.ts";
 
 type StartOptions = GlobalOptions & { detach?: boolean };

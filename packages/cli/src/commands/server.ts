@@ -1,20 +1,28 @@
+import { parseAddress } from "@fabro/protocol/address";
 import { FabroError } from "@fabro/protocol/errors";
-import { locateHome, type ServerFlags, saveServerFlags } from "@fabro/protocol/node/home";
+import { locateHome, readServerFlags, type ServerFlags, saveServerFlags } from "@fabro/protocol/node/home";
+import type { WebLink } from "@fabro/protocol/reports";
 import { formatDuration, plural } from "@fabro/protocol/text";
+import { connect, namedServer, refuseNamedServer } from "../connect.ts";
 import { ensureSupervisor, healthOf, stopSupervisor } from "../daemon.ts";
 import { EXIT, type GlobalOptions, printEither } from "../output.ts";
 import type { Roles } from "../roles.ts";
 
 interface ServerOptions extends GlobalOptions {
   maxConcurrentRuns?: number;
+  bind?: string;
   foreground?: boolean;
   timeout: number;
 }
 
 type ServerCommand = (options: ServerOptions) => Promise<number>;
 
-function flagsIn({ maxConcurrentRuns }: ServerOptions): ServerFlags | undefined {
-  return maxConcurrentRuns === undefined ? undefined : { max_concurrent_runs: maxConcurrentRuns };
+/** Only those that are given, so that the others stay as they were saved. */
+function flagsIn({ maxConcurrentRuns: max_concurrent_runs, bind }: ServerOptions): ServerFlags | undefined {
+  if (bind !== undefined) parseAddress(bind);
+  return max_concurrent_runs || bind
+    ? { ...(max_concurrent_runs && { max_concurrent_runs }), ...(bind && { bind }) }
+    : undefined;
 }
 
 export function serverCommands(
@@ -28,35 +36,42 @@ export function serverCommands(
     );
 
   const status: ServerCommand = async (options) => {
-    const health = await healthOf(home);
+    const health = await (namedServer() ? connect().health() : healthOf(home));
     if (!health) {
       printEither(options, { status: "stopped" }, "The supervisor is not running.");
       return EXIT.failure;
     }
-    const { pid, version, uptime_seconds, active_runs, max_concurrent_runs, bind } = health;
+    const { pid, version, uptime_seconds, active_runs, max_concurrent_runs, bind, web_url } = health;
     const load = `${plural(active_runs, "run")} at work or queued, limit ${max_concurrent_runs}`;
-    const text = `The supervisor is running: fabro ${version}, pid ${pid}, up ${formatDuration(uptime_seconds * 1000)}, ${load}, on ${bind}`;
+    const text = `The supervisor is running: fabro ${version}, pid ${pid}, up ${formatDuration(uptime_seconds * 1000)}, ${load}, on ${bind}${web_url ? ` and ${web_url}` : ""}`;
     printEither(options, { ...health, status: "running" }, text);
     return EXIT.ok;
   };
 
   const launch: ServerCommand = async (options) => {
+    const flags = flagsIn(options);
+    const web = flags?.bind === undefined ? undefined : await import("./web.ts");
+    web?.lendEnvironment();
     if (options.foreground) {
-      if (!(await roles.supervisor(home, flagsIn(options)))) throw alreadyRunning();
+      if (!(await roles.supervisor(home, flags))) throw alreadyRunning();
       return EXIT.ok;
     }
     const limit = options.maxConcurrentRuns;
     await ensureSupervisor(home, limit === undefined ? [] : ["--max-concurrent-runs", String(limit)]);
+    if (web)
+      web.warnIfExposed((await connect().call<WebLink>("POST", "/api/v1/system/web", { bind: options.bind })).url);
     return status(options);
   };
 
   return {
     status,
     async start(options) {
+      refuseNamedServer("server start");
       if (await healthOf(home)) throw alreadyRunning();
       return launch(options);
     },
     async stop(options) {
+      refuseNamedServer("server stop");
       const wasRunning = await stopSupervisor(home, { timeoutMs: options.timeout * 1000, forGood: true });
       const text = wasRunning
         ? "The supervisor has stopped. Unfinished runs go on when it next starts."
@@ -65,9 +80,10 @@ export function serverCommands(
       return wasRunning ? EXIT.ok : EXIT.failure;
     },
     async restart(options) {
+      refuseNamedServer("server restart");
       // An attached command may be the one to start the successor, so the flags are saved first.
       const flags = flagsIn(options);
-      if (flags) saveServerFlags(home, flags);
+      if (flags) saveServerFlags(home, { ...readServerFlags(home), ...flags });
       await stopSupervisor(home, { timeoutMs: options.timeout * 1000, forGood: false });
       return launch(options);
     },

@@ -3,7 +3,6 @@ import type { RunSummary, SteerReceipt } from "@fabro/protocol/api";
 import { codeOf, FabroError, messageOf } from "@fabro/protocol/errors";
 import { isFinalStatus } from "@fabro/protocol/steers";
 import { excerpt } from "@fabro/protocol/text";
-import { ulid } from "ulid";
 import { findRun } from "../connect.ts";
 import { EXIT, type GlobalOptions, plain, printJson, printProgress, printResult } from "../output.ts";
 import { stdinLines } from "../stdin.ts";
@@ -37,7 +36,7 @@ export async function steer(selector: string, words: string[], options: SteerOpt
 
 async function send({ client, run, options }: Target, content: SteerContent): Promise<SteerReceipt> {
   const { interrupt, followUp: follow_up, stage } = options;
-  const receipt = await client.steer(run.run_id, { id: ulid(), ...content, interrupt, follow_up, stage });
+  const receipt = await client.steer(run.run_id, { ...content, interrupt, follow_up, stage });
   if (receipt.text !== content.text)
     printProgress(`note: It held the value of a credential, so it reads: ${excerpt(receipt.text, 200)}`, "yellow");
   return receipt;

@@ -1,7 +1,7 @@
 import { excerpt } from "@fabro/protocol/text";
+import { nameOf } from "@fabro/protocol/words/names";
 import { findRun } from "../connect.ts";
 import { type GlobalOptions, printEither } from "../output.ts";
-import { nameOf } from "../views/receipts.ts";
 import { table } from "../views/table.ts";
 
 export async function steers(selector: string, options: GlobalOptions & { withdraw?: string }): Promise<void> {

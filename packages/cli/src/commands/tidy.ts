@@ -7,7 +7,7 @@ import { shortId, ULID_PATTERN } from "@fabro/protocol/ids";
 import { locateHome } from "@fabro/protocol/node/home";
 import { isFinished } from "@fabro/protocol/status";
 import { plural } from "@fabro/protocol/text";
-import { connect, findRun } from "../connect.ts";
+import { connect, findRun, refuseNamedServer } from "../connect.ts";
 import { parseMoment } from "../moments.ts";
 import { EXIT, type GlobalOptions, printEither, printJson, printProgress } from "../output.ts";
 import { type FilterOptions, runFilter } from "../run-filter.ts";
@@ -71,6 +71,8 @@ export async function prune(options: PruneOptions): Promise<void> {
   const isWanted = runFilter(options);
   const isOld = (run: RunSummary): boolean =>
     isFinished(run.status) && Date.parse(run.end_time ?? run.created_at) <= endedBy;
+  // To another supervisor, every worktree here would look like an orphan.
+  if (options.orphans) refuseNamedServer("--orphans");
   const home = locateHome(process.env);
   const client = connect();
   // Listed first, so that the worktree of a run that starts meanwhile cannot look like an orphan.

@@ -1,9 +1,10 @@
 import { codeOf, FabroError } from "@fabro/protocol/errors";
+import { DAY_MS } from "@fabro/protocol/standing";
 import { connect } from "../connect.ts";
 import type { GlobalOptions } from "../output.ts";
 import { isInteractive } from "../terminal/interactive.ts";
 import { TopView } from "../top/top-view.ts";
-import { DAY_MS, ps } from "./ps.ts";
+import { ps } from "./ps.ts";
 
 export async function top(options: GlobalOptions): Promise<void> {
   if (options.json || !isInteractive()) return ps(options);

@@ -5,7 +5,8 @@ import { withDefaultAgent } from "../agent-checks.ts";
 import { repositoryAround } from "../connect.ts";
 import { checkModels } from "../model-checks.ts";
 import { EXIT, type GlobalOptions, printEither, printJson, printProgress } from "../output.ts";
-import { load, obstaclesTo, type SpecOptions } from "../submission.ts";
+import type { SpecOptions } from "../spec-options.ts";
+import { load, obstaclesTo } from "../submission.ts";
 import { printDiagnostics } from "../views/diagnostics.ts";
 import { type Check, describeChecks, reportOf } from "../views/report.ts";
 

@@ -4,11 +4,11 @@ import { FabroError } from "@fabro/protocol/errors";
 import { shortId } from "@fabro/protocol/ids";
 import { hasSucceeded, isFinished } from "@fabro/protocol/status";
 import { formatDuration } from "@fabro/protocol/text";
+import { nameOf } from "@fabro/protocol/words/names";
+import { describeStatus, reasonsToWait } from "@fabro/protocol/words/status";
 import { findRun } from "../connect.ts";
 import { EXIT, type GlobalOptions, printEither, printProgress } from "../output.ts";
 import { answerCommand, describeQuestion } from "../views/question.ts";
-import { nameOf } from "../views/receipts.ts";
-import { describeStatus, reasonsToWait } from "../views/status.ts";
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const HUNG_AFTER_MS = 10_000;

@@ -5,12 +5,24 @@ import { diffOf, workOf } from "@fabro/git/work";
 import { FabroError } from "@fabro/protocol/errors";
 import { isFinished } from "@fabro/protocol/status";
 import { plural } from "@fabro/protocol/text";
-import { findRun } from "../connect.ts";
+import { nameOf } from "@fabro/protocol/words/names";
+import { findRun, namedServer } from "../connect.ts";
 import { type GlobalOptions, plain, printEither, printJson, printProgress } from "../output.ts";
-import { nameOf } from "../views/receipts.ts";
+
+/** These commands work on a run's files themselves. */
+async function findRunHere(selector: string, purpose: "read" | "change"): ReturnType<typeof findRun> {
+  const found = await findRun(selector, purpose);
+  const directory = found.run.workspace?.directory ?? found.run.source_directory;
+  if (namedServer() && !existsSync(directory))
+    throw new FabroError(
+      "no_workspace",
+      `${directory} is not on this machine. Run this command where the supervisor is.`,
+    );
+  return found;
+}
 
 export async function path(selector: string, options: GlobalOptions): Promise<void> {
-  const { client, run } = await findRun(selector, "read");
+  const { client, run } = await findRunHere(selector, "read");
   const { run_id, workspace, status } = run;
   // `cd $(fabro path last)` straight after `run -d` should work.
   if (workspace && !run.workspace_ready && (status.kind === "starting" || status.kind === "running")) {
@@ -28,7 +40,7 @@ export async function path(selector: string, options: GlobalOptions): Promise<vo
 }
 
 export async function diff(selector: string, options: GlobalOptions & { stat?: boolean }): Promise<void> {
-  const { run } = await findRun(selector, "read");
+  const { run } = await findRunHere(selector, "read");
   const works = await workOf(run, process.env);
   const patch = await diffOf(works, options.stat ? ["--stat"] : undefined);
   // The patch is worth having even when the checkout cannot be read.
@@ -41,7 +53,7 @@ export async function diff(selector: string, options: GlobalOptions & { stat?: b
 }
 
 export async function apply(selector: string, options: GlobalOptions): Promise<void> {
-  const { run } = await findRun(selector, "change");
+  const { run } = await findRunHere(selector, "change");
   const { run_id, workspace, repository_root: root } = run;
   if (!workspace) {
     const why = run.dry_run ? "was a dry run" : `worked in ${run.source_directory} itself`;

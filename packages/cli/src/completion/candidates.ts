@@ -1,15 +1,14 @@
 import { existsSync, readdirSync } from "node:fs";
 import { Client, runPath } from "@fabro/client/client";
-import { socketTransport } from "@fabro/client/node/socket-transport";
 import type { RunSummary, TimelineEntry } from "@fabro/protocol/api";
 import { parseStageSelector, shortId, ULID_PATTERN } from "@fabro/protocol/ids";
 import { splitAccelerator } from "@fabro/protocol/labels";
 import { locateHome } from "@fabro/protocol/node/home";
 import { isFinished } from "@fabro/protocol/status";
 import { isFinalStatus } from "@fabro/protocol/steers";
+import { describeStatus } from "@fabro/protocol/words/status";
 import type { Command, Option } from "commander";
-import { selectionOf } from "../connect.ts";
-import { describeStatus } from "../views/status.ts";
+import { bareTransport, selectionOf } from "../connect.ts";
 
 export type Candidate = [value: string, description?: string];
 
@@ -19,8 +18,8 @@ const FOR_UNFINISHED = new Set(["steer", "answer", "interrupt", "pause", "unpaus
 
 /** It never starts a supervisor, which would set suspended runs going at the press of a Tab. */
 function quietClient(): Client {
-  const socket = socketTransport(locateHome(process.env).socket);
-  return new Client({ transport: (request) => socket({ ...request, signal: AbortSignal.timeout(PATIENCE_MS) }) });
+  const transport = bareTransport();
+  return new Client({ transport: (request) => transport({ ...request, signal: AbortSignal.timeout(PATIENCE_MS) }) });
 }
 
 async function runs(command: string, typed: string): Promise<Candidate[]> {

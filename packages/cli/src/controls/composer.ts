@@ -16,6 +16,7 @@ import type { RunHandle } from "./run-handle.ts";
 
 const MOST_WAITING_ROWS = 4;
 const KIND_BY_KEY: Record<string, SteerKind> = { return: "append", "ctrl+x": "interrupt", "ctrl+t": "follow_up" };
+const ADOPTED = "The question is closed, so your words are here instead.";
 const TOO_LONG = `That is far more than the ${MAX_STEER_CHARACTERS} characters of a steer. Pipe it to fabro steer, which attaches it.`;
 const NOT_AN_ANSWER =
   "The run waits for an answer, and a steer is never taken as one. ^O answers; Tab picks a later stage.";
@@ -26,11 +27,12 @@ export class Composer {
   stage: string | undefined;
   readonly #run: RunHandle;
   readonly #editor = new Editor();
-  /** Sent, and not yet seen in the journal. */
-  readonly #sending = new Set<Steer>();
+  /** Sent and not yet seen in the journal, each with whether it was accepted. */
+  readonly #sending = new Map<Steer, boolean>();
   readonly #withdrawn = new Set<string>();
   /** Of a withdrawn steer, which goes out with it again. */
   #attachment: string | undefined;
+  #needsSecondLook = false;
 
   constructor(run: RunHandle) {
     this.#run = run;
@@ -40,15 +42,36 @@ export class Composer {
     return this.#editor.text;
   }
 
+  /** What the journal is not known to have: the steers on their way, and then the draft. */
+  get unsent(): (Omit<Steer, "steer_id" | "kind"> & { mayBeSent: boolean })[] {
+    const draft = { text: this.draft.trim(), stage: this.stage, attachment: this.#attachment, mayBeSent: false };
+    const sending = [...this.#sending]
+      .filter(([, isAccepted]) => !isAccepted)
+      .map(([steer]) => ({ ...steer, mayBeSent: true }));
+    return [...sending, draft].filter(({ text }) => text !== "");
+  }
+
+  /** Takes words whose question has closed, so that the sentence stays whole. They were no steer, so one Enter does not send them. */
+  adopt(words: string): void {
+    this.#editor.restore(words);
+    this.#needsSecondLook = true;
+    this.#run.requests.notice = [ADOPTED, "yellow"];
+  }
+
   press(key: Key): void {
     const kind = KIND_BY_KEY[key.name];
-    if (kind && this.draft.trim() !== "") this.#send(kind);
+    if (kind && this.#needsSecondLook) {
+      this.#needsSecondLook = false;
+      this.#run.requests.notice = [`${ADOPTED} Press it again to send them as a steer.`, "yellow"];
+    } else if (kind && this.draft.trim() !== "") this.#send(kind);
     else if (kind === "interrupt") this.hold();
     else if (kind === "follow_up") this.#run.requests.notice = ["Type the follow-up first.", "dim"];
     else if (key.name === "ctrl+r") this.#withdraw();
     else if (key.name === "tab" || key.name === "shift+tab") this.#pickStage(key.name === "tab" ? 1 : -1);
     else if (!this.#editor.press(key)) this.#run.requests.notice = [TOO_LONG, "red"];
-    if (this.draft === "") this.#attachment = undefined;
+    if (this.draft !== "") return;
+    this.#attachment = undefined;
+    this.#needsSecondLook = false;
   }
 
   /** A bare interrupt. */
@@ -70,14 +93,18 @@ export class Composer {
   }
 
   waitingRows(): Row[] {
-    const rows = this.#waiting().map(({ text, kind, stage, attachment }): Row => {
+    const rows = this.#waiting().map((steer): Row => {
+      const { text, kind, stage, attachment } = steer;
       const details = [
         kind !== "append" && kind.replace("_", "-"),
         stage && `for ${stage}`,
         attachment && "with an attachment",
       ];
       const about = details.filter(Boolean).join(", ");
-      return [[`» waiting${about && ` (${about})`}: `, "magenta"], [excerpt(text, 300)]];
+      return [
+        [`» ${this.#sending.get(steer) === false ? "sending" : "waiting"}${about && ` (${about})`}: `, "magenta"],
+        [excerpt(text, 300)],
+      ];
     });
     if (rows.length <= MOST_WAITING_ROWS) return rows;
     return [
@@ -102,8 +129,8 @@ export class Composer {
 
   #waiting(): Steer[] {
     const steers = this.#run.state()?.steers;
-    for (const steer of this.#sending) if (steers?.all.has(steer.steer_id)) this.#sending.delete(steer);
-    const waiting = [...(steers ? undeliveredSteers(steers) : []), ...this.#sending];
+    for (const steer of this.#sending.keys()) if (steers?.all.has(steer.steer_id)) this.#sending.delete(steer);
+    const waiting = [...(steers ? undeliveredSteers(steers) : []), ...this.#sending.keys()];
     return waiting.filter(({ steer_id }) => !this.#withdrawn.has(steer_id));
   }
 
@@ -122,7 +149,7 @@ export class Composer {
       attachment: this.#attachment,
     };
     const { steer_id: id, text, stage, attachment } = steer;
-    this.#sending.add(steer);
+    this.#sending.set(steer, false);
     requests.add(async () => {
       try {
         await client.steer(runId, {
@@ -133,6 +160,7 @@ export class Composer {
           interrupt: kind === "interrupt",
           follow_up: kind === "follow_up",
         });
+        this.#sending.set(steer, true);
       } catch (error) {
         this.#sending.delete(steer);
         this.#takeBack(steer);
@@ -146,6 +174,9 @@ export class Composer {
     requests.add(async () => {
       const steer = this.#waiting().at(-1);
       if (!steer) throw new FabroError("steer_not_found", "No steer is waiting, so there is none to withdraw.");
+      const fitsDraft = steer.stage === this.stage && !(steer.attachment && this.#attachment);
+      if (this.draft !== "" && !fitsDraft)
+        throw new Error("That steer has another stage or attachment than this text. Send or clear the text first.");
       await client.withdraw(runId, steer.steer_id);
       this.#withdrawn.add(steer.steer_id);
       this.#takeBack(steer);

@@ -1,13 +1,12 @@
 import type { AnswerRequest } from "@fabro/protocol/api";
 import type { QuestionState } from "@fabro/protocol/question-state";
 import { describeOption } from "@fabro/protocol/questions";
-import { ulid } from "ulid";
+import { formatClock } from "@fabro/protocol/words/status";
 import type { Hint } from "../terminal/chrome.ts";
 import { Editor } from "../terminal/editor.ts";
 import type { Key } from "../terminal/keys.ts";
 import type { Size } from "../terminal/terminal.ts";
 import { around, firstRows, hanging, paragraph, type Row } from "../views/cells.ts";
-import { formatClock } from "../views/status.ts";
 import type { RunHandle } from "./run-handle.ts";
 
 export const MOST_QUESTION_ROWS = 4;
@@ -30,7 +29,7 @@ export class Picker {
 
   /** What was typed here and has gone nowhere. */
   get unsent(): string {
-    return this.#isSent ? "" : `${this.#words.text} ${this.#note.text}`.trim();
+    return this.#isSent ? "" : [this.#words.text, this.#note.text].filter(Boolean).join(" ");
   }
 
   get #hasWords(): boolean {
@@ -109,7 +108,7 @@ export class Picker {
 
   #answer(): void {
     const { client, requests, runId } = this.#run;
-    const request = { ...this.#choice(), note: this.#note.text.trim() || undefined, answer_id: ulid() };
+    const request = { ...this.#choice(), note: this.#note.text.trim() || undefined };
     this.#isSent = true;
     requests.add(() =>
       client.answer(runId, this.asked.question.question_id, request).catch((error: unknown) => {

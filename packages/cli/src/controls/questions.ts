@@ -12,11 +12,18 @@ import type { RunHandle } from "./run-handle.ts";
  */
 export class Questions {
   readonly #run: RunHandle;
+  readonly #onOrphaned: (words: string) => void;
   #pickers: Picker[] = [];
   #focused: Picker | undefined;
 
-  constructor(run: RunHandle) {
+  /** `onOrphaned` is given the words typed for a question that has closed. */
+  constructor(run: RunHandle, onOrphaned: (words: string) => void) {
     this.#run = run;
+    this.#onOrphaned = onOrphaned;
+  }
+
+  get unsent(): string[] {
+    return this.#pickers.map(({ unsent }) => unsent).filter(Boolean);
   }
 
   get areOpen(): boolean {
@@ -30,10 +37,9 @@ export class Questions {
   /** Call it when the run's state has changed. */
   update(): void {
     const state = this.#run.state();
-    const open = state ? questionsForPeople(state) : [];
-    for (const { asked, unsent } of this.#pickers)
-      if (unsent !== "" && !open.includes(asked))
-        this.#run.requests.notice = [`The question is closed. Not sent: ${unsent}`, "yellow"];
+    if (!state) return;
+    const open = questionsForPeople(state);
+    for (const { asked, unsent } of this.#pickers) if (unsent !== "" && !open.includes(asked)) this.#onOrphaned(unsent);
     this.#pickers = open.map(
       (asked) => this.#pickers.find((picker) => picker.asked === asked) ?? new Picker(this.#run, asked),
     );
@@ -57,14 +63,13 @@ export class Questions {
     return [...(this.#focused?.hints() ?? []), ...next, ["Esc", "back"]];
   }
 
-  /** `invitation` says how to give it the keys. */
-  rows(size: Size, invitation: string, withContext: boolean): Row[] {
+  rows(size: Size, withContext: boolean): Row[] {
     const shown = this.#focused ?? this.#pickers[0];
     if (!shown) return [];
     const count =
       this.#pickers.length > 1 &&
       `${this.#pickers.indexOf(shown) + 1} of ${this.#pickers.length} questions, from ${shown.asked.scope.stage_id}`;
-    const remark = [count, !this.haveFocus && invitation].filter(Boolean).join(" · ");
+    const remark = [count, !this.haveFocus && "^O to answer"].filter(Boolean).join(" · ");
     return shown.rows(size, this.haveFocus, remark, (withContext && shown.asked.question.context_display) || "");
   }
 }

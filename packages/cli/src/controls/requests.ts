@@ -1,7 +1,10 @@
+import { setTimeout as delay } from "node:timers/promises";
 import { messageOf } from "@fabro/protocol/errors";
 import PQueue from "p-queue";
 import type { Span } from "../output.ts";
 import { firstRows, paragraph, type Row } from "../views/cells.ts";
+
+const PATIENCE_MS = 3000;
 
 /** What a view asks of the supervisor: one thing at a time, so that it happens in the order of the keys. */
 export class Requests {
@@ -28,8 +31,9 @@ export class Requests {
       .finally(this.#onChange);
   }
 
-  done(): Promise<void> {
-    return this.#queue.onIdle();
+  /** For before leaving. It gives up on a supervisor that does not answer. */
+  async done(): Promise<void> {
+    await Promise.race([this.#queue.onIdle(), delay(PATIENCE_MS, undefined, { ref: false })]);
   }
 
   rows(width: number): Row[] {

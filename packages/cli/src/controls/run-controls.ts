@@ -1,9 +1,10 @@
 import type { Client } from "@fabro/client/client";
 import type { RunSummary } from "@fabro/protocol/api";
 import { isHeld } from "@fabro/protocol/standing";
+import { nameOf } from "@fabro/protocol/words/names";
 import type { Hint } from "../terminal/chrome.ts";
+import type { Key } from "../terminal/keys.ts";
 import type { Row } from "../views/cells.ts";
-import { nameOf } from "../views/receipts.ts";
 import type { Requests } from "./requests.ts";
 
 /** Whether it is held is asked when its turn comes, so that two quick presses undo each other. */
@@ -15,9 +16,28 @@ export function pauseHint(run: RunSummary): Hint {
   return ["^P", isHeld(run) ? "go on" : "pause"];
 }
 
-export function cancelQuestion(run: RunSummary): Row {
-  return [
-    [`Cancel ${nameOf(run)}?`, "bold"],
-    [" Its work so far is kept.", "dim"],
-  ];
+/** It takes a y and then Enter, so that no sentence that is typed into it by mistake says yes. */
+export class CancelQuestion {
+  readonly run: RunSummary;
+  /** What was typed into it, which was meant for something else if the answer is no. */
+  typed = "";
+
+  constructor(run: RunSummary) {
+    this.run = run;
+  }
+
+  press({ name, text }: Key): "yes" | "no" | undefined {
+    if (name === "return") return this.typed === "" ? "no" : "yes";
+    this.typed += text;
+    return text !== "" && "yes".startsWith(this.typed.toLowerCase()) ? undefined : "no";
+  }
+
+  row(): Row {
+    return [
+      [`Cancel ${nameOf(this.run)}?`, "bold"],
+      [" Its work so far is kept. ", "dim"],
+      [`[y/N] ${this.typed}`],
+      [" ", "inverse"],
+    ];
+  }
 }

@@ -5,14 +5,25 @@ import { shellQuote } from "@fabro/protocol/text";
 import { printProgress } from "../output.ts";
 import { pasteable } from "../self.ts";
 import type { Composer } from "./composer.ts";
+import type { Questions } from "./questions.ts";
 
 /** For when a view closes, so that no typed word goes with it. */
-export function printUnsent({ draft, stage }: Composer, { run_id, status }: RunSummary): void {
-  if (draft.trim() === "") return;
-  const steer = `steer ${shortId(run_id)}${stage === undefined ? "" : ` --stage ${shellQuote(stage)}`}`;
-  printProgress("What you typed was not sent. To send it:", "yellow");
-  printProgress(
-    `  ${pasteable(`${isFinished(status) ? `continue ${shortId(run_id)}` : steer} -- ${shellQuote(draft.trim())}`)}`,
-    "cyan",
-  );
+export function printUnsent(composer: Composer, questions: Questions, { run_id, status }: RunSummary): void {
+  const id = shortId(run_id);
+  const print = (lead: string, command: string, text: string): void => {
+    printProgress(`${lead} To send it:`, "yellow");
+    printProgress(`  ${pasteable(`${command} -- ${shellQuote(text)}`)}`, "cyan");
+  };
+  for (const { text, stage, attachment, mayBeSent } of composer.unsent) {
+    const lead = mayBeSent
+      ? `The supervisor has not confirmed this steer; see fabro steers ${id}.`
+      : "What you typed was not sent.";
+    const steer = `steer ${id}${stage === undefined ? "" : ` --stage ${shellQuote(stage)}`}`;
+    print(
+      attachment ? `${lead} Its attachment is in fabro events ${id}.` : lead,
+      isFinished(status) ? `continue ${id}` : steer,
+      text,
+    );
+  }
+  for (const words of questions.unsent) print("Your answer was not sent.", `answer ${id}`, words);
 }

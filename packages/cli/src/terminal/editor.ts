@@ -3,7 +3,7 @@ import { around, clustersOf, fitting, piecesOf, type Row, widthOf } from "../vie
 import type { Key } from "./keys.ts";
 
 /** Eight times what a steer may hold. Laying out more would make every key slow. */
-export const LONGEST_DRAFT = 65_536;
+const LONGEST_DRAFT = 65_536;
 /** Longer than any character with its marks. */
 const NEAR = 64;
 

@@ -6,8 +6,8 @@ export interface Key {
   text: string;
 }
 
-/** How long a lone Escape waits to see whether it begins a sequence. Node's default of 500 ms would delay an interrupt. */
-const ESCAPE_WAIT_MS = 40;
+/** How long a lone Escape waits to see whether it begins a sequence, which a network can split. */
+const ESCAPE_WAIT_MS = process.env.SSH_CONNECTION ? 500 : 120;
 /** A paste whose end marker was lost must not swallow every later key. */
 const PASTE_SILENCE_MS = 1000;
 

@@ -15,6 +15,8 @@ export interface View {
   press(key: Key): void;
   /** How soon it will look different with no event to cause it. */
   tickMs(): number | undefined;
+  /** The terminal is the shell's again, by `close` or because the process is ending. */
+  closed(): void;
 }
 
 const CSI = "\x1b[";
@@ -45,7 +47,7 @@ export class Terminal {
   constructor(view: View, mode: "inline" | "full") {
     this.#view = view;
     this.#isFullScreen = mode === "full";
-    this.#stopWatchingExit = onExit(() => this.#leave());
+    this.#stopWatchingExit = onExit(() => this.close());
     // A terminal that is gone can be neither read nor restored, and its SIGHUP ends the process.
     process.stdin.on("error", () => {});
     this.#output.on("resize", this.#redraw);
@@ -72,6 +74,7 @@ export class Terminal {
     this.#stopWatchingExit();
     this.#output.off("resize", this.#redraw);
     process.off("SIGTSTP", this.#suspend).off("SIGCONT", this.#enter);
+    this.#view.closed();
   }
 
   readonly #enter = (): void => {

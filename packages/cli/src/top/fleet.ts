@@ -1,25 +1,21 @@
 import type { RunSummary } from "@fabro/protocol/api";
 import { formatTokens, formatUsd } from "@fabro/protocol/billing";
-import { isContainer } from "@fabro/protocol/graph";
 import { shortId } from "@fabro/protocol/ids";
 import { elapsedOf, needsPerson } from "@fabro/protocol/standing";
 import { isFinished } from "@fabro/protocol/status";
+import {
+  briefStages,
+  briefStatus,
+  describeSpending,
+  describeStatus,
+  formatClock,
+  markOf,
+  troubleOf,
+  wordsOfRun,
+} from "@fabro/protocol/words/status";
 import type { Span } from "../output.ts";
 import { type Row, rowWidth } from "../views/cells.ts";
-import { describeSpending, describeStatus, formatClock, markOf, reasonsToWait } from "../views/status.ts";
 import { type Column, List } from "./list.ts";
-
-function statusOf(run: RunSummary): string {
-  if (run.open_questions.length > 0) return "question";
-  return run.status.kind === "running" && run.active_stages.some(({ held }) => held)
-    ? "interrupted"
-    : describeStatus(run);
-}
-
-function stagesOf({ active_stages }: RunSummary): string {
-  const [first, ...others] = active_stages.filter(({ handler_type }) => !isContainer(handler_type));
-  return (first?.stage_id ?? "") + (others.length > 0 ? ` +${others.length}` : "");
-}
 
 const hasSpent = (run: RunSummary): boolean => run.total_tokens > 0 || run.total_usd_micros !== 0;
 
@@ -29,10 +25,10 @@ function timeOf(run: RunSummary): string {
 }
 
 const COLUMNS: Column<RunSummary>[] = [
-  { title: "STATUS", most: 24, need: 8, cell: (run) => [`${markOf(run)[0]} ${statusOf(run)}`, markOf(run)[1]] },
+  { title: "STATUS", most: 24, need: 8, cell: (run) => [`${markOf(run)[0]} ${briefStatus(run)}`, markOf(run)[1]] },
   { title: "NAME", most: 24, need: 9, cell: (run) => [run.name ?? run.workflow_slug] },
   { title: "RUN", most: 12, need: 1, cell: (run) => [shortId(run.run_id), "dim"] },
-  { title: "STAGE", most: 24, need: 3, cell: (run) => [stagesOf(run) || "-"] },
+  { title: "STAGE", most: 24, need: 3, cell: (run) => [briefStages(run) || "-"] },
   { title: "TIME", most: 8, need: 7, alignsRight: true, cell: (run) => [timeOf(run)] },
   {
     title: "TOKENS",
@@ -52,18 +48,13 @@ const COLUMNS: Column<RunSummary>[] = [
 ];
 
 export function fleetList(): List<RunSummary> {
-  const wordsOf = (run: RunSummary): string =>
-    [run.name, run.workflow_slug, shortId(run.run_id), statusOf(run), stagesOf(run), run.title, run.repository.name]
-      .concat(Object.entries(run.labels).map((label) => label.join("=")))
-      .join(" ");
-  return new List(COLUMNS, ({ run_id }) => run_id, wordsOf);
+  return new List(COLUMNS, ({ run_id }) => run_id, wordsOfRun);
 }
 
 /** Why a run needs a person or has failed, or else what it is for. */
 export function aboutRun(run: RunSummary): Row {
   const [question] = run.open_questions;
-  const cause = describeStatus(run) === "cancelled" ? undefined : (run.error?.message ?? reasonsToWait(run)[0]);
-  const about: Span = question === undefined ? [cause ?? run.title] : [`? ${question}`, "bold"];
+  const about: Span = question === undefined ? [troubleOf(run) ?? run.title] : [`? ${question}`, "bold"];
   return [[`${shortId(run.run_id)} ${run.repository.name}  `, "dim"], about];
 }
 

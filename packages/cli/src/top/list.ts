@@ -1,3 +1,4 @@
+import { matchesFilter } from "@fabro/protocol/words/status";
 import type { Span } from "../output.ts";
 import type { Key } from "../terminal/keys.ts";
 import type { Size } from "../terminal/terminal.ts";
@@ -44,9 +45,8 @@ export class List<Item> {
 
   /** `preferred` is selected if nothing is. */
   set(items: readonly Item[], preferred?: Item): void {
-    const words = this.filter.toLowerCase().split(" ").filter(Boolean);
     this.#all = items;
-    this.#shown = items.filter((item) => words.every((word) => this.#wordsOf(item).toLowerCase().includes(word)));
+    this.#shown = items.filter((item) => this.filter === "" || matchesFilter(this.#wordsOf(item), this.filter));
     if (!this.selected) this.#select(preferred && this.#shown.includes(preferred) ? preferred : this.#shown[0]);
   }
 

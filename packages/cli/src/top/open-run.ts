@@ -4,12 +4,12 @@ import type { RunSummary } from "@fabro/protocol/api";
 import { messageOf } from "@fabro/protocol/errors";
 import type { WatchedEvent } from "@fabro/protocol/events";
 import { applyEvent, initialRunState, type RunState } from "@fabro/protocol/run-state";
+import { linesFor } from "@fabro/protocol/words/event-lines";
 import { Composer } from "../controls/composer.ts";
 import { Questions } from "../controls/questions.ts";
 import type { Requests } from "../controls/requests.ts";
 import type { RunHandle } from "../controls/run-handle.ts";
 import { type Entry, entryFor } from "../views/entries.ts";
-import { linesFor } from "../views/event-lines.ts";
 import { Throughput } from "./throughput.ts";
 
 /** Of each stage. `fabro attach` has them all. */
@@ -22,7 +22,7 @@ export class OpenRun implements RunHandle {
   readonly requests: Requests;
   readonly runId: string;
   readonly composer = new Composer(this);
-  readonly questions = new Questions(this);
+  readonly questions = new Questions(this, (words) => this.composer.adopt(words));
   readonly activity: Activity = new Map();
   readonly entries = new Map<string, Entry[]>();
   readonly throughput = new Map<string, Throughput>();
@@ -38,6 +38,10 @@ export class OpenRun implements RunHandle {
     this.runId = summary.run_id;
     this.summary = summary;
     this.#onChange = onChange;
+  }
+
+  get hasUnsent(): boolean {
+    return this.composer.unsent.length + this.questions.unsent.length > 0;
   }
 
   state(): RunState | undefined {

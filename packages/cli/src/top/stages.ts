@@ -1,24 +1,15 @@
-import type { StageStatus } from "@fabro/protocol/api";
 import { formatTokens, formatUsd, microsOf } from "@fabro/protocol/billing";
 import type { RunState, StageState } from "@fabro/protocol/run-state";
+import { shownStages, standingOf, timeOf } from "@fabro/protocol/words/stages";
+import { spentIn } from "@fabro/protocol/words/status";
 import type { Span } from "../output.ts";
 import type { Size } from "../terminal/terminal.ts";
 import type { Row } from "../views/cells.ts";
-import { activityRows, doingOf, waitOf } from "../views/running-stages.ts";
-import { formatClock, spentIn } from "../views/status.ts";
+import { activityRows } from "../views/running-stages.ts";
 import { type Column, List } from "./list.ts";
 import type { OpenRun } from "./open-run.ts";
 import { Throughput } from "./throughput.ts";
 
-const MARKS: Record<StageStatus, Span> = {
-  running: ["●", "cyan"],
-  retrying: ["↻", "yellow"],
-  succeeded: ["✓", "green"],
-  partially_succeeded: ["✓", "yellow"],
-  failed: ["✗", "red"],
-  skipped: ["-", "dim"],
-  cancelled: ["⊘", "dim"],
-};
 const SPARKLINE_SECONDS = 60;
 
 export interface StageItem {
@@ -27,18 +18,9 @@ export interface StageItem {
   run: OpenRun;
 }
 
-function standingOf({ stage, state, run }: StageItem): Span {
-  const isActive = state.activeStages.has(stage);
-  const [symbol, style]: Span = isActive && waitOf(stage, state) ? ["‖", "yellow"] : MARKS[stage.status];
-  return [
-    `${symbol} ${isActive ? doingOf(stage, state, run.activity.get(stage.id)) : stage.status.replace("_", " ")}`,
-    style,
-  ];
-}
-
-function timeOf({ stage, state }: StageItem): string {
-  if (state.activeStages.has(stage)) return formatClock(Date.now() - Date.parse(stage.startedAt));
-  return stage.durationMs === undefined ? "-" : formatClock(stage.durationMs);
+function statusCell({ stage, state, run }: StageItem): Span {
+  const { mark, words } = standingOf(stage, state, run.activity.get(stage.id));
+  return [`${mark[0]} ${words}`, mark[1]];
 }
 
 function spendingCell(describe: (tokens: number, micros: number | null) => string): Column<StageItem>["cell"] {
@@ -49,10 +31,10 @@ function spendingCell(describe: (tokens: number, micros: number | null) => strin
 }
 
 const COLUMNS: Column<StageItem>[] = [
-  { title: "STATUS", most: 24, need: 8, cell: standingOf },
+  { title: "STATUS", most: 24, need: 8, cell: statusCell },
   { title: "STAGE", most: 32, need: 9, cell: ({ stage }) => [stage.id] },
   { title: "KIND", most: 18, need: 1, cell: ({ stage }) => [stage.kind, "dim"] },
-  { title: "TIME", most: 8, need: 7, alignsRight: true, cell: (item) => [timeOf(item)] },
+  { title: "TIME", most: 8, need: 7, alignsRight: true, cell: (item) => [timeOf(item.stage, item.state)] },
   { title: "TOKENS", most: 8, need: 3, alignsRight: true, cell: spendingCell((tokens) => formatTokens(tokens)) },
   { title: "COST", most: 10, need: 5, alignsRight: true, cell: spendingCell((_, micros) => formatUsd(micros)) },
   { title: "LABEL", most: 100, need: 2, cell: ({ stage }) => [stage.scope.node_label ?? ""] },
@@ -60,22 +42,24 @@ const COLUMNS: Column<StageItem>[] = [
 
 export function stageList(): List<StageItem> {
   const wordsOf = (item: StageItem): string =>
-    [item.stage.id, item.stage.kind, item.stage.scope.node_label, standingOf(item)[0]].join(" ");
+    [item.stage.id, item.stage.kind, item.stage.scope.node_label, statusCell(item)[0]].join(" ");
   return new List(COLUMNS, ({ stage }) => stage.id, wordsOf);
 }
 
 export function stagesOf(run: OpenRun): StageItem[] {
   const state = run.state();
   if (!state) return [];
-  return [...state.stages.values()]
-    .filter(({ kind }) => kind !== "start" && kind !== "exit")
-    .map((stage) => ({ stage, state, run }));
+  return shownStages(state).map((stage) => ({ stage, state, run }));
 }
 
 function peekHeading(item: StageItem, width: number): Row[] {
   const { stage, state, run } = item;
-  const facts = [timeOf(item), ...spentIn(state, stage.id), ...(state.billing.byStage.get(stage.id)?.partners ?? [])];
-  const heading: Row = [[`${stage.id} `, "bold"], standingOf(item), [` · ${facts.join(" · ")}`, "dim"]];
+  const facts = [
+    timeOf(item.stage, item.state),
+    ...spentIn(state, stage.id),
+    ...(state.billing.byStage.get(stage.id)?.partners ?? []),
+  ];
+  const heading: Row = [[`${stage.id} `, "bold"], statusCell(item), [` · ${facts.join(" · ")}`, "dim"]];
   if (!state.activeStages.has(stage)) return [heading];
   const throughput = run.throughput.get(stage.id) ?? new Throughput();
   const { bars, perSecond } = throughput.sparkline(Math.min(SPARKLINE_SECONDS, width - 20), Date.now());

@@ -1,18 +1,18 @@
 import type { Client } from "@fabro/client/client";
 import type { RunSummary } from "@fabro/protocol/api";
-import { byUrgency } from "@fabro/protocol/standing";
+import { byUrgency, DAY_MS } from "@fabro/protocol/standing";
 import { isFinished } from "@fabro/protocol/status";
-import { steerTargetsOf } from "@fabro/protocol/summary";
+import { nameOf } from "@fabro/protocol/words/names";
+import { workingStages } from "@fabro/protocol/words/stages";
+import { headline } from "@fabro/protocol/words/status";
 import { Requests } from "../controls/requests.ts";
-import { cancelQuestion, pauseHint, togglePause } from "../controls/run-controls.ts";
+import { CancelQuestion, pauseHint, togglePause } from "../controls/run-controls.ts";
 import { printUnsent } from "../controls/unsent.ts";
+import { printProgress } from "../output.ts";
 import { footer, type Hint, rule } from "../terminal/chrome.ts";
 import type { Key } from "../terminal/keys.ts";
 import { type Size, Terminal, type View } from "../terminal/terminal.ts";
 import type { Row } from "../views/cells.ts";
-import { nameOf } from "../views/receipts.ts";
-import { workingStages } from "../views/running-stages.ts";
-import { headline } from "../views/status.ts";
 import { aboutRun, fleetList, headerOf } from "./fleet.ts";
 import { type List, stepOf } from "./list.ts";
 import { OpenRun } from "./open-run.ts";
@@ -26,8 +26,9 @@ type Level =
 /** It holds on to its run, so that a change in the fleet's order never turns it on another. */
 type Dialog =
   | { kind: "steer"; run: OpenRun }
-  | { kind: "answer"; run: OpenRun; isWaiting?: boolean }
-  | { kind: "cancel"; summary: RunSummary };
+  /** `early` holds the keys that come while the journal is still being read. */
+  | { kind: "answer"; run: OpenRun; early?: Key[] }
+  | { kind: "cancel"; question: CancelQuestion };
 
 const CLOCK_MS = 1000;
 
@@ -52,7 +53,8 @@ export class TopView implements View {
   }
 
   update(runs: ReadonlyMap<string, RunSummary>): void {
-    const sorted = byUrgency(runs.values());
+    const since = new Date(Date.now() - DAY_MS).toISOString();
+    const sorted = byUrgency(runs.values()).filter(({ end_time }) => (end_time ?? since) >= since);
     this.#fleet.set(sorted);
     this.#header = headerOf(sorted);
     this.#hasUnfinished = sorted.some(({ status }) => !isFinished(status));
@@ -63,9 +65,13 @@ export class TopView implements View {
   }
 
   async close(): Promise<void> {
-    this.#terminal.close();
     await this.#requests.done();
-    for (const { composer, summary } of this.#opened.values()) printUnsent(composer, summary);
+    this.#terminal.close();
+  }
+
+  closed(): void {
+    for (const { composer, questions, summary } of this.#opened.values()) printUnsent(composer, questions, summary);
+    if (this.#requests.areUnderWay) printProgress("The supervisor has not confirmed your last request.", "red");
   }
 
   tickMs(): number | undefined {
@@ -110,10 +116,14 @@ export class TopView implements View {
   }
 
   #onRunChange(run: OpenRun): void {
-    // The key that opens a question may come before the journal is read.
-    if (this.#dialog?.kind === "answer" && this.#dialog.run === run && run.state() && !run.questions.haveFocus) {
-      if (this.#dialog.isWaiting) run.questions.focus();
-      this.#dialog = run.questions.haveFocus ? { kind: "answer", run } : undefined;
+    const dialog = this.#dialog;
+    if (dialog?.kind === "answer" && dialog.run === run && run.state()) {
+      if (dialog.early) run.questions.focus();
+      // An Enter that came before the question was shown does not answer it.
+      for (const key of dialog.early ?? []) if (key.name !== "return") run.questions.press(key);
+      dialog.early = undefined;
+      // Words typed for a question that has closed are in the composer now.
+      if (!run.questions.haveFocus) this.#dialog = run.composer.draft === "" ? undefined : { kind: "steer", run };
     }
     this.#terminal.refresh();
   }
@@ -122,8 +132,8 @@ export class TopView implements View {
     for (const run of this.#opened.values()) {
       if (run === this.#runInView()) continue;
       run.stop();
-      // A steer that is on its way may yet come back as a draft.
-      if (run.composer.draft === "" && !this.#requests.areUnderWay) this.#opened.delete(run.runId);
+      // A steer that is being withdrawn will come back as a draft.
+      if (!run.hasUnsent && !this.#requests.areUnderWay) this.#opened.delete(run.runId);
     }
   }
 
@@ -133,32 +143,33 @@ export class TopView implements View {
     if (!summary || !["ctrl+s", "ctrl+o", "ctrl+p", "ctrl+k"].includes(name)) return false;
     if (isFinished(summary.status)) this.#requests.notice = [`It is too late: ${nameOf(summary)} has ended.`, "yellow"];
     else if (name === "ctrl+p") togglePause(this.#client, this.#requests, summary.run_id);
-    else if (name === "ctrl+k") this.#dialog = { kind: "cancel", summary };
+    else if (name === "ctrl+k") this.#dialog = { kind: "cancel", question: new CancelQuestion(summary) };
     else if (name === "ctrl+s") this.#steer(this.#open(summary));
     else if (summary.open_questions.length === 0)
       this.#requests.notice = [`No question is open in ${nameOf(summary)}.`, "yellow"];
     else {
       const run = this.#open(summary);
-      this.#dialog = { kind: "answer", run, isWaiting: true };
+      this.#dialog = { kind: "answer", run, early: [] };
       this.#onRunChange(run);
     }
     return true;
   }
 
   #steer(run: OpenRun): void {
-    const state = run.state();
-    const peeked = this.#level.kind === "peek" ? this.#level.stageId : undefined;
-    if (run.composer.draft === "")
-      run.composer.stage = state && steerTargetsOf(state).find((stage) => stage === peeked);
+    if (this.#level.kind === "peek") run.composer.stage = this.#level.stageId;
+    else if (run.composer.draft === "") run.composer.stage = undefined;
     this.#dialog = { kind: "steer", run };
   }
 
   #pressInDialog(dialog: Dialog, key: Key): void {
-    if (dialog.kind === "cancel" || key.name === "escape") this.#dialog = undefined;
-    if (dialog.kind === "answer") dialog.run.questions.press(key);
-    else if (dialog.kind === "steer") dialog.run.composer.press(key);
-    else if (key.text.toLowerCase() === "y")
-      this.#requests.add(() => this.#client.control(dialog.summary.run_id, "cancel"));
+    if (key.name === "escape") this.#dialog = undefined;
+    if (dialog.kind === "steer") dialog.run.composer.press(key);
+    else if (dialog.kind === "answer") dialog.early?.push(key) ?? dialog.run.questions.press(key);
+    else {
+      const answer = dialog.question.press(key);
+      if (answer !== undefined) this.#dialog = undefined;
+      if (answer === "yes") this.#requests.add(() => this.#client.control(dialog.question.run.run_id, "cancel"));
+    }
   }
 
   #navigate(level: Level, key: Key): void {
@@ -196,7 +207,10 @@ export class TopView implements View {
     }
     const title = headline(level.run.summary);
     if (level.kind === "stages") {
-      const rows = level.list.rows(size, level.run.state() ? "No stage has started." : "Reading its journal.");
+      const rows = level.list.rows(
+        size,
+        level.run.state() || level.run.summary.status.kind === "dead" ? "No stage to show." : "Reading its journal.",
+      );
       return [rule(size.width, title, level.list.position()), ...rows];
     }
     const item = stagesOf(level.run).find(({ stage }) => stage.id === level.stageId);
@@ -209,18 +223,18 @@ export class TopView implements View {
     const dialog = this.#dialog;
     const subject = this.#subject();
     if (!dialog) return [rule(size.width), ...(subject ? [aboutRun(subject)] : [])];
-    if (dialog.kind === "cancel") return [rule(size.width), cancelQuestion(dialog.summary)];
+    if (dialog.kind === "cancel") return [rule(size.width), dialog.question.row()];
     const { composer, questions, summary } = dialog.run;
     const title: Row = [[`${dialog.kind === "steer" ? "Steer" : "Answer"} ${nameOf(summary)}`, "bold"]];
     if (dialog.kind === "steer") return [...composer.waitingRows(), ...composer.rows(size, title, true)];
-    return [rule(size.width, title), ...questions.rows({ ...size, height: size.height - 1 }, "", true)];
+    return [rule(size.width, title), ...questions.rows({ ...size, height: size.height - 1 }, true)];
   }
 
   #hints(): Hint[] {
     const dialog = this.#dialog;
     if (dialog?.kind === "cancel")
       return [
-        ["y", "cancel it"],
+        ["y Enter", "cancel it"],
         ["n", "go back"],
       ];
     if (dialog)

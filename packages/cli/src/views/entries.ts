@@ -5,9 +5,9 @@ import type { JournalEvent, PropertiesOf } from "@fabro/protocol/events";
 import type { RunState } from "@fabro/protocol/run-state";
 import { plural } from "@fabro/protocol/text";
 import { subjectOf } from "@fabro/protocol/tool-calls";
+import { linesFor, marginOf } from "@fabro/protocol/words/event-lines";
 import type { Span, Style } from "../output.ts";
 import { clip, firstRows, hanging, linesOf, paragraph, type Row, widthOf } from "./cells.ts";
-import { linesFor, marginOf } from "./event-lines.ts";
 
 /** What an event leaves on a terminal for good, laid out for a width. */
 export type Entry = (width: number) => Row[];

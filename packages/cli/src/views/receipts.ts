@@ -1,17 +1,8 @@
 import type { ActiveStage, RunSummary, SteeringOutlook, SteerReceipt } from "@fabro/protocol/api";
 import { isContainer } from "@fabro/protocol/graph";
-import { selectorNames, shortId } from "@fabro/protocol/ids";
-import type { DropReason, SteerKind } from "@fabro/protocol/shapes";
-
-export const DROP_REASONS: Record<DropReason, string> = {
-  queue_full: "32 newer steers were waiting (queue_full)",
-  run_ended: "the run ended before any stage took it (run_ended)",
-  withdrawn: "it was withdrawn",
-};
-
-export function nameOf(run: RunSummary): string {
-  return `run ${shortId(run.run_id)} (${run.name ?? run.workflow_slug})`;
-}
+import { selectorNames } from "@fabro/protocol/ids";
+import type { SteerKind } from "@fabro/protocol/shapes";
+import { DROP_REASONS, nameOf } from "@fabro/protocol/words/names";
 
 export interface Sent {
   kind: SteerKind;

@@ -4,7 +4,6 @@ import { codeOf, messageOf } from "@fabro/protocol/errors";
 import type { QuestionState } from "@fabro/protocol/question-state";
 import type { RunState } from "@fabro/protocol/run-state";
 import { openQuestionOf, questionsForPeople } from "@fabro/protocol/summary";
-import { ulid } from "ulid";
 import { EXIT, printProgress } from "../output.ts";
 import { stdinLines } from "../stdin.ts";
 import { answerCommand, describeQuestion } from "../views/question.ts";
@@ -65,7 +64,7 @@ export class QuestionPrompter {
   /** Resolves with whether the question is closed now. */
   async #submit(questionId: string, value: string): Promise<boolean> {
     try {
-      await this.#client.answer(this.#runId, questionId, { value, answer_id: ulid() });
+      await this.#client.answer(this.#runId, questionId, { value });
       return true;
     } catch (error) {
       if (!["invalid_answer", "invalid_request", "question_closed"].includes(codeOf(error) ?? "")) throw error;

@@ -6,11 +6,13 @@ import type { JournalEvent, WatchedEvent } from "@fabro/protocol/events";
 import type { RunState } from "@fabro/protocol/run-state";
 import { isFinished } from "@fabro/protocol/status";
 import { summaryOf } from "@fabro/protocol/summary";
+import { waitOf, workingStages } from "@fabro/protocol/words/stages";
+import { headline } from "@fabro/protocol/words/status";
 import { Composer } from "../controls/composer.ts";
 import { MOST_QUESTION_ROWS } from "../controls/picker.ts";
 import { Questions } from "../controls/questions.ts";
 import { Requests } from "../controls/requests.ts";
-import { cancelQuestion, pauseHint, togglePause } from "../controls/run-controls.ts";
+import { CancelQuestion, pauseHint, togglePause } from "../controls/run-controls.ts";
 import { printUnsent } from "../controls/unsent.ts";
 import type { Span } from "../output.ts";
 import { footer, type Hint } from "../terminal/chrome.ts";
@@ -18,12 +20,14 @@ import type { Key } from "../terminal/keys.ts";
 import { type Size, Terminal, type View } from "../terminal/terminal.ts";
 import { paragraph, type Row } from "../views/cells.ts";
 import { entryFor } from "../views/entries.ts";
-import { runningRows, SPINNER_MS, waitOf, workingStages } from "../views/running-stages.ts";
-import { headline } from "../views/status.ts";
+import { runningRows, SPINNER_MS } from "../views/running-stages.ts";
 import { openingLines, type Watcher, type WatchOptions } from "./watcher.ts";
 
 /** When the run ends under someone's fingers, the rest of their sentence must not go to the shell. */
 const STILL_TYPING_MS = 1500;
+
+/** In a lower window, the composer gives way to a question that is being answered. */
+const LEAST_ROWS_FOR_BOTH = 20;
 
 export interface RunActions {
   cancel(): void;
@@ -45,7 +49,7 @@ export class RunView implements View, Watcher {
   readonly #terminal: Terminal;
   #state: RunState | undefined;
   #lastReply = "";
-  #isAskingToCancel = false;
+  #cancelQuestion: CancelQuestion | undefined;
   #pressedAt = Number.NEGATIVE_INFINITY;
 
   constructor(client: Client, run: RunSummary, options: WatchOptions, actions: RunActions) {
@@ -55,7 +59,7 @@ export class RunView implements View, Watcher {
     this.#actions = actions;
     const handle = { client, requests: this.#requests, runId: run.run_id, state: () => this.#state };
     this.#composer = new Composer(handle);
-    this.#questions = new Questions(handle);
+    this.#questions = new Questions(handle, (words) => this.#composer.adopt(words));
     this.#terminal = new Terminal(this, "inline");
   }
 
@@ -78,24 +82,27 @@ export class RunView implements View, Watcher {
     const hasEnded = isFinished(this.#summary().status);
     while (hasEnded && this.#composer.draft !== "" && performance.now() - this.#pressedAt < STILL_TYPING_MS)
       await delay(this.#pressedAt + STILL_TYPING_MS - performance.now());
-    this.#terminal.close();
-    // Out of raw mode, a Ctrl-C can end a wait for a supervisor that hangs.
-    process.removeAllListeners("SIGINT");
     await this.#requests.done();
-    printUnsent(this.#composer, this.#summary());
+    this.#terminal.close();
+  }
+
+  closed(): void {
+    printUnsent(this.#composer, this.#questions, this.#summary());
   }
 
   press(key: Key): void {
     this.#pressedAt = performance.now();
     this.#requests.notice = undefined;
     if (key.name === "ctrl+d") this.#actions.detach();
-    else if (this.#isAskingToCancel) this.#decide(key);
+    else if (this.#cancelQuestion) this.#decide(this.#cancelQuestion, key);
     else if (key.name === "ctrl+c" && this.#state?.cancelRequested) this.#actions.interrupt();
-    else if (key.name === "ctrl+c") this.#isAskingToCancel = true;
+    else if (key.name === "ctrl+c") this.#cancelQuestion = new CancelQuestion(this.#summary());
     else if (key.name === "ctrl+p") togglePause(this.#client, this.#requests, this.#run.run_id);
     else if (this.#questions.haveFocus) this.#questions.press(key);
-    else if (key.name === "ctrl+o" || (key.name === "down" && this.#composer.draft === "")) this.#questions.focus();
+    else if (key.name === "ctrl+o") this.#questions.focus();
     else if (key.name === "escape") this.#composer.hold();
+    else if (/^(?:up|down)$/.test(key.name) && this.#questions.areOpen && this.#composer.draft === "")
+      this.#requests.notice = ["Press Ctrl-O first, to go to the question.", "yellow"];
     else this.#composer.press(key);
   }
 
@@ -107,15 +114,14 @@ export class RunView implements View, Watcher {
   frame(size: Size): { top: Row[]; bottom: Row[] } {
     const { width, height } = size;
     const summary = this.#summary();
-    const hasFocus = !this.#isAskingToCancel && !this.#questions.haveFocus;
+    const hasFocus = !this.#cancelQuestion && !this.#questions.haveFocus;
+    const composer = [...this.#composer.waitingRows(), ...this.#composer.rows(size, headline(summary), hasFocus)];
     const controls = [
-      ...this.#composer.waitingRows(),
-      ...this.#composer.rows(size, headline(summary), hasFocus),
-      ...(this.#isAskingToCancel ? [cancelQuestion(summary)] : this.#requests.rows(width)),
+      ...(this.#questions.haveFocus && height < LEAST_ROWS_FOR_BOTH ? [] : composer),
+      ...(this.#cancelQuestion ? [this.#cancelQuestion.row()] : this.#requests.rows(width)),
       ...footer(this.#hints(summary), width),
     ];
-    const invitation = this.#composer.draft === "" ? "↓ or ^O to answer" : "^O to answer";
-    const question = this.#questions.rows({ width, height: height - controls.length - 1 }, invitation, false);
+    const question = this.#questions.rows({ width, height: height - controls.length - 1 }, false);
     const room = { width, height: height - controls.length - question.length - 1 };
     const top = this.#state ? runningRows(this.#state, this.#activity, room, this.#composer.stage) : [];
     return { top, bottom: [[], ...question, ...controls] };
@@ -125,16 +131,21 @@ export class RunView implements View, Watcher {
     return this.#state ? summaryOf(this.#state, null) : this.#run;
   }
 
-  #decide(key: Key): void {
-    this.#isAskingToCancel = false;
+  #decide(question: CancelQuestion, key: Key): void {
+    const answer = question.press(key);
+    if (answer === undefined) return;
+    this.#cancelQuestion = undefined;
     if (key.name === "ctrl+c") this.#actions.interrupt();
-    else if (key.text.toLowerCase() === "y") this.#actions.cancel();
+    else if (answer === "yes") this.#actions.cancel();
+    else if (key.text !== "" && question.typed.toLowerCase() !== "n")
+      this.#composer.press({ name: "text", text: question.typed });
   }
 
   #hints(summary: RunSummary): Hint[] {
     const detach: Hint = ["^D", "detach"];
-    if (this.#isAskingToCancel) {
-      const [cancels, detaches] = this.#options.onInterrupt === "cancel" ? ["y ^C", "^D"] : ["y", "^D ^C"];
+    if (this.#cancelQuestion) {
+      const [cancels, detaches] =
+        this.#options.onInterrupt === "cancel" ? ["y Enter, ^C", "^D"] : ["y Enter", "^D, ^C"];
       return [
         [cancels, "cancel it"],
         [detaches, "detach, and let it run"],

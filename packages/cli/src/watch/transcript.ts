@@ -2,8 +2,8 @@ import type { RunSummary } from "@fabro/protocol/api";
 import type { JournalEvent, LiveEvent, Scope, WatchedEvent } from "@fabro/protocol/events";
 import type { RunState } from "@fabro/protocol/run-state";
 import { lastLines } from "@fabro/protocol/text";
+import { linesFor, marginOf } from "@fabro/protocol/words/event-lines";
 import { plain, printProgress, styled } from "../output.ts";
-import { linesFor, marginOf } from "../views/event-lines.ts";
 import { openingLines } from "./watcher.ts";
 
 const REPLAYED_OUTPUT_LINES = 20;

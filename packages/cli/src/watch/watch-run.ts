@@ -1,14 +1,18 @@
+import { setTimeout as delay } from "node:timers/promises";
 import type { Client } from "@fabro/client/client";
 import type { RunSummary } from "@fabro/protocol/api";
+import { messageOf } from "@fabro/protocol/errors";
 import { applyEvent, initialRunState, type RunState } from "@fabro/protocol/run-state";
 import { isFinished } from "@fabro/protocol/status";
-import { EXIT, onClosedPipe, printJson, printProgress, printResult } from "../output.ts";
+import { EXIT, onClosedPipe, printJson, printProgress, printResult, type Span } from "../output.ts";
 import { pasteable } from "../self.ts";
 import { isInteractive } from "../terminal/interactive.ts";
 import { closingLines } from "../views/closing.ts";
 import { QuestionPrompter } from "./question-prompter.ts";
 import { Transcript } from "./transcript.ts";
 import type { Watcher, WatchOptions } from "./watcher.ts";
+
+const CANCEL_PATIENCE_MS = 3000;
 
 function inLines(client: Client, run: RunSummary, options: WatchOptions, leave: AbortController): Watcher {
   const transcript = options.json || options.quiet ? undefined : new Transcript(run, options.verbose === true);
@@ -25,16 +29,24 @@ function inLines(client: Client, run: RunSummary, options: WatchOptions, leave: 
 export async function watchRun(client: Client, found: Promise<RunSummary>, options: WatchOptions): Promise<number> {
   const leave = new AbortController();
   let watcher: Watcher | undefined;
-  let wasCancelled = false;
+  /** Resolves with whether the supervisor has the cancel. */
+  let cancelling: Promise<boolean> | undefined;
+  const say = (line: Span): void => (watcher ? watcher.say(line) : printProgress(...line));
   const cancel = (): void => {
-    wasCancelled = true;
-    const say = watcher?.say.bind(watcher) ?? ((line) => printProgress(...line));
     say(["Cancelling the run. Press Ctrl-C again to leave without waiting.", "yellow"]);
-    found.then(({ run_id }) => client.control(run_id, "cancel")).catch(() => {});
+    cancelling = found
+      .then(({ run_id }) => client.control(run_id, "cancel"))
+      .then(
+        () => true,
+        (error: unknown) => {
+          say([`The run was not cancelled. ${messageOf(error)}`, "red"]);
+          return false;
+        },
+      );
   };
   // This is in place before the run exists, so that no Ctrl-C can leave one behind unseen.
   const interrupt = (): void =>
-    wasCancelled || options.onInterrupt === "detach" ? leave.abort(EXIT.interrupted) : cancel();
+    cancelling || options.onInterrupt === "detach" ? leave.abort(EXIT.interrupted) : cancel();
   process.on("SIGINT", interrupt);
 
   const showsProgress = !options.json && !options.quiet;
@@ -65,19 +77,22 @@ export async function watchRun(client: Client, found: Promise<RunSummary>, optio
     if (!leave.signal.aborted) throw error;
   } finally {
     await watcher.close();
+    watcher = undefined;
   }
 
   if (leave.signal.aborted) {
     const { reason } = leave.signal;
     if (typeof reason !== "number") throw reason;
-    if (reason !== EXIT.waitingForAnswer)
+    if (cancelling && !(await Promise.race([cancelling, delay(CANCEL_PATIENCE_MS, false)])))
+      printProgress(`The supervisor has not confirmed the cancel. Try: ${pasteable(`cancel ${run.run_id}`)}`, "red");
+    else if (reason !== EXIT.waitingForAnswer)
       printProgress(`Detached. To watch again: ${pasteable(`attach ${run.run_id}`)}`);
-    return reason;
+    return cancelling ? EXIT.interrupted : reason;
   }
   const succeeded = state?.phase.kind === "succeeded";
   if (state && (showsProgress || !succeeded)) for (const line of closingLines(state)) printProgress(...line);
   // On a terminal the reply has just scrolled past.
   if (succeeded && lastReply && !options.json && !(process.stdout.isTTY && showsProgress)) printResult(lastReply);
-  if (wasCancelled && !succeeded) return EXIT.interrupted;
+  if (cancelling && !succeeded) return EXIT.interrupted;
   return succeeded ? EXIT.ok : EXIT.failure;
 }

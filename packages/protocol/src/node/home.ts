@@ -20,6 +20,10 @@ export interface Home {
   /** Summaries of finished runs: a cache. */
   index: string;
   log: string;
+  /** The bearer token for TCP. */
+  token: string;
+  /** The environment of the command that turned on TCP, for what is started from a browser. It lasts as the flags do. */
+  webEnv: string;
   /** The running supervisor's pid and start time. */
   pidFile: string;
   /** The flags of `server start`, which hold until `server stop`. */
@@ -47,6 +51,8 @@ export function locateHome(env: NodeJS.ProcessEnv): Home {
     settings: resolve(env.FABRO_CONFIG || join(root, "settings.toml")),
     index: join(root, "index.jsonl"),
     log: join(root, "server.log"),
+    token: join(root, "token"),
+    webEnv: join(root, "server.env"),
     pidFile: join(root, "server.pid"),
     flagsFile: join(root, "server.json"),
     stoppedMarker: join(root, "server.stopped"),
@@ -56,7 +62,7 @@ export function locateHome(env: NodeJS.ProcessEnv): Home {
 export function createHome(home: Home): void {
   try {
     // A home may lie inside a repository, whose snapshots must not take in the environments kept here.
-    const ignored = "/runs/\n/worktrees/\n/outbox/\n/index.jsonl\n/server.*\n/.gitignore\n";
+    const ignored = "/runs/\n/worktrees/\n/outbox/\n/index.jsonl\n/token\n/server.*\n/.gitignore\n";
     if (mkdirSync(home.runs, { recursive: true, mode: 0o700 })) appendFileSync(join(home.root, ".gitignore"), ignored);
     chmodSync(home.root, 0o700);
   } catch (cause) {
@@ -66,6 +72,8 @@ export function createHome(home: Home): void {
 
 export interface ServerFlags {
   max_concurrent_runs?: number;
+  /** Where to listen for TCP. */
+  bind?: string;
 }
 
 export function readServerFlags(home: Home): ServerFlags {

@@ -1,23 +1,34 @@
 import type { Health, Page } from "@fabro/protocol/api";
 import { describeIssues, FabroError } from "@fabro/protocol/errors";
+import { PageQuery } from "@fabro/protocol/queries";
 import type { Actor } from "@fabro/protocol/shapes";
 import type { Graph } from "@fabro/protocol/spec";
 import type { HttpBindings } from "@hono/node-server";
 import type { Context, Hono } from "hono";
-import * as z from "zod";
+import type * as z from "zod";
+import type { Credentials } from "../access/credentials.ts";
+import type { Web } from "../access/web.ts";
+import type { Sessions } from "../ask/sessions.ts";
 import type { RunStore } from "../run-store.ts";
 
-export type Api = Hono<{ Bindings: HttpBindings }>;
-export type RequestContext = Context<{ Bindings: HttpBindings }>;
+export interface Surroundings {
+  Bindings: HttpBindings & { isTcp: boolean };
+  Variables: { actor: Actor };
+}
+export type Api = Hono<Surroundings>;
+export type RequestContext = Context<Surroundings>;
 
 /** What the routes are handed. */
 export interface Services {
   store: RunStore;
-  /** Whoever can open the socket. */
-  actor: Actor;
+  sessions: Sessions;
+  credentials: Credentials;
+  web: Web;
+  /** Where the built web app is. */
+  appDirectory?: string;
   health(): Health;
   /** Handed in, since the supervisor knows nothing of workflows. */
-  drawGraph?(graph: Graph): Promise<string>;
+  drawGraph?(graph: Graph, direction?: "lr" | "tb"): Promise<string>;
   log(message: string): void;
 }
 
@@ -29,8 +40,7 @@ export function checked<Value>(schema: z.ZodType<Value>, value: unknown): Value 
   return parsed.data;
 }
 
-/** An empty body reads as `{}`. */
-export async function bodyOf<Body>(c: RequestContext, schema: z.ZodType<Body>, limit = MAX_BODY_BYTES): Promise<Body> {
+export async function textOf(c: RequestContext, limit: number): Promise<string> {
   const chunks: Buffer[] = [];
   let length = 0;
   // An overlong body is read to its end, since a client that is still writing would miss the refusal.
@@ -40,9 +50,15 @@ export async function bodyOf<Body>(c: RequestContext, schema: z.ZodType<Body>, l
   }
   if (length > limit)
     throw new FabroError("invalid_request", `The request is ${length} bytes long and the limit is ${limit}.`);
+  return new TextDecoder().decode(Buffer.concat(chunks));
+}
+
+/** An empty body reads as `{}`. */
+export async function bodyOf<Body>(c: RequestContext, schema: z.ZodType<Body>, limit = MAX_BODY_BYTES): Promise<Body> {
+  const text = await textOf(c, limit);
   let value: unknown;
   try {
-    value = JSON.parse(new TextDecoder().decode(Buffer.concat(chunks)).trim() || "{}");
+    value = JSON.parse(text.trim() || "{}");
   } catch {
     throw new FabroError("invalid_request", "The request body is not JSON.");
   }
@@ -52,10 +68,6 @@ export async function bodyOf<Body>(c: RequestContext, schema: z.ZodType<Body>, l
 export function queryOf<Query>(c: RequestContext, schema: z.ZodType<Query>): Query {
   return checked(schema, c.req.query());
 }
-
-export const wholeNumber = (least: number): z.ZodType<number> => z.coerce.number().int().min(least);
-
-const PageQuery = z.object({ "page[limit]": wholeNumber(1).default(20), "page[offset]": wholeNumber(0).default(0) });
 
 export function pageOf<Item>(c: RequestContext, items: readonly Item[], mostPerPage = 100): Page<Item> {
   const { "page[limit]": limit, "page[offset]": offset } = queryOf(c, PageQuery);

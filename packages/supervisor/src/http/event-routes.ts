@@ -1,29 +1,26 @@
 import { createReadStream, existsSync } from "node:fs";
 import { Readable } from "node:stream";
+import { AttachAllQuery, AttachQuery, EventPageQuery } from "@fabro/protocol/queries";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
-import * as z from "zod";
-import type { Run } from "../run.ts";
+import type { Journal } from "../storage/journal.ts";
 import { stageLogPath } from "../storage/run-files.ts";
-import { type Api, queryOf, type RequestContext, type Services, wholeNumber } from "./context.ts";
+import { type Api, queryOf, type RequestContext, type Services } from "./context.ts";
 import { streamAllRuns, streamRun } from "./run-streams.ts";
 
 const MOST_EVENTS = 1000;
 const MOST_PAGE_CHARACTERS = 16 * 1024 * 1024;
-const EventPageQuery = z.object({ since_seq: wholeNumber(0).default(1), limit: wholeNumber(1).default(100) });
-const AttachQuery = z.object({
-  since_seq: wholeNumber(0).optional(),
-  live: z.stringbool().default(false),
-  activity: z.stringbool().default(false),
-  run_id: z.string().default(""),
-});
 
 /** The journal's lines go out as they are stored. */
-async function eventPage(c: RequestContext, run: Run, wanted: (line: string) => boolean): Promise<Response> {
+export async function eventPage(
+  c: RequestContext,
+  { journal }: { journal: Journal },
+  wanted: (line: string) => boolean = () => true,
+): Promise<Response> {
   const { since_seq, limit } = queryOf(c, EventPageQuery);
   const lines: string[] = [];
   let characters = 0;
   let hasMore = false;
-  for await (const line of run.journal.linesFrom(since_seq)) {
+  for await (const line of journal.linesFrom(since_seq)) {
     if (!wanted(line)) continue;
     hasMore = lines.length >= Math.min(limit, MOST_EVENTS) || characters > MOST_PAGE_CHARACTERS;
     if (hasMore) break;
@@ -36,7 +33,7 @@ async function eventPage(c: RequestContext, run: Run, wanted: (line: string) => 
 }
 
 export function addEventRoutes(api: Api, { store }: Services): void {
-  api.get("/runs/:id/events", async (c) => eventPage(c, await store.get(c.req.param("id")), () => true));
+  api.get("/runs/:id/events", async (c) => eventPage(c, await store.get(c.req.param("id"))));
 
   api.get("/runs/:id/stages/:stage/events", async (c) =>
     eventPage(c, await store.get(c.req.param("id")), (line) => JSON.parse(line).stage_id === c.req.param("stage")),
@@ -58,7 +55,7 @@ export function addEventRoutes(api: Api, { store }: Services): void {
   });
 
   api.get("/attach", (c) => {
-    const { run_id, live } = queryOf(c, AttachQuery);
+    const { run_id, live } = queryOf(c, AttachAllQuery);
     streamAllRuns(store, c.env.outgoing, run_id.toUpperCase().split(",").filter(Boolean), live);
     return RESPONSE_ALREADY_SENT;
   });

@@ -10,7 +10,7 @@ export class EventStream {
 
   constructor(response: ServerResponse, onClose: () => void) {
     this.#response = response;
-    response.writeHead(200, { "content-type": "text/event-stream", "cache-control": "no-cache" }).flushHeaders();
+    response.writeHead(200, { "content-type": "text/event-stream", "cache-control": "no-store" }).flushHeaders();
     const keepAlive = setInterval(
       () => this.isOpen && !this.isBehind && response.write(": keep-alive\n\n"),
       KEEP_ALIVE_MS,
@@ -31,8 +31,10 @@ export class EventStream {
     return this.#response.writableLength > BEHIND_BYTES;
   }
 
-  send(lines: readonly string[]): void {
-    if (this.isOpen) this.#response.write(lines.map((line) => `data: ${line}\n\n`).join(""));
+  /** `fieldsOf` gives the lines that go before an event's data. */
+  send(lines: readonly string[], fieldsOf: (line: string) => string = () => ""): void {
+    if (this.isOpen && lines.length > 0)
+      this.#response.write(lines.map((line) => `${fieldsOf(line)}data: ${line}\n\n`).join(""));
   }
 
   drained(): Promise<void> {

@@ -7,11 +7,12 @@ import {
   UnpauseRequest,
 } from "@fabro/protocol/api";
 import type { EventDraft } from "@fabro/protocol/events";
+import { DeleteQuery, ListQuery, ResolveQuery } from "@fabro/protocol/queries";
+import type { RunDetail, RunStatusBody, StageSummary } from "@fabro/protocol/reports";
 import { Redactor } from "@fabro/protocol/secrets";
 import { isFinished } from "@fabro/protocol/status";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { ulid } from "ulid";
-import * as z from "zod";
 import { redactSpec } from "../redact-spec.ts";
 import { continueRun } from "../requests/continuation.ts";
 import { CONTROL_NAMES, control } from "../requests/controls.ts";
@@ -25,22 +26,7 @@ import { streamFleet } from "./fleet-stream.ts";
 const MAX_SPEC_BYTES = 64 * 1024 * 1024;
 const MOST_RUNS = 100_000;
 
-const ResolveQuery = z.object({
-  selector: z.string().trim().min(1, "is blank"),
-  directory: z.string().optional(),
-  repository: z.string().optional(),
-  changing: z.stringbool().default(false),
-});
-
-/** With `ended_since`, finished runs are listed only if they ended at or after that time. */
-const ListQuery = z.object({
-  ended_since: z.iso.datetime().optional(),
-  include_archived: z.stringbool().default(false),
-});
-const DeleteQuery = z.object({ force: z.stringbool().default(false), dry_run: z.stringbool().default(false) });
-
-/** A summary is also a Status, whose name for the run's id is `id`. */
-export function statusBody(run: Run): RunSummary & { id: string } {
+export function statusBody(run: Run): RunStatusBody {
   return { id: run.id, ...run.summary() };
 }
 
@@ -51,7 +37,7 @@ function listedBy(c: RequestContext): (run: RunSummary) => boolean {
     (!isFinished(status) || (end_time ?? created_at) >= ended_since);
 }
 
-export function addRunRoutes(api: Api, { store, actor }: Services): void {
+export function addRunRoutes(api: Api, { store, sessions, web }: Services): void {
   api.get("/runs", (c) => c.json(pageOf(c, store.summaries().filter(listedBy(c)), MOST_RUNS)));
 
   api.get("/fleet", (c) => {
@@ -79,7 +65,7 @@ export function addRunRoutes(api: Api, { store, actor }: Services): void {
           secrets,
           env,
           targets,
-          actor,
+          actor: c.var.actor,
           following,
         }),
       ),
@@ -87,31 +73,35 @@ export function addRunRoutes(api: Api, { store, actor }: Services): void {
     );
   });
 
-  api.post("/system/verify", async (c) => {
-    await store.verify();
-    return c.body(null, 204);
-  });
-
   api.get("/runs/resolve", (c) => c.json(resolveRun(store.summaries(), queryOf(c, ResolveQuery))));
 
-  api.get("/runs/:id", (c) => c.json(store.summary(c.req.param("id"))));
+  api.get("/runs/:id", (c) => {
+    const run = store.summary(c.req.param("id"));
+    return c.json({
+      ...run,
+      ask_fabro: sessions.availability(run),
+      web_url: web.pageOf(run.run_id),
+    } satisfies RunDetail);
+  });
 
   api.delete("/runs/:id", async (c) => {
     const { force, dry_run: dryRun } = queryOf(c, DeleteQuery);
-    await deleteRun(store, c.req.param("id"), { force, dryRun }, actor);
+    await deleteRun(store, c.req.param("id"), { force, dryRun }, c.var.actor);
     return c.body(null, 204);
   });
 
   api.post("/runs/:id/start", async (c) => {
     const request = await bodyOf(c, StartRequest);
     const run = await store.get(c.req.param("id"));
-    await startRun(store, run, request, actor);
+    // A browser has no environment to send.
+    if (c.var.actor.kind === "user" && c.var.actor.auth_method === "cookie") request.env ??= web.environment();
+    await startRun(store, run, request, c.var.actor);
     return c.json(statusBody(run));
   });
 
   api.post("/runs/:id/continue", async (c) => {
     const request = await bodyOf(c, ContinueRequest);
-    return c.json(statusBody(await continueRun(store, await store.get(c.req.param("id")), request, actor)), 201);
+    return c.json(statusBody(await continueRun(store, await store.get(c.req.param("id")), request, c.var.actor)), 201);
   });
 
   api.post("/runs/:id/fork", async (c) => {
@@ -120,21 +110,21 @@ export function addRunRoutes(api: Api, { store, actor }: Services): void {
       store,
       await store.get(c.req.param("id")),
       request,
-      actor,
+      c.var.actor,
     );
     return c.json(result);
   });
 
   api.post("/runs/:id/rewind", async (c) => {
     const request = await bodyOf(c, ForkRequest);
-    const result = await rewindRun(store, await store.get(c.req.param("id")), request, actor);
+    const result = await rewindRun(store, await store.get(c.req.param("id")), request, c.var.actor);
     return c.json(result, result.archived ? 200 : 207);
   });
 
   for (const name of ["archive", "unarchive"] as const) {
     api.post(`/runs/:id/${name}`, async (c) => {
       const run = await store.get(c.req.param("id"));
-      await setArchived(run, name === "archive", actor);
+      await setArchived(run, name === "archive", c.var.actor);
       return c.json(statusBody(run));
     });
   }
@@ -142,22 +132,24 @@ export function addRunRoutes(api: Api, { store, actor }: Services): void {
   for (const name of CONTROL_NAMES) {
     api.post(`/runs/:id/${name}`, async (c) => {
       const run = await store.get(c.req.param("id"));
-      await control(run, name, actor, name === "unpause" ? await bodyOf(c, UnpauseRequest) : {});
+      await control(run, name, c.var.actor, name === "unpause" ? await bodyOf(c, UnpauseRequest) : {});
       return c.json(statusBody(run));
     });
   }
 
   api.get("/runs/:id/stages", async (c) => {
     const { stages } = (await store.get(c.req.param("id"))).state;
-    const listed = [...stages.values()].map(({ id, nodeId, scope, status, startedAt, durationMs }) => ({
-      id,
-      name: scope.node_label ?? nodeId,
-      node_id: nodeId,
-      visit: Number(id.slice(nodeId.length + 1)),
-      status,
-      started_at: startedAt,
-      duration_secs: durationMs === undefined ? null : durationMs / 1000,
-    }));
+    const listed = [...stages.values()].map(
+      ({ id, nodeId, scope, status, startedAt, durationMs }): StageSummary => ({
+        id,
+        name: scope.node_label ?? nodeId,
+        node_id: nodeId,
+        visit: Number(id.slice(nodeId.length + 1)),
+        status,
+        started_at: startedAt,
+        duration_secs: durationMs === undefined ? null : durationMs / 1000,
+      }),
+    );
     return c.json(pageOf(c, listed));
   });
 }

@@ -33,9 +33,9 @@ export function streamRun(
     while (stream.isOpen && next <= run.state.lastSeq) {
       if (stream.isBehind) await stream.drained();
       const from = next;
-      for await (const line of run.journal.linesFrom(next)) {
-        stream.send([line]);
-        next++;
+      for await (const lines of run.journal.batchesFrom(next)) {
+        stream.send(lines);
+        next += lines.length;
         // The file is closed while a slow watcher is waited for.
         if (stream.isBehind || !stream.isOpen) break;
       }

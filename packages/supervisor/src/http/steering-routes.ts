@@ -1,6 +1,7 @@
 import { AnswerRequest, InterruptRequest, SteerRequest } from "@fabro/protocol/api";
 import { FabroError } from "@fabro/protocol/errors";
 import { CALLER_RUN_HEADER } from "@fabro/protocol/ids";
+import type { WaitingQuestion } from "@fabro/protocol/reports";
 import { receiptOf } from "@fabro/protocol/steers";
 import { openQuestionOf, outlookOf } from "@fabro/protocol/summary";
 import * as z from "zod";
@@ -10,14 +11,14 @@ import type { Run } from "../run.ts";
 import { type Api, bodyOf, checked, pageOf, type RequestContext, type Services } from "./context.ts";
 
 /** The routes by which people reach into a run: steers and answers. */
-export function addSteeringRoutes(api: Api, { store, actor }: Services): void {
+export function addSteeringRoutes(api: Api, { store }: Services): void {
   const runOf = (c: RequestContext): Promise<Run> => store.get(c.req.param("id") ?? "");
 
   api.post("/runs/:id/steer", async (c) => {
     const body = await bodyOf(c, z.looseObject({}));
     const run = await runOf(c);
     const known = run.state.steers.all.get(String(body.id).toUpperCase());
-    return c.json(known ? receiptOf(known) : await acceptSteer(run, checked(SteerRequest, body), actor), 202);
+    return c.json(known ? receiptOf(known) : await acceptSteer(run, checked(SteerRequest, body), c.var.actor), 202);
   });
 
   api.get("/runs/:id/steers", async (c) => {
@@ -28,7 +29,7 @@ export function addSteeringRoutes(api: Api, { store, actor }: Services): void {
   api.get("/runs/:id/steers/:steer", async (c) => c.json(receiptOf(findSteer(await runOf(c), c.req.param("steer")))));
 
   api.delete("/runs/:id/steers/:steer", async (c) => {
-    await withdrawSteer(await runOf(c), c.req.param("steer"), actor);
+    await withdrawSteer(await runOf(c), c.req.param("steer"), c.var.actor);
     return c.body(null, 204);
   });
 
@@ -36,12 +37,12 @@ export function addSteeringRoutes(api: Api, { store, actor }: Services): void {
 
   api.post("/runs/:id/interrupt", async (c) => {
     const { stage } = await bodyOf(c, InterruptRequest);
-    await interruptAgents(await runOf(c), stage ?? undefined, actor);
+    await interruptAgents(await runOf(c), stage ?? undefined, c.var.actor);
     return c.body(null, 202);
   });
 
   api.get("/questions", (c) => {
-    const waitingIn = (run: Run): (object & { asked_at: string })[] =>
+    const waitingIn = (run: Run): WaitingQuestion[] =>
       [...run.state.openQuestions].map(({ question, askedAt }) => ({
         run_id: run.id,
         title: run.summary().title,
@@ -75,7 +76,7 @@ export function addSteeringRoutes(api: Api, { store, actor }: Services): void {
         "A run cannot answer its own question. A person has to, from outside it.",
       );
     }
-    await answerQuestion(run, c.req.param("question"), request, actor);
+    await answerQuestion(run, c.req.param("question"), request, c.var.actor);
     return c.body(null, 204);
   });
 }

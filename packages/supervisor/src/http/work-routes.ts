@@ -1,16 +1,18 @@
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { type ChangedFile, filesIn, workOf } from "@fabro/git/work";
+import { billingOf } from "@fabro/protocol/billing-report";
 import { FabroError } from "@fabro/protocol/errors";
-import { billingOf } from "../run-billing.ts";
+import { GraphQuery } from "@fabro/protocol/queries";
+import type { FileChange } from "@fabro/protocol/reports";
 import { recordOf } from "../run-record.ts";
 import { artifactPath, filesWithSizes } from "../storage/artifacts.ts";
-import { type Api, pageOf, type Services } from "./context.ts";
+import { type Api, pageOf, queryOf, type Services } from "./context.ts";
 
 const MOST_FILE_BYTES = 256 * 1024;
 const SENSITIVE = /(?:^|\/)(?:\.env[^/]*|id_rsa[^/]*|id_ed25519[^/]*|[^/]*\.(?:pem|key|p12))$/;
 const AS_TEXT = { "content-type": "text/plain; charset=utf-8", "x-content-type-options": "nosniff" };
 
-async function describeFile({ work: { repo, prefix, base, tree }, path, change }: ChangedFile): Promise<object> {
+async function describeFile({ work: { repo, prefix, base, tree }, path, change }: ChangedFile): Promise<FileChange> {
   const name = prefix + path;
   const read = async (treeish: string, isThere: boolean): Promise<Buffer> =>
     isThere ? repo.bytes(["cat-file", "blob", `${treeish}:${path}`]) : Buffer.alloc(0);
@@ -21,11 +23,11 @@ async function describeFile({ work: { repo, prefix, base, tree }, path, change }
     truncated: sides.some(({ length }) => length > MOST_FILE_BYTES),
   };
   const isShown = !Object.values(flags).includes(true);
-  const [old_file, new_file] = sides.map((bytes) => ({ name, contents: isShown ? bytes.toString() : null }));
+  const side = (bytes: Buffer): FileChange["old_file"] => ({ name, contents: isShown ? bytes.toString() : null });
   const unified_patch = isShown
     ? await repo.text(["diff-tree", "--patch", base, tree, "--", `:(literal)${path}`])
     : null;
-  return { old_file, new_file, change_kind: change, unified_patch, ...flags };
+  return { old_file: side(sides[0]), new_file: side(sides[1]), change_kind: change, unified_patch, ...flags };
 }
 
 /** The routes that show what a run is made of, and what it has made. */
@@ -43,7 +45,7 @@ export function addWorkRoutes(api: Api, { store, drawGraph }: Services): void {
   if (drawGraph) {
     api.get("/runs/:id/graph", async (c) => {
       const { graph } = (await store.get(c.req.param("id"))).state.spec;
-      return c.body(await drawGraph(graph), 200, { "content-type": "image/svg+xml" });
+      return c.body(await drawGraph(graph, queryOf(c, GraphQuery).direction), 200, { "content-type": "image/svg+xml" });
     });
   }
 
@@ -59,7 +61,7 @@ export function addWorkRoutes(api: Api, { store, drawGraph }: Services): void {
       }
     }
     const page = pageOf(c, files);
-    const data: object[] = [];
+    const data: FileChange[] = [];
     for (const file of page.data) data.push(await describeFile(file));
     return c.json({ data, meta: { ...page.meta, stats, total_changed: files.length, truncated: page.meta.has_more } });
   });

@@ -21,6 +21,8 @@ export interface Message {
   text: string;
   question?: Question;
   command?: string;
+  /** The run's page, while TCP is on. */
+  url?: string;
 }
 
 function isNotableByDefault(event: JournalEvent): boolean {
@@ -80,9 +82,18 @@ function bodyOf(
   }
 }
 
-export function messageFor(run: Run, event: JournalEvent, targetName: string): Message {
+export function messageFor(run: Run, event: JournalEvent, targetName: string, page: string | null): Message {
   const { title } = run.summary();
   const body = bodyOf(event, run.state);
-  const text = [`${title} (run ${run.id})`, body.text, body.command].filter(Boolean).join("\n");
-  return { id: `${event.id}.${targetName}`, event: event.event, ts: event.ts, run_id: run.id, title, ...body, text };
+  const text = [`${title} (run ${run.id})`, body.text, body.command, page].filter(Boolean).join("\n");
+  return {
+    id: `${event.id}.${targetName}`,
+    event: event.event,
+    ts: event.ts,
+    run_id: run.id,
+    title,
+    ...body,
+    text,
+    url: page ?? undefined,
+  };
 }

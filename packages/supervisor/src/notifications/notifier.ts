@@ -31,6 +31,7 @@ function parsed<Value>(text: string): Value | undefined {
 export interface NotifierOptions {
   /** Holds a file for each run that may have messages to send, with the environment that its commands get. */
   outbox: string;
+  pageOf(runId: string): string | null;
   signal: AbortSignal;
   log(message: string): void;
 }
@@ -125,7 +126,8 @@ export class Notifier {
     )
       return;
     // Many machines have no desktop, so this is tried once and its failure is no news.
-    if (run.watchers === 0) this.#track(sendToDesktop(messageFor(run, event, "desktop"), this.#surroundings));
+    if (run.watchers === 0)
+      this.#track(sendToDesktop(messageFor(run, event, "desktop", this.#options.pageOf(run.id)), this.#surroundings));
     else if (event.event === "interview.started") this.#unannounced.push(event);
   }
 
@@ -152,7 +154,7 @@ export class Notifier {
   async #deliver(target: NotificationTarget, event: JournalEvent): Promise<void> {
     const run = this.#run;
     const { signal } = this.#options;
-    const message = messageFor(run, event, target.name);
+    const message = messageFor(run, event, target.name, this.#options.pageOf(run.id));
     for (let attempt = (this.#attempts.get(message.id) ?? 0) + 1; attempt <= MOST_ATTEMPTS; attempt++) {
       if (this.#isStale(event) || !existsSync(run.files.directory)) return;
       const error = await send(target, message, this.#surroundings);

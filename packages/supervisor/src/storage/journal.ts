@@ -14,8 +14,6 @@ import { appendFile, open, truncate } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { messageOf } from "@fabro/protocol/errors";
-import type { JournalEvent } from "@fabro/protocol/events";
-import { parseJournalLine } from "@fabro/protocol/journal-line";
 import { TORN_LINES } from "@fabro/protocol/node/home";
 
 const NEWLINE = 0x0a;
@@ -26,8 +24,8 @@ const stampOf = ({ ino, mtimeMs, size }: Stats): string => `${ino}:${mtimeMs}:${
 
 export class JournalDamage extends Error {}
 
-/** The whole lines between two offsets, each with the offset just after it. */
-async function* linesOf(path: string, start: number, end: number): AsyncGenerator<{ text: string; end: number }> {
+/** The whole lines between two offsets, a read at a time. `end` is the offset just after the last of them. */
+async function* linesOf(path: string, start: number, end: number): AsyncGenerator<{ lines: string[]; end: number }> {
   if (start >= end) return;
   let parts: Buffer[] = [];
   let offset = start;
@@ -36,18 +34,22 @@ async function* linesOf(path: string, start: number, end: number): AsyncGenerato
     end: end - 1,
     highWaterMark: READ_BYTES,
   }) as AsyncIterable<Buffer>) {
-    let from = 0;
-    for (let at = chunk.indexOf(NEWLINE); at !== -1; at = chunk.indexOf(NEWLINE, from)) {
-      yield { text: Buffer.concat([...parts, chunk.subarray(from, at)]).toString(), end: offset + at + 1 };
+    const last = chunk.lastIndexOf(NEWLINE);
+    if (last !== -1) {
+      yield {
+        lines: Buffer.concat([...parts, chunk.subarray(0, last)])
+          .toString()
+          .split("\n"),
+        end: offset + last + 1,
+      };
       parts = [];
-      from = at + 1;
     }
-    parts.push(chunk.subarray(from));
+    parts.push(chunk.subarray(last + 1));
     offset += chunk.length;
   }
 }
 
-/** One run's `events.jsonl`. It holds no file open between calls, so any number of runs can wait. */
+/** The `events.jsonl` of a run or a session. It holds no file open between calls, so any number of runs can wait. */
 export class Journal {
   readonly path: string;
   /** The synced length. Nothing past it is ever read. */
@@ -82,16 +84,16 @@ export class Journal {
     }
   }
 
-  /** Reads every event, and cuts off a torn last line. Throws JournalDamage for any other fault, and then changes nothing. */
-  static async open(path: string, onEvent: (event: JournalEvent) => void): Promise<Journal> {
+  /** Reads every line, and cuts off a torn last one. Throws JournalDamage if `onLine` throws, and then changes nothing. */
+  static async open(path: string, onLine: (line: string, seq: number) => void): Promise<Journal> {
     const file = await open(path, "r");
     try {
       const { size } = await file.stat();
       let whole = 0;
       let seq = 0;
-      for await (const { text, end } of linesOf(path, 0, size)) {
+      for await (const { lines, end } of linesOf(path, 0, size)) {
         try {
-          onEvent(parseJournalLine(text, ++seq));
+          for (const line of lines) onLine(line, ++seq);
         } catch (cause) {
           throw new JournalDamage(messageOf(cause), { cause });
         }
@@ -135,30 +137,31 @@ export class Journal {
   }
 
   /** The lines from event `seq` on, as they stand when reading starts. Finding the first does not read those before it. */
-  async *linesFrom(seq: number): AsyncGenerator<string> {
+  async *batchesFrom(seq: number): AsyncGenerator<string[]> {
     const { size } = this;
-    let skipping = true;
-    for await (const { text } of linesOf(this.path, await this.#offsetAtOrBefore(seq, size), size)) {
-      skipping &&= seqOf(text) < seq;
-      if (!skipping) yield text;
+    for await (const { lines } of linesOf(this.path, await this.#offsetAtOrBefore(seq, size), size)) {
+      const wanted = lines.slice(Math.max(0, seq - seqOf(lines[0] ?? "")));
+      if (wanted.length > 0) yield wanted;
     }
+  }
+
+  async *linesFrom(seq: number): AsyncGenerator<string> {
+    for await (const lines of this.batchesFrom(seq)) yield* lines;
   }
 
   /** Bisects on the `seq` that every line starts with. */
   async #offsetAtOrBefore(seq: number, size: number): Promise<number> {
     let [low, high] = [0, seq <= 1 ? 0 : size];
+    const firstRead = async (start: number): Promise<{ lines: string[]; end: number } | undefined> => {
+      for await (const read of linesOf(this.path, start, size)) return read;
+      return undefined;
+    };
     while (high - low > READ_BYTES) {
       const middle = Math.floor((low + high) / 2);
-      let nextLineAt: number | undefined;
-      let found = Number.POSITIVE_INFINITY;
-      for await (const { text, end } of linesOf(this.path, middle, size)) {
-        if (nextLineAt !== undefined) {
-          found = seqOf(text);
-          break;
-        }
-        nextLineAt = end;
-      }
-      if (nextLineAt !== undefined && found <= seq) low = nextLineAt;
+      // The middle is somewhere inside a line, and the end of a read is between two.
+      const between = (await firstRead(middle))?.end ?? size;
+      const [line] = (await firstRead(between))?.lines ?? [];
+      if (line !== undefined && seqOf(line) <= seq) low = between;
       else high = middle;
     }
     return low;
@@ -185,6 +188,6 @@ function seqOf(line: string): number {
   return Number(/^\{"seq":(\d+)/.exec(line)?.[1] ?? JSON.parse(line).seq);
 }
 
-export function toLine({ seq, ...event }: JournalEvent): string {
+export function toLine({ seq, ...event }: { seq: number }): string {
   return JSON.stringify({ seq, ...event });
 }

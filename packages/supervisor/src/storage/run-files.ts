@@ -13,6 +13,8 @@ export interface RunFiles {
   workerLog: string;
   stageLogs: string;
   artifacts: string;
+  /** A directory for each Ask Fabro session. */
+  sessions: string;
   /** Where notifications go. */
   targets: string;
   /** Every try at sending one. */
@@ -30,6 +32,7 @@ export function runFiles(runsDirectory: string, runId: string): RunFiles {
     targets: join(directory, "notify.json"),
     sends: join(directory, "notifications.jsonl"),
     artifacts: join(directory, "artifacts"),
+    sessions: join(directory, "sessions"),
     stageLogs: join(directory, "stages"),
   };
 }

@@ -2,14 +2,14 @@ import { notice } from "@fabro/protocol/drafts";
 import { type ControlMessage, type Received, WorkerMessage } from "@fabro/protocol/envelopes";
 import { messageOf } from "@fabro/protocol/errors";
 import type { EventDraft, JournalEvent, LiveEvent } from "@fabro/protocol/events";
-import { inPieces, readMessages, writeMessage } from "@fabro/protocol/node/pipe";
+import { readMessages, writeMessage } from "@fabro/protocol/node/pipe";
 import type { Environment } from "@fabro/protocol/secrets";
 import type { Actor } from "@fabro/protocol/shapes";
 import { endsRun, isFinished } from "@fabro/protocol/status";
 import { withLooseEnds } from "../endings.ts";
 import type { Append, Run, WorkerHandle } from "../run.ts";
 import { storeArtifact } from "../storage/artifacts.ts";
-import { envelopesFor } from "./envelopes.ts";
+import { envelopesFor, openingEnvelopes } from "./envelopes.ts";
 import type { LaunchedWorker } from "./launcher.ts";
 import { appendToStageLog } from "./stage-logs.ts";
 
@@ -49,9 +49,7 @@ export class WorkerLink implements WorkerHandle {
     this.#worker = worker;
     this.pid = worker.process?.pid;
     worker.stdin.on("error", () => {});
-    const pieces = inPieces(journalText);
-    this.#send({ type: "run.start", env, replay_lines: pieces.length });
-    for (const text of pieces) this.#send({ type: "run.replay", text });
+    for (const envelope of openingEnvelopes(env, journalText)) this.#send(envelope);
     run.on("events", this.#forward, this);
     this.ended = this.#watch();
   }

@@ -1,15 +1,15 @@
-import { AGENT_PROGRAMS, type AgentProgram, ITS_OWN_MODEL } from "@fabro/protocol/backends";
-import { passedCap } from "@fabro/protocol/billing";
-import { workingDirectoryOf } from "@fabro/protocol/directories";
-import type { JournalEvent, Scope } from "@fabro/protocol/events";
-import { SCRIPTED } from "@fabro/protocol/providers";
-import { describeOption } from "@fabro/protocol/questions";
-import type { RunState } from "@fabro/protocol/run-state";
-import type { Actor } from "@fabro/protocol/shapes";
-import { excerpt, formatDuration, lastLines, plural } from "@fabro/protocol/text";
-import { subjectOf } from "@fabro/protocol/tool-calls";
-import type { Span } from "../output.ts";
-import { DROP_REASONS } from "./receipts.ts";
+import { AGENT_PROGRAMS, type AgentProgram, ITS_OWN_MODEL } from "../backends.ts";
+import { passedCap } from "../billing.ts";
+import { workingDirectoryOf } from "../directories.ts";
+import type { JournalEvent, Scope } from "../events.ts";
+import { SCRIPTED } from "../providers.ts";
+import { describeOption } from "../questions.ts";
+import type { RunState } from "../run-state.ts";
+import type { Actor } from "../shapes.ts";
+import { excerpt, formatDuration, lastLines, plural } from "../text.ts";
+import { subjectOf } from "../tool-calls.ts";
+import { DROP_REASONS } from "./names.ts";
+import type { Span } from "./span.ts";
 import { spentIn } from "./status.ts";
 
 const NOTICE_STYLES = { info: "dim", warn: "yellow", error: "red" } as const;

@@ -1,10 +1,12 @@
-import type { RunSummary } from "@fabro/protocol/api";
-import { formatTokens, formatUsd, microsOf } from "@fabro/protocol/billing";
-import type { RunState } from "@fabro/protocol/run-state";
-import { elapsedOf, needsPerson } from "@fabro/protocol/standing";
-import { isFinished } from "@fabro/protocol/status";
-import { excerpt, formatDuration } from "@fabro/protocol/text";
-import type { Span } from "../output.ts";
+import type { RunSummary } from "../api.ts";
+import { formatTokens, formatUsd, microsOf } from "../billing.ts";
+import { isContainer } from "../graph.ts";
+import { shortId } from "../ids.ts";
+import type { RunState } from "../run-state.ts";
+import { elapsedOf, needsPerson } from "../standing.ts";
+import { isFinished } from "../status.ts";
+import { excerpt, formatDuration } from "../text.ts";
+import type { Span } from "./span.ts";
 
 export function describeStatus({ status, pending_control, error, passed_cap, active_stages }: RunSummary): string {
   if (error && !isFinished(status)) return `${status.kind} (cannot write)`;
@@ -70,4 +72,44 @@ export function headline(run: RunSummary): Span[] {
     [excerpt(run.name ?? run.workflow_slug, 24), "bold"],
     [` · ${facts.join(" · ")}`, "dim"],
   ];
+}
+
+/** As `describeStatus`, but what waits for a person comes first. */
+export function briefStatus(run: RunSummary): string {
+  if (run.open_questions.length > 0) return "question";
+  return run.status.kind === "running" && run.active_stages.some(({ held }) => held)
+    ? "interrupted"
+    : describeStatus(run);
+}
+
+export function briefStages({ active_stages }: RunSummary): string {
+  const [first, ...others] = active_stages.filter(({ handler_type }) => !isContainer(handler_type));
+  return (first?.stage_id ?? "") + (others.length > 0 ? ` +${others.length}` : "");
+}
+
+/** All that a filter may match. */
+export function wordsOfRun(run: RunSummary): string {
+  return [
+    run.name,
+    run.workflow_slug,
+    shortId(run.run_id),
+    briefStatus(run),
+    briefStages(run),
+    run.title,
+    run.repository.name,
+  ]
+    .concat(Object.entries(run.labels).map((label) => label.join("=")))
+    .join(" ");
+}
+
+export function matchesFilter(words: string, filter: string): boolean {
+  return filter
+    .toLowerCase()
+    .split(" ")
+    .every((wanted) => words.toLowerCase().includes(wanted));
+}
+
+/** Why it has failed, or waits for something other than an answer. */
+export function troubleOf(run: RunSummary): string | undefined {
+  return describeStatus(run) === "cancelled" ? undefined : (run.error?.message ?? reasonsToWait(run)[0]);
 }

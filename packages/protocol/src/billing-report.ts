@@ -1,8 +1,9 @@
-import { tokensOf } from "@fabro/protocol/billing";
-import type { RunState } from "@fabro/protocol/run-state";
+import { tokensOf } from "./billing.ts";
+import type { BillingReport } from "./reports.ts";
+import type { RunState } from "./run-state.ts";
 
 /** The body of `GET ~/billing`. */
-export function billingOf({ stages, billing: { total, byStage, byModel, caps }, durationMs }: RunState): object {
+export function billingOf({ stages, billing: { total, byStage, byModel, caps }, durationMs }: RunState): BillingReport {
   const worked = [...stages.values()].filter(({ kind }) => kind !== "start" && kind !== "exit");
   const rows = worked.map(({ id, nodeId, scope, durationMs: stageMs = 0 }) => {
     const model = [...(byStage.get(id)?.partners ?? [])].at(-1);

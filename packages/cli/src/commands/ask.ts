@@ -1,0 +1,67 @@
+import { FabroError } from "@fabro/protocol/errors";
+import { endsTurn } from "@fabro/protocol/session-state";
+import type { SessionEvent } from "@fabro/protocol/sessions";
+import { subjectOf } from "@fabro/protocol/tool-calls";
+import { findRun, namedServer } from "../connect.ts";
+import {
+  EXIT,
+  type GlobalOptions,
+  plain,
+  printJson,
+  printProgress,
+  printResult,
+  takesControlCodes,
+} from "../output.ts";
+import { readSteer } from "../steer-input.ts";
+import { callerEnvironment } from "../submission.ts";
+
+interface AskOptions extends GlobalOptions {
+  new?: boolean;
+  model?: string;
+  provider?: string;
+}
+
+/** A terminal gets the reply as it streams. A pipe gets only the answers, whole. */
+function printer({ json, quiet }: GlobalOptions): (event: SessionEvent) => void {
+  if (json) return printJson;
+  const isStreamed = takesControlCodes(process.stdout);
+  let shown = "";
+  return ({ event, properties }) => {
+    if (event === "run.session.assistant_delta" && isStreamed) {
+      process.stdout.write(plain(properties.delta));
+      shown += properties.delta;
+    } else if (event === "run.session.assistant_discarded" || event === "run.session.assistant_message") {
+      const text = "text" in properties && (isStreamed || properties.tool_call_count === 0) ? properties.text : "";
+      if (text + shown !== "") printResult(text.startsWith(shown) ? text.slice(shown.length) : `\n${text}`.trimEnd());
+      shown = "";
+    } else if (event === "run.session.tool_call.started" && !quiet) {
+      printProgress(`  ${properties.tool_name} ${subjectOf(properties.arguments)}`, "dim");
+    }
+  };
+}
+
+export async function ask(selector: string, words: string[], options: AskOptions): Promise<number> {
+  if (words.length === 0 && process.stdin.isTTY)
+    throw new FabroError("usage", 'Say what to ask: fabro ask RUN "question"');
+  const { text, attachment } = await readSteer(words, false);
+  if (attachment !== undefined) throw new FabroError("usage", "ask takes text alone, of up to 8192 characters.");
+  const { client, run } = await findRun(selector, "read");
+  const { model, provider } = options;
+  const [last] = options.new || model || provider ? [] : await client.sessions(run.run_id);
+  // One that never had a turn may name a model that cannot be used.
+  const session = last && last.last_seq > 1 ? last : await client.createSession(run.run_id, { model, provider });
+  // Keys stay on this machine.
+  const { turnId, events } = await client.tell(session.id, {
+    input: text,
+    env: namedServer() ? undefined : callerEnvironment(),
+  });
+  process.once("SIGINT", () => client.interruptTurn(session.id, turnId).catch(() => process.exit(EXIT.interrupted)));
+
+  const print = printer(options);
+  for await (const event of events) {
+    print(event);
+    if (event.event === "run.session.turn.failed") throw new FabroError("ask_failed", event.properties.error);
+    if (endsTurn(event)) return event.event === "run.session.turn.succeeded" ? EXIT.ok : EXIT.interrupted;
+  }
+  return EXIT.failure;
+}

@@ -1,0 +1,53 @@
+import { spawn } from "node:child_process";
+import { renameSync, writeFileSync } from "node:fs";
+import { isLoopback } from "@fabro/protocol/address";
+import { createHome, locateHome } from "@fabro/protocol/node/home";
+import type { WebLink } from "@fabro/protocol/reports";
+import { connect, findRun, namedServer } from "../connect.ts";
+import { type GlobalOptions, printEither, printProgress } from "../output.ts";
+import { callerEnvironment, requireCurrentSupervisor } from "../submission.ts";
+
+/** A browser has no keys, so what is started from one uses this command's environment. */
+export function lendEnvironment(): void {
+  const home = locateHome(process.env);
+  createHome(home);
+  const draft = `${home.webEnv}.${process.pid}`;
+  writeFileSync(draft, JSON.stringify(callerEnvironment()), { mode: 0o600 });
+  renameSync(draft, home.webEnv);
+}
+
+export function warnIfExposed(url: string): void {
+  if (!isLoopback(new URL(url).hostname))
+    printProgress(
+      "warning: Other machines can reach it, and plain HTTP hides neither the token nor the runs. An ssh tunnel does.",
+      "yellow",
+    );
+}
+
+function openInBrowser(link: string): boolean {
+  const { BROWSER, DISPLAY, WAYLAND_DISPLAY } = process.env;
+  const opener = BROWSER || (process.platform === "darwin" ? "open" : (DISPLAY || WAYLAND_DISPLAY) && "xdg-open");
+  return Boolean(opener && spawn(opener, [link], { detached: true, stdio: "ignore" }).on("error", () => {}).pid);
+}
+
+export async function web(
+  selector: string | undefined,
+  options: GlobalOptions & { bind?: string; open: boolean },
+): Promise<void> {
+  const client = connect();
+  const next = selector === undefined ? "" : `&next=/runs/${(await findRun(selector, "read")).run.run_id}`;
+  await requireCurrentSupervisor(client);
+  const newLink = async (): Promise<WebLink> => {
+    const { url, sign_in_url } = await client.call<WebLink>("POST", "/api/v1/system/web", { bind: options.bind });
+    // Through a tunnel, the supervisor goes by another address here than it knows.
+    const origin = /^https?:/.test(namedServer() ?? "") ? new URL(namedServer() ?? "").origin : url;
+    return { url: origin, sign_in_url: origin + sign_in_url.slice(url.length) + next };
+  };
+  const link = await newLink();
+  if (!namedServer()) lendEnvironment();
+  warnIfExposed(link.url);
+  const wasOpened = options.open && !options.json && openInBrowser((await newLink()).sign_in_url);
+  if (!options.json && !options.quiet)
+    printProgress(`${wasOpened ? "Opened in your browser. " : ""}This link signs in once, within ten minutes:`);
+  printEither(options, link, link.sign_in_url);
+}

@@ -1,0 +1,24 @@
+import type { RunSpec } from "@fabro/protocol/spec";
+
+/** The flags of `fabro run`. */
+export interface SpecOptions {
+  name?: string;
+  goal?: string;
+  goalFile?: string;
+  input?: Record<string, string>;
+  model?: string;
+  provider?: string;
+  sandbox?: string;
+  label?: Record<string, string>;
+  dryRun?: boolean;
+  autoApprove?: boolean;
+  inPlace?: boolean;
+  from?: string;
+  permissions?: RunSpec["settings"]["permissions"];
+  backend?: RunSpec["settings"]["backend"];
+  /** False lifts the cap of the settings. */
+  maxCost?: number | false;
+  maxTotalTokens?: number;
+  /** Stands for a workflow of one agent. */
+  task?: string;
+}

@@ -1,0 +1,106 @@
+import type { ErrorBody } from "@fabro/protocol/api";
+import { FabroError, isApiErrorCode } from "@fabro/protocol/errors";
+import { dataOf } from "./sse.ts";
+import { ConnectionLost, type HttpRequest, type HttpResponse, type Transport } from "./transport.ts";
+
+/** A supervisor that dies each time it is started must not be started for ever. */
+const MAX_RECONNECTS = 8;
+
+export interface ClientOptions {
+  transport: Transport;
+  headers?: Record<string, string>;
+  /** Brings a supervisor back, or throws. Without it a lost connection is the caller's to handle. */
+  reconnect?(lost: ConnectionLost): Promise<void>;
+  /** How often a stream may break without a response between. Default 8. */
+  mostStreamLosses?: number;
+}
+
+type Query = Record<string, string | number | boolean | undefined>;
+
+export function withQuery(path: string, query: Query): string {
+  const given = Object.entries(query).flatMap(([name, value]): [string, string][] =>
+    value === undefined ? [] : [[name, String(value)]],
+  );
+  return `${path}?${new URLSearchParams(given)}`;
+}
+
+async function textOf(response: HttpResponse): Promise<string> {
+  let text = "";
+  for await (const chunk of response.text) text += chunk;
+  return text;
+}
+
+async function refusalIn(response: HttpResponse): Promise<FabroError> {
+  const text = await textOf(response);
+  const [error] = text.startsWith('{"errors"') ? (JSON.parse(text) as ErrorBody).errors : [];
+  const code = error && isApiErrorCode(error.code) ? error.code : "internal_error";
+  return new FabroError(code, error?.detail ?? `The supervisor answered HTTP ${response.status}.`);
+}
+
+/** Requests and streams that outlast a broken connection. A refusal is a FabroError with the API's code. */
+export class Connection {
+  readonly #options: ClientOptions;
+
+  constructor(options: ClientOptions) {
+    this.#options = options;
+  }
+
+  /** The messages of a stream, opened again with `requestOf` each time it ends, until `isOver`. */
+  protected async *stream<Message>(
+    requestOf: () => Omit<HttpRequest, "headers">,
+    isOver: () => Promise<boolean> | boolean = () => false,
+  ): AsyncGenerator<Message> {
+    for (let losses = 0; ; ) {
+      const request = requestOf();
+      try {
+        const response = await this.#send(request);
+        losses = 0;
+        for await (const batch of dataOf(response.text)) for (const data of batch) yield JSON.parse(data);
+        if (await isOver()) return;
+      } catch (error) {
+        request.signal?.throwIfAborted();
+        await this.#recover(error, ++losses, this.#options.mostStreamLosses);
+      }
+    }
+  }
+
+  /** Any route. The body of the response is JSON, or nothing. */
+  async call<Result>(method: HttpRequest["method"], path: string, body?: unknown): Promise<Result> {
+    const text = await this.text(method, path, body);
+    return text === "" ? (undefined as Result) : JSON.parse(text);
+  }
+
+  async text(method: HttpRequest["method"], path: string, body?: unknown): Promise<string> {
+    for (let losses = 1; ; losses++) {
+      try {
+        return await textOf(
+          await this.#send({ method, path, body: body === undefined ? undefined : JSON.stringify(body) }),
+        );
+      } catch (error) {
+        await this.#recover(error, losses);
+      }
+    }
+  }
+
+  async #send(request: Omit<HttpRequest, "headers">): Promise<HttpResponse> {
+    const headers = {
+      ...this.#options.headers,
+      ...(request.body !== undefined && { "content-type": "application/json" }),
+    };
+    const response = await this.#options.transport({ ...request, headers });
+    if (response.status >= 400) throw await refusalIn(response);
+    return response;
+  }
+
+  async #recover(error: unknown, losses: number, most = MAX_RECONNECTS): Promise<void> {
+    const { reconnect } = this.#options;
+    if (!(error instanceof ConnectionLost) || !reconnect) throw error;
+    if (losses > most) {
+      throw new FabroError(
+        "supervisor_unreachable",
+        `The connection to the supervisor keeps breaking: ${error.message}.`,
+      );
+    }
+    await reconnect(error);
+  }
+}

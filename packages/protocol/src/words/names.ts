@@ -1,0 +1,13 @@
+import type { RunSummary } from "../api.ts";
+import { shortId } from "../ids.ts";
+import type { DropReason } from "../shapes.ts";
+
+export const DROP_REASONS: Record<DropReason, string> = {
+  queue_full: "32 newer steers were waiting (queue_full)",
+  run_ended: "the run ended before any stage took it (run_ended)",
+  withdrawn: "it was withdrawn",
+};
+
+export function nameOf(run: RunSummary): string {
+  return `run ${shortId(run.run_id)} (${run.name ?? run.workflow_slug})`;
+}

@@ -1,0 +1,87 @@
+import { once } from "node:events";
+import { existsSync, readFileSync } from "node:fs";
+import type { Server } from "node:http";
+import type { AddressInfo } from "node:net";
+import { hostname, networkInterfaces } from "node:os";
+import { type Address, DEFAULT_ADDRESS, isLoopback, parseAddress } from "@fabro/protocol/address";
+import { FabroError, messageOf } from "@fabro/protocol/errors";
+import { type Home, readServerFlags, saveServerFlags } from "@fabro/protocol/node/home";
+import type { Environment } from "@fabro/protocol/secrets";
+import PQueue from "p-queue";
+
+interface Listening {
+  server: Server;
+  address: Address;
+}
+
+const isEveryAddress = (host: string): boolean => host === "0.0.0.0" || host === "[::]";
+
+/** The TCP side of the supervisor, which is off until it is asked for. */
+export class Web {
+  readonly #home: Home;
+  readonly #createServer: () => Server;
+  readonly #turns = new PQueue({ concurrency: 1 });
+  #listening: Listening | undefined;
+
+  constructor(home: Home, createServer: () => Server) {
+    this.#home = home;
+    this.#createServer = createServer;
+  }
+
+  get url(): string | null {
+    const address = this.#listening?.address;
+    return address
+      ? `http://${isEveryAddress(address.host) ? hostname().toLowerCase() : address.host}:${address.port}`
+      : null;
+  }
+
+  pageOf(runId: string): string | null {
+    return this.url && `${this.url}/runs/${runId}`;
+  }
+
+  /** That of the command which turned TCP on. */
+  environment(): Environment | undefined {
+    return existsSync(this.#home.webEnv) ? JSON.parse(readFileSync(this.#home.webEnv, "utf8")) : undefined;
+  }
+
+  /** A page of another site can have its own name point here, so only ours are served. A tunnel may use any port. */
+  isOurName(host: string): boolean {
+    const bound = this.#listening?.address.host ?? "";
+    if (isLoopback(host) || host === bound) return true;
+    const addresses = Object.values(networkInterfaces()).flatMap((list = []) => list.map(({ address }) => address));
+    return isEveryAddress(bound) && [hostname().toLowerCase(), ...addresses].includes(host.replace(/^\[|\]$/g, ""));
+  }
+
+  /** Resolves with its URL. The address is saved, so that an open page finds the next supervisor. */
+  listen(bind: string | undefined): Promise<string> {
+    return this.#turns.add(async () => {
+      const wanted = bind === undefined ? undefined : parseAddress(bind);
+      const onAnyPort = (): Promise<Listening> => this.#open({ ...DEFAULT_ADDRESS, port: 0 });
+      this.#listening ??= await (wanted ? this.#open(wanted) : this.#open(DEFAULT_ADDRESS).catch(onAnyPort));
+      const { host, port } = this.#listening.address;
+      if (wanted && (wanted.host !== host || (wanted.port || port) !== port))
+        throw new FabroError(
+          "cannot_listen",
+          `It already listens on ${host}:${port}. To move it: fabro server restart --bind ${bind}`,
+        );
+      saveServerFlags(this.#home, { ...readServerFlags(this.#home), bind: `${host}:${port}` });
+      return this.url ?? "";
+    });
+  }
+
+  close(): void {
+    this.#listening?.server.close().closeAllConnections();
+  }
+
+  async #open({ host, port }: Address): Promise<Listening> {
+    const server = this.#createServer();
+    await once(server.listen(port, host.replace(/^\[|\]$/g, "")), "listening").catch((cause: unknown) => {
+      throw new FabroError(
+        "cannot_listen",
+        `Cannot listen on ${host}:${port}: ${messageOf(cause)}. Name another address with --bind.`,
+        { cause },
+      );
+    });
+    return { server, address: { host, port: (server.address() as AddressInfo).port } };
+  }
+}

@@ -1,0 +1,136 @@
+import { existsSync, readdirSync } from "node:fs";
+import { mkdir, rename } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import type { RunSummary } from "@fabro/protocol/api";
+import { FabroError, messageOf } from "@fabro/protocol/errors";
+import { ULID_PATTERN } from "@fabro/protocol/ids";
+import type { Home } from "@fabro/protocol/node/home";
+import type { Environment } from "@fabro/protocol/secrets";
+import { applyToSession, initialSessionState, type SessionState } from "@fabro/protocol/session-state";
+import {
+  type AskAvailability,
+  type CreateSessionRequest,
+  parseSessionLine,
+  SESSION_FORMAT,
+} from "@fabro/protocol/sessions";
+import { ulid } from "ulid";
+import type { Credentials } from "../access/credentials.ts";
+import type { Web } from "../access/web.ts";
+import type { RunStore } from "../run-store.ts";
+import { syncDirectory, writeDurably } from "../storage/durable.ts";
+import { Journal, toLine } from "../storage/journal.ts";
+import { readEnvironment, runFiles } from "../storage/run-files.ts";
+import type { Launcher } from "../workers/launcher.ts";
+import { Session, sessionFiles } from "./session.ts";
+import { settingOf } from "./setting.ts";
+
+export interface SessionsOptions {
+  home: Home;
+  store: RunStore;
+  launcher: Launcher;
+  credentials: Credentials;
+  web: Web;
+}
+
+/** The Ask Fabro sessions. Each lies in its run's directory, and its id is the run's followed by its own. */
+export class Sessions {
+  readonly #options: SessionsOptions;
+  readonly #opened = new Map<string, Promise<Session>>();
+
+  constructor(options: SessionsOptions) {
+    this.#options = options;
+    options.store.on("deleted", (runId) => void this.close(runId));
+  }
+
+  availability(run: RunSummary): AskAvailability {
+    const setting = settingOf(run, this.#environmentsOf(run.run_id), {});
+    return "reason" in setting
+      ? { available: false, default_model: null, unavailable_reason: setting.reason }
+      : { available: true, default_model: setting.choice.model, unavailable_reason: null };
+  }
+
+  async create({ run_id }: RunSummary, request: CreateSessionRequest): Promise<Session> {
+    const session_id = `${run_id}-${ulid()}`;
+    const directory = this.#directoryOf(session_id);
+    const properties = { format_version: SESSION_FORMAT, ...request };
+    const created = {
+      seq: 1,
+      session_id,
+      run_id,
+      ts: new Date().toISOString(),
+      event: "run.session.created",
+      properties,
+    };
+    try {
+      // It gets its name last, so that it exists whole or not at all.
+      await mkdir(`${directory}.new`, { recursive: true, mode: 0o700 });
+      await writeDurably(sessionFiles(`${directory}.new`).journal, `${toLine(created)}\n`);
+      await rename(`${directory}.new`, directory);
+      await Promise.all([directory, dirname(directory), dirname(dirname(directory))].map(syncDirectory));
+    } catch (cause) {
+      throw new FabroError("journal_unavailable", `Cannot create ${directory}: ${messageOf(cause)}.`, { cause });
+    }
+    return this.get(session_id);
+  }
+
+  /** A turn that the last supervisor left running goes on when its session is opened. */
+  async get(sessionId: string): Promise<Session> {
+    const id = sessionId.toUpperCase();
+    const parts = id.split("-");
+    if (parts.length !== 2 || !parts.every((part) => ULID_PATTERN.test(part)) || !existsSync(this.#directoryOf(id)))
+      throw new FabroError("session_not_found", `There is no session ${sessionId.slice(0, 80)}.`);
+    const opening = this.#opened.get(id) ?? this.#read(id);
+    this.#opened.set(id, opening);
+    return opening;
+  }
+
+  /** One that is damaged is left out, so that it does not cost the others. */
+  async of(runId: string): Promise<Session[]> {
+    const { sessions } = runFiles(this.#options.home.runs, runId);
+    const names = existsSync(sessions) ? readdirSync(sessions) : [];
+    const opened = await Promise.allSettled(names.map((name) => this.get(`${runId}-${name}`)));
+    return opened.flatMap((result) => (result.status === "fulfilled" ? result.value : []));
+  }
+
+  /** Stops the workers of one run's sessions, or of all. */
+  async close(runId = ""): Promise<void> {
+    const closing = [...this.#opened].filter(([id]) => id.startsWith(runId));
+    for (const [id] of closing) this.#opened.delete(id);
+    await Promise.allSettled(closing.map(async ([, opening]) => (await opening).close()));
+  }
+
+  #directoryOf(sessionId: string): string {
+    const [runId = "", own = ""] = sessionId.split("-");
+    return join(runFiles(this.#options.home.runs, runId).sessions, own);
+  }
+
+  #environmentsOf(runId: string): Environment[] {
+    const files = runFiles(this.#options.home.runs, runId);
+    return [existsSync(files.env) ? readEnvironment(files) : undefined, this.#options.web.environment()].filter(
+      (env) => env !== undefined,
+    );
+  }
+
+  async #read(id: string): Promise<Session> {
+    const { home, store, launcher, credentials } = this.#options;
+    const files = sessionFiles(this.#directoryOf(id));
+    const [runId = ""] = id.split("-");
+    let state: SessionState | undefined;
+    const journal = await Journal.open(files.journal, (line, seq) => {
+      const event = parseSessionLine(line, seq);
+      if (state) applyToSession(state, event);
+      else state = initialSessionState(event);
+    }).catch((cause: unknown) => {
+      this.#opened.delete(id);
+      throw new FabroError("journal_damaged", `The journal ${files.journal} cannot be used: ${messageOf(cause)}.`, {
+        cause,
+      });
+    });
+    return new Session(files, journal, state as SessionState, {
+      launcher,
+      settingFor: (session, env) =>
+        settingOf(store.summary(runId), [...(env ? [env] : []), ...this.#environmentsOf(runId)], session),
+      access: () => ({ home: home.root, socket: home.socket, token: credentials.runToken(runId) }),
+    });
+  }
+}

@@ -1,0 +1,72 @@
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { SESSION_COOKIE } from "@fabro/protocol/ids";
+import { getCookie, setCookie } from "hono/cookie";
+import { getMimeType } from "hono/utils/mime";
+import { COOKIE_SECONDS } from "../access/credentials.ts";
+import { type Api, type RequestContext, type Services, textOf } from "./context.ts";
+import { SIGN_IN_PATH } from "./guard.ts";
+
+/** On every response over TCP. Whatever gets into a page can neither run, nor load or send anything elsewhere. */
+export const BROWSER_HEADERS = {
+  "content-security-policy":
+    "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+  "x-content-type-options": "nosniff",
+  "referrer-policy": "same-origin",
+  "cache-control": "no-store",
+};
+
+const MAX_FORM_BYTES = 4096;
+const ourPage = (path = ""): string => (/^\/runs\/\w+$/.test(path) ? path : "/");
+
+/** It stands alone, since the app's own files need a sign-in. */
+export function signInPage(c: RequestContext, next: string | undefined, problem = ""): Response {
+  const page = `<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width,initial-scale=1">
+<title>Sign in · fabro</title><link rel="icon" href="data:,">
+<style>:root{color-scheme:light dark;font:16px/1.5 system-ui}main{max-width:26rem;margin:18vh auto;padding:0 1rem}
+form{display:grid;gap:.5rem}input,button{font:inherit;padding:.5rem .75rem;border:1px solid #8888;border-radius:8px}
+button{background:#4f46e5;color:#fff;cursor:pointer}</style>
+<main><h1>Sign in to fabro</h1>${problem && `<p role="alert"><strong>${problem}</strong></p>`}
+<p>Run <code>fabro web</code> for a link that signs you in.</p>
+<form method="post" action="${SIGN_IN_PATH}"><input type="hidden" name="next" value="${ourPage(next)}">
+<label for="token">Or paste what is in <code>~/.fabro/token</code></label>
+<input id="token" name="token" type="password" autocomplete="off" required><button>Sign in</button></form></main></html>`;
+  return c.html(page, 401);
+}
+
+/** Signing in, and the built app. */
+export function addPages(app: Api, { credentials, appDirectory = "" }: Services): void {
+  const signIn = (c: RequestContext, next: string | undefined): Response => {
+    setCookie(c, SESSION_COOKIE, credentials.newCookie(), {
+      httpOnly: true,
+      sameSite: "Lax",
+      path: "/",
+      maxAge: COOKIE_SECONDS,
+    });
+    return c.redirect(ourPage(next), 303);
+  };
+
+  app.get(SIGN_IN_PATH, (c) => {
+    const { code = "", next } = c.req.query();
+    if (credentials.redeem(code) || credentials.isCookie(getCookie(c, SESSION_COOKIE) ?? "")) return signIn(c, next);
+    return signInPage(c, next, code && "That link has been used, or is too old.");
+  });
+
+  app.post(SIGN_IN_PATH, async (c) => {
+    const { token = "", next } = Object.fromEntries(new URLSearchParams(await textOf(c, MAX_FORM_BYTES)));
+    return credentials.isToken(token.trim()) ? signIn(c, next) : signInPage(c, next, "That is not the token.");
+  });
+
+  const file = (c: RequestContext, name: string, headers = {}): Response | Promise<Response> =>
+    existsSync(appDirectory) && readdirSync(appDirectory).includes(name)
+      ? c.body(readFileSync(join(appDirectory, name)), 200, {
+          "content-type": getMimeType(name) ?? "text/plain",
+          ...headers,
+        })
+      : c.notFound();
+  app.on("GET", ["/", "/runs/:id"], (c) => file(c, "index.html"));
+  // Each has a hash of its contents in its name.
+  app.get("/assets/:name", (c) =>
+    file(c, c.req.param("name"), { "cache-control": "private, max-age=31536000, immutable" }),
+  );
+}

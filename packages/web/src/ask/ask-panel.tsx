@@ -1,0 +1,144 @@
+import {
+  type AppendMessage,
+  AssistantRuntimeProvider,
+  ComposerPrimitive,
+  MessagePrimitive,
+  type TextMessagePartProps,
+  type ThreadMessageLike,
+  ThreadPrimitive,
+  type ToolCallMessagePartProps,
+  useExternalStoreRuntime,
+} from "@assistant-ui/react";
+import { type ReactNode, useState } from "react";
+import { useChanges } from "../data/changes.ts";
+import { useFollowing } from "../data/connection.ts";
+import { Markdown } from "../ui/markdown.tsx";
+import { Empty, Problem } from "../ui/parts.tsx";
+import { AskFeed } from "./ask-feed.ts";
+
+const SUGGESTIONS = ["What is it doing, and how far has it got?", "What has it changed?", "Did anything go wrong?"];
+
+const Verbatim = ({ text }: TextMessagePartProps): ReactNode => <p className="verbatim">{text}</p>;
+const Reply = ({ text }: TextMessagePartProps): ReactNode => <Markdown text={text} />;
+const Lookup = ({ toolName, argsText }: ToolCallMessagePartProps): ReactNode => (
+  <p className="lookup">
+    {toolName} {argsText !== "{}" && argsText}
+  </p>
+);
+
+function messageView(className: string, Text: typeof Reply): () => ReactNode {
+  return () => (
+    <MessagePrimitive.Root className={className}>
+      <MessagePrimitive.Parts components={{ Text, tools: { Fallback: Lookup } }} />
+    </MessagePrimitive.Root>
+  );
+}
+
+const MESSAGES = {
+  UserMessage: messageView("said", Verbatim),
+  AssistantMessage: messageView("replied", Reply),
+  SystemMessage: messageView("note tone-yellow", Verbatim),
+};
+const asItIs = (message: ThreadMessageLike): ThreadMessageLike => message;
+const NONE: never[] = [];
+
+function Thread({ feed }: { feed: AskFeed }): ReactNode {
+  useFollowing(feed);
+  useChanges(feed.changes);
+  const isRunning = feed.state?.session.status === "running";
+
+  async function send({ content }: AppendMessage): Promise<void> {
+    const text = content.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n");
+    await feed.send(text).catch((error: unknown) => {
+      const { composer } = runtime.thread;
+      composer.setText([text, composer.getState().text].filter(Boolean).join("\n"));
+      feed.fail(error);
+    });
+  }
+
+  const runtime = useExternalStoreRuntime({
+    messages: feed.messages,
+    convertMessage: asItIs,
+    isRunning,
+    onNew: send,
+    // With a queue the composer stays open during a reply. Nothing waits in it: the supervisor takes each message at once.
+    queue: { items: NONE, steerItems: NONE, enqueue: send, steer: send, move() {}, edit() {}, remove() {} },
+  });
+
+  return (
+    <AssistantRuntimeProvider runtime={runtime}>
+      <ThreadPrimitive.Root className="thread">
+        <ThreadPrimitive.Viewport
+          className="messages"
+          role="log"
+          aria-label="Conversation"
+          aria-busy={isRunning}
+          tabIndex={0}
+        >
+          {feed.isLoading && <Empty isLoading>Loading the conversation</Empty>}
+          {!feed.isLoading && feed.messages.length === 0 && (
+            <Empty>
+              <p>It reads this run's events and files to explain them. It can change nothing.</p>
+              {SUGGESTIONS.map((prompt) => (
+                <ThreadPrimitive.Suggestion key={prompt} prompt={prompt} send>
+                  {prompt}
+                </ThreadPrimitive.Suggestion>
+              ))}
+            </Empty>
+          )}
+          <ThreadPrimitive.Messages components={MESSAGES} />
+          {[...(feed.state?.owed ?? [])].map(([id, text]) => (
+            <div key={id} className="said waiting">
+              <p className="verbatim">{text}</p>
+              <p className="facts">Steers this turn</p>
+            </div>
+          ))}
+          {isRunning && <p className="doing">working</p>}
+        </ThreadPrimitive.Viewport>
+        <Problem>{feed.error}</Problem>
+        <ComposerPrimitive.Root className="box">
+          <ComposerPrimitive.Input
+            autoFocus
+            maxRows={8}
+            aria-label="Ask about this run"
+            placeholder={isRunning ? "Add to your question" : "Ask about this run"}
+          />
+          <div className="bar end">
+            {isRunning && (
+              <button type="button" onClick={() => feed.stop()}>
+                Stop
+              </button>
+            )}
+            <ComposerPrimitive.Send className="primary">Ask</ComposerPrimitive.Send>
+          </div>
+        </ComposerPrimitive.Root>
+      </ThreadPrimitive.Root>
+    </AssistantRuntimeProvider>
+  );
+}
+
+export default function AskPanel({ runId, onClose }: { runId: string; onClose: () => void }): ReactNode {
+  const [{ feed, count }, set] = useState(() => ({ feed: new AskFeed(runId, true), count: 0 }));
+  const close = (): void => {
+    document.getElementById("ask-fabro")?.focus();
+    onClose();
+  };
+  return (
+    <aside className="ask" aria-label="Ask Fabro" onKeyDown={({ key }) => key === "Escape" && close()}>
+      <div className="bar">
+        <h2>Ask Fabro</h2>
+        <button
+          type="button"
+          className="quiet end"
+          onClick={() => set({ feed: new AskFeed(runId, false), count: count + 1 })}
+        >
+          New conversation
+        </button>
+        <button type="button" className="quiet" aria-label="Close Ask Fabro" onClick={close}>
+          ×
+        </button>
+      </div>
+      <Thread key={count} feed={feed} />
+    </aside>
+  );
+}

@@ -1,0 +1,43 @@
+import type { RunSummary } from "@fabro/protocol/api";
+import { isFinished } from "@fabro/protocol/status";
+import { briefStages, troubleOf } from "@fabro/protocol/words/status";
+import { memo, type ReactNode } from "react";
+import { Link } from "../ui/navigation.tsx";
+import { RunBadge, RunFacts, titleOf } from "../ui/run-facts.tsx";
+
+export const RunCard = memo(function RunCard({
+  run,
+  onSteer,
+}: {
+  run: RunSummary;
+  onSteer(run: RunSummary): void;
+}): ReactNode {
+  const page = `/runs/${run.run_id}`;
+  const [question] = run.open_questions;
+  const remark = question ?? troubleOf(run);
+  return (
+    <article className="card">
+      <div className="bar">
+        <h3>
+          <Link to={page}>{titleOf(run)}</Link>
+        </h3>
+        <RunBadge run={run} />
+      </div>
+      <p className="clamped">{run.title}</p>
+      {remark && <p className={question ? "remark clamped asks" : "remark clamped"}>{remark}</p>}
+      <div className="bar">
+        <RunFacts run={run} before={[run.repository.name, briefStages(run)]} />
+        {question && (
+          <Link to={page} className="button primary" aria-label={`Answer ${titleOf(run)}`}>
+            Answer
+          </Link>
+        )}
+        {!isFinished(run.status) && run.status.kind !== "blocked" && (
+          <button type="button" aria-label={`Steer ${titleOf(run)}`} onClick={() => onSteer(run)}>
+            Steer
+          </button>
+        )}
+      </div>
+    </article>
+  );
+});

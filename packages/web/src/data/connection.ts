@@ -1,0 +1,54 @@
+import { Client } from "@fabro/client/client";
+import { fetchTransport } from "@fabro/client/fetch-transport";
+import { useEffect } from "react";
+import { Changes } from "./changes.ts";
+
+const RECONNECT_MS = 700;
+
+export const connection = { state: "connected" as "connected" | "reconnecting" | "signed out", changes: new Changes() };
+
+function become(state: typeof connection.state): void {
+  if (state !== connection.state) connection.changes.announce();
+  connection.state = state;
+}
+
+const transport = fetchTransport(location.origin);
+
+export const client = new Client({
+  async transport(request) {
+    const response = await transport(request);
+    become(response.status === 401 ? "signed out" : "connected");
+    return response;
+  },
+  reconnect() {
+    become("reconnecting");
+    return new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
+  },
+  mostStreamLosses: Number.POSITIVE_INFINITY,
+});
+
+/** Something that reads a stream, and can take it up again where it left off. */
+export interface Feed {
+  follow(signal: AbortSignal): Promise<void>;
+  fail(error: unknown): void;
+}
+
+/** A browser opens only six connections to a host, so a hidden tab gives up its streams. */
+export function useFollowing(feed: Feed): void {
+  useEffect(() => {
+    let following: AbortController | undefined;
+    const update = (): void => {
+      following?.abort();
+      if (document.hidden) return;
+      following = new AbortController();
+      const { signal } = following;
+      feed.follow(signal).catch((error: unknown) => signal.aborted || feed.fail(error));
+    };
+    update();
+    document.addEventListener("visibilitychange", update);
+    return () => {
+      document.removeEventListener("visibilitychange", update);
+      following?.abort();
+    };
+  }, [feed]);
+}

@@ -1,0 +1,30 @@
+import type { RunSummary } from "@fabro/protocol/api";
+import { messageOf } from "@fabro/protocol/errors";
+import { byUrgency } from "@fabro/protocol/standing";
+import { Changes } from "./changes.ts";
+import { client, type Feed } from "./connection.ts";
+
+export class FleetFeed implements Feed {
+  readonly changes = new Changes();
+  /** Nothing, until they are known. */
+  runs: RunSummary[] | undefined;
+  error: string | undefined;
+  readonly #endedSince: Date | undefined;
+
+  constructor(endedSince: Date | undefined) {
+    this.#endedSince = endedSince;
+  }
+
+  async follow(signal: AbortSignal): Promise<void> {
+    for await (const runs of client.fleet({ endedSince: this.#endedSince, signal })) {
+      this.runs = byUrgency(runs.values());
+      this.error = undefined;
+      this.changes.announce();
+    }
+  }
+
+  fail(error: unknown): void {
+    this.error = messageOf(error);
+    this.changes.announce();
+  }
+}

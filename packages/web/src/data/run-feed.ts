@@ -1,0 +1,110 @@
+import { type Activity, applyToActivity, callOf, type OpenCall } from "@fabro/protocol/activity";
+import { messageOf } from "@fabro/protocol/errors";
+import type { JournalEvent, WatchedEvent } from "@fabro/protocol/events";
+import type { RunDetail } from "@fabro/protocol/reports";
+import { applyEvent, initialRunState, type RunState } from "@fabro/protocol/run-state";
+import { isFinished } from "@fabro/protocol/status";
+import { linesFor } from "@fabro/protocol/words/event-lines";
+import type { Span } from "@fabro/protocol/words/span";
+import { Changes } from "./changes.ts";
+import { client, type Feed } from "./connection.ts";
+
+/** One thing in a transcript: an event that has a view of its own, a finished call, or words about any other event. */
+export interface Entry {
+  event: JournalEvent;
+  call?: OpenCall;
+  lines?: Span[];
+}
+
+const WITH_A_VIEW = new Set([
+  "stage.prompt",
+  "agent.message",
+  "agent.steering.injected",
+  "command.completed",
+  "interview.started",
+]);
+const SHOWN_ELSEWHERE = /^(?:stage\.started|run\.steer|agent\.steer\.|agent\.tool\.started)/;
+const CHANGES_ASK = new Set(["workspace.ready", "run.completed", "run.failed"]);
+
+/** A run, folded from its first event on. */
+export class RunFeed implements Feed {
+  readonly runId: string;
+  readonly changes = new Changes();
+  /** Streamed text changes far more often, and only what shows it listens. */
+  readonly liveChanges = new Changes();
+  readonly activity: Activity = new Map();
+  /** By stage. Those of the run itself are under "". */
+  readonly entries = new Map<string, Entry[]>();
+  detail: RunDetail | undefined;
+  error: string | undefined;
+  readonly #onNews: (event: JournalEvent, state: RunState) => void;
+  #state: RunState | undefined;
+  #replaysTo: number | undefined;
+
+  /** `onNews` hears once of each event that happens after the feed is first opened. */
+  constructor(runId: string, onNews: (event: JournalEvent, state: RunState) => void) {
+    this.runId = runId;
+    this.#onNews = onNews;
+  }
+
+  /** Nothing, until the replay is over. */
+  get state(): RunState | undefined {
+    return this.#state && this.#state.lastSeq >= (this.#replaysTo ?? 0) ? this.#state : undefined;
+  }
+
+  async follow(signal: AbortSignal): Promise<void> {
+    for (;;) {
+      this.#replaysTo ??= (await this.#readDetail()).last_seq;
+      const sinceSeq = (this.#state?.lastSeq ?? 0) + 1;
+      for await (const event of client.follow(this.runId, { sinceSeq, live: true, activity: true, signal })) {
+        signal.throwIfAborted();
+        this.#apply(event);
+      }
+      // A run that has ended can be resumed, and the fleet's stream is the one that says so.
+      for await (const runs of client.fleet({ endedSince: new Date(this.#state?.endedAt ?? 0), signal })) {
+        const run = runs.get(this.runId);
+        if (run && (run.last_seq > (this.#state?.lastSeq ?? 0) || !isFinished(run.status))) break;
+      }
+    }
+  }
+
+  fail(error: unknown): void {
+    this.error = messageOf(error);
+    this.changes.announce();
+  }
+
+  /** Whether Ask Fabro can be used also depends on what no event tells. */
+  readonly refreshDetail = (): void => void this.#readDetail().catch(() => {});
+
+  async #readDetail(): Promise<RunDetail> {
+    const detail = await client.summary(this.runId);
+    this.detail = detail;
+    this.changes.announce();
+    return detail;
+  }
+
+  #apply(event: WatchedEvent): void {
+    if (event.seq !== undefined) this.#fold(event);
+    applyToActivity(this.activity, event);
+    if (this.state) (event.seq === undefined ? this.liveChanges : this.changes).announce();
+  }
+
+  #fold(event: JournalEvent): void {
+    if (this.#state) applyEvent(this.#state, event);
+    else this.#state = initialRunState(event);
+    const entry = this.#entryFor(event, this.#state);
+    const entries = this.entries.get(event.stage_id ?? "") ?? [];
+    if (entry && entries.push(entry) === 1) this.entries.set(event.stage_id ?? "", entries);
+    if (event.seq <= (this.#replaysTo ?? 0)) return;
+    this.#onNews(event, this.#state);
+    if (CHANGES_ASK.has(event.event)) this.refreshDetail();
+  }
+
+  #entryFor(event: JournalEvent, state: RunState): Entry | undefined {
+    if (event.event === "agent.tool.completed") return { event, call: callOf(this.activity, event) };
+    if (event.event === "interview.started" && event.properties.question === event.node_label) return undefined;
+    if (WITH_A_VIEW.has(event.event)) return event.parent_session_id === undefined ? { event } : undefined;
+    const lines = SHOWN_ELSEWHERE.test(event.event) ? [] : linesFor(event, state, false);
+    return lines.length > 0 ? { event, lines } : undefined;
+  }
+}

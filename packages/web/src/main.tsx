@@ -1,0 +1,41 @@
+import type { ReactNode } from "react";
+import { createRoot } from "react-dom/client";
+import { Board } from "./board/board.tsx";
+import { useChanges } from "./data/changes.ts";
+import { connection } from "./data/connection.ts";
+import { RunPage } from "./run/run-page.tsx";
+import { Link, usePath } from "./ui/navigation.tsx";
+import { Toasts } from "./ui/toasts.tsx";
+
+function ConnectionNote(): ReactNode {
+  useChanges(connection.changes);
+  return (
+    <p role="status" className="connection">
+      {connection.state === "reconnecting" && <span>Reconnecting… If the supervisor was stopped, run fabro web.</span>}
+      {connection.state === "signed out" && (
+        <span>
+          You are signed out. <a href={location.pathname}>Sign in</a>
+        </span>
+      )}
+    </p>
+  );
+}
+
+function App(): ReactNode {
+  const runId = /^\/runs\/(\w+)/.exec(usePath())?.[1]?.toUpperCase();
+  return (
+    <>
+      <header className="top">
+        <Link to="/" className="brand">
+          <span aria-hidden="true">»</span> fabro
+        </Link>
+        <ConnectionNote />
+        <a href="/api/v1/openapi.json">API</a>
+      </header>
+      {runId ? <RunPage key={runId} runId={runId} /> : <Board />}
+      <Toasts />
+    </>
+  );
+}
+
+createRoot(document.getElementById("app") as HTMLElement).render(<App />);

@@ -1,0 +1,149 @@
+import { runPath } from "@fabro/client/client";
+import type { RunSummary } from "@fabro/protocol/api";
+import { shortId } from "@fabro/protocol/ids";
+import type { RunState } from "@fabro/protocol/run-state";
+import { ASK_OBSTACLES } from "@fabro/protocol/session-state";
+import type { AskAvailability } from "@fabro/protocol/sessions";
+import { isHeld, needsPerson } from "@fabro/protocol/standing";
+import { isFinished } from "@fabro/protocol/status";
+import { troubleOf } from "@fabro/protocol/words/status";
+import { type ReactNode, useId, useState } from "react";
+import { client } from "../data/connection.ts";
+import { useAction } from "../data/requests.ts";
+import { Link, navigate, useTitle } from "../ui/navigation.tsx";
+import { Dialog, Problem } from "../ui/parts.tsx";
+import { RunBadge, RunFacts, titleOf } from "../ui/run-facts.tsx";
+
+function CancelDialog({ run, onClose }: { run: RunSummary; onClose: () => void }): ReactNode {
+  const action = useAction();
+  return (
+    <Dialog title={`Cancel ${titleOf(run)}?`} onClose={onClose}>
+      <p>Its agents and commands are stopped. Its work so far is kept.</p>
+      <Problem>{action.error}</Problem>
+      <div className="bar end">
+        <button type="button" onClick={onClose}>
+          Let it run
+        </button>
+        <button
+          type="button"
+          className="danger"
+          onClick={() => action.run(() => client.control(run.run_id, "cancel").then(onClose))}
+        >
+          Cancel the run
+        </button>
+      </div>
+    </Dialog>
+  );
+}
+
+function ForkDialog({ state: { runId, checkpoints }, onClose }: { state: RunState; onClose: () => void }): ReactNode {
+  const [target, setTarget] = useState(`@${checkpoints.length}`);
+  const action = useAction();
+  const fork = async (): Promise<void> => navigate(`/runs/${(await client.fork(runId, target)).new_run_id}`);
+  return (
+    <Dialog title="Fork this run" onClose={onClose}>
+      <p>The new run has the files and the history up to that point. You can steer it before you start it.</p>
+      <Problem>{action.error}</Problem>
+      <div className="bar end">
+        <label>
+          After{" "}
+          <select value={target} onChange={(event) => setTarget(event.target.value)}>
+            {checkpoints.toReversed().map(({ ordinal, node_name, visit }) => (
+              <option key={ordinal} value={`@${ordinal}`}>{`${node_name}@${visit}`}</option>
+            ))}
+          </select>
+        </label>
+        <button type="button" className="primary" onClick={() => action.run(fork)}>
+          Create the fork
+        </button>
+      </div>
+    </Dialog>
+  );
+}
+
+interface Props {
+  run: RunSummary;
+  state: RunState;
+  ask: AskAvailability | undefined;
+  isAsking: boolean;
+  onAsk(): void;
+}
+
+export function RunHeader({ run, state, ask, isAsking, onAsk }: Props): ReactNode {
+  const { run_id, status, forked_from } = run;
+  const [dialog, setDialog] = useState<"cancel" | "fork">();
+  const action = useAction();
+  const whyNot = useId();
+  useTitle(`${needsPerson(run) ? "? " : ""}${titleOf(run)}`);
+  const close = (): void => setDialog(undefined);
+  const start = (resume: boolean): void => action.run(() => client.call("POST", runPath(run_id, "start"), { resume }));
+  const obstacle = ask?.unavailable_reason && ASK_OBSTACLES[ask.unavailable_reason];
+
+  return (
+    <div className="run-header">
+      <div className="bar">
+        <h1>{titleOf(run)}</h1>
+        <RunBadge run={run} />
+        <div className="bar end">
+          {status.kind === "submitted" && (
+            <button type="button" className="primary" onClick={() => start(false)}>
+              Start
+            </button>
+          )}
+          {status.kind === "failed" && (
+            <button type="button" onClick={() => start(true)}>
+              Resume
+            </button>
+          )}
+          {!isFinished(status) && status.kind !== "submitted" && (
+            <button
+              type="button"
+              onClick={() => action.run(() => client.control(run_id, isHeld(run) ? "unpause" : "pause"))}
+            >
+              {isHeld(run) ? "Go on" : "Pause"}
+            </button>
+          )}
+          {!isFinished(status) && (
+            <button type="button" onClick={() => setDialog("cancel")}>
+              Cancel
+            </button>
+          )}
+          <button type="button" disabled={state.checkpoints.length === 0} onClick={() => setDialog("fork")}>
+            Fork
+          </button>
+          <button
+            type="button"
+            id="ask-fabro"
+            disabled={!ask?.available && !isAsking}
+            aria-expanded={isAsking}
+            aria-describedby={obstacle ? whyNot : undefined}
+            onClick={onAsk}
+          >
+            <span aria-hidden="true">✦</span> Ask Fabro
+          </button>
+        </div>
+      </div>
+      {run.goal && (
+        <p className="clamped" title={run.goal}>
+          {run.goal}
+        </p>
+      )}
+      <div className="bar">
+        <RunFacts run={run} before={[shortId(run_id), run.repository.name]} />
+        {forked_from && (
+          <Link to={`/runs/${forked_from}`} className="facts">
+            from {shortId(forked_from)}
+          </Link>
+        )}
+        {obstacle && (
+          <p id={whyNot} className="facts end">
+            Ask Fabro is off. {obstacle}
+          </p>
+        )}
+      </div>
+      <Problem>{action.error ?? troubleOf(run)}</Problem>
+      {dialog === "cancel" && <CancelDialog run={run} onClose={close} />}
+      {dialog === "fork" && <ForkDialog state={state} onClose={close} />}
+    </div>
+  );
+}

@@ -1,0 +1,170 @@
+import type { OpenCall } from "@fabro/protocol/activity";
+import { workingDirectoryOf } from "@fabro/protocol/directories";
+import { diffOfCall } from "@fabro/protocol/edit-diff";
+import type { RunState } from "@fabro/protocol/run-state";
+import { keepEnds, lastLines } from "@fabro/protocol/text";
+import { subjectOf } from "@fabro/protocol/tool-calls";
+import { plain } from "@fabro/protocol/words/escapes";
+import { marginOf } from "@fabro/protocol/words/event-lines";
+import { doingOf } from "@fabro/protocol/words/stages";
+import { memo, type ReactNode, useLayoutEffect, useRef } from "react";
+import { useChanges } from "../data/changes.ts";
+import type { Entry, RunFeed } from "../data/run-feed.ts";
+import { Markdown } from "../ui/markdown.tsx";
+import { Diff, Empty, Fold, Scroller, useMore } from "../ui/parts.tsx";
+
+const SHOWN_OUTPUT_BYTES = 60_000;
+const LIVE_LINES = 14;
+const NEAR_THE_END_PX = 60;
+
+function Output({ text }: { text: string }): ReactNode {
+  return text.trim() === "" ? null : (
+    <pre className="output">{plain(keepEnds(text, SHOWN_OUTPUT_BYTES)).trimEnd()}</pre>
+  );
+}
+
+function Thinking({ text, isOpen }: { text: string; isOpen?: boolean }): ReactNode {
+  return text.trim() === "" ? null : (
+    <Fold className="thinking" summary="Thinking" isOpen={isOpen}>
+      {() => <p className="verbatim">{text.trim()}</p>}
+    </Fold>
+  );
+}
+
+function ToolCall({
+  call,
+  result,
+  directory,
+}: {
+  call: OpenCall;
+  result?: { output: string; is_error: boolean };
+  directory: string;
+}): ReactNode {
+  const [symbol, tone, words] = result
+    ? result.is_error
+      ? ["✗", "red", "failed"]
+      : ["✓", "green", "done"]
+    : ["●", "cyan", "running"];
+  const diff = result && !result.is_error ? diffOfCall(call.arguments) : [];
+  const summary = (
+    <>
+      <span role="img" aria-label={words} className={`mark tone-${tone}`}>
+        {symbol}
+      </span>
+      <strong>{`${call.isAside ? "↳ " : ""}${call.name}`}</strong> <code>{subjectOf(call.arguments, directory)}</code>
+    </>
+  );
+  const { command } = Object(call.arguments);
+  // A command that is cut short in the title is given whole.
+  const isCut = typeof command === "string" && command !== subjectOf(call.arguments);
+  return (
+    <Fold className="call" summary={summary} isOpen={!result || result.is_error || diff.length > 0}>
+      {() => (
+        <>
+          {isCut && <Output text={`$ ${command}`} />}
+          {diff.length > 0 ? (
+            <Diff lines={diff} />
+          ) : (
+            <Output text={result?.output ?? lastLines(call.output, LIVE_LINES)} />
+          )}
+        </>
+      )}
+    </Fold>
+  );
+}
+
+const EntryView = memo(function EntryView({
+  entry: { event, call, lines },
+  directory,
+}: {
+  entry: Entry;
+  directory: string;
+}): ReactNode {
+  switch (event.event) {
+    case "stage.prompt":
+      return (
+        <Fold className="thinking" summary="Prompt">
+          {() => <p className="verbatim">{event.properties.text}</p>}
+        </Fold>
+      );
+    case "agent.message":
+      return (
+        <>
+          <Thinking
+            text={event.properties.content.flatMap((part) => (part.type === "reasoning" ? part.text : [])).join("\n")}
+          />
+          {event.properties.text.trim() !== "" && <Markdown text={event.properties.text} />}
+        </>
+      );
+    case "agent.tool.completed":
+      return call && <ToolCall call={call} result={event.properties} directory={directory} />;
+    case "agent.steering.injected": {
+      const { kind, text, attachment } = event.properties;
+      return (
+        <div className="steer">
+          <p className="label">{`${kind === "append" ? "Steer" : kind === "interrupt" ? "Interrupt" : "Follow-up"}${event.actor?.kind === "user" ? ` from ${event.actor.login}` : ""}`}</p>
+          <p className="verbatim">{text}</p>
+          {attachment && <Fold summary="Attachment">{() => <Output text={attachment} />}</Fold>}
+        </div>
+      );
+    }
+    case "command.completed":
+      return <Output text={event.properties.output} />;
+    case "interview.started":
+      return <p className="verbatim">{event.properties.question}</p>;
+    default:
+      return lines?.map(([text, tone]) => (
+        <p key={text} className={`note tone-${tone}`}>
+          {text.replace(marginOf(event), (margin, at) => (at === 0 ? "" : margin))}
+        </p>
+      ));
+  }
+});
+
+/** One stage: what the journal holds, then what is streaming. It stays at its end unless it is scrolled back. */
+export function Transcript({ feed, state, stageId }: { feed: RunFeed; state: RunState; stageId: string }): ReactNode {
+  useChanges(feed.liveChanges);
+  const entries = feed.entries.get(stageId) ?? [];
+  const [count, more] = useMore(entries.length, 80, "earlier");
+  const frame = useRef<HTMLDivElement>(null);
+  const isAtEnd = useRef(true);
+  /** While someone reads, new entries must not push old ones out from above them. */
+  const from = useRef(0);
+  from.current = Math.max(0, isAtEnd.current ? entries.length - count : Math.min(from.current, entries.length - count));
+  useLayoutEffect(() => {
+    if (isAtEnd.current) frame.current?.scrollTo(0, frame.current.scrollHeight);
+  });
+  const stage = state.stages.get(stageId);
+  const isActive = stage !== undefined && state.activeStages.has(stage);
+  const activity = isActive ? feed.activity.get(stageId) : undefined;
+  const directory = workingDirectoryOf(state.spec);
+
+  return (
+    <Scroller
+      label="Transcript"
+      className="panel transcript"
+      ref={frame}
+      onScroll={({ currentTarget: { scrollHeight, scrollTop, clientHeight } }) => {
+        isAtEnd.current = scrollHeight - scrollTop - clientHeight < NEAR_THE_END_PX;
+      }}
+    >
+      {stage && <h2>{stage.scope.node_label ?? stage.nodeId}</h2>}
+      {from.current > 0 && more}
+      {entries.length === 0 && !isActive && <Empty>Nothing has happened here yet.</Empty>}
+      {entries.slice(from.current).map((entry) => (
+        <EntryView key={entry.event.seq} entry={entry} directory={directory} />
+      ))}
+      {activity && (
+        <>
+          <Thinking text={activity.thinking} isOpen />
+          {activity.reply.trim() !== "" && <Markdown text={activity.reply} />}
+          <Output text={lastLines(activity.output, 10 * LIVE_LINES)} />
+          {[...activity.calls].map(([key, call]) => (
+            <ToolCall key={key} call={call} directory={directory} />
+          ))}
+        </>
+      )}
+      {isActive && <p className="doing">{doingOf(stage, state, activity)}</p>}
+    </Scroller>
+  );
+}

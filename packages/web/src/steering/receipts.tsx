@@ -1,0 +1,61 @@
+import type { Steer } from "@fabro/protocol/shapes";
+import { isFinalStatus, type SteerLedger, type SteerRecord, statusOfSteer } from "@fabro/protocol/steers";
+import { DROP_REASONS } from "@fabro/protocol/words/names";
+import type { Span } from "@fabro/protocol/words/span";
+import { type ReactNode, useState } from "react";
+import { Badge, Scroller } from "../ui/parts.tsx";
+
+const LATEST = 2;
+
+function receiptOf(steer: SteerRecord): { mark: Span; detail: string } {
+  switch (statusOfSteer(steer)) {
+    case "delivered":
+      return { mark: ["✓", "green"], detail: `to ${steer.givenTo.join(", ")}` };
+    case "dropped":
+      return { mark: ["⊘", "yellow"], detail: DROP_REASONS[steer.dropped ?? "run_ended"] };
+    case "queued":
+      return { mark: ["»", "magenta"], detail: `for ${[...steer.owedTo].join(", ")}` };
+    default:
+      return { mark: ["»", "magenta"], detail: `for ${steer.stage ?? "the next agent stage"}` };
+  }
+}
+
+/** Those that wait, and the latest of the others. */
+export function Receipts({ steers, onWithdraw }: { steers: SteerLedger; onWithdraw(steer: Steer): void }): ReactNode {
+  const [showsAll, setShowsAll] = useState(false);
+  const all = [...steers.all.values()];
+  const isWaiting = (steer: SteerRecord): boolean => !isFinalStatus(statusOfSteer(steer));
+  const shown = all.filter((steer, index) => showsAll || isWaiting(steer) || index >= all.length - LATEST);
+  if (all.length === 0) return null;
+  return (
+    <Scroller label="Receipts" className="receipts">
+      <div>
+        {(showsAll || shown.length < all.length) && (
+          <button type="button" className="more" onClick={() => setShowsAll(!showsAll)}>
+            {showsAll ? "Show only the latest steers" : `Show all ${all.length} steers`}
+          </button>
+        )}
+        <ul>
+          {shown.map((steer) => (
+            <li key={steer.steer_id}>
+              <Badge mark={receiptOf(steer).mark}>{statusOfSteer(steer)}</Badge>
+              <span className="text" title={steer.text}>
+                {steer.text}
+              </span>
+              <span className="facts">
+                {[steer.kind !== "append" && steer.kind.replace("_", "-"), receiptOf(steer).detail]
+                  .filter(Boolean)
+                  .join(" · ")}
+              </span>
+              {isWaiting(steer) && (
+                <button type="button" className="quiet" onClick={() => onWithdraw(steer)}>
+                  Withdraw
+                </button>
+              )}
+            </li>
+          ))}
+        </ul>
+      </div>
+    </Scroller>
+  );
+}

@@ -1,0 +1,25 @@
+import type { RunSummary } from "@fabro/protocol/api";
+import { elapsedOf } from "@fabro/protocol/standing";
+import { isFinished } from "@fabro/protocol/status";
+import { briefStatus, describeSpending, formatClock, markOf } from "@fabro/protocol/words/status";
+import type { ReactNode } from "react";
+import { Badge, Ticking } from "./parts.tsx";
+
+export const titleOf = (run: RunSummary): string => run.name ?? run.workflow_slug;
+
+export function RunBadge({ run }: { run: RunSummary }): ReactNode {
+  return <Badge mark={markOf(run)}>{briefStatus(run)}</Badge>;
+}
+
+export function RunFacts({ run, before = [] }: { run: RunSummary; before?: string[] }): ReactNode {
+  const text = (): string => {
+    const elapsed = elapsedOf(run, Date.now());
+    const facts = [
+      ...before,
+      elapsed !== null && formatClock(elapsed),
+      ...describeSpending(run.total_tokens, run.total_usd_micros),
+    ];
+    return facts.filter(Boolean).join(" · ");
+  };
+  return <p className="facts">{isFinished(run.status) ? text() : <Ticking text={text} />}</p>;
+}

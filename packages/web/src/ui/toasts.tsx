@@ -1,0 +1,65 @@
+import type { JournalEvent } from "@fabro/protocol/events";
+import type { RunState } from "@fabro/protocol/run-state";
+import { excerpt } from "@fabro/protocol/text";
+import { DROP_REASONS } from "@fabro/protocol/words/names";
+import type { Style } from "@fabro/protocol/words/span";
+import type { ReactNode } from "react";
+import { Changes, useChanges } from "../data/changes.ts";
+
+const SHOWN_MS = 7000;
+const MOST_SHOWN = 4;
+
+const shown = new Map<string, { title: string; text: string; tone: Style }>();
+const everShown = new Set<string>();
+const changes = new Changes();
+
+function dismiss(key: string): void {
+  shown.delete(key);
+  changes.announce();
+}
+
+function toast(key: string, title: string, text: string, tone: Style): void {
+  if (everShown.has(key)) return;
+  everShown.add(key);
+  shown.set(key, { title, text, tone });
+  setTimeout(dismiss, SHOWN_MS, key);
+  changes.announce();
+}
+
+/** Each fate of a steer is told once, however many stages it reaches. */
+export function toastNews(event: JournalEvent, { steers }: RunState): void {
+  const tell = (id: string, fate: string, title: string, tone: Style): void =>
+    toast(`${id} ${fate}`, title, excerpt(steers.all.get(id)?.text ?? "", 120), tone);
+  if (event.event === "agent.steering.injected") {
+    const title =
+      event.properties.kind === "interrupt" ? `Interrupted ${event.stage_id}` : `Delivered to ${event.stage_id}`;
+    tell(event.properties.steer_id, "delivered", title, "green");
+  } else if (event.event === "agent.steer.buffered") {
+    const { steer_id } = event.properties;
+    tell(steer_id, "buffered", `Buffered for ${steers.all.get(steer_id)?.stage ?? "the next agent stage"}`, "magenta");
+  } else if (event.event === "agent.steer.dropped") {
+    for (const id of event.properties.steer_ids)
+      tell(id, "dropped", `Dropped, because ${DROP_REASONS[event.properties.reason]}`, "yellow");
+  } else if (event.event === "run.interrupt") {
+    toast(event.id, `Interrupted ${event.properties.stage_ids.join(", ")}`, "It waits for a steer.", "yellow");
+  }
+}
+
+export function Toasts(): ReactNode {
+  useChanges(changes);
+  return (
+    <section className="toasts" aria-label="Notifications" aria-live="polite">
+      {[...shown].slice(-MOST_SHOWN).map(([key, { title, text, tone }]) => (
+        <div key={key} className={`toast tone-${tone}`}>
+          <p>
+            <strong>{title}</strong>
+            <span>{text}</span>
+          </p>
+          <button type="button" className="quiet" aria-label="Dismiss" onClick={() => dismiss(key)}>
+            ×
+          </button>
+        </div>
+      ))}
+    </section>
+  );
+}

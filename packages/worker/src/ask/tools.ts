@@ -1,0 +1,119 @@
+import { once } from "node:events";
+import { get } from "node:http";
+import { json } from "node:stream/consumers";
+import { listDirTool, readManyFilesTool } from "@fabro/agent/tools/browse";
+import { confined, isInside, realPathOf } from "@fabro/agent/tools/confined";
+import { readFileTool } from "@fabro/agent/tools/read-file";
+import { globTool, grepTool } from "@fabro/agent/tools/search";
+import { defineTool, type Tool } from "@fabro/agent/tools/tool";
+import type { ErrorBody, Page, RunSummary } from "@fabro/protocol/api";
+import type { AskBrief } from "@fabro/protocol/envelopes";
+import type { JournalEvent } from "@fabro/protocol/events";
+import type { BillingReport } from "@fabro/protocol/reports";
+import { keepEnds } from "@fabro/protocol/text";
+import * as z from "zod";
+
+const PAGE_BYTES = 24_000;
+const TEXT_BYTES = 400;
+const MOST_ITEMS = 40;
+const MOST_SCANNED = 50_000;
+
+/** Long texts and lists lose their middles. */
+function trimmed(value: unknown, textBytes: number): string {
+  return JSON.stringify(value, (key, item) => {
+    if (item === null || key === "provider_metadata") return undefined;
+    if (typeof item === "string") return keepEnds(item, textBytes);
+    if (!Array.isArray(item) || item.length <= MOST_ITEMS) return item;
+    return [
+      ...item.slice(0, MOST_ITEMS / 4),
+      `[${item.length - MOST_ITEMS} more]`,
+      ...item.slice((-3 * MOST_ITEMS) / 4),
+    ];
+  });
+}
+
+/** The tools check nothing about the run they are asked for: the token does. */
+export function askTools(runId: string, { socket, token, directory, home }: AskBrief): Tool[] {
+  async function read<Body>(id: string | undefined, rest: string, signal: AbortSignal): Promise<Body> {
+    const path = `/api/v1/runs/${encodeURIComponent(id || runId)}${rest}`;
+    const headers = { authorization: `Bearer ${token}` };
+    const [response] = await once(get({ socketPath: socket, path, headers, signal, agent: false }), "response");
+    const body = await json(response);
+    if (response.statusCode >= 400) throw new Error(`${response.statusCode}: ${(body as ErrorBody).errors[0]?.detail}`);
+    return body as Body;
+  }
+  const run_id = z.string().optional().describe("Default: the run that you explain.");
+
+  const runGet = defineTool({
+    name: "fabro_run_get",
+    description: "The run now: its goal, status, error and cost, its stages, its steers and its open questions.",
+    parameters: z.object({ run_id }),
+    effect: "read",
+    async run({ run_id: id }, { signal }) {
+      const summary = await read<RunSummary>(id, "", signal);
+      const [billing, steers, questions] = await Promise.all([
+        read<BillingReport>(id, "/billing", signal),
+        ...["/steers", "/questions"].map((rest) => read<Page<unknown>>(id, rest, signal)),
+      ]);
+      const stages = billing.stages.map(
+        ({ stage, model, billing: { total_tokens, total_usd_micros }, runtime_secs }) => {
+          return { id: stage.id, model: model?.id, runtime_secs, total_tokens, total_usd_micros };
+        },
+      );
+      const whole = { ...summary, stages, steers: steers?.data, open_questions: questions?.data };
+      return { output: keepEnds(trimmed(whole, 4 * TEXT_BYTES), PAGE_BYTES) };
+    },
+  });
+
+  const runEvents = defineTool({
+    name: "fabro_run_events",
+    description:
+      "A page of the run's events, oldest first, one a line. Long texts are cut; with limit 1 you get that event nearly whole. " +
+      "To see how a run ended, start shortly before its last_seq.",
+    parameters: z.object({
+      run_id,
+      since_seq: z.int().optional().describe("The first event to look at. Negative counts from the end."),
+      limit: z.int().positive().optional().describe("Default 50."),
+      stage: z.string().optional().describe("Only this stage, as NODE or NODE@VISIT."),
+      event: z.string().optional().describe("Only names that start with this, such as stage. or agent.tool."),
+      search: z.string().optional().describe("Only events that hold this text, in any letter case."),
+    }),
+    effect: "read",
+    async run({ run_id: id, since_seq = 1, limit = 50, stage, event: prefix = "", search = "" }, { signal }) {
+      const { last_seq } = await read<RunSummary>(id, "", signal);
+      const isWanted = (event: JournalEvent): boolean =>
+        event.event.startsWith(prefix) &&
+        (!stage || stage === event.stage_id || stage === event.node_id) &&
+        (search === "" ||
+          JSON.stringify(event.properties).toLowerCase().includes(JSON.stringify(search).slice(1, -1).toLowerCase()));
+      const first = Math.max(1, since_seq < 0 ? last_seq + 1 + since_seq : since_seq);
+      const lines: string[] = [];
+      let [next, room] = [first, PAGE_BYTES];
+      const isFull = (): boolean => lines.length >= limit || room <= 0;
+      while (next <= last_seq && next < first + MOST_SCANNED && !isFull()) {
+        for (const event of (await read<Page<JournalEvent>>(id, `/events?since_seq=${next}&limit=1000`, signal)).data) {
+          if (isFull()) break;
+          next = event.seq + 1;
+          if (!isWanted(event)) continue;
+          const { seq, ts, stage_id, properties } = event;
+          const line = trimmed(
+            { seq, ts, event: event.event, stage_id, properties },
+            limit === 1 ? PAGE_BYTES / 2 : TEXT_BYTES,
+          );
+          lines.push(keepEnds(line, limit === 1 ? PAGE_BYTES : 10 * TEXT_BYTES));
+          room -= Buffer.byteLength(lines.at(-1) ?? "");
+        }
+      }
+      const rest =
+        next <= last_seq ? `[Go on with since_seq ${next}. The last is ${last_seq}.]` : "[There are no more.]";
+      return { output: [...lines, rest].join("\n") };
+    },
+  });
+
+  async function allows(path: string): Promise<boolean> {
+    const [workspace, hidden] = await Promise.all([realPathOf(directory), realPathOf(home)]);
+    return isInside(path, workspace) && (isInside(workspace, hidden) || !isInside(path, hidden));
+  }
+  const files = [readFileTool, grepTool, globTool, readManyFilesTool, listDirTool];
+  return [runGet, runEvents, ...files.map((tool) => confined(tool, allows))];
+}

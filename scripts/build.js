@@ -1,0 +1,94 @@
+// Makes dist/: the program and its exports, their declarations, and the web app.
+import { execFile } from "node:child_process";
+import { copyFileSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { basename, dirname, join, relative } from "node:path";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import * as esbuild from "esbuild";
+
+const COMMON = { bundle: true, format: "esm", minifySyntax: true, minifyWhitespace: true, logLevel: "warning" };
+
+async function buildProgram(root, outdir) {
+  await esbuild.build({
+    ...COMMON,
+    absWorkingDir: root,
+    entryPoints: { main: "packages/cli/src/main.ts", library: "packages/cli/src/library.ts" },
+    outdir,
+    splitting: true,
+    platform: "node",
+    target: "node20",
+    // It finds its binary relative to its own files.
+    external: ["@vscode/ripgrep"],
+    banner: {
+      js: 'import{createRequire as createRequireOfBundle}from"node:module";const require=createRequireOfBundle(import.meta.url);',
+    },
+  });
+  copyFileSync(
+    fileURLToPath(import.meta.resolve("minijinja-js/dist/web/minijinja_js_bg.wasm")),
+    join(outdir, "minijinja_js_bg.wasm"),
+  );
+}
+
+function buildClient(root, outdir) {
+  const entryPoints = { client: "packages/client/src/index.ts" };
+  // With the browser's ulid, which needs only what Node has too.
+  return esbuild.build({ ...COMMON, absWorkingDir: root, entryPoints, outdir, platform: "browser" });
+}
+
+async function buildApp(root, outdir) {
+  const { metafile } = await esbuild.build({
+    ...COMMON,
+    absWorkingDir: root,
+    entryPoints: {
+      app: "packages/web/src/main.tsx",
+      style: "packages/web/src/styles/index.css",
+      icon: "packages/web/src/icon.svg",
+    },
+    entryNames: "[name]-[hash]",
+    loader: { ".svg": "copy" },
+    outdir,
+    splitting: true,
+    minify: true,
+    metafile: true,
+    define: { "process.env.NODE_ENV": '"production"' },
+  });
+  const built = Object.keys(metafile.outputs).map((path) => basename(path));
+  const page = readFileSync(join(root, "packages/web/src/index.html"), "utf8");
+  const hashed = (_, name) => `/assets/${built.find((file) => file.startsWith(`${name}-`))}`;
+  writeFileSync(join(outdir, "index.html"), page.replace(/\/assets\/(\w+)\.\w+/g, hashed));
+}
+
+/** Copies the declarations that the exports reach. Workspace packages are not published, so their names become paths. */
+async function buildDeclarations(root, outdir) {
+  const emitted = `${outdir}-all`;
+  const tsc = join(root, "node_modules", "typescript", "bin", "tsc");
+  await promisify(execFile)(process.execPath, [tsc, "-p", "scripts/tsconfig.declarations.json", "--outDir", emitted], {
+    cwd: root,
+  });
+  const reached = new Set(["cli/src/library"]);
+  for (const file of reached) {
+    const text = readFileSync(join(emitted, "packages", `${file}.d.ts`), "utf8").replace(
+      /(?<=from |import\()"(?:@fabro\/(\w+)\/([^"]+)|(\.[^"]+)\.ts)"/g,
+      (_, name, inside, beside) => {
+        const target = name ? join(name, "src", inside) : join(dirname(file), beside);
+        reached.add(target);
+        return `"./${relative(dirname(file), target)}.js"`;
+      },
+    );
+    mkdirSync(dirname(join(outdir, file)), { recursive: true });
+    writeFileSync(join(outdir, `${file}.d.ts`), text);
+  }
+  rmSync(emitted, { recursive: true });
+}
+
+export async function build(root) {
+  const staging = join(root, "node_modules", ".cache", `fabro-${process.pid}`);
+  await Promise.all([
+    buildProgram(root, staging),
+    buildClient(root, staging),
+    buildApp(root, join(staging, "web")),
+    buildDeclarations(root, join(staging, "types")),
+  ]);
+  rmSync(join(root, "dist"), { recursive: true, force: true });
+  renameSync(staging, join(root, "dist"));
+}

@@ -1,0 +1,97 @@
+import { cpSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { ulid } from "ulid";
+import { openBrowser } from "../support/browser.ts";
+import { ONE_AGENT, workflow } from "../support/world.ts";
+import { timing } from "./measure.ts";
+
+const EVENTS = 50_000;
+const RUNS = 1000;
+
+/** Stores a copy of a run under a new id, with `change` made to its events. The supervisor must be stopped. */
+export function copyRun(world, run, change = (events) => events) {
+  const id = ulid();
+  const directory = join(world.home, "runs", id);
+  cpSync(join(world.home, "runs", run.id), directory, { recursive: true });
+  const events = readFileSync(run.journalPath, "utf8").replaceAll(run.id, id).trimEnd().split("\n").map(JSON.parse);
+  writeFileSync(
+    join(directory, "events.jsonl"),
+    change(events)
+      .map((event, index) => `${JSON.stringify({ ...event, seq: index + 1 })}\n`)
+      .join(""),
+  );
+  return id;
+}
+
+/** A real run of one tool round, and a function that repeats that round until its journal has `count` events. */
+export async function stretchableRun(world) {
+  world.model.respond = (request) =>
+    request.rounds === 0
+      ? request.delta("I will run the **tests** again.").shell("seq 40")
+      : request.say("The last reply.");
+  const run = await world.finish('work [prompt="Work"]; start -> work -> exit');
+  world.model.respond = undefined;
+  const stretch = (count) => (events) => {
+    const at = events.findIndex(({ event }) => event === "agent.message");
+    const round = events.slice(at, at + 3);
+    const rounds = Array.from({ length: Math.ceil((count - events.length) / 3) }, () => round).flat();
+    return [...events.slice(0, at), ...rounds, ...events.slice(at)];
+  };
+  return { run, stretch };
+}
+
+/** From the input to the frame that has its effect, as the page's own clock has it. */
+async function timeInput(page, act, isShown) {
+  const painted = page.evaluate(`new Promise((resolve) => addEventListener("keydown", ({ timeStamp }) => {
+    const look = () => requestAnimationFrame(() => (${isShown} ? setTimeout(() => resolve(performance.now() - timeStamp)) : look()));
+    look();
+  }, { once: true }))`);
+  await page.evaluate("0");
+  await act();
+  return painted;
+}
+
+export async function benchWeb(world) {
+  const { run, stretch } = await stretchableRun(world);
+  const short = await world.finish('x [script="true"]; start -> x -> exit');
+  const asking = await world.start(workflow('gate [shape=hexagon]; start -> gate; gate -> exit [label="Yes"]'));
+  await asking.event("run.blocked");
+  await world.ok(["server", "stop"]);
+  const longIds = Array.from({ length: 5 }, () => copyRun(world, run, stretch(EVENTS)));
+  for (let count = 0; count < RUNS - 18; count++) copyRun(world, count % 5 === 0 ? asking : short);
+  // The first start indexes them. After the second, no journal of a finished run is in memory.
+  await world.ok(["server", "start"]);
+  await world.ok(["server", "restart"]);
+  const page = await openBrowser(world);
+  const timeLoad = async (path, selector) => {
+    await page.goto("about:blank");
+    const began = performance.now();
+    await page.goto(path, { waitUntil: "commit" });
+    await page.waitForFunction(selector);
+    return performance.now() - began;
+  };
+
+  const opens = [];
+  for (const id of longIds)
+    opens.push(
+      await timeLoad(`/runs/${id}`, () =>
+        document.querySelector(".transcript")?.textContent.includes("The last reply."),
+      ),
+    );
+
+  world.model.respond = (request) => setTimeout(() => request.shell("true"), 500);
+  for (let count = 0; count < 10; count++) await world.start(ONE_AGENT);
+  const loads = [];
+  for (let trial = 0; trial < 5; trial++) loads.push(await timeLoad("/", () => document.querySelector(".card")));
+  await page.getByRole("searchbox").focus();
+  const keys = [];
+  for (let trial = 0; trial < 50; trial++) {
+    keys.push(await timeInput(page, () => page.keyboard.press("~"), '!document.querySelector(".card")'));
+    keys.push(await timeInput(page, () => page.keyboard.press("Backspace"), 'document.querySelector(".card")'));
+  }
+  return [
+    timing(`The page of a run of ${EVENTS} events, first opening`, opens, "2,000 ms"),
+    timing(`The board of ${RUNS} runs, opening`, loads, ""),
+    timing("The same: a key in its filter, to the next frame", keys, "100 ms"),
+  ];
+}
