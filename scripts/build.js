@@ -9,12 +9,9 @@ import * as esbuild from "esbuild";
 const COMMON = { bundle: true, format: "esm", minifySyntax: true, minifyWhitespace: true, logLevel: "warning" };
 
 async function buildProgram(root, outdir) {
-  await esbuild.build({
+  const forNode = {
     ...COMMON,
     absWorkingDir: root,
-    entryPoints: { main: "packages/cli/src/main.ts", library: "packages/cli/src/library.ts" },
-    outdir,
-    splitting: true,
     platform: "node",
     target: "node20",
     // It finds its binary relative to its own files.
@@ -22,7 +19,17 @@ async function buildProgram(root, outdir) {
     banner: {
       js: 'import{createRequire as createRequireOfBundle}from"node:module";const require=createRequireOfBundle(import.meta.url);',
     },
-  });
+  };
+  const entryPoints = { main: "packages/cli/src/main.ts", library: "packages/cli/src/library.ts" };
+  await Promise.all([
+    esbuild.build({ ...forNode, entryPoints, outdir, splitting: true }),
+    // One file, which is all of fabro that a sandbox is shown.
+    esbuild.build({
+      ...forNode,
+      entryPoints: ["packages/agent/src/sandbox/file-tool-main.ts"],
+      outfile: join(outdir, "file-tool.mjs"),
+    }),
+  ]);
   copyFileSync(
     fileURLToPath(import.meta.resolve("minijinja-js/dist/web/minijinja_js_bg.wasm")),
     join(outdir, "minijinja_js_bg.wasm"),

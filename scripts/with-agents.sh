@@ -19,6 +19,4 @@ if [ "$(cat "$directory/pinned" 2>/dev/null)" != "${pinned[*]}" ]; then
 fi
 
 export FABRO_TEST_AGENTS="$directory/node_modules/.bin"
-namespace=(--net)
-[ "$(id -u)" = 0 ] || namespace+=(--map-root-user)
-exec unshare "${namespace[@]}" sh -c 'PATH="$PATH:/usr/sbin:/sbin" ip link set lo up && exec "$@"' sh "$@"
+exec "$(dirname "$0")/in-namespace.sh" "$@"

@@ -78,6 +78,9 @@ scenario("an address that cannot be used is named, and costs no run", async (wor
   }
   assert.match((await world.json(["server", "restart", "--bind", "localhost:0"])).web_url, /^http:\/\/localhost:[1-9]/);
   assert.match((await world.cli(["web", "--bind", taken])).stderr, /already listens.*server restart --bind/);
+  const { web_url } = await world.json(["server", "status"]);
+  assert.equal((await world.cli(["server", "restart", "--bind", taken])).code, 1);
+  assert.equal((await world.json(["server", "restart"])).web_url, web_url);
 });
 
 scenario("--server with FABRO_TOKEN runs, steers and follows, across a restart, and starts nothing", async (world) => {
@@ -102,6 +105,7 @@ scenario("--server with FABRO_TOKEN runs, steers and follows, across a restart, 
     [["ps"], /A token is needed.*FABRO_TOKEN/, { FABRO_TOKEN: "" }],
     [["ps"], /No supervisor answers at/, { FABRO_SERVER: `${world.root}/nothing.sock` }],
     [["ps"], /takes an http URL/, { FABRO_SERVER: "localhost:1" }],
+    [["ps", "--server", ""], /It is blank/],
     [["server", "stop"], /own supervisor/],
     [["system", "prune", "--orphans", "--yes"], /own supervisor/],
   ])

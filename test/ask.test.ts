@@ -212,3 +212,15 @@ scenario("a session stored in format 1 goes on", async (world) => {
     ["What happened?", ["be brief"], 1, "It printed a needle."],
   );
 });
+
+scenario("in a workspace that holds fabro's home, no search reaches that", async (world) => {
+  const run = await world.finish(SCRIPT, [], { cwd: world.root });
+  const { call } = await startAsking(world, run);
+  for (const [tool, input] of [
+    ["grep", { pattern: "fabro_dev" }],
+    ["list_dir", { path: "." }],
+    ["read_file", { file_path: "home/token" }],
+  ])
+    assert.match(await call(tool, input), /^ERROR Refused/, tool);
+  assert.match(await call("read_file", { file_path: "flow.fabro" }), /needle/);
+});

@@ -35,7 +35,7 @@ inBrowser(
     await shows(toasts, "Dropped, because it was withdrawn");
     await page.waitForFunction(() => document.querySelector(".composer textarea").value === "line one\nline two");
 
-    await button(page, "Interrupt").click();
+    await button(page, "Interrupt").dblclick({ delay: 100 });
     const second = await world.model.next();
     await first.closed;
     assert.deepEqual([second.steers, second.assistantTexts], [["line one\nline two"], []]);
@@ -65,8 +65,21 @@ inBrowser(
     await page.reload();
     await shows(transcript, "use the fixtures");
     assert.deepEqual([await toasts.innerText(), await box.inputValue()], ["", "a draft"]);
+    assert.deepEqual(run.named("run.interrupt"), []);
+
+    // Its reply never comes, and the page is gone before it would.
+    await page.route("**/attach*", (route) => route.abort());
+    await page.route("**/steer", (route) => route.fetch());
+    await page.evaluate(() => document.dispatchEvent(new Event("visibilitychange")));
+    await box.press("Enter");
+    await run.event("run.steer", ({ properties }) => properties.text === "a draft");
+    await page.unrouteAll({ behavior: "ignoreErrors" });
+    await page.reload();
+    await shows(receipts, "a draft");
+    await isEmptied(page);
     world.model.respond = (request) => request.say("Done.");
     third.say("Done.");
+    await button(receipts, "Show all 5 steers").click();
     await shows(receipts, "follow-up · to review@1");
     await page.locator('[data-node="review"][data-status="succeeded"]').waitFor();
   },
@@ -121,7 +134,10 @@ inBrowser(
     await button(page, "Start").click();
     await button(page, "Revise").click();
     // Only the key that `fabro web` lent can have paid for this.
-    await page.getByRole("region", { name: "Question from gate@2" }).waitFor();
+    await page.getByRole("region", { name: "Question from gate@2" }).getByRole("textbox").fill("half a note");
+    await world.ok(["answer", "last", "approve"]);
+    await shows(page.getByRole("alert"), "closed from elsewhere");
+    assert.equal(await box.inputValue(), "half a note");
   },
 );
 
@@ -258,6 +274,12 @@ inBrowser("an Ask Fabro conversation is steered while it replies, and outlasts a
   await assertAccessible(page);
   await button(page, "New conversation").click();
   await button(log, "What has it changed?").waitFor();
+  await box.fill("half a question");
+  await box.press("Escape");
+  await button(page, "Ask Fabro").click();
+  await page.waitForFunction(() => document.querySelector(".ask textarea")?.value === "half a question");
+  await world.ok(["rm", run_id]);
+  await shows(page, "There is no run");
 });
 
 inBrowser(

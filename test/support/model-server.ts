@@ -141,7 +141,7 @@ export class Exchange {
   }
 }
 
-export async function startModelServer() {
+export async function startModelServer(host = "127.0.0.1") {
   const unclaimed = [];
   const waiting = [];
   const issued = new Map(WIRES.map((wire) => [wire, newIssued()]));
@@ -190,7 +190,7 @@ export async function startModelServer() {
   server.on("upgrade", (_, socket) =>
     socket.on("error", () => {}).end("HTTP/1.1 426 Upgrade Required\r\ncontent-length: 0\r\n\r\n"),
   );
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  model.url = `http://127.0.0.1:${server.address().port}`;
+  await once(server.listen(0, host), "listening");
+  model.url = `http://${host}:${server.address().port}`;
   return model;
 }

@@ -9,7 +9,7 @@ import { BIN, ONE_AGENT, scenario } from "./world.ts";
 export const needs = (...programs) => ({
   skip:
     programs.some((program) => spawnSync("sh", ["-c", `command -v ${program}`]).status !== 0) &&
-    `needs ${programs.join(", ")}: apt install, or brew install, ${programs.join(" ")}`,
+    `needs ${programs.join(", ")} on the PATH; .ci/run names the Debian packages`,
 });
 const NEEDS_TMUX = needs("tmux");
 

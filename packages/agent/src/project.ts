@@ -1,8 +1,10 @@
-import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { existsSync, readdirSync, statSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import type { Skill } from "@fabro/protocol/agent-events";
 import { excerpt, firstBytes } from "@fabro/protocol/text";
 import { parse } from "yaml";
+import { readText } from "./read-text.ts";
+import type { Sandbox } from "./sandbox/sandbox.ts";
 
 const MEMORY_BYTES = 32 * 1024;
 const MOST_FILE_BYTES = 1024 * 1024;
@@ -13,16 +15,8 @@ const MEMORY_FILES: [model: RegExp, name: string][] = [
   [/gemini/, "GEMINI.md"],
 ];
 
-/** Nothing for what cannot be read, or could block. */
-function textOf(path: string): string {
-  try {
-    const stats = statSync(path);
-    return stats.isFile() && stats.size <= MOST_FILE_BYTES
-      ? new TextDecoder().decode(readFileSync(path)).replace(/\r\n?/g, "\n").trim()
-      : "";
-  } catch {
-    return "";
-  }
+function textOf(path: string, sandbox: Sandbox | undefined): string {
+  return (readText(path, MOST_FILE_BYTES, sandbox) ?? "").replace(/\r\n?/g, "\n").trim();
 }
 
 /** From the root of the repository down to `cwd`, which stands alone if it is in none. */
@@ -36,11 +30,11 @@ function directoriesDownTo(cwd: string): [string, ...string[]] {
 }
 
 /** AGENTS.md, and the file that this model's own agent reads, in each directory down to `cwd`. */
-export function readMemory(cwd: string, model: string): string | undefined {
+export function readMemory(cwd: string, model: string, sandbox?: Sandbox): string | undefined {
   const names = MEMORY_FILES.flatMap(([pattern, name]) => (pattern.test(model) ? name : []));
   const sections = new Map<string, string>();
   for (const path of directoriesDownTo(cwd).flatMap((directory) => names.map((name) => join(directory, name)))) {
-    const text = textOf(path);
+    const text = textOf(path, sandbox);
     if (text !== "" && !sections.has(text)) sections.set(text, `## ${relative(cwd, path)}\n${text}`);
   }
   const all = [...sections.values()].join("\n\n");
@@ -48,8 +42,11 @@ export function readMemory(cwd: string, model: string): string | undefined {
   return kept.length < all.length ? `${kept}\n[Cut at 32 KiB. Read the files for the rest.]` : kept || undefined;
 }
 
-export function readSkill(path: string): { about: { name?: unknown; description?: unknown }; body: string } {
-  const [, front = "", body = ""] = /^(?:---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$))?(.*)$/s.exec(textOf(path)) ?? [];
+export function readSkill(
+  path: string,
+  sandbox: Sandbox | undefined,
+): { about: { name?: unknown; description?: unknown }; body: string } {
+  const [, front = "", body = ""] = /^(?:---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$))?(.*)$/s.exec(textOf(path, sandbox)) ?? [];
   // People write a colon in a description without quoting it, which YAML refuses.
   const quoted = front.replace(
     /^(description:[ \t]+)([^\s"'|>].*: .*)$/m,
@@ -63,13 +60,13 @@ export function readSkill(path: string): { about: { name?: unknown; description?
 }
 
 /** The user's skills, then the project's. The last of a name wins. */
-export function findSkills(cwd: string, fabroHome: string): Skill[] {
+export function findSkills(cwd: string, fabroHome: string, sandbox?: Sandbox): Skill[] {
   const [root] = directoriesDownTo(cwd);
   const skills = new Map<string, Skill>();
   for (const library of [join(fabroHome, "skills"), join(root, ".fabro", "skills"), join(root, "skills")]) {
     for (const directory of existsSync(library) && statSync(library).isDirectory() ? readdirSync(library).sort() : []) {
       const path = join(library, directory, "SKILL.md");
-      const { about, body } = readSkill(path);
+      const { about, body } = readSkill(path, sandbox);
       const name = String(about.name ?? directory);
       if (body !== "") skills.set(name, { name, description: excerpt(String(about.description ?? ""), 1024), path });
     }
@@ -80,7 +77,7 @@ export function findSkills(cwd: string, fabroHome: string): Skill[] {
 export class UnknownSkill extends Error {}
 
 /** Puts a skill's text in the place of the first `/name` that names one. A prompt that opens with an unknown one is an error. */
-export function expandSkill(prompt: string, skills: readonly Skill[]): string {
+export function expandSkill(prompt: string, skills: readonly Skill[], sandbox?: Sandbox): string {
   for (const { 0: mention, 1: name, index } of prompt.matchAll(/(?<!\S)\/([a-z][\w-]*)(?!\S)/gi)) {
     const skill = skills.find((candidate) => candidate.name === name);
     if (!skill && index === 0 && !existsSync(mention))
@@ -89,7 +86,7 @@ export function expandSkill(prompt: string, skills: readonly Skill[]): string {
       );
     if (!skill) continue;
     const rest = (prompt.slice(0, index) + prompt.slice(index + mention.length)).trim();
-    const { body } = readSkill(skill.path);
+    const { body } = readSkill(skill.path, sandbox);
     return body.includes("{{user_input}}")
       ? body.replaceAll("{{user_input}}", () => rest)
       : `${body}\n\n${rest}`.trim();

@@ -76,6 +76,8 @@ async function problemWith(
 
 /** Why the workflow's agent programs cannot be run here. */
 export async function programProblems(loaded: LoadedWorkflow, agents: readonly NodeAgent[]): Promise<string[]> {
+  // The programs that count are those on the far side's PATH.
+  if (loaded.settings.launcher) return [];
   const env = withSettings(loaded.env, loaded.settings);
   const kinds = new Map(
     agents.map((agent) => [[agent.program, agent.provider, agent.command, agent.node.attrs.backend].join(), agent]),

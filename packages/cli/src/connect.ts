@@ -51,6 +51,13 @@ export function bareTransport({
     transport({ ...request, headers: { ...request.headers, ...(token && { authorization: `Bearer ${token}` }) } });
 }
 
+const own = new WeakSet<Client>();
+
+/** Whether its supervisor is this home's, and so ours to replace. */
+export function isOwn(client: Client): boolean {
+  return own.has(client);
+}
+
 async function restartOwn(hasConnected: boolean): Promise<void> {
   const home = locateHome(process.env);
   if (hasConnected && existsSync(home.stoppedMarker))
@@ -75,7 +82,7 @@ export function connect(options: ServerOptions = {}): Client {
     return response;
   };
   const callerRun = process.env.FABRO_RUN_ID ?? "";
-  return new Client({
+  const client = new Client({
     transport,
     headers: ULID_PATTERN.test(callerRun) ? { [CALLER_RUN_HEADER]: callerRun } : {},
     mostStreamLosses: server === undefined ? undefined : MOST_STREAM_LOSSES,
@@ -86,6 +93,8 @@ export function connect(options: ServerOptions = {}): Client {
       await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
     },
   });
+  if (server === undefined) own.add(client);
+  return client;
 }
 
 export function repositoryAround(directory: string): string | undefined {

@@ -31,7 +31,8 @@ function withRunFlags(command: Command): Command {
     .option("--name <name>", "a name to use for this run in other commands", nonBlank)
     .option("--model <model>", "the model for stages that name none", nonBlank)
     .option("--provider <provider>", "the provider for a model that implies none", nonBlank)
-    .option("--sandbox <provider>", "replace the sandbox that the settings ask for: local", nonBlank)
+    .option("--sandbox <provider>", "bubblewrap, or local for none; it replaces what the settings ask for", nonBlank)
+    .option("--on <launcher>", "start its worker with a launcher of your settings", nonBlank)
     .option("--label <key=value>", "attach a label; repeatable", pairs)
     .option("--dry-run", "walk the graph with no model, command or git write")
     .option("--auto-approve", "answer every gate with its first option")
@@ -102,6 +103,13 @@ export function declareWork(program: Command): void {
   onRun(program, "apply", "bring a run's work into your checkout, or change nothing").action(
     lazily(async () => (await work()).apply),
   );
+  onRun(
+    program.command("pr").description("turn a run's work into a pull request"),
+    "create",
+    "push its branch, and open one with gh",
+  )
+    .option("-f, --force", "also if its base holds files that you had not committed")
+    .action(lazily(async () => (await import("./commands/pull-request.ts")).create));
   onRun(program, "inspect", "print a run's spec and outcome as JSON").action(
     lazily(async () => (await records()).inspect),
   );

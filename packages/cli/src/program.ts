@@ -1,7 +1,7 @@
 import { codeOf, FabroError, messageOf } from "@fabro/protocol/errors";
 import { VERSION } from "@fabro/protocol/version";
 import { Command, CommanderError, Option } from "commander";
-import { withTextProtected } from "./arguments.ts";
+import { nonBlank, withTextProtected } from "./arguments.ts";
 import { declareCommands } from "./declarations.ts";
 import { EXIT, printProgress } from "./output.ts";
 import type { Roles } from "./roles.ts";
@@ -37,7 +37,11 @@ export async function runProgram(args: readonly string[], roles: Roles): Promise
     .addOption(new Option("--json", "print JSON"))
     .addOption(new Option("--quiet", "print no progress"))
     .addOption(new Option("-v, --verbose", "also show all tool output"))
-    .addOption(new Option("--server <url>", "use the supervisor at this URL, with FABRO_TOKEN, or at this socket"))
+    .addOption(
+      new Option("--server <url>", "use the supervisor at this URL, with FABRO_TOKEN, or at this socket").argParser(
+        nonBlank,
+      ),
+    )
     .addOption(new Option("--debug").hideHelp())
     .addOption(new Option("--no-upgrade-check").hideHelp())
     .configureHelp({ showGlobalOptions: true })

@@ -9,6 +9,8 @@ export interface SpecOptions {
   model?: string;
   provider?: string;
   sandbox?: string;
+  /** The name of a launcher. */
+  on?: string;
   label?: Record<string, string>;
   dryRun?: boolean;
   autoApprove?: boolean;

@@ -15,12 +15,18 @@ import { environmentWith } from "@fabro/workflow/settings/providers";
 import { readSource } from "@fabro/workflow/source";
 import { UNDEFINED_RULE } from "@fabro/workflow/templates/report";
 import { withDefaultAgent } from "./agent-checks.ts";
-import { namedServer, repositoryAround } from "./connect.ts";
+import { isOwn, repositoryAround } from "./connect.ts";
 import { stopSupervisor } from "./daemon.ts";
 import { checkModels } from "./model-checks.ts";
 import { printProgress } from "./output.ts";
+import { launcherFor, sandboxProblem } from "./placement.ts";
 import type { SpecOptions } from "./spec-options.ts";
 import { printDiagnostics } from "./views/diagnostics.ts";
+
+/** A fabro inside the run is on the supervisor's own machine, and has no token. */
+function withoutServer({ FABRO_SERVER: _server, ...env }: Environment): Environment {
+  return env;
+}
 
 /** With the providers of the user's settings. Throws if those cannot be read. */
 export function callerEnvironment(): Environment {
@@ -29,7 +35,7 @@ export function callerEnvironment(): Environment {
   const env = environmentWith(settings, process.env as Environment, diagnostics);
   if (diagnostics.errorCount > 0)
     throw new FabroError("invalid_workflow", `${settings} is not valid: ${printDiagnostics(diagnostics.list())}.`);
-  return env;
+  return withoutServer(env);
 }
 
 /** The workflow with the flags laid over its settings. */
@@ -44,7 +50,10 @@ export function load(workflow: string | undefined, options: SpecOptions): Loaded
   const { settings } = loaded;
   // A model named on the command line is not the one that the settings' provider was for.
   const provider = options.provider ?? (options.model === undefined ? settings.provider : undefined);
+  const sandbox = options.sandbox ?? loaded.sandbox;
   const flags = {
+    sandbox: sandbox === "bubblewrap" ? loaded.bounds : undefined,
+    launcher: launcherFor(loaded, options.on),
     model: options.model ?? settings.model,
     provider,
     permissions: options.permissions ?? settings.permissions,
@@ -57,26 +66,25 @@ export function load(workflow: string | undefined, options: SpecOptions): Loaded
   return {
     ...loaded,
     settings: { ...settings, ...flags },
-    sandbox: options.sandbox ?? loaded.sandbox,
+    sandbox,
     labels: { ...loaded.labels, ...options.label },
   };
 }
 
 /** Why a valid workflow cannot run here, by topic. */
-export function obstaclesTo({ settings, sandbox, diagnostics }: LoadedWorkflow): {
-  inputs?: string;
-  sandbox?: string;
-} {
-  const undefinedNames = diagnostics
+export async function obstaclesTo(
+  loaded: LoadedWorkflow,
+  options: SpecOptions,
+): Promise<{ inputs?: string; sandbox?: string }> {
+  const undefinedNames = loaded.diagnostics
     .filter(({ rule }) => rule === UNDEFINED_RULE)
     .map(({ message }) => /uses (.*), which/.exec(message)?.[1]);
-  const lacking = `The workflow asks for the sandbox "${sandbox}", which fabro lacks. To run it unsandboxed, pass --sandbox local.`;
   return {
     inputs:
       undefinedNames.length > 0
         ? `Not defined: ${[...new Set(undefinedNames)].join(", ")}. Pass each input as -I NAME=VALUE.`
         : undefined,
-    sandbox: sandbox === "local" || settings.dry_run ? undefined : lacking,
+    sandbox: await sandboxProblem(loaded, options),
   };
 }
 
@@ -92,7 +100,7 @@ export async function specFor(
   const { graph, settings } = loaded;
   const counts = printDiagnostics(loaded.diagnostics);
   if (!loaded.valid) throw new FabroError("invalid_workflow", `${workflow ?? loaded.slug} is not valid: ${counts}.`);
-  const obstacles = obstaclesTo(loaded);
+  const obstacles = await obstaclesTo(loaded, options);
   if (obstacles.inputs) throw new FabroError("invalid_workflow", obstacles.inputs);
   if (obstacles.sandbox) throw new FabroError("unsupported", obstacles.sandbox);
   const { problem, warnings } = await checkModels(loaded);
@@ -130,7 +138,7 @@ export async function specFor(
   };
   return {
     spec,
-    env: loaded.env,
+    env: withoutServer(loaded.env),
     secrets: loaded.secrets,
     notifications: settings.dry_run ? [] : loaded.notifications,
   };
@@ -140,8 +148,8 @@ export async function specFor(
 export async function requireCurrentSupervisor(client: Client): Promise<void> {
   const { version, active_runs } = await client.health();
   if (!isOlderVersion(version, VERSION)) return;
-  if (active_runs > 0 || namedServer()) {
-    const cause = `The supervisor is fabro ${version}, older than this ${VERSION}, and is ${namedServer() ? "not this home's" : `busy with ${plural(active_runs, "run")}`}.`;
+  if (active_runs > 0 || !isOwn(client)) {
+    const cause = `The supervisor is fabro ${version}, older than this ${VERSION}, and is ${isOwn(client) ? `busy with ${plural(active_runs, "run")}` : "not this home's"}.`;
     throw new FabroError("supervisor_outdated", `${cause} They carry on after: fabro server restart`);
   }
   await stopSupervisor(locateHome(process.env), { timeoutMs: 10_000, forGood: false });

@@ -171,9 +171,13 @@ export class Client extends Connection {
     }
   }
 
-  /** The Ask Fabro sessions of a run, the one last used first. */
-  async sessions(runId: string): Promise<AskSession[]> {
-    return (await this.call<Page<AskSession>>("GET", runPath(runId, "sessions"))).data;
+  /** The Ask Fabro conversation about a run that last had a turn. */
+  async lastSession(runId: string): Promise<AskSession | undefined> {
+    const { data } = await this.call<Page<AskSession>>(
+      "GET",
+      withQuery(runPath(runId, "sessions"), { "page[limit]": 100 }),
+    );
+    return data.find(({ last_seq }) => last_seq > 1);
   }
 
   createSession(runId: string, request: CreateSessionRequest = {}): Promise<AskSession> {

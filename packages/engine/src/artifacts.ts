@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { workingDirectoryOf } from "@fabro/protocol/directories";
 import { notice } from "@fabro/protocol/drafts";
@@ -6,6 +6,7 @@ import { messageOf } from "@fabro/protocol/errors";
 import { excerpt } from "@fabro/protocol/text";
 import picomatch from "picomatch";
 import type { RunContext } from "./run-context.ts";
+import { sandboxAt } from "./sandbox.ts";
 
 const MOST_FILES = 100;
 const MOST_BYTES_EACH = 10 * 1024 * 1024;
@@ -23,12 +24,14 @@ function* filesUnder(root: string, directory: string): Generator<string> {
 }
 
 /** Stores the files that `[run.artifacts] include` names, ignored ones too. Returns how many. */
-export function collectArtifacts({ spec, position, reporter }: RunContext): number {
+export function collectArtifacts(run: RunContext): number {
+  const { spec, position, reporter } = run;
   const root = workingDirectoryOf(spec);
   const globs = (spec.settings.artifacts ?? []).map((glob) =>
     glob.includes("/") ? glob.replace(/\/$/, "/**") : `**/${glob}`,
   );
   if (globs.length === 0 || position.isDryRun || !existsSync(root)) return 0;
+  if (sandboxAt(run)?.shows(realpathSync(root)) === false) return 0;
   const isWanted = picomatch(globs, { dot: true });
   const skipped: string[] = [];
   let [count, total] = [0, 0];

@@ -16,6 +16,7 @@ export type Ending =
 /** All that the engine is handed. `position` must be the fold of the journal and of the events `reporter` is given. */
 export interface RunContext {
   runId: string;
+  runDirectory: string;
   spec: RunSpec;
   graph: GraphIndex;
   env: Environment;

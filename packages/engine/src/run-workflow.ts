@@ -8,6 +8,7 @@ import { atRunEnd, fireOrFail } from "./hooks/occasions.ts";
 import { prepare } from "./prepare.ts";
 import { RunFailure, runFailureFor } from "./results.ts";
 import type { RunContext } from "./run-context.ts";
+import { checkMachine } from "./sandbox.ts";
 import { stopLane } from "./stop-lane.ts";
 import { walk } from "./walk.ts";
 import { watchForStalls } from "./watchdog.ts";
@@ -65,6 +66,7 @@ async function work(run: RunContext, controller: AbortController): Promise<reado
   const watchdog = watchForStalls({ ...run }, controller);
   run.reporter = watchdog.reporter;
   try {
+    await checkMachine(run);
     await openWorkspace(run);
     await fireOrFail(run, { event: "sandbox_ready" }, signal);
     await prepare(run, signal);
@@ -91,8 +93,12 @@ function announce({ runId, spec, env, reporter, position }: RunContext): void {
   reporter.emit({ event: "run.started", properties: { name: graph.name, goal: goal || undefined, ...where } });
   if (position.isDryRun)
     return reporter.emit(notice("info", "dry_run", "Dry run: no model is called, and no command is run."));
+  const { sandbox } = spec.settings;
+  const how = sandbox
+    ? `in bubblewrap, with the network ${sandbox.network ? "on" : "off"}`
+    : "unsandboxed, with your permissions";
   reporter.emit(
-    notice("info", "unsandboxed", `Running unsandboxed, with your permissions, in ${workingDirectoryOf(spec)}`),
+    notice("info", sandbox ? "sandboxed" : "unsandboxed", `Running ${how}, in ${workingDirectoryOf(spec)}`),
   );
   const { permissions = "full" } = spec.settings;
   if (permissions !== "full")

@@ -2,10 +2,11 @@ import { existsSync, mkdirSync } from "node:fs";
 import { relative } from "node:path";
 import { processEnvironment } from "@fabro/agent/processes/environment";
 import { clearStaleLocks } from "@fabro/git/checkpoint";
+import { guardWorkspace } from "@fabro/git/guard";
 import { isIgnoredDirectory } from "@fabro/git/leftovers";
 import { Repo } from "@fabro/git/repo";
 import { gitlinksIn } from "@fabro/git/snapshot";
-import { createWorktree, DEFAULT_COPY } from "@fabro/git/worktree";
+import { createWorktree, DEFAULT_COPY, storesOf } from "@fabro/git/worktree";
 import { workingDirectoryOf } from "@fabro/protocol/directories";
 import { notice } from "@fabro/protocol/drafts";
 import { messageOf } from "@fabro/protocol/errors";
@@ -47,9 +48,11 @@ export async function openWorkspace(run: RunContext): Promise<void> {
       clean: git.clean,
       copy: spec.settings.workspace_copy ?? DEFAULT_COPY,
     };
+    if (spec.settings.sandbox) guardWorkspace(workspace.directory, undefined);
     const leftBehind = await createWorktree(checkout, request);
     mkdirSync(workingDirectoryOf(spec), { recursive: true });
     const worktree = repoAt(run, workspace.directory);
+    if (spec.settings.sandbox) guardWorkspace(workspace.directory, await storesOf(worktree));
     await warnOfIgnoredStart(run, worktree, relative(root, spec.source_directory));
     if (position.hasWorkspace || git.start_sha) await warnOfSubmodules(run, worktree);
     reporter.emit({ event: "workspace.ready", properties: {} });

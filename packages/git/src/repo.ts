@@ -1,7 +1,10 @@
 import { existsSync } from "node:fs";
+import { delimiter } from "node:path";
 import { FabroError } from "@fabro/protocol/errors";
+import { directoriesOnPath } from "@fabro/protocol/node/bubblewrap";
 import { excerpt } from "@fabro/protocol/text";
 import { execa } from "execa";
+import { guardedVariables, guardOf } from "./guard.ts";
 
 type Variables = Record<string, string | undefined>;
 
@@ -39,7 +42,12 @@ export class Repo {
 
   constructor(directory: string, env: Variables) {
     this.directory = directory;
-    this.#env = { ...withoutRepositoryVariables(env), GIT_OPTIONAL_LOCKS: "0", GIT_TERMINAL_PROMPT: "0" };
+    this.#env = {
+      ...withoutRepositoryVariables(env),
+      PATH: directoriesOnPath(env).join(delimiter) || undefined,
+      GIT_OPTIONAL_LOCKS: "0",
+      GIT_TERMINAL_PROMPT: "0",
+    };
   }
 
   at(directory: string, env: Variables = {}): Repo {
@@ -47,17 +55,33 @@ export class Repo {
   }
 
   async bytes(args: readonly string[], { env, input = "", allow = [], config = [] }: GitOptions = {}): Promise<Buffer> {
-    const options = { cwd: this.directory, env: { ...this.#env, ...env }, extendEnv: false, input, maxBuffer: 2 ** 30 };
-    const result = await execa("git", [...[...CONFIG, ...config].flatMap((setting) => ["-c", setting]), ...args], {
-      ...options,
-      encoding: "buffer",
-      stripFinalNewline: false,
-      reject: false,
-    });
+    const guard = guardOf(this.directory, this.#env);
+    const variables = {
+      ...this.#env,
+      ...env,
+      ...(guard && (await guardedVariables(guard, this.directory, this.#env))),
+    };
+    const options = { cwd: this.directory, env: variables, extendEnv: false, input, maxBuffer: 2 ** 30 };
+    const [file = "git", ...before] = [...(guard?.isNested ? guard.within : []), "git"];
+    const result = await execa(
+      file,
+      [...before, ...[...CONFIG, ...config].flatMap((setting) => ["-c", setting]), ...args],
+      {
+        ...options,
+        encoding: "buffer",
+        stripFinalNewline: false,
+        reject: false,
+      },
+    );
     if (result.exitCode === 0 || allow.includes(result.exitCode ?? -1)) return Buffer.from(result.stdout);
     const said = Buffer.from(result.stderr ?? "").toString() || result.originalMessage || result.shortMessage;
     const cause = existsSync(this.directory) ? excerpt(said ?? "", 500) : "there is no such directory";
     throw new FabroError("git_failed", `git ${args[0]} failed in ${this.directory}: ${cause}`);
+  }
+
+  /** Whether a sandboxed run can write here. */
+  get isGuarded(): boolean {
+    return guardOf(this.directory, this.#env) !== undefined;
   }
 
   async text(args: readonly string[], options?: GitOptions): Promise<string> {

@@ -5,6 +5,9 @@ import type { RunSpec } from "@fabro/protocol/spec";
 import type { Repo } from "./repo.ts";
 import { type IndexEnv, NOT_SPARSE, stageAll } from "./staging.ts";
 
+/** Ends the subject of a base that is no commit of the user's. */
+export const UNCOMMITTED_BASE = "base, with the uncommitted files";
+
 /** Gives `work` an index of its own, so that the real one is never touched. A copy spares git from reading every file again. */
 export async function withOwnIndex<Result>(
   repo: Repo,
@@ -47,7 +50,7 @@ export async function baseOf(
 ): Promise<NonNullable<RunSpec["git"]>> {
   if (from === undefined) {
     const [base_sha, base_branch] = await Promise.all([
-      snapshot(repo, `fabro(${runId}): base, with the uncommitted files`, author),
+      snapshot(repo, `fabro(${runId}): ${UNCOMMITTED_BASE}`, author),
       repo.branch(),
     ]);
     return { base_sha, base_branch };

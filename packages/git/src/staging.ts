@@ -43,7 +43,13 @@ export async function stageAll(repo: Repo, env: IndexEnv, excludeGlobs: readonly
 
   // What was copied because it was ignored stays out, whatever this tree's .gitignore says.
   const exposed = (copied ?? []).filter((path) => untracked.some((other) => `${other}/`.startsWith(`${path}/`)));
-  const excluded = [...exclusions(excludeGlobs), ...exposed.map((path) => `:(exclude,literal)${path}`)];
+  // For a link that it has already, `add` runs git inside the submodule, which obeys whatever settings it finds there.
+  const staged = repo.isGuarded ? await repo.list(["ls-files", "-z", "--stage"], options) : [];
+  const links = staged
+    .filter((entry) => entry.startsWith("160000 "))
+    .map((entry) => entry.slice(entry.indexOf("\t") + 1));
+  await update("--remove --stdin", links);
+  const excluded = [...exclusions(excludeGlobs), ...[...exposed, ...links].map((path) => `:(exclude,literal)${path}`)];
   // Git exits 1 for a file that it cannot read, once it has added the rest. `unstagedIn` finds such files.
   await repo.text(["add", "--all", "--ignore-errors", "--", ".", ...excluded], { ...options, allow: [1] });
   await update("--force-remove --stdin", placeholders);

@@ -1,7 +1,8 @@
 import { existsSync, mkdirSync, readdirSync } from "node:fs";
 import { rm } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { FabroError } from "@fabro/protocol/errors";
+import { isInside } from "@fabro/protocol/node/bubblewrap";
 import { isRepository } from "./files.ts";
 import { copyIgnored } from "./ignored.ts";
 import type { Repo } from "./repo.ts";
@@ -84,4 +85,16 @@ async function furnish(source: Repo, target: Repo, request: WorktreeRequest, roo
     leftBehind.push(...(await furnish(original, clone, request, root)).map((inner) => `${path}/${inner}`));
   }
   return leftBehind;
+}
+
+/** The git directories outside a worktree that it and its submodules read. Ask before a run has written in it. */
+export async function storesOf(repo: Repo): Promise<string[]> {
+  const own = resolve(repo.directory, await repo.text(["rev-parse", "--git-common-dir"]));
+  const borrowed = [...(await repo.text(["count-objects", "-v"])).matchAll(/^alternate: (.*)$/gm)].map(
+    ([, path = ""]) => path,
+  );
+  const found = [...(isInside(own, repo.directory) ? [] : [own]), ...borrowed];
+  for (const { path } of await gitlinksIn(repo, "HEAD"))
+    if (isRepository(join(repo.directory, path))) found.push(...(await storesOf(repo.at(join(repo.directory, path)))));
+  return found;
 }

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { SpendingCaps } from "./agent-settings.ts";
 import { describeIssues } from "./errors.ts";
 import { LiveEvent, WorkerEvent } from "./events.ts";
-import { Actor, Answer, Count, Steer } from "./shapes.ts";
+import { Actor, Answer, Count, ProcessId, Steer } from "./shapes.ts";
 
 export const PROTOCOL_VERSION = 1;
 
@@ -18,6 +18,8 @@ export const AskBrief = z.object({
   token: z.string(),
 });
 export type AskBrief = z.infer<typeof AskBrief>;
+
+const Heartbeat = z.object({ type: z.literal("heartbeat") });
 
 /** Supervisor to worker, on the worker's stdin. */
 export const ControlMessage = z.discriminatedUnion("type", [
@@ -42,6 +44,9 @@ export const ControlMessage = z.discriminatedUnion("type", [
   z.object({ type: z.literal("run.pause"), actor: Actor }),
   SpendingCaps.extend({ type: z.literal("run.unpause"), actor: Actor }),
   z.object({ type: z.literal("run.cancel"), actor: Actor }),
+  /** Behind a launcher this comes first, and the run only once the worker has answered. */
+  z.object({ type: z.literal("worker.hello"), heartbeat_ms: Count }),
+  Heartbeat,
   z.object({ type: z.literal("journal.ack"), id: z.string() }),
 ]);
 export type ControlMessage = z.infer<typeof ControlMessage>;
@@ -51,6 +56,8 @@ export const WorkerMessage = z.discriminatedUnion("type", [
   z.object({ type: z.literal("event"), event: WorkerEvent }),
   z.object({ type: z.literal("live"), event: LiveEvent }),
   z.object({ type: z.literal("stage.log"), stage_id: z.string(), text: z.string() }),
+  z.object({ type: z.literal("worker.hello"), version: z.string(), host: z.string(), ...ProcessId.partial().shape }),
+  Heartbeat,
   z.object({ type: z.literal("artifact"), path: z.string(), base64: z.string() }),
 ]);
 export type WorkerMessage = z.infer<typeof WorkerMessage>;

@@ -29,6 +29,8 @@ export const API_ERRORS = {
   turn_not_active: 409,
   ask_unavailable: 409,
   cannot_listen: 409,
+  uncommitted_base: 409,
+  pull_request_failed: 502,
   internal_error: 500,
   git_failed: 500,
   journal_damaged: 500,

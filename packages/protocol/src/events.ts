@@ -98,7 +98,12 @@ const supervisorEvents = {
   "run.unpause.requested": SpendingCaps.extend({ action: z.literal("unpause") }),
   "run.steer": Steer,
   "run.interrupt": z.object({ stage_ids: Strings }),
+  /** Behind a launcher, the process is the launcher's command. */
   "worker.started": ProcessId.partial(),
+  /** A worker behind a launcher has answered. The process is on its host. */
+  "worker.connected": z.object({ host: Text, ...ProcessId.partial().shape }),
+  /** That worker is known to be gone, so the next need not wait. */
+  "worker.stopped": None,
   "interview.completed": z.object({
     ...ClosedQuestion,
     answer: z.string(),

@@ -6,3 +6,8 @@ export const MAX_LINE_BYTES = 8 * 1024 * 1024;
 /** JSON can spend six bytes on one UTF-16 unit, so a piece of this length always fits a line. */
 export const PIECE_LENGTH = 1024 * 1024;
 export const DEFAULT_MAX_CONCURRENT_RUNS = 16;
+
+/** Behind a launcher: how often a worker hears from the supervisor, and after how many of those each side acts. */
+export const HEARTBEAT_MS = 5000;
+export const SILENT_BEATS = 3;
+export const BEATS_BEFORE_SUCCESSOR = 6;

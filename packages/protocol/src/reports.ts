@@ -8,7 +8,23 @@ import { Count, Tokens } from "./shapes.ts";
 const Text = z.string();
 const Anything = z.record(Text, z.unknown());
 
-export const RunDetail = RunSummary.extend({ ask_fabro: AskAvailability, web_url: Text.nullable() });
+export const PullRequest = z.object({ number: Count, html_url: Text, warning: Text.optional() });
+export type PullRequest = z.infer<typeof PullRequest>;
+
+/** What came of the last try. */
+export const PullRequestOutcome = z.object({
+  pull_request: PullRequest.nullable(),
+  pull_request_error: Text.nullable(),
+});
+export type PullRequestOutcome = z.infer<typeof PullRequestOutcome>;
+
+export const PullRequestRequest = z.strictObject({ force: z.boolean().optional(), env: z.record(Text, Text) });
+
+export const RunDetail = RunSummary.extend({
+  ...PullRequestOutcome.shape,
+  ask_fabro: AskAvailability,
+  web_url: Text.nullable(),
+});
 export type RunDetail = z.infer<typeof RunDetail>;
 
 /** A summary is also a Status, whose name for the run's id is `id`. */

@@ -117,6 +117,18 @@ export const ROUTES: Record<string, Route> = {
     forking,
   ),
 
+  [`POST ${RUN}/pull_request`]: route(
+    "createPullRequest",
+    "Push the branch and open a pull request, unless it has one",
+    { 200: reports.PullRequest },
+    {
+      body: reports.PullRequestRequest,
+      errors: ["wrong_run_state", "no_workspace", "uncommitted_base", "git_failed", "pull_request_failed"],
+    },
+  ),
+  [`GET ${RUN}/pull_request`]: route("getPullRequest", "What came of it, once any try that is under way has ended", {
+    200: reports.PullRequestOutcome,
+  }),
   [`GET ${RUN}/state`]: route("getRunRecord", "The whole run as one document", { 200: reports.RunRecord }),
   [`GET ${RUN}/billing`]: route("getBilling", "Cost by stage and by model", { 200: reports.BillingReport }),
   [`GET ${RUN}/timeline`]: route("getTimeline", "The checkpoints", { 200: z.array(api.TimelineEntry) }),

@@ -56,6 +56,8 @@ export interface RunState extends Questions {
   /** Whether the journal's last word on it is `run.blocked`. */
   announcedBlocked: boolean;
   worker?: ProcessId;
+  /** A worker behind a launcher was given the run, and is not known to be gone. */
+  hasFarWorker?: boolean;
   crashesWithoutProgress: number;
   stages: Map<string, StageState>;
   activeStages: Set<StageState>;
@@ -189,6 +191,11 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
       return;
     case "worker.started":
       state.worker = processIn(event.properties);
+      return;
+    case "worker.connected":
+    case "worker.stopped":
+    case "run.submitted":
+      state.hasFarWorker = event.event === "worker.connected";
       return;
     case "run.notice":
       if (event.properties.code === WORKER_CRASHED) state.crashesWithoutProgress++;

@@ -22,7 +22,7 @@ export const CreateSessionRequest = z.object({ title: Name, model: Name, provide
 export type CreateSessionRequest = z.infer<typeof CreateSessionRequest>;
 
 export const TurnRequest = z.object({
-  input: SteerRequest.shape.text,
+  input: Text.trim().min(1, "is blank").pipe(SteerRequest.shape.text),
   turn_id: Text.regex(/^[\w-]{1,64}$/)
     .nullish()
     .describe("Sending it again follows the same turn."),

@@ -38,6 +38,7 @@ export const RunFailureReason = z.enum([
   "budget_exhausted",
   "launch_failed",
   "bootstrap_failed",
+  "sandbox_init_failed",
 ]);
 export type RunFailureReason = z.infer<typeof RunFailureReason>;
 

@@ -199,6 +199,16 @@ export const RunSettings = z
     exclude_globs: Texts,
     workspace_copy: Texts,
     artifacts: Texts,
+    /** Set if it runs in bubblewrap. The paths are absolute. */
+    sandbox: z.object({ readable: Texts, writable: Texts, network: Flag }),
+    /** Set if its worker is started by a command of the user's. */
+    launcher: z.object({ name: Text, command: Texts.min(1), max_runs: z.int().positive() }),
+    pull_request: z.object({
+      enabled: Flag,
+      draft: Flag,
+      auto_merge: Flag,
+      merge_strategy: z.enum(["squash", "merge", "rebase"]),
+    }),
   })
   .partial();
 export type RunSettings = z.infer<typeof RunSettings>;

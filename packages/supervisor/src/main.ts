@@ -67,6 +67,7 @@ export async function supervisorMain(
     launcher: commandLauncher(workerCommand),
     maxConcurrentRuns: allFlags.max_concurrent_runs ?? DEFAULT_MAX_CONCURRENT_RUNS,
     parkAfterMs: /^\d+$/.test(parkAfter) ? Number(parkAfter) : DEFAULT_PARK_AFTER_MS,
+    heartbeatMs: Number(process.env.FABRO_HEARTBEAT_MS) || undefined,
     log,
   });
   log(`fabro ${VERSION} is listening on ${home.socket} (pid ${process.pid}).`);

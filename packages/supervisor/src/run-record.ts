@@ -121,11 +121,14 @@ export async function recordOf({ id: run_id, state, journal }: Run): Promise<Jso
       total_retries,
       stages: stageTotals,
     },
-    sandbox: { provider: "local", working_directory: workingDirectoryOf(state.spec), identifier: null },
+    sandbox: {
+      provider: spec.settings.sandbox ? "bubblewrap" : "local",
+      working_directory: workingDirectoryOf(state.spec),
+      identifier: null,
+    },
     pending_interviews: Object.fromEntries(pending),
     stages: Object.fromEntries(stages),
     final_patch: null,
-    pull_request: null,
     superseded_by: state.supersededBy ?? null,
   };
 }

@@ -9,6 +9,7 @@ import { type EventDraft, JOURNAL_FORMAT } from "@fabro/protocol/events";
 import { ULID_PATTERN } from "@fabro/protocol/ids";
 import { parseJournalLine } from "@fabro/protocol/journal-line";
 import type { Home } from "@fabro/protocol/node/home";
+import { killLeftovers } from "@fabro/protocol/node/leftovers";
 import { applyEvent, initialRunState, type RunState } from "@fabro/protocol/run-state";
 import type { Environment } from "@fabro/protocol/secrets";
 import type { Actor } from "@fabro/protocol/shapes";
@@ -22,7 +23,6 @@ import { syncDirectory, writeDurably } from "./storage/durable.ts";
 import { Journal, toLine } from "./storage/journal.ts";
 import { runFiles } from "./storage/run-files.ts";
 import { SummaryIndex } from "./storage/summary-index.ts";
-import { killLeftovers } from "./workers/leftovers.ts";
 
 const UNFINISHED_CREATION = ".new-";
 

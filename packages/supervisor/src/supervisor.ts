@@ -3,6 +3,7 @@ import { chmodSync, existsSync, readdirSync, rmSync } from "node:fs";
 import type { Server } from "node:http";
 import { join } from "node:path";
 import { messageOf } from "@fabro/protocol/errors";
+import { HEARTBEAT_MS } from "@fabro/protocol/limits";
 import type { Home } from "@fabro/protocol/node/home";
 import { hasWork } from "@fabro/protocol/status";
 import { VERSION } from "@fabro/protocol/version";
@@ -14,6 +15,7 @@ import { createApp } from "./http/app.ts";
 import type { Api, Services } from "./http/context.ts";
 import { BROWSER_HEADERS } from "./http/pages.ts";
 import { Notifier } from "./notifications/notifier.ts";
+import { PullRequests } from "./pull-requests/pull-requests.ts";
 import type { Run } from "./run.ts";
 import { RunStore } from "./run-store.ts";
 import { KeepAwake } from "./workers/keep-awake.ts";
@@ -26,6 +28,7 @@ export interface SupervisorOptions {
   launcher: Launcher;
   maxConcurrentRuns: number;
   parkAfterMs: number;
+  heartbeatMs?: number;
   /** Where to listen for TCP, if anywhere. */
   bind?: string;
   drawGraph?: Services["drawGraph"];
@@ -56,6 +59,7 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
   const store = new RunStore(home);
   const drivers = new WeakMap<Run, RunDriver>();
   const keepAwake = new KeepAwake();
+  const pullRequests = new PullRequests(home, store, log);
   const credentials = new Credentials(home);
   const web = new Web(home, () => {
     // It is made now, so that it is there to be read before any request needs it.
@@ -68,12 +72,16 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
   store.on("opened", (run) => {
     // Its listeners on the run keep it alive, and it must hear of the end before the driver deletes the environment.
     new Notifier(run, { outbox: home.outbox, signal: stopping.signal, log, pageOf: (id) => web.pageOf(id) });
-    drivers.set(run, new RunDriver(run, { ...options, slots, keepAwake }));
+    drivers.set(
+      run,
+      new RunDriver(run, { ...options, heartbeatMs: options.heartbeatMs ?? HEARTBEAT_MS, slots, keepAwake }),
+    );
   });
 
   const app: Api = createApp({
     store,
     sessions,
+    pullRequests,
     credentials,
     web,
     appDirectory: options.appDirectory,
@@ -98,6 +106,7 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
   for (const id of existsSync(home.outbox) ? readdirSync(home.outbox) : []) {
     await store.get(id).catch(() => rmSync(join(home.outbox, id), { force: true }));
   }
+  await pullRequests.catchUp();
   // Each run has asked for its slot by the end of its first turn.
   await Promise.all(store.unfinished().map((run) => run.exclusively(() => {})));
   slots.open();

@@ -4,6 +4,7 @@ import { Board } from "./board/board.tsx";
 import { useChanges } from "./data/changes.ts";
 import { connection } from "./data/connection.ts";
 import { RunPage } from "./run/run-page.tsx";
+import { Boundary } from "./ui/boundary.tsx";
 import { Link, usePath } from "./ui/navigation.tsx";
 import { Toasts } from "./ui/toasts.tsx";
 
@@ -32,7 +33,7 @@ function App(): ReactNode {
         <ConnectionNote />
         <a href="/api/v1/openapi.json">API</a>
       </header>
-      {runId ? <RunPage key={runId} runId={runId} /> : <Board />}
+      <Boundary key={runId}>{runId ? <RunPage runId={runId} /> : <Board />}</Boundary>
       <Toasts />
     </>
   );

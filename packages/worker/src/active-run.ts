@@ -1,3 +1,4 @@
+import { hostname } from "node:os";
 import { applyToPosition, initialPosition, type Position } from "@fabro/engine/position";
 import { RunFailure } from "@fabro/engine/results";
 import { runWorkflow } from "@fabro/engine/run-workflow";
@@ -6,10 +7,13 @@ import { notice, stamp } from "@fabro/protocol/drafts";
 import type { ControlMessage } from "@fabro/protocol/envelopes";
 import type { EventDraft, JournalEvent } from "@fabro/protocol/events";
 import { selectorNames } from "@fabro/protocol/ids";
+import { killLeftoversHere } from "@fabro/protocol/node/leftovers";
+import { isRunning, sendSignal } from "@fabro/protocol/node/processes";
 import { closeQuestion } from "@fabro/protocol/question-state";
 import type { Reporter } from "@fabro/protocol/reporter";
 import { applyEvent, initialRunState } from "@fabro/protocol/run-state";
 import { type Environment, Redactor, withSettings } from "@fabro/protocol/secrets";
+import type { ProcessId } from "@fabro/protocol/shapes";
 import { EventEmitter } from "eventemitter3";
 import { Holds } from "./holds.ts";
 import { SteeringHub } from "./hub.ts";
@@ -18,7 +22,10 @@ import type { Outbox } from "./outbox.ts";
 import { redactEvent } from "./redact-event.ts";
 import type { RunView } from "./run-view.ts";
 
-export type Command = Exclude<ControlMessage, { type: "run.start" | "run.replay" | "journal.ack" }>;
+export type Command = Exclude<
+  ControlMessage,
+  { type: "run.start" | "run.replay" | "journal.ack" | "worker.hello" | "heartbeat" }
+>;
 
 const UNPRICED = notice(
   "warn",
@@ -32,6 +39,9 @@ const cancellation = (): RunFailure => new RunFailure("The run was cancelled.", 
 export class ActiveRun {
   readonly reporter: Reporter;
   readonly #env: Environment;
+  readonly #runDirectory: string;
+  /** The workers that a launcher started on this host before. */
+  readonly #predecessors: Partial<ProcessId>[];
   readonly #redactor: Redactor;
   readonly #view: RunView;
   readonly #position: Position;
@@ -63,6 +73,11 @@ export class ActiveRun {
       log: (stageId, text) => outbox.log(stageId, text),
     };
     this.#env = env;
+    this.#runDirectory = created.event === "run.created" ? created.properties.run_dir : "";
+    const here = events.flatMap(({ event, properties }) =>
+      event === "worker.connected" && properties.host === hostname() ? properties : [],
+    );
+    this.#predecessors = here.slice(0, -1);
     this.#redactor = new Redactor(withSettings(env, state.spec.settings));
     this.#view = { state, emit, changes };
     this.#position = position;
@@ -70,12 +85,16 @@ export class ActiveRun {
   }
 
   /** Resolves once the terminal event is emitted. After `stop`, rejects once the run's processes are gone. */
-  execute(stop: AbortSignal): Promise<void> {
+  async execute(stop: AbortSignal): Promise<void> {
+    for (const { pid = 0, start_time = "" } of this.#predecessors)
+      if (isRunning({ pid, start_time })) sendSignal(pid, "SIGKILL");
+    if (this.#predecessors.length > 0) await killLeftoversHere(this.#view.state);
     const { runId, spec, cancelRequested } = this.#view.state;
     if (cancelRequested) this.#cancel.abort(cancellation());
     this.#hub.place();
     const run = {
       runId,
+      runDirectory: this.#runDirectory,
       spec,
       graph: this.#position.graph,
       env: this.#env,

@@ -32,15 +32,15 @@ export class Outbox {
   event(event: RunEvent): void {
     this.#newestId = event.id;
     this.#unacknowledged.set(event.id, []);
-    this.#send({ type: "event", event });
+    this.send({ type: "event", event });
   }
 
   live(event: LiveEvent): void {
-    if (!this.#isBehind()) this.#send({ type: "live", event });
+    if (!this.#isBehind()) this.send({ type: "live", event });
   }
 
   log(stageId: string, text: string): Promise<void> | undefined {
-    this.#send({ type: "stage.log", stage_id: stageId, text });
+    this.send({ type: "stage.log", stage_id: stageId, text });
     if (!this.#isBehind() || this.#stop.aborted) return undefined;
     const done = (): void => {
       this.#draining = undefined;
@@ -50,7 +50,7 @@ export class Outbox {
   }
 
   artifact(path: string, bytes: Uint8Array): void {
-    this.#send({ type: "artifact", path, base64: Buffer.from(bytes).toString("base64") });
+    this.send({ type: "artifact", path, base64: Buffer.from(bytes).toString("base64") });
   }
 
   synced(): Promise<void> {
@@ -72,7 +72,7 @@ export class Outbox {
     return this.#output.writableLength > BEHIND_BYTES;
   }
 
-  #send(message: WorkerMessage): void {
+  send(message: WorkerMessage): void {
     if (!this.#stop.aborted) writeMessage(this.#output, message);
   }
 }

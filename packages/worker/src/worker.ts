@@ -1,11 +1,15 @@
+import { hostname } from "node:os";
 import type { Readable, Writable } from "node:stream";
 import { notice } from "@fabro/protocol/drafts";
 import { type AskBrief, ControlMessage, type Received } from "@fabro/protocol/envelopes";
 import { messageOf } from "@fabro/protocol/errors";
 import type { JournalEvent } from "@fabro/protocol/events";
 import { parseJournalLine } from "@fabro/protocol/journal-line";
+import { SILENT_BEATS } from "@fabro/protocol/limits";
 import { readMessages } from "@fabro/protocol/node/pipe";
+import { identify } from "@fabro/protocol/node/processes";
 import type { Environment } from "@fabro/protocol/secrets";
+import { VERSION } from "@fabro/protocol/version";
 import { ActiveRun } from "./active-run.ts";
 import { AskTurn } from "./ask/turn.ts";
 import { Outbox } from "./outbox.ts";
@@ -35,6 +39,15 @@ function eventsIn(journalText: string): [JournalEvent, ...JournalEvent[]] {
   return [parseJournalLine(first, 1), ...rest.map((line, index) => parseJournalLine(line, index + 2))];
 }
 
+/** Programs and the home are this machine's, and so is whatever its scheduler has set, such as the GPUs to use. */
+function onThisMachine(env: Environment): Environment {
+  const far = process.env as Environment;
+  const isOfMachine = ([name]: [string, string]): boolean =>
+    /^(?:PATH|HOME|USER|LOGNAME|SHELL|TMPDIR|XDG_\w+|SSH_\w+|SLURM_\w+|\w+_VISIBLE_DEVICES)$/.test(name);
+  const ofRun = Object.entries(env).filter((variable) => !isOfMachine(variable));
+  return { ...far, ...Object.fromEntries(ofRun) };
+}
+
 class Worker {
   readonly #stdio: WorkerStdio;
   readonly #stop = new AbortController();
@@ -43,6 +56,8 @@ class Worker {
   readonly #earlyNotices: string[] = [];
   #phase: Phase = { at: "waiting" };
   #exitCode = 0;
+  /** Behind a launcher, a pipe can go quiet and never end. */
+  #silence: NodeJS.Timeout | undefined;
 
   constructor(stdio: WorkerStdio) {
     this.#stdio = stdio;
@@ -57,6 +72,7 @@ class Worker {
     output.on("error", stop);
     void readMessages(input, ControlMessage, (received) => this.#receive(received)).then(stop);
     await stopped;
+    clearTimeout(this.#silence);
     if (this.#phase.at === "running") await this.#phase.finished;
     return this.#exitCode;
   }
@@ -74,10 +90,14 @@ class Worker {
 
   #handle(message: ControlMessage): void {
     const phase = this.#phase;
-    if (message.type === "run.start" && phase.at === "waiting") {
+    if (message.type === "worker.hello") {
+      this.#greet(message.heartbeat_ms);
+    } else if (message.type === "heartbeat") {
+      this.#outbox.send({ type: "heartbeat" });
+    } else if (message.type === "run.start" && phase.at === "waiting") {
       this.#phase = {
         at: "replaying",
-        env: message.env,
+        env: this.#silence ? onThisMachine(message.env) : message.env,
         ask: message.ask,
         linesLeft: message.replay_lines,
         pieces: [],
@@ -97,6 +117,20 @@ class Worker {
     } else {
       phase.run.obey(message);
     }
+  }
+
+  #greet(heartbeatMs: number): void {
+    const { input, output, log } = this.#stdio;
+    const giveUp = (): void => {
+      log("The supervisor has gone silent, so the worker stops.");
+      this.#exitCode = 1;
+      this.#stop.abort(new Error("The worker is stopping."));
+    };
+    this.#silence = setTimeout(giveUp, SILENT_BEATS * heartbeatMs);
+    input.on("data", () => this.#stop.signal.aborted || this.#silence?.refresh());
+    // A login banner may have left its line open.
+    output.write("\n");
+    this.#outbox.send({ type: "worker.hello", version: VERSION, host: hostname(), ...identify(process.pid) });
   }
 
   #start(run: Job): void {

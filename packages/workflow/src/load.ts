@@ -10,6 +10,7 @@ import { findWorkflow, onlyWorkflow, projectFileAbove, shown } from "./find.ts";
 import { readRootGraph, slugOf } from "./read-graph.ts";
 import { Reading } from "./reading.ts";
 import { hooksIn } from "./settings/hooks.ts";
+import { type LauncherSettings, launchersIn } from "./settings/launchers.ts";
 import { graphPathIn, type Layer, readLayer } from "./settings/layer.ts";
 import { mcpServersIn } from "./settings/mcp-servers.ts";
 import { notificationTargets } from "./settings/notifications.ts";
@@ -39,6 +40,8 @@ export interface LoadedWorkflow {
   /** The caller's, with the providers of the user's settings. */
   env: Environment;
   sandbox: string;
+  bounds: NonNullable<RunSettings["sandbox"]>;
+  launchers: LauncherSettings[];
   inPlace: boolean;
   workingDirectory: string | undefined;
   valid: boolean;
@@ -129,6 +132,8 @@ function load(
     labels: settings.get<Record<string, string>>("run.metadata") ?? {},
     notifications: notificationTargets(layers, options.env, aside, diagnostics),
     sandbox: settings.sandboxProvider(),
+    bounds: settings.bounds(options.env),
+    launchers: launchersIn(user),
     inPlace: settings.get("run.sandbox.local.worktree_mode") === "never",
     workingDirectory: settings.get("run.working_dir"),
     valid: diagnostics.errorCount === 0,

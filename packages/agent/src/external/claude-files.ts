@@ -2,6 +2,7 @@ import { createReadStream, existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type { Environment } from "@fabro/protocol/secrets";
+import type { Sandbox } from "../sandbox/sandbox.ts";
 
 interface Entry {
   type?: string;
@@ -29,8 +30,9 @@ function saidIn(line: string): string {
 }
 
 /** What the user has said in a saved session. The protocol has no way to ask, and if the file changes form, fabro only repeats itself. */
-export async function savedHistory(sessionId: string, env: Environment): Promise<string> {
-  const projects = join(env.CLAUDE_CONFIG_DIR || join(env.HOME ?? "/", ".claude"), "projects");
+export async function savedHistory(sessionId: string, env: Environment, sandbox: Sandbox | undefined): Promise<string> {
+  const asItSees = join(env.CLAUDE_CONFIG_DIR || join(env.HOME ?? "/", ".claude"), "projects");
+  const projects = sandbox?.pathOutside(asItSees) ?? asItSees;
   const paths = (existsSync(projects) ? readdirSync(projects) : []).map((name) =>
     join(projects, name, `${sessionId}.jsonl`),
   );

@@ -59,7 +59,7 @@ export class Claude implements ExternalAgent {
   async open(earlier: string | undefined): Promise<{ sessionId: string; history: string }> {
     const { session, launch, baseUrl, credential, useModel } = this.#host;
     const { choice, effort, hasTools, env, workplace } = session;
-    const history = earlier === undefined ? "" : await savedHistory(earlier, env);
+    const history = earlier === undefined ? "" : await savedHistory(earlier, env, this.#host.session.workplace.sandbox);
     const sessionId = (history && earlier) || randomUUID();
     // A skill's inline commands run without asking.
     const settings = {

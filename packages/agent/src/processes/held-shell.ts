@@ -37,12 +37,13 @@ function readerOf(pipe: Pipe | undefined, socket: unknown): Readable {
 export async function spawnHeldShell(
   cwd: string,
   env: Environment,
-  stdin: "ignore" | "pipe" = "ignore",
+  { stdin = "ignore", within }: { stdin?: "ignore" | "pipe"; within?: [string, ...string[]] } = {},
 ): Promise<HeldShell> {
   const [out, err] = [await takePipe(), await takePipe()];
   // Not execa: this is on the path of every tool round, and all that it would add here is two milliseconds.
   const stdio = [stdin, out?.writeFd ?? "pipe", err?.writeFd ?? "pipe", "pipe"] as const;
-  const shell = spawn(BASH, ["-c", WAIT_THEN_RUN, "bash"], { cwd, env, detached: true, stdio: [...stdio] });
+  const [file = BASH, ...args] = [...(within ?? []), BASH, "-c", WAIT_THEN_RUN, "bash"];
+  const shell = spawn(file, args, { cwd: within ? "/" : cwd, env, detached: true, stdio: [...stdio] });
   closeWriteEnd(out);
   closeWriteEnd(err);
   const [stdout, stderr] = [readerOf(out, shell.stdout), readerOf(err, shell.stderr)];
@@ -52,7 +53,7 @@ export async function spawnHeldShell(
     stderr.destroy();
     const [error] = await once(shell, "error");
     const reason = existsSync(cwd) ? error.message : `the directory ${cwd} does not exist`;
-    throw new Error(`Cannot start ${BASH}: ${reason}`);
+    throw new Error(`Cannot start ${file}: ${reason}`);
   }
   const gate = (shell.stdio[3] as Duplex).on("error", () => {});
   return {

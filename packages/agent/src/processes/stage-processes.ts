@@ -37,11 +37,21 @@ export class StageProcesses {
   readonly #env: Environment;
   readonly #redactor: Redactor;
   readonly #marker: string;
+  readonly #within: [string, ...string[]] | undefined;
   readonly #lingering = new Set<HeldShell>();
   readonly #sweeps = new Set<Promise<void>>();
   #started = 0;
 
-  constructor(options: { cwd: string; env: Environment; redactor: Redactor; runId: string; stageId: string }) {
+  /** `within` goes before each shell, to put it in a sandbox. */
+  constructor(options: {
+    cwd: string;
+    env: Environment;
+    redactor: Redactor;
+    runId: string;
+    stageId: string;
+    within?: [string, ...string[]];
+  }) {
+    this.#within = options.within;
     this.#cwd = options.cwd;
     this.#env = options.env;
     this.#redactor = options.redactor;
@@ -52,7 +62,11 @@ export class StageProcesses {
   async run(request: ShellRequest): Promise<ShellEnding> {
     if (request.script.includes("\0")) throw new Error("A command cannot contain a NUL character.");
     const marker = `${this.#marker}${++this.#started}/`;
-    const shell = await spawnHeldShell(this.#cwd, { ...this.#env, ...request.env, [PROCESS_MARKER]: marker });
+    const shell = await spawnHeldShell(
+      this.#cwd,
+      { ...this.#env, ...request.env, [PROCESS_MARKER]: marker },
+      { within: this.#within },
+    );
     const readers = [this.#read(shell.stdout, "stdout", request), this.#read(shell.stderr, "stderr", request)];
     this.#lingering.add(shell);
     try {
@@ -80,7 +94,7 @@ export class StageProcesses {
     const shell = await spawnHeldShell(
       this.#cwd,
       { ...this.#env, ...env, [PROCESS_MARKER]: `${this.#marker}${++this.#started}/` },
-      "pipe",
+      { stdin: "pipe", within: this.#within },
     );
     this.#lingering.add(shell);
     await announce(shell.id);

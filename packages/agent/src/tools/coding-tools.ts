@@ -1,21 +1,9 @@
-import { applyPatchTool } from "./apply-patch.ts";
-import { listDirTool, readManyFilesTool } from "./browse.ts";
-import { readFileTool } from "./read-file.ts";
-import { globTool, grepTool } from "./search.ts";
+import { inSandbox } from "../sandbox/file-tools.ts";
+import { FILE_TOOLS } from "./file-tools.ts";
 import { shellTool } from "./shell.ts";
-import type { Tool } from "./tool.ts";
+import type { Tool, Workplace } from "./tool.ts";
 import { webFetchTool } from "./web-fetch.ts";
-import { editFileTool, writeFileTool } from "./write-files.ts";
 
-export const CODING_TOOLS: readonly Tool[] = [
-  shellTool,
-  readFileTool,
-  writeFileTool,
-  editFileTool,
-  applyPatchTool,
-  grepTool,
-  globTool,
-  readManyFilesTool,
-  listDirTool,
-  webFetchTool,
-];
+export function codingTools({ sandbox }: Pick<Workplace, "sandbox">): Tool[] {
+  return [shellTool, ...FILE_TOOLS, webFetchTool].map((tool) => (sandbox ? inSandbox(tool, sandbox) : tool));
+}

@@ -2,10 +2,6 @@ import { realpath } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { absolutePath, type Tool } from "./tool.ts";
 
-export function isInside(path: string, directory: string): boolean {
-  return path === directory || path.startsWith(`${directory.replace(/\/$/, "")}/`);
-}
-
 /** With every link followed, as far as the path exists. */
 export function realPathOf(path: string): Promise<string> {
   return realpath(path).catch(async () =>
@@ -25,7 +21,7 @@ export function confined(tool: Tool, allows: (realPath: string) => Promise<boole
       }: { file_path?: string; path?: string; paths?: string[] } = Object(args);
       for (const given of paths)
         if (!(await allows(await realPathOf(absolutePath(context.cwd, given)))))
-          throw new Error(`Refused: ${given} is outside the run's workspace.`);
+          throw new Error(`Refused: ${given} is outside the run's workspace, or leads into fabro's home.`);
       return tool.run(args, context);
     },
   };

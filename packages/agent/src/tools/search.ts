@@ -20,7 +20,8 @@ async function ripgrep(
   { signal, maxOutputBytes = MAX_BYTES }: ToolContext,
   wanted: (line: string) => boolean,
 ): Promise<{ lines: string[]; more: boolean }> {
-  const { rgPath } = await import("@vscode/ripgrep");
+  // A sandbox has the program, and not its package.
+  const rgPath = process.env.FABRO_RIPGREP ?? (await import("@vscode/ripgrep")).rgPath;
   const options = { cwd, cancelSignal: signal, stdin: "ignore", reject: false, buffer: { stdout: false } } as const;
   const search = execa(rgPath, [...PROJECT_FILES, ...args], options);
   const lines: string[] = [];

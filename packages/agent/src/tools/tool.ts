@@ -5,6 +5,7 @@ import type { ProcessId } from "@fabro/protocol/shapes";
 import * as z from "zod";
 import type { ToolDefinition } from "../models/model.ts";
 import type { StageProcesses } from "../processes/stage-processes.ts";
+import type { Sandbox } from "../sandbox/sandbox.ts";
 
 /** Where a stage's tools work. */
 export interface Workplace {
@@ -12,6 +13,7 @@ export interface Workplace {
   /** What `~` stands for: the run's HOME, which need not be this process's. */
   home: string | undefined;
   processes: StageProcesses;
+  sandbox?: Sandbox;
   redactor: Redactor;
   /** With the run's proxy and certificates. */
   fetch: typeof fetch;

@@ -13,14 +13,14 @@ export function useSkillTool(skills: readonly Skill[]): Tool {
     description: "Load the instructions of one of the skills that the system prompt lists.",
     parameters: z.object({ skill_name: z.string().min(1) }),
     effect: "read",
-    async run({ skill_name }) {
+    async run({ skill_name }, { sandbox }) {
       const skill = skills.find(({ name }) => name === skill_name.replace(/^\//, ""));
       if (!skill)
         throw new Error(
           `There is no skill "${skill_name}". The skills are: ${skills.map(({ name }) => name).join(", ")}.`,
         );
       return {
-        output: `${keepEnds(readSkill(skill.path).body, MAX_BYTES)}\n\n(Its files are in ${dirname(skill.path)}.)`,
+        output: `${keepEnds(readSkill(skill.path, sandbox).body, MAX_BYTES)}\n\n(Its files are in ${dirname(skill.path)}.)`,
       };
     },
   });

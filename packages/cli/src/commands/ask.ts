@@ -47,9 +47,8 @@ export async function ask(selector: string, words: string[], options: AskOptions
   if (attachment !== undefined) throw new FabroError("usage", "ask takes text alone, of up to 8192 characters.");
   const { client, run } = await findRun(selector, "read");
   const { model, provider } = options;
-  const [last] = options.new || model || provider ? [] : await client.sessions(run.run_id);
-  // One that never had a turn may name a model that cannot be used.
-  const session = last && last.last_seq > 1 ? last : await client.createSession(run.run_id, { model, provider });
+  const last = options.new || model || provider ? undefined : await client.lastSession(run.run_id);
+  const session = last ?? (await client.createSession(run.run_id, { model, provider }));
   // Keys stay on this machine.
   const { turnId, events } = await client.tell(session.id, {
     input: text,

@@ -1,5 +1,5 @@
 import { parseAddress } from "@fabro/protocol/address";
-import { FabroError } from "@fabro/protocol/errors";
+import { codeOf, FabroError } from "@fabro/protocol/errors";
 import { locateHome, readServerFlags, type ServerFlags, saveServerFlags } from "@fabro/protocol/node/home";
 import type { WebLink } from "@fabro/protocol/reports";
 import { formatDuration, plural } from "@fabro/protocol/text";
@@ -83,9 +83,14 @@ export function serverCommands(
       refuseNamedServer("server restart");
       // An attached command may be the one to start the successor, so the flags are saved first.
       const flags = flagsIn(options);
-      if (flags) saveServerFlags(home, { ...readServerFlags(home), ...flags });
+      // A new address is saved only once it works, and until then the old one must not be in its way.
+      const { bind: old, ...saved } = { ...readServerFlags(home), ...flags, bind: readServerFlags(home).bind };
+      if (flags) saveServerFlags(home, flags.bind ? saved : { ...saved, bind: old });
       await stopSupervisor(home, { timeoutMs: options.timeout * 1000, forGood: false });
-      return launch(options);
+      return launch(options).catch(async (error: unknown) => {
+        if (old && codeOf(error) === "cannot_listen") await connect().call("POST", "/api/v1/system/web", { bind: old });
+        throw error;
+      });
     },
     async daemon(options) {
       await roles.supervisor(home, flagsIn(options));

@@ -26,7 +26,7 @@ export async function validate(workflow: string | undefined, options: GlobalOpti
 export async function preflight(workflow: string | undefined, options: GlobalOptions & SpecOptions): Promise<number> {
   const loaded = await withDefaultAgent(load(workflow, options));
   const { graph, valid, diagnostics } = loaded;
-  const obstacles = obstaclesTo(loaded);
+  const obstacles = await obstaclesTo(loaded, options);
   const models = await checkModels(loaded);
   const repository = loaded.inPlace || options.inPlace ? undefined : repositoryAround(process.cwd());
   const errors = diagnostics.filter(({ severity }) => severity === "error").length;
@@ -50,7 +50,11 @@ export async function preflight(workflow: string | undefined, options: GlobalOpt
       [loaded.notice ?? "each has its key or its program; none was called.", ...models.warnings].join(" "),
       models.warnings.length > 0 ? "warning" : "pass",
     ),
-    check("Sandbox", obstacles.sandbox, "local: unsandboxed, with your permissions"),
+    check(
+      "Sandbox",
+      obstacles.sandbox,
+      loaded.settings.sandbox ? "bubblewrap" : "local: unsandboxed, with your permissions",
+    ),
     check(
       "Workspace",
       undefined,

@@ -8,6 +8,7 @@ import { nameOf } from "@fabro/protocol/words/names";
 import { describeStatus, reasonsToWait } from "@fabro/protocol/words/status";
 import { findRun } from "../connect.ts";
 import { EXIT, type GlobalOptions, printEither, printProgress } from "../output.ts";
+import { pullRequestLines } from "../views/closing.ts";
 import { answerCommand, describeQuestion } from "../views/question.ts";
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
@@ -82,5 +83,7 @@ export async function wait(selector: string, options: GlobalOptions & { timeout?
   const cause = error && describeStatus(ended) !== "cancelled" ? ` ${error.message}` : "";
   const text = `${describeStatus(ended)}: ${nameOf(run)}, after ${formatDuration(duration_ms ?? 0)}.${cause}`;
   printEither(options, { run_id, status: status.kind, duration_ms, total_usd_micros }, text);
+  // A supervisor from before pull requests has no such route.
+  for (const line of await pullRequestLines(client, run_id).catch(() => [])) printProgress(...line);
   return hasSucceeded(status) ? EXIT.ok : EXIT.failure;
 }

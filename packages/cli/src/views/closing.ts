@@ -1,5 +1,7 @@
+import { type Client, runPath } from "@fabro/client/client";
 import { type Billing, formatTokens, formatUsd, microsOf, type Spending } from "@fabro/protocol/billing";
 import { shortId } from "@fabro/protocol/ids";
+import type { PullRequestOutcome } from "@fabro/protocol/reports";
 import type { RunState } from "@fabro/protocol/run-state";
 import { statusOfSteer } from "@fabro/protocol/steers";
 import { excerpt, formatDuration, plural } from "@fabro/protocol/text";
@@ -65,4 +67,15 @@ export function closingLines(state: RunState): Span[] {
     lines.push(next("See the changes:", "diff"), next("Take them:", "apply"), next("The workspace:", "path"));
   if (state.phase.kind === "failed") lines.push(next("Pick it up again:", "resume"));
   return lines;
+}
+
+/** Waits for a pull request that is being opened. */
+export async function pullRequestLines(client: Client, runId: string): Promise<Span[]> {
+  const { pull_request, pull_request_error } = await client.call<PullRequestOutcome>(
+    "GET",
+    runPath(runId, "pull_request"),
+  );
+  const lines: Span[] = pull_request ? [[`  Pull request: ${pull_request.html_url}`, "cyan"]] : [];
+  const problem = pull_request_error ?? pull_request?.warning;
+  return problem ? [...lines, [`  ${problem}`, "yellow"]] : lines;
 }

@@ -7,7 +7,7 @@ import { isFinished } from "@fabro/protocol/status";
 import { EXIT, onClosedPipe, printJson, printProgress, printResult, type Span } from "../output.ts";
 import { pasteable } from "../self.ts";
 import { isInteractive } from "../terminal/interactive.ts";
-import { closingLines } from "../views/closing.ts";
+import { closingLines, pullRequestLines } from "../views/closing.ts";
 import { QuestionPrompter } from "./question-prompter.ts";
 import { Transcript } from "./transcript.ts";
 import type { Watcher, WatchOptions } from "./watcher.ts";
@@ -91,6 +91,10 @@ export async function watchRun(client: Client, found: Promise<RunSummary>, optio
   }
   const succeeded = state?.phase.kind === "succeeded";
   if (state && (showsProgress || !succeeded)) for (const line of closingLines(state)) printProgress(...line);
+  if (succeeded && state?.spec.settings.pull_request?.enabled) {
+    process.off("SIGINT", interrupt);
+    for (const line of await pullRequestLines(client, run.run_id)) printProgress(...line);
+  }
   // On a terminal the reply has just scrolled past.
   if (succeeded && lastReply && !options.json && !(process.stdout.isTTY && showsProgress)) printResult(lastReply);
   if (cancelling && !succeeded) return EXIT.interrupted;

@@ -63,7 +63,7 @@ export async function runHookScript(
     const script = `exec < "$FABRO_HOOK_CONTEXT"; ${fillScriptFrom(visible, action.script)}`;
     const ending = await inWorkplace(
       run,
-      action.on_host ? { ...place, cwd: run.spec.source_directory } : place,
+      action.on_host ? { ...place, cwd: run.spec.source_directory, isOnHost: true } : { ...place, shown: [directory] },
       ({ processes }) =>
         processes.run({
           script,

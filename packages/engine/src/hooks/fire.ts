@@ -64,7 +64,12 @@ async function runHook(
     reporter.emit({ event: "hook.started", properties: { ...about, ...process } });
     return reporter.synced();
   };
-  const place = { cwd: workingDirectoryOf(run.spec, firing.directory), name: occasion, reporter };
+  const place = {
+    cwd: workingDirectoryOf(run.spec, firing.directory),
+    worktree: firing.directory,
+    name: occasion,
+    reporter,
+  };
   const act = (call: HookCall): Promise<HookDecision> => {
     if (action.type === "script") return runHookScript(call, action);
     return action.type === "http" ? postHook(call, action) : askHookModel(call, action);

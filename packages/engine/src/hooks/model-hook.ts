@@ -2,7 +2,7 @@ import { applyToConversation, emptyConversation } from "@fabro/agent/conversatio
 import { runAgent } from "@fabro/agent/loop";
 import { Models } from "@fabro/agent/models/models";
 import type { SteerSource } from "@fabro/agent/session";
-import { CODING_TOOLS } from "@fabro/agent/tools/coding-tools";
+import { codingTools } from "@fabro/agent/tools/coding-tools";
 import { isWithin } from "@fabro/agent/tools/tool";
 import { finalReplyIn, textIn } from "@fabro/agent/turns";
 import type { HookDecision } from "@fabro/protocol/agent-settings";
@@ -13,6 +13,7 @@ import { HOOK_SESSION } from "@fabro/protocol/run-state";
 import { fence, keepEnds } from "@fabro/protocol/text";
 import { hookModelOf } from "@fabro/workflow/stage-model";
 import { jsonObjectsIn } from "../json-objects.ts";
+import { sandboxAt } from "../sandbox.ts";
 import { inWorkplace } from "../stages/processes.ts";
 import type { ActionOf, HookCall } from "./actions.ts";
 
@@ -52,7 +53,9 @@ export async function askHookModel(
     reached: run.position.reached,
   };
   const tools =
-    action.max_tool_rounds === undefined ? [] : CODING_TOOLS.filter((tool) => isWithin(settings.permissions, tool));
+    action.max_tool_rounds === undefined
+      ? []
+      : codingTools({ sandbox: sandboxAt(run, place.worktree) }).filter((tool) => isWithin(settings.permissions, tool));
   const session = {
     id,
     parentId,

@@ -12,6 +12,7 @@ import { fidelityOf } from "../fidelity.ts";
 import { preambleOf } from "../preamble.ts";
 import { type Attempted, failed, noVerdict } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
+import { sandboxAt } from "../sandbox.ts";
 import { clockOf } from "../stage-clock.ts";
 import { judgeOutput, outputInstructions, reportProblems } from "./output.ts";
 import { inWorkplace, placeOf } from "./processes.ts";
@@ -95,7 +96,7 @@ function sendPrompt(stage: StageContext, choice: ModelChoice, reporter: Reporter
   const written = node.attrs.prompt ?? labelOf(node);
   const prompt =
     node.kind === "agent" && !run.position.isDryRun && progress.session?.properties.program === undefined
-      ? expandSkill(written, conversation.project?.skills ?? [])
+      ? expandSkill(written, conversation.project?.skills ?? [], sandboxAt(stage.run, stage.lane.directory))
       : written;
   const text = [preambleOf(stage, recalled), prompt, item, outputInstructions(stage)].filter(Boolean).join("\n\n");
   // Only a thread, whose conversation outlives the stage, needs to remember what it was told.

@@ -1,5 +1,6 @@
-import { readFileSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import { resolve } from "node:path";
+import { readText } from "@fabro/agent/read-text";
 import { notice } from "@fabro/protocol/drafts";
 import type { Reporter } from "@fabro/protocol/reporter";
 import type { GraphEdge } from "@fabro/protocol/spec";
@@ -8,6 +9,7 @@ import { ROUTING, violationsOf } from "@fabro/workflow/output-schema";
 import { followDirective, lastDirectiveIn, routingInstructions, type Verdict, verdictOf } from "../directives.ts";
 import { jsonObjectsIn } from "../json-objects.ts";
 import type { StageContext } from "../run-context.ts";
+import { sandboxAt } from "../sandbox.ts";
 import { placeOf } from "./processes.ts";
 
 const STATUS_FILE = "status.json";
@@ -31,9 +33,12 @@ export function statusFileStamp(stage: StageContext): string | undefined {
 function directiveFiles(stage: StageContext): string[] {
   const { session, conversation } = stage.progress;
   const read = (path: string | undefined): string[] => {
-    const absolute = resolve(placeOf(stage).cwd, path ?? "");
-    const stats = statSync(absolute, { throwIfNoEntry: false });
-    return stats?.isFile() && stats.size <= MOST_FILE_BYTES ? [readFileSync(absolute, "utf8")] : [];
+    const text = readText(
+      resolve(placeOf(stage).cwd, path ?? ""),
+      MOST_FILE_BYTES,
+      sandboxAt(stage.run, stage.lane.directory),
+    );
+    return text === undefined ? [] : [text];
   };
   const status = statusFileStamp(stage) === session?.properties.old_status_file ? [] : read(STATUS_FILE);
   const last = [...conversation.filesWritten].at(-1);

@@ -9,6 +9,7 @@ import type { Reporter } from "@fabro/protocol/reporter";
 import type { ProcessId } from "@fabro/protocol/shapes";
 import { BothEnds } from "@fabro/protocol/text";
 import type { RunContext, StageContext } from "../run-context.ts";
+import { sandboxAt } from "../sandbox.ts";
 
 const KILL_GRACE_MS = 2000;
 const KEPT_BYTES = 256 * 1024;
@@ -16,18 +17,24 @@ const KEPT_BYTES = 256 * 1024;
 /** Where a stage or a prepare step works, and under what name it reports. */
 export interface Place {
   cwd: string;
+  /** That of an isolated branch. */
+  worktree?: string;
+  /** For a hook that is not for the sandbox. */
+  isOnHost?: boolean;
+  /** What a sandbox is shown besides. */
+  shown?: string[];
   name: string;
   reporter: Reporter;
 }
 
 export function placeOf({ run, lane, progress, reporter }: StageContext): Place {
-  return { cwd: workingDirectoryOf(run.spec, lane.directory), name: progress.id, reporter };
+  return { cwd: workingDirectoryOf(run.spec, lane.directory), worktree: lane.directory, name: progress.id, reporter };
 }
 
 /** Gives `work` a place to run processes in, and ends whatever they leave behind. */
 export async function inWorkplace<Result>(
   run: RunContext,
-  { cwd, name }: Place,
+  { cwd, name, worktree, isOnHost, shown }: Place,
   work: (workplace: Workplace) => Promise<Result>,
 ): Promise<Result> {
   const { runId, redactor, spec } = run;
@@ -36,9 +43,17 @@ export async function inWorkplace<Result>(
     spec.workspace ? withoutRepositoryVariables(run.env) : run.env,
     spec.settings,
   );
-  const processes = new StageProcesses({ cwd, env, redactor, runId, stageId: name });
+  const sandbox = isOnHost ? undefined : sandboxAt(run, worktree);
+  const processes = new StageProcesses({
+    cwd,
+    env,
+    redactor,
+    runId,
+    stageId: name,
+    within: sandbox?.command(cwd, shown),
+  });
   try {
-    return await work({ cwd, home: env.HOME, processes, redactor, fetch: createFetch(run.env) });
+    return await work({ cwd, home: env.HOME, processes, sandbox, redactor, fetch: createFetch(run.env) });
   } finally {
     await processes.close();
   }

@@ -8,7 +8,7 @@ import { findSkills, readMemory } from "@fabro/agent/project";
 import type { Session, StageSteers } from "@fabro/agent/session";
 import { SubAgents } from "@fabro/agent/sub-agents";
 import { codingSystemPrompt, toollessSystemPrompt } from "@fabro/agent/system-prompt";
-import { CODING_TOOLS } from "@fabro/agent/tools/coding-tools";
+import { codingTools } from "@fabro/agent/tools/coding-tools";
 import { subAgentTools } from "@fabro/agent/tools/sub-agent-tools";
 import type { Tool, Workplace } from "@fabro/agent/tools/tool";
 import { useSkillTool } from "@fabro/agent/tools/use-skill";
@@ -19,6 +19,7 @@ import { fillScriptFrom } from "@fabro/workflow/templates/script";
 import { threadOf } from "../fidelity.ts";
 import { corrections } from "../preamble.ts";
 import type { StageContext } from "../run-context.ts";
+import { sandboxAt } from "../sandbox.ts";
 import { statusFileStamp } from "./output.ts";
 import { placeOf } from "./processes.ts";
 import { guardOf } from "./tool-guard.ts";
@@ -30,6 +31,7 @@ export function startSession(stage: StageContext, reporter: Reporter): void {
   const { run, lane, node, progress } = stage;
   const { env, position } = run;
   const { cwd } = placeOf(stage);
+  const sandbox = sandboxAt(run, lane.directory);
   const thread_id = threadOf(stage);
   const thread = lane.threads.get(thread_id ?? "");
   const agent = agentOf(node, run.graph, run.spec.settings, new Catalog(env));
@@ -37,9 +39,9 @@ export function startSession(stage: StageContext, reporter: Reporter): void {
   const { provider, model } = position.isDryRun ? DRY_RUN : thread && thread.program === program ? thread : agent;
   // An external agent reads the project's instructions itself.
   const isFresh = !thread && !position.isDryRun && program === undefined;
-  const memory = isFresh && node.attrs.project_memory !== false ? readMemory(cwd, model) : undefined;
+  const memory = isFresh && node.attrs.project_memory !== false ? readMemory(cwd, model, sandbox) : undefined;
   const skills =
-    isFresh && node.kind === "agent" ? findSkills(cwd, env.FABRO_HOME || join(env.HOME ?? "/", ".fabro")) : [];
+    isFresh && node.kind === "agent" ? findSkills(cwd, env.FABRO_HOME || join(env.HOME ?? "/", ".fabro"), sandbox) : [];
   const project = { memory, skills: skills.length > 0 ? skills : undefined };
   const properties = {
     provider,
@@ -78,7 +80,7 @@ function sessionOf(stage: StageContext, { choice, workplace, ...given }: Given):
     maxTokens: node.attrs.max_tokens,
     effort: node.attrs.reasoning_effort ?? settings.reasoning_effort,
     system: hasTools ? codingSystemPrompt({ cwd: workplace.cwd, date, project }) : toollessSystemPrompt(project),
-    tools: hasTools ? [...CODING_TOOLS, ...(project?.skills ? [useSkillTool(project.skills)] : [])] : [],
+    tools: hasTools ? [...codingTools(workplace), ...(project?.skills ? [useSkillTool(project.skills)] : [])] : [],
     guard: guardOf(stage),
     workplace: { ...workplace, maxOutputBytes: node.attrs.max_tool_output },
   };
@@ -101,7 +103,8 @@ async function runExternalSession(stage: StageContext, given: Given): Promise<vo
     isGuarded:
       (settings.permissions ?? "full") !== "full" ||
       (settings.hooks ?? []).some(({ event }) => event === "pre_tool_use"),
-    preferredPayer: settings.agent_auth,
+    // A login lies in the home, which a sandbox hides unless the settings show it.
+    preferredPayer: settings.agent_auth ?? (settings.sandbox && "key"),
     guard: guardOf(stage),
     workplace: { ...given.workplace, maxOutputBytes: node.attrs.max_tool_output },
   });

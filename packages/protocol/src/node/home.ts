@@ -16,6 +16,8 @@ export interface Home {
   worktrees: string;
   /** A file for each run that may still have notifications to send. */
   outbox: string;
+  /** For each run that is to open a pull request, its environment. */
+  pullRequestsDue: string;
   settings: string;
   /** Summaries of finished runs: a cache. */
   index: string;
@@ -47,6 +49,7 @@ export function locateHome(env: NodeJS.ProcessEnv): Home {
     socket,
     runs: join(root, "runs"),
     outbox: join(root, "outbox"),
+    pullRequestsDue: join(root, "server.pull-requests"),
     worktrees: join(root, "worktrees"),
     settings: resolve(env.FABRO_CONFIG || join(root, "settings.toml")),
     index: join(root, "index.jsonl"),

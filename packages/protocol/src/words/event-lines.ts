@@ -150,6 +150,12 @@ function runLines(event: JournalEvent, state: RunState): Span[] {
   switch (event.event) {
     case "run.notice":
       return [[event.properties.message, NOTICE_STYLES[event.properties.level]]];
+    case "run.starting":
+      return state.spec.settings.launcher
+        ? [[`Waiting for the launcher "${state.spec.settings.launcher.name}" to start a worker.`, "dim"]]
+        : [];
+    case "worker.connected":
+      return [[`The worker runs on ${event.properties.host}.`, "dim"]];
     case "prepare.started":
       return [[`Preparing: ${excerpt(event.properties.script, 160)}`, "cyan"]];
     case "artifact.captured":

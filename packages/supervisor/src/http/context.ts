@@ -9,6 +9,7 @@ import type * as z from "zod";
 import type { Credentials } from "../access/credentials.ts";
 import type { Web } from "../access/web.ts";
 import type { Sessions } from "../ask/sessions.ts";
+import type { PullRequests } from "../pull-requests/pull-requests.ts";
 import type { RunStore } from "../run-store.ts";
 
 export interface Surroundings {
@@ -22,6 +23,7 @@ export type RequestContext = Context<Surroundings>;
 export interface Services {
   store: RunStore;
   sessions: Sessions;
+  pullRequests: PullRequests;
   credentials: Credentials;
   web: Web;
   /** Where the built web app is. */

@@ -37,7 +37,7 @@ function listedBy(c: RequestContext): (run: RunSummary) => boolean {
     (!isFinished(status) || (end_time ?? created_at) >= ended_since);
 }
 
-export function addRunRoutes(api: Api, { store, sessions, web }: Services): void {
+export function addRunRoutes(api: Api, { store, sessions, web, pullRequests }: Services): void {
   api.get("/runs", (c) => c.json(pageOf(c, store.summaries().filter(listedBy(c)), MOST_RUNS)));
 
   api.get("/fleet", (c) => {
@@ -79,6 +79,7 @@ export function addRunRoutes(api: Api, { store, sessions, web }: Services): void
     const run = store.summary(c.req.param("id"));
     return c.json({
       ...run,
+      ...pullRequests.outcomeOf(run.run_id),
       ask_fabro: sessions.availability(run),
       web_url: web.pageOf(run.run_id),
     } satisfies RunDetail);

@@ -3,10 +3,10 @@ import { type ChangedFile, filesIn, workOf } from "@fabro/git/work";
 import { billingOf } from "@fabro/protocol/billing-report";
 import { FabroError } from "@fabro/protocol/errors";
 import { GraphQuery } from "@fabro/protocol/queries";
-import type { FileChange } from "@fabro/protocol/reports";
+import { type FileChange, PullRequestRequest } from "@fabro/protocol/reports";
 import { recordOf } from "../run-record.ts";
 import { artifactPath, filesWithSizes } from "../storage/artifacts.ts";
-import { type Api, pageOf, queryOf, type Services } from "./context.ts";
+import { type Api, bodyOf, pageOf, queryOf, type Services } from "./context.ts";
 
 const MOST_FILE_BYTES = 256 * 1024;
 const SENSITIVE = /(?:^|\/)(?:\.env[^/]*|id_rsa[^/]*|id_ed25519[^/]*|[^/]*\.(?:pem|key|p12))$/;
@@ -31,8 +31,20 @@ async function describeFile({ work: { repo, prefix, base, tree }, path, change }
 }
 
 /** The routes that show what a run is made of, and what it has made. */
-export function addWorkRoutes(api: Api, { store, drawGraph }: Services): void {
-  api.get("/runs/:id/state", async (c) => c.json(await recordOf(await store.get(c.req.param("id")))));
+export function addWorkRoutes(api: Api, { store, drawGraph, pullRequests }: Services): void {
+  api.get("/runs/:id/state", async (c) => {
+    const run = await store.get(c.req.param("id"));
+    return c.json({ ...(await recordOf(run)), pull_request: pullRequests.outcomeOf(run.id).pull_request });
+  });
+
+  api.post("/runs/:id/pull_request", async (c) => {
+    const { env, force = false } = await bodyOf(c, PullRequestRequest);
+    return c.json(await pullRequests.open(await store.get(c.req.param("id")), env, force));
+  });
+
+  api.get("/runs/:id/pull_request", async (c) =>
+    c.json(await pullRequests.settled(store.summary(c.req.param("id")).run_id)),
+  );
 
   api.get("/runs/:id/billing", async (c) => c.json(billingOf((await store.get(c.req.param("id"))).state)));
 

@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
 import { notice, stamp } from "@fabro/protocol/drafts";
+import { parseJournalLine } from "@fabro/protocol/journal-line";
 import { Journal, toLine } from "./journal.ts";
 
 const line = (seq, length = 10) => `${toLine({ ...stamp("run", notice("info", "test", "é".repeat(length))), seq })}\n`;
@@ -29,10 +30,7 @@ test("damage in the middle is named, and nothing is changed", async (t) => {
     [`${line(1)}{"seq":2}\n`, /line 2 is not a valid event/],
   ]) {
     const path = fileWith(t, text);
-    await assert.rejects(
-      Journal.open(path, () => {}),
-      cause,
-    );
+    await assert.rejects(Journal.open(path, parseJournalLine), cause);
     assert.equal(readFileSync(path, "utf8"), text);
   }
 });

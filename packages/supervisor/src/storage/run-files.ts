@@ -11,6 +11,7 @@ export interface RunFiles {
   /** The secrets that its settings spell out. */
   secrets: string;
   workerLog: string;
+  pullRequest: string;
   stageLogs: string;
   artifacts: string;
   /** A directory for each Ask Fabro session. */
@@ -28,6 +29,7 @@ export function runFiles(runsDirectory: string, runId: string): RunFiles {
     journal: join(directory, "events.jsonl"),
     env: join(directory, "env.json"),
     secrets: join(directory, "secrets.json"),
+    pullRequest: join(directory, "pull-request.json"),
     workerLog: join(directory, "worker.log"),
     targets: join(directory, "notify.json"),
     sends: join(directory, "notifications.jsonl"),

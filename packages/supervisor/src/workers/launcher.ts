@@ -11,7 +11,7 @@ export interface LaunchedWorker {
   stdout: Readable;
   /** Never rejects. `how` completes "The worker ...". */
   exited: Promise<{ clean: boolean; how: string }>;
-  kill(): void;
+  kill(signal?: NodeJS.Signals): void;
 }
 
 export type Launcher = (logPath: string) => LaunchedWorker;
@@ -20,8 +20,10 @@ export type Launcher = (logPath: string) => LaunchedWorker;
 const INHERITED = ["PATH", "HOME", "USER", "LANG", "TZ", "NODE_V8_COVERAGE"];
 
 /** Starts `command`, which must speak the worker protocol on its stdin and stdout. */
-export function commandLauncher([file, ...args]: readonly [string, ...string[]]): Launcher {
-  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => INHERITED.includes(name)));
+export function commandLauncher(
+  [file = "", ...args]: readonly string[],
+  env = Object.fromEntries(Object.entries(process.env).filter(([name]) => INHERITED.includes(name))),
+): Launcher {
   return (logPath) => {
     const log = openSync(logPath, "a", 0o600);
     const stdio = ["pipe", "pipe", log] as Options["stdio"];
@@ -53,7 +55,7 @@ export function commandLauncher([file, ...args]: readonly [string, ...string[]])
       stdin: child.stdin as Writable,
       stdout: child.stdout as Readable,
       exited,
-      kill: () => pid !== undefined && !hasExited && sendSignal(-pid, "SIGKILL"),
+      kill: (signal = "SIGKILL") => pid !== undefined && !hasExited && sendSignal(-pid, signal),
     };
   };
 }

@@ -2,6 +2,7 @@ import { rmSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { notice } from "@fabro/protocol/drafts";
 import { codeOf, messageOf } from "@fabro/protocol/errors";
+import { killLeftovers } from "@fabro/protocol/node/leftovers";
 import { groupIsRunning } from "@fabro/protocol/node/processes";
 import { WORKER_CRASHED } from "@fabro/protocol/run-state";
 import { hasWork, isFinished } from "@fabro/protocol/status";
@@ -9,11 +10,11 @@ import { dueEvents, nextDeadline, pauseIfStale } from "../due-events.ts";
 import { failure } from "../endings.ts";
 import type { Append, Run } from "../run.ts";
 import { readEnvironment } from "../storage/run-files.ts";
+import { FarSide } from "./far-side.ts";
 import type { KeepAwake } from "./keep-awake.ts";
 import type { Launcher } from "./launcher.ts";
-import { killLeftovers } from "./leftovers.ts";
 import type { Slot, Slots } from "./slots.ts";
-import { WorkerLink } from "./worker-link.ts";
+import { type WorkerEnd, WorkerLink } from "./worker-link.ts";
 
 const MAX_CRASHES_WITHOUT_PROGRESS = 3;
 const WRITE_RETRY_MS = 1000;
@@ -25,6 +26,7 @@ export interface DriverOptions {
   slots: Slots;
   keepAwake: KeepAwake;
   parkAfterMs: number;
+  heartbeatMs: number;
   log(message: string): void;
 }
 
@@ -35,6 +37,7 @@ export interface DriverOptions {
 export class RunDriver {
   readonly #run: Run;
   readonly #options: DriverOptions;
+  readonly #far: FarSide | undefined;
   #link: WorkerLink | undefined;
   #slot: Slot | undefined;
   #timer: NodeJS.Timeout | undefined;
@@ -50,6 +53,8 @@ export class RunDriver {
   constructor(run: Run, options: DriverOptions) {
     this.#run = run;
     this.#options = options;
+    const { launcher } = run.state.spec.settings;
+    this.#far = launcher && new FarSide(run, launcher, options.heartbeatMs);
     this.#mayHaveLeftovers = run.state.worker !== undefined && !isFinished(run.state.phase);
     run.on("changed", () => this.#schedule());
     run.on("closing", (waitFor) => waitFor(this.suspend().then(() => this.#releaseSlot())));
@@ -105,10 +110,11 @@ export class RunDriver {
       if (writeFault)
         await append([notice("error", "journal_unavailable", `${writeFault} The journal takes writes again.`)]);
       // Only a worker can commit what a stage had done, so one is launched to carry out the cancel, once.
-      if (state.cancelRequested && !this.#link && !this.#hasTriedCancel && state.activeStages.size > 0)
+      if (state.cancelRequested && !this.#link && !this.#far && !this.#hasTriedCancel && state.activeStages.size > 0)
         await this.#launch(append);
       this.#hasTriedCancel = state.cancelRequested && !this.#isParking;
-      if (!isFinished(state.phase)) await append(dueEvents(state, this.#link !== undefined));
+      if (!isFinished(state.phase)) await append(dueEvents(state, this.#run.worker !== undefined));
+      await this.#admit(append);
     }
     this.#isFirstTurn = false;
     this.#options.keepAwake.set(this, this.#link !== undefined && hasWork(state));
@@ -120,8 +126,11 @@ export class RunDriver {
       this.#idleSince = undefined;
       // A run that had started goes on at once, even over the limit, and takes the next slot that comes free.
       const isNew = state.phase.kind === "queued";
-      this.#slot ??= this.#options.slots.request(isNew ? -Date.parse(state.createdAt) : 0, () => this.#schedule());
-      if (!this.#link && (this.#slot.granted || !isNew)) await this.#launch(append);
+      const priority = isNew ? -Date.parse(state.createdAt) : 0;
+      this.#slot ??= this.#options.slots.of(state.spec.settings.launcher).request(priority, () => this.#schedule());
+      const waitMs = this.#far?.waitMs ?? 0;
+      if (waitMs > 0) wakeAt = Math.min(wakeAt, Date.now() + waitMs);
+      else if (!this.#link && (this.#slot.granted || !isNew)) await this.#launch(append);
     } else {
       this.#releaseSlot();
       this.#idleSince ??= Date.now();
@@ -135,7 +144,9 @@ export class RunDriver {
   }
 
   async #park(append: Append): Promise<void> {
-    const lingering = [...this.#run.state.activeStages].filter(({ processes }) => processes.some(groupIsRunning));
+    const lingering = [...this.#run.state.activeStages].filter(
+      ({ processes }) => !this.#far && processes.some(groupIsRunning),
+    );
     const message = `The run is parked, which ends the background processes of ${lingering.map(({ id }) => id).join(", ")}.`;
     if (lingering.length > 0) await append([notice("warn", "background_processes_ended", message)]);
     this.#isParking = true;
@@ -164,34 +175,53 @@ export class RunDriver {
   async #launch(append: Append): Promise<void> {
     const run = this.#run;
     const { state, files } = run;
-    let launched: { worker: ReturnType<Launcher>; env: Record<string, string> };
+    const { launcher, heartbeatMs } = this.#options;
+    let worker: ReturnType<Launcher>;
     try {
-      launched = { env: readEnvironment(files), worker: this.#options.launcher(files.workerLog) };
+      const env = readEnvironment(files);
+      worker = this.#far ? this.#far.launch(env) : launcher(files.workerLog);
     } catch (error) {
       return append(failure(state, "launch_failed", `The worker could not be launched: ${messageOf(error)}.`));
     }
-    const { worker, env } = launched;
-    try {
-      // The worker does nothing until it has the replay, and by then its pid is on disk.
-      const starting = state.phase.kind === "queued" ? [{ event: "run.starting", properties: {} } as const] : [];
-      await append([...starting, { event: "worker.started", properties: { ...worker.process } }]);
-      this.#link = new WorkerLink(run, worker, env, await readFile(files.journal, "utf8"));
-    } catch (error) {
-      worker.kill();
-      throw error;
-    }
-    run.worker = this.#link;
-    void this.#link.ended.then(({ clean, crash }) => this.#inTurn((append) => this.#afterExit(append, clean, crash)));
+    const link = new WorkerLink(run, worker, this.#far && heartbeatMs);
+    this.#link = link;
+    void link.ended.then((end) => this.#inTurn((append) => this.#afterExit(append, end)));
+    // The worker does nothing until it has the replay, and by then its pid is on disk.
+    const starting = state.phase.kind === "queued" ? [{ event: "run.starting", properties: {} } as const] : [];
+    await append([...starting, { event: "worker.started", properties: { ...worker.process } }]);
+    if (!this.#far) await this.#handOver(link);
   }
 
-  async #afterExit(append: Append, clean: boolean, crash: string | undefined): Promise<void> {
+  async #handOver(link: WorkerLink): Promise<void> {
+    const run = this.#run;
+    try {
+      link.begin(readEnvironment(run.files), await readFile(run.files.journal, "utf8"));
+    } catch (error) {
+      link.abandon();
+      throw error;
+    }
+    run.worker = link;
+  }
+
+  /** Until a worker behind a launcher answers, the run has none: it takes steers, and the supervisor decides withdrawals. */
+  async #admit(append: Append): Promise<void> {
+    const link = this.#link;
+    const greeting = link?.contact?.greeting;
+    if (!this.#far || !link || !greeting || this.#run.worker || link.isStopping || !hasWork(this.#run.state)) return;
+    await append(this.#far.admit(greeting));
+    if (!isFinished(this.#run.state.phase)) await this.#handOver(link);
+  }
+
+  async #afterExit(append: Append, end: WorkerEnd): Promise<void> {
     const run = this.#run;
     const { state } = run;
+    const { events, crash } = this.#far?.afterExit(run.worker !== undefined, end) ?? { events: [], crash: end.crash };
     this.#link = run.worker = undefined;
     this.#isParking = false;
-    this.#mayHaveLeftovers = !clean;
+    this.#mayHaveLeftovers = !end.clean;
     await this.#clearLeftovers();
     run.emit("changed");
+    await append(events);
     if (crash === undefined || state.cancelRequested || isFinished(state.phase) || this.#suspended) return;
 
     const what = `The worker ${crash}`;

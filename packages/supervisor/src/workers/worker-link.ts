@@ -9,6 +9,7 @@ import { endsRun, isFinished } from "@fabro/protocol/status";
 import { withLooseEnds } from "../endings.ts";
 import type { Append, Run, WorkerHandle } from "../run.ts";
 import { storeArtifact } from "../storage/artifacts.ts";
+import { Contact } from "./contact.ts";
 import { envelopesFor, openingEnvelopes } from "./envelopes.ts";
 import type { LaunchedWorker } from "./launcher.ts";
 import { appendToStageLog } from "./stage-logs.ts";
@@ -32,6 +33,7 @@ export class WorkerLink implements WorkerHandle {
   readonly pid: number | undefined;
   /** Resolves once the worker is gone and all that it said is journaled. */
   readonly ended: Promise<WorkerEnd>;
+  readonly contact: Contact | undefined;
   readonly #run: Run;
   readonly #worker: LaunchedWorker;
   /** Live events wait here too, so that watchers get everything in the order it was sent. */
@@ -43,15 +45,31 @@ export class WorkerLink implements WorkerHandle {
   #skipped = 0;
   #killer: NodeJS.Timeout | undefined;
 
-  /** Must be called in the run's exclusive turn, so that each event is either in `journalText` or forwarded. */
-  constructor(run: Run, worker: LaunchedWorker, env: Environment, journalText: string) {
+  /** With `heartbeatMs` the worker is behind a launcher, and has to answer before it is given the run. */
+  constructor(run: Run, worker: LaunchedWorker, heartbeatMs?: number) {
     this.#run = run;
     this.#worker = worker;
     this.pid = worker.process?.pid;
     worker.stdin.on("error", () => {});
-    for (const envelope of openingEnvelopes(env, journalText)) this.#send(envelope);
-    run.on("events", this.#forward, this);
+    this.contact =
+      heartbeatMs === undefined
+        ? undefined
+        : new Contact(
+            heartbeatMs,
+            (message) => this.#send(message),
+            (why) => this.#reject(why),
+          );
     this.ended = this.#watch();
+  }
+
+  /** Must be called in the run's exclusive turn, so that each event is either in `journalText` or forwarded. */
+  begin(env: Environment, journalText: string): void {
+    for (const envelope of openingEnvelopes(env, journalText)) this.#send(envelope);
+    this.#run.on("events", this.#forward, this);
+  }
+
+  get isStopping(): boolean {
+    return this.#askedToStop || !this.#listening;
   }
 
   withdraw(steerId: string, actor: Actor): void {
@@ -62,6 +80,8 @@ export class WorkerLink implements WorkerHandle {
   stop(): void {
     this.#askedToStop = true;
     this.#worker.stdin.end();
+    // A job that still waits in a queue reads nothing.
+    if (this.contact && !this.contact.greeting) this.#worker.kill("SIGTERM");
     this.killAfterGrace();
   }
 
@@ -92,6 +112,7 @@ export class WorkerLink implements WorkerHandle {
     const { clean, how } = await this.#worker.exited;
     while (this.#flushing) await this.#flushing;
     clearTimeout(this.#killer);
+    this.contact?.close();
     this.#run.off("events", this.#forward, this);
     const wasExpected = this.#askedToStop || isFinished(this.#run.state.phase);
     return { clean, crash: wasExpected ? undefined : (this.#violation ?? how) };
@@ -100,15 +121,22 @@ export class WorkerLink implements WorkerHandle {
   #receive(received: Received<WorkerMessage>): void {
     if (!this.#listening) return;
     if (received.kind === "skipped") {
-      const message = `The supervisor skipped ${received.reason}`;
+      const source =
+        this.contact && !this.contact.greeting
+          ? " It came before the worker spoke, as a login banner does. That is harmless; send it to stderr to quiet this."
+          : "";
+      const message = `The supervisor skipped ${received.reason}${source}`;
       if (++this.#skipped <= MAX_SKIP_NOTICES) this.#post({ draft: notice("warn", "bad_worker_line", message) });
       return;
     }
-    if (received.kind === "fatal") return this.#reject(received.reason);
+    if (received.kind === "fatal") return this.#reject(`sent ${received.reason}`);
     const { message } = received;
+    this.contact?.heard(message);
+    if (message.type === "worker.hello") return void this.#run.emit("changed");
+    if (message.type === "heartbeat") return;
     if (message.type === "stage.log") return appendToStageLog(this.#run.files, message.stage_id, message.text);
     if (message.type === "artifact") return this.#keep(message.path, message.base64);
-    if (message.event.run_id !== this.#run.id) return this.#reject("an event of another run");
+    if (message.event.run_id !== this.#run.id) return this.#reject("sent an event of another run");
     if (message.type === "event") this.#post({ draft: message.event, id: message.event.id });
     else if (!this.#flushing) this.#run.emit("live", message.event);
     else if (this.#inbox.length < MAX_INBOX) this.#post({ live: message.event });
@@ -126,8 +154,10 @@ export class WorkerLink implements WorkerHandle {
 
   #reject(reason: string): void {
     this.#listening = false;
-    this.#violation = `sent ${reason}`;
-    this.#worker.kill();
+    this.#violation = reason;
+    // A launcher is given the time to end its job.
+    this.#worker.kill(this.contact && "SIGTERM");
+    this.killAfterGrace();
   }
 
   #post(mail: Mail): void {

@@ -16,25 +16,27 @@ export class AskFeed implements Feed {
   state: SessionState | undefined;
   isLoading: boolean;
   error: string | undefined;
-  readonly #runId: string;
-  #sessionId: Promise<string | undefined>;
+  readonly runId: string;
+  readonly #resumes: boolean;
+  #sessionId: string | undefined;
   #onSession = (): void => {};
   #sending: Promise<unknown> = Promise.resolve();
 
   constructor(runId: string, resumes: boolean) {
-    this.#runId = runId;
+    this.runId = runId;
     this.isLoading = resumes;
-    this.#sessionId = resumes ? client.sessions(runId).then(([last]) => last?.id) : Promise.resolve(undefined);
+    this.#resumes = resumes;
   }
 
   async follow(signal: AbortSignal): Promise<void> {
     const begun = new Promise<void>((resolve) => (this.#onSession = resolve));
-    if ((await this.#sessionId) === undefined) {
+    // After a failure it waits for the next message, which looks again.
+    if ((await this.#find().catch((error: unknown) => this.fail(error))) === undefined) {
       this.#show();
       await begun;
     }
     const sinceSeq = (this.state?.session.last_seq ?? 0) + 1;
-    for await (const event of client.followSession((await this.#sessionId) ?? "", sinceSeq, signal)) {
+    for await (const event of client.followSession(this.#sessionId ?? "", sinceSeq, signal)) {
       signal.throwIfAborted();
       this.#apply(event);
       if (this.state) applyToSession(this.state, event);
@@ -64,9 +66,15 @@ export class AskFeed implements Feed {
         .catch((error: unknown) => codeOf(error) === "turn_not_active" || this.fail(error));
   }
 
+  async #find(): Promise<string | undefined> {
+    const last = this.#resumes && this.#sessionId === undefined ? await client.lastSession(this.runId) : undefined;
+    this.#sessionId ??= last?.id;
+    return this.#sessionId;
+  }
+
   async #deliver(text: string): Promise<void> {
-    const id = (await this.#sessionId) ?? (await client.createSession(this.#runId)).id;
-    this.#sessionId = Promise.resolve(id);
+    const id = (await this.#find()) ?? (await client.createSession(this.runId)).id;
+    this.#sessionId = id;
     this.#onSession();
     await client.tell(id, { input: text });
   }

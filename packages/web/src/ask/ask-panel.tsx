@@ -9,9 +9,10 @@ import {
   type ToolCallMessagePartProps,
   useExternalStoreRuntime,
 } from "@assistant-ui/react";
-import { type ReactNode, useState } from "react";
+import { type ReactNode, useEffect, useState } from "react";
 import { useChanges } from "../data/changes.ts";
 import { useFollowing } from "../data/connection.ts";
+import { stored } from "../steering/draft.ts";
 import { Markdown } from "../ui/markdown.tsx";
 import { Empty, Problem } from "../ui/parts.tsx";
 import { AskFeed } from "./ask-feed.ts";
@@ -64,6 +65,12 @@ function Thread({ feed }: { feed: AskFeed }): ReactNode {
     // With a queue the composer stays open during a reply. Nothing waits in it: the supervisor takes each message at once.
     queue: { items: NONE, steerItems: NONE, enqueue: send, steer: send, move() {}, edit() {}, remove() {} },
   });
+
+  useEffect(() => {
+    const [{ composer }, draft] = [runtime.thread, stored(`ask draft ${feed.runId}`, "")];
+    composer.setText(draft.get());
+    return composer.subscribe(() => draft.set(composer.getState().text));
+  }, [runtime, feed]);
 
   return (
     <AssistantRuntimeProvider runtime={runtime}>

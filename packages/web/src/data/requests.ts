@@ -5,7 +5,6 @@ export interface Action {
   isBusy: boolean;
   /** Why the last one was refused. */
   error: string | undefined;
-  clear(): void;
   /** Does nothing while another is under way. */
   run(work: () => Promise<unknown>): void;
 }
@@ -26,7 +25,7 @@ export function useAction(): Action {
       (failure: unknown) => end(messageOf(failure)),
     );
   };
-  return { isBusy, error, run, clear: () => set({ isBusy: isUnderWay.current }) };
+  return { isBusy, error, run };
 }
 
 /** Loads again when `key` changes, one load at a time, and keeps the last value meanwhile. */

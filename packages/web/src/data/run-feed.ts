@@ -60,9 +60,13 @@ export class RunFeed implements Feed {
         signal.throwIfAborted();
         this.#apply(event);
       }
+      let wasListed = true;
       // A run that has ended can be resumed, and the fleet's stream is the one that says so.
       for await (const runs of client.fleet({ endedSince: new Date(this.#state?.endedAt ?? 0), signal })) {
         const run = runs.get(this.runId);
+        // It is archived, or else deleted, which this then throws.
+        if (!run && wasListed) await this.#readDetail();
+        wasListed = run !== undefined;
         if (run && (run.last_seq > (this.#state?.lastSeq ?? 0) || !isFinished(run.status))) break;
       }
     }

@@ -1,9 +1,9 @@
 import { runPath } from "@fabro/client/client";
 import type { RunSummary } from "@fabro/protocol/api";
 import { shortId } from "@fabro/protocol/ids";
+import type { RunDetail } from "@fabro/protocol/reports";
 import type { RunState } from "@fabro/protocol/run-state";
 import { ASK_OBSTACLES } from "@fabro/protocol/session-state";
-import type { AskAvailability } from "@fabro/protocol/sessions";
 import { isHeld, needsPerson } from "@fabro/protocol/standing";
 import { isFinished } from "@fabro/protocol/status";
 import { troubleOf } from "@fabro/protocol/words/status";
@@ -64,15 +64,16 @@ function ForkDialog({ state: { runId, checkpoints }, onClose }: { state: RunStat
 interface Props {
   run: RunSummary;
   state: RunState;
-  ask: AskAvailability | undefined;
+  detail: RunDetail | undefined;
   isAsking: boolean;
   onAsk(): void;
 }
 
-export function RunHeader({ run, state, ask, isAsking, onAsk }: Props): ReactNode {
+export function RunHeader({ run, state, detail, isAsking, onAsk }: Props): ReactNode {
   const { run_id, status, forked_from } = run;
   const [dialog, setDialog] = useState<"cancel" | "fork">();
   const action = useAction();
+  const ask = detail?.ask_fabro;
   const whyNot = useId();
   useTitle(`${needsPerson(run) ? "? " : ""}${titleOf(run)}`);
   const close = (): void => setDialog(undefined);
@@ -135,13 +136,18 @@ export function RunHeader({ run, state, ask, isAsking, onAsk }: Props): ReactNod
             from {shortId(forked_from)}
           </Link>
         )}
+        {/^https?:/.test(detail?.pull_request?.html_url ?? "") && (
+          <a href={detail?.pull_request?.html_url} rel="noreferrer" className="facts">
+            Pull request #{detail?.pull_request?.number}
+          </a>
+        )}
         {obstacle && (
           <p id={whyNot} className="facts end">
             Ask Fabro is off. {obstacle}
           </p>
         )}
       </div>
-      <Problem>{action.error ?? troubleOf(run)}</Problem>
+      <Problem>{action.error ?? troubleOf(run) ?? detail?.pull_request_error}</Problem>
       {dialog === "cancel" && <CancelDialog run={run} onClose={close} />}
       {dialog === "fork" && <ForkDialog state={state} onClose={close} />}
     </div>

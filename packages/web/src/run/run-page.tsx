@@ -7,6 +7,7 @@ import { useFollowing } from "../data/connection.ts";
 import { RunFeed } from "../data/run-feed.ts";
 import { Composer } from "../steering/composer.tsx";
 import { QuestionCard } from "../steering/question-card.tsx";
+import { Boundary } from "../ui/boundary.tsx";
 import { Link } from "../ui/navigation.tsx";
 import { Empty, Problem } from "../ui/parts.tsx";
 import { toastNews } from "../ui/toasts.tsx";
@@ -38,13 +39,7 @@ function Run({ feed, state }: { feed: RunFeed; state: RunState }): ReactNode {
   return (
     <div className="run-page">
       <main className="run">
-        <RunHeader
-          run={run}
-          state={state}
-          ask={detail?.ask_fabro}
-          isAsking={isAsking}
-          onAsk={() => setAsking(!isAsking)}
-        />
+        <RunHeader run={run} state={state} detail={detail} isAsking={isAsking} onAsk={() => setAsking(!isAsking)} />
         <div className="work">
           <div className="side">
             <Graph state={state} selected={state.stages.get(stageId)?.nodeId} onPick={pick} />
@@ -79,9 +74,11 @@ function Run({ feed, state }: { feed: RunFeed; state: RunState }): ReactNode {
         </div>
       </main>
       {isAsking && (
-        <Suspense>
-          <AskPanel runId={runId} onClose={() => setAsking(false)} />
-        </Suspense>
+        <Boundary>
+          <Suspense>
+            <AskPanel runId={runId} onClose={() => setAsking(false)} />
+          </Suspense>
+        </Boundary>
       )}
     </div>
   );
@@ -96,13 +93,7 @@ export function RunPage({ runId }: { runId: string }): ReactNode {
     return () => removeEventListener("focus", feed.refreshDetail);
   }, [feed]);
   const { state, error } = feed;
-  if (state)
-    return (
-      <>
-        <Problem>{error}</Problem>
-        <Run feed={feed} state={state} />
-      </>
-    );
+  if (state && !error) return <Run feed={feed} state={state} />;
   return (
     <main>
       <Empty isLoading={!error}>

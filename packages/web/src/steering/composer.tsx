@@ -1,15 +1,17 @@
-import { codeOf } from "@fabro/protocol/errors";
+import type { SteerRequest } from "@fabro/protocol/api";
+import { codeOf, messageOf } from "@fabro/protocol/errors";
 import type { RunState } from "@fabro/protocol/run-state";
 import type { Steer, SteerKind } from "@fabro/protocol/shapes";
 import { steerTargetsOf } from "@fabro/protocol/summary";
 import { type KeyboardEvent, type ReactNode, useEffect, useId, useRef, useState } from "react";
 import { ulid } from "ulid";
 import { client } from "../data/connection.ts";
-import { useAction } from "../data/requests.ts";
 import { Problem } from "../ui/parts.tsx";
+import { stored, useDraft } from "./draft.ts";
 import { Receipts } from "./receipts.tsx";
 
 const MOST_TARGETS = 200;
+const DOUBLE_CLICK_MS = 1000;
 const NOT_AN_ANSWER =
   "The run was waiting for an answer, and a steer is never taken as one. Answer first, or pick a later stage.";
 
@@ -19,23 +21,48 @@ function isSendKey(event: KeyboardEvent): boolean {
 
 /** A draft outlasts a reload, and leaves the box only once the journal has it. */
 export function Composer({ runId, state }: { runId: string; state: RunState | undefined }): ReactNode {
-  const storedAs = `draft ${runId}`;
-  const [text, setText] = useState(() => sessionStorage.getItem(storedAs) ?? "");
+  const { text, wasAdopted, change } = useDraft(runId);
   const [stage, setStage] = useState("");
   const [attachment, setAttachment] = useState<string>();
+  const [problem, setProblem] = useState<string>();
+  const [isSending, setSending] = useState(false);
   const box = useRef<HTMLTextAreaElement>(null);
-  /** A request whose reply was lost may have been accepted, so sending it again uses the same id. */
-  const unanswered = useRef({ request: "", id: "" });
-  const action = useAction();
+  const sentAt = useRef(Number.NEGATIVE_INFINITY);
+  /** It may have been accepted though no reply was seen, so it is looked for in the journal, and sent again with its id. */
+  const unconfirmed = stored<{ id: string; request: SteerRequest } | null>(`unconfirmed ${runId}`, null);
   const hint = useId();
-  useEffect(() => sessionStorage.setItem(storedAs, text), [storedAs, text]);
-  useEffect(() => box.current?.setSelectionRange(box.current.value.length, box.current.value.length), []);
   const isBlank = text.trim() === "";
 
-  function send(kind: SteerKind): void {
+  function confirm(id: string): void {
+    const sent = unconfirmed.get();
+    if (sent?.id !== id) return;
+    unconfirmed.set(null);
+    change((typed) => (typed.startsWith(sent.request.text) ? typed.slice(sent.request.text.length) : typed));
+    sentAt.current = performance.now();
+    setAttachment(undefined);
+    setSending(false);
+  }
+
+  useEffect(() => box.current?.setSelectionRange(box.current.value.length, box.current.value.length), []);
+  useEffect(() => {
+    const id = unconfirmed.get()?.id ?? "";
+    if (state?.steers.all.has(id)) confirm(id);
+  });
+
+  function attempt(work: Promise<unknown>): void {
+    setProblem(undefined);
     box.current?.focus();
-    if (isBlank && kind === "interrupt") action.run(() => client.interrupt(runId, stage || undefined));
-    if (isBlank) return;
+    work.catch((error: unknown) => {
+      setProblem(codeOf(error) === "use_answer_endpoint" ? NOT_AN_ANSWER : messageOf(error));
+      setSending(false);
+    });
+  }
+
+  function send(kind: SteerKind): void {
+    // The second click of a double one finds the box empty, and must not hold the agent.
+    const isBare = isBlank && kind === "interrupt" && performance.now() - sentAt.current > DOUBLE_CLICK_MS;
+    if (isBare) attempt(client.interrupt(runId, stage || undefined));
+    if (isBlank || isSending) return;
     const request = {
       text,
       stage: stage || undefined,
@@ -43,33 +70,27 @@ export function Composer({ runId, state }: { runId: string; state: RunState | un
       interrupt: kind === "interrupt",
       follow_up: kind === "follow_up",
     };
-    action.run(async () => {
-      if (unanswered.current.request !== JSON.stringify(request))
-        unanswered.current = { request: JSON.stringify(request), id: ulid() };
-      await client.steer(runId, { ...request, id: unanswered.current.id }).catch((error: unknown) => {
-        throw codeOf(error) === "use_answer_endpoint" ? new Error(NOT_AN_ANSWER) : error;
-      });
-      unanswered.current.request = "";
-      setText((typed) => (typed.startsWith(text) ? typed.slice(text.length) : typed));
-      setAttachment(undefined);
-    });
+    const earlier = unconfirmed.get();
+    const id = earlier && JSON.stringify(earlier.request) === JSON.stringify(request) ? earlier.id : ulid();
+    unconfirmed.set({ id, request });
+    setSending(true);
+    attempt(client.steer(runId, { ...request, id }).then(() => confirm(id)));
   }
 
-  function withdraw(steer: Steer): void {
-    action.run(async () => {
-      await client.withdraw(runId, steer.steer_id);
-      if (isBlank) setStage(steer.stage ?? "");
-      setText((typed) => [steer.text, typed].filter(Boolean).join("\n"));
-      setAttachment((kept) => kept ?? steer.attachment);
-      box.current?.focus();
-    });
+  async function withdraw(steer: Steer): Promise<void> {
+    await client.withdraw(runId, steer.steer_id);
+    if (isBlank) setStage(steer.stage ?? "");
+    change((typed) => (typed.includes(steer.text) ? typed : [steer.text, typed].filter(Boolean).join("\n")));
+    setAttachment((kept) => kept ?? steer.attachment);
   }
 
   const targets = new Set([...(state ? steerTargetsOf(state).slice(0, MOST_TARGETS) : []), stage].filter(Boolean));
   return (
     <section className="composer" aria-label="Steering">
-      {state && <Receipts steers={state.steers} onWithdraw={withdraw} />}
-      <Problem>{action.error}</Problem>
+      {state && <Receipts steers={state.steers} onWithdraw={(steer) => attempt(withdraw(steer))} />}
+      <Problem>
+        {problem ?? (wasAdopted && "The question was closed from elsewhere, so what you typed for it is here.")}
+      </Problem>
       <div className="box">
         <textarea
           ref={box}
@@ -79,8 +100,8 @@ export function Composer({ runId, state }: { runId: string; state: RunState | un
           rows={2}
           value={text}
           onChange={(event) => {
-            setText(event.target.value);
-            action.clear();
+            change(() => event.target.value);
+            setProblem(undefined);
           }}
           onKeyDown={(event) => {
             if (!isSendKey(event)) return;
@@ -125,7 +146,7 @@ export function Composer({ runId, state }: { runId: string; state: RunState | un
             disabled={isBlank}
             onClick={() => send("append")}
           >
-            Send
+            {isSending ? "Sending…" : "Send"}
           </button>
         </div>
       </div>

@@ -2,11 +2,13 @@ import type { AnswerRequest } from "@fabro/protocol/api";
 import { splitAccelerator } from "@fabro/protocol/labels";
 import type { QuestionState } from "@fabro/protocol/question-state";
 import { formatClock } from "@fabro/protocol/words/status";
-import { type ReactNode, useState } from "react";
+import { type ReactNode, useEffect, useRef, useState } from "react";
+import { ulid } from "ulid";
 import { client } from "../data/connection.ts";
 import { useAction } from "../data/requests.ts";
 import { Markdown } from "../ui/markdown.tsx";
 import { Problem, Scroller, Ticking } from "../ui/parts.tsx";
+import { passToComposer } from "./draft.ts";
 
 export function QuestionCard({ runId, asked }: { runId: string; asked: QuestionState }): ReactNode {
   const {
@@ -25,8 +27,17 @@ export function QuestionCard({ runId, asked }: { runId: string; asked: QuestionS
   const [note, setNote] = useState("");
   const [ticked, setTicked] = useState<string[]>([]);
   const { run, isBusy, error } = useAction();
+  const [answer_id] = useState(() => ulid());
+  const typed = useRef("");
+  typed.current = `${words} ${note}`.trim();
+  useEffect(
+    () => () => {
+      if (typed.current !== "" && asked.closed && asked.closed.answerId !== answer_id) passToComposer(typed.current);
+    },
+    [asked, answer_id],
+  );
   const answer = (choice: AnswerRequest): void =>
-    run(() => client.answer(runId, question_id, { ...choice, note: note || undefined }));
+    run(() => client.answer(runId, question_id, { ...choice, answer_id, note: note || undefined }));
   const about = (): string => {
     const left =
       timeout_seconds && `${formatClock(Date.parse(asked.askedAt) + timeout_seconds * 1000 - Date.now())} left`;

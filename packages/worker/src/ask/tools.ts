@@ -1,14 +1,13 @@
 import { once } from "node:events";
 import { get } from "node:http";
 import { json } from "node:stream/consumers";
-import { listDirTool, readManyFilesTool } from "@fabro/agent/tools/browse";
-import { confined, isInside, realPathOf } from "@fabro/agent/tools/confined";
-import { readFileTool } from "@fabro/agent/tools/read-file";
-import { globTool, grepTool } from "@fabro/agent/tools/search";
+import { confined, realPathOf } from "@fabro/agent/tools/confined";
+import { FILE_TOOLS } from "@fabro/agent/tools/file-tools";
 import { defineTool, type Tool } from "@fabro/agent/tools/tool";
 import type { ErrorBody, Page, RunSummary } from "@fabro/protocol/api";
 import type { AskBrief } from "@fabro/protocol/envelopes";
 import type { JournalEvent } from "@fabro/protocol/events";
+import { isInside } from "@fabro/protocol/node/bubblewrap";
 import type { BillingReport } from "@fabro/protocol/reports";
 import { keepEnds } from "@fabro/protocol/text";
 import * as z from "zod";
@@ -110,10 +109,13 @@ export function askTools(runId: string, { socket, token, directory, home }: AskB
     },
   });
 
+  /** Where the workspace holds the home, no search may start above that either. */
   async function allows(path: string): Promise<boolean> {
     const [workspace, hidden] = await Promise.all([realPathOf(directory), realPathOf(home)]);
-    return isInside(path, workspace) && (isInside(workspace, hidden) || !isInside(path, hidden));
+    return (
+      isInside(path, workspace) && (isInside(workspace, hidden) || !(isInside(path, hidden) || isInside(hidden, path)))
+    );
   }
-  const files = [readFileTool, grepTool, globTool, readManyFilesTool, listDirTool];
+  const files = FILE_TOOLS.filter(({ effect }) => effect === "read");
   return [runGet, runEvents, ...files.map((tool) => confined(tool, allows))];
 }

@@ -84,6 +84,15 @@ export const KEYS: Record<string, z.ZodType> = {
   "run.sandbox.provider": Text,
   "run.sandbox.env.*": Scalar,
   "run.sandbox.local.worktree_mode": z.enum(["always", "clean", "dirty", "never"]),
+  "run.sandbox.bubblewrap.readable": Texts,
+  "run.sandbox.bubblewrap.writable": Texts,
+  "run.sandbox.bubblewrap.network": z.boolean(),
+  "run.pull_request.enabled": z.boolean(),
+  "run.pull_request.draft": z.boolean(),
+  "run.pull_request.auto_merge": z.boolean(),
+  "run.pull_request.merge_strategy": z.enum(["squash", "merge", "rebase"]),
+  "launchers.*.command": Texts.min(1),
+  "launchers.*.max_runs": z.int().positive(),
   "run.environment.id": Text,
   "run.environment.provider": Text,
   "run.environment.env.*": Scalar,
@@ -92,8 +101,8 @@ export const KEYS: Record<string, z.ZodType> = {
 };
 
 /** Keys and tables that other runners act on. They load, with a warning that says so and no guess at a typo. */
-export const INERT_KEYS: readonly string[] = `cli server features launchers run.agent.fabro_tools run.agent.skills
-  run.execution.retros run.checkpoint.skip_git_hooks run.checkpoint.commit_timeout run.pull_request run.scm run.interviews
+export const INERT_KEYS: readonly string[] = `cli server features run.agent.fabro_tools run.agent.skills
+  run.execution.retros run.checkpoint.skip_git_hooks run.checkpoint.commit_timeout run.scm run.interviews
   run.notifications.*.slack run.notifications.*.discord run.notifications.*.teams run.integrations run.clone run.run_branch run.meta_branch run.children run.sandbox.preserve run.sandbox.devcontainer
   run.sandbox.docker run.sandbox.daytona ${["labels", "image", "resources", "network", "lifecycle"].map((name) => `run.environment.${name} environments.*.${name}`).join(" ")}`.split(
   /\s+/,

@@ -103,12 +103,12 @@ export function environmentWith(settingsPath: string, env: Environment, diagnost
 /** A repository must not be able to send the user's key to an address of its choice. */
 export function refuseProvidersIn(layers: readonly Layer[], diagnostics: Diagnostics): void {
   for (const { entries } of layers) {
-    const entry = [...entries.values()].find(({ path }) => path[0] === "llm");
+    const entry = [...entries.values()].find(({ path }) => path[0] === "llm" || path[0] === "launchers");
     if (entry)
       diagnostics.warn(
         "provider_not_allowed",
         entry.at,
-        "Only your own settings may define a provider, so this is ignored.",
+        `Only your own settings may define a ${entry.path[0] === "llm" ? "provider" : "launcher"}, so this is ignored.`,
         "Move it to settings.toml in the fabro home.",
       );
   }

@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { messageOf } from "@fabro/protocol/errors";
 import { type Environment, fillFrom } from "@fabro/protocol/secrets";
 import type { RunSettings } from "@fabro/protocol/spec";
@@ -110,7 +111,24 @@ export class Settings {
       exclude_globs: this.get("run.checkpoint.exclude_globs"),
       workspace_copy: this.get("run.workspace.copy"),
       artifacts: this.get("run.artifacts.include"),
+      pull_request: {
+        enabled: this.get<boolean>("run.pull_request.enabled") ?? false,
+        draft: this.get<boolean>("run.pull_request.draft") ?? true,
+        auto_merge: this.get<boolean>("run.pull_request.auto_merge") ?? false,
+        merge_strategy: this.get<"squash" | "merge" | "rebase">("run.pull_request.merge_strategy") ?? "squash",
+      },
     };
+  }
+
+  /** What bubblewrap would be given. A relative path starts at the file that names it. */
+  bounds(env: Environment): NonNullable<RunSettings["sandbox"]> {
+    const pathsOf = (key: string): string[] => {
+      const entry = this.#entries.get(`run.sandbox.bubblewrap.${key}`);
+      const expanded = (path: string): string => fillFrom(env, path).replace(/^~(?=\/|$)/, () => env.HOME ?? "~");
+      return entry ? (entry.value as string[]).map((path) => resolve(pathFrom(entry.at.source, expanded(path)))) : [];
+    };
+    const network = this.get<boolean>("run.sandbox.bubblewrap.network") ?? true;
+    return { readable: pathsOf("readable"), writable: pathsOf("writable"), network };
   }
 
   #defines(id: string): boolean {

@@ -1,0 +1,21 @@
+// dist/file-tool.mjs: makes one call of a file tool, from stdin, inside a sandbox.
+import { json } from "node:stream/consumers";
+import { messageOf } from "@fabro/protocol/errors";
+import { Redactor } from "@fabro/protocol/secrets";
+import { FILE_TOOLS } from "../tools/file-tools.ts";
+import type { ToolContext } from "../tools/tool.ts";
+import type { FileToolCall } from "./file-tools.ts";
+
+const { name, args, filesSeen, maxOutputBytes } = (await json(process.stdin)) as FileToolCall;
+// No secret comes in here. The worker redacts what goes back.
+const context = {
+  cwd: process.cwd(),
+  signal: new AbortController().signal,
+  redactor: new Redactor({}),
+  filesSeen: new Set(filesSeen),
+  maxOutputBytes,
+};
+const outcome = await FILE_TOOLS.find((tool) => tool.name === name)
+  ?.run(args, context as Partial<ToolContext> as ToolContext)
+  .catch((error: unknown) => ({ output: messageOf(error), isError: true }));
+process.stdout.write(JSON.stringify(outcome));

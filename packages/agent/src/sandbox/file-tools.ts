@@ -1,0 +1,37 @@
+import { fileURLToPath } from "node:url";
+import { execa } from "execa";
+import type { Tool, ToolOutcome } from "../tools/tool.ts";
+import type { Sandbox } from "./sandbox.ts";
+
+export interface FileToolCall {
+  name: string;
+  args: unknown;
+  filesSeen: string[];
+  maxOutputBytes: number | undefined;
+}
+
+/** A file tool runs inside, in a process of its own: a check from outside would race with a link that is being swapped. */
+export function inSandbox(tool: Tool, sandbox: Sandbox): Tool {
+  if (tool.effect === "remote" && !sandbox.hasNetwork)
+    return { ...tool, run: () => Promise.reject(new Error("The network is off in this sandbox.")) };
+  if (tool.effect !== "read" && tool.effect !== "write") return tool;
+  return {
+    ...tool,
+    async run(args, { cwd, signal, filesSeen, maxOutputBytes }): Promise<ToolOutcome> {
+      const { rgPath } = await import("@vscode/ripgrep");
+      const script = fileURLToPath(new URL("file-tool.mjs", import.meta.url));
+      const [bwrap, ...flags] = sandbox.command(cwd, [process.execPath, script, rgPath]);
+      const call: FileToolCall = { name: tool.name, args, filesSeen: [...filesSeen], maxOutputBytes };
+      const { stdout } = await execa(bwrap, [...flags, "--die-with-parent", process.execPath, script], {
+        cwd: "/",
+        env: { FABRO_RIPGREP: rgPath },
+        extendEnv: false,
+        input: JSON.stringify(call),
+        cancelSignal: signal,
+      }).catch(({ stderr }: { stderr?: string }) =>
+        Promise.reject(new Error(`The tool could not run in the sandbox: ${stderr}`)),
+      );
+      return JSON.parse(stdout);
+    },
+  };
+}

@@ -1,0 +1,43 @@
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
+import { FabroError } from "@fabro/protocol/errors";
+import { bubblewrapProblem, isInside } from "@fabro/protocol/node/bubblewrap";
+import type { RunSettings } from "@fabro/protocol/spec";
+import type { LoadedWorkflow } from "@fabro/workflow/load";
+import { agentsOf } from "./agent-checks.ts";
+import { namedServer, repositoryAround } from "./connect.ts";
+import type { SpecOptions } from "./spec-options.ts";
+
+export function launcherFor({ launchers }: LoadedWorkflow, wanted: string | undefined): RunSettings["launcher"] {
+  const launcher = launchers.find(({ name }) => name === wanted);
+  if (launcher || wanted === undefined) return launcher;
+  const known = launchers.length > 0 ? `There are: ${launchers.map(({ name }) => name).join(", ")}.` : "";
+  throw new FabroError(
+    "usage",
+    `There is no launcher "${wanted}". Give it a command under [launchers.${wanted}] in your own settings.toml. ${known}`.trim(),
+  );
+}
+
+/** Why the run cannot have the sandbox that it asks for. Isolation is never given up without a word. */
+export async function sandboxProblem(loaded: LoadedWorkflow, options: SpecOptions): Promise<string | undefined> {
+  const { sandbox, settings, bounds, env } = loaded;
+  if (sandbox === "local" || settings.dry_run) return undefined;
+  if (sandbox !== "bubblewrap")
+    return `The workflow asks for the sandbox "${sandbox}", which fabro lacks. Pass --sandbox bubblewrap, or to run it unsandboxed, --sandbox local.`;
+  const directory = resolve(loaded.workingDirectory ?? ".");
+  const isInRepository = repositoryAround(directory) !== undefined;
+  if (isInRepository && (options.inPlace || loaded.inPlace))
+    return "In a git repository a sandboxed run needs its own worktree, or what it writes could make your git run code. Leave out --in-place.";
+  if (!isInRepository && isInside(env.HOME ?? "/", directory))
+    return `The workspace would be ${directory}, which holds your whole home. Run it from a project's directory.`;
+  if (
+    !bounds.network &&
+    loaded.valid &&
+    agentsOf(loaded).some(({ program }) => program && program !== "exec" && program !== "acp")
+  )
+    return "With the sandbox's network off, an agent program cannot reach its model. Turn it on, or use --backend api.";
+  // A worker on another machine checks that machine.
+  if (settings.launcher || namedServer()) return undefined;
+  const missing = [...bounds.readable, ...bounds.writable].find((path) => !existsSync(path));
+  return missing ? `[run.sandbox.bubblewrap] names ${missing}, which does not exist.` : bubblewrapProblem(env);
+}

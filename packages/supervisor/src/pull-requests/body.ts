@@ -1,0 +1,39 @@
+import { formatTokens, formatUsd, microsOf } from "@fabro/protocol/billing";
+import { answerText, describeOption } from "@fabro/protocol/questions";
+import type { RunState } from "@fabro/protocol/run-state";
+import { excerpt, fence, formatDuration, keepEndLines, keepEnds } from "@fabro/protocol/text";
+import { shownStages } from "@fabro/protocol/words/stages";
+import { spentIn } from "@fabro/protocol/words/status";
+
+/** Four of them stay under the 65,536 characters that GitHub takes. */
+const SECTION_BYTES = 15_000;
+const MOST_STAGES = 100;
+
+/** In a code block, no text mentions a person, closes an issue or loads an image. */
+function section(title: string, text: string): string[] {
+  return text === "" ? [] : [`## ${title}`, fence(keepEnds(text, SECTION_BYTES))];
+}
+
+export function pullRequestBody(state: RunState): string {
+  const { runId, spec, steers, questions, billing, durationMs = 0 } = state;
+  const stages = shownStages(state).map(({ id, status, durationMs: took = 0 }) =>
+    [`${id}: ${status.replace("_", " ")}`, formatDuration(took), ...spentIn(state, id)].join(", "),
+  );
+  const delivered = [...steers.all.values()].filter(({ givenTo }) => givenTo.length > 0);
+  const answers = [...questions.values()].flatMap(({ question, closed }) => {
+    if (!closed?.actor || closed.answer.kind === "interrupted") return [];
+    const option = question.options.find(({ key }) => key === answerText(closed.answer));
+    const by = closed.actor.kind === "user" ? closed.actor.login : "automatically";
+    return `${excerpt(question.question, 300)}\n  ${by}: ${option ? describeOption(option) : answerText(closed.answer)}${closed.note ? ` (${closed.note})` : ""}`;
+  });
+  const cost = `${formatUsd(microsOf(billing.total))}, for ${formatTokens(billing.total.tokens.total_tokens)} tokens, in ${formatDuration(durationMs)}.`;
+  return [
+    ...section("Goal", spec.goal),
+    ...section("Stages", keepEndLines(stages.join("\n"), MOST_STAGES)),
+    ...section("Steers", delivered.map(({ text, givenTo }) => `to ${givenTo.join(", ")}: ${text}`).join("\n")),
+    ...section("Answers", answers.join("\n")),
+    "## Cost",
+    cost,
+    `Made by fabro run ${runId}.`,
+  ].join("\n\n");
+}

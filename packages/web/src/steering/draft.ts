@@ -1,0 +1,38 @@
+import { useEffect, useState } from "react";
+
+const ADOPTED = "fabro-adopted";
+
+/** A value that outlasts a reload, and the view that holds it. */
+export function stored<Value>(key: string, initial: Value): { get(): Value; set(value: Value): void } {
+  return {
+    get: () => JSON.parse(sessionStorage.getItem(key) ?? "null") ?? initial,
+    set: (value) => sessionStorage.setItem(key, JSON.stringify(value)),
+  };
+}
+
+/** Hands the composer words that were typed for a question which has closed. */
+export function passToComposer(words: string): void {
+  dispatchEvent(new CustomEvent(ADOPTED, { detail: words }));
+}
+
+export function useDraft(runId: string): {
+  text: string;
+  wasAdopted: boolean;
+  change(to: (text: string) => string): void;
+} {
+  const [draft] = useState(() => stored(`draft ${runId}`, ""));
+  const [shown, show] = useState(() => ({ text: draft.get(), wasAdopted: false }));
+  useEffect(() => {
+    const adopt = (event: Event): void => {
+      draft.set([draft.get(), (event as CustomEvent<string>).detail].filter(Boolean).join("\n"));
+      show({ text: draft.get(), wasAdopted: true });
+    };
+    addEventListener(ADOPTED, adopt);
+    return () => removeEventListener(ADOPTED, adopt);
+  }, [draft]);
+  const change = (to: (text: string) => string): void => {
+    draft.set(to(draft.get()));
+    show({ text: draft.get(), wasAdopted: false });
+  };
+  return { ...shown, change };
+}

@@ -1,0 +1,24 @@
+import { messageOf } from "@fabro/protocol/errors";
+import { Component, type ReactNode } from "react";
+import { Empty, Problem } from "./parts.tsx";
+
+/** A part that fails, or whose code cannot be fetched, takes nothing else with it. */
+export class Boundary extends Component<{ children: ReactNode }, { error?: string }> {
+  override state: { error?: string } = {};
+
+  static getDerivedStateFromError(error: unknown): { error: string } {
+    return { error: messageOf(error) };
+  }
+
+  override render(): ReactNode {
+    if (this.state.error === undefined) return this.props.children;
+    return (
+      <Empty>
+        <Problem>{this.state.error}</Problem>
+        <button type="button" onClick={() => location.reload()}>
+          Reload the page
+        </button>
+      </Empty>
+    );
+  }
+}

@@ -1,0 +1,19 @@
+import { DEFAULT_MAX_CONCURRENT_RUNS } from "@fabro/protocol/limits";
+import type { RunSettings } from "@fabro/protocol/spec";
+import type { Layer } from "./layer.ts";
+
+export type LauncherSettings = NonNullable<RunSettings["launcher"]>;
+
+/** Only the user's own settings are asked. */
+export function launchersIn(user: Layer | undefined): LauncherSettings[] {
+  const entries = [...(user?.entries.values() ?? [])].filter(({ path }) => path[0] === "launchers");
+  const settingOf = (name: string, key: string): unknown =>
+    entries.find(({ path }) => path[1] === name && path[2] === key)?.value;
+  return entries
+    .filter(({ path }) => path[2] === "command")
+    .map(({ path: [, name = ""], value }) => ({
+      name,
+      command: value as string[],
+      max_runs: Number(settingOf(name, "max_runs") ?? DEFAULT_MAX_CONCURRENT_RUNS),
+    }));
+}
