@@ -1,17 +1,29 @@
+import { spawnSync } from "node:child_process";
 import { availableParallelism, cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { table } from "@fabro/cli/views/table";
 import { World } from "../support/world.ts";
-import { benchStartUp } from "./start-up.ts";
+import { PEERS } from "./contenders.ts";
+import { benchCrowd, benchLongJournal, benchRelaunch } from "./crowd.ts";
+import { benchGrowth } from "./growth.ts";
+import { benchLeaks, benchLoad, benchNeighbours } from "./load.ts";
+import { benchStartUp, buildOf } from "./start-up.ts";
 import { benchSteering } from "./steering.ts";
 import { benchTop, benchTyping } from "./terminal.ts";
 import { benchWeb } from "./web.ts";
-import { benchWorkflows } from "./workflows.ts";
+import { benchValidation } from "./workflows.ts";
 
 const BENCHES = {
   steering: benchSteering,
-  workflows: benchWorkflows,
   "start-up": benchStartUp,
+  relaunch: benchRelaunch,
+  load: benchLoad,
+  crowd: benchCrowd,
+  growth: benchGrowth,
+  journal: benchLongJournal,
+  neighbours: benchNeighbours,
+  leaks: benchLeaks,
+  validate: benchValidation,
   top: benchTop,
   typing: benchTyping,
   web: benchWeb,
@@ -20,27 +32,43 @@ const BENCHES = {
 const BASELINE = "14af56c";
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { against: { type: "string", default: BASELINE } },
+  options: {
+    against: { type: "string", default: BASELINE },
+    peers: { type: "boolean" },
+    repetitions: { type: "string", default: "10" },
+  },
 });
+const names = positionals.length > 0 ? positionals : Object.keys(BENCHES);
+for (const name of names)
+  if (!BENCHES[name])
+    throw new Error(`There is no benchmark "${name}". There are: ${Object.keys(BENCHES).join(", ")}.`);
+
+// The earlier build may need the registry, so it is made before the network is taken away.
+if (names.includes("start-up")) buildOf(values.against);
+if (values.peers && !process.env.FABRO_BENCH_PI) {
+  const again = [process.execPath, ...process.execArgv, ...process.argv.slice(1)];
+  process.exit(spawnSync("scripts/with-peers.sh", again, { stdio: "inherit" }).status ?? 1);
+}
 
 const rows = [];
-for (const name of positionals.length > 0 ? positionals : Object.keys(BENCHES)) {
-  const bench = BENCHES[name];
-  if (!bench) throw new Error(`There is no benchmark "${name}". There are: ${Object.keys(BENCHES).join(", ")}.`);
-  const world = await World.create();
+for (const name of names) {
+  console.error(`Measuring ${name}`);
+  const world = await World.create({}, ["anthropic", "openai"]);
   try {
-    rows.push(...(await bench(world, values)));
+    rows.push(...(await BENCHES[name](world, values)));
   } finally {
     await world.close();
   }
 }
 
 console.log(`${cpus()[0].model}, ${availableParallelism()} cores, ${process.platform}, Node ${process.version}\n`);
-const cells = rows.map(({ measure, median, p99, samples, target }) => [
-  measure,
-  median,
-  p99 ?? "",
-  String(samples),
-  target,
+const peers = values.peers ? PEERS.map(({ name }) => name) : [];
+const cells = rows.map((row) => [
+  row.measure,
+  row.median,
+  row.p99 ?? "",
+  String(row.samples),
+  ...peers.map((_, index) => row.peers?.[index] ?? ""),
+  row.target,
 ]);
-console.log(table([["Measure", "Median", "p99", "Samples", "Target"], ...cells]));
+console.log(table([["Measure", "Median", "p99", "Samples", ...peers, "Target"], ...cells]));

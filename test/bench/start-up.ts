@@ -1,18 +1,19 @@
 import { execFileSync } from "node:child_process";
-import { mkdirSync } from "node:fs";
+import { existsSync } from "node:fs";
+import { homedir } from "node:os";
 import { join } from "node:path";
 import { BIN, ONE_AGENT, ROOT } from "../support/world.ts";
 import { timing } from "./measure.ts";
 
-const TRIALS = 150;
+const TRIALS = 100;
 
-function build(revision, directory) {
-  mkdirSync(directory);
-  const script = 'git archive "$0" | tar -x -C "$1" && cd "$1" && node scripts/prepare.js';
-  execFileSync("bash", ["-o", "pipefail", "-c", script, revision, directory], {
-    cwd: ROOT,
-    stdio: ["ignore", "ignore", "pipe"],
-  });
+/** The program as of another commit, built once, outside the project. */
+export function buildOf(revision) {
+  const commit = execFileSync("git", ["rev-parse", "--verify", revision], { cwd: ROOT, encoding: "utf8" }).trim();
+  const directory = join(process.env.XDG_CACHE_HOME ?? join(homedir(), ".cache"), "fabro-test-builds", commit);
+  const script = 'mkdir -p "$1" && git archive "$0" | tar -x -C "$1" && cd "$1" && node scripts/prepare.js';
+  if (!existsSync(join(directory, "dist")))
+    execFileSync("bash", ["-o", "pipefail", "-c", script, commit, directory], { cwd: ROOT, stdio: "pipe" });
   return join(directory, "bin", "fabro.js");
 }
 
@@ -21,8 +22,8 @@ export async function benchStartUp(world, { against }) {
   const steer = ["steer", "last", "a correction"];
   const commands = [
     ["`node -e 0`", ["-e", "0"], ""],
-    ["`fabro steer`, the whole process", [BIN, ...steer], `no slower than ${against}`],
-    [`The same, as of ${against}`, [build(against, join(world.root, "earlier")), ...steer], ""],
+    ["`fabro steer`, the whole process", [BIN, ...steer], "2.5 times `node -e 0`"],
+    [`The same, as of ${against}`, [buildOf(against), ...steer], "no faster than now"],
   ].map(([measure, args, target]) => ({ measure, args, target, samples: [] }));
   await world.start(ONE_AGENT);
   await world.model.next();

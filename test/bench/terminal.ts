@@ -1,14 +1,12 @@
 // The views run on a pseudo-terminal made by script(1). A key is timed from its write to the output that shows it.
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
 import { commandLineOf, processesWithHome } from "../support/processes.ts";
 import { BIN, heldUntil, ONE_AGENT } from "../support/world.ts";
-import { timing } from "./measure.ts";
+import { cpuSeconds, timing } from "./measure.ts";
 
 const RUNS = 100;
-const IDLE_SECONDS = 20;
-const TICKS_PER_SECOND = 100;
+const IDLE_SECONDS = 10;
 
 function open(world, args) {
   const command = `stty cols 200 rows 50; exec "${process.execPath}" "${BIN}" ${args}`;
@@ -24,11 +22,6 @@ function open(world, args) {
   };
   view.leave = () => view.child.stdin.write("\x04") && view.done;
   return view;
-}
-
-function cpuSeconds(pid) {
-  const fields = readFileSync(`/proc/${pid}/stat`, "latin1").split(") ").at(-1).split(" ");
-  return (Number(fields[11]) + Number(fields[12])) / TICKS_PER_SECOND;
 }
 
 export async function benchTop(world) {
