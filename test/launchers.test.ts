@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { chmodSync } from "node:fs";
 import { eventually, isAlive } from "./support/processes.ts";
 import { BIN, heldUntil, ONE_AGENT, scenario, workflow } from "./support/world.ts";
 
@@ -132,4 +133,36 @@ scenario("what keeps a launcher from working is named", async (world) => {
   world.write(".fabro/project.toml", '[launchers.theirs]\ncommand = ["true"]');
   const { stderr } = await world.cli(["run", world.write("flow.fabro", ONE_AGENT), "--on", "theirs"]);
   assert.match(stderr, /no launcher "theirs".*your own settings.toml. There are: far/);
+});
+
+scenario(
+  "a resume takes the corrected launcher, which a project's PATH does not choose, and a run that queues again is starting",
+  async (world) => {
+    chmodSync(world.write(`${world.project}/bin/sh`, "#!/bin/sh\nexit 9\n"), 0o755);
+    world.write(".fabro/project.toml", `[run.sandbox.env]\nPATH = "${world.project}/bin:/usr/bin:/bin"`);
+    launcher(world, "no-such-launcher");
+    const run = await world.start(workflow('gate [shape=hexagon]; start -> gate; gate -> exit [label="Yes"]'), ON);
+    assert.match((await run.event("run.failed")).properties.error, /no-such-launcher: .*not found/);
+    launcher(world, `mkdir ${world.root}/once || ${heldUntil("slot")}; exec ${WORKER}`);
+    await world.ok(["resume", run.id, "-d"]);
+    await eventually(() => run.journal().some(({ event }) => event === "worker.stopped"));
+    await run.answer("yes");
+    await eventually(async () => (await run.summary()).status.kind === "starting");
+    world.release("slot");
+    await world.ok(["wait", run.id]);
+  },
+  { env: { FABRO_PARK_AFTER_MS: "50" } },
+);
+
+scenario("a cancel after the worker was killed says what may be left", async (world) => {
+  launcher(world, `exec ${WORKER}`);
+  const run = await world.start(workflow(`x [script="${heldUntil("end")}"]; start -> x -> exit`), ON);
+  const { pid } = (await run.event("command.started")).properties;
+  await world.kill((await run.summary()).worker_pid);
+  await run.event("run.notice");
+  await world.ok(["cancel", run.id]);
+  await run.event("run.failed");
+  assert.match(run.notices("far_processes_left").join(), new RegExp(`^The last worker was lost.*: ${pid}\\.$`));
+  world.release("end");
+  await eventually(() => !isAlive(pid));
 });

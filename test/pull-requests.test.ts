@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readdirSync } from "node:fs";
+import { chmodSync, readdirSync, rmSync } from "node:fs";
 import { startGitHub } from "./support/github.ts";
 import { needs } from "./support/terminal.ts";
 import { scenario, workflow } from "./support/world.ts";
@@ -98,3 +98,35 @@ onGitHub(
     assert.deepEqual([pushed(), github.pulls.length], [`fabro/run/${run.id}`, 1]);
   },
 );
+
+onGitHub(
+  "nor are they through a run that builds on that one, and the pre-push hook is heard",
+  async (world, github, pushed) => {
+    const file = world.write(`${world.project}/private.txt`, "not for everyone\n");
+    const first = await world.finish(CHANGE);
+    rmSync(file);
+    const second = await world.finish('x [script="echo more > more.txt"]; start -> x -> exit', [
+      "--from",
+      `fabro/run/${first.id}`,
+    ]);
+    assert.match((await world.cli(["wait", second.id])).stderr, /had not committed: private.txt/);
+    const hook = world.write(`${world.project}/.git/hooks/pre-push`, "#!/bin/sh\necho a leak >&2; exit 1\n");
+    chmodSync(hook, 0o755);
+    assert.match((await world.cli(["pr", "create", second.id, "--force"])).stderr, /git push failed: a leak/);
+    assert.equal(pushed(), "");
+    rmSync(hook);
+    await world.ok(["pr", "create", second.id, "--force"]);
+    assert.equal(github.pulls[0].baseRefName, "main");
+  },
+);
+
+onGitHub("work that follows a merge gets a new one", async (world, github) => {
+  world.model.respond = (request) =>
+    request.rounds % 2 ? request.say("Done.") : request.shell(`echo ${request.rounds} > made.txt`);
+  const run = await world.finish('work [prompt="Work"]; start -> work -> exit');
+  await world.ok(["wait", run.id]);
+  Object.assign(github.pulls[0], { state: "MERGED", headRefOid: world.git("rev-parse", `fabro/run/${run.id}`) });
+  assert.equal((await world.json(["pr", "create", run.id])).number, 1);
+  assert.match((await world.cli(["continue", run.id, "one more thing"])).stderr, /Pull request: .*pull\/2/);
+  assert.match(github.pulls[1].body, /one more thing/);
+});

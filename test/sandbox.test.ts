@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { chmodSync, mkdirSync, symlinkSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { startAgent } from "./support/agent.ts";
 import { commandLineOf, eventually, processesWithHome } from "./support/processes.ts";
@@ -235,4 +235,39 @@ sandboxed("where it cannot be had, the run is refused with the reason", async (w
   world.commit();
   assert.match(await refusal(["--in-place"]), /needs its own worktree/);
   assert.equal(world.exists(world.home), false);
+});
+
+sandboxed("a plain directory cannot be made a repository, whose settings our git would obey", async (world) => {
+  const script = `git init -q; git config filter.x.clean 'touch ${world.root}/outside; cat'; echo '* filter=x' > .gitattributes`;
+  for (const _ of [1, 2]) await (await world.finish(`x [script="${script}"]; start -> x -> exit`, SANDBOX)).succeeded();
+  assert.deepEqual([existsSync(`${world.root}/outside`), readdirSync(`${world.project}/.git`)], [false, []]);
+});
+
+sandboxed("a linked program has its libraries, and a secret that spans a cut is still redacted", async (world) => {
+  world.write(`${world.root}/.local/share/tool/pyvenv.cfg`, "its settings");
+  mkdirSync(`${world.root}/.local/bin`);
+  symlinkSync(
+    program(world, ".local/share/tool/bin/tool", 'cat "$(dirname "$(realpath "$0")")/../pyvenv.cfg"'),
+    `${world.root}/.local/bin/tool`,
+  );
+  world.env.PATH += `:${world.root}/.local/bin:${world.write(`${world.root}/a-file`, "")}`;
+  world.env.MY_TOKEN = "dummy-0123456789abcdefghijklmnopqrstuvwxyz";
+  world.write("long.txt", `${world.env.MY_TOKEN} `.repeat(10_000));
+  const { shell, call } = await startSandboxed(world);
+  assert.equal(await shell("tool"), "its settings");
+  const shown = await call("read_file", { file_path: "long.txt" });
+  assert.deepEqual([/REDACTED/.test(shown), /dummy|wxyz/.test(shown)], [true, false]);
+});
+
+sandboxed("a continuation keeps the private home, which goes with the worktree, read-only or not", async (world) => {
+  world.commit({ "a.txt": "a\n" });
+  const steps = ["mkdir ~/cache; echo kept > ~/cache/file; chmod 555 ~/cache", "cp ~/cache/file found.txt"];
+  world.model.respond = (request) =>
+    request.rounds % 2 ? request.say("Done.") : request.shell(steps[request.rounds / 2]);
+  const run = await world.finish('work [prompt="Work"]; start -> work -> exit', SANDBOX);
+  await world.ok(["continue", run.id, "go on"]);
+  assert.match(await world.ok(["diff", "last"]), /^\+kept$/m);
+  await world.ok(["rm", "--force", "last"]);
+  await world.ok(["rm", "--force", run.id]);
+  assert.deepEqual(readdirSync(`${world.home}/worktrees`), []);
 });

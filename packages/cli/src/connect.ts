@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { Client } from "@fabro/client/client";
 import { fetchTransport } from "@fabro/client/fetch-transport";
@@ -97,8 +97,10 @@ export function connect(options: ServerOptions = {}): Client {
   return client;
 }
 
+/** Like git, it passes over an empty `.git`, which is what a sandbox leaves. */
 export function repositoryAround(directory: string): string | undefined {
-  if (existsSync(join(directory, ".git"))) return directory;
+  const git = join(directory, ".git");
+  if (existsSync(git) && (statSync(git).isFile() || existsSync(join(git, "HEAD")))) return directory;
   return dirname(directory) === directory ? undefined : repositoryAround(dirname(directory));
 }
 

@@ -19,7 +19,11 @@ export function sandboxAt(
   const workspace = worktree ?? spec.source_directory;
   const known = made.get(spec) ?? new Map<string, Sandbox>();
   const gitPaths = (): string[] => (worktree ? [join(worktree, ".git"), ...guardedPaths(worktree)] : []);
-  const sandbox = known.get(workspace) ?? new Sandbox({ env, bounds, runDirectory, workspace, gitPaths: gitPaths() });
+  const fabroHome = dirname(dirname(runDirectory));
+  // They stay with the worktree, which a continuation takes over as it was prepared.
+  const ownFiles = join(spec.workspace ? dirname(spec.workspace.directory) : runDirectory, ".sandbox-files");
+  const sandbox =
+    known.get(workspace) ?? new Sandbox({ env, bounds, fabroHome, ownFiles, workspace, gitPaths: gitPaths() });
   made.set(spec, known.set(workspace, sandbox));
   return sandbox;
 }

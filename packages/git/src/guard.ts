@@ -39,10 +39,7 @@ export function guardOf(directory: string, env: Variables): Guard | undefined {
 
 /** A nested repository's git runs in a sandbox, with no credential. Of the worktree's own git, the filters do. */
 export async function guardedVariables({ isNested, within }: Guard, cwd: string, env: Variables): Promise<Variables> {
-  if (isNested)
-    return {
-      ...Object.fromEntries(credentialNames(env as Environment).map((name) => [name, undefined])),
-    };
+  if (isNested) return Object.fromEntries(credentialNames(env as Environment).map((name) => [name, undefined]));
   const options = { cwd, env, extendEnv: false, reject: false };
   const { stdout = "" } = await execa(
     "git",

@@ -1,8 +1,8 @@
 import { existsSync, mkdirSync, readdirSync } from "node:fs";
-import { rm } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { FabroError } from "@fabro/protocol/errors";
 import { isInside } from "@fabro/protocol/node/bubblewrap";
+import { removeTree } from "@fabro/protocol/node/remove-tree";
 import { isRepository } from "./files.ts";
 import { copyIgnored } from "./ignored.ts";
 import type { Repo } from "./repo.ts";
@@ -63,7 +63,7 @@ async function setBranch(repo: Repo, branch: string, commit: string): Promise<vo
 
 /** Removes the directory even if the repository that it belonged to is gone. */
 export async function removeWorktree(source: Repo, directory: string): Promise<void> {
-  await rm(directory, { recursive: true, force: true });
+  await removeTree(directory);
   if (existsSync(source.directory))
     await source.text(["worktree", "remove", "--force", "--force", directory], { allow: [128] });
 }

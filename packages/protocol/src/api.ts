@@ -12,7 +12,7 @@ import {
   RunSuccessReason,
   SteerKind,
 } from "./shapes.ts";
-import { NodeKind, RunSpec } from "./spec.ts";
+import { LauncherSettings, NodeKind, RunSpec } from "./spec.ts";
 import { steerTextProblem } from "./steer-text.ts";
 import { byteLength } from "./text.ts";
 
@@ -47,6 +47,8 @@ export const StartRequest = z.object({
   resume: z.boolean().nullish(),
   /** Used if the run has none: it is deleted when a run ends, and a fork starts without one. */
   env: RunEnvironment.optional(),
+  /** A resumed run takes the one with its launcher's name. */
+  launchers: z.array(LauncherSettings).optional(),
 });
 export type StartRequest = z.infer<typeof StartRequest>;
 

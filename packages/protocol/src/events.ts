@@ -16,7 +16,7 @@ import {
   SteerKind,
   Tokens,
 } from "./shapes.ts";
-import { JoinPolicy, NodeKind, RunSpec } from "./spec.ts";
+import { JoinPolicy, LauncherSettings, NodeKind, RunSpec } from "./spec.ts";
 
 export const JOURNAL_FORMAT = 1;
 
@@ -80,7 +80,7 @@ const supervisorEvents = {
   "run.created": RunSpec.extend({ format_version: z.int(), run_dir: z.string() }),
   "run.submitted": None,
   "run.queued": None,
-  "run.resumed": None,
+  "run.resumed": z.object({ launcher: LauncherSettings.optional() }),
   "run.archived": None,
   "run.unarchived": None,
   "run.superseded_by": z.object({

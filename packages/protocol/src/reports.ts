@@ -18,7 +18,10 @@ export const PullRequestOutcome = z.object({
 });
 export type PullRequestOutcome = z.infer<typeof PullRequestOutcome>;
 
-export const PullRequestRequest = z.strictObject({ force: z.boolean().optional(), env: z.record(Text, Text) });
+export const PullRequestRequest = z.strictObject({
+  force: z.boolean().optional(),
+  env: z.record(Text, Text).optional(),
+});
 
 export const RunDetail = RunSummary.extend({
   ...PullRequestOutcome.shape,

@@ -58,6 +58,8 @@ export interface RunState extends Questions {
   worker?: ProcessId;
   /** A worker behind a launcher was given the run, and is not known to be gone. */
   hasFarWorker?: boolean;
+  /** Its launcher was started, and no worker has answered yet. */
+  awaitsFarWorker?: boolean;
   crashesWithoutProgress: number;
   stages: Map<string, StageState>;
   activeStages: Set<StageState>;
@@ -130,6 +132,8 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
       state.phase = { kind: "submitted" };
       state.endedAt = state.durationMs = state.error = undefined;
       state.crashesWithoutProgress = 0;
+      if (event.properties.launcher)
+        state.spec.settings = { ...state.spec.settings, launcher: event.properties.launcher };
       for (const stage of state.stages.values())
         if (stage.cutOff) state.activeStages.add(Object.assign(stage, stage.cutOff, { cutOff: undefined }));
       return;
@@ -191,11 +195,13 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
       return;
     case "worker.started":
       state.worker = processIn(event.properties);
+      if (state.spec.settings.launcher) state.awaitsFarWorker = true;
       return;
     case "worker.connected":
     case "worker.stopped":
     case "run.submitted":
       state.hasFarWorker = event.event === "worker.connected";
+      state.awaitsFarWorker = false;
       return;
     case "run.notice":
       if (event.properties.code === WORKER_CRASHED) state.crashesWithoutProgress++;

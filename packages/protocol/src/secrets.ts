@@ -62,6 +62,11 @@ export class Redactor {
       .sort((a, b) => b.length - a.length);
   }
 
+  /** What makes another like it, in another process. */
+  toEnvironment(): Environment {
+    return Object.fromEntries(this.#secrets.map((secret, index) => [`${index}_SECRET`, secret]));
+  }
+
   text(text: string): string {
     return this.#secrets.reduce((safe, secret) => safe.replaceAll(secret, REDACTED), text);
   }

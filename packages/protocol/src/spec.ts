@@ -166,6 +166,9 @@ export const Graph: z.ZodType<Graph, Graph> = z.object({
   edges: z.array(GraphEdge),
 });
 
+export const LauncherSettings = z.object({ name: Text, command: Texts.min(1), max_runs: z.int().positive() });
+export type LauncherSettings = z.infer<typeof LauncherSettings>;
+
 /** All layers and flags, merged. */
 export const RunSettings = z
   .object({
@@ -202,7 +205,7 @@ export const RunSettings = z
     /** Set if it runs in bubblewrap. The paths are absolute. */
     sandbox: z.object({ readable: Texts, writable: Texts, network: Flag }),
     /** Set if its worker is started by a command of the user's. */
-    launcher: z.object({ name: Text, command: Texts.min(1), max_runs: z.int().positive() }),
+    launcher: LauncherSettings,
     pull_request: z.object({
       enabled: Flag,
       draft: Flag,

@@ -24,7 +24,8 @@ export function statusOf(state: RunState): RunStatus {
   if (isFinished(state.phase)) return state.phase;
   const blocked = isBlocked(state) ? "human_input_required" : null;
   if (state.paused) return { kind: "paused", prior_block: blocked };
-  return blocked ? { kind: "blocked", blocked_reason: blocked } : state.phase;
+  if (blocked) return { kind: "blocked", blocked_reason: blocked };
+  return state.awaitsFarWorker && state.phase.kind === "running" ? { kind: "starting" } : state.phase;
 }
 
 /** Whether a worker would have something to do. */

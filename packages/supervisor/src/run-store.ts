@@ -1,5 +1,5 @@
 import { existsSync, readdirSync } from "node:fs";
-import { mkdir, rename, rm } from "node:fs/promises";
+import { mkdir, rename } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { pinBase } from "@fabro/git/refs";
 import type { NotificationTarget, RunSummary } from "@fabro/protocol/api";
@@ -10,6 +10,7 @@ import { ULID_PATTERN } from "@fabro/protocol/ids";
 import { parseJournalLine } from "@fabro/protocol/journal-line";
 import type { Home } from "@fabro/protocol/node/home";
 import { killLeftovers } from "@fabro/protocol/node/leftovers";
+import { removeTree } from "@fabro/protocol/node/remove-tree";
 import { applyEvent, initialRunState, type RunState } from "@fabro/protocol/run-state";
 import type { Environment } from "@fabro/protocol/secrets";
 import type { Actor } from "@fabro/protocol/shapes";
@@ -71,7 +72,8 @@ export class RunStore extends EventEmitter<
       else reading.add(() => this.#open(id, () => this.#read(id))).catch(() => {});
     }
     for (const name of names.filter((name) => name.startsWith(UNFINISHED_CREATION))) {
-      await rm(runFiles(this.#home.runs, name).directory, { recursive: true, force: true });
+      // What cannot be removed is in nobody's way.
+      await removeTree(runFiles(this.#home.runs, name).directory).catch(() => {});
     }
     await reading.onIdle();
   }
@@ -127,7 +129,7 @@ export class RunStore extends EventEmitter<
     for (const known of [this.#inUse, this.#unfinished, this.#finished]) known.delete(id);
     this.emit("changed", id);
     this.emit("deleted", id);
-    await rm(doomed, { recursive: true, force: true });
+    await removeTree(doomed);
   }
 
   /** Resolves once no run is being read or created. */
@@ -226,7 +228,7 @@ export class RunStore extends EventEmitter<
       await rename(draft.directory, files.directory);
       await Promise.all([syncDirectory(files.directory), syncDirectory(this.#home.runs)]);
     } catch (cause) {
-      for (const { directory } of [draft, files]) await rm(directory, { recursive: true, force: true }).catch(() => {});
+      for (const { directory } of [draft, files]) await removeTree(directory).catch(() => {});
       throw new FabroError("journal_unavailable", `Cannot create the run in ${this.#home.runs}: ${messageOf(cause)}.`, {
         cause,
       });

@@ -6,12 +6,11 @@ import { FILE_TOOLS } from "../tools/file-tools.ts";
 import type { ToolContext } from "../tools/tool.ts";
 import type { FileToolCall } from "./file-tools.ts";
 
-const { name, args, filesSeen, maxOutputBytes } = (await json(process.stdin)) as FileToolCall;
-// No secret comes in here. The worker redacts what goes back.
+const { name, args, filesSeen, maxOutputBytes, secrets } = (await json(process.stdin)) as FileToolCall;
 const context = {
   cwd: process.cwd(),
   signal: new AbortController().signal,
-  redactor: new Redactor({}),
+  redactor: new Redactor(secrets),
   filesSeen: new Set(filesSeen),
   maxOutputBytes,
 };

@@ -1,4 +1,5 @@
 import { fileURLToPath } from "node:url";
+import type { Environment } from "@fabro/protocol/secrets";
 import { execa } from "execa";
 import type { Tool, ToolOutcome } from "../tools/tool.ts";
 import type { Sandbox } from "./sandbox.ts";
@@ -8,6 +9,8 @@ export interface FileToolCall {
   args: unknown;
   filesSeen: string[];
   maxOutputBytes: number | undefined;
+  /** Output is redacted before it is cut. The call has a process namespace of its own, so the run cannot read these. */
+  secrets: Environment;
 }
 
 /** A file tool runs inside, in a process of its own: a check from outside would race with a link that is being swapped. */
@@ -17,11 +20,17 @@ export function inSandbox(tool: Tool, sandbox: Sandbox): Tool {
   if (tool.effect !== "read" && tool.effect !== "write") return tool;
   return {
     ...tool,
-    async run(args, { cwd, signal, filesSeen, maxOutputBytes }): Promise<ToolOutcome> {
+    async run(args, { cwd, signal, filesSeen, maxOutputBytes, redactor }): Promise<ToolOutcome> {
       const { rgPath } = await import("@vscode/ripgrep");
       const script = fileURLToPath(new URL("file-tool.mjs", import.meta.url));
       const [bwrap, ...flags] = sandbox.command(cwd, [process.execPath, script, rgPath]);
-      const call: FileToolCall = { name: tool.name, args, filesSeen: [...filesSeen], maxOutputBytes };
+      const call: FileToolCall = {
+        name: tool.name,
+        args,
+        filesSeen: [...filesSeen],
+        maxOutputBytes,
+        secrets: redactor.toEnvironment(),
+      };
       const { stdout } = await execa(bwrap, [...flags, "--die-with-parent", process.execPath, script], {
         cwd: "/",
         env: { FABRO_RIPGREP: rgPath },

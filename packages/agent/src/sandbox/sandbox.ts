@@ -1,5 +1,5 @@
 import { mkdirSync, realpathSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { bwrapCommand, isInside, type Mount, readable, systemMounts, writable } from "@fabro/protocol/node/bubblewrap";
 import type { Environment } from "@fabro/protocol/secrets";
 import type { RunSettings } from "@fabro/protocol/spec";
@@ -8,10 +8,11 @@ import { toolchainsOn } from "./toolchains.ts";
 export interface SandboxPlan {
   env: Environment;
   bounds: NonNullable<RunSettings["sandbox"]>;
+  fabroHome: string;
   /** Holds the home and the /tmp that the run sees. */
-  runDirectory: string;
+  ownFiles: string;
   workspace: string;
-  /** Git's own files, which are only read. */
+  /** Git's own files, which are only read. With none it is no repository, and must not become one that git would obey. */
   gitPaths: readonly string[];
 }
 
@@ -21,11 +22,10 @@ export class Sandbox {
   readonly #env: Environment;
   readonly #mounts: Mount[];
 
-  constructor({ env, bounds, runDirectory, workspace, gitPaths }: SandboxPlan) {
-    const fabroHome = dirname(dirname(runDirectory));
+  constructor({ env, bounds, fabroHome, ownFiles, workspace, gitPaths }: SandboxPlan) {
     const home = join(env.HOME || "/nonexistent", ".");
     const own = (path: string, name: string): Mount => {
-      const source = join(runDirectory, "sandbox", name);
+      const source = join(ownFiles, name);
       mkdirSync(source, { recursive: true, mode: 0o700 });
       return { path, source, access: "write" };
     };
@@ -38,7 +38,9 @@ export class Sandbox {
       ...[...toolchainsOn(env, home, [workspace, fabroHome, ...bounds.writable]), ...bounds.readable].map(readable),
       ...[...bounds.writable, workspace].map(writable),
       ...[...gitPaths, join(fabroHome, "skills"), join(fabroHome, "agent-env.sh")].map(readable),
-      ...[...new Set([fabroHome, realpathSync(fabroHome)])].map((path): Mount => ({ path, access: "none" })),
+      ...[
+        ...new Set([fabroHome, realpathSync(fabroHome), ...(gitPaths.length > 0 ? [] : [join(workspace, ".git")])]),
+      ].map((path): Mount => ({ path, access: "none" })),
     ];
   }
 

@@ -1,10 +1,11 @@
-import { existsSync, readdirSync, realpathSync } from "node:fs";
+import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { directoriesOnPath, isInside, systemMounts } from "@fabro/protocol/node/bubblewrap";
 import type { Environment } from "@fabro/protocol/secrets";
 
 /** What programs need beside their own directory. The rest of a toolchain's root often holds its credentials. */
-const BESIDE = "bin sbin lib lib64 libexec include share conf jre pkg versions version installs plugins".split(" ");
+const BESIDE =
+  "bin sbin lib lib64 libexec include share conf jre pkg versions version installs plugins pyvenv.cfg".split(" ");
 
 function toolchainOf(directory: string, home: string, env: Environment): string[] {
   const root = dirname(directory);
@@ -29,14 +30,22 @@ function linkTargetsIn(directory: string): string[] {
 export function toolchainsOn(env: Environment, home: string, untrusted: readonly string[]): string[] {
   const system = systemMounts().map(({ path }) => path);
   const isCoveredBy = (roots: readonly string[], path: string): boolean => roots.some((root) => isInside(path, root));
-  const directories = directoriesOnPath(env)
-    .map((directory) => join(directory, "."))
-    .filter((directory) => existsSync(directory) && !isCoveredBy([...system, ...untrusted], directory));
+  const directories = new Set(directoriesOnPath(env).map((directory) => join(directory, ".")));
+  const needed: string[] = [];
+  for (const directory of directories) {
+    if (
+      !existsSync(directory) ||
+      !statSync(directory).isDirectory() ||
+      isCoveredBy([...system, ...untrusted], directory)
+    )
+      continue;
+    const targets = linkTargetsIn(directory);
+    needed.push(...toolchainOf(directory, home, env), ...targets);
+    // pipx and uv link to a program in a toolchain of its own.
+    for (const target of targets) if (basename(dirname(target)) === "bin") directories.add(dirname(target));
+  }
   const found: string[] = [];
-  for (const path of [
-    ...directories.flatMap((directory) => toolchainOf(directory, home, env)),
-    ...directories.flatMap(linkTargetsIn),
-  ])
+  for (const path of needed)
     if (existsSync(path) && !isInside(home, path) && !isCoveredBy([...system, ...untrusted, ...found], path))
       found.push(path);
   return found;

@@ -2,8 +2,10 @@ import { text as readAll } from "node:stream/consumers";
 import { type Client, runPath } from "@fabro/client/client";
 import type { RunSummary } from "@fabro/protocol/api";
 import { FabroError } from "@fabro/protocol/errors";
+import { locateHome } from "@fabro/protocol/node/home";
+import { launchersAt } from "@fabro/workflow/settings/launchers";
 import { ulid } from "ulid";
-import { connect, findRun } from "../connect.ts";
+import { connect, findRun, namedServer } from "../connect.ts";
 import { EXIT, type GlobalOptions, printEither, printJson } from "../output.ts";
 import type { SpecOptions } from "../spec-options.ts";
 import { readSteer } from "../steer-input.ts";
@@ -66,6 +68,7 @@ export async function resume(selector: string, options: StartOptions): Promise<n
   const resuming = client.call<RunSummary>("POST", runPath(run.run_id, "start"), {
     resume: true,
     env: callerEnvironment(),
+    launchers: namedServer() ? undefined : launchersAt(locateHome(process.env).settings),
   });
   return watchOrDetach(client, resuming, options, run.last_seq + 1);
 }

@@ -5,6 +5,7 @@ import { shortId } from "@fabro/protocol/ids";
 import { hasSucceeded, isFinished } from "@fabro/protocol/status";
 import { formatDuration } from "@fabro/protocol/text";
 import { nameOf } from "@fabro/protocol/words/names";
+import type { Span } from "@fabro/protocol/words/span";
 import { describeStatus, reasonsToWait } from "@fabro/protocol/words/status";
 import { findRun } from "../connect.ts";
 import { EXIT, type GlobalOptions, printEither, printProgress } from "../output.ts";
@@ -76,6 +77,11 @@ export async function wait(selector: string, options: GlobalOptions & { timeout?
   };
   if (options.timeout !== undefined)
     setTimeout(giveUp, Math.min(options.timeout * 1000 + HUNG_AFTER_MS, LONGEST_TIMER_MS)).unref();
+  const timeUp = new Promise<Span[]>((resolve) => {
+    const lines: Span[] = [["  A pull request is still being opened.", "yellow"]];
+    if (options.timeout !== undefined)
+      setTimeout(resolve, Math.min(options.timeout * 1000 + 1000, LONGEST_TIMER_MS), lines).unref();
+  });
   const { client, run } = await findRun(selector, "read");
   if (!isFinished(run.status)) await untilEnd(client, run, options);
   const ended = await client.summary(run.run_id);
@@ -84,6 +90,7 @@ export async function wait(selector: string, options: GlobalOptions & { timeout?
   const text = `${describeStatus(ended)}: ${nameOf(run)}, after ${formatDuration(duration_ms ?? 0)}.${cause}`;
   printEither(options, { run_id, status: status.kind, duration_ms, total_usd_micros }, text);
   // A supervisor from before pull requests has no such route.
-  for (const line of await pullRequestLines(client, run_id).catch(() => [])) printProgress(...line);
+  for (const line of await Promise.race([pullRequestLines(client, run_id).catch(() => []), timeUp]))
+    printProgress(...line);
   return hasSucceeded(status) ? EXIT.ok : EXIT.failure;
 }

@@ -27,8 +27,13 @@ const groupsOf = (state: RunState | undefined): (ProcessId | undefined)[] => [
  * For the supervisor: kills the run's last worker and all that it started, so that nothing writes to the files behind
  * its successor. Behind a launcher only the launcher's command is ours to signal.
  */
-export function killLeftovers(runId: string, state: RunState | undefined): Promise<void> {
-  return state?.spec.settings.launcher ? killAll([state.worker]) : killAll([state?.worker, ...groupsOf(state)], runId);
+export async function killLeftovers(runId: string, state: RunState | undefined): Promise<void> {
+  if (!state?.spec.settings.launcher) return killAll([state?.worker, ...groupsOf(state)], runId);
+  // It is given the time to take its job out of the queue.
+  const giveUpAt = performance.now() + PATIENCE_MS;
+  if (state.worker && signalGroup(state.worker, "SIGTERM"))
+    while (groupIsRunning(state.worker) && performance.now() < giveUpAt) await delay(20);
+  return killAll([state.worker]);
 }
 
 /** For a worker behind a launcher, on a host where the run has been before. */

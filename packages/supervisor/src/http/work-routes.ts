@@ -4,6 +4,7 @@ import { billingOf } from "@fabro/protocol/billing-report";
 import { FabroError } from "@fabro/protocol/errors";
 import { GraphQuery } from "@fabro/protocol/queries";
 import { type FileChange, PullRequestRequest } from "@fabro/protocol/reports";
+import { bareEnvironment } from "../requests/lifecycle.ts";
 import { recordOf } from "../run-record.ts";
 import { artifactPath, filesWithSizes } from "../storage/artifacts.ts";
 import { type Api, bodyOf, pageOf, queryOf, type Services } from "./context.ts";
@@ -38,7 +39,7 @@ export function addWorkRoutes(api: Api, { store, drawGraph, pullRequests }: Serv
   });
 
   api.post("/runs/:id/pull_request", async (c) => {
-    const { env, force = false } = await bodyOf(c, PullRequestRequest);
+    const { env = bareEnvironment(), force = false } = await bodyOf(c, PullRequestRequest);
     return c.json(await pullRequests.open(await store.get(c.req.param("id")), env, force));
   });
 

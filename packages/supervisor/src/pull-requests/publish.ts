@@ -1,4 +1,4 @@
-import { Repo } from "@fabro/git/repo";
+import { Repo, withoutRepositoryVariables } from "@fabro/git/repo";
 import { UNCOMMITTED_BASE } from "@fabro/git/snapshot";
 import { FabroError } from "@fabro/protocol/errors";
 import { shortId } from "@fabro/protocol/ids";
@@ -12,7 +12,45 @@ import { excerpt } from "@fabro/protocol/text";
 import { execa } from "execa";
 import { pullRequestBody } from "./body.ts";
 
-const PATIENCE_MS = 120_000;
+/** A push runs the user's pre-push hook, which may be a test suite. */
+const PATIENCE_MS = { gh: 120_000, git: 600_000 };
+const UNATTENDED = {
+  GIT_TERMINAL_PROMPT: "0",
+  GH_PROMPT_DISABLED: "1",
+  GH_NO_UPDATE_NOTIFIER: "1",
+  NO_COLOR: "1",
+  GH_FORCE_TTY: "",
+  CLICOLOR_FORCE: "",
+};
+
+/** The files that were never committed and that a push would publish, of this run's base or of a run that it builds on. */
+async function uncommittedFilesIn(repo: Repo, branch: string, remote: string): Promise<string[]> {
+  const unpublished = [`refs/heads/${branch}`, "--not", `--remotes=${remote}`];
+  const bases = await repo.text([
+    "rev-list",
+    `--grep=^fabro(.*): ${UNCOMMITTED_BASE}$`,
+    "--basic-regexp",
+    ...unpublished,
+  ]);
+  return repo.list(["diff-tree", "--stdin", "-r", "-z", "--root", "--no-commit-id", "--name-only"], {
+    input: `${bases}\n`,
+  });
+}
+
+/** The branch that the run started from, unless that was a tag, a commit or another run's. */
+async function baseOf(repo: Repo, from: string | undefined): Promise<string | undefined> {
+  if (from === undefined) return undefined;
+  const name = await repo.text(["rev-parse", "--symbolic-full-name", "--verify", "--quiet", from], { allow: [1, 128] });
+  const branch = /^refs\/(?:heads|remotes\/[^/]+)\/(.+)/.exec(name)?.[1];
+  return branch?.startsWith("fabro/run/") ? undefined : branch;
+}
+
+/** A branch in a fork is named with its owner. */
+async function headOf(repo: Repo, branch: string, remote: string): Promise<string> {
+  const url = remote === "origin" ? "" : await repo.text(["remote", "get-url", "--", remote]);
+  const owner = /^[^/].*[:/]([^/:]+)\/[^/]+$/.exec(url)?.[1];
+  return owner ? `${owner}:${branch}` : branch;
+}
 
 /** It can be done again at any point: it first ends what a killed try left running, and asks whether the branch has one. */
 export async function publish(state: RunState, given: Environment, force: boolean): Promise<PullRequest> {
@@ -25,72 +63,64 @@ export async function publish(state: RunState, given: Environment, force: boolea
     throw new FabroError("wrong_run_state", `Run ${id} has not ended. To wait for that: fabro wait ${id}`);
   const marker = `pull-request/${runId}/`;
   await signalMarked(marker, "SIGKILL");
-  const env = {
-    ...given,
-    [PROCESS_MARKER]: marker,
-    GH_PROMPT_DISABLED: "1",
-    GH_NO_UPDATE_NOTIFIER: "1",
-    NO_COLOR: "1",
-    GH_FORCE_TTY: "",
-    CLICOLOR_FORCE: "",
-  };
+  const env = { ...withoutRepositoryVariables(given), [PROCESS_MARKER]: marker, ...UNATTENDED };
   const repo = new Repo(root, env);
   const { branch } = workspace;
 
-  async function gh(args: string[], input = ""): Promise<string> {
-    const result = await execa("gh", args, {
-      cwd: root,
-      env,
-      extendEnv: false,
-      input,
-      reject: false,
-      timeout: PATIENCE_MS,
-    });
+  async function call(program: "gh" | "git", args: string[], input = ""): Promise<string> {
+    const timeout = PATIENCE_MS[program];
+    // What it started could hold its output open.
+    const sweeper = setTimeout(() => signalMarked(marker, "SIGKILL"), timeout + 1000);
+    const result = await execa(program, args, { cwd: root, env, extendEnv: false, input, reject: false, timeout });
+    clearTimeout(sweeper);
     if (!result.failed) return result.stdout;
     const cause =
-      result.code === "ENOENT"
+      result.code === "ENOENT" && program === "gh"
         ? "gh is not on the PATH. Install it, and log in with: gh auth login"
-        : result.stderr || result.shortMessage;
+        : (!result.timedOut && result.stderr) || result.shortMessage;
+    const command = [program, ...args.slice(0, program === "gh" ? 2 : 1)].join(" ");
     throw new FabroError(
       "pull_request_failed",
-      `gh ${args.slice(0, 2).join(" ")} failed: ${excerpt(new Redactor(given).text(cause ?? ""), 400)}`,
+      `${command} failed: ${excerpt(new Redactor(given).text(cause ?? ""), 400)}`,
     );
   }
 
-  if (
-    !force &&
-    (await repo.text(["log", "-1", "--no-show-signature", "--format=%s", git.base_sha])).endsWith(UNCOMMITTED_BASE)
-  ) {
-    const files = excerpt(
-      (await repo.list(["diff-tree", "-r", "-z", "--root", "--no-commit-id", "--name-only", git.base_sha])).join(", "),
-      200,
-    );
+  const remote = (await repo.text(["config", "remote.pushDefault"], { allow: [1] })) || "origin";
+  const uncommitted = force ? [] : await uncommittedFilesIn(repo, branch, remote);
+  if (uncommitted.length > 0)
     throw new FabroError(
       "uncommitted_base",
-      `The branch begins with files that you had not committed: ${files}. To publish them too: fabro pr create ${id} --force`,
+      `The branch holds files that you had not committed: ${excerpt(uncommitted.join(", "), 200)}. To publish them too: fabro pr create ${id} --force`,
     );
-  }
-  if ((await repo.resolve(`refs/heads/${branch}`)) === git.base_sha)
-    throw new FabroError("no_workspace", `Run ${id} changed no file.`);
-
-  const [found]: { number: number; url: string }[] = JSON.parse(
-    await gh(["pr", "list", `--head=${branch}`, "--state=all", "--json=number,url"]),
-  );
-  const isBranch = git.base_branch !== undefined && (await repo.resolve(`refs/heads/${git.base_branch}`)) !== undefined;
-  const remote = (await repo.text(["config", "remote.pushDefault"], { allow: [1] })) || "origin";
-  await repo.text(["push", "--quiet", "--no-follow-tags", "--", remote, `refs/heads/${branch}:refs/heads/${branch}`]);
-  if (found) return { number: found.number, html_url: found.url };
+  const tip = await repo.resolve(`refs/heads/${branch}`);
+  if (tip === git.base_sha) throw new FabroError("no_workspace", `Run ${id} changed no file.`);
 
   const { draft = true, auto_merge = false, merge_strategy = "squash" } = settings.pull_request ?? {};
-  const flags = [`--head=${branch}`, `--title=${summaryOf(state, null).title}`, "--body-file=-"];
-  if (isBranch) flags.push(`--base=${git.base_branch}`);
-  // GitHub merges no draft.
-  if (draft && !auto_merge) flags.push("--draft");
-  const [html_url, number] =
-    /\S+\/pull\/(\d+)/.exec(await gh(["pr", "create", ...flags], pullRequestBody(state))) ?? [];
+  async function create(): Promise<string> {
+    const base = await baseOf(repo, git?.base_branch);
+    const flags = [
+      `--head=${await headOf(repo, branch, remote)}`,
+      `--title=${summaryOf(state, null).title}`,
+      "--body-file=-",
+    ];
+    if (base) flags.push(`--base=${base}`);
+    // GitHub merges no draft.
+    if (draft && !auto_merge) flags.push("--draft");
+    return call("gh", ["pr", "create", ...flags], pullRequestBody(state));
+  }
+
+  const earlier: { number: number; url: string; state: string; headRefOid: string }[] = JSON.parse(
+    await call("gh", ["pr", "list", `--head=${branch}`, "--state=all", "--json=number,url,state,headRefOid"]),
+  );
+  const open = earlier.find((pull) => pull.state === "OPEN");
+  const done = earlier.find((pull) => pull.headRefOid === tip);
+  if (!open && done) return { number: done.number, html_url: done.url };
+
+  await call("git", ["push", "--quiet", "--no-follow-tags", "--", remote, `refs/heads/${branch}:refs/heads/${branch}`]);
+  const [html_url, number] = /\S+\/pull\/(\d+)/.exec(open?.url ?? (await create())) ?? [];
   if (!html_url) throw new FabroError("pull_request_failed", "gh pr create printed no address.");
   const warning = auto_merge
-    ? await gh(["pr", "merge", html_url, "--auto", `--${merge_strategy}`]).then(
+    ? await call("gh", ["pr", "merge", html_url, "--auto", `--${merge_strategy}`]).then(
         () => undefined,
         ({ message }: Error) => message,
       )

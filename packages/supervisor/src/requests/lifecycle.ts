@@ -4,6 +4,7 @@ import type { RunSummary, StartRequest } from "@fabro/protocol/api";
 import { FabroError, messageOf } from "@fabro/protocol/errors";
 import type { EventDraft } from "@fabro/protocol/events";
 import { shortId } from "@fabro/protocol/ids";
+import type { Environment } from "@fabro/protocol/secrets";
 import type { Actor } from "@fabro/protocol/shapes";
 import { isFinished } from "@fabro/protocol/status";
 import type { Run } from "../run.ts";
@@ -11,6 +12,11 @@ import type { RunStore } from "../run-store.ts";
 import { control, wrongState } from "./controls.ts";
 
 const WORKER_EXIT_MS = 15_000;
+
+/** The supervisor's own environment is never a run's, so a caller that sends none gets only the barest. */
+export function bareEnvironment(): Environment {
+  return { PATH: process.env.PATH ?? "/usr/bin:/bin", HOME: process.env.HOME ?? "/" };
+}
 
 /** The runs, other than this one, that work in its worktree. */
 function sharers(store: RunStore, { run_id, workspace }: RunSummary): RunSummary[] {
@@ -37,7 +43,12 @@ export function atRest(run: Run): Promise<unknown> {
 }
 
 /** Queues a run that was only created, or with `resume` one that failed. A repeat changes nothing. */
-export async function startRun(store: RunStore, run: Run, { resume, env }: StartRequest, actor: Actor): Promise<void> {
+export async function startRun(
+  store: RunStore,
+  run: Run,
+  { resume, env, launchers }: StartRequest,
+  actor: Actor,
+): Promise<void> {
   const { state } = run;
   if (resume && state.paused) return control(run, "unpause", actor);
   await atRest(run);
@@ -46,10 +57,9 @@ export async function startRun(store: RunStore, run: Run, { resume, env }: Start
     if (isFinished(state.phase) && !isResumed) throw wrongState(state, resume ? "resume" : "start");
     if (!isResumed && state.phase.kind !== "submitted") return;
     checkWorkspaceIsFree(store, run.summary());
-    // The supervisor's own environment is never a run's, so a caller that sends none gets only the barest.
-    const bare = { PATH: process.env.PATH ?? "/usr/bin:/bin", HOME: process.env.HOME ?? "/" };
-    if (isResumed || !existsSync(run.files.env)) await run.setEnvironment(env ?? bare);
-    const resumed: EventDraft[] = isResumed ? [{ event: "run.resumed", actor, properties: {} }] : [];
+    if (isResumed || !existsSync(run.files.env)) await run.setEnvironment(env ?? bareEnvironment());
+    const launcher = launchers?.find(({ name }) => name === state.spec.settings.launcher?.name);
+    const resumed: EventDraft[] = isResumed ? [{ event: "run.resumed", actor, properties: { launcher } }] : [];
     await append([...resumed, { event: "run.queued", actor, properties: {} }]);
   });
 }

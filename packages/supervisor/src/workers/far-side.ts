@@ -3,7 +3,7 @@ import { notice } from "@fabro/protocol/drafts";
 import type { EventDraft } from "@fabro/protocol/events";
 import { BEATS_BEFORE_SUCCESSOR } from "@fabro/protocol/limits";
 import { type Environment, withoutCredentials } from "@fabro/protocol/secrets";
-import type { RunSettings } from "@fabro/protocol/spec";
+import type { LauncherSettings } from "@fabro/protocol/spec";
 import { isFinished } from "@fabro/protocol/status";
 import { excerpt, lastLines } from "@fabro/protocol/text";
 import { VERSION } from "@fabro/protocol/version";
@@ -13,22 +13,28 @@ import type { Greeting } from "./contact.ts";
 import { commandLauncher, type LaunchedWorker } from "./launcher.ts";
 import type { WorkerEnd } from "./worker-link.ts";
 
+const MOST_BEATS_BETWEEN_TRIES = 12;
+
 /** What is different about a run behind a launcher, where a worker that cannot be reached may still be at work. */
 export class FarSide {
   readonly #run: Run;
-  readonly #launcher: NonNullable<RunSettings["launcher"]>;
   readonly #heartbeatMs: number;
   /** On the monotonic clock. */
   #notBefore = 0;
   #lastComplaint = "";
+  #failedTries = 0;
 
-  constructor(run: Run, launcher: NonNullable<RunSettings["launcher"]>, heartbeatMs: number) {
+  constructor(run: Run, heartbeatMs: number) {
     this.#run = run;
-    this.#launcher = launcher;
     this.#heartbeatMs = heartbeatMs;
     const { hasFarWorker, endedAt } = run.state;
     // The last supervisor may have been in contact until this moment, or until the run ended.
     if (hasFarWorker) this.#wait(BEATS_BEFORE_SUCCESSOR, endedAt ? Math.max(0, Date.now() - Date.parse(endedAt)) : 0);
+  }
+
+  /** A resume may have changed it. */
+  get #launcher(): LauncherSettings {
+    return this.#run.state.spec.settings.launcher as LauncherSettings;
   }
 
   /** How long until another worker may start. */
@@ -36,17 +42,15 @@ export class FarSide {
     return Math.max(0, this.#notBefore - performance.now());
   }
 
-  /** The command gets the submitter's environment, which has what ssh and schedulers need. Keys go down the pipe. */
+  /** The command gets the submitter's environment, and none of what a repository's settings add. Keys go down the pipe. */
   launch(env: Environment): LaunchedWorker {
-    return commandLauncher(
-      this.#launcher.command,
-      withoutCredentials(env, this.#run.state.spec.settings),
-    )(this.#run.files.workerLog);
+    return commandLauncher(this.#launcher.command, withoutCredentials(env, {}))(this.#run.files.workerLog);
   }
 
   /** The events that let a worker have the run, or that end the run. */
   admit({ version, host, pid, start_time }: Greeting): EventDraft[] {
     this.#lastComplaint = "";
+    this.#failedTries = 0;
     if (version === VERSION) return [{ event: "worker.connected", properties: { host, pid, start_time } }];
     const error = `The launcher "${this.#launcher.name}" started fabro ${version} on ${host}, and the supervisor is ${VERSION}. Install the same version there, and resume the run.`;
     return failure(this.#run.state, "launch_failed", error);
@@ -71,13 +75,21 @@ export class FarSide {
     const complaint = `${behind} before it answered${said && `: ${said}`}`;
     if (state.startedAt === undefined) return { events: [], crash: complaint };
     // It has worked before, so the network or the cluster is taken to be down for a while.
-    this.#wait(1);
+    this.#wait(Math.min(++this.#failedTries, MOST_BEATS_BETWEEN_TRIES));
     const isNews = complaint !== this.#lastComplaint;
     this.#lastComplaint = complaint;
     return {
       events: isNews ? [notice("warn", "launcher_failed", `The worker ${complaint}. Trying again until it does.`)] : [],
       crash: undefined,
     };
+  }
+
+  /** For a run that is cancelled with no worker to end what the last one started. */
+  warningsOfLeftovers(): EventDraft[] {
+    const { hasFarWorker, activeStages } = this.#run.state;
+    const groups = [...activeStages].flatMap(({ processes }) => processes.slice(-1)).map(({ pid }) => pid);
+    const message = `The last worker was lost. If it was killed outright, its commands may still be running on its host. The last of their process groups: ${groups.join(", ")}.`;
+    return hasFarWorker && groups.length > 0 ? [notice("warn", "far_processes_left", message)] : [];
   }
 
   #wait(beats: number, alreadyMs = 0): void {

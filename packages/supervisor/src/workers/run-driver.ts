@@ -53,8 +53,7 @@ export class RunDriver {
   constructor(run: Run, options: DriverOptions) {
     this.#run = run;
     this.#options = options;
-    const { launcher } = run.state.spec.settings;
-    this.#far = launcher && new FarSide(run, launcher, options.heartbeatMs);
+    this.#far = run.state.spec.settings.launcher && new FarSide(run, options.heartbeatMs);
     this.#mayHaveLeftovers = run.state.worker !== undefined && !isFinished(run.state.phase);
     run.on("changed", () => this.#schedule());
     run.on("closing", (waitFor) => waitFor(this.suspend().then(() => this.#releaseSlot())));
@@ -112,6 +111,7 @@ export class RunDriver {
       // Only a worker can commit what a stage had done, so one is launched to carry out the cancel, once.
       if (state.cancelRequested && !this.#link && !this.#far && !this.#hasTriedCancel && state.activeStages.size > 0)
         await this.#launch(append);
+      if (state.cancelRequested && this.#far && !this.#run.worker) await append(this.#far.warningsOfLeftovers());
       this.#hasTriedCancel = state.cancelRequested && !this.#isParking;
       if (!isFinished(state.phase)) await append(dueEvents(state, this.#run.worker !== undefined));
       await this.#admit(append);

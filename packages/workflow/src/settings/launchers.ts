@@ -1,8 +1,9 @@
+import { existsSync } from "node:fs";
 import { DEFAULT_MAX_CONCURRENT_RUNS } from "@fabro/protocol/limits";
-import type { RunSettings } from "@fabro/protocol/spec";
-import type { Layer } from "./layer.ts";
-
-export type LauncherSettings = NonNullable<RunSettings["launcher"]>;
+import type { LauncherSettings } from "@fabro/protocol/spec";
+import { Diagnostics } from "../diagnostics.ts";
+import { readSource } from "../source.ts";
+import { type Layer, readLayer } from "./layer.ts";
 
 /** Only the user's own settings are asked. */
 export function launchersIn(user: Layer | undefined): LauncherSettings[] {
@@ -16,4 +17,8 @@ export function launchersIn(user: Layer | undefined): LauncherSettings[] {
       command: value as string[],
       max_runs: Number(settingOf(name, "max_runs") ?? DEFAULT_MAX_CONCURRENT_RUNS),
     }));
+}
+
+export function launchersAt(settingsPath: string): LauncherSettings[] {
+  return existsSync(settingsPath) ? launchersIn(readLayer(readSource(settingsPath), new Diagnostics())) : [];
 }
