@@ -1,10 +1,11 @@
 // Makes dist/: the program and its exports, their declarations, and the web app.
-import { execFile } from "node:child_process";
+import { execFile, spawnSync } from "node:child_process";
 import { copyFileSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import * as esbuild from "esbuild";
+import { QUICK_SCRIPTS } from "../bin/quick.js";
 
 const COMMON = { bundle: true, format: "esm", minifySyntax: true, minifyWhitespace: true, logLevel: "warning" };
 
@@ -23,6 +24,7 @@ async function buildProgram(root, outdir) {
   const entryPoints = { main: "packages/cli/src/main.ts", library: "packages/cli/src/library.ts" };
   await Promise.all([
     esbuild.build({ ...forNode, entryPoints, outdir, splitting: true }),
+    ...QUICK_SCRIPTS.map((script) => buildQuickScript({ ...forNode, entryPoints: [entryPoints.main] }, outdir, script)),
     // One file, which is all of fabro that a sandbox is shown.
     esbuild.build({
       ...forNode,
@@ -34,6 +36,35 @@ async function buildProgram(root, outdir) {
     fileURLToPath(import.meta.resolve("minijinja-js/dist/web/minijinja_js_bg.wasm")),
     join(outdir, "minijinja_js_bg.wasm"),
   );
+  for (const script of QUICK_SCRIPTS) saveBytecode(root, outdir, script);
+}
+
+function buildQuickScript(options, outdir, { name, modules }) {
+  const leaveOutOtherCommands = ({ onResolve }) =>
+    onResolve({ filter: /^\.\/commands\// }, ({ path }) =>
+      modules.includes(basename(path, ".ts")) ? undefined : { external: true },
+    );
+  return esbuild.build({
+    ...options,
+    outfile: join(outdir, `${name}.cjs`),
+    format: "cjs",
+    external: ["@fabro/supervisor/*", "@fabro/worker/*", "@viz-js/viz"],
+    plugins: [{ name: "one job", setup: leaveOutOtherCommands }],
+    supported: { "dynamic-import": false },
+    define: { "import.meta.url": "urlOfBundle" },
+    banner: { js: '(function(require,urlOfBundle){"use strict";' },
+    footer: { js: "})" },
+  });
+}
+
+/** The rehearsal ends at a socket that cannot exist, so its exit code says nothing. */
+function saveBytecode(root, directory, { name, rehearsal }) {
+  const script = `require("./bin/quick.js").startQuickly("${name}", ${JSON.stringify({ directory, savesBytecode: true })})`;
+  spawnSync(process.execPath, ["-e", script, "fabro", ...rehearsal], {
+    cwd: root,
+    env: { HOME: directory },
+    stdio: "ignore",
+  });
 }
 
 function buildClient(root, outdir) {

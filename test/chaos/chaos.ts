@@ -55,7 +55,7 @@ export async function killSupervisor(world, tally, supervisorPid, workerPid) {
 /** Takes a few runs from start to end under SIGKILLs, steers and answers, and checks them. It adds to `tally`. */
 export async function chaosRound(seed, tally, mostKills = Number.POSITIVE_INFINITY) {
   const random = randomFrom(seed);
-  const world = await World.create({ FABRO_PARK_AFTER_MS: "50" }, PROVIDERS);
+  const world = await World.create({ FABRO_PARK_AFTER_MS: "50", FABRO_STANDBY_MS: undefined }, PROVIDERS);
   try {
     world.commit({ "flow.fabro": SUBJECT });
     world.settings(settingsWith(`command = ${MCP_SERVER}`));

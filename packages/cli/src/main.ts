@@ -28,4 +28,4 @@ const roles: Roles = {
   probeModel: async (...args) => (await import("@fabro/worker/probe")).probeModel(...args),
 };
 
-await runProgram(process.argv.slice(2), roles);
+void runProgram(process.argv.slice(2), roles);

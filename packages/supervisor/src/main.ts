@@ -7,7 +7,10 @@ import { lockHome } from "./home-lock.ts";
 import type { SupervisorOptions } from "./supervisor.ts";
 
 const DEFAULT_PARK_AFTER_MS = 30_000;
+const DEFAULT_STANDBY_MS = 600_000;
 const SOCKET_CHECK_MS = 2000;
+
+const numberIn = (text = ""): number | undefined => (/^\d+$/.test(text) ? Number(text) : undefined);
 
 function log(message: string): void {
   process.stderr.write(`${new Date().toISOString()} ${message}\n`);
@@ -59,14 +62,14 @@ export async function supervisorMain(
     import("./supervisor.ts"),
     import("./workers/launcher.ts"),
   ]);
-  const parkAfter = process.env.FABRO_PARK_AFTER_MS ?? "";
   const supervisor = await startSupervisor({
     home,
     ...given,
     bind: allFlags.bind,
     launcher: commandLauncher(workerCommand),
     maxConcurrentRuns: allFlags.max_concurrent_runs ?? DEFAULT_MAX_CONCURRENT_RUNS,
-    parkAfterMs: /^\d+$/.test(parkAfter) ? Number(parkAfter) : DEFAULT_PARK_AFTER_MS,
+    parkAfterMs: numberIn(process.env.FABRO_PARK_AFTER_MS) ?? DEFAULT_PARK_AFTER_MS,
+    standbyMs: numberIn(process.env.FABRO_STANDBY_MS) ?? DEFAULT_STANDBY_MS,
     heartbeatMs: Number(process.env.FABRO_HEARTBEAT_MS) || undefined,
     log,
   });

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, statSync } from "node:fs";
 import { mkdir, rename } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { pinBase } from "@fabro/git/refs";
@@ -39,14 +39,14 @@ export interface NewRun {
   following: EventDraft[];
 }
 
-/** Every run in a home. Of a finished run that nobody is using, only the summary stays in memory. */
+/** Every run in a home. Of a finished run that nobody is using, only the summary is in memory, and so it is of a dormant one after a start. */
 export class RunStore extends EventEmitter<
   { opened: [Run]; changed: [runId: string]; deleted: [runId: string] } & Pick<RunSignals, "events" | "live">
 > {
   readonly #home: Home;
   readonly #index: SummaryIndex;
   readonly #unfinished = new Map<string, Run>();
-  readonly #finished = new Map<string, RunSummary>();
+  readonly #resting = new Map<string, RunSummary>();
   /** Two objects for one run would be two writers, so one that is still referenced is found again. */
   readonly #inUse = new Map<string, WeakRef<Run>>();
   readonly #collected = new FinalizationRegistry<string>(
@@ -68,7 +68,7 @@ export class RunStore extends EventEmitter<
     const reading = new PQueue({ concurrency: 8 });
     for (const id of ids) {
       const summary = this.#index.lookUp(id, runFiles(this.#home.runs, id).journal);
-      if (summary) this.#finished.set(id, summary);
+      if (summary) this.#resting.set(id, summary);
       else reading.add(() => this.#open(id, () => this.#read(id))).catch(() => {});
     }
     for (const name of names.filter((name) => name.startsWith(UNFINISHED_CREATION))) {
@@ -85,13 +85,23 @@ export class RunStore extends EventEmitter<
     if (opening) return opening;
     const known = this.#unfinished.get(id) ?? this.#inUse.get(id)?.deref();
     if (known) return known.journal.wasEdited() ? this.#open(id, () => this.#readAgain(known)) : known;
-    if (!this.#finished.has(id)) throw notFound(runId);
+    if (!this.#resting.has(id)) throw notFound(runId);
     return this.#open(id, () => this.#read(id));
+  }
+
+  /** To read from. One that is as the index saw it was checked then, and is not read again. */
+  async journalOf(runId: string): Promise<Journal> {
+    const id = runId.toUpperCase();
+    const path = runFiles(this.#home.runs, id).journal;
+    const isAtRest = this.#resting.has(id) && !this.#opening.has(id) && !this.#inUse.get(id)?.deref();
+    return isAtRest && this.#index.lookUp(id, path)
+      ? new Journal(path, statSync(path).size)
+      : (await this.get(runId)).journal;
   }
 
   /** Reads each journal that has changed since it was last read, so that the summaries show any damage. */
   async verify(): Promise<void> {
-    for (const id of [...this.#unfinished.keys(), ...this.#finished.keys()])
+    for (const id of [...this.#unfinished.keys(), ...this.#resting.keys()])
       if (!this.#index.lookUp(id, runFiles(this.#home.runs, id).journal)) await this.get(id).catch(() => {});
   }
 
@@ -103,20 +113,31 @@ export class RunStore extends EventEmitter<
   }
 
   findSummary(id: string): RunSummary | undefined {
-    return this.#unfinished.get(id)?.summary() ?? this.#finished.get(id);
+    return this.#unfinished.get(id)?.summary() ?? this.#resting.get(id);
   }
 
   /** Newest first. */
   summaries(): RunSummary[] {
-    const all = [...this.#finished.values(), ...[...this.#unfinished.values()].map((run) => run.summary())];
-    const order = ({ created_at, run_id }: RunSummary): string => created_at + run_id;
-    return all.sort((a, b) => (order(a) < order(b) ? 1 : -1));
+    const all = [...this.#resting.values(), ...[...this.#unfinished.values()].map((run) => run.summary())];
+    return all.sort((a, b) =>
+      (a.created_at === b.created_at ? a.run_id < b.run_id : a.created_at < b.created_at) ? 1 : -1,
+    );
   }
 
   has(id: string): boolean {
-    return this.#unfinished.has(id) || this.#finished.has(id) || this.#opening.has(id);
+    return this.#unfinished.has(id) || this.#resting.has(id) || this.#opening.has(id);
   }
 
+  /** The runs that have a question open, oldest first. */
+  async asking(): Promise<Run[]> {
+    const ids = this.summaries().flatMap(({ run_id, open_questions, status }) =>
+      open_questions.length > 0 && !isFinished(status) ? run_id : [],
+    );
+    const reading = new PQueue({ concurrency: 8 });
+    return (await Promise.all(ids.reverse().map((id) => reading.add(() => this.get(id).catch(() => []))))).flat();
+  }
+
+  /** Without the dormant ones that nobody has asked for. */
   unfinished(): Run[] {
     return [...this.#unfinished.values()];
   }
@@ -126,7 +147,7 @@ export class RunStore extends EventEmitter<
     const doomed = runFiles(this.#home.runs, UNFINISHED_CREATION + id).directory;
     await rename(runFiles(this.#home.runs, id).directory, doomed);
     this.#inUse.get(id)?.deref()?.removeAllListeners("changed");
-    for (const known of [this.#inUse, this.#unfinished, this.#finished]) known.delete(id);
+    for (const known of [this.#inUse, this.#unfinished, this.#resting]) known.delete(id);
     this.emit("changed", id);
     this.emit("deleted", id);
     await removeTree(doomed);
@@ -152,6 +173,7 @@ export class RunStore extends EventEmitter<
         for (const signal of ["writeFailed", "writable"] as const) run.on(signal, () => this.emit("changed", id));
         run.on("events", (events, lines) => this.emit("events", events, lines));
         run.on("live", (event) => this.emit("live", event));
+        run.on("dormant", () => this.#index.record(run.summary(), run.journal.path));
         this.emit("opened", run);
         this.#file(run);
         return run;
@@ -164,10 +186,10 @@ export class RunStore extends EventEmitter<
   #file(run: Run): void {
     if (isFinished(run.state.phase) && !run.worker) {
       this.#unfinished.delete(run.id);
-      this.#finished.set(run.id, run.summary());
+      this.#resting.set(run.id, run.summary());
       this.#index.record(run.summary(), run.journal.path);
     } else {
-      this.#finished.delete(run.id);
+      this.#resting.delete(run.id);
       this.#unfinished.set(run.id, run);
     }
     this.emit("changed", run.id);
@@ -175,7 +197,7 @@ export class RunStore extends EventEmitter<
 
   async #readAgain(run: Run): Promise<Run> {
     await run.close();
-    this.#finished.set(run.id, run.summary());
+    this.#resting.set(run.id, run.summary());
     for (const known of [this.#inUse, this.#unfinished]) known.delete(run.id);
     return this.#read(run.id);
   }
@@ -193,12 +215,12 @@ export class RunStore extends EventEmitter<
       return new Run(files, journal, state as RunState);
     } catch (cause) {
       if (!existsSync(files.directory)) {
-        this.#finished.delete(id);
+        this.#resting.delete(id);
         throw notFound(id);
       }
       await killLeftovers(id, state);
       const message = `The journal ${files.journal} cannot be used: ${messageOf(cause)}.`;
-      this.#finished.set(id, damagedSummary(id, state, message));
+      this.#resting.set(id, damagedSummary(id, state, message));
       throw new FabroError("journal_damaged", message, { cause });
     } finally {
       this.emit("changed", id);

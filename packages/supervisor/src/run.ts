@@ -28,6 +28,8 @@ export interface RunSignals {
   live: [LiveEvent];
   /** After new events, and when a worker comes or goes. */
   changed: [];
+  /** It has no process and no deadline, so nothing happens until someone asks. Sent in its exclusive turn. */
+  dormant: [];
   writeFailed: [];
   /** The journal would take what it refused. */
   writable: [];

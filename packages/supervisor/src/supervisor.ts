@@ -22,6 +22,7 @@ import { KeepAwake } from "./workers/keep-awake.ts";
 import type { Launcher } from "./workers/launcher.ts";
 import { RunDriver } from "./workers/run-driver.ts";
 import { Slots } from "./workers/slots.ts";
+import { Standby } from "./workers/standby.ts";
 
 export interface SupervisorOptions {
   home: Home;
@@ -29,6 +30,8 @@ export interface SupervisorOptions {
   maxConcurrentRuns: number;
   parkAfterMs: number;
   heartbeatMs?: number;
+  /** How long a spare worker waits for a run. */
+  standbyMs?: number;
   /** Where to listen for TCP, if anywhere. */
   bind?: string;
   drawGraph?: Services["drawGraph"];
@@ -58,6 +61,8 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
   const slots = new Slots(maxConcurrentRuns);
   const store = new RunStore(home);
   const drivers = new WeakMap<Run, RunDriver>();
+  const standby = new Standby(options.launcher, join(home.root, "standby.log"), options.standbyMs ?? 0);
+  const { launch: launcher } = standby;
   const keepAwake = new KeepAwake();
   const pullRequests = new PullRequests(home, store, log);
   const credentials = new Credentials(home);
@@ -66,7 +71,7 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
     credentials.token();
     return serverFor(app, true);
   });
-  const sessions = new Sessions({ home, store, launcher: options.launcher, credentials, web });
+  const sessions = new Sessions({ home, store, launcher, credentials, web });
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
   store.on("opened", (run) => {
@@ -74,7 +79,7 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
     new Notifier(run, { outbox: home.outbox, signal: stopping.signal, log, pageOf: (id) => web.pageOf(id) });
     drivers.set(
       run,
-      new RunDriver(run, { ...options, heartbeatMs: options.heartbeatMs ?? HEARTBEAT_MS, slots, keepAwake }),
+      new RunDriver(run, { ...options, launcher, heartbeatMs: options.heartbeatMs ?? HEARTBEAT_MS, slots, keepAwake }),
     );
   });
 
@@ -125,6 +130,7 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
       web.close();
       await Promise.all([store.settled(), sessions.close()]);
       await Promise.all(store.unfinished().map((run) => drivers.get(run)?.suspend()));
+      await standby.dismiss();
     },
   };
 }

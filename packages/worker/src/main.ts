@@ -1,4 +1,8 @@
+import { warmUp } from "@fabro/agent/warm-up";
 import { runWorker } from "./worker.ts";
+
+/** A worker that has heard nothing by now is on standby. */
+const IDLE_MS = 50;
 
 /** The `fabro worker` process. */
 export async function workerMain(): Promise<never> {
@@ -6,6 +10,8 @@ export async function workerMain(): Promise<never> {
   for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"] as const) process.on(signal, () => terminated.abort());
   // A full disk under the log must not end the run.
   process.stderr.on("error", () => {});
+  const idle = setTimeout(() => warmUp().catch(() => {}), IDLE_MS);
+  process.stdin.once("data", () => clearTimeout(idle));
   const exitCode = await runWorker({
     input: process.stdin,
     output: process.stdout,

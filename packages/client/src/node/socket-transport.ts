@@ -1,4 +1,5 @@
 import { type IncomingMessage, request } from "node:http";
+import { connect, type Socket } from "node:net";
 import { codeOf, FabroError, messageOf } from "@fabro/protocol/errors";
 import { ConnectionLost, type Transport } from "../transport.ts";
 
@@ -14,7 +15,9 @@ async function* textOf(response: IncomingMessage): AsyncGenerator<string> {
 export function socketTransport(socketPath: string): Transport {
   return ({ method, path, headers, body, signal }) =>
     new Promise((resolve, reject) => {
-      const outgoing = request({ socketPath, method, path, headers, signal, agent: false }, (response) =>
+      // An agent would spend 6 ms on deciding that "localhost" is no IPv6 address.
+      const createConnection = (): Socket => connect(socketPath);
+      const outgoing = request({ createConnection, method, path, headers, signal }, (response) =>
         resolve({ status: response.statusCode ?? 500, text: textOf(response) }),
       );
       outgoing.on("error", (cause) => {

@@ -33,7 +33,7 @@ export async function eventPage(
 }
 
 export function addEventRoutes(api: Api, { store }: Services): void {
-  api.get("/runs/:id/events", async (c) => eventPage(c, await store.get(c.req.param("id"))));
+  api.get("/runs/:id/events", async (c) => eventPage(c, { journal: await store.journalOf(c.req.param("id")) }));
 
   api.get("/runs/:id/stages/:stage/events", async (c) =>
     eventPage(c, await store.get(c.req.param("id")), (line) => JSON.parse(line).stage_id === c.req.param("stage")),

@@ -41,7 +41,7 @@ export function addSteeringRoutes(api: Api, { store }: Services): void {
     return c.body(null, 202);
   });
 
-  api.get("/questions", (c) => {
+  api.get("/questions", async (c) => {
     const waitingIn = (run: Run): WaitingQuestion[] =>
       [...run.state.openQuestions].map(({ question, askedAt }) => ({
         run_id: run.id,
@@ -50,10 +50,7 @@ export function addSteeringRoutes(api: Api, { store }: Services): void {
         ...openQuestionOf(question),
       }));
     return c.json({
-      data: store
-        .unfinished()
-        .flatMap(waitingIn)
-        .sort((a, b) => a.asked_at.localeCompare(b.asked_at)),
+      data: (await store.asking()).flatMap(waitingIn).sort((a, b) => a.asked_at.localeCompare(b.asked_at)),
     });
   });
 

@@ -11,7 +11,7 @@ interface Entry {
 const SUMMARY_KEYS = Object.keys(RunSummary.shape).length;
 const stampOf = ({ size, mtimeMs }: Stats): string => `${VERSION}:${SUMMARY_KEYS}:${size}:${mtimeMs}`;
 
-/** Summaries of finished runs, so that a start need not read their journals. A cache: every fault in it is a miss. */
+/** Summaries of finished and dormant runs, so that a start need not read their journals. A cache: every fault in it is a miss. */
 export class SummaryIndex {
   readonly #path: string;
   readonly #entries = new Map<string, Entry>();

@@ -141,6 +141,8 @@ export class RunDriver {
       else if (this.#link && mayPark && !this.#isParking && !state.cancelRequested) await this.#park(append);
     }
     this.#wakeIn(wakeAt - Date.now());
+    const isIdle = !this.#link && !hasWork(state) && wakeAt === Number.POSITIVE_INFINITY;
+    if (isIdle && dueEvents(state, false).length === 0) this.#run.emit("dormant");
   }
 
   async #park(append: Append): Promise<void> {
