@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { chmodSync, readdirSync, rmSync } from "node:fs";
 import { startGitHub } from "./support/github.ts";
+import { eventually, isAlive } from "./support/processes.ts";
 import { needs } from "./support/terminal.ts";
 import { scenario, workflow } from "./support/world.ts";
 
@@ -129,4 +130,19 @@ onGitHub("work that follows a merge gets a new one", async (world, github) => {
   assert.equal((await world.json(["pr", "create", run.id])).number, 1);
   assert.match((await world.cli(["continue", run.id, "one more thing"])).stderr, /Pull request: .*pull\/2/);
   assert.match(github.pulls[1].body, /one more thing/);
+});
+
+onGitHub("a stop ends a push's hook, and the next start opens the pull request", async (world) => {
+  const hook = world.write(
+    `${world.project}/.git/hooks/pre-push`,
+    `#!/bin/sh\necho $$ > ${world.root}/new; mv ${world.root}/new ${world.root}/pid; exec sleep 600 >&- 2>&-\n`,
+  );
+  chmodSync(hook, 0o755);
+  const run = await world.finish(CHANGE);
+  await eventually(() => world.exists("../pid"));
+  assert.match((await world.cli(["wait", run.id, "--timeout", "0.1"])).stderr, /still being opened/);
+  await world.ok(["server", "stop"]);
+  await eventually(() => !isAlive(Number(world.read("../pid"))));
+  rmSync(hook);
+  assert.match((await world.cli(["wait", run.id])).stderr, /Pull request: .*pull\/1/);
 });

@@ -173,7 +173,7 @@ export class RunStore extends EventEmitter<
         for (const signal of ["writeFailed", "writable"] as const) run.on(signal, () => this.emit("changed", id));
         run.on("events", (events, lines) => this.emit("events", events, lines));
         run.on("live", (event) => this.emit("live", event));
-        run.on("dormant", () => this.#index.record(run.summary(), run.journal.path));
+        run.on("dormant", () => this.#addToIndex(run));
         this.emit("opened", run);
         this.#file(run);
         return run;
@@ -187,12 +187,17 @@ export class RunStore extends EventEmitter<
     if (isFinished(run.state.phase) && !run.worker) {
       this.#unfinished.delete(run.id);
       this.#resting.set(run.id, run.summary());
-      this.#index.record(run.summary(), run.journal.path);
+      this.#addToIndex(run);
     } else {
       this.#resting.delete(run.id);
       this.#unfinished.set(run.id, run);
     }
     this.emit("changed", run.id);
+  }
+
+  /** The index vouches for a journal, so it takes none that someone else has changed. */
+  #addToIndex(run: Run): void {
+    if (!run.journal.wasEdited()) this.#index.record(run.summary(), run.journal.path);
   }
 
   async #readAgain(run: Run): Promise<Run> {
@@ -212,7 +217,9 @@ export class RunStore extends EventEmitter<
         if (state) applyEvent(state, event);
         else state = initialRunState(event);
       });
-      return new Run(files, journal, state as RunState);
+      return Object.assign(new Run(files, journal, state as RunState), {
+        wasAtRest: this.#index.lookUp(id, files.journal) !== undefined,
+      });
     } catch (cause) {
       if (!existsSync(files.directory)) {
         this.#resting.delete(id);

@@ -48,6 +48,8 @@ export class Run extends EventEmitter<RunSignals> {
   /** What its stages have streamed and not yet journaled. */
   readonly activity: Activity = new Map();
   worker: WorkerHandle | undefined;
+  /** The index had it when it was opened: no process of its was left, and none has been started since. */
+  wasAtRest = false;
   /** How many event streams are open on it. */
   watchers = 0;
   /** Why the journal last refused a write, until one of that size fits. */

@@ -54,7 +54,7 @@ function serverFor(app: Api, isTcp: boolean): Server {
   }) as Server;
 }
 
-/** The caller must hold the home's lock. It listens only once every journal has been read. */
+/** The caller must hold the home's lock. It listens only once it has read every journal that the index does not cover. */
 export async function startSupervisor(options: SupervisorOptions): Promise<Supervisor> {
   const { home, maxConcurrentRuns, log } = options;
   const startedAt = new Date();
@@ -128,7 +128,7 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
       server.close();
       server.closeAllConnections();
       web.close();
-      await Promise.all([store.settled(), sessions.close()]);
+      await Promise.all([store.settled(), sessions.close(), pullRequests.close()]);
       await Promise.all(store.unfinished().map((run) => drivers.get(run)?.suspend()));
       await standby.dismiss();
     },

@@ -53,7 +53,12 @@ async function headOf(repo: Repo, branch: string, remote: string): Promise<strin
 }
 
 /** It can be done again at any point: it first ends what a killed try left running, and asks whether the branch has one. */
-export async function publish(state: RunState, given: Environment, force: boolean): Promise<PullRequest> {
+export async function publish(
+  state: RunState,
+  given: Environment,
+  force: boolean,
+  marker: string,
+): Promise<PullRequest> {
   const { runId, spec } = state;
   const { workspace, git, repository_root: root, settings } = spec;
   const id = shortId(runId);
@@ -61,7 +66,6 @@ export async function publish(state: RunState, given: Environment, force: boolea
     throw new FabroError("no_workspace", `Run ${id} has no branch of its own to push.`);
   if (!isFinished(state.phase))
     throw new FabroError("wrong_run_state", `Run ${id} has not ended. To wait for that: fabro wait ${id}`);
-  const marker = `pull-request/${runId}/`;
   await signalMarked(marker, "SIGKILL");
   const env = { ...withoutRepositoryVariables(given), [PROCESS_MARKER]: marker, ...UNATTENDED };
   const repo = new Repo(root, env);
@@ -73,6 +77,7 @@ export async function publish(state: RunState, given: Environment, force: boolea
     const sweeper = setTimeout(() => signalMarked(marker, "SIGKILL"), timeout + 1000);
     const result = await execa(program, args, { cwd: root, env, extendEnv: false, input, reject: false, timeout });
     clearTimeout(sweeper);
+    if (result.timedOut) await signalMarked(marker, "SIGKILL");
     if (!result.failed) return result.stdout;
     const cause =
       result.code === "ENOENT" && program === "gh"

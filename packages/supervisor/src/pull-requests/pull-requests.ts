@@ -3,12 +3,15 @@ import { join } from "node:path";
 import { codeOf, messageOf } from "@fabro/protocol/errors";
 import { shortId } from "@fabro/protocol/ids";
 import type { Home } from "@fabro/protocol/node/home";
+import { signalMarked } from "@fabro/protocol/node/processes";
 import type { PullRequest, PullRequestOutcome } from "@fabro/protocol/reports";
 import type { Environment } from "@fabro/protocol/secrets";
 import { endsRun, isFinished } from "@fabro/protocol/status";
 import type { Run } from "../run.ts";
 import type { RunStore } from "../run-store.ts";
 import { readEnvironment, runFiles } from "../storage/run-files.ts";
+
+const markerOf = (runId: string): string => `pull-request/${runId}/`;
 
 function writeWhole(path: string, value: unknown): void {
   writeFileSync(`${path}.new`, JSON.stringify(value), { mode: 0o600 });
@@ -22,6 +25,7 @@ export class PullRequests {
   readonly #log: (message: string) => void;
   /** By run: the last of its tries, which go one after another. */
   readonly #tries = new Map<string, Promise<unknown>>();
+  #isClosed = false;
 
   constructor(home: Home, store: RunStore, log: (message: string) => void) {
     this.#home = home;
@@ -45,6 +49,12 @@ export class PullRequests {
       await this.#store.get(id).catch(() => rmSync(join(directory, id), { force: true }));
   }
 
+  /** Ends the tries that are under way, hooks and all. What is due stays so, for the next start. */
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    for (const runId of this.#tries.keys()) await signalMarked(markerOf(runId), "SIGKILL");
+  }
+
   outcomeOf(runId: string): PullRequestOutcome {
     const path = runFiles(this.#home.runs, runId).pullRequest;
     return existsSync(path) ? JSON.parse(readFileSync(path, "utf8")) : { pull_request: null, pull_request_error: null };
@@ -58,7 +68,7 @@ export class PullRequests {
   open(run: Run, env: Environment, force: boolean): Promise<PullRequest> {
     const opening = Promise.resolve(this.#tries.get(run.id)).then(async () => {
       const { publish } = await import("./publish.ts");
-      const pull_request = await publish(run.state, env, force);
+      const pull_request = await publish(run.state, env, force, markerOf(run.id));
       writeWhole(run.files.pullRequest, { pull_request, pull_request_error: null });
       return pull_request;
     });
@@ -92,6 +102,7 @@ export class PullRequests {
 
   async #openDue(run: Run, due: string): Promise<void> {
     await this.open(run, JSON.parse(readFileSync(due, "utf8")), false).catch((error: unknown) => {
+      if (this.#isClosed) throw error;
       const retry = ["uncommitted_base", "no_workspace"].includes(codeOf(error) ?? "")
         ? ""
         : ` To try again: fabro pr create ${shortId(run.id)}`;

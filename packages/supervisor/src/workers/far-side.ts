@@ -28,8 +28,9 @@ export class FarSide {
     this.#run = run;
     this.#heartbeatMs = heartbeatMs;
     const { hasFarWorker, endedAt } = run.state;
-    // The last supervisor may have been in contact until this moment, or until the run ended.
-    if (hasFarWorker) this.#wait(BEATS_BEFORE_SUCCESSOR, endedAt ? Math.max(0, Date.now() - Date.parse(endedAt)) : 0);
+    // The last supervisor may have been in contact until this one started, or until the run ended.
+    const sinceEnd = endedAt ? Math.max(0, Date.now() - Date.parse(endedAt)) : undefined;
+    if (hasFarWorker) this.#wait(BEATS_BEFORE_SUCCESSOR, sinceEnd ?? (run.wasAtRest ? performance.now() : 0));
   }
 
   /** A resume may have changed it. */

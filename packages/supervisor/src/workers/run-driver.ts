@@ -54,7 +54,7 @@ export class RunDriver {
     this.#run = run;
     this.#options = options;
     this.#far = run.state.spec.settings.launcher && new FarSide(run, options.heartbeatMs);
-    this.#mayHaveLeftovers = run.state.worker !== undefined && !isFinished(run.state.phase);
+    this.#mayHaveLeftovers = run.state.worker !== undefined && !isFinished(run.state.phase) && !run.wasAtRest;
     run.on("changed", () => this.#schedule());
     run.on("closing", (waitFor) => waitFor(this.suspend().then(() => this.#releaseSlot())));
     run.on("writeFailed", () => {

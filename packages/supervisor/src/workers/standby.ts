@@ -1,8 +1,12 @@
-import { appendFileSync, existsSync, readFileSync, renameSync, rmSync } from "node:fs";
+import { appendFileSync, existsSync, readFileSync, renameSync, rmSync, statSync } from "node:fs";
 import type { LaunchedWorker, Launcher } from "./launcher.ts";
 
 /** The next is started only once the run that took the last has had the CPU. */
 const REFILL_AFTER_MS = 500;
+
+/** A rebuild or a reinstall replaces the directory, and with it the files that a spare has yet to load. */
+const stampOfBuild = (): number | undefined =>
+  statSync(new URL(".", import.meta.url), { throwIfNoEntry: false })?.ctimeMs;
 
 /** After each launch, keeps one more worker started for `keepMs`, so that the next run need not wait for Node. */
 export class Standby {
@@ -10,6 +14,7 @@ export class Standby {
   readonly #logPath: string;
   readonly #keepMs: number;
   #waiting: LaunchedWorker | undefined;
+  #build: number | undefined;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(launcher: Launcher, logPath: string, keepMs: number) {
@@ -39,6 +44,8 @@ export class Standby {
     const worker = this.#waiting;
     if (!worker) return undefined;
     try {
+      if (!worker.stdout.readable || this.#build !== stampOfBuild())
+        throw new Error("The spare is dying, or outdated.");
       if (existsSync(logPath)) appendFileSync(this.#logPath, readFileSync(logPath));
       renameSync(this.#logPath, logPath);
     } catch {
@@ -52,6 +59,7 @@ export class Standby {
   #refill(): void {
     try {
       rmSync(this.#logPath, { force: true });
+      this.#build = stampOfBuild();
       const worker = this.#launcher(this.#logPath);
       this.#waiting = worker;
       void worker.exited.then(() => {
