@@ -7,10 +7,11 @@ for (const program of Object.keys(AGENTS)) {
     world.write("../secret", "a secret");
     world.settings('[run.sandbox.bubblewrap]\nwritable = ["~/.codex", "~/.gemini"]');
     const run = await startOn(world, program, "--sandbox", "bubblewrap");
-    const first = await world.model.next();
+    callShell(await world.model.next(), `cat ${world.root}/secret > seen.txt 2>&1`);
+    const second = await world.model.next();
     await run.steer("from outside");
     world.model.respond = (request) => request.say("Done.");
-    callShell(first, `cat ${world.root}/secret > seen.txt 2>&1`);
+    second.say("Seen.");
     await run.succeeded();
     assert.match(await world.ok(["diff", run.id]), /\+cat: .*No such file/);
     assert.equal(timesIn(world.model.requests.at(-1), "from outside"), 1);
