@@ -14,8 +14,8 @@ exports.QUICK_SCRIPTS = [
   },
   {
     name: "starting",
-    commands: ["run", "exec"],
-    modules: ["run"],
+    commands: ["run", "exec", "validate"],
+    modules: ["run", "validate"],
     rehearsal: ["run", "fixtures/workflows/fix-tests.fabro", "--dry-run", "-d", "--server", "/dev/null/no.sock"],
   },
 ];
