@@ -47,7 +47,8 @@ export async function startFarHost(world) {
   const setLink = (state) => run(`nsenter -t ${pid} -n ip link set far ${state}`);
   world.cleanups.push(async () => {
     await world.cli(["server", "stop"]);
-    run("ip link delete near");
+    // A session whose link was cut may never hear that its client has gone, and would hold sshd's output open.
+    run(`pkill -KILL -P ${pid} || true; ip link delete near`);
   });
   const options = [
     "BatchMode=yes",
