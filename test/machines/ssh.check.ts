@@ -11,7 +11,8 @@ onMachines("the link is cut in a tool, with a steer in flight, at the real inter
   world.commit();
   world.settings(`[launchers.far]\ncommand = ${JSON.stringify([...far.ssh, process.execPath, BIN, "worker"])}`);
   const run = await world.start(ONE_AGENT, ["--on", "far"]);
-  (await world.model.next()).shell("ip -brief address show far; sleep 600");
+  // ip writes its line in pieces, and echo in one.
+  (await world.model.next()).shell("echo $(ip -brief address show far); sleep 600");
   assert.match((await run.event("agent.tool.output.delta")).properties.delta, /10\.99\.0\.2/);
   const pids = ["worker.connected", "agent.tool.started"].map((name) => run.named(name)[0].properties.pid);
 
