@@ -35,7 +35,8 @@ scenario(
     const started = await event("command.started");
     send({ type: "journal.ack", id: events().at(-2).id });
     worker.child.stdin.write("a barrier\n");
-    await worker.shows(/a barrier/);
+    // Its line on stderr can be read before its notice is.
+    await worker.shows(/"bad_control_line".*a barrier.*\n/);
     assert.deepEqual([isAlive(started.properties.pid), world.exists("ran")], [true, false]);
 
     send({ type: "journal.ack", id: started.id });
@@ -43,7 +44,7 @@ scenario(
     const said = events().length;
     worker.child.stdin.end();
     assert.equal((await worker.done).code, 0);
-    assert.deepEqual([events().length, isAlive(started.properties.pid)], [said, false]);
+    assert.deepEqual([events().slice(said), isAlive(started.properties.pid)], [[], false]);
   },
 );
 
