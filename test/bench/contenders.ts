@@ -1,10 +1,13 @@
 // Each starts an agent on the loopback model, and gives what a benchmark needs of it.
+import { once } from "node:events";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
+import { fileURLToPath } from "node:url";
 import { API_KEY } from "../support/model-server.ts";
 import { AGENTS_PATH, equip } from "../support/real-agents.ts";
 import { ONE_AGENT } from "../support/world.ts";
+import { post } from "./measure.ts";
 
 const TASK = "Do the work";
 
@@ -28,9 +31,27 @@ export const FABRO = {
   async start(world) {
     const path = `/api/v1/runs/${(await world.ok(["run", "flow.fabro", "-d"])).trim()}`;
     return {
-      interrupt: (text) => world.api("POST", `${path}/steer`, { text, interrupt: true }),
+      interrupt: (text) => post(join(world.home, "fabro.sock"), `${path}/steer`, { text, interrupt: true }),
       pid: async () => (await world.api("GET", path)).body.worker_pid,
       close: () => world.ok(["cancel", "last"]),
+    };
+  },
+};
+
+const FLOOR_SCRIPT = fileURLToPath(new URL("floor.cjs", import.meta.url));
+const floorSocket = (world) => join(world.root, "floor.sock");
+
+export const FLOOR = {
+  name: "Floor",
+  shell: FABRO.shell,
+  prepare: (world) =>
+    once(world.exec(process.execPath, [FLOOR_SCRIPT, "supervisor", floorSocket(world)]).child, "output"),
+  async start(world) {
+    await world.exec(process.execPath, [FLOOR_SCRIPT, "run", floorSocket(world)]).done;
+    return {
+      interrupt: (text) => post(floorSocket(world), "/steer", text),
+      pid: async () => Number(await post(floorSocket(world), "/pid", "")),
+      close: () => post(floorSocket(world), "/cancel", ""),
     };
   },
 };

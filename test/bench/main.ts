@@ -3,7 +3,7 @@ import { availableParallelism, cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { table } from "@fabro/cli/views/table";
 import { World } from "../support/world.ts";
-import { PEERS } from "./contenders.ts";
+import { FLOOR, PEERS } from "./contenders.ts";
 import { benchCrowd, benchLongJournal, benchRelaunch } from "./crowd.ts";
 import { benchGrowth } from "./growth.ts";
 import { benchLeaks, benchLoad, benchNeighbours } from "./load.ts";
@@ -62,13 +62,13 @@ for (const name of names) {
 }
 
 console.log(`${cpus()[0].model}, ${availableParallelism()} cores, ${process.platform}, Node ${process.version}\n`);
-const peers = values.peers ? PEERS.map(({ name }) => name) : [];
+const others = names.includes("steering") ? [FLOOR, ...(values.peers ? PEERS : [])].map(({ name }) => name) : [];
 const cells = rows.map((row) => [
   row.measure,
   row.median,
   row.p99 ?? "",
   String(row.samples),
-  ...peers.map((_, index) => row.peers?.[index] ?? ""),
+  ...others.map((_, index) => row.others?.[index] ?? ""),
   row.target,
 ]);
-console.log(table([["Measure", "Median", "p99", "Samples", ...peers, "Target"], ...cells]));
+console.log(table([["Measure", "Median", "p99", "Samples", ...others, "Target"], ...cells]));

@@ -1,4 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
+import { request } from "node:http";
+import { text } from "node:stream/consumers";
 
 const TICKS_PER_SECOND = 100;
 
@@ -27,6 +29,17 @@ export async function repeated(count, measure) {
   const samples = [];
   while (samples.length < count) samples.push(await measure(samples.length));
   return samples;
+}
+
+/** Over a connection that is kept open, as a peer's pipe is. Resolves with the body of the response. */
+export function post(socketPath, path, body) {
+  return new Promise((resolve, reject) => {
+    request({ socketPath, path, method: "POST" }, (response) =>
+      response.statusCode < 300 ? resolve(text(response)) : reject(new Error(`${path}: ${response.statusCode}`)),
+    )
+      .on("error", reject)
+      .end(JSON.stringify(body));
+  });
 }
 
 const proc = (pid, name) => readFileSync(`/proc/${pid}/${name}`, "latin1");

@@ -1,7 +1,7 @@
 // The driver and the model server share this process and its clock. A request is stamped when its last byte arrives.
 import { setTimeout as delay } from "node:timers/promises";
 import { processesWithHome } from "../support/processes.ts";
-import { FABRO, PEERS } from "./contenders.ts";
+import { FABRO, FLOOR, PEERS } from "./contenders.ts";
 import { median, mibOf, quantile, timing, treeOf } from "./measure.ts";
 
 const INTERRUPTS = 5;
@@ -49,11 +49,11 @@ async function session(world, { start, shell }, samples) {
 }
 
 export async function benchSteering(world, { peers, repetitions }) {
-  const contenders = [FABRO, ...(peers ? PEERS : [])];
+  const contenders = [FABRO, FLOOR, ...(peers ? PEERS : [])];
   const blank = () => Object.fromEntries(Object.keys(MEASURES).map((key) => [key, []]));
   const all = contenders.map(blank);
   world.model.isStrict = false;
-  for (const { prepare } of contenders) prepare(world);
+  for (const { prepare } of contenders) await prepare(world);
   // A first start in a home is not counted.
   for (let repetition = 0; repetition <= Number(repetitions); repetition++) {
     for (const [index, contender] of contenders.entries()) {
@@ -65,16 +65,16 @@ export async function benchSteering(world, { peers, repetitions }) {
   // A peer that is killed leaves its tools running.
   for (const pid of processesWithHome(world.root)) process.kill(pid, "SIGKILL");
 
-  const [ours, ...theirs] = all;
+  const [ours, floor, ...theirs] = all;
   return Object.entries(MEASURES).map(([key, [measure, reach, unit]]) => {
     const ratio = median(ours[key]) / Math.min(...theirs.map((samples) => median(samples[key])));
     const target = reach ? `${reach.toFixed(2)} of the best peer` : "";
-    const cells = theirs.map((samples) =>
+    const cells = [floor, ...theirs].map((samples) =>
       [0.5, 0.99].map((fraction) => quantile(samples[key], fraction).toFixed(1)).join(" / "),
     );
     return {
       ...timing(measure, ours[key], peers ? `${target}${target && ": "}it is ${ratio.toFixed(2)}` : target, unit),
-      peers: cells,
+      others: cells,
     };
   });
 }
