@@ -9,12 +9,22 @@ import { QUICK_SCRIPTS } from "../bin/quick.js";
 
 const COMMON = { bundle: true, format: "esm", minifySyntax: true, minifyWhitespace: true, logLevel: "warning" };
 
+/** zod's messages in fifty languages are a third of a megabyte that every process would read. */
+const ENGLISH_ONLY = {
+  name: "English only",
+  setup: ({ onLoad }) =>
+    onLoad({ filter: /zod\/v4\/locales\/index\.js$/ }, () => ({
+      contents: 'export { default as en } from "./en.js";',
+    })),
+};
+
 async function buildProgram(root, outdir) {
   const forNode = {
     ...COMMON,
     absWorkingDir: root,
     platform: "node",
     target: "node20",
+    plugins: [ENGLISH_ONLY],
     // It finds its binary relative to its own files.
     external: ["@vscode/ripgrep"],
     banner: {
@@ -49,7 +59,7 @@ function buildQuickScript(options, outdir, { name, modules }) {
     outfile: join(outdir, `${name}.cjs`),
     format: "cjs",
     external: ["@fabro/supervisor/*", "@fabro/worker/*", "@viz-js/viz"],
-    plugins: [{ name: "one job", setup: leaveOutOtherCommands }],
+    plugins: [...options.plugins, { name: "one job", setup: leaveOutOtherCommands }],
     supported: { "dynamic-import": false },
     define: { "import.meta.url": "urlOfBundle" },
     banner: { js: '(function(require,urlOfBundle){"use strict";' },
