@@ -1,5 +1,8 @@
 import assert from "node:assert/strict";
 import { appendFileSync, readFileSync } from "node:fs";
+import { test } from "node:test";
+import { warmUpModel } from "@fabro/agent/warm-up";
+import { rehearse } from "@fabro/worker/rehearsal";
 import { commandLineOf, eventually, isAlive, processesWithHome } from "./support/processes.ts";
 import { ONE_AGENT, scenario } from "./support/world.ts";
 
@@ -49,3 +52,10 @@ scenario(
   },
   { env: { FABRO_STANDBY_MS: "1500" } },
 );
+
+test("a spare's rehearsal delivers its steer and completes, and its model's client reads the canned reply", async () => {
+  const names = await rehearse();
+  assert.ok(names.includes("agent.steering.injected"), names.join());
+  assert.equal(names.at(-1), "run.completed");
+  await assert.doesNotReject(warmUpModel());
+});

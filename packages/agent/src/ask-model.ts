@@ -38,7 +38,7 @@ export function askModel(
     round.throwIfAborted();
     return model.reply({ onDelta: () => {}, ...request, cacheKey: session.id, signal: round, onResponse });
   });
-  // An interrupt does not wait for the abort to find its way through the provider's client.
+  // An interrupt does not wait for the provider's client to load.
   return untilAborted(replying, round);
 }
 

@@ -37,7 +37,8 @@ function proxyFor({ protocol, hostname, host }: URL, env: Environment): string |
 
 async function makeAgent(isSecure: boolean, proxy: string | undefined, ca: string[] | undefined): Promise<Agent> {
   if (proxy) return (await import("./proxy-agent.ts")).proxyAgent(proxy, isSecure, ca);
-  const options = { keepAlive: true, ca };
+  // With no buffer of its own, a socket that is paused stops waking the process.
+  const options = { keepAlive: true, ca, highWaterMark: 1 };
   return new (await moduleFor(isSecure)).Agent(options);
 }
 
@@ -55,10 +56,18 @@ async function send(url: URL, options: RequestOptions, body: string | undefined)
   });
 }
 
+interface FetchOptions {
+  silenceMs?: number;
+  rejectUnauthorized?: boolean;
+  bodyOf?(incoming: IncomingMessage, signal: RequestInit["signal"]): ReadableStream;
+}
+
+const plainBody = (incoming: IncomingMessage): ReadableStream => Readable.toWeb(incoming) as ReadableStream;
+
 /** As much of `fetch` as we use, with the run's proxy and certificates. It follows no redirect. The global one costs 19 MB. */
 export function createFetch(
   env: Environment,
-  { silenceMs = SILENCE_LIMIT_MS, rejectUnauthorized = true } = {},
+  { silenceMs = SILENCE_LIMIT_MS, rejectUnauthorized = true, bodyOf = plainBody }: FetchOptions = {},
 ): typeof fetch {
   let ca: string[] | undefined;
   return async (input, init = {}) => {
@@ -85,7 +94,7 @@ export function createFetch(
     const incoming = await send(url, { ...options, agent: await agents.get(key) }, init.body?.toString());
     const hasBody = !WITHOUT_BODY.includes(incoming.statusCode ?? 0);
     if (!hasBody) incoming.resume();
-    return new Response(hasBody ? (Readable.toWeb(incoming) as ReadableStream) : null, {
+    return new Response(hasBody ? bodyOf(incoming, init.signal) : null, {
       status: incoming.statusCode,
       statusText: incoming.statusMessage,
       headers: Object.entries(incoming.headers).map(([name, value]) => [name, String(value)]),

@@ -1,8 +1,13 @@
-import { warmUp } from "@fabro/agent/warm-up";
+import { rehearse } from "./rehearsal.ts";
 import { runWorker } from "./worker.ts";
 
 /** A worker that has heard nothing by now is on standby. */
 const IDLE_MS = 50;
+
+async function warmUp(): Promise<void> {
+  await rehearse();
+  await (await import("@fabro/agent/warm-up")).warmUpModel();
+}
 
 /** The `fabro worker` process. */
 export async function workerMain(): Promise<never> {

@@ -2,9 +2,11 @@ import type { LanguageModelV3, LanguageModelV3StreamPart, SharedV3ProviderOption
 import type { ModelChoice } from "@fabro/protocol/models";
 import { keyOf, type Provider } from "@fabro/protocol/providers";
 import { type Environment, fillAllFrom } from "@fabro/protocol/secrets";
+import { untilAborted } from "../abort.ts";
 import { createFetch } from "../http-fetch.ts";
 import type { Model, ModelRequest } from "./model.ts";
 import { toModelError } from "./provider-errors.ts";
+import { replyBody } from "./reply-body.ts";
 import { type ReplyWriter, toSdkPrompt } from "./sdk-prompt.ts";
 import { collectReply } from "./sdk-stream.ts";
 
@@ -38,12 +40,14 @@ export function withVersion(version: string): Adapter["versioned"] {
   return (url) => (/\/v\d+\w*$/.test(url) ? url : `${url}/${version}`);
 }
 
-export function sdkModel(adapter: Adapter, target: Target): Model {
+const fetchIn = (env: Environment): typeof fetch =>
+  createFetch(env, { silenceMs: Number(env.FABRO_MODEL_SILENCE_MS) || undefined, bodyOf: replyBody });
+
+export function sdkModel(adapter: Adapter, target: Target, send = fetchIn(target.env)): Model {
   const { choice, provider, env } = target;
   const { apiId: modelId = choice.model, maxOutput } = provider.models[choice.model] ?? {};
   const baseURL = adapter.versioned((provider.baseUrl ?? "").replace(/\/+$/, ""));
   const { origin } = new URL(baseURL);
-  const send = createFetch(env, { silenceMs: Number(env.FABRO_MODEL_SILENCE_MS) || undefined });
   const fixed = { baseURL, apiKey: keyOf(provider, env) ?? "", headers: fillAllFrom(env, provider.headers) };
 
   const reply: Model["reply"] = async (request) => {
@@ -87,5 +91,5 @@ export function sdkModel(adapter: Adapter, target: Target): Model {
       throw error;
     }
   };
-  return { reply };
+  return { reply: (request) => untilAborted(reply(request), request.signal) };
 }

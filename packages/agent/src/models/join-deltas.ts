@@ -1,0 +1,37 @@
+/** The fields in which the wire formats stream a piece of a longer string. Inside a JSON string every quote is escaped. */
+const PIECE =
+  /("(?:text|thinking|partial_json|delta|content|reasoning|reasoning_content|refusal|summary|arguments)": ?")([^"\\]*(?:\\.[^"\\]*)*)/g;
+/** These differ in every event, and nothing reads them. */
+const NOISE = /"(?:sequence_number|created|obfuscation)": ?(?:\d+|"[^"\\]*")/g;
+const WHOLE_EVENT = /^(?:event:.*\r?\n)?data: ?\{.*\}\r?\n\r?\n$/;
+/** An event that names a tool starts a call, and may hold all of it. */
+const NAMES_TOOL = /"name": ?"[^"]/;
+const LONGEST_DELTA = 2048;
+
+interface Run {
+  first: string;
+  shape?: string;
+  pieces: string[];
+}
+
+function runOf(event: string): Run {
+  const isDelta = event.length <= LONGEST_DELTA && WHOLE_EVENT.test(event) && !NAMES_TOOL.test(event);
+  const pieces = isDelta ? Array.from(event.matchAll(PIECE), ([, , piece = ""]) => piece) : [];
+  return { first: event, pieces, shape: pieces.length > 0 ? event.replace(PIECE, "$1").replace(NOISE, "") : undefined };
+}
+
+/**
+ * Makes one server-sent event of neighbours that differ only in their pieces of text, because the provider's client costs
+ * far more for each event than this does. `text` may begin and end anywhere in the stream.
+ */
+export function joinDeltas(text: string): string {
+  const runs: Run[] = [];
+  for (const next of text.split(/(?<=\n\r?\n)/).map(runOf)) {
+    const last = runs.at(-1);
+    if (next.shape === undefined || next.shape !== last?.shape) runs.push(next);
+    else last.pieces = last.pieces.map((piece, index) => piece + next.pieces[index]);
+  }
+  return runs
+    .map(({ first, shape, pieces }) => (shape ? first.replace(PIECE, (_, key) => key + pieces.shift()) : first))
+    .join("");
+}
