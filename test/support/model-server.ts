@@ -10,7 +10,7 @@ import { openai } from "./wire/openai.ts";
 
 export const API_KEY = "dummy-key-for-tests";
 
-const WIRES = [anthropic, openai, gemini, chat];
+export const WIRES = [anthropic, openai, gemini, chat];
 
 function sendError(response, wire, error) {
   response.writeHead(error.status, { "content-type": "application/json", ...error.headers });
@@ -30,6 +30,7 @@ export class Exchange {
     this.#response = response;
     this.wire = wire.name;
     this.headers = request.headers;
+    this.clientPort = request.socket?.remotePort;
     this.body = JSON.parse(raw);
     this.raw = raw;
     this.model = wire.path.exec(request.url)[1] ?? this.body.model;

@@ -47,6 +47,8 @@ export const ControlMessage = z.discriminatedUnion("type", [
   /** Behind a launcher this comes first, and the run only once the worker has answered. */
   z.object({ type: z.literal("worker.hello"), heartbeat_ms: Count }),
   Heartbeat,
+  /** How long to leave a model's stream unread between reads. It changes with the number of workers. */
+  z.object({ type: z.literal("worker.pace"), rest_ms: Count }),
   z.object({ type: z.literal("journal.ack"), id: z.string() }),
 ]);
 export type ControlMessage = z.infer<typeof ControlMessage>;

@@ -18,6 +18,7 @@ import { Notifier } from "./notifications/notifier.ts";
 import { PullRequests } from "./pull-requests/pull-requests.ts";
 import type { Run } from "./run.ts";
 import { RunStore } from "./run-store.ts";
+import { Crowding } from "./workers/crowding.ts";
 import { KeepAwake } from "./workers/keep-awake.ts";
 import type { Launcher } from "./workers/launcher.ts";
 import { RunDriver } from "./workers/run-driver.ts";
@@ -63,7 +64,8 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
   const drivers = new WeakMap<Run, RunDriver>();
   const standby = new Standby(options.launcher, join(home.root, "standby.log"), options.standbyMs ?? 0);
   const { launch: launcher } = standby;
-  const keepAwake = new KeepAwake();
+  const heartbeatMs = options.heartbeatMs ?? HEARTBEAT_MS;
+  const driving = { ...options, launcher, heartbeatMs, slots, keepAwake: new KeepAwake(), crowding: new Crowding() };
   const pullRequests = new PullRequests(home, store, log);
   const credentials = new Credentials(home);
   const web = new Web(home, () => {
@@ -77,10 +79,7 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
   store.on("opened", (run) => {
     // Its listeners on the run keep it alive, and it must hear of the end before the driver deletes the environment.
     new Notifier(run, { outbox: home.outbox, signal: stopping.signal, log, pageOf: (id) => web.pageOf(id) });
-    drivers.set(
-      run,
-      new RunDriver(run, { ...options, launcher, heartbeatMs: options.heartbeatMs ?? HEARTBEAT_MS, slots, keepAwake }),
-    );
+    drivers.set(run, new RunDriver(run, driving));
   });
 
   const app: Api = createApp({

@@ -1,5 +1,6 @@
 import { hostname } from "node:os";
 import type { Readable, Writable } from "node:stream";
+import { setStreamRest } from "@fabro/agent/models/reply-body";
 import { notice } from "@fabro/protocol/drafts";
 import { type AskBrief, ControlMessage, type Received } from "@fabro/protocol/envelopes";
 import { messageOf } from "@fabro/protocol/errors";
@@ -94,6 +95,8 @@ class Worker {
       this.#greet(message.heartbeat_ms);
     } else if (message.type === "heartbeat") {
       this.#outbox.send({ type: "heartbeat" });
+    } else if (message.type === "worker.pace") {
+      setStreamRest(message.rest_ms);
     } else if (message.type === "run.start" && phase.at === "waiting") {
       this.#phase = {
         at: "replaying",

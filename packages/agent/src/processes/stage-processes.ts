@@ -14,6 +14,9 @@ const LATE_OUTPUT_MS = 30;
 /** The search for processes that left their group comes after the model request that an interrupt is waiting for. */
 const SWEEP_DELAY_MS = 25;
 
+/** A process that prints faster than 64 MiB a second waits, or it and its reader would take a core each. */
+const STRETCH = { length: 1024 * 1024, ms: 16 };
+
 export type StreamName = "stdout" | "stderr";
 
 export interface ShellRequest {
@@ -30,6 +33,20 @@ export interface ShellRequest {
 }
 
 export type ShellEnding = { termination: "exited"; exitCode: number } | { termination: "timed_out" | "cancelled" };
+
+/** Is told of each read, and says how long to wait before the next. */
+function readThrottle(): (length: number) => Promise<void> | undefined {
+  let left = STRETCH.length;
+  let endsAt = performance.now() + STRETCH.ms;
+  return (length) => {
+    left -= length;
+    if (left > 0) return undefined;
+    const waitMs = Math.max(0, endsAt - performance.now());
+    left = STRETCH.length;
+    endsAt = performance.now() + waitMs + STRETCH.ms;
+    return delay(waitMs);
+  };
+}
 
 /** The processes of one stage. What a script leaves in the background lives until `close`. */
 export class StageProcesses {
@@ -128,13 +145,15 @@ export class StageProcesses {
     const redacting = this.#redactor.stream();
     const closed = new Promise<void>((resolve) => stream.once("close", resolve));
     let phase: "running" | "finishing" | "finished" = "running";
+    const throttle = readThrottle();
     stream.setEncoding("utf8").on("error", () => stream.destroy());
     stream.on("data", (chunk: string) => {
       const text = phase === "finished" ? "" : redacting.push(chunk);
       const backlog = text === "" ? undefined : onOutput(name, text);
-      if (!backlog || phase !== "running") return;
+      const rest = throttle(chunk.length);
+      if (!(backlog ?? rest) || phase === "finishing") return;
       stream.pause();
-      void backlog.then(() => stream.resume());
+      void Promise.all([backlog, rest]).then(() => stream.resume());
     });
     return async () => {
       phase = "finishing";

@@ -1,6 +1,7 @@
 import { BothEnds, formatDuration, keepEndLines } from "@fabro/protocol/text";
 import * as z from "zod";
 import type { ShellEnding } from "../processes/stage-processes.ts";
+import { WatchedOutput } from "../processes/watched-output.ts";
 import { defineTool, type Tool } from "./tool.ts";
 
 const DEFAULT_TIMEOUT_MS = 120_000;
@@ -35,6 +36,7 @@ export const shellTool: Tool = defineTool({
   async run({ command, timeout_ms }, { processes, signal, announce, onOutput, maxOutputBytes }) {
     const timeoutMs = Math.min(timeout_ms ?? DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS);
     const output = new BothEnds(maxOutputBytes ?? MAX_BYTES);
+    const watched = new WatchedOutput(onOutput);
     const ending = await processes.run({
       script: command,
       signal,
@@ -42,10 +44,11 @@ export const shellTool: Tool = defineTool({
       announce,
       onOutput(_stream, text) {
         output.add(text);
-        onOutput(text);
+        watched.add(text);
         return undefined;
       },
     });
+    watched.flush();
     const shown = keepEndLines(output.toString().trimEnd(), maxOutputBytes ?? MAX_LINES);
     return {
       output: `${describe(ending, timeoutMs)}${shown === "" ? "" : `\n${shown}`}`,

@@ -1,6 +1,7 @@
 import { createFetch } from "@fabro/agent/http-fetch";
 import { processEnvironment } from "@fabro/agent/processes/environment";
-import { StageProcesses } from "@fabro/agent/processes/stage-processes";
+import { StageProcesses, type StreamName } from "@fabro/agent/processes/stage-processes";
+import { WatchedOutput } from "@fabro/agent/processes/watched-output";
 import type { Workplace } from "@fabro/agent/tools/tool";
 import { withoutRepositoryVariables } from "@fabro/git/repo";
 import { workingDirectoryOf } from "@fabro/protocol/directories";
@@ -69,6 +70,9 @@ export async function runScript(
   const { reporter, name } = place;
   const output = new BothEnds(KEPT_BYTES);
   const stderr = new BothEnds(KEPT_BYTES);
+  const watch = (stream: StreamName): WatchedOutput =>
+    new WatchedOutput((delta) => reporter.live({ event: "command.output.delta", properties: { stream, delta } }));
+  const watched = { stdout: watch("stdout"), stderr: watch("stderr") };
   const began = performance.now();
   const ending = await inWorkplace(run, place, ({ processes }) =>
     processes.run({
@@ -81,11 +85,12 @@ export async function runScript(
       onOutput(stream, delta) {
         output.add(delta);
         if (stream === "stderr") stderr.add(delta);
-        reporter.live({ event: "command.output.delta", properties: { stream, delta } });
+        watched[stream].add(delta);
         return reporter.log(name, delta);
       },
     }),
   );
+  for (const held of Object.values(watched)) held.flush();
   return {
     termination: ending.termination,
     exit_code: ending.termination === "exited" ? ending.exitCode : undefined,

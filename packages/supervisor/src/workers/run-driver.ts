@@ -10,6 +10,7 @@ import { dueEvents, nextDeadline, pauseIfStale } from "../due-events.ts";
 import { failure } from "../endings.ts";
 import type { Append, Run } from "../run.ts";
 import { readEnvironment } from "../storage/run-files.ts";
+import type { Crowding } from "./crowding.ts";
 import { FarSide } from "./far-side.ts";
 import type { KeepAwake } from "./keep-awake.ts";
 import type { Launcher } from "./launcher.ts";
@@ -25,6 +26,7 @@ export interface DriverOptions {
   launcher: Launcher;
   slots: Slots;
   keepAwake: KeepAwake;
+  crowding: Crowding;
   parkAfterMs: number;
   heartbeatMs: number;
   log(message: string): void;
@@ -203,6 +205,7 @@ export class RunDriver {
       throw error;
     }
     run.worker = link;
+    if (!this.#far) this.#options.crowding.join(link);
   }
 
   /** Until a worker behind a launcher answers, the run has none: it takes steers, and the supervisor decides withdrawals. */

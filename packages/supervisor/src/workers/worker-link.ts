@@ -43,6 +43,7 @@ export class WorkerLink implements WorkerHandle {
   #askedToStop = false;
   #violation: string | undefined;
   #skipped = 0;
+  #restMs = 0;
   #killer: NodeJS.Timeout | undefined;
 
   /** With `heartbeatMs` the worker is behind a launcher, and has to answer before it is given the run. */
@@ -74,6 +75,11 @@ export class WorkerLink implements WorkerHandle {
 
   withdraw(steerId: string, actor: Actor): void {
     this.#send({ type: "run.steer.withdraw", steer_id: steerId, actor });
+  }
+
+  setStreamRest(restMs: number): void {
+    if (restMs !== this.#restMs) this.#send({ type: "worker.pace", rest_ms: restMs });
+    this.#restMs = restMs;
   }
 
   /** Closes its stdin, which means stop. What it has already said is still journaled. */
