@@ -18,6 +18,7 @@ exports.QUICK_SCRIPTS = [
     modules: ["run", "validate"],
     rehearsal: ["run", "fixtures/workflows/fix-tests.fabro", "--dry-run", "-d", "--server", "/dev/null/no.sock"],
   },
+  { name: "supervising", commands: ["supervisor"], modules: ["server"], rehearsal: ["supervisor"] },
 ];
 
 /** A Node other than the build's compiles the script afresh. */

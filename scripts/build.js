@@ -1,6 +1,7 @@
 // Makes dist/: the program and its exports, their declarations, and the web app.
 import { execFile, spawnSync } from "node:child_process";
-import { copyFileSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { basename, dirname, join, relative } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
@@ -16,6 +17,18 @@ const ENGLISH_ONLY = {
     onLoad({ filter: /zod\/v4\/locales\/index\.js$/ }, () => ({
       contents: 'export { default as en } from "./en.js";',
     })),
+};
+
+/** string-width takes 40 ms to load, and most lines are measured without it. */
+const WIDTHS_ON_DEMAND = {
+  name: "widths on demand",
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^string-width$/, namespace: "file" }, ({ path }) => ({ path, namespace: "later" }));
+    onLoad({ filter: /^/, namespace: "later" }, () => ({
+      contents: 'export default (text) => require("string-width").default(text);',
+      resolveDir: fileURLToPath(new URL("../packages/cli", import.meta.url)),
+    }));
+  },
 };
 
 async function buildProgram(root, outdir) {
@@ -49,7 +62,7 @@ async function buildProgram(root, outdir) {
   for (const script of QUICK_SCRIPTS) saveBytecode(root, outdir, script);
 }
 
-function buildQuickScript(options, outdir, { name, modules }) {
+function buildQuickScript(options, outdir, { name, commands, modules }) {
   const leaveOutOtherCommands = ({ onResolve }) =>
     onResolve({ filter: /^\.\/commands\// }, ({ path }) =>
       modules.includes(basename(path, ".ts")) ? undefined : { external: true },
@@ -58,8 +71,8 @@ function buildQuickScript(options, outdir, { name, modules }) {
     ...options,
     outfile: join(outdir, `${name}.cjs`),
     format: "cjs",
-    external: ["@fabro/supervisor/*", "@fabro/worker/*", "@viz-js/viz"],
-    plugins: [...options.plugins, { name: "one job", setup: leaveOutOtherCommands }],
+    external: ["@fabro/worker/*", ...(commands.includes("supervisor") ? [] : ["@fabro/supervisor/*", "@viz-js/viz"])],
+    plugins: [...options.plugins, WIDTHS_ON_DEMAND, { name: "one job", setup: leaveOutOtherCommands }],
     supported: { "dynamic-import": false },
     define: { "import.meta.url": "urlOfBundle" },
     banner: { js: '(function(require,urlOfBundle){"use strict";' },
@@ -70,11 +83,14 @@ function buildQuickScript(options, outdir, { name, modules }) {
 /** The rehearsal ends at a socket that cannot exist, so its exit code says nothing. */
 function saveBytecode(root, directory, { name, rehearsal }) {
   const script = `require("./bin/quick.js").startQuickly("${name}", ${JSON.stringify({ directory, savesBytecode: true })})`;
+  const home = mkdtempSync(join(tmpdir(), "fabro-"));
+  mkdirSync(join(home, "fabro.sock"));
   spawnSync(process.execPath, ["-e", script, "fabro", ...rehearsal], {
     cwd: root,
-    env: { HOME: directory },
+    env: { HOME: home, FABRO_HOME: home },
     stdio: "ignore",
   });
+  rmSync(home, { recursive: true });
 }
 
 function buildClient(root, outdir) {

@@ -1,5 +1,6 @@
 import { statSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
+import { DAY_MS } from "@fabro/protocol/standing";
 import { commandLineOf, processesWithHome } from "../support/processes.ts";
 import { ONE_AGENT, World, workflow } from "../support/world.ts";
 import { bytesReadBy, figure, mibOf, repeated, timeOf, timing } from "./measure.ts";
@@ -9,6 +10,9 @@ const GATE = workflow(
   'gate [shape=hexagon]; work [prompt="Work"]; start -> gate; gate -> work [label="Yes"]; work -> exit',
 );
 const STEER = ["steer", "last", "a correction", "--stage", "work"];
+
+const daysAgo = (days) => (events) =>
+  events.map((event) => ({ ...event, ts: new Date(Date.parse(event.ts) - days * DAY_MS).toISOString() }));
 
 /** From its spawn to its first answer. */
 async function timeStart(world) {
@@ -24,13 +28,14 @@ export async function benchCrowd(world) {
   const parked = await world.start(GATE);
   await parked.event("run.blocked");
   await world.ok(["server", "stop"]);
-  for (let count = 1; count < 10_000; count++) copyRun(world, finished);
+  for (let count = 1; count < 10_000; count++) copyRun(world, finished, daysAgo(count / 100));
   for (let count = 1; count < 1000; count++) copyRun(world, parked);
   const unindexed = await timeOf(() => world.ok(["server", "start"]));
   const starts = await repeated(5, () => timeStart(world));
   await delay(2000);
   const workers = processesWithHome(world.root).filter((pid) => / worker/.test(commandLineOf(pid)));
   const listings = await repeated(15, () => timeOf(() => world.ok(["ps"])));
+  const wholeListings = await repeated(15, () => timeOf(() => world.ok(["ps", "-a"])));
 
   const empty = await World.create();
   await (await empty.start(GATE)).event("run.blocked");
@@ -44,7 +49,8 @@ export async function benchCrowd(world) {
     figure("The same, with no index", `${unindexed.toFixed(0)} ms`),
     figure("Its worker processes", String(workers.length), "0"),
     figure("Its RSS, after the commands below", `${mibOf(await world.supervisorPid()).toFixed(0)} MiB`, "150 MiB"),
-    timing("`ps` there, with all 11,000 to list", listings, "300 ms"),
+    timing("`ps` there: the parked runs, and the 100 of the last day", listings, "300 ms"),
+    timing("`ps -a` there: all 11,000", wholeListings, "300 ms"),
     timing(
       "`steer` there",
       steers.map(([crowded]) => crowded),

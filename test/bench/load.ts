@@ -1,6 +1,7 @@
+import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { ONE_AGENT } from "../support/world.ts";
-import { figure, mibOf, openFilesOf, repeated, timing } from "./measure.ts";
+import { figure, mibOf, openFilesOf, post, repeated, timing } from "./measure.ts";
 
 const RUNS = 100;
 const DELTA_MS = 20;
@@ -18,9 +19,9 @@ const watch = (world, id) =>
 
 async function timeInterrupt(world, id, text) {
   const sentAt = performance.now();
-  const { status } = await world.api("POST", `/api/v1/runs/${id}/steer`, { text, interrupt: true });
+  await post(join(world.home, "fabro.sock"), `/api/v1/runs/${id}/steer`, { text, interrupt: true });
   const request = await world.model.next();
-  if (status !== 202 || request.steers.at(-1) !== text) throw new Error(`The steer "${text}" went astray.`);
+  if (request.steers.at(-1) !== text) throw new Error(`The steer "${text}" went astray.`);
   return { request, ms: request.receivedAt - sentAt };
 }
 

@@ -76,12 +76,9 @@ export function lastLines(text: string, count: number): string {
 
 /** A one-line excerpt. */
 export function excerpt(text: string, length: number): string {
-  const characters = [
-    ...text
-      .trim()
-      .replace(/\s+/g, " ")
-      .slice(0, 2 * length + 2),
-  ];
+  const line = text.trim().replace(/\s+/g, " ");
+  if (line.length <= length) return line;
+  const characters = [...line.slice(0, 2 * length + 2)];
   return characters.length <= length ? characters.join("") : `${characters.slice(0, length - 1).join("")}…`;
 }
 

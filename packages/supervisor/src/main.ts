@@ -65,6 +65,7 @@ export async function supervisorMain(
   const supervisor = await startSupervisor({
     home,
     ...given,
+    ownsProcess: true,
     bind: allFlags.bind,
     launcher: commandLauncher(workerCommand),
     maxConcurrentRuns: allFlags.max_concurrent_runs ?? DEFAULT_MAX_CONCURRENT_RUNS,

@@ -22,7 +22,7 @@ import { damagedSummary } from "./damaged-summary.ts";
 import { Run, type RunSignals } from "./run.ts";
 import { syncDirectory, writeDurably } from "./storage/durable.ts";
 import { Journal, toLine } from "./storage/journal.ts";
-import { runFiles } from "./storage/run-files.ts";
+import { journalPath, runFiles } from "./storage/run-files.ts";
 import { SummaryIndex } from "./storage/summary-index.ts";
 
 const UNFINISHED_CREATION = ".new-";
@@ -67,7 +67,7 @@ export class RunStore extends EventEmitter<
     this.#index.keepOnly(new Set(ids));
     const reading = new PQueue({ concurrency: 8 });
     for (const id of ids) {
-      const summary = this.#index.lookUp(id, runFiles(this.#home.runs, id).journal);
+      const summary = this.#index.lookUp(id, journalPath(this.#home.runs, id));
       if (summary) this.#resting.set(id, summary);
       else reading.add(() => this.#open(id, () => this.#read(id))).catch(() => {});
     }
@@ -92,7 +92,7 @@ export class RunStore extends EventEmitter<
   /** To read from. One that is as the index saw it was checked then, and is not read again. */
   async journalOf(runId: string): Promise<Journal> {
     const id = runId.toUpperCase();
-    const path = runFiles(this.#home.runs, id).journal;
+    const path = journalPath(this.#home.runs, id);
     const isAtRest = this.#resting.has(id) && !this.#opening.has(id) && !this.#inUse.get(id)?.deref();
     return isAtRest && this.#index.lookUp(id, path)
       ? new Journal(path, statSync(path).size)
@@ -102,7 +102,7 @@ export class RunStore extends EventEmitter<
   /** Reads each journal that has changed since it was last read, so that the summaries show any damage. */
   async verify(): Promise<void> {
     for (const id of [...this.#unfinished.keys(), ...this.#resting.keys()])
-      if (!this.#index.lookUp(id, runFiles(this.#home.runs, id).journal)) await this.get(id).catch(() => {});
+      if (!this.#index.lookUp(id, journalPath(this.#home.runs, id))) await this.get(id).catch(() => {});
   }
 
   /** Also for a run whose journal is damaged. */

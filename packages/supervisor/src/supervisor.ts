@@ -37,6 +37,8 @@ export interface SupervisorOptions {
   bind?: string;
   drawGraph?: Services["drawGraph"];
   appDirectory?: string;
+  /** Lets the server replace the global Request and Response with lighter ones. */
+  ownsProcess?: boolean;
   log(message: string): void;
 }
 
@@ -45,13 +47,13 @@ export interface Supervisor {
   stop(): Promise<void>;
 }
 
-function serverFor(app: Api, isTcp: boolean): Server {
+function serverFor(app: Api, isTcp: boolean, { ownsProcess = false }: SupervisorOptions): Server {
   return createAdaptorServer({
     fetch(request, bindings) {
       if (isTcp) for (const [name, value] of Object.entries(BROWSER_HEADERS)) bindings.outgoing.setHeader(name, value);
       return app.fetch(request, { ...bindings, isTcp });
     },
-    overrideGlobalObjects: false,
+    overrideGlobalObjects: ownsProcess,
   }) as Server;
 }
 
@@ -71,7 +73,7 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
   const web = new Web(home, () => {
     // It is made now, so that it is there to be read before any request needs it.
     credentials.token();
-    return serverFor(app, true);
+    return serverFor(app, true, options);
   });
   const sessions = new Sessions({ home, store, launcher, credentials, web });
   const stopping = new AbortController();
@@ -115,7 +117,7 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
   await Promise.all(store.unfinished().map((run) => run.exclusively(() => {})));
   slots.open();
 
-  const server = serverFor(app, false);
+  const server = serverFor(app, false, options);
   // A socket file outlives a supervisor that was killed.
   rmSync(home.socket, { force: true });
   await once(server.listen(home.socket), "listening");

@@ -3,7 +3,7 @@ import { plain, type Span } from "../output.ts";
 
 export type Row = Span[];
 
-const ASCII = /^[ -~]*$/;
+const ONE_COLUMN_EACH = /^[ -~…]*$/;
 /** A character with its marks, modifiers and joined parts. Intl.Segmenter is exact, but too slow for every frame. */
 const CLUSTER = /\p{RI}{2}|.(?:\p{M}|\p{Emoji_Modifier}|[\u{e0020}-\u{e007f}]|\u200d\S)*/gsu;
 const MOST_REMEMBERED = 10_000;
@@ -24,12 +24,14 @@ function clusterWidth(cluster: string): number {
 
 /** In terminal columns. */
 export function widthOf(text: string): number {
-  return ASCII.test(text) ? text.length : clustersOf(text).reduce((sum, cluster) => sum + clusterWidth(cluster), 0);
+  return ONE_COLUMN_EACH.test(text)
+    ? text.length
+    : clustersOf(text).reduce((sum, cluster) => sum + clusterWidth(cluster), 0);
 }
 
 /** The longest start of `text` that fits. */
 export function fitting(text: string, width: number): string {
-  if (ASCII.test(text.slice(0, width + 1))) return text.slice(0, Math.max(0, width));
+  if (ONE_COLUMN_EACH.test(text.slice(0, width + 1))) return text.slice(0, Math.max(0, width));
   let left = width;
   for (const { 0: cluster, index } of text.matchAll(CLUSTER)) {
     left -= clusterWidth(cluster);
@@ -39,7 +41,7 @@ export function fitting(text: string, width: number): string {
 }
 
 export function oneLine(text: string): string {
-  return plain(text).replace(/[\t\n]/g, " ");
+  return ONE_COLUMN_EACH.test(text) ? text : plain(text).replace(/[\t\n]/g, " ");
 }
 
 /** Breaks one line at spaces where it can. The pieces, joined, are the line. */

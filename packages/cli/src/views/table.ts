@@ -1,11 +1,18 @@
-import { oneLine, padding, widthOf } from "./cells.ts";
+import { oneLine, widthOf } from "./cells.ts";
+
+/** Down a column most cells repeat, so each text is cleaned, measured and padded once. */
+function paddedColumn(cells: readonly string[]): string[] {
+  const lines = [...new Set(cells)].map((cell) => {
+    const text = oneLine(cell);
+    return { cell, text, width: widthOf(text) };
+  });
+  const widest = lines.reduce((most, { width }) => Math.max(most, width), 0);
+  const padded = new Map(lines.map(({ cell, text, width }) => [cell, text + " ".repeat(widest - width)]));
+  return cells.map((cell) => padded.get(cell) ?? "");
+}
 
 export function table(rows: readonly (readonly string[])[]): string {
-  const cells = rows.map((row) => row.map(oneLine));
-  const widths = (cells[0] ?? []).map((_, column) =>
-    cells.reduce((widest, row) => Math.max(widest, widthOf(row[column] ?? "")), 0),
-  );
-  const lineOf = (row: readonly string[]): string =>
-    row.map((cell, column) => cell + padding(cell, widths[column] ?? 0)).join("  ");
-  return cells.map((row) => lineOf(row).trimEnd()).join("\n");
+  const columns = (rows[0] ?? []).map((_, column) => paddedColumn(rows.map((row) => row[column] ?? "")));
+  const lineAt = (row: number): string => columns.map((cells) => cells[row]).join("  ");
+  return rows.map((_, row) => lineAt(row).trimEnd()).join("\n");
 }

@@ -1,7 +1,9 @@
+import { pipeline } from "node:stream";
 import {
   ContinueRequest,
   CreateRunRequest,
   ForkRequest,
+  type Page,
   type RunSummary,
   StartRequest,
   UnpauseRequest,
@@ -25,6 +27,7 @@ import { streamFleet } from "./fleet-stream.ts";
 
 const MAX_SPEC_BYTES = 64 * 1024 * 1024;
 const MOST_RUNS = 100_000;
+const RUNS_PER_PIECE = 100;
 
 export function statusBody(run: Run): RunStatusBody {
   return { id: run.id, ...run.summary() };
@@ -37,8 +40,21 @@ function listedBy(c: RequestContext): (run: RunSummary) => boolean {
     (!isFinished(status) || (end_time ?? created_at) >= ended_since);
 }
 
+/** Ten thousand runs as one string would hold up every steer for 60 ms, and leave 30 MB behind. */
+function* jsonInPieces({ data, meta }: Page<RunSummary>): Generator<string> {
+  yield '{"data":[';
+  for (let from = 0; from < data.length; from += RUNS_PER_PIECE)
+    yield (from > 0 ? "," : "") + JSON.stringify(data.slice(from, from + RUNS_PER_PIECE)).slice(1, -1);
+  yield `],"meta":${JSON.stringify(meta)}}`;
+}
+
 export function addRunRoutes(api: Api, { store, sessions, web, pullRequests }: Services): void {
-  api.get("/runs", (c) => c.json(pageOf(c, store.summaries().filter(listedBy(c)), MOST_RUNS)));
+  api.get("/runs", (c) => {
+    const page = pageOf(c, store.summaries().filter(listedBy(c)), MOST_RUNS);
+    // A client that leaves early is no fault.
+    pipeline(jsonInPieces(page), c.env.outgoing.writeHead(200, { "content-type": "application/json" }), () => {});
+    return RESPONSE_ALREADY_SENT;
+  });
 
   api.get("/fleet", (c) => {
     streamFleet(store, c.env.outgoing, listedBy(c));

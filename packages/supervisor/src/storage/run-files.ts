@@ -22,11 +22,14 @@ export interface RunFiles {
   sends: string;
 }
 
+/** Without `join`, since a start does this for every run. */
+export const journalPath = (runsDirectory: string, runId: string): string => `${runsDirectory}/${runId}/events.jsonl`;
+
 export function runFiles(runsDirectory: string, runId: string): RunFiles {
   const directory = join(runsDirectory, runId);
   return {
     directory,
-    journal: join(directory, "events.jsonl"),
+    journal: journalPath(runsDirectory, runId),
     env: join(directory, "env.json"),
     secrets: join(directory, "secrets.json"),
     pullRequest: join(directory, "pull-request.json"),
