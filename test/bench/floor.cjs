@@ -17,7 +17,7 @@ function supervisor() {
   };
   function startSpare() {
     worker?.kill();
-    worker = spawn(process.execPath, ["--max-semi-space-size=1", __filename, "worker"], { stdio: "pipe" });
+    worker = spawn(process.execPath, ["--max-semi-space-size=1", "--no-opt", __filename, "worker"], { stdio: "pipe" });
     createInterface(worker.stdout).on("line", journalAndSend);
   }
   startSpare();

@@ -3,8 +3,11 @@ import { runProgram } from "./program.ts";
 import type { Roles } from "./roles.ts";
 import { selfCommand } from "./self.ts";
 
-/** A small young generation saves each worker about 12 MB, and costs it nothing measurable. */
-const WORKER_NODE_FLAGS = ["--max-semi-space-size=1"];
+/**
+ * A worker mostly waits, so neither costs it anything measurable. A small young generation saves it about 12 MB. Without
+ * the optimizing compiler it saves 4 more, and a hundred workers do not each compile the same code.
+ */
+const WORKER_NODE_FLAGS = ["--max-semi-space-size=1", "--no-opt"];
 
 /** This is the one file of the CLI that knows the supervisor and the worker, and it loads each only to become it. */
 const roles: Roles = {
