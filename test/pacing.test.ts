@@ -11,6 +11,7 @@ import { commandLauncher } from "@fabro/supervisor/workers/launcher";
 import fc from "fast-check";
 import { superviseInProcess } from "./support/in-process.ts";
 import { Exchange, WIRES } from "./support/model-server.ts";
+import { copyRun } from "./support/stored-runs.ts";
 import { newIssued } from "./support/wire/common.ts";
 import { BIN, ONE_AGENT, onEveryFormat, scenario, workflow } from "./support/world.ts";
 
@@ -88,7 +89,7 @@ test("a streamed call's arguments are joined, but not those of two calls", () =>
   assert.equal(joinDeltas(event(0, "a") + event(0, "b") + event(1, "c")), event(0, "ab") + event(1, "c"));
 });
 
-test("streams rest 50 ms for every ten workers a core, and less again as workers end", async () => {
+test("streams rest 100 ms for every ten workers a core, and less again as workers end", async () => {
   const crowding = new Crowding(2);
   const links = Array.from({ length: 40 }, () => {
     const link = { setStreamRest: (restMs) => (link.restMs = restMs) };
@@ -99,7 +100,7 @@ test("streams rest 50 ms for every ten workers a core, and less again as workers
     crowding.join(link);
     return links[0].restMs;
   });
-  assert.deepEqual([rests[18], rests[19], rests[38], rests[39]], [0, 50, 50, 100]);
+  assert.deepEqual([rests[18], rests[19], rests[38], rests[39]], [0, 100, 100, 200]);
   for (const link of links.slice(19)) link.end();
   await links.at(-1).ended;
   assert.equal(links[0].restMs, 0);
@@ -158,4 +159,17 @@ scenario("watchers get a part of what a tool or a command floods them with, and 
   await run.succeeded();
   assertThinned(run, "agent.tool.output.delta");
   assertThinned(run, "command.output.delta");
+});
+
+scenario("a listing that is written in pieces holds every run once, whatever its length", async (world) => {
+  const run = await world.finish("start -> exit");
+  await world.ok(["server", "stop"]);
+  const ids = [run.id, ...Array.from({ length: 200 }, () => copyRun(world, run))];
+  await world.ok(["server", "start"]);
+  const listed = JSON.parse(await world.ok(["ps", "-a", "--json"])).map(({ run_id }) => run_id);
+  assert.deepEqual(listed.toSorted(), ids.toSorted());
+  for (const limit of [1, 100, 101, 200, 201]) {
+    const { data, meta } = (await world.api("GET", `/api/v1/runs?page[limit]=${limit}`)).body;
+    assert.deepEqual([data.map(({ run_id }) => run_id), meta.has_more], [listed.slice(0, limit), limit < 201]);
+  }
 });

@@ -2,9 +2,9 @@ import { statSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
 import { DAY_MS } from "@fabro/protocol/standing";
 import { commandLineOf, processesWithHome } from "../support/processes.ts";
+import { copyRun, stretchableRun } from "../support/stored-runs.ts";
 import { ONE_AGENT, World, workflow } from "../support/world.ts";
 import { bytesReadBy, figure, mibOf, repeated, timeOf, timing } from "./measure.ts";
-import { copyRun, stretchableRun } from "./stored-runs.ts";
 
 const GATE = workflow(
   'gate [shape=hexagon]; work [prompt="Work"]; start -> gate; gate -> work [label="Yes"]; work -> exit',

@@ -1,9 +1,9 @@
 // What ten times the size costs. Memory is the highest RSS of the process that does the work.
 import { statSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
+import { copyRun, stretchableRun } from "../support/stored-runs.ts";
 import { heldUntil, ONE_AGENT, workflow } from "../support/world.ts";
 import { cpuSeconds, figure, peakMibOf, timeOf } from "./measure.ts";
-import { copyRun, stretchableRun } from "./stored-runs.ts";
 import { chain } from "./workflows.ts";
 
 /** Runs a graph that ends in the node `last`, and measures its worker there. */

@@ -1,7 +1,7 @@
 import { openBrowser } from "../support/browser.ts";
+import { copyRun, stretchableRun } from "../support/stored-runs.ts";
 import { ONE_AGENT, workflow } from "../support/world.ts";
 import { timing } from "./measure.ts";
-import { copyRun, stretchableRun } from "./stored-runs.ts";
 
 const EVENTS = 50_000;
 const RUNS = 1000;

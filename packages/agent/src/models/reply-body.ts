@@ -31,7 +31,9 @@ export function replyBody(incoming: IncomingMessage, signal: RequestInit["signal
       // The connection of a whole reply may be serving another by now.
       if (restMs === 0 || incoming.complete) return;
       socket.pause();
-      setTimeout(() => socket.resume(), Math.min(restMs, (performance.now() - began) * LONGEST_SHARE_OF_REPLY)).unref();
+      const usualMs = Math.min(restMs, (performance.now() - began) * LONGEST_SHARE_OF_REPLY);
+      // Workers that began together would otherwise wake together.
+      setTimeout(() => socket.resume(), usualMs * (0.5 + Math.random())).unref();
     };
     incoming.setEncoding("utf8").on("data", (text: string) => {
       if (unsent === "") setImmediate(passAndRest);

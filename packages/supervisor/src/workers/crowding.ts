@@ -1,9 +1,9 @@
 import { availableParallelism } from "node:os";
 import type { WorkerLink } from "./worker-link.ts";
 
-/** With these, all workers together read their models' streams about 200 times a second for each core. */
+/** With these, all workers together read their models' streams about 100 times a second for each core. */
 const WORKERS_PER_CORE = 10;
-const REST_STEP_MS = 50;
+const REST_STEP_MS = 100;
 
 /** Counts this machine's workers, and has them read their models' streams less often when they are many. */
 export class Crowding {
