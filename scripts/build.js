@@ -48,6 +48,11 @@ async function buildProgram(root, outdir) {
   await Promise.all([
     esbuild.build({ ...forNode, entryPoints, outdir, splitting: true }),
     ...QUICK_SCRIPTS.map((script) => buildQuickScript({ ...forNode, entryPoints: [entryPoints.main] }, outdir, script)),
+    esbuild.build({
+      ...forNode,
+      entryPoints: ["packages/agent/src/tools/html-thread.ts"],
+      outfile: join(outdir, "html-thread.mjs"),
+    }),
     // One file, which is all of fabro that a sandbox is shown.
     esbuild.build({
       ...forNode,
@@ -89,6 +94,7 @@ function saveBytecode(root, directory, { name, rehearsal }) {
     cwd: root,
     env: { HOME: home, FABRO_HOME: home },
     stdio: "ignore",
+    timeout: 60_000,
   });
   rmSync(home, { recursive: true });
 }

@@ -113,6 +113,8 @@ scenario("web_fetch follows redirects and gives a page as text, within max_tool_
     else if (request.url === "/big") response.end("x".repeat(5000));
     else if (request.url === "/page")
       response.writeHead(200, { "content-type": "text/html" }).end("<p>Hi &amp; <b>bye</b><script>no()</script>");
+    else if (request.url === "/heavy")
+      response.writeHead(200, { "content-type": "text/html" }).end("<p><b>a</b> b".repeat(300_000));
     else response.writeHead(404).end("Gone");
   });
   const { call, finish } = await startAgent(
@@ -124,6 +126,8 @@ scenario("web_fetch follows redirects and gives a page as text, within max_tool_
   assert.equal(await call("web_fetch", { url: `${url}/none` }), "ERROR HTTP 404\nGone");
   assert.match(await call("web_fetch", { url: "notes.txt" }), /^ERROR .*not an http or https URL/);
   assert.match(await call("web_fetch", { url: `${url}/big` }), /^x{300}\n\[The rest is cut/);
+  // Its conversion takes seconds, in which the worker must still hear timers and interrupts.
+  assert.match(await call("web_fetch", { url: `${url}/heavy`, timeout_ms: 200 }), /^ERROR .*timed out/);
   assert.ok((await call("shell", { command: "seq 200" })).length < 400);
   await finish();
 });

@@ -4,8 +4,8 @@ import type { Roles } from "./roles.ts";
 import { selfCommand } from "./self.ts";
 
 /**
- * A worker mostly waits, so neither costs it anything measurable. A small young generation saves it about 12 MB. Without
- * the optimizing compiler it saves 4 more, and a hundred workers do not each compile the same code.
+ * A worker mostly waits. A small young generation saves it about 12 MB. Without the optimizing compiler it saves 4 more,
+ * and a hundred workers do not each compile the same code; the price is that a long loop takes up to twice as long.
  */
 const WORKER_NODE_FLAGS = ["--max-semi-space-size=1", "--no-opt"];
 

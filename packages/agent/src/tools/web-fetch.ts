@@ -1,3 +1,5 @@
+import { once } from "node:events";
+import { Worker } from "node:worker_threads";
 import { firstBytes, formatDuration } from "@fabro/protocol/text";
 import * as z from "zod";
 import { TimedOut, withTimeLimit } from "../abort.ts";
@@ -9,6 +11,16 @@ const MAX_TIMEOUT_MS = 60_000;
 const MAX_BYTES = 100 * 1024;
 const MOST_DOWNLOADED_BYTES = 4 * 1024 * 1024;
 const MOST_REDIRECTS = 10;
+
+/** A large page takes seconds, for which this thread could take no interrupt. */
+async function textOfPage(html: string, signal: AbortSignal): Promise<string> {
+  const thread = new Worker(new URL("html-thread.mjs", import.meta.url), { workerData: html, execArgv: [] });
+  try {
+    return (await once(thread, "message", { signal }))[0];
+  } finally {
+    void thread.terminate();
+  }
+}
 
 async function get(address: string, context: ToolContext, signal: AbortSignal, redirects = 0): Promise<ToolOutcome> {
   if (!/^https?:\/\//i.test(address) || !URL.canParse(address))
@@ -26,16 +38,7 @@ async function get(address: string, context: ToolContext, signal: AbortSignal, r
     return get(new URL(location, address).href, context, signal, redirects + 1);
   }
   const body = await readUpTo(response, MOST_DOWNLOADED_BYTES);
-  const options = {
-    wordwrap: false,
-    limits: { maxDepth: 200 },
-    selectors: [{ selector: "img", format: "skip" }],
-  } as const;
-  const text = context.redactor.text(
-    /html/i.test(type)
-      ? (await import("html-to-text")).convert(body, { ...options, selectors: [...options.selectors] })
-      : body,
-  );
+  const text = context.redactor.text(/html/i.test(type) ? await textOfPage(body, signal) : body);
   const shown = firstBytes(text, context.maxOutputBytes ?? MAX_BYTES);
   const lines = [!response.ok && `HTTP ${response.status}`, shown, shown.length < text.length && "[The rest is cut.]"];
   return { output: lines.filter(Boolean).join("\n"), isError: !response.ok };
