@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { test } from "node:test";
 import { API_ERRORS } from "@fabro/protocol/errors";
@@ -142,3 +143,15 @@ scenario(
   },
   needs("gh"),
 );
+
+scenario("HEAD of a listing or a stream is answered once, and ends", async (world) => {
+  const run = await world.finish("start -> exit");
+  const session = (await run.api("POST", "/sessions", {})).body;
+  for (const path of ["runs", "fleet", "attach", `runs/${run.id}/attach`, `sessions/${session.id}/attach`]) {
+    const response = await world.open("HEAD", `/api/v1/${path}`);
+    assert.equal(response.statusCode, 200, path);
+    await once(response.resume().socket, "close");
+  }
+  await world.ok(["server", "stop"]);
+  assert.doesNotMatch(world.read(`${world.home}/server.log`), /Error/);
+});

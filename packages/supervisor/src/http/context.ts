@@ -1,9 +1,11 @@
+import type { ServerResponse } from "node:http";
 import type { Health, Page } from "@fabro/protocol/api";
 import { describeIssues, FabroError } from "@fabro/protocol/errors";
 import { PageQuery } from "@fabro/protocol/queries";
 import type { Actor } from "@fabro/protocol/shapes";
 import type { Graph } from "@fabro/protocol/spec";
 import type { HttpBindings } from "@hono/node-server";
+import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import type { Context, Hono } from "hono";
 import type * as z from "zod";
 import type { Credentials } from "../access/credentials.ts";
@@ -65,6 +67,13 @@ export async function bodyOf<Body>(c: RequestContext, schema: z.ZodType<Body>, l
     throw new FabroError("invalid_request", "The request body is not JSON.");
   }
   return checked(schema, value);
+}
+
+/** For a route that writes its own response. Hono hands it `HEAD` too, and would then answer a second time. */
+export function written(c: RequestContext, write: (response: ServerResponse) => void): Response {
+  if (c.req.method === "HEAD") return c.body(null);
+  write(c.env.outgoing);
+  return RESPONSE_ALREADY_SENT;
 }
 
 export function queryOf<Query>(c: RequestContext, schema: z.ZodType<Query>): Query {

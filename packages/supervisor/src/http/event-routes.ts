@@ -1,10 +1,9 @@
 import { createReadStream, existsSync } from "node:fs";
 import { Readable } from "node:stream";
 import { AttachAllQuery, AttachQuery, EventPageQuery } from "@fabro/protocol/queries";
-import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import type { Journal } from "../storage/journal.ts";
 import { stageLogPath } from "../storage/run-files.ts";
-import { type Api, queryOf, type RequestContext, type Services } from "./context.ts";
+import { type Api, queryOf, type RequestContext, type Services, written } from "./context.ts";
 import { streamAllRuns, streamRun } from "./run-streams.ts";
 
 const MOST_EVENTS = 1000;
@@ -50,13 +49,13 @@ export function addEventRoutes(api: Api, { store }: Services): void {
   api.get("/runs/:id/attach", async (c) => {
     const run = await store.get(c.req.param("id"));
     const { since_seq = run.state.lastSeq + 1, live, activity } = queryOf(c, AttachQuery);
-    streamRun(run, c.env.outgoing, Math.max(1, since_seq), { live, activity });
-    return RESPONSE_ALREADY_SENT;
+    return written(c, (response) => streamRun(run, response, Math.max(1, since_seq), { live, activity }));
   });
 
   api.get("/attach", (c) => {
     const { run_id, live } = queryOf(c, AttachAllQuery);
-    streamAllRuns(store, c.env.outgoing, run_id.toUpperCase().split(",").filter(Boolean), live);
-    return RESPONSE_ALREADY_SENT;
+    return written(c, (response) =>
+      streamAllRuns(store, response, run_id.toUpperCase().split(",").filter(Boolean), live),
+    );
   });
 }

@@ -1,4 +1,5 @@
 import { pipeline } from "node:stream";
+import { setImmediate as otherWork } from "node:timers/promises";
 import {
   ContinueRequest,
   CreateRunRequest,
@@ -13,7 +14,6 @@ import { DeleteQuery, ListQuery, ResolveQuery } from "@fabro/protocol/queries";
 import type { RunDetail, RunStatusBody, StageSummary } from "@fabro/protocol/reports";
 import { Redactor } from "@fabro/protocol/secrets";
 import { isFinished } from "@fabro/protocol/status";
-import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { ulid } from "ulid";
 import { redactSpec } from "../redact-spec.ts";
 import { continueRun } from "../requests/continuation.ts";
@@ -22,7 +22,7 @@ import { forkRun, rewindRun } from "../requests/forks.ts";
 import { deleteRun, setArchived, startRun } from "../requests/lifecycle.ts";
 import { resolveRun } from "../requests/resolve.ts";
 import type { Run } from "../run.ts";
-import { type Api, bodyOf, pageOf, queryOf, type RequestContext, type Services } from "./context.ts";
+import { type Api, bodyOf, pageOf, queryOf, type RequestContext, type Services, written } from "./context.ts";
 import { streamFleet } from "./fleet-stream.ts";
 
 const MAX_SPEC_BYTES = 64 * 1024 * 1024;
@@ -41,25 +41,25 @@ function listedBy(c: RequestContext): (run: RunSummary) => boolean {
 }
 
 /** Ten thousand runs as one string would hold up every steer for 60 ms, and leave 30 MB behind. */
-function* jsonInPieces({ data, meta }: Page<RunSummary>): Generator<string> {
+async function* jsonInPieces({ data, meta }: Page<RunSummary>): AsyncGenerator<string> {
   yield '{"data":[';
-  for (let from = 0; from < data.length; from += RUNS_PER_PIECE)
+  for (let from = 0; from < data.length; from += RUNS_PER_PIECE) {
     yield (from > 0 ? "," : "") + JSON.stringify(data.slice(from, from + RUNS_PER_PIECE)).slice(1, -1);
+    await otherWork();
+  }
   yield `],"meta":${JSON.stringify(meta)}}`;
 }
 
 export function addRunRoutes(api: Api, { store, sessions, web, pullRequests }: Services): void {
   api.get("/runs", (c) => {
     const page = pageOf(c, store.summaries().filter(listedBy(c)), MOST_RUNS);
-    // A client that leaves early is no fault.
-    pipeline(jsonInPieces(page), c.env.outgoing.writeHead(200, { "content-type": "application/json" }), () => {});
-    return RESPONSE_ALREADY_SENT;
+    return written(c, (response) =>
+      // A client that leaves early is no fault.
+      pipeline(jsonInPieces(page), response.writeHead(200, { "content-type": "application/json" }), () => {}),
+    );
   });
 
-  api.get("/fleet", (c) => {
-    streamFleet(store, c.env.outgoing, listedBy(c));
-    return RESPONSE_ALREADY_SENT;
-  });
+  api.get("/fleet", (c) => written(c, (response) => streamFleet(store, response, listedBy(c))));
 
   api.post("/runs", async (c) => {
     const {

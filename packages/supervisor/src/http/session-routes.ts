@@ -3,9 +3,8 @@ import { ACTIVE_TURN_HEADER, TURN_HEADER } from "@fabro/protocol/ids";
 import { SessionListQuery, SinceQuery } from "@fabro/protocol/queries";
 import { endsTurn } from "@fabro/protocol/session-state";
 import { CreateSessionRequest, type SessionEvent, TurnRequest, TurnSteerRequest } from "@fabro/protocol/sessions";
-import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import type { Session } from "../ask/session.ts";
-import { type Api, bodyOf, pageOf, queryOf, type RequestContext, type Services } from "./context.ts";
+import { type Api, bodyOf, pageOf, queryOf, type RequestContext, type Services, written } from "./context.ts";
 import { eventPage } from "./event-routes.ts";
 import { EventStream } from "./event-stream.ts";
 
@@ -39,10 +38,10 @@ async function streamSession(
 
 export function addSessionRoutes(api: Api, { store, sessions }: Services): void {
   const sessionOf = (c: RequestContext): Promise<Session> => sessions.get(c.req.param("session") ?? "");
-  const streamed = (c: RequestContext, session: Session, sinceSeq: number, isOneTurn: boolean): Response => {
-    streamSession(session, c.env.outgoing, Math.max(1, sinceSeq), isOneTurn).catch(() => c.env.outgoing.destroy());
-    return RESPONSE_ALREADY_SENT;
-  };
+  const streamed = (c: RequestContext, session: Session, sinceSeq: number, isOneTurn: boolean): Response =>
+    written(c, (response) =>
+      streamSession(session, response, Math.max(1, sinceSeq), isOneTurn).catch(() => response.destroy()),
+    );
 
   api.post("/runs/:id/sessions", async (c) => {
     const request = await bodyOf(c, CreateSessionRequest);
