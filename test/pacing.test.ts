@@ -5,6 +5,7 @@ import { Readable } from "node:stream";
 import { test } from "node:test";
 import { joinDeltas } from "@fabro/agent/models/join-deltas";
 import { sdkModel } from "@fabro/agent/models/sdk-model";
+import { WatchedOutput } from "@fabro/agent/processes/watched-output";
 import { Catalog } from "@fabro/protocol/models";
 import { Crowding } from "@fabro/supervisor/workers/crowding";
 import { commandLauncher } from "@fabro/supervisor/workers/launcher";
@@ -89,6 +90,15 @@ test("a streamed call's arguments are joined, but not those of two calls", () =>
   assert.equal(joinDeltas(event(0, "a") + event(0, "b") + event(1, "c")), event(0, "ab") + event(1, "c"));
 });
 
+test("text and reasoning keep their order when every event holds both fields", () => {
+  const event = (text, thought) =>
+    `data: {"choices":[{"delta":{"content":"${text}","reasoning_content":"${thought}"}}]}\n\n`;
+  assert.equal(
+    joinDeltas(event("a", "") + event("b", "") + event("", "c") + event("d", "")),
+    event("ab", "") + event("", "c") + event("d", ""),
+  );
+});
+
 test("streams rest 100 ms for every ten workers a core, and less again as workers end", async () => {
   const crowding = new Crowding(2);
   const links = Array.from({ length: 40 }, () => {
@@ -141,11 +151,26 @@ onEveryFormat(
   },
 );
 
+test("a gap in a flood is marked and ends at a line, and a burst in a later second is whole", (t) => {
+  let now = 1;
+  t.mock.method(performance, "now", () => now);
+  const shown = [];
+  const watched = new WatchedOutput((text) => shown.push(text));
+  const burst = "a line of ten\n".repeat(5000);
+  for (let count = 0; count < 20; count++) watched.add(burst);
+  now += 1000;
+  watched.add(burst);
+  watched.flush();
+  assert.match(shown.at(-2), /^\n\[output skipped\]\n(a line of ten\n){1170}$/);
+  assert.deepEqual(shown.toSpliced(-2, 1), Array(15).fill(burst));
+});
+
 const FLOOD = "head -c 30000000 /dev/zero | tr '\\0' x; echo; echo the last line";
 
 function assertThinned(run, name) {
   const shown = run.seen.flatMap(({ event, properties }) => (event === name ? properties.delta : [])).join("");
   assert.match(shown.slice(-100), /the last line\n$/);
+  assert.match(shown, /^\[output skipped\]$/m);
   assert.ok(shown.length < 15_000_000, `${shown.length} characters were shown`);
 }
 

@@ -17,7 +17,10 @@ interface Run {
 function runOf(event: string): Run {
   const isDelta = event.length <= LONGEST_DELTA && WHOLE_EVENT.test(event) && !NAMES_TOOL.test(event);
   const pieces = isDelta ? Array.from(event.matchAll(PIECE), ([, , piece = ""]) => piece) : [];
-  return { first: event, pieces, shape: pieces.length > 0 ? event.replace(PIECE, "$1").replace(NOISE, "") : undefined };
+  if (pieces.length === 0) return { first: event, pieces };
+  // Some servers send both the text and the reasoning in every event, and leave one empty.
+  const shape = event.replace(PIECE, (_, key, piece) => (piece === "" ? key : `${key}…`)).replace(NOISE, "");
+  return { first: event, pieces, shape };
 }
 
 /**

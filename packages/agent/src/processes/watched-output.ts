@@ -1,15 +1,18 @@
-const SHOWN_WHOLE = 1024 * 1024;
+const WHOLE_PER_SECOND = 1024 * 1024;
 const FLOOD_TAIL = 16 * 1024;
 const FLOOD_STEP_MS = 100;
+const GAP = "\n[output skipped]\n";
 
 /**
- * What watchers get of one process's output: its first megabyte as it comes, and after that the newest part of each
+ * What watchers get of one process's output: up to a megabyte a second as it comes, and past that the newest part of each
  * tenth of a second. Nobody can read more, and the supervisor would carry it at the cost of other runs.
  */
 export class WatchedOutput {
   readonly #show: (text: string) => void;
-  #length = 0;
+  #secondEndsAt = 0;
+  #lengthThisSecond = 0;
   #held = "";
+  #hasGap = false;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(show: (text: string) => void) {
@@ -17,8 +20,14 @@ export class WatchedOutput {
   }
 
   add(text: string): void {
-    this.#length += text.length;
-    if (this.#length <= SHOWN_WHOLE) return this.#show(text);
+    if (performance.now() >= this.#secondEndsAt) {
+      this.flush();
+      this.#secondEndsAt = performance.now() + 1000;
+      this.#lengthThisSecond = 0;
+    }
+    this.#lengthThisSecond += text.length;
+    if (this.#lengthThisSecond <= WHOLE_PER_SECOND) return this.#show(text);
+    this.#hasGap ||= this.#held.length + text.length > FLOOD_TAIL;
     this.#held = (text.length < FLOOD_TAIL ? this.#held + text : text).slice(-FLOOD_TAIL);
     this.#timer ??= setTimeout(() => this.flush(), FLOOD_STEP_MS);
   }
@@ -26,7 +35,10 @@ export class WatchedOutput {
   flush(): void {
     clearTimeout(this.#timer);
     this.#timer = undefined;
-    if (this.#held !== "") this.#show(this.#held.toWellFormed());
+    // The first line after a gap has lost its start.
+    const text = this.#hasGap ? GAP + this.#held.replace(/^[^\n]*\n(?!$)/, "").toWellFormed() : this.#held;
     this.#held = "";
+    this.#hasGap = false;
+    if (text !== "") this.#show(text);
   }
 }
