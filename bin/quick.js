@@ -26,7 +26,7 @@ exports.startQuickly = (name, { directory = join(__dirname, "..", "dist"), saves
   const filename = join(directory, `${name}.cjs`);
   const bytecode = join(directory, `${name}-${process.version}-${process.platform}-${process.arch}.bin`);
   const cachedData = existsSync(bytecode) ? readFileSync(bytecode) : undefined;
-  const script = new Script(readFileSync(filename, "utf8"), { filename, cachedData });
+  const script = new Script(readFileSync(filename, "latin1"), { filename, cachedData });
   if (savesBytecode) process.on("exit", () => writeFileSync(bytecode, script.createCachedData()));
   script.runInThisContext()(require, pathToFileURL(filename).href);
 };

@@ -67,14 +67,15 @@ async function buildProgram(root, outdir) {
   for (const script of QUICK_SCRIPTS) saveBytecode(root, outdir, script);
 }
 
-function buildQuickScript(options, outdir, { name, commands, modules }) {
+async function buildQuickScript(options, outdir, { name, commands, modules }) {
   const leaveOutOtherCommands = ({ onResolve }) =>
     onResolve({ filter: /^\.\/commands\// }, ({ path }) =>
       modules.includes(basename(path, ".ts")) ? undefined : { external: true },
     );
-  return esbuild.build({
+  const outfile = join(outdir, `${name}.cjs`);
+  await esbuild.build({
     ...options,
-    outfile: join(outdir, `${name}.cjs`),
+    outfile,
     format: "cjs",
     external: ["@fabro/worker/*", ...(commands.includes("supervisor") ? [] : ["@fabro/supervisor/*", "@viz-js/viz"])],
     plugins: [...options.plugins, WIDTHS_ON_DEMAND, { name: "one job", setup: leaveOutOtherCommands }],
@@ -83,6 +84,9 @@ function buildQuickScript(options, outdir, { name, commands, modules }) {
     banner: { js: '(function(require,urlOfBundle){"use strict";' },
     footer: { js: "})" },
   });
+  // esbuild leaves regular expressions as typed. All in ASCII, the file is read as Latin-1, which saves 6 ms of decoding.
+  const escaped = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  writeFileSync(outfile, readFileSync(outfile, "utf8").replace(/[\u0080-\uffff]/g, escaped));
 }
 
 /** The rehearsal ends at a socket that cannot exist, so its exit code says nothing. */
