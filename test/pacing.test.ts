@@ -151,13 +151,13 @@ onEveryFormat(
   },
 );
 
-test("a gap in a flood is marked and ends at a line, and a burst in a later second is whole", (t) => {
+test("a gap in a flood is marked and ends at a line, and a burst after the flood is whole", (t) => {
   let now = 1;
   t.mock.method(performance, "now", () => now);
   const shown = [];
   const watched = new WatchedOutput((text) => shown.push(text));
   const burst = "a line of ten\n".repeat(5000);
-  for (let count = 0; count < 20; count++) watched.add(burst);
+  for (let count = 0; count < 300; count++, now += 10) watched.add(burst);
   now += 1000;
   watched.add(burst);
   watched.flush();

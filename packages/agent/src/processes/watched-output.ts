@@ -4,13 +4,14 @@ const FLOOD_STEP_MS = 100;
 const GAP = "\n[output skipped]\n";
 
 /**
- * What watchers get of one process's output: up to a megabyte a second as it comes, and past that the newest part of each
- * tenth of a second. Nobody can read more, and the supervisor would carry it at the cost of other runs.
+ * What watchers get of one process's output: all of it as it comes, but while it passes a megabyte a second, only the newest
+ * part of each tenth of a second. Nobody can read more, and the supervisor would carry it at the cost of other runs.
  */
 export class WatchedOutput {
   readonly #show: (text: string) => void;
   #secondEndsAt = 0;
   #lengthThisSecond = 0;
+  #floodEndsAt = 0;
   #held = "";
   #hasGap = false;
   #timer: NodeJS.Timeout | undefined;
@@ -20,13 +21,17 @@ export class WatchedOutput {
   }
 
   add(text: string): void {
-    if (performance.now() >= this.#secondEndsAt) {
-      this.flush();
-      this.#secondEndsAt = performance.now() + 1000;
+    const now = performance.now();
+    if (now >= this.#secondEndsAt) {
+      this.#secondEndsAt = now + 1000;
       this.#lengthThisSecond = 0;
     }
     this.#lengthThisSecond += text.length;
-    if (this.#lengthThisSecond <= WHOLE_PER_SECOND) return this.#show(text);
+    if (this.#lengthThisSecond > WHOLE_PER_SECOND) this.#floodEndsAt = now + 1000;
+    if (now >= this.#floodEndsAt) {
+      this.flush();
+      return this.#show(text);
+    }
     this.#hasGap ||= this.#held.length + text.length > FLOOD_TAIL;
     this.#held = (text.length < FLOOD_TAIL ? this.#held + text : text).slice(-FLOOD_TAIL);
     this.#timer ??= setTimeout(() => this.flush(), FLOOD_STEP_MS);
