@@ -37,6 +37,8 @@ export async function benchCrowd(world) {
   const listings = await repeated(15, () => timeOf(() => world.ok(["ps"])));
   const wholeListings = await repeated(15, () => timeOf(() => world.ok(["ps", "-a"])));
 
+  const lookups = await repeated(40, () => timeOf(() => world.api("GET", "/api/v1/runs/resolve?selector=last")));
+
   const empty = await World.create();
   await (await empty.start(GATE)).event("run.blocked");
   await empty.ok(["server", "restart"]);
@@ -51,6 +53,7 @@ export async function benchCrowd(world) {
     figure("Its RSS, after the commands below", `${mibOf(await world.supervisorPid()).toFixed(0)} MiB`, "150 MiB"),
     timing("`ps` there: the parked runs, and the 100 of the last day", listings, "300 ms"),
     timing("`ps -a` there: all 11,000", wholeListings, "300 ms"),
+    timing("Finding the run that `last` names there", lookups, ""),
     timing(
       "`steer` there",
       steers.map(([crowded]) => crowded),

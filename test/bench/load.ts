@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { ONE_AGENT } from "../support/world.ts";
-import { figure, mibOf, openFilesOf, post, repeated, timing } from "./measure.ts";
+import { cpuSeconds, figure, mibOf, openFilesOf, post, repeated, timing } from "./measure.ts";
 
 const RUNS = 100;
 const DELTA_MS = 20;
@@ -44,20 +44,32 @@ export async function benchLoad(world) {
     for (; turns < ((performance.now() - began) * 10) / DELTA_MS; turns++)
       for (let index = turns % 10; index < RUNS; index += 10) runs[index].request?.delta("word ") && deltas++;
   }, DELTA_MS / 10);
+  const interrupts = (lead) =>
+    repeated(300, async (trial) => {
+      const run = runs[(trial * 37) % RUNS];
+      const { request, ms } = await timeInterrupt(world, run.id, `${lead} ${trial}.`);
+      run.request = request;
+      await delay(30);
+      return ms;
+    });
+  const workers = (await world.api("GET", "/api/v1/runs?page[limit]=200")).body.data.flatMap(
+    ({ worker_pid }) => worker_pid ?? [],
+  );
+  const groups = [workers, [await world.supervisorPid()], [process.pid]];
+  const cpuTimes = () => groups.map((pids) => pids.reduce((sum, pid) => sum + cpuSeconds(pid), 0));
   await delay(15_000);
-  const samples = await repeated(300, async (trial) => {
-    const run = runs[(trial * 37) % RUNS];
-    const { request, ms } = await timeInterrupt(world, run.id, `trial ${trial}.`);
-    run.request = request;
-    await delay(30);
-    return ms;
-  });
+  const [cpuBefore, measuredAt] = [cpuTimes(), performance.now()];
+  const samples = await interrupts("trial");
+  const cores = cpuTimes().map(
+    (seconds, index) => ((seconds - cpuBefore[index]) * 1000) / (performance.now() - measuredAt),
+  );
   const rate = (deltas / RUNS / (performance.now() - began)) * 1000;
   clearInterval(streaming);
   const receipts = await Promise.all(
     runs.map(async ({ id }) => (await world.api("GET", `/api/v1/runs/${id}/steers`)).body.data),
   );
   const delivered = receipts.flat().filter(({ stages }) => stages.length === 1).length;
+  const silent = await interrupts("silent");
   return [
     timing(
       `Interrupt among ${RUNS} runs at ${rate.toFixed(0)} deltas a second, with 20 watchers`,
@@ -65,21 +77,28 @@ export async function benchLoad(world) {
       "p99 50 ms",
     ),
     figure("Of those, delivered once", `${delivered} of ${samples.length}`, "all"),
+    figure(
+      "Cores used by the workers, the supervisor and the driver",
+      cores.map((share) => share.toFixed(2)).join(", "),
+    ),
+    timing("The floor: the same once the streams are silent", silent, ""),
   ];
 }
 
 export async function benchNeighbours(world) {
   const run = await world.start(ONE_AGENT);
   let request = await world.model.next();
-  const interrupts = (lead) =>
-    repeated(100, async (trial) => {
+  const interrupts = (lead, count) =>
+    repeated(count, async (trial) => {
       request.delta("Working");
       await delay(50);
       const result = await timeInterrupt(world, run.id, `${lead} ${trial}.`);
       request = result.request;
       return result.ms;
     });
-  const alone = await interrupts("alone");
+  // The first are cold, and the conversation grows, so those alone are taken both before and after the flood.
+  await interrupts("warming", 20);
+  const alone = await interrupts("before", 50);
 
   const noisy = (await world.ok(["run", "flow.fabro", "-d"])).trim();
   await watch(world, noisy);
@@ -87,9 +106,12 @@ export async function benchNeighbours(world) {
   const pids = [await world.supervisorPid(), (await world.api("GET", `/api/v1/runs/${noisy}`)).body.worker_pid];
   await delay(3000);
   const before = pids.map((pid) => mibOf(pid));
-  const beside = await interrupts("beside");
+  const beside = await interrupts("beside", 100);
   await delay(10_000);
   const memory = pids.map((pid, index) => `${before[index].toFixed(0)} to ${mibOf(pid).toFixed(0)}`);
+  await world.ok(["cancel", noisy]);
+  await delay(1000);
+  alone.push(...(await interrupts("after", 50)));
   return [
     timing("Interrupt, alone", alone, ""),
     timing("The same beside a tool that prints without end, whose watcher reads nothing", beside, "no slower"),

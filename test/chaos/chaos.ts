@@ -16,6 +16,9 @@ import {
 } from "./subject.ts";
 
 const RUNS_AT_ONCE = 2;
+/** On a slow machine the blows outpace the relaunches. Only once they cease does a run that fails to end show a fault. */
+const MOST_BLOWS = 300;
+const TO_END_MS = 120_000;
 const PROGRESS = /^(agent\.message|agent\.tool\.completed|stage\.completed|stage\.failed)$/;
 
 /** The seed fixes the choices. What each choice hits still depends on the machine's timing. */
@@ -89,18 +92,20 @@ export async function chaosRound(seed, tally, mostKills = Number.POSITIVE_INFINI
       run.answers.push(question.id);
     };
 
-    const giveUpAt = Date.now() + 200_000;
+    let [blows, lastBlowAt] = [0, Date.now()];
     while (!runs.every(hasEnded)) {
-      assert.ok(Date.now() < giveUpAt, "the runs end");
+      assert.ok(Date.now() < lastBlowAt + TO_END_MS, "the runs end once they are left alone");
       await delay(random(220));
       const run = runs[random(runs.length)];
       const [supervisorPid, { worker_pid }] = [await world.supervisorPid(), await run.summary()];
       await (random(2) === 0 ? steer(run) : answer(run));
       // Straight after the acknowledgement, which is when a late write would be lost.
       const blow = random(10);
-      if (tally.workerKills + tally.supervisorKills >= mostKills) continue;
+      if (blow >= 6 || blows >= MOST_BLOWS || tally.workerKills + tally.supervisorKills >= mostKills) continue;
+      blows++;
       if (blow < 4) await killWorker(run, tally);
-      else if (blow < 6) await killSupervisor(world, tally, supervisorPid, blow === 5 && worker_pid);
+      else await killSupervisor(world, tally, supervisorPid, blow === 5 && worker_pid);
+      lastBlowAt = Date.now();
     }
 
     for (const run of runs) {

@@ -18,7 +18,8 @@ async function textOfPage(html: string, signal: AbortSignal): Promise<string> {
   try {
     return (await once(thread, "message", { signal }))[0];
   } finally {
-    void thread.terminate();
+    // It may have failed just before an abort.
+    void thread.on("error", () => {}).terminate();
   }
 }
 
