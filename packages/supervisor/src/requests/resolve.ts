@@ -41,14 +41,14 @@ export function resolveRun(
     return fitting[0];
   };
   const isHere = (run: RunSummary): boolean => run.source_directory === directory || run.repository_root === repository;
-  const wanted = loosely(selector);
+  const [id, wanted] = [selector.toUpperCase(), loosely(selector)];
   const workflowNames = (run: RunSummary): string[] => [loosely(run.workflow_slug), loosely(run.workflow_name)];
 
   const found =
-    runs.find(({ run_id }) => run_id === selector.toUpperCase()) ??
+    runs.find(({ run_id }) => run_id === id) ??
     (selector === "last" ? (runs.find(isHere) ?? runs[0]) : undefined) ??
     newestOf(runs.filter(({ name }) => name === selector)) ??
-    onlyOf(runs.filter(({ run_id }) => run_id.startsWith(selector.toUpperCase()))) ??
+    onlyOf(runs.filter(({ run_id }) => run_id.startsWith(id))) ??
     newestOf(runs.filter((run) => workflowNames(run).includes(wanted))) ??
     newestOf(
       runs.filter((run) => !changing && wanted !== "" && workflowNames(run).some((name) => name.includes(wanted))),
