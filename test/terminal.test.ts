@@ -18,12 +18,15 @@ onScreen("tools show the tail of their output, and edits a coloured diff", async
   request.shell(`seq 100 140; ${heldUntil("go")}`);
   await terminal.shows(/▸ shell seq 100.*\n +│ 133\n(.*\n){6} +│ 140\n. work@1 running shell/);
   world.release("go");
+  for (const last of [2000, 200_000]) (await world.model.next()).shell(`seq ${last}`);
   (await world.model.next()).tool("read_file", { file_path: "notes.txt" }).finish();
   const edit = { file_path: `${world.project}/notes.txt`, old_string: "one\ntwo\n", new_string: "one\n2\n" };
   (await world.model.next()).tool("edit_file", edit).finish();
   (await world.model.next()).say("Done.");
   await terminal.exited();
   assert.match(terminal.screen(), /✓ shell seq 100.*\n +│ … 39 earlier lines\n +│ 138\n/);
+  assert.match(terminal.screen(), /✓ shell seq 2000\n +│ … earlier lines\n +│ 1998\n/);
+  assert.match(terminal.screen(), /✓ shell seq 200000\n +│ … earlier lines\n +│ 199998\n/);
   assert.match(terminal.screen(), /✓ edit_file notes.txt\n +one\n +- two\n +\+ 2\n/);
   for (const coloured of ["[31mtwo", "[32m2"]) assert.ok(terminal.received().includes(ESC + coloured), coloured);
 });

@@ -63,6 +63,9 @@ export function keepEnds(text: string, limitBytes: number): string {
   return ends.toString();
 }
 
+/** Whether `BothEnds` or `keepEndLines` took something out of `text`. */
+export const wasCut = (text: string): boolean => /^\[\.\.\. \d+ (?:bytes|lines) cut \.\.\.\]$/m.test(text);
+
 export function keepEndLines(text: string, limit: number): string {
   const lines = text.split("\n");
   if (lines.length <= limit) return text;

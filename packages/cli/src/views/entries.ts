@@ -3,7 +3,7 @@ import { workingDirectoryOf } from "@fabro/protocol/directories";
 import { type DiffLine, diffOfCall } from "@fabro/protocol/edit-diff";
 import type { JournalEvent, PropertiesOf } from "@fabro/protocol/events";
 import type { RunState } from "@fabro/protocol/run-state";
-import { plural } from "@fabro/protocol/text";
+import { plural, wasCut } from "@fabro/protocol/text";
 import { subjectOf } from "@fabro/protocol/tool-calls";
 import { linesFor, marginOf } from "@fabro/protocol/words/event-lines";
 import type { Span, Style } from "../output.ts";
@@ -38,7 +38,9 @@ function outputRows(margin: string, output: string, most: number, width: number)
     [text, "dim"],
   ];
   if (most === Number.POSITIVE_INFINITY) return lines.map(rowOf);
-  const skipped = lines.length > most ? [`… ${plural(lines.length - most + 1, "earlier line")}`] : [];
+  // What was cut before it was stored cannot be counted.
+  const earlier = wasCut(output) ? "earlier lines" : plural(lines.length - most + 1, "earlier line");
+  const skipped = lines.length > most ? [`… ${earlier}`] : [];
   return [...skipped, ...lines.slice(skipped.length - most)].map((line) => clip(rowOf(line), width));
 }
 
