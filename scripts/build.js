@@ -48,16 +48,15 @@ async function buildProgram(root, outdir) {
   await Promise.all([
     esbuild.build({ ...forNode, entryPoints, outdir, splitting: true }),
     ...QUICK_SCRIPTS.map((script) => buildQuickScript({ ...forNode, entryPoints: [entryPoints.main] }, outdir, script)),
+    // Each runs apart from the worker, as one file. The first is all of fabro that a sandbox is shown.
     esbuild.build({
       ...forNode,
-      entryPoints: ["packages/agent/src/tools/html-thread.ts"],
-      outfile: join(outdir, "html-thread.mjs"),
-    }),
-    // One file, which is all of fabro that a sandbox is shown.
-    esbuild.build({
-      ...forNode,
-      entryPoints: ["packages/agent/src/sandbox/file-tool-main.ts"],
-      outfile: join(outdir, "file-tool.mjs"),
+      entryPoints: {
+        "file-tool": "packages/agent/src/sandbox/file-tool-main.ts",
+        "html-thread": "packages/agent/src/tools/html-thread.ts",
+      },
+      outdir,
+      outExtension: { ".js": ".mjs" },
     }),
   ]);
   copyFileSync(
