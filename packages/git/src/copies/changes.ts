@@ -1,0 +1,151 @@
+import { readFile, readlink } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { statOf } from "../files.ts";
+import { findInstall, type TreeChanges } from "./installs.ts";
+import { type CopyPlace, type Manifest, readManifest } from "./manifest.ts";
+import { type Move, movesOf } from "./moves.ts";
+import { holds, isWithin, outermost } from "./paths.ts";
+import { pathsIn, programRunner, type RunProgram } from "./programs.ts";
+import { BUILD_PRODUCT, isEnvironment } from "./python.ts";
+import {
+  type Baseline,
+  type Copy,
+  copiesOf,
+  copyInWorkspace,
+  fingerprintOf,
+  listingOf,
+  readRecord,
+  stampOf,
+} from "./record.ts";
+import { linkDestination } from "./relocate.ts";
+import { selectByPatterns, withWholeEnvironments } from "./select.ts";
+
+export interface ChangedCopy {
+  /** Relative to the workspace, or absolute for an environment beside it. */
+  path: string;
+  /** False if nothing is lost with it: a deletion, or what a package manager or a build can make again. */
+  isWork: boolean;
+}
+
+export interface Inspector {
+  checkout: string;
+  moves: readonly Move[];
+  run: RunProgram;
+}
+
+const MAX_FILES_NAMED = 20;
+const CACHE =
+  /(^|\/)(__pycache__|\.cache|\.vite|\.vite-temp|\.vitest|\.tmp|\.(pytest|mypy|ruff)_cache|\.lock|\.DS_Store)(\/|$)|\.(pyc|tsbuildinfo)$/;
+
+export function inspectorOf(place: CopyPlace, manifest: Manifest): Inspector {
+  const run = programRunner(place, { PATH: process.env.PATH ?? "" });
+  return { checkout: place.checkout, moves: movesOf(place, manifest), run };
+}
+
+/** What the run changed in its copies, and what it made among `ignored` that the copy patterns match. */
+export async function changedCopies(place: CopyPlace, ignored: readonly string[]): Promise<ChangedCopy[]> {
+  const manifest = readManifest(place.records);
+  const inspector = inspectorOf(place, manifest);
+  const planned = copiesOf(place, manifest).map((copy) => ({ copy, baseline: readRecord(copy) }));
+  const given = planned.filter(({ baseline }) => baseline);
+  const ignoredNow = withWholeEnvironments(place.target, ignored);
+  const made = outermost([
+    ...selectByPatterns(place.target, ignoredNow, manifest.patterns),
+    // The run may have filled the place of a copy that it never got.
+    ...manifest.paths.filter((path) => ignoredNow.includes(path)),
+  ])
+    .filter((path) => !CACHE.test(path) && !given.some(({ copy }) => isWithin(path, copy.label)))
+    .map((path) => ({ copy: copyInWorkspace(place, path), baseline: undefined }));
+  const changes = await Promise.all(
+    [...given, ...made].map(({ copy, baseline }) => changesIn(copy, baseline, inspector)),
+  );
+  return changes.flat().sort((a, b) => (a.path < b.path ? -1 : 1));
+}
+
+/** With no baseline, all that is there was made by the run. */
+export async function changesIn(
+  copy: Copy,
+  baseline: Baseline | undefined,
+  inspector: Inspector,
+): Promise<ChangedCopy[]> {
+  const whole = (isWork: boolean): ChangedCopy[] => [{ path: copy.label, isWork }];
+  if (!holds(copy.root, copy.path)) return baseline && statOf(usersOwn(copy, "", inspector)) ? whole(false) : [];
+  const isBuilt = BUILD_PRODUCT.test(copy.path);
+  const stats = statOf(copy.to);
+  const stampedAt = baseline ? (statOf(stampOf(copy))?.mtimeMs ?? 0) : 0;
+  if (!stats?.isDirectory()) {
+    if (baseline?.kind === "file" && baseline.fingerprint === (await fingerprintOf(copy.to))) return [];
+    if (baseline?.kind === "adopted" && stats?.isFile() && stats.mtimeMs <= stampedAt) return [];
+    return (await isAsInCheckout(copy, "", inspector)) ? [] : whole(!isBuilt);
+  }
+
+  const changes = await treeChanges(copy, baseline, inspector.run);
+  const isReplaceable = isBuilt || (!baseline && (basename(copy.path) === "node_modules" || isEnvironment(copy.to)));
+  if (isReplaceable) return (await differing(copy, changes.written, 1, inspector)).length > 0 ? whole(false) : [];
+  const install = findInstall(copy, changes, stampedAt);
+  const byHand = install ? changes.written.filter(install.isHandEdit) : changes.written;
+  const edits = await differing(copy, byHand, MAX_FILES_NAMED, inspector);
+  // After an install only the markers are compared, since every other file may have been written anew.
+  const installed = install?.markers.length ? install.markers : install ? changes.written : [];
+  const isAltered =
+    changes.deleted.some((path) => statOf(usersOwn(copy, path, inspector))) ||
+    (await differing(copy, installed, 1, inspector)).length > 0;
+  return [...(isAltered ? whole(false) : []), ...edits.map((path) => ({ path: join(copy.label, path), isWork: true }))];
+}
+
+/** From file times and names alone, so that what the user does to the original later raises no alarm. */
+async function treeChanges(copy: Copy, baseline: Baseline | undefined, run: RunProgram): Promise<TreeChanges> {
+  const find = (...tests: string[]): Promise<Buffer> => run("find", [".", ...tests, "-print0"], copy.to);
+  const withoutCaches = (paths: string[]): string[] => paths.filter((path) => !CACHE.test(path)).sort();
+  if (baseline?.kind !== "directory") {
+    // The links of an adopted copy are all newer than the stamp.
+    const tests = baseline?.kind === "adopted" ? ["-type", "f", "-newer", stampOf(copy)] : ["!", "-type", "d"];
+    return { written: withoutCaches(pathsIn(await find(...tests))), deleted: [], existed: () => false };
+  }
+  // The ctime, since `cp -p` and `tar` set the mtime back.
+  const [touched, listing, firstListing] = await Promise.all([
+    find("!", "-type", "d", "-cnewer", stampOf(copy)),
+    find(),
+    readFile(listingOf(copy)),
+  ]);
+  if (touched.length === 0 && listing.equals(firstListing)) return { written: [], deleted: [], existed: () => true };
+  const [before, now, written] = [new Set(pathsIn(firstListing)), new Set(pathsIn(listing)), new Set(pathsIn(touched))];
+  // The files of a directory that was moved here keep their ctimes.
+  for (const path of now) {
+    if (!before.has(path) && !written.has(path) && !statOf(join(copy.to, path))?.isDirectory()) written.add(path);
+  }
+  return {
+    written: withoutCaches([...written]),
+    deleted: withoutCaches([...before].filter((path) => !now.has(path))),
+    existed: (path) => before.has(path),
+  };
+}
+
+/** The first of `paths`, up to `limit`, that the checkout does not have just so. */
+async function differing(copy: Copy, paths: string[], limit: number, inspector: Inspector): Promise<string[]> {
+  const found: string[] = [];
+  for (const path of paths) {
+    if (!(await isAsInCheckout(copy, path, inspector)) && found.push(path) === limit) break;
+  }
+  return found;
+}
+
+function usersOwn(copy: Copy, path: string, { checkout }: Inspector): string {
+  return copy.label === copy.path ? join(checkout, copy.path, path) : join(copy.from, path);
+}
+
+/** True too for a socket or a FIFO, which holds nothing to lose. */
+async function isAsInCheckout(copy: Copy, path: string, inspector: Inspector): Promise<boolean> {
+  const [ours, theirs] = [join(copy.to, path), usersOwn(copy, path, inspector)];
+  const [stats, other] = [statOf(ours), statOf(theirs)];
+  try {
+    if (stats?.isSymbolicLink()) {
+      const [destination, original] = await Promise.all([readlink(ours), readlink(theirs)]);
+      return destination === original || destination === linkDestination(copy, path, original, inspector.moves);
+    }
+    if (!stats?.isFile()) return true;
+    return stats.size === other?.size && (await fingerprintOf(ours)) === (await fingerprintOf(theirs));
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,88 @@
+import { constants } from "node:fs";
+import { copyFile, lstat, mkdir, readdir, readlink, symlink, utimes } from "node:fs/promises";
+import { availableParallelism } from "node:os";
+import { join } from "node:path";
+import { codeOf, messageOf } from "@fabro/protocol/errors";
+import type { RunProgram } from "./programs.ts";
+
+/** Directories that hold nearly all of their tree, so that their entries are what there is to share out. */
+const BULK = /^(\.pnpm|\.bun|lib|python[\d.]+t?|site-packages)$/;
+const MAX_PROCESSES = 4;
+/** Small enough for the processes to finish together, large enough to be worth starting one. */
+const NAMES_PER_PROCESS = 32;
+const MAX_NAMES_PER_PROCESS = 1000;
+
+interface Batch {
+  from: string;
+  to: string;
+  names: string[];
+}
+
+export function cpArguments(platform: NodeJS.Platform): string[] {
+  if (platform === "linux") return ["-a", "--reflink=auto"];
+  return platform === "darwin" ? ["-a", "-c"] : ["-a"];
+}
+
+/** Copies a file, link or directory to a new path, and follows no link. Makes nothing of anything else. */
+export async function copyTree(from: string, to: string, run: RunProgram): Promise<void> {
+  const stats = await lstat(from);
+  if (stats.isSymbolicLink()) return symlink(await readlink(from), to);
+  if (stats.isFile()) {
+    await copyFile(from, to, constants.COPYFILE_FICLONE);
+    return utimes(to, stats.atimeMs / 1000, stats.mtimeMs / 1000);
+  }
+  if (!stats.isDirectory()) return;
+  const batches = await batchesOf(from, to);
+  const work = async (): Promise<void> => {
+    try {
+      for (let batch = batches.shift(); batch; batch = batches.shift()) await copyBatch(batch, run);
+    } finally {
+      batches.length = 0;
+    }
+  };
+  await settle(Array.from({ length: Math.min(MAX_PROCESSES, availableParallelism() + 1) }, work));
+}
+
+/** Like `Promise.all`, but a failure is reported only once nothing is running any more. */
+export async function settle(tasks: readonly Promise<unknown>[]): Promise<void> {
+  await Promise.allSettled(tasks);
+  await Promise.all(tasks);
+}
+
+/** Makes the directories that are shared out. */
+async function batchesOf(from: string, to: string): Promise<Batch[]> {
+  await mkdir(to, { mode: (await lstat(from)).mode | 0o700 });
+  const names: string[] = [];
+  const batches: Batch[] = [];
+  for (const entry of await readdir(from, { withFileTypes: true })) {
+    if (entry.isDirectory() && BULK.test(entry.name)) {
+      batches.push(...(await batchesOf(join(from, entry.name), join(to, entry.name)).catch(ifVanished([]))));
+    } else names.push(entry.name);
+  }
+  // Dealt like cards, since neighbours in the alphabet are alike in size: the scopes of npm all start with @.
+  const count = Math.max(
+    Math.min(Math.ceil(names.length / NAMES_PER_PROCESS), 3 * MAX_PROCESSES),
+    Math.ceil(names.length / MAX_NAMES_PER_PROCESS),
+  );
+  for (let hand = 0; hand < count; hand++) {
+    batches.push({ from, to, names: names.filter((_, index) => index % count === hand) });
+  }
+  return batches;
+}
+
+/** For `catch`: takes a missing file for `value`. */
+export function ifVanished<Value>(value: Value): (error: unknown) => Value {
+  return (error) => {
+    if (codeOf(error) === "ENOENT") return value;
+    throw error;
+  };
+}
+
+async function copyBatch({ from, to, names }: Batch, run: RunProgram): Promise<void> {
+  const operands = [...names.map((name) => join(from, name)), `${to}/`];
+  await run("cp", [...cpArguments(process.platform), ...operands], to).catch((error: unknown) => {
+    // Older versions of macOS do not fall back by themselves where a file cannot be cloned.
+    if (!messageOf(error).includes("clonefile failed")) throw error;
+    return run("cp", ["-a", "-f", ...operands], to);
+  });
+}

@@ -1,0 +1,61 @@
+import { type Dirent, readdirSync, readlinkSync, realpathSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import { codeOf } from "@fabro/protocol/errors";
+import { statOf } from "../files.ts";
+
+/** Whether `path` is `directory` or lies below it. Both are absolute, or both relative. */
+export function isWithin(path: string, directory: string): boolean {
+  return path === directory || path.startsWith(`${directory}/`);
+}
+
+export function overlaps(path: string, other: string): boolean {
+  return isWithin(path, other) || isWithin(other, path);
+}
+
+/** The directories above a relative path, outermost first. */
+export function parentsOf(path: string): string[] {
+  return [...path.matchAll(/\//g)].map(({ index }) => path.slice(0, index));
+}
+
+/** Drops repeats, and paths that lie below another. */
+export function outermost(paths: readonly string[]): string[] {
+  const all = new Set(paths);
+  return [...all].filter((path) => !parentsOf(path).some((parent) => all.has(parent))).sort();
+}
+
+/** Whether a link or a file stands where a directory above `path` should be. */
+export function isObstructed(root: string, path: string): boolean {
+  return parentsOf(path).some((parent) => statOf(join(root, parent))?.isDirectory() === false);
+}
+
+/** Whether `root` itself holds `path`, and not by way of a link. */
+export function holds(root: string, path: string): boolean {
+  return !isObstructed(root, path) && statOf(join(root, path)) !== undefined;
+}
+
+/** Like `realpath`, but also for a path whose end does not exist, or is a dangling link. */
+export function realPathOf(path: string, linksLeft = 8): string {
+  try {
+    return realpathSync.native(path);
+  } catch (error) {
+    if (codeOf(error) !== "ENOENT" || dirname(path) === path) return path;
+    const real = join(realPathOf(dirname(path), linksLeft), basename(path));
+    if (linksLeft === 0 || !statOf(real)?.isSymbolicLink()) return real;
+    return realPathOf(resolve(dirname(real), readlinkSync(real)), linksLeft - 1);
+  }
+}
+
+/** Empty for a link, and for what cannot be listed. */
+export function entriesOf(directory: string): Dirent[] {
+  try {
+    return statOf(directory)?.isDirectory() ? readdirSync(directory, { withFileTypes: true }) : [];
+  } catch {
+    return [];
+  }
+}
+
+export function subdirectoriesOf(directory: string, pattern = /./): string[] {
+  return entriesOf(directory)
+    .filter((entry) => entry.isDirectory() && pattern.test(entry.name))
+    .map(({ name }) => join(directory, name));
+}

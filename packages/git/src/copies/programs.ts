@@ -1,0 +1,66 @@
+import { existsSync } from "node:fs";
+import { isAbsolute, join } from "node:path";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { execa } from "execa";
+import type { CopyPlace } from "./manifest.ts";
+import { isWithin, realPathOf } from "./paths.ts";
+
+/** Runs `cp` or `find` in a directory, and returns its output. A file that vanishes meanwhile is no failure. */
+export type RunProgram = (program: "cp" | "find", args: readonly string[], cwd: string) => Promise<Buffer>;
+
+const HARMLESS = /No such file or directory$|is a socket \(not copied\)\.?$/;
+
+/** Starting a process blocks the event loop, so only one is started in each of its turns. */
+let lastStart: Promise<void> = Promise.resolve();
+
+export function programRunner(place: CopyPlace, env: Record<string, string>, signal?: AbortSignal): RunProgram {
+  // These programs run outside any sandbox, so they never come from where an agent writes.
+  const writable = [place.target, place.outside, place.source].map((directory) => realPathOf(directory));
+  if (writable.at(-1) === realPathOf(place.checkout)) writable.pop();
+  // The `cp` on a Mac's PATH may be GNU's, which has no -c.
+  const path = process.platform === "darwin" ? [] : (env.PATH ?? "").split(":").filter(isAbsolute);
+  const locate = (program: string): string | undefined =>
+    [...path, "/usr/bin", "/bin"]
+      .map((directory) => join(directory, program))
+      .find(
+        (file) => existsSync(file) && !writable.some((top) => isWithin(file, top) || isWithin(realPathOf(file), top)),
+      );
+
+  return async (program, args, cwd) => {
+    lastStart = lastStart.then(() => nextTurn());
+    await lastStart;
+    signal?.throwIfAborted();
+    const result = await execa(locate(program) ?? `/bin/${program}`, args, {
+      cwd,
+      env: { ...env, LC_ALL: "C" },
+      extendEnv: false,
+      stdin: "ignore",
+      encoding: "buffer",
+      maxBuffer: 2 ** 30,
+      killSignal: "SIGKILL",
+      reject: false,
+      ...(signal && { cancelSignal: signal }),
+    });
+    signal?.throwIfAborted();
+    const complaints = Buffer.from(result.stderr ?? [])
+      .toString()
+      .split("\n")
+      .filter(Boolean);
+    const problem = complaints.find((line) => !HARMLESS.test(line));
+    if (result.failed && (problem || complaints.length === 0 || result.exitCode !== 1)) {
+      throw new Error(
+        problem ?? `${program} failed: ${result.signal ?? result.code ?? `exit code ${result.exitCode}`}`,
+      );
+    }
+    return Buffer.from(result.stdout.buffer, result.stdout.byteOffset, result.stdout.length);
+  };
+}
+
+/** The relative paths in the output of `find . -print0`. */
+export function pathsIn(output: Buffer): string[] {
+  return output
+    .toString()
+    .split("\0")
+    .map((path) => path.slice("./".length))
+    .filter(Boolean);
+}

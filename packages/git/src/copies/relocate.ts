@@ -1,0 +1,125 @@
+// Makes a copy lead into the workspace wherever its original leads into the checkout. Doing it twice changes nothing.
+import { chmod, readFile, readlink, rename, rm, symlink, utimes, writeFile } from "node:fs/promises";
+import { basename, dirname, isAbsolute, join, normalize, resolve } from "node:path";
+import { statOf } from "../files.ts";
+import { type Move, movePath } from "./moves.ts";
+import { entriesOf, isWithin, realPathOf, subdirectoriesOf } from "./paths.ts";
+import { pathsIn, type RunProgram } from "./programs.ts";
+import { editablesOf, IMPORT_HOOK, isEnvironment, PATH_FILE, sitesOf, textOf } from "./python.ts";
+import type { Copy } from "./record.ts";
+import {
+  type Rewrite,
+  rewriteFileUrls,
+  rewritePathFile,
+  rewritePython,
+  rewriteScript,
+  rewriteShell,
+  rewriteVenvConfig,
+} from "./rewrite.ts";
+
+/** Anything larger in a `bin` directory is a compiled program. */
+const MAX_SCRIPT_BYTES = 1024 * 1024;
+const LINKS_AT_ONCE = 32;
+const OF_INTEREST = "( ! -type d ! -type f -o -path */.bin/* -o -name pyvenv.cfg -o -name conda-meta )".split(" ");
+
+/** `at` is where the copy is now: in place, or still staged. */
+export async function relocate(copy: Copy, at: string, moves: readonly Move[], run: RunProgram): Promise<void> {
+  const paths = statOf(at)?.isDirectory() ? pathsIn(await run("find", [".", ...OF_INTEREST, "-print0"], at)) : [""];
+  const relocateEntry = async (path: string): Promise<void> => {
+    const entry = join(at, path);
+    const stats = statOf(entry);
+    if (stats?.isSymbolicLink()) await relocateLink(copy, path, entry, moves);
+    else if (stats?.isFIFO() || stats?.isSocket()) await rm(entry);
+    else if (/(^|\/)(pyvenv\.cfg|conda-meta)$/.test(path)) {
+      await relocatePython(dirname(entry), join(copy.to, dirname(path)), moves);
+    } else if (basename(dirname(entry)) === ".bin") await rewriteFile(entry, ifScript, moves);
+  };
+  for (let start = 0; start < paths.length; start += LINKS_AT_ONCE) {
+    await Promise.all(paths.slice(start, start + LINKS_AT_ONCE).map(relocateEntry));
+  }
+}
+
+/** Where a link must lead in the copy, if it leads to `destination` at `path` in the original. */
+export function linkDestination(copy: Copy, path: string, destination: string, moves: readonly Move[]): string {
+  if (isAbsolute(destination)) return movePath(moves, destination);
+  const fromRoot = normalize(join(dirname(join(copy.path, path)), destination));
+  // Beside the workspace, only the environment itself has come along.
+  const staysInside = isAbsolute(copy.label) ? isWithin(fromRoot, copy.path) : !isWithin(fromRoot, "..");
+  return staysInside ? destination : movePath(moves, originalDestination(copy, path, destination));
+}
+
+function originalDestination({ original }: Copy, path: string, destination: string): string {
+  return resolve(realPathOf(original.root), dirname(join(original.path, path)), destination);
+}
+
+async function relocateLink(copy: Copy, path: string, link: string, moves: readonly Move[]): Promise<void> {
+  const destination = await readlink(link);
+  let moved = linkDestination(copy, path, destination, moves);
+  if (/(^|\/)bin\/(python|pypy)[^/]*$/.test(path) && isEnvironment(join(link, "../.."))) {
+    // The base interpreter stays where it is: under a repository at ~ it may lie in the checkout, and not be copied.
+    const original = originalDestination(copy, path, destination);
+    if (!isWithin(movePath(moves, dirname(original)), copy.to)) moved = original;
+  }
+  if (moved !== destination) await replace(link, (next) => symlink(moved, next));
+}
+
+/** By a rename, so that a kill leaves the old or the new, and no hard link to the old one changes. */
+async function replace(path: string, make: (next: string) => Promise<void>): Promise<void> {
+  const next = join(dirname(path), `.fabro-${basename(path)}`);
+  await rm(next, { force: true });
+  await make(next);
+  await rename(next, path);
+}
+
+const ifScript: Rewrite = (text, moves) => (text.startsWith("#!") ? rewriteScript(text, moves) : text);
+
+async function rewriteFile(file: string, rewrite: Rewrite, moves: readonly Move[]): Promise<void> {
+  const stats = statOf(file);
+  if (!stats?.isFile() || stats.size > MAX_SCRIPT_BYTES) return;
+  const bytes = await readFile(file);
+  // From the first byte that is not UTF-8 the file is kept as it is: a script may end in an archive.
+  const [text = ""] = bytes.toString().split("\uFFFD", 1);
+  const rewritten = rewrite(text, moves);
+  if (rewritten === text) return;
+  await replace(file, async (next) => {
+    await writeFile(next, [rewritten, bytes.subarray(Buffer.byteLength(text))], { flag: "wx" });
+    await chmod(next, stats.mode);
+    // In an adopted copy, a later mtime would count as the run's edit.
+    await utimes(next, stats.atimeMs / 1000, stats.mtimeMs / 1000);
+  });
+}
+
+/** The path at which the environment was made. It may have been renamed since, or copied from another checkout. */
+function recordedPrefix(prefix: string): string | undefined {
+  const activate = statOf(join(prefix, "bin"))?.isDirectory() ? textOf(join(prefix, "bin/activate")) : "";
+  const word = /^\s*(?:export )?VIRTUAL_ENV=(["']?\/.+)$/m.exec(activate)?.[1];
+  return word?.replace(/'([^']*)'|"([^"]*)"|\\(.)/g, "$1$2$3");
+}
+
+async function relocatePython(prefix: string, finalPrefix: string, general: readonly Move[]): Promise<void> {
+  const recorded = recordedPrefix(prefix);
+  const moves = [
+    ...(recorded ? [{ from: recorded, to: finalPrefix }] : []),
+    ...general,
+    // An install may name the checkout through a link that only its real path gives away.
+    ...editablesOf(prefix).map(({ path }) => ({ from: path, to: movePath(general, path) })),
+  ];
+  await rewriteFile(join(prefix, "pyvenv.cfg"), rewriteVenvConfig, moves);
+  for (const { name } of entriesOf(join(prefix, "bin"))) {
+    const activation = /\.(py|xsh)$/.test(name) ? rewritePython : rewriteShell;
+    await rewriteFile(join(prefix, "bin", name), /^activate($|\.|_this)/.test(name) ? activation : ifScript, moves);
+  }
+  for (const site of sitesOf(prefix)) {
+    for (const { name } of entriesOf(site)) {
+      if (PATH_FILE.test(name)) await rewriteFile(join(site, name), rewritePathFile, moves);
+      else if (IMPORT_HOOK.test(name)) await rewriteFile(join(site, name), rewritePython, moves);
+    }
+    for (const info of subdirectoriesOf(site, /\.dist-info$/)) {
+      await rewriteFile(join(info, "direct_url.json"), rewriteFileUrls, moves);
+    }
+    // Python trusts compiled code for as long as its source has the same mtime and size.
+    for (const { name } of entriesOf(join(site, "__pycache__"))) {
+      if (IMPORT_HOOK.test(name.replace(/\..*/, ".py"))) await rm(join(site, "__pycache__", name), { force: true });
+    }
+  }
+}
