@@ -80,9 +80,11 @@ export async function changesIn(
   }
 
   const changes = await treeChanges(copy, baseline, inspector.run);
-  const isReplaceable = isBuilt || (!baseline && (basename(copy.path) === "node_modules" || isEnvironment(copy.to)));
-  if (isReplaceable) return (await differing(copy, changes.written, 1, inspector)).length > 0 ? whole(false) : [];
   const install = findInstall(copy, changes, stampedAt);
+  // A venv that the run made and left empty has no marker, nor has what Bun installs.
+  const isReplaceable =
+    isBuilt || (!baseline && !install && (basename(copy.path) === "node_modules" || isEnvironment(copy.to)));
+  if (isReplaceable) return (await differing(copy, changes.written, 1, inspector)).length > 0 ? whole(false) : [];
   const byHand = install ? changes.written.filter(install.isHandEdit) : changes.written;
   const edits = await differing(copy, byHand, MAX_FILES_NAMED, inspector);
   // After an install only the markers are compared, since every other file may have been written anew.

@@ -7,9 +7,9 @@ import type { Copy } from "./record.ts";
 
 /** What npm, pnpm and yarn write in `node_modules` at the end of an install. */
 const NODE_MARKERS = [".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml"];
-const PYTHON_MARKER = /(^|\/)([^/]+\.(dist-info|egg-link)|conda-meta)(\/|$)/;
-/** Scripts such as `postinstall` go on writing after the marker. */
-const INSTALL_SCRIPTS_MS = 60_000;
+const PYTHON_MARKER = /(^|\/)([^/]+\.(dist-info|egg-link)|easy-install\.pth|conda-meta)(\/|$)/;
+/** Written after the marker: launchers, and what tools keep beside the packages, such as `.prisma`. */
+const GENERATED = /^bin\/|(^|node_modules\/)\.(?!pnpm\/[^/]+\/)/;
 
 /** Relative to the copy. */
 export interface TreeChanges {
@@ -38,7 +38,7 @@ export function findInstall(copy: Copy, changes: TreeChanges, stampedAt: number)
     .map((stats, index) => (index < markers.length ? stats?.ctimeMs : stats?.mtimeMs) ?? 0)
     .filter((time) => time > stampedAt);
   if (times.length === 0 && !changes.deleted.some((path) => PYTHON_MARKER.test(path))) return undefined;
-  const lastWrite = times.reduce((a, b) => Math.max(a, b), stampedAt) + INSTALL_SCRIPTS_MS;
+  const installedAt = times.reduce((a, b) => Math.max(a, b), stampedAt);
 
   const written = new Set(changes.written);
   const installed = new Set(
@@ -51,14 +51,14 @@ export function findInstall(copy: Copy, changes: TreeChanges, stampedAt: number)
       ),
   );
   const isInUntouchedPackage = (path: string): boolean => {
-    if (/site-packages\/[^/]+\//.test(path)) return !installed.has(path) && !PYTHON_MARKER.test(path);
+    if (path.includes("site-packages/"))
+      return changes.existed(dirname(path)) && !installed.has(path) && !PYTHON_MARKER.test(path);
     const name = /^(.*node_modules\/)?(@[^/]+\/)?[^./][^/]*(?=\/)/.exec(path)?.[0];
     return name !== undefined && changes.existed(`${name}/package.json`) && !written.has(`${name}/package.json`);
   };
   const isHandEdit = (path: string): boolean => {
     const stats = statOf(join(copy.to, path));
-    if (!stats?.isFile()) return false;
-    return (times.length > 0 && stats.mtimeMs > lastWrite) || (changes.existed(path) && isInUntouchedPackage(path));
+    return !!stats?.isFile() && !GENERATED.test(path) && (stats.mtimeMs > installedAt || isInUntouchedPackage(path));
   };
   return { markers, isHandEdit };
 }
