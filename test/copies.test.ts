@@ -16,8 +16,12 @@ const PROJECT = {
   "dist/out.js": "built\n",
 };
 
+/** Too many files to be copied without `cp`. */
+const WIDE = Object.fromEntries(Array.from({ length: 150 }, (_, n) => [`node_modules/.pnpm/-p ${n}/i.js`, `${n}`]));
+
 /** Variables under which `cp` runs `script` after it has copied. */
 function withCp(fixture, script) {
+  writeFiles(fixture.checkout, WIDE);
   writeFiles(fixture.root, { "bin/cp": `#!/bin/sh\n/bin/cp "$@"\n${script}\n` });
   return { ...fixture.env, PATH: `${fixture.root}/bin:${fixture.env.PATH}` };
 }
@@ -43,8 +47,7 @@ test("patterns replace the default, and may name a path inside an ignored direct
 });
 
 test("a wide tree arrives whole, without its FIFOs, and shares no inode with the user's", async (t) => {
-  const wide = Array.from({ length: 150 }, (_, index) => [`node_modules/.pnpm/-p ${index}/i.js`, `${index}`]);
-  const fixture = new CopyFixture(t, { ...PROJECT, ...Object.fromEntries(wide) });
+  const fixture = new CopyFixture(t, { ...PROJECT, ...WIDE });
   fixture.inCheckout("ln node_modules/left/index.js ../store; mkfifo node_modules/left/pipe; chmod 600 .env");
   await fixture.copy();
   const [ours, theirs] = [fixture.target, fixture.checkout].map((top) => fixture.snapshot(join(top, "node_modules")));

@@ -2,6 +2,7 @@ import { readFile, readlink } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { statOf } from "../files.ts";
 import { findInstall, type TreeChanges } from "./installs.ts";
+import { listTree } from "./list-tree.ts";
 import { type CopyPlace, type Manifest, readManifest } from "./manifest.ts";
 import { type Move, movesOf } from "./moves.ts";
 import { holds, isWithin, outermost } from "./paths.ts";
@@ -105,17 +106,14 @@ async function treeChanges(copy: Copy, baseline: Baseline | undefined, run: RunP
     return { written: withoutCaches(pathsIn(await find(...tests))), deleted: [], existed: () => false };
   }
   // The ctime, since `cp -p` and `tar` set the mtime back.
-  const [touched, listing, firstListing] = await Promise.all([
+  const [touched, now, listing] = await Promise.all([
     find("!", "-type", "d", "-cnewer", stampOf(copy)),
-    find(),
-    readFile(listingOf(copy)),
+    listTree(copy.to),
+    readFile(listingOf(copy), "utf8"),
   ]);
-  if (touched.length === 0 && listing.equals(firstListing)) return { written: [], deleted: [], existed: () => true };
-  const [before, now, written] = [new Set(pathsIn(firstListing)), new Set(pathsIn(listing)), new Set(pathsIn(touched))];
+  const [before, written] = [new Set(listing.split("\0").filter(Boolean)), new Set(pathsIn(touched))];
   // The files of a directory that was moved here keep their ctimes.
-  for (const path of now) {
-    if (!before.has(path) && !written.has(path) && !statOf(join(copy.to, path))?.isDirectory()) written.add(path);
-  }
+  for (const [path, entry] of now) if (!before.has(path) && !entry.isDirectory()) written.add(path);
   return {
     written: withoutCaches([...written]),
     deleted: withoutCaches([...before].filter((path) => !now.has(path))),

@@ -2,11 +2,14 @@ import { constants } from "node:fs";
 import { copyFile, lstat, mkdir, readdir, readlink, symlink, utimes } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
-import { codeOf, messageOf } from "@fabro/protocol/errors";
+import { messageOf } from "@fabro/protocol/errors";
+import { ifVanished, listTree } from "./list-tree.ts";
 import type { RunProgram } from "./programs.ts";
 
 /** Directories that hold nearly all of their tree, so that their entries are what there is to share out. */
 const BULK = /^(\.pnpm|\.bun|lib|python[\d.]+t?|site-packages)$/;
+/** A monorepo has a small tree for each package, and starting `cp` takes longer than copying one. */
+const MAX_ENTRIES_WITHOUT_CP = 64;
 const MAX_PROCESSES = 4;
 /** Small enough for the processes to finish together, large enough to be worth starting one. */
 const NAMES_PER_PROCESS = 32;
@@ -18,7 +21,7 @@ interface Batch {
   names: string[];
 }
 
-export function cpArguments(platform: NodeJS.Platform): string[] {
+function cpArguments(platform: NodeJS.Platform): string[] {
   if (platform === "linux") return ["-a", "--reflink=auto"];
   return platform === "darwin" ? ["-a", "-c"] : ["-a"];
 }
@@ -32,6 +35,14 @@ export async function copyTree(from: string, to: string, run: RunProgram): Promi
     return utimes(to, stats.atimeMs / 1000, stats.mtimeMs / 1000);
   }
   if (!stats.isDirectory()) return;
+  const tree = await listTree(from, MAX_ENTRIES_WITHOUT_CP);
+  if (tree.size > MAX_ENTRIES_WITHOUT_CP) return copyWithCp(from, to, run);
+  await mkdir(to, { mode: stats.mode | 0o700 });
+  const names = [...tree.keys()].filter((path) => !path.includes("/"));
+  await settle(names.map((name) => copyTree(join(from, name), join(to, name), run).catch(ifVanished(undefined))));
+}
+
+async function copyWithCp(from: string, to: string, run: RunProgram): Promise<void> {
   const batches = await batchesOf(from, to);
   const work = async (): Promise<void> => {
     try {
@@ -68,14 +79,6 @@ async function batchesOf(from: string, to: string): Promise<Batch[]> {
     batches.push({ from, to, names: names.filter((_, index) => index % count === hand) });
   }
   return batches;
-}
-
-/** For `catch`: takes a missing file for `value`. */
-export function ifVanished<Value>(value: Value): (error: unknown) => Value {
-  return (error) => {
-    if (codeOf(error) === "ENOENT") return value;
-    throw error;
-  };
 }
 
 async function copyBatch({ from, to, names }: Batch, run: RunProgram): Promise<void> {

@@ -2,9 +2,10 @@
 import { chmod, readFile, readlink, rename, rm, symlink, utimes, writeFile } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, normalize, resolve } from "node:path";
 import { statOf } from "../files.ts";
+import { settle } from "./copy-tree.ts";
+import { listTree } from "./list-tree.ts";
 import { type Move, movePath } from "./moves.ts";
 import { entriesOf, isWithin, realPathOf, subdirectoriesOf } from "./paths.ts";
-import { pathsIn, type RunProgram } from "./programs.ts";
 import { editablesOf, IMPORT_HOOK, isEnvironment, PATH_FILE, sitesOf, textOf } from "./python.ts";
 import type { Copy } from "./record.ts";
 import {
@@ -19,24 +20,28 @@ import {
 
 /** Anything larger in a `bin` directory is a compiled program. */
 const MAX_SCRIPT_BYTES = 1024 * 1024;
-const LINKS_AT_ONCE = 32;
-const OF_INTEREST = "( ! -type d ! -type f -o -path */.bin/* -o -name pyvenv.cfg -o -name conda-meta )".split(" ");
+const ENTRIES_AT_ONCE = 32;
+const ENVIRONMENT_MARKER = /(^|\/)(pyvenv\.cfg|conda-meta)$/;
+const SHIM = /(^|\/)\.bin\/[^/]+$/;
 
-/** `at` is where the copy is now: in place, or still staged. */
-export async function relocate(copy: Copy, at: string, moves: readonly Move[], run: RunProgram): Promise<void> {
-  const paths = statOf(at)?.isDirectory() ? pathsIn(await run("find", [".", ...OF_INTEREST, "-print0"], at)) : [""];
-  const relocateEntry = async (path: string): Promise<void> => {
-    const entry = join(at, path);
-    const stats = statOf(entry);
-    if (stats?.isSymbolicLink()) await relocateLink(copy, path, entry, moves);
-    else if (stats?.isFIFO() || stats?.isSocket()) await rm(entry);
-    else if (/(^|\/)(pyvenv\.cfg|conda-meta)$/.test(path)) {
-      await relocatePython(dirname(entry), join(copy.to, dirname(path)), moves);
-    } else if (basename(dirname(entry)) === ".bin") await rewriteFile(entry, ifScript, moves);
-  };
-  for (let start = 0; start < paths.length; start += LINKS_AT_ONCE) {
-    await Promise.all(paths.slice(start, start + LINKS_AT_ONCE).map(relocateEntry));
+/** `at` is where the copy is now: in place, or still staged. Returns the paths in it. */
+export async function relocate(copy: Copy, at: string, moves: readonly Move[]): Promise<string[]> {
+  const top = statOf(at);
+  if (top?.isSymbolicLink()) await relocateLink(copy, "", at, moves);
+  if (!top?.isDirectory()) return [];
+  const tree = await listTree(at);
+  const tasks: (() => Promise<void>)[] = [];
+  for (const [path, entry] of tree) {
+    if (entry.isSymbolicLink()) tasks.push(() => relocateLink(copy, path, join(at, path), moves));
+    else if (entry.isFIFO() || entry.isSocket()) {
+      tasks.push(() => rm(join(at, path)));
+      tree.delete(path);
+    } else if (ENVIRONMENT_MARKER.test(path)) {
+      tasks.push(() => relocatePython(join(at, dirname(path)), join(copy.to, dirname(path)), moves));
+    } else if (SHIM.test(path)) tasks.push(() => rewriteFile(join(at, path), ifScript, moves));
   }
+  while (tasks.length > 0) await settle(tasks.splice(0, ENTRIES_AT_ONCE).map((task) => task()));
+  return [...tree.keys()];
 }
 
 /** Where a link must lead in the copy, if it leads to `destination` at `path` in the original. */

@@ -5,7 +5,8 @@ import { dirname, join, resolve } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { FabroError, messageOf } from "@fabro/protocol/errors";
 import { statOf } from "../files.ts";
-import { copyTree, ifVanished, settle } from "./copy-tree.ts";
+import { copyTree, settle } from "./copy-tree.ts";
+import { ifVanished } from "./list-tree.ts";
 import { type CopyPlace, readManifest } from "./manifest.ts";
 import { type Move, movesOf } from "./moves.ts";
 import { holds, isObstructed, overlaps, realPathOf } from "./paths.ts";
@@ -72,7 +73,7 @@ function isVacant({ root, path, to }: Copy): boolean {
 async function provide(copy: Copy, { moves, run, signal }: Copier): Promise<void> {
   const record = readRecord(copy);
   if (record?.kind === "adopted" && !record.isRelocated) {
-    if (holds(copy.root, copy.path)) await relocate(copy, copy.to, moves, run);
+    if (holds(copy.root, copy.path)) await relocate(copy, copy.to, moves);
     writeRecord(copy, { ...record, isRelocated: true });
   }
   if (record) return;
@@ -85,8 +86,8 @@ async function provide(copy: Copy, { moves, run, signal }: Copier): Promise<void
     await mkdir(copy.directory, { recursive: true, mode: 0o700 });
     await copyTree(copy.from, staged, run).catch(ifVanished(undefined));
     if (!statOf(staged)) return;
-    await relocate(copy, staged, moves, run);
-    writeRecord(copy, { ...(await takeBaseline(copy, staged, run)), staging });
+    const listing = await relocate(copy, staged, moves);
+    writeRecord(copy, { ...(await takeBaseline(copy, staged, listing)), staging });
     signal.throwIfAborted();
     if (!isVacant(copy)) return await discard(copy);
     mkdirSync(dirname(copy.to), { recursive: true });
@@ -98,7 +99,7 @@ async function provide(copy: Copy, { moves, run, signal }: Copier): Promise<void
   }
 }
 
-async function takeBaseline(copy: Copy, staged: string, run: RunProgram): Promise<Baseline> {
+async function takeBaseline(copy: Copy, staged: string, listing: readonly string[]): Promise<Baseline> {
   const fingerprint = await fingerprintOf(staged);
   if (fingerprint) return { kind: "file", fingerprint };
   const touch = (file: string): number => {
@@ -106,7 +107,7 @@ async function takeBaseline(copy: Copy, staged: string, run: RunProgram): Promis
     return statSync(file).mtimeMs;
   };
   const stampedAt = touch(stampOf(copy));
-  await writeFile(listingOf(copy), await run("find", [".", "-print0"], staged));
+  await writeFile(listingOf(copy), listing.join("\0"));
   // File times move in ticks, and an edit in the stamp's own tick would go unseen.
   while (touch(join(copy.directory, "clock")) === stampedAt) await delay(1);
   return { kind: "directory" };
