@@ -60,6 +60,18 @@ scenario(
   },
 );
 
+scenario(
+  "under ssh, ~/.bashrc does not run before a command",
+  async (world) => {
+    world.write(join(world.root, ".bashrc"), "echo from bashrc\n");
+    const { call, finish } = await startAgent(world);
+    for (const command of ["echo hi", "bash -c 'echo hi'", "exec bash -c 'echo hi'"])
+      assert.equal(await call("shell", { command }), "Exit code: 0\nhi", command);
+    await finish();
+  },
+  { env: { SSH_CLIENT: "192.0.2.1 50000 22" } },
+);
+
 scenario("a reply longer than a line of the pipe arrives whole", async (world) => {
   const text = "é".repeat(2_500_000);
   world.model.respond = (request) => request.say(text);

@@ -29,11 +29,26 @@ function directoriesDownTo(cwd: string): [string, ...string[]] {
   return above;
 }
 
+function memoryPaths(cwd: string, names: readonly string[]): string[] {
+  return directoriesDownTo(cwd).flatMap((directory) => names.map((name) => join(directory, name)));
+}
+
+function skillDirectories(cwd: string): string[] {
+  const [root] = directoriesDownTo(cwd);
+  return [join(root, ".fabro", "skills"), join(root, "skills")];
+}
+
+/** The project's files and directories that starting a session in `cwd` may read, with any model. They need not exist. */
+export function projectPaths(cwd: string): string[] {
+  const names = MEMORY_FILES.map(([, name]) => name);
+  return [...memoryPaths(cwd, names), ...skillDirectories(cwd)];
+}
+
 /** AGENTS.md, and the file that this model's own agent reads, in each directory down to `cwd`. */
 export function readMemory(cwd: string, model: string, sandbox?: Sandbox): string | undefined {
   const names = MEMORY_FILES.flatMap(([pattern, name]) => (pattern.test(model) ? name : []));
   const sections = new Map<string, string>();
-  for (const path of directoriesDownTo(cwd).flatMap((directory) => names.map((name) => join(directory, name)))) {
+  for (const path of memoryPaths(cwd, names)) {
     const text = textOf(path, sandbox);
     if (text !== "" && !sections.has(text)) sections.set(text, `## ${relative(cwd, path)}\n${text}`);
   }
@@ -61,9 +76,8 @@ export function readSkill(
 
 /** The user's skills, then the project's. The last of a name wins. */
 export function findSkills(cwd: string, fabroHome: string, sandbox?: Sandbox): Skill[] {
-  const [root] = directoriesDownTo(cwd);
   const skills = new Map<string, Skill>();
-  for (const library of [join(fabroHome, "skills"), join(root, ".fabro", "skills"), join(root, "skills")]) {
+  for (const library of [join(fabroHome, "skills"), ...skillDirectories(cwd)]) {
     for (const directory of existsSync(library) && statSync(library).isDirectory() ? readdirSync(library).sort() : []) {
       const path = join(library, directory, "SKILL.md");
       const { about, body } = readSkill(path, sandbox);

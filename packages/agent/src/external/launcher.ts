@@ -3,6 +3,7 @@ import { Catalog } from "@fabro/protocol/models";
 import { findOnPath, payerOf } from "@fabro/protocol/node/agent-programs";
 import { factsOf, type ModelFacts } from "@fabro/protocol/prices";
 import { providersIn } from "@fabro/protocol/providers";
+import type { ProcessId } from "@fabro/protocol/shapes";
 import { excerpt } from "@fabro/protocol/text";
 import { untilAborted } from "../abort.ts";
 import { ModelError } from "../models/model.ts";
@@ -42,6 +43,8 @@ export async function launcherFor(
     Promise.all([ADAPTERS[program](), isVendors ? payerOf(program, env, session.preferredPayer) : undefined]),
     signal,
   );
+  // Before the driver starts to time the program's start.
+  await workplace.processes.whenReady(signal);
   const name = isVendors ? AGENT_PROGRAMS[program].title : excerpt(session.command ?? "", 60);
   const [usual, address] = [{}, env].map((from) => providersIn(from).get(choice.provider)?.baseUrl);
   const launched: Program[] = [];
@@ -57,11 +60,12 @@ export async function launcherFor(
     costOf: (tokens) => facts?.costOf(tokens),
     async launch(command, own = {}) {
       signal.throwIfAborted();
-      const shell = await workplace.processes.serve(command, { ...payer?.credential, ...own }, (process) => {
+      const announce = (process: ProcessId): Promise<void> => {
         const properties = { mode: program, ...choice, command, paid_by: payer?.kind, visit, ...process };
         reporter.emit({ event: program === "acp" ? "agent.acp.started" : "agent.cli.started", properties });
         return reporter.synced();
-      });
+      };
+      const shell = await workplace.processes.serve(command, { ...payer?.credential, ...own }, announce, signal);
       const started = new Program(name, shell, workplace.redactor, signal, fail);
       launched.push(started);
       return started;

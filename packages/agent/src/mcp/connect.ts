@@ -2,6 +2,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { McpServer } from "@fabro/protocol/agent-settings";
 import { messageOf } from "@fabro/protocol/errors";
 import { type Environment, fillAllFrom, fillFrom } from "@fabro/protocol/secrets";
+import type { ProcessId } from "@fabro/protocol/shapes";
 import { excerpt, formatDuration, lastLines } from "@fabro/protocol/text";
 import { VERSION } from "@fabro/protocol/version";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
@@ -67,10 +68,11 @@ async function listTools(
   };
   const connect = async (signal: AbortSignal): Promise<Client> => {
     if (script === undefined) return overHttp(url ?? "", signal);
-    const shell = await workplace.processes.serve(script, fillAllFrom(env, server.env), (process) => {
+    const announce = (process: ProcessId): Promise<void> => {
       reporter.emit({ event: "agent.mcp.started", properties: { server_name, visit, ...process } });
       return reporter.synced();
-    });
+    };
+    const shell = await workplace.processes.serve(script, fillAllFrom(env, server.env), announce, signal);
     shell.stderr.setEncoding("utf8").on("data", (text: string) => {
       stderr = workplace.redactor.text(stderr + text).slice(-KEPT_STDERR);
     });
@@ -78,6 +80,8 @@ async function listTools(
     return url === undefined ? open(shellTransport(shell), signal) : overHttp(url, signal);
   };
 
+  // This wait is not the server's start-up time. If it fails, so does `serve`, and that is reported.
+  if (script !== undefined) await workplace.processes.whenReady(host.signal).catch(() => {});
   return withTimeLimit(startup_timeout_ms, host.signal, async (signal) => {
     try {
       const client = await connect(signal);

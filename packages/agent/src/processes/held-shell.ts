@@ -42,8 +42,11 @@ export async function spawnHeldShell(
   const [out, err] = [await takePipe(), await takePipe()];
   // Not execa: this is on the path of every tool round, and all that it would add here is two milliseconds.
   const stdio = [stdin, out?.writeFd ?? "pipe", err?.writeFd ?? "pipe", "pipe"] as const;
-  const [file = BASH, ...args] = [...(within ?? []), BASH, "-c", WAIT_THEN_RUN, "bash"];
-  const shell = spawn(file, args, { cwd: within ? "/" : cwd, env, detached: true, stdio: [...stdio] });
+  // With SSH_CLIENT set or a socket for stdin, a top-level `bash -c` reads ~/.bashrc. --norc stops that in this shell,
+  // and SHLVL in one that the script becomes with `exec`.
+  const nested = { ...env, SHLVL: "1" };
+  const [file = BASH, ...args] = [...(within ?? []), BASH, "--norc", "-c", WAIT_THEN_RUN, "bash"];
+  const shell = spawn(file, args, { cwd: within ? "/" : cwd, env: nested, detached: true, stdio: [...stdio] });
   closeWriteEnd(out);
   closeWriteEnd(err);
   const [stdout, stderr] = [readerOf(out, shell.stdout), readerOf(err, shell.stderr)];

@@ -55,6 +55,7 @@ export class StageProcesses {
   readonly #redactor: Redactor;
   readonly #marker: string;
   readonly #within: [string, ...string[]] | undefined;
+  readonly #ready: (() => Promise<void>) | undefined;
   readonly #lingering = new Set<HeldShell>();
   readonly #sweeps = new Set<Promise<void>>();
   #started = 0;
@@ -67,7 +68,10 @@ export class StageProcesses {
     runId: string;
     stageId: string;
     within?: [string, ...string[]];
+    /** Awaited before each process starts. The wait does not count toward a command's timeout. */
+    ready?: () => Promise<void>;
   }) {
+    this.#ready = options.ready;
     this.#within = options.within;
     this.#cwd = options.cwd;
     this.#env = options.env;
@@ -75,9 +79,16 @@ export class StageProcesses {
     this.#marker = `${options.runId}/${encodeURIComponent(options.stageId)}/`;
   }
 
+  /** Resolves once a process would start without waiting. A caller with a time limit of its own awaits this first. */
+  async whenReady(signal: AbortSignal): Promise<void> {
+    if (this.#ready) await untilAborted(this.#ready(), signal);
+  }
+
   /** On an abort or a timeout it resolves once the script's process group is gone. */
   async run(request: ShellRequest): Promise<ShellEnding> {
     if (request.script.includes("\0")) throw new Error("A command cannot contain a NUL character.");
+    // A command that is cancelled while it waits is still announced, like any other, but its script never runs.
+    await this.whenReady(request.signal).catch((error: unknown) => request.signal.aborted || Promise.reject(error));
     const marker = `${this.#marker}${++this.#started}/`;
     const shell = await spawnHeldShell(
       this.#cwd,
@@ -106,8 +117,14 @@ export class StageProcesses {
     return ending;
   }
 
-  /** Starts a program that is talked to over its stdin and stdout, and that lives until `close`. */
-  async serve(script: string, env: Environment, announce: ShellRequest["announce"]): Promise<HeldShell> {
+  /** Starts a program that is talked to over its stdin and stdout, and that lives until `close`. `signal` only ends the wait to start. */
+  async serve(
+    script: string,
+    env: Environment,
+    announce: ShellRequest["announce"],
+    signal: AbortSignal,
+  ): Promise<HeldShell> {
+    await this.whenReady(signal);
     const shell = await spawnHeldShell(
       this.#cwd,
       { ...this.#env, ...env, [PROCESS_MARKER]: `${this.#marker}${++this.#started}/` },
