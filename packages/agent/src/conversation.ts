@@ -38,7 +38,10 @@ export interface Conversation {
   /** The calls of the latest rounds, since the last steer or warning. */
   recentRounds: string[];
   subAgents: Map<string, SubAgent>;
-  filesSeen: Set<string>;
+  /** The files that it has read or written, as they were then. */
+  fileHashes: Map<string, string>;
+  /** Files that were read again since the last reply. That reply's writes were composed without the new contents. */
+  rereadHashes: Map<string, string>;
   /** The one written last comes last. */
   filesWritten: Set<string>;
 }
@@ -54,7 +57,8 @@ export function emptyConversation(): Conversation {
     contextTokens: 0,
     recentRounds: [],
     subAgents: new Map(),
-    filesSeen: new Set(),
+    fileHashes: new Map(),
+    rereadHashes: new Map(),
     filesWritten: new Set(),
   };
 }
@@ -64,12 +68,12 @@ export function continuationOf({
   turns,
   project,
   steerIds,
-  filesSeen,
+  fileHashes,
   contextTokens,
   earlier,
   linked,
 }: Conversation): Conversation {
-  const copies = { turns: [...turns], steerIds: new Set(steerIds), filesSeen: new Set(filesSeen) };
+  const copies = { turns: [...turns], steerIds: new Set(steerIds), fileHashes: new Map(fileHashes) };
   return { ...emptyConversation(), ...copies, project, contextTokens, earlier, linked };
 }
 
@@ -81,10 +85,10 @@ export function applyToConversation(conversation: Conversation, event: EventDraf
       : conversation.subAgents.get(event.session_id ?? "")?.conversation;
   if (!own) return;
   applyToTurns(own, event);
+  applyToFileHashes(own, event);
   applyToTrouble(own.trouble, event);
   applyToSubAgents(own, event);
   for (const path of event.event === "agent.tool.completed" ? filesWrittenBy(event.properties) : []) {
-    own.filesSeen.add(path);
     conversation.filesWritten.delete(path);
     conversation.filesWritten.add(path);
   }
@@ -145,13 +149,25 @@ function applyToTurns(conversation: Conversation, event: EventDraft): void {
       conversation.startedCalls.add(event.properties.tool_call_id);
       return;
     case "agent.tool.completed": {
-      const { tool_call_id, output, is_error, files_read = [] } = event.properties;
+      const { tool_call_id, output, is_error } = event.properties;
       const asking = turns.findLast(
         (turn) => turn.role === "assistant" && callsIn(turn.parts).some(({ id }) => id === tool_call_id),
       );
       if (asking?.role === "assistant") asking.results.set(tool_call_id, { output, isError: is_error });
-      for (const path of files_read) conversation.filesSeen.add(path);
       return;
+    }
+  }
+}
+
+function applyToFileHashes({ fileHashes, rereadHashes }: Conversation, event: EventDraft): void {
+  if (event.event === "agent.message") {
+    for (const [path, hash] of rereadHashes) fileHashes.set(path, hash);
+    rereadHashes.clear();
+  } else if (event.event === "agent.tool.completed") {
+    const { file_hashes = {}, files_read } = event.properties;
+    for (const [path, hash] of Object.entries(file_hashes)) {
+      rereadHashes.delete(path);
+      (files_read && fileHashes.has(path) ? rereadHashes : fileHashes).set(path, hash);
     }
   }
 }

@@ -119,7 +119,7 @@ async function answerCall(session: Session, call: ToolCall, plan: Vetted, round:
     return plan.tool.run(plan.args, {
       ...workplace,
       signal: round,
-      filesSeen: conversation.filesSeen,
+      fileHashes: conversation.fileHashes,
       announce,
       onOutput,
     });
@@ -129,8 +129,8 @@ async function answerCall(session: Session, call: ToolCall, plan: Vetted, round:
     (error: unknown): ToolOutcome => ({ output: round.aborted ? CUT_SHORT : messageOf(error), isError: true }),
   );
   if (!conversation.startedCalls.has(call.id)) emitStart();
-  const { output, isError = false, filesRead, filesWritten = [] } = outcome;
-  const files = { files_read: filesRead, ...asFilesWritten(filesWritten) };
+  const { output, isError = false, filesRead, filesWritten = [], fileHashes } = outcome;
+  const files = { files_read: filesRead, ...asFilesWritten(filesWritten), file_hashes: fileHashes };
   reporter.emit({
     ...scope,
     event: "agent.tool.completed",

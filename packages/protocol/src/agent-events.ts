@@ -67,6 +67,8 @@ export const agentEvents = {
     file_written: Text.optional(),
     /** All of them, where there were several. */
     files_written: Strings.optional(),
+    /** A hash of each file as the call read or left it, by which a later write tells that it has changed. */
+    file_hashes: z.record(Text, Text).optional(),
   }),
   "agent.compaction.started": inVisit({
     estimated_tokens: Count,

@@ -6,12 +6,13 @@ import { FILE_TOOLS } from "../tools/file-tools.ts";
 import type { ToolContext } from "../tools/tool.ts";
 import type { FileToolCall } from "./file-tools.ts";
 
-const { name, args, filesSeen, maxOutputBytes, secrets } = (await json(process.stdin)) as FileToolCall;
+const { name, args, home, fileHashes, maxOutputBytes, secrets } = (await json(process.stdin)) as FileToolCall;
 const context = {
   cwd: process.cwd(),
   signal: new AbortController().signal,
   redactor: new Redactor(secrets),
-  filesSeen: new Set(filesSeen),
+  home,
+  fileHashes: new Map(fileHashes),
   maxOutputBytes,
 };
 const outcome = await FILE_TOOLS.find((tool) => tool.name === name)

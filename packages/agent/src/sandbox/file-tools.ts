@@ -4,10 +4,13 @@ import { execa } from "execa";
 import type { Tool, ToolOutcome } from "../tools/tool.ts";
 import type { Sandbox } from "./sandbox.ts";
 
+const WRITE_TIMEOUT_MS = 60_000;
+
 export interface FileToolCall {
   name: string;
   args: unknown;
-  filesSeen: string[];
+  home: string | undefined;
+  fileHashes: [string, string][];
   maxOutputBytes: number | undefined;
   /** Output is redacted before it is cut. The call has a process namespace of its own, so the run cannot read these. */
   secrets: Environment;
@@ -20,14 +23,15 @@ export function inSandbox(tool: Tool, sandbox: Sandbox): Tool {
   if (tool.effect !== "read" && tool.effect !== "write") return tool;
   return {
     ...tool,
-    async run(args, { cwd, signal, filesSeen, maxOutputBytes, redactor }): Promise<ToolOutcome> {
+    async run(args, { cwd, home, signal, fileHashes, maxOutputBytes, redactor }): Promise<ToolOutcome> {
       const { rgPath } = await import("@vscode/ripgrep");
       const script = fileURLToPath(new URL("file-tool.mjs", import.meta.url));
       const [bwrap, ...flags] = sandbox.command(cwd, [process.execPath, script, rgPath]);
       const call: FileToolCall = {
         name: tool.name,
         args,
-        filesSeen: [...filesSeen],
+        home,
+        fileHashes: [...fileHashes],
         maxOutputBytes,
         secrets: redactor.toEnvironment(),
       };
@@ -36,7 +40,8 @@ export function inSandbox(tool: Tool, sandbox: Sandbox): Tool {
         env: { FABRO_RIPGREP: rgPath },
         extendEnv: false,
         input: JSON.stringify(call),
-        cancelSignal: signal,
+        // A write that is killed halfway could neither finish nor undo itself.
+        ...(tool.effect === "write" ? { timeout: WRITE_TIMEOUT_MS } : { cancelSignal: signal }),
       }).catch(({ stderr }: { stderr?: string }) =>
         Promise.reject(new Error(`The tool could not run in the sandbox: ${stderr}`)),
       );

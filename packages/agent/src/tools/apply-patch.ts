@@ -1,12 +1,121 @@
-import { mkdir, readFile, rm, stat, writeFile } from "node:fs/promises";
-import { dirname } from "node:path";
+import type { Stats } from "node:fs";
+import { lstat } from "node:fs/promises";
 import { messageOf } from "@fabro/protocol/errors";
 import * as z from "zod";
-import { applyHunks, parsePatch } from "./patch-format.ts";
-import { defineTool, isOpenAiFamily, shownPath, type Tool } from "./tool.ts";
-import { asBytes, checkWritable } from "./write-files.ts";
+import { writeAtomically } from "../files/atomic-write.ts";
+import { entryPathOf, realPathOf } from "../files/real-path.ts";
+import { checkEncoding } from "../files/text-format.ts";
+import { applyHunks, type FileChange, parsePatch } from "./patch-format.ts";
+import {
+  absolutePath,
+  defineTool,
+  isOpenAiFamily,
+  shownPath,
+  type Tool,
+  type ToolContext,
+  type ToolOutcome,
+} from "./tool.ts";
+import {
+  checkRead,
+  checkSize,
+  hardLinkNote,
+  hashesAfter,
+  isBinary,
+  loadTarget,
+  newTarget,
+  replacementFor,
+  type WriteTarget,
+  writeOf,
+} from "./write-target.ts";
 
-const BYTE_ORDER_MARK = asBytes("\uFEFF");
+/** `like` is the file whose mode it gets, if not the one that it replaces. */
+type PlannedFile = WriteTarget & { like?: Stats };
+
+/** The files as the patch's changes so far would leave them. Nothing is written before `commit`. */
+class PatchPlan {
+  readonly #context: ToolContext;
+  /** By real path. */
+  readonly #writes = new Map<string, PlannedFile>();
+  /** The model's name for each, by `entryPathOf`. */
+  readonly #deletions = new Map<string, string>();
+
+  constructor(context: ToolContext) {
+    this.#context = context;
+  }
+
+  async add({ action, path: name, moveTo, hunks }: FileChange): Promise<void> {
+    if (action === "Delete") return this.#delete(name);
+    if (action === "Add") await this.#cancelDeletion(name);
+    const file = await this.#load(name);
+    const lines = hunks.flatMap((hunk) => hunk.lines);
+    if (action === "Add") {
+      const content = replacementFor(file, lines.map(({ text }) => `${text}\n`).join(""), this.#context);
+      return this.#write({ ...file, content, knowledge: "whole" }, moveTo);
+    }
+    if (!file.stats && !this.#writes.has(file.path)) throw new Error("there is no such file");
+    if (hunks.length === 0 && isBinary(file)) checkSize(file);
+    else checkRead(file, ["partial"]);
+    checkEncoding(name, file.content, lines.map(({ mark, text }) => (mark === "+" ? text : "")).join(""));
+    return this.#write({ ...file, content: applyHunks(file.content, hunks) }, moveTo);
+  }
+
+  async commit(): Promise<ToolOutcome> {
+    const { cwd } = this.#context;
+    const files = [...this.#writes.values()];
+    const writes = files.map((file) => ({ ...writeOf(file, file.content), like: file.like ?? file.stats }));
+    await writeAtomically(writes, [...this.#deletions.keys()]);
+    const deleted = [...this.#deletions.values()].map((name) => shownPath(cwd, name));
+    return {
+      output: [
+        ...deleted.map((name) => `Deleted ${name}`),
+        ...files.map((file) => `Wrote ${shownPath(cwd, file.name)}${hardLinkNote(file) && `.${hardLinkNote(file)}`}`),
+      ].join("\n"),
+      filesWritten: [...new Set([...deleted, ...files.map(({ name }) => shownPath(cwd, name))])],
+      fileHashes: Object.fromEntries(files.flatMap((file) => Object.entries(hashesAfter(file, file.content)))),
+    };
+  }
+
+  async #load(name: string): Promise<PlannedFile> {
+    const absolute = absolutePath(this.#context.cwd, name);
+    const entry = await entryPathOf(absolute);
+    const path = this.#deletions.has(entry) ? entry : await realPathOf(absolute);
+    const planned = this.#writes.get(path);
+    if (planned) return planned;
+    return this.#deletions.has(path) ? newTarget(name, path, this.#context) : loadTarget(name, this.#context);
+  }
+
+  /** Models rewrite a text file by deleting and adding it. As one replacement, that keeps its mode and line endings. */
+  async #cancelDeletion(name: string): Promise<void> {
+    const entry = await entryPathOf(absolutePath(this.#context.cwd, name));
+    if (!this.#deletions.has(entry) || this.#writes.has(entry) || !(await lstat(entry)).isFile()) return;
+    if (!isBinary(await loadTarget(name, this.#context))) this.#deletions.delete(entry);
+  }
+
+  async #write(file: PlannedFile, moveTo: string | undefined): Promise<void> {
+    const destination = moveTo ? await this.#load(moveTo) : file;
+    if (destination.path === file.path) {
+      this.#writes.set(file.path, file);
+      return;
+    }
+    checkRead(destination);
+    await this.#delete(file.name);
+    const { content, knowledge, like = file.stats } = file;
+    this.#writes.set(destination.path, { ...destination, content, knowledge, like });
+  }
+
+  async #delete(name: string): Promise<void> {
+    const entry = await entryPathOf(absolutePath(this.#context.cwd, name));
+    const stats = await lstat(entry).catch(() => undefined);
+    const wasPlanned = this.#writes.delete(entry);
+    if (!stats && !wasPlanned) throw new Error("there is no such file");
+    // Neither a link nor a binary file can be read. A link's target stays.
+    if (stats && !stats.isSymbolicLink() && !wasPlanned) {
+      const file = await loadTarget(name, this.#context);
+      if (!isBinary(file)) checkRead(file, ["partial"]);
+    }
+    if (stats) this.#deletions.set(entry, name);
+  }
+}
 
 export const applyPatchTool: Tool = defineTool({
   name: "apply_patch",
@@ -25,37 +134,14 @@ export const applyPatchTool: Tool = defineTool({
   parameters: z.object({ patch: z.string().min(1) }),
   effect: "write",
   suits: isOpenAiFamily,
+  paths: ({ patch }) => parsePatch(patch).flatMap(({ path, moveTo }) => (moveTo ? [path, moveTo] : [path])),
   async run({ patch }, context) {
-    /** Null for a file to delete. */
-    const planned = new Map<string, { content: string; mode?: number } | null>();
-    for (const { action, path: written, moveTo, hunks } of parsePatch(patch)) {
-      try {
-        const path = await checkWritable(written, context);
-        const before =
-          action === "Add"
-            ? { content: "" }
-            : (planned.get(path) ?? { content: await readFile(path, "latin1"), mode: (await stat(path)).mode });
-        const mark = before.content.startsWith(BYTE_ORDER_MARK) ? BYTE_ORDER_MARK : "";
-        const whole =
-          action === "Add"
-            ? hunks.map((hunk) => ({ ...hunk, lines: hunk.lines.map(({ text }) => ({ mark: "+", text })) }))
-            : hunks;
-        planned.set(path, null);
-        if (action === "Delete") continue;
-        const content = mark + applyHunks(before.content.slice(mark.length), whole, asBytes);
-        planned.set(moveTo ? await checkWritable(moveTo, context) : path, { ...before, content });
-      } catch (cause) {
-        throw new Error(`Nothing was changed. In ${written}: ${messageOf(cause)}`, { cause });
-      }
+    const plan = new PatchPlan(context);
+    for (const change of parsePatch(patch)) {
+      await plan.add(change).catch((cause: unknown) => {
+        throw new Error(`Nothing was changed. In ${change.path}: ${messageOf(cause)}`, { cause });
+      });
     }
-    // Writes come first, so that a move which fails has not deleted its source.
-    for (const [path, file] of planned) {
-      if (!file) continue;
-      await mkdir(dirname(path), { recursive: true });
-      await writeFile(path, file.content, { encoding: "latin1", mode: file.mode });
-    }
-    for (const [path, file] of planned) if (!file) await rm(path, { force: true });
-    const listed = [...planned].map(([path, file]) => `${file ? "Wrote" : "Deleted"} ${shownPath(context.cwd, path)}`);
-    return { output: listed.join("\n"), filesWritten: [...planned.keys()].map((path) => shownPath(context.cwd, path)) };
+    return plan.commit();
   },
 });

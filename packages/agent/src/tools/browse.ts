@@ -15,6 +15,7 @@ export const readManyFilesTool: Tool = defineTool({
   parameters: z.object({ paths: z.array(z.string().min(1)).min(1).max(50) }),
   effect: "read",
   suits: isGemini,
+  paths: ({ paths }) => paths,
   async run({ paths }, context) {
     const maxOutputBytes = Math.max(256, Math.floor((context.maxOutputBytes ?? 100_000) / paths.length));
     const read = (file_path: string): Promise<ToolOutcome> =>
@@ -25,6 +26,7 @@ export const readManyFilesTool: Tool = defineTool({
     return {
       output: files.map(({ output }, index) => `=== ${paths[index]} ===\n${output}`).join("\n"),
       filesRead: files.flatMap(({ filesRead = [] }) => filesRead),
+      fileHashes: Object.fromEntries(files.flatMap(({ fileHashes = {} }) => Object.entries(fileHashes))),
     };
   },
 });
@@ -38,6 +40,7 @@ export const listDirTool: Tool = defineTool({
   }),
   effect: "read",
   suits: isGemini,
+  paths: ({ path }) => [path],
   async run({ path, depth = 1 }, { cwd, maxOutputBytes = 20_000 }) {
     const entries: string[] = [];
     const visit = async (directory: string, levels: number): Promise<void> => {

@@ -1,3 +1,5 @@
+import { asBytes, splitByteOrderMark, usualLineEnding } from "../files/text-format.ts";
+
 export interface Hunk {
   /** Lines that come before it, outermost first, such as a class and then a method. */
   anchors: string[];
@@ -55,15 +57,16 @@ function find(lines: readonly string[], wanted: readonly string[], from: number)
   return -1;
 }
 
-/** Lines that the hunks leave alone keep their bytes, and new ones get the file's line ending. `encode` is for the patch's text. */
-export function applyHunks(content: string, hunks: readonly Hunk[], encode: (text: string) => string): string {
-  const ending = content.includes("\r\n") ? "\r\n" : "\n";
+/** Lines that the hunks leave alone keep their bytes, and new ones get the file's usual line ending. */
+export function applyHunks(file: string, hunks: readonly Hunk[]): string {
+  const [byteOrderMark, content] = splitByteOrderMark(file);
+  const ending = usualLineEnding(content);
   const isOpenEnded = content !== "" && !content.endsWith("\n");
   const lines: string[] = (isOpenEnded ? content + ending : content).match(/[^\n]*\n/g) ?? [];
   let position = 0;
   for (const { anchors, lines: changed, isAtEnd } of hunks) {
     let afterAnchor: number | undefined;
-    for (const anchor of anchors.filter(Boolean).map(encode)) {
+    for (const anchor of anchors.filter(Boolean).map(asBytes)) {
       const whole = find(lines, [anchor], position);
       const at = whole >= 0 ? whole : lines.findIndex((line, index) => index >= position && line.includes(anchor));
       if (at < 0) throw new Error("a line named after @@ is not in the file");
@@ -71,12 +74,12 @@ export function applyHunks(content: string, hunks: readonly Hunk[], encode: (tex
     }
     const old = changed.filter(({ mark }) => mark !== "+").map(({ text }) => text);
     const from = isAtEnd ? Math.max(position, lines.length - old.length) : position;
-    const start = old.length === 0 ? (afterAnchor ?? lines.length) : find(lines, old.map(encode), from);
+    const start = old.length === 0 ? (afterAnchor ?? lines.length) : find(lines, old.map(asBytes), from);
     if (start < 0)
       throw new Error(`these lines are not in the file, or not in this order:\n${old.slice(0, 20).join("\n")}`);
     const originals = lines.slice(start, start + old.length);
     const replacement = changed.flatMap(({ mark, text }) => {
-      if (mark === "+") return encode(text) + ending;
+      if (mark === "+") return asBytes(text) + ending;
       const original = originals.shift() ?? "";
       return mark === " " ? original : [];
     });
@@ -84,5 +87,5 @@ export function applyHunks(content: string, hunks: readonly Hunk[], encode: (tex
     position = start + replacement.length;
   }
   const result = lines.join("");
-  return isOpenEnded ? result.replace(/\r?\n$/, "") : result;
+  return byteOrderMark + (isOpenEnded ? result.replace(/\r?\n$/, "") : result);
 }

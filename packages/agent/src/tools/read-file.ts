@@ -1,8 +1,11 @@
 import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
+import { StringDecoder } from "node:string_decoder";
 import { BothEnds } from "@fabro/protocol/text";
 import * as z from "zod";
-import { absolutePath, defineTool, shownPath, type Tool } from "./tool.ts";
+import { fingerprintOf, knowledgeOf, MAX_EDITABLE_BYTES, startHash } from "../files/fingerprint.ts";
+import { realPathOf } from "../files/real-path.ts";
+import { absolutePath, defineTool, hashKeyOf, shownPath, type Tool } from "./tool.ts";
 
 const MAX_BYTES = 50_000;
 
@@ -17,11 +20,12 @@ export const readFileTool: Tool = defineTool({
     limit: z.int().positive().optional().describe("How many lines to read."),
   }),
   effect: "read",
-  async run({ file_path, offset, limit }, { cwd, signal, redactor, maxOutputBytes }) {
+  paths: ({ file_path }) => [file_path],
+  async run({ file_path, offset, limit }, { cwd, signal, redactor, maxOutputBytes, fileHashes }) {
     const path = absolutePath(cwd, file_path);
     // Opening a FIFO or a device could block where no interrupt reaches.
-    if (!(await stat(path)).isFile())
-      throw new Error(`${file_path} is not a regular file. Use glob to list a directory.`);
+    const stats = await stat(path);
+    if (!stats.isFile()) throw new Error(`${file_path} is not a regular file. Use glob to list a directory.`);
 
     const first = (offset ?? 0) + 1;
     const last = first + (limit ?? Number.POSITIVE_INFINITY) - 1;
@@ -36,14 +40,26 @@ export const readFileTool: Tool = defineTool({
         atLineStart = part.endsWith("\n");
       }
     };
-    for await (const chunk of createReadStream(path, { encoding: "utf8", signal }) as AsyncIterable<string>) {
-      if (line === 0 && chunk.includes("\0")) throw new Error(`${file_path} is a binary file.`);
-      addLines(redacting.push(line === 0 ? chunk.replace(/^\uFEFF/, "") : chunk));
-      if (line > last) break;
+    // The hash is of the very bytes that are shown, so a change right after them is noticed.
+    const hash = startHash();
+    const decoder = new StringDecoder("utf8");
+    for await (const bytes of createReadStream(path, { signal }) as AsyncIterable<Buffer>) {
+      if (line === 0 && bytes.includes(0)) throw new Error(`${file_path} is a binary file.`);
+      hash.update(bytes);
+      if (line <= last) {
+        const text = decoder.write(bytes);
+        addLines(redacting.push(line === 0 ? text.replace(/^\uFEFF/, "") : text));
+      } else if (stats.size > MAX_EDITABLE_BYTES) break;
     }
-    addLines(redacting.flush());
+    addLines(redacting.push(decoder.end()) + redacting.flush());
 
+    const key = await hashKeyOf(cwd, await realPathOf(path));
+    const isPartial = (first > 1 || line > last) && knowledgeOf(hash, fileHashes.get(key)) !== "whole";
     const nothing = line === 0 ? "The file is empty." : `The file has only ${line} lines.`;
-    return { output: shown.toString().replaceAll("\r\n", "\n") || nothing, filesRead: [shownPath(cwd, file_path)] };
+    return {
+      output: shown.toString().replaceAll("\r\n", "\n") || nothing,
+      filesRead: [shownPath(cwd, file_path)],
+      fileHashes: { [key]: fingerprintOf(hash, isPartial) },
+    };
   },
 });

@@ -1,8 +1,10 @@
 import { existsSync } from "node:fs";
+import { isAbsolute, relative } from "node:path";
 import { firstBytes } from "@fabro/protocol/text";
 import { execa } from "execa";
 import picomatch from "picomatch";
 import * as z from "zod";
+import { ignoreFlags } from "./ignore-flags.ts";
 import { absolutePath, defineTool, shownPath, type Tool, type ToolContext } from "./tool.ts";
 
 const MAX_BYTES = 20_000;
@@ -10,20 +12,22 @@ const MAX_MATCHES = 200;
 const MAX_FILES = 500;
 
 /** Hidden files are part of a project; ignored ones and git's own are not. */
-const PROJECT_FILES = ["--no-config", "--hidden", "--no-require-git", "--glob=!.git", "--sort=path"];
+const PROJECT_FILES = ["--no-config", "--hidden", "--glob=!.git", "--sort=path"];
 
 /** Returns ripgrep's first `limit` lines that `wanted` accepts, and stops it there. */
 async function ripgrep(
   args: string[],
-  cwd: string,
+  root: string,
   limit: number,
-  { signal, maxOutputBytes = MAX_BYTES }: ToolContext,
+  context: ToolContext,
   wanted: (line: string) => boolean,
 ): Promise<{ lines: string[]; more: boolean }> {
+  const { cwd, signal, maxOutputBytes = MAX_BYTES } = context;
   // A sandbox has the program, and not its package.
   const rgPath = process.env.FABRO_RIPGREP ?? (await import("@vscode/ripgrep")).rgPath;
   const options = { cwd, cancelSignal: signal, stdin: "ignore", reject: false, buffer: { stdout: false } } as const;
-  const search = execa(rgPath, [...PROJECT_FILES, ...args], options);
+  const flags = [...PROJECT_FILES, ...(await ignoreFlags(root, context)), ...args];
+  const search = execa(rgPath, [...flags, "--", shownPath(cwd, root) || "."], options);
   const lines: string[] = [];
   let bytes = 0;
   for await (const line of search) {
@@ -64,23 +68,18 @@ export const grepTool: Tool = defineTool({
     max_results: z.int().positive().optional().describe("Default and maximum 200."),
   }),
   effect: "read",
+  paths: ({ path = "." }) => [path],
   async run({ pattern, path, glob_filter, case_insensitive, max_results }, context) {
     const args = ["--line-number", "--with-filename", "--null", "--max-columns=500", "--max-columns-preview"];
     if (case_insensitive) args.push("--ignore-case");
-    args.push(`--regexp=${pattern}`, "--", shownPath(context.cwd, path ?? ".") || ".");
+    args.push(`--regexp=${pattern}`);
+    const root = absolutePath(context.cwd, path ?? ".");
     const split = (line: string): string[] => line.replace(/^\.\//, "").split("\0");
     const isWanted = glob_filter ? matcher(`**/${glob_filter}`) : () => true;
     const limit = Math.min(max_results ?? MAX_MATCHES, MAX_MATCHES);
-    const { lines, more } = await ripgrep(args, context.cwd, limit, context, (line) => isWanted(split(line)[0] ?? ""));
-    const matches = lines.map(split);
-    return {
-      output: listing(
-        matches.map((match) => match.join(":")),
-        more,
-        "No matches.",
-      ),
-      filesRead: [...new Set(matches.map(([file = ""]) => shownPath(context.cwd, file)))],
-    };
+    const { lines, more } = await ripgrep(args, root, limit, context, (line) => isWanted(split(line)[0] ?? ""));
+    const matches = lines.map((line) => split(line).join(":"));
+    return { output: listing(matches, more, "No matches.") };
   },
 });
 
@@ -94,12 +93,15 @@ export const globTool: Tool = defineTool({
     path: z.string().optional().describe("The directory to look in. Default: the working directory."),
   }),
   effect: "read",
+  paths: ({ pattern, path = "." }) => (isAbsolute(pattern) ? [path, picomatch.scan(pattern).base] : [path]),
   async run({ pattern, path }, context) {
     const root = absolutePath(context.cwd, path ?? ".");
     if (!existsSync(root)) throw new Error(`There is no directory ${path}.`);
     const inside = pattern.startsWith(`${root}/`) ? pattern.slice(root.length + 1) : pattern.replace(/^\.\//, "");
-    const { lines, more } = await ripgrep(["--files"], root, MAX_FILES, context, matcher(inside));
-    const files = lines.map((file) => shownPath(context.cwd, absolutePath(root, `./${file}`)));
+    const matches = matcher(inside);
+    const isWanted = (file: string): boolean => matches(relative(root, absolutePath(context.cwd, file)));
+    const { lines, more } = await ripgrep(["--files"], root, MAX_FILES, context, isWanted);
+    const files = lines.map((file) => shownPath(context.cwd, file));
     return { output: listing(files, more, "No files match.") };
   },
 });

@@ -3,6 +3,7 @@ import type { Permissions } from "@fabro/protocol/agent-settings";
 import type { Redactor } from "@fabro/protocol/secrets";
 import type { ProcessId } from "@fabro/protocol/shapes";
 import * as z from "zod";
+import { realPathOf } from "../files/real-path.ts";
 import type { ToolDefinition } from "../models/model.ts";
 import type { StageProcesses } from "../processes/stage-processes.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
@@ -19,12 +20,16 @@ export interface Workplace {
   fetch: typeof fetch;
   /** Replaces each tool's own limit on what the model is shown. */
   maxOutputBytes?: number;
+  /** The root of the user's checkout, which file tools stay out of, and that of the workspace which mirrors it. */
+  checkout?: { root: string; workspace: string };
+  /** Resolves once these absolute paths, or all if none is given, are no longer being copied into the workspace. */
+  copied?: (paths?: readonly string[]) => Promise<void>;
 }
 
 export interface ToolContext extends Workplace {
   signal: AbortSignal;
-  /** Files this conversation has read, searched or written, in the form `shownPath` gives. */
-  filesSeen: ReadonlySet<string>;
+  /** The files that this conversation has read or written, as they were then, by `hashKeyOf`. */
+  fileHashes: ReadonlyMap<string, string>;
   /** Journals the call with its process. Only a tool with the effect `process` calls it, before that process may run. */
   announce(process: ProcessId): Promise<void>;
   onOutput(text: string): void;
@@ -36,6 +41,8 @@ export interface ToolOutcome {
   isError?: boolean;
   filesRead?: string[];
   filesWritten?: string[];
+  /** What this call adds to the context's `fileHashes`. */
+  fileHashes?: Record<string, string>;
 }
 
 export interface Tool<Arguments = unknown> {
@@ -48,6 +55,8 @@ export interface Tool<Arguments = unknown> {
   effect: "read" | "write" | "process" | "remote" | "agents";
   /** Whether this model is told of it. Each family is given the tools it was trained on. */
   suits?(model: string): boolean;
+  /** The files and directories that a call of a file tool touches, as the model named them. */
+  paths?(args: Arguments): string[];
   /** Whatever it throws becomes an error result for the model. */
   run(args: Arguments, context: ToolContext): Promise<ToolOutcome>;
 }
@@ -88,4 +97,9 @@ export function shownPath(cwd: string, path: string): string {
   const absolute = absolutePath(cwd, path);
   const inside = relative(cwd, absolute);
   return inside === ".." || inside.startsWith("../") || isAbsolute(inside) ? absolute : inside;
+}
+
+/** Names a file the same through every link to it, and in every workspace of the run. */
+export async function hashKeyOf(cwd: string, realPath: string): Promise<string> {
+  return shownPath(await realPathOf(cwd), realPath);
 }

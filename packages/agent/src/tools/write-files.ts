@@ -1,19 +1,26 @@
-import { mkdir, readFile, stat, writeFile } from "node:fs/promises";
-import { dirname } from "node:path";
-import { byteLength, plural } from "@fabro/protocol/text";
+import { isUtf8 } from "node:buffer";
+import { plural } from "@fabro/protocol/text";
 import * as z from "zod";
-import { absolutePath, defineTool, isOpenAiFamily, shownPath, type Tool, type ToolContext } from "./tool.ts";
+import { writeAtomically } from "../files/atomic-write.ts";
+import { asBytes, checkEncoding, replaceText } from "../files/text-format.ts";
+import { defineTool, isOpenAiFamily, shownPath, type Tool, type ToolOutcome } from "./tool.ts";
+import {
+  checkRead,
+  hardLinkNote,
+  hashesAfter,
+  loadTarget,
+  replacementFor,
+  type WriteTarget,
+  writeOf,
+} from "./write-target.ts";
 
-/** Keeps the model from overwriting what it has never looked at. Scratch files are its own business. */
-export async function checkWritable(filePath: string, { cwd, filesSeen }: ToolContext): Promise<string> {
-  const path = absolutePath(cwd, filePath);
-  const existing = await stat(path).catch(() => undefined);
-  if (existing && !existing.isFile()) throw new Error(`${filePath} is not a regular file.`);
-  const isScratch = path.startsWith("/tmp/") && !path.startsWith(`${cwd}/`);
-  if (existing && !isScratch && !filesSeen.has(shownPath(cwd, filePath))) {
-    throw new Error(`${filePath} exists and you have not read it. Read it first.`);
-  }
-  return path;
+async function save(cwd: string, target: WriteTarget, content: string, report: string): Promise<ToolOutcome> {
+  await writeAtomically([writeOf(target, content)]);
+  return {
+    output: report + hardLinkNote(target),
+    filesWritten: [shownPath(cwd, target.name)],
+    fileHashes: hashesAfter(target, content),
+  };
 }
 
 export const writeFileTool: Tool = defineTool({
@@ -23,20 +30,22 @@ export const writeFileTool: Tool = defineTool({
     "To change part of a file, edit it instead.",
   parameters: z.object({ file_path: z.string().min(1), content: z.string() }),
   effect: "write",
-  async run({ file_path, content }, context) {
-    const path = await checkWritable(file_path, context);
-    await mkdir(dirname(path), { recursive: true });
-    await writeFile(path, content);
-    return {
-      output: `Wrote ${plural(byteLength(content), "byte")} to ${file_path}.`,
-      filesWritten: [shownPath(context.cwd, path)],
-    };
+  paths: ({ file_path }) => [file_path],
+  async run({ file_path, content: text }, context) {
+    const target = await loadTarget(file_path, context);
+    const content = replacementFor(target, text, context);
+    const note = content === asBytes(text) ? "" : " It keeps its CRLF line endings or byte order mark.";
+    const report = `Wrote ${plural(content.length, "byte")} to ${file_path}.${note}`;
+    return save(context.cwd, { ...target, knowledge: "whole" }, content, report);
   },
 });
 
-/** One character for each byte, so that the parts of a file that are not UTF-8 come through an edit unchanged. */
-export const asBytes = (text: string): string => Buffer.from(text).toString("latin1");
-const withCrlf = (text: string): string => text.replace(/\r?\n/g, "\r\n");
+function noMatchAdvice({ content, knowledge }: WriteTarget, oldString: string): string {
+  if (oldString.includes("\uFFFD") && !isUtf8(Buffer.from(content, "latin1")))
+    return "The file is not UTF-8, and \uFFFD stands for bytes that cannot be shown. Match the text around them.";
+  const reason = knowledge === "stale" ? "The file has changed since you last read it. " : "";
+  return `${reason}Read the file again and copy the text exactly.`;
+}
 
 export const editFileTool: Tool = defineTool({
   name: "edit_file",
@@ -51,25 +60,21 @@ export const editFileTool: Tool = defineTool({
   }),
   effect: "write",
   suits: (model) => !isOpenAiFamily(model),
+  paths: ({ file_path }) => [file_path],
   async run({ file_path, old_string, new_string, replace_all }, context) {
-    const path = await checkWritable(file_path, context);
-    const content = await readFile(path, "latin1");
-    // The model is shown plain newlines, whichever the file has.
-    const usesCrlf = content.includes("\r\n") && content.includes(asBytes(withCrlf(old_string)));
-    const asInFile = (text: string): string => asBytes(usesCrlf ? withCrlf(text) : text);
-    const between = content.split(asInFile(old_string));
-    const matches = between.length - 1;
-    if (matches === 0)
-      throw new Error(`old_string is not in ${file_path}. Read the file again and copy the text exactly.`);
-    if (matches > 1 && !replace_all) {
+    const target = await loadTarget(file_path, context);
+    if (!target.stats) throw new Error(`There is no file ${file_path}. Use write_file to create it.`);
+    // One exact match replaces only text that the model has quoted, so a formatter's run costs it no new reading.
+    checkRead(target, replace_all ? ["partial"] : ["partial", "stale"]);
+    const { content, count } = replaceText(target.content, asBytes(old_string), asBytes(new_string));
+    if (count === 0) throw new Error(`old_string is not in ${file_path}. ${noMatchAdvice(target, old_string)}`);
+    if (count > 1 && !replace_all) {
       throw new Error(
-        `old_string is in ${file_path} ${matches} times. Include more of the text around it, or set replace_all.`,
+        `old_string is in ${file_path} ${count} times. Include more of the text around it, or set replace_all.`,
       );
     }
-    await writeFile(path, between.join(asInFile(new_string)), "latin1");
-    return {
-      output: `Replaced ${plural(matches, "occurrence")} in ${file_path}.`,
-      filesWritten: [shownPath(context.cwd, path)],
-    };
+    checkEncoding(file_path, target.content, new_string);
+    const note = target.knowledge === "stale" ? " Other parts of the file have changed since you last read it." : "";
+    return save(context.cwd, target, content, `Replaced ${plural(count, "occurrence")} in ${file_path}.${note}`);
   },
 });

@@ -1,7 +1,8 @@
 import { once } from "node:events";
 import { get } from "node:http";
 import { json } from "node:stream/consumers";
-import { confined, realPathOf } from "@fabro/agent/tools/confined";
+import { realPathOf } from "@fabro/agent/files/real-path";
+import { confined } from "@fabro/agent/tools/confined";
 import { FILE_TOOLS } from "@fabro/agent/tools/file-tools";
 import { defineTool, type Tool } from "@fabro/agent/tools/tool";
 import type { ErrorBody, Page, RunSummary } from "@fabro/protocol/api";

@@ -1,0 +1,22 @@
+// What a conversation knows of a file: the hash of the contents that it last read or wrote.
+import { createHash, type Hash } from "node:crypto";
+
+/** A larger file is not hashed to its end for the sake of a few lines, and so cannot be edited. */
+export const MAX_EDITABLE_BYTES = 64 * 2 ** 20;
+
+/** Goes before the hash of a file of which only a range of lines was asked for. */
+const PARTIAL = "partial:";
+
+export type Knowledge = "unread" | "stale" | "partial" | "whole";
+
+export const startHash = (): Hash => createHash("sha256");
+
+export function fingerprintOf(hash: Hash, isPartial: boolean): string {
+  return (isPartial ? PARTIAL : "") + hash.copy().digest("hex").slice(0, 32);
+}
+
+export function knowledgeOf(hash: Hash, known: string | undefined): Knowledge {
+  if (known === undefined) return "unread";
+  if (known === fingerprintOf(hash, false)) return "whole";
+  return known === fingerprintOf(hash, true) ? "partial" : "stale";
+}

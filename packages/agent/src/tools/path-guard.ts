@@ -1,0 +1,58 @@
+import { existsSync } from "node:fs";
+import { join, relative } from "node:path";
+import { isInside } from "@fabro/protocol/node/bubblewrap";
+import PQueue from "p-queue";
+import { untilAborted } from "../abort.ts";
+import { entryPathOf, realPathOf } from "../files/real-path.ts";
+import { absolutePath, type Tool, type ToolContext, type ToolOutcome } from "./tool.ts";
+
+/** Sub-agents and parallel branches share files, and none may write between another's check and its write. */
+const writeQueue = new PQueue({ concurrency: 1 });
+
+/** The same file tool, which waits for the copies that it needs and stays out of the user's checkout. */
+export function withPathGuard(tool: Tool): Tool {
+  const { paths } = tool;
+  if (!paths) return tool;
+  return {
+    ...tool,
+    async run(args, context): Promise<ToolOutcome> {
+      const given = paths(args).map((path) => absolutePath(context.cwd, path));
+      await waitForCopies(given, context);
+      // A link may lead into a directory that is still being copied.
+      const targets = (await Promise.all(given.map((path) => realPathOf(path)))).filter(
+        (path) => !given.includes(path),
+      );
+      await waitForCopies(targets, context);
+      for (const path of given) await checkOutsideCheckout(path, tool.effect === "write", context);
+      if (tool.effect !== "write") return tool.run(args, context);
+      return writeQueue.add(() => {
+        context.signal.throwIfAborted();
+        return tool.run(args, context);
+      });
+    },
+  };
+}
+
+async function waitForCopies(paths: readonly string[], { copied, signal }: ToolContext): Promise<void> {
+  if (copied && paths.length > 0) await untilAborted(copied(paths), signal);
+}
+
+async function checkOutsideCheckout(path: string, isWrite: boolean, context: ToolContext): Promise<void> {
+  const { checkout } = context;
+  if (!checkout) return;
+  const [root, workspace] = await Promise.all([realPathOf(checkout.root), realPathOf(checkout.workspace)]);
+  const isUsers = (real: string): boolean => isInside(real, root) && !isInside(real, workspace);
+  // A link in the checkout is the user's too, wherever it leads.
+  const inCheckout = [await realPathOf(path), await entryPathOf(path)].find(isUsers);
+  if (inCheckout === undefined) return;
+
+  const counterpart = join(checkout.workspace, relative(root, inCheckout));
+  await waitForCopies([counterpart], context);
+  const leadsBack = isUsers(await realPathOf(counterpart));
+  // What only the checkout has, such as ignored data, may be read there.
+  if (!isWrite && (leadsBack || !existsSync(counterpart))) return;
+  const advice = leadsBack
+    ? `${counterpart} is only a link to it, so write somewhere else in ${checkout.workspace}.`
+    : `Use ${counterpart} instead.`;
+  throw new Error(`Refused: ${path} leads into the user's checkout, and this run works in a copy of it. ${advice}`);
+}

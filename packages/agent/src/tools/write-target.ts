@@ -1,0 +1,96 @@
+import { createReadStream, type Stats } from "node:fs";
+import { stat } from "node:fs/promises";
+import { buffer } from "node:stream/consumers";
+import { codeOf } from "@fabro/protocol/errors";
+import { REDACTED } from "@fabro/protocol/secrets";
+import type { FileWrite } from "../files/atomic-write.ts";
+import { fingerprintOf, type Knowledge, knowledgeOf, MAX_EDITABLE_BYTES, startHash } from "../files/fingerprint.ts";
+import { realPathOf } from "../files/real-path.ts";
+import { asBytes, checkEncoding, inFormatOf } from "../files/text-format.ts";
+import { absolutePath, hashKeyOf, type ToolContext } from "./tool.ts";
+
+/** read_file calls a file binary if its first chunk has a NUL. */
+const FIRST_CHUNK_BYTES = 64 * 1024;
+
+/** A file that a tool is about to change, as it is now. */
+export interface WriteTarget {
+  /** What the model called it. */
+  name: string;
+  /** With every link followed. */
+  path: string;
+  hashKey: string;
+  /** Absent if there is no such file. */
+  stats?: Stats;
+  /** One character for each byte. Incomplete if the file is too large to edit. */
+  content: string;
+  knowledge: Knowledge;
+}
+
+/** A file that is yet to be made at the real path `path`. */
+export async function newTarget(name: string, path: string, { cwd }: ToolContext): Promise<WriteTarget> {
+  return { name, path, hashKey: await hashKeyOf(cwd, path), content: "", knowledge: "whole" };
+}
+
+export async function loadTarget(name: string, context: ToolContext): Promise<WriteTarget> {
+  const path = await realPathOf(absolutePath(context.cwd, name));
+  const target = await newTarget(name, path, context);
+  const stats = await stat(path).catch((error: unknown) =>
+    codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR" ? undefined : Promise.reject(error),
+  );
+  if (!stats) return target;
+  if (!stats.isFile()) throw new Error(`${name} is not a regular file.`);
+  const bytes = await buffer(createReadStream(path, { end: MAX_EDITABLE_BYTES }));
+  const knowledge = knowledgeOf(startHash().update(bytes), context.fileHashes.get(target.hashKey));
+  return { ...target, stats, content: bytes.toString("latin1"), knowledge };
+}
+
+export const isBinary = ({ content }: WriteTarget): boolean => content.slice(0, FIRST_CHUNK_BYTES).includes("\0");
+
+export function checkSize({ name, content }: WriteTarget): void {
+  if (content.length > MAX_EDITABLE_BYTES) throw new Error(`${name} is over 64 MiB. Use the shell to change it.`);
+}
+
+/** Keeps the model from overwriting what it has not seen. `enough` is what this change needs short of a whole reading. */
+export function checkRead(target: WriteTarget, enough: readonly Knowledge[] = []): void {
+  const { name, knowledge } = target;
+  checkSize(target);
+  if (knowledge === "whole" || enough.includes(knowledge)) return;
+  if (isBinary(target)) throw new Error(`${name} is a binary file, or UTF-16. To replace it, delete it first.`);
+  const refusals = {
+    unread: "exists and you have not read it. Read it first.",
+    stale:
+      "has changed since you last read it: a person, a command or another agent wrote to it. " +
+      "Read it again, and keep those changes in what you write.",
+    partial: "would be replaced, and you have read only part of it. Read it without offset and limit, or edit it.",
+  };
+  throw new Error(`${name} ${refusals[knowledge]}`);
+}
+
+/** The contents with which `text` replaces all of the file. */
+export function replacementFor(target: WriteTarget, text: string, { redactor }: ToolContext): string {
+  const { name, content } = target;
+  const replacement = inFormatOf(content, asBytes(text));
+  // Nothing can be lost by writing what is there, as a model does that repeats a call after a restart.
+  if (replacement === content) return content;
+  checkRead(target);
+  checkEncoding(name, content, text);
+  const oldText = Buffer.from(content, "latin1").toString();
+  if (text.split(REDACTED).length > oldText.split(REDACTED).length && redactor.text(oldText) !== oldText)
+    throw new Error(`${name} holds a credential, which ${REDACTED} would overwrite. Edit the lines around it instead.`);
+  return replacement;
+}
+
+export function writeOf({ path, stats }: WriteTarget, content: string): FileWrite {
+  return { path, bytes: Buffer.from(content, "latin1"), replaces: stats, like: stats };
+}
+
+/** What the model knows of the file once `content` is in it. Editing a stale file does not show it the rest. */
+export function hashesAfter({ hashKey, knowledge }: WriteTarget, content: string): Record<string, string> {
+  if (knowledge === "stale" || knowledge === "unread") return {};
+  return { [hashKey]: fingerprintOf(startHash().update(content, "latin1"), knowledge === "partial") };
+}
+
+/** Writing through a hard link would also change files elsewhere, such as those in pnpm's store. */
+export function hardLinkNote({ name, stats }: WriteTarget): string {
+  return stats && stats.nlink > 1 ? ` ${name} had other hard links, which keep the old contents.` : "";
+}
