@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { readdirSync } from "node:fs";
 import { heldUntil, scenario, workflow } from "./support/world.ts";
 
 const ENDS = "fork [shape=component]; join [shape=tripleoctagon];";
@@ -95,10 +96,8 @@ scenario("first_success cancels the rest, and only the winner's files arrive", a
     await world.finish(`${ENDS} fork [join_policy=first_success]; bad [script="touch bad $HOME/b; exit 1"]; slow [script="touch slow $HOME/s; sleep 600"]
     win [script="${heldUntil("b")}; ${heldUntil("s")}; cp .env win"]; look [script="ls"]; start -> fork -> {bad slow win} -> join -> look -> exit`);
   assert.deepEqual([run.end.reason, run.outputs().at(-1)], ["completed", "win\n"]);
-  assert.deepEqual(
-    [world.git("worktree", "list").split("\n").length, (await run.summary()).failed_stages.includes("slow")],
-    [2, false],
-  );
+  const { workspace, failed_stages } = await run.summary();
+  assert.deepEqual([readdirSync(`${workspace.directory}/../.branches`), failed_stages.includes("slow")], [[], false]);
 });
 
 scenario("with isolate, a fan-in's prompt picks whose files stay", async (world) => {

@@ -46,7 +46,7 @@ sandboxed("each bound holds for the shell and for the file tools", async (world)
       `${shown}/new`,
       `${world.root}/.tool/bin/new`,
       `${world.home}/new`,
-      ".git",
+      `${workspace}/../.fabro-git/store/objects/new`,
       `${world.project}/.git/config`,
     ],
   ];
@@ -57,9 +57,7 @@ sandboxed("each bound holds for the shell and for the file tools", async (world)
       path,
     );
     assert.equal(
-      (await call("write_file", { file_path: `${path}-2`.replace(".git-2", ".git/2"), content: "two" })).startsWith(
-        "Wrote",
-      ),
+      (await call("write_file", { file_path: `${path}-2`, content: "two" })).startsWith("Wrote"),
       mayWrite.includes(path),
       path,
     );
@@ -81,7 +79,7 @@ sandboxed("each bound holds for the shell and for the file tools", async (world)
     `${world.project}/inside.txt`,
   ]) {
     assert.match(await shell(`cat '${path}'`), /No such file/, path);
-    assert.match(await call("read_file", { file_path: path }), /^ERROR ENOENT/, path);
+    assert.match(await call("read_file", { file_path: path }), /^ERROR (?:ENOENT|Refused: )/, path);
   }
   assert.equal(await call("grep", { pattern: `a secret|${token}`, path: world.root }), "No matches.");
   await call("write_file", { file_path: "keys/id", content: "replaced" });
@@ -233,7 +231,7 @@ sandboxed("where it cannot be had, the run is refused with the reason", async (w
   assert.match(await refusal([], { env: { PATH: `${world.root}/denied` } }), /not allowed here: bwrap: No permissions/);
   assert.match(await refusal([], { cwd: world.root }), /holds your whole home/);
   world.commit();
-  assert.match(await refusal(["--in-place"]), /needs its own worktree/);
+  assert.match(await refusal(["--in-place"]), /needs its own workspace/);
   assert.equal(world.exists(world.home), false);
 });
 

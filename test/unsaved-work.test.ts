@@ -88,7 +88,7 @@ scenario("copied paths are never committed, and their links still lead out of th
     "HEAD~",
   ]);
   assert.deepEqual([run.outputs(), committedBy(world, run)], [["shared shared module"], "made"]);
-  assert.equal((await world.cli(["apply", "last"])).stderr, "");
+  assert.doesNotMatch((await world.cli(["apply", "last"])).stderr, /note/);
 });
 
 scenario("a branch in the way, and a merge that holds up checkpoints, are named with the way out", async (world) => {

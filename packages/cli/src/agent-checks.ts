@@ -70,7 +70,7 @@ async function problemWith(
     return `"${node.id}" uses the backend ${program}, so it needs ${program}.command, or the setting run.agent.${program}.command.`;
   // A relative path may be made by an earlier stage, and anything but a plain word is for the shell to judge.
   const [name] = /^(?:[\w.+-]+|\/[\w./+-]+)(?=\s|$)/.exec(command.trim()) ?? [];
-  if (!name || (await outputOf("bash", ["-c", 'command -v -- "$0"', name], env))) return undefined;
+  if (!name || (await outputOf("bash", ["--norc", "-c", 'command -v -- "$0"', name], env))) return undefined;
   return `${program}.command runs ${name}, which is not on the PATH. Install it, or give its full path.`;
 }
 

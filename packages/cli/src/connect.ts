@@ -98,22 +98,45 @@ export function connect(options: ServerOptions = {}): Client {
 }
 
 /** Like git, it passes over an empty `.git`, which is what a sandbox leaves. */
-export function repositoryAround(directory: string): string | undefined {
+function repositoryAround(directory: string): string | undefined {
   const git = join(directory, ".git");
   if (existsSync(git) && (statSync(git).isFile() || existsSync(join(git, "HEAD")))) return directory;
   return dirname(directory) === directory ? undefined : repositoryAround(dirname(directory));
 }
 
-export function selectionOf(selector: string, purpose: "read" | "change"): Parameters<Client["resolve"]>[0] {
-  const directory = process.cwd();
-  return { selector, directory, repository: repositoryAround(directory), changing: purpose === "change" };
+/** The repository that a run in `directory` works on. */
+export async function repositoryFor(directory: string): Promise<string | undefined> {
+  const root = repositoryAround(directory);
+  if (root === undefined) return undefined;
+  const [{ Repo }, { isRepositoryOf }] = await Promise.all([import("@fabro/git/repo"), import("@fabro/git/checkout")]);
+  const { isInSandboxedRun } = await import("@fabro/git/workspace/workspace");
+  if (isInSandboxedRun(root)) {
+    const cause = `${root} belongs to a sandboxed run, and git would obey the settings that the run wrote there.`;
+    throw new FabroError(
+      "usage",
+      `${cause} Go on with fabro continue, or apply its work and start from your checkout.`,
+    );
+  }
+  // What is wrong with a repository that git cannot read is said later.
+  return (await isRepositoryOf(new Repo(root, process.env), directory).catch(() => true)) ? root : undefined;
 }
 
-/** Finds the run that the user means by `selector`, to look at it or to change it. */
-export async function findRun(
-  selector: string,
-  purpose: "read" | "change",
-): Promise<{ client: Client; run: RunSummary }> {
+/** To look at a run, to change it, or to change files: its own or the user's. */
+export type Purpose = "read" | "change" | "change_files";
+
+export function selectionOf(selector: string, purpose: Purpose): Parameters<Client["resolve"]>[0] {
+  const directory = process.cwd();
+  return {
+    selector,
+    directory,
+    repository: repositoryAround(directory),
+    changing: purpose !== "read",
+    only_here: purpose === "change_files",
+  };
+}
+
+/** Finds the run that the user means by `selector`. */
+export async function findRun(selector: string, purpose: Purpose): Promise<{ client: Client; run: RunSummary }> {
   if (selector.trim() === "") throw new FabroError("usage", "RUN is blank. Give a run's id, its name or `last`.");
   const client = connect();
   return { client, run: await client.resolve(selectionOf(selector, purpose)) };

@@ -36,7 +36,9 @@ function withRunFlags(command: Command): Command {
     .option("--label <key=value>", "attach a label; repeatable", pairs)
     .option("--dry-run", "walk the graph with no model, command or git write")
     .option("--auto-approve", "answer every gate with its first option")
-    .addOption(new Option("--in-place", "work in this directory itself, with no worktree or commits").conflicts("from"))
+    .addOption(
+      new Option("--in-place", "work in this directory itself, with no workspace or commits").conflicts("from"),
+    )
     .option("--from <ref>", "start from this commit, without the uncommitted files", nonBlank)
     .addOption(new Option("--preserve-sandbox").hideHelp())
     .addOption(new Option("--no-retro").hideHelp());
@@ -100,9 +102,9 @@ export function declareWork(program: Command): void {
   onRun(program, "diff", "print what a run has changed so far")
     .option("--stat", "only a summary")
     .action(lazily(async () => (await work()).diff));
-  onRun(program, "apply", "bring a run's work into your checkout, or change nothing").action(
-    lazily(async () => (await work()).apply),
-  );
+  onRun(program, "apply", "bring a run's work into your checkout, or change nothing")
+    .option("--undo", "put back the files that the last apply of this run changed")
+    .action(lazily(async () => (await work()).apply));
   onRun(
     program.command("pr").description("turn a run's work into a pull request"),
     "create",
@@ -133,7 +135,7 @@ export function declareTidying(program: Command): void {
     .action(lazily(async () => (await import("./commands/doctor.ts")).doctor));
   onRuns("archive", "hide runs that have ended");
   onRuns("unarchive", "bring archived runs back");
-  onRuns("rm", "delete runs, with their worktrees and branches").option(
+  onRuns("rm", "delete runs, with their workspaces and branches").option(
     "-f, --force",
     `${force}, or it is still at work`,
   );
@@ -146,8 +148,8 @@ export function declareTidying(program: Command): void {
     .option("--before <time>", "only runs created before this date")
     .option("--workflow <name>", "only runs of this workflow")
     .option("--label <key=value>", "only runs with this label; repeatable", pairs)
-    .option("--orphans", "also worktrees that belong to no run")
+    .option("--orphans", "also workspaces that belong to no run")
     .option("-f, --force", force)
     .option("--yes", "really delete")
-    .action(lazily(async () => (await tidy()).prune));
+    .action(lazily(async () => (await import("./commands/prune.ts")).prune));
 }

@@ -5,7 +5,7 @@ import { bubblewrapProblem, isInside } from "@fabro/protocol/node/bubblewrap";
 import type { RunSettings } from "@fabro/protocol/spec";
 import type { LoadedWorkflow } from "@fabro/workflow/load";
 import { agentsOf } from "./agent-checks.ts";
-import { namedServer, repositoryAround } from "./connect.ts";
+import { namedServer, repositoryFor } from "./connect.ts";
 import type { SpecOptions } from "./spec-options.ts";
 
 export function launcherFor({ launchers }: LoadedWorkflow, wanted: string | undefined): RunSettings["launcher"] {
@@ -25,9 +25,9 @@ export async function sandboxProblem(loaded: LoadedWorkflow, options: SpecOption
   if (sandbox !== "bubblewrap")
     return `The workflow asks for the sandbox "${sandbox}", which fabro lacks. Pass --sandbox bubblewrap, or to run it unsandboxed, --sandbox local.`;
   const directory = resolve(loaded.workingDirectory ?? ".");
-  const isInRepository = repositoryAround(directory) !== undefined;
+  const isInRepository = (await repositoryFor(directory)) !== undefined;
   if (isInRepository && (options.inPlace || loaded.inPlace))
-    return "In a git repository a sandboxed run needs its own worktree, or what it writes could make your git run code. Leave out --in-place.";
+    return "In a git repository a sandboxed run needs its own workspace, or what it writes could make your git run code. Leave out --in-place.";
   if (!isInRepository && isInside(env.HOME ?? "/", directory))
     return `The workspace would be ${directory}, which holds your whole home. Run it from a project's directory.`;
   if (

@@ -9,7 +9,7 @@ import { shellQuote } from "@fabro/protocol/text";
 import { isOlderVersion } from "@fabro/protocol/version";
 import { Diagnostics } from "@fabro/workflow/diagnostics";
 import { environmentWith } from "@fabro/workflow/settings/providers";
-import { repositoryAround } from "./connect.ts";
+import { repositoryFor } from "./connect.ts";
 import type { Check } from "./views/report.ts";
 
 /** The first whose rev-parse takes --end-of-options. */
@@ -51,11 +51,11 @@ export async function gitCheck(env: Environment): Promise<Check> {
   if (!version) return { name, status: "error", summary: "git is not on the PATH.", remediation: GET_GIT };
   if (isOlderVersion(version, LEAST_GIT))
     return { name, status: "error", summary: `git ${version} is too old.`, remediation: GET_GIT };
-  const root = repositoryAround(process.cwd());
+  const root = await repositoryFor(process.cwd());
   if (root === undefined)
     return { name, status: "pass", summary: `${version}. This is no repository, so a run here works in place` };
   if (/^true$/m.test(await outputOf("git", ["-C", root, "rev-parse", "--is-inside-work-tree"], env)))
-    return { name, status: "pass", summary: `${version}. A run here gets a worktree of ${root}` };
+    return { name, status: "pass", summary: `${version}. A run here gets its own copy of ${root}` };
   const remediation = `To see why: git -C ${shellQuote(root)} status. Until then, run with --in-place.`;
   return { name, status: "error", summary: `git ${version} cannot read the repository ${root}.`, remediation };
 }

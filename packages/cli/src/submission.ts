@@ -15,7 +15,7 @@ import { environmentWith } from "@fabro/workflow/settings/providers";
 import { readSource } from "@fabro/workflow/source";
 import { UNDEFINED_RULE } from "@fabro/workflow/templates/report";
 import { withDefaultAgent } from "./agent-checks.ts";
-import { isOwn, repositoryAround } from "./connect.ts";
+import { isOwn, repositoryFor } from "./connect.ts";
 import { stopSupervisor } from "./daemon.ts";
 import { checkModels } from "./model-checks.ts";
 import { printProgress } from "./output.ts";
@@ -111,7 +111,7 @@ export async function specFor(
   const given = resolve(loaded.workingDirectory ?? ".");
   if (!existsSync(given))
     throw new FabroError("invalid_workflow", `run.working_dir is ${given}, which does not exist.`);
-  const repository_root = repositoryAround(given);
+  const repository_root = await repositoryFor(given);
   const in_place =
     options.inPlace === true || loaded.inPlace || repository_root === undefined || settings.dry_run === true;
   if (options.from !== undefined && in_place && !settings.dry_run) {
@@ -119,11 +119,13 @@ export async function specFor(
   }
   let git: RunSpec["git"];
   if (repository_root !== undefined && !settings.dry_run) {
-    const [{ Repo }, { baseOf }] = await Promise.all([import("@fabro/git/repo"), import("@fabro/git/snapshot")]);
+    const [{ Repo }, { baseOf }] = await Promise.all([import("@fabro/git/repo"), import("@fabro/git/checkout")]);
     // In place, the snapshot serves only `fabro diff`, so a repository that git cannot read is no obstacle.
-    git = await baseOf(new Repo(repository_root, process.env), runId, options.from, settings.git_author).catch(
-      (error: unknown) => (in_place ? undefined : Promise.reject(error)),
-    );
+    git = await baseOf(new Repo(repository_root, process.env), runId, {
+      from: options.from,
+      start: given,
+      author: settings.git_author,
+    }).catch((error: unknown) => (in_place ? undefined : Promise.reject(error)));
   }
   const origin = { workflow_slug: loaded.slug, workflow_source: loaded.text, source_directory: given, repository_root };
   const spec = {

@@ -66,6 +66,7 @@ export class Client extends Connection {
     directory?: string;
     repository?: string;
     changing?: boolean;
+    only_here?: boolean;
   }): Promise<RunSummary> {
     return this.call("GET", withQuery("/api/v1/runs/resolve", selection));
   }

@@ -1,10 +1,10 @@
-import { commitCheckpoint } from "@fabro/git/checkpoint";
+import { commitCheckpoint } from "@fabro/git/workspace/checkpoint";
 import { notice } from "@fabro/protocol/drafts";
 import { messageOf } from "@fabro/protocol/errors";
 import type { StageRecord } from "./lane.ts";
 import { RunFailure } from "./results.ts";
 import { type RunContext, scopeOf } from "./run-context.ts";
-import { repoAt } from "./workspace.ts";
+import { workspaceOf } from "./workspace.ts";
 
 const MOST_FILES_LISTED = 1000;
 
@@ -13,19 +13,26 @@ async function record(run: RunContext, { id, nodeId, result }: StageRecord, part
   const { step } = position.trunk;
   const scope = scopeOf(position.trunk, run.graph.node(nodeId), id);
   let commit: { git_commit_sha: string; files_changed: string[] } | undefined;
-  if (spec.workspace && position.hasWorkspace) {
+  const workspace = workspaceOf(run);
+  if (workspace && position.hasWorkspace) {
     await reporter.synced();
     try {
-      const repo = repoAt(run, spec.workspace.directory);
       const outcome = result.stopped ? "stopped" : result.status;
       const message = `fabro(${runId}): ${nodeId} (${outcome})\n\nFabro-Run: ${runId}\nFabro-Completed: ${position.checkpoints + 1}\n`;
-      const { sha, unfinished } = await commitCheckpoint(repo, spec.workspace.branch, message, spec.settings);
+      const { sha, unfinished, obstacle } = await commitCheckpoint(workspace, message, spec.settings);
+      if (obstacle) {
+        const cause = `${workspace.branch} was not updated after "${nodeId}": ${obstacle}.`;
+        reporter.emit(
+          notice("warn", "branch_not_updated", `${cause} fabro diff and fabro apply have the files all the same.`),
+        );
+      }
       if (unfinished) {
-        const cause = `Nothing was committed after "${nodeId}": a git ${unfinished} is unfinished in ${repo.directory}.`;
+        const cause = `Nothing was committed after "${nodeId}": a git ${unfinished} is unfinished in ${workspace.directory}.`;
         const step = "Finish or abort it for commits to go on. fabro diff and fabro apply have the files all the same.";
         reporter.emit(notice("warn", "checkpoint_skipped", `${cause} ${step}`));
       }
-      const changed = sha === position.headSha ? [] : await repo.changedPaths(position.headSha ?? sha, sha);
+      const changed =
+        sha === position.headSha ? [] : await workspace.history.changedPaths(position.headSha ?? sha, sha);
       commit = { git_commit_sha: sha, files_changed: changed.slice(0, MOST_FILES_LISTED) };
     } catch (error) {
       reporter.emit({ ...scope, event: "checkpoint.failed", properties: { error: messageOf(error) } });

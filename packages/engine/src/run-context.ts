@@ -4,6 +4,7 @@ import type { Reporter } from "@fabro/protocol/reporter";
 import type { Environment, Redactor } from "@fabro/protocol/secrets";
 import type { Failure } from "@fabro/protocol/shapes";
 import type { GraphNode, RunSpec } from "@fabro/protocol/spec";
+import type { BackgroundCopies } from "./background-copies.ts";
 import type { Lane, StageProgress } from "./lane.ts";
 import type { InterviewPort, SteeringPort } from "./ports.ts";
 import type { Position } from "./position.ts";
@@ -25,6 +26,7 @@ export interface RunContext {
   reporter: Reporter;
   steering: SteeringPort;
   interviewer: InterviewPort;
+  copies: BackgroundCopies;
   /** For the stages that have lanes inside them. */
   walk(lane: Lane, signal: AbortSignal): Promise<Ending>;
 }

@@ -1,8 +1,10 @@
-import { withChildController } from "@fabro/agent/abort";
+import { untilAborted, withChildController } from "@fabro/agent/abort";
 import { processEnvironment } from "@fabro/agent/processes/environment";
 import { workingDirectoryOf } from "@fabro/protocol/directories";
 import { msSince, notice } from "@fabro/protocol/drafts";
+import { messageOf } from "@fabro/protocol/errors";
 import { collectArtifacts } from "./artifacts.ts";
+import { BackgroundCopies } from "./background-copies.ts";
 import { lastCheckpoint } from "./checkpoints.ts";
 import { atRunEnd, fireOrFail } from "./hooks/occasions.ts";
 import { prepare } from "./prepare.ts";
@@ -12,18 +14,30 @@ import { checkMachine } from "./sandbox.ts";
 import { stopLane } from "./stop-lane.ts";
 import { walk } from "./walk.ts";
 import { watchForStalls } from "./watchdog.ts";
-import { openWorkspace } from "./workspace.ts";
+import { helperEnvironment, openWorkspace, workspaceOf } from "./workspace.ts";
 
 /**
  * Carries a run on from its position, and emits its terminal event. To cancel it, abort `cancel` with a RunFailure.
  * The reason of `stop`, and any fault of our own, is thrown on with no terminal event, so that a relaunch can go on.
  */
 export async function runWorkflow(
-  handed: Omit<RunContext, "walk">,
+  handed: Omit<RunContext, "walk" | "copies">,
   stop: AbortSignal,
   cancel: AbortSignal,
 ): Promise<void> {
-  const run: RunContext = { ...handed, walk: (lane, signal) => walk(run, lane, signal) };
+  const run: RunContext = {
+    ...handed,
+    copies: new BackgroundCopies(),
+    walk: (lane, signal) => walk(run, lane, signal),
+  };
+  try {
+    await runToEnd(run, stop, cancel);
+  } finally {
+    await run.copies.stop();
+  }
+}
+
+async function runToEnd(run: RunContext, stop: AbortSignal, cancel: AbortSignal): Promise<void> {
   const { reporter, position } = run;
   if (position.startedAt === undefined) announce(run);
   reporter.emit({ event: "run.running", properties: {} });
@@ -37,6 +51,7 @@ export async function runWorkflow(
 
   await atRunEnd(run, outcome instanceof RunFailure ? outcome.message : undefined, stop);
 
+  await run.copies.stop();
   const artifact_count = collectArtifacts(run);
   const duration_ms = msSince(position.startedAt ?? "");
   const sha = run.spec.workspace && position.headSha;
@@ -68,10 +83,17 @@ async function work(run: RunContext, controller: AbortController): Promise<reado
   try {
     await checkMachine(run);
     await openWorkspace(run);
+    const workspace = workspaceOf(run);
+    if (workspace) run.copies.start(workspace, helperEnvironment(run));
     await fireOrFail(run, { event: "sandbox_ready" }, signal);
     await prepare(run, signal);
     await fireOrFail(run, { event: "run_start" }, signal);
     const ending = await run.walk(run.position.trunk, signal);
+    // The user may want to try the work in the workspace.
+    await untilAborted(run.copies.ready(), signal).catch((error: unknown) => {
+      signal.throwIfAborted();
+      run.reporter.emit(notice("warn", "copy_failed", messageOf(error)));
+    });
     if (ending.at === "failure") throw runFailureFor(ending.failure);
     return ending.skippedGates ?? [];
   } catch (error) {

@@ -2,28 +2,29 @@ import { existsSync } from "node:fs";
 import { hostname } from "node:os";
 import { dirname, join } from "node:path";
 import { Sandbox } from "@fabro/agent/sandbox/sandbox";
-import { guardedPaths } from "@fabro/git/guard";
+import { sandboxPathsOf } from "@fabro/git/workspace/sandbox";
 import { bubblewrapProblem } from "@fabro/protocol/node/bubblewrap";
 import { RunFailure } from "./results.ts";
 import type { RunContext } from "./run-context.ts";
+import { workspaceOf } from "./workspace.ts";
 
 const made = new WeakMap<RunContext["spec"], Map<string, Sandbox>>();
 
-/** The sandbox around a worktree, if the run has one. An isolated branch sees only its own worktree. */
-export function sandboxAt(
-  { spec, env, runDirectory, position }: RunContext,
-  worktree = spec.workspace?.directory,
-): Sandbox | undefined {
+/** The sandbox around the workspace, if the run has one. An isolated branch at `directory` sees only its own files. */
+export function sandboxAt(run: RunContext, directory = run.spec.workspace?.directory): Sandbox | undefined {
+  const { spec, env, runDirectory, position } = run;
   const bounds = spec.settings.sandbox;
   if (!bounds || position.isDryRun) return undefined;
-  const workspace = worktree ?? spec.source_directory;
+  const workspace = directory ?? spec.source_directory;
   const known = made.get(spec) ?? new Map<string, Sandbox>();
-  const gitPaths = (): string[] => (worktree ? [join(worktree, ".git"), ...guardedPaths(worktree)] : []);
   const fabroHome = dirname(dirname(runDirectory));
-  // They stay with the worktree, which a continuation takes over as it was prepared.
+  // They stay with the workspace, which a continuation takes over as it was prepared.
   const ownFiles = join(spec.workspace ? dirname(spec.workspace.directory) : runDirectory, ".sandbox-files");
-  const sandbox =
-    known.get(workspace) ?? new Sandbox({ env, bounds, fabroHome, ownFiles, workspace, gitPaths: gitPaths() });
+  const make = (): Sandbox => {
+    const own = workspaceOf(run, directory);
+    return new Sandbox({ env, bounds, fabroHome, ownFiles, workspace, besideWorkspace: own && sandboxPathsOf(own) });
+  };
+  const sandbox = known.get(workspace) ?? make();
   made.set(spec, known.set(workspace, sandbox));
   return sandbox;
 }

@@ -5,6 +5,7 @@ import type { Lane } from "./lane.ts";
 import { atEnd, leaveStage } from "./next-step.ts";
 import type { Ending, RunContext } from "./run-context.ts";
 import { finishStage, retryStage, startStage } from "./run-stage.ts";
+import { refreshBeforeStage } from "./workspace.ts";
 
 /**
  * Takes a lane to its end. Every step only emits an event, and the fold of that event moves the lane on,
@@ -28,6 +29,10 @@ export async function walk(run: RunContext, lane: Lane, signal: AbortSignal): Pr
         // A loop of stages that never wait must still let steers and a cancel in.
         await nextTurn();
         await run.steering.whilePaused(signal);
+        if (lane.kind === "trunk" && !isExit && run.graph.node(step.nodeId).kind !== "start") {
+          await refreshBeforeStage(run);
+          await run.steering.whilePaused(signal);
+        }
         signal.throwIfAborted();
         startStage(run, lane, step.nodeId);
         break;

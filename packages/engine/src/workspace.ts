@@ -1,78 +1,148 @@
-import { existsSync, mkdirSync } from "node:fs";
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { relative } from "node:path";
 import { processEnvironment } from "@fabro/agent/processes/environment";
-import { clearStaleLocks } from "@fabro/git/checkpoint";
-import { guardWorkspace } from "@fabro/git/guard";
-import { isIgnoredDirectory } from "@fabro/git/leftovers";
-import { Repo } from "@fabro/git/repo";
-import { gitlinksIn } from "@fabro/git/snapshot";
-import { createWorktree, DEFAULT_COPY, storesOf } from "@fabro/git/worktree";
+import { hidesUntrackedFiles, isIgnoredDirectory } from "@fabro/git/checkout";
+import { createRunBranch, readRunBranch } from "@fabro/git/refs";
+import { gitlinksIn } from "@fabro/git/trees";
+import { createWorkspace } from "@fabro/git/workspace/create";
+import { refreshWorkspace } from "@fabro/git/workspace/refresh";
+import { removeLinkedRecords, reopenWorkspace, restorePrivateDirectory } from "@fabro/git/workspace/restore";
+import { Workspace } from "@fabro/git/workspace/workspace";
 import { workingDirectoryOf } from "@fabro/protocol/directories";
 import { notice } from "@fabro/protocol/drafts";
 import { messageOf } from "@fabro/protocol/errors";
 import { shortId } from "@fabro/protocol/ids";
+import { isInside } from "@fabro/protocol/node/bubblewrap";
 import { PROCESS_MARKER } from "@fabro/protocol/node/processes";
+import type { Environment } from "@fabro/protocol/secrets";
+import type { RunSpec } from "@fabro/protocol/spec";
 import { excerpt } from "@fabro/protocol/text";
 import { RunFailure } from "./results.ts";
 import type { RunContext } from "./run-context.ts";
 
-/** Our own git commands carry the run's marker, so that a relaunch finds any that outlived their worker. */
-export function repoAt({ runId, env }: RunContext, directory: string): Repo {
-  return new Repo(directory, { ...processEnvironment(runId, env, {}).env, [PROCESS_MARKER]: `${runId}/git/` });
+type Git = NonNullable<RunSpec["git"]>;
+
+/** Our own git and cp commands carry the run's marker, so that a relaunch finds any that outlived their worker. */
+export function helperEnvironment({ runId, env }: Pick<RunContext, "runId" | "env">): Environment {
+  return { ...processEnvironment(runId, env, {}).env, [PROCESS_MARKER]: `${runId}/git/` };
 }
 
-/** Makes the run's worktree, or after a relaunch makes it fit to use again. */
+/** The run's workspace, or the working tree of an isolated branch at `directory`. A run in place has none. */
+export function workspaceOf(
+  run: Pick<RunContext, "runId" | "env" | "spec">,
+  directory?: string,
+): Workspace | undefined {
+  const { workspace, repository_root: root } = run.spec;
+  if (!workspace || root === undefined) return undefined;
+  return Workspace.at(workspace.directory, root, helperEnvironment(run)).sibling(directory ?? workspace.directory);
+}
+
+/** What a new working tree is told of the run. */
+export function requestOf({ runId, env, spec }: RunContext): {
+  start: string;
+  copy: readonly string[] | undefined;
+  env: Environment;
+} {
+  return {
+    start: spec.source_directory,
+    copy: spec.settings.workspace_copy,
+    env: processEnvironment(runId, env, spec.settings).env,
+  };
+}
+
+/** Makes the run's workspace, or after a relaunch makes it fit to use again. */
 export async function openWorkspace(run: RunContext): Promise<void> {
-  const { spec, position, reporter } = run;
-  const { workspace, git, repository_root: root } = spec;
-  if (!workspace || !git || root === undefined) return;
+  const { git } = run.spec;
+  const workspace = workspaceOf(run);
+  if (!workspace || !git) return;
   try {
-    const checkout = repoAt(run, root);
-    if (position.hasWorkspace && existsSync(workspace.directory)) {
-      for (const directory of new Set(
-        [...position.lanes.values()].map((lane) => lane.directory ?? workspace.directory),
-      )) {
-        if (existsSync(directory)) await clearStaleLocks(repoAt(run, directory), workspace.branch);
-      }
-      return;
-    }
-    if (position.hasWorkspace)
-      reporter.emit(
-        notice("warn", "workspace_recreated", "The worktree was gone, and is made again from the last checkpoint."),
-      );
-    await reporter.synced();
-    const tip = position.hasWorkspace ? await checkout.resolve(`refs/heads/${workspace.branch}`) : undefined;
-    const request = {
-      ...workspace,
-      commit: tip ?? position.headSha ?? git.base_sha,
-      clean: git.clean,
-      copy: spec.settings.workspace_copy ?? DEFAULT_COPY,
-    };
-    if (spec.settings.sandbox) guardWorkspace(workspace.directory, undefined);
-    const leftBehind = await createWorktree(checkout, request);
-    mkdirSync(workingDirectoryOf(spec), { recursive: true });
-    const worktree = repoAt(run, workspace.directory);
-    if (spec.settings.sandbox) guardWorkspace(workspace.directory, await storesOf(worktree));
-    await warnOfIgnoredStart(run, worktree, relative(root, spec.source_directory));
-    if (position.hasWorkspace || git.start_sha) await warnOfSubmodules(run, worktree);
-    reporter.emit({ event: "workspace.ready", properties: {} });
-    if (leftBehind.length === 0) return;
-    const message = `Ignored, and not copied: ${excerpt(leftBehind.join(", "), 400)}. List any that the run needs under [run.workspace] copy.`;
-    reporter.emit(notice("info", "ignored_not_copied", message));
+    if (!run.position.hasWorkspace || !existsSync(workspace.directory)) return await makeWorkspace(run, workspace, git);
+    await reopenWorkspace(workspace, git);
   } catch (error) {
     throw new RunFailure(`The workspace could not be made: ${messageOf(error)}`, "bootstrap_failed");
   }
 }
 
-async function warnOfIgnoredStart({ reporter }: RunContext, worktree: Repo, start: string): Promise<void> {
-  if (start === "" || !(await isIgnoredDirectory(worktree, start))) return;
+async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git): Promise<void> {
+  const { spec, position, reporter } = run;
+  const { checkout, branch, root } = workspace;
+  const wasLost = position.hasWorkspace;
+  if (wasLost)
+    reporter.emit(
+      notice("warn", "workspace_recreated", "The workspace was gone, and is made again from the last checkpoint."),
+    );
+  await reporter.synced();
+  if (wasLost || existsSync(root)) await removeLinkedRecords(workspace, workspace.directory);
+  mkdirSync(root, { recursive: true, mode: 0o700 });
+  if (spec.settings.sandbox) writeFileSync(workspace.sandboxMarker, "");
+
+  const first = position.headSha ?? git.base_sha;
+  const hasHistory =
+    wasLost && (workspace.hasState || (await readRunBranch(checkout, branch)).checkpoint !== undefined);
+  const [, hidesUntracked] = await Promise.all([
+    hasHistory || createRunBranch(checkout, branch, first),
+    !wasLost && !git.clean && hidesUntrackedFiles(checkout),
+  ]);
+  if (wasLost) await restorePrivateDirectory(workspace, git);
+  const commit = wasLost ? workspace.lastCheckpoint() : first;
+  const leftBehind = await createWorkspace(workspace, {
+    ...requestOf(run),
+    base: git.base_sha,
+    commit,
+    clean: git.clean,
+  });
+  mkdirSync(workingDirectoryOf(spec), { recursive: true });
+
+  await warnOfIgnoredStart(run, workspace, relative(checkout.directory, spec.source_directory));
+  if (wasLost || git.start_sha) await warnOfSubmodules(run, workspace);
+  warnOfOutwardLinks(run, workspace);
+  reporter.emit({ event: "workspace.ready", properties: {} });
+  if (hidesUntracked) {
+    const message =
+      "Your untracked files are not in the workspace, since status.showUntrackedFiles is no. Use git add on any that the run needs.";
+    reporter.emit(notice("info", "untracked_not_copied", message));
+  }
+  if (leftBehind.length === 0) return;
+  const message = `Ignored, and not copied: ${excerpt(leftBehind.join(", "), 400)}. List any that the run needs under [run.workspace] copy.`;
+  reporter.emit(notice("info", "ignored_not_copied", message));
+}
+
+/** Before a stage, shows the run the user's branches and settings as they are now. */
+export async function refreshBeforeStage(run: RunContext): Promise<void> {
+  const workspace = workspaceOf(run);
+  if (!workspace || !run.position.hasWorkspace) return;
+  await refreshWorkspace(workspace).catch((error: unknown) =>
+    run.reporter.emit(
+      notice(
+        "warn",
+        "refresh_failed",
+        `The run's copy of your branches and git settings may be out of date: ${messageOf(error)}`,
+      ),
+    ),
+  );
+}
+
+async function warnOfIgnoredStart({ reporter }: RunContext, { git }: Workspace, start: string): Promise<void> {
+  if (start === "" || !(await isIgnoredDirectory(git, start))) return;
   const message = `Git ignores ${start}, so what the run writes there is neither committed nor applied. To work on its files, run with --in-place.`;
   reporter.emit(notice("warn", "start_directory_ignored", message));
 }
 
-/** For a worktree that is made from a checkpoint. */
-async function warnOfSubmodules({ spec, reporter }: RunContext, worktree: Repo): Promise<void> {
-  const paths = (await gitlinksIn(worktree, "HEAD")).map(({ path }) => path);
+function warnOfOutwardLinks({ spec, reporter }: RunContext, workspace: Workspace): void {
+  const outward = Object.entries(workspace.readState().links).filter(
+    ([, { actual }]) => !isInside(actual, workspace.top),
+  );
+  if (outward.length === 0) return;
+  const links = excerpt(outward.map(([path, { actual }]) => `${path} -> ${actual}`).join(", "), 400);
+  const effect = spec.settings.sandbox
+    ? "The sandbox shows those places only if [run.sandbox.bubblewrap] lists them."
+    : "What the run writes through them changes your own files at once, and is not in its diff.";
+  reporter.emit(notice("warn", "links_leave_workspace", `These links lead out of the repository: ${links}. ${effect}`));
+}
+
+/** For a workspace that is made from a checkpoint. */
+async function warnOfSubmodules({ spec, reporter }: RunContext, workspace: Workspace): Promise<void> {
+  const paths = (await gitlinksIn(workspace.history, workspace.lastCheckpoint())).map(({ path }) => path);
   if (paths.length === 0) return;
   const source = spec.fork_source_ref?.source_run_id;
   const cause = `A checkpoint holds no edits inside a submodule, so these start without any: ${excerpt(paths.join(", "), 400)}.`;

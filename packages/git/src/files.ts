@@ -1,4 +1,18 @@
-import { existsSync, lstatSync, type Stats } from "node:fs";
+import { randomUUID } from "node:crypto";
+import {
+  constants,
+  copyFileSync,
+  existsSync,
+  linkSync,
+  lstatSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  type Stats,
+  writeFileSync,
+} from "node:fs";
 import { readFile, readlink } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 
@@ -27,4 +41,48 @@ export async function isCopy(path: string, original: string): Promise<boolean> {
     ([mine, theirs]) => mine.equals(theirs),
     () => false,
   );
+}
+
+export function readIfThere(path: string): Buffer | undefined {
+  return existsSync(path) ? readFileSync(path) : undefined;
+}
+
+/** A reader sees the old file or the new one, never a part. `fill` is given a new name beside `path`. */
+export function replaceFile(path: string, fill: (temporary: string) => void): void {
+  const temporary = join(dirname(path), `tmp-${randomUUID()}.lock`);
+  try {
+    fill(temporary);
+    renameSync(temporary, path);
+  } finally {
+    rmSync(temporary, { force: true });
+  }
+}
+
+export function writeWhole(path: string, data: string | Uint8Array): void {
+  replaceFile(path, (temporary) => writeFileSync(temporary, data, { flag: "wx", flush: true }));
+}
+
+/** For files that never change. Where a hard link cannot be made, as across file systems, the file is copied. */
+export function linkOrCopy(from: string, to: string): void {
+  mkdirSync(dirname(to), { recursive: true });
+  try {
+    linkSync(from, to);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "EEXIST") return;
+    replaceFile(to, (temporary) => copyFileSync(from, temporary, constants.COPYFILE_FICLONE));
+  }
+}
+
+export async function withScratch<Result>(parent: string, work: (scratch: string) => Promise<Result>): Promise<Result> {
+  const scratch = mkdtempSync(join(parent, "fabro-tmp-"));
+  try {
+    return await work(scratch);
+  } finally {
+    rmSync(scratch, { recursive: true, force: true });
+  }
+}
+
+/** `path` and the directories above it, outermost first: `a`, `a/b`, `a/b/c`. */
+export function withParents(path: string): string[] {
+  return path.split("/").map((_, index, names) => names.slice(0, index + 1).join("/"));
 }

@@ -4,13 +4,14 @@ import { FabroError } from "@fabro/protocol/errors";
 import { directoriesOnPath } from "@fabro/protocol/node/bubblewrap";
 import { excerpt } from "@fabro/protocol/text";
 import { execa } from "execa";
-import { guardedVariables, guardOf } from "./guard.ts";
 
-type Variables = Record<string, string | undefined>;
+export type Variables = Record<string, string | undefined>;
 
 interface GitOptions {
   env?: Variables;
   input?: string | Uint8Array;
+  /** A file to read in place of `input`. */
+  inputFile?: string;
   /** Exit codes besides 0 that are no failure. */
   allow?: readonly number[];
   /** Settings for this command, as `name=value`. */
@@ -27,6 +28,8 @@ const CONFIG = [
   "gc.auto=0",
   "maintenance.auto=false",
   "submodule.recurse=false",
+  "index.sparse=false",
+  "core.ignoreStat=false",
 ];
 /** A caller inside a git hook has these, and they would point our commands at its repository and index. */
 const LOCATES_A_REPOSITORY = /^GIT_(?:DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|PREFIX|NAMESPACE)$/;
@@ -35,14 +38,21 @@ export function withoutRepositoryVariables<Value>(env: Record<string, Value>): R
   return Object.fromEntries(Object.entries(env).filter(([name]) => !LOCATES_A_REPOSITORY.test(name)));
 }
 
+export const asLines = (lines: Iterable<string>): string => [...lines].map((line) => `${line}\n`).join("");
+/** The input of a command that is given -z. */
+export const asList = (entries: Iterable<string>): string => [...entries].map((entry) => `${entry}\0`).join("");
+
 /** Git, in one working tree. A failure is a FabroError with git's own message. */
 export class Repo {
   readonly directory: string;
-  readonly #env: Variables;
+  readonly env: Variables;
+  readonly #location: Variables;
 
-  constructor(directory: string, env: Variables) {
+  /** `location` names a git directory, index or object directory to use in place of the working tree's own. */
+  constructor(directory: string, env: Variables, location: Variables = {}) {
     this.directory = directory;
-    this.#env = {
+    this.#location = location;
+    this.env = {
       ...withoutRepositoryVariables(env),
       PATH: directoriesOnPath(env).join(delimiter) || undefined,
       GIT_OPTIONAL_LOCKS: "0",
@@ -50,42 +60,40 @@ export class Repo {
     };
   }
 
-  at(directory: string, env: Variables = {}): Repo {
-    return new Repo(directory, { ...this.#env, ...env });
+  /** Git in another working tree. */
+  at(directory: string, location: Variables = {}): Repo {
+    return new Repo(directory, this.env, location);
   }
 
-  async bytes(args: readonly string[], { env, input = "", allow = [], config = [] }: GitOptions = {}): Promise<Buffer> {
-    const guard = guardOf(this.directory, this.#env);
-    const variables = {
-      ...this.#env,
-      ...env,
-      ...(guard && (await guardedVariables(guard, this.directory, this.#env))),
-    };
-    const options = { cwd: this.directory, env: variables, extendEnv: false, input, maxBuffer: 2 ** 30 };
-    const [file = "git", ...before] = [...(guard?.isNested ? guard.within : []), "git"];
-    const result = await execa(
-      file,
-      [...before, ...[...CONFIG, ...config].flatMap((setting) => ["-c", setting]), ...args],
-      {
-        ...options,
-        encoding: "buffer",
-        stripFinalNewline: false,
-        reject: false,
-      },
-    );
+  /** Git in this working tree, with another index or object directory. */
+  using(location: Variables): Repo {
+    return this.at(this.directory, { ...this.#location, ...location });
+  }
+
+  async bytes(args: readonly string[], options: GitOptions = {}): Promise<Buffer> {
+    const { env, input = "", inputFile, allow = [], config = [] } = options;
+    const result = await execa("git", [...[...CONFIG, ...config].flatMap((setting) => ["-c", setting]), ...args], {
+      cwd: this.directory,
+      env: { ...this.env, ...this.#location, ...env },
+      extendEnv: false,
+      ...(inputFile ? { inputFile } : { input }),
+      maxBuffer: 2 ** 30,
+      encoding: "buffer",
+      stripFinalNewline: false,
+      reject: false,
+    });
     if (result.exitCode === 0 || allow.includes(result.exitCode ?? -1)) return Buffer.from(result.stdout);
     const said = Buffer.from(result.stderr ?? "").toString() || result.originalMessage || result.shortMessage;
     const cause = existsSync(this.directory) ? excerpt(said ?? "", 500) : "there is no such directory";
     throw new FabroError("git_failed", `git ${args[0]} failed in ${this.directory}: ${cause}`);
   }
 
-  /** Whether a sandboxed run can write here. */
-  get isGuarded(): boolean {
-    return guardOf(this.directory, this.#env) !== undefined;
-  }
-
   async text(args: readonly string[], options?: GitOptions): Promise<string> {
     return (await this.bytes(args, options)).toString().replace(/\n$/, "");
+  }
+
+  async lines(args: readonly string[], options?: GitOptions): Promise<string[]> {
+    return (await this.text(args, options)).split("\n").filter(Boolean);
   }
 
   /** For a command that was given -z. */
@@ -111,6 +119,20 @@ export class Repo {
     return this.text(["rev-parse", "--absolute-git-dir"]);
   }
 
+  /** `rev-list` over any number of revisions. One that is not there is passed over. */
+  commits(wanted: Iterable<string>, unwanted: Iterable<string>, flags: readonly string[] = []): Promise<string[]> {
+    const input = asLines([...wanted, ...[...unwanted].map((name) => `^${name}`)]);
+    return this.lines(["rev-list", "--ignore-missing", "--stdin", ...flags, "--"], { input });
+  }
+
+  async isAncestor(commit: string, of: string): Promise<boolean> {
+    return (await this.lines(["rev-list", "-1", commit, "--not", of, "--"])).length === 0;
+  }
+
+  emptyTree(): Promise<string> {
+    return this.text(["mktree"]);
+  }
+
   changedPaths(from: string, to: string): Promise<string[]> {
     return this.list(["diff-tree", "-r", "-z", "--name-only", "--no-renames", from, to]);
   }
@@ -118,7 +140,7 @@ export class Repo {
   /** Needs no configured identity, and is never signed. */
   commit(
     tree: string,
-    parent: string | undefined,
+    parents: readonly (string | undefined)[],
     message: string,
     author: { name?: string; email?: string } = {},
   ): Promise<string> {
@@ -129,7 +151,8 @@ export class Repo {
       GIT_COMMITTER_NAME: name,
       GIT_COMMITTER_EMAIL: email,
     };
-    return this.text(["commit-tree", "--no-gpg-sign", ...(parent ? ["-p", parent] : []), tree], {
+    const flags = parents.flatMap((parent) => (parent ? ["-p", parent] : []));
+    return this.text(["commit-tree", "--no-gpg-sign", ...flags, tree], {
       env,
       input: message.replaceAll("\0", ""),
     });

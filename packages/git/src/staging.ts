@@ -1,74 +1,93 @@
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { statOf } from "./files.ts";
-import { copiedInto } from "./ignored.ts";
 import type { Repo } from "./repo.ts";
-
-export type IndexEnv = { GIT_INDEX_FILE?: string };
+import { editIndex, GITLINK, updateIndex } from "./trees.ts";
 
 /** Without it, git neither reads nor writes a file outside a sparse checkout's patterns. */
 export const NOT_SPARSE = ["core.sparseCheckout=false"];
 
-const asInput = (lines: readonly string[]): string => lines.map((line) => `${line}\0`).join("");
+export interface Staging {
+  /** The directory whose untracked files are staged. With none, only tracked files are. */
+  untrackedIn: string | undefined;
+  excludeGlobs?: readonly string[];
+  /** Given for a run's workspace, and not for the user's checkout. */
+  workspace?: {
+    /** What came from the checkout's ignored files stays out, whatever this tree's .gitignore says. */
+    copied: readonly string[];
+    /** Tracked paths whose entries stay as they are. */
+    unchanged: readonly string[];
+  };
+}
 
-/** Stages every file that is neither ignored nor excluded, and returns the tree. */
-export async function stageAll(repo: Repo, env: IndexEnv, excludeGlobs: readonly string[] = []): Promise<string> {
-  const options = { env, config: NOT_SPARSE };
-  const entries = await repo.list(["ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard"], options);
-  const tagged = (tag: RegExp): string[] => entries.filter((entry) => tag.test(entry)).map((entry) => entry.slice(2));
-  const update = async (flag: string, lines: readonly string[]): Promise<unknown> =>
-    lines.length > 0 && repo.text(["update-index", "-z", ...flag.split(" ")], { ...options, input: asInput(lines) });
+const literal = (path: string): string => `:(literal)${path}`;
+
+/** Stages every file that is neither ignored nor excluded in the index that `repo` has, and returns the tree. */
+export async function stageAll(repo: Repo, { untrackedIn, excludeGlobs = [], workspace }: Staging): Promise<string> {
+  const options = { config: NOT_SPARSE };
+  const listUntracked = async (): Promise<string[]> =>
+    untrackedIn === undefined
+      ? []
+      : repo.list(["ls-files", "-z", "--others", "--exclude-standard", "--", literal(untrackedIn)], options);
+  const [entries, untracked] = await Promise.all([
+    repo.list(["ls-files", "-z", "-v", "--stage"], options),
+    listUntracked(),
+  ]);
+  const tracked = (start: RegExp): string[] =>
+    entries.filter((entry) => start.test(entry)).map((entry) => entry.slice(entry.indexOf("\t") + 1));
 
   // These two marks hide a file's edits. One that a sparse checkout leaves out keeps its mark, or it would count as deleted.
-  await update("--no-assume-unchanged --stdin", tagged(/^[hs]/));
-  await update(
-    "--no-skip-worktree --stdin",
-    tagged(/^s/i).filter((path) => statOf(join(repo.directory, path))),
+  await updateIndex(repo, "--no-assume-unchanged", tracked(/^[hs]/));
+  await updateIndex(
+    repo,
+    "--no-skip-worktree",
+    tracked(/^s/i).filter((path) => statOf(join(repo.directory, path))),
   );
+  await updateIndex(repo, "--assume-unchanged", workspace?.unchanged ?? []);
 
-  const untracked = tagged(/^\?/);
-  const copied = untracked.length > 0 ? await copiedInto(repo) : undefined;
   // Git takes a nested repository for a plain directory once the index has an entry inside it.
   const placeholders: string[] = [];
-  for (let paths = untracked; ; ) {
-    const fresh = (await nestedToOpen(repo, paths, copied !== undefined)).map((path) => `${path}.fabro-placeholder`);
+  for (let paths = untracked; ; paths = await listUntracked()) {
+    const fresh = (await nestedToOpen(repo, paths, workspace !== undefined)).map((path) => `${path}.fabro-placeholder`);
     if (fresh.every((path) => placeholders.includes(path))) break;
-    const empty = await repo.text(["hash-object", "-w", "--stdin"]);
-    await update(
-      "--index-info",
-      fresh.map((path) => `100644 ${empty}\t${path}`),
-    );
+    const sha = await repo.text(["hash-object", "-w", "--stdin"]);
+    await editIndex(repo, new Map(fresh.map((path) => [path, { mode: "100644", sha }])));
     placeholders.push(...fresh);
-    paths = await repo.list(["ls-files", "-z", "--others", "--exclude-standard"], options);
   }
 
-  // What was copied because it was ignored stays out, whatever this tree's .gitignore says.
-  const exposed = (copied ?? []).filter((path) => untracked.some((other) => `${other}/`.startsWith(`${path}/`)));
+  const exposed = workspace
+    ? workspace.copied.filter((path) => untracked.some((other) => `${other}/`.startsWith(`${path}/`)))
+    : environmentsAmong(untracked);
   // For a link that it has already, `add` runs git inside the submodule, which obeys whatever settings it finds there.
-  const staged = repo.isGuarded ? await repo.list(["ls-files", "-z", "--stage"], options) : [];
-  const links = staged
-    .filter((entry) => entry.startsWith("160000 "))
-    .map((entry) => entry.slice(entry.indexOf("\t") + 1));
-  await update("--remove --stdin", links);
+  const links = workspace ? tracked(new RegExp(`^[^sS] ${GITLINK} `)) : [];
+  await updateIndex(repo, "--remove", links);
   const excluded = [...exclusions(excludeGlobs), ...[...exposed, ...links].map((path) => `:(exclude,literal)${path}`)];
   // Git exits 1 for a file that it cannot read, once it has added the rest. `unstagedIn` finds such files.
-  await repo.text(["add", "--all", "--ignore-errors", "--", ".", ...excluded], { ...options, allow: [1] });
-  await update("--force-remove --stdin", placeholders);
-  return repo.text(["write-tree"], { env });
+  const add = (flag: string, directory: string): Promise<string> =>
+    repo.text(["add", flag, "--ignore-errors", "--", literal(directory), ...excluded], { ...options, allow: [1] });
+  if (untrackedIn !== "." && entries.length > 0) await add("--update", ".");
+  if (untrackedIn === "." || (untrackedIn && untracked.length > 0)) await add("--all", untrackedIn);
+  await updateIndex(repo, "--force-remove", placeholders);
+  return repo.text(["write-tree", "--missing-ok"]);
+}
+
+/** The Python virtual environments that hold these untracked files. They are copied like ignored ones. */
+export function environmentsAmong(untracked: readonly string[]): string[] {
+  return untracked.filter((path) => path.endsWith("/pyvenv.cfg")).map(dirname);
 }
 
 /** After `stageAll`: the paths that are not ignored, and that its tree does not have as they are. */
-export function unstagedIn(repo: Repo, env: IndexEnv): Promise<string[]> {
-  return repo.list(["ls-files", "-z", "--others", "--modified", "--exclude-standard"], { env, config: NOT_SPARSE });
+export function unstagedIn(repo: Repo): Promise<string[]> {
+  return repo.list(["ls-files", "-z", "--others", "--modified", "--exclude-standard"], { config: NOT_SPARSE });
 }
 
 /**
  * The untracked repositories that count as plain files: any that a run made, since a link to a commit would hold none
  * of its work, and of the user's those that have no commit to link to.
  */
-async function nestedToOpen(repo: Repo, untracked: readonly string[], isOurs: boolean): Promise<string[]> {
+async function nestedToOpen(repo: Repo, untracked: readonly string[], isWorkspace: boolean): Promise<string[]> {
   const found: string[] = [];
   for (const path of untracked.filter((path) => path.endsWith("/")))
-    if (isOurs || !(await repo.at(join(repo.directory, path)).resolve("HEAD"))) found.push(path);
+    if (isWorkspace || !(await repo.at(join(repo.directory, path)).resolve("HEAD"))) found.push(path);
   return found;
 }
 

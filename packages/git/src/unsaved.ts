@@ -1,65 +1,148 @@
+import { existsSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
 import type { RunSummary } from "@fabro/protocol/api";
 import { shortId } from "@fabro/protocol/ids";
-import { excerpt } from "@fabro/protocol/text";
+import { excerpt, shellQuote } from "@fabro/protocol/text";
+import { checkoutOf, plan, withRunObjects } from "./apply/plan.ts";
+import { changedCopies } from "./copies/index.ts";
+import { withParents, withScratch } from "./files.ts";
 import { type Leftover, leftoversOf } from "./leftovers.ts";
-import { lastApplied, plan } from "./plan.ts";
-import { hasChanged, type Work } from "./work.ts";
-import { isolatedWorktrees } from "./worktree.ts";
+import { mergeTrees } from "./merge-trees.ts";
+import { readRunBranch } from "./refs.ts";
+import { isHeldBy, notHeldBy, runTips, shortNameOf, type Tip } from "./run-commits.ts";
+import { changesBetween } from "./trees.ts";
+import { hasChanged, type Work, workspaceOf } from "./work.ts";
+import { workBaseOf } from "./work-base.ts";
+import { restorePrivateDirectory } from "./workspace/restore.ts";
+import { ignoredInWorkspace } from "./workspace/snapshot.ts";
+import type { Workspace } from "./workspace/workspace.ts";
+
+/** How far the search for a squash merge goes. */
+const MAX_SEARCHED = { paths: 200, commits: 50 };
+
+/** Something about a run's work that its diff does not show. */
+export interface Note {
+  /** Says where it is, and what to do. */
+  text: string;
+  /** Deleting the run would lose it. */
+  isUnsaved: boolean;
+}
+
+const listed = (paths: readonly string[]): string => excerpt(paths.join(", "), 400);
 
 /** Whether the user's repository has this work: applied, merged, or put there by hand. */
 export async function isSaved(run: RunSummary, work: Work): Promise<boolean> {
-  if (!(await hasChanged(work)) || (await lastApplied(run, work)) === work.tree) return true;
-  const branch = `refs/heads/${run.workspace?.branch}`;
-  if ((await work.repo.resolve(`${branch}^{tree}`)) === work.tree) {
-    const holders = await work.repo.text([
-      "for-each-ref",
-      "--format=%(refname)",
-      "--contains",
-      branch,
-      "refs/heads",
-      "refs/remotes",
-      "refs/tags",
+  const { workspace, repo, prefix, base, tree } = work;
+  if (!(await hasChanged(work)) || workspace?.readApplied()?.tree === tree) return true;
+  const checkout = checkoutOf(run, work);
+  const tip = prefix === "" ? (await readRunBranch(checkout, run.workspace?.branch ?? "")).checkpoint : undefined;
+  if (tip && (await checkout.resolve(`${tip}^{tree}`)) === tree && (await isHeldBy(checkout, tip))) return true;
+
+  return withScratch(tmpdir(), async (scratch) => {
+    const { changes, conflicts } = await plan(run, work, scratch);
+    if (changes.length + conflicts.length === 0) return true;
+    // After a squash or a rebase, one of the user's commits has all the work, whatever they did to it later.
+    const both = await withRunObjects(run, work, scratch);
+    const paths = (await changesBetween(repo, base, tree))
+      .slice(0, MAX_SEARCHED.paths)
+      .map(({ path }) => `:(literal)${path}`);
+    const since = workspace?.readState().base ?? run.git?.base_sha ?? "";
+    const refs = ["HEAD", "--exclude=fabro/run/*", "--branches", "--exclude=*/fabro/run/*", "--remotes"];
+    const commits = await both.lines([
+      "rev-list",
+      "--ignore-missing",
+      "--reverse",
+      ...refs,
+      `^${since}`,
+      "--",
+      ...paths,
     ]);
-    if (holders.split("\n").some((ref) => ref !== "" && !ref.startsWith("refs/heads/fabro/run/"))) return true;
-  }
-  const { before, after, conflicts } = await plan(run, work);
-  return before === after && conflicts.length === 0;
+    for (const commit of commits.slice(0, MAX_SEARCHED.commits)) {
+      const merge = await mergeTrees(both, base, commit, tree);
+      if (merge.conflicts.length === 0 && merge.tree === (await both.resolve(`${commit}^{tree}`))) return true;
+    }
+    return false;
+  });
 }
 
-/** Whether the worktree has moved off the run's branch, and left unsaved commits on it. */
-async function hasLeftBranch(run: RunSummary, work: Work): Promise<boolean> {
-  const branch = `refs/heads/${run.workspace?.branch}`;
-  const tree = await work.repo.resolve(`${branch}^{tree}`);
-  if (tree === undefined || tree === work.tree) return false;
-  const isBehind = (await work.repo.text(["rev-list", "-1", "--ignore-missing", branch, "--not", "HEAD", "--"])) !== "";
-  return isBehind && !(await isSaved(run, { ...work, tree }));
+/** Branches, tags and stash entries whose work is neither in the run's files nor in the user's repository. */
+async function unsavedTips(run: RunSummary, work: Work, workspace: Workspace): Promise<Tip[]> {
+  const found: Tip[] = [];
+  for (const tip of await notHeldBy(workspace.checkout, await runTips(work, { outsideHead: true }))) {
+    const tree = await work.repo.text(["rev-parse", `${tip.sha}^{tree}`]);
+    const base = await workBaseOf(work.repo, workspace.readState(), [tip.sha], tree);
+    // A stash keeps its untracked files outside its tree.
+    const isStash = tip.name.startsWith("stash@");
+    if (isStash || (tree !== work.tree && !(await isSaved(run, { ...work, ...base, tree })))) found.push(tip);
+  }
+  return found;
 }
 
-/** The work that the run's diff does not bring to the checkout. Each sentence says where it is, and what to do. */
-export async function workOutsideDiff(run: RunSummary, works: readonly Work[]): Promise<string[]> {
-  const { workspace, repository_root: root } = run;
-  if (!workspace || root === null) return [];
-  const id = shortId(run.run_id);
-  const said: string[] = [];
-  const isolated = isolatedWorktrees(workspace.directory).join(", ");
-  if (isolated) {
-    said.push(
-      `Parallel branches have work of their own in ${isolated}. Copy what you need, or if the run is unfinished let it reach their join.`,
-    );
+async function notesOnHistory(run: RunSummary, work: Work, workspace: Workspace): Promise<Note[]> {
+  const { checkout, branch, gitDirectory } = workspace;
+  const { tip: published } = await readRunBranch(checkout, branch);
+  const notes = (await unsavedTips(run, work, workspace)).map((tip): Note => {
+    if (tip.sha === published)
+      return {
+        text: `The workspace has moved off the run's commits. Take them with: git merge ${branch}`,
+        isUnsaved: true,
+      };
+    const kind = tip.name.startsWith("refs/tags/") ? "tags" : "heads";
+    const name = `${shortId(run.run_id)}-${tip.name === `refs/heads/${branch}` ? "earlier" : shortNameOf(tip)}`;
+    const what = tip.name.startsWith("stash@") ? tip.name : `${kind === "tags" ? "tag" : "branch"} ${shortNameOf(tip)}`;
+    // From the private directory, since the user's git must not obey the settings of a sandboxed run either.
+    const fetch = `git fetch ${shellQuote(gitDirectory)} ${shellQuote(`${tip.sha}:refs/${kind}/${name}`)}`;
+    return { text: `The run's ${what} has work that is not in its files. Take it with: ${fetch}`, isUnsaved: true };
+  });
+  for (const commit of work.taken) {
+    if (
+      (await checkout.commits([commit], ["HEAD"], ["-1"])).length === 0 &&
+      (await checkout.resolve(`${commit}^{commit}`))
+    )
+      continue;
+    const text = `The run builds on commit ${commit.slice(0, 12)}, which your checkout does not have. Only the run's own changes are shown and applied. To take both: git merge ${branch}`;
+    notes.push({ text, isUnsaved: false });
   }
+  return notes;
+}
+
+async function notesOnCopies(workspace: Workspace): Promise<Note[]> {
+  const changed = await changedCopies(workspace.copyPlace(), await ignoredInWorkspace(workspace));
+  const [edited, installed] = [true, false].map((wanted) =>
+    changed.filter(({ isWork }) => isWork === wanted).map(({ path }) => path),
+  );
+  const notes: Note[] = [];
+  if (edited?.length) {
+    const text = `The run edited ignored files, which are never applied: ${listed(edited)}. Copy what you need from ${workspace.directory}.`;
+    notes.push({ text, isUnsaved: true });
+  }
+  if (installed?.length) {
+    const text = `The run changed its own ${listed(installed)}. Yours stay as they are, so you may need to install or build again.`;
+    notes.push({ text, isUnsaved: false });
+  }
+  return notes;
+}
+
+/** What the run's diff does not bring to the checkout. */
+export async function notesOnWork(run: RunSummary, works: readonly Work[]): Promise<Note[]> {
   const [top] = works;
-  if (top?.repo.directory !== workspace.directory) return said;
-  if (await hasLeftBranch(run, top))
-    said.push(`The worktree has moved off the run's commits. Take them with: git merge ${workspace.branch}`);
-
-  const leftovers = await leftoversOf(works, root, relative(root, run.source_directory));
-  const files = leftovers.filter(({ kind }) => kind === "file").map(({ path }) => path);
-  if (files.length > 0) {
-    said.push(
-      `Files that git does not take are only in ${workspace.directory}: ${excerpt(files.join(", "), 400)}. Copy those that you need.`,
+  const workspace = top?.workspace;
+  if (!top || !workspace) return [];
+  const unsaved: string[] = [];
+  const isolated = workspace.isolatedBranches().map(({ directory }) => directory);
+  if (isolated.length > 0)
+    unsaved.push(
+      `Parallel branches have work of their own in ${isolated.join(", ")}. Copy what you need, or if the run is unfinished let it reach their join.`,
     );
-  }
+
+  const leftovers = await leftoversOf(works, relative(workspace.checkout.directory, run.source_directory));
+  const files = leftovers.filter(({ kind }) => kind === "file").map(({ path }) => path);
+  if (files.length > 0)
+    unsaved.push(
+      `Files that git does not take are only in ${workspace.directory}: ${listed(files)}. Copy those that you need.`,
+    );
+  const id = shortId(run.run_id);
   const advice = ({ path, kind }: Leftover): string[] =>
     ({
       file: [],
@@ -73,5 +156,21 @@ export async function workOutsideDiff(run: RunSummary, works: readonly Work[]): 
         `The changes in ${join(workspace.directory, path)} have nowhere to go. Copy that directory, or check it out on your side (git submodule update --init), then: fabro apply ${id}`,
       ],
     })[kind];
-  return [...said, ...leftovers.flatMap(advice)];
+  return [
+    ...(await notesOnHistory(run, top, workspace)),
+    ...[...unsaved, ...leftovers.flatMap(advice)].map((text) => ({ text, isUnsaved: true })),
+    ...(existsSync(workspace.directory) ? await notesOnCopies(workspace) : []),
+  ];
+}
+
+/** The ignored files of a run that a fork of it starts without: those that it made, and its changes to the copies. */
+export async function ignoredFilesOf(run: RunSummary, env: NodeJS.ProcessEnv): Promise<string[]> {
+  const workspace = workspaceOf(run, env);
+  if (!workspace || !run.git || !run.workspace_ready || !existsSync(workspace.directory)) return [];
+  await restorePrivateDirectory(workspace, run.git);
+  const ignored = await ignoredInWorkspace(workspace);
+  const copied = new Set(workspace.copiedPaths());
+  const made = ignored.filter((path) => !withParents(path).some((parent) => copied.has(parent)));
+  const changed = (await changedCopies(workspace.copyPlace(), ignored)).map(({ path }) => path);
+  return [...new Set([...changed, ...made])];
 }

@@ -1,46 +1,95 @@
 import { existsSync } from "node:fs";
-import { join } from "node:path";
 import type { RunSummary } from "@fabro/protocol/api";
 import { FabroError } from "@fabro/protocol/errors";
 import { shortId } from "@fabro/protocol/ids";
-import { isRepository } from "./files.ts";
-import { Repo } from "./repo.ts";
-import { gitlinksIn, withOwnIndex } from "./snapshot.ts";
-import { stageAll, unstagedIn } from "./staging.ts";
-import { SUBMODULE_BASE } from "./submodules.ts";
+import { UNCOMMITTED_BASE, withCheckoutStaged } from "./checkout.ts";
+import { statOf } from "./files.ts";
+import { historyInCheckout, readRunBranch } from "./refs.ts";
+import { asList, Repo } from "./repo.ts";
+import { unstagedIn } from "./staging.ts";
+import { changesBetween, GITLINK, updateIndex } from "./trees.ts";
+import { chooseByFile, type WorkBase, workBaseOf } from "./work-base.ts";
+import { restorePrivateDirectory, submodulesOf } from "./workspace/restore.ts";
+import type { RunRepository } from "./workspace/run-repository.ts";
+import { type Snapshot, withSnapshot } from "./workspace/snapshot.ts";
+import { Workspace } from "./workspace/workspace.ts";
 
-/** A run's work in one repository: its own, or a submodule. */
-export interface Work {
+/** A run's work in one repository, its own or a submodule: the difference between `base` and `tree`. */
+export interface Work extends WorkBase {
   /** Empty, or the submodule's path and a slash. */
   prefix: string;
+  /** Has the objects of both. */
   repo: Repo;
-  base: string;
   /** The tree of its files now. */
   tree: string;
   /** The paths that are not ignored, and that `tree` does not have as they are. */
   unstaged: string[];
+  /** Undefined if the work is in the user's repository alone. */
+  workspace?: Workspace;
+  run?: RunRepository;
 }
 
-async function ownWork(repo: Repo, base: string, prefix: string, excludeGlobs?: readonly string[]): Promise<Work> {
-  return withOwnIndex(repo, "copy", async (env) => {
-    const tree = await stageAll(repo, env, excludeGlobs);
-    return { prefix, repo, base, tree, unstaged: await unstagedIn(repo, env) };
-  });
-}
-
-/** The work in a worktree that we made, and then in each of its submodules. */
-export async function workIn(repo: Repo, base: string, prefix = "", excludeGlobs?: readonly string[]): Promise<Work[]> {
-  const work = await ownWork(repo, base, prefix, excludeGlobs);
-  const found = [work];
-  for (const { path, sha } of await gitlinksIn(repo, work.tree)) {
-    const clone = repo.at(join(repo.directory, path));
-    if (!isRepository(clone.directory)) continue;
-    // One that the run checked out itself started at the commit that the base links to, if it links to any.
-    const cloneBase =
-      (await clone.resolve(SUBMODULE_BASE)) ??
-      (await clone.resolve(`${(await repo.resolve(`${base}:${path}`)) ?? sha}^{commit}`));
-    found.push(...(await workIn(clone, cloneBase ?? sha, `${prefix}${path}/`)));
+async function baseOfSnapshot(workspace: Workspace, { tree, run }: Snapshot): Promise<WorkBase> {
+  const { history: repo } = workspace;
+  const state = workspace.readState();
+  const [start = state.base] = state.checkpoints;
+  if (workspace.prefix !== "") {
+    // The user's changes in a submodule are not committed there, so a `git stash` or `git clean` takes them away.
+    const commits = run?.head ? await repo.commits([run.head], [start]) : [];
+    return { base: await chooseByFile(repo, start, state.base, tree, commits), taken: [] };
   }
+  const history = { ...state, userCommits: [...state.userCommits, ...(run?.fetched ?? [])] };
+  if (run?.head) return workBaseOf(repo, history, [run.head, ...run.merging], tree);
+
+  // With no HEAD to tell how the user's uncommitted files went missing, none counts as deleted.
+  const { base, taken } = await workBaseOf(repo, history, [workspace.lastCheckpoint()], tree);
+  const [isUncommitted, parent] = await repo.lines([
+    "rev-list",
+    "--no-walk",
+    "--format=%P",
+    `--grep=: ${UNCOMMITTED_BASE}$`,
+    state.base,
+    "--",
+  ]);
+  return {
+    base: isUncommitted ? await chooseByFile(repo, parent ?? (await repo.emptyTree()), base, tree, []) : base,
+    taken,
+  };
+}
+
+/** A file that the run untracked and now ignores is still there, so it is no deletion. */
+async function withUntrackedFiles({ files }: Workspace, { staged, tree }: Snapshot, base: string): Promise<string> {
+  const present = (await changesBetween(staged, base, tree))
+    .filter(({ path, after }) => !after && files.use(path, statOf)?.isDirectory() === false)
+    .map(({ path }) => `./${path}`);
+  if (present.length === 0) return tree;
+  const ignored = await staged.list(["check-ignore", "-z", "--no-index", "--stdin"], {
+    input: asList(present),
+    allow: [1],
+  });
+  await updateIndex(staged, "--add --replace", ignored);
+  return staged.text(["write-tree", "--missing-ok"]);
+}
+
+/** The work in a working tree of a run, and then in each of its submodules. */
+export async function workIn(workspace: Workspace, excludeGlobs?: readonly string[]): Promise<Work[]> {
+  const { prefix, history: repo } = workspace;
+  const work = await withSnapshot(workspace, excludeGlobs, async (snapshot): Promise<Work> => {
+    const { base, taken } = await baseOfSnapshot(workspace, snapshot);
+    const tree = await withUntrackedFiles(workspace, snapshot, base);
+    return {
+      prefix,
+      repo,
+      base,
+      taken,
+      tree,
+      unstaged: await unstagedIn(snapshot.staged),
+      workspace,
+      run: snapshot.run,
+    };
+  });
+  const found = [work];
+  for (const inner of await submodulesOf(workspace, work.tree, work.base)) found.push(...(await workIn(inner)));
   return found;
 }
 
@@ -48,21 +97,48 @@ export async function hasChanged({ repo, base, tree }: Work): Promise<boolean> {
   return (await repo.resolve(`${base}^{tree}`)) !== tree;
 }
 
-/** What a run has done so far, committed or not. It can be read at any moment, and changes nothing. */
+export function workspaceOf(
+  { workspace, repository_root: root }: RunSummary,
+  env: NodeJS.ProcessEnv,
+): Workspace | undefined {
+  return workspace && root !== null ? Workspace.at(workspace.directory, root, env) : undefined;
+}
+
+/** What a run has done so far, committed or not. It can be read at any moment, and changes none of the run's files. */
 export async function workOf(run: RunSummary, env: NodeJS.ProcessEnv): Promise<Work[]> {
-  const { git, workspace, repository_root: root } = run;
+  const { git, repository_root: root, exclude_globs: excludeGlobs } = run;
   if (!git || root === null) {
     const why = run.dry_run ? "was a dry run" : `worked in ${run.source_directory}, which is not in a git repository`;
     throw new FabroError("no_workspace", `Run ${shortId(run.run_id)} ${why}, so its changes are not tracked.`);
   }
   const checkout = new Repo(root, env);
-  if (!workspace) return [await ownWork(checkout, git.base_sha, "", run.exclude_globs)];
-  if (run.workspace_ready && existsSync(workspace.directory))
-    return workIn(checkout.at(workspace.directory), git.base_sha, "", run.exclude_globs);
-  // The worktree is yet to be made, or someone has deleted it.
-  const tip = (await checkout.resolve(`refs/heads/${workspace.branch}`)) ?? git.start_sha ?? git.base_sha;
-  const tree = await checkout.text(["rev-parse", `${tip}^{tree}`]);
-  return [{ prefix: "", repo: checkout, base: git.base_sha, tree, unstaged: [] }];
+  const workspace = workspaceOf(run, env);
+  if (!workspace) {
+    const tree = await withCheckoutStaged(
+      checkout,
+      { start: run.source_directory, excludeGlobs },
+      async (_, tree) => tree,
+    );
+    return [{ prefix: "", repo: checkout, base: git.base_sha, taken: [], tree, unstaged: [] }];
+  }
+  if (run.workspace_ready && existsSync(workspace.directory)) {
+    await restorePrivateDirectory(workspace, git);
+    return workIn(workspace, excludeGlobs);
+  }
+
+  // The workspace is yet to be made, or someone has deleted it.
+  const isRecorded = run.workspace_ready && workspace.hasState;
+  const tip = isRecorded ? workspace.lastCheckpoint() : (await readRunBranch(checkout, workspace.branch)).checkpoint;
+  if (tip === undefined && run.workspace_ready) {
+    const gone = `The workspace of run ${shortId(run.run_id)} and its branch ${workspace.branch} have both been deleted`;
+    throw new FabroError("no_workspace", `${gone}, so its changes cannot be read.`);
+  }
+  const head = tip ?? git.start_sha ?? git.base_sha;
+  const repo = isRecorded ? workspace.history : checkout;
+  const history = isRecorded ? workspace.readState() : await historyInCheckout(checkout, workspace.branch, git, head);
+  const tree = await repo.text(["rev-parse", `${head}^{tree}`]);
+  const base = await workBaseOf(repo, history, [head], tree);
+  return [{ prefix: "", repo, ...base, tree, unstaged: [], workspace: isRecorded ? workspace : undefined }];
 }
 
 /** A patch that `git apply` takes, or with `--stat` among `flags` its summary. */
@@ -94,19 +170,9 @@ export interface ChangedFile {
 export async function filesIn(works: readonly Work[]): Promise<ChangedFile[]> {
   const files: ChangedFile[] = [];
   for (const work of works) {
-    const fields = await work.repo.list([
-      "diff-tree",
-      "-r",
-      "-z",
-      "--name-status",
-      "--no-renames",
-      "--ignore-submodules",
-      work.base,
-      work.tree,
-    ]);
-    for (let index = 0; index < fields.length; index += 2) {
-      const change = fields[index] === "A" ? "added" : fields[index] === "D" ? "deleted" : "modified";
-      files.push({ work, path: fields[index + 1] ?? "", change });
+    for (const { path, before, after } of await changesBetween(work.repo, work.base, work.tree)) {
+      if (before?.mode === GITLINK || after?.mode === GITLINK) continue;
+      files.push({ work, path, change: !before ? "added" : after ? "modified" : "deleted" });
     }
   }
   return files;

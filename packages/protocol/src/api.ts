@@ -55,7 +55,14 @@ export type StartRequest = z.infer<typeof StartRequest>;
 export const ForkRequest = z.object({ target: z.string().trim().min(1).nullish(), new_run_id: Ulid.optional() });
 export type ForkRequest = z.infer<typeof ForkRequest>;
 
-export const ForkResult = z.object({ source_run_id: z.string(), new_run_id: z.string(), target: z.string() });
+export const ForkResult = z.object({
+  source_run_id: z.string(),
+  new_run_id: z.string(),
+  target: z.string(),
+  missing_files: z
+    .array(z.string())
+    .describe("Ignored files that the source run made or changed, and that the new run lacks."),
+});
 export type ForkResult = z.infer<typeof ForkResult>;
 
 export const TimelineEntry = z.object({

@@ -46,6 +46,8 @@ export type LocalErrorCode =
   | "invalid_workflow"
   | "invalid_home"
   | "conflict"
+  | "apply_failed"
+  | "partly_applied"
   | "unsupported"
   | "already_exists"
   | "model_not_configured"

@@ -97,6 +97,12 @@ export const ROUTES: Record<string, Route> = {
     { 204: null },
     { query: queries.DeleteQuery, errors: ["wrong_run_state", "work_not_saved", "git_failed"] },
   ),
+  [`DELETE ${RUN}/copies`]: route(
+    "freeRunCopies",
+    "Free the copied files that an ended run did not change",
+    { 204: null },
+    { errors: ["git_failed"] },
+  ),
   [`POST ${RUN}/start`]: change("startRun", "Start or resume a run", api.StartRequest),
   [`POST ${RUN}/cancel`]: change("cancelRun", "End a run"),
   [`POST ${RUN}/pause`]: change("pauseRun", "Hold a run at its next round or stage"),

@@ -263,7 +263,10 @@ export class RunStore extends EventEmitter<
       });
     }
     // The run exists by now, so a repository that takes no ref is for its first stage to report.
-    await pinBase({ ...spec, workspace }, env ?? process.env).catch(() => {});
+    const source = this.has(spec.fork_source_ref?.source_run_id ?? "")
+      ? this.summary(spec.fork_source_ref?.source_run_id ?? "")
+      : undefined;
+    await pinBase({ ...spec, workspace }, env ?? process.env, source?.workspace ?? undefined).catch(() => {});
     const state = initialRunState(created);
     for (const event of rest) applyEvent(state, event);
     this.emit("events", [created, ...rest], lines);

@@ -12,8 +12,8 @@ export interface SandboxPlan {
   /** Holds the home and the /tmp that the run sees. */
   ownFiles: string;
   workspace: string;
-  /** Git's own files, which are only read. With none it is no repository, and must not become one that git would obey. */
-  gitPaths: readonly string[];
+  /** What a run's own repository needs. A plain directory has none, and must not become a repository that git would obey. */
+  besideWorkspace: { readable: readonly string[]; writable: readonly string[] } | undefined;
 }
 
 /** The bounds of one workspace. */
@@ -22,7 +22,7 @@ export class Sandbox {
   readonly #env: Environment;
   readonly #mounts: Mount[];
 
-  constructor({ env, bounds, fabroHome, ownFiles, workspace, gitPaths }: SandboxPlan) {
+  constructor({ env, bounds, fabroHome, ownFiles, workspace, besideWorkspace: beside }: SandboxPlan) {
     const home = join(env.HOME || "/nonexistent", ".");
     const own = (path: string, name: string): Mount => {
       const source = join(ownFiles, name);
@@ -36,11 +36,11 @@ export class Sandbox {
       own("/tmp", "tmp"),
       own(home, "home"),
       ...[...toolchainsOn(env, home, [workspace, fabroHome, ...bounds.writable]), ...bounds.readable].map(readable),
-      ...[...bounds.writable, workspace].map(writable),
-      ...[...gitPaths, join(fabroHome, "skills"), join(fabroHome, "agent-env.sh")].map(readable),
-      ...[
-        ...new Set([fabroHome, realpathSync(fabroHome), ...(gitPaths.length > 0 ? [] : [join(workspace, ".git")])]),
-      ].map((path): Mount => ({ path, access: "none" })),
+      ...[...bounds.writable, ...(beside?.writable ?? []), workspace].map(writable),
+      ...[...(beside?.readable ?? []), join(fabroHome, "skills"), join(fabroHome, "agent-env.sh")].map(readable),
+      ...[...new Set([fabroHome, realpathSync(fabroHome), ...(beside ? [] : [join(workspace, ".git")])])].map(
+        (path): Mount => ({ path, access: "none" }),
+      ),
     ];
   }
 

@@ -1,6 +1,7 @@
 import { runPath } from "@fabro/client/client";
 import type { ForkResult, TimelineEntry } from "@fabro/protocol/api";
 import { shortId } from "@fabro/protocol/ids";
+import { excerpt } from "@fabro/protocol/text";
 import { nameOf } from "@fabro/protocol/words/names";
 import { ulid } from "ulid";
 import { findRun } from "../connect.ts";
@@ -15,7 +16,10 @@ async function branchOff(
   target: string | undefined,
   options: ForkOptions,
 ): Promise<number> {
-  const { client, run } = await findRun(selector, options.list ? "read" : "change");
+  const { client, run } = await findRun(
+    selector,
+    options.list ? "read" : action === "rewind" ? "change_files" : "change",
+  );
   if (options.list) {
     const timeline = await client.call<TimelineEntry[]>("GET", runPath(run.run_id, "timeline"));
     const rows = timeline.map(({ ordinal, node_name, visit, run_commit_sha }) => [
@@ -45,6 +49,13 @@ async function branchOff(
   );
   if (!run.workspace && !run.dry_run)
     printProgress("note: The run worked in place, so the files are as they are now, not as they were then.", "yellow");
+  if (result.missing_files.length > 0) {
+    const files = excerpt(result.missing_files.join(", "), 400);
+    printProgress(
+      `note: A checkpoint holds no ignored files, so the new run lacks what this one made of: ${files}`,
+      "yellow",
+    );
+  }
   if (result.archive_error) printProgress(`The old run was not archived: ${result.archive_error}`, "yellow");
   if (!options.json)
     printProgress(

@@ -29,9 +29,7 @@ function detect(): Toolchain | undefined {
   if (has("Makefile", /^test\s*:/m)) return { command: "make test" };
   if (has("uv.lock")) return { command: "uv run pytest" };
   if (["pyproject.toml", "pytest.ini", "setup.py", "tox.ini"].some(existsSync)) {
-    return existsSync(".venv")
-      ? { command: ".venv/bin/python -m pytest", copy: [".venv"] }
-      : { command: "python3 -m pytest" };
+    return existsSync(".venv") ? { command: ".venv/bin/python -m pytest" } : { command: "python3 -m pytest" };
   }
   if (has("pom.xml")) return { command: "mvn test" };
   if (existsSync("gradlew")) return { command: "./gradlew test" };
@@ -63,8 +61,9 @@ const projectFor = (copy: readonly string[]): string => `_version = 1
 max_cost = 20
 
 [run.workspace]
-# A run works in its own git worktree. These ignored paths are copied into it, at any depth.
-copy = ${JSON.stringify([".env*", "node_modules", ...copy]).replaceAll(",", ", ")}
+# A run works in its own copy of the repository. Of the ignored paths, it gets .env*, node_modules and Python virtual
+# environments. This list replaces those, and matches at any depth.
+${copy.length > 0 ? "" : "# "}copy = ${JSON.stringify([".env*", "node_modules", ".venv", ...copy]).replaceAll(",", ", ")}
 `;
 
 export async function init(options: GlobalOptions & { test?: string }): Promise<void> {

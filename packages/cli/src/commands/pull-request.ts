@@ -4,7 +4,7 @@ import { findRun, namedServer } from "../connect.ts";
 import { type GlobalOptions, printEither, printProgress } from "../output.ts";
 
 export async function create(selector: string, options: GlobalOptions & { force?: boolean }): Promise<void> {
-  const { client, run } = await findRun(selector, "change");
+  const { client, run } = await findRun(selector, "change_files");
   const opened = await client.call<PullRequest>("POST", runPath(run.run_id, "pull_request"), {
     // Keys stay on this machine.
     env: namedServer() ? undefined : process.env,

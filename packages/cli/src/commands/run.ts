@@ -58,13 +58,13 @@ export function create(workflow: string | undefined, options: GlobalOptions & Sp
 }
 
 export async function start(selector: string, options: GlobalOptions): Promise<void> {
-  const { client, run } = await findRun(selector, "change");
+  const { client, run } = await findRun(selector, "change_files");
   await client.call("POST", runPath(run.run_id, "start"), { env: callerEnvironment() });
   if (options.json) printJson({ run_id: run.run_id });
 }
 
 export async function resume(selector: string, options: StartOptions): Promise<number> {
-  const { client, run } = await findRun(selector, "change");
+  const { client, run } = await findRun(selector, "change_files");
   const resuming = client.call<RunSummary>("POST", runPath(run.run_id, "start"), {
     resume: true,
     env: callerEnvironment(),
@@ -80,7 +80,7 @@ export async function continueRun(selector: string, words: string[], options: St
       "usage",
       "continue takes text alone, of up to 8192 characters. Put the bulk in a file, and name it.",
     );
-  const { client, run } = await findRun(selector, "change");
+  const { client, run } = await findRun(selector, "change_files");
   const request = { text, env: callerEnvironment(), new_run_id: ulid() };
   const created = await client.call<RunSummary>("POST", runPath(run.run_id, "continue"), request);
   // What it inherited has been seen before.

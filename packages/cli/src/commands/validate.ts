@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { FabroError } from "@fabro/protocol/errors";
 import { plural } from "@fabro/protocol/text";
 import { withDefaultAgent } from "../agent-checks.ts";
-import { repositoryAround } from "../connect.ts";
+import { repositoryFor } from "../connect.ts";
 import { checkModels } from "../model-checks.ts";
 import { EXIT, type GlobalOptions, printEither, printJson, printProgress } from "../output.ts";
 import type { SpecOptions } from "../spec-options.ts";
@@ -28,7 +28,7 @@ export async function preflight(workflow: string | undefined, options: GlobalOpt
   const { graph, valid, diagnostics } = loaded;
   const obstacles = await obstaclesTo(loaded, options);
   const models = await checkModels(loaded);
-  const repository = loaded.inPlace || options.inPlace ? undefined : repositoryAround(process.cwd());
+  const repository = loaded.inPlace || options.inPlace ? undefined : await repositoryFor(process.cwd());
   const errors = diagnostics.filter(({ severity }) => severity === "error").length;
   const check = (
     name: string,
@@ -58,7 +58,7 @@ export async function preflight(workflow: string | undefined, options: GlobalOpt
     check(
       "Workspace",
       undefined,
-      repository ? `a worktree of ${repository}` : "this directory itself, with no commits",
+      repository ? `its own copy of ${repository}` : "this directory itself, with no commits",
       repository ? "pass" : "warning",
     ),
   ];

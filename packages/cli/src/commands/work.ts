@@ -1,16 +1,19 @@
 import { existsSync } from "node:fs";
-import { applyWork } from "@fabro/git/apply";
-import { workOutsideDiff } from "@fabro/git/unsaved";
-import { diffOf, workOf } from "@fabro/git/work";
+import { applyWork } from "@fabro/git/apply/apply";
+import { type FileOutcome, undoApply } from "@fabro/git/apply/undo";
+import { notesOnWork } from "@fabro/git/unsaved";
+import { diffOf, type Work, workOf, workspaceOf } from "@fabro/git/work";
+import type { RunSummary } from "@fabro/protocol/api";
 import { FabroError } from "@fabro/protocol/errors";
+import { shortId } from "@fabro/protocol/ids";
 import { isFinished } from "@fabro/protocol/status";
 import { plural } from "@fabro/protocol/text";
 import { nameOf } from "@fabro/protocol/words/names";
-import { findRun, namedServer } from "../connect.ts";
+import { findRun, namedServer, type Purpose } from "../connect.ts";
 import { type GlobalOptions, plain, printEither, printJson, printProgress } from "../output.ts";
 
 /** These commands work on a run's files themselves. */
-async function findRunHere(selector: string, purpose: "read" | "change"): ReturnType<typeof findRun> {
+async function findRunHere(selector: string, purpose: Purpose): ReturnType<typeof findRun> {
   const found = await findRun(selector, purpose);
   const directory = found.run.workspace?.directory ?? found.run.source_directory;
   if (namedServer() && !existsSync(directory))
@@ -43,8 +46,7 @@ export async function diff(selector: string, options: GlobalOptions & { stat?: b
   const { run } = await findRunHere(selector, "read");
   const works = await workOf(run, process.env);
   const patch = await diffOf(works, options.stat ? ["--stat"] : undefined);
-  // The patch is worth having even when the checkout cannot be read.
-  const notes = await workOutsideDiff(run, works).catch((error: Error) => [error.message]);
+  const notes = await notesOn(run, works);
   if (options.json) printJson({ run_id: run.run_id, diff: patch.toString() });
   // A pipe gets the bytes as they are, so that `git apply` takes them.
   else if (patch.length > 0) process.stdout.write(process.stdout.isTTY ? plain(patch.toString()) : patch);
@@ -52,26 +54,41 @@ export async function diff(selector: string, options: GlobalOptions & { stat?: b
   printNotes(notes);
 }
 
-export async function apply(selector: string, options: GlobalOptions): Promise<void> {
-  const { run } = await findRunHere(selector, "change");
-  const { run_id, workspace, repository_root: root } = run;
+export async function apply(selector: string, options: GlobalOptions & { undo?: boolean }): Promise<void> {
+  const { run } = await findRunHere(selector, "change_files");
+  const { run_id, repository_root: root } = run;
+  const print = (changes: readonly FileOutcome[], heading: string): void => {
+    const lines = changes.map(({ change, from, path }) => `  ${change.padEnd(7)}  ${from ? `${from} -> ` : ""}${path}`);
+    printEither(options, { run_id, files: changes.map(({ path }) => path), changes }, [heading, ...lines].join("\n"));
+  };
+  const workspace = workspaceOf(run, process.env);
   if (!workspace) {
     const why = run.dry_run ? "was a dry run" : `worked in ${run.source_directory} itself`;
-    return printEither(options, { run_id, files: [] }, `Nothing to apply: ${nameOf(run)} ${why}.`);
+    return print([], `Nothing to ${options.undo ? "undo" : "apply"}: ${nameOf(run)} ${why}.`);
+  }
+  if (options.undo) {
+    const changes = await undoApply(workspace);
+    if (!changes) throw new FabroError("usage", `Nothing to undo: no work of ${nameOf(run)} is applied to ${root}.`);
+    return print(changes, `Undid the last apply of ${nameOf(run)} in ${root}:`);
   }
   if (!isFinished(run.status))
     printProgress(`note: The run is still ${run.status.kind}, so this is its work so far.`, "yellow");
   const works = await workOf(run, process.env);
-  const files = await applyWork(run, works);
-  const notes = await workOutsideDiff(run, works);
-  const done = [
-    `Applied ${plural(files.length, "file")} to ${root}, uncommitted:`,
-    ...files.map((file) => `  ${file}`),
-  ].join("\n");
+  const changes = await applyWork(run, workspace, works);
+  const notes = await notesOn(run, works);
   const nothing =
     notes.length > 0 ? "Nothing was applied." : `Nothing to apply: ${root} already has all the work of ${nameOf(run)}.`;
-  printEither(options, { run_id, files }, files.length > 0 ? done : nothing);
+  print(changes, changes.length > 0 ? `Applied ${plural(changes.length, "file")} to ${root}, uncommitted:` : nothing);
+  if (changes.length > 0 && !options.json) printProgress(`To take it back: fabro apply --undo ${shortId(run_id)}`);
   printNotes(notes);
+}
+
+/** A patch is worth having, and an apply is done, even if these cannot be found out. */
+function notesOn(run: RunSummary, works: readonly Work[]): Promise<string[]> {
+  return notesOnWork(run, works).then(
+    (notes) => notes.map(({ text }) => text),
+    (error: Error) => [error.message],
+  );
 }
 
 function printNotes(notes: readonly string[]): void {

@@ -1,12 +1,13 @@
 import { mkdirSync } from "node:fs";
-import { basename, join, relative } from "node:path";
-import { isRepository } from "@fabro/git/files";
+import { basename, relative } from "node:path";
+import { untilAborted } from "@fabro/agent/abort";
+import { startCopies } from "@fabro/git/copies/index";
 import { leftoversOf } from "@fabro/git/leftovers";
-import type { Repo } from "@fabro/git/repo";
-import { replaceFiles, snapshot, treeOf } from "@fabro/git/snapshot";
-import { restoreSubmodules, storeSubmodules } from "@fabro/git/submodules";
 import { workIn } from "@fabro/git/work";
-import { branchesDirectory, createWorktree, DEFAULT_COPY, removeWorktree } from "@fabro/git/worktree";
+import { createWorkspace, removeIsolatedBranch } from "@fabro/git/workspace/create";
+import { adoptBranch, captureBranch, moveRefsToParent } from "@fabro/git/workspace/isolated-branches";
+import { commitWorkspace } from "@fabro/git/workspace/snapshot";
+import type { Workspace } from "@fabro/git/workspace/workspace";
 import { workingDirectoryOf } from "@fabro/protocol/directories";
 import { notice } from "@fabro/protocol/drafts";
 import { messageOf } from "@fabro/protocol/errors";
@@ -14,7 +15,7 @@ import { excerpt } from "@fabro/protocol/text";
 import type { JoinedBranch } from "../lane.ts";
 import { RunFailure } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
-import { repoAt } from "../workspace.ts";
+import { helperEnvironment, requestOf, workspaceOf } from "../workspace.ts";
 
 const RANKS = ["succeeded", "partially_succeeded", "failed", "skipped"];
 
@@ -23,62 +24,59 @@ export function bestOf(branches: readonly JoinedBranch[]): JoinedBranch | undefi
   return branches.toSorted((a, b) => RANKS.indexOf(a.status) - RANKS.indexOf(b.status))[0];
 }
 
-/** The git side of branches that each have a worktree. Every step waits for the journal, and can be done again. */
+/** The git side of branches that each have a working tree. Every step waits for the journal, and can be done again. */
 export class Isolation {
   readonly #stage: StageContext;
-  readonly #parent: Repo;
-  readonly #directory: string;
+  readonly #parent: Workspace;
 
-  /** Only a run that has a worktree of its own can give its branches any. */
+  /** Only a run that has a workspace of its own can give its branches any. */
   static of(stage: StageContext): Isolation | undefined {
-    const { workspace } = stage.run.spec;
-    return workspace && new Isolation(stage, workspace.directory);
+    const parent = workspaceOf(stage.run, stage.lane.directory);
+    return parent && new Isolation(stage, parent);
   }
 
-  private constructor(stage: StageContext, workspaceDirectory: string) {
+  private constructor(stage: StageContext, parent: Workspace) {
     this.#stage = stage;
-    this.#parent = repoAt(stage.run, stage.lane.directory ?? workspaceDirectory);
-    this.#directory = branchesDirectory(workspaceDirectory);
+    this.#parent = parent;
   }
 
   /** The parent's files, for the branches to start from. */
   snapshot(): Promise<string> {
     const { run, progress } = this.#stage;
     return this.#step(() =>
-      snapshot(this.#parent, `fabro(${run.runId}): ${progress.id}`, run.spec.settings.git_author),
+      commitWorkspace(this.#parent, `fabro(${run.runId}): ${progress.id}`, run.spec.settings.git_author),
     );
   }
 
-  /** A branch's files, as a commit that `adopt` takes even after the worktree is gone. */
+  /** A branch's files, as a commit that `adopt` takes even after its working tree is gone. */
   capture(index: number): Promise<string> {
     const { run, progress } = this.#stage;
     const branch = this.#branch(index);
     // The commit also stands for the submodules' files, so no two branches may have the same.
     const message = `fabro(${run.runId}): ${progress.id}, branch ${basename(branch.directory)}`;
-    return this.#step(async () => {
-      const [tree, head] = await Promise.all([treeOf(branch), branch.resolve("HEAD")]);
-      const commit = await branch.commit(tree, head, message, run.spec.settings.git_author);
-      await storeSubmodules(branch, this.#parent, commit);
-      return commit;
-    });
+    return this.#step(() => captureBranch(branch, message, run.spec.settings.git_author));
   }
 
   create(index: number, commit: string): Promise<string> {
-    const { run } = this.#stage;
-    const { directory } = this.#branch(index);
+    const { run, signal } = this.#stage;
+    const [branch, parent] = [this.#branch(index), this.#parent];
     return this.#step(async () => {
-      await createWorktree(this.#parent, { directory, commit, copy: run.spec.settings.workspace_copy ?? DEFAULT_COPY });
-      mkdirSync(workingDirectoryOf(run.spec, directory), { recursive: true });
-      return directory;
+      await untilAborted(run.copies.ready(), signal);
+      await removeIsolatedBranch(branch);
+      await createWorkspace(branch, { ...requestOf(run), base: commit, commit, parent });
+      await startCopies(branch.copyPlace(parent.directory), { env: helperEnvironment(run), signal }).ready();
+      mkdirSync(workingDirectoryOf(run.spec, branch.directory), { recursive: true });
+      return branch.directory;
     });
   }
 
-  /** The worktree of a branch that may be chosen stays, with a notice, if it has work that `adopt` cannot bring. */
+  /** The working tree of a branch that may be chosen stays, with a notice, if it has work that `adopt` cannot bring. */
   remove(index: number, mayBeChosen: boolean): Promise<void> {
     const branch = this.#branch(index);
     return this.#step(async () => {
-      const left = mayBeChosen && isRepository(branch.directory) ? await this.#leftoversOf(branch) : [];
-      if (left.length === 0) return removeWorktree(this.#parent, branch.directory);
+      if (branch.hasState) await moveRefsToParent(branch, this.#parent);
+      const left = mayBeChosen && branch.hasState ? await this.#leftoversOf(branch) : [];
+      if (left.length === 0) return removeIsolatedBranch(branch);
       const message = `Not all of a branch's work can be brought over: ${excerpt(left.join(", "), 400)}. Copy what you need from ${branch.directory}.`;
       this.#stage.reporter.emit(notice("warn", "branch_work_left", message));
     });
@@ -86,22 +84,18 @@ export class Isolation {
 
   /** Makes the parent's files those of a branch. */
   adopt(commit: string): Promise<void> {
-    return this.#step(async () => {
-      await replaceFiles(this.#parent, commit);
-      await restoreSubmodules(this.#parent, commit);
-    });
+    return this.#step(() => adoptBranch(this.#parent, commit));
   }
 
-  #branch(index: number): Repo {
-    return this.#parent.at(join(this.#directory, `${this.#stage.progress.index}-${index}`));
+  #branch(index: number): Workspace {
+    return this.#parent.isolatedBranch(`${this.#stage.progress.index}-${index}`);
   }
 
-  #leftoversOf(branch: Repo): Promise<string[]> {
-    const { run, progress } = this.#stage;
-    const start = relative(branch.directory, workingDirectoryOf(run.spec, branch.directory));
-    // A worktree that git cannot read, as after a removal that was killed, is no reason to fail the run.
-    return workIn(branch, progress.fanOut?.baseSha ?? "HEAD")
-      .then((works) => leftoversOf(works, this.#parent.directory, start))
+  #leftoversOf(branch: Workspace): Promise<string[]> {
+    const start = relative(branch.directory, workingDirectoryOf(this.#stage.run.spec, branch.directory));
+    // A working tree that git cannot read is no reason to fail the run.
+    return workIn(branch)
+      .then((works) => leftoversOf(works, start, this.#parent))
       .then(
         (leftovers) => [...new Set(leftovers.map(({ path }) => path))],
         (error: unknown) => [messageOf(error)],
@@ -109,9 +103,11 @@ export class Isolation {
   }
 
   async #step<Result>(work: () => Promise<Result>): Promise<Result> {
-    await this.#stage.reporter.synced();
-    return work().catch((error: unknown) =>
-      Promise.reject(new RunFailure(`The worktrees of "${this.#stage.node.id}" failed: ${messageOf(error)}`)),
-    );
+    const { reporter, signal, node } = this.#stage;
+    await reporter.synced();
+    return work().catch((error: unknown) => {
+      signal.throwIfAborted();
+      throw new RunFailure(`The working trees of "${node.id}" failed: ${messageOf(error)}`);
+    });
   }
 }

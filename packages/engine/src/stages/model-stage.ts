@@ -26,7 +26,7 @@ export async function runModelStage(stage: StageContext): Promise<Attempted> {
   const { visit } = progress;
   const sessionId = progress.session?.id ?? newEventId();
   const reporter = withScope(stage.reporter, { session_id: sessionId });
-  if (!progress.session) startSession(stage, reporter);
+  if (!progress.session) await startSession(stage, reporter);
   const { provider, model } = progress.session?.properties ?? DRY_RUN;
 
   let result: Attempted;

@@ -3,14 +3,18 @@ import { processEnvironment } from "@fabro/agent/processes/environment";
 import { StageProcesses, type StreamName } from "@fabro/agent/processes/stage-processes";
 import { WatchedOutput } from "@fabro/agent/processes/watched-output";
 import type { Workplace } from "@fabro/agent/tools/tool";
+import { relocateEnvironment } from "@fabro/git/copies/index";
 import { withoutRepositoryVariables } from "@fabro/git/repo";
+import type { Workspace } from "@fabro/git/workspace/workspace";
 import { workingDirectoryOf } from "@fabro/protocol/directories";
 import type { CommandResult, EventDraft } from "@fabro/protocol/events";
 import type { Reporter } from "@fabro/protocol/reporter";
+import type { Environment } from "@fabro/protocol/secrets";
 import type { ProcessId } from "@fabro/protocol/shapes";
 import { BothEnds } from "@fabro/protocol/text";
 import type { RunContext, StageContext } from "../run-context.ts";
 import { sandboxAt } from "../sandbox.ts";
+import { workspaceOf } from "../workspace.ts";
 
 const KILL_GRACE_MS = 2000;
 const KEPT_BYTES = 256 * 1024;
@@ -32,6 +36,13 @@ export function placeOf({ run, lane, progress, reporter }: StageContext): Place 
   return { cwd: workingDirectoryOf(run.spec, lane.directory), worktree: lane.directory, name: progress.id, reporter };
 }
 
+/** Variables that lead into the user's checkout lead into the workspace. */
+function environmentIn(workspace: Workspace, env: Environment): Environment {
+  // If the run deletes its .git, git must not go on to a repository around fabro's home.
+  const ceilings = [workspace.root, env.GIT_CEILING_DIRECTORIES].filter(Boolean).join(":");
+  return { ...relocateEnvironment(workspace.copyPlace(), env), GIT_CEILING_DIRECTORIES: ceilings };
+}
+
 /** Gives `work` a place to run processes in, and ends whatever they leave behind. */
 export async function inWorkplace<Result>(
   run: RunContext,
@@ -39,10 +50,17 @@ export async function inWorkplace<Result>(
   work: (workplace: Workplace) => Promise<Result>,
 ): Promise<Result> {
   const { runId, redactor, spec } = run;
-  const { env } = processEnvironment(
+  const workspace = workspaceOf(run, worktree);
+  const { env: given } = processEnvironment(
     runId,
-    spec.workspace ? withoutRepositoryVariables(run.env) : run.env,
+    workspace ? withoutRepositoryVariables(run.env) : run.env,
     spec.settings,
+  );
+  const own = workspace ? environmentIn(workspace, given) : given;
+  // What starts a sandbox, or runs outside it, must not find its programs and libraries in the workspace.
+  const env = spec.settings.sandbox ? given : own;
+  const setInside = Object.entries(own).flatMap(([name, value]) =>
+    value === env[name] ? [] : ["--setenv", name, value],
   );
   const sandbox = isOnHost ? undefined : sandboxAt(run, worktree);
   const processes = new StageProcesses({
@@ -51,10 +69,21 @@ export async function inWorkplace<Result>(
     redactor,
     runId,
     stageId: name,
-    within: sandbox?.command(cwd, shown),
+    within: sandbox && [...sandbox.command(cwd, shown), ...setInside],
+    ready: run.copies.ready,
   });
+  const checkout = workspace && { root: workspace.checkout.directory, workspace: workspace.directory };
   try {
-    return await work({ cwd, home: env.HOME, processes, sandbox, redactor, fetch: createFetch(run.env) });
+    return await work({
+      cwd,
+      home: env.HOME,
+      processes,
+      sandbox,
+      redactor,
+      fetch: createFetch(run.env),
+      checkout,
+      copied: run.copies.ready,
+    });
   } finally {
     await processes.close();
   }

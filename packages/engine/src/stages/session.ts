@@ -4,7 +4,7 @@ import type { ExternalSession } from "@fabro/agent/external/external-agent";
 import { runAgent } from "@fabro/agent/loop";
 import type { McpConnections } from "@fabro/agent/mcp/connect";
 import { DRY_RUN, Models } from "@fabro/agent/models/models";
-import { findSkills, readMemory } from "@fabro/agent/project";
+import { findSkills, projectPaths, readMemory } from "@fabro/agent/project";
 import type { Session, StageSteers } from "@fabro/agent/session";
 import { SubAgents } from "@fabro/agent/sub-agents";
 import { codingSystemPrompt, toollessSystemPrompt } from "@fabro/agent/system-prompt";
@@ -27,10 +27,15 @@ import { guardOf } from "./tool-guard.ts";
 const AS_SUB_AGENT = "You are a sub-agent. Another agent gave you the task below, and reads only your last reply.";
 
 /** Journals what the session is fixed to: its model, and what it is told of the project. */
-export function startSession(stage: StageContext, reporter: Reporter): void {
+export async function startSession(stage: StageContext, reporter: Reporter): Promise<void> {
   const { run, lane, node, progress } = stage;
   const { env, position } = run;
   const { cwd } = placeOf(stage);
+  // A copy that failed is for the first command to report.
+  await untilAborted(
+    run.copies.ready(projectPaths(cwd)).catch(() => {}),
+    stage.signal,
+  );
   const sandbox = sandboxAt(run, lane.directory);
   const thread_id = threadOf(stage);
   const thread = lane.threads.get(thread_id ?? "");

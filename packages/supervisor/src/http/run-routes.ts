@@ -19,7 +19,7 @@ import { redactSpec } from "../redact-spec.ts";
 import { continueRun } from "../requests/continuation.ts";
 import { CONTROL_NAMES, control } from "../requests/controls.ts";
 import { forkRun, rewindRun } from "../requests/forks.ts";
-import { deleteRun, setArchived, startRun } from "../requests/lifecycle.ts";
+import { deleteRun, freeCopies, setArchived, startRun } from "../requests/lifecycle.ts";
 import { resolveRun } from "../requests/resolve.ts";
 import type { Run } from "../run.ts";
 import { type Api, bodyOf, pageOf, queryOf, type RequestContext, type Services, written } from "./context.ts";
@@ -142,9 +142,16 @@ export function addRunRoutes(api: Api, { store, sessions, web, pullRequests }: S
     api.post(`/runs/:id/${name}`, async (c) => {
       const run = await store.get(c.req.param("id"));
       await setArchived(run, name === "archive", c.var.actor);
+      // The run is archived by now, and copies that stay cost only space.
+      if (name === "archive") await freeCopies(store, run).catch(() => {});
       return c.json(statusBody(run));
     });
   }
+
+  api.delete("/runs/:id/copies", async (c) => {
+    await freeCopies(store, await store.get(c.req.param("id")));
+    return c.body(null, 204);
+  });
 
   for (const name of CONTROL_NAMES) {
     api.post(`/runs/:id/${name}`, async (c) => {

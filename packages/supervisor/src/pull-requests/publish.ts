@@ -1,5 +1,6 @@
+import { UNCOMMITTED_BASE } from "@fabro/git/checkout";
+import { readRunBranch, runRef } from "@fabro/git/refs";
 import { Repo, withoutRepositoryVariables } from "@fabro/git/repo";
-import { UNCOMMITTED_BASE } from "@fabro/git/snapshot";
 import { FabroError } from "@fabro/protocol/errors";
 import { shortId } from "@fabro/protocol/ids";
 import { PROCESS_MARKER, signalMarked } from "@fabro/protocol/node/processes";
@@ -97,7 +98,12 @@ export async function publish(
       "uncommitted_base",
       `The branch holds files that you had not committed: ${excerpt(uncommitted.join(", "), 200)}. To publish them too: fabro pr create ${id} --force`,
     );
-  const tip = await repo.resolve(`refs/heads/${branch}`);
+  const { tip, checkpoint } = await readRunBranch(repo, branch);
+  if (tip && checkpoint && !(await repo.isAncestor(checkpoint, tip)))
+    throw new FabroError(
+      "pull_request_failed",
+      `${branch} lacks the run's last work. On that branch, run: git merge ${runRef("checkpoints", branch)}`,
+    );
   if (tip === git.base_sha) throw new FabroError("no_workspace", `Run ${id} changed no file.`);
 
   const { draft = true, auto_merge = false, merge_strategy = "squash" } = settings.pull_request ?? {};

@@ -1,15 +1,18 @@
+import { ignoredFilesOf } from "@fabro/git/unsaved";
 import type { ForkRequest, ForkResult, TimelineEntry } from "@fabro/protocol/api";
+import { notice } from "@fabro/protocol/drafts";
 import { FabroError } from "@fabro/protocol/errors";
 import type { EventDraft, JournalEvent } from "@fabro/protocol/events";
 import { parseStageSelector, shortId } from "@fabro/protocol/ids";
 import type { Actor } from "@fabro/protocol/shapes";
 import { isFinished } from "@fabro/protocol/status";
+import { excerpt } from "@fabro/protocol/text";
 import { ulid } from "ulid";
 import type { Run } from "../run.ts";
 import type { RunStore } from "../run-store.ts";
 import { readHeirlooms } from "../storage/run-files.ts";
 import { wrongState } from "./controls.ts";
-import { setArchived } from "./lifecycle.ts";
+import { freeCopies, setArchived } from "./lifecycle.ts";
 
 /** These tell of the source run's own life and workers, not of the work. */
 const NOT_INHERITED = /^(?:run\.(?!steer$|resumed$)|worker\.|watchdog\.|artifact\.|workspace\.|prepare\.)/;
@@ -57,14 +60,22 @@ export async function forkRun(
   const checkpoint = checkpointAt(run, request.target);
   const { name: _name, workspace: _workspace, git, ...spec } = run.state.spec;
   const fork_source_ref = { source_run_id: run.id, seq: checkpoint.checkpoint_seq, kind: "fork" } as const;
+  // The list is advice, so a workspace that cannot be read does not stop the fork.
+  const missing_files = await ignoredFilesOf(run.summary(), process.env).catch(() => []);
+  const warning = `A checkpoint holds no ignored files, so this run starts without the source run's ${excerpt(missing_files.join(", "), 400)}.`;
+  const notices = missing_files.length > 0 ? [notice("warn", "ignored_not_restored", warning)] : [];
   const fork = await store.create({
     runId: request.new_run_id ?? ulid(),
     spec: { ...spec, fork_source_ref, git: git && { ...git, start_sha: checkpoint.run_commit_sha ?? undefined } },
     ...readHeirlooms(run.files),
     actor,
-    following: [...(await inheritedEvents(run, checkpoint.checkpoint_seq)), { event: "run.submitted", properties: {} }],
+    following: [
+      ...(await inheritedEvents(run, checkpoint.checkpoint_seq)),
+      { event: "run.submitted", properties: {} },
+      ...notices,
+    ],
   });
-  return { source_run_id: run.id, new_run_id: fork.id, target: `@${checkpoint.ordinal}`, checkpoint };
+  return { source_run_id: run.id, new_run_id: fork.id, target: `@${checkpoint.ordinal}`, missing_files, checkpoint };
 }
 
 /** A fork that takes the place of its source. */
@@ -81,7 +92,10 @@ export async function rewindRun(
   const superseded: EventDraft[] =
     run.state.supersededBy === result.new_run_id ? [] : [{ event: "run.superseded_by", actor, properties }];
   return setArchived(run, true, actor, superseded).then(
-    () => ({ ...result, archived: true }),
+    async () => {
+      await freeCopies(store, run).catch(() => {});
+      return { ...result, archived: true };
+    },
     (error: Error) => ({ ...result, archived: false, archive_error: error.message }),
   );
 }

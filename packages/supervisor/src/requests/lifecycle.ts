@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { checkWorkIsSaved, deleteWorkspace } from "@fabro/git/apply";
+import { checkWorkIsSaved, deleteWorkspace, freeUnchangedCopies } from "@fabro/git/cleanup";
 import type { RunSummary, StartRequest } from "@fabro/protocol/api";
 import { FabroError, messageOf } from "@fabro/protocol/errors";
 import type { EventDraft } from "@fabro/protocol/events";
@@ -18,7 +18,7 @@ export function bareEnvironment(): Environment {
   return { PATH: process.env.PATH ?? "/usr/bin:/bin", HOME: process.env.HOME ?? "/" };
 }
 
-/** The runs, other than this one, that work in its worktree. */
+/** The runs, other than this one, that work in its workspace. */
 function sharers(store: RunStore, { run_id, workspace }: RunSummary): RunSummary[] {
   return workspace
     ? store.summaries().filter((other) => other.run_id !== run_id && other.workspace?.directory === workspace.directory)
@@ -72,6 +72,16 @@ export async function setArchived(run: Run, archived: boolean, actor: Actor, bef
   });
 }
 
+/** Frees the copies that a run which has ended did not change, unless another run is at work in them. */
+export async function freeCopies(store: RunStore, run: Run): Promise<void> {
+  await atRest(run);
+  await run.exclusively(async () => {
+    const summary = run.summary();
+    if ([summary, ...sharers(store, summary)].every(({ status }) => isFinished(status)))
+      await freeUnchangedCopies(summary, process.env);
+  });
+}
+
 /** Without `force`, refuses a run that is at work, or whose work would be lost. With `dryRun`, only checks. */
 export async function deleteRun(
   store: RunStore,
@@ -89,7 +99,7 @@ export async function deleteRun(
     );
   }
   const ownsWorkspace = sharers(store, summary).length === 0;
-  if (ownsWorkspace && !force) await checkWorkIsSaved(summary, process.env);
+  const checked = ownsWorkspace && !force ? await checkWorkIsSaved(summary, process.env) : [];
   if (dryRun) return;
 
   // A damaged run cannot be opened, and can be deleted all the same.
@@ -107,8 +117,8 @@ export async function deleteRun(
     )
       throw wrongState(run.state, "delete");
     if (ownsWorkspace) {
-      await deleteWorkspace(summary, process.env).catch((error: unknown) => {
-        if (!force) throw new FabroError("work_not_saved", `The worktree could not be deleted: ${messageOf(error)}`);
+      await deleteWorkspace(summary, checked, process.env).catch((error: unknown) => {
+        if (!force) throw new FabroError("work_not_saved", `The workspace could not be deleted: ${messageOf(error)}`);
       });
     }
     await store.delete(summary.run_id);

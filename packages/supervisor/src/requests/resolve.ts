@@ -1,5 +1,6 @@
 import type { RunSummary } from "@fabro/protocol/api";
 import { FabroError } from "@fabro/protocol/errors";
+import { shortId } from "@fabro/protocol/ids";
 import { isFinished } from "@fabro/protocol/status";
 import { excerpt } from "@fabro/protocol/text";
 
@@ -10,6 +11,8 @@ export interface Selection {
   repository?: string;
   /** The caller means to change the run, so a guess is not good enough. */
   changing: boolean;
+  /** The caller means to change files, so a run that is not named must be one from where they are. */
+  only_here?: boolean;
 }
 
 const LISTED = 10;
@@ -29,7 +32,7 @@ function ambiguous(selector: string, runs: readonly RunSummary[]): FabroError {
 /** `runs` is newest first. */
 export function resolveRun(
   runs: readonly RunSummary[],
-  { selector, directory, repository, changing }: Selection,
+  { selector, directory, repository, changing, only_here }: Selection,
 ): RunSummary {
   const newestOf = (fitting: readonly RunSummary[]): RunSummary | undefined => {
     const unfinished = fitting.filter(({ status }) => !isFinished(status));
@@ -40,20 +43,29 @@ export function resolveRun(
     if (fitting.length > 1) throw ambiguous(selector, fitting);
     return fitting[0];
   };
-  const isHere = (run: RunSummary): boolean => run.source_directory === directory || run.repository_root === repository;
+  const isHere = ({ source_directory, repository_root, workspace }: RunSummary): boolean =>
+    source_directory === directory ||
+    repository_root === repository ||
+    (!!workspace && `${directory}/`.startsWith(`${workspace.directory}/`));
+  const candidates = only_here ? runs.filter(isHere) : runs;
   const [id, wanted] = [selector.toUpperCase(), loosely(selector)];
   const workflowNames = (run: RunSummary): string[] => [loosely(run.workflow_slug), loosely(run.workflow_name)];
 
   const found =
     runs.find(({ run_id }) => run_id === id) ??
-    (selector === "last" ? (runs.find(isHere) ?? runs[0]) : undefined) ??
+    (selector === "last" ? (runs.find(isHere) ?? candidates[0]) : undefined) ??
     newestOf(runs.filter(({ name }) => name === selector)) ??
     onlyOf(runs.filter(({ run_id }) => run_id.startsWith(id))) ??
-    newestOf(runs.filter((run) => workflowNames(run).includes(wanted))) ??
+    newestOf(candidates.filter((run) => workflowNames(run).includes(wanted))) ??
     newestOf(
       runs.filter((run) => !changing && wanted !== "" && workflowNames(run).some((name) => name.includes(wanted))),
     );
   if (found) return found;
+  const elsewhere = selector === "last" ? runs[0] : runs.find((run) => workflowNames(run).includes(wanted));
+  if (elsewhere) {
+    const cause = `No run that was started here is "${excerpt(selector, 80)}". The newest elsewhere was started in ${elsewhere.source_directory}.`;
+    throw new FabroError("run_not_found", `${cause} Go there, or name it by its id: ${shortId(elsewhere.run_id)}`);
+  }
   const message =
     runs.length === 0
       ? `There are no runs yet, so none is "${excerpt(selector, 80)}". Start one with: fabro run WORKFLOW`

@@ -1,0 +1,78 @@
+// The bytes that `apply` writes. Git's objects hold converted files, and the user is to get the run's edit and nothing else.
+import { createHash } from "node:crypto";
+import { readFileSync, readlinkSync } from "node:fs";
+import { join } from "node:path";
+import { statOf } from "../files.ts";
+import { type Entry, EXECUTABLE, isRegular, SYMLINK, type TreeChange } from "../trees.ts";
+import type { Plan } from "./plan.ts";
+
+export interface Contents {
+  /** Of a link: its target. */
+  bytes: Buffer;
+  isLink: boolean;
+  /** Without them, a file gets the usual ones. */
+  permissions?: number;
+  isExecutable?: boolean;
+}
+
+/** Undefined for anything but a file or a link. */
+export function readContents(path: string): Contents | undefined {
+  const stats = statOf(path);
+  if (stats?.isSymbolicLink()) return { bytes: readlinkSync(path, "buffer"), isLink: true };
+  return stats?.isFile() ? { bytes: readFileSync(path), isLink: false, permissions: stats.mode & 0o7777 } : undefined;
+}
+
+/** The name that git gives these bytes, in the format of the name `like`. */
+export function blobName(bytes: Buffer, like: string): string {
+  return createHash(like.length === 40 ? "sha1" : "sha256")
+    .update(`blob ${bytes.length}\0`)
+    .update(bytes)
+    .digest("hex");
+}
+
+const withLf = (bytes: Buffer): Buffer => Buffer.from(bytes.toString("latin1").replaceAll("\r\n", "\n"), "latin1");
+
+/** Each line of `text` gets the ending that it has in `original`, and a new line gets the commoner one. */
+export function withLineEndingsOf(original: Buffer, text: Buffer): Buffer {
+  const lines = [...original.toString("latin1").matchAll(/([^\n]*?)(\r?\n)/g)];
+  const endings = new Map<string, string[]>();
+  for (const [, line = "", ending = ""] of lines.toReversed()) {
+    if (!endings.has(line)) endings.set(line, []);
+    endings.get(line)?.push(ending);
+  }
+  const usual = lines.filter(([, , ending]) => ending === "\r\n").length * 2 > lines.length ? "\r\n" : "\n";
+  const parts = withLf(text).toString("latin1").split("\n");
+  const last = parts.pop();
+  return Buffer.from(parts.map((line) => line + (endings.get(line)?.pop() ?? usual)).join("") + last, "latin1");
+}
+
+/** The run's own file if that is what `entry` stands for, and otherwise what git would check out. */
+async function bytesOf({ work: { workspace }, checkout }: Plan, path: string, { sha }: Entry): Promise<Buffer> {
+  const own = workspace?.files.read(path);
+  if (workspace && own) {
+    if (blobName(own, sha) === sha) return own;
+    if (sha === (await workspace.git.text(["hash-object", "--stdin", `--path=${path}`], { input: own }))) return own;
+  }
+  return checkout.bytes(["cat-file", "--filters", `--path=${path}`, sha]);
+}
+
+export async function contentsFor(plan: Plan, { from, path, before }: TreeChange, after: Entry): Promise<Contents> {
+  const { checkout } = plan;
+  if (after.mode === SYMLINK) return { bytes: await checkout.bytes(["cat-file", "blob", after.sha]), isLink: true };
+  const isExecutable = after.mode === EXECUTABLE;
+  const old = isRegular(before) ? readContents(join(checkout.directory, from)) : undefined;
+  if (!before || old?.permissions === undefined)
+    return { bytes: await bytesOf(plan, path, after), isLink: false, isExecutable };
+
+  const bytes = before.sha === after.sha ? old.bytes : await bytesOf(plan, path, after);
+  // Git sees no line ending in such a file, so a difference in them is not the run's doing.
+  const hidesEndings = (raw: Buffer, { sha }: Entry): boolean => blobName(withLf(raw), sha) === sha;
+  const keepsEndings =
+    (old.bytes.includes("\r\n") || bytes.includes("\r\n")) &&
+    hidesEndings(old.bytes, before) &&
+    hidesEndings(bytes, after);
+  // Whoever may read the file may then run it.
+  const changed = isExecutable ? old.permissions | ((old.permissions & 0o444) >> 2) : old.permissions & ~0o111;
+  const permissions = before.mode === after.mode ? old.permissions : changed;
+  return { bytes: keepsEndings ? withLineEndingsOf(old.bytes, bytes) : bytes, isLink: false, permissions };
+}

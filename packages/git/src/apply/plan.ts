@@ -1,0 +1,90 @@
+import { mkdirSync, mkdtempSync, readdirSync, writeFileSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import type { RunSummary } from "@fabro/protocol/api";
+import { withCheckoutStaged } from "../checkout.ts";
+import { statOf } from "../files.ts";
+import { mergeTrees } from "../merge-trees.ts";
+import { asLines, type Repo } from "../repo.ts";
+import { changesBetween, GITLINK, type TreeChange, updateIndex } from "../trees.ts";
+import type { Work } from "../work.ts";
+import { ConfinedDirectory } from "../workspace/confined.ts";
+
+export interface Plan {
+  work: Work;
+  /** The user's repository, with the run's objects too. What it writes is temporary. */
+  checkout: Repo;
+  /** From the user's files as they are to what they become. It may move a submodule's link, which is no file. */
+  changes: TreeChange[];
+  conflicts: string[];
+}
+
+export const checkoutOf = (run: RunSummary, { repo, prefix }: Work): Repo =>
+  repo.at(join(run.repository_root ?? "", prefix));
+
+export const isFileChange = ({ before, after }: TreeChange): boolean =>
+  before?.mode !== GITLINK && after?.mode !== GITLINK;
+
+/** The user's repository, reading the run's objects too, and writing new ones to `scratch` alone. */
+export async function withRunObjects(run: RunSummary, work: Work, scratch: string): Promise<Repo> {
+  const checkout = checkoutOf(run, work);
+  const objects = mkdtempSync(join(scratch, "objects-"));
+  const own = resolve(checkout.directory, await checkout.text(["rev-parse", "--git-path", "objects"]));
+  mkdirSync(join(objects, "info"));
+  writeFileSync(join(objects, "info/alternates"), asLines([own, ...(work.workspace ? [work.workspace.store] : [])]));
+  return checkout.using({ GIT_OBJECT_DIRECTORY: objects });
+}
+
+/** What bringing one repository's work into the user's checkout would do. */
+export async function plan(run: RunSummary, work: Work, scratch: string): Promise<Plan> {
+  const checkout = await withRunObjects(run, work, scratch);
+  const { base } = work;
+  const earlier = work.workspace?.readApplied();
+  // If the run has merged the user's commits since the last apply, that work is first carried over to the new base.
+  const applied =
+    earlier &&
+    (earlier.base === base ? earlier.tree : (await mergeTrees(checkout, earlier.base, base, earlier.tree)).tree);
+  const touched = await Promise.all([work.tree, applied ?? base].map((tree) => changesBetween(checkout, base, tree)));
+  const before = await treeWith(checkout, work.prefix === "" ? run.source_directory : undefined, touched.flat());
+
+  // The run may have changed or undone what an earlier apply brought, so the merge is from that.
+  // It is replayed first, in case the user threw it away. Where they have edited it since, their side stands.
+  const ours = applied ? (await mergeTrees(checkout, base, before, applied)).tree : before;
+  const { tree: after, conflicts } = await mergeTrees(checkout, applied ?? base, ours, work.tree);
+  if (conflicts.length > 0) return { work, checkout, changes: [], conflicts };
+  const changes = await changesBetween(checkout, before, after, true);
+  return { work, checkout, changes, conflicts: inTheWay(checkout.directory, changes.filter(isFileChange)) };
+}
+
+/** The user's files. Those that the run touched are among them even if git ignores them here. */
+function treeWith(checkout: Repo, start: string | undefined, touched: readonly TreeChange[]): Promise<string> {
+  const files = new ConfinedDirectory(checkout.directory);
+  const isFile = (path: string): boolean => {
+    const stats = files.use(path, statOf);
+    return stats !== undefined && (stats.isFile() || stats.isSymbolicLink());
+  };
+  return withCheckoutStaged(checkout, { start }, async (staged) => {
+    await updateIndex(staged, "--add --replace", [...new Set(touched.map(({ path }) => path))].filter(isFile));
+    return staged.text(["write-tree", "--missing-ok"]);
+  });
+}
+
+/** The files that git does not see, and that a new file would replace: at its path, above it or below it. */
+function inTheWay(root: string, changes: readonly TreeChange[]): string[] {
+  const deleted = new Set(changes.filter(({ from, path, after }) => !after || from !== path).map(({ from }) => from));
+  const inodeOf = (path: string): number | undefined => statOf(join(root, path))?.ino;
+  // Where case does not count, `README` is found under its new name `readme` as well.
+  const byLowerCase = new Map([...deleted].map((path) => [path.toLowerCase(), inodeOf(path)]));
+  const isFile = (path: string): boolean => statOf(join(root, path))?.isDirectory() === false;
+  const filesAt = (path: string): string[] => {
+    if (!statOf(join(root, path))) return [];
+    return isFile(path) ? [path] : readdirSync(join(root, path)).flatMap((name) => filesAt(`${path}/${name}`));
+  };
+  const fileAbove = (path: string): string | undefined =>
+    path === "." ? undefined : (fileAbove(dirname(path)) ?? (isFile(path) ? path : undefined));
+  const found = changes
+    .filter(({ from, path, before }) => !before || from !== path)
+    .flatMap(({ path }) => fileAbove(path) ?? filesAt(path));
+  return [...new Set(found)].filter(
+    (path) => !deleted.has(path) && byLowerCase.get(path.toLowerCase()) !== inodeOf(path),
+  );
+}

@@ -1,0 +1,95 @@
+// Reading the user's checkout. Nothing here changes its files, index or refs.
+import { existsSync, realpathSync } from "node:fs";
+import { join, relative } from "node:path";
+import { FabroError } from "@fabro/protocol/errors";
+import { isInside } from "@fabro/protocol/node/bubblewrap";
+import type { RunSpec } from "@fabro/protocol/spec";
+import type { Repo } from "./repo.ts";
+import { environmentsAmong, stageAll } from "./staging.ts";
+import { withOwnIndex } from "./trees.ts";
+
+/** Ends the subject of a base that is no commit of the user's. */
+export const UNCOMMITTED_BASE = "base, with the uncommitted files";
+
+/** Whether the repository holds the whole home directory, as one for dotfiles does. */
+function holdsHome({ directory, env: { HOME } }: Repo): boolean {
+  return HOME !== undefined && existsSync(HOME) && isInside(realpathSync(HOME), realpathSync(directory));
+}
+
+/** Whether a run that starts in `start` belongs to the repository. A project does not belong to the dotfiles above it. */
+export async function isRepositoryOf(checkout: Repo, start: string): Promise<boolean> {
+  return !holdsHome(checkout) || (await checkout.at(start).list(["ls-files", "-z"])).length > 0;
+}
+
+/** The directory whose untracked and ignored files belong to a run that starts in `start`. In a home, most do not. */
+function projectDirectory(checkout: Repo, start: string): string | undefined {
+  if (!holdsHome(checkout)) return ".";
+  return holdsHome(checkout.at(start)) ? undefined : relative(checkout.directory, start);
+}
+
+export async function hidesUntrackedFiles(checkout: Repo): Promise<boolean> {
+  return /^(?:no|false|off|0)$/i.test(await checkout.text(["config", "status.showUntrackedFiles"], { allow: [1] }));
+}
+
+/** Gives `work` an index that has the checkout's files as they are now, committed or not, and their tree. */
+export async function withCheckoutStaged<Result>(
+  checkout: Repo,
+  { start = checkout.directory, excludeGlobs }: { start?: string; excludeGlobs?: readonly string[] },
+  work: (staged: Repo, tree: string) => Promise<Result>,
+): Promise<Result> {
+  const [gitDirectory, isHidden] = await Promise.all([checkout.gitDirectory(), hidesUntrackedFiles(checkout)]);
+  const untrackedIn = isHidden ? undefined : projectDirectory(checkout, start);
+  return withOwnIndex(checkout, join(gitDirectory, "index"), async (staged) =>
+    work(staged, await stageAll(staged, { untrackedIn, excludeGlobs })),
+  );
+}
+
+/** The files as they are now, as a commit that no branch points to: HEAD itself, if nothing has changed. */
+export async function commitCheckout(
+  checkout: Repo,
+  message: string,
+  { start, author }: { start?: string; author?: RunSpec["settings"]["git_author"] } = {},
+): Promise<string> {
+  const [tree, [head, headTree]] = await Promise.all([
+    withCheckoutStaged(checkout, { start }, async (_, tree) => tree),
+    checkout.lines(["rev-list", "-1", "--ignore-missing", "--format=%T", "HEAD", "--"]),
+  ]);
+  const parent = head?.replace("commit ", "");
+  return parent !== undefined && tree === headTree ? parent : checkout.commit(tree, [parent], message, author);
+}
+
+/** Where a run starts from: the checkout as it is, or the commit that `from` names. */
+export async function baseOf(
+  checkout: Repo,
+  runId: string,
+  { from, ...options }: { from?: string; start: string; author: RunSpec["settings"]["git_author"] },
+): Promise<NonNullable<RunSpec["git"]>> {
+  if (from === undefined) {
+    const [base_sha, base_branch] = await Promise.all([
+      commitCheckout(checkout, `fabro(${runId}): ${UNCOMMITTED_BASE}`, options),
+      checkout.branch(),
+    ]);
+    return { base_sha, base_branch };
+  }
+  const base_sha = await checkout.resolve(`${from}^{commit}`);
+  if (base_sha === undefined)
+    throw new FabroError("git_failed", `--from "${from}" names no commit in ${checkout.directory}.`);
+  return { base_sha, base_branch: from, clean: true };
+}
+
+/** The paths that no base holds: what git ignores, with directories not looked into, and virtual environments. */
+export async function ignoredInCheckout(checkout: Repo, start = checkout.directory): Promise<string[]> {
+  const directory = projectDirectory(checkout, start);
+  if (directory === undefined) return [];
+  const flags = ["--no-renames", "--ignored=matching", "--untracked-files=all", "--ignore-submodules=all"];
+  const status = await checkout.list(["status", "--porcelain", "-z", ...flags, "--", `:(literal)${directory}`]);
+  const marked = (mark: string): string[] =>
+    status.filter((entry) => entry.startsWith(mark)).map((entry) => entry.slice(3).replace(/\/$/, ""));
+  const environments = environmentsAmong(marked("?? "));
+  return [...marked("!! ").filter((path) => !environments.some((venv) => isInside(path, venv))), ...environments];
+}
+
+/** Whether git would ignore a new file in this directory. */
+export async function isIgnoredDirectory(repo: Repo, directory: string): Promise<boolean> {
+  return (await repo.text(["check-ignore", "--", `./${join(directory, "fabro-probe")}`], { allow: [1, 128] })) !== "";
+}

@@ -1,0 +1,163 @@
+import { mkdirSync, rmSync } from "node:fs";
+import { removeTree } from "@fabro/protocol/node/remove-tree";
+import { commitCheckout, ignoredInCheckout } from "../checkout.ts";
+import { planCopies } from "../copies/index.ts";
+import { isRepository } from "../files.ts";
+import { GITLINK, readIndex, SYMLINK, updateIndex, withOwnIndex } from "../trees.ts";
+import {
+  createPrivateDirectory,
+  createRunRepository,
+  infoFilesFor,
+  linkUserObjects,
+  runConfigOf,
+  writePrivateSettings,
+} from "./git-directories.ts";
+import { linksToRedirect, redirectLinks } from "./links.ts";
+import { removeLinkedRecords } from "./restore.ts";
+import { readRunRepository } from "./run-repository.ts";
+import { writeIndex } from "./run-repository-edits.ts";
+import { commitWorkspace, ignoredInWorkspace } from "./snapshot.ts";
+import { readUserRepository, type UserRepository, userCommitsOf } from "./user-repository.ts";
+import type { Workspace } from "./workspace.ts";
+
+export interface WorkspaceRequest {
+  /** The commit whose files the user gave the run. */
+  base: string;
+  /** The commit to check out. */
+  commit: string;
+  /** Where in the checkout the run was started. */
+  start: string;
+  /** For an isolated branch: the working tree that it branches from. */
+  parent?: Workspace;
+  /** Submodules come as committed, not as they are. */
+  clean?: boolean;
+  /** Which ignored paths come along, if not the usual ones. */
+  copy: readonly string[] | undefined;
+  /** The run's variables, which name its virtual environment. */
+  env: Record<string, string>;
+}
+
+interface Made {
+  workspace: Workspace;
+  user: UserRepository;
+}
+
+const SUBMODULE_BASE = "fabro: base, with the uncommitted files";
+
+/**
+ * Makes a working tree in place of whatever a killed attempt left, and plans its copies without making them.
+ * Returns the ignored paths that it leaves behind.
+ */
+export async function createWorkspace(workspace: Workspace, request: WorkspaceRequest): Promise<string[]> {
+  const { parent, commit, base } = request;
+  await removeTree(workspace.directory);
+  const branch = `refs/heads/${workspace.branch}`;
+  const own = parent
+    ? { head: commit, refs: await refsOf(parent) }
+    : { head: `ref: ${branch}`, refs: new Map([[branch, commit]]) };
+  const listing = parent ? ignoredInWorkspace(parent) : ignoredInCheckout(workspace.checkout, request.start);
+  // It is awaited only after the checkout, which may fail first.
+  listing.catch(() => {});
+  const made = await checkOut(workspace, { ...own, base, index: commit, files: commit }, request);
+
+  const ignored = await listing;
+  for (const {
+    workspace: { checkout, prefix },
+  } of parent ? [] : made.slice(1))
+    ignored.push(...(await ignoredInCheckout(checkout)).map((path) => prefix + path));
+  const from = { ignored, patterns: request.copy, env: request.env, parentRecords: parent?.copyPlace().records };
+  const { leftBehind } = planCopies(workspace.copyPlace(parent?.directory), from);
+  for (const { workspace: inner, user } of made) {
+    writePrivateSettings(inner, user);
+    inner.files.write(".git/info/exclude", infoFilesFor(inner, user)["info/exclude"] ?? "");
+  }
+  return leftBehind;
+}
+
+async function refsOf(parent: Workspace): Promise<Map<string, string>> {
+  return new Map([...((await readRunRepository(parent))?.refs ?? [])].filter(([name]) => name.startsWith("refs/")));
+}
+
+/** Makes one repository and its files, and then its submodules. `index` and `files` are commits. */
+async function checkOut(
+  workspace: Workspace,
+  {
+    base,
+    index,
+    files,
+    ...repository
+  }: { head: string; refs?: Map<string, string>; base: string; index: string; files: string },
+  request: WorkspaceRequest,
+): Promise<Made[]> {
+  const { git } = workspace;
+  const user = await readUserRepository(workspace.checkout, workspace.branch);
+  linkUserObjects(workspace, user);
+  // The history of a workspace outlives its files.
+  rmSync(workspace.prefix === "" ? workspace.index : workspace.gitDirectory, { recursive: true, force: true });
+  if (workspace.hasState) workspace.updateState({ refs: user.refs, config: runConfigOf(workspace, user) });
+  else
+    await createPrivateDirectory(workspace, user, {
+      base,
+      checkpoints: [index],
+      userCommits: userCommitsOf(user),
+      runCommits: [],
+    });
+  mkdirSync(workspace.directory, { recursive: true });
+  await createRunRepository(workspace, user, repository);
+
+  await git.text(["read-tree", "--reset", "-u", files]);
+  const entries = [...(await readIndex(git))];
+  const withMode = (mode: string): typeof entries =>
+    entries.filter(([, entry]) => entry.mode === mode && !entry.isSkipped);
+  const links = linksToRedirect(
+    workspace,
+    withMode(SYMLINK).map(([path]) => path),
+  );
+  if (Object.keys(links).length > 0) {
+    workspace.updateState({ links });
+    redirectLinks(workspace, links);
+    await updateIndex(git, "--assume-unchanged", Object.keys(links));
+  }
+  await setRunIndex(workspace, index === files ? undefined : index);
+
+  const made = [{ workspace, user }];
+  for (const [path, { sha }] of withMode(GITLINK)) {
+    const inner = workspace.submodule(path);
+    if (!isRepository(inner.checkout.directory)) continue;
+    const { head, files } = await startOfSubmodule(inner, sha, request);
+    if (head)
+      made.push(...(await checkOut(inner, { head, base: files ?? head, index: head, files: files ?? head }, request)));
+  }
+  return made;
+}
+
+async function startOfSubmodule(
+  inner: Workspace,
+  sha: string,
+  { parent, clean }: WorkspaceRequest,
+): Promise<{ head?: string; files?: string }> {
+  const source = parent?.submodule(inner.prefix.slice(0, -1));
+  if (source?.hasState && isRepository(source.directory))
+    return { head: sha, files: await commitWorkspace(source, SUBMODULE_BASE) };
+  const { checkout } = inner;
+  // A checkpoint may link to a commit that only another run has.
+  const head = (await checkout.resolve(`${sha}^{commit}`)) ?? (await checkout.resolve("HEAD"));
+  return { head, files: clean ? head : await commitCheckout(checkout, SUBMODULE_BASE) };
+}
+
+/** Gives the run's repository a copy of the private index, reset to `commit` if there is one. */
+export async function setRunIndex(workspace: Workspace, commit?: string): Promise<void> {
+  const gitDirectory = workspace.files.at(".git");
+  if (!commit) return writeIndex(gitDirectory, workspace.index);
+  await withOwnIndex(workspace.git, workspace.index, async (own, index) => {
+    await own.text(["read-tree", "--reset", commit]);
+    writeIndex(gitDirectory, index);
+  });
+}
+
+/** Deletes an isolated branch's working tree, and what was kept for it. Its objects stay in the store. */
+export async function removeIsolatedBranch(branch: Workspace): Promise<void> {
+  const { records, outside } = branch.copyPlace();
+  for (const directory of [branch.gitDirectory, records, outside, branch.directory]) await removeTree(directory);
+  await removeLinkedRecords(branch, branch.directory);
+}

@@ -1,0 +1,134 @@
+// Making the two git directories of a working tree: fabro's private one, and the run's own `.git`.
+import { cpSync, existsSync, mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { readIfThere, statOf, withScratch, writeWhole } from "../files.ts";
+import { type Config, configForRun, formatConfig } from "./config.ts";
+import { ConfinedDirectory } from "./confined.ts";
+import { linkObjects } from "./objects.ts";
+import { writeRefs } from "./run-repository-edits.ts";
+import { sandboxedFilters } from "./sandbox.ts";
+import { infoFilesOf, lfsDirectoryOf, type UserRepository } from "./user-repository.ts";
+import type { Workspace, WorkspaceState } from "./workspace.ts";
+
+export type History = Pick<WorkspaceState, "base" | "checkpoints" | "userCommits" | "runCommits">;
+
+export function runConfigOf(workspace: Workspace, user: UserRepository): Config {
+  return {
+    ...configForRun(user.config, { ...user, isSandboxed: existsSync(workspace.sandboxMarker) }),
+    "core.excludesfile": [join(workspace.directory, ".git/info/global-exclude")],
+  };
+}
+
+/** Adds the copies to the user's `info/exclude`, so that they stay out of commits whatever `.gitignore` says. */
+export function infoFilesFor(workspace: Workspace, user: UserRepository): Record<string, Buffer> {
+  const files = infoFilesOf(user);
+  const patterns = workspace
+    .copiedPaths()
+    .map((path) => `\n/${path.replace(/[\\*?[ ]/g, "\\$&").replaceAll("\n", "?")}`);
+  return {
+    ...files,
+    "info/exclude": Buffer.concat([files["info/exclude"] ?? Buffer.alloc(0), Buffer.from(`${patterns.join("")}\n`)]),
+  };
+}
+
+/** Read the user's refs before calling this, so that the store has every object that they name. */
+export function linkUserObjects(workspace: Workspace, user: UserRepository): void {
+  mkdirSync(join(workspace.store, "pack"), { recursive: true, mode: 0o700 });
+  linkObjects(join(user.commonDirectory, "objects"), workspace.store);
+}
+
+/** Gives the private git directory, or the one that is to become it, the user's present settings. */
+export function writePrivateSettings(
+  workspace: Workspace,
+  user: UserRepository,
+  directory = workspace.gitDirectory,
+): void {
+  const lfs = lfsDirectoryOf(user);
+  const config = {
+    ...runConfigOf(workspace, user),
+    "core.excludesfile": [join(workspace.gitDirectory, "info/global-exclude")],
+    // The run's branch is of no use to the user without its LFS files.
+    ...(lfs && { "lfs.storage": [lfs] }),
+    ...(existsSync(workspace.sandboxMarker) && sandboxedFilters(user.config, workspace)),
+  };
+  mkdirSync(join(directory, "info"), { recursive: true });
+  const shallow = readIfThere(join(user.commonDirectory, "shallow"));
+  const files = { ...infoFilesFor(workspace, user), config: formatConfig(config), ...(shallow && { shallow }) };
+  for (const [name, data] of Object.entries(files))
+    if (!readIfThere(join(directory, name))?.equals(Buffer.from(data))) writeWhole(join(directory, name), data);
+}
+
+/** It appears whole or not at all. If another process makes it first, that one stands. */
+export async function createPrivateDirectory(
+  workspace: Workspace,
+  user: UserRepository,
+  history: History,
+): Promise<void> {
+  const { objectFormat, refs } = user;
+  const config = runConfigOf(workspace, user);
+  const state: WorkspaceState = {
+    objectFormat,
+    lfs: lfsDirectoryOf(user),
+    ...history,
+    refs,
+    config,
+    forceAdded: [],
+    links: {},
+  };
+  await withScratch(workspace.privateRoot, async (scratch) => {
+    mkdirSync(join(scratch, "refs"));
+    writeFileSync(join(scratch, "HEAD"), "ref: refs/heads/none\n");
+    symlinkSync("../store/objects", join(scratch, "objects"));
+    symlinkSync(join(user.gitDirectory, "git-crypt"), join(scratch, "git-crypt"));
+    writePrivateSettings(workspace, user, scratch);
+    writeFileSync(join(scratch, "state.json"), JSON.stringify(state));
+    if (!workspace.hasState) renameSync(scratch, workspace.gitDirectory);
+  }).catch((error: unknown) => workspace.hasState || Promise.reject(error));
+}
+
+export interface RunRepositoryRequest {
+  /** A commit, or `ref: NAME`. */
+  head: string;
+  /** Besides the user's. */
+  refs?: ReadonlyMap<string, string>;
+  /** Adds to the new git directory before it takes the place of whatever `.git` was. */
+  fill?(directory: string): void;
+}
+
+/** Makes the run's `.git`, with no index. It borrows its objects from the store. */
+export async function createRunRepository(
+  workspace: Workspace,
+  user: UserRepository,
+  request: RunRepositoryRequest,
+): Promise<void> {
+  const lfs = lfsDirectoryOf(user);
+  if (lfs) {
+    mkdirSync(workspace.lfsAlternate, { recursive: true });
+    const link = join(dirname(workspace.lfsAlternate), "lfs");
+    if (!statOf(link)) symlinkSync(lfs, link);
+  }
+  await withScratch(workspace.privateRoot, async (scratch) => {
+    const directory = join(scratch, ".git");
+    for (const name of ["refs/heads", "refs/tags", "objects/info", "objects/pack", "info", "hooks"])
+      mkdirSync(join(directory, name), { recursive: true });
+    const shallow = readIfThere(join(user.commonDirectory, "shallow"));
+    const files = {
+      HEAD: `${request.head}\n`,
+      config: formatConfig(runConfigOf(workspace, user)),
+      "objects/info/alternates": `${workspace.store}\n${lfs ? `${workspace.lfsAlternate}\n` : ""}`,
+      ...infoFilesFor(workspace, user),
+      ...(shallow && { shallow }),
+    };
+    for (const [name, data] of Object.entries(files)) writeFileSync(join(directory, name), data);
+    const copied = { hooks: join(user.commonDirectory, "hooks/"), "git-crypt": join(user.gitDirectory, "git-crypt/") };
+    const options = { recursive: true, verbatimSymlinks: true, filter: (path: string) => !path.endsWith(".sample") };
+    for (const [name, from] of Object.entries(copied))
+      if (existsSync(from)) cpSync(from, join(directory, name), options);
+    writeRefs(new ConfinedDirectory(directory), new Map([...Object.entries(user.refs), ...(request.refs ?? [])]));
+    request.fill?.(directory);
+    workspace.files.use(".git", (held) => {
+      rmSync(held, { force: true });
+      renameSync(directory, held);
+    });
+  });
+}

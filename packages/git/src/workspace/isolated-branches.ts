@@ -1,0 +1,72 @@
+// Bringing the work of an isolated branch to the working tree that it branched from.
+import { readFileSync } from "node:fs";
+import { basename, join } from "node:path";
+import type { RunSettings } from "@fabro/protocol/spec";
+import { statOf, writeWhole } from "../files.ts";
+import { NOT_SPARSE } from "../staging.ts";
+import { gitlinksIn } from "../trees.ts";
+import { submodulesOf } from "./restore.ts";
+import { readRunRepository, runGitDirectory } from "./run-repository.ts";
+import { copyIndex, writeIndex, writeRefs } from "./run-repository-edits.ts";
+import { commitWorkspace, withSnapshot } from "./snapshot.ts";
+import type { Workspace } from "./workspace.ts";
+
+/** Holds the commits of the submodules' files, by path, as they were beside `commit`. */
+const submoduleRecord = ({ privateRoot }: Workspace, commit: string): string =>
+  join(privateRoot, `submodules-${commit}.json`);
+
+/** A branch's files, as a commit that `adoptBranch` takes even after the working tree is gone. */
+export async function captureBranch(
+  branch: Workspace,
+  message: string,
+  author: RunSettings["git_author"],
+): Promise<string> {
+  const submodules: Record<string, string> = {};
+  const capture = async (workspace: Workspace): Promise<string> => {
+    const commit = await commitWorkspace(workspace, message, author);
+    for (const inner of await submodulesOf(workspace, commit, workspace.readState().base))
+      submodules[inner.prefix] = await capture(inner);
+    return commit;
+  };
+  const commit = await capture(branch);
+  writeWhole(submoduleRecord(branch, commit), JSON.stringify(submodules));
+  return commit;
+}
+
+/** Makes the files of `parent` those of a captured branch. Its ignored files and HEAD stay as they are. */
+export async function adoptBranch(parent: Workspace, commit: string): Promise<void> {
+  const record = submoduleRecord(parent, commit);
+  const submodules: Record<string, string> = statOf(record) ? JSON.parse(readFileSync(record, "utf8")) : {};
+  const adopt = async (workspace: Workspace, files: string, head?: string): Promise<void> => {
+    const gitDirectory = await runGitDirectory(workspace);
+    await withSnapshot(workspace, undefined, async ({ staged, index, run }) => {
+      await staged.text(["read-tree", "--reset", "-u", files], { config: NOT_SPARSE });
+      copyIndex(index, workspace.index);
+      if (head) await staged.text(["read-tree", "--reset", head], { config: NOT_SPARSE });
+      if (head && head !== run?.head) gitDirectory?.write("HEAD", `${head}\n`);
+      if (gitDirectory) writeIndex(gitDirectory, index);
+    });
+    const links = await gitlinksIn(workspace.history, files);
+    for (const inner of await submodulesOf(workspace, files, workspace.readState().base)) {
+      // Version 0.1 kept this in the submodule.
+      const own = submodules[inner.prefix] ?? (await readRunRepository(inner))?.refs.get(`refs/fabro/beside/${commit}`);
+      if (own) await adopt(inner, own, links.find(({ path }) => inner.prefix === `${workspace.prefix}${path}/`)?.sha);
+    }
+  };
+  await adopt(parent, commit);
+}
+
+/** Gives `parent` the branches, tags and stash entries that an isolated branch made. One whose name is taken gets a suffix. */
+export async function moveRefsToParent(branch: Workspace, parent: Workspace): Promise<void> {
+  const made = (await readRunRepository(branch))?.refs ?? [];
+  const [existing, gitDirectory] = await Promise.all([readRunRepository(parent), runGitDirectory(parent)]);
+  if (!existing || !gitDirectory) return;
+  const given = branch.readState().refs;
+  const moved = new Map<string, string>();
+  for (const [original, sha] of made) {
+    const name = original.replace(/^stash@\{(\d+)\}$/, "refs/heads/stash-$1");
+    if (!/^refs\/(?:heads|tags)\//.test(name) || given[name] === sha || existing.refs.get(name) === sha) continue;
+    moved.set(existing.refs.has(name) ? `${name}-${basename(branch.directory)}` : name, sha);
+  }
+  writeRefs(gitDirectory, moved);
+}

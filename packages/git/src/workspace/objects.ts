@@ -1,0 +1,70 @@
+// Filling a run's object store, from the user's repository and from the run's own.
+import { createHash } from "node:crypto";
+import { existsSync, mkdirSync, readdirSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import { linkOrCopy, readIfThere, withScratch, writeWhole } from "../files.ts";
+import { asLines, type Repo } from "../repo.ts";
+import type { ConfinedDirectory } from "./confined.ts";
+import type { Workspace } from "./workspace.ts";
+
+/** Within an object directory. Indexes over several packs are left out, since they describe that directory alone. */
+export const OBJECT_FILE = /^(?:[0-9a-f]{2}\/[0-9a-f]{38,}|pack\/[\w-]+\.(?:pack|idx|promisor))$/;
+
+const namesIn = (directory: string): string[] => (existsSync(directory) ? readdirSync(directory) : []);
+
+/** Hard links cost no space, and the user's `git gc` cannot take them away. */
+export function linkObjects(objects: string, store: string, seen = new Set<string>()): void {
+  if (seen.has(objects)) return;
+  seen.add(objects);
+  const link = (directory: string): boolean => {
+    const present = new Set(namesIn(join(store, directory)));
+    const names = namesIn(join(objects, directory)).filter(
+      (name) => OBJECT_FILE.test(`${directory}/${name}`) && !present.has(name),
+    );
+    // Git starts to use a pack when it sees the index.
+    for (const name of names.toSorted((a, b) => Number(a.endsWith(".idx")) - Number(b.endsWith(".idx"))))
+      linkOrCopy(join(objects, directory, name), join(store, directory, name));
+    return true;
+  };
+  // A `git gc` meanwhile writes its new pack before it deletes anything, so a pass in which no file vanished has it all.
+  for (let isWhole = false; !isWhole; ) {
+    try {
+      isWhole = [...namesIn(objects).filter((name) => name.length === 2), "pack"].every(link);
+    } catch (error) {
+      const { code, path = "" } = error as NodeJS.ErrnoException;
+      if (code !== "ENOENT" || !path.startsWith(objects) || namesIn(dirname(path)).includes(basename(path)))
+        throw error;
+    }
+  }
+  const alternates = readIfThere(join(objects, "info", "alternates"))?.toString() ?? "";
+  for (const line of alternates.split("\n")) if (/^[^#]/.test(line)) linkObjects(resolve(objects, line), store, seen);
+}
+
+/** Copies the objects in `names` that the store lacks. `index-pack` hashes each, so none can pass for another. */
+export async function importObjects(workspace: Workspace, view: Repo, names: readonly string[]): Promise<void> {
+  const answers = await view
+    .using({ GIT_OBJECT_DIRECTORY: workspace.store })
+    .lines(["cat-file", "--batch-check=%(objectname)"], { input: asLines(names) });
+  const missing = answers.filter((line) => line.endsWith(" missing")).map((line) => line.split(" ")[0] ?? "");
+  if (missing.length === 0) return;
+  await withScratch(workspace.privateRoot, async (scratch) => {
+    const name = await view.text(["pack-objects", "--quiet", "--window=0", join(scratch, "new")], {
+      input: asLines(missing),
+    });
+    await workspace.history.text(["index-pack", "--stdin"], { inputFile: join(scratch, `new-${name}.pack`) });
+  });
+}
+
+/** Commits hold only pointers to Git LFS files. This gives the user the files of the commits that the run made. */
+export function importLfsFiles(runGitDirectory: ConfinedDirectory, userLfs: string): void {
+  const paths: string[] = [];
+  runGitDirectory.at("lfs").eachFile("objects", (_, path) => paths.push(path));
+  for (const path of paths) {
+    const oid = basename(path);
+    const to = join(userLfs, "objects", oid.slice(0, 2), oid.slice(2, 4), oid);
+    const bytes = existsSync(to) ? undefined : runGitDirectory.at("lfs").read(path);
+    if (!bytes || createHash("sha256").update(bytes).digest("hex") !== oid) continue;
+    mkdirSync(dirname(to), { recursive: true });
+    writeWhole(to, bytes);
+  }
+}

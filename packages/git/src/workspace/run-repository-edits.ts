@@ -1,0 +1,44 @@
+// Changing the run's repository without running git in it. Call these only while no command of the run is at work.
+import { constants, copyFileSync, lutimesSync, readdirSync, rmSync, statSync } from "node:fs";
+import { dirname } from "node:path";
+import { replaceFile } from "../files.ts";
+import type { ConfinedDirectory } from "./confined.ts";
+
+/** A value is a commit, or `ref: NAME` for a symbolic ref. A ref with no value is deleted. */
+export function writeRefs(gitDirectory: ConfinedDirectory, updates: ReadonlyMap<string, string | undefined>): void {
+  if (updates.size === 0) return;
+  const lines =
+    gitDirectory
+      .read("packed-refs")
+      ?.toString()
+      .matchAll(/^([0-9a-f]+) (.+)$/gm) ?? [];
+  const packed = new Map([...lines].map(([, sha = "", name = ""]) => [name, sha]));
+  for (const [name, value] of updates) {
+    if (value === undefined || value.startsWith("ref: ")) packed.delete(name);
+    else packed.set(name, value);
+  }
+  gitDirectory.write("packed-refs", [...packed].map(([name, sha]) => `${sha} ${name}\n`).join(""));
+  // A ref's own file takes precedence over its line in packed-refs.
+  gitDirectory.eachFile("refs", (held, name) => updates.has(name) && rmSync(held, { force: true }));
+  for (const [name, value] of updates) if (value?.startsWith("ref: ")) gitDirectory.write(name, `${value}\n`);
+}
+
+/** It keeps the time, by which git knows whether it can trust what the index remembers of a file. */
+export function copyIndex(from: string, to: string): void {
+  const { atime, mtime } = statSync(from);
+  replaceFile(to, (temporary) => {
+    copyFileSync(from, temporary, constants.COPYFILE_EXCL);
+    lutimesSync(temporary, atime, mtime);
+  });
+}
+
+export function writeIndex(gitDirectory: ConfinedDirectory, from: string): void {
+  gitDirectory.use("index", (held) => copyIndex(from, held));
+}
+
+/** A git that was killed leaves its locks, and the next one refuses to work. */
+export function clearLocks(gitDirectory: ConfinedDirectory): void {
+  const names = gitDirectory.use("HEAD", (held) => readdirSync(dirname(held))) ?? [];
+  for (const path of [...names.filter((name) => name.endsWith(".lock")), "refs", "reftable"])
+    gitDirectory.eachFile(path, (held, name) => name.endsWith(".lock") && rmSync(held, { force: true }));
+}

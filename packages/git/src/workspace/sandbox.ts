@@ -1,0 +1,48 @@
+import { mkdirSync, readdirSync, readlinkSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { bwrapCommand, readable, systemMounts, writable } from "@fabro/protocol/node/bubblewrap";
+import { shellQuote } from "@fabro/protocol/text";
+import { interpreterDirectories } from "../copies/index.ts";
+import { statOf } from "../files.ts";
+import type { Config } from "./config.ts";
+import type { Workspace } from "./workspace.ts";
+
+/** What a sandbox needs besides the working tree. The store shares its files with the user, so it is only read. */
+export function sandboxPathsOf(workspace: Workspace): { readable: string[]; writable: string[] } {
+  const shared = dirname(workspace.store);
+  const links = readdirSync(shared).map((name) => join(shared, name, "lfs"));
+  const lfs = links.filter((link) => statOf(link)?.isSymbolicLink()).map((link) => join(readlinkSync(link), "objects"));
+  const { records, outside } = workspace.copyPlace();
+  mkdirSync(outside, { recursive: true });
+  return { readable: [shared, ...lfs, ...interpreterDirectories(records)], writable: [outside] };
+}
+
+/**
+ * A sandboxed run can write the script that one of the user's filters runs. These settings make fabro's git run each
+ * filter in a sandbox, where it can change nothing but the working tree.
+ */
+export function sandboxedFilters(user: Config, { checkout: { env }, store, top, directory }: Workspace): Config {
+  const mounts = [...systemMounts(), readable(store), writable(top)];
+  const prefix = [
+    ...bwrapCommand(env, mounts, { network: false, cwd: directory }),
+    "env",
+    "-i",
+    `PATH=${env.PATH}`,
+    "sh",
+    "-c",
+  ]
+    .map(shellQuote)
+    .join(" ")
+    .replaceAll("%", "%%");
+  const filters = Object.entries(user).flatMap(([key, values]) => {
+    const command = values.at(-1);
+    // Git LFS writes to the repository, and runs nothing that a working tree names.
+    if (!/^filter\..*\.(?:clean|smudge|process)$/.test(key) || !command || /^git-lfs [\w %-]+$/.test(command))
+      return [];
+    // Git puts the file's name, quoted, in the place of %f, which here has to be outside our own quotes.
+    return [
+      [key, [`${prefix} ${shellQuote(command.replaceAll("%f", '"$0"'))}${key.endsWith(".process") ? "" : " %f"}`]],
+    ];
+  });
+  return Object.fromEntries(filters);
+}

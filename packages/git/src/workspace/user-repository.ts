@@ -1,0 +1,69 @@
+// What a run's repository takes from the user's.
+import { join, resolve } from "node:path";
+import { readIfThere } from "../files.ts";
+import type { Repo } from "../repo.ts";
+import { type Config, readUserConfig } from "./config.ts";
+
+export interface UserRepository {
+  checkout: Repo;
+  gitDirectory: string;
+  /** Differs from `gitDirectory` if the checkout is a linked worktree. */
+  commonDirectory: string;
+  objectFormat: string;
+  config: Config;
+  /** Branches, tags, remote-tracking branches and notes. A value is an object, or `ref: NAME` for a symbolic ref. */
+  refs: Record<string, string>;
+}
+
+/** It leaves out `runBranch`, of which the run has its own. */
+export async function readUserRepository(checkout: Repo, runBranch: string): Promise<UserRepository> {
+  const format = "--format=%(refname) %(if)%(symref)%(then)ref: %(symref)%(else)%(objectname)%(end)";
+  const [[gitDirectory = "", common = "", objectFormat = ""], config, lines] = await Promise.all([
+    checkout.lines(["rev-parse", "--absolute-git-dir", "--git-common-dir", "--show-object-format"]),
+    readUserConfig(checkout),
+    checkout.lines(["for-each-ref", format, "refs/heads", "refs/tags", "refs/remotes", "refs/notes"]),
+  ]);
+  const refs = lines
+    .map((line) => [line.slice(0, line.indexOf(" ")), line.slice(line.indexOf(" ") + 1)])
+    .filter(([name]) => name !== `refs/heads/${runBranch}`);
+  const commonDirectory = resolve(checkout.directory, common);
+  return { checkout, gitDirectory, commonDirectory, objectFormat, config, refs: Object.fromEntries(refs) };
+}
+
+/** The branches of runs hold no commit of the user's. */
+export function userCommitsOf({ refs }: UserRepository): string[] {
+  return Object.entries(refs).flatMap(([name, sha]) =>
+    name.includes("/fabro/run/") || sha.startsWith("ref: ") ? [] : sha,
+  );
+}
+
+export function lfsDirectoryOf({ config, commonDirectory }: UserRepository): string | undefined {
+  if (!Object.keys(config).some((key) => key.startsWith("filter.lfs."))) return undefined;
+  return resolve(commonDirectory, config["lfs.storage"]?.at(-1) ?? "lfs");
+}
+
+/** The files of a git directory that decide what is ignored, converted and checked out, by their paths in it. */
+export function infoFilesOf({
+  checkout,
+  config,
+  gitDirectory,
+  commonDirectory,
+}: UserRepository): Record<string, Buffer> {
+  const { HOME = "/", XDG_CONFIG_HOME } = checkout.env;
+  const globalIgnore = config["core.excludesfile"]?.at(-1) ?? join(XDG_CONFIG_HOME || "~/.config", "git/ignore");
+  const sources = {
+    // A sandbox has no access to the home directory.
+    "info/global-exclude":
+      globalIgnore &&
+      resolve(
+        checkout.directory,
+        globalIgnore.replace(/^~(?=\/)/, () => HOME),
+      ),
+    "info/exclude": join(commonDirectory, "info/exclude"),
+    "info/attributes": join(commonDirectory, "info/attributes"),
+    "info/sparse-checkout": join(gitDirectory, "info/sparse-checkout"),
+  };
+  return Object.fromEntries(
+    Object.entries(sources).map(([name, path]) => [name, readIfThere(path) ?? Buffer.alloc(0)]),
+  );
+}
