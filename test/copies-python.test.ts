@@ -1,17 +1,11 @@
 import assert from "node:assert/strict";
-import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { adoptCopies, freeCopies, interpreterDirectories } from "@fabro/git/copies/index";
-import { CopyFixture, writeFiles } from "./support/copies.ts";
+import { CopyFixture, NEEDS_PYTHON as PYTHON, writeFiles } from "./support/copies.ts";
 import { needs } from "./support/terminal.ts";
 
-const PYTHON = {
-  skip:
-    spawnSync("/usr/bin/python3", ["-B", "-c", "import ensurepip, setuptools, wheel, pip"]).status !== 0 &&
-    "needs python3-venv, python3-pip, python3-setuptools and python3-wheel",
-};
 const UV = { skip: PYTHON.skip || needs("uv").skip };
 
 // There is no network, so builds use the system's setuptools.
@@ -154,7 +148,7 @@ test("a venv that an earlier release copied is relocated, which is no change", P
   fixture.inCheckout(`${VENV} venv; venv/bin/${PIP_INSTALL} -e .`);
   fixture.checkOut();
   fixture.inCheckout(`cp -a venv ${fixture.target}; cp src/app/_version.py ${fixture.target}/src/app`);
-  adoptCopies(fixture.place, ["venv"]);
+  adoptCopies(fixture.place, ["venv"], new Date());
   await fixture.start().ready();
   assert.equal(fixture.inWorkspace("venv/bin/where-app"), ownOutput(fixture.target, join(fixture.target, "venv")));
   assert.deepEqual(await fixture.changes(), {});

@@ -233,7 +233,7 @@ test("the copies of an earlier release are relocated, and their edits are kept",
   fixture.checkOut();
   fixture.inCheckout(`cp -a .env node_modules ${fixture.target}`);
   fixture.inWorkspace(edit(".env"));
-  adoptCopies(fixture.place, [".env", "node_modules"]);
+  adoptCopies(fixture.place, [".env", "node_modules"], new Date(0));
   await fixture.start().ready();
   assert.equal(readlinkSync(join(fixture.target, "node_modules/lib")), join(fixture.target, "packages/lib"));
   assert.deepEqual(await fixture.changes(), { ".env": true });

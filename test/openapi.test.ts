@@ -132,6 +132,7 @@ scenario(
     const next = await ok("POST", `${at}/continue`, { text: "More", env: world.env });
     await ok("POST", `/runs/${next.run_id}/cancel`);
     for (const action of ["fork", "archive", "unarchive", "rewind"]) await ok("POST", `${at}/${action}`);
+    await ok("DELETE", `${at}/copies`);
     const { format_version: _format, run_dir: _directory, ...spec } = run.journal()[0].properties;
     await ok("DELETE", `/runs/${(await ok("POST", "/runs", { spec, env: {} })).run_id}?force=true`);
     assert.deepEqual(

@@ -7,6 +7,7 @@ import { FLOOR, PEERS } from "./contenders.ts";
 import { benchCrowd, benchLongJournal, benchRelaunch } from "./crowd.ts";
 import { benchGrowth } from "./growth.ts";
 import { benchLeaks, benchLoad, benchNeighbours } from "./load.ts";
+import { benchRepository } from "./repository.ts";
 import { benchStartUp, buildOf } from "./start-up.ts";
 import { benchSteering } from "./steering.ts";
 import { benchTop, benchTyping } from "./terminal.ts";
@@ -16,6 +17,7 @@ import { benchValidation } from "./workflows.ts";
 const BENCHES = {
   steering: benchSteering,
   "start-up": benchStartUp,
+  repository: benchRepository,
   relaunch: benchRelaunch,
   load: benchLoad,
   crowd: benchCrowd,

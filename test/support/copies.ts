@@ -1,9 +1,15 @@
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, readFileSync, realpathSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { changedCopies, planCopies, relocateEnvironment, startCopies } from "@fabro/git/copies/index";
 import { removeTree } from "@fabro/protocol/node/remove-tree";
+
+export const NEEDS_PYTHON = {
+  skip:
+    spawnSync("/usr/bin/python3", ["-B", "-c", "import ensurepip, setuptools, wheel, pip"]).status !== 0 &&
+    "needs python3-venv, python3-pip, python3-setuptools and python3-wheel",
+};
 
 /** A value of `{ link }` makes a symbolic link. Files that start with `#!` are executable. */
 export function writeFiles(directory, files) {

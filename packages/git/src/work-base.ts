@@ -7,6 +7,8 @@ import type { WorkspaceState } from "./workspace/workspace.ts";
 
 type History = Pick<WorkspaceState, "base" | "userCommits" | "runCommits">;
 
+const MAX_REWRITTEN = 5;
+
 export interface WorkBase {
   /** A tree or a commit. */
   base: string;
@@ -52,8 +54,12 @@ export async function workBaseOf(
   let merged = taken[0] ?? (others.includes(base) ? base : await repo.commit(await repo.emptyTree(), [], "nothing"));
   for (const commit of taken.slice(1)) merged = await mergeCommits(repo, merged, commit);
   if (await repo.isAncestor(base, merged)) return { base: merged, taken };
-  const withBase = await mergeCommits(repo, merged, base);
-  return { base: others.includes(base) ? withBase : await chooseByFile(repo, merged, withBase, tree, own), taken };
+  if (others.includes(base)) return { base: await mergeCommits(repo, merged, base), taken };
+  // The run may have rewritten the user's last commits too, so a file may come from any of those.
+  let chosen = merged;
+  for (const given of await repo.commits([base], [merged], ["--first-parent", "--reverse", `-${MAX_REWRITTEN}`]))
+    chosen = await chooseByFile(repo, chosen, await mergeCommits(repo, merged, given), tree, own);
+  return { base: chosen, taken };
 }
 
 async function mergeCommits(repo: Repo, ours: string, theirs: string): Promise<string> {

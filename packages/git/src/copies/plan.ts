@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, utimesSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { statOf } from "../files.ts";
@@ -134,14 +134,15 @@ function outsideEnvironments(place: CopyPlace, venvs: readonly string[]): Outsid
   });
 }
 
-/** Takes over the copies in a workspace of an earlier release. The next `startCopies` relocates them. */
-export function adoptCopies(place: CopyPlace, copied: readonly string[]): void {
+/**
+ * Takes over the copies in a workspace of an earlier release. The next `startCopies` relocates them.
+ * A file that was written after `madeAt` may be the run's edit.
+ */
+export function adoptCopies(place: CopyPlace, copied: readonly string[], madeAt: Date): void {
   if (hasManifest(place.records)) return;
   const paths = outermost(withWholeEnvironments(place.target, copied));
   const interpreters = unique(paths.flatMap((path) => interpretersOf(join(place.checkout, path), homedir())));
   const manifest = { paths, outside: [], interpreters, importPaths: [] };
-  // Zero on a file system that keeps no birth times. Every file is then compared with the checkout's.
-  const madeAt = (statSync(place.target, { throwIfNoEntry: false })?.birthtimeMs ?? 0) / 1000;
   for (const copy of copiesOf(place, manifest)) {
     mkdirSync(copy.directory, { recursive: true, mode: 0o700 });
     writeFileSync(stampOf(copy), "");

@@ -2,7 +2,7 @@ import { messageOf } from "@fabro/protocol/errors";
 import type { RunSettings } from "@fabro/protocol/spec";
 import { publishCheckpoint } from "../refs.ts";
 import { runCommitsOf } from "../work-base.ts";
-import { importLfsFiles } from "./objects.ts";
+import { importLfsFiles } from "./lfs.ts";
 import { runGitDirectory } from "./run-repository.ts";
 import { clearLocks, copyIndex, writeIndex, writeRefs } from "./run-repository-edits.ts";
 import { withSnapshot } from "./snapshot.ts";

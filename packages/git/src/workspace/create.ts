@@ -12,6 +12,7 @@ import {
   runConfigOf,
   writePrivateSettings,
 } from "./git-directories.ts";
+import { linkLfsFiles } from "./lfs.ts";
 import { linksToRedirect, redirectLinks } from "./links.ts";
 import { removeLinkedRecords } from "./restore.ts";
 import { readRunRepository } from "./run-repository.ts";
@@ -106,6 +107,7 @@ async function checkOut(
   await createRunRepository(workspace, user, repository);
 
   await git.text(["read-tree", "--reset", "-u", files]);
+  linkLfsFiles(workspace);
   const entries = [...(await readIndex(git))];
   const withMode = (mode: string): typeof entries =>
     entries.filter(([, entry]) => entry.mode === mode && !entry.isSkipped);

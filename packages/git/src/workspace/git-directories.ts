@@ -1,7 +1,7 @@
 // Making the two git directories of a working tree: fabro's private one, and the run's own `.git`.
 import { cpSync, existsSync, mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
-import { readIfThere, statOf, withScratch, writeWhole } from "../files.ts";
+import { join } from "node:path";
+import { readIfThere, withScratch, writeWhole } from "../files.ts";
 import { type Config, configForRun, formatConfig } from "./config.ts";
 import { ConfinedDirectory } from "./confined.ts";
 import { linkObjects } from "./objects.ts";
@@ -9,6 +9,8 @@ import { writeRefs } from "./run-repository-edits.ts";
 import { sandboxedFilters } from "./sandbox.ts";
 import { infoFilesOf, lfsDirectoryOf, type UserRepository } from "./user-repository.ts";
 import type { Workspace, WorkspaceState } from "./workspace.ts";
+
+const LEFT_BY_A_KILLED_TOOL = ".fabro-*.tmp";
 
 export type History = Pick<WorkspaceState, "base" | "checkpoints" | "userCommits" | "runCommits">;
 
@@ -27,7 +29,10 @@ export function infoFilesFor(workspace: Workspace, user: UserRepository): Record
     .map((path) => `\n/${path.replace(/[\\*?[ ]/g, "\\$&").replaceAll("\n", "?")}`);
   return {
     ...files,
-    "info/exclude": Buffer.concat([files["info/exclude"] ?? Buffer.alloc(0), Buffer.from(`${patterns.join("")}\n`)]),
+    "info/exclude": Buffer.concat([
+      files["info/exclude"] ?? Buffer.alloc(0),
+      Buffer.from(`\n${LEFT_BY_A_KILLED_TOOL}${patterns.join("")}\n`),
+    ]),
   };
 }
 
@@ -101,12 +106,6 @@ export async function createRunRepository(
   user: UserRepository,
   request: RunRepositoryRequest,
 ): Promise<void> {
-  const lfs = lfsDirectoryOf(user);
-  if (lfs) {
-    mkdirSync(workspace.lfsAlternate, { recursive: true });
-    const link = join(dirname(workspace.lfsAlternate), "lfs");
-    if (!statOf(link)) symlinkSync(lfs, link);
-  }
   await withScratch(workspace.privateRoot, async (scratch) => {
     const directory = join(scratch, ".git");
     for (const name of ["refs/heads", "refs/tags", "objects/info", "objects/pack", "info", "hooks"])
@@ -115,7 +114,7 @@ export async function createRunRepository(
     const files = {
       HEAD: `${request.head}\n`,
       config: formatConfig(runConfigOf(workspace, user)),
-      "objects/info/alternates": `${workspace.store}\n${lfs ? `${workspace.lfsAlternate}\n` : ""}`,
+      "objects/info/alternates": `${workspace.store}\n`,
       ...infoFilesFor(workspace, user),
       ...(shallow && { shallow }),
     };

@@ -1,10 +1,8 @@
 // Filling a run's object store, from the user's repository and from the run's own.
-import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { linkOrCopy, readIfThere, withScratch, writeWhole } from "../files.ts";
+import { linkOrCopy, readIfThere, withScratch } from "../files.ts";
 import { asLines, type Repo } from "../repo.ts";
-import type { ConfinedDirectory } from "./confined.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** Within an object directory. Indexes over several packs are left out, since they describe that directory alone. */
@@ -53,18 +51,4 @@ export async function importObjects(workspace: Workspace, view: Repo, names: rea
     });
     await workspace.history.text(["index-pack", "--stdin"], { inputFile: join(scratch, `new-${name}.pack`) });
   });
-}
-
-/** Commits hold only pointers to Git LFS files. This gives the user the files of the commits that the run made. */
-export function importLfsFiles(runGitDirectory: ConfinedDirectory, userLfs: string): void {
-  const paths: string[] = [];
-  runGitDirectory.at("lfs").eachFile("objects", (_, path) => paths.push(path));
-  for (const path of paths) {
-    const oid = basename(path);
-    const to = join(userLfs, "objects", oid.slice(0, 2), oid.slice(2, 4), oid);
-    const bytes = existsSync(to) ? undefined : runGitDirectory.at("lfs").read(path);
-    if (!bytes || createHash("sha256").update(bytes).digest("hex") !== oid) continue;
-    mkdirSync(dirname(to), { recursive: true });
-    writeWhole(to, bytes);
-  }
 }

@@ -3,6 +3,7 @@ import { withParents } from "../files.ts";
 import { formatConfig, parseConfig } from "./config.ts";
 import { setRunIndex } from "./create.ts";
 import { createRunRepository, linkUserObjects, runConfigOf, writePrivateSettings } from "./git-directories.ts";
+import { linkLfsFiles } from "./lfs.ts";
 import { redirectLinks } from "./links.ts";
 import { readRunRepository, runGitDirectory } from "./run-repository.ts";
 import { writeRefs } from "./run-repository-edits.ts";
@@ -31,6 +32,7 @@ export async function refreshWorkspace(workspace: Workspace): Promise<void> {
     await createRunRepository(workspace, user, { head: `ref: ${branch}`, refs: new Map([[branch, commit]]) });
     await setRunIndex(workspace, commit);
   }
+  linkLfsFiles(workspace);
   if (refs.length + settings.length === 0) return;
   // First, so that no commit of the user's can be in the run's repository and pass for the run's work.
   workspace.updateState({ userCommits: [...new Set([...state.userCommits, ...userCommitsOf(user)])] });

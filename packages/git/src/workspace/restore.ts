@@ -1,7 +1,8 @@
 // Gives a private git directory to a working tree that has none: one of version 0.1, or a submodule that the run checked out.
 import { cpSync, readdirSync, rmSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import type { RunSpec } from "@fabro/protocol/spec";
+import { decodeTime } from "ulid";
 import { UNCOMMITTED_BASE } from "../checkout.ts";
 import { adoptCopies } from "../copies/index.ts";
 import { isRepository, readIfThere } from "../files.ts";
@@ -30,7 +31,7 @@ export async function restorePrivateDirectory(workspace: Workspace, origin: Orig
     for (const [path, { mode }] of run.index)
       if (mode === GITLINK)
         copied.push(...copiesRecordedIn(join(workspace.directory, path, ".git")).map((inner) => `${path}/${inner}`));
-    adoptCopies(workspace.copyPlace(), copied);
+    adoptCopies(workspace.copyPlace(), copied, new Date(decodeTime(basename(workspace.root))));
   }
   await createPrivateDirectory(workspace, user, history);
   const applied = await checkout.resolve(runRef("applied", branch));

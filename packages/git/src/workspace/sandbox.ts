@@ -1,20 +1,17 @@
-import { mkdirSync, readdirSync, readlinkSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
 import { bwrapCommand, readable, systemMounts, writable } from "@fabro/protocol/node/bubblewrap";
 import { shellQuote } from "@fabro/protocol/text";
 import { interpreterDirectories } from "../copies/index.ts";
-import { statOf } from "../files.ts";
 import type { Config } from "./config.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** What a sandbox needs besides the working tree. The store shares its files with the user, so it is only read. */
 export function sandboxPathsOf(workspace: Workspace): { readable: string[]; writable: string[] } {
-  const shared = dirname(workspace.store);
-  const links = readdirSync(shared).map((name) => join(shared, name, "lfs"));
-  const lfs = links.filter((link) => statOf(link)?.isSymbolicLink()).map((link) => join(readlinkSync(link), "objects"));
+  const lfs = workspace.allStates().flatMap(({ lfs }) => (lfs ? join(lfs, "objects") : []));
   const { records, outside } = workspace.copyPlace();
   mkdirSync(outside, { recursive: true });
-  return { readable: [shared, ...lfs, ...interpreterDirectories(records)], writable: [outside] };
+  return { readable: [workspace.store, ...new Set(lfs), ...interpreterDirectories(records)], writable: [outside] };
 }
 
 /**

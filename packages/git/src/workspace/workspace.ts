@@ -118,11 +118,6 @@ export class Workspace {
     return join(this.privateRoot, "store", "objects");
   }
 
-  /** Git LFS looks for files beside each object directory that a repository borrows from. This one holds no object. */
-  get lfsAlternate(): string {
-    return join(dirname(this.store), basename(this.gitDirectory), "objects");
-  }
-
   /** For commands that need no files, which may have been deleted. */
   get history(): Repo {
     return this.checkout.at(this.gitDirectory, { GIT_DIR: this.gitDirectory, GIT_WORK_TREE: this.gitDirectory });
@@ -143,6 +138,13 @@ export class Workspace {
 
   readState(): WorkspaceState {
     return JSON.parse(readFileSync(join(this.gitDirectory, "state.json"), "utf8"));
+  }
+
+  /** Of every working tree of the run. */
+  allStates(): WorkspaceState[] {
+    return readdirSync(this.privateRoot).flatMap((name) =>
+      JSON.parse(readIfThere(join(this.privateRoot, name, "state.json"))?.toString() ?? "[]"),
+    );
   }
 
   lastCheckpoint(): string {

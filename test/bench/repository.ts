@@ -1,0 +1,61 @@
+import { execFileSync } from "node:child_process";
+import { lstatSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { asUser } from "../support/repository.ts";
+import { ONE_AGENT, ROOT } from "../support/world.ts";
+import { figure, median, timeOf, timing } from "./measure.ts";
+
+const TRIALS = 20;
+
+/** Starts runs in a clone of this project with its node_modules, in turn with making a worktree by hand. */
+export async function benchRepository(world) {
+  await asUser(
+    world,
+    `git clone -q --no-local "$FROM" .; cp -a "$FROM/node_modules" .; echo edit >> README.md; touch notes .env`,
+    {
+      env: { FROM: ROOT },
+    },
+  );
+  const modules = join(world.project, "node_modules");
+  const entries = readdirSync(modules, { recursive: true }).map((path) => lstatSync(join(modules, path)).size);
+  const flow = world.write(join(world.root, "flow.fabro"), ONE_AGENT);
+  const [byHand, requests, commands] = [[], [], []];
+  await world.ok(["ps"]);
+
+  const timeByHand = async () => {
+    byHand.push(
+      await timeOf(() => asUser(world, "git worktree add -q --detach ~/by-hand; cp -a node_modules ~/by-hand")),
+    );
+    await asUser(world, "git worktree remove --force ~/by-hand");
+  };
+  const timeRun = async () => {
+    const began = performance.now();
+    const started = world.startFile(flow);
+    const request = await world.model.next();
+    requests.push(performance.now() - began);
+    request.shell("test -e node_modules/zod/package.json");
+    const next = await world.model.next();
+    commands.push(performance.now() - began);
+    if (next.toolResults.at(-1).is_error) throw new Error("The command ran without node_modules.");
+    next.say("Done.");
+    const run = await started;
+    await run.succeeded();
+    await world.ok(["rm", run.id]);
+  };
+  for (let trial = 0; trial < TRIALS; trial++)
+    for (const measure of trial % 2 ? [timeByHand, timeRun] : [timeRun, timeByHand]) {
+      // Neither is to pay for writing out the other's files.
+      execFileSync("sync");
+      await measure();
+    }
+
+  const megabytes = Math.round(entries.reduce((sum, size) => sum + size) / 1e6);
+  const share = (samples) => (median(samples) / median(byHand)).toFixed(2);
+  return [
+    timing(`\`git worktree add\` and \`cp -a node_modules\` (${megabytes} MB, ${entries.length} entries)`, byHand, ""),
+    timing("`fabro run` there, to the first model request", requests, ""),
+    figure("The same, as a share of the first", share(requests), "0.5"),
+    timing("`fabro run` there, to the end of the first command", commands, ""),
+    figure("The same, as a share of the first", share(commands), "1.3"),
+  ];
+}
