@@ -50,7 +50,8 @@ stored(
     await (await run.watch()).succeeded();
     assert.equal(run.outputs().at(-1), "m\nlib\n");
     assert.equal(world.git("log", "-1", "--format=%s", `fabro/run/${run.id}^{/Merged}^2`), "Side");
-    assert.deepEqual(await applied(), ["one"]);
+    // A linked worktree shared its branches, so the run itself may have made the one that it merged.
+    assert.deepEqual(await applied(), ["one", "side"]);
   },
 );
 
