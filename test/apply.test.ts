@@ -3,42 +3,10 @@ import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { rmSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { asUser, filesBelow, refusal, runAround, runScripts } from "./support/repository.ts";
+import { applied, asUser, filesBelow, inDiff, refusal, runAround, runScripts } from "./support/repository.ts";
 import { scenario } from "./support/world.ts";
 
 const LINES = "1\n2\n3\n4\n5\n6\n7\n8\n";
-const applied = async (world, run) =>
-  (await world.json(["apply", run.id])).changes.map(({ change, path }) => `${change} ${path}`);
-const inDiff = async (world, run) =>
-  [...(await world.ok(["diff", run.id])).matchAll(/^diff --git \S+ b\/(.*)/gm)].map(([, path]) => path);
-
-for (const script of [
-  "git checkout -qb fix main",
-  "git checkout -q main",
-  "git checkout -q --detach main",
-  "git reset -q --hard main",
-  "git reset -q main; git stash -qu",
-  "git reset -q main; git clean -qfd; git checkout -q .",
-  "git checkout -qb fix main; git commit -q --allow-empty -m Own",
-  "echo thesis.md >> .git/info/exclude; git rm -q --cached thesis.md",
-  "echo thesis.md >> .gitignore; git rm -q --cached thesis.md; git commit -qam Untrack",
-  "git checkout -q main; git commit -q --amend -m Reworded",
-  "git checkout -q main; git checkout -q --orphan fresh; git commit -qm Fresh",
-  "git reset -q --soft main; git commit -qm Squashed",
-])
-  scenario(`the user's uncommitted files survive \`${script}\``, async (world) => {
-    world.commit({ edited: LINES, gone: "gone\n", ".gitignore": "" });
-    await asUser(world, "echo 'My thesis' > thesis.md; sed -i s/1/mine/ edited; rm gone");
-    const run = await runScripts(world, [script, "sed -i s/8/run/ edited; echo fix > fix"]);
-    const expected = [...(script.includes(".gitignore") ? ["changed .gitignore"] : []), "changed edited", "added fix"];
-    assert.deepEqual(await applied(world, run), expected);
-    await world.ok(["rm", run.id, ...(script.includes("stash") ? ["--force"] : [])]);
-    assert.deepEqual(
-      [world.read("thesis.md"), world.read("edited"), world.exists("gone")],
-      ["My thesis\n", LINES.replace("1", "mine").replace("8", "run"), false],
-    );
-  });
-
 scenario("a file that the run deleted on purpose is deleted, and can be had back even after rm", async (world) => {
   world.commit();
   world.write("thesis.md", "My thesis\n");
@@ -149,28 +117,6 @@ scenario("an edit follows a file that the other side renamed", async (world) => 
   assert.match(await asUser(world, "ls; cat a2 b2"), /^a2\nb2\nmine\n.*\nrunb$/s);
 });
 
-for (const script of ["git merge -q main", "git rebase -q main", "git merge -q --no-commit --no-ff main"])
-  scenario(`after \`${script}\`, the user's commits are neither the run's work nor in its way`, async (world) => {
-    world.commit({ theirs: "v1\n", shared: LINES });
-    world.write("loose", "loose\n");
-    const commit = (version) =>
-      asUser(world, `echo ${version} > theirs; sed -i '1s/.*/${version}/' shared; git commit -qam ${version}`);
-    const run = await runAround(
-      world,
-      "sed -i s/8/run/ shared",
-      () => commit("v2"),
-      `${script}; cat theirs; echo own > own`,
-    );
-    assert.match(run.outputs()[2], /v2\n$/);
-    await commit("v3");
-    assert.deepEqual(await inDiff(world, run), ["own", "shared"]);
-    assert.deepEqual(await applied(world, run), ["added own", "changed shared"]);
-    assert.deepEqual(
-      [world.read("theirs"), world.read("shared")],
-      ["v3\n", LINES.replace("1", "v3").replace("8", "run")],
-    );
-  });
-
 for (const setUp of [
   "echo '* text=auto' > .gitattributes",
   "git config core.autocrlf input",
@@ -189,17 +135,6 @@ for (const setUp of [
     assert.match(world.read("mixed"), /^1\r\n2\nrun\r?\n4\n$/);
     assert.equal(world.read("new"), "new\r\n");
   });
-
-scenario("what a later stage ignores leaves the diff, unless the run added it by force", async (world) => {
-  world.commit();
-  const run = await runScripts(world, [
-    "mkdir -p node_modules/m; echo m > node_modules/m/index.js",
-    "printf 'node_modules\\n*.log\\n' > .gitignore; echo kept > kept.log; git add -f kept.log",
-    "true",
-  ]);
-  assert.deepEqual(await inDiff(world, run), [".gitignore", "kept.log"]);
-  assert.equal(world.git("ls-tree", "--name-only", `fabro/run/${run.id}`), ".gitignore\nkept.log");
-});
 
 scenario("a command that changes files never takes `last` for a run from elsewhere", async (world) => {
   world.commit();
@@ -243,4 +178,31 @@ scenario("with the workspace gone diff reads the branch, and with both gone it s
   await asUser(world, `git branch -qD fabro/run/${run.id}; git update-ref -d refs/fabro/checkpoints/${run.id}`);
   for (const command of ["diff", "apply"])
     assert.match(await refusal(world, [command, run.id]), /have both been deleted/);
+});
+
+scenario("lines that a filter hides from git stay in the user's file", async (world) => {
+  await asUser(world, "git init -q -b main; git config filter.strip.clean 'sed /^output/d'");
+  world.commit({ ".gitattributes": "book filter=strip\n", book: `output\n${LINES}` });
+  const run = await runScripts(world, "sed -i s/8/run/ book");
+  assert.deepEqual(
+    [await applied(world, run), world.read("book")],
+    [["changed book"], `output\n${LINES.replace("8", "run")}`],
+  );
+});
+
+scenario("conflict markers that the run left are named", async (world) => {
+  world.commit({ a: "a\n" });
+  await asUser(world, "git checkout -qb side; echo side > a; git commit -qam Side; git checkout -q main");
+  const run = await runScripts(world, ["echo run > a", "git merge side || true"]);
+  assert.match((await world.cli(["diff", run.id])).stderr, /left conflict markers in a\./);
+});
+
+scenario("what a build writes in node_modules does not hold rm back", async (world) => {
+  world.commit({ ".gitignore": "node_modules\n" });
+  world.write("node_modules/.prisma/client/index.js", "old\n");
+  const run = await runScripts(
+    world,
+    "echo new > node_modules/.prisma/client/index.js; mkdir node_modules/.astro; touch node_modules/.astro/data",
+  );
+  await world.ok(["rm", run.id]);
 });

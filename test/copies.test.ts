@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync, readdirSync, readlinkSync, realpathSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { cpArguments } from "@fabro/git/copies/copy-tree";
 import { adoptCopies, copiedPaths, freeCopies, relocateEnvironment } from "@fabro/git/copies/index";
 import { CopyFixture, writeFiles } from "./support/copies.ts";
 import { eventually, processesWithHome } from "./support/processes.ts";
@@ -250,4 +251,11 @@ test("a parallel branch copies from its parent, but not through a link that the 
   await fixture.copy({ place, parentRecords: fixture.place.records });
   assert.equal(fixture.inWorkspace("cat .env", place), "KEY=dummy\nedited");
   assert.deepEqual(fixture.ignoredIn(place.target), [".env", "node_modules"]);
+});
+
+test("cp is asked to clone files, in each system's own way", () => {
+  assert.deepEqual(
+    ["darwin", "linux", "freebsd"].map((platform) => cpArguments(platform).join(" ")),
+    ["-a -c", "-a --reflink=auto", "-a"],
+  );
 });

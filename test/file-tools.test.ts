@@ -81,6 +81,9 @@ scenario("a grep hit, a few lines, or a result that the model has yet to see is 
   await read("a");
   await read("a", { offset: 1 });
   assert.match(await write("a", "whole\n"), /^Wrote/);
+  world.write("long", "a line\n".repeat(10_000));
+  await read("long");
+  assert.match(await write("long", ""), /^ERROR .*only part of it/);
   world.write("a", "mine\n");
   agent.request.tool("read_file", { file_path: "a" });
   assert.match(await write("a", "blind\n"), STALE);

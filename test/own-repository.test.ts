@@ -214,3 +214,42 @@ scenario("untracked files stay out of a run if git is set to hide them", async (
   assert.deepEqual([run.outputs(), run.notices("untracked_not_copied").length], [["a\nadded\nb\n"], 1]);
   assert.deepEqual((await world.json(["apply", run.id])).files, ["made"]);
 });
+
+scenario(
+  "husky's hooks run in the workspace, and hooks that lead into the user's repository lead into the run's",
+  async (world) => {
+    world.commit({ check: "#!/bin/sh\necho checked\n" });
+    await asUser(
+      world,
+      "mkdir -p .husky/_; echo '*' > .husky/_/.gitignore; chmod +x check; cp check .husky/_/pre-commit; git config core.hooksPath .husky/_",
+    );
+    const husky = await runScripts(world, "git commit -q --allow-empty -m One");
+    assert.deepEqual([husky.outputs(), husky.notices("ignored_not_copied")], [["checked\n"], []]);
+
+    await asUser(world, 'git config core.hooksPath "$PWD/.git/hooks"; ln -s "$PWD/check" .git/hooks/pre-commit');
+    const before = userState(world);
+    const run = await runScripts(
+      world,
+      'cd "$(git rev-parse --git-path hooks)"; touch new; echo echo own >> pre-commit; cd - >/dev/null; git commit -qam One',
+    );
+    assert.deepEqual([run.outputs(), userState(world)], [["checked\nown\n"], before]);
+  },
+);
+
+scenario("rm keeps a run that has git worktrees of its own", async (world) => {
+  world.commit();
+  const run = await runScripts(world, "git worktree add -q --detach ../other; echo x > ../other/x");
+  assert.match(await refusal(world, ["rm", run.id]), /git worktrees of its own: .*\/other\./);
+});
+
+scenario("other programs' settings come along, and no secret in a setting is written down", async (world) => {
+  world.commit();
+  await asUser(
+    world,
+    `git config secrets.patterns BEGIN; git config hub.oauthtoken dummy-secret; git config alias.a '!curl -u me:dummy-secret'
+    git config --global alias.b '!deploy dummy-secret'; git config core.sshCommand 'sshpass -p dummy-secret ssh'
+    git remote add origin HTTPS://me:dummy-secret@example.invalid/a.git`,
+  );
+  assert.deepEqual((await runScripts(world, "git config secrets.patterns")).outputs(), ["BEGIN\n"]);
+  assert.equal((await world.sh('grep -rlD skip dummy-secret "$FABRO_HOME"')).stdout, "");
+});

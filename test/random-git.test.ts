@@ -1,5 +1,6 @@
 // A run and a user do random things at the same time. `FABRO_TEST_SEEDS=200` tries more of them.
 import assert from "node:assert/strict";
+import { readdirSync } from "node:fs";
 import fc from "fast-check";
 import { asUser, filesBelow, stages, userState } from "./support/repository.ts";
 import { heldUntil, scenario, workflow } from "./support/world.ts";
@@ -13,6 +14,9 @@ const BY_THE_RUN = [
   "echo run-MARK >> FILE",
   "echo run-MARK >> FILE",
   "echo run-MARK > own-MARK",
+  "echo run-MARK > own-MARK",
+  "git checkout main -- FILE",
+  "git revert --no-edit HEAD || git revert --abort",
   "git add -A",
   "git add -A; git commit -qm MARK",
   "git commit -qam MARK",
@@ -103,7 +107,15 @@ for (let seed = 1; seed <= SEEDS; seed++)
 
     const files = filesBelow(world.project);
     const contents = Object.keys(files).map((path) => [path, world.read(path)]);
+    const { directory } = (await run.summary()).workspace;
+    const made = readdirSync(directory).filter((name) => name.startsWith("own-"));
     const { code, stderr } = await world.cli(["apply", run.id]);
+    if (code === 0)
+      assert.deepEqual(
+        made.filter((name) => !world.exists(name)),
+        [],
+        story,
+      );
     if (code !== 0) {
       assert.match(stderr, /nothing was applied. Conflicts:/, story);
       assert.deepEqual(filesBelow(world.project), files, story);

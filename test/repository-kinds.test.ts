@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { spawn, spawnSync } from "node:child_process";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
+import { startGitHub } from "./support/github.ts";
 import { asUser, refusal, runScripts, stages, userState } from "./support/repository.ts";
 import { serve } from "./support/serve.ts";
 import { needs } from "./support/terminal.ts";
@@ -66,16 +67,31 @@ scenario("a stage can push and pull, and what it pulled or pushed does not hold 
   await world.ok(["rm", run.id]);
 });
 
-scenario("gh finds the user's remote", async (world) => {
-  world.commit();
-  await asUser(world, "git remote add origin git@github.com:owner/name.git; git config remote.origin.gh-resolved base");
-  const run = await runScripts(world, "git config remote.origin.url; git config remote.origin.gh-resolved");
-  assert.deepEqual(run.outputs(), ["git@github.com:owner/name.git\nbase\n"]);
-});
+scenario(
+  "a stage can push its branch and open a pull request with gh",
+  async (world) => {
+    world.commit();
+    const github = await startGitHub(world);
+    world.env.GH_REPO = undefined;
+    world.settings('[run.env]\npass = ["GH_TOKEN"]');
+    const run = await runScripts(world, [
+      "touch made",
+      "git push -qu origin HEAD; gh pr create --title Made --body '' --head $(git branch --show-current)",
+    ]);
+    assert.deepEqual(
+      github.pulls.map(({ title, headRefName }) => [title, headRefName]),
+      [["Made", `fabro/run/${run.id}`]],
+    );
+  },
+  needs("gh"),
+);
 
 for (const [place, setUp] of Object.entries({
   "the remote's URL": (url) => `git remote set-url origin ${url.replace("//", `//me:${PASSWORD}@`)}/origin.git`,
   "a header": (url) => `git config http.${url}/.extraheader 'Authorization: Basic ${btoa(`me:${PASSWORD}`)}'`,
+  "a header that is not Basic": (url) =>
+    `git config http.${url}/.extraheader 'Authorization: Bearer ${btoa(`me:${PASSWORD}`)}'`,
+  "a rewritten URL": (url) => `git config url.${url.replace("//", `//me:${PASSWORD}@`)}/.insteadOf ${url}/`,
   "a helper": () => `git config credential.helper '!f() { echo username=me; echo password=${PASSWORD}; }; f'`,
 }))
   scenario(`with a password in ${place}, a stage can push, and the password is written nowhere`, async (world) => {
@@ -86,7 +102,7 @@ for (const [place, setUp] of Object.entries({
       world,
       `git remote set-url origin ${url}/origin.git; git config github.token ${PASSWORD}; ${setUp(url)}`,
     );
-    await runScripts(world, "git config --list; git push -q origin HEAD:pushed");
+    await runScripts(world, "git push -q origin HEAD:pushed");
     await asUser(world, "git -C ~/origin.git rev-parse pushed");
     const found = await world.sh(`grep -rlD skip -e ${PASSWORD} -e ${btoa(`me:${PASSWORD}`)} "$FABRO_HOME"`);
     assert.equal(found.stdout, "");

@@ -78,3 +78,10 @@ export async function refusal(world, args, options) {
   assert.notEqual(code, 0, `fabro ${args.join(" ")} succeeded`);
   return stderr;
 }
+
+/** Applies a run, and gives each change with its path. */
+export const applied = async (world, run) =>
+  (await world.json(["apply", run.id])).changes.map(({ change, path }) => `${change} ${path}`);
+
+export const inDiff = async (world, run) =>
+  [...(await world.ok(["diff", run.id])).matchAll(/^diff --git \S+ b\/(.*)/gm)].map(([, path]) => path);

@@ -12,14 +12,14 @@ async function record(run: RunContext, { id, nodeId, result }: StageRecord, part
   const { runId, spec, position, reporter } = run;
   const { step } = position.trunk;
   const scope = scopeOf(position.trunk, run.graph.node(nodeId), id);
-  let commit: { git_commit_sha: string; files_changed: string[] } | undefined;
+  let commit: { git_commit_sha: string; files_changed: string[]; work_files?: string[] } | undefined;
   const workspace = workspaceOf(run);
   if (workspace && position.hasWorkspace) {
     await reporter.synced();
     try {
       const outcome = result.stopped ? "stopped" : result.status;
       const message = `fabro(${runId}): ${nodeId} (${outcome})\n\nFabro-Run: ${runId}\nFabro-Completed: ${position.checkpoints + 1}\n`;
-      const { sha, unfinished, obstacle } = await commitCheckpoint(workspace, message, spec.settings);
+      const { sha, workFiles, unfinished, obstacle } = await commitCheckpoint(workspace, message, spec.settings);
       if (obstacle) {
         const cause = `${workspace.branch} was not updated after "${nodeId}": ${obstacle}.`;
         reporter.emit(
@@ -33,7 +33,8 @@ async function record(run: RunContext, { id, nodeId, result }: StageRecord, part
       }
       const changed =
         sha === position.headSha ? [] : await workspace.history.changedPaths(position.headSha ?? sha, sha);
-      commit = { git_commit_sha: sha, files_changed: changed.slice(0, MOST_FILES_LISTED) };
+      const work_files = changed.length > 0 || unfinished ? workFiles.slice(0, MOST_FILES_LISTED) : undefined;
+      commit = { git_commit_sha: sha, files_changed: changed.slice(0, MOST_FILES_LISTED), work_files };
     } catch (error) {
       reporter.emit({ ...scope, event: "checkpoint.failed", properties: { error: messageOf(error) } });
       throw new RunFailure(`The checkpoint after "${nodeId}" failed: ${messageOf(error)}`);

@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { relative } from "node:path";
 import { processEnvironment } from "@fabro/agent/processes/environment";
+import { committedPartOf } from "@fabro/git/base/work-base";
 import { hidesUntrackedFiles, isIgnoredDirectory } from "@fabro/git/checkout";
 import { createRunBranch, readRunBranch } from "@fabro/git/refs";
 import { gitlinksIn } from "@fabro/git/trees";
@@ -89,6 +90,7 @@ async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git): P
     ...requestOf(run),
     base: git.base_sha,
     commit,
+    workBase: commit === git.start_sha ? git.start_base_sha : undefined,
     clean: git.clean,
   });
   mkdirSync(workingDirectoryOf(spec), { recursive: true });
@@ -96,6 +98,7 @@ async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git): P
   await warnOfIgnoredStart(run, workspace, relative(checkout.directory, spec.source_directory));
   if (wasLost || git.start_sha) await warnOfSubmodules(run, workspace);
   warnOfOutwardLinks(run, workspace);
+  if (!wasLost) await tellOfUncommitted(run, workspace, git.base_sha);
   reporter.emit({ event: "workspace.ready", properties: {} });
   if (hidesUntracked) {
     const message =
@@ -120,6 +123,14 @@ export async function refreshBeforeStage(run: RunContext): Promise<void> {
       ),
     ),
   );
+}
+
+async function tellOfUncommitted({ reporter }: RunContext, { history }: Workspace, base: string): Promise<void> {
+  const committed = await committedPartOf(history, base);
+  if (committed === base) return;
+  const paths = excerpt((await history.changedPaths(committed, base)).join(", "), 200);
+  const message = `The run starts from a commit of your uncommitted files, which a git merge or a push of its branch includes: ${paths}`;
+  reporter.emit(notice("info", "uncommitted_included", message));
 }
 
 async function warnOfIgnoredStart({ reporter }: RunContext, { git }: Workspace, start: string): Promise<void> {

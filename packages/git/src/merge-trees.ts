@@ -105,13 +105,16 @@ async function mergeFile(repo: Repo, base: Entry, ours: Entry, theirs: Entry): P
   const mode = ours.mode === base.mode ? theirs.mode : ours.mode;
   if (ours.sha === base.sha || ours.sha === theirs.sha) return { mode, sha: theirs.sha };
   if (theirs.sha === base.sha) return { mode, sha: ours.sha };
-  return withScratch(tmpdir(), async (scratch) => {
-    for (const [name, { sha }] of Object.entries({ ours, base, theirs }))
-      writeFileSync(join(scratch, name), await repo.bytes(["cat-file", "blob", sha]));
+  const read = ({ sha }: Entry): Promise<Buffer> => repo.bytes(["cat-file", "blob", sha]);
+  const merged = await mergeText(repo, { ours: await read(ours), base: await read(base), theirs: await read(theirs) });
+  return merged && { mode, sha: await repo.text(["hash-object", "-w", "--stdin", "--no-filters"], { input: merged }) };
+}
+
+/** Undefined means a conflict. */
+export function mergeText(repo: Repo, sides: Record<"ours" | "base" | "theirs", Buffer>): Promise<Buffer | undefined> {
+  return withScratch(tmpdir(), (scratch) => {
+    for (const [name, bytes] of Object.entries(sides)) writeFileSync(join(scratch, name), bytes);
     const files = ["ours", "base", "theirs"].map((name) => join(scratch, name));
-    const merged = await repo.bytes(["merge-file", "--stdout", "--quiet", ...files]).catch(() => undefined);
-    return (
-      merged && { mode, sha: await repo.text(["hash-object", "-w", "--stdin", "--no-filters"], { input: merged }) }
-    );
+    return repo.bytes(["merge-file", "--stdout", "--quiet", ...files]).catch(() => undefined);
   });
 }

@@ -9,7 +9,7 @@ import type { History } from "./workspace/git-directories.ts";
 import { Workspace } from "./workspace/workspace.ts";
 
 /** `applied` is from version 0.1. */
-const TEMPORARY_KINDS = ["applied", "bases", "starts", "checkpoints"] as const;
+const TEMPORARY_KINDS = ["applied", "bases", "starts", "start-bases", "checkpoints"] as const;
 
 /** Runs that share a branch share these. `undo` and `kept` can outlive the run. */
 export function runRef(kind: (typeof TEMPORARY_KINDS)[number] | "undo" | "kept", branch: string): string {
@@ -48,6 +48,7 @@ export async function pinBase(
   if (!git || !workspace || root === undefined) return;
   const pins = new Map([[runRef("bases", workspace.branch), git.base_sha]]);
   if (git.start_sha) pins.set(runRef("starts", workspace.branch), git.start_sha);
+  if (git.start_base_sha) pins.set(runRef("start-bases", workspace.branch), git.start_base_sha);
   const from = source && Workspace.at(source.directory, root, env);
   if (from?.hasState) return fetchFromRun(from, pins);
   await new Repo(root, env).text(["update-ref", "--stdin"], {
@@ -123,6 +124,7 @@ export async function historyInCheckout(
     base,
     checkpoints: [checkpoint],
     userCommits,
+    workBases: {},
     runCommits: await checkout.commits(tips, [base, ...userCommits]),
   };
 }

@@ -5,15 +5,16 @@ import type { RunSummary } from "@fabro/protocol/api";
 import { shortId } from "@fabro/protocol/ids";
 import { excerpt, shellQuote } from "@fabro/protocol/text";
 import { checkoutOf, plan, withRunObjects } from "./apply/plan.ts";
+import { stateWith } from "./base/snapshot-base.ts";
+import { workBaseOf } from "./base/work-base.ts";
 import { changedCopies } from "./copies/index.ts";
-import { withParents, withScratch } from "./files.ts";
+import { isCopy, withParents, withScratch } from "./files.ts";
 import { type Leftover, leftoversOf } from "./leftovers.ts";
 import { mergeTrees } from "./merge-trees.ts";
 import { readRunBranch } from "./refs.ts";
 import { isHeldBy, notHeldBy, runTips, shortNameOf, type Tip } from "./run-commits.ts";
 import { changesBetween } from "./trees.ts";
 import { hasChanged, type Work, workspaceOf } from "./work.ts";
-import { workBaseOf } from "./work-base.ts";
 import { restorePrivateDirectory } from "./workspace/restore.ts";
 import { ignoredInWorkspace } from "./workspace/snapshot.ts";
 import type { Workspace } from "./workspace/workspace.ts";
@@ -71,7 +72,7 @@ async function unsavedTips(run: RunSummary, work: Work, workspace: Workspace): P
   const found: Tip[] = [];
   for (const tip of await notHeldBy(workspace.checkout, await runTips(work, { outsideHead: true }))) {
     const tree = await work.repo.text(["rev-parse", `${tip.sha}^{tree}`]);
-    const base = await workBaseOf(work.repo, workspace.readState(), [tip.sha], tree);
+    const base = await workBaseOf(work.repo, await stateWith(workspace, work.run), [tip.sha], tree);
     // A stash keeps its untracked files outside its tree.
     const isStash = tip.name.startsWith("stash@");
     if (isStash || (tree !== work.tree && !(await isSaved(run, { ...work, ...base, tree })))) found.push(tip);
@@ -101,7 +102,10 @@ async function notesOnHistory(run: RunSummary, work: Work, workspace: Workspace)
       (await checkout.resolve(`${commit}^{commit}`))
     )
       continue;
-    const text = `The run builds on commit ${commit.slice(0, 12)}, which your checkout does not have. Only the run's own changes are shown and applied. To take both: git merge ${branch}`;
+    const [holder] = await checkout
+      .lines(["for-each-ref", "--format=%(refname:short)", `--contains=${commit}`, "refs/heads"], { allow: [129] })
+      .then((names) => names.filter((name) => !name.startsWith("fabro/run/")));
+    const text = `The run builds on commit ${commit.slice(0, 12)}${holder ? ` of ${holder}` : ""}, which your checkout does not have. Only the run's own changes are shown and applied. To take both: git merge ${branch}`;
     notes.push({ text, isUnsaved: false });
   }
   return notes;
@@ -121,6 +125,47 @@ async function notesOnCopies(workspace: Workspace): Promise<Note[]> {
     const text = `The run changed its own ${listed(installed)}. Yours stay as they are, so you may need to install or build again.`;
     notes.push({ text, isUnsaved: false });
   }
+  return notes;
+}
+
+async function notesOnFiles(
+  { prefix, repo, base, tree, swept, nowIgnored, run }: Work,
+  workspace: Workspace,
+): Promise<Note[]> {
+  const notes: Note[] = [];
+  const add = (paths: readonly string[], isUnsaved: boolean, text: (list: string) => string): void => {
+    if (paths.length > 0) notes.push({ text: text(listed(paths)), isUnsaved });
+  };
+  const within = (paths: readonly string[]): string[] => paths.map((path) => prefix + path);
+  add(
+    within(swept),
+    false,
+    (list) => `The run's files no longer have your uncommitted changes to ${list}. Your checkout keeps them.`,
+  );
+  const leftOut: string[] = [];
+  for (const path of nowIgnored.slice(0, MAX_SEARCHED.paths).filter((path) => workspace.files.has(path)))
+    if (!(await isCopy(join(workspace.directory, path), join(workspace.checkout.directory, path)))) leftOut.push(path);
+  add(
+    within(leftOut),
+    false,
+    (list) => `The run now ignores these files, so they are only in ${workspace.top}: ${list}`,
+  );
+  const withMarkers = await repo.list([
+    "diff-tree",
+    "-r",
+    "-z",
+    "--name-only",
+    "--diff-filter=d",
+    "-G^<<<<<<< ",
+    base,
+    tree,
+  ]);
+  add(within(withMarkers), false, (list) => `The run left conflict markers in ${list}.`);
+  add(
+    run?.worktrees.filter(existsSync) ?? [],
+    true,
+    (list) => `The run made git worktrees of its own: ${list}. Copy what you need, and delete them.`,
+  );
   return notes;
 }
 
@@ -158,6 +203,7 @@ export async function notesOnWork(run: RunSummary, works: readonly Work[]): Prom
     })[kind];
   return [
     ...(await notesOnHistory(run, top, workspace)),
+    ...(await Promise.all(works.map((work) => notesOnFiles(work, work.workspace ?? workspace)))).flat(),
     ...[...unsaved, ...leftovers.flatMap(advice)].map((text) => ({ text, isUnsaved: true })),
     ...(existsSync(workspace.directory) ? await notesOnCopies(workspace) : []),
   ];

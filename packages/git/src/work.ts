@@ -2,16 +2,16 @@ import { existsSync } from "node:fs";
 import type { RunSummary } from "@fabro/protocol/api";
 import { FabroError } from "@fabro/protocol/errors";
 import { shortId } from "@fabro/protocol/ids";
-import { UNCOMMITTED_BASE, withCheckoutStaged } from "./checkout.ts";
-import { statOf } from "./files.ts";
+import { baseOfSnapshot } from "./base/snapshot-base.ts";
+import { type WorkBase, workBaseOf } from "./base/work-base.ts";
+import { withCheckoutStaged } from "./checkout.ts";
 import { historyInCheckout, readRunBranch } from "./refs.ts";
-import { asList, Repo } from "./repo.ts";
+import { Repo } from "./repo.ts";
 import { unstagedIn } from "./staging.ts";
-import { changesBetween, GITLINK, updateIndex } from "./trees.ts";
-import { chooseByFile, type WorkBase, workBaseOf } from "./work-base.ts";
+import { changesBetween, GITLINK } from "./trees.ts";
 import { restorePrivateDirectory, submodulesOf } from "./workspace/restore.ts";
 import type { RunRepository } from "./workspace/run-repository.ts";
-import { type Snapshot, withSnapshot } from "./workspace/snapshot.ts";
+import { withSnapshot } from "./workspace/snapshot.ts";
 import { Workspace } from "./workspace/workspace.ts";
 
 /** A run's work in one repository, its own or a submodule: the difference between `base` and `tree`. */
@@ -24,69 +24,24 @@ export interface Work extends WorkBase {
   tree: string;
   /** The paths that are not ignored, and that `tree` does not have as they are. */
   unstaged: string[];
+  /** The files that were part of the work, or of its base, until the run ignored them. */
+  nowIgnored: string[];
   /** Undefined if the work is in the user's repository alone. */
   workspace?: Workspace;
   run?: RunRepository;
-}
-
-async function baseOfSnapshot(workspace: Workspace, { tree, run }: Snapshot): Promise<WorkBase> {
-  const { history: repo } = workspace;
-  const state = workspace.readState();
-  const [start = state.base] = state.checkpoints;
-  if (workspace.prefix !== "") {
-    // The user's changes in a submodule are not committed there, so a `git stash` or `git clean` takes them away.
-    const commits = run?.head ? await repo.commits([run.head], [start]) : [];
-    return { base: await chooseByFile(repo, start, state.base, tree, commits), taken: [] };
-  }
-  const history = { ...state, userCommits: [...state.userCommits, ...(run?.fetched ?? [])] };
-  if (run?.head) return workBaseOf(repo, history, [run.head, ...run.merging], tree);
-
-  // With no HEAD to tell how the user's uncommitted files went missing, none counts as deleted.
-  const { base, taken } = await workBaseOf(repo, history, [workspace.lastCheckpoint()], tree);
-  const [isUncommitted, parent] = await repo.lines([
-    "rev-list",
-    "--no-walk",
-    "--format=%P",
-    `--grep=: ${UNCOMMITTED_BASE}$`,
-    state.base,
-    "--",
-  ]);
-  return {
-    base: isUncommitted ? await chooseByFile(repo, parent ?? (await repo.emptyTree()), base, tree, []) : base,
-    taken,
-  };
-}
-
-/** A file that the run untracked and now ignores is still there, so it is no deletion. */
-async function withUntrackedFiles({ files }: Workspace, { staged, tree }: Snapshot, base: string): Promise<string> {
-  const present = (await changesBetween(staged, base, tree))
-    .filter(({ path, after }) => !after && files.use(path, statOf)?.isDirectory() === false)
-    .map(({ path }) => `./${path}`);
-  if (present.length === 0) return tree;
-  const ignored = await staged.list(["check-ignore", "-z", "--no-index", "--stdin"], {
-    input: asList(present),
-    allow: [1],
-  });
-  await updateIndex(staged, "--add --replace", ignored);
-  return staged.text(["write-tree", "--missing-ok"]);
 }
 
 /** The work in a working tree of a run, and then in each of its submodules. */
 export async function workIn(workspace: Workspace, excludeGlobs?: readonly string[]): Promise<Work[]> {
   const { prefix, history: repo } = workspace;
   const work = await withSnapshot(workspace, excludeGlobs, async (snapshot): Promise<Work> => {
-    const { base, taken } = await baseOfSnapshot(workspace, snapshot);
-    const tree = await withUntrackedFiles(workspace, snapshot, base);
-    return {
-      prefix,
-      repo,
-      base,
-      taken,
-      tree,
-      unstaged: await unstagedIn(snapshot.staged),
-      workspace,
-      run: snapshot.run,
-    };
+    const { tree, run, staged } = snapshot;
+    const [{ untracked, ...base }, unstaged] = await Promise.all([
+      baseOfSnapshot(workspace, snapshot),
+      unstagedIn(staged),
+    ]);
+    const nowIgnored = [...new Set([...workspace.readState().nowIgnored, ...snapshot.nowIgnored, ...untracked])];
+    return { prefix, repo, ...base, tree, unstaged, nowIgnored, workspace, run };
   });
   const found = [work];
   for (const inner of await submodulesOf(workspace, work.tree, work.base)) found.push(...(await workIn(inner)));
@@ -104,6 +59,12 @@ export function workspaceOf(
   return workspace && root !== null ? Workspace.at(workspace.directory, root, env) : undefined;
 }
 
+/** What a checkpoint is compared with, if that was recorded. */
+export function workBaseAt(run: RunSummary, checkpoint: string, env: NodeJS.ProcessEnv): string | undefined {
+  const workspace = workspaceOf(run, env);
+  return workspace?.hasState ? workspace.readState().workBases[checkpoint]?.base : undefined;
+}
+
 /** What a run has done so far, committed or not. It can be read at any moment, and changes none of the run's files. */
 export async function workOf(run: RunSummary, env: NodeJS.ProcessEnv): Promise<Work[]> {
   const { git, repository_root: root, exclude_globs: excludeGlobs } = run;
@@ -119,7 +80,9 @@ export async function workOf(run: RunSummary, env: NodeJS.ProcessEnv): Promise<W
       { start: run.source_directory, excludeGlobs },
       async (_, tree) => tree,
     );
-    return [{ prefix: "", repo: checkout, base: git.base_sha, taken: [], tree, unstaged: [] }];
+    return [
+      { prefix: "", repo: checkout, base: git.base_sha, taken: [], swept: [], tree, unstaged: [], nowIgnored: [] },
+    ];
   }
   if (run.workspace_ready && existsSync(workspace.directory)) {
     await restorePrivateDirectory(workspace, git);
@@ -137,8 +100,10 @@ export async function workOf(run: RunSummary, env: NodeJS.ProcessEnv): Promise<W
   const repo = isRecorded ? workspace.history : checkout;
   const history = isRecorded ? workspace.readState() : await historyInCheckout(checkout, workspace.branch, git, head);
   const tree = await repo.text(["rev-parse", `${head}^{tree}`]);
-  const base = await workBaseOf(repo, history, [head], tree);
-  return [{ prefix: "", repo, ...base, tree, unstaged: [], workspace: isRecorded ? workspace : undefined }];
+  const base = history.workBases[head] ?? (await workBaseOf(repo, history, [head], tree));
+  return [
+    { prefix: "", repo, ...base, tree, unstaged: [], nowIgnored: [], workspace: isRecorded ? workspace : undefined },
+  ];
 }
 
 /** A patch that `git apply` takes, or with `--stat` among `flags` its summary. */

@@ -157,8 +157,8 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
       state.sideProcesses.delete(event.properties.occasion);
       return;
     case "checkpoint.completed": {
-      const { current_node, git_commit_sha = null, files_changed = [], partial } = event.properties;
-      for (const path of files_changed) state.filesChanged.add(path);
+      const { current_node, git_commit_sha = null, files_changed = [], work_files, partial } = event.properties;
+      state.filesChanged = new Set(work_files ?? [...state.filesChanged, ...files_changed]);
       const { visit = 1 } = parseStageSelector(event.stage_id ?? "");
       const entry = { node_name: current_node, visit, checkpoint_seq: state.lastSeq, run_commit_sha: git_commit_sha };
       if (!partial) state.checkpoints.push({ ordinal: state.checkpoints.length + 1, ...entry });

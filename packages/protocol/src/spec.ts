@@ -237,6 +237,8 @@ export const RunSpec = z.object({
       base_branch: Text.optional(),
       /** Where a fork's files start. */
       start_sha: Sha.optional(),
+      /** What those are compared with, if the source run merged or rewrote commits. */
+      start_base_sha: Sha.optional(),
       /** The base is a commit that the user named, so nothing uncommitted comes along. */
       clean: Flag.optional(),
     })

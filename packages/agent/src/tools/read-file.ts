@@ -29,7 +29,8 @@ export const readFileTool: Tool = defineTool({
 
     const first = (offset ?? 0) + 1;
     const last = first + (limit ?? Number.POSITIVE_INFINITY) - 1;
-    const shown = new BothEnds(maxOutputBytes ?? MAX_BYTES);
+    const maxBytes = maxOutputBytes ?? MAX_BYTES;
+    const shown = new BothEnds(maxBytes);
     const redacting = redactor.stream();
     let line = 0;
     let atLineStart = true;
@@ -54,7 +55,8 @@ export const readFileTool: Tool = defineTool({
     addLines(redacting.push(decoder.end()) + redacting.flush());
 
     const key = await hashKeyOf(cwd, await realPathOf(path));
-    const isPartial = (first > 1 || line > last) && knowledgeOf(hash, fileHashes.get(key)) !== "whole";
+    const isPartial =
+      (first > 1 || line > last || shown.bytes > maxBytes) && knowledgeOf(hash, fileHashes.get(key)) !== "whole";
     const nothing = line === 0 ? "The file is empty." : `The file has only ${line} lines.`;
     return {
       output: shown.toString().replaceAll("\r\n", "\n") || nothing,

@@ -61,7 +61,7 @@ export function checkRead(target: WriteTarget, enough: readonly Knowledge[] = []
     stale:
       "has changed since you last read it: a person, a command or another agent wrote to it. " +
       "Read it again, and keep those changes in what you write.",
-    partial: "would be replaced, and you have read only part of it. Read it without offset and limit, or edit it.",
+    partial: "would be replaced, and you have read only part of it. Edit it, or read it whole if it is short enough.",
   };
   throw new Error(`${name} ${refusals[knowledge]}`);
 }

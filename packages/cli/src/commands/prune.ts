@@ -76,7 +76,10 @@ export async function prune(options: PruneOptions): Promise<void> {
 
   for (const run of all.filter((run) => isOld(run) && isWanted(run))) {
     const { run_id, workflow_name, goal, workspace } = run;
-    const size = (): number => sizeOf(join(home.runs, run_id)) + (workspace ? sizeOf(dirname(workspace.directory)) : 0);
+    // A workspace that several runs share counts for the newest.
+    const isNewest = all.find((other) => other.workspace?.directory === workspace?.directory) === run;
+    const size = (): number =>
+      sizeOf(join(home.runs, run_id)) + (workspace && isNewest ? sizeOf(dirname(workspace.directory)) : 0);
     const listed = { run_id, workflow_name, goal, ended_at: endOf(run), size_bytes: size() };
     const reason = await client
       .call("DELETE", `${runPath(run_id)}?force=${force}&dry_run=${!yes}`)

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { applyWork } from "@fabro/git/apply/apply";
 import { type FileOutcome, undoApply } from "@fabro/git/apply/undo";
-import { notesOnWork } from "@fabro/git/unsaved";
+import { type Note, notesOnWork } from "@fabro/git/unsaved";
 import { diffOf, type Work, workOf, workspaceOf } from "@fabro/git/work";
 import type { RunSummary } from "@fabro/protocol/api";
 import { FabroError } from "@fabro/protocol/errors";
@@ -50,7 +50,7 @@ export async function diff(selector: string, options: GlobalOptions & { stat?: b
   if (options.json) printJson({ run_id: run.run_id, diff: patch.toString() });
   // A pipe gets the bytes as they are, so that `git apply` takes them.
   else if (patch.length > 0) process.stdout.write(process.stdout.isTTY ? plain(patch.toString()) : patch);
-  else if (notes.length === 0) printProgress(`No file has changed in ${nameOf(run)}.`);
+  else if (!notes.some(({ isUnsaved }) => isUnsaved)) printProgress(`No file has changed in ${nameOf(run)}.`);
   printNotes(notes);
 }
 
@@ -74,23 +74,25 @@ export async function apply(selector: string, options: GlobalOptions & { undo?: 
   if (!isFinished(run.status))
     printProgress(`note: The run is still ${run.status.kind}, so this is its work so far.`, "yellow");
   const works = await workOf(run, process.env);
-  const changes = await applyWork(run, workspace, works);
+  const changes = await applyWork(run, workspace, works).catch(async (error: unknown) => {
+    // A note may explain the conflict.
+    if (error instanceof FabroError && error.code === "conflict") printNotes(await notesOn(run, works));
+    throw error;
+  });
   const notes = await notesOn(run, works);
-  const nothing =
-    notes.length > 0 ? "Nothing was applied." : `Nothing to apply: ${root} already has all the work of ${nameOf(run)}.`;
+  const nothing = notes.some(({ isUnsaved }) => isUnsaved)
+    ? "Nothing more can be applied."
+    : `Nothing to apply: ${root} already has all the work of ${nameOf(run)}.`;
   print(changes, changes.length > 0 ? `Applied ${plural(changes.length, "file")} to ${root}, uncommitted:` : nothing);
   if (changes.length > 0 && !options.json) printProgress(`To take it back: fabro apply --undo ${shortId(run_id)}`);
   printNotes(notes);
 }
 
 /** A patch is worth having, and an apply is done, even if these cannot be found out. */
-function notesOn(run: RunSummary, works: readonly Work[]): Promise<string[]> {
-  return notesOnWork(run, works).then(
-    (notes) => notes.map(({ text }) => text),
-    (error: Error) => [error.message],
-  );
+function notesOn(run: RunSummary, works: readonly Work[]): Promise<Note[]> {
+  return notesOnWork(run, works).catch((error: Error) => [{ text: error.message, isUnsaved: true }]);
 }
 
-function printNotes(notes: readonly string[]): void {
-  for (const note of notes) printProgress(`note: ${note}`, "yellow");
+function printNotes(notes: readonly Note[]): void {
+  for (const { text } of notes) printProgress(`note: ${text}`, "yellow");
 }

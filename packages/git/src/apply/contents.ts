@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import { readFileSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
 import { statOf } from "../files.ts";
+import { mergeText } from "../merge-trees.ts";
 import { type Entry, EXECUTABLE, isRegular, SYMLINK, type TreeChange } from "../trees.ts";
 import type { Plan } from "./plan.ts";
 
@@ -56,6 +57,19 @@ async function bytesOf({ work: { workspace }, checkout }: Plan, path: string, { 
   return checkout.bytes(["cat-file", "--filters", `--path=${path}`, sha]);
 }
 
+/** A filter, such as one that strips a notebook's output, hides lines of the user's from git and so from the run. */
+async function withFilteredLines(
+  { checkout }: Plan,
+  path: string,
+  old: Buffer,
+  { sha }: Entry,
+  bytes: Buffer,
+): Promise<Buffer> {
+  if (blobName(old, sha) === sha || blobName(withLf(old), sha) === sha) return bytes;
+  const seen = await checkout.bytes(["cat-file", "--filters", `--path=${path}`, sha]);
+  return (!seen.equals(old) && (await mergeText(checkout, { ours: old, base: seen, theirs: bytes }))) || bytes;
+}
+
 export async function contentsFor(plan: Plan, { from, path, before }: TreeChange, after: Entry): Promise<Contents> {
   const { checkout } = plan;
   if (after.mode === SYMLINK) return { bytes: await checkout.bytes(["cat-file", "blob", after.sha]), isLink: true };
@@ -64,7 +78,10 @@ export async function contentsFor(plan: Plan, { from, path, before }: TreeChange
   if (!before || old?.permissions === undefined)
     return { bytes: await bytesOf(plan, path, after), isLink: false, isExecutable };
 
-  const bytes = before.sha === after.sha ? old.bytes : await bytesOf(plan, path, after);
+  const bytes =
+    before.sha === after.sha
+      ? old.bytes
+      : await withFilteredLines(plan, from, old.bytes, before, await bytesOf(plan, path, after));
   // Git sees no line ending in such a file, so a difference in them is not the run's doing.
   const hidesEndings = (raw: Buffer, { sha }: Entry): boolean => blobName(withLf(raw), sha) === sha;
   const keepsEndings =

@@ -1,11 +1,11 @@
 import { readFile, readlink } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { statOf } from "../files.ts";
-import { findInstall, type TreeChanges } from "./installs.ts";
+import { findInstall, GENERATED, type TreeChanges } from "./installs.ts";
 import { listTree } from "./list-tree.ts";
 import { type CopyPlace, type Manifest, readManifest } from "./manifest.ts";
 import { type Move, movesOf } from "./moves.ts";
-import { holds, isWithin, outermost } from "./paths.ts";
+import { CACHE, holds, isWithin, outermost } from "./paths.ts";
 import { pathsIn, programRunner, type RunProgram } from "./programs.ts";
 import { BUILD_PRODUCT, isEnvironment } from "./python.ts";
 import {
@@ -35,8 +35,6 @@ export interface Inspector {
 }
 
 const MAX_FILES_NAMED = 20;
-const CACHE =
-  /(^|\/)(__pycache__|\.cache|\.vite|\.vite-temp|\.vitest|\.tmp|\.(pytest|mypy|ruff)_cache|\.lock|\.DS_Store)(\/|$)|\.(pyc|tsbuildinfo)$/;
 
 export function inspectorOf(place: CopyPlace, manifest: Manifest): Inspector {
   const run = programRunner(place, { PATH: process.env.PATH ?? "" });
@@ -86,10 +84,13 @@ export async function changesIn(
   const isReplaceable =
     isBuilt || (!baseline && !install && (basename(copy.path) === "node_modules" || isEnvironment(copy.to)));
   if (isReplaceable) return (await differing(copy, changes.written, 1, inspector)).length > 0 ? whole(false) : [];
-  const byHand = install ? changes.written.filter(install.isHandEdit) : changes.written;
+  const isGenerated = (path: string): boolean => basename(copy.path) === "node_modules" && GENERATED.test(path);
+  const byHand = changes.written.filter(install?.isHandEdit ?? ((path) => !isGenerated(path)));
   const edits = await differing(copy, byHand, MAX_FILES_NAMED, inspector);
   // After an install only the markers are compared, since every other file may have been written anew.
-  const installed = install?.markers.length ? install.markers : install ? changes.written : [];
+  const installed = install?.markers.length
+    ? install.markers
+    : changes.written.filter((path) => install || isGenerated(path));
   const isAltered =
     changes.deleted.some((path) => statOf(usersOwn(copy, path, inspector))) ||
     (await differing(copy, installed, 1, inspector)).length > 0;

@@ -21,7 +21,7 @@ interface Batch {
   names: string[];
 }
 
-function cpArguments(platform: NodeJS.Platform): string[] {
+export function cpArguments(platform: NodeJS.Platform): string[] {
   if (platform === "linux") return ["-a", "--reflink=auto"];
   return platform === "darwin" ? ["-a", "-c"] : ["-a"];
 }

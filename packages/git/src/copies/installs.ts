@@ -9,7 +9,7 @@ import type { Copy } from "./record.ts";
 const NODE_MARKERS = [".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml"];
 const PYTHON_MARKER = /(^|\/)([^/]+\.(dist-info|egg-link)|easy-install\.pth|conda-meta)(\/|$)/;
 /** Written after the marker: launchers, and what tools keep beside the packages, such as `.prisma`. */
-const GENERATED = /^bin\/|(^|node_modules\/)\.(?!pnpm\/[^/]+\/)/;
+export const GENERATED = /^bin\/|(^|node_modules\/)\.(?!pnpm\/[^/]+\/)/;
 
 /** Relative to the copy. */
 export interface TreeChanges {

@@ -59,3 +59,7 @@ export function subdirectoriesOf(directory: string, pattern = /./): string[] {
     .filter((entry) => entry.isDirectory() && pattern.test(entry.name))
     .map(({ name }) => join(directory, name));
 }
+
+/** What tools make again by themselves. */
+export const CACHE =
+  /(^|\/)(__pycache__|\.cache|\.vite|\.vite-temp|\.vitest|\.tmp|\.(pytest|mypy|ruff)_cache|\.lock|\.DS_Store)(\/|$)|\.(pyc|tsbuildinfo)$/;

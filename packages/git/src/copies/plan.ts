@@ -10,7 +10,7 @@ import {
   readManifest,
   writeManifest,
 } from "./manifest.ts";
-import { holds, isWithin, outermost, parentsOf, realPathOf } from "./paths.ts";
+import { CACHE, holds, isWithin, outermost, parentsOf, realPathOf } from "./paths.ts";
 import { BUILD_PRODUCT, editablesOf, interpretersOf, isEnvironment, isVenv, sharedPrefixes } from "./python.ts";
 import { copiesOf, dropRecord, stampOf, writeRecord } from "./record.ts";
 import { selectByPatterns, withWholeEnvironments } from "./select.ts";
@@ -22,14 +22,20 @@ const unique = (values: readonly string[]): string[] => [...new Set(values)];
 
 /**
  * Chooses the copies and writes the manifest. It walks no tree, since the first model request waits for it.
- * `ignored` is what git ignores in the source, with directories not descended into.
+ * `ignored` is what git ignores in the source, with directories not descended into. `needed` is copied in any case.
  */
 export function planCopies(
   place: CopyPlace,
-  from: { ignored: readonly string[]; patterns: readonly string[] | undefined; env: Variables; parentRecords?: string },
+  from: {
+    ignored: readonly string[];
+    needed?: readonly string[];
+    patterns: readonly string[] | undefined;
+    env: Variables;
+    parentRecords?: string;
+  },
 ): { copied: string[]; leftBehind: string[] } {
   const ignored = withWholeEnvironments(place.source, from.ignored);
-  const wanted = selectByPatterns(place.source, ignored, from.patterns);
+  const wanted = [...selectByPatterns(place.source, ignored, from.patterns), ...(from.needed ?? [])];
   const isBranch = from.parentRecords !== undefined || realPathOf(place.source) !== realPathOf(place.checkout);
   const selection = isBranch
     ? selectFromParent(place, ignored, wanted, from.parentRecords)
@@ -42,7 +48,7 @@ export function planCopies(
   for (const copy of copiesOf(place, manifest)) if (!statOf(copy.to)) dropRecord(copy);
   writeManifest(place.records, manifest);
   const copied = new Set(paths);
-  return { copied: paths, leftBehind: ignored.filter((path) => !enclosing(copied, path)) };
+  return { copied: paths, leftBehind: ignored.filter((path) => !enclosing(copied, path) && !CACHE.test(path)) };
 }
 
 /** The member of `paths` that is `path` or lies above it. */

@@ -1,7 +1,8 @@
 import { messageOf } from "@fabro/protocol/errors";
 import type { RunSettings } from "@fabro/protocol/spec";
+import { baseOfSnapshot, stateWith } from "../base/snapshot-base.ts";
+import { runCommitsOf } from "../base/work-base.ts";
 import { publishCheckpoint } from "../refs.ts";
-import { runCommitsOf } from "../work-base.ts";
 import { importLfsFiles } from "./lfs.ts";
 import { runGitDirectory } from "./run-repository.ts";
 import { clearLocks, copyIndex, writeIndex, writeRefs } from "./run-repository-edits.ts";
@@ -10,6 +11,8 @@ import type { Workspace } from "./workspace.ts";
 
 export interface Checkpoint {
   sha: string;
+  /** The files of the run's own work so far. */
+  workFiles: string[];
   /** The git operation that kept it from committing. */
   unfinished?: string;
   /** Why the user's copy of the run's branch was left where it is. */
@@ -27,46 +30,47 @@ export async function commitCheckpoint(
 ): Promise<Checkpoint> {
   const gitDirectory = await runGitDirectory(workspace);
   if (gitDirectory) clearLocks(gitDirectory);
-  const state = workspace.readState();
   const last = workspace.lastCheckpoint();
-  const checkpoint = await withSnapshot(
-    workspace,
-    settings.exclude_globs,
-    async ({ tree, run, forceAdded, staged, index }): Promise<Checkpoint> => {
-      // One stage may start a merge for the next to finish, and a commit would hold its conflict markers.
-      if (run?.unfinished) return { sha: last, unfinished: run.unfinished };
-      const branch = `refs/heads/${workspace.branch}`;
-      // If a stage has switched to a branch of its own, that branch and its index are left alone.
-      const isOnBranch = run?.branch === branch && run.head !== undefined && !gitDirectory?.has("reftable");
-      const parent = run?.head && (isOnBranch || run.head !== state.lastHead) ? run.head : last;
-      const isUnchanged = tree === (await staged.resolve(`${parent}^{tree}`));
-      const sha = isUnchanged ? parent : await staged.commit(tree, [parent], message, settings.git_author);
+  const checkpoint = await withSnapshot(workspace, settings.exclude_globs, async (snapshot): Promise<Checkpoint> => {
+    const { tree, run, addedByRun, staged, index } = snapshot;
+    const state = await stateWith(workspace, run);
+    const { untracked, ...workBase } = await baseOfSnapshot(workspace, snapshot);
+    const workFiles = await staged.changedPaths(workBase.base, tree);
+    // One stage may start a merge for the next to finish, and a commit would hold its conflict markers.
+    if (run?.unfinished) return { sha: last, workFiles, unfinished: run.unfinished };
+    const branch = `refs/heads/${workspace.branch}`;
+    // If a stage has switched to a branch of its own, that branch and its index are left alone.
+    const isOnBranch = run?.branch === branch && run.head !== undefined && !gitDirectory?.has("reftable");
+    const parent = run?.head && (isOnBranch || run.head !== state.lastHead) ? run.head : last;
+    const isUnchanged = tree === (await staged.resolve(`${parent}^{tree}`));
+    const sha = isUnchanged ? parent : await staged.commit(tree, [parent], message, settings.git_author);
 
-      const userCommits = [...new Set([...state.userCommits, ...(run?.fetched ?? [])])];
-      const tips = [
-        sha,
-        ...[...(run?.refs ?? [])].flatMap(([name, tip]) =>
-          name.startsWith("refs/heads/") && tip !== state.refs[name] ? tip : [],
-        ),
-      ];
-      const runCommits = await runCommitsOf(staged, { ...state, userCommits }, tips);
-      const checkpoints = sha === last ? state.checkpoints : [...state.checkpoints, sha];
-      workspace.updateState({
-        checkpoints,
-        lastHead: isOnBranch ? sha : run?.head,
-        userCommits,
-        runCommits,
-        forceAdded,
-      });
-      copyIndex(index, workspace.index);
-      if (gitDirectory && isOnBranch) {
-        if (sha !== run.head) writeRefs(gitDirectory, new Map([[branch, sha]]));
-        writeIndex(gitDirectory, index);
-      }
-      return { sha };
-    },
-  );
-  if (gitDirectory && state.lfs) importLfsFiles(gitDirectory, state.lfs);
+    const tips = [
+      sha,
+      ...[...(run?.refs ?? [])].flatMap(([name, tip]) =>
+        name.startsWith("refs/heads/") && tip !== state.refs[name] ? tip : [],
+      ),
+    ];
+    const runCommits = await runCommitsOf(staged, state, tips);
+    const checkpoints = sha === last ? state.checkpoints : [...state.checkpoints, sha];
+    workspace.updateState({
+      checkpoints,
+      lastHead: isOnBranch ? sha : run?.head,
+      workBases: { ...state.workBases, [sha]: workBase },
+      userCommits: state.userCommits,
+      runCommits,
+      addedByRun,
+      nowIgnored: [...new Set([...state.nowIgnored, ...snapshot.nowIgnored, ...untracked])],
+    });
+    copyIndex(index, workspace.index);
+    if (gitDirectory && isOnBranch) {
+      if (sha !== run.head) writeRefs(gitDirectory, new Map([[branch, sha]]));
+      writeIndex(gitDirectory, index);
+    }
+    return { sha, workFiles };
+  });
+  const { lfs } = workspace.readState();
+  if (gitDirectory && lfs) importLfsFiles(gitDirectory, lfs);
   // The store has the commit, so the run can go on whatever state the user's repository is in.
   return { ...checkpoint, obstacle: await publishCheckpoint(workspace).catch(messageOf) };
 }

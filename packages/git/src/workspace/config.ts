@@ -1,22 +1,22 @@
 // The user's git settings, as a run's repository gets them: with no credential, and none that locates a repository.
-import { resolve } from "node:path";
+import { isAbsolute, join, relative, resolve } from "node:path";
+import { isInside } from "@fabro/protocol/node/bubblewrap";
 import { shellQuote } from "@fabro/protocol/text";
 import type { Repo } from "../repo.ts";
 
 /** Each key with its values, in order. */
 export type Config = Record<string, string[]>;
 
-/** Other sections belong to other programs, which often keep tokens there. */
-const SECTIONS = new Set(
-  `alias am apply author blame branch checkout commit committer core diff fetch filter format gpg http i18n lfs log merge
-  notes protocol pull push rebase remote rerere ssh submodule tag url user`.split(/\s+/),
-);
+/** These locate or maintain the user's repository, or hold logins. */
 const NOT_COPIED =
-  /^(?:core\.(?:repositoryformatversion|bare|worktree|fsmonitor|splitindex|untrackedcache|sharedrepository|excludesfile)|lfs\.storage)$/;
-const SECRET_NAME = /token|secret|password|extraheader|cookie/;
+  /^(?:(?:extensions|include|includeif|credential|index|gc|maintenance|safe|sendemail|imap)\..*|core\.(?:repositoryformatversion|bare|worktree|fsmonitor|splitindex|untrackedcache|sharedrepository|excludesfile|logallrefupdates)|lfs\.storage)$/;
+const SECRET_NAME = /token|secret|pass|auth$|apikey|accesskey|extraheader|cookie/;
 /** A password in a URL, or a name that is long enough to be a token. */
-const URL_CREDENTIAL = /(?<=\bhttps?:\/\/)(?:[^/@\s:]*:[^/\s]*|[^/@\s:]{20,})@/g;
-const SECRET_VALUE = /\b(?:authorization:|(?:token|secret|password|api_?key)=)\s*[^\s$]/i;
+const URL_CREDENTIAL = /(?<=\bhttps?:\/\/)(?:[^/@\s:]*:[^/\s]*|[^/@\s:]{20,})@/gi;
+/** Values that are commands, and so may hold anything. */
+const COMMAND = /^(?:alias\..*|core\.(?:sshcommand|askpass|gitproxy)|(?:diff|merge|filter)\..*\..*)$/;
+const SECRET_IN_COMMAND = /authorization|bearer|token|secret|passw|sshpass|api[_-]?key|\s(?:-u|--user)[\s=]*\S+:/i;
+const BASIC_HEADER = /^authorization: basic /i;
 const REMOTE_URL = /^remote\..*\.(?:push)?url$/;
 
 const withoutCredential = (text: string): string => text.replace(URL_CREDENTIAL, "");
@@ -36,6 +36,11 @@ function splitEntry(entry: string): [string, string] {
 export async function readUserConfig(checkout: Repo): Promise<Config> {
   const fields = await checkout.list(["config", "--list", "-z", "--show-scope"]);
   return toConfig(fields.filter((_, at) => at % 2 === 1 && fields[at - 1] !== "command").map(splitEntry));
+}
+
+/** The settings that git finds in any repository of this user's. */
+export async function readGlobalConfig(checkout: Repo): Promise<Config> {
+  return readUserConfig(checkout.using({ GIT_DIR: "/dev/null" }));
 }
 
 /** Only parses: nothing that the text names is read or run. */
@@ -63,34 +68,71 @@ export function repositoryFormat(objectFormat: string, extensions: Config = {}):
   return { "core.repositoryformatversion": [Object.keys(all).length > 0 ? "1" : "0"], "core.bare": ["false"], ...all };
 }
 
+/** An absolute path into the user's git directory or checkout, as the same place in the working tree at `directory`. */
+export function inWorkspace(
+  path: string,
+  user: { checkout: Repo; commonDirectory: string },
+  directory: string,
+): string {
+  if (!isAbsolute(path)) return path;
+  if (isInside(path, user.commonDirectory)) return join(directory, ".git", relative(user.commonDirectory, path));
+  return isInside(path, user.checkout.directory) ? join(directory, relative(user.checkout.directory, path)) : path;
+}
+
+function isSecret(key: string, value: string): boolean {
+  const name = key.split(".").at(-1) ?? "";
+  if (COMMAND.test(key)) return SECRET_IN_COMMAND.test(value);
+  return SECRET_NAME.test(name) || (name === "proxy" && value.includes("@"));
+}
+
+/** Whether a remote needs this setting, and no credential helper can stand in for it. */
+function isUncopiableLogin([key, value]: readonly [string, string]): boolean {
+  if (!/^(?:url\.|http\.|core\.sshcommand$|remote\..*\.proxy$)/.test(key) || BASIC_HEADER.test(value)) return false;
+  return isSecret(key, value) || withoutCredential(key) !== key;
+}
+
 export function configForRun(
-  user: Config,
-  from: { checkout: Repo; gitDirectory: string; objectFormat: string; isSandboxed: boolean },
+  from: {
+    config: Config;
+    globalConfig: Config;
+    checkout: Repo;
+    gitDirectory: string;
+    commonDirectory: string;
+    objectFormat: string;
+  },
+  { directory, isSandboxed }: { directory: string; isSandboxed: boolean },
 ): Config {
-  const copied = Object.entries(user).flatMap(([key, values]) => {
-    const [section = "", name = ""] = [key.split(".")[0], key.split(".").at(-1)];
-    if (!SECTIONS.has(section) || NOT_COPIED.test(key) || SECRET_NAME.test(name)) return [];
-    // A proxy needs its password. Left out, it is still read from the user's global settings.
-    if (name === "proxy" && values.some((value) => value.includes("@"))) return [];
-    return values
-      .filter((value) => !SECRET_VALUE.test(value))
-      .map((value) =>
-        REMOTE_URL.test(key) && /^\.\.?\//.test(value) ? resolve(from.checkout.directory, value) : value,
-      )
-      .map((value) => [withoutCredential(key), withoutCredential(value)] as const);
-  });
+  const { config: user, globalConfig, checkout } = from;
+  // Only a sandbox hides the global settings. Their values come first in each list.
+  const entries = Object.entries(user).flatMap(([key, values]) =>
+    values.slice(isSandboxed ? 0 : (globalConfig[key]?.length ?? 0)).map((value) => [key, value] as const),
+  );
+  const isIncluded = !isSandboxed && entries.some(isUncopiableLogin);
+  const relocate = (key: string, value: string): string => {
+    if (REMOTE_URL.test(key) && /^\.\.?\//.test(value)) return resolve(checkout.directory, value);
+    return key === "core.hookspath" ? inWorkspace(value, from, directory) : value;
+  };
+  const copied = entries
+    .filter(([key, value]) => !NOT_COPIED.test(key) && !isSecret(key, value))
+    // These would count twice beside the included file.
+    .filter(([key]) => !isIncluded || !/^(?:remote|branch|url)\./.test(key))
+    .map(([key, value]) => [withoutCredential(key), withoutCredential(relocate(key, value))] as const);
   const partialClone = user["extensions.partialclone"];
   return {
+    // Git reads the user's own file each time, so its secrets are written nowhere.
+    ...(isIncluded && { "include.path": [join(from.commonDirectory, "config")] }),
     ...repositoryFormat(from.objectFormat, partialClone && { "extensions.partialclone": partialClone }),
-    "user.name": ["Fabro"],
-    ...(!from.checkout.env.EMAIL && { "user.email": ["noreply@fabro.sh"] }),
+    // What the run's work is depends on how its HEAD moved.
+    "core.logallrefupdates": ["true"],
+    ...(!user["user.name"] && { "user.name": ["Fabro"] }),
+    ...(!user["user.email"] && !checkout.env.EMAIL && { "user.email": ["noreply@fabro.sh"] }),
     ...toConfig(copied),
     // Packing in the background would outlive the command that started it.
     "gc.auto": ["0"],
     "maintenance.auto": ["false"],
     // A sandbox has no signing key.
-    ...(from.isSandboxed && { "commit.gpgsign": ["false"], "tag.gpgsign": ["false"] }),
-    ...credentialHelpers(user, from.gitDirectory),
+    ...(isSandboxed && { "commit.gpgsign": ["false"], "tag.gpgsign": ["false"] }),
+    ...(!isSandboxed && credentialHelpers(user, from.gitDirectory)),
   };
 }
 
@@ -106,7 +148,7 @@ function credentialHelpers(user: Config, gitDirectory: string): Config {
     const value = values.at(-1) ?? "";
     const read = `${git} config --get ${shellQuote(key)}`;
     if (
-      /^https?:\/\/\S+$/.test(value) &&
+      /^https?:\/\/\S+$/i.test(value) &&
       withoutCredential(value) !== value &&
       withoutCredential(key) === key &&
       !/proxy$/.test(key)
@@ -115,7 +157,7 @@ function credentialHelpers(user: Config, gitDirectory: string): Config {
       helpers[`credential.${withoutCredential(value)}.helper`] = helper(`printf 'url=%s\\n' "$(${read})"${password}`);
     }
     const header = /^http\.(.*\.)?extraheader$/.exec(key);
-    if (header && /^authorization: basic /i.test(value) && withoutCredential(key) === key) {
+    if (header && BASIC_HEADER.test(value) && withoutCredential(key) === key) {
       const answer = `IFS=: read -r name word; printf 'username=%s\\npassword=%s\\n' "$name" "$word"`;
       helpers[`credential.${header[1] ?? ""}helper`] = helper(`${read} | sed 's/.* //' | base64 -d | { ${answer}; }`);
     }

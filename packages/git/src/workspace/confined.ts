@@ -89,6 +89,10 @@ export class ConfinedDirectory {
     this.use(path, (held) => statOf(held)?.isDirectory() || rmSync(held, { force: true }));
   }
 
+  names(): string[] {
+    return this.use(".", (held) => enter(held, (directory) => readdirSync(directory))) ?? [];
+  }
+
   /** Visits each regular file at or below `path`. */
   eachFile(path: string, visit: (held: string, path: string) => void): void {
     const walk = (held: string, name: string): void => {

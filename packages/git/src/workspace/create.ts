@@ -1,4 +1,5 @@
 import { mkdirSync, rmSync } from "node:fs";
+import { isInside } from "@fabro/protocol/node/bubblewrap";
 import { removeTree } from "@fabro/protocol/node/remove-tree";
 import { commitCheckout, ignoredInCheckout } from "../checkout.ts";
 import { planCopies } from "../copies/index.ts";
@@ -18,7 +19,7 @@ import { removeLinkedRecords } from "./restore.ts";
 import { readRunRepository } from "./run-repository.ts";
 import { writeIndex } from "./run-repository-edits.ts";
 import { commitWorkspace, ignoredInWorkspace } from "./snapshot.ts";
-import { readUserRepository, type UserRepository, userCommitsOf } from "./user-repository.ts";
+import { hooksInCheckout, readUserRepository, type UserRepository, userCommitsOf } from "./user-repository.ts";
 import type { Workspace } from "./workspace.ts";
 
 export interface WorkspaceRequest {
@@ -26,6 +27,8 @@ export interface WorkspaceRequest {
   base: string;
   /** The commit to check out. */
   commit: string;
+  /** What `commit` is compared with, if that is known. */
+  workBase?: string;
   /** Where in the checkout the run was started. */
   start: string;
   /** For an isolated branch: the working tree that it branches from. */
@@ -66,7 +69,21 @@ export async function createWorkspace(workspace: Workspace, request: WorkspaceRe
     workspace: { checkout, prefix },
   } of parent ? [] : made.slice(1))
     ignored.push(...(await ignoredInCheckout(checkout)).map((path) => prefix + path));
-  const from = { ignored, patterns: request.copy, env: request.env, parentRecords: parent?.copyPlace().records };
+  // Husky keeps its hooks in an ignored directory, and without them the run would skip the user's checks.
+  const hooks = made.flatMap(({ workspace: { prefix }, user }) => {
+    const path = hooksInCheckout(user);
+    return path ? prefix + path : [];
+  });
+  const needed = ignored.filter((path) =>
+    hooks.some((directory) => isInside(path, directory) || isInside(directory, path)),
+  );
+  const from = {
+    ignored,
+    needed,
+    patterns: request.copy,
+    env: request.env,
+    parentRecords: parent?.copyPlace().records,
+  };
   const { leftBehind } = planCopies(workspace.copyPlace(parent?.directory), from);
   for (const { workspace: inner, user } of made) {
     writePrivateSettings(inner, user);
@@ -102,6 +119,10 @@ async function checkOut(
       checkpoints: [index],
       userCommits: userCommitsOf(user),
       runCommits: [],
+      workBases:
+        request.workBase && workspace.prefix === ""
+          ? { [index]: { base: request.workBase, taken: [], swept: [] } }
+          : {},
     });
   mkdirSync(workspace.directory, { recursive: true });
   await createRunRepository(workspace, user, repository);

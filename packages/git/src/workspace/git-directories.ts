@@ -1,8 +1,18 @@
 // Making the two git directories of a working tree: fabro's private one, and the run's own `.git`.
-import { cpSync, existsSync, mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readlinkSync,
+  renameSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { readIfThere, withScratch, writeWhole } from "../files.ts";
-import { type Config, configForRun, formatConfig } from "./config.ts";
+import { type Config, configForRun, formatConfig, inWorkspace } from "./config.ts";
 import { ConfinedDirectory } from "./confined.ts";
 import { linkObjects } from "./objects.ts";
 import { writeRefs } from "./run-repository-edits.ts";
@@ -12,11 +22,11 @@ import type { Workspace, WorkspaceState } from "./workspace.ts";
 
 const LEFT_BY_A_KILLED_TOOL = ".fabro-*.tmp";
 
-export type History = Pick<WorkspaceState, "base" | "checkpoints" | "userCommits" | "runCommits">;
+export type History = Pick<WorkspaceState, "base" | "checkpoints" | "userCommits" | "runCommits" | "workBases">;
 
 export function runConfigOf(workspace: Workspace, user: UserRepository): Config {
   return {
-    ...configForRun(user.config, { ...user, isSandboxed: existsSync(workspace.sandboxMarker) }),
+    ...configForRun(user, { directory: workspace.directory, isSandboxed: existsSync(workspace.sandboxMarker) }),
     "core.excludesfile": [join(workspace.directory, ".git/info/global-exclude")],
   };
 }
@@ -77,7 +87,8 @@ export async function createPrivateDirectory(
     ...history,
     refs,
     config,
-    forceAdded: [],
+    addedByRun: [],
+    nowIgnored: [],
     links: {},
   };
   await withScratch(workspace.privateRoot, async (scratch) => {
@@ -89,6 +100,14 @@ export async function createPrivateDirectory(
     writeFileSync(join(scratch, "state.json"), JSON.stringify(state));
     if (!workspace.hasState) renameSync(scratch, workspace.gitDirectory);
   }).catch((error: unknown) => workspace.hasState || Promise.reject(error));
+}
+
+function relocateLinks(directory: string, relocate: (target: string) => string): void {
+  for (const { name } of readdirSync(directory, { withFileTypes: true }).filter((entry) => entry.isSymbolicLink())) {
+    const [link, target] = [join(directory, name), relocate(readlinkSync(join(directory, name)))];
+    rmSync(link);
+    symlinkSync(target, link);
+  }
 }
 
 export interface RunRepositoryRequest {
@@ -123,6 +142,7 @@ export async function createRunRepository(
     const options = { recursive: true, verbatimSymlinks: true, filter: (path: string) => !path.endsWith(".sample") };
     for (const [name, from] of Object.entries(copied))
       if (existsSync(from)) cpSync(from, join(directory, name), options);
+    relocateLinks(join(directory, "hooks"), (target) => inWorkspace(target, user, workspace.directory));
     writeRefs(new ConfinedDirectory(directory), new Map([...Object.entries(user.refs), ...(request.refs ?? [])]));
     request.fill?.(directory);
     workspace.files.use(".git", (held) => {

@@ -7,7 +7,7 @@ import { NOT_SPARSE } from "../staging.ts";
 import { gitlinksIn } from "../trees.ts";
 import { submodulesOf } from "./restore.ts";
 import { readRunRepository, runGitDirectory } from "./run-repository.ts";
-import { copyIndex, writeIndex, writeRefs } from "./run-repository-edits.ts";
+import { writeIndex, writeRefs } from "./run-repository-edits.ts";
 import { commitWorkspace, withSnapshot } from "./snapshot.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -41,7 +41,6 @@ export async function adoptBranch(parent: Workspace, commit: string): Promise<vo
     const gitDirectory = await runGitDirectory(workspace);
     await withSnapshot(workspace, undefined, async ({ staged, index, run }) => {
       await staged.text(["read-tree", "--reset", "-u", files], { config: NOT_SPARSE });
-      copyIndex(index, workspace.index);
       if (head) await staged.text(["read-tree", "--reset", head], { config: NOT_SPARSE });
       if (head && head !== run?.head) gitDirectory?.write("HEAD", `${head}\n`);
       if (gitDirectory) writeIndex(gitDirectory, index);

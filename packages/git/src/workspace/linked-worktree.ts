@@ -31,7 +31,7 @@ export async function linkedGitDirectory(workspace: Workspace): Promise<string |
 export async function readLinkedWorktree(
   workspace: Workspace,
   gitDirectory: string,
-): Promise<Omit<RunRepository, "merging">> {
+): Promise<Omit<RunRepository, "merging" | "moves" | "worktrees">> {
   const linked = workspace.checkout.at(gitDirectory, { GIT_DIR: gitDirectory, GIT_WORK_TREE: gitDirectory });
   const name = `refs/heads/${workspace.branch}`;
   const [head, branch, tip, index] = await Promise.all([

@@ -63,7 +63,7 @@ async function adoptSubmodule(inner: Workspace, sha: string, shaInBase: string |
   if (isCheckedOut) linkUserObjects(inner, user);
   // Of the repository around it, only the settings for files apply.
   const settings = Object.entries(user.config).filter(([key]) => isCheckedOut || /^(?:core|filter)\./.test(key));
-  const history = { base: sha, checkpoints: [sha], userCommits: [], runCommits: [] };
+  const history = { base: sha, checkpoints: [sha], userCommits: [], runCommits: [], workBases: {} };
   await createPrivateDirectory(inner, { ...user, config: Object.fromEntries(settings), refs: {} }, history);
 
   const refs = (await readRunRepository(inner))?.refs;

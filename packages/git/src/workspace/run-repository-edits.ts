@@ -1,6 +1,5 @@
 // Changing the run's repository without running git in it. Call these only while no command of the run is at work.
-import { constants, copyFileSync, lutimesSync, readdirSync, rmSync, statSync } from "node:fs";
-import { dirname } from "node:path";
+import { constants, copyFileSync, lutimesSync, rmSync, statSync } from "node:fs";
 import { replaceFile } from "../files.ts";
 import type { ConfinedDirectory } from "./confined.ts";
 
@@ -38,7 +37,6 @@ export function writeIndex(gitDirectory: ConfinedDirectory, from: string): void 
 
 /** A git that was killed leaves its locks, and the next one refuses to work. */
 export function clearLocks(gitDirectory: ConfinedDirectory): void {
-  const names = gitDirectory.use("HEAD", (held) => readdirSync(dirname(held))) ?? [];
-  for (const path of [...names.filter((name) => name.endsWith(".lock")), "refs", "reftable"])
+  for (const path of [...gitDirectory.names().filter((name) => name.endsWith(".lock")), "refs", "reftable"])
     gitDirectory.eachFile(path, (held, name) => name.endsWith(".lock") && rmSync(held, { force: true }));
 }

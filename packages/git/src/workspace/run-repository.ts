@@ -1,9 +1,10 @@
 // Reading the run's repository. Git never opens it outside a sandbox, since it would obey the settings there. It opens a
 // view instead: a temporary git directory with fabro's settings, and hard links to the refs, index and objects.
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
-import { join, relative, resolve } from "node:path";
+import { dirname, join, relative, resolve } from "node:path";
 import { FabroError } from "@fabro/protocol/errors";
 import { isInside } from "@fabro/protocol/node/bubblewrap";
+import { type HeadMove, parseReflog } from "../base/head-moves.ts";
 import { linkOrCopy, readIfThere, statOf, withScratch } from "../files.ts";
 import type { Repo } from "../repo.ts";
 import { type IndexEntry, readIndex } from "../trees.ts";
@@ -24,6 +25,10 @@ export interface RunRepository {
   merging: string[];
   /** The commits that came from a remote. */
   fetched: string[];
+  /** Oldest first. */
+  moves: HeadMove[];
+  /** The directories of the linked worktrees that the run has added. */
+  worktrees: string[];
   index: Map<string, IndexEntry>;
   /** The name of a git operation that is half done. */
   unfinished?: string;
@@ -71,7 +76,8 @@ export function withView<Result>(
       }
       if (!statOf(join(scratch, path))?.isFile()) rmSync(join(scratch, path), { force: true });
     };
-    for (const path of VIEWED) gitDirectory.eachFile(path, link);
+    const sharedIndexes = gitDirectory.names().filter((name) => name.startsWith("sharedindex."));
+    for (const path of [...VIEWED, ...sharedIndexes]) gitDirectory.eachFile(path, link);
     const extensions = gitDirectory.has("reftable") ? { "extensions.refstorage": ["reftable"] } : undefined;
     writeFileSync(join(scratch, "config"), formatConfig(repositoryFormat(objectFormat, extensions)));
     const shallow = [readIfThere(join(workspace.gitDirectory, "shallow")), gitDirectory.read("shallow")].join("");
@@ -120,7 +126,13 @@ async function fetchedCommits(view: Repo): Promise<string[]> {
 export async function readRunRepository(workspace: Workspace): Promise<RunRepository | undefined> {
   const gitDirectory = await runGitDirectory(workspace);
   if (!gitDirectory) return undefined;
+  const worktrees: string[] = [];
+  gitDirectory.eachFile("worktrees", (_, path) => {
+    if (/^worktrees\/[^/]+\/gitdir$/.test(path)) worktrees.push(dirname(`${gitDirectory.read(path)}`.trimEnd()));
+  });
   const progress = {
+    worktrees,
+    moves: parseReflog(gitDirectory.read("logs/HEAD")?.toString() ?? ""),
     unfinished: UNFINISHED_OPERATIONS.find(([name]) => gitDirectory.has(name))?.[1],
     merging:
       gitDirectory

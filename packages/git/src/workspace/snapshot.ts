@@ -1,7 +1,9 @@
 // A snapshot is a git tree of a working tree's files, written through the private git directory.
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import type { RunSettings } from "@fabro/protocol/spec";
 import { ignoredInCheckout } from "../checkout.ts";
-import { isRepository, withParents } from "../files.ts";
+import { isRepository, readIfThere, withParents } from "../files.ts";
 import type { Repo } from "../repo.ts";
 import { NOT_SPARSE, stageAll } from "../staging.ts";
 import {
@@ -19,12 +21,16 @@ import { redirectedLinks } from "./links.ts";
 import { type RunRepository, readRunRepository } from "./run-repository.ts";
 import type { Workspace } from "./workspace.ts";
 
+const INSTALLED = /(?:^|\/)(?:node_modules|site-packages|__pycache__)\//;
+
 export interface Snapshot {
   tree: string;
   /** The run's repository at the same moment, if it can be read. */
   run: RunRepository | undefined;
-  /** The files in `tree` that git would ignore. */
-  forceAdded: string[];
+  /** As in the workspace's state. */
+  addedByRun: string[];
+  /** The files of the last checkpoint that are left out, since they are ignored now. */
+  nowIgnored: string[];
   /** Git with a temporary index that holds `tree`. */
   staged: Repo;
   index: string;
@@ -36,15 +42,21 @@ export async function withSnapshot<Result>(
   excludeGlobs: readonly string[] | undefined,
   work: (snapshot: Snapshot) => Promise<Result>,
 ): Promise<Result> {
-  return withOwnIndex(workspace.git, workspace.index, async (staged, index) => {
+  return withOwnIndex(workspace.git, workspace.index, async (plain, index) => {
+    const staged = withRunExcludes(workspace, plain, `${index}.exclude`);
     const [run, own] = await Promise.all([readRunRepository(workspace), readIndex(staged)]);
     const tracked = run?.index ?? own;
     await trackAsTheRunDoes(staged, own, tracked);
     const copied = workspace.copiedPaths();
-    const forceAdded = await untrackIgnored(workspace, staged, [...tracked.keys()], new Set(copied));
+    const fresh = new Set([...tracked.keys()].filter((path) => !own.has(path)));
+    const ignored = await untrackIgnored(workspace, staged, {
+      tracked: [...tracked.keys()],
+      fresh,
+      copied: new Set(copied),
+    });
     const unchanged = redirectedLinks(workspace, workspace.readState().links).filter((path) => tracked.has(path));
     const tree = await stageAll(staged, { untrackedIn: ".", excludeGlobs, workspace: { copied, unchanged } });
-    return work({ tree, run, forceAdded, staged, index });
+    return work({ tree, run, ...ignored, staged, index });
   });
 }
 
@@ -70,33 +82,34 @@ async function trackAsTheRunDoes(
   );
 }
 
-/** Drops the copies, and the files that are tracked only because a checkpoint took them before they were ignored. Returns the rest. */
+/** Agents put their scratch files in `.git/info/exclude`. */
+function withRunExcludes({ files, gitDirectory }: Workspace, staged: Repo, file: string): Repo {
+  const lists = [readIfThere(join(gitDirectory, "info/global-exclude")), files.read(".git/info/exclude")];
+  writeFileSync(file, lists.join("\n"));
+  return staged.using({ GIT_CONFIG_PARAMETERS: `'core.excludesfile=${file.replaceAll("'", "'\\''")}'` });
+}
+
+/** Drops the copies, and the files that are tracked only because a checkpoint took them before they were ignored. */
 async function untrackIgnored(
   workspace: Workspace,
   staged: Repo,
-  tracked: readonly string[],
-  copied: ReadonlySet<string>,
-): Promise<string[]> {
+  { tracked, fresh, copied }: { tracked: readonly string[]; fresh: ReadonlySet<string>; copied: ReadonlySet<string> },
+): Promise<Pick<Snapshot, "addedByRun" | "nowIgnored">> {
+  const { base, checkpoints, addedByRun } = workspace.readState();
   const isCopy = (path: string): boolean => withParents(path).some((parent) => copied.has(parent));
-  const ignored = await staged.list(["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"], {
-    config: NOT_SPARSE,
-  });
-  const doubtful = [...new Set([...ignored, ...(copied.size > 0 ? tracked.filter(isCopy) : [])])];
-  if (doubtful.length === 0) return [];
-  const { base, forceAdded } = workspace.readState();
-  const [inBase, inCheckpoint] = await Promise.all([
-    filesOfTree(staged, base),
-    filesOfTree(staged, workspace.lastCheckpoint()),
-  ]);
-  const wasForced = new Set(forceAdded);
-  const isKept = (path: string): boolean =>
-    inBase.has(path) || (!isCopy(path) && (wasForced.has(path) || !inCheckpoint.has(path)));
-  await updateIndex(
-    staged,
-    "--force-remove",
-    doubtful.filter((path) => !isKept(path)),
+  const ignored = new Set(
+    await staged.list(["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"], { config: NOT_SPARSE }),
   );
-  return doubtful.filter(isKept);
+  // `git add -A` before there is a .gitignore does not mean these.
+  const added = new Set([...addedByRun, ...[...fresh].filter((path) => ignored.has(path) || !INSTALLED.test(path))]);
+  const doubtful = [...new Set([...ignored, ...(copied.size > 0 ? tracked.filter(isCopy) : [])])];
+  if (doubtful.length === 0) return { addedByRun: [...added], nowIgnored: [] };
+  const given = await Promise.all([base, ...checkpoints.slice(0, 1)].map((commit) => filesOfTree(staged, commit)));
+  const dropped = doubtful.filter(
+    (path) => !given.some((files) => files.has(path)) && (isCopy(path) || !added.has(path)),
+  );
+  await updateIndex(staged, "--force-remove", dropped);
+  return { addedByRun: [...added], nowIgnored: dropped.filter((path) => !isCopy(path) && !INSTALLED.test(path)) };
 }
 
 /** The files as they are now, as a commit that no branch points to. */

@@ -1,8 +1,8 @@
 // What a run's repository takes from the user's.
-import { join, resolve } from "node:path";
+import { join, relative, resolve } from "node:path";
 import { readIfThere } from "../files.ts";
 import type { Repo } from "../repo.ts";
-import { type Config, readUserConfig } from "./config.ts";
+import { type Config, readGlobalConfig, readUserConfig } from "./config.ts";
 
 export interface UserRepository {
   checkout: Repo;
@@ -11,6 +11,8 @@ export interface UserRepository {
   commonDirectory: string;
   objectFormat: string;
   config: Config;
+  /** The part of `config` that does not depend on the repository. */
+  globalConfig: Config;
   /** Branches, tags, remote-tracking branches and notes. A value is an object, or `ref: NAME` for a symbolic ref. */
   refs: Record<string, string>;
 }
@@ -18,16 +20,25 @@ export interface UserRepository {
 /** It leaves out `runBranch`, of which the run has its own. */
 export async function readUserRepository(checkout: Repo, runBranch: string): Promise<UserRepository> {
   const format = "--format=%(refname) %(if)%(symref)%(then)ref: %(symref)%(else)%(objectname)%(end)";
-  const [[gitDirectory = "", common = "", objectFormat = ""], config, lines] = await Promise.all([
+  const [[gitDirectory = "", common = "", objectFormat = ""], config, globalConfig, lines] = await Promise.all([
     checkout.lines(["rev-parse", "--absolute-git-dir", "--git-common-dir", "--show-object-format"]),
     readUserConfig(checkout),
+    readGlobalConfig(checkout),
     checkout.lines(["for-each-ref", format, "refs/heads", "refs/tags", "refs/remotes", "refs/notes"]),
   ]);
   const refs = lines
     .map((line) => [line.slice(0, line.indexOf(" ")), line.slice(line.indexOf(" ") + 1)])
     .filter(([name]) => name !== `refs/heads/${runBranch}`);
   const commonDirectory = resolve(checkout.directory, common);
-  return { checkout, gitDirectory, commonDirectory, objectFormat, config, refs: Object.fromEntries(refs) };
+  return {
+    checkout,
+    gitDirectory,
+    commonDirectory,
+    objectFormat,
+    config,
+    globalConfig,
+    refs: Object.fromEntries(refs),
+  };
 }
 
 /** The branches of runs hold no commit of the user's. */
@@ -35,6 +46,12 @@ export function userCommitsOf({ refs }: UserRepository): string[] {
   return Object.entries(refs).flatMap(([name, sha]) =>
     name.includes("/fabro/run/") || sha.startsWith("ref: ") ? [] : sha,
   );
+}
+
+/** The directory of the user's hooks, from the top of the checkout, if a setting puts it there. */
+export function hooksInCheckout({ config, checkout }: UserRepository): string | undefined {
+  const path = config["core.hookspath"]?.at(-1);
+  return path && relative(checkout.directory, resolve(checkout.directory, path));
 }
 
 export function lfsDirectoryOf({ config, commonDirectory }: UserRepository): string | undefined {

@@ -6,6 +6,7 @@
 import { createHash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
+import type { WorkBase } from "../base/work-base.ts";
 import { type CopyPlace, copiedPaths } from "../copies/index.ts";
 import { readIfThere, writeWhole } from "../files.ts";
 import { Repo, type Variables } from "../repo.ts";
@@ -22,6 +23,8 @@ export interface WorkspaceState {
   checkpoints: string[];
   /** The run's HEAD when the last checkpoint was made. */
   lastHead?: string;
+  /** By checkpoint: what it is compared with. */
+  workBases: Record<string, WorkBase>;
   /** Every commit that a ref of the user's has pointed to. These and their ancestors are not the run's work... */
   userCommits: string[];
   /** ...except for these, which the user may have merged since. */
@@ -29,8 +32,10 @@ export interface WorkspaceState {
   /** The user's refs and settings, as they were last given to the run. */
   refs: Record<string, string>;
   config: Record<string, string[]>;
-  /** The ignored files in the last checkpoint. */
-  forceAdded: string[];
+  /** The files that the run gave to git itself, as against those that only a checkpoint took. They stay if ignored. */
+  addedByRun: string[];
+  /** The files that left the run's work when it ignored them. */
+  nowIgnored: string[];
   /** The tracked links that lead somewhere else in the workspace than git has it. */
   links: Record<string, { tracked: string; actual: string }>;
 }

@@ -1,4 +1,5 @@
 import { ignoredFilesOf } from "@fabro/git/unsaved";
+import { workBaseAt } from "@fabro/git/work";
 import type { ForkRequest, ForkResult, TimelineEntry } from "@fabro/protocol/api";
 import { notice } from "@fabro/protocol/drafts";
 import { FabroError } from "@fabro/protocol/errors";
@@ -64,9 +65,11 @@ export async function forkRun(
   const missing_files = await ignoredFilesOf(run.summary(), process.env).catch(() => []);
   const warning = `A checkpoint holds no ignored files, so this run starts without the source run's ${excerpt(missing_files.join(", "), 400)}.`;
   const notices = missing_files.length > 0 ? [notice("warn", "ignored_not_restored", warning)] : [];
+  const start_sha = checkpoint.run_commit_sha ?? undefined;
+  const start_base_sha = start_sha && workBaseAt(run.summary(), start_sha, process.env);
   const fork = await store.create({
     runId: request.new_run_id ?? ulid(),
-    spec: { ...spec, fork_source_ref, git: git && { ...git, start_sha: checkpoint.run_commit_sha ?? undefined } },
+    spec: { ...spec, fork_source_ref, git: git && { ...git, start_sha, start_base_sha } },
     ...readHeirlooms(run.files),
     actor,
     following: [

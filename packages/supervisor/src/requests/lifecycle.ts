@@ -98,8 +98,11 @@ export async function deleteRun(
       `Run ${shortId(summary.run_id)} is ${summary.status.kind}. Cancel it first, or use --force.`,
     );
   }
-  const ownsWorkspace = sharers(store, summary).length === 0;
-  const checked = ownsWorkspace && !force ? await checkWorkIsSaved(summary, process.env) : [];
+  const others = sharers(store, summary);
+  const ownsWorkspace = others.length === 0;
+  // Of the runs that share a workspace, the newest is the one that the user knows its work by.
+  const isNewest = others.every(({ created_at }) => created_at < summary.created_at);
+  const checked = isNewest && !force ? await checkWorkIsSaved(summary, process.env) : [];
   if (dryRun) return;
 
   // A damaged run cannot be opened, and can be deleted all the same.

@@ -1,0 +1,80 @@
+import { statOf, withParents } from "../files.ts";
+import { asList } from "../repo.ts";
+import { changesBetween, editTree } from "../trees.ts";
+import type { RunRepository } from "../workspace/run-repository.ts";
+import type { Snapshot } from "../workspace/snapshot.ts";
+import type { Workspace, WorkspaceState } from "../workspace/workspace.ts";
+import { commitsMadeIn, type FileSource, fileSourcesOf, keepsFilesOf } from "./head-moves.ts";
+import { withoutSweptChanges } from "./user-changes.ts";
+import { commitBase, committedPartOf, type WorkBase, workBaseOf } from "./work-base.ts";
+
+/** The state, with what the run has fetched and committed since the last checkpoint. */
+export async function stateWith(workspace: Workspace, run: RunRepository | undefined): Promise<WorkspaceState> {
+  const { history: repo } = workspace;
+  const state = workspace.readState();
+  const fetched = run?.fetched.filter((commit) => !state.userCommits.includes(commit)) ?? [];
+  const made = [...new Set([...state.runCommits, ...commitsMadeIn(run?.moves ?? [])])];
+  // What others pushed on top of the run's commits cannot be left out without them, unless the user has it all.
+  const onTop = fetched.length > 0 && made.length > 0 ? await repo.commits(fetched, made, ["--ancestry-path"]) : [];
+  const beyondUsers = new Set(onTop.length > 0 ? await repo.commits(onTop, state.userCommits) : []);
+  return {
+    ...state,
+    userCommits: [...new Set([...state.userCommits, ...fetched])],
+    runCommits: [...made, ...onTop.filter((commit) => beyondUsers.has(commit))],
+  };
+}
+
+/** Also gives the files that the run untracked, which are ignored now and so no part of its work. */
+export async function baseOfSnapshot(
+  workspace: Workspace,
+  snapshot: Snapshot,
+): Promise<WorkBase & { untracked: string[] }> {
+  const found = await (workspace.prefix === "" ? baseOfTop : baseOfSubmodule)(workspace, snapshot);
+  const { history: repo } = workspace;
+  const ignored = await ignoredDeletions(workspace, snapshot, found.base);
+  if (ignored.length === 0) return { ...found, untracked: [] };
+  const committed = await committedPartOf(repo, found.base);
+  const uncommitted = new Set(await repo.changedPaths(committed, found.base));
+  // `git clean` deletes ignored files without anyone naming them, so uncommitted ones stay even if they are gone.
+  const untracked = ignored.filter((path) => workspace.files.has(path) || uncommitted.has(path));
+  const edits = new Map(untracked.map((path) => [path, undefined]));
+  const parent = await repo.commit(await editTree(repo, committed, edits), [committed], "untracked");
+  return { ...found, base: await commitBase(repo, await editTree(repo, found.base, edits), parent), untracked };
+}
+
+async function baseOfTop(workspace: Workspace, { tree, run }: Snapshot): Promise<WorkBase> {
+  const { history: repo } = workspace;
+  const lastCheckpoint = workspace.lastCheckpoint();
+  const head = run?.head;
+  // With no HEAD, nothing tells how a file went missing.
+  const sources: ReadonlyMap<string, FileSource> = head
+    ? await fileSourcesOf(repo, run.moves, { head, tree, lastCheckpoint })
+    : new Map([[tree, { from: lastCheckpoint, mayDiscard: true }]]);
+  return workBaseOf(repo, await stateWith(workspace, run), head ? [head, ...run.merging] : [], tree, sources);
+}
+
+/** The user's changes in a submodule are not committed there, so a `git stash` or `git clean` takes them away. */
+async function baseOfSubmodule(workspace: Workspace, { tree }: Snapshot): Promise<WorkBase> {
+  const { history: repo } = workspace;
+  const { base, checkpoints } = workspace.readState();
+  const [start = base] = checkpoints;
+  if (start === base) return { base, taken: [], swept: [] };
+  const step = { from: base, to: tree, mayClean: true, mayDiscard: !(await keepsFilesOf(repo, tree, base, start)) };
+  const given = { without: start, with: base };
+  const { tree: kept, swept } = await withoutSweptChanges(repo, { ...given, given }, tree, [step]);
+  return { base: swept.length === 0 ? base : await commitBase(repo, kept, start), taken: [], swept };
+}
+
+async function ignoredDeletions({ files }: Workspace, { staged, tree }: Snapshot, base: string): Promise<string[]> {
+  // Git refuses to answer for a path behind a link or a file.
+  const isReachable = (path: string): boolean =>
+    withParents(path)
+      .slice(0, -1)
+      .every((parent) => files.use(parent, statOf)?.isDirectory() !== false);
+  const deleted = (await changesBetween(staged, base, tree))
+    .filter(({ path, after }) => !after && isReachable(path) && !files.use(path, statOf)?.isDirectory())
+    .map(({ path }) => `./${path}`);
+  if (deleted.length === 0) return [];
+  const options = { input: asList(deleted), allow: [1, 128] };
+  return (await staged.list(["check-ignore", "-z", "--no-index", "--stdin"], options)).map((path) => path.slice(2));
+}
