@@ -16,7 +16,7 @@ const BY_THE_RUN = [
   "echo run-MARK > own-MARK",
   "echo run-MARK > own-MARK",
   "git checkout main -- FILE",
-  "git revert --no-edit HEAD || git revert --abort",
+  "git revert --no-edit $(git log -1 --format=%H --grep=uncommitted) || git revert --abort",
   "git add -A",
   "git add -A; git commit -qm MARK",
   "git commit -qam MARK",
@@ -135,7 +135,9 @@ for (let seed = 1; seed <= SEEDS; seed++)
         input: history.map((commit) => `${commit}:${path}\n`).join(""),
       });
       assert.ok(versions.stdout.includes(` blob ${bytes.length}\n${bytes}`), `${path} cannot be had back\n${story}`);
+      // With its repository gone, nothing tells a run's checkout of an older commit from its own edits.
+      const committed = story.includes("rm -rf .git") ? (await world.sh(`git show HEAD:${path}`)).stdout : "";
       for (const line of deliberate.includes(path) ? [] : (bytes.match(/^user-.*\n/gm) ?? []))
-        assert.ok(now?.includes(line), `${path} lost ${line}\n${story}`);
+        assert.ok(now?.includes(line) || committed.includes(line), `${path} lost ${line}\n${story}`);
     }
   });
