@@ -33,6 +33,7 @@ scenario(
       ["new loose env module", index],
     );
     assert.deepEqual([world.git("status", "--porcelain"), existsSync(join(world.root, "hooked"))], [status, false]);
+    assert.match(run.notices("uncommitted_included")[0], /includes: loose, staged, tracked$/);
     assert.match(run.notices("ignored_not_copied")[0], /not copied: build\./);
     assert.deepEqual(world.git("log", "--format=%an %s", `main..fabro/run/${run.id}`).split("\n"), [
       `Fabro fabro(${run.id}): a (succeeded)`,

@@ -1,8 +1,7 @@
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { relative } from "node:path";
 import { processEnvironment } from "@fabro/agent/processes/environment";
-import { committedPartOf } from "@fabro/git/base/work-base";
-import { hidesUntrackedFiles, isIgnoredDirectory } from "@fabro/git/checkout";
+import { hidesUntrackedFiles, isIgnoredDirectory, uncommittedFilesIn } from "@fabro/git/checkout";
 import { createRunBranch, readRunBranch } from "@fabro/git/refs";
 import { gitlinksIn } from "@fabro/git/trees";
 import { createWorkspace } from "@fabro/git/workspace/create";
@@ -22,6 +21,9 @@ import { RunFailure } from "./results.ts";
 import type { RunContext } from "./run-context.ts";
 
 type Git = NonNullable<RunSpec["git"]>;
+
+/** The runs whose first stage comes straight after their workspace was made. */
+const needsNoRefresh = new WeakSet<RunSpec>();
 
 /** Our own git and cp commands carry the run's marker, so that a relaunch finds any that outlived their worker. */
 export function helperEnvironment({ runId, env }: Pick<RunContext, "runId" | "env">): Environment {
@@ -80,9 +82,10 @@ async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git): P
   const first = position.headSha ?? git.base_sha;
   const hasHistory =
     wasLost && (workspace.hasState || (await readRunBranch(checkout, branch)).checkpoint !== undefined);
-  const [, hidesUntracked] = await Promise.all([
+  const [, hidesUntracked, uncommitted] = await Promise.all([
     hasHistory || createRunBranch(checkout, branch, first),
     !wasLost && !git.clean && hidesUntrackedFiles(checkout),
+    wasLost ? [] : uncommittedFilesIn(checkout, git.base_sha),
   ]);
   if (wasLost) await restorePrivateDirectory(workspace, git);
   const commit = wasLost ? workspace.lastCheckpoint() : first;
@@ -98,7 +101,11 @@ async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git): P
   await warnOfIgnoredStart(run, workspace, relative(checkout.directory, spec.source_directory));
   if (wasLost || git.start_sha) await warnOfSubmodules(run, workspace);
   warnOfOutwardLinks(run, workspace);
-  if (!wasLost) await tellOfUncommitted(run, workspace, git.base_sha);
+  if (uncommitted.length > 0) {
+    const message = `The run starts from a commit of your uncommitted files, which a git merge or a push of its branch includes: ${excerpt(uncommitted.join(", "), 200)}`;
+    reporter.emit(notice("info", "uncommitted_included", message));
+  }
+  if (!spec.settings.prepare?.length) needsNoRefresh.add(spec);
   reporter.emit({ event: "workspace.ready", properties: {} });
   if (hidesUntracked) {
     const message =
@@ -113,7 +120,7 @@ async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git): P
 /** Before a stage, shows the run the user's branches and settings as they are now. */
 export async function refreshBeforeStage(run: RunContext): Promise<void> {
   const workspace = workspaceOf(run);
-  if (!workspace || !run.position.hasWorkspace) return;
+  if (!workspace || !run.position.hasWorkspace || needsNoRefresh.delete(run.spec)) return;
   await refreshWorkspace(workspace).catch((error: unknown) =>
     run.reporter.emit(
       notice(
@@ -123,14 +130,6 @@ export async function refreshBeforeStage(run: RunContext): Promise<void> {
       ),
     ),
   );
-}
-
-async function tellOfUncommitted({ reporter }: RunContext, { history }: Workspace, base: string): Promise<void> {
-  const committed = await committedPartOf(history, base);
-  if (committed === base) return;
-  const paths = excerpt((await history.changedPaths(committed, base)).join(", "), 200);
-  const message = `The run starts from a commit of your uncommitted files, which a git merge or a push of its branch includes: ${paths}`;
-  reporter.emit(notice("info", "uncommitted_included", message));
 }
 
 async function warnOfIgnoredStart({ reporter }: RunContext, { git }: Workspace, start: string): Promise<void> {

@@ -77,6 +77,11 @@ export async function baseOf(
   return { base_sha, base_branch: from, clean: true };
 }
 
+export function uncommittedFilesIn(checkout: Repo, base: string): Promise<string[]> {
+  const flags = ["-z", "--no-walk", "--root", "--format=", "--name-only", "--no-renames", "--no-show-signature"];
+  return checkout.list(["log", ...flags, "--basic-regexp", `--grep=: ${UNCOMMITTED_BASE}$`, base, "--"]);
+}
+
 /** The paths that no base holds: what git ignores, with directories not looked into, and virtual environments. */
 export async function ignoredInCheckout(checkout: Repo, start = checkout.directory): Promise<string[]> {
   const directory = projectDirectory(checkout, start);
