@@ -256,6 +256,6 @@ test("a parallel branch copies from its parent, but not through a link that the 
 test("cp is asked to clone files, in each system's own way", () => {
   assert.deepEqual(
     ["darwin", "linux", "freebsd"].map((platform) => cpArguments(platform).join(" ")),
-    ["-a -c", "-a --reflink=auto", "-a"],
+    ["-a -c", "-dR --preserve=timestamps --reflink=auto", "-a"],
   );
 });
