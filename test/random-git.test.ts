@@ -135,8 +135,8 @@ for (let seed = 1; seed <= SEEDS; seed++)
         input: history.map((commit) => `${commit}:${path}\n`).join(""),
       });
       assert.ok(versions.stdout.includes(` blob ${bytes.length}\n${bytes}`), `${path} cannot be had back\n${story}`);
-      // With its repository gone, nothing tells a run's checkout of an older commit from its own edits.
-      const committed = story.includes("rm -rf .git") ? (await world.sh(`git show HEAD:${path}`)).stdout : "";
+      // A run may revert what the user has committed. With its repository gone, a checkout of an older commit looks the same.
+      const committed = /git revert|rm -rf \.git/.test(story) ? (await world.sh(`git show HEAD:${path}`)).stdout : "";
       for (const line of deliberate.includes(path) ? [] : (bytes.match(/^user-.*\n/gm) ?? []))
         assert.ok(now?.includes(line) || committed.includes(line), `${path} lost ${line}\n${story}`);
     }
