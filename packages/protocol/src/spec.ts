@@ -81,6 +81,8 @@ export const NodeAttributes = z
     fidelity: Fidelity,
     thread_id: Text,
     project_memory: Flag,
+    /** Lowers the run's level for this stage. */
+    permissions: Permissions,
     backend: Backend,
     "acp.command": Text,
     "acp.config": Text,
@@ -179,6 +181,8 @@ export const RunSettings = z
     reasoning_effort: ReasoningEffort,
     speed: Text,
     ...SpendingCaps.shape,
+    /** Past this many waiting steers, the oldest is dropped. Without it none ever is. */
+    drop_oldest_past: z.int().positive(),
     permissions: Permissions,
     backend: Backend,
     /** What `cli` runs for a node with no model or provider. */

@@ -50,6 +50,7 @@ export const KEYS: Record<string, z.ZodType> = {
   "run.agent.exec.command": Text,
   "run.limits.max_cost": SpendingCaps.shape.max_cost_usd.unwrap(),
   "run.limits.max_total_tokens": SpendingCaps.shape.max_total_tokens.unwrap(),
+  "run.steering.drop_oldest_past": z.int().positive(),
   "run.agent.permissions": Permissions,
   "run.agent.mcps.*": Table,
   "run.hooks": z.array(Table),

@@ -96,6 +96,7 @@ export class Settings {
       speed: this.get("run.model.controls.speed"),
       max_cost_usd: this.get<number>("run.limits.max_cost"),
       max_total_tokens: this.get<number>("run.limits.max_total_tokens"),
+      drop_oldest_past: this.get<number>("run.steering.drop_oldest_past"),
       permissions: this.get<RunSettings["permissions"]>("run.agent.permissions"),
       backend: this.get<RunSettings["backend"]>("run.agent.backend"),
       acp_command: this.get<string>("run.agent.acp.command"),
