@@ -166,7 +166,7 @@ scenario(
     assert.match(second.toolResults[0].content, /^Ship /);
     second.say("Done.");
     await run.succeeded();
-    assert.match((await world.cli(["exec", "/shipp it"])).stderr, /no skill \/shipp. The skills are: ship/);
+    assert.match((await world.cli(["exec", "/shipp"])).stderr, /no skill \/shipp. The skills are: ship/);
   },
 );
 

@@ -173,7 +173,7 @@ const canMount = { skip: spawnSync("unshare", ["-Urm", "true"]).status !== 0 && 
 async function callAfter(world, wrapper, setUp, name, args) {
   const run = async (script, call) => {
     const [file, ...rest] = [...wrapper, "bash", "--norc", "-c", script, process.execPath, `${ROOT}dist/file-tool.mjs`];
-    return (await world.exec(file, rest, { input: JSON.stringify({ secrets: {}, ...call }) }).done).stdout.split("\n");
+    return (await world.exec(file, rest, { input: JSON.stringify({ secrets: [], ...call }) }).done).stdout.split("\n");
   };
   const [reading] = await run('"$0" "$1"', { name: "read_many_files", args: { paths: ["small", "big"] } });
   const fileHashes = Object.entries(JSON.parse(reading).fileHashes);
@@ -235,28 +235,21 @@ scenario("line endings and the byte order mark, which read_file hides, stay as t
   await finish();
 });
 
-scenario(
-  "UTF-8 is not put in a Latin-1 file, nor REDACTED over a credential",
-  async (world) => {
-    world.write("latin", Buffer.from("café\none\n", "latin1"));
-    world.write(".env", "KEY=a-dummy-credential\n");
-    const { read, write, edit, patch, finish } = await startEditor(world);
-    const [, shown] = (await read("latin")).split(/[\t\n]/);
-    for (const result of [
-      await edit("latin", "one", "thé"),
-      await edit("latin", shown, "tea"),
-      await write("latin", `${shown}\ntwo\n`),
-      await patch("*** Update File: latin\n-one\n+thé"),
-    ])
-      assert.match(result, /^ERROR .*is not UTF-8/);
-    await edit("latin", "one", "two");
-    assert.equal(readFileSync(join(world.project, "latin"), "latin1"), "café\ntwo\n");
-    await read(".env");
-    assert.match(await write(".env", "KEY=REDACTED\nMORE=1\n"), /^ERROR .*holds a credential/);
-    await finish();
-  },
-  { env: { MY_TOKEN: "a-dummy-credential" } },
-);
+scenario("UTF-8 is not put in a Latin-1 file", async (world) => {
+  world.write("latin", Buffer.from("café\none\n", "latin1"));
+  const { read, write, edit, patch, finish } = await startEditor(world);
+  const [, shown] = (await read("latin")).split(/[\t\n]/);
+  for (const result of [
+    await edit("latin", "one", "thé"),
+    await edit("latin", shown, "tea"),
+    await write("latin", `${shown}\ntwo\n`),
+    await patch("*** Update File: latin\n-one\n+thé"),
+  ])
+    assert.match(result, /^ERROR .*is not UTF-8/);
+  await edit("latin", "one", "two");
+  assert.equal(readFileSync(join(world.project, "latin"), "latin1"), "café\ntwo\n");
+  await finish();
+});
 
 scenario("the start of a very large file can be read, and only the shell changes it", async (world) => {
   world.write("log", "a line\n".repeat(10_000_000));

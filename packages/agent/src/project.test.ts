@@ -1,18 +1,26 @@
 import assert from "node:assert/strict";
-import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
-import { projectPaths } from "./project.ts";
+import { expandSkill } from "./project.ts";
 
-test("projectPaths names the instructions from the root down, and the root's skills", (t) => {
-  const root = mkdtempSync(join(tmpdir(), "fabro-test-"));
-  t.after(() => rmSync(root, { recursive: true }));
-  mkdirSync(join(root, ".git"));
-  const names = ["AGENTS.md", "CLAUDE.md", ".codex/instructions.md", "GEMINI.md"];
-  const expected = [...names, ...names.map((name) => `app/${name}`), ".fabro/skills", "skills"];
-  assert.deepEqual(
-    projectPaths(join(root, "app")),
-    expected.map((path) => join(root, path)),
-  );
+test("/name is a skill only at the start of a prompt or on a line of its own", (t) => {
+  const directory = mkdtempSync(join(tmpdir(), "fabro-skill-"));
+  t.after(() => rmSync(directory, { recursive: true }));
+  const path = join(directory, "SKILL.md");
+  writeFileSync(path, "Release <{{user_input}}>");
+  const expand = (prompt) => expandSkill(prompt, [{ name: "release", description: "", path }]);
+  assert.deepEqual(["/release 1.2", "Be quick.\n/release\nThen stop."].map(expand), [
+    "Release <1.2>",
+    "Release <Be quick.\nThen stop.>",
+  ]);
+  for (const text of [
+    "the /release page returns 500",
+    "Fix these:\n/release returns 500",
+    "/status should return JSON",
+    "/release/notes is empty",
+  ])
+    assert.equal(expand(text), text);
+  assert.throws(() => expand("/releese"), /no skill \/releese. The skills are: release/);
 });

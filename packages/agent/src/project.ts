@@ -90,16 +90,21 @@ export function findSkills(cwd: string, fabroHome: string, sandbox?: Sandbox): S
 
 export class UnknownSkill extends Error {}
 
-/** Puts a skill's text in the place of the first `/name` that names one. A prompt that opens with an unknown one is an error. */
+/**
+ * Puts a skill's text in the place of a `/name` that opens the prompt or has a line to itself. Anywhere else it is an
+ * ordinary word, such as the path of a page. A prompt that is nothing but an unknown one is an error.
+ */
 export function expandSkill(prompt: string, skills: readonly Skill[], sandbox?: Sandbox): string {
-  for (const { 0: mention, 1: name, index } of prompt.matchAll(/(?<!\S)\/([a-z][\w-]*)(?!\S)/gi)) {
-    const skill = skills.find((candidate) => candidate.name === name);
-    if (!skill && index === 0 && !existsSync(mention))
+  for (const { 0: mention, 1: first, 2: alone, index } of prompt.matchAll(
+    /^\s*\/([a-z][\w-]*)(?!\S)|\n[ \t]*\/([a-z][\w-]*)[ \t]*(?=\r?\n|$)/gi,
+  )) {
+    const skill = skills.find(({ name }) => name === (first ?? alone));
+    const rest = (prompt.slice(0, index) + prompt.slice(index + mention.length)).trim();
+    if (!skill && rest === "")
       throw new UnknownSkill(
-        `There is no skill ${mention}. The skills are: ${skills.map((known) => known.name).join(", ") || "none"}.`,
+        `There is no skill ${mention.trim()}. The skills are: ${skills.map((known) => known.name).join(", ") || "none"}.`,
       );
     if (!skill) continue;
-    const rest = (prompt.slice(0, index) + prompt.slice(index + mention.length)).trim();
     const { body } = readSkill(skill.path, sandbox);
     return body.includes("{{user_input}}")
       ? body.replaceAll("{{user_input}}", () => rest)

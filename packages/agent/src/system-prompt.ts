@@ -35,7 +35,7 @@ ${STEERING}
 # Care
 - These are someone's real files, and may hold uncommitted work. Do not discard changes you did not make.
 - Do not commit, push, rewrite git history, delete outside the working directory or change the machine's configuration unless the task says to.
-- Credentials are withheld from your commands and shown as REDACTED. Do not hunt for them, and do not write that word over a real value.
+- Credentials are withheld from your commands and secrets are shown as masks such as REDACTED_API_KEY. Do not hunt for them. When you edit a file that holds one, keep its mask under the same key and the file tools put the value back; the shell does not.
 
 # Finishing
 A reply without tool calls ends your stage, and later stages read it. Say briefly what you did, how you checked it and what remains. If you did not succeed, say so plainly.

@@ -1,5 +1,6 @@
 import { asFilesWritten } from "@fabro/protocol/drafts";
 import { describeIssues, messageOf } from "@fabro/protocol/errors";
+import { argumentsAsWritten } from "@fabro/protocol/masked-calls";
 import type { ProcessId, ToolCall } from "@fabro/protocol/shapes";
 import { excerpt } from "@fabro/protocol/text";
 import { agentActor, currentModel } from "./ask-model.ts";
@@ -76,7 +77,8 @@ async function vet(session: Session, call: ToolCall, round: AbortSignal): Promis
     return `The arguments were not a whole JSON object, so nothing ran.${hint} They began: ${excerpt(call.arguments, 200)}`;
   }
   // Some models write null for a parameter that they mean to leave out.
-  const given = Object.entries(call.arguments ?? {}).filter(([, value]) => value !== null);
+  const written = argumentsAsWritten(call, workplace.redactor);
+  const given = Object.entries(written ?? {}).filter(([, value]) => value !== null);
   const expanded = given.map(([name, value]) => [
     name,
     name.endsWith("path") && typeof value === "string"
@@ -84,7 +86,7 @@ async function vet(session: Session, call: ToolCall, round: AbortSignal): Promis
       : value,
   ]);
   // A tool that brings its own schema is someone else's, and gets its arguments as they are.
-  const args = tool.parameters.safeParse(tool.inputSchema ? call.arguments : Object.fromEntries(expanded));
+  const args = tool.parameters.safeParse(tool.inputSchema ? written : Object.fromEntries(expanded));
   if (!args.success) return `Bad arguments for ${tool.name}: ${describeIssues(args.error.issues)}`;
   const refusal = await guard
     ?.refusal(session, call, tool, round)
@@ -129,7 +131,8 @@ async function answerCall(session: Session, call: ToolCall, plan: Vetted, round:
     (error: unknown): ToolOutcome => ({ output: round.aborted ? CUT_SHORT : messageOf(error), isError: true }),
   );
   if (!conversation.startedCalls.has(call.id)) emitStart();
-  const { output, isError = false, filesRead, filesWritten = [], fileHashes } = outcome;
+  const { output, isError = false, filesRead, filesWritten = [], fileHashes, warning } = outcome;
+  if (warning) reporter.emit({ event: "agent.warning", properties: { kind: "mask_written", message: warning, visit } });
   const files = { files_read: filesRead, ...asFilesWritten(filesWritten), file_hashes: fileHashes };
   reporter.emit({
     ...scope,

@@ -1,12 +1,26 @@
 import { commitCheckpoint } from "@fabro/git/workspace/checkpoint";
 import { notice } from "@fabro/protocol/drafts";
 import { messageOf } from "@fabro/protocol/errors";
+import { excerpt } from "@fabro/protocol/text";
 import type { StageRecord } from "./lane.ts";
 import { RunFailure } from "./results.ts";
 import { type RunContext, scopeOf } from "./run-context.ts";
+import { learnSecrets } from "./secrets.ts";
 import { workspaceOf } from "./workspace.ts";
 
 const MOST_FILES_LISTED = 1000;
+
+/** The files that each run has been told of. */
+const named = new WeakMap<RunContext["spec"], Set<string>>();
+
+function warnOfSecretFiles({ spec, reporter }: RunContext, paths: readonly string[]): void {
+  const known = named.get(spec) ?? new Set();
+  named.set(spec, new Set([...known, ...paths]));
+  const fresh = paths.filter((path) => !known.has(path));
+  if (fresh.length === 0) return;
+  const cause = `These files have gained a secret, so they are in no commit and no pull request: ${excerpt(fresh.join(", "), 400)}.`;
+  reporter.emit(notice("warn", "secret_not_committed", `${cause} fabro diff and fabro apply have them.`));
+}
 
 async function record(run: RunContext, { id, nodeId, result }: StageRecord, partial: boolean): Promise<void> {
   const { runId, spec, position, reporter } = run;
@@ -19,7 +33,11 @@ async function record(run: RunContext, { id, nodeId, result }: StageRecord, part
     try {
       const outcome = result.stopped ? "stopped" : result.status;
       const message = `fabro(${runId}): ${nodeId} (${outcome})\n\nFabro-Run: ${runId}\nFabro-Completed: ${position.checkpoints + 1}\n`;
-      const { sha, workFiles, unfinished, obstacle } = await commitCheckpoint(workspace, message, spec.settings);
+      learnSecrets(run);
+      const secrets = run.redactor.secrets.flatMap(({ value, prefixes }) => (prefixes ? [] : value));
+      const made = await commitCheckpoint(workspace, message, spec.settings, secrets);
+      const { sha, workFiles, unfinished, obstacle } = made;
+      warnOfSecretFiles(run, made.secretFiles ?? []);
       if (obstacle) {
         const cause = `${workspace.branch} was not updated after "${nodeId}": ${obstacle}.`;
         reporter.emit(

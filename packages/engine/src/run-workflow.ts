@@ -11,6 +11,7 @@ import { prepare } from "./prepare.ts";
 import { RunFailure, runFailureFor } from "./results.ts";
 import type { RunContext } from "./run-context.ts";
 import { checkMachine } from "./sandbox.ts";
+import { learnSecrets } from "./secrets.ts";
 import { stopLane } from "./stop-lane.ts";
 import { walk } from "./walk.ts";
 import { watchForStalls } from "./watchdog.ts";
@@ -83,6 +84,7 @@ async function work(run: RunContext, controller: AbortController): Promise<reado
   try {
     await checkMachine(run);
     await openWorkspace(run);
+    learnSecrets(run);
     const workspace = workspaceOf(run);
     if (workspace) run.copies.start(workspace, helperEnvironment(run));
     await fireOrFail(run, { event: "sandbox_ready" }, signal);

@@ -90,7 +90,7 @@ export async function ignoredInCheckout(checkout: Repo, start = checkout.directo
   const status = await checkout.list(["status", "--porcelain", "-z", ...flags, "--", `:(literal)${directory}`]);
   const marked = (mark: string): string[] =>
     status.filter((entry) => entry.startsWith(mark)).map((entry) => entry.slice(3).replace(/\/$/, ""));
-  const environments = environmentsAmong(marked("?? "));
+  const environments = environmentsAmong(checkout, marked("?? "));
   return [...marked("!! ").filter((path) => !environments.some((venv) => isInside(path, venv))), ...environments];
 }
 

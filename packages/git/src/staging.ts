@@ -1,4 +1,6 @@
 import { dirname, join } from "node:path";
+import { isEnvFile } from "@fabro/protocol/credentials";
+import { secretsInFiles } from "@fabro/protocol/node/env-files";
 import { statOf } from "./files.ts";
 import type { Repo } from "./repo.ts";
 import { editIndex, GITLINK, updateIndex } from "./trees.ts";
@@ -56,7 +58,7 @@ export async function stageAll(repo: Repo, { untrackedIn, excludeGlobs = [], wor
 
   const exposed = workspace
     ? workspace.copied.filter((path) => untracked.some((other) => `${other}/`.startsWith(`${path}/`)))
-    : environmentsAmong(untracked);
+    : environmentsAmong(repo, untracked);
   // For a link that it has already, `add` runs git inside the submodule, which obeys whatever settings it finds there.
   const links = workspace ? tracked(new RegExp(`^[^sS] ${GITLINK} `)) : [];
   await updateIndex(repo, "--remove", links);
@@ -70,9 +72,12 @@ export async function stageAll(repo: Repo, { untrackedIn, excludeGlobs = [], wor
   return repo.text(["write-tree", "--missing-ok"]);
 }
 
-/** The Python virtual environments that hold these untracked files. They are copied like ignored ones. */
-export function environmentsAmong(untracked: readonly string[]): string[] {
-  return untracked.filter((path) => path.endsWith("/pyvenv.cfg")).map(dirname);
+/** What is copied like an ignored path, and never committed: Python virtual environments, and .env files with a secret. */
+export function environmentsAmong({ directory }: Repo, untracked: readonly string[]): string[] {
+  return [
+    ...untracked.filter((path) => path.endsWith("/pyvenv.cfg")).map(dirname),
+    ...untracked.filter((path) => isEnvFile(path) && secretsInFiles([join(directory, path)]).length > 0),
+  ];
 }
 
 /** After `stageAll`: the paths that are not ignored, and that its tree does not have as they are. */

@@ -116,6 +116,8 @@ const ToolCall = z.object({
   name: z.string(),
   /** An object, or the text as the model sent it where that was not one. */
   arguments: z.unknown(),
+  /** The masks in `arguments` that stand where the model wrote a secret. */
+  masks: z.array(z.string()).optional(),
   provider_metadata,
 });
 export type ToolCall = z.infer<typeof ToolCall>;

@@ -1,5 +1,13 @@
-import type { Redactor } from "@fabro/protocol/secrets";
+import { envFilesAbove, secretsInFiles } from "@fabro/protocol/node/env-files";
+import { type Environment, Redactor } from "@fabro/protocol/secrets";
 import type { Graph, RunSpec } from "@fabro/protocol/spec";
+
+/** For what the user sends into a run. It knows the .env files nearest to them, and the worker knows the rest. */
+export function redactorFor({ source_directory, repository_root }: RunSpec, env: Environment): Redactor {
+  const redactor = new Redactor(env);
+  redactor.add(secretsInFiles(envFilesAbove(source_directory, repository_root)));
+  return redactor;
+}
 
 /** Only prose is redacted. A password that happens to be a node's name, or part of a script, must not break the run. */
 export function redactSpec(spec: RunSpec, redactor: Redactor): RunSpec {

@@ -4,11 +4,12 @@ import { stamp } from "@fabro/protocol/drafts";
 import { FabroError, messageOf } from "@fabro/protocol/errors";
 import type { EventDraft, JournalEvent, LiveEvent } from "@fabro/protocol/events";
 import { applyEvent, type RunState } from "@fabro/protocol/run-state";
-import { type Environment, Redactor } from "@fabro/protocol/secrets";
+import type { Environment, Redactor } from "@fabro/protocol/secrets";
 import { endsRun } from "@fabro/protocol/status";
 import { summaryOf } from "@fabro/protocol/summary";
 import { EventEmitter } from "eventemitter3";
 import PQueue from "p-queue";
+import { redactorFor } from "./redact-spec.ts";
 import { syncDirectory, writeDurably } from "./storage/durable.ts";
 import { type Journal, toLine } from "./storage/journal.ts";
 import { type RunFiles, readEnvironment } from "./storage/run-files.ts";
@@ -125,7 +126,7 @@ export class Run extends EventEmitter<RunSignals> {
   /** For text that a client sends into the run. */
   redact(text: string): string {
     try {
-      this.#redactor ??= new Redactor(readEnvironment(this.files));
+      this.#redactor ??= redactorFor(this.state.spec, readEnvironment(this.files));
       return this.#redactor.text(text);
     } catch {
       // Without its environment the run has no secrets we could know, and its next launch reports the loss.

@@ -1,4 +1,5 @@
 import type { EventDraft } from "@fabro/protocol/events";
+import { maskCall } from "@fabro/protocol/masked-calls";
 import type { Redactor } from "@fabro/protocol/secrets";
 
 /** Only these are redacted. A password that happens to be a node's or a file's name must not break routing. */
@@ -32,5 +33,11 @@ export function redactEvent(draft: EventDraft, redactor: Redactor): EventDraft {
     key,
     FREE_TEXT.has(key) ? redactor.value(value) : value,
   ]);
+  if (draft.event === "agent.message") {
+    const parts = draft.properties.content.map((part) =>
+      part.type === "tool_call" ? maskCall(part, redactor) : redactor.value(part),
+    );
+    entries.push(["content", parts]);
+  }
   return { ...draft, properties: Object.fromEntries(entries) };
 }

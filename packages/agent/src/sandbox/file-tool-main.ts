@@ -1,7 +1,7 @@
 // dist/file-tool.mjs: makes one call of a file tool, from stdin, inside a sandbox.
 import { json } from "node:stream/consumers";
 import { messageOf } from "@fabro/protocol/errors";
-import { Redactor } from "@fabro/protocol/secrets";
+import { SecretMasks } from "@fabro/protocol/secret-masks";
 import { FILE_TOOLS } from "../tools/file-tools.ts";
 import type { ToolContext } from "../tools/tool.ts";
 import type { FileToolCall } from "./file-tools.ts";
@@ -10,7 +10,7 @@ const { name, args, home, fileHashes, maxOutputBytes, secrets } = (await json(pr
 const context = {
   cwd: process.cwd(),
   signal: new AbortController().signal,
-  redactor: new Redactor(secrets),
+  redactor: new SecretMasks(secrets),
   home,
   fileHashes: new Map(fileHashes),
   maxOutputBytes,

@@ -1,5 +1,5 @@
 import { fileURLToPath } from "node:url";
-import type { Environment } from "@fabro/protocol/secrets";
+import type { Secret } from "@fabro/protocol/credentials";
 import { execa } from "execa";
 import type { Tool, ToolOutcome } from "../tools/tool.ts";
 import type { Sandbox } from "./sandbox.ts";
@@ -13,7 +13,7 @@ export interface FileToolCall {
   fileHashes: [string, string][];
   maxOutputBytes: number | undefined;
   /** Output is redacted before it is cut. The call has a process namespace of its own, so the run cannot read these. */
-  secrets: Environment;
+  secrets: Secret[];
 }
 
 /** A file tool runs inside, in a process of its own: a check from outside would race with a link that is being swapped. */
@@ -33,7 +33,7 @@ export function inSandbox(tool: Tool, sandbox: Sandbox): Tool {
         home,
         fileHashes: [...fileHashes],
         maxOutputBytes,
-        secrets: redactor.toEnvironment(),
+        secrets: redactor.secrets,
       };
       const { stdout } = await execa(bwrap, [...flags, "--die-with-parent", process.execPath, script], {
         cwd: "/",

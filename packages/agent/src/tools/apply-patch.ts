@@ -5,6 +5,7 @@ import * as z from "zod";
 import { writeAtomically } from "../files/atomic-write.ts";
 import { entryPathOf, realPathOf } from "../files/real-path.ts";
 import { checkEncoding } from "../files/text-format.ts";
+import { changeFile } from "./masked-files.ts";
 import { applyHunks, type FileChange, parsePatch } from "./patch-format.ts";
 import {
   absolutePath,
@@ -56,7 +57,9 @@ class PatchPlan {
     if (hunks.length === 0 && isBinary(file)) checkSize(file);
     else checkRead(file, ["partial"]);
     checkEncoding(name, file.content, lines.map(({ mark, text }) => (mark === "+" ? text : "")).join(""));
-    return this.#write({ ...file, content: applyHunks(file.content, hunks) }, moveTo);
+    const text = hunks.map((hunk) => JSON.stringify(hunk)).join();
+    const content = changeFile(file, text, this.#context, (seen) => applyHunks(seen, hunks));
+    return this.#write({ ...file, content }, moveTo);
   }
 
   async commit(): Promise<ToolOutcome> {

@@ -3,6 +3,7 @@ import * as z from "zod";
 import type { ShellEnding } from "../processes/stage-processes.ts";
 import { WatchedOutput } from "../processes/watched-output.ts";
 import { defineTool, type Tool } from "./tool.ts";
+import { masksWrittenBy } from "./written-masks.ts";
 
 const DEFAULT_TIMEOUT_MS = 120_000;
 const MAX_TIMEOUT_MS = 3_600_000;
@@ -33,7 +34,9 @@ export const shellTool: Tool = defineTool({
     description: z.string().optional().describe("A few words on what this is for, shown to the operator."),
   }),
   effect: "process",
-  async run({ command, timeout_ms }, { processes, signal, announce, onOutput, maxOutputBytes }) {
+  async run({ command, timeout_ms }, context) {
+    const { processes, signal, announce, onOutput, maxOutputBytes } = context;
+    const began = Date.now();
     const timeoutMs = Math.min(timeout_ms ?? DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS);
     const output = new BothEnds(maxOutputBytes ?? MAX_BYTES);
     const watched = new WatchedOutput(onOutput);
@@ -50,8 +53,10 @@ export const shellTool: Tool = defineTool({
     });
     watched.flush();
     const shown = keepEndLines(output.toString().trimEnd(), maxOutputBytes ?? MAX_LINES);
+    const masks = await masksWrittenBy(command, began, context);
     return {
-      output: `${describe(ending, timeoutMs)}${shown === "" ? "" : `\n${shown}`}`,
+      output: [describe(ending, timeoutMs), shown, masks && `[${masks.note}]`].filter(Boolean).join("\n"),
+      warning: masks?.warning,
       isError: ending.termination !== "exited" || ending.exitCode !== 0,
     };
   },

@@ -39,6 +39,8 @@ export interface ToolOutcome {
   /** What the model is shown, already within the tool's limits. */
   output: string;
   isError?: boolean;
+  /** For the user. */
+  warning?: string;
   filesRead?: string[];
   filesWritten?: string[];
   /** What this call adds to the context's `fileHashes`. */

@@ -2,7 +2,8 @@ import { isUtf8 } from "node:buffer";
 import { plural } from "@fabro/protocol/text";
 import * as z from "zod";
 import { writeAtomically } from "../files/atomic-write.ts";
-import { asBytes, checkEncoding, replaceText } from "../files/text-format.ts";
+import { asBytes, checkEncoding, inFormatOf, replaceText } from "../files/text-format.ts";
+import { changeAsSeen, changeFile } from "./masked-files.ts";
 import { defineTool, isOpenAiFamily, shownPath, type Tool, type ToolOutcome } from "./tool.ts";
 import {
   checkRead,
@@ -34,7 +35,10 @@ export const writeFileTool: Tool = defineTool({
   async run({ file_path, content: text }, context) {
     const target = await loadTarget(file_path, context);
     const content = replacementFor(target, text, context);
-    const note = content === asBytes(text) ? "" : " It keeps its CRLF line endings or byte order mark.";
+    const note =
+      inFormatOf(target.content, asBytes(text)) === asBytes(text)
+        ? ""
+        : " It keeps its CRLF line endings or byte order mark.";
     const report = `Wrote ${plural(content.length, "byte")} to ${file_path}.${note}`;
     return save(context.cwd, { ...target, knowledge: "whole" }, content, report);
   },
@@ -66,7 +70,15 @@ export const editFileTool: Tool = defineTool({
     if (!target.stats) throw new Error(`There is no file ${file_path}. Use write_file to create it.`);
     // One exact match replaces only text that the model has quoted, so a formatter's run costs it no new reading.
     checkRead(target, replace_all ? ["partial"] : ["partial", "stale"]);
-    const { content, count } = replaceText(target.content, asBytes(old_string), asBytes(new_string));
+    let count = 0;
+    const replace = (seen: string): string => {
+      const replaced = replaceText(seen, asBytes(old_string), asBytes(new_string));
+      count = replaced.count;
+      return replaced.content;
+    };
+    let content = changeFile(target, `${old_string}\n${new_string}`, context, replace);
+    // The text may start or end inside a mask.
+    if (count === 0) content = changeAsSeen(target, context, replace);
     if (count === 0) throw new Error(`old_string is not in ${file_path}. ${noMatchAdvice(target, old_string)}`);
     if (count > 1 && !replace_all) {
       throw new Error(

@@ -2,11 +2,11 @@ import { createReadStream, type Stats } from "node:fs";
 import { stat } from "node:fs/promises";
 import { buffer } from "node:stream/consumers";
 import { codeOf } from "@fabro/protocol/errors";
-import { REDACTED } from "@fabro/protocol/secrets";
 import type { FileWrite } from "../files/atomic-write.ts";
 import { fingerprintOf, type Knowledge, knowledgeOf, MAX_EDITABLE_BYTES, startHash } from "../files/fingerprint.ts";
 import { realPathOf } from "../files/real-path.ts";
 import { asBytes, checkEncoding, inFormatOf } from "../files/text-format.ts";
+import { changeFile } from "./masked-files.ts";
 import { absolutePath, hashKeyOf, type ToolContext } from "./tool.ts";
 
 /** read_file calls a file binary if its first chunk has a NUL. */
@@ -67,16 +67,13 @@ export function checkRead(target: WriteTarget, enough: readonly Knowledge[] = []
 }
 
 /** The contents with which `text` replaces all of the file. */
-export function replacementFor(target: WriteTarget, text: string, { redactor }: ToolContext): string {
+export function replacementFor(target: WriteTarget, text: string, context: ToolContext): string {
   const { name, content } = target;
-  const replacement = inFormatOf(content, asBytes(text));
+  const replacement = changeFile(target, text, context, (seen) => inFormatOf(seen, asBytes(text)));
   // Nothing can be lost by writing what is there, as a model does that repeats a call after a restart.
   if (replacement === content) return content;
   checkRead(target);
   checkEncoding(name, content, text);
-  const oldText = Buffer.from(content, "latin1").toString();
-  if (text.split(REDACTED).length > oldText.split(REDACTED).length && redactor.text(oldText) !== oldText)
-    throw new Error(`${name} holds a credential, which ${REDACTED} would overwrite. Edit the lines around it instead.`);
   return replacement;
 }
 

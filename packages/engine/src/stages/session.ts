@@ -20,7 +20,9 @@ import { threadOf } from "../fidelity.ts";
 import { corrections } from "../preamble.ts";
 import type { StageContext } from "../run-context.ts";
 import { sandboxAt } from "../sandbox.ts";
+import { learnSecrets } from "../secrets.ts";
 import { statusFileStamp } from "./output.ts";
+import { permissionsOf } from "./permissions.ts";
 import { placeOf } from "./processes.ts";
 import { guardOf } from "./tool-guard.ts";
 
@@ -36,6 +38,7 @@ export async function startSession(stage: StageContext, reporter: Reporter): Pro
     run.copies.ready(projectPaths(cwd)).catch(() => {}),
     stage.signal,
   );
+  learnSecrets(run);
   const sandbox = sandboxAt(run, lane.directory);
   const thread_id = threadOf(stage);
   const thread = lane.threads.get(thread_id ?? "");
@@ -105,9 +108,7 @@ async function runExternalSession(stage: StageContext, given: Given): Promise<vo
     hasTools: node.kind === "agent",
     env: run.env,
     passedNames: settings.env_pass ?? [],
-    isGuarded:
-      (settings.permissions ?? "full") !== "full" ||
-      (settings.hooks ?? []).some(({ event }) => event === "pre_tool_use"),
+    isGuarded: permissionsOf(stage) !== "full" || (settings.hooks ?? []).some(({ event }) => event === "pre_tool_use"),
     // A login lies in the home, which a sandbox hides unless the settings show it.
     preferredPayer: settings.agent_auth ?? (settings.sandbox && "key"),
     guard: guardOf(stage),

@@ -4,6 +4,7 @@ import type { ToolCall } from "@fabro/protocol/shapes";
 import { excerpt, keepEnds } from "@fabro/protocol/text";
 import { type Firing, fireHooks } from "../hooks/fire.ts";
 import type { StageContext } from "../run-context.ts";
+import { permissionsOf } from "./permissions.ts";
 
 const SHOWN_BYTES = 16 * 1024;
 const [ONCE, FOR_THE_RUN] = ["O", "R"];
@@ -11,7 +12,8 @@ const [ONCE, FOR_THE_RUN] = ["O", "R"];
 /** The stage's hooks, then its permission level. A run that has neither has no guard. */
 export function guardOf(stage: StageContext): ToolGuard | undefined {
   const { run, lane, node, scope } = stage;
-  const { permissions = "full", hooks = [] } = run.spec.settings;
+  const { hooks = [] } = run.spec.settings;
+  const permissions = permissionsOf(stage);
   if (permissions === "full" && hooks.length === 0) return undefined;
   const firing = ({ id, conversation }: Caller, call: GuardedCall, more?: object): Omit<Firing, "event"> => ({
     // Some servers number the calls of each reply from the start.
@@ -32,7 +34,7 @@ export function guardOf(stage: StageContext): ToolGuard | undefined {
       const { decision, reason } = await fireHooks(run, { ...firing(session, call), event: "pre_tool_use" }, signal);
       if (decision === "block") return reason;
       if (decision === "skip") return `A hook skipped this call. ${reason ?? ""}`.trim();
-      return isWithin(permissions, tool) || run.interviewer.wasAnswered(call.name, FOR_THE_RUN)
+      return isWithin(permissions, tool) || run.interviewer.wasAnswered(grantFor(stage, call), FOR_THE_RUN)
         ? undefined
         : ask(stage, session, call, signal);
     },
@@ -47,6 +49,14 @@ export function guardOf(stage: StageContext): ToolGuard | undefined {
   };
 }
 
+const isLowered = (stage: StageContext): boolean =>
+  permissionsOf(stage) !== (stage.run.spec.settings.permissions ?? "full");
+
+/** What "For this run" allows. A tool that was allowed elsewhere is not allowed in a stage with a lower level. */
+function grantFor(stage: StageContext, { name }: ToolCall): string {
+  return isLowered(stage) ? `${name} in ${stage.node.id}` : name;
+}
+
 /** All of a command is shown, since that is what the person allows. */
 function describe({ arguments: args }: ToolCall): string {
   const { command, patch } = Object(args) as Record<string, unknown>;
@@ -56,12 +66,13 @@ function describe({ arguments: args }: ToolCall): string {
 }
 
 async function ask(
-  { run, node, scope }: StageContext,
+  stage: StageContext,
   session: Caller,
   call: ToolCall,
   signal: AbortSignal,
 ): Promise<string | undefined> {
-  const beyond = `${call.name} is beyond this run's permissions (${run.spec.settings.permissions})`;
+  const { run, node, scope } = stage;
+  const beyond = `${call.name} is beyond this ${isLowered(stage) ? "stage" : "run"}'s permissions (${permissionsOf(stage)})`;
   if (session.parentId !== undefined)
     return `${beyond}, and a sub-agent cannot ask for more. Say in your reply what you needed.`;
   const questionId =
@@ -80,7 +91,7 @@ async function ask(
         allow_freeform: false,
         context_display: describe(call),
         needs_person: true,
-        permits_tool: call.name,
+        permits_tool: grantFor(stage, call),
       },
     );
   const { answer, note } = await session.steers.resting(run.interviewer.answerTo(questionId, signal));

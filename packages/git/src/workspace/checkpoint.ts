@@ -1,11 +1,13 @@
 import { messageOf } from "@fabro/protocol/errors";
 import type { RunSettings } from "@fabro/protocol/spec";
 import { baseOfSnapshot, stateWith } from "../base/snapshot-base.ts";
-import { runCommitsOf } from "../base/work-base.ts";
+import { committedPartOf, runCommitsOf } from "../base/work-base.ts";
 import { publishCheckpoint } from "../refs.ts";
+import { editIndex } from "../trees.ts";
 import { importLfsFiles } from "./lfs.ts";
 import { runGitDirectory } from "./run-repository.ts";
 import { clearLocks, copyIndex, writeIndex, writeRefs } from "./run-repository-edits.ts";
+import { SecretFilter } from "./secret-files.ts";
 import { withSnapshot } from "./snapshot.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -13,6 +15,8 @@ export interface Checkpoint {
   sha: string;
   /** The files of the run's own work so far. */
   workFiles: string[];
+  /** The files that were left out, since they have gained a secret. */
+  secretFiles?: string[];
   /** The git operation that kept it from committing. */
   unfinished?: string;
   /** Why the user's copy of the run's branch was left where it is. */
@@ -27,6 +31,7 @@ export async function commitCheckpoint(
   workspace: Workspace,
   message: string,
   settings: RunSettings,
+  secrets: readonly string[],
 ): Promise<Checkpoint> {
   const gitDirectory = await runGitDirectory(workspace);
   if (gitDirectory) clearLocks(gitDirectory);
@@ -41,9 +46,14 @@ export async function commitCheckpoint(
     const branch = `refs/heads/${workspace.branch}`;
     // If a stage has switched to a branch of its own, that branch and its index are left alone.
     const isOnBranch = run?.branch === branch && run.head !== undefined && !gitDirectory?.has("reftable");
-    const parent = run?.head && (isOnBranch || run.head !== state.lastHead) ? run.head : last;
-    const isUnchanged = tree === (await staged.resolve(`${parent}^{tree}`));
-    const sha = isUnchanged ? parent : await staged.commit(tree, [parent], message, settings.git_author);
+    const tip = run?.head && (isOnBranch || run.head !== state.lastHead) ? run.head : last;
+    const filter = new SecretFilter(staged, secrets, await committedPartOf(staged, workBase.base));
+    const parent = await filter.history(tip, [state.base, ...state.checkpoints, ...state.userCommits]);
+    const edits = await filter.editsFor(tree, parent);
+    await editIndex(staged, edits);
+    const committed = edits.size > 0 ? await staged.text(["write-tree", "--missing-ok"]) : tree;
+    const isUnchanged = committed === (await staged.resolve(`${parent}^{tree}`));
+    const sha = isUnchanged ? parent : await staged.commit(committed, [parent], message, settings.git_author);
 
     const tips = [
       sha,
@@ -67,7 +77,7 @@ export async function commitCheckpoint(
       if (sha !== run.head) writeRefs(gitDirectory, new Map([[branch, sha]]));
       writeIndex(gitDirectory, index);
     }
-    return { sha, workFiles };
+    return { sha, workFiles, secretFiles: [...filter.paths] };
   });
   const { lfs } = workspace.readState();
   if (gitDirectory && lfs) importLfsFiles(gitDirectory, lfs);

@@ -1,0 +1,9 @@
+import { Permissions } from "@fabro/protocol/agent-settings";
+import type { StageContext } from "../run-context.ts";
+
+/** The lowest of the run's level, the node's, and those of the nodes whose child workflow it is in. */
+export function permissionsOf({ run, node }: Pick<StageContext, "run" | "node">): Permissions {
+  const parts = node.id.split(".");
+  const levels = parts.map((_, at) => run.graph.find(parts.slice(0, at + 1).join("."))?.attrs.permissions);
+  return Permissions.options.find((level) => [run.spec.settings.permissions, ...levels].includes(level)) ?? "full";
+}

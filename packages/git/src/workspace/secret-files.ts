@@ -1,0 +1,103 @@
+// Keeps known secrets out of the commits that the user's repository is given.
+import { asLines, type Repo } from "../repo.ts";
+import { changesBetween, type Edits, editTree, isRegular } from "../trees.ts";
+
+const PATHS_AT_ONCE = 500;
+
+/** The secrets in each file. They go in on stdin, since other users can read a command line. */
+async function find(
+  repo: Repo,
+  tree: string,
+  secrets: readonly string[],
+  paths: readonly string[],
+): Promise<[string, string][]> {
+  const flags = [
+    "-z",
+    "-o",
+    "-a",
+    "-F",
+    "--no-color",
+    "--no-line-number",
+    "--no-column",
+    "--no-textconv",
+    "--full-name",
+  ];
+  const output = await repo.text(
+    ["grep", ...flags, "-f", "-", tree, "--", ...paths.map((path) => `:(literal)${path}`)],
+    {
+      input: asLines(secrets),
+      allow: [1],
+    },
+  );
+  return [...output.matchAll(/\w+:([^\0]+)\0(.*)/g)].map(([, path = "", secret = ""]) => [path, secret]);
+}
+
+export class SecretFilter {
+  /** The files that have been kept out. */
+  readonly paths = new Set<string>();
+  readonly #repo: Repo;
+  readonly #secrets: readonly string[];
+  readonly #committed: string;
+
+  /** A secret that `committed` has is public already, and keeps no file out. */
+  constructor(repo: Repo, secrets: readonly string[], committed: string) {
+    this.#repo = repo;
+    this.#secrets = secrets;
+    this.#committed = committed;
+  }
+
+  /** The edits to `tree` that put each file which has gained a secret back as it is in `before`. */
+  async editsFor(tree: string, before: string): Promise<Edits> {
+    const repo = this.#repo;
+    const changes =
+      this.#secrets.length > 0
+        ? (await changesBetween(repo, before, tree)).filter(({ after }) => isRegular(after))
+        : [];
+    const hits: [string, string][] = [];
+    for (let at = 0; at < changes.length; at += PATHS_AT_ONCE)
+      hits.push(
+        ...(await find(
+          repo,
+          tree,
+          this.#secrets,
+          changes.slice(at, at + PATHS_AT_ONCE).map(({ path }) => path),
+        )),
+      );
+    if (hits.length === 0) return new Map();
+
+    const found = [...new Set(hits.map(([, secret]) => secret))];
+    const [committed, earlier] = await Promise.all([
+      find(repo, this.#committed, found, []),
+      find(repo, before, found, []),
+    ]);
+    const gained = hits
+      .filter(([, secret]) => !committed.some(([, other]) => other === secret))
+      .filter(([path, secret]) => !earlier.some(([file, other]) => file === path && other === secret))
+      .map(([path]) => path);
+    for (const path of gained) this.paths.add(path);
+    return new Map(changes.filter(({ path }) => gained.includes(path)).map(({ path, before }) => [path, before]));
+  }
+
+  /** `tip`, with the run's own commits above `known` written again without such files, where they have any. */
+  async history(tip: string, known: readonly string[]): Promise<string> {
+    const repo = this.#repo;
+    if (this.#secrets.length === 0 || known.includes(tip)) return tip;
+    const rewritten = new Map<string, string>();
+    for (const line of await repo.commits([tip], known, ["--reverse", "--topo-order", "--parents"])) {
+      const [commit = "", ...old] = line.split(" ");
+      const parents = old.map((parent) => rewritten.get(parent) ?? parent);
+      const edits = await this.editsFor(commit, parents[0] ?? (await repo.emptyTree()));
+      if (edits.size === 0 && !old.some((parent) => rewritten.has(parent))) continue;
+      const raw = (await repo.bytes(["cat-file", "commit", commit])).toString("latin1");
+      const end = raw.indexOf("\n\n");
+      const headers = [
+        `tree ${await editTree(repo, commit, edits)}`,
+        ...parents.map((parent) => `parent ${parent}`),
+        ...(raw.slice(0, end).match(/^(?:author|committer|encoding) .*/gm) ?? []),
+      ];
+      const input = Buffer.from(headers.join("\n") + raw.slice(end), "latin1");
+      rewritten.set(commit, await repo.text(["hash-object", "-w", "-t", "commit", "--stdin"], { input }));
+    }
+    return rewritten.get(tip) ?? tip;
+  }
+}

@@ -1,0 +1,46 @@
+// Finding the secrets in a project's .env files.
+import { readdirSync, readFileSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { isEnvFile, type Secret, secretsInEnvFile } from "../credentials.ts";
+
+const MAX_FILE_BYTES = 256 * 1024;
+const MAX_DIRECTORIES = 300;
+
+function orNothing<Item>(read: () => Item[]): Item[] {
+  try {
+    return read();
+  } catch {
+    // What cannot be read here cannot be shown to a model either.
+    return [];
+  }
+}
+
+export function secretsInFiles(paths: readonly string[]): Secret[] {
+  return paths.flatMap((path) =>
+    orNothing(() => {
+      const stats = statSync(path);
+      return stats.isFile() && stats.size <= MAX_FILE_BYTES ? secretsInEnvFile(readFileSync(path, "utf8")) : [];
+    }),
+  );
+}
+
+/** In `directory`, and in each one above it up to `root`. */
+export function envFilesAbove(directory: string, root = directory): string[] {
+  const here = orNothing(() => readdirSync(directory).filter(isEnvFile).sort()).map((name) => join(directory, name));
+  return directory.length <= root.length ? here : [...envFilesAbove(dirname(directory), root), ...here];
+}
+
+/** In the upper levels of a project, without its dependencies. */
+export function envFilesBelow(root: string): string[] {
+  const directories = [root];
+  const files: string[] = [];
+  for (const directory of directories) {
+    for (const entry of orNothing(() => readdirSync(directory, { withFileTypes: true }))) {
+      const path = join(directory, entry.name);
+      if (!entry.isDirectory()) files.push(...(isEnvFile(path) ? [path] : []));
+      else if (directories.length < MAX_DIRECTORIES && !/^\.|^(?:node_modules|venv|vendor|target)$/.test(entry.name))
+        directories.push(path);
+    }
+  }
+  return files.sort();
+}

@@ -1,0 +1,158 @@
+// A known secret reaches no model, journal or commit, and its mask damages no file.
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { startAgent } from "./support/agent.ts";
+import { eventually } from "./support/processes.ts";
+import { applied, asUser, runScripts } from "./support/repository.ts";
+import { needs } from "./support/terminal.ts";
+import { scenario } from "./support/world.ts";
+
+const KEY = "dummy-4eC39HqLyjWDarjtT1zdp7dc";
+const DOTENV = `# Keys\r\nSTRIPE_KEY="${KEY}"\r\nPOSTGRES_PASSWORD=postgres\r\nDATABASE_URL=postgres://app:dummy-pässw0rd@db/app\r\n`;
+const MASKED = `# Keys\nSTRIPE_KEY="REDACTED_STRIPE_KEY"\nPOSTGRES_PASSWORD=REDACTED_POSTGRES_PASSWORD\nDATABASE_URL=postgres://app:REDACTED_DATABASE_URL@db/app\n`;
+
+function withDotenv(world, files = {}) {
+  world.commit({ ".gitignore": ".env\n", ...files });
+  world.write(".env", DOTENV);
+}
+
+const everythingSeen = (world, run) =>
+  JSON.stringify([run.seen, run.journal(), world.model.requests.map(({ body }) => body)]);
+const historyOf = (world, run) => world.git("log", "--patch", "--text", `fabro/run/${run.id}`);
+
+scenario(
+  "env shows no credential, and a URL reaches commands with its password masked in what they print",
+  async (world) => {
+    const names = [
+      "PGPASSWORD",
+      "MYSQL_PWD",
+      "SECRET_KEY_BASE",
+      "STRIPE_KEY",
+      "GITHUB_PAT",
+      "AWS_BEARER_TOKEN_BEDROCK",
+    ];
+    for (const name of names) world.env[name] = `dummy-hidden-${name}`;
+    world.env.DATABASE_URL = "postgres://app:dummy-hidden-url@db/app";
+    const { run, call, finish } = await startAgent(world);
+    const shown = await call("shell", { command: "env; echo $DATABASE_URL | wc -c" });
+    assert.match(shown, /^DATABASE_URL=postgres:\/\/app:REDACTED_DATABASE_URL@db\/app$.*^39$/ms);
+    assert.doesNotMatch(shown, new RegExp(names.join("|")));
+    await finish();
+    assert.doesNotMatch(everythingSeen(world, run), /dummy-hidden/);
+  },
+);
+
+for (const [where, args, setUp] of [
+  ["a workspace", [], withDotenv],
+  ["a sandbox", ["--sandbox", "bubblewrap"], withDotenv],
+  ["a plain directory", [], (world) => world.write(".env", DOTENV)],
+])
+  scenario(
+    `in ${where}, .env is masked when it is read, and gets its secrets back when it is written`,
+    async (world) => {
+      setUp(world);
+      world.write("apps/web/.env", "SESSION_SECRET=dummy-nested-secret\n");
+      const { run, call, finish } = await startAgent(world, args);
+      const file = join((await world.ok(["path", run.id])).trim(), ".env");
+      assert.equal((await call("read_file", { file_path: ".env" })).replace(/^\d+\t/gm, ""), MASKED);
+      assert.match(await call("shell", { command: "cat apps/web/.env" }), /=REDACTED_SESSION_SECRET$/);
+      await run.steer(`The key is ${KEY}`);
+
+      await call("write_file", { file_path: ".env", content: `${MASKED}A=1\n` });
+      await call("edit_file", { file_path: ".env", old_string: 'STRIPE_KEY"\n', new_string: 'STRIPE_KEY"\nB=2\n' });
+      await call("edit_file", {
+        file_path: ".env",
+        old_string: "REDACTED_DATABASE_URL@db/app",
+        new_string: "REDACTED_DATABASE_URL@db/test",
+      });
+      const patch =
+        "*** Begin Patch\n*** Update File: .env\n POSTGRES_PASSWORD=REDACTED_POSTGRES_PASSWORD\n+C=3\n*** End Patch";
+      await call("apply_patch", { patch });
+      const expected = `${DOTENV}A=1\r\n`
+        .replace('"\r\n', '"\r\nB=2\r\n')
+        .replace("db/app", "db/test")
+        .replace("=postgres\r\n", "=postgres\r\nC=3\r\n");
+      assert.equal(world.read(file), expected);
+
+      for (const [file_path, content] of [
+        ["copy", MASKED],
+        [".env", MASKED.replace("STRIPE_KEY=", "PUBLIC=")],
+      ])
+        assert.match(
+          await call("write_file", { file_path, content }),
+          /^ERROR REDACTED_STRIPE_KEY stands for a secret/,
+        );
+      const renamed = MASKED.replaceAll("STRIPE_KEY", "PAYMENT_KEY");
+      assert.match(await call("write_file", { file_path: ".env", content: renamed }), /^ERROR .*changed a mask/);
+      assert.deepEqual([world.read(file), world.exists(join(file, "../copy"))], [expected, false]);
+      await finish();
+      assert.doesNotMatch(everythingSeen(world, run), /dummy-(?:4eC|päss|nested)/);
+    },
+    needs("bwrap"),
+  );
+
+scenario(
+  "what the model wrote reaches the tool unchanged, also after the run was parked",
+  async (world) => {
+    withDotenv(world);
+    const { run, request } = await startAgent(world, ["--permissions", "read-only"]);
+    const content = 'import postgres from "postgres";\n// POSTGRES_PASSWORD=postgres\n';
+    request.tool("write_file", { file_path: "db.ts", content }).finish();
+    await run.event("run.blocked");
+    await eventually(async () => (await run.summary()).worker_pid === null);
+    await run.answer("O");
+    (await world.model.next()).say("Done.");
+    await run.succeeded();
+    assert.equal(world.git("show", `fabro/run/${run.id}:db.ts`), content.trimEnd());
+  },
+  { env: { FABRO_PARK_AFTER_MS: "0" } },
+);
+
+scenario("the model and the user are told when the shell has written a mask", async (world) => {
+  withDotenv(world);
+  const { run, call, finish } = await startAgent(world);
+  assert.match(await call("shell", { command: "echo REDACTED_STRIPE_KEY" }), /is a mask and not the secret/);
+  assert.match(
+    await call("shell", { command: "echo STRIPE_KEY=REDACTED_STRIPE_KEY > .env" }),
+    /wrote the mask REDACTED_STRIPE_KEY.* to \.env\./,
+  );
+  await finish();
+  assert.deepEqual(
+    run.named("agent.warning").map(({ properties }) => properties.kind),
+    ["mask_written"],
+  );
+});
+
+scenario("a file that gains a secret is in no commit, even the run's own, and apply still has it", async (world) => {
+  withDotenv(world, { config: "old\n" });
+  const run = await runScripts(world, [
+    "sed -i.bak s/Keys/keys/ .env; echo 1 > one",
+    "grep STRIPE .env >> config; echo 2 > two; git add -A; git commit -qm 'Own message'; git commit -q --allow-empty -m Next",
+    "rm .env.bak",
+  ]);
+  const history = historyOf(world, run);
+  assert.deepEqual([history.includes(KEY), /Next.*Own message.*b\/two.*b\/one/s.test(history)], [false, true]);
+  assert.deepEqual(
+    run.notices("secret_not_committed").map((message) => /: (.*?)\. /.exec(message)[1]),
+    [".env.bak", "config"],
+  );
+  assert.deepEqual(await applied(world, run), ["changed config", "added one", "added two"]);
+  assert.ok(world.read("config").includes(KEY));
+});
+
+scenario("neither an ordinary value nor one that is committed already keeps a file out", async (world) => {
+  withDotenv(world, { "test-key": `${KEY}\n` });
+  const run = await runScripts(world, "cp test-key other; grep POSTGRES .env > compose");
+  assert.deepEqual(
+    [world.git("ls-tree", "--name-only", `fabro/run/${run.id}`), run.notices("secret_not_committed")],
+    [".gitignore\ncompose\nother\ntest-key", []],
+  );
+});
+
+scenario("a .env that nothing ignores is copied, and not committed", async (world) => {
+  world.commit();
+  await asUser(world, `echo STRIPE_KEY=${KEY} > .env; echo STRIPE_KEY=your-key-here > .env.example`);
+  const run = await runScripts(world, "cat .env .env.example; git add -A; touch made");
+  assert.deepEqual(run.outputs(), ["STRIPE_KEY=REDACTED_STRIPE_KEY\nSTRIPE_KEY=your-key-here\n"]);
+  assert.deepEqual([historyOf(world, run).includes(KEY), await applied(world, run)], [false, ["added made"]]);
+});
