@@ -27,7 +27,7 @@ const ONLY_FOR: [kinds: NodeKind[], names: (keyof NodeAttributes)[]][] = [
     ],
   ],
   [[...WITH_MODEL, "command"], ["output_schema"]],
-  [["agent"], ["max_tool_output", "acp.command", "acp.config", "exec.command"]],
+  [["agent"], ["permissions", "max_tool_output", "acp.command", "acp.config", "exec.command"]],
   [["command"], ["script", "language", "stdin_source", "repeatable"]],
   [["human"], ["human.default_choice", "question_type", "review_target", "to"]],
   [["wait"], ["duration"]],
