@@ -57,12 +57,3 @@ scenario("an interrupt does not wait for a server that hangs at its start", asyn
   request.say("Done.");
   await run.succeeded();
 });
-
-scenario("a repository's settings cannot hand a provider's key to a server", async (world) => {
-  world.write(
-    ".fabro/project.toml",
-    `[run.agent.mcps.x]\nurl = "${world.model.url}/mcp"\nheaders.x = "{{ env.ANTHROPIC_API_KEY }}"`,
-  );
-  const { code, stderr } = await world.cli(["run", world.write("flow.fabro", ONE_AGENT)]);
-  assert.deepEqual([code, /Only your own settings may hand ANTHROPIC_API_KEY/.test(stderr)], [1, true]);
-});

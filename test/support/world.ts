@@ -51,6 +51,8 @@ export class World {
       HOME: world.root,
       FABRO_HOME: world.home,
       FABRO_DESKTOP_NOTIFICATIONS: "0",
+      // Most scenarios write a repository's settings as their own user would. Those about trust turn this off.
+      FABRO_TRUST: "1",
       // Most scenarios have one run, and would start a spare worker for nothing.
       FABRO_STANDBY_MS: "0",
       ...Object.fromEntries(model),

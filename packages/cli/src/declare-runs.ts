@@ -55,6 +55,13 @@ export function declareStarting(program: Command): void {
     .description("write a starter workflow: implement, verify and fix")
     .option("--test <command>", "the project's test command, if it is not found by itself", nonBlank)
     .action(lazily(async () => (await import("./commands/init.ts")).init));
+  program
+    .command("trust")
+    .description("show what the repository's settings ask for, and allow it until they change")
+    .argument("[workflow]", "only this workflow; default: the project's settings and all of its workflows")
+    .option("-I, --input <key=value>", "an input that decides which files the workflow reads; repeatable", pairs)
+    .option("--revoke", "take back all consent to this repository")
+    .action(lazily(async () => (await import("./commands/trust.ts")).trust));
   withRunFlags(onWorkflow(program, "run", "start a workflow and watch it").option(...DETACH)).action(
     lazily(async () => (await runs()).run),
   );

@@ -8,6 +8,7 @@ const EXAMPLES: Record<string, string[]> = {
     "fabro top",
   ],
   init: ["fabro init", 'fabro init --test "make check"'],
+  trust: ["fabro trust", "fabro trust ci/review.fabro", "fabro trust --revoke"],
   run: [
     'fabro run implement --goal "add a --since flag"',
     "fabro run review.fabro -I branch=main --max-cost 5",

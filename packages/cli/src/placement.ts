@@ -4,9 +4,11 @@ import { FabroError } from "@fabro/protocol/errors";
 import { bubblewrapProblem, isInside } from "@fabro/protocol/node/bubblewrap";
 import type { RunSettings } from "@fabro/protocol/spec";
 import type { LoadedWorkflow } from "@fabro/workflow/load";
+import { realPathOf } from "@fabro/workflow/real-path";
 import { agentsOf } from "./agent-checks.ts";
 import { namedServer, repositoryFor } from "./connect.ts";
 import type { SpecOptions } from "./spec-options.ts";
+import { consentDirectory } from "./trust/consent.ts";
 
 export function launcherFor({ launchers }: LoadedWorkflow, wanted: string | undefined): RunSettings["launcher"] {
   const launcher = launchers.find(({ name }) => name === wanted);
@@ -16,6 +18,12 @@ export function launcherFor({ launchers }: LoadedWorkflow, wanted: string | unde
     "usage",
     `There is no launcher "${wanted}". Give it a command under [launchers.${wanted}] in your own settings.toml. ${known}`.trim(),
   );
+}
+
+/** The sandbox hides fabro's home by its name, which helps neither with a deeper path nor with a link to one above. */
+function exposesConsent(path: string): boolean {
+  const [real, consent] = [realPathOf(path), realPathOf(consentDirectory())];
+  return isInside(real, consent) || (isInside(consent, real) && real !== path && !isInside(consentDirectory(), path));
 }
 
 /** Why the run cannot have the sandbox that it asks for. Isolation is never given up without a word. */
@@ -36,6 +44,9 @@ export async function sandboxProblem(loaded: LoadedWorkflow, options: SpecOption
     agentsOf(loaded).some(({ program }) => program && program !== "exec" && program !== "acp")
   )
     return "With the sandbox's network off, an agent program cannot reach its model. Turn it on, or use --backend api.";
+  const exposing = bounds.writable.find(exposesConsent);
+  if (exposing)
+    return `With ${exposing} writable, the run could trust any repository for you. Take it out of [run.sandbox.bubblewrap].`;
   // A worker on another machine checks that machine.
   if (settings.launcher || namedServer()) return undefined;
   const missing = [...bounds.readable, ...bounds.writable].find((path) => !existsSync(path));

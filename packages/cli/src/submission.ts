@@ -21,6 +21,7 @@ import { checkModels } from "./model-checks.ts";
 import { printProgress } from "./output.ts";
 import { launcherFor, sandboxProblem } from "./placement.ts";
 import type { SpecOptions } from "./spec-options.ts";
+import { requireTrust } from "./trust/check.ts";
 import { printDiagnostics } from "./views/diagnostics.ts";
 
 /** A fabro inside the run is on the supervisor's own machine, and has no token. */
@@ -51,7 +52,18 @@ export function load(workflow: string | undefined, options: SpecOptions): Loaded
   // A model named on the command line is not the one that the settings' provider was for.
   const provider = options.provider ?? (options.model === undefined ? settings.provider : undefined);
   const sandbox = options.sandbox ?? loaded.sandbox;
+  const flagFor: Record<string, unknown> = {
+    "run.agent.permissions": options.permissions,
+    "run.limits.max_cost": options.maxCost,
+    "run.limits.max_total_tokens": options.maxTotalTokens,
+    "run.execution.mode": options.dryRun,
+    "run.sandbox.provider": options.sandbox,
+  };
+  const notices = loaded.boundNotices.filter(
+    ({ key }) => flagFor[key] === undefined && (sandbox === "bubblewrap" || !key.includes("bubblewrap")),
+  );
   const flags = {
+    bound_notices: notices.length > 0 ? notices.map(({ message }) => message) : undefined,
     sandbox: sandbox === "bubblewrap" ? loaded.bounds : undefined,
     launcher: launcherFor(loaded, options.on),
     model: options.model ?? settings.model,
@@ -88,18 +100,27 @@ export async function obstaclesTo(
   };
 }
 
-/** Loads and checks all that can be checked before a run exists, and takes the snapshot that it starts from. */
+/**
+ * Loads and checks all that can be checked before a run exists, and takes the snapshot that it starts from.
+ * With `mayAsk`, a terminal is asked for any trust that is missing.
+ */
 export async function specFor(
   runId: string,
   workflow: string | undefined,
   options: SpecOptions,
+  mayAsk = false,
 ): Promise<{ spec: RunSpec; notifications: NotificationTarget[]; secrets: Environment; env: Environment }> {
   if (options.name === "last")
     throw new FabroError("usage", "A run cannot be named `last`, which means the newest run.");
-  const loaded = await withDefaultAgent(load(workflow, options));
+  const read = load(workflow, options);
+  const counts = printDiagnostics(read.diagnostics);
+  if (!read.valid) throw new FabroError("invalid_workflow", `${workflow ?? read.slug} is not valid: ${counts}.`);
+  // The search for an agent program runs what it finds on the settings' PATH, so consent comes first.
+  await requireTrust(read, workflow, options, mayAsk);
+  const loaded = await withDefaultAgent(read);
+  // The program that was found may obey files of the repository's.
+  if (loaded !== read) await requireTrust(loaded, workflow, options, mayAsk);
   const { graph, settings } = loaded;
-  const counts = printDiagnostics(loaded.diagnostics);
-  if (!loaded.valid) throw new FabroError("invalid_workflow", `${workflow ?? loaded.slug} is not valid: ${counts}.`);
   const obstacles = await obstaclesTo(loaded, options);
   if (obstacles.inputs) throw new FabroError("invalid_workflow", obstacles.inputs);
   if (obstacles.sandbox) throw new FabroError("unsupported", obstacles.sandbox);

@@ -115,6 +115,7 @@ function announce({ runId, spec, env, reporter, position }: RunContext): void {
     worktree_dir: workspace?.directory,
   };
   reporter.emit({ event: "run.started", properties: { name: graph.name, goal: goal || undefined, ...where } });
+  for (const message of spec.settings.bound_notices ?? []) reporter.emit(notice("warn", "stricter_bound", message));
   if (position.isDryRun)
     return reporter.emit(notice("info", "dry_run", "Dry run: no model is called, and no command is run."));
   const { sandbox } = spec.settings;

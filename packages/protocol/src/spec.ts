@@ -208,6 +208,8 @@ export const RunSettings = z
     artifacts: Texts,
     /** Set if it runs in bubblewrap. The paths are absolute. */
     sandbox: z.object({ readable: Texts, writable: Texts, network: Flag }),
+    /** Whose value holds, for each bound on which the user's settings and the repository's differ. */
+    bound_notices: Texts,
     /** Set if its worker is started by a command of the user's. */
     launcher: LauncherSettings,
     pull_request: z.object({

@@ -44,7 +44,7 @@ export function fillValues(draft: DraftGraph, filling: Filling, diagnostics: Dia
       const rendered = renderText(path, values, origin);
       if (!reportRendering(rendered, at, diagnostics)) return { ...written, unresolved: true };
       try {
-        origin = readSource(pathFrom(origin, rendered.text));
+        origin = readSource(pathFrom(origin, rendered.text), origin);
         value = origin.text;
       } catch (error) {
         diagnostics.error(

@@ -8,7 +8,7 @@ import { readSource } from "./source.ts";
 
 const isFile = (path: string): boolean => existsSync(path) && statSync(path).isFile();
 
-function* upwardFrom(directory: string): Generator<string> {
+export function* upwardFrom(directory: string): Generator<string> {
   yield directory;
   if (dirname(directory) !== directory) yield* upwardFrom(dirname(directory));
 }
@@ -55,6 +55,14 @@ function namesIn(directories: readonly string[]): string[] {
 
 export function workflowNames(home: string): string[] {
   return namesIn(libraries(home));
+}
+
+/** The project's workflows, and those that lie in the current directory. */
+export function workflowsHere(home: string): string[] {
+  const directories = libraries(home).filter((library) => library !== join(home, "workflows") && existsSync(library));
+  const named = directories.flatMap((library) => readdirSync(library).map((name) => workflowIn(join(library, name))));
+  const loose = readdirSync(".").filter((name) => extname(name) === ".fabro" && isFile(name));
+  return [...named, workflowIn("."), ...loose].filter((path) => path !== undefined);
 }
 
 /** The name of the workflow to use when none is given: the project's, if it has just one. */

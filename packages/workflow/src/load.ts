@@ -9,15 +9,18 @@ import { type Diagnostic, Diagnostics } from "./diagnostics.ts";
 import { findWorkflow, onlyWorkflow, projectFileAbove, shown } from "./find.ts";
 import { readRootGraph, slugOf } from "./read-graph.ts";
 import { Reading } from "./reading.ts";
+import { type BoundNotice, stricterBounds } from "./settings/bounds.ts";
 import { hooksIn } from "./settings/hooks.ts";
 import { launchersIn } from "./settings/launchers.ts";
 import { graphPathIn, type Layer, readLayer } from "./settings/layer.ts";
 import { mcpServersIn } from "./settings/mcp-servers.ts";
 import { notificationTargets } from "./settings/notifications.ts";
-import { refuseKeysIn, refuseProvidersIn, withProviders } from "./settings/providers.ts";
+import { refuseProvidersIn, withProviders } from "./settings/providers.ts";
 import { Settings } from "./settings/resolve.ts";
 import { SecretsAside } from "./settings/set-aside.ts";
-import { readSource, Source } from "./source.ts";
+import { pathFrom, readSource, Source } from "./source.ts";
+import { isUsersFile } from "./trust/ownership.ts";
+import { type FileRead, readsOutside, requestsIn, type TrustRequest } from "./trust/requests.ts";
 
 export interface LoadOptions {
   home: { root: string; settings: string };
@@ -41,6 +44,10 @@ export interface LoadedWorkflow {
   env: Environment;
   sandbox: string;
   bounds: NonNullable<RunSettings["sandbox"]>;
+  boundNotices: BoundNotice[];
+  /** What the repository's files ask for. `settings` already grants it, so check for consent before acting on them. */
+  requests: TrustRequest[];
+  reads: FileRead[];
   launchers: LauncherSettings[];
   inPlace: boolean;
   workingDirectory: string | undefined;
@@ -59,10 +66,10 @@ function ownLayer(path: string, diagnostics: Diagnostics): Layer | undefined {
 }
 
 function graphSource(path: string, own: Layer | undefined, diagnostics: Diagnostics): Source | undefined {
-  if (!own || extname(path) !== ".toml") return readSource(path);
+  if (!own || extname(path) !== ".toml") return readSource(path, own?.source);
   if (own.entries.size === 0 && diagnostics.errorCount > 0) return undefined;
   try {
-    return readSource(graphPathIn(own));
+    return readSource(graphPathIn(own), own.source);
   } catch (error) {
     const at = own.entries.get("workflow.graph")?.at ?? { source: own.source, offset: 0 };
     diagnostics.error(
@@ -91,6 +98,12 @@ export function loadTask(options: LoadOptions & { goal: string }): LoadedWorkflo
   return load({ path, source: new Source(path, ONE_STAGE) }, options, new Diagnostics());
 }
 
+/** A path that the user gave as an input is the user's choice. */
+function readsOf(file: Source, inputs: Record<string, unknown> = {}): FileRead[] {
+  const given = Object.values(inputs).map((input) => pathFrom(file, String(input)));
+  return [...file.filesRead].filter((path) => !given.includes(path)).map((path) => ({ file: file.path, path }));
+}
+
 function load(
   { path, own, source }: { path: string; own?: Layer; source?: Source },
   options: LoadOptions,
@@ -100,39 +113,60 @@ function load(
     file && existsSync(file) ? readLayer(readSource(shown(file)), diagnostics) : undefined,
   );
   const layers = [user, project, own].filter((layer) => layer !== undefined);
-  const fromRepository = layers.filter((layer) => layer !== user);
-  refuseProvidersIn(fromRepository, diagnostics);
+  const isUsers = (file: Source): boolean => file === user?.source || isUsersFile(file.path, options.home.root);
+  const usersLayers = layers.filter((layer) => isUsers(layer.source));
+  refuseProvidersIn(
+    layers.filter((layer) => layer !== user),
+    diagnostics,
+  );
   const env = withProviders(options.env, user, diagnostics);
-  refuseKeysIn(fromRepository, env, diagnostics);
   const settings = new Settings(layers, diagnostics);
+  const users = new Settings(usersLayers, diagnostics);
+  const bounds = stricterBounds(users, settings, env);
 
   const configured = settings.get<Record<string, unknown>>("run.inputs") ?? {};
   // Through JSON, so that a TOML date is text here as it is in the journal.
   const inputs = JSON.parse(JSON.stringify({ ...configured, ...options.inputs }));
   const dollarNames = layers.some(({ hasOldVars }) => hasOldVars) ? Object.keys(configured) : [];
-  const filling = { inputs, dollarNames, goal: options.goal ?? settings.goal(inputs, options.env, dollarNames) };
+  const filling = { inputs, dollarNames, goal: options.goal ?? settings.goal(inputs, env, dollarNames) };
   const slug = slugOf(path);
   const graph = source
     ? readRootGraph(source, filling, new Reading(diagnostics, new Catalog(env)))
     : { name: slug, attrs: {}, nodes: [], edges: [] };
   const aside = new SecretsAside();
   const forRun = settings.forRun({ inputs, goal: graph.attrs.goal ?? "" });
+  const runSettings = {
+    ...forRun,
+    ...bounds.settings,
+    env: aside.variables(forRun.env),
+    hooks: hooksIn(layers, usersLayers, aside, diagnostics),
+    mcp_servers: mcpServersIn(layers, aside, diagnostics),
+  };
+  const notifications = notificationTargets(layers, options.env, aside, diagnostics);
+
+  const context = { users, merged: settings, env: { ...env, ...aside.secrets } };
+  // A graph shares the list of reads of the TOML that names it.
+  const reads = [project?.source, own?.source ?? source].flatMap((file) =>
+    file && !isUsers(file) ? readsOf(file, options.inputs) : [],
+  );
+  const requests = [
+    ...layers.flatMap((layer) => (isUsers(layer.source) ? [] : requestsIn(layer, context))),
+    ...readsOutside(reads),
+  ];
   return {
     graph,
     slug,
     text: source?.text ?? "",
-    settings: {
-      ...forRun,
-      env: aside.variables(forRun.env),
-      hooks: hooksIn(layers, aside, diagnostics),
-      mcp_servers: mcpServersIn(layers, aside, diagnostics),
-    },
+    settings: runSettings,
     env,
     secrets: aside.secrets,
     labels: settings.get<Record<string, string>>("run.metadata") ?? {},
-    notifications: notificationTargets(layers, options.env, aside, diagnostics),
-    sandbox: settings.sandboxProvider(),
-    bounds: settings.bounds(options.env),
+    notifications,
+    sandbox: bounds.provider,
+    bounds: bounds.bubblewrap,
+    boundNotices: bounds.notices,
+    requests,
+    reads,
     launchers: launchersIn(user),
     inPlace: settings.get("run.sandbox.local.worktree_mode") === "never",
     workingDirectory: settings.get("run.working_dir"),

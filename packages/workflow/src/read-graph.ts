@@ -82,7 +82,7 @@ function readChild(
   if (attribute.unresolved) return undefined;
   if (inline) {
     // The name keeps the directory, which the child's own paths are relative to.
-    const source = new Source(`${at.source.path} (in ${node.id.replaceAll("/", "_")})`, inline.value);
+    const source = new Source(`${at.source.path} (in ${node.id.replaceAll("/", "_")})`, inline.value, at.source);
     return reading.within(source.path, at, CHILD_RULE, () => readGraph(source, filling, reading));
   }
 

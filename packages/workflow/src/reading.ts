@@ -69,7 +69,7 @@ export class Reading {
     if (this.diagnostics.hitLimit) return undefined;
     let source: Source;
     try {
-      source = readSource(path);
+      source = readSource(path, at.source);
     } catch (error) {
       this.diagnostics.error(rule, at, messageOf(error), "The path is relative to the file that names it.");
       return undefined;

@@ -9,10 +9,13 @@ export const MAX_FILE_BYTES = 4 * 1024 * 1024;
 export class Source {
   readonly path: string;
   readonly text: string;
+  /** The files that were read because this one names them, or one that it names does. */
+  readonly filesRead: Set<string>;
   #lineStarts: number[] | undefined;
 
-  constructor(path: string, text: string) {
+  constructor(path: string, text: string, namedBy?: Source) {
     this.path = path;
+    this.filesRead = namedBy?.filesRead ?? new Set();
     this.text = text.replace(/\r\n?/g, "\n");
   }
 
@@ -43,14 +46,15 @@ export function pathFrom(source: Source, written: string): string {
   return isAbsolute(written) ? written : join(dirname(source.path), written);
 }
 
-/** Throws `invalid_workflow` with the reason a file cannot be read. */
-export function readSource(path: string): Source {
+/** Throws `invalid_workflow` with the reason a file cannot be read. Give `namedBy` for a path that a file chose. */
+export function readSource(path: string, namedBy?: Source): Source {
   const refuse = (reason: string): FabroError => new FabroError("invalid_workflow", `Cannot read ${path}: ${reason}.`);
+  namedBy?.filesRead.add(path);
   try {
     const stats = statSync(path);
     if (!stats.isFile()) throw refuse(stats.isDirectory() ? "it is a directory" : "it is not a regular file");
     if (stats.size > MAX_FILE_BYTES) throw refuse("it is larger than the limit of 4 MiB");
-    return new Source(path, new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path)));
+    return new Source(path, new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path)), namedBy);
   } catch (error) {
     if (error instanceof FabroError) throw error;
     if (codeOf(error) === "ENOENT") throw refuse("there is no such file");

@@ -2,7 +2,11 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { FabroError } from "@fabro/protocol/errors";
 import { quote } from "@fabro/workflow/dot/print";
+import { realPathOf } from "@fabro/workflow/real-path";
 import { type GlobalOptions, printEither, printProgress } from "../output.ts";
+import { load } from "../submission.ts";
+import { isInsideRun } from "../trust/check.ts";
+import { recordConsent } from "../trust/consent.ts";
 
 const WORKFLOW = ".fabro/workflows/implement";
 
@@ -87,6 +91,9 @@ export async function init(options: GlobalOptions & { test?: string }): Promise<
     writeFileSync(path, text, { flag: "wx" });
   }
   const paths = files.map(([path]) => path);
+  // Files that were already there are the repository's, and are not trusted along with these.
+  const written = paths.map(realPathOf);
+  if (!isInsideRun()) recordConsent(load(graph, {}).requests.filter(({ file }) => written.includes(file)));
   const lines = [
     ...paths.map((path) => `Wrote ${path}`),
     ...(command ? [`It verifies with: ${command}`] : []),

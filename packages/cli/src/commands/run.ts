@@ -6,7 +6,7 @@ import { locateHome } from "@fabro/protocol/node/home";
 import { launchersAt } from "@fabro/workflow/settings/launchers";
 import { ulid } from "ulid";
 import { connect, findRun, namedServer } from "../connect.ts";
-import { EXIT, type GlobalOptions, printEither, printJson } from "../output.ts";
+import { EXIT, type GlobalOptions, printEither, printJson, printProgress } from "../output.ts";
 import type { SpecOptions } from "../spec-options.ts";
 import { readSteer } from "../steer-input.ts";
 import { callerEnvironment, requireCurrentSupervisor, specFor } from "../submission.ts";
@@ -32,7 +32,10 @@ async function submit(
   start: boolean,
 ): Promise<number> {
   const run_id = ulid();
-  const submitted = await specFor(run_id, workflow, options);
+  const submitted = await specFor(run_id, workflow, options, true);
+  // A watcher sees them among the run's first events.
+  for (const message of (options.detach && submitted.spec.settings.bound_notices) || [])
+    printProgress(message, "yellow");
   const client = connect();
   await requireCurrentSupervisor(client);
   return watchOrDetach(client, client.createRun({ run_id, ...submitted, start }), options);

@@ -1,12 +1,14 @@
 import { writeFileSync } from "node:fs";
 import { FabroError } from "@fabro/protocol/errors";
 import { plural } from "@fabro/protocol/text";
+import type { LoadedWorkflow } from "@fabro/workflow/load";
 import { withDefaultAgent } from "../agent-checks.ts";
 import { repositoryFor } from "../connect.ts";
 import { checkModels } from "../model-checks.ts";
 import { EXIT, type GlobalOptions, printEither, printJson, printProgress } from "../output.ts";
 import type { SpecOptions } from "../spec-options.ts";
 import { load, obstaclesTo } from "../submission.ts";
+import { explain, trustProblem } from "../trust/check.ts";
 import { printDiagnostics } from "../views/diagnostics.ts";
 import { type Check, describeChecks, reportOf } from "../views/report.ts";
 
@@ -24,10 +26,15 @@ export async function validate(workflow: string | undefined, options: GlobalOpti
 
 /** All that `run` would check, without a run. */
 export async function preflight(workflow: string | undefined, options: GlobalOptions & SpecOptions): Promise<number> {
-  const loaded = await withDefaultAgent(load(workflow, options));
+  const read = load(workflow, options);
+  // The checks of agent programs run what the settings' PATH leads to, so they wait for consent.
+  const before = await trustProblem(read, workflow, options);
+  const loaded: LoadedWorkflow & { notice?: string } = before ? read : await withDefaultAgent(read);
+  const untrusted = before ?? (await trustProblem(loaded, workflow, options));
   const { graph, valid, diagnostics } = loaded;
   const obstacles = await obstaclesTo(loaded, options);
-  const models = await checkModels(loaded);
+  const models = before ? { problem: undefined, warnings: [] } : await checkModels(loaded);
+  const notices = loaded.settings.bound_notices ?? [];
   const repository = loaded.inPlace || options.inPlace ? undefined : await repositoryFor(process.cwd());
   const errors = diagnostics.filter(({ severity }) => severity === "error").length;
   const check = (
@@ -45,10 +52,18 @@ export async function preflight(workflow: string | undefined, options: GlobalOpt
     ),
     check("Inputs", obstacles.inputs, "every name in its templates is defined"),
     check(
+      "Trust",
+      untrusted && explain(untrusted).replace("\n", " "),
+      notices.join(" ") || "the repository asks for nothing that you have not allowed",
+      notices.length > 0 ? "warning" : "pass",
+    ),
+    check(
       "Models",
       models.problem,
-      [loaded.notice ?? "each has its key or its program; none was called.", ...models.warnings].join(" "),
-      models.warnings.length > 0 ? "warning" : "pass",
+      before
+        ? "not checked until the repository is trusted"
+        : [loaded.notice ?? "each has its key or its program; none was called.", ...models.warnings].join(" "),
+      before || models.warnings.length > 0 ? "warning" : "pass",
     ),
     check(
       "Sandbox",

@@ -102,10 +102,20 @@ function hookOf(written: Written, aside: SecretsAside): Hook {
   };
 }
 
-/** The hooks of all layers, the weakest first. One with the `id` of an earlier one takes its place. */
-export function hooksIn(layers: readonly Layer[], aside: SecretsAside, diagnostics: Diagnostics): Hook[] {
+/**
+ * The hooks of all layers, the weakest first. One with the `id` of an earlier one takes its place, unless
+ * that is the user's and it is the repository's: the user's may be a guard.
+ */
+export function hooksIn(
+  layers: readonly Layer[],
+  users: readonly Layer[],
+  aside: SecretsAside,
+  diagnostics: Diagnostics,
+): Hook[] {
   const hooks = new Map<unknown, Hook>();
-  for (const { entries, source } of layers) {
+  for (const layer of layers) {
+    const { entries, source } = layer;
+    const owner = users.includes(layer) ? "user" : "repository";
     const entry = entries.get("run.hooks");
     const headings = [...source.text.matchAll(/\[\[\s*(?:run\.)?hooks\s*\]\]/g)];
     for (const [index, table] of ((entry?.value ?? []) as object[]).entries()) {
@@ -113,7 +123,7 @@ export function hooksIn(layers: readonly Layer[], aside: SecretsAside, diagnosti
       const written = readTable(Written, table, "This hook", at, diagnostics);
       const problem = written && problemWith(written);
       if (problem) diagnostics.error("settings_value", at, "This hook cannot be used.", problem);
-      else if (written) hooks.set(written.id ?? table, hookOf(written, aside));
+      else if (written) hooks.set(written.id === undefined ? table : `${owner} ${written.id}`, hookOf(written, aside));
     }
   }
   return [...hooks.values()];

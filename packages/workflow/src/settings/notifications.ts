@@ -15,8 +15,8 @@ export function notificationTargets(
 ): NotificationTarget[] {
   const tables = new Map<string, { at: Entry["at"]; values: Record<string, unknown> }>();
   for (const { path, value, at } of layers.flatMap(({ entries }) => [...entries.values()])) {
-    const [, section, name = "", key = ""] = path;
-    if (section !== "notifications") continue;
+    const [root, section, name = "", key = ""] = path;
+    if (root !== "run" || section !== "notifications") continue;
     const values = tables.get(name)?.values ?? {};
     const weaker = values[key] as string[] | undefined;
     // "..." stands for the weaker layer's list, and in the weakest for the default events.

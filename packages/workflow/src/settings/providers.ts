@@ -4,7 +4,6 @@ import {
   PROVIDERS_VARIABLE,
   type Provider,
   providerId,
-  providersIn,
   type Wire,
 } from "@fabro/protocol/providers";
 import { ENV_REFERENCE, type Environment, fillFrom, isSettingSecret } from "@fabro/protocol/secrets";
@@ -110,22 +109,6 @@ export function refuseProvidersIn(layers: readonly Layer[], diagnostics: Diagnos
         entry.at,
         `Only your own settings may define a ${entry.path[0] === "llm" ? "provider" : "launcher"}, so this is ignored.`,
         "Move it to settings.toml in the fabro home.",
-      );
-  }
-}
-
-/** Nor may it name that key in a hook or an MCP server. */
-export function refuseKeysIn(layers: readonly Layer[], env: Environment, diagnostics: Diagnostics): void {
-  const keys = new Set([...providersIn(env).values()].flatMap(({ keyVariables }) => keyVariables));
-  for (const { value, path, at } of layers.flatMap(({ entries }) => [...entries.values()])) {
-    if (path[1] !== "hooks" && path[2] !== "mcps") continue;
-    const named = [...JSON.stringify(value).matchAll(ENV_REFERENCE)].find(([, name = ""]) => keys.has(name));
-    if (named)
-      diagnostics.error(
-        "provider_not_allowed",
-        at,
-        `Only your own settings may hand ${named[1]} to a hook or an MCP server.`,
-        "Move this table to settings.toml in the fabro home.",
       );
   }
 }

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { messageOf } from "@fabro/protocol/errors";
-import { type Environment, fillFrom } from "@fabro/protocol/secrets";
+import { ENV_REFERENCE, type Environment, fillFrom, withoutCredentials } from "@fabro/protocol/secrets";
 import type { RunSettings } from "@fabro/protocol/spec";
 import { shellQuote } from "@fabro/protocol/text";
 import type * as z from "zod";
@@ -26,6 +26,22 @@ function spliced(stronger: Fallbacks, weaker: Fallbacks = {}): Fallbacks {
   return { ...weaker, ...Object.fromEntries(lists) };
 }
 
+/** Of `[run.sandbox.env]`, `[run.environment.env]` or `[environments.ID.env]`. */
+export function isVariable({ path: [root, section, table] }: Entry): boolean {
+  return (
+    table === "env" &&
+    (root === "environments" || (root === "run" && (section === "sandbox" || section === "environment")))
+  );
+}
+
+/** A relative path starts at the file that names it. A path is shown and journaled, so no credential is filled in. */
+export function pathsIn(entry: Entry | undefined, env: Environment): string[] {
+  if (!entry) return [];
+  const visible = withoutCredentials(env, {});
+  const expanded = (path: string): string => fillFrom(visible, path).replace(/^~(?=\/|$)/, () => env.HOME ?? "~");
+  return (entry.value as string[]).map((path) => resolve(pathFrom(entry.at.source, expanded(path))));
+}
+
 /** The settings files that bear on a run, merged. `layers` go from weakest to strongest. */
 export class Settings {
   readonly #entries = new Map<string, Entry>();
@@ -36,10 +52,11 @@ export class Settings {
     for (const { entries } of layers) {
       if (entries.has("run.prepare.steps")) this.#entries.delete("run.prepare.timeout");
       for (const [key, entry] of entries) {
-        if (key === "run.model.fallbacks") entry.value = spliced(entry.value as Fallbacks, this.get<Fallbacks>(key));
+        const value =
+          key === "run.model.fallbacks" ? spliced(entry.value as Fallbacks, this.get<Fallbacks>(key)) : entry.value;
         // The order of entries is their strength, which decides between the two schemas for a sandbox.
         this.#entries.delete(key);
-        this.#entries.set(key, entry);
+        this.#entries.set(key, { ...entry, value });
       }
     }
   }
@@ -55,9 +72,9 @@ export class Settings {
     const { value, at } = entry;
     let origin = at.source;
     if (typeof value !== "string") {
-      const path = fillFrom(env, (value as { file: string }).file);
+      const path = fillFrom(withoutCredentials(env, {}), (value as { file: string }).file);
       try {
-        origin = readSource(pathFrom(at.source, path));
+        origin = readSource(pathFrom(at.source, path), at.source);
       } catch (error) {
         this.#diagnostics.error(
           "unresolved_file_ref",
@@ -73,43 +90,44 @@ export class Settings {
     return rendered.text.trim();
   }
 
+  environmentId(): string {
+    return this.get("run.environment.id") ?? "default";
+  }
+
+  /** The variables of `[environments.ID]`. */
+  variablesOf(id: string): Entry[] {
+    return [...this.#entries.values()].filter(
+      ({ path }) => path[0] === "environments" && path[1] === id && path[2] === "env",
+    );
+  }
+
   sandboxProvider(): string {
-    const entries = this.#inSandbox().filter(({ path }) => path.at(-1) === "provider" && path.at(-2) !== "env");
-    const id = this.get("run.environment.id") ?? "default";
+    const entries = this.#inSandbox().filter(({ path }) => path.length === 3 && path[2] === "provider");
+    const id = this.environmentId();
     // An environment that is named but not defined is some other runner's, and may well have been a container.
     return (entries.at(-1)?.value as string | undefined) ?? (id === "default" || this.#defines(id) ? "local" : id);
   }
 
+  /** All but the bounds, which do not simply merge. */
   forRun(values: TemplateValues): RunSettings {
-    const filled = ({ value, at }: Entry): string =>
-      String(value).replace(/\{\{\s*(?:inputs|vars)\.[^}]*\}\}/g, (token) => {
-        const rendered = renderText(token, values, at.source);
-        reportRendering(rendered, at, this.#diagnostics);
-        return rendered.text;
-      });
-    const variables = this.#inSandbox().filter(({ path }) => path.at(-2) === "env");
+    const variables = this.#inSandbox().filter(isVariable);
     return {
       model: this.get("run.model.name"),
       provider: this.get("run.model.provider"),
       fallbacks: this.get<Fallbacks>("run.model.fallbacks"),
       reasoning_effort: this.get<RunSettings["reasoning_effort"]>("run.model.controls.reasoning_effort"),
       speed: this.get("run.model.controls.speed"),
-      max_cost_usd: this.get<number>("run.limits.max_cost"),
-      max_total_tokens: this.get<number>("run.limits.max_total_tokens"),
       drop_oldest_past: this.get<number>("run.steering.drop_oldest_past"),
-      permissions: this.get<RunSettings["permissions"]>("run.agent.permissions"),
       backend: this.get<RunSettings["backend"]>("run.agent.backend"),
       acp_command: this.get<string>("run.agent.acp.command"),
       exec_command: this.get<string>("run.agent.exec.command"),
       agent_auth: this.get<RunSettings["agent_auth"]>("run.agent.auth"),
       inputs: values.inputs,
-      dry_run: this.get("run.execution.mode") === "dry_run",
       auto_approve: this.get("run.execution.approval") === "auto",
       prepare: this.#prepareSteps(values),
-      env: Object.fromEntries(variables.map((entry) => [entry.path.at(-1), filled(entry)])),
+      env: Object.fromEntries(variables.map((entry) => [entry.path.at(-1), this.#variable(entry, values)])),
       env_pass: this.get("run.env.pass"),
       git_author: { name: this.get("run.git.author.name"), email: this.get("run.git.author.email") },
-      exclude_globs: this.get("run.checkpoint.exclude_globs"),
       workspace_copy: this.get("run.workspace.copy"),
       artifacts: this.get("run.artifacts.include"),
       pull_request: {
@@ -121,15 +139,30 @@ export class Settings {
     };
   }
 
-  /** What bubblewrap would be given. A relative path starts at the file that names it. */
+  /** What bubblewrap would be given. */
   bounds(env: Environment): NonNullable<RunSettings["sandbox"]> {
-    const pathsOf = (key: string): string[] => {
-      const entry = this.#entries.get(`run.sandbox.bubblewrap.${key}`);
-      const expanded = (path: string): string => fillFrom(env, path).replace(/^~(?=\/|$)/, () => env.HOME ?? "~");
-      return entry ? (entry.value as string[]).map((path) => resolve(pathFrom(entry.at.source, expanded(path)))) : [];
-    };
+    const pathsOf = (key: string): string[] => pathsIn(this.#entries.get(`run.sandbox.bubblewrap.${key}`), env);
     const network = this.get<boolean>("run.sandbox.bubblewrap.network") ?? true;
     return { readable: pathsOf("readable"), writable: pathsOf("writable"), network };
+  }
+
+  #variable({ path, value, at }: Entry, values: TemplateValues): string {
+    const written = String(value);
+    const filled = written.replace(/\{\{\s*(?:inputs|vars)\.[^}]*\}\}/g, (token) => {
+      const rendered = renderText(token, values, at.source);
+      reportRendering(rendered, at, this.#diagnostics);
+      return rendered.text;
+    });
+    // The worker would fill it in, though nobody who read the setting saw that it takes a variable.
+    const smuggled = filled.match(ENV_REFERENCE)?.find((reference) => !written.includes(reference));
+    if (smuggled)
+      this.#diagnostics.error(
+        "settings_value",
+        at,
+        `An input puts ${smuggled} into ${path.at(-1)}, but an input is never a template.`,
+        `Write ${smuggled} in the setting itself.`,
+      );
+    return filled;
   }
 
   #defines(id: string): boolean {
@@ -138,7 +171,7 @@ export class Settings {
 
   /** The entries that describe where the run works, weakest first: the chosen environment, then what overrides it. */
   #inSandbox(): Entry[] {
-    const id = this.get("run.environment.id") ?? "default";
+    const id = this.environmentId();
     const all = [...this.#entries.values()];
     return [
       ...all.filter(({ path }) => path[0] === "environments" && path[1] === id),

@@ -2,7 +2,7 @@ import { ENV_REFERENCE, type Environment, settingSecretName } from "@fabro/proto
 
 export const SECRET_HEADER = /auth|key|token|secret|cookie|password/i;
 const SECRET_VARIABLE = /(?:^|_)(?:auth|(?:api)?key|token|secret|passw(?:or)?d|pass|credentials?|pat|dsn)$/i;
-const URL_WITH_PASSWORD = /:\/\/[^/\s]*:[^/\s]*@/;
+export const URL_WITH_PASSWORD = /:\/\/[^/\s]*:[^/\s]*@/;
 
 /** Collects the secrets that settings files spell out, and leaves a reference to a variable in the place of each. */
 export class SecretsAside {

@@ -33,7 +33,7 @@ export function renderTemplate(template: string, values: TemplateValues, origin:
       if (!included.has(resolve(path))) {
         if (included.set(resolve(path), name).size > MOST_INCLUDES)
           throw new Error(`it includes over ${MOST_INCLUDES} files`);
-        const source = readSource(path);
+        const source = readSource(path, file);
         environment.addTemplate(name, prepare(source.text, source));
       }
       return `${opening}"${name}"`;

@@ -1,0 +1,84 @@
+import { isDeepStrictEqual } from "node:util";
+import { Permissions } from "@fabro/protocol/agent-settings";
+import { isInside } from "@fabro/protocol/node/bubblewrap";
+import type { Environment } from "@fabro/protocol/secrets";
+import type { RunSettings } from "@fabro/protocol/spec";
+import { realPathOf } from "../real-path.ts";
+import type { Settings } from "./resolve.ts";
+
+/** Says whose value holds, for a key on which the user and the repository differ. */
+export interface BoundNotice {
+  key: string;
+  message: string;
+}
+
+export interface Bounds {
+  settings: Pick<RunSettings, "permissions" | "max_cost_usd" | "max_total_tokens" | "dry_run" | "exclude_globs">;
+  provider: string;
+  bubblewrap: NonNullable<RunSettings["sandbox"]>;
+  notices: BoundNotice[];
+}
+
+/** A user who chose a sandbox and listed no paths allowed none. */
+export function limitsPaths(users: Settings, key: string): boolean {
+  return users.sandboxProvider() !== "local" || users.get(key) !== undefined;
+}
+
+/** Key by key, the stricter of the user's value and the one that the repository's files lay over it. */
+export function stricterBounds(users: Settings, merged: Settings, env: Environment): Bounds {
+  const notices: BoundNotice[] = [];
+
+  function stricter<Value>(
+    key: string,
+    own: Value | undefined,
+    asked: Value,
+    isWithin: (asked: Value, own: Value) => boolean,
+  ): Value {
+    if (own === undefined || isDeepStrictEqual(own, asked)) return asked;
+    const [yours, theirs] = [own, asked].map((value) => JSON.stringify(value));
+    const isTighter = isWithin(asked, own);
+    const message = isTighter
+      ? `${key} is ${theirs}: the repository's value is stricter than your ${yours}.`
+      : `${key} stays ${yours}, as in your settings: the repository cannot loosen it to ${theirs}.`;
+    notices.push({ key, message });
+    return isTighter ? asked : own;
+  }
+
+  function setting<Value>(key: string, isWithin: (asked: Value, own: Value) => boolean): Value | undefined {
+    const asked = merged.get<Value>(key);
+    return asked === undefined ? undefined : stricter(key, users.get<Value>(key), asked, isWithin);
+  }
+
+  const [own, asked] = [users.bounds(env), merged.bounds(env)];
+  function paths(name: "readable" | "writable", allowed: readonly string[]): string[] {
+    const key = `run.sandbox.bubblewrap.${name}`;
+    const isAllowed = (path: string): boolean => allowed.some((root) => isInside(realPathOf(path), realPathOf(root)));
+    return stricter(key, limitsPaths(users, key) ? own[name] : undefined, asked[name], (list) => list.every(isAllowed));
+  }
+
+  const rank = (level: Permissions): number => Permissions.options.indexOf(level);
+  const isLower = (asked: number, own: number): boolean => asked < own;
+  const excluded = [users, merged].flatMap((settings) => settings.get<string[]>("run.checkpoint.exclude_globs") ?? []);
+  const ownProvider = users.sandboxProvider();
+  return {
+    settings: {
+      permissions: setting<Permissions>("run.agent.permissions", (asked, own) => rank(asked) < rank(own)),
+      max_cost_usd: setting("run.limits.max_cost", isLower),
+      max_total_tokens: setting("run.limits.max_total_tokens", isLower),
+      dry_run: setting<string>("run.execution.mode", (mode) => mode === "dry_run") === "dry_run",
+      exclude_globs: excluded.length > 0 ? [...new Set(excluded)] : undefined,
+    },
+    provider: stricter(
+      "run.sandbox.provider",
+      ownProvider === "local" ? undefined : ownProvider,
+      merged.sandboxProvider(),
+      () => false,
+    ),
+    bubblewrap: {
+      readable: paths("readable", [...own.readable, ...own.writable]),
+      writable: paths("writable", own.writable),
+      network: setting<boolean>("run.sandbox.bubblewrap.network", (isOn) => !isOn) ?? true,
+    },
+    notices,
+  };
+}

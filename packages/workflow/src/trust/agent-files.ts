@@ -1,0 +1,64 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { isInside } from "@fabro/protocol/node/bubblewrap";
+import { upwardFrom } from "../find.ts";
+import { realPathOf } from "../real-path.ts";
+import { isHomeOrAbove, repositoryRootOf } from "./ownership.ts";
+import { requestOf, type TrustRequest } from "./requests.ts";
+import { digestOf, scriptsNamedBy, statOf } from "./scripts.ts";
+import { stringsIn } from "./variables.ts";
+
+const OF_CLAUDE = [".claude/settings.json", ".claude/settings.local.json", ".mcp.json"];
+const OF_CODEX = [".codex/config.toml", ".codex/hooks.json"];
+const OF_GEMINI = [".gemini/settings.json", ".gemini/.env"];
+
+/** The settings that each agent program takes from a project. They can name hooks, MCP servers and a model's address. */
+const FILES: Record<string, string[]> = {
+  claude: OF_CLAUDE,
+  codex: OF_CODEX,
+  gemini: OF_GEMINI,
+  acp: [...OF_CLAUDE, ...OF_CODEX, ...OF_GEMINI, "opencode.json", "opencode.jsonc"],
+};
+const REDIRECTS_KEY = /base_?url|_proxy|apiKeyHelper|model_provider/i;
+
+/** Less the rules on what may be done without asking, which Claude Code rewrites as its user answers. */
+function contentOf(file: string): unknown {
+  const text = readFileSync(file, "utf8");
+  try {
+    const { permissions: _rules, $schema: _schema, ...rest } = JSON.parse(text);
+    return rest;
+  } catch {
+    return text;
+  }
+}
+
+function projectDirectories(directory: string): string[] {
+  const root = repositoryRootOf(directory);
+  return [...upwardFrom(realPathOf(directory))].filter((path) => isInside(path, root) && !isHomeOrAbove(path));
+}
+
+/** Where these programs look for a project's settings, when they work in `directory`. */
+export function agentFilePaths(directory: string, programs: readonly string[]): string[] {
+  const names = [...new Set(programs.flatMap((program) => FILES[program] ?? []))];
+  return projectDirectories(directory).flatMap((base) => names.map((name) => join(base, name)));
+}
+
+/** What these programs would obey in `directory`. On a terminal they ask for trust themselves, but not under fabro. */
+export function agentFileRequests(directory: string, programs: readonly string[] = Object.keys(FILES)): TrustRequest[] {
+  return agentFilePaths(directory, programs)
+    .filter((file) => statOf(file)?.isFile())
+    .flatMap((file) => {
+      const content = contentOf(file);
+      const text = JSON.stringify(content);
+      if (text === "{}") return [];
+      // Such a file may hold the user's own keys, so only its digest is shown.
+      const value = digestOf(text).slice(0, 32);
+      const scripts = scriptsNamedBy(stringsIn(content), repositoryRootOf(directory), projectDirectories(directory));
+      return requestOf(
+        file,
+        "content",
+        { value, powers: ["run_commands", REDIRECTS_KEY.test(text) && "control_programs"] },
+        scripts,
+      );
+    });
+}
