@@ -45,6 +45,7 @@ export type LocalErrorCode =
   | "usage"
   | "invalid_workflow"
   | "invalid_home"
+  | "not_trusted"
   | "conflict"
   | "apply_failed"
   | "partly_applied"
