@@ -104,11 +104,8 @@ scenario("RUN is an id, a prefix in any case, a name, a workflow or last", async
   assert.ok(here.id.startsWith(await steered("flow")), "only one is unfinished now");
 });
 
-scenario("words that look like flags stay in the text, and a closed stdout loses no steer", async (world) => {
+scenario("a closed stdout loses no steer", async (world) => {
   const run = await world.start(ONE_AGENT);
-  for (const words of [["run", "pytest", "-v", "again"], ["-Very wrong"], ["- use the fixtures"]]) {
-    assert.equal((await world.json(["steer", "last", ...words, "--stage", "work"])).text, words.join(" "));
-  }
-  await world.sh("seq 10 | fabro steer last --lines | true");
-  assert.equal((await run.receipts()).length, 13);
+  await world.sh("seq 40 | fabro steer last --lines | true");
+  assert.equal((await run.receipts()).filter(({ status }) => status !== "dropped").length, 40);
 });

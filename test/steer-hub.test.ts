@@ -97,10 +97,11 @@ for (const [where, source, ready] of [
   ["a stage", ONE_AGENT, "agent.steering.attached"],
   ["the buffer", COMMAND_THEN_AGENT, "command.started"],
 ]) {
-  scenario(`${where} holds 32 steers, and the 33rd drops the oldest`, async (world) => {
+  scenario(`${where} drops its oldest steer past drop_oldest_past`, async (world) => {
+    world.settings("[run.steering]\ndrop_oldest_past = 3");
     const run = await world.start(source);
     await run.event(ready);
-    const texts = Array.from({ length: 33 }, (_, index) => `steer ${index}`);
+    const texts = Array.from({ length: 4 }, (_, index) => `steer ${index}`);
     for (const text of texts) await run.steer(text);
     const [oldest] = await run.receipts();
     assert.deepEqual([oldest.status, oldest.reason], ["dropped", "queue_full"]);
@@ -119,6 +120,32 @@ for (const [where, source, ready] of [
     await run.succeeded();
   });
 }
+
+scenario("1,000 steers wait and all arrive, and the next is refused until there is room", async (world) => {
+  const run = await world.start(ONE_AGENT);
+  const first = await world.model.next();
+  const texts = Array.from({ length: 1001 }, (_, index) => `steer ${index}`);
+  const replies = [];
+  for (let at = 0; at < texts.length; at += 50)
+    replies.push(...(await Promise.all(texts.slice(at, at + 50).map((text) => run.api("POST", "/steer", { text })))));
+  assert.deepEqual(
+    replies.filter(({ status }) => status !== 202).map(({ status, code }) => [status, code]),
+    [[429, "queue_full"]],
+  );
+  await run.steer(texts[0], { id: replies[0].body.steer_id });
+  const { code, stderr } = await world.cli(["steer", "last", "--lines"], { input: "one\ntwo\n" });
+  assert.equal(code, 1);
+  assert.match(stderr, /"one" was not sent. 1000 steers are already waiting.*No later line/s);
+
+  first.shell("true");
+  const second = await world.model.next();
+  assert.deepEqual(
+    second.steers,
+    run.named("run.steer").map(({ properties }) => properties.text),
+  );
+  await run.steer("now there is room");
+  assert.deepEqual([second.steers.length, run.named("agent.steer.dropped")], [1000, []]);
+});
 
 scenario("the end of a run drops what is unsettled, and --wait says so", async (world) => {
   const run = await world.start(workflow(`${hold("build")}; start -> build -> exit`));

@@ -30,6 +30,7 @@ export const API_ERRORS = {
   ask_unavailable: 409,
   cannot_listen: 409,
   uncommitted_base: 409,
+  queue_full: 429,
   pull_request_failed: 502,
   internal_error: 500,
   git_failed: 500,

@@ -1,11 +1,14 @@
 export const MAX_STEER_CHARACTERS = 8192;
 export const MAX_ATTACHMENT_BYTES = 32 * 1024;
-/** How many steers one stage may be owed, and how many the buffer holds. */
-export const MAX_WAITING_STEERS = 32;
+/** How many undelivered steers a run holds before it refuses the next. */
+export const MAX_WAITING_STEERS = 1000;
 export const MAX_LINE_BYTES = 8 * 1024 * 1024;
 /** JSON can spend six bytes on one UTF-16 unit, so a piece of this length always fits a line. */
 export const PIECE_LENGTH = 1024 * 1024;
 export const DEFAULT_MAX_CONCURRENT_RUNS = 16;
+
+/** Input that reaches a question or a control this soon after it appeared was meant for something else. */
+export const UNSEEN_MS = 500;
 
 /** Behind a launcher: how often a worker hears from the supervisor, and after how many of those each side acts. */
 export const HEARTBEAT_MS = 5000;

@@ -180,7 +180,7 @@ export const ROUTES: Record<string, Route> = {
     "steer",
     "Send a correction. A known id gives its receipt",
     { 202: api.SteerReceipt },
-    { body: api.SteerRequest, errors: [...REACHING, "use_answer_endpoint"] },
+    { body: api.SteerRequest, errors: [...REACHING, "use_answer_endpoint", "queue_full"] },
   ),
   [`GET ${RUN}/steers`]: route("listSteers", "Every steer's receipt", { 200: listOf(api.SteerReceipt) }),
   [`GET ${RUN}/steers/{steer}`]: route(

@@ -3,7 +3,6 @@ import type { SteeringPort } from "@fabro/engine/ports";
 import { steersDropped } from "@fabro/protocol/drafts";
 import type { Scope } from "@fabro/protocol/events";
 import { parseStageSelector, selectorNames } from "@fabro/protocol/ids";
-import { MAX_WAITING_STEERS } from "@fabro/protocol/limits";
 import type { Actor, Steer } from "@fabro/protocol/shapes";
 import { pathOf, type SteerLedger, type SteerRecord } from "@fabro/protocol/steers";
 import type { Holds } from "./holds.ts";
@@ -28,15 +27,20 @@ export class SteeringHub implements SteeringPort {
     this.#ledger = view.state.steers;
   }
 
-  /** Queues each steer for the attached stages that it is for, buffers one that none has, and enforces the caps. */
+  /** Queues each steer for the attached stages that it is for, and buffers one that none has. */
   place(): void {
     for (const steer of [...this.#ledger.unsettled]) {
       const stages = [...this.#ledger.attached].filter((stageId) => this.#isFor(steer, stageId));
       for (const stageId of stages) this.#queue(steer, stageId);
       if (steer.owedTo.size + steer.givenTo.length === 0 && !steer.buffered) this.#buffer(steer);
     }
-    for (const stageId of this.#ledger.attached) this.#dropOverflow(this.#owedTo(stageId));
-    this.#dropOverflow([...this.#ledger.unsettled].filter(({ buffered }) => buffered));
+    const most = this.#view.state.spec.settings.drop_oldest_past;
+    if (most === undefined) return;
+    for (const stageId of this.#ledger.attached) this.#dropOverflow(this.#owedTo(stageId), most);
+    this.#dropOverflow(
+      [...this.#ledger.unsettled].filter(({ buffered }) => buffered),
+      most,
+    );
   }
 
   /** Too late once any stage has it. The sender learns which from the events. */
@@ -164,8 +168,8 @@ export class SteeringHub implements SteeringPort {
     this.#view.emit({ actor, event: "agent.steer.buffered", properties });
   }
 
-  #dropOverflow(waiting: readonly SteerRecord[]): void {
-    for (const oldest of waiting.filter((steer) => !this.#isOffered(steer)).slice(0, -MAX_WAITING_STEERS))
+  #dropOverflow(waiting: readonly SteerRecord[], most: number): void {
+    for (const oldest of waiting.filter((steer) => !this.#isOffered(steer)).slice(0, -most))
       this.#view.emit(steersDropped([oldest], "queue_full"));
   }
 

@@ -5,11 +5,12 @@ import { FabroError } from "@fabro/protocol/errors";
 import type { EventDraft } from "@fabro/protocol/events";
 import { GraphIndex, usesModel } from "@fabro/protocol/graph";
 import { parseStageSelector, selectorNames, shortId } from "@fabro/protocol/ids";
+import { MAX_WAITING_STEERS } from "@fabro/protocol/limits";
 import type { RunState, StageState } from "@fabro/protocol/run-state";
 import type { Actor, SteerKind } from "@fabro/protocol/shapes";
 import type { Graph } from "@fabro/protocol/spec";
 import { isFinished } from "@fabro/protocol/status";
-import { receiptOf, type SteerRecord, statusOfSteer } from "@fabro/protocol/steers";
+import { receiptOf, type SteerRecord, statusOfSteer, undeliveredSteers } from "@fabro/protocol/steers";
 import { excerpt } from "@fabro/protocol/text";
 import { ulid } from "ulid";
 import type { Run } from "../run.ts";
@@ -81,6 +82,15 @@ function checkSteerable({ spec, activeStages, runId }: RunState, selector: strin
   );
 }
 
+/** A run that drops its oldest steers makes its own room. */
+function checkRoom({ spec, steers, runId }: RunState): void {
+  if (spec.settings.drop_oldest_past !== undefined || undeliveredSteers(steers).length < MAX_WAITING_STEERS) return;
+  throw new FabroError(
+    "queue_full",
+    `${MAX_WAITING_STEERS} steers are already waiting. Send it again once the agent has taken them, or withdraw one: fabro steers ${shortId(runId)}`,
+  );
+}
+
 function kindOf({ interrupt, follow_up }: SteerRequest): SteerKind {
   if (interrupt) return "interrupt";
   return follow_up ? "follow_up" : "append";
@@ -101,6 +111,7 @@ export async function acceptSteer(run: Run, request: SteerRequest, actor: Actor)
     if (request.stage) checkStage(state, request.stage);
     else checkNotMeantAsAnswer(state);
     if (!request.follow_up) checkSteerable(state, request.stage);
+    checkRoom(state);
     const properties = {
       steer_id,
       text: run.redact(request.text),
