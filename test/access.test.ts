@@ -3,9 +3,10 @@ import { once } from "node:events";
 import { rmSync, statSync } from "node:fs";
 import { request } from "node:http";
 import { text } from "node:stream/consumers";
+import { inBrowser } from "./support/browser.ts";
 import { assertDocumented } from "./support/openapi.ts";
 import { serve } from "./support/serve.ts";
-import { ONE_AGENT, scenario, workflow } from "./support/world.ts";
+import { ONE_AGENT, scenario, World, workflow } from "./support/world.ts";
 
 async function ask(url, headers = {}, method = "GET") {
   const [response] = await once(request(url, { headers, method, agent: false }).end(), "response");
@@ -27,7 +28,6 @@ scenario("TCP is off until asked for, and then needs the token, our Host and our
     [{}, 401],
     [{ authorization: "Bearer " }, 401],
     [{ authorization: `${authorization}0` }, 401],
-    [{ cookie: `__fabro_session=cookie.${Date.now() + 1000}.0` }, 401],
     [{ authorization }, 200],
     [{ authorization, origin: url }, 200],
     [{ authorization, host: "localhost:9" }, 200],
@@ -43,27 +43,66 @@ scenario("TCP is off until asked for, and then needs the token, our Host and our
   assert.equal((await ask(`${url}/assets/..%2Fmain.js`, { authorization })).status, 404);
 });
 
-scenario("a link signs in once, and its cookie lasts until the token is deleted", async (world) => {
+scenario("a link signs in once, with a cookie and a key that last until the token is deleted", async (world) => {
   const run = await world.finish('x [script="true"]; start -> x -> exit');
   await world.web();
   const link = (await world.ok(["web", "last"])).trim();
   const { origin } = new URL(link);
   const first = await ask(link);
-  assert.deepEqual([first.status, first.headers.location], [303, `/runs/${run.id}`]);
+  const [page, key] = first.headers.location.split("#key=");
+  assert.deepEqual([first.status, page], [303, `/runs/${run.id}`]);
   assert.match(first.headers["set-cookie"][0], /HttpOnly.*SameSite=Lax/);
   assert.equal((await ask(link)).status, 401);
   const [cookie] = first.headers["set-cookie"][0].split(";");
-  assert.equal((await ask(`${origin}/sign-in?next=//elsewhere.example`, { cookie })).headers.location, "/");
-  assert.equal((await ask(`${origin}/api/v1/runs`, { cookie, authorization: "Bearer wrong" })).status, 401);
+  const signedIn = { cookie, "x-fabro-browser-key": key };
+  const [name, value] = cookie.split("=");
+  for (const headers of [
+    { cookie },
+    { "x-fabro-browser-key": key },
+    { ...signedIn, "x-fabro-browser-key": value },
+    { ...signedIn, cookie: `${name}=cookie.${Date.now() + 60_000}.0` },
+    { ...signedIn, authorization: "Bearer wrong" },
+  ])
+    for (const [path, method] of [["/api/v1/runs"], ["/health"], ["/api/v1/system/web", "POST"]])
+      assert.equal((await ask(origin + path, headers, method)).status, 401, `${path} ${Object.keys(headers)}`);
+  // The cookie opens the app's own files, and is never traded for a key.
+  for (const path of [page, "/openapi.json"]) assert.equal((await ask(origin + path, { cookie })).status, 200);
+  assert.equal((await ask(`${origin}/sign-in?code=used&next=//elsewhere.example`, { cookie })).headers.location, "/");
+  assert.equal((await ask(`${origin}/sign-in`, { cookie })).status, 401);
 
   await world.ok(["server", "restart", "--max-concurrent-runs", "2"]);
-  assert.equal((await ask(`${origin}/api/v1/runs`, { cookie })).status, 200);
+  const streams = [];
+  for (const headers of [signedIn, { authorization: `Bearer ${world.read(`${world.home}/token`).trim()}` }]) {
+    const [response] = await once(request(`${origin}/api/v1/attach`, { headers, agent: false }).end(), "response");
+    assert.equal(response.statusCode, 200);
+    streams.push(assert.rejects(text(response), /aborted/));
+  }
   rmSync(`${world.home}/token`);
-  assert.equal((await ask(`${origin}/api/v1/runs`, { cookie })).status, 401);
+  await Promise.all(streams);
+  assert.equal((await ask(`${origin}/api/v1/runs`, signedIn)).status, 401);
   await world.ok(["server", "stop"]);
   assert.equal(world.exists(`${world.home}/server.env`), false);
   assert.equal((await world.json(["server", "start"])).web_url, null);
 });
+
+inBrowser(
+  "two homes stay signed in together, and deleting one's token signs out its open page",
+  async (world, page) => {
+    const other = await World.create();
+    world.cleanups.push(() => other.close());
+    const second = await page.context().newPage();
+    await second.goto((await other.web()).sign_in_url);
+    await page.reload();
+    for (const tab of [page, second]) await tab.getByText("No runs here yet").waitFor();
+    assert.equal(new URL(second.url()).hash, "");
+
+    rmSync(`${other.home}/token`);
+    await second.getByRole("link", { name: "Sign in" }).click();
+    await second.getByLabel("Or paste").fill(other.read(`${other.home}/token`));
+    await second.keyboard.press("Enter");
+    await second.getByText("No runs here yet").waitFor();
+  },
+);
 
 scenario("an address that cannot be used is named, and costs no run", async (world) => {
   const taken = new URL(await serve(world, (_request, response) => response.end())).port;

@@ -218,7 +218,7 @@ inBrowser("markup in a reply, a label, a goal or a steer stays inert", async (wo
   }));
   assert.deepEqual(
     [found, visits],
-    [{ elements: 0, links: ["/", "/api/v1/openapi.json", `${elsewhere}/a`, "https://example.com/"] }, []],
+    [{ elements: 0, links: ["/", "/openapi.json", `${elsewhere}/a`, "https://example.com/"] }, []],
   );
 });
 

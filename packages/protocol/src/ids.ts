@@ -31,6 +31,9 @@ export function selectorNames(selector: string, stage: string): boolean {
 /** A client that runs inside a run says so in this header. */
 export const CALLER_RUN_HEADER = "x-fabro-run-id";
 
-export const SESSION_COOKIE = "__fabro_session";
+/** What a signed-in page sends beside its cookie, and the start of the URL fragment that hands it to the page. */
+export const BROWSER_KEY_HEADER = "x-fabro-browser-key";
+export const BROWSER_KEY_FRAGMENT = "#key=";
+
 export const TURN_HEADER = "x-fabro-turn-id";
 export const ACTIVE_TURN_HEADER = "x-fabro-active-turn-id";

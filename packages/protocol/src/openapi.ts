@@ -2,7 +2,7 @@ import * as z from "zod";
 import * as api from "./api.ts";
 import { API_ERRORS, type ApiErrorCode } from "./errors.ts";
 import { AnyEvent, AnySessionEvent, StoredEvent, StreamedEvent } from "./event-shapes.ts";
-import { SESSION_COOKIE } from "./ids.ts";
+import { BROWSER_KEY_HEADER } from "./ids.ts";
 import * as reports from "./reports.ts";
 import { type Result, ROUTES, type Route } from "./routes.ts";
 import * as sessions from "./sessions.ts";
@@ -110,18 +110,23 @@ export function openApiDocument(): object {
     ([id, { $schema: _dialect, $id: _id, ...schema }]) => [id, schema],
   );
   const description =
-    "The socket needs no credentials. TCP needs the token, or the cookie that a sign-in link sets. Any other path is 404 route_not_found.";
+    "The socket needs no credentials. TCP needs the token, or both the cookie and the key that signing in gives a browser. Any other path is 404 route_not_found.";
   return {
     openapi: "3.1.0",
     info: { title: "fabro", version: VERSION, description },
     servers: [{ url: "/" }],
-    security: [{ token: [] }, { cookie: [] }, {}],
+    security: [{ token: [] }, { browser: [] }, {}],
     paths,
     components: {
       schemas: Object.fromEntries(schemas),
       securitySchemes: {
         token: { type: "http", scheme: "bearer" },
-        cookie: { type: "apiKey", in: "cookie", name: SESSION_COOKIE },
+        browser: {
+          type: "apiKey",
+          in: "header",
+          name: BROWSER_KEY_HEADER,
+          description: "Valid only with the cookie of a sign-in.",
+        },
       },
     },
   };

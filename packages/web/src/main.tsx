@@ -5,6 +5,7 @@ import { useChanges } from "./data/changes.ts";
 import { connection } from "./data/connection.ts";
 import { RunPage } from "./run/run-page.tsx";
 import { Boundary } from "./ui/boundary.tsx";
+import { ignoreRepeatedInput } from "./ui/input-guard.tsx";
 import { Link, usePath } from "./ui/navigation.tsx";
 import { Toasts } from "./ui/toasts.tsx";
 
@@ -15,7 +16,7 @@ function ConnectionNote(): ReactNode {
       {connection.state === "reconnecting" && <span>Reconnecting… If the supervisor was stopped, run fabro web.</span>}
       {connection.state === "signed out" && (
         <span>
-          You are signed out. <a href={location.pathname}>Sign in</a>
+          You are signed out. <a href={`/sign-in?next=${location.pathname}`}>Sign in</a>
         </span>
       )}
     </p>
@@ -31,7 +32,7 @@ function App(): ReactNode {
           <span aria-hidden="true">»</span> fabro
         </Link>
         <ConnectionNote />
-        <a href="/api/v1/openapi.json">API</a>
+        <a href="/openapi.json">API</a>
       </header>
       <Boundary key={runId}>{runId ? <RunPage runId={runId} /> : <Board />}</Boundary>
       <Toasts />
@@ -39,4 +40,5 @@ function App(): ReactNode {
   );
 }
 
+ignoreRepeatedInput();
 createRoot(document.getElementById("app") as HTMLElement).render(<App />);

@@ -53,12 +53,26 @@ export class Credentials {
     return (this.#codes.get(code) ?? 0) > Date.now() && this.#codes.delete(code);
   }
 
+  /** A browser keeps one cookie of a name for all ports of a host, so each home has its own name. */
+  cookieName(): string {
+    return `__fabro_session_${signature(this.token(), "cookie name").slice(0, 12)}`;
+  }
+
   newCookie(): string {
     return this.#seal("cookie", COOKIE_SECONDS * 1000);
   }
 
   isCookie(value: string): boolean {
     return this.#unseal(value) === "cookie";
+  }
+
+  /** The other half of a sign-in. A page keeps it in local storage, which no other port can read. */
+  newBrowserKey(): string {
+    return this.#seal("browser", COOKIE_SECONDS * 1000);
+  }
+
+  isBrowserKey(value: string): boolean {
+    return this.#unseal(value) === "browser";
   }
 
   /** It reads one run, and does nothing else. */

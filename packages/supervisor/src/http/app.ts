@@ -18,8 +18,12 @@ function refusal(c: RequestContext, code: ApiErrorCode, detail: string): Respons
   return c.json(body, status, code === "unauthorized" ? { "www-authenticate": "Bearer" } : {});
 }
 
+async function openApi(c: RequestContext): Promise<Response> {
+  return c.json((await import("@fabro/protocol/openapi")).openApiDocument());
+}
+
 function addSystemRoutes(api: Api, { store, web, credentials }: Services): void {
-  api.get("/openapi.json", async (c) => c.json((await import("@fabro/protocol/openapi")).openApiDocument()));
+  api.get("/openapi.json", openApi);
 
   api.post("/system/verify", async (c) => {
     await store.verify();
@@ -41,6 +45,8 @@ export function createApp(services: Services): Api {
   app.use(guard(services));
   app.get("/health", (c) => c.json(services.health()));
   app.route("/api/v1", api);
+  // For the link in the app, since following a link sends only the cookie.
+  app.get("/openapi.json", openApi);
   addPages(app, services);
   app.notFound((c) => refusal(c, "route_not_found", `There is no route ${c.req.method} ${c.req.path}.`));
   app.onError((error, c) => {

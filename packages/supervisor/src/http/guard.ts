@@ -1,13 +1,16 @@
 import { userInfo } from "node:os";
 import { FabroError } from "@fabro/protocol/errors";
-import { SESSION_COOKIE } from "@fabro/protocol/ids";
+import { BROWSER_KEY_HEADER } from "@fabro/protocol/ids";
 import type { Actor } from "@fabro/protocol/shapes";
 import type { MiddlewareHandler } from "hono";
 import { getCookie } from "hono/cookie";
-import { RUN_TOKEN_PREFIX } from "../access/credentials.ts";
+import { type Credentials, RUN_TOKEN_PREFIX } from "../access/credentials.ts";
 import type { RequestContext, Services, Surroundings } from "./context.ts";
 
 export const SIGN_IN_PATH = "/sign-in";
+/** The app's own files, which are the same for everyone and tell nothing of any run. */
+const STATIC_PATH = /^\/(?:|runs\/[^/]+|assets\/[^/]+|openapi\.json)$/;
+const RECHECK_MS = 250;
 
 /** Only the home's owner can open its socket or read its token, so every caller is the user we run as. */
 function owner(): Omit<Extract<Actor, { kind: "user" }>, "auth_method"> {
@@ -39,6 +42,16 @@ function checkScope(c: RequestContext, runId: string): void {
     throw new FabroError("forbidden", `This token is only for run ${runId}.`);
 }
 
+export function hasCookie(c: RequestContext, credentials: Credentials): boolean {
+  return credentials.isCookie(getCookie(c, credentials.cookieName()) ?? "");
+}
+
+/** A browser sends the cookie to every port of this host, an agent's dev server included, so alone it opens no data. */
+function isSignedIn(c: RequestContext, credentials: Credentials): boolean {
+  if (!hasCookie(c, credentials)) return false;
+  return STATIC_PATH.test(c.req.path) || credentials.isBrowserKey(c.req.header(BROWSER_KEY_HEADER) ?? "");
+}
+
 function authenticate(c: RequestContext, { credentials }: Services): string {
   const header = c.req.header("authorization");
   const bearer = /^bearer +(\S+)$/i.exec(header ?? "")?.[1] ?? "";
@@ -49,7 +62,7 @@ function authenticate(c: RequestContext, { credentials }: Services): string {
   }
   if (!c.env.isTcp && !bearer.startsWith(RUN_TOKEN_PREFIX)) return "socket";
   if (credentials.isToken(bearer)) return "token";
-  if (header === undefined && credentials.isCookie(getCookie(c, SESSION_COOKIE) ?? "")) return "cookie";
+  if (header === undefined && isSignedIn(c, credentials)) return "cookie";
   const cause = header === undefined ? "A token is needed" : "That token is wrong";
   throw new FabroError(
     "unauthorized",
@@ -57,12 +70,29 @@ function authenticate(c: RequestContext, { credentials }: Services): string {
   );
 }
 
+/** A stream can stay open for days, and must not outlast the credentials that opened it. */
+function endWhenRevoked(c: RequestContext, services: Services): void {
+  const { outgoing } = c.env;
+  const timer = setInterval(() => {
+    if (outgoing.destroyed) return clearInterval(timer);
+    try {
+      authenticate(c, services);
+    } catch {
+      outgoing.destroy();
+    }
+  }, RECHECK_MS).unref();
+  outgoing.once("close", () => clearInterval(timer));
+}
+
 /** Lets a request in, or refuses it. */
 export function guard(services: Services): MiddlewareHandler<Surroundings> {
   const user = owner();
   return (c, next) => {
     if (c.env.isTcp) checkSource(c, services);
-    if (c.req.path !== SIGN_IN_PATH) c.set("actor", { ...user, auth_method: authenticate(c, services) });
+    if (c.req.path === SIGN_IN_PATH) return next();
+    const auth_method = authenticate(c, services);
+    c.set("actor", { ...user, auth_method });
+    if (auth_method !== "socket") endWhenRevoked(c, services);
     return next();
   };
 }

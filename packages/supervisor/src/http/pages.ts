@@ -1,11 +1,11 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { SESSION_COOKIE } from "@fabro/protocol/ids";
-import { getCookie, setCookie } from "hono/cookie";
+import { BROWSER_KEY_FRAGMENT } from "@fabro/protocol/ids";
+import { setCookie } from "hono/cookie";
 import { getMimeType } from "hono/utils/mime";
 import { COOKIE_SECONDS } from "../access/credentials.ts";
 import { type Api, type RequestContext, type Services, textOf } from "./context.ts";
-import { SIGN_IN_PATH } from "./guard.ts";
+import { hasCookie, SIGN_IN_PATH } from "./guard.ts";
 
 /** On every response over TCP. Whatever gets into a page can neither run, nor load or send anything elsewhere. */
 export const BROWSER_HEADERS = {
@@ -37,18 +37,21 @@ button{background:#4f46e5;color:#fff;cursor:pointer}</style>
 /** Signing in, and the built app. */
 export function addPages(app: Api, { credentials, appDirectory = "" }: Services): void {
   const signIn = (c: RequestContext, next: string | undefined): Response => {
-    setCookie(c, SESSION_COOKIE, credentials.newCookie(), {
+    setCookie(c, credentials.cookieName(), credentials.newCookie(), {
       httpOnly: true,
       sameSite: "Lax",
       path: "/",
       maxAge: COOKIE_SECONDS,
     });
-    return c.redirect(ourPage(next), 303);
+    // A browser sends a fragment to no server, not even in a Referer.
+    return c.redirect(ourPage(next) + BROWSER_KEY_FRAGMENT + credentials.newBrowserKey(), 303);
   };
 
   app.get(SIGN_IN_PATH, (c) => {
     const { code = "", next } = c.req.query();
-    if (credentials.redeem(code) || credentials.isCookie(getCookie(c, SESSION_COOKIE) ?? "")) return signIn(c, next);
+    if (credentials.redeem(code)) return signIn(c, next);
+    // A used link still leads a signed-in browser to its page. The cookie is never traded for a key.
+    if (code && hasCookie(c, credentials)) return c.redirect(ourPage(next), 303);
     return signInPage(c, next, code && "That link has been used, or is too old.");
   });
 

@@ -1,5 +1,6 @@
 import { Client } from "@fabro/client/client";
 import { fetchTransport } from "@fabro/client/fetch-transport";
+import { BROWSER_KEY_FRAGMENT, BROWSER_KEY_HEADER } from "@fabro/protocol/ids";
 import { useEffect } from "react";
 import { Changes } from "./changes.ts";
 
@@ -12,11 +13,18 @@ function become(state: typeof connection.state): void {
   connection.state = state;
 }
 
+// Signing in leads here with the key that the API wants beside the cookie.
+if (location.hash.startsWith(BROWSER_KEY_FRAGMENT)) {
+  localStorage.setItem(BROWSER_KEY_HEADER, location.hash.slice(BROWSER_KEY_FRAGMENT.length));
+  history.replaceState(null, "", location.pathname);
+}
+
 const transport = fetchTransport(location.origin);
 
 export const client = new Client({
   async transport(request) {
-    const response = await transport(request);
+    const headers = { ...request.headers, [BROWSER_KEY_HEADER]: localStorage.getItem(BROWSER_KEY_HEADER) ?? "" };
+    const response = await transport({ ...request, headers });
     become(response.status === 401 ? "signed out" : "connected");
     return response;
   },

@@ -1,0 +1,38 @@
+// The page changes by itself, so input that was meant for one control can land on another that has taken its place.
+import { UNSEEN_MS } from "@fabro/protocol/limits";
+import { type ComponentProps, type ReactNode, useEffect, useState } from "react";
+
+/** For the whole page: a double click presses a button or a link once, and so does an Enter that is held down. */
+export function ignoreRepeatedInput(): void {
+  const ignore = (event: Event): void => {
+    event.preventDefault();
+    event.stopPropagation();
+  };
+  const isOnControl = ({ target }: Event): boolean => target instanceof Element && target.closest("button, a") !== null;
+  addEventListener("click", (event) => event.detail > 1 && isOnControl(event) && ignore(event), true);
+  addEventListener(
+    "keydown",
+    (event) => event.repeat && event.key === "Enter" && !event.shiftKey && ignore(event),
+    true,
+  );
+}
+
+/**
+ * A button that acts on a run. It takes no click until it can have been seen: for a moment after it appears, and
+ * after each change of `about`, which stands for whatever moves it or changes its meaning.
+ */
+export function GuardedButton({
+  about = "",
+  onClick,
+  ...rest
+}: ComponentProps<"button"> & { about?: string }): ReactNode {
+  const [seen, setSeen] = useState<string>();
+  useEffect(() => {
+    setSeen(undefined);
+    const timer = setTimeout(() => setSeen(about), UNSEEN_MS);
+    return () => clearTimeout(timer);
+  }, [about]);
+  const isSeen = seen === about;
+  // Not `disabled`, which would take the keyboard's focus away.
+  return <button {...rest} type="button" aria-disabled={!isSeen} onClick={isSeen ? onClick : undefined} />;
+}
