@@ -134,7 +134,7 @@ onScreen("the picker ticks several options, and shows what a permission is for",
   await terminal.shows(/○ \[A\] Apples/);
   terminal.press("C-o", "Space", "Up", "Space", "Enter");
   (await world.model.next()).shell("touch made-by-the-agent");
-  await terminal.shows(/answered by \w+: A,C.*│ .*touch made-by-the-agent.*Deny/s);
+  await terminal.shows(/answered by \w+: A,C.*│ .*touch made-by-the-agent.*Deny.*\^O to answer/s);
   terminal.press("C-o", "Enter");
   (await world.model.next()).say("Done.");
   assert.equal(await terminal.exited(), 0);
@@ -182,7 +182,7 @@ onScreen("text that is too long, or too late, stays with its writer", async (wor
   assert.deepEqual(kindsOf(run), []);
 });
 
-onScreen("words for a question that closes stay one sentence, which one Enter does not send", async (world) => {
+onScreen("words for a question that closes stay one sentence, which a double Enter does not send", async (world) => {
   const run = await world.start(
     workflow(
       'gate [shape=hexagon, label="How?"]; work [prompt="Work"]; start -> gate; gate -> work [freeform=true]; work -> exit',
@@ -196,10 +196,10 @@ onScreen("words for a question that closes stay one sentence, which one Enter do
   await run.answer("carefully");
   await terminal.shows(/> do not/);
   terminal.type("drop the table");
-  terminal.press("Enter");
+  terminal.press("Enter", "Enter");
   await terminal.shows(/> do not drop the table.*Press it again/s);
   assert.deepEqual(kindsOf(run), []);
-  terminal.press("Enter");
+  terminal.press("End", "Enter");
   assert.equal((await run.event("run.steer")).properties.text, "do not drop the table");
 });
 

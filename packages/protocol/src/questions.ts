@@ -8,7 +8,7 @@ export function describeOption({ key, label }: QuestionOption): string {
   return `[${key}] ${splitAccelerator(label).text}`;
 }
 
-function findOption({ options }: Question, text: string): QuestionOption | undefined {
+export function findOption({ options }: Question, text: string): QuestionOption | undefined {
   const wanted = text.trim().toLowerCase();
   const label = normalizeLabel(text);
   return (
@@ -72,6 +72,16 @@ export function matchAnswer(question: Question, request: AnswerRequest): Answer 
   if (request.selected_option_key) return select(question, [request.selected_option_key]);
   if (request.selected_option_keys?.length) return select(question, request.selected_option_keys);
   return matchText(question, request.value ?? "");
+}
+
+/** When an option is chosen, what was typed as an answer in one's own words goes with it, in its note. */
+export function noteOf(...typed: string[]): string | undefined {
+  return (
+    typed
+      .map((text) => text.trim())
+      .filter(Boolean)
+      .join("\n") || undefined
+  );
 }
 
 /** An answer as one string: the key, the keys or the text. */

@@ -1,7 +1,9 @@
 import type { AnswerRequest } from "@fabro/protocol/api";
+import { UNSEEN_MS } from "@fabro/protocol/limits";
 import type { QuestionState } from "@fabro/protocol/question-state";
-import { describeOption } from "@fabro/protocol/questions";
+import { describeOption, noteOf } from "@fabro/protocol/questions";
 import { formatClock } from "@fabro/protocol/words/status";
+import { ulid } from "ulid";
 import type { Hint } from "../terminal/chrome.ts";
 import { Editor } from "../terminal/editor.ts";
 import type { Key } from "../terminal/keys.ts";
@@ -10,6 +12,7 @@ import { around, firstRows, hanging, paragraph, type Row } from "../views/cells.
 import type { RunHandle } from "./run-handle.ts";
 
 export const MOST_QUESTION_ROWS = 4;
+const UNSEEN = "This question has only just appeared, so it was not answered. Read it, then press Enter.";
 
 /** One open question: a row for each option, then one for typed words, which the supervisor matches as it does any answer. */
 export class Picker {
@@ -20,16 +23,43 @@ export class Picker {
   readonly #ticked = new Set<string>();
   #at = 0;
   #isInNote = false;
-  #isSent = false;
+  /** Of the answer that is on its way, or was accepted. */
+  #answerId: string | undefined;
+  #isAccepted = false;
+  #isShown = false;
+  #isEdited = false;
+  #isSeen = false;
 
   constructor(run: RunHandle, asked: QuestionState) {
     this.#run = run;
     this.asked = asked;
   }
 
-  /** What was typed here and has gone nowhere. */
+  /** What was typed here and is not known to be in the journal. */
   get unsent(): string {
-    return this.#isSent ? "" : [this.#words.text, this.#note.text].filter(Boolean).join(" ");
+    const isOurs = this.#answerId !== undefined && this.asked.closed?.answerId === this.#answerId;
+    return this.#isAccepted || isOurs ? "" : [this.#words.text, this.#note.text].filter(Boolean).join(" ");
+  }
+
+  get isSeen(): boolean {
+    return this.#isSeen;
+  }
+
+  /** Call it when it is drawn. `isSudden` means that keys meant for something else may be on their way. */
+  markShown(isSudden: boolean): void {
+    if (this.#isShown) return;
+    this.#isShown = true;
+    this.#isSeen = !isSudden;
+    if (!isSudden) return;
+    setTimeout(() => {
+      this.#isSeen = true;
+      this.#run.requests.redraw();
+    }, UNSEEN_MS).unref();
+  }
+
+  /** Whoever has moved or typed in a question is choosing from it, however quickly. */
+  get #takesEnter(): boolean {
+    return this.#isSeen || (this.#isShown && this.#isEdited);
   }
 
   get #hasWords(): boolean {
@@ -40,18 +70,19 @@ export class Picker {
     const { options, question_type } = this.asked.question;
     const count = options.length + Number(this.#hasWords);
     const option = options[this.#at];
-    if (this.#isSent) return;
-    if (key.name === "return") this.#answer();
-    else if (key.name === "tab") this.#isInNote = !this.#isInNote;
-    else if (this.#isInNote) this.#note.press(key);
+    if (this.#answerId !== undefined) return;
+    if (key.name === "return") return this.#answer();
+    this.#isEdited = true;
+    if (key.name === "tab") this.#isInNote = !this.#isInNote;
+    else if (this.#isInNote) this.#type(this.#note, key);
     else if (key.name === "up" || key.name === "down")
       this.#at = (this.#at + count + (key.name === "up" ? -1 : 1)) % count;
-    else if (!option) this.#words.press(key);
+    else if (!option) this.#type(this.#words, key);
     else if (key.text === " " && question_type === "multi_select")
       this.#ticked.delete(option.key) || this.#ticked.add(option.key);
     else if (key.text !== "") {
       this.#at = options.length;
-      this.#words.press(key);
+      this.#type(this.#words, key);
     }
     if (!this.#hasWords && this.#at === options.length) this.#at = 0;
   }
@@ -60,7 +91,8 @@ export class Picker {
     const { options, question_type } = this.asked.question;
     const choose: Hint[] = options.length > 0 ? [["↑↓", "choose"]] : [];
     const tick: Hint[] = question_type === "multi_select" ? [["Space", "tick"]] : [];
-    return [...choose, ...tick, ["Enter", "answer"], ["Tab", this.#isInNote ? "leave the note" : "add a note"]];
+    const answer: Hint[] = this.#takesEnter ? [["Enter", "answer"]] : [];
+    return [...choose, ...tick, ...answer, ["Tab", this.#isInNote ? "leave the note" : "add a note"]];
   }
 
   rows({ width, height }: Size, hasFocus: boolean, remark: string, context: string): Row[] {
@@ -100,21 +132,34 @@ export class Picker {
     return [...choices, hanging(mark(options.length), typed)];
   }
 
-  #choice(): AnswerRequest {
+  #type(editor: Editor, key: Key): void {
+    if (!editor.press(key)) this.#run.requests.notice = ["That is too long for an answer, so it was not taken.", "red"];
+  }
+
+  #request(): AnswerRequest {
     const option = this.asked.question.options[this.#at];
-    if (!option) return { value: this.#words.text.trim() };
-    return this.#ticked.size > 0 ? { selected_option_keys: [...this.#ticked] } : { selected_option_key: option.key };
+    const note = noteOf(this.#words.text, this.#note.text);
+    if (this.#ticked.size > 0) return { selected_option_keys: [...this.#ticked], note };
+    if (option) return { selected_option_key: option.key, note };
+    return { value: this.#words.text.trim(), note: noteOf(this.#note.text) };
   }
 
   #answer(): void {
     const { client, requests, runId } = this.#run;
-    const request = { ...this.#choice(), note: this.#note.text.trim() || undefined };
-    this.#isSent = true;
-    requests.add(() =>
-      client.answer(runId, this.asked.question.question_id, request).catch((error: unknown) => {
-        this.#isSent = false;
+    if (!this.#takesEnter) {
+      requests.notice = [UNSEEN, "yellow"];
+      return;
+    }
+    this.#answerId = ulid();
+    const request = { ...this.#request(), answer_id: this.#answerId };
+    requests.add(async () => {
+      try {
+        await client.answer(runId, this.asked.question.question_id, request);
+        this.#isAccepted = true;
+      } catch (error) {
+        this.#answerId = undefined;
         throw error;
-      }),
-    );
+      }
+    });
   }
 }

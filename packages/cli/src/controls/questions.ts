@@ -1,3 +1,4 @@
+import { UNSEEN_MS } from "@fabro/protocol/limits";
 import { questionsForPeople } from "@fabro/protocol/summary";
 import type { Hint } from "../terminal/chrome.ts";
 import type { Key } from "../terminal/keys.ts";
@@ -15,6 +16,7 @@ export class Questions {
   readonly #onOrphaned: (words: string) => void;
   #pickers: Picker[] = [];
   #focused: Picker | undefined;
+  #lastClosedAt = Number.NEGATIVE_INFINITY;
 
   /** `onOrphaned` is given the words typed for a question that has closed. */
   constructor(run: RunHandle, onOrphaned: (words: string) => void) {
@@ -39,7 +41,10 @@ export class Questions {
     const state = this.#run.state();
     if (!state) return;
     const open = questionsForPeople(state);
-    for (const { asked, unsent } of this.#pickers) if (unsent !== "" && !open.includes(asked)) this.#onOrphaned(unsent);
+    for (const { unsent } of this.#pickers.filter(({ asked }) => !open.includes(asked))) {
+      this.#lastClosedAt = performance.now();
+      if (unsent !== "") this.#onOrphaned(unsent);
+    }
     this.#pickers = open.map(
       (asked) => this.#pickers.find((picker) => picker.asked === asked) ?? new Picker(this.#run, asked),
     );
@@ -66,10 +71,11 @@ export class Questions {
   rows(size: Size, withContext: boolean): Row[] {
     const shown = this.#focused ?? this.#pickers[0];
     if (!shown) return [];
+    shown.markShown(this.haveFocus || performance.now() - this.#lastClosedAt < 2 * UNSEEN_MS);
     const count =
       this.#pickers.length > 1 &&
       `${this.#pickers.indexOf(shown) + 1} of ${this.#pickers.length} questions, from ${shown.asked.scope.stage_id}`;
-    const remark = [count, !this.haveFocus && "^O to answer"].filter(Boolean).join(" · ");
+    const remark = [count, !this.haveFocus && shown.isSeen && "^O to answer"].filter(Boolean).join(" · ");
     return shown.rows(size, this.haveFocus, remark, (withContext && shown.asked.question.context_display) || "");
   }
 }

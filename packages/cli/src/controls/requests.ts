@@ -31,6 +31,10 @@ export class Requests {
       .finally(this.#onChange);
   }
 
+  redraw(): void {
+    this.#onChange();
+  }
+
   /** For before leaving. It gives up on a supervisor that does not answer. */
   async done(): Promise<void> {
     await Promise.race([this.#queue.onIdle(), delay(PATIENCE_MS, undefined, { ref: false })]);

@@ -12,6 +12,14 @@ export function togglePause(client: Client, requests: Requests, runId: string): 
   requests.add(async () => client.control(runId, isHeld(await client.summary(runId)) ? "unpause" : "pause"));
 }
 
+/**
+ * The first press of these keys changes what they act on. Enter answers a question, and would then send the draft
+ * behind it. Ctrl-X sends the draft and Esc leaves a question, and either would then stop the agent.
+ */
+export function isStrayRepeat({ name, isRepeat }: Key): boolean {
+  return isRepeat === true && ["return", "ctrl+x", "ctrl+t", "escape"].includes(name);
+}
+
 export function pauseHint(run: RunSummary): Hint {
   return ["^P", isHeld(run) ? "go on" : "pause"];
 }

@@ -25,5 +25,6 @@ export function printUnsent(composer: Composer, questions: Questions, { run_id, 
       text,
     );
   }
-  for (const words of questions.unsent) print("Your answer was not sent.", `answer ${id}`, words);
+  for (const words of questions.unsent)
+    print("What you typed for a question is not known to have arrived.", `answer ${id}`, words);
 }

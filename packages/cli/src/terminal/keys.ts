@@ -4,12 +4,16 @@ import { emitKeypressEvents, type Interface, type Key as Keypress } from "node:r
 export interface Key {
   name: string;
   text: string;
+  /** The same key came just before it: it is held down, or was hit twice. */
+  isRepeat?: boolean;
 }
 
 /** How long a lone Escape waits to see whether it begins a sequence, which a network can split. */
 const ESCAPE_WAIT_MS = process.env.SSH_CONNECTION ? 500 : 120;
 /** A paste whose end marker was lost must not swallow every later key. */
 const PASTE_SILENCE_MS = 1000;
+/** A terminal does not say that a key is held. This is longer than the usual wait before its first repeat. */
+const REPEAT_MS = 700;
 
 function keyOf({ name = "", sequence = "", ctrl, meta, shift }: Keypress): Key {
   if (/^\P{Cc}+$/u.test(sequence)) return { name: "text", text: sequence };
@@ -25,10 +29,18 @@ function isBarePaste(presses: readonly Keypress[]): boolean {
 }
 
 /** Reads stdin until the returned function is called. A paste is one key, whatever is in it. */
-export function readKeys(onKey: (key: Key) => void): () => void {
+export function readKeys(listener: (key: Key) => void): () => void {
+  let last = { name: "", at: 0 };
   let presses: Keypress[] = [];
   let pasted: string | undefined;
   let silence: NodeJS.Timeout | undefined;
+
+  function onKey(key: Key): void {
+    const at = performance.now();
+    const isRepeat = key.text === "" && key.name === last.name && at - last.at < REPEAT_MS;
+    last = { name: key.name, at };
+    listener({ ...key, isRepeat });
+  }
 
   function endPaste(): void {
     const text = pasted;

@@ -6,7 +6,7 @@ import { nameOf } from "@fabro/protocol/words/names";
 import { workingStages } from "@fabro/protocol/words/stages";
 import { headline } from "@fabro/protocol/words/status";
 import { Requests } from "../controls/requests.ts";
-import { CancelQuestion, pauseHint, togglePause } from "../controls/run-controls.ts";
+import { CancelQuestion, isStrayRepeat, pauseHint, togglePause } from "../controls/run-controls.ts";
 import { printUnsent } from "../controls/unsent.ts";
 import { printProgress } from "../output.ts";
 import { footer, type Hint, rule } from "../terminal/chrome.ts";
@@ -79,6 +79,7 @@ export class TopView implements View {
   }
 
   press(key: Key): void {
+    if (this.#dialog && isStrayRepeat(key)) return;
     this.#requests.notice = undefined;
     if (key.name === "ctrl+c" || key.name === "ctrl+d") return this.#quit();
     if (this.#dialog) this.#pressInDialog(this.#dialog, key);
@@ -120,7 +121,10 @@ export class TopView implements View {
     if (dialog?.kind === "answer" && dialog.run === run && run.state()) {
       if (dialog.early) run.questions.focus();
       // An Enter that came before the question was shown does not answer it.
-      for (const key of dialog.early ?? []) if (key.name !== "return") run.questions.press(key);
+      const early = (dialog.early ?? []).filter(({ name }) => name !== "return");
+      const typed = early.map(({ text }) => text).join("");
+      if (run.questions.haveFocus) for (const key of early) run.questions.press(key);
+      else if (typed !== "") run.composer.adopt(typed);
       dialog.early = undefined;
       // Words typed for a question that has closed are in the composer now.
       if (!run.questions.haveFocus) this.#dialog = run.composer.draft === "" ? undefined : { kind: "steer", run };

@@ -1,15 +1,21 @@
 import { isatty } from "node:tty";
 import type { Client } from "@fabro/client/client";
+import type { AnswerRequest } from "@fabro/protocol/api";
 import { codeOf, messageOf } from "@fabro/protocol/errors";
+import { UNSEEN_MS } from "@fabro/protocol/limits";
 import type { QuestionState } from "@fabro/protocol/question-state";
+import { findOption } from "@fabro/protocol/questions";
 import type { RunState } from "@fabro/protocol/run-state";
 import { openQuestionOf, questionsForPeople } from "@fabro/protocol/summary";
 import { EXIT, printProgress } from "../output.ts";
 import { stdinLines } from "../stdin.ts";
 import { answerCommand, describeQuestion } from "../views/question.ts";
 
-/** A terminal hands over what was typed ahead as soon as it is read, and nobody answers a question this fast. */
-const TYPED_AHEAD_MS = 100;
+/** An option may be followed by a note, as in `once --note only this file`. Other text is the answer, whole. */
+function requestOf(line: string, { question }: QuestionState): AnswerRequest {
+  const [, value = "", note] = /^(.*?) +--note[ =](.*)$/s.exec(line) ?? [];
+  return findOption(question, value) ? { value, note } : { value: line };
+}
 
 /** Puts a run's open questions to whoever is at stdin, one at a time. */
 export class QuestionPrompter {
@@ -56,15 +62,19 @@ export class QuestionPrompter {
         printProgress("There is no more input, so the run is left waiting for its answer.", "yellow");
         return this.#leave.abort(EXIT.waitingForAnswer);
       }
-      if (this.#isTerminal && performance.now() - shownAt < TYPED_AHEAD_MS) continue;
-      if (line.value.trim() !== "" && (await this.#submit(question.id, line.value.trim()))) return;
+      const text = line.value.trim();
+      if (text === "") continue;
+      // A terminal hands over what was typed ahead as soon as it is read.
+      if (this.#isTerminal && performance.now() - shownAt < UNSEEN_MS)
+        printProgress(`This was typed before the question could be read, so it was not sent: ${text}`, "yellow");
+      else if (await this.#submit(question.id, requestOf(text, asked))) return;
     }
   }
 
   /** Resolves with whether the question is closed now. */
-  async #submit(questionId: string, value: string): Promise<boolean> {
+  async #submit(questionId: string, request: AnswerRequest): Promise<boolean> {
     try {
-      await this.#client.answer(this.#runId, questionId, { value });
+      await this.#client.answer(this.#runId, questionId, request);
       return true;
     } catch (error) {
       if (!["invalid_answer", "invalid_request", "question_closed"].includes(codeOf(error) ?? "")) throw error;

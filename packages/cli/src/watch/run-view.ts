@@ -12,7 +12,7 @@ import { Composer } from "../controls/composer.ts";
 import { MOST_QUESTION_ROWS } from "../controls/picker.ts";
 import { Questions } from "../controls/questions.ts";
 import { Requests } from "../controls/requests.ts";
-import { CancelQuestion, pauseHint, togglePause } from "../controls/run-controls.ts";
+import { CancelQuestion, isStrayRepeat, pauseHint, togglePause } from "../controls/run-controls.ts";
 import { printUnsent } from "../controls/unsent.ts";
 import type { Span } from "../output.ts";
 import { footer, type Hint } from "../terminal/chrome.ts";
@@ -92,6 +92,7 @@ export class RunView implements View, Watcher {
 
   press(key: Key): void {
     this.#pressedAt = performance.now();
+    if (isStrayRepeat(key)) return;
     this.#requests.notice = undefined;
     if (key.name === "ctrl+d") this.#actions.detach();
     else if (this.#cancelQuestion) this.#decide(this.#cancelQuestion, key);

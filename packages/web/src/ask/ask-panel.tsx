@@ -13,6 +13,7 @@ import { type ReactNode, useEffect, useState } from "react";
 import { useChanges } from "../data/changes.ts";
 import { useFollowing } from "../data/connection.ts";
 import { stored } from "../steering/draft.ts";
+import { GuardedButton } from "../ui/input-guard.tsx";
 import { Markdown } from "../ui/markdown.tsx";
 import { Empty, Problem } from "../ui/parts.tsx";
 import { AskFeed } from "./ask-feed.ts";
@@ -111,11 +112,7 @@ function Thread({ feed }: { feed: AskFeed }): ReactNode {
             placeholder={isRunning ? "Add to your question" : "Ask about this run"}
           />
           <div className="bar end">
-            {isRunning && (
-              <button type="button" onClick={() => feed.stop()}>
-                Stop
-              </button>
-            )}
+            {isRunning && <GuardedButton onClick={() => feed.stop()}>Stop</GuardedButton>}
             <ComposerPrimitive.Send className="primary">Ask</ComposerPrimitive.Send>
           </div>
         </ComposerPrimitive.Root>

@@ -10,6 +10,7 @@ import { troubleOf } from "@fabro/protocol/words/status";
 import { type ReactNode, useId, useState } from "react";
 import { client } from "../data/connection.ts";
 import { useAction } from "../data/requests.ts";
+import { GuardedButton } from "../ui/input-guard.tsx";
 import { Link, navigate, useTitle } from "../ui/navigation.tsx";
 import { Dialog, Problem } from "../ui/parts.tsx";
 import { RunBadge, RunFacts, titleOf } from "../ui/run-facts.tsx";
@@ -24,13 +25,12 @@ function CancelDialog({ run, onClose }: { run: RunSummary; onClose: () => void }
         <button type="button" onClick={onClose}>
           Let it run
         </button>
-        <button
-          type="button"
+        <GuardedButton
           className="danger"
           onClick={() => action.run(() => client.control(run.run_id, "cancel").then(onClose))}
         >
           Cancel the run
-        </button>
+        </GuardedButton>
       </div>
     </Dialog>
   );
@@ -53,9 +53,9 @@ function ForkDialog({ state: { runId, checkpoints }, onClose }: { state: RunStat
             ))}
           </select>
         </label>
-        <button type="button" className="primary" onClick={() => action.run(fork)}>
+        <GuardedButton className="primary" onClick={() => action.run(fork)}>
           Create the fork
-        </button>
+        </GuardedButton>
       </div>
     </Dialog>
   );
@@ -87,22 +87,18 @@ export function RunHeader({ run, state, detail, isAsking, onAsk }: Props): React
         <RunBadge run={run} />
         <div className="bar end">
           {status.kind === "submitted" && (
-            <button type="button" className="primary" onClick={() => start(false)}>
+            <GuardedButton className="primary" onClick={() => start(false)}>
               Start
-            </button>
+            </GuardedButton>
           )}
-          {status.kind === "failed" && (
-            <button type="button" onClick={() => start(true)}>
-              Resume
-            </button>
-          )}
+          {status.kind === "failed" && <GuardedButton onClick={() => start(true)}>Resume</GuardedButton>}
           {!isFinished(status) && status.kind !== "submitted" && (
-            <button
-              type="button"
+            <GuardedButton
+              about={String(isHeld(run))}
               onClick={() => action.run(() => client.control(run_id, isHeld(run) ? "unpause" : "pause"))}
             >
               {isHeld(run) ? "Go on" : "Pause"}
-            </button>
+            </GuardedButton>
           )}
           {!isFinished(status) && (
             <button type="button" onClick={() => setDialog("cancel")}>

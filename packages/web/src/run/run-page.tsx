@@ -1,12 +1,12 @@
 import type { RunState } from "@fabro/protocol/run-state";
-import { questionsForPeople, summaryOf } from "@fabro/protocol/summary";
+import { summaryOf } from "@fabro/protocol/summary";
 import { shownStages, workingStages } from "@fabro/protocol/words/stages";
 import { lazy, type ReactNode, Suspense, useEffect, useState } from "react";
 import { useChanges } from "../data/changes.ts";
 import { useFollowing } from "../data/connection.ts";
 import { RunFeed } from "../data/run-feed.ts";
 import { Composer } from "../steering/composer.tsx";
-import { QuestionCard } from "../steering/question-card.tsx";
+import { QuestionCards } from "../steering/question-card.tsx";
 import { Boundary } from "../ui/boundary.tsx";
 import { Link } from "../ui/navigation.tsx";
 import { Empty, Problem } from "../ui/parts.tsx";
@@ -64,11 +64,7 @@ function Run({ feed, state }: { feed: RunFeed; state: RunState }): ReactNode {
             {view === "Transcript" && <Transcript key={stageId} feed={feed} state={state} stageId={stageId} />}
             {view === "Changes" && <ChangedFiles runId={runId} version={state.lastSeq} />}
             {view === "Cost" && <Cost state={state} />}
-            <div className="questions" aria-live="polite">
-              {questionsForPeople(state).map((asked) => (
-                <QuestionCard key={asked.question.question_id} runId={runId} asked={asked} />
-              ))}
-            </div>
+            <QuestionCards state={state} />
             <Composer runId={runId} state={state} />
           </div>
         </div>

@@ -6,6 +6,7 @@ import { steerTargetsOf } from "@fabro/protocol/summary";
 import { type KeyboardEvent, type ReactNode, useEffect, useId, useRef, useState } from "react";
 import { ulid } from "ulid";
 import { client } from "../data/connection.ts";
+import { GuardedButton } from "../ui/input-guard.tsx";
 import { Problem } from "../ui/parts.tsx";
 import { stored, useDraft } from "./draft.ts";
 import { Receipts } from "./receipts.tsx";
@@ -89,7 +90,9 @@ export function Composer({ runId, state }: { runId: string; state: RunState | un
     <section className="composer" aria-label="Steering">
       {state && <Receipts steers={state.steers} onWithdraw={(steer) => attempt(withdraw(steer))} />}
       <Problem>
-        {problem ?? (wasAdopted && "The question was closed from elsewhere, so what you typed for it is here.")}
+        {problem ??
+          (wasAdopted &&
+            "The question was closed from elsewhere, or before you had finished, so what you typed for it is here.")}
       </Problem>
       <div className="box">
         <textarea
@@ -132,13 +135,12 @@ export function Composer({ runId, state }: { runId: string; state: RunState | un
           >
             Follow up
           </button>
-          <button
-            type="button"
+          <GuardedButton
             title="Stop the agent now. With no text, it then waits for a steer"
             onClick={() => send("interrupt")}
           >
             Interrupt
-          </button>
+          </GuardedButton>
           <button
             type="button"
             className="primary"

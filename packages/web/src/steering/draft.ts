@@ -1,4 +1,4 @@
-import { useEffect, useState } from "react";
+import { useLayoutEffect, useState } from "react";
 
 const ADOPTED = "fabro-adopted";
 
@@ -22,7 +22,8 @@ export function useDraft(runId: string): {
 } {
   const [draft] = useState(() => stored(`draft ${runId}`, ""));
   const [shown, show] = useState(() => ({ text: draft.get(), wasAdopted: false }));
-  useEffect(() => {
+  // A layout effect, so that it listens before the effects of the same render pass anything on.
+  useLayoutEffect(() => {
     const adopt = (event: Event): void => {
       draft.set([draft.get(), (event as CustomEvent<string>).detail].filter(Boolean).join("\n"));
       show({ text: draft.get(), wasAdopted: true });

@@ -1,16 +1,21 @@
 import type { AnswerRequest } from "@fabro/protocol/api";
 import { splitAccelerator } from "@fabro/protocol/labels";
 import type { QuestionState } from "@fabro/protocol/question-state";
+import { noteOf } from "@fabro/protocol/questions";
+import type { RunState } from "@fabro/protocol/run-state";
+import { questionsForPeople } from "@fabro/protocol/summary";
 import { formatClock } from "@fabro/protocol/words/status";
-import { type ReactNode, useEffect, useRef, useState } from "react";
+import { type ReactNode, useEffect, useState } from "react";
 import { ulid } from "ulid";
 import { client } from "../data/connection.ts";
 import { useAction } from "../data/requests.ts";
+import { GuardedButton } from "../ui/input-guard.tsx";
 import { Markdown } from "../ui/markdown.tsx";
 import { Problem, Scroller, Ticking } from "../ui/parts.tsx";
-import { passToComposer } from "./draft.ts";
+import { type AnswerDraft, answerDraft, rescueDraft } from "./answer-draft.ts";
 
-export function QuestionCard({ runId, asked }: { runId: string; asked: QuestionState }): ReactNode {
+/** `place` changes whenever the card may have moved to where another was. */
+function QuestionCard({ runId, asked, place }: { runId: string; asked: QuestionState; place: string }): ReactNode {
   const {
     question_id,
     question,
@@ -23,21 +28,21 @@ export function QuestionCard({ runId, asked }: { runId: string; asked: QuestionS
     needs_person,
     permits_tool,
   } = asked.question;
-  const [words, setWords] = useState("");
-  const [note, setNote] = useState("");
+  const draft = answerDraft(runId, asked);
+  const [{ words, note }, show] = useState(draft.get);
   const [ticked, setTicked] = useState<string[]>([]);
   const { run, isBusy, error } = useAction();
-  const [answer_id] = useState(() => ulid());
-  const typed = useRef("");
-  typed.current = `${words} ${note}`.trim();
-  useEffect(
-    () => () => {
-      if (typed.current !== "" && asked.closed && asked.closed.answerId !== answer_id) passToComposer(typed.current);
-    },
-    [asked, answer_id],
-  );
+  const change = (part: Partial<AnswerDraft>): void => {
+    draft.set({ ...draft.get(), ...part });
+    show(draft.get());
+  };
   const answer = (choice: AnswerRequest): void =>
-    run(() => client.answer(runId, question_id, { ...choice, answer_id, note: note || undefined }));
+    run(() => {
+      const answer_id = ulid();
+      change({ sent: { words, note, answerId: answer_id } });
+      const remark = choice.value === undefined ? noteOf(words, note) : noteOf(note);
+      return client.answer(runId, question_id, { ...choice, answer_id, note: remark });
+    });
   const about = (): string => {
     const left =
       timeout_seconds && `${formatClock(Date.parse(asked.askedAt) + timeout_seconds * 1000 - Date.now())} left`;
@@ -74,26 +79,31 @@ export function QuestionCard({ runId, asked }: { runId: string; asked: QuestionS
               {splitAccelerator(label).text}
             </label>
           ) : (
-            <button key={key} type="button" disabled={isBusy} onClick={() => answer({ selected_option_key: key })}>
+            <GuardedButton
+              about={place}
+              key={key}
+              disabled={isBusy}
+              onClick={() => answer({ selected_option_key: key })}
+            >
               {splitAccelerator(label).text}
-            </button>
+            </GuardedButton>
           ),
         )}
         {takesSeveral && (
-          <button
-            type="button"
+          <GuardedButton
+            about={place}
             disabled={isBusy || ticked.length === 0}
             onClick={() => answer({ selected_option_keys: ticked })}
           >
             Answer with these
-          </button>
+          </GuardedButton>
         )}
         {options.length > 0 && (
           <input
             aria-label="Note"
-            placeholder="A note for the next agent (optional)"
+            placeholder={`A note for the ${permits_tool === undefined ? "next " : ""}agent (optional)`}
             value={note}
-            onChange={(event) => setNote(event.target.value)}
+            onChange={(event) => change({ note: event.target.value })}
           />
         )}
       </div>
@@ -104,13 +114,35 @@ export function QuestionCard({ runId, asked }: { runId: string; asked: QuestionS
             aria-label="Your own answer"
             placeholder="Answer in your own words"
             value={words}
-            onChange={(event) => setWords(event.target.value)}
+            onChange={(event) => change({ words: event.target.value })}
           />
-          <button type="button" disabled={isBusy || words.trim() === ""} onClick={() => answer({ value: words })}>
+          <GuardedButton
+            about={place}
+            disabled={isBusy || words.trim() === ""}
+            onClick={() => answer({ value: words })}
+          >
             Answer
-          </button>
+          </GuardedButton>
         </div>
       )}
     </section>
+  );
+}
+
+export function QuestionCards({ state }: { state: RunState }): ReactNode {
+  const { runId, questions, openQuestions } = state;
+  const closedCount = questions.size - openQuestions.size;
+  useEffect(() => {
+    if (closedCount === 0) return;
+    for (const asked of questions.values()) if (asked.closed) rescueDraft(runId, asked);
+  }, [runId, questions, closedCount]);
+  const open = questionsForPeople(state);
+  const place = open.map(({ question }) => question.question_id).join();
+  return (
+    <div className="questions" aria-live="polite">
+      {open.map((asked) => (
+        <QuestionCard key={asked.question.question_id} runId={runId} asked={asked} place={place} />
+      ))}
+    </div>
   );
 }

@@ -3,6 +3,7 @@ import { isFinalStatus, type SteerLedger, type SteerRecord, statusOfSteer } from
 import { DROP_REASONS } from "@fabro/protocol/words/names";
 import type { Span } from "@fabro/protocol/words/span";
 import { type ReactNode, useState } from "react";
+import { GuardedButton } from "../ui/input-guard.tsx";
 import { Badge, Scroller } from "../ui/parts.tsx";
 
 const LATEST = 2;
@@ -36,7 +37,7 @@ export function Receipts({ steers, onWithdraw }: { steers: SteerLedger; onWithdr
           </button>
         )}
         <ul>
-          {shown.map((steer) => (
+          {shown.map((steer, index) => (
             <li key={steer.steer_id}>
               <Badge mark={receiptOf(steer).mark}>{statusOfSteer(steer)}</Badge>
               <span className="text" title={steer.text}>
@@ -48,9 +49,9 @@ export function Receipts({ steers, onWithdraw }: { steers: SteerLedger; onWithdr
                   .join(" · ")}
               </span>
               {isWaiting(steer) && (
-                <button type="button" className="quiet" onClick={() => onWithdraw(steer)}>
+                <GuardedButton about={String(shown.length - index)} className="quiet" onClick={() => onWithdraw(steer)}>
                   Withdraw
-                </button>
+                </GuardedButton>
               )}
             </li>
           ))}
