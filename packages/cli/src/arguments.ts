@@ -54,29 +54,3 @@ export function onRun(program: Command, name: string, description: string): Comm
     .description(description)
     .argument("<run>", "an id or its start, a run's name, a workflow's name, or `last`");
 }
-
-const TAKES_VALUE = /^--(?:stage|note|question|by|server|model|provider)$/;
-
-/**
- * Keeps the words of a steer or an answer from being taken for flags. One that has a space in it is text,
- * and so is a short flag after the text has begun: `steer last run pytest -v` must not lose its -v.
- */
-export function withTextProtected(args: readonly string[]): string[] {
-  const at = args.findIndex((argument, index) => !argument.startsWith("-") && args[index - 1] !== "--server");
-  if (!["steer", "answer", "continue", "ask"].includes(args[at] ?? "")) return [...args];
-  const end = args.includes("--") ? args.indexOf("--") : args.length;
-  const flags: string[] = [];
-  const words: string[] = [];
-  for (let index = at + 1; index < end; index++) {
-    const argument = args[index] ?? "";
-    const isFlag =
-      /^--[\w-]+(?:=|$)/.test(argument) ||
-      (/^-\w$/.test(argument) && words.length < 2) ||
-      (argument === "-d" && args[at] === "continue");
-    if (!isFlag) words.push(argument);
-    else flags.push(...(TAKES_VALUE.test(argument) ? args.slice(index, ++index + 1) : [argument]));
-  }
-  // A flag at the very end that lacks its value must not be given the separator for one.
-  if (TAKES_VALUE.test(args[end - 1] ?? "") && flags.at(-1) === args[end - 1]) return [...args];
-  return [...args.slice(0, at + 1), ...flags, "--", ...words, ...args.slice(end + 1)];
-}

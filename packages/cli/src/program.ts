@@ -1,10 +1,11 @@
 import { codeOf, FabroError, messageOf } from "@fabro/protocol/errors";
 import { VERSION } from "@fabro/protocol/version";
 import { Command, CommanderError, Option } from "commander";
-import { nonBlank, withTextProtected } from "./arguments.ts";
+import { nonBlank } from "./arguments.ts";
 import { declareCommands } from "./declarations.ts";
 import { EXIT, printProgress } from "./output.ts";
 import type { Roles } from "./roles.ts";
+import { withTextProtected } from "./text-arguments.ts";
 
 function exitCodeFor(error: unknown, wantsJson: boolean): number {
   // Commander has printed its own message by now.
@@ -66,7 +67,7 @@ export async function runProgram(args: readonly string[], roles: Roles): Promise
     /^\w/.test(args[1] ?? "") &&
     !program.commands.some((command) => [command.name(), command.alias(), "help"].includes(args[1] ?? ""));
   try {
-    await program.parseAsync(withTextProtected(isHelpOnUnknown ? args.slice(1, 2) : args), { from: "user" });
+    await program.parseAsync(withTextProtected(program, isHelpOnUnknown ? args.slice(1, 2) : args), { from: "user" });
   } catch (error) {
     process.exitCode = exitCodeFor(error, program.opts().json === true);
   }

@@ -2,9 +2,9 @@ import { isatty } from "node:tty";
 import { FabroError } from "@fabro/protocol/errors";
 import { MAX_ATTACHMENT_BYTES, MAX_STEER_CHARACTERS } from "@fabro/protocol/limits";
 import { steerTextProblem } from "@fabro/protocol/steer-text";
-import { BothEnds, byteLength, characterCount, keepEnds } from "@fabro/protocol/text";
+import { BothEnds, byteLength, characterCount, keepEnds, shellQuote } from "@fabro/protocol/text";
 import { plain, printProgress } from "./output.ts";
-import { stdinIsShellPipe, stdinText } from "./stdin.ts";
+import { stdinIsShellPipe, stdinText, wholeStdin } from "./stdin.ts";
 
 export interface SteerContent {
   text: string;
@@ -40,6 +40,25 @@ function asAttachment({ text, bytes, hadEscapes }: Awaited<ReturnType<typeof rea
   return keepEnds(text, MAX_ATTACHMENT_BYTES);
 }
 
+/** Among unquoted words, as in `go back with cd -`, a dash stands for stdin only if something was piped in. */
+function checkDashIsStdin(words: readonly string[], isPiped: boolean): void {
+  if (isPiped || words.length <= 2) return;
+  throw new FabroError(
+    "usage",
+    `'-' stands for stdin, but nothing was piped in. If it is part of the text, put the text in quotes: ${shellQuote(words.join(" "))}`,
+  );
+}
+
+/** The task of `exec`: its words, and then stdin if they call for it. */
+export async function readTask(words: readonly string[]): Promise<string> {
+  const hasDash = words.at(-1) === "-";
+  if (hasDash) checkDashIsStdin(words, !isatty(0));
+  const input = hasDash || (words.length === 0 && !isatty(0)) ? await wholeStdin() : "";
+  if (hasDash) checkDashIsStdin(words, input.trim() !== "");
+  const typed = (hasDash ? words.slice(0, -1) : words).join(" ");
+  return [typed, input].filter(Boolean).join("\n\n").replaceAll("\r\n", "\n").trim();
+}
+
 /** Works out a steer's text and attachment from the words on the command line, and from stdin where they call for it. */
 export async function readSteer(words: readonly string[], textStdin: boolean): Promise<SteerContent> {
   const hasDash = words.at(-1) === "-" || words[0] === "-";
@@ -54,7 +73,9 @@ export async function readSteer(words: readonly string[], textStdin: boolean): P
         printProgress("hint: stdin was not read. To attach it to the steer, end the command with -", "yellow");
       return { text };
     }
+    checkDashIsStdin(words, !isatty(0));
     const input = await readStdin();
+    checkDashIsStdin(words, input.text.trim() !== "");
     if (input.text.trim() !== "") return { text, attachment: asAttachment(input) };
     printProgress("note: stdin was empty, so nothing is attached.", "yellow");
     return { text };

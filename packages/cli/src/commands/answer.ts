@@ -5,7 +5,7 @@ import { excerpt } from "@fabro/protocol/text";
 import { nameOf } from "@fabro/protocol/words/names";
 import { findRun } from "../connect.ts";
 import { type GlobalOptions, printEither, printProgress } from "../output.ts";
-import { stdinLines, stdinText } from "../stdin.ts";
+import { stdinLines, wholeStdin } from "../stdin.ts";
 import { answerCommand, describeQuestion } from "../views/question.ts";
 
 interface AnswerOptions extends GlobalOptions {
@@ -25,13 +25,8 @@ function theOpenQuestion(run: RunSummary, open: readonly OpenQuestion[]): OpenQu
 
 async function readAnswer(runId: string, question: OpenQuestion | undefined): Promise<string> {
   if (question) printProgress([question.context_display, describeQuestion(question)].filter(Boolean).join("\n\n"));
-  let text = "";
-  if (isatty(0)) {
-    process.stderr.write("> ");
-    text = (await stdinLines().next()).value ?? "";
-  } else {
-    for await (const chunk of stdinText()) text += chunk;
-  }
+  if (isatty(0)) process.stderr.write("> ");
+  const text: string = isatty(0) ? ((await stdinLines().next()).value ?? "") : await wholeStdin();
   if (text.trim() !== "") return text;
   throw new FabroError("usage", `No answer was given.${question ? ` Write: ${answerCommand(runId, question)}` : ""}`);
 }

@@ -52,25 +52,30 @@ async function steerEachLine(target: Target): Promise<number> {
     printProgress(`error: "${excerpt(line, 40)}" was not sent. ${messageOf(error)}`, "red");
     exitCode = EXIT.failure;
   };
-  for await (const raw of stdinLines()) {
-    const line = plain(raw).trim();
-    if (line === "") continue;
-    count++;
-    try {
-      const receipt = await send(target, { text: checkedText(line) });
-      reports = reports.then(async () => {
-        const reported = await report(target, receipt).catch((error: unknown) =>
-          printProgress(`error: ${messageOf(error)}`, "red"),
-        );
-        if (reported !== EXIT.ok) exitCode = EXIT.failure;
-      });
-      if (!target.options.wait) await reports;
-    } catch (error) {
-      fail(line, error);
-      if (codeOf(error) !== "invalid_request" && codeOf(error) !== "use_answer_endpoint") break;
+  try {
+    for await (const raw of stdinLines()) {
+      const line = plain(raw).trim();
+      if (line === "") continue;
+      count++;
+      try {
+        const receipt = await send(target, { text: checkedText(line) });
+        reports = reports.then(async () => {
+          const reported = await report(target, receipt).catch((error: unknown) =>
+            printProgress(`error: ${messageOf(error)}`, "red"),
+          );
+          if (reported !== EXIT.ok) exitCode = EXIT.failure;
+        });
+        if (!target.options.wait) await reports;
+      } catch (error) {
+        fail(line, error);
+        if (codeOf(error) === "invalid_request" || codeOf(error) === "use_answer_endpoint") continue;
+        printProgress("No later line was sent either.", "red");
+        break;
+      }
     }
+  } finally {
+    await reports;
   }
-  await reports;
   if (count === 0) throw new FabroError("invalid_request", "The steer text is blank: stdin had no lines.");
   return exitCode;
 }
