@@ -65,7 +65,7 @@ export function streamRun(
   catchUp().catch(drop);
 }
 
-/** Sends the new events of all runs, or of `runIds`. There is no replay, so a watcher that falls behind misses some. */
+/** Sends the new events of all runs, or of `runIds`. A watcher that falls behind is caught up from the journals. */
 export function streamAllRuns(
   store: RunStore,
   response: ServerResponse,
@@ -73,14 +73,42 @@ export function streamAllRuns(
   live: boolean,
 ): void {
   const stream = new EventStream(response, () => store.off("events", onEvents).off("live", onLive));
-  const wants = (runId = ""): boolean => !stream.isBehind && (runIds.length === 0 || runIds.includes(runId));
+  const wants = (runId: string): boolean => runIds.length === 0 || runIds.includes(runId);
+  /** By run, the events that the watcher was too far behind to be sent. */
+  const owed = new Map<string, { next: number; last: number }>();
+
+  /** Stops early for a slow watcher, so that the file is closed while it is waited for. */
+  async function sendOwed(runId: string, range: { next: number; last: number }): Promise<void> {
+    const from = range.next;
+    for await (const line of (await store.journalOf(runId)).linesFrom(from)) {
+      stream.send([line]);
+      if (++range.next > range.last || stream.isBehind || !stream.isOpen) break;
+    }
+    if (range.next === from) throw new Error(`Event ${from} is missing from the journal.`);
+  }
+
+  async function catchUp(): Promise<void> {
+    // The loop also visits the runs that are added while it waits.
+    for (const [runId, range] of owed) {
+      while (stream.isOpen && range.next <= range.last && store.has(runId))
+        await (stream.isBehind ? stream.drained() : sendOwed(runId, range));
+      owed.delete(runId);
+    }
+  }
 
   function onEvents(events: readonly JournalEvent[], lines: readonly string[]): void {
-    if (wants(events[0]?.run_id)) stream.send(lines);
+    const [first] = events;
+    if (!first || !wants(first.run_id)) return;
+    const isCatchingUp = owed.size > 0;
+    if (!isCatchingUp && !stream.isBehind) return stream.send(lines);
+    const range = owed.get(first.run_id) ?? { next: first.seq, last: 0 };
+    range.last = first.seq + events.length - 1;
+    owed.set(first.run_id, range);
+    if (!isCatchingUp) catchUp().catch(() => response.destroy());
   }
 
   function onLive(event: LiveEvent): void {
-    if (wants(event.run_id)) stream.send([JSON.stringify(event)]);
+    if (wants(event.run_id ?? "") && !stream.isBehind && owed.size === 0) stream.send([JSON.stringify(event)]);
   }
 
   store.on("events", onEvents);
