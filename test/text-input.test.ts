@@ -63,6 +63,8 @@ scenario("a word that could be an option exits 2, sends nothing, and shows a com
     (await run.receipts()).map(({ text }) => text),
     texts,
   );
+  const typo = await world.cli(["steer", "last", "stop now", "--interupt"]);
+  assert.deepEqual([typo.code, /Did you mean --interrupt/.test(typo.stderr)], [2, true]);
   assert.match(await world.ok(["steer", "last", "--help"]), /^Usage: fabro steer/);
   assert.match(await world.ok(["exec", "-h"]), /^Usage: fabro exec/);
 });

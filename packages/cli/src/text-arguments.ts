@@ -78,7 +78,8 @@ function splitText(command: Command, tokens: readonly Token[]): Token[] | { ambi
     if (PRINTS_AND_EXITS.test(token.argument)) return start === -1 ? token.option !== undefined : !isQuoted;
     // A steer has no output for --verbose to add to, so there it can only be a word.
     const isIdle = token.argument === "--verbose" && command.name() === "steer" && start !== -1 && !isQuoted;
-    return !token.option || isIdle || (isInText && !isOneText);
+    // Beside a quoted text an unknown option is a typo, which commander refuses with the nearest name.
+    return (!token.option && !isQuoted) || isIdle || (isInText && !isOneText);
   });
   return ambiguous ? { ambiguous } : sorted;
 }
