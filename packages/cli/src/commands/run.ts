@@ -1,4 +1,3 @@
-import { text as readAll } from "node:stream/consumers";
 import { type Client, runPath } from "@fabro/client/client";
 import type { RunSummary } from "@fabro/protocol/api";
 import { FabroError } from "@fabro/protocol/errors";
@@ -8,7 +7,7 @@ import { ulid } from "ulid";
 import { connect, findRun, namedServer } from "../connect.ts";
 import { EXIT, type GlobalOptions, printEither, printJson, printProgress } from "../output.ts";
 import type { SpecOptions } from "../spec-options.ts";
-import { readSteer } from "../steer-input.ts";
+import { readSteer, readTask } from "../steer-input.ts";
 import { callerEnvironment, requireCurrentSupervisor, specFor } from "../submission.ts";
 import { watchRun } from "../watch/watch-run.ts";
 
@@ -46,12 +45,7 @@ export function run(workflow: string | undefined, options: StartOptions & SpecOp
 }
 
 export async function exec(words: string[], options: StartOptions & SpecOptions): Promise<number> {
-  const readsStdin = words.at(-1) === "-" || (words.length === 0 && !process.stdin.isTTY);
-  const task = [
-    words.filter((word, index) => word !== "-" || index < words.length - 1).join(" "),
-    readsStdin && (await readAll(process.stdin)),
-  ];
-  const text = task.filter(Boolean).join("\n\n").replaceAll("\r\n", "\n").trim();
+  const text = await readTask(words);
   if (text === "") throw new FabroError("usage", 'Say what to do: fabro exec "task"');
   return submit(undefined, { ...options, task: text }, true);
 }

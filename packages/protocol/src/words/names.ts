@@ -3,7 +3,7 @@ import { shortId } from "../ids.ts";
 import type { DropReason } from "../shapes.ts";
 
 export const DROP_REASONS: Record<DropReason, string> = {
-  queue_full: "32 newer steers were waiting (queue_full)",
+  queue_full: "newer steers took its place (queue_full)",
   run_ended: "the run ended before any stage took it (run_ended)",
   withdrawn: "it was withdrawn",
 };
