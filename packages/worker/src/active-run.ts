@@ -1,17 +1,16 @@
-import { hostname } from "node:os";
-import { applyToPosition, initialPosition, type Position } from "@fabro/engine/position";
+import { applyToPosition, type Position } from "@fabro/engine/position";
 import { RunFailure } from "@fabro/engine/results";
 import { runWorkflow } from "@fabro/engine/run-workflow";
 import { raised, withSpending } from "@fabro/protocol/billing";
 import { notice, stamp } from "@fabro/protocol/drafts";
 import type { ControlMessage } from "@fabro/protocol/envelopes";
-import type { EventDraft, JournalEvent } from "@fabro/protocol/events";
+import type { EventDraft } from "@fabro/protocol/events";
 import { selectorNames } from "@fabro/protocol/ids";
 import { killLeftoversHere } from "@fabro/protocol/node/leftovers";
 import { isRunning, sendSignal } from "@fabro/protocol/node/processes";
 import { closeQuestion } from "@fabro/protocol/question-state";
 import type { Reporter } from "@fabro/protocol/reporter";
-import { applyEvent, initialRunState } from "@fabro/protocol/run-state";
+import { applyEvent } from "@fabro/protocol/run-state";
 import { type Environment, Redactor, withSettings } from "@fabro/protocol/secrets";
 import type { ProcessId } from "@fabro/protocol/shapes";
 import { EventEmitter } from "eventemitter3";
@@ -20,6 +19,7 @@ import { SteeringHub } from "./hub.ts";
 import { createInterviewer } from "./interviewer.ts";
 import type { Outbox } from "./outbox.ts";
 import { redactEvent } from "./redact-event.ts";
+import type { ReplayedRun } from "./replay.ts";
 import type { RunView } from "./run-view.ts";
 
 export type Command = Exclude<
@@ -48,13 +48,7 @@ export class ActiveRun {
   readonly #hub: SteeringHub;
   readonly #cancel = new AbortController();
 
-  constructor([created, ...events]: [JournalEvent, ...JournalEvent[]], env: Environment, outbox: Outbox) {
-    const state = initialRunState(created);
-    const position = initialPosition(state.runId, state.spec);
-    for (const event of events) {
-      applyEvent(state, event);
-      applyToPosition(position, event);
-    }
+  constructor({ state, position, runDirectory, workersHere }: ReplayedRun, env: Environment, outbox: Outbox) {
     const changes = new EventEmitter<{ changed: [] }>();
     const emit = (draft: EventDraft): void => {
       const event = stamp(state.runId, withSpending(redactEvent(draft, this.#redactor), state.billing));
@@ -73,11 +67,8 @@ export class ActiveRun {
       log: (stageId, text) => outbox.log(stageId, text),
     };
     this.#env = env;
-    this.#runDirectory = created.event === "run.created" ? created.properties.run_dir : "";
-    const here = events.flatMap(({ event, properties }) =>
-      event === "worker.connected" && properties.host === hostname() ? properties : [],
-    );
-    this.#predecessors = here.slice(0, -1);
+    this.#runDirectory = runDirectory;
+    this.#predecessors = workersHere.slice(0, -1);
     this.#redactor = new Redactor(withSettings(env, state.spec.settings));
     this.#view = { state, emit, changes };
     this.#position = position;

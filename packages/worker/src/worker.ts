@@ -4,16 +4,15 @@ import { setStreamRest } from "@fabro/agent/models/reply-body";
 import { notice } from "@fabro/protocol/drafts";
 import { type AskBrief, ControlMessage, type Received } from "@fabro/protocol/envelopes";
 import { messageOf } from "@fabro/protocol/errors";
-import type { JournalEvent } from "@fabro/protocol/events";
-import { parseJournalLine } from "@fabro/protocol/journal-line";
 import { SILENT_BEATS } from "@fabro/protocol/limits";
 import { readMessages } from "@fabro/protocol/node/pipe";
 import { identify } from "@fabro/protocol/node/processes";
 import type { Environment } from "@fabro/protocol/secrets";
 import { VERSION } from "@fabro/protocol/version";
 import { ActiveRun } from "./active-run.ts";
-import { AskTurn } from "./ask/turn.ts";
+import { AskTurn, foldSessionLine } from "./ask/turn.ts";
 import { Outbox } from "./outbox.ts";
+import { foldRunLine, Replay } from "./replay.ts";
 
 export interface WorkerStdio {
   input: Readable;
@@ -25,9 +24,15 @@ export interface WorkerStdio {
 
 type Job = Pick<ActiveRun, "reporter" | "execute" | "obey">;
 
+/** A job whose journal is still arriving. */
+interface PendingJob {
+  add(piece: string): void;
+  finish(): Job;
+}
+
 type Phase =
   | { at: "waiting" }
-  | { at: "replaying"; env: Environment; ask: AskBrief | undefined; linesLeft: number; pieces: string[] }
+  | { at: "replaying"; job: PendingJob; linesLeft: number }
   | { at: "running"; run: Job; finished: Promise<void> };
 
 /** Does one run's work, knowing only its two pipes. Resolves with the exit code once its children are gone. */
@@ -35,9 +40,14 @@ export function runWorker(stdio: WorkerStdio): Promise<number> {
   return new Worker(stdio).run();
 }
 
-function eventsIn(journalText: string): [JournalEvent, ...JournalEvent[]] {
-  const [first = "", ...rest] = journalText.trimEnd().split("\n");
-  return [parseJournalLine(first, 1), ...rest.map((line, index) => parseJournalLine(line, index + 2))];
+function replaying(env: Environment, ask: AskBrief | undefined, outbox: Outbox): PendingJob {
+  const pending = <Folded>(replay: Replay<Folded>, create: (folded: Folded) => Job): PendingJob => ({
+    add: (piece) => replay.add(piece),
+    finish: () => create(replay.finish()),
+  });
+  return ask
+    ? pending(new Replay(foldSessionLine), (session) => new AskTurn(session, env, ask, outbox))
+    : pending(new Replay(foldRunLine), (run) => new ActiveRun(run, env, outbox));
 }
 
 /** Programs and the home are this machine's, and so is whatever its scheduler has set, such as the GPUs to use. */
@@ -98,21 +108,11 @@ class Worker {
     } else if (message.type === "worker.pace") {
       setStreamRest(message.rest_ms);
     } else if (message.type === "run.start" && phase.at === "waiting") {
-      this.#phase = {
-        at: "replaying",
-        env: this.#silence ? onThisMachine(message.env) : message.env,
-        ask: message.ask,
-        linesLeft: message.replay_lines,
-        pieces: [],
-      };
+      const env = this.#silence ? onThisMachine(message.env) : message.env;
+      this.#phase = { at: "replaying", job: replaying(env, message.ask, this.#outbox), linesLeft: message.replay_lines };
     } else if (message.type === "run.replay" && phase.at === "replaying") {
-      phase.pieces.push(message.text);
-      if (--phase.linesLeft > 0) return;
-      const { pieces, env, ask } = phase;
-      const replay = pieces.join("");
-      this.#start(
-        ask ? new AskTurn(replay, env, ask, this.#outbox) : new ActiveRun(eventsIn(replay), env, this.#outbox),
-      );
+      phase.job.add(message.text);
+      if (--phase.linesLeft <= 0) this.#start(phase.job.finish());
     } else if (message.type === "run.start" || message.type === "run.replay" || phase.at !== "running") {
       throw new Error(`${message.type} came out of turn.`);
     } else if (message.type === "journal.ack") {

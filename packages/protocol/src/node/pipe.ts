@@ -88,13 +88,13 @@ function decodeWhole<Message>(schema: MessageSchema<Message>, json: string): Rec
   }
 }
 
-export function inPieces(text: string): string[] {
+function inPieces(text: string): string[] {
   const count = Math.ceil(text.length / PIECE_LENGTH);
   return Array.from({ length: count }, (_, index) => text.slice(index * PIECE_LENGTH, (index + 1) * PIECE_LENGTH));
 }
 
 /** Never waits. What one synchronous step sends leaves in one write, so that it usually shares one sync. */
-export function writeMessage(output: Writable, message: { type: string }): void {
+export function writeMessage<Message extends { type: string }>(output: Writable, message: Message): void {
   if (!output.writable) return;
   if (output.writableCorked === 0) {
     output.cork();

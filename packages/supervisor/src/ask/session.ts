@@ -137,7 +137,7 @@ export class Session extends EventEmitter<{ changed: [] }> {
     const start = {
       env,
       ask: { ...choice, directory, ...this.#ports.access() },
-      replay: readFileSync(this.journal.path, "utf8"),
+      journal: this.journal,
     };
     const ifCurrent = (step: () => Promise<unknown>): void =>
       this.#inBackground(async () => this.#worker === worker && step());

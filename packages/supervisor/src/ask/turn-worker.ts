@@ -1,11 +1,11 @@
-import { type AskBrief, type ControlMessage, type Received, WorkerMessage } from "@fabro/protocol/envelopes";
+import { type Received, WorkerMessage } from "@fabro/protocol/envelopes";
+import { messageOf } from "@fabro/protocol/errors";
 import type { LiveEvent, RunEvent } from "@fabro/protocol/events";
-import { readMessages, writeMessage } from "@fabro/protocol/node/pipe";
-import type { Environment } from "@fabro/protocol/secrets";
+import { readMessages } from "@fabro/protocol/node/pipe";
 import { sessionDraftOf } from "@fabro/protocol/session-state";
 import type { SessionDraft } from "@fabro/protocol/sessions";
-import { openingEnvelopes } from "../workers/envelopes.ts";
 import type { LaunchedWorker } from "../workers/launcher.ts";
+import { WorkerInput, type WorkerStart } from "../workers/worker-input.ts";
 
 /** A session's deltas are journaled, so they are gathered for this long. */
 const GATHER_MS = 40;
@@ -23,6 +23,7 @@ interface Listener {
 /** The pipes to the worker of one turn. It speaks as any agent does, and this turns that into a session's events. */
 export class TurnWorker {
   readonly #worker: LaunchedWorker;
+  readonly #input: WorkerInput;
   readonly #turnId: string;
   readonly #listener: Listener;
   #news: SessionDraft[] = [];
@@ -32,29 +33,31 @@ export class TurnWorker {
 
   constructor(
     worker: LaunchedWorker,
-    start: { env: Environment; ask: AskBrief; replay: string },
+    start: WorkerStart,
     turnId: string,
     listener: Listener,
   ) {
     this.#worker = worker;
     this.#turnId = turnId;
     this.#listener = listener;
-    worker.stdin.on("error", () => {});
-    for (const envelope of openingEnvelopes(start.env, start.replay, start.ask)) this.#send(envelope);
+    this.#input = new WorkerInput(worker.stdin);
+    this.#input
+      .replay(start)
+      .catch((error: unknown) => this.#end({ kind: "crashed", how: `could not be sent its journal (${messageOf(error)})` }));
     void readMessages(worker.stdout, WorkerMessage, (received) => this.#receive(received))
       .then(() => worker.exited)
       .then(({ how }) => this.#end({ kind: "crashed", how }));
   }
 
   steer(steer_id: string, text: string): void {
-    this.#send({ type: "run.steer", steer_id, text, kind: "append", actor: { kind: "system", system_kind: "engine" } });
+    this.#input.send({ type: "run.steer", steer_id, text, kind: "append", actor: { kind: "system", system_kind: "engine" } });
   }
 
   /** Gives its news to `append`, and then tells the worker that they are on disk. */
   async handOver(append: (drafts: SessionDraft[]) => Promise<unknown>): Promise<void> {
     const [drafts, id] = [this.#news.splice(0), this.#newestId];
     if (drafts.length > 0) await append(drafts);
-    if (id !== undefined) this.#send({ type: "journal.ack", id });
+    if (id !== undefined) this.#input.send({ type: "journal.ack", id });
   }
 
   /** It only reads, so there is nothing for it to finish. */
@@ -63,10 +66,6 @@ export class TurnWorker {
     clearTimeout(this.#gathering);
     this.#worker.kill();
     await this.#worker.exited;
-  }
-
-  #send(message: ControlMessage): void {
-    writeMessage(this.#worker.stdin, message);
   }
 
   #receive(received: Received<WorkerMessage>): void {

@@ -1,8 +1,6 @@
 import { raised } from "@fabro/protocol/billing";
-import type { AskBrief, ControlMessage } from "@fabro/protocol/envelopes";
+import type { ControlMessage } from "@fabro/protocol/envelopes";
 import type { JournalEvent } from "@fabro/protocol/events";
-import { inPieces } from "@fabro/protocol/node/pipe";
-import type { Environment } from "@fabro/protocol/secrets";
 
 /** What a running worker is told of an event. It is sent only after the sync, and a later worker finds it in the replay. */
 export function envelopesFor(event: JournalEvent): ControlMessage[] {
@@ -27,10 +25,4 @@ export function envelopesFor(event: JournalEvent): ControlMessage[] {
     default:
       return [];
   }
-}
-
-/** The first lines that a worker reads. */
-export function openingEnvelopes(env: Environment, journalText: string, ask?: AskBrief): ControlMessage[] {
-  const pieces = inPieces(journalText).map((text): ControlMessage => ({ type: "run.replay", text }));
-  return [{ type: "run.start", env, replay_lines: pieces.length, ask }, ...pieces];
 }

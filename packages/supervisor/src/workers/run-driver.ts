@@ -1,10 +1,10 @@
 import { rmSync } from "node:fs";
-import { readFile } from "node:fs/promises";
 import { notice } from "@fabro/protocol/drafts";
 import { codeOf, messageOf } from "@fabro/protocol/errors";
+import type { EventDraft } from "@fabro/protocol/events";
 import { killLeftovers } from "@fabro/protocol/node/leftovers";
 import { groupIsRunning } from "@fabro/protocol/node/processes";
-import { WORKER_CRASHED } from "@fabro/protocol/run-state";
+import { type RunState, WORKER_CRASHED } from "@fabro/protocol/run-state";
 import { hasWork, isFinished } from "@fabro/protocol/status";
 import { dueEvents, nextDeadline, pauseIfStale } from "../due-events.ts";
 import { failure } from "../endings.ts";
@@ -21,6 +21,9 @@ const MAX_CRASHES_WITHOUT_PROGRESS = 3;
 const WRITE_RETRY_MS = 1000;
 /** Deadlines are wall-clock times and timers stand still while the machine sleeps, so long waits are taken in steps. */
 const LONGEST_TIMER_MS = 30_000;
+
+const launchFailure = (state: RunState, error: unknown): EventDraft[] =>
+  failure(state, "launch_failed", `The worker could not be launched: ${messageOf(error)}.`);
 
 export interface DriverOptions {
   launcher: Launcher;
@@ -185,7 +188,7 @@ export class RunDriver {
       const env = readEnvironment(files);
       worker = this.#far ? this.#far.launch(env) : launcher(files.workerLog);
     } catch (error) {
-      return append(failure(state, "launch_failed", `The worker could not be launched: ${messageOf(error)}.`));
+      return append(launchFailure(state, error));
     }
     const link = new WorkerLink(run, worker, this.#far && heartbeatMs);
     this.#link = link;
@@ -193,16 +196,16 @@ export class RunDriver {
     // The worker does nothing until it has the replay, and by then its pid is on disk.
     const starting = state.phase.kind === "queued" ? [{ event: "run.starting", properties: {} } as const] : [];
     await append([...starting, { event: "worker.started", properties: { ...worker.process } }]);
-    if (!this.#far) await this.#handOver(link);
+    if (!this.#far) await this.#handOver(link, append);
   }
 
-  async #handOver(link: WorkerLink): Promise<void> {
+  async #handOver(link: WorkerLink, append: Append): Promise<void> {
     const run = this.#run;
     try {
-      link.begin(readEnvironment(run.files), await readFile(run.files.journal, "utf8"));
+      link.begin(readEnvironment(run.files));
     } catch (error) {
       link.abandon();
-      throw error;
+      return append(launchFailure(run.state, error));
     }
     run.worker = link;
     if (!this.#far) this.#options.crowding.join(link);
@@ -214,7 +217,7 @@ export class RunDriver {
     const greeting = link?.contact?.greeting;
     if (!this.#far || !link || !greeting || this.#run.worker || link.isStopping || !hasWork(this.#run.state)) return;
     await append(this.#far.admit(greeting));
-    if (!isFinished(this.#run.state.phase)) await this.#handOver(link);
+    if (!isFinished(this.#run.state.phase)) await this.#handOver(link, append);
   }
 
   async #afterExit(append: Append, end: WorkerEnd): Promise<void> {

@@ -1,8 +1,8 @@
 import { notice } from "@fabro/protocol/drafts";
 import { type ControlMessage, type Received, WorkerMessage } from "@fabro/protocol/envelopes";
-import { messageOf } from "@fabro/protocol/errors";
+import { codeOf, messageOf } from "@fabro/protocol/errors";
 import type { EventDraft, JournalEvent, LiveEvent } from "@fabro/protocol/events";
-import { readMessages, writeMessage } from "@fabro/protocol/node/pipe";
+import { readMessages } from "@fabro/protocol/node/pipe";
 import type { Environment } from "@fabro/protocol/secrets";
 import type { Actor } from "@fabro/protocol/shapes";
 import { endsRun, isFinished } from "@fabro/protocol/status";
@@ -10,9 +10,10 @@ import { withLooseEnds } from "../endings.ts";
 import type { Append, Run, WorkerHandle } from "../run.ts";
 import { storeArtifact } from "../storage/artifacts.ts";
 import { Contact } from "./contact.ts";
-import { envelopesFor, openingEnvelopes } from "./envelopes.ts";
+import { envelopesFor } from "./envelopes.ts";
 import type { LaunchedWorker } from "./launcher.ts";
 import { appendToStageLog } from "./stage-logs.ts";
+import { WorkerInput } from "./worker-input.ts";
 
 /** Long enough for a worker to end a command, which gets two seconds of its own. */
 const EXIT_GRACE_MS = 5000;
@@ -36,6 +37,7 @@ export class WorkerLink implements WorkerHandle {
   readonly contact: Contact | undefined;
   readonly #run: Run;
   readonly #worker: LaunchedWorker;
+  readonly #input: WorkerInput;
   /** Live events wait here too, so that watchers get everything in the order it was sent. */
   #inbox: Mail[] = [];
   #flushing: Promise<void> | undefined;
@@ -51,7 +53,7 @@ export class WorkerLink implements WorkerHandle {
     this.#run = run;
     this.#worker = worker;
     this.pid = worker.process?.pid;
-    worker.stdin.on("error", () => {});
+    this.#input = new WorkerInput(worker.stdin);
     this.contact =
       heartbeatMs === undefined
         ? undefined
@@ -63,9 +65,12 @@ export class WorkerLink implements WorkerHandle {
     this.ended = this.#watch();
   }
 
-  /** Must be called in the run's exclusive turn, so that each event is either in `journalText` or forwarded. */
-  begin(env: Environment, journalText: string): void {
-    for (const envelope of openingEnvelopes(env, journalText)) this.#send(envelope);
+  /** Must be called in the run's exclusive turn, so that each event is either replayed or forwarded. */
+  begin(env: Environment): void {
+    // A worker that is to carry out a cancel gets its grace once it has read the journal.
+    this.#input
+      .replay({ env, journal: this.#run.journal }, () => this.#killer?.refresh())
+      .catch((error: unknown) => this.#reject(`could not be sent its journal (${messageOf(error)})`));
     this.#run.on("events", this.#forward, this);
   }
 
@@ -104,7 +109,7 @@ export class WorkerLink implements WorkerHandle {
   }
 
   #send(message: ControlMessage): void {
-    writeMessage(this.#worker.stdin, message);
+    this.#input.send(message);
   }
 
   #forward(events: readonly JournalEvent[]): void {
@@ -174,7 +179,13 @@ export class WorkerLink implements WorkerHandle {
 
   async #flush(): Promise<void> {
     while (this.#inbox.length > 0) {
-      await this.#run.exclusively((append) => this.#journalInbox(append)).catch(() => this.abandon());
+      await this.#run.exclusively((append) => this.#journalInbox(append)).catch((error: unknown) => {
+        if (codeOf(error) === "journal_unavailable") return this.abandon();
+        // The next worker would send the same, so this has to count as a crash.
+        this.#inbox = [];
+        this.#worker.stdout.resume();
+        this.#reject(`sent an event that could not be journaled (${messageOf(error)})`);
+      });
     }
     this.#flushing = undefined;
   }

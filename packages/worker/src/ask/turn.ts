@@ -40,6 +40,19 @@ function replay(conversation: Conversation, event: SessionEvent): void {
   if (draft) applyToConversation(conversation, { ...draft, ts: event.ts });
 }
 
+interface ReplayedSession {
+  state: SessionState;
+  conversation: Conversation;
+}
+
+export function foldSessionLine(session: ReplayedSession | undefined, line: string, seq: number): ReplayedSession {
+  const event = parseSessionLine(line, seq);
+  if (!session) return { state: initialSessionState(event), conversation: emptyConversation() };
+  applyToSession(session.state, event);
+  replay(session.conversation, event);
+  return session;
+}
+
 /** One turn of an Ask Fabro session inside its worker. Its last event is `agent.session.ended` or `agent.error`. */
 export class AskTurn {
   readonly reporter: Reporter;
@@ -47,16 +60,11 @@ export class AskTurn {
   readonly #brief: AskBrief;
   readonly #redactor: Redactor;
   readonly #state: SessionState;
-  readonly #conversation = emptyConversation();
+  readonly #conversation: Conversation;
 
-  constructor(journalText: string, env: Environment, brief: AskBrief, outbox: Outbox) {
-    const [first = "", ...lines] = journalText.trimEnd().split("\n");
-    this.#state = initialSessionState(parseSessionLine(first, 1));
-    for (const [index, line] of lines.entries()) {
-      const event = parseSessionLine(line, index + 2);
-      applyToSession(this.#state, event);
-      replay(this.#conversation, event);
-    }
+  constructor({ state, conversation }: ReplayedSession, env: Environment, brief: AskBrief, outbox: Outbox) {
+    this.#state = state;
+    this.#conversation = conversation;
     const runId = this.#state.session.run_id;
     this.#env = env;
     this.#brief = brief;

@@ -1,0 +1,55 @@
+import { hostname } from "node:os";
+import { applyToPosition, initialPosition, type Position } from "@fabro/engine/position";
+import { parseJournalLine } from "@fabro/protocol/journal-line";
+import { applyEvent, initialRunState, type RunState } from "@fabro/protocol/run-state";
+import type { ProcessId } from "@fabro/protocol/shapes";
+
+/** Takes the next line of a journal. `folded` is undefined for the first. */
+export type FoldLine<Folded> = (folded: Folded | undefined, line: string, seq: number) => Folded;
+
+/** Folds a journal as its pieces arrive, and keeps none of its text, which may not fit in memory. */
+export class Replay<Folded> {
+  readonly #foldLine: FoldLine<Folded>;
+  #folded: Folded | undefined;
+  #partialLine = "";
+  #seq = 0;
+
+  constructor(foldLine: FoldLine<Folded>) {
+    this.#foldLine = foldLine;
+  }
+
+  /** A piece may end anywhere in a line. */
+  add(piece: string): void {
+    const lines = piece.split("\n");
+    lines[0] = this.#partialLine + lines[0];
+    this.#partialLine = lines.pop() ?? "";
+    for (const line of lines) this.#folded = this.#foldLine(this.#folded, line, ++this.#seq);
+  }
+
+  finish(): Folded {
+    return this.#folded !== undefined && this.#partialLine === ""
+      ? this.#folded
+      : this.#foldLine(this.#folded, this.#partialLine, ++this.#seq);
+  }
+}
+
+export interface ReplayedRun {
+  state: RunState;
+  position: Position;
+  runDirectory: string;
+  /** The workers that a launcher started on this host. The last is this one. */
+  workersHere: Partial<ProcessId>[];
+}
+
+export function foldRunLine(run: ReplayedRun | undefined, line: string, seq: number): ReplayedRun {
+  const event = parseJournalLine(line, seq);
+  if (!run) {
+    const state = initialRunState(event);
+    const runDirectory = event.event === "run.created" ? event.properties.run_dir : "";
+    return { state, position: initialPosition(state.runId, state.spec), runDirectory, workersHere: [] };
+  }
+  applyEvent(run.state, event);
+  applyToPosition(run.position, event);
+  if (event.event === "worker.connected" && event.properties.host === hostname()) run.workersHere.push(event.properties);
+  return run;
+}
