@@ -1,6 +1,17 @@
 // Makes dist/: the program and its exports, their declarations, and the web app.
 import { execFile, spawnSync } from "node:child_process";
-import { copyFileSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { createHash } from "node:crypto";
+import {
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, dirname, join, relative } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -44,16 +55,24 @@ async function buildProgram(root, outdir) {
       js: 'import{createRequire as createRequireOfBundle}from"node:module";const require=createRequireOfBundle(import.meta.url);',
     },
   };
-  const entryPoints = { main: "packages/cli/src/main.ts", library: "packages/cli/src/library.ts" };
+  const entryPoints = { main: "packages/cli/src/main.ts" };
   await Promise.all([
     esbuild.build({ ...forNode, entryPoints, outdir, splitting: true }),
+    // Each is one file, since its process may outlive an upgrade.
+    esbuild.build({
+      ...forNode,
+      entryPoints: { library: "packages/cli/src/library.ts", worker: "packages/worker/src/standalone.ts" },
+      outdir,
+    }),
     ...QUICK_SCRIPTS.map((script) => buildQuickScript({ ...forNode, entryPoints: [entryPoints.main] }, outdir, script)),
-    // Each runs apart from the worker, as one file. The first is all of fabro that a sandbox is shown.
+    // Each runs in a process or a thread of its own, as one file. The first is all of fabro that a sandbox is shown.
     esbuild.build({
       ...forNode,
       entryPoints: {
         "file-tool": "packages/agent/src/sandbox/file-tool-main.ts",
         "html-thread": "packages/agent/src/tools/html-thread.ts",
+        "graph-thread": "packages/cli/src/graph-thread.ts",
+        "job-thread": "packages/supervisor/src/jobs/job-thread.ts",
       },
       outdir,
       outExtension: { ".js": ".mjs" },
@@ -76,7 +95,7 @@ async function buildQuickScript(options, outdir, { name, commands, modules }) {
     ...options,
     outfile,
     format: "cjs",
-    external: ["@fabro/worker/*", ...(commands.includes("supervisor") ? [] : ["@fabro/supervisor/*", "@viz-js/viz"])],
+    external: ["@fabro/worker/*", ...(commands.includes("supervisor") ? [] : ["@fabro/supervisor/*"])],
     plugins: [...options.plugins, WIDTHS_ON_DEMAND, { name: "one job", setup: leaveOutOtherCommands }],
     supported: { "dynamic-import": false },
     define: { "import.meta.url": "urlOfBundle" },
@@ -154,6 +173,14 @@ async function buildDeclarations(root, outdir) {
   rmSync(emitted, { recursive: true });
 }
 
+/** Tells one build from another, also of the same version. Bytecode differs from run to run, and is left out. */
+function digestOf(directory) {
+  const hash = createHash("sha256");
+  for (const name of readdirSync(directory, { recursive: true }).sort())
+    if (/\.(?:m?js|css|html|wasm)$/.test(name)) hash.update(name).update(readFileSync(join(directory, name)));
+  return hash.digest("hex");
+}
+
 export async function build(root) {
   const staging = join(root, "node_modules", ".cache", `fabro-${process.pid}`);
   await Promise.all([
@@ -162,6 +189,9 @@ export async function build(root) {
     buildApp(root, join(staging, "web")),
     buildDeclarations(root, join(staging, "types")),
   ]);
-  rmSync(join(root, "dist"), { recursive: true, force: true });
+  writeFileSync(join(staging, "build-id"), digestOf(staging));
+  // Two renames, so that dist/ is never half there.
+  if (existsSync(join(root, "dist"))) renameSync(join(root, "dist"), `${staging}-old`);
   renameSync(staging, join(root, "dist"));
+  rmSync(`${staging}-old`, { recursive: true, force: true });
 }

@@ -8,6 +8,8 @@ import type { RunSummary } from "@fabro/protocol/api";
 import { FabroError } from "@fabro/protocol/errors";
 import { CALLER_RUN_HEADER, ULID_PATTERN } from "@fabro/protocol/ids";
 import { locateHome } from "@fabro/protocol/node/home";
+// Not a late import: a command needs it just when an upgrade has replaced the files.
+import { ensureSupervisor } from "./daemon.ts";
 
 const RECONNECT_MS = 1000;
 /** Ten minutes, for a tunnel or a network to come back. */
@@ -65,7 +67,7 @@ async function restartOwn(hasConnected: boolean): Promise<void> {
       "supervisor_stopped",
       "The supervisor was stopped. Its runs are suspended, and go on after: fabro server start",
     );
-  await (await import("./daemon.ts")).ensureSupervisor(home);
+  await ensureSupervisor(home);
 }
 
 /**

@@ -1,22 +1,28 @@
-import { closeSync, existsSync, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { spawn } from "node:child_process";
+import { closeSync, existsSync, openSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { Client } from "@fabro/client/client";
 import { socketTransport } from "@fabro/client/node/socket-transport";
 import { ConnectionLost } from "@fabro/client/transport";
 import type { Health } from "@fabro/protocol/api";
 import { FabroError } from "@fabro/protocol/errors";
+import { endOfLog } from "@fabro/protocol/node/end-of-log";
 import { createHome, type Home } from "@fabro/protocol/node/home";
+import { isBuilt } from "@fabro/protocol/node/install";
 import { identify, isRunning, PROCESS_MARKER, sendSignal } from "@fabro/protocol/node/processes";
 import { type Environment, withoutCredentials } from "@fabro/protocol/secrets";
 import type { ProcessId } from "@fabro/protocol/shapes";
 import { excerpt, lastLines } from "@fabro/protocol/text";
-import { selfCommand } from "./self.ts";
+import { installDirectory, selfCommand } from "./self.ts";
 
 const START_PATIENCE_MS = 60_000;
 const HUNG_AFTER_MS = 15_000;
 const POLL_MS = 10;
 /** How long to leave the winner of a race to come up before racing again. */
 const RESPAWN_AFTER_MS = 1000;
+/** How long an upgrade may leave the install missing or incomplete. */
+const UPGRADE_MS = 5000;
 
 /** Never starts one. */
 export async function healthOf(home: Home): Promise<Health | undefined> {
@@ -35,10 +41,9 @@ export async function healthOf(home: Home): Promise<Health | undefined> {
 }
 
 /** Resolves with its exit code, which is 0 if another supervisor has the home. */
-async function spawnSupervisor(home: Home, args: readonly string[]): Promise<number | null> {
+async function spawnSupervisor(home: Home, script: string, args: readonly string[]): Promise<number | null> {
   // Not execa: it would add to the start-up time of every command, and would tie the child's life to ours.
-  const { spawn } = await import("node:child_process");
-  const [node, script] = selfCommand();
+  const [node] = selfCommand();
   // A supervisor started from inside a run is not part of it, and must not be killed with it.
   const { [PROCESS_MARKER]: _marker, FABRO_RUN_ID: _run, ...inherited } = process.env;
   // Keys come with each run, and a supervisor that held one would show it to every tool that can read /proc.
@@ -51,29 +56,45 @@ async function spawnSupervisor(home: Home, args: readonly string[]): Promise<num
   return new Promise((resolve) => child.on("exit", resolve).on("error", () => resolve(1)));
 }
 
+/** Undefined while the install may yet come back. If it was moved, the last supervisor's copy of it stands in. */
+function supervisorScript(home: Home, waitedMs: number): string | undefined {
+  const [, script] = selfCommand();
+  if (isBuilt(installDirectory())) return script;
+  if (waitedMs < UPGRADE_MS) return undefined;
+  if (isBuilt(home.buildCopy)) return join(home.buildCopy, "dist", "main.js");
+  const cause = `No supervisor is running, and ${installDirectory()} was moved or deleted.`;
+  throw new FabroError("supervisor_unreachable", `${cause} Run this command again.`);
+}
+
+function isBeingInstalled(): boolean {
+  const changedAt = statSync(join(installDirectory(), "dist"), { throwIfNoEntry: false })?.ctimeMs ?? 0;
+  return Math.abs(Date.now() - changedAt) < UPGRADE_MS;
+}
+
 /** Resolves once a supervisor answers, whether ours or a rival's. `args` are flags of `server start`. */
 export async function ensureSupervisor(home: Home, args: readonly string[] = []): Promise<Health> {
   createHome(home);
-  const giveUpAt = performance.now() + START_PATIENCE_MS;
+  const startedAt = performance.now();
+  const giveUpAt = startedAt + START_PATIENCE_MS;
   let spawnAt = 0;
   let hasFailed = false;
   while (performance.now() < giveUpAt) {
     const health = await healthOf(home);
     if (health) return health;
     if (hasFailed) break;
-    if (performance.now() >= spawnAt) {
+    const script = performance.now() >= spawnAt && supervisorScript(home, performance.now() - startedAt);
+    if (script) {
       spawnAt = Number.POSITIVE_INFINITY;
       const exited = (code: number | null): void => {
         // One that was killed may do better next time; one that gave up will not.
-        hasFailed = code !== 0 && code !== null;
-        spawnAt = performance.now() + (code === 0 ? RESPAWN_AFTER_MS : 0);
+        hasFailed = code !== 0 && code !== null && !isBeingInstalled();
+        spawnAt = performance.now() + (code === null ? 0 : RESPAWN_AFTER_MS);
       };
-      void spawnSupervisor(home, args).then(exited, () => exited(1));
+      void spawnSupervisor(home, script, args).then(exited, () => exited(1));
     }
     await delay(POLL_MS);
   }
-  const cause =
-    hasFailed && existsSync(home.log) ? `: ${excerpt(lastLines(readFileSync(home.log, "utf8"), 1), 300)}` : ".";
+  const cause = hasFailed && existsSync(home.log) ? `: ${excerpt(lastLines(endOfLog(home.log), 1), 300)}` : ".";
   throw new FabroError("supervisor_unreachable", `The supervisor did not start${cause}\nIts log is ${home.log}`);
 }
 

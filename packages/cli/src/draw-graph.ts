@@ -1,7 +1,11 @@
+import { fileURLToPath } from "node:url";
+import { inThread } from "@fabro/protocol/node/thread";
 import type { Graph } from "@fabro/protocol/spec";
-import { pictureOf } from "@fabro/workflow/dot/picture";
-import { instance } from "@viz-js/viz";
 
-export async function drawGraph(graph: Graph, direction?: "lr" | "tb"): Promise<string> {
-  return (await instance()).renderString(pictureOf(graph, direction), { format: "svg" });
+/** Longer than the supervisor's, since only the person who asked is waiting. */
+const LIMIT_MS = 600_000;
+
+export function drawGraph(graph: Graph, direction?: "lr" | "tb"): Promise<string> {
+  const script = fileURLToPath(new URL("graph-thread.mjs", import.meta.url));
+  return inThread(script, { graph, direction }, { what: "Drawing the graph", limitMs: LIMIT_MS });
 }

@@ -1,7 +1,6 @@
-import { fileURLToPath } from "node:url";
 import { runProgram } from "./program.ts";
 import type { Roles } from "./roles.ts";
-import { selfCommand } from "./self.ts";
+import { installDirectory } from "./self.ts";
 
 /**
  * A worker mostly waits. A small young generation saves it about 12 MB. Without the optimizing compiler it saves 4 more,
@@ -13,16 +12,7 @@ const WORKER_NODE_FLAGS = ["--max-semi-space-size=1", "--no-opt"];
 const roles: Roles = {
   async supervisor(home, flags) {
     const { supervisorMain } = await import("@fabro/supervisor/main");
-    const [node, script] = selfCommand();
-    return supervisorMain(
-      home,
-      {
-        workerCommand: [node, ...WORKER_NODE_FLAGS, script, "worker"],
-        appDirectory: fileURLToPath(new URL("web", import.meta.url)),
-        drawGraph: async (...args) => (await import("./draw-graph.ts")).drawGraph(...args),
-      },
-      flags,
-    );
+    return supervisorMain(home, { install: installDirectory(), workerNodeFlags: WORKER_NODE_FLAGS }, flags);
   },
   async worker() {
     const { workerMain } = await import("@fabro/worker/main");

@@ -1,6 +1,8 @@
 import { realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { findNode } from "@fabro/protocol/node/install";
 import { shellQuote } from "@fabro/protocol/text";
 
 function realPath(path: string): string | undefined {
@@ -11,9 +13,13 @@ function realPath(path: string): string | undefined {
   }
 }
 
-/** Every file of the bundle lies directly in dist/. */
+/** Every file of the bundle lies directly in dist/. The directory may have been moved since this process started. */
+export function installDirectory(): string {
+  return resolve(fileURLToPath(new URL("..", import.meta.url)));
+}
+
 export function selfCommand(): [node: string, script: string] {
-  return [process.execPath, realpathSync(new URL("../bin/fabro.js", import.meta.url))];
+  return [findNode() ?? process.execPath, join(installDirectory(), "bin", "fabro.js")];
 }
 
 /** A command line that works when pasted into another terminal, which has neither our FABRO_HOME nor npm's PATH. */
@@ -27,5 +33,5 @@ export function pasteable(args: string): string {
   const server = process.env.FABRO_SERVER;
   const ofHome = home === join(homedir(), ".fabro") ? "" : `FABRO_HOME=${shellQuote(home)} `;
   const prefix = server ? `FABRO_SERVER=${shellQuote(server)} ` : ofHome;
-  return `${prefix}${onPath ? "fabro" : shellQuote(script)} ${args}`;
+  return `${prefix}${onPath || !realPath(script) ? "fabro" : shellQuote(script)} ${args}`;
 }

@@ -1,4 +1,4 @@
-import { accessSync, constants, existsSync, statSync } from "node:fs";
+import { accessSync, constants, existsSync, readFileSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { messageOf } from "@fabro/protocol/errors";
 import { outputOf, payerOf } from "@fabro/protocol/node/agent-programs";
@@ -10,6 +10,7 @@ import { isOlderVersion } from "@fabro/protocol/version";
 import { Diagnostics } from "@fabro/workflow/diagnostics";
 import { environmentWith } from "@fabro/workflow/settings/providers";
 import { repositoryFor } from "./connect.ts";
+import { serviceFile } from "./service-file.ts";
 import type { Check } from "./views/report.ts";
 
 /** The first whose rev-parse takes --end-of-options. */
@@ -81,6 +82,25 @@ export function homeCheck({ root }: Home): Check {
   if (existing !== root || (stats.mode & 0o077) === 0) return { name, status: "pass", summary: root };
   const summary = `${root} is open to other users, and it holds the keys of unfinished runs.`;
   return { name, status: "warning", summary, remediation: `chmod 700 ${shellQuote(root)}` };
+}
+
+/** The Node and the script that a unit or an agent of `fabro server install` starts. */
+function programsIn(service: string): string[] {
+  const [, ...inUnit] = /^ExecStart="([^"\\]*)" "([^"\\]*)"/m.exec(service) ?? [];
+  const [, ...inAgent] = /<array><string>([^<]*)<\/string><string>([^<]*)</.exec(service) ?? [];
+  return [
+    ...inUnit.map((path) => path.replace(/([%$])\1/g, "$1")),
+    ...inAgent.map((path) => path.replaceAll("&lt;", "<").replaceAll("&amp;", "&")),
+  ];
+}
+
+export function serviceChecks(): Check[] {
+  const path = serviceFile();
+  const gone = existsSync(path) && programsIn(readFileSync(path, "utf8")).find((program) => !existsSync(program));
+  const remediation = "Write it again with: fabro server install";
+  return gone
+    ? [{ name: "Service", status: "error", summary: `${path} starts ${gone}, which is gone.`, remediation }]
+    : [];
 }
 
 /** Also gives the environment with the providers that the settings define. */

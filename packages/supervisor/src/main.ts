@@ -1,10 +1,13 @@
 import { rmSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { messageOf } from "@fabro/protocol/errors";
 import { DEFAULT_MAX_CONCURRENT_RUNS } from "@fabro/protocol/limits";
 import { createHome, type Home, readServerFlags, type ServerFlags, saveServerFlags } from "@fabro/protocol/node/home";
+import { findNode } from "@fabro/protocol/node/install";
 import { identify } from "@fabro/protocol/node/processes";
 import { VERSION } from "@fabro/protocol/version";
+import { Build } from "./build.ts";
 import { lockHome } from "./home-lock.ts";
-import type { SupervisorOptions } from "./supervisor.ts";
 
 const DEFAULT_PARK_AFTER_MS = 30_000;
 const DEFAULT_STANDBY_MS = 600_000;
@@ -41,10 +44,7 @@ function untilToldToStop(home: Home): Promise<string> {
 /** The supervisor process. `flags` are laid over the saved ones. Resolves with false at once if the home already has a supervisor. */
 export async function supervisorMain(
   home: Home,
-  {
-    workerCommand,
-    ...given
-  }: { workerCommand: [string, ...string[]] } & Pick<SupervisorOptions, "drawGraph" | "appDirectory">,
+  { install, workerNodeFlags }: { install: string; workerNodeFlags: readonly string[] },
   flags?: ServerFlags,
 ): Promise<boolean> {
   createHome(home);
@@ -57,17 +57,25 @@ export async function supervisorMain(
   if (flags) saveServerFlags(home, allFlags);
   rmSync(home.stoppedMarker, { force: true });
 
+  const build = new Build(install, home.buildCopy);
   // Loaded only now, so that those who lose a race to start cost little.
   const [{ startSupervisor }, { commandLauncher }] = await Promise.all([
     import("./supervisor.ts"),
     import("./workers/launcher.ts"),
+    build.makeCopy().catch((error: unknown) => log(`Cannot copy the build to ${home.buildCopy}: ${messageOf(error)}`)),
   ]);
+  const workerCommand = (): string[] => [
+    findNode() ?? process.execPath,
+    ...workerNodeFlags,
+    join(build.directory, "bin", "fabro.js"),
+    "worker",
+  ];
   const supervisor = await startSupervisor({
     home,
-    ...given,
+    build,
     ownsProcess: true,
     bind: allFlags.bind,
-    launcher: commandLauncher(workerCommand),
+    launcher: (logPath) => commandLauncher(workerCommand())(logPath),
     maxConcurrentRuns: allFlags.max_concurrent_runs ?? DEFAULT_MAX_CONCURRENT_RUNS,
     parkAfterMs: numberIn(process.env.FABRO_PARK_AFTER_MS) ?? DEFAULT_PARK_AFTER_MS,
     standbyMs: numberIn(process.env.FABRO_STANDBY_MS) ?? DEFAULT_STANDBY_MS,

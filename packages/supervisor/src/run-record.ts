@@ -1,8 +1,10 @@
 import { tokensOf } from "@fabro/protocol/billing";
 import { workingDirectoryOf } from "@fabro/protocol/directories";
 import type { JournalEvent } from "@fabro/protocol/events";
+import { parseJournalLine } from "@fabro/protocol/journal-line";
+import { applyEvent, initialRunState, type RunState } from "@fabro/protocol/run-state";
 import { statusOf } from "@fabro/protocol/status";
-import type { Run } from "./run.ts";
+import type { Journal } from "./storage/journal.ts";
 
 type Json = Record<string, unknown>;
 
@@ -40,8 +42,20 @@ function stageFields(event: JournalEvent): Json {
   }
 }
 
+async function stateOf(journal: Journal): Promise<RunState> {
+  let state: RunState | undefined;
+  for await (const line of journal.linesFrom(1)) {
+    const event = parseJournalLine(line, (state?.lastSeq ?? 0) + 1);
+    if (state) applyEvent(state, event);
+    else state = initialRunState(event);
+  }
+  return state as RunState;
+}
+
 /** The whole run as one document: `GET ~/state`, and the `run.json` of a dump. */
-export async function recordOf({ id: run_id, state, journal }: Run): Promise<Json> {
+export async function recordOf(journal: Journal): Promise<Json> {
+  const state = await stateOf(journal);
+  const run_id = state.runId;
   const { workflow_source: graph_source, ...spec } = state.spec;
   const stages = new Map<string, Json>();
   const retries = new Map<string, number>();

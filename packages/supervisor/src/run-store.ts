@@ -19,9 +19,11 @@ import { isFinished } from "@fabro/protocol/status";
 import { EventEmitter } from "eventemitter3";
 import PQueue from "p-queue";
 import { damagedSummary } from "./damaged-summary.ts";
+import type { Jobs } from "./jobs/jobs.ts";
 import { Run, type RunSignals } from "./run.ts";
 import { syncDirectory, writeDurably } from "./storage/durable.ts";
-import { Journal, toLine } from "./storage/journal.ts";
+import { Journal } from "./storage/journal.ts";
+import { writeNewJournal } from "./storage/new-journal.ts";
 import { journalPath, runFiles } from "./storage/run-files.ts";
 import { SummaryIndex } from "./storage/summary-index.ts";
 
@@ -36,13 +38,14 @@ export interface NewRun {
   secrets?: Environment;
   actor: Actor;
   /** Written with the run's first event, all or nothing. */
-  following: EventDraft[];
+  following: Iterable<EventDraft> | AsyncIterable<EventDraft>;
 }
 
 /** Every run in a home. Of a finished run that nobody is using, only the summary is in memory, and so it is of a dormant one after a start. */
 export class RunStore extends EventEmitter<
   { opened: [Run]; changed: [runId: string]; deleted: [runId: string] } & Pick<RunSignals, "events" | "live">
 > {
+  readonly jobs: Jobs;
   readonly #home: Home;
   readonly #index: SummaryIndex;
   readonly #unfinished = new Map<string, Run>();
@@ -54,8 +57,9 @@ export class RunStore extends EventEmitter<
   );
   readonly #opening = new Map<string, Promise<Run>>();
 
-  constructor(home: Home) {
+  constructor(home: Home, jobs: Jobs) {
     super();
+    this.jobs = jobs;
     this.#home = home;
     this.#index = new SummaryIndex(home.index);
   }
@@ -243,16 +247,14 @@ export class RunStore extends EventEmitter<
       spec.git && !spec.in_place ? (spec.workspace ?? { directory, branch: `fabro/run/${runId}` }) : undefined;
     const properties = { format_version: JOURNAL_FORMAT, run_dir: files.directory, ...spec, workspace };
     const created = { ...stamp(runId, { event: "run.created", actor, properties } as const), seq: 1 };
-    const rest = following.map((event, index) => ({ ...stamp(runId, event), seq: index + 2 }));
-    const lines = [created, ...rest].map(toLine);
-    const text = `${lines.join("\n")}\n`;
+    let written: { state: RunState; size: number };
     try {
       await mkdir(draft.directory, { recursive: true, mode: 0o700 });
-      await Promise.all([
+      [written] = await Promise.all([
+        writeNewJournal(draft.journal, created, following),
         targets.length > 0 && writeDurably(draft.targets, JSON.stringify(targets)),
         Object.keys(secrets).length > 0 && writeDurably(draft.secrets, JSON.stringify(secrets)),
         env && writeDurably(draft.env, JSON.stringify(env)),
-        writeDurably(draft.journal, text),
       ]);
       await rename(draft.directory, files.directory);
       await Promise.all([syncDirectory(files.directory), syncDirectory(this.#home.runs)]);
@@ -267,10 +269,16 @@ export class RunStore extends EventEmitter<
       ? this.summary(spec.fork_source_ref?.source_run_id ?? "")
       : undefined;
     await pinBase({ ...spec, workspace }, env ?? process.env, source?.workspace ?? undefined).catch(() => {});
-    const state = initialRunState(created);
-    for (const event of rest) applyEvent(state, event);
-    this.emit("events", [created, ...rest], lines);
-    return new Run(files, new Journal(files.journal, Buffer.byteLength(text)), state);
+    const journal = new Journal(files.journal, written.size);
+    if (this.listenerCount("events") > 0) await this.#announce(journal).catch(() => {});
+    return new Run(files, journal, written.state);
+  }
+
+  async #announce(journal: Journal): Promise<void> {
+    for await (const lines of journal.batchesFrom(1)) {
+      const events = lines.map((line) => JSON.parse(line));
+      this.emit("events", events, lines);
+    }
   }
 }
 

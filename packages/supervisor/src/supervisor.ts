@@ -11,9 +11,11 @@ import { createAdaptorServer } from "@hono/node-server";
 import { Credentials } from "./access/credentials.ts";
 import { Web } from "./access/web.ts";
 import { Sessions } from "./ask/sessions.ts";
+import type { Build } from "./build.ts";
 import { createApp } from "./http/app.ts";
-import type { Api, Services } from "./http/context.ts";
+import type { Api } from "./http/context.ts";
 import { BROWSER_HEADERS } from "./http/pages.ts";
+import { Jobs } from "./jobs/jobs.ts";
 import { Notifier } from "./notifications/notifier.ts";
 import { PullRequests } from "./pull-requests/pull-requests.ts";
 import type { Run } from "./run.ts";
@@ -35,8 +37,8 @@ export interface SupervisorOptions {
   standbyMs?: number;
   /** Where to listen for TCP, if anywhere. */
   bind?: string;
-  drawGraph?: Services["drawGraph"];
-  appDirectory?: string;
+  /** Where its threads and its web app are loaded from. */
+  build: Build;
   /** Lets the server replace the global Request and Response with lighter ones. */
   ownsProcess?: boolean;
   log(message: string): void;
@@ -59,10 +61,10 @@ function serverFor(app: Api, isTcp: boolean, { ownsProcess = false }: Supervisor
 
 /** The caller must hold the home's lock. It listens only once it has read every journal that the index does not cover. */
 export async function startSupervisor(options: SupervisorOptions): Promise<Supervisor> {
-  const { home, maxConcurrentRuns, log } = options;
+  const { home, build, maxConcurrentRuns, log } = options;
   const startedAt = new Date();
   const slots = new Slots(maxConcurrentRuns);
-  const store = new RunStore(home);
+  const store = new RunStore(home, new Jobs(() => join(build.directory, "dist")));
   const drivers = new WeakMap<Run, RunDriver>();
   const standby = new Standby(options.launcher, join(home.root, "standby.log"), options.standbyMs ?? 0);
   const { launch: launcher } = standby;
@@ -90,13 +92,13 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
     pullRequests,
     credentials,
     web,
-    appDirectory: options.appDirectory,
-    drawGraph: options.drawGraph,
+    appDirectory: join(build.directory, "dist", "web"),
     log,
     health: () => ({
       status: "ok",
       pid: process.pid,
       version: VERSION,
+      install: build.status(),
       bind: home.socket,
       web_url: web.url,
       started_at: startedAt.toISOString(),

@@ -50,6 +50,7 @@ export function foldRunLine(run: ReplayedRun | undefined, line: string, seq: num
   }
   applyEvent(run.state, event);
   applyToPosition(run.position, event);
-  if (event.event === "worker.connected" && event.properties.host === hostname()) run.workersHere.push(event.properties);
+  if (event.event === "worker.connected" && event.properties.host === hostname())
+    run.workersHere.push(event.properties);
   return run;
 }

@@ -109,7 +109,11 @@ class Worker {
       setStreamRest(message.rest_ms);
     } else if (message.type === "run.start" && phase.at === "waiting") {
       const env = this.#silence ? onThisMachine(message.env) : message.env;
-      this.#phase = { at: "replaying", job: replaying(env, message.ask, this.#outbox), linesLeft: message.replay_lines };
+      this.#phase = {
+        at: "replaying",
+        job: replaying(env, message.ask, this.#outbox),
+        linesLeft: message.replay_lines,
+      };
     } else if (message.type === "run.replay" && phase.at === "replaying") {
       phase.job.add(message.text);
       if (--phase.linesLeft <= 0) this.#start(phase.job.finish());

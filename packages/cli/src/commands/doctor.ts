@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, statfsSync } from "node:fs";
 import { join } from "node:path";
-import type { RunSummary } from "@fabro/protocol/api";
+import type { Health, RunSummary } from "@fabro/protocol/api";
 import { messageOf } from "@fabro/protocol/errors";
 import { shortId } from "@fabro/protocol/ids";
 import { type Home, locateHome, TORN_LINES } from "@fabro/protocol/node/home";
@@ -12,7 +12,7 @@ import { programChecks } from "../agent-checks.ts";
 import { connect, namedServer } from "../connect.ts";
 import { ensureSupervisor } from "../daemon.ts";
 import { EXIT, type GlobalOptions, printEither } from "../output.ts";
-import { gitCheck, homeCheck, keyChecks, settingsCheck } from "../setup-checks.ts";
+import { gitCheck, homeCheck, keyChecks, serviceChecks, settingsCheck } from "../setup-checks.ts";
 import { type Check, describeChecks, reportOf } from "../views/report.ts";
 
 const LOW_SPACE_BYTES = 200 * 2 ** 20;
@@ -64,26 +64,30 @@ function outboxChecks(home: Home, runs: readonly RunSummary[]): Check[] {
     }));
 }
 
+function versionCheck({ version, pid, install }: Health): Check {
+  const name = "Supervisor";
+  const who = `fabro ${version}, pid ${pid}`;
+  const remediation = "Runs carry on after: fabro server restart";
+  if (install?.fault)
+    return { name, status: "error", summary: `${who}, cannot start its workers. ${install.fault}`, remediation };
+  if (isOlderVersion(version, VERSION))
+    return { name, status: "warning", summary: `${who}, is older than this ${VERSION}.`, remediation };
+  if (!install?.changed) return { name, status: "pass", summary: who };
+  const summary = `${who}, runs from its own copy of an install that has since been moved or replaced.`;
+  return { name, status: "warning", summary, remediation };
+}
+
 async function supervisorChecks(home: Home): Promise<Check[]> {
   const name = "Supervisor";
   const hadIndex = existsSync(home.index);
   try {
     // Unlike a client's request, this gives up on one that hangs.
     const client = connect();
-    const { version, pid } = await (namedServer() ? client.health() : ensureSupervisor(home));
+    const health = await (namedServer() ? client.health() : ensureSupervisor(home));
     await client.call("POST", "/api/v1/system/verify");
     const runs = await client.runs();
-    const summary = `fabro ${version}, pid ${pid}`;
-    const own: Check = isOlderVersion(version, VERSION)
-      ? {
-          name,
-          status: "warning",
-          summary: `${summary}, is older than this ${VERSION}.`,
-          remediation: "Runs carry on after: fabro server restart",
-        }
-      : { name, status: "pass", summary };
     return [
-      own,
+      versionCheck(health),
       ...journalChecks(home, runs),
       ...(namedServer() ? [] : [...outboxChecks(home, runs), indexCheck(home, hadIndex), diskCheck(home)]),
     ];
@@ -117,7 +121,7 @@ async function homeChecks(given: Environment): Promise<{ checks: Check[]; env: E
 export async function doctor(options: GlobalOptions): Promise<number> {
   const { env, checks: ofHome } = await homeChecks(process.env as Environment);
   const [keys, git, programs] = await Promise.all([keyChecks(env), gitCheck(env), programChecks(env)]);
-  const checks = [...keys, git, ...ofHome, ...programs];
+  const checks = [...keys, git, ...ofHome, ...serviceChecks(), ...programs];
   printEither(options, reportOf("fabro doctor", "This machine", checks), describeChecks(checks));
   return checks.some(({ status }) => status === "error") ? EXIT.failure : EXIT.ok;
 }

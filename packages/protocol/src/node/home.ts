@@ -26,6 +26,8 @@ export interface Home {
   token: string;
   /** The environment of the command that turned on TCP, for what is started from a browser. It lasts as the flags do. */
   webEnv: string;
+  /** A copy of the build that the supervisor was started from. */
+  buildCopy: string;
   /** The running supervisor's pid and start time. */
   pidFile: string;
   /** The flags of `server start`, which hold until `server stop`. */
@@ -56,6 +58,7 @@ export function locateHome(env: NodeJS.ProcessEnv): Home {
     log: join(root, "server.log"),
     token: join(root, "token"),
     webEnv: join(root, "server.env"),
+    buildCopy: join(root, "server.build"),
     pidFile: join(root, "server.pid"),
     flagsFile: join(root, "server.json"),
     stoppedMarker: join(root, "server.stopped"),

@@ -31,26 +31,29 @@ export class TurnWorker {
   #gathering: NodeJS.Timeout | undefined;
   #hasEnded = false;
 
-  constructor(
-    worker: LaunchedWorker,
-    start: WorkerStart,
-    turnId: string,
-    listener: Listener,
-  ) {
+  constructor(worker: LaunchedWorker, start: WorkerStart, turnId: string, listener: Listener) {
     this.#worker = worker;
     this.#turnId = turnId;
     this.#listener = listener;
     this.#input = new WorkerInput(worker.stdin);
     this.#input
       .replay(start)
-      .catch((error: unknown) => this.#end({ kind: "crashed", how: `could not be sent its journal (${messageOf(error)})` }));
+      .catch((error: unknown) =>
+        this.#end({ kind: "crashed", how: `could not be sent its journal (${messageOf(error)})` }),
+      );
     void readMessages(worker.stdout, WorkerMessage, (received) => this.#receive(received))
       .then(() => worker.exited)
       .then(({ how }) => this.#end({ kind: "crashed", how }));
   }
 
   steer(steer_id: string, text: string): void {
-    this.#input.send({ type: "run.steer", steer_id, text, kind: "append", actor: { kind: "system", system_kind: "engine" } });
+    this.#input.send({
+      type: "run.steer",
+      steer_id,
+      text,
+      kind: "append",
+      actor: { kind: "system", system_kind: "engine" },
+    });
   }
 
   /** Gives its news to `append`, and then tells the worker that they are on disk. */

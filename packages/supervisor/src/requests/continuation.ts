@@ -83,10 +83,7 @@ export async function continueRun(store: RunStore, run: Run, request: ContinueRe
       env,
       ...readHeirlooms(run.files),
       actor,
-      following: [
-        ...(await inheritedEvents(run, seq, { names: STILL_TRUE, later: isBeside(run, parallel_branch_id) })),
-        ...own,
-      ],
+      following: inheritedEvents(run, seq, own, { names: STILL_TRUE, later: isBeside(run, parallel_branch_id) }),
     });
   });
 }

@@ -1,4 +1,3 @@
-import { ignoredFilesOf } from "@fabro/git/unsaved";
 import { workBaseAt } from "@fabro/git/work";
 import type { ForkRequest, ForkResult, TimelineEntry } from "@fabro/protocol/api";
 import { notice } from "@fabro/protocol/drafts";
@@ -31,24 +30,23 @@ function checkpointAt({ id, state: { checkpoints } }: Run, target: string | null
   );
 }
 
-/** The work up to event `lastSeq`, for a new run to start from. A steer that its source never delivered stays behind. */
-export async function inheritedEvents(
+/** The work up to event `lastSeq`, for a new run to start from, and then `own`. A steer that its source never delivered stays behind. */
+export async function* inheritedEvents(
   run: Run,
   lastSeq: number,
+  own: readonly EventDraft[],
   also: { names?: RegExp; later?(event: EventDraft): boolean } = {},
-): Promise<EventDraft[]> {
+): AsyncGenerator<EventDraft> {
   const isDelivered = (id: string): boolean => (run.state.steers.all.get(id)?.givenTo.length ?? 0) > 0;
-  const drafts: EventDraft[] = [];
   for await (const line of run.journal.linesFrom(2)) {
     const { seq, run_id: _run, id: _id, ...draft }: JournalEvent = JSON.parse(line);
     if (seq > lastSeq && !also.later) break;
     if (seq > lastSeq && !also.later?.(draft as EventDraft)) continue;
     const { steer_id } = draft.properties as { steer_id?: string };
     const isLeftBehind = draft.event === "agent.steer.dropped" || (steer_id !== undefined && !isDelivered(steer_id));
-    if (!isLeftBehind && (!NOT_INHERITED.test(draft.event) || also.names?.test(draft.event)))
-      drafts.push(draft as EventDraft);
+    if (!isLeftBehind && (!NOT_INHERITED.test(draft.event) || also.names?.test(draft.event))) yield draft as EventDraft;
   }
-  return drafts;
+  yield* own;
 }
 
 /** Makes a run that stands where `run` did at a checkpoint, and waits to be resumed. */
@@ -62,7 +60,7 @@ export async function forkRun(
   const { name: _name, workspace: _workspace, git, ...spec } = run.state.spec;
   const fork_source_ref = { source_run_id: run.id, seq: checkpoint.checkpoint_seq, kind: "fork" } as const;
   // The list is advice, so a workspace that cannot be read does not stop the fork.
-  const missing_files = await ignoredFilesOf(run.summary(), process.env).catch(() => []);
+  const missing_files = await store.jobs.run("ignoredFiles", run.summary()).catch(() => []);
   const warning = `A checkpoint holds no ignored files, so this run starts without the source run's ${excerpt(missing_files.join(", "), 400)}.`;
   const notices = missing_files.length > 0 ? [notice("warn", "ignored_not_restored", warning)] : [];
   const start_sha = checkpoint.run_commit_sha ?? undefined;
@@ -72,11 +70,10 @@ export async function forkRun(
     spec: { ...spec, fork_source_ref, git: git && { ...git, start_sha, start_base_sha } },
     ...readHeirlooms(run.files),
     actor,
-    following: [
-      ...(await inheritedEvents(run, checkpoint.checkpoint_seq)),
+    following: inheritedEvents(run, checkpoint.checkpoint_seq, [
       { event: "run.submitted", properties: {} },
       ...notices,
-    ],
+    ]),
   });
   return { source_run_id: run.id, new_run_id: fork.id, target: `@${checkpoint.ordinal}`, missing_files, checkpoint };
 }

@@ -1,7 +1,6 @@
 import { existsSync } from "node:fs";
-import { checkWorkIsSaved, deleteWorkspace, freeUnchangedCopies } from "@fabro/git/cleanup";
 import type { RunSummary, StartRequest } from "@fabro/protocol/api";
-import { FabroError, messageOf } from "@fabro/protocol/errors";
+import { FabroError } from "@fabro/protocol/errors";
 import type { EventDraft } from "@fabro/protocol/events";
 import { shortId } from "@fabro/protocol/ids";
 import type { Environment } from "@fabro/protocol/secrets";
@@ -77,8 +76,8 @@ export async function freeCopies(store: RunStore, run: Run): Promise<void> {
   await atRest(run);
   await run.exclusively(async () => {
     const summary = run.summary();
-    if ([summary, ...sharers(store, summary)].every(({ status }) => isFinished(status)))
-      await freeUnchangedCopies(summary, process.env);
+    if (summary.workspace && [summary, ...sharers(store, summary)].every(({ status }) => isFinished(status)))
+      await store.jobs.run("freeCopies", summary);
   });
 }
 
@@ -102,7 +101,10 @@ export async function deleteRun(
   const ownsWorkspace = others.length === 0;
   // Of the runs that share a workspace, the newest is the one that the user knows its work by.
   const isNewest = others.every(({ created_at }) => created_at < summary.created_at);
-  const checked = isNewest && !force ? await checkWorkIsSaved(summary, process.env) : [];
+  const checks = isNewest && !force && Boolean(summary.workspace);
+  // Deleting a workspace checks it too, but a run that was never started is cancelled before that.
+  const checksFirst = dryRun || !ownsWorkspace || !isFinished(summary.status);
+  if (checks && checksFirst) await store.jobs.run("checkWorkIsSaved", summary);
   if (dryRun) return;
 
   // A damaged run cannot be opened, and can be deleted all the same.
@@ -119,9 +121,9 @@ export async function deleteRun(
         (summary.status.kind !== "submitted" && hasMovedOn(summary.last_seq)))
     )
       throw wrongState(run.state, "delete");
-    if (ownsWorkspace) {
-      await deleteWorkspace(summary, checked, process.env).catch((error: unknown) => {
-        if (!force) throw new FabroError("work_not_saved", `The workspace could not be deleted: ${messageOf(error)}`);
+    if (ownsWorkspace && summary.workspace) {
+      await store.jobs.run("deleteWorkspace", summary, checks).catch((error: unknown) => {
+        if (!force) throw error;
       });
     }
     await store.delete(summary.run_id);

@@ -1,7 +1,7 @@
-import { readFileSync } from "node:fs";
 import { notice } from "@fabro/protocol/drafts";
 import type { EventDraft } from "@fabro/protocol/events";
 import { BEATS_BEFORE_SUCCESSOR } from "@fabro/protocol/limits";
+import { endOfLog } from "@fabro/protocol/node/end-of-log";
 import { type Environment, withoutCredentials } from "@fabro/protocol/secrets";
 import type { LauncherSettings } from "@fabro/protocol/spec";
 import { isFinished } from "@fabro/protocol/status";
@@ -72,7 +72,7 @@ export class FarSide {
         crash: `${behind}. The next starts in ${Math.round(this.waitMs / 1000)} s, when this one is sure to have stopped`,
       };
 
-    const said = excerpt(lastLines(readFileSync(files.workerLog, "utf8"), 1), 300);
+    const said = excerpt(lastLines(endOfLog(files.workerLog), 1), 300);
     const complaint = `${behind} before it answered${said && `: ${said}`}`;
     if (state.startedAt === undefined) return { events: [], crash: complaint };
     // It has worked before, so the network or the cluster is taken to be down for a while.

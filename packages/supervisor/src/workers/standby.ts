@@ -1,12 +1,11 @@
-import { appendFileSync, existsSync, readFileSync, renameSync, rmSync, statSync } from "node:fs";
+import { appendFileSync, readFileSync, renameSync, rmSync, statSync } from "node:fs";
 import type { LaunchedWorker, Launcher } from "./launcher.ts";
 
 /** The next is started only once the run that took the last has had the CPU. */
 const REFILL_AFTER_MS = 500;
 
-/** A rebuild or a reinstall replaces the directory, and with it the files that a spare has yet to load. */
-const stampOfBuild = (): number | undefined =>
-  statSync(new URL(".", import.meta.url), { throwIfNoEntry: false })?.ctimeMs;
+/** A longer log is not copied, which would hold up the supervisor. Its run starts a worker of its own. */
+const MAX_COPIED_LOG_BYTES = 1024 * 1024;
 
 /** After each launch, keeps one more worker started for `keepMs`, so that the next run need not wait for Node. */
 export class Standby {
@@ -14,7 +13,6 @@ export class Standby {
   readonly #logPath: string;
   readonly #keepMs: number;
   #waiting: LaunchedWorker | undefined;
-  #build: number | undefined;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(launcher: Launcher, logPath: string, keepMs: number) {
@@ -44,9 +42,10 @@ export class Standby {
     const worker = this.#waiting;
     if (!worker) return undefined;
     try {
-      if (!worker.stdout.readable || this.#build !== stampOfBuild())
-        throw new Error("The spare is dying, or outdated.");
-      if (existsSync(logPath)) appendFileSync(this.#logPath, readFileSync(logPath));
+      if (!worker.stdout.readable) throw new Error("The spare is dying.");
+      const logBytes = statSync(logPath, { throwIfNoEntry: false })?.size ?? 0;
+      if (logBytes > MAX_COPIED_LOG_BYTES) return undefined;
+      if (logBytes > 0) appendFileSync(this.#logPath, readFileSync(logPath));
       renameSync(this.#logPath, logPath);
     } catch {
       void this.dismiss();
@@ -59,7 +58,6 @@ export class Standby {
   #refill(): void {
     try {
       rmSync(this.#logPath, { force: true });
-      this.#build = stampOfBuild();
       const worker = this.#launcher(this.#logPath);
       this.#waiting = worker;
       void worker.exited.then(() => {

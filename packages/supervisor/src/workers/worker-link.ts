@@ -179,13 +179,15 @@ export class WorkerLink implements WorkerHandle {
 
   async #flush(): Promise<void> {
     while (this.#inbox.length > 0) {
-      await this.#run.exclusively((append) => this.#journalInbox(append)).catch((error: unknown) => {
-        if (codeOf(error) === "journal_unavailable") return this.abandon();
-        // The next worker would send the same, so this has to count as a crash.
-        this.#inbox = [];
-        this.#worker.stdout.resume();
-        this.#reject(`sent an event that could not be journaled (${messageOf(error)})`);
-      });
+      await this.#run
+        .exclusively((append) => this.#journalInbox(append))
+        .catch((error: unknown) => {
+          if (codeOf(error) === "journal_unavailable") return this.abandon();
+          // The next worker would send the same, so this has to count as a crash.
+          this.#inbox = [];
+          this.#worker.stdout.resume();
+          this.#reject(`sent an event that could not be journaled (${messageOf(error)})`);
+        });
     }
     this.#flushing = undefined;
   }

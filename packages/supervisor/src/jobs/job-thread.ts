@@ -1,0 +1,37 @@
+// dist/job-thread.mjs: does one job for the supervisor. Arguments and results are plain data, to cross between threads.
+import { checkWorkIsSaved, deleteWorkspace, freeUnchangedCopies } from "@fabro/git/cleanup";
+import { ignoredFilesOf } from "@fabro/git/unsaved";
+import type { RunSummary } from "@fabro/protocol/api";
+import { FabroError, messageOf } from "@fabro/protocol/errors";
+import { serveThread } from "@fabro/protocol/node/thread";
+import { recordOf } from "../run-record.ts";
+import { filesWithSizes } from "../storage/artifacts.ts";
+import { Journal } from "../storage/journal.ts";
+import { changedFilesOf } from "./changed-files.ts";
+
+const encoded = (value: unknown): Uint8Array<ArrayBuffer> => new TextEncoder().encode(JSON.stringify(value));
+
+const JOBS = {
+  async checkWorkIsSaved(run: RunSummary): Promise<void> {
+    await checkWorkIsSaved(run, process.env);
+  },
+  /** With `checks`, only if its work is saved. */
+  async deleteWorkspace(run: RunSummary, checks: boolean): Promise<void> {
+    const checked = checks ? await checkWorkIsSaved(run, process.env) : [];
+    await deleteWorkspace(run, checked, process.env).catch((error: unknown) => {
+      throw new FabroError("work_not_saved", `The workspace could not be deleted: ${messageOf(error)}`);
+    });
+  },
+  freeCopies: (run: RunSummary): Promise<void> => freeUnchangedCopies(run, process.env),
+  ignoredFiles: (run: RunSummary): Promise<string[]> => ignoredFilesOf(run, process.env),
+
+  // These give the JSON of a response, which may be too large to encode on the event loop.
+  changedFiles: async (run: RunSummary, start: number, end: number): Promise<Uint8Array<ArrayBuffer>> =>
+    encoded(await changedFilesOf(run, start, end)),
+  artifacts: (directory: string): Uint8Array<ArrayBuffer> => encoded({ data: filesWithSizes(directory) }),
+  record: async (path: string, size: number, more: object): Promise<Uint8Array<ArrayBuffer>> =>
+    encoded({ ...(await recordOf(new Journal(path, size))), ...more }),
+};
+export type JobTable = typeof JOBS;
+
+void serveThread(({ name, args }: { name: keyof JobTable; args: unknown[] }) => Reflect.apply(JOBS[name], JOBS, args));

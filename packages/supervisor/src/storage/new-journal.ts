@@ -1,0 +1,37 @@
+import { open } from "node:fs/promises";
+import { stamp } from "@fabro/protocol/drafts";
+import type { EventDraft, JournalEvent } from "@fabro/protocol/events";
+import { applyEvent, initialRunState, type RunState } from "@fabro/protocol/run-state";
+import { toLine } from "./journal.ts";
+
+const WRITE_LENGTH = 256 * 1024;
+
+/** Writes and syncs a run's first events, and folds them. A fork's may not fit in memory, so none is kept. */
+export async function writeNewJournal(
+  path: string,
+  created: JournalEvent,
+  following: Iterable<EventDraft> | AsyncIterable<EventDraft>,
+): Promise<{ state: RunState; size: number }> {
+  const state = initialRunState(created);
+  const file = await open(path, "w", 0o600);
+  let unwritten = `${toLine(created)}\n`;
+  let size = 0;
+  const write = async (): Promise<void> => {
+    await file.writeFile(unwritten);
+    size += Buffer.byteLength(unwritten);
+    unwritten = "";
+  };
+  try {
+    for await (const draft of following) {
+      const event = { ...stamp(state.runId, draft), seq: state.lastSeq + 1 };
+      applyEvent(state, event);
+      unwritten += `${toLine(event)}\n`;
+      if (unwritten.length >= WRITE_LENGTH) await write();
+    }
+    await write();
+    await file.datasync();
+    return { state, size };
+  } finally {
+    await file.close();
+  }
+}
