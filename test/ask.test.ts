@@ -86,7 +86,7 @@ scenario("the API itself holds the worker's token to reading one run", async (wo
     stdio.input.on("data", (chunk) => (token ??= /"token":"([^"]+)"/.exec(chunk)?.[1]));
     return runWorker(stdio);
   });
-  await superviseInProcess(world, { launcher, drawGraph: async () => "<svg/>" });
+  await superviseInProcess(world, { launcher });
   const [other, run] = [await world.finish(SCRIPT), await world.finish(SCRIPT)];
   world.model.respond = (request) => request.say("Fine.");
   await world.ok(["ask", run.id, "How is it?"]);

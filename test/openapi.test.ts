@@ -12,7 +12,7 @@ import { needs } from "./support/terminal.ts";
 import { scenario, workflow } from "./support/world.ts";
 
 test("the document has exactly the supervisor's routes, every error code, and no reference that leads nowhere", () => {
-  const served = createApp({ drawGraph() {} }).routes.filter(({ path }) => /^\/(?:api|health)/.test(path));
+  const served = createApp({}).routes.filter(({ path }) => /^\/(?:api|health)/.test(path));
   const shapeOf = (route) => route.replace(/:\w+(?:\{.*\})?|\{\w+\}/g, "{}");
   assert.deepEqual(
     served.map(({ method, path }) => shapeOf(`${method} ${path}`)).sort(),

@@ -18,6 +18,7 @@ async function record(name, act) {
     world.env = { PATH: "/usr/bin:/bin", HOME, FABRO_HOME, FABRO_PARK_AFTER_MS, ...quiet };
     await act(world, await world.startFile("workflow.fabro", ["--model", "scripted", "--name", name]));
     for (const entry of readdirSync(world.home, { recursive: true, withFileTypes: true })) {
+      if (entry.parentPath.includes("server.build")) continue;
       if (!entry.isFile() || /^(server\.|\.gitignore|worker\.log)/.test(entry.name)) continue;
       const path = join(entry.parentPath, entry.name);
       const copy = join(target, name, path.slice(world.home.length));

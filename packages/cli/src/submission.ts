@@ -169,8 +169,9 @@ export async function specFor(
 
 /** An older supervisor might misread a new run, so an idle one is replaced, and a busy one is left to the user. */
 export async function requireCurrentSupervisor(client: Client): Promise<void> {
-  const { version, active_runs } = await client.health();
-  if (!isOlderVersion(version, VERSION)) return;
+  const { version, active_runs, install } = await client.health();
+  const isIdleAndStale = (install?.changed || install?.fault) && active_runs === 0 && isOwn(client);
+  if (!isOlderVersion(version, VERSION) && !isIdleAndStale) return;
   if (active_runs > 0 || !isOwn(client)) {
     const cause = `The supervisor is fabro ${version}, older than this ${VERSION}, and is ${isOwn(client) ? `busy with ${plural(active_runs, "run")}` : "not this home's"}.`;
     throw new FabroError("supervisor_outdated", `${cause} They carry on after: fabro server restart`);

@@ -11,6 +11,9 @@ import { initialContext, keysAfter, keysFromInside, survivesRestart } from "./co
 import { type Lane, lanesInside, newLane, type StageProgress, type StageRecord } from "./lane.ts";
 import { branchesOf, childLaneOf, joinedBranches, nodesOnlyLosersHad } from "./sub-lanes.ts";
 
+/** More than a preamble or a branch looks back. Each holds its output, so a long loop would fill the memory. */
+const KEPT_STAGES = 128;
+
 /** Where the engine stands: a fold over the journal, so a relaunched worker carries on inside the stage. */
 export interface Position {
   graph: GraphIndex;
@@ -289,7 +292,7 @@ function finishStage(position: Position, lane: Lane, stage: StageProgress, resul
   // Nothing that routes or prompts may build on a stage that was cut short.
   if (result.stopped) return;
 
-  lane.history.push(finished);
+  if (lane.history.push(finished) > KEPT_STAGES) lane.history.shift();
   position.outcomes.set(nodeId, result.status);
   if (lane.kind === "trunk" && kind !== "start" && kind !== "exit") position.uncommitted = finished;
   if (child?.updates.has("last_stage")) lane.lastReply = child.lastReply;

@@ -239,6 +239,8 @@ export const Health = z.object({
   status: z.literal("ok"),
   pid: z.int(),
   version: z.string(),
+  /** `changed`: it was moved or replaced since the supervisor started. `fault`: why no worker can be started. */
+  install: z.object({ directory: z.string(), changed: z.boolean(), fault: z.string().nullable() }).optional(),
   bind: z.string(),
   /** Null while TCP is off. */
   web_url: z.string().nullable(),

@@ -37,6 +37,7 @@ export const API_ERRORS = {
   journal_damaged: 500,
   journal_unavailable: 503,
   worker_control_unavailable: 503,
+  timed_out: 504,
 } as const;
 
 export type ApiErrorCode = keyof typeof API_ERRORS;
@@ -57,8 +58,7 @@ export type LocalErrorCode =
   | "supervisor_running"
   | "supervisor_stopped"
   | "supervisor_outdated"
-  | "ask_failed"
-  | "timed_out";
+  | "ask_failed";
 
 export type ErrorCode = ApiErrorCode | LocalErrorCode;
 

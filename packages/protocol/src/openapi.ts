@@ -20,7 +20,7 @@ const OF_ANY_ROUTE: ApiErrorCode[] = [
 
 function errorsOf(method: string, path: string, { query, body, errors = [] }: Route): ApiErrorCode[] {
   const missing = path.includes("{id}") ? "run_not_found" : path.includes("{session}") && "session_not_found";
-  const stored: ApiErrorCode[] = missing ? [missing, "journal_damaged"] : [];
+  const stored: ApiErrorCode[] = missing ? [missing, "journal_damaged", "timed_out"] : [];
   if (missing && method !== "GET") stored.push("journal_unavailable");
   return [
     ...new Set([...(query || body ? (["invalid_request"] as const) : []), ...errors, ...stored, ...OF_ANY_ROUTE]),

@@ -1,11 +1,11 @@
 import { mkdirSync, writeFileSync } from "node:fs";
-import { homedir } from "node:os";
-import { dirname, join } from "node:path";
+import { dirname } from "node:path";
 import { createHome, type Home, locateHome } from "@fabro/protocol/node/home";
 import { shellQuote } from "@fabro/protocol/text";
 import { refuseNamedServer } from "../connect.ts";
 import { type GlobalOptions, printEither } from "../output.ts";
 import { selfCommand } from "../self.ts";
+import { serviceFile } from "../service-file.ts";
 
 interface Service {
   path: string;
@@ -24,7 +24,7 @@ function systemdUnit(command: readonly string[], env: Record<string, string>): S
     // Only the supervisor gets SIGTERM: a command that got its own would be recorded as having failed.
     ...["KillMode=mixed", "Restart=on-failure", "", "[Install]", "WantedBy=default.target", ""],
   ];
-  const path = join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "systemd", "user", "fabro.service");
+  const path = serviceFile();
   return {
     path,
     text: lines.join("\n"),
@@ -45,7 +45,7 @@ function launchdAgent(command: readonly string[], env: Record<string, string>, h
   <key>StandardErrorPath</key>${string(home.log)}
 </dict></plist>
 `;
-  const path = join(homedir(), "Library", "LaunchAgents", "fabro.supervisor.plist");
+  const path = serviceFile();
   return { path, text, enable: `launchctl bootstrap gui/$(id -u) ${shellQuote(path)}` };
 }
 

@@ -1,9 +1,12 @@
 import { execFile } from "node:child_process";
-import { rm } from "node:fs/promises";
+import { lstatSync } from "node:fs";
+import { promisify } from "node:util";
 
 /** For what a run has written, which may hold read-only directories, as Go's module cache does. It follows no link. */
 export async function removeTree(path: string): Promise<void> {
-  const remove = (): Promise<void> => rm(path, { recursive: true, force: true });
+  if (!lstatSync(path, { throwIfNoEntry: false })) return;
+  // Not fs.rm: it queues a task for every file on the thread pool, and the journals' syncs would wait behind them all.
+  const remove = (): Promise<unknown> => promisify(execFile)("/bin/sh", ["-c", 'command -p rm -rf -- "$0"', path]);
   await remove().catch(async () => {
     const unlock = [path, ..."-type d ! -perm -700 -exec chmod u+rwx {} ;".split(" ")];
     await new Promise((resolve) => execFile("find", unlock, resolve));

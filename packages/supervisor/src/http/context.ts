@@ -3,7 +3,6 @@ import type { Health, Page } from "@fabro/protocol/api";
 import { describeIssues, FabroError } from "@fabro/protocol/errors";
 import { PageQuery } from "@fabro/protocol/queries";
 import type { Actor } from "@fabro/protocol/shapes";
-import type { Graph } from "@fabro/protocol/spec";
 import type { HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import type { Context, Hono } from "hono";
@@ -31,8 +30,6 @@ export interface Services {
   /** Where the built web app is. */
   appDirectory?: string;
   health(): Health;
-  /** Handed in, since the supervisor knows nothing of workflows. */
-  drawGraph?(graph: Graph, direction?: "lr" | "tb"): Promise<string>;
   log(message: string): void;
 }
 
