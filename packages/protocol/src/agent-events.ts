@@ -15,6 +15,8 @@ const Billed = {
   billing: Tokens,
   /** Billionths of a dollar, so that sums are exact. Absent if the price is unknown. */
   cost_usd_nanos: Count.optional(),
+  /** If the price is unknown, the cost at the provider's highest price, which is what a cap counts. */
+  assumed_usd_nanos: Count.optional(),
 };
 
 const Launched = {

@@ -15,22 +15,31 @@ const KINDS = Object.keys(NO_TOKENS) as (keyof typeof NO_TOKENS & `${string}_tok
 
 export interface Spending {
   tokens: Tokens;
-  /** Of the replies that have a price. Summed before it is rounded. */
+  /** Includes what is assumed for unpriced models. Summed before it is rounded. */
   usdNanos: number;
+  /** No total can be shown: a price is unknown, and no cost cap calls for assuming one. */
   hasUnpriced: boolean;
+  /** Some of it has no price, not even an assumed one, so a cost cap cannot count it. */
+  hasUncounted: boolean;
   /** For a stage its models, and for a model its stages. */
   partners: Set<string>;
 }
 
 export function addTokens(a: Tokens, b: Tokens, sign: 1 | -1 = 1): Tokens {
-  return { ...NO_TOKENS, ...Object.fromEntries(KINDS.map((kind) => [kind, Math.max(0, a[kind] + sign * b[kind])])) };
+  const sums = Object.fromEntries(KINDS.map((kind) => [kind, Math.max(0, a[kind] + sign * b[kind])]));
+  return { ...NO_TOKENS, ...sums, ...((a.estimated || b.estimated) && { estimated: true }) };
 }
 
-/** How an event says what was spent. */
-export function billed(tokens: Tokens, usdNanos: number | undefined): { billing: Tokens; cost_usd_nanos?: number } {
+/** How an event says what was spent. `assumedNanos`, from `highestCostOf`, counts only if `usdNanos` is unknown. */
+export function billed(
+  tokens: Tokens,
+  usdNanos: number | undefined,
+  assumedNanos?: number,
+): { billing: Tokens; cost_usd_nanos?: number; assumed_usd_nanos?: number } {
   return {
     billing: { ...tokens, total_usd_micros: usdNanos && Math.round(usdNanos / 1000) },
     cost_usd_nanos: usdNanos,
+    assumed_usd_nanos: usdNanos === undefined ? assumedNanos : undefined,
   };
 }
 
@@ -44,7 +53,13 @@ export interface Billing {
   caps: Caps;
 }
 
-const nothing = (): Spending => ({ tokens: { ...NO_TOKENS }, usdNanos: 0, hasUnpriced: false, partners: new Set() });
+const nothing = (): Spending => ({
+  tokens: { ...NO_TOKENS },
+  usdNanos: 0,
+  hasUnpriced: false,
+  hasUncounted: false,
+  partners: new Set(),
+});
 
 export function emptyBilling({ max_cost_usd, max_total_tokens }: Caps): Billing {
   return { total: nothing(), byStage: new Map(), byModel: new Map(), caps: { max_cost_usd, max_total_tokens } };
@@ -60,11 +75,15 @@ export function raised(caps: Caps, by: Caps): Caps {
 export function applyToBilling(billing: Billing, event: EventDraft): void {
   // What came before was inherited, and is on its source's bill.
   if (event.event === "run.submitted") Object.assign(billing, emptyBilling(billing.caps));
-  if (event.event === "run.unpause.requested") billing.caps = raised(billing.caps, event.properties);
+  if (event.event === "run.unpause.requested") {
+    billing.caps = raised(billing.caps, event.properties);
+    for (const spending of [billing.total, ...billing.byStage.values(), ...billing.byModel.values()])
+      assumePrices(spending, billing.caps);
+  }
   if (event.event !== "agent.message" && event.event !== "agent.compaction.completed" && event.event !== "agent.usage")
     return;
 
-  const { model, billing: tokens, cost_usd_nanos } = event.properties;
+  const { model, billing: tokens, cost_usd_nanos, assumed_usd_nanos } = event.properties;
   const entry = (table: Map<string, Spending>, key: string, partner: string | undefined): Spending => {
     const spending = table.get(key) ?? nothing();
     table.set(key, spending);
@@ -74,9 +93,19 @@ export function applyToBilling(billing: Billing, event: EventDraft): void {
   const stage = event.stage_id === undefined ? [] : [entry(billing.byStage, event.stage_id, model)];
   for (const spending of [billing.total, entry(billing.byModel, model, event.stage_id), ...stage]) {
     for (const kind of KINDS) spending.tokens[kind] += tokens[kind];
-    spending.usdNanos += cost_usd_nanos ?? 0;
+    if (tokens.estimated) spending.tokens.estimated = true;
+    spending.usdNanos += cost_usd_nanos ?? assumed_usd_nanos ?? 0;
     spending.hasUnpriced ||= cost_usd_nanos === undefined;
+    spending.hasUncounted ||= (cost_usd_nanos ?? assumed_usd_nanos) === undefined;
+    assumePrices(spending, billing.caps);
   }
+}
+
+/** Under a cost cap, the total that is shown is the one that the cap counts. */
+function assumePrices(spending: Spending, { max_cost_usd }: Caps): void {
+  if (max_cost_usd === undefined || !spending.hasUnpriced || spending.hasUncounted) return;
+  spending.hasUnpriced = false;
+  spending.tokens.estimated = true;
 }
 
 /** Null if any part of it has no known price. */
@@ -114,15 +143,16 @@ export function passedCap({
   caps,
 }: Pick<Billing, "total" | "caps">): { message: string; flag: string } | undefined {
   const { max_cost_usd, max_total_tokens } = caps;
+  const about = total.tokens.estimated ? "an estimated " : "";
   if (max_cost_usd !== undefined && total.usdNanos >= Math.round(max_cost_usd * 1e9)) {
     return {
-      message: `It has spent ${formatUsd(total.usdNanos / 1000)}, and its cap is ${formatUsd(max_cost_usd * 1e6)}.`,
+      message: `It has spent ${about}${formatUsd(total.usdNanos / 1000)}, and its cap is ${formatUsd(max_cost_usd * 1e6)}.`,
       flag: "--max-cost USD",
     };
   }
   if (max_total_tokens === undefined || total.tokens.total_tokens < max_total_tokens) return undefined;
   return {
-    message: `It has used ${total.tokens.total_tokens} tokens, and its cap is ${max_total_tokens}.`,
+    message: `It has used ${about}${total.tokens.total_tokens} tokens, and its cap is ${max_total_tokens}.`,
     flag: "--max-total-tokens N",
   };
 }

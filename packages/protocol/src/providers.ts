@@ -31,6 +31,8 @@ export interface Provider {
   models: Record<string, ModelSettings>;
   /** Its name in the price list. */
   pricedAs?: string;
+  /** Its models cost nothing, unless the user's settings give them a price. */
+  isFree?: boolean;
   isDisabled?: boolean;
 }
 
@@ -92,7 +94,7 @@ const BUILT_IN: Record<string, Provider> = {
     models: { "minimax-m2.5": { apiId: "MiniMax-M2.5" } },
   }),
   inception: compatible("https://api.inceptionlabs.ai", "INCEPTION_API_KEY", { models: listed("mercury-2") }),
-  ollama: compatible("http://localhost:11434", "OLLAMA_API_KEY", { isKeyOptional: true }),
+  ollama: compatible("http://localhost:11434", "OLLAMA_API_KEY", { isKeyOptional: true, isFree: true }),
   openai_compatible: compatible(undefined, "OPENAI_COMPATIBLE_API_KEY", { isKeyOptional: true }),
 };
 

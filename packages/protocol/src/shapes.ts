@@ -53,6 +53,8 @@ export const Tokens = z.object({
   cache_write_tokens: Count,
   /** Absent if the price is unknown. */
   total_usd_micros: Count.optional(),
+  /** Some of the tokens or of the cost is fabro's estimate, not the provider's report. */
+  estimated: z.boolean().optional(),
 });
 export type Tokens = z.infer<typeof Tokens>;
 
