@@ -111,6 +111,11 @@ scenario(
       counted.map((name) => run.named(name).length),
       [500, 3, 1, 20],
     );
+    // The request that the kill cut off is estimated.
+    for (const { properties } of run.named("agent.usage")) {
+      served.nanos += properties.cost_usd_nanos;
+      served.tokens += properties.billing.total_tokens;
+    }
     const { totals, by_model } = (await run.api("GET", "/billing")).body;
     assert.deepEqual([totals.total_usd_micros, totals.total_tokens], [Math.round(served.nanos / 1000), served.tokens]);
     assert.deepEqual(

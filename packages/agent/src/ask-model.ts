@@ -1,10 +1,9 @@
-import { billed } from "@fabro/protocol/billing";
-import type { PropertiesOf } from "@fabro/protocol/events";
 import type { ModelChoice } from "@fabro/protocol/models";
-import type { Actor } from "@fabro/protocol/shapes";
+import type { Actor, Tokens } from "@fabro/protocol/shapes";
 import { untilAborted } from "./abort.ts";
-import type { ModelRequest, Reply } from "./models/model.ts";
+import { ModelError, type ModelRequest, type Reply, type ReplyProgress } from "./models/model.ts";
 import type { Session } from "./session.ts";
+import { type Bill, billFor, type ExpectedInput, estimateInput, estimateUsage, hasInput } from "./usage.ts";
 
 export function currentModel({ conversation, chain }: Session): ModelChoice {
   return conversation.trouble.fallback ?? chain[0];
@@ -19,15 +18,26 @@ export function agentActor(session: Session): Actor {
   };
 }
 
-/** One request. Rejects with a ModelError, or at once with the reason of `round`. */
-export function askModel(
+/**
+ * One request. Rejects with a ModelError, or at once with the reason of `round`, and has then journaled what it cost.
+ * The cost of a whole reply is the caller's to journal.
+ */
+export async function askModel(
   session: Session,
   request: Pick<ModelRequest, "system" | "turns" | "tools"> &
     Partial<Pick<ModelRequest, "effort" | "maxTokens" | "onDelta">>,
   round: AbortSignal,
+  expected?: ExpectedInput,
 ): Promise<Reply> {
   const { models, reporter, reached, visit } = session;
   const choice = currentModel(session);
+  const progress: ReplyProgress = { characters: 0 };
+  let input: Tokens | undefined;
+  const onSend = (characters: number): void => {
+    if (input) return;
+    input = estimateInput(characters, expected);
+    reporter.emit({ event: "agent.llm.started", properties: { ...choice, estimated_input: input, visit } });
+  };
   const onResponse = (origin: string): void => {
     if (round.aborted) return;
     if (!reached.has(origin)) reporter.emit({ event: "agent.llm.connected", properties: { origin, visit } });
@@ -36,18 +46,25 @@ export function askModel(
   };
   const replying = models.open(choice).then((model) => {
     round.throwIfAborted();
-    return model.reply({ onDelta: () => {}, ...request, cacheKey: session.id, signal: round, onResponse });
+    const watchers = { onSend, onResponse, progress };
+    return model.reply({ onDelta: () => {}, ...request, cacheKey: session.id, signal: round, ...watchers });
   });
-  // An interrupt does not wait for the provider's client to load.
-  return untilAborted(replying, round);
+  try {
+    // An interrupt does not wait for the provider's client to load.
+    const reply = await untilAborted(replying, round);
+    // A provider that reports no usage has not worked for free.
+    return input && !hasInput(reply.tokens) ? { ...reply, tokens: estimateUsage(input, progress) } : reply;
+  } catch (error) {
+    if (!input) throw error;
+    const hasBegun = progress.tokens !== undefined || progress.characters > 0;
+    if (hasBegun || !(error instanceof ModelError) || error.wasAccepted) {
+      const bill = await billFor(models, choice, estimateUsage(input, progress));
+      reporter.emit({ event: "agent.usage", properties: { ...bill, visit } });
+    } else reporter.emit({ event: "agent.llm.rejected", properties: { visit } });
+    throw error;
+  }
 }
 
-type Bill = Pick<PropertiesOf<"agent.message">, "model" | "provider" | "billing" | "cost_usd_nanos">;
-
-export async function billOf(session: Session, { tokens, usdNanos }: Reply): Promise<Bill> {
-  const choice = currentModel(session);
-  const { costOf } = await session.models.factsOf(choice);
-  // A provider that reports no usage has not worked for free.
-  const isCounted = tokens.total_tokens > 0 || session.models.isFree(choice);
-  return { ...choice, ...billed(tokens, usdNanos ?? (isCounted ? costOf(tokens) : undefined)) };
+export function billOf(session: Session, { tokens, usdNanos }: Reply): Promise<Bill> {
+  return billFor(session.models, currentModel(session), tokens, usdNanos);
 }

@@ -35,7 +35,7 @@ function tokensIn(turns: readonly Turn[]): number {
 }
 
 /** The provider's own count, and an estimate of what has been added since. */
-function tokensUsed({ turns, contextTokens }: Conversation): number {
+export function tokensUsed({ turns, contextTokens }: Conversation): number {
   const at = turns.findLastIndex(({ role }) => role === "assistant");
   const last = turns[at];
   const results = last?.role === "assistant" ? [...last.results.values()] : [];
@@ -61,7 +61,10 @@ export async function needsCompaction(session: Session): Promise<boolean> {
   const { contextWindow } = await session.models.factsOf(currentModel(session));
   // If what is kept word for word fills the window by itself, another summary would gain nothing.
   const kept = conversation.earlier ? tokensIn(conversation.turns.slice(0, 1)) : 0;
-  if (tokensUsed(conversation) <= contextWindow * FULL_AT || kept > contextWindow * FULL_AT) return false;
+  const full = contextWindow * FULL_AT;
+  if (tokensUsed(conversation) <= full || kept > full) return false;
+  // A count that the last summary did not bring down is inflated, so our own estimate decides.
+  if ((conversation.tokensAfterCompaction ?? 0) > full && tokensIn(conversation.turns) <= full) return false;
   begin(session, contextWindow, "usage");
   return true;
 }
@@ -101,7 +104,7 @@ export async function compact(session: Session, round: AbortSignal): Promise<voi
   const reply = await askModel(session, request, round);
   const summary = keepEnds(textIn(reply.parts).replaceAll(STEER_PREFIX, "").trim(), MOST_SUMMARY_BYTES);
   const bill = { ...(await billOf(session, reply)), visit };
-  if (summary === "") {
+  if (summary === "" || reply.stopReason === "refusal" || reply.stopReason === "incomplete") {
     reporter.emit({ event: "agent.usage", properties: bill });
     throw new ModelError("The model wrote no summary of the conversation.", "unreliable");
   }

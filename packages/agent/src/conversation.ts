@@ -1,11 +1,10 @@
 import type { Skill } from "@fabro/protocol/agent-events";
 import { filesWrittenBy } from "@fabro/protocol/drafts";
 import type { EventDraft } from "@fabro/protocol/events";
+import { applyToLoops, type LoopState, noLoops } from "./loops.ts";
 import { compacted, type Earlier } from "./summary-turn.ts";
 import { applyToTrouble, noTrouble, type Trouble } from "./trouble.ts";
 import { callsIn, steerText, type Turn } from "./turns.ts";
-
-export const LOOP_WINDOW = 10;
 
 export interface SubAgent {
   conversation: Conversation;
@@ -33,10 +32,13 @@ export interface Conversation {
   trouble: Trouble;
   /** What the provider counted for the last reply and all before it. 0 if it did not say, or after a compaction. */
   contextTokens: number;
+  /** How much of that came from the provider's cache. */
+  cachedTokens: number;
+  /** The provider's count for the first reply after the last compaction. */
+  tokensAfterCompaction?: number;
   /** What compactions have replaced. */
   earlier?: Earlier;
-  /** The calls of the latest rounds, since the last steer or warning. */
-  recentRounds: string[];
+  loops: LoopState;
   subAgents: Map<string, SubAgent>;
   /** The files that it has read or written, as they were then. */
   fileHashes: Map<string, string>;
@@ -55,7 +57,8 @@ export function emptyConversation(): Conversation {
     replyCount: 0,
     trouble: noTrouble(),
     contextTokens: 0,
-    recentRounds: [],
+    cachedTokens: 0,
+    loops: noLoops(),
     subAgents: new Map(),
     fileHashes: new Map(),
     rereadHashes: new Map(),
@@ -85,6 +88,7 @@ export function applyToConversation(conversation: Conversation, event: EventDraf
       : conversation.subAgents.get(event.session_id ?? "")?.conversation;
   if (!own) return;
   applyToTurns(own, event);
+  applyToLoops(own.loops, event);
   applyToFileHashes(own, event);
   applyToTrouble(own.trouble, event);
   applyToSubAgents(own, event);
@@ -116,13 +120,11 @@ function applyToTurns(conversation: Conversation, event: EventDraft): void {
     }
     case "agent.steering.injected": {
       conversation.steerIds.add(event.properties.steer_id);
-      conversation.recentRounds = [];
       turns.push({ role: "user", kind: "steer", text: steerText(event.properties) });
       return;
     }
     case "agent.reminder":
     case "agent.loop.detected":
-      conversation.recentRounds = [];
       turns.push({ role: "user", kind: "note", text: event.properties.text });
       return;
     case "agent.message": {
@@ -133,14 +135,17 @@ function applyToTurns(conversation: Conversation, event: EventDraft): void {
         conversation.questionIds.clear();
       }
       turns.push({ role: "assistant", parts, results: new Map(), stopReason, model, provider });
-      const round = JSON.stringify(callsIn(parts).map((call) => [call.name, call.arguments]));
-      conversation.recentRounds = round === "[]" ? [] : [...conversation.recentRounds, round].slice(-LOOP_WINDOW);
       conversation.replyCount++;
       conversation.contextTokens = billing.total_tokens;
+      conversation.cachedTokens = Math.min(billing.cache_read_tokens, billing.total_tokens);
+      if (conversation.earlier) conversation.tokensAfterCompaction ??= billing.total_tokens;
       return;
     }
     case "agent.compaction.completed":
-      Object.assign(conversation, compacted(conversation, event.properties), { contextTokens: 0 });
+      Object.assign(conversation, compacted(conversation, event.properties), {
+        contextTokens: 0,
+        tokensAfterCompaction: undefined,
+      });
       return;
     case "interview.started":
       if (event.tool_call_id) conversation.questionIds.set(event.tool_call_id, event.properties.question_id);

@@ -1,7 +1,9 @@
 import type { ReplyPart } from "@fabro/protocol/shapes";
 import { agentActor, askModel, billOf, currentModel } from "./ask-model.ts";
+import { tokensUsed } from "./compaction.ts";
 import type { Reply } from "./models/model.ts";
 import type { Session } from "./session.ts";
+import { hasCallAsText } from "./text-calls.ts";
 import { definitionsFor } from "./tools/tool.ts";
 import { callsIn, textIn } from "./turns.ts";
 
@@ -9,6 +11,7 @@ export const SHOWN_START_OF_SECRET = 4;
 const WARNINGS: Partial<Record<Reply["stopReason"], string>> = {
   length: "The reply was cut off at the token limit.",
   refusal: "The model declined to go on.",
+  incomplete: "The reply ended for an unknown reason, or held a tool call that did not arrive as one.",
 };
 
 /** One attempt at the next reply, which is streamed to watchers and journaled once it is whole. */
@@ -32,6 +35,7 @@ export async function requestReply(session: Session, round: AbortSignal): Promis
     session,
     { ...request, onDelta: (kind, delta) => show(kind, redacting[kind].push(delta)) },
     round,
+    conversation.contextTokens > 0 ? { total: tokensUsed(conversation), cached: conversation.cachedTokens } : undefined,
   ).catch((error: unknown) => {
     reporter.live({ event: "agent.output.replace", properties: { text: "" } });
     throw error;
@@ -51,21 +55,24 @@ function withDistinctIds(parts: readonly ReplyPart[]): ReplyPart[] {
   });
 }
 
+function stopReasonOf({ tools }: Session, { stopReason, parts }: Reply): Reply["stopReason"] {
+  if (callsIn(parts).length > 0) return stopReason === "incomplete" ? "tool_calls" : stopReason;
+  const names = tools.map(({ name }) => name);
+  const lacksCall = stopReason === "tool_calls" || (stopReason === "stop" && hasCallAsText(textIn(parts), names));
+  return lacksCall ? "incomplete" : stopReason;
+}
+
 async function record(session: Session, reply: Reply): Promise<void> {
   const { reporter, visit } = session;
   const content = withDistinctIds(reply.parts);
   const calls = callsIn(content);
-  const said = { text: textIn(content), content, stop_reason: reply.stopReason, tool_call_count: calls.length };
+  const stop_reason = stopReasonOf(session, reply);
+  const said = { text: textIn(content), content, stop_reason, tool_call_count: calls.length };
   reporter.emit({
     event: "agent.message",
     actor: agentActor(session),
     properties: { ...said, ...(await billOf(session, reply)), visit },
   });
-  for (const call of calls) {
-    if (JSON.stringify(session.workplace.redactor.value(call.arguments)) === JSON.stringify(call.arguments)) continue;
-    const message = `A ${call.name} call held the value of a credential variable, and runs with REDACTED in its place. If that value is an ordinary word, unset the variable.`;
-    reporter.emit({ event: "agent.warning", properties: { kind: "redacted_call", message, visit } });
-  }
-  const message = WARNINGS[reply.stopReason];
-  if (message) reporter.emit({ event: "agent.warning", properties: { kind: reply.stopReason, message, visit } });
+  const message = WARNINGS[stop_reason];
+  if (message) reporter.emit({ event: "agent.warning", properties: { kind: stop_reason, message, visit } });
 }

@@ -14,7 +14,7 @@ export interface Trouble {
   mayComeBack: boolean;
   /** The present model has, since the stage began or was resumed. */
   hasReplied: boolean;
-  /** Since the last reply that was neither empty nor cut off. */
+  /** Since the last reply that was whole and not empty. */
   reminders: number;
   /** Times the provider has found the request too long. */
   overflows: number;
@@ -81,7 +81,8 @@ export function applyToTrouble(trouble: Trouble, event: EventDraft & { ts: strin
     case "agent.message": {
       const { text, tool_call_count, stop_reason } = event.properties;
       Object.assign(trouble, CLEAR, { overflows: 0, isUrgent: false, hasReplied: true });
-      if (tool_call_count > 0 || (text.trim() !== "" && stop_reason !== "length")) trouble.reminders = 0;
+      const isWhole = stop_reason !== "length" && stop_reason !== "incomplete";
+      if (isWhole && (tool_call_count > 0 || text.trim() !== "")) trouble.reminders = 0;
       return;
     }
   }

@@ -1,4 +1,3 @@
-import { ITS_OWN_MODEL } from "@fabro/protocol/backends";
 import { NO_TOKENS } from "@fabro/protocol/billing";
 import { GraphIndex } from "@fabro/protocol/graph";
 import { Catalog, type ModelChoice } from "@fabro/protocol/models";
@@ -50,18 +49,11 @@ export async function checkModels(loaded: LoadedWorkflow): Promise<{ problem?: s
     return { problem, warnings };
   }
   if (runs("acp")) warnings.push("--max-cost holds an ACP agent only if it reports its cost.");
-  // Claude Code reports its own cost.
-  const ofPrograms = agents.flatMap(({ program, provider, model }) =>
-    (program === "codex" || program === "gemini") && model !== ITS_OWN_MODEL ? { provider, model } : [],
-  );
-  const usable: Use[] = [
-    ...distinct(ofPrograms),
-    ...ofStages,
-    ...ofHooks,
-    ...fallbacks.filter((use) => !catalog.problemWith(use)),
-  ];
+  // Claude Code, Codex and Gemini CLI use their vendors' models, of which some always have a price.
+  const usable: Use[] = [...ofStages, ...ofHooks, ...fallbacks.filter((use) => !catalog.problemWith(use))];
   for (const use of usable) {
-    if ((await factsOf(catalog, use, use.speed)).costOf(NO_TOKENS) !== undefined) continue;
+    const { costOf, highestCostOf } = await factsOf(catalog, use, use.speed);
+    if ((costOf(NO_TOKENS) ?? highestCostOf(NO_TOKENS)) !== undefined) continue;
     const where = `[llm.providers.${use.provider}.models."${use.model}".costs]`;
     const problem = `The price of ${use.model} is unknown, so --max-cost cannot hold it.\nUse --no-max-cost with --max-total-tokens, or set its price under ${where} in your settings.toml.`;
     return { problem, warnings };

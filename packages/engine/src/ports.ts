@@ -1,4 +1,4 @@
-import type { StageSteers } from "@fabro/agent/session";
+import type { Holding, StageSteers } from "@fabro/agent/session";
 import type { Scope } from "@fabro/protocol/events";
 import type { Answer, Question, Steer } from "@fabro/protocol/shapes";
 
@@ -12,6 +12,9 @@ export interface SteeringPort {
   isHeld(stageId: string): boolean;
   /** Resolves at once unless the run is paused. */
   whilePaused(signal: AbortSignal): Promise<void>;
+  /** How a hook's model waits, in the place of the stage or the sub-agent that waits for the hook. */
+  holding(stageId?: string, subAgentId?: string): Holding;
+  isCapReached(): boolean;
 }
 
 export interface InterviewPort {

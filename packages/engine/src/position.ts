@@ -9,6 +9,7 @@ import type { Outcome } from "@fabro/protocol/shapes";
 import type { RunSpec } from "@fabro/protocol/spec";
 import { initialContext, keysAfter, keysFromInside, survivesRestart } from "./context.ts";
 import { type Lane, lanesInside, newLane, type StageProgress, type StageRecord } from "./lane.ts";
+import { applyToRequests, type OpenRequests } from "./lost-requests.ts";
 import { branchesOf, childLaneOf, joinedBranches, nodesOnlyLosersHad } from "./sub-lanes.ts";
 
 /** More than a preamble or a branch looks back. Each holds its output, so a long loop would fill the memory. */
@@ -38,6 +39,7 @@ export interface Position {
   hookDecisions: Map<string, HookDecision>;
   /** The addresses of the providers that have ever answered. */
   reached: Set<string>;
+  openRequests: OpenRequests;
 }
 
 export function initialPosition(runId: string, spec: RunSpec): Position {
@@ -60,11 +62,13 @@ export function initialPosition(runId: string, spec: RunSpec): Position {
     headSha,
     hookDecisions: new Map(),
     reached: new Set(),
+    openRequests: new Map(),
   };
 }
 
 export function applyToPosition(position: Position, event: RunEvent): void {
   applyToRun(position, event);
+  applyToRequests(position.openRequests, event);
   const lane = position.lanes.get(event.lane_id ?? "");
   if (!lane) return;
   const { step } = lane;
@@ -228,7 +232,7 @@ function applyInStage(position: Position, lane: Lane, stage: StageProgress, even
       stage.workedMs = event.properties.worked_ms;
       return;
     case "agent.message":
-      if (event.properties.tool_call_count === 0 && event.properties.stop_reason !== "refusal")
+      if (event.properties.tool_call_count === 0 && !["refusal", "incomplete"].includes(event.properties.stop_reason))
         stage.replies.push((stage.isReplyCut ? stage.replies.pop() : "") + event.properties.text);
       stage.isReplyCut = event.properties.tool_call_count === 0 && event.properties.stop_reason === "length";
       return;

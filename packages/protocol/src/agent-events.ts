@@ -51,6 +51,8 @@ export const agentEvents = {
   /** fabro's own word to the model, after a reply that was empty or cut off. */
   "agent.reminder": inVisit({ text: Text }),
   "agent.loop.detected": inVisit({ text: Text }),
+  /** The agent went on looping after it was told, so the run pauses. */
+  "agent.loop.persisted": inVisit({ reason: Text }),
   "agent.message": inVisit({
     text: Text,
     content: z.array(ReplyPart),
@@ -86,6 +88,10 @@ export const agentEvents = {
     tracked_file_count: Count,
     ...Billed,
   }),
+  /** A request is sent. It is settled by the event that bills it, or by `agent.llm.rejected`. */
+  "agent.llm.started": inVisit({ provider: Text, model: Text, estimated_input: Tokens }),
+  /** The request did not arrive or was turned down, and so costs nothing. */
+  "agent.llm.rejected": inVisit({}),
   /** The run's first response from this address. */
   "agent.llm.connected": inVisit({ origin: Text }),
   "agent.llm.retry": inVisit({ ...Retry, attempt: Count }),

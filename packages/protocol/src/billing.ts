@@ -21,6 +21,8 @@ export interface Spending {
   hasUnpriced: boolean;
   /** Some of it has no price, not even an assumed one, so a cost cap cannot count it. */
   hasUncounted: boolean;
+  /** Some of it is counted at its provider's highest price. */
+  hasAssumed: boolean;
   /** For a stage its models, and for a model its stages. */
   partners: Set<string>;
 }
@@ -58,6 +60,7 @@ const nothing = (): Spending => ({
   usdNanos: 0,
   hasUnpriced: false,
   hasUncounted: false,
+  hasAssumed: false,
   partners: new Set(),
 });
 
@@ -97,6 +100,7 @@ export function applyToBilling(billing: Billing, event: EventDraft): void {
     spending.usdNanos += cost_usd_nanos ?? assumed_usd_nanos ?? 0;
     spending.hasUnpriced ||= cost_usd_nanos === undefined;
     spending.hasUncounted ||= (cost_usd_nanos ?? assumed_usd_nanos) === undefined;
+    spending.hasAssumed ||= assumed_usd_nanos !== undefined;
     assumePrices(spending, billing.caps);
   }
 }
@@ -124,10 +128,10 @@ export function withSpending<Draft extends EventDraft>(draft: Draft, { total }: 
   return { ...draft, properties: { ...draft.properties, billing, total_usd_micros: billing.total_usd_micros } };
 }
 
-export function formatUsd(micros: number | null | undefined): string {
+export function formatUsd(micros: number | null | undefined, isEstimate = false): string {
   if (micros === null || micros === undefined) return "unknown";
   const usd = micros / 1e6;
-  return `$${usd >= 1 || usd === 0 ? usd.toFixed(2) : usd.toFixed(usd >= 0.0001 ? 4 : 6).replace(/(\.\d\d\d*?)0+$/, "$1")}`;
+  return `${isEstimate && usd > 0 ? "~" : ""}$${usd >= 1 || usd === 0 ? usd.toFixed(2) : usd.toFixed(usd >= 0.0001 ? 4 : 6).replace(/(\.\d\d\d*?)0+$/, "$1")}`;
 }
 
 let compact: Intl.NumberFormat | undefined;

@@ -53,6 +53,8 @@ export interface RunState extends Questions {
   paused: boolean;
   /** Why it paused itself, if a cap did that. */
   passedCap?: string;
+  /** Why it pauses itself, if an agent's loop does that. */
+  loop?: string;
   /** Whether the journal's last word on it is `run.blocked`. */
   announcedBlocked: boolean;
   worker?: ProcessId;
@@ -183,6 +185,12 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
     case "run.pause.requested":
       state.pauseRequested = true;
       return;
+    case "agent.loop.persisted":
+      // A hook's model has a limit on its rounds.
+      if (event.parent_session_id === HOOK_SESSION) return;
+      state.pauseRequested = true;
+      state.loop = `The agent in ${event.stage_id} ${event.properties.reason}.`;
+      return;
     case "run.paused":
       // The worker's word can cross an unpause in the pipe.
       state.passedCap = passedCap(state.billing) && event.properties.cap;
@@ -190,7 +198,7 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
       return;
     case "run.unpause.requested":
       state.pauseRequested = state.paused = false;
-      state.passedCap = undefined;
+      state.passedCap = state.loop = undefined;
       for (const stage of state.activeStages) stage.held = false;
       return;
     case "worker.started":
@@ -225,7 +233,7 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
 function end(state: RunState, at: string, durationMs: number, phase: UnarchivedStatus): void {
   state.phase = phase;
   state.endedAt = at;
-  state.passedCap = undefined;
+  state.passedCap = state.loop = undefined;
   state.durationMs = durationMs;
   state.cancelRequested = state.pauseRequested = state.paused = state.announcedBlocked = false;
   for (const stage of state.activeStages)

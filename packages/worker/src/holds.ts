@@ -12,7 +12,7 @@ interface Waiter {
   isToSpend?: boolean;
 }
 
-/** Where the engine and its agents wait out a pause, a bare interrupt or a cap. */
+/** Where the engine and its agents wait out a pause, a bare interrupt, a loop or a cap. */
 export class Holds {
   readonly #view: RunView;
   readonly #waiting = new Set<Waiter>();
@@ -39,6 +39,10 @@ export class Holds {
     const { total, caps } = this.#view.state.billing;
     const spent = { ...total, tokens: addTokens(total.tokens, tokens), usdNanos: total.usdNanos + usdNanos };
     return this.#isStopped(stageId) || passedCap({ total: spent, caps }) !== undefined;
+  }
+
+  isCapReached(): boolean {
+    return passedCap(this.#view.state.billing) !== undefined;
   }
 
   isHeld(stageId: string): boolean {
@@ -83,7 +87,7 @@ export class Holds {
     if (stages.length + this.#waiting.size === 0 || !stages.every(isAtRest)) return;
     emit({
       event: "run.paused",
-      actor: cap === undefined ? undefined : { kind: "system", system_kind: "engine" },
+      actor: (cap ?? state.loop) === undefined ? undefined : { kind: "system", system_kind: "engine" },
       properties: { cap },
     });
   }

@@ -1,6 +1,7 @@
 import { type AnthropicLanguageModelOptions, createAnthropic } from "@ai-sdk/anthropic";
 import type { ReasoningEffort } from "@fabro/protocol/agent-settings";
 import { type Adapter, withVersion } from "./sdk-model.ts";
+import { tokensFrom } from "./sdk-stream.ts";
 
 const BUDGETS: Record<ReasoningEffort, number> = { low: 2048, medium: 8192, high: 16_384, xhigh: 24_576, max: 30_000 };
 
@@ -31,6 +32,12 @@ function thinkingOf(
 export const adapter: Adapter = {
   versioned: withVersion("v1"),
   client: ({ options, modelId }) => createAnthropic(options).messages(modelId),
+  usageIn(chunk) {
+    const usage = (chunk as { message?: { usage?: Record<string, number | null> } }).message?.usage;
+    if (!usage) return undefined;
+    const { input_tokens, cache_read_input_tokens, cache_creation_input_tokens } = usage;
+    return tokensFrom(input_tokens ?? 0, 0, cache_read_input_tokens ?? 0, cache_creation_input_tokens ?? 0);
+  },
   options: ({ modelId, speed }, { effort }) => ({
     // At the top level, cacheControl caches up to the last block, with no marker that moves through the messages.
     anthropic: {

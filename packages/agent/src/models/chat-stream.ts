@@ -1,12 +1,16 @@
 import type { JSONObject, LanguageModelV3StreamPart as StreamPart } from "@ai-sdk/provider";
+import type { Tokens } from "@fabro/protocol/shapes";
+import { tokensFrom } from "./sdk-stream.ts";
 
 /** How a reply's reasoning came, which is how it is sent back. */
 export type ChatReasoning = { form?: "reasoning_content" | "reasoning" | "tags"; details?: JSONObject[] };
 
 interface RawUsage {
+  prompt_tokens?: number;
+  completion_tokens?: number;
   cached_tokens?: number;
   prompt_cache_hit_tokens?: number;
-  prompt_tokens_details?: { cache_write_tokens?: number };
+  prompt_tokens_details?: { cached_tokens?: number; cache_write_tokens?: number };
   cost?: number;
   is_byok?: boolean;
 }
@@ -63,6 +67,14 @@ function addDetail(details: JSONObject[], piece: JSONObject): void {
   Object.assign(last, { signature: piece.signature ?? last.signature, [key]: `${last[key] ?? ""}${piece[key] ?? ""}` });
 }
 
+export function usageInChunk(chunk: unknown): Tokens | undefined {
+  const { usage } = chunk as RawChunk;
+  if (!usage?.prompt_tokens) return undefined;
+  const cached =
+    usage.prompt_tokens_details?.cached_tokens || usage.prompt_cache_hit_tokens || usage.cached_tokens || 0;
+  return tokensFrom(usage.prompt_tokens - cached, usage.completion_tokens ?? 0, cached);
+}
+
 /** Adds what the SDK leaves in the raw chunks: the form of the reasoning, each service's count of its cache, and a price. */
 export async function* readChatStream(stream: AsyncIterable<StreamPart>): AsyncGenerator<StreamPart> {
   const splitter = new TagSplitter();
@@ -76,6 +88,7 @@ export async function* readChatStream(stream: AsyncIterable<StreamPart>): AsyncG
       form ??= (["reasoning_content", "reasoning"] as const).find((field) => delta[field]);
       for (const piece of delta.reasoning_details ?? []) addDetail(details, piece);
       usage = chunk?.usage ?? usage;
+      if (chunk?.usage) yield part;
     } else if (part.type === "text-delta") yield* splitter.push(part.delta);
     else if (part.type === "finish") {
       yield* splitter.push("", true);

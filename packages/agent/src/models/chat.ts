@@ -2,7 +2,7 @@ import { createOpenAICompatible } from "@ai-sdk/openai-compatible";
 import type { JSONObject } from "@ai-sdk/provider";
 import type { ReasoningEffort } from "@fabro/protocol/agent-settings";
 import { callsIn } from "../turns.ts";
-import { type ChatReasoning, readChatStream } from "./chat-stream.ts";
+import { type ChatReasoning, readChatStream, usageInChunk } from "./chat-stream.ts";
 import type { ModelRequest } from "./model.ts";
 import type { Adapter, Connection } from "./sdk-model.ts";
 
@@ -43,6 +43,7 @@ export const adapter: Adapter = {
   client: ({ options, modelId }) =>
     createOpenAICompatible({ ...options, name: NAME, includeUsage: true }).chatModel(modelId),
   options: (connection, request) => ({ [NAME]: fieldsFor(connection, request) }),
+  usageIn: usageInChunk,
   readStream: readChatStream,
   /** Reasoning goes back in the form it came in: a server that does not know a field may refuse it. */
   writeReply:

@@ -1,6 +1,7 @@
 import { createGoogleGenerativeAI, type GoogleLanguageModelOptions } from "@ai-sdk/google";
 import type { ReasoningEffort } from "@fabro/protocol/agent-settings";
 import { type Adapter, withVersion } from "./sdk-model.ts";
+import { tokensFrom } from "./sdk-stream.ts";
 
 const BUDGETS: Record<ReasoningEffort, number> = { low: 1024, medium: 8192, high: 24_576, xhigh: 24_576, max: 24_576 };
 
@@ -19,5 +20,16 @@ function thinkingOf(
 export const adapter: Adapter = {
   versioned: withVersion("v1beta"),
   client: ({ options, modelId }) => createGoogleGenerativeAI(options).chat(modelId),
+  usageIn(chunk) {
+    const usage = (chunk as { usageMetadata?: Record<string, number> }).usageMetadata;
+    if (!usage?.promptTokenCount) return undefined;
+    const {
+      promptTokenCount,
+      cachedContentTokenCount: cached = 0,
+      candidatesTokenCount = 0,
+      thoughtsTokenCount = 0,
+    } = usage;
+    return tokensFrom(promptTokenCount - cached, candidatesTokenCount + thoughtsTokenCount, cached);
+  },
   options: ({ modelId }, { effort }) => ({ google: { thinkingConfig: thinkingOf(modelId, effort) } }),
 };

@@ -20,11 +20,23 @@ export interface ModelRequest {
   onDelta(kind: "text" | "reasoning", delta: string): void;
   /** The server at this address has begun to answer, be it with an error. */
   onResponse(origin: string): void;
+  /** A request of this length is leaving for the provider. */
+  onSend?(characters: number): void;
+  /** Kept up to date while the reply streams, so that one which never ends can be billed. */
+  progress?: ReplyProgress;
+}
+
+export interface ReplyProgress {
+  /** Of text, reasoning and tool arguments. */
+  characters: number;
+  /** The provider's latest count. */
+  tokens?: Tokens;
 }
 
 export interface Reply {
   parts: ReplyPart[];
-  stopReason: "stop" | "tool_calls" | "length" | "refusal";
+  /** `incomplete` is an end for an unknown reason, or a tool call that did not arrive as one. */
+  stopReason: "stop" | "tool_calls" | "length" | "refusal" | "incomplete";
   tokens: Tokens;
   /** What the provider itself says it cost. */
   usdNanos?: number;
@@ -53,16 +65,19 @@ export class ModelError extends Error {
   readonly retryAfterMs: number | undefined;
   /** The address, if nothing came back from it. */
   readonly unreached: string | undefined;
+  /** The provider had the request and did not turn it down, so it may charge for it. */
+  readonly wasAccepted: boolean;
 
   constructor(
     message: string,
     kind: ModelError["kind"],
-    options: ErrorOptions & { retryAfterMs?: number; unreached?: string } = {},
+    options: ErrorOptions & { retryAfterMs?: number; unreached?: string; wasAccepted?: boolean } = {},
   ) {
     super(message, options);
     this.kind = kind;
     this.failureClass = FAILURE_CLASSES[kind];
     this.retryAfterMs = options.retryAfterMs;
     this.unreached = options.unreached;
+    this.wasAccepted = options.wasAccepted ?? false;
   }
 }

@@ -15,6 +15,8 @@ const TOO_LONG =
 const QUOTA =
   /insufficient[ _](?:quota|balance|credits)|credit balance|credits are depleted|billing_error|exceeded_current_quota|usage[ _]limit|spend(?:ing)? (?:limit|cap)|PerDay/i;
 const BAD_KEY = /API_KEY_INVALID|API key (?:not valid|expired)/i;
+/** A connection that was made, and then lost before any response. */
+const LOST_CONNECTION = /socket hang up|read ECONNRESET|went silent/;
 
 function retryAfterMs({ responseHeaders: headers = {}, responseBody = "" }: APICallError): number | undefined {
   // Gemini says it in the body.
@@ -72,6 +74,6 @@ export function toModelError(cause: unknown, { provider, origin, keyVariables, h
   return new ModelError(
     message,
     status < 300 || status >= 500 || [408, 409, 429].includes(status) ? "transient" : "refused",
-    options,
+    { ...options, wasAccepted: status < 300 && (hasResponded || LOST_CONNECTION.test(detail)) },
   );
 }

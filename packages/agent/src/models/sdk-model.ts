@@ -8,7 +8,7 @@ import type { Model, ModelRequest } from "./model.ts";
 import { toModelError } from "./provider-errors.ts";
 import { replyBody } from "./reply-body.ts";
 import { type ReplyWriter, toSdkPrompt } from "./sdk-prompt.ts";
-import { collectReply } from "./sdk-stream.ts";
+import { collectReply, type UsageReader } from "./sdk-stream.ts";
 
 export interface Target {
   choice: ModelChoice;
@@ -30,7 +30,9 @@ export interface Adapter {
   client(connection: Connection): LanguageModelV3;
   options(connection: Connection, request: ModelRequest): SharedV3ProviderOptions;
   writeReply?(connection: Connection): ReplyWriter;
-  /** Is also given the raw chunks. */
+  /** The provider's count so far, if this raw chunk has one. */
+  usageIn?: UsageReader;
+  /** Is also given the raw chunks, and passes them on. */
   readStream?(stream: AsyncIterable<LanguageModelV3StreamPart>): AsyncIterable<LanguageModelV3StreamPart>;
   /** Whether the request should be made again at once, now that `options` has learnt from this error. */
   learnsFrom?(connection: Connection, message: string): boolean;
@@ -53,6 +55,8 @@ export function sdkModel(adapter: Adapter, target: Target, send = fetchIn(target
   const reply: Model["reply"] = async (request) => {
     let hasResponded = false;
     const noticing: typeof fetch = async (...args) => {
+      request.signal.throwIfAborted();
+      request.onSend?.(String(args[1]?.body ?? "").length);
       const response = await send(...args);
       // A mistyped base URL, or a captive portal: either way the provider was not reached.
       if (response.ok && response.headers.get("content-type")?.startsWith("text/html")) {
@@ -76,10 +80,10 @@ export function sdkModel(adapter: Adapter, target: Target, send = fetchIn(target
         })),
         maxOutputTokens: request.maxTokens ?? maxOutput,
         abortSignal: request.signal,
-        includeRawChunks: adapter.readStream !== undefined,
+        includeRawChunks: (adapter.readStream ?? adapter.usageIn) !== undefined,
         providerOptions: adapter.options(connection, request),
       });
-      return await collectReply(adapter.readStream?.(stream) ?? stream, request.onDelta);
+      return await collectReply(adapter.readStream?.(stream) ?? stream, request, adapter.usageIn);
     } catch (cause) {
       const error = toModelError(cause, {
         provider: choice.provider,

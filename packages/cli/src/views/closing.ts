@@ -25,7 +25,7 @@ const MOST_PARTS = 6;
 
 function costLines({ total, byStage, byModel }: Billing): Span[] {
   const describe = (spending: Spending): string =>
-    `${formatUsd(microsOf(spending))}, ${formatTokens(spending.tokens.total_tokens)} tokens`;
+    `${formatUsd(microsOf(spending), spending.tokens.estimated)}, ${formatTokens(spending.tokens.total_tokens)} tokens`;
   const parts = (title: string, table: Map<string, Spending>): Span => {
     const dearest = [...table].sort(
       ([, a], [, b]) => b.usdNanos - a.usdNanos || b.tokens.total_tokens - a.tokens.total_tokens,
@@ -37,7 +37,11 @@ function costLines({ total, byStage, byModel }: Billing): Span[] {
     ];
   };
   if (total.tokens.total_tokens === 0 && !total.hasUnpriced) return [];
-  return [[`  Cost: ${describe(total)}`], parts("by stage:", byStage), parts("by model:", byModel)];
+  return [
+    [`  Cost: ${describe(total)}${total.tokens.estimated ? " (in part estimated)" : ""}`],
+    parts("by stage:", byStage),
+    parts("by model:", byModel),
+  ];
 }
 
 /** The last lines of an attached run. */

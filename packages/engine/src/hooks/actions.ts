@@ -26,6 +26,8 @@ export interface HookCall {
   place: Place;
   /** Journals the start. Nothing may happen before it resolves. */
   announce(process?: ProcessId): Promise<void>;
+  /** Waits while the run is at its cap. Rejects if the run cannot wait. */
+  beforeSpending(signal: AbortSignal): Promise<void>;
   signal: AbortSignal;
 }
 

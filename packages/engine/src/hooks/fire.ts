@@ -19,6 +19,10 @@ export interface Firing {
   scope?: Scope;
   /** An isolated branch's worktree. */
   directory?: string;
+  /** The sub-agent whose call this is about. */
+  subAgentId?: string;
+  /** The run is over but for its hooks, and can no longer pause. */
+  isAtEnd?: boolean;
 }
 
 const MATCHED = ["node_id", "handler_type", "edge_from", "edge_to", "tool_name", "native_tool_name"];
@@ -75,18 +79,30 @@ async function runHook(
     return action.type === "http" ? postHook(call, action) : askHookModel(call, action);
   };
 
+  let isHeld = false;
+  const beforeSpending = async (signal: AbortSignal): Promise<void> => {
+    if (!run.steering.isCapReached()) return;
+    if (firing.isAtEnd) throw new Error("The run has reached its cap, so the model was not asked.");
+    isHeld = true;
+    await run.steering.holding(scope.stage_id, firing.subAgentId).whileHeld(signal, "to spend");
+    isHeld = false;
+  };
+
   const began = performance.now();
-  const result = await withTimeLimit(timeout_ms, outer, (signal) =>
-    act({ run, input, place, announce, signal }).catch((thrown: unknown): HookDecision & { error?: string } => {
-      outer.throwIfAborted();
-      const error =
-        signal.reason instanceof TimedOut
-          ? `It timed out after ${formatDuration(timeout_ms ?? 0)}.`
-          : messageOf(thrown);
-      // A script is the user's own guard, and fails shut. A service or a model that is down must not stop the work.
-      return action.type === "script" ? { decision: "block", reason: error } : { decision: "proceed", error };
-    }),
-  );
+  const attempt = (signal: AbortSignal): Promise<HookDecision & { error?: string }> =>
+    act({ run, input, place, announce, beforeSpending, signal }).catch(
+      (thrown: unknown): HookDecision & { error?: string } => {
+        outer.throwIfAborted();
+        const error =
+          signal.reason instanceof TimedOut
+            ? `It timed out after ${formatDuration(timeout_ms ?? 0)}.`
+            : messageOf(thrown);
+        // A script is the user's own guard, and fails shut. A service or a model that is down must not stop the work.
+        return action.type === "script" ? { decision: "block", reason: error } : { decision: "proceed", error };
+      },
+    );
+  // A guard that timed out while it waited for a higher cap would be passed over.
+  const result = await withTimeLimit(timeout_ms, outer, attempt, { usedMs: 0, isRunning: () => !isHeld });
   const reason = result.reason && excerpt(result.reason, 4000);
   reporter.emit({
     event: "hook.completed",

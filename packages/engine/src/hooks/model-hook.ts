@@ -23,7 +23,7 @@ End your reply with a JSON object: {"ok": true} if the work may go on, or {"ok":
 
 /** A short conversation of its own. It is journaled and billed like a sub-agent's, and after a crash it starts again. */
 export async function askHookModel(
-  { run, input, place, announce, signal }: HookCall,
+  { run, input, place, announce, beforeSpending, signal }: HookCall,
   action: ActionOf<"model">,
 ): Promise<HookDecision> {
   await announce();
@@ -40,7 +40,7 @@ export async function askHookModel(
   };
   const steers: SteerSource = {
     roundSignal: () => signal,
-    whileHeld: async () => {},
+    whileHeld: async (held, purpose) => purpose && beforeSpending(held),
     resting: (waiting) => waiting,
     take: () => {},
     takeOrDetach: () => "detached",

@@ -98,10 +98,14 @@ export async function onEdge(
   run.reporter.emit({ ...from, event: "edge.selected", properties });
 }
 
-export async function afterCheckpoint(run: RunContext, signal: AbortSignal): Promise<void> {
+export async function afterCheckpoint(run: RunContext, signal: AbortSignal, isAtEnd = false): Promise<void> {
   const { checkpoints, checkpointed: node_id } = run.position;
   if (node_id !== undefined)
-    await fireHooks(run, { event: "checkpoint_saved", occasion: String(checkpoints), input: { node_id } }, signal);
+    await fireHooks(
+      run,
+      { event: "checkpoint_saved", occasion: String(checkpoints), input: { node_id }, isAtEnd },
+      signal,
+    );
 }
 
 /** These come before the run's last event, since nothing may follow that. */
@@ -110,11 +114,11 @@ export async function atRunEnd(
   failure_reason: string | undefined,
   signal: AbortSignal,
 ): Promise<void> {
-  await afterCheckpoint(run, signal);
+  await afterCheckpoint(run, signal, true);
   await fireHooks(
     run,
-    { event: failure_reason === undefined ? "run_complete" : "run_failed", input: { failure_reason } },
+    { event: failure_reason === undefined ? "run_complete" : "run_failed", input: { failure_reason }, isAtEnd: true },
     signal,
   );
-  await fireHooks(run, { event: "sandbox_cleanup" }, signal);
+  await fireHooks(run, { event: "sandbox_cleanup", isAtEnd: true }, signal);
 }

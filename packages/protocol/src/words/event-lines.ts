@@ -85,7 +85,7 @@ function stageLines(event: JournalEvent, state: RunState, verbose: boolean): Spa
     case "agent.compaction.started":
       return [["  The context is nearly full. Summarizing the earlier work.", "dim"]];
     case "agent.loop.detected":
-      return [["  The agent keeps repeating its calls, and was told so.", "yellow"]];
+      return [["  The agent seems to be in a loop, and was told so.", "yellow"]];
     case "agent.sub.failed":
       return [[`  ↳ A sub-agent stopped. ${event.properties.error}`, "yellow"]];
     case "agent.mcp.ready":
@@ -104,7 +104,9 @@ function stageLines(event: JournalEvent, state: RunState, verbose: boolean): Spa
       const { status, duration_ms } = event.properties;
       if (stage.kind === "conditional") return [[`  decides on: ${status.replace("_", " ")}`, "dim"]];
       const took = [formatDuration(duration_ms), ...spentIn(state, stage.id)].join(", ");
-      return [[`✓ ${stage.id} ${status.replace("_", " ")} (${took})`, "green"]];
+      return [
+        [`✓ ${stage.id} ${status.replace("_", " ")} (${took})`, status === "partially_succeeded" ? "yellow" : "green"],
+      ];
     }
     case "stage.failed": {
       const { failure, duration_ms } = event.properties;
@@ -164,7 +166,7 @@ function runLines(event: JournalEvent, state: RunState): Span[] {
       return [[`Cancel requested${by(event.actor)}.`, "yellow"]];
     case "run.paused": {
       const cap = event.properties.cap === undefined ? undefined : passedCap(state.billing);
-      const words = ["Paused.", cap?.message, `To go on: fabro unpause ${state.runId}`, cap?.flag];
+      const words = ["Paused.", state.loop, cap?.message, `To go on: fabro unpause ${state.runId}`, cap?.flag];
       return state.paused ? [[words.filter(Boolean).join(" "), "yellow"]] : [];
     }
     case "hook.completed": {

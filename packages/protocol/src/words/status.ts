@@ -8,19 +8,27 @@ import { isFinished } from "../status.ts";
 import { excerpt, formatDuration } from "../text.ts";
 import type { Span } from "./span.ts";
 
-export function describeStatus({ status, pending_control, error, passed_cap, active_stages }: RunSummary): string {
+export function describeStatus({
+  status,
+  pending_control,
+  error,
+  passed_cap,
+  loop,
+  active_stages,
+}: RunSummary): string {
   if (error && !isFinished(status)) return `${status.kind} (cannot write)`;
   if (pending_control) return pending_control === "cancel" ? "cancelling" : "pausing";
   if (status.kind === "failed" && status.reason === "cancelled") return "cancelled";
   if (status.kind === "succeeded" && status.reason === "partial_success") return "succeeded (partly)";
   if (passed_cap) return "paused (cap)";
+  if (loop) return "paused (loop)";
   if (status.kind === "running" && active_stages.some(({ outage }) => outage)) return "waiting (provider)";
   if (status.kind === "blocked") return "blocked (question)";
   return status.kind === "dead" ? "dead (damaged)" : status.kind;
 }
 
 /** What a status is too short to say. */
-export function reasonsToWait({ passed_cap, active_stages }: RunSummary): string[] {
+export function reasonsToWait({ passed_cap, loop, active_stages }: RunSummary): string[] {
   const outages = active_stages
     .flatMap(({ outage }) => outage ?? [])
     .slice(0, 1)
@@ -28,19 +36,23 @@ export function reasonsToWait({ passed_cap, active_stages }: RunSummary): string
       const ms = Date.parse(next_try_at) - Date.now();
       return `${error} ${ms > 0 ? `Next try in ${formatDuration(ms)}.` : "Trying again now."}`;
     });
-  return passed_cap ? [`${passed_cap} Raise it with fabro unpause.`, ...outages] : outages;
+  return [
+    ...(passed_cap ? [`${passed_cap} Raise it with fabro unpause.`] : []),
+    ...(loop ? [`${loop} Correct it with fabro steer, then go on with fabro unpause.`] : []),
+    ...outages,
+  ];
 }
 
 /** Nothing, until something is spent. */
-export function describeSpending(tokens: number, micros: number | null): string[] {
+export function describeSpending(tokens: number, micros: number | null, isEstimate?: boolean): string[] {
   return tokens === 0 && micros === 0
     ? []
-    : [`${formatTokens(tokens)} tokens`, micros === null ? "cost unknown" : formatUsd(micros)];
+    : [`${formatTokens(tokens)} tokens`, micros === null ? "cost unknown" : formatUsd(micros, isEstimate)];
 }
 
 export function spentIn({ billing }: RunState, stageId: string): string[] {
   const spending = billing.byStage.get(stageId);
-  return spending ? describeSpending(spending.tokens.total_tokens, microsOf(spending)) : [];
+  return spending ? describeSpending(spending.tokens.total_tokens, microsOf(spending), spending.tokens.estimated) : [];
 }
 
 /** For a clock that is watched, where fractions would only flicker. */
@@ -65,7 +77,7 @@ export function headline(run: RunSummary): Span[] {
   const facts = [
     describeStatus(run),
     ...(elapsed === null ? [] : [formatClock(elapsed)]),
-    ...describeSpending(run.total_tokens, run.total_usd_micros),
+    ...describeSpending(run.total_tokens, run.total_usd_micros, run.estimated),
   ];
   return [
     [`${symbol} `, style],

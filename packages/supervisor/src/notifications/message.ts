@@ -48,7 +48,7 @@ export function concerns(
 
 function bodyOf(
   event: JournalEvent,
-  { runId, steers, billing }: RunState,
+  { runId, steers, billing, loop }: RunState,
 ): Pick<Message, "text" | "question" | "command"> {
   switch (event.event) {
     case "interview.started": {
@@ -68,7 +68,7 @@ function bodyOf(
     }
     case "run.paused":
       return {
-        text: `The run is paused. ${event.properties.cap ?? ""}`.trim(),
+        text: ["The run is paused.", loop, event.properties.cap].filter(Boolean).join(" "),
         command: `fabro unpause ${runId} ${(event.properties.cap && passedCap(billing)?.flag) ?? ""}`.trim(),
       };
     case "agent.llm.waiting":

@@ -11,7 +11,7 @@ function Line({ name, spending }: { name: string; spending: Spending }): ReactNo
       <td>{formatTokens(input_tokens)}</td>
       <td>{formatTokens(cache_read_tokens + cache_write_tokens)}</td>
       <td>{formatTokens(output_tokens + reasoning_tokens)}</td>
-      <td>{formatUsd(microsOf(spending))}</td>
+      <td>{formatUsd(microsOf(spending), spending.tokens.estimated)}</td>
     </tr>
   );
 }
@@ -57,6 +57,7 @@ export function Cost({ state: { billing } }: { state: RunState }): ReactNode {
           <Table what="Model" parts={byModel} total={total} />
         </>
       )}
+      {total.tokens.estimated && <p className="facts">A cost marked ~ includes an estimate.</p>}
       {caps.max_cost_usd !== undefined && <p className="facts">It pauses at {formatUsd(caps.max_cost_usd * 1e6)}.</p>}
     </Scroller>
   );
