@@ -21,5 +21,14 @@ test("a key inside context_updates is not a directive of its own", () => {
 test("a broken directive or an unknown label is reported", () => {
   assert.match(verdictOf(["{'outcome': 'failed'}"], edges).problems[0], /not valid JSON/);
   assert.match(verdictOf(['{"preferred_next_label": "Ship"}'], edges).problems[0], /no edge has the label "Ship"/);
-  assert.deepEqual(verdictOf(["The outcome: good."], edges).problems, []);
+  assert.deepEqual(verdictOf(["The outcome: good."], edges), undefined);
+  assert.match(
+    verdictOf(['Not {"preferred_label": "Fix"} but {"preferred_label": "Ship",}'], edges).problems[0],
+    /not valid/,
+  );
+  const tested = [
+    { from: "a", to: "b", attrs: { condition: "preferred_label=Reject" } },
+    { from: "a", to: "c", attrs: {} },
+  ];
+  assert.match(verdictOf(['{"preferred_label": "reject"}'], tested).problems[0], /no edge has the label/);
 });

@@ -1,9 +1,10 @@
+import { normalizeLabel } from "@fabro/protocol/labels";
 import type { GraphEdge } from "@fabro/protocol/spec";
 import { excerpt } from "@fabro/protocol/text";
 import { outcomesTestedBy, parseCondition } from "@fabro/workflow/conditions";
 import { isCalled } from "@fabro/workflow/gate-choices";
 import { outcomeNamed } from "@fabro/workflow/outcomes";
-import { isObject, type JsonObject, jsonObjectsIn } from "./json-objects.ts";
+import { isObject, type JsonObject, jsonSpansIn } from "./json-objects.ts";
 import { type Attempted, failed } from "./results.ts";
 import { hasLabel } from "./routing.ts";
 
@@ -15,7 +16,7 @@ const KEYS = [
   "suggested_next_ids",
   "context_updates",
 ];
-const LOOKS_LIKE_DIRECTIVE = new RegExp(`[{,]\\s*["']?(?:${KEYS.join("|")})["']?\\s*:`);
+const LOOKS_LIKE_DIRECTIVE = new RegExp(`[{,]\\s*\\\\?["'“]?(?:${KEYS.join("|")})\\\\?["'”]?\\s*:`);
 const MAX_DEPTH = 32;
 
 /** A directive's own `context_updates` may hold a key such as `outcome`, so the search stops at the outermost. */
@@ -25,8 +26,19 @@ function directivesWithin(value: unknown, depth = 0): JsonObject[] {
   return Object.values(value).flatMap((inner) => directivesWithin(inner, depth + 1));
 }
 
-export function lastDirectiveIn(texts: readonly string[]): JsonObject | undefined {
-  return directivesWithin(texts.flatMap(jsonObjectsIn)).at(-1);
+/** The last attempt at a directive counts, so that an example which the model quoted never stands in for a broken one. */
+function lastDirectiveIn(texts: readonly string[]): JsonObject | "broken" | undefined {
+  for (const text of texts.toReversed()) {
+    let unreadUpTo = text.length;
+    for (const { object, start, end } of jsonSpansIn(text).toReversed()) {
+      if (LOOKS_LIKE_DIRECTIVE.test(text.slice(end, unreadUpTo))) return "broken";
+      const directive = directivesWithin(object).at(-1);
+      if (directive) return directive;
+      unreadUpTo = start;
+    }
+    if (LOOKS_LIKE_DIRECTIVE.test(text.slice(0, unreadUpTo))) return "broken";
+  }
+  return undefined;
 }
 
 /** The words, other than our outcomes, that these edges compare the outcome with. */
@@ -37,21 +49,43 @@ function customOutcomes(edges: readonly GraphEdge[]): string[] {
   return [...new Set(tested)].filter((word) => word !== "" && word !== "retry" && !outcomeNamed(word));
 }
 
+const TESTED_LABEL = /preferred_label\s*[=!]?=\s*"?([^"&|)]+)/g;
+
+/** The labels that conditions compare `preferred_label` with. */
+function testedLabels(edges: readonly GraphEdge[]): string[] {
+  return edges.flatMap(({ attrs }) =>
+    [...(attrs.condition ?? "").matchAll(TESTED_LABEL)].map(([, label = ""]) => label.trim()),
+  );
+}
+
+function isKnownLabel(label: string, edges: readonly GraphEdge[]): boolean {
+  // With `contains` or `matches`, or an edge that takes whatever no condition does, the labels are not a closed list.
+  const isOpen =
+    edges.some(({ attrs }) => /preferred_label\s*(?:contains|matches)/.test(attrs.condition ?? "")) ||
+    (testedLabels(edges).length > 0 && edges.some(({ attrs }) => !attrs.condition && !attrs.label));
+  const isTested = (tested: string): boolean => tested === label;
+  const isMisspelt = testedLabels(edges).some((tested) => normalizeLabel(tested) === normalizeLabel(label));
+  return edges.some((edge) => hasLabel(edge, label)) || testedLabels(edges).some(isTested) || (isOpen && !isMisspelt);
+}
+
+export function testsOutcome(edges: readonly GraphEdge[]): boolean {
+  return edges.some(({ attrs }) => attrs.condition?.includes("outcome"));
+}
+
 export interface Verdict {
   result: Attempted;
-  /** What was wrong with the directive, for notices. */
+  /** What was wrong with the directive. With any, `result` must not be routed. */
   problems: string[];
 }
 
-/** What a stage's final replies say about its outcome and where to go next. */
-export function verdictOf(replies: readonly string[], edges: readonly GraphEdge[]): Verdict {
+/** What a stage's final replies say about its outcome and where to go next, if they try to say anything. */
+export function verdictOf(replies: readonly string[], edges: readonly GraphEdge[]): Verdict | undefined {
   const directive = lastDirectiveIn(replies);
-  if (directive) return followDirective(directive, edges);
-  const isBroken = replies.some((reply) => LOOKS_LIKE_DIRECTIVE.test(reply));
-  return { result: { status: "succeeded" }, problems: isBroken ? ["it is not valid JSON"] : [] };
+  if (directive === "broken") return { result: { status: "succeeded" }, problems: ["it is not valid JSON"] };
+  return directive && followDirective(directive, edges);
 }
 
-export function followDirective(directive: JsonObject, edges: readonly GraphEdge[]): Verdict {
+function followDirective(directive: JsonObject, edges: readonly GraphEdge[]): Verdict {
   const problems: string[] = [];
   const field = <Value>(key: string, fits: (value: unknown) => value is Value, expected: string): Value | undefined => {
     const value = directive[key];
@@ -70,9 +104,8 @@ export function followDirective(directive: JsonObject, edges: readonly GraphEdge
     problems.push(`"${excerpt(word, 40)}" is not an outcome`);
 
   const label = field("preferred_next_label", isText, "text") || field("preferred_label", isText, "text") || undefined;
-  const isRouted = (edge: GraphEdge): boolean =>
-    hasLabel(edge, label ?? "") || (edge.attrs.condition?.includes("preferred_label") ?? false);
-  if (label !== undefined && !edges.some(isRouted)) problems.push(`no edge has the label "${excerpt(label, 40)}"`);
+  if (label !== undefined && !isKnownLabel(label, edges))
+    problems.push(`no edge has the label "${excerpt(label, 40)}"`);
 
   const suggested = field("suggested_next_ids", isTexts, "a list of node IDs");
   if (suggested?.length && !edges.some(({ to }) => suggested.some((id) => isCalled(to, id)))) {
@@ -94,12 +127,12 @@ export function followDirective(directive: JsonObject, edges: readonly GraphEdge
 }
 
 /** Tells the model how its reply steers the workflow. Empty where it cannot. */
-export function routingInstructions(edges: readonly GraphEdge[]): string {
-  const tested = edges.flatMap(
-    ({ attrs }) => /preferred_label\s*==?\s*"?([^"&|)]+)/.exec(attrs.condition ?? "")?.[1]?.trim() ?? [],
-  );
+export function routingInstructions(edges: readonly GraphEdge[], doesFailureMatter: boolean): string {
   const labels = [
-    ...new Set([...edges.flatMap(({ attrs }) => (attrs.label && !attrs.condition ? [attrs.label] : [])), ...tested]),
+    ...new Set([
+      ...edges.flatMap(({ attrs }) => (attrs.label && !attrs.condition ? [attrs.label] : [])),
+      ...testedLabels(edges),
+    ]),
   ];
   const lines: string[] = [];
   if (labels.length > 0 && edges.length > 1) {
@@ -108,7 +141,7 @@ export function routingInstructions(edges: readonly GraphEdge[]): string {
       `To choose what the workflow does next, end your reply with {"preferred_next_label": LABEL}, where LABEL is one of: ${choices}.`,
     );
   }
-  if (edges.some(({ attrs }) => attrs.condition?.includes("outcome"))) {
+  if (doesFailureMatter) {
     lines.push('If this stage did not succeed, end your reply with {"outcome": "failed", "failure_reason": "why"}.');
   }
   const custom = customOutcomes(edges).map((word) => JSON.stringify(word));

@@ -32,7 +32,18 @@ function parse(json: string): JsonObject | undefined {
 
 /** The outermost JSON objects that stand anywhere in a text, in order. */
 export function jsonObjectsIn(text: string): JsonObject[] {
-  const objects: JsonObject[] = [];
+  return jsonSpansIn(text).map(({ object }) => object);
+}
+
+interface JsonSpan {
+  object: JsonObject;
+  start: number;
+  end: number;
+}
+
+/** As `jsonObjectsIn`, with where each stands. */
+export function jsonSpansIn(text: string): JsonSpan[] {
+  const spans: JsonSpan[] = [];
   // Remembering these keeps a text full of unclosed braces from being scanned once for each.
   const hopeless = new Set<number>();
   let readUpTo = 0;
@@ -42,8 +53,8 @@ export function jsonObjectsIn(text: string): JsonObject[] {
     for (const opening of unclosed) hopeless.add(opening);
     const object = closed ? parse(text.slice(index, end)) : undefined;
     if (!object) continue;
-    objects.push(object);
+    spans.push({ object, start: index, end });
     readUpTo = end;
   }
-  return objects;
+  return spans;
 }

@@ -3,13 +3,13 @@ import { formatDuration, lastBytes, shellQuote } from "@fabro/protocol/text";
 import { asText, lookUp } from "@fabro/workflow/conditions";
 import { type Attempted, classify, failed, noVerdict } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
-import { judgeOutput, reportProblems } from "./output.ts";
+import { judgeOutput } from "./output.ts";
 import { placeOf, runScript } from "./processes.ts";
 
 const DEFAULT_TIMEOUT_MS = 10 * 60_000;
 
 export async function runCommandStage(stage: StageContext): Promise<Attempted> {
-  const { run, node, progress, reporter, signal } = stage;
+  const { run, node, progress, signal } = stage;
   if (run.position.isDryRun) return { status: "succeeded", notes: "Dry run: the command was not run." };
   const timeoutMs = node.attrs.timeout ?? DEFAULT_TIMEOUT_MS;
   const unfinished = progress.command ? undefined : ((await askToRepeat(stage)) ?? (await execute(stage, timeoutMs)));
@@ -30,9 +30,7 @@ export async function runCommandStage(stage: StageContext): Promise<Attempted> {
   if (command.exit_code !== 0)
     return failed(`The command exited with code ${command.exit_code}.`, classify(lastBytes(command.output, 4096)));
   if (node.attrs.output_schema === undefined) return { status: "succeeded" };
-  const { result, problems, violations } = judgeOutput(stage, [command.output]);
-  reportProblems(reporter, progress.id, problems);
-  return violations.length > 0 ? failed(`The output does not fit output_schema: ${violations.join(" ")}`) : result;
+  return judgeOutput(stage, [command.output]).result;
 }
 
 /** A command that may not simply be run twice, and was cut off, asks first. Gives a result if it is not to run. */

@@ -11,6 +11,13 @@ function namedIn(reply: string, branches: readonly JoinedBranch[]): JoinedBranch
   return branches.filter((branch) => firstMention(branch) !== -1).sort((a, b) => firstMention(a) - firstMention(b))[0];
 }
 
+/** A join's success is no better than its fan-out's, whatever its model says. */
+function outcomeOfFork({ run, lane }: StageContext, own: Attempted): Partial<Attempted> {
+  const fork = lane.history.findLast(({ nodeId }) => run.graph.node(nodeId).kind === "parallel")?.result;
+  if (!fork || own.status !== "succeeded") return {};
+  return { status: fork.status, failure: fork.failure && { ...fork.failure, failure_signature: undefined } };
+}
+
 /** Ranks the branches before it. With a prompt, a model sums them up, and among isolated ones picks whose files stay. */
 export async function runFanIn(stage: StageContext): Promise<Attempted> {
   const branches = stage.lane.joined;
@@ -28,5 +35,5 @@ export async function runFanIn(stage: StageContext): Promise<Attempted> {
     "parallel.fan_in.best_outcome": best.status,
     "parallel.fan_in.best_head_sha": best.head_sha ?? "",
   };
-  return { ...result, context_updates: { ...keys, ...result.context_updates } };
+  return { ...result, ...outcomeOfFork(stage, result), context_updates: { ...keys, ...result.context_updates } };
 }

@@ -3,6 +3,7 @@ import { ProgramFault } from "@fabro/agent/external/program";
 import { ModelError } from "@fabro/agent/models/model";
 import { DRY_RUN } from "@fabro/agent/models/models";
 import { expandSkill, UnknownSkill } from "@fabro/agent/project";
+import { notice } from "@fabro/protocol/drafts";
 import { labelOf } from "@fabro/protocol/graph";
 import { newEventId } from "@fabro/protocol/ids";
 import type { ModelChoice } from "@fabro/protocol/models";
@@ -14,7 +15,7 @@ import { type Attempted, failed, noVerdict } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
 import { sandboxAt } from "../sandbox.ts";
 import { clockOf } from "../stage-clock.ts";
-import { judgeOutput, outputInstructions, reportProblems } from "./output.ts";
+import { judgeOutput, outputInstructions } from "./output.ts";
 import { inWorkplace, placeOf } from "./processes.ts";
 import { runSession, startSession } from "./session.ts";
 
@@ -114,19 +115,12 @@ function conclude(stage: StageContext, reporter: Reporter): Attempted | undefine
   const { run, node, progress } = stage;
   const response = progress.replies.filter((reply) => reply.trim() !== "").join("\n\n");
   if (run.position.isDryRun) return { status: "succeeded", response };
-  const { result, problems, violations } = judgeOutput(stage, progress.replies);
-  if (violations.length === 0) {
-    reportProblems(reporter, progress.id, problems);
-    return { ...result, response };
-  }
-  if ((progress.session?.inputs ?? 1) > (node.attrs.output_retries ?? DEFAULT_OUTPUT_RETRIES)) {
-    return { ...failed(`The reply does not fit output_schema: ${violations.join(" ")}`), response };
-  }
-  const text = [
-    "Your reply does not end with the JSON object that was asked for:",
-    ...violations,
-    "Reply with the corrected object.",
-  ].join("\n");
-  reporter.emit({ event: "agent.input", properties: { text, visit: progress.visit } });
+  const { result, repair } = judgeOutput(stage, progress.replies);
+  // A resume gives the model its tries again.
+  const tries = ((node.attrs.output_retries ?? DEFAULT_OUTPUT_RETRIES) + 1) * (progress.resumes + 1);
+  if (repair === undefined || (progress.session?.inputs ?? 1) >= tries) return { ...result, response };
+  if (result.no_verdict)
+    reporter.emit(notice("warn", "bad_directive", `${progress.id} is asked again. ${result.failure?.message}`));
+  reporter.emit({ event: "agent.input", properties: { text: repair, visit: progress.visit } });
   return undefined;
 }

@@ -1,13 +1,15 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { readText } from "@fabro/agent/read-text";
-import { notice } from "@fabro/protocol/drafts";
-import type { Reporter } from "@fabro/protocol/reporter";
 import type { GraphEdge } from "@fabro/protocol/spec";
 import { fence } from "@fabro/protocol/text";
 import { ROUTING, violationsOf } from "@fabro/workflow/output-schema";
-import { followDirective, lastDirectiveIn, routingInstructions, type Verdict, verdictOf } from "../directives.ts";
+import { keysAfter } from "../context.ts";
+import { routingInstructions, testsOutcome, type Verdict, verdictOf } from "../directives.ts";
+import { policyOf } from "../failure-policy.ts";
 import { jsonObjectsIn } from "../json-objects.ts";
+import { type Attempted, failed, noVerdict } from "../results.ts";
+import { chooseRoute } from "../routing.ts";
 import type { StageContext } from "../run-context.ts";
 import { sandboxAt } from "../sandbox.ts";
 import { placeOf } from "./processes.ts";
@@ -16,8 +18,8 @@ const STATUS_FILE = "status.json";
 const MOST_FILE_BYTES = 1024 * 1024;
 
 /** A diamond passes a stage's outcome and label on, so its edges are the stage's choices too. */
-function edgesOpenTo({ run: { graph }, node }: StageContext): GraphEdge[] {
-  const deciders = new Set([node.id]);
+function edgesOpenTo({ run: { graph }, node }: StageContext, from = node.id): GraphEdge[] {
+  const deciders = new Set([from]);
   for (const id of deciders)
     for (const { to } of graph.outgoing(id)) if (graph.node(to).kind === "conditional") deciders.add(to);
   return [...deciders].flatMap((id) => graph.outgoing(id));
@@ -58,34 +60,90 @@ function directiveFiles(stage: StageContext): string[] {
   return [...status, ...ending.map((object) => JSON.stringify(object))];
 }
 
-/** What a stage's replies or output say. `violations` is how they fall short of its `output_schema`. */
-export function judgeOutput(stage: StageContext, texts: readonly string[]): Verdict & { violations: string[] } {
+/** Whether only the alphabet would decide between labelled edges, here or at a diamond that follows. */
+function leavesChoiceOpen({ run: { graph }, lane, node, progress }: StageContext, result: Attempted): boolean {
+  if (result.retry || (result.failure && policyOf(node, graph.ownerOf(node.id), false) === "exit")) return false;
+  const context = new Map([...lane.context, ...keysAfter(lane, progress, result)]);
+  const deciders = new Set([node]);
+  for (const decider of deciders) {
+    const edges = graph.outgoing(decider.id);
+    const route = chooseRoute(decider, edges, result, context);
+    if (!route || decider.attrs.selection === "random") return false;
+    const { weight = 0 } = route.edge.attrs;
+    const tied = edges.filter(({ attrs }) => !attrs.condition && (attrs.weight ?? 0) === weight);
+    if (route.reason === "unconditional" && tied.length > 1 && tied.every(({ attrs }) => attrs.label)) return true;
+    const next = graph.node(route.edge.to);
+    if (next.kind === "conditional") deciders.add(next);
+  }
+  return false;
+}
+
+function directiveVerdict(stage: StageContext, texts: readonly string[], isRequired: boolean): Verdict {
+  const edges = edgesOpenTo(stage);
+  const given =
+    verdictOf(texts, edges) ??
+    (stage.node.kind === "agent" ? directiveFiles(stage) : []).map((text) => verdictOf([text], edges)).find(Boolean);
+  const { result, problems } = given ?? {
+    result: { status: "succeeded" },
+    problems: isRequired ? ["there is no JSON object with a directive"] : [],
+  };
+  const isOpen = problems.length === 0 && leavesChoiceOpen(stage, result);
+  return { result, problems: isOpen ? ["no preferred_next_label was given"] : problems };
+}
+
+export interface Judgement {
+  /** A failure, if there is a `repair`. */
+  result: Attempted;
+  /** If the output cannot be used, what to ask of a model. */
+  repair?: string;
+}
+
+/** What a stage's replies or output say. */
+export function judgeOutput(stage: StageContext, texts: readonly string[]): Judgement {
   const { lane, node } = stage;
   const schema = node.attrs.output_schema?.trim();
   if (schema !== undefined && schema !== ROUTING) {
     const value = texts.flatMap(jsonObjectsIn).at(-1);
-    const result = {
-      status: "succeeded",
-      context_updates: { [`output.${node.id.slice(lane.prefix.length)}`]: value },
-    } as const;
-    return { result, problems: [], violations: value ? violationsOf(schema, value) : ["There is no JSON object."] };
+    const violations = value ? violationsOf(schema, value) : ["There is no JSON object."];
+    if (violations.length === 0)
+      return {
+        result: { status: "succeeded", context_updates: { [`output.${node.id.slice(lane.prefix.length)}`]: value } },
+      };
+    return {
+      result: failed(
+        `The ${node.kind === "command" ? "output" : "reply"} does not fit output_schema: ${violations.join(" ")}`,
+      ),
+      repair: [
+        "Your reply does not end with the JSON object that was asked for:",
+        ...violations,
+        "Reply with the corrected object.",
+      ].join("\n"),
+    };
   }
-  const edges = edgesOpenTo(stage);
-  const directive =
-    lastDirectiveIn(texts) ??
-    (node.kind === "agent"
-      ? directiveFiles(stage)
-          .map((text) => lastDirectiveIn([text]))
-          .find(Boolean)
-      : undefined);
-  const verdict = directive ? followDirective(directive, edges) : verdictOf(texts, edges);
-  if (schema === undefined) return { ...verdict, violations: [] };
+  const { result, problems } = directiveVerdict(stage, texts, schema !== undefined);
+  if (problems.length === 0) return { result };
+  const fault = `The routing directive cannot be followed: ${problems.join("; ")}.`;
+  const instructions =
+    routingInstructions(edgesOpenTo(stage), true) +
+    '\nWith nothing to choose or report, {"outcome": "succeeded"} will do.';
+  // An unconditional edge would be a guess at what was meant.
   return {
-    ...verdict,
-    violations: directive
-      ? verdict.problems.filter((problem) => / is not /.test(problem))
-      : ["There is no JSON object with a directive."],
+    result: noVerdict(fault, "deterministic"),
+    repair: `${fault} Give the whole directive again, as one valid JSON object.\n${instructions}`,
   };
+}
+
+/** Whether the run would go differently if this stage said that it had failed. */
+function doesFailureMatter(stage: StageContext): boolean {
+  const { run, node } = stage;
+  const edges = edgesOpenTo(stage);
+  const joins = edges.filter(({ to }) => run.graph.node(to).kind === "parallel.fan_in");
+  return (
+    testsOutcome([...edges, ...joins.flatMap(({ to }) => edgesOpenTo(stage, to))]) ||
+    Boolean(node.attrs.goal_gate) ||
+    edges.length === 0 ||
+    policyOf(node, run.graph.ownerOf(node.id), false) === "exit"
+  );
 }
 
 export function outputInstructions(stage: StageContext): string {
@@ -96,15 +154,8 @@ export function outputInstructions(stage: StageContext): string {
     '"outcome" ("succeeded" or "failed"), "failure_reason", "preferred_next_label", "suggested_next_ids" or "context_updates"';
   return [
     schema && `End your reply with one JSON object that has any of: ${keys}.`,
-    routingInstructions(edgesOpenTo(stage)),
+    routingInstructions(edgesOpenTo(stage), doesFailureMatter(stage)),
   ]
     .filter(Boolean)
     .join("\n");
-}
-
-export function reportProblems(reporter: Reporter, stageId: string, problems: readonly string[]): void {
-  if (problems.length > 0)
-    reporter.emit(
-      notice("warn", "bad_directive", `The directive from ${stageId} has a fault: ${problems.join("; ")}.`),
-    );
 }
