@@ -158,11 +158,13 @@ scenario("fidelity decides the preamble, and a full thread goes on through a res
   );
 });
 
-scenario("a directive may come from a new status.json, never an old one, and a bad one is a notice", async (world) => {
+scenario("a directive may come from a new status.json, never an old one, and a bad one is asked for again", async (world) => {
   world.model.respond = (request) => {
     if (/Write/.test(request.prompt) && request.rounds === 0)
       return request.shell(`echo '{"outcome": "failed"}' > status.json`);
-    return request.say(/Odd/.test(request.prompt) ? '{"preferred_next_label": "Nowhere"}' : "Done.");
+    return request.say(
+      /Odd/.test(request.prompt) ? `{"preferred_next_label": "${request.rounds === 0 ? "Nowhere" : ""}"}` : "Done.",
+    );
   };
   const run = await world.finish("a [prompt=Write]; b [prompt=Plain]; c [prompt=Odd]; start -> a -> b -> c -> exit");
   assert.deepEqual(

@@ -125,7 +125,7 @@ export function assertRecovered(events, callsRun) {
     ofStage("agent.sub.spawned"),
     "each sub-agent ends once",
   );
-  const billed = [...named("agent.message"), ...named("agent.compaction.completed")];
+  const billed = [...named("agent.message"), ...named("agent.compaction.completed"), ...named("agent.usage")];
   assert.equal(
     events.at(-1).properties.billing.total_tokens,
     billed.reduce((sum, { properties }) => sum + properties.billing.total_tokens, 0),

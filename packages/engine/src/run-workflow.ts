@@ -7,6 +7,7 @@ import { collectArtifacts } from "./artifacts.ts";
 import { BackgroundCopies } from "./background-copies.ts";
 import { lastCheckpoint } from "./checkpoints.ts";
 import { atRunEnd, fireOrFail } from "./hooks/occasions.ts";
+import { billLostRequests } from "./lost-requests.ts";
 import { prepare } from "./prepare.ts";
 import { RunFailure, runFailureFor } from "./results.ts";
 import type { RunContext } from "./run-context.ts";
@@ -42,6 +43,7 @@ async function runToEnd(run: RunContext, stop: AbortSignal, cancel: AbortSignal)
   const { reporter, position } = run;
   if (position.startedAt === undefined) announce(run);
   reporter.emit({ event: "run.running", properties: {} });
+  await billLostRequests(run);
 
   const asFailure = (error: unknown): RunFailure | Promise<never> =>
     error instanceof RunFailure ? error : Promise.reject(error);

@@ -197,6 +197,10 @@ export const RunSummary = z.object({
   total_tokens: Count,
   /** Why it paused itself, if a cap did that. */
   passed_cap: z.string().nullable(),
+  /** Why it paused itself, if an agent's loop did that. */
+  loop: z.string().optional(),
+  /** Some of the tokens or of the cost is an estimate. */
+  estimated: z.boolean().optional(),
   active_stages: z.array(ActiveStage),
   /** The text of each question that waits for a person, cut to a line. */
   open_questions: z.array(z.string()),

@@ -18,6 +18,7 @@ import { Holds } from "./holds.ts";
 import { SteeringHub } from "./hub.ts";
 import { createInterviewer } from "./interviewer.ts";
 import type { Outbox } from "./outbox.ts";
+import { announceAssumedPrices } from "./price-notices.ts";
 import { redactEvent } from "./redact-event.ts";
 import type { ReplayedRun } from "./replay.ts";
 import type { RunView } from "./run-view.ts";
@@ -72,6 +73,7 @@ export class ActiveRun {
     this.#redactor = new Redactor(withSettings(env, state.spec.settings));
     this.#view = { state, emit, changes };
     this.#position = position;
+    announceAssumedPrices(this.#view);
     this.#hub = new SteeringHub(this.#view, new Holds(this.#view));
   }
 

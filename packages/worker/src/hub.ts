@@ -1,4 +1,4 @@
-import type { Handover, StageSteers, Via } from "@fabro/agent/session";
+import type { Handover, Holding, StageSteers, Via } from "@fabro/agent/session";
 import type { SteeringPort } from "@fabro/engine/ports";
 import { steersDropped } from "@fabro/protocol/drafts";
 import type { Scope } from "@fabro/protocol/events";
@@ -105,6 +105,14 @@ export class SteeringHub implements SteeringPort {
 
   whilePaused(signal: AbortSignal): Promise<void> {
     return this.#holds.holding().whileHeld(signal);
+  }
+
+  holding(stageId?: string, subAgentId?: string): Holding {
+    return this.#holds.holding(stageId, subAgentId);
+  }
+
+  isCapReached(): boolean {
+    return this.#holds.isCapReached();
   }
 
   #handover(stageId: string): Handover {

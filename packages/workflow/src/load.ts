@@ -90,7 +90,7 @@ export function loadWorkflow(argument: string | undefined, options: LoadOptions)
   return load({ path, own, source: graphSource(path, own, diagnostics) }, options, diagnostics);
 }
 
-const ONE_STAGE = 'digraph Exec { agent [prompt="$goal", fidelity=full]; start -> agent -> exit }\n';
+const ONE_STAGE = 'digraph Exec { agent [prompt="$goal", fidelity=full, on_failure=exit]; start -> agent -> exit }\n';
 
 /** A workflow of one agent, whose prompt is the goal, under the settings of the current directory. */
 export function loadTask(options: LoadOptions & { goal: string }): LoadedWorkflow {

@@ -127,7 +127,9 @@ export class AcpUpdates {
     if (this.#usdNanos !== undefined) return transcript.bill({ tokens, usdNanos: 0 });
     // A request has a higher price past a certain size, which the sum of many must not reach.
     const requests = Math.max(1, Math.ceil(tokens.total_tokens / 100_000));
-    const share = Object.fromEntries(Object.entries(tokens).map(([kind, count]) => [kind, count / requests])) as Tokens;
+    const share = Object.fromEntries(
+      Object.entries(tokens).map(([kind, count]) => [kind, Number(count) / requests]),
+    ) as unknown as Tokens;
     const cost = costOf(share);
     transcript.bill({ tokens, usdNanos: cost && cost * requests });
   }

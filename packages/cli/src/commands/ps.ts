@@ -31,7 +31,7 @@ function rowOf(run: RunSummary): string[] {
     String(run.files_changed),
     ...(run.total_tokens === 0 && run.total_usd_micros === 0
       ? ["-", "-"]
-      : [formatTokens(run.total_tokens), formatUsd(run.total_usd_micros)]),
+      : [formatTokens(run.total_tokens), formatUsd(run.total_usd_micros, run.estimated)]),
     excerpt(run.title, 40),
   ];
 }

@@ -42,7 +42,7 @@ const COLUMNS: Column<RunSummary>[] = [
     most: 10,
     need: 5,
     alignsRight: true,
-    cell: (run) => [hasSpent(run) ? formatUsd(run.total_usd_micros) : "-"],
+    cell: (run) => [hasSpent(run) ? formatUsd(run.total_usd_micros, run.estimated) : "-"],
   },
   { title: "GOAL", most: 100, need: 4, cell: (run) => [run.title] },
 ];

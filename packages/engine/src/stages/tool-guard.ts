@@ -15,7 +15,7 @@ export function guardOf(stage: StageContext): ToolGuard | undefined {
   const { hooks = [] } = run.spec.settings;
   const permissions = permissionsOf(stage);
   if (permissions === "full" && hooks.length === 0) return undefined;
-  const firing = ({ id, conversation }: Caller, call: GuardedCall, more?: object): Omit<Firing, "event"> => ({
+  const firing = ({ id, parentId, conversation }: Caller, call: GuardedCall, more?: object): Omit<Firing, "event"> => ({
     // Some servers number the calls of each reply from the start.
     occasion: `${id}#${conversation.replyCount}#${call.id}`,
     input: {
@@ -28,6 +28,7 @@ export function guardOf(stage: StageContext): ToolGuard | undefined {
     },
     scope,
     directory: lane.directory,
+    subAgentId: parentId && id,
   });
   return {
     async refusal(session, call, tool, signal) {

@@ -37,7 +37,7 @@ const CONTROLS = {
         "wrong_run_state",
         `${passed.message} To go on: fabro unpause ${shortId(state.runId)} ${passed.flag}`,
       );
-    if (asked.max_cost_usd !== undefined && isChanged && billing.total.hasUnpriced)
+    if (asked.max_cost_usd !== undefined && isChanged && billing.total.hasUncounted)
       throw new FabroError(
         "invalid_request",
         "The price of a model in this run is unknown. Use --max-total-tokens instead.",

@@ -17,7 +17,7 @@ export function RunFacts({ run, before = [] }: { run: RunSummary; before?: strin
     const facts = [
       ...before,
       elapsed !== null && formatClock(elapsed),
-      ...describeSpending(run.total_tokens, run.total_usd_micros),
+      ...describeSpending(run.total_tokens, run.total_usd_micros, run.estimated),
     ];
     return facts.filter(Boolean).join(" · ");
   };
