@@ -1,6 +1,7 @@
 import { createReadStream, existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { createInterface } from "node:readline";
+import { finished } from "node:stream/promises";
+import { onLines } from "@fabro/protocol/node/lines";
 import type { Environment } from "@fabro/protocol/secrets";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 
@@ -37,7 +38,9 @@ export async function savedHistory(sessionId: string, env: Environment, sandbox:
     join(projects, name, `${sessionId}.jsonl`),
   );
   const path = paths.find((candidate) => existsSync(candidate));
-  const said: string[] = [];
-  for await (const line of path ? createInterface({ input: createReadStream(path) }) : []) said.push(saidIn(line));
+  if (!path) return "";
+  const [file, said] = [createReadStream(path), [] as string[]];
+  onLines(file, (line) => said.push(saidIn(line)));
+  await finished(file);
   return said.filter(Boolean).join("\n");
 }

@@ -1,6 +1,6 @@
-import { createInterface } from "node:readline";
 import { setTimeout as delay } from "node:timers/promises";
 import { messageOf } from "@fabro/protocol/errors";
+import { onLines } from "@fabro/protocol/node/lines";
 import type { Redactor } from "@fabro/protocol/secrets";
 import { excerpt, lastBytes, lastLines } from "@fabro/protocol/text";
 import type { HeldShell } from "../processes/held-shell.ts";
@@ -64,8 +64,7 @@ export class Program {
       stdout.destroy();
       fail("printed a line of over 64 MiB");
     });
-    const lines = createInterface({ input: stdout, crlfDelay: Number.POSITIVE_INFINITY }).on("error", () => {});
-    lines.on("line", (line) => {
+    onLines(stdout, (line) => {
       if (this.#isClosing || line.trim() === "") return;
       try {
         onMessage(JSON.parse(line));

@@ -1,4 +1,4 @@
-import { createInterface } from "node:readline";
+import { onLines } from "@fabro/protocol/node/lines";
 import { deserializeMessage, serializeMessage } from "@modelcontextprotocol/sdk/shared/stdio.js";
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
 import type { HeldShell } from "../processes/held-shell.ts";
@@ -7,15 +7,14 @@ import type { HeldShell } from "../processes/held-shell.ts";
 export function shellTransport({ stdin, stdout }: HeldShell): Transport {
   const transport: Transport = {
     async start() {
-      const lines = createInterface({ input: stdout, crlfDelay: Number.POSITIVE_INFINITY });
-      lines.on("line", (line) => {
+      onLines(stdout, (line) => {
         try {
           transport.onmessage?.(deserializeMessage(line));
         } catch {
           // Servers print banners and logs here too.
         }
       });
-      lines.on("error", () => lines.close()).on("close", () => transport.onclose?.());
+      stdout.on("error", () => {}).on("close", () => transport.onclose?.());
     },
     send: async (message) => void stdin?.write(serializeMessage(message)),
     close: async () => void stdin?.end(),
