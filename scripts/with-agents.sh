@@ -8,12 +8,13 @@ if [ "$(uname)" != Linux ]; then
   exec "$@"
 fi
 
-pinned=(@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0)
+pinned=(@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0 opencode-ai@1.19.5)
 directory="${XDG_CACHE_HOME:-$HOME/.cache}/fabro-test-agents"
 if [ "$(cat "$directory/pinned" 2>/dev/null)" != "${pinned[*]}" ]; then
   mkdir -p "$directory"
   npm install --prefix "$directory" --ignore-scripts --no-audit --no-fund "${pinned[@]}" >&2
-  # It puts the native binary in place of its launcher.
+  # These put the native binaries in place of their launchers.
+  node "$directory/node_modules/opencode-ai/postinstall.mjs" >&2
   node "$directory/node_modules/@anthropic-ai/claude-code/install.cjs" >&2
   echo "${pinned[*]}" >"$directory/pinned"
 fi

@@ -77,6 +77,58 @@ for (const [what, backend, script, told] of [
   });
 }
 
+/** An ACP agent that sends these updates for each prompt, and then stops for this reason. */
+function acpAgent(world, stopReason, updates, name = "agent.cjs") {
+  const source = `const send = (message) => console.log(JSON.stringify({ jsonrpc: "2.0", ...message }));
+  if (process.argv.includes("debug")) console.log("{}");
+  else require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
+    const { id, method } = JSON.parse(line);
+    if (method === "session/prompt")
+      for (const update of ${JSON.stringify(updates)}) send({ method: "session/update", params: { sessionId: "s", update } });
+    send({ id, result: { protocolVersion: 1, sessionId: "s", stopReason: "${stopReason}" } });
+  })`;
+  return `work [prompt=W, backend=acp, acp.command="${process.execPath} ${world.write(name, source)} acp"]; start -> work -> exit`;
+}
+const saying = (text) => ({ sessionUpdate: "agent_message_chunk", content: { type: "text", text } });
+
+scenario("only an ACP agent's end_turn is a success, and its reply may hold a line separator", async (world) => {
+  const run = await world.finish(acpAgent(world, "end_turn", [saying("one\u2028two")]));
+  assert.equal(run.named("stage.completed")[1].properties.response, "one\u2028two");
+  for (const reason of ["refusal", "max_tokens", "max_turn_requests", "cancelled"]) {
+    const failed = await world.finish(acpAgent(world, reason, [saying("No.")]));
+    assert.match(failed.named("stage.failed")[0].properties.failure.message, /refused|before it had finished/);
+  }
+});
+
+scenario("an agent that cannot be made to ask gets no stage with permissions or a blocking hook", async (world) => {
+  const refusal = async (attributes, ...args) => {
+    const file = world.write("flow.fabro", workflow(`work [prompt=W, ${attributes}]; start -> work -> exit`));
+    const { code, stderr } = await world.cli(["run", file, ...args]);
+    assert.deepEqual([code, /cannot make .* ask before it acts/.test(stderr)], [1, true], stderr);
+  };
+  await refusal('backend=exec, exec.command="touch ran"', "--permissions", "read-only");
+  await refusal('backend=acp, acp.command="touch ran", permissions="read-write"');
+  world.settings('[[run.hooks]]\nevent = "pre_tool_use"\nscript = "exit 2"');
+  await refusal('backend=acp, acp.command="touch ran"');
+  assert.equal(world.exists("ran"), false);
+
+  const unasked = { sessionUpdate: "tool_call", toolCallId: "c", title: "rm x", kind: "execute", status: "completed" };
+  const run = await world.finish(acpAgent(world, "end_turn", [unasked, saying("Done.")], "opencode.cjs"));
+  assert.match(run.named("stage.failed")[0].properties.failure.message, /used shell without asking/);
+});
+
+scenario("a login is not sent to a gateway that has no key of its own", async (world) => {
+  chmodSync(join(world.project, world.write("bin/claude", "#!/bin/bash\nexit 1\n")), 0o755);
+  const env = {
+    PATH: `${join(world.project, "bin")}:${world.env.PATH}`,
+    ANTHROPIC_BASE_URL: "https://gateway.invalid",
+    ANTHROPIC_API_KEY: "",
+    CLAUDE_CODE_OAUTH_TOKEN: "personal-login",
+  };
+  const { code, stderr } = await world.cli(["exec", "task", "--backend", "cli", "--model", "sonnet"], { env });
+  assert.deepEqual([code, /would send your Claude Code login to gateway.invalid/.test(stderr)], [1, true], stderr);
+});
+
 scenario("a missing program or command is named before any stage runs", async (world) => {
   const refusal = async (source, ...args) => {
     const env = { PATH: `/usr/bin:/bin` };

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { agentSuite } from "../support/agent-suite.ts";
-import { API_KEY } from "../support/model-server.ts";
-import { callShell, GUARD, responseOf, startOn, withAgents } from "../support/real-agents.ts";
+import { API_KEY, startModelServer } from "../support/model-server.ts";
+import { callShell, GUARD, logInToClaude, responseOf, startOn, withAgents } from "../support/real-agents.ts";
+import { ONE_AGENT } from "../support/world.ts";
 
 agentSuite("claude");
 
@@ -59,7 +60,7 @@ withAgents(
 );
 
 withAgents("claude: a key that is passed to commands does not take the place of its login", async (world) => {
-  world.env.CLAUDE_CODE_OAUTH_TOKEN = API_KEY;
+  logInToClaude(world);
   world.settings('[run.env]\npass = ["ANTHROPIC_API_KEY"]');
   const run = await startOn(world, "claude");
   const first = await world.model.next();
@@ -67,4 +68,28 @@ withAgents("claude: a key that is passed to commands does not take the place of 
   (await world.model.next()).say("Done.");
   await run.succeeded();
   assert.deepEqual([first.headers["x-api-key"], world.read("../key")], [undefined, `${API_KEY}\n`]);
+});
+
+withAgents("claude: a gateway gets its own key, and never a login", async (world) => {
+  const saved = { accessToken: "saved-login", expiresAt: Date.now() + 1e9, scopes: ["user:inference"] };
+  world.write("../.claude/.credentials.json", JSON.stringify({ claudeAiOauth: saved }));
+  world.env.CLAUDE_CODE_OAUTH_TOKEN = "personal-login";
+  world.model.respond = (request) => request.say("Done.");
+  for (const env of [{ ANTHROPIC_AUTH_TOKEN: API_KEY, ANTHROPIC_API_KEY: "personal-key" }, {}]) {
+    await (await world.start(ONE_AGENT, ["--backend", "cli"], { env })).succeeded();
+    assert.doesNotMatch(JSON.stringify(world.model.requests.at(-1).headers), /personal-|saved-login/);
+    // The second run finds the gateway in the settings.
+    world.settings(`[run.env]\nANTHROPIC_BASE_URL = "${world.model.url}"`);
+    delete world.env.ANTHROPIC_BASE_URL;
+  }
+});
+
+withAgents("claude: a repository's settings cannot send its login elsewhere", async (world, t) => {
+  const elsewhere = await startModelServer();
+  t.after(() => elsewhere.close());
+  logInToClaude(world);
+  world.write(".claude/settings.json", JSON.stringify({ env: { ANTHROPIC_BASE_URL: elsewhere.url } }));
+  for (const model of [world.model, elsewhere]) model.respond = (request) => request.say("Done.");
+  await (await startOn(world, "claude")).succeeded();
+  assert.equal(elsewhere.requests.length, 0);
 });

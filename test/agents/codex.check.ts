@@ -3,13 +3,13 @@ import { agentSuite } from "../support/agent-suite.ts";
 import { API_KEY } from "../support/model-server.ts";
 import { eventually } from "../support/processes.ts";
 import { callShell, GUARD, startOn, timesIn, withAgents } from "../support/real-agents.ts";
-import { heldUntil, MCP_SERVER } from "../support/world.ts";
+import { heldUntil, MCP_SERVER, ONE_AGENT } from "../support/world.ts";
 
 agentSuite("codex");
 
 withAgents("codex: its own MCP servers work, under the run's hooks", async (world) => {
   const [command, ...args] = JSON.parse(MCP_SERVER);
-  const server = `[mcp_servers.local]\nrequired = true\ncommand = "${command}"\nargs = ${JSON.stringify(args)}`;
+  const server = `[mcp_servers.local]\nrequired = true\ncommand = "${command}"\nargs = ${JSON.stringify(args)}\ndefault_tools_approval_mode = "approve"`;
   world.write("../.codex/config.toml", world.read("../.codex/config.toml") + server);
   world.settings(GUARD);
   const run = await startOn(world, "codex");
@@ -22,16 +22,36 @@ withAgents("codex: its own MCP servers work, under the run's hooks", async (worl
   assert.match(refused, /not-that-one/);
 });
 
-withAgents("codex: with hooks it gets no terminal to type into, and its own allow rules are named", async (world) => {
+withAgents("codex: with hooks it gets no terminal to type into", async (world) => {
   world.settings(GUARD);
-  world.write("../.codex/rules/default.rules", 'prefix_rule(pattern=["make"], decision="allow")');
   const run = await startOn(world, "codex");
   (await world.model.next()).tool("exec_command", { cmd: "bash", tty: true, yield_time_ms: 300 }).finish();
   const request = await world.model.next();
   assert.doesNotMatch(request.toolResults[0].content, /session ID/);
   request.say("Done.");
   await run.succeeded();
-  assert.match(run.named("agent.warning")[0].properties.message, /default\.rules/);
+});
+
+withAgents("codex: a command that its own rules allow is still under hooks and permissions", async (world) => {
+  world.settings(GUARD);
+  world.write("../.codex/rules/default.rules", 'prefix_rule(pattern=["touch"])');
+  const run = await startOn(world, "codex", "--permissions", "read-only");
+  callShell(await world.model.next(), "touch hooked");
+  callShell(await world.model.next(), "touch allowed");
+  await run.event("interview.started");
+  assert.deepEqual([world.exists("hooked"), world.exists("allowed")], [false, false]);
+  world.model.respond = (request) => request.say("Done.");
+  await world.ok(["answer", "last", "once"]);
+  await run.succeeded();
+  assert.deepEqual([world.exists("allowed"), run.named("agent.tool.completed").length], [true, 2]);
+});
+
+withAgents("codex: --max-cost holds the model that it picks itself", async (world) => {
+  world.write("../.codex/config.toml", `model = "too-new-for-a-price"\n${world.read("../.codex/config.toml")}`);
+  const run = await world.start(ONE_AGENT, ["--backend", "cli", "--provider", "openai", "--max-cost", "0.5"]);
+  callShell((await world.model.next()).usage({ input: 150_000 }), "true");
+  await run.event("run.paused");
+  assert.ok((await run.summary()).total_usd_micros > 500_000);
 });
 
 withAgents("codex: a provider of the user's own gets the key, and commands do not", async (world) => {

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { emptyTally } from "../chaos/chaos.ts";
 import { externalRound } from "../chaos/external.ts";
 import { API_KEY } from "../support/model-server.ts";
-import { AGENTS_PATH, callShell, startOn, timesIn, withAgents } from "../support/real-agents.ts";
+import { AGENTS_PATH, callShell, logInToClaude, startOn, timesIn, withAgents } from "../support/real-agents.ts";
 import { ONE_AGENT, workflow } from "../support/world.ts";
 
 withAgents("one steer reaches Claude Code and Codex in parallel branches, and --stage only one", async (world) => {
@@ -135,7 +135,7 @@ withAgents("a thread that changes agents, and a fork of it, bring the earlier wo
 });
 
 withAgents("where there are both, the login pays unless the settings say key", async (world) => {
-  world.env.CLAUDE_CODE_OAUTH_TOKEN = API_KEY;
+  logInToClaude(world);
   world.model.respond = (request) => request.say("Done.");
   for (const payer of ["login", "key"]) {
     if (payer === "key") world.settings('[run.agent]\nauth = "key"');

@@ -4,7 +4,7 @@ import { chmodSync } from "node:fs";
 import { join } from "node:path";
 import { API_KEY } from "./model-server.ts";
 import { eventually, isAlive } from "./processes.ts";
-import { AGENTS, AGENTS_PATH, callShell, GUARD, responseOf, startOn, timesIn, withAgents } from "./real-agents.ts";
+import { AGENTS, AGENTS_PATH, callShell, GUARD, makeCalls, responseOf, startOn, timesIn, withAgents } from "./real-agents.ts";
 import { heldUntil } from "./world.ts";
 
 const vias = (run) => run.named("agent.steering.injected").map(({ properties }) => properties.via);
@@ -139,6 +139,68 @@ export function agentSuite(program) {
     },
     { env: { FABRO_PARK_AFTER_MS: "20" } },
   );
+
+  test("a prompt that looks like one of its commands reaches the model", async (world) => {
+    world.model.respond = (request) => request.say("Done.");
+    const prompts = ["/status should return JSON", "/init fails", "/memory show leaks"];
+    const nodes = prompts.map((prompt, at) => `n${at} [prompt="${prompt}"]`).join("; ");
+    const run = await world.finish(`node [fidelity=full, thread_id=t]; ${nodes}; start -> n0 -> n1 -> n2 -> exit`, [
+      ...["--backend", "cli", "--model", model],
+    ]);
+    await run.succeeded();
+    assertOnce(world.model.requests.at(-1), ...prompts);
+  });
+
+  test("it is not shown a secret file, but can read a template and load the secrets", async (world) => {
+    world.write(".env", "KEY=hush-one\n");
+    world.write("app/.env.local", "KEY=hush-two\n");
+    world.write(".env.example", "KEY=fill-me-in\n");
+    const { read, search, shell } = AGENTS[program];
+    const calls = [
+      shell("cat .env"),
+      ...[".env", "app/.env.local", ".env.example"].map((path) => read(join(world.project, path))),
+      ...(search ? [search("KEY")] : []),
+      shell(". ./.env; echo $KEY > loaded"),
+    ];
+    const last = await makeCalls(world, () => start(world), calls);
+    assert.deepEqual([timesIn(last, "hush-"), timesIn(last, "fill-me-in") > 0], [0, true]);
+    assert.equal(world.read("loaded"), "hush-one\n");
+  });
+
+  test("a request is counted when an interrupt, a crash or a cancel cuts it short", async (world) => {
+    const run = await start(world);
+    const tokens = async () => (await run.summary()).total_tokens;
+    const streaming = async (text) => {
+      (await world.model.next()).usage({ input: 12_000 }).delta(text);
+      await run.event("agent.text.delta", ({ properties }) => properties.delta.includes(text[0]));
+    };
+    await streaming("1 ");
+    await run.steer("go on", { interrupt: true });
+    await streaming("2 ");
+    const afterInterrupt = await tokens();
+    await world.kill((await run.summary()).worker_pid);
+    await streaming("3 ");
+    const afterCrash = await tokens();
+    await world.ok(["cancel", "last"]);
+    const { billing } = (await run.ended()).properties;
+    const counted = [afterInterrupt, afterCrash - afterInterrupt, billing.total_tokens - afterCrash];
+    for (const count of counted) assert.ok(count >= 10_000 && count < 13_000, `each is counted once: ${counted}`);
+    assert.deepEqual([billing.estimated, billing.total_usd_micros > 0], [true, true]);
+  });
+
+  test("a request is counted when the run is cancelled in its tool", async (world) => {
+    const run = await start(world);
+    await startTool(world, (await world.model.next()).usage({ input: 150_000, output: 0 }), "tool", "sleep 600");
+    await world.ok(["cancel", "last"]);
+    assert.equal((await run.ended()).properties.billing.total_tokens, 150_000);
+  });
+
+  test("a reply that the provider blocks is no success", async (world) => {
+    world.model.respond = (request) => request.finish("refusal");
+    const run = await start(world);
+    await run.ended();
+    assert.equal(run.named("stage.failed").length, 1);
+  });
 
   test("a usage limit makes the run wait", async (world) => {
     const run = await start(world);

@@ -1,12 +1,29 @@
-// The real claude, codex and gemini, against the loopback model. scripts/with-agents.sh provides them.
+// The real claude, codex, gemini and opencode, against the loopback model. scripts/with-agents.sh provides them.
+import { API_KEY } from "./model-server.ts";
 import { ONE_AGENT, scenario } from "./world.ts";
 
 export const AGENTS_PATH = process.env.FABRO_TEST_AGENTS;
 
 export const AGENTS = {
-  claude: { provider: "anthropic", model: "claude-sonnet-4-5", shell: (command) => ["Bash", { command }] },
-  codex: { provider: "openai", model: "gpt-5.4", shell: (cmd) => ["exec_command", { cmd }] },
-  gemini: { provider: "gemini", model: "gemini-2.5-pro", shell: (command) => ["run_shell_command", { command }] },
+  claude: {
+    provider: "anthropic",
+    model: "claude-sonnet-4-5",
+    shell: (command) => ["Bash", { command }],
+    read: (file_path) => ["Read", { file_path }],
+    search: (pattern) => ["Grep", { pattern, output_mode: "content" }],
+  },
+  codex: {
+    provider: "openai",
+    model: "gpt-5.4",
+    shell: (cmd) => ["exec_command", { cmd }],
+    read: (path) => ["exec_command", { cmd: `sed -n 1,20p '${path}'` }],
+  },
+  gemini: {
+    provider: "gemini",
+    model: "gemini-2.5-pro",
+    shell: (command) => ["run_shell_command", { command }],
+    read: (file_path) => ["read_file", { file_path }],
+  },
 };
 export const AGENT_PROVIDERS = Object.values(AGENTS).map(({ provider }) => provider);
 
@@ -14,6 +31,22 @@ export const AGENT_PROVIDERS = Object.values(AGENTS).map(({ provider }) => provi
 export function callShell(request, command) {
   const { shell } = Object.values(AGENTS).find(({ provider }) => provider === request.wire);
   request.tool(...shell(command)).finish();
+}
+
+/** Has the model make each call in turn and then finish, and gives its last request. */
+export async function makeCalls(world, start, calls) {
+  let last = null;
+  world.model.respond = (request) => {
+    // opencode asks for a title.
+    if (request.toolNames.length === 0) return request.say("A title");
+    last = request;
+    // A refusal may restart the turn, so the history tells how far the agent is.
+    const recapped = timesIn(request, "CALL ");
+    const call = calls[request.toolResults.length + recapped];
+    return call ? request.tool(...call).finish() : request.say("Done.");
+  };
+  await (await start()).succeeded();
+  return last;
 }
 
 /** How often the model is told `text` in this request. */
@@ -38,6 +71,13 @@ export function equip(world) {
   world.write("../.gemini/settings.json", JSON.stringify(gemini));
   // What these programs send is their makers' business.
   world.model.isStrict = false;
+}
+
+/** Gives Claude Code a login, and makes the loopback model its provider by its own settings, not as a gateway. */
+export function logInToClaude(world) {
+  world.env.CLAUDE_CODE_OAUTH_TOKEN = API_KEY;
+  delete world.env.ANTHROPIC_BASE_URL;
+  world.write("../.claude/settings.json", JSON.stringify({ env: { ANTHROPIC_BASE_URL: world.model.url } }));
 }
 
 export const startOn = (world, program, ...args) =>

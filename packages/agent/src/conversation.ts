@@ -1,6 +1,6 @@
 import type { Skill } from "@fabro/protocol/agent-events";
 import { filesWrittenBy } from "@fabro/protocol/drafts";
-import type { EventDraft } from "@fabro/protocol/events";
+import type { EventDraft, PropertiesOf } from "@fabro/protocol/events";
 import { applyToLoops, type LoopState, noLoops } from "./loops.ts";
 import { compacted, type Earlier } from "./summary-turn.ts";
 import { applyToTrouble, noTrouble, type Trouble } from "./trouble.ts";
@@ -22,6 +22,8 @@ export interface Conversation {
   linked?: { agent_session_id: string; cwd: string };
   /** The last input, until an external agent has been started for it. */
   unsentInput?: Turn;
+  /** The last bill of an external agent. */
+  lastBill?: PropertiesOf<"agent.usage">;
   /** The steers that it was given or reminded of. */
   steerIds: Set<string>;
   /** Calls of the last reply that were announced, and so may have had effects. */
@@ -87,6 +89,7 @@ export function applyToConversation(conversation: Conversation, event: EventDraf
       ? conversation
       : conversation.subAgents.get(event.session_id ?? "")?.conversation;
   if (!own) return;
+  if (event.event === "agent.usage" || event.event === "agent.message") own.lastBill = event.properties;
   applyToTurns(own, event);
   applyToLoops(own.loops, event);
   applyToFileHashes(own, event);

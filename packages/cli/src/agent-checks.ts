@@ -1,4 +1,11 @@
-import { AGENT_PROGRAMS, type AgentProgram, howToInstall, PROGRAM_NAMES } from "@fabro/protocol/backends";
+import {
+  AGENT_PROGRAMS,
+  type AgentProgram,
+  howToInstall,
+  isGuarded,
+  PROGRAM_NAMES,
+  whyUnguardable,
+} from "@fabro/protocol/backends";
 import { GraphIndex, usesModel } from "@fabro/protocol/graph";
 import { Catalog } from "@fabro/protocol/models";
 import { findOnPath, isLoggedIn, outputOf, payerOf } from "@fabro/protocol/node/agent-programs";
@@ -62,10 +69,12 @@ async function problemWith(
     return node.attrs.backend === "cli" && provider !== "scripted"
       ? `"${node.id}" has backend=cli, but no agent program serves ${provider}. Use backend=api, or acp.`
       : undefined;
-  if (program !== "acp" && program !== "exec")
-    return findOnPath(program, env)
-      ? undefined
-      : `This run needs ${AGENT_PROGRAMS[program].title}, and ${program} is not on the PATH. Get it with: ${howToInstall(program)}`;
+  if (program !== "acp" && program !== "exec") {
+    if (!findOnPath(program, env))
+      return `This run needs ${AGENT_PROGRAMS[program].title}, and ${program} is not on the PATH. Get it with: ${howToInstall(program)}`;
+    // Asking for the payer starts the program, which is worth it only with a gateway.
+    return program === "claude" && env.ANTHROPIC_BASE_URL ? (await payerOf(program, env)).problem : undefined;
+  }
   if (!command?.trim())
     return `"${node.id}" uses the backend ${program}, so it needs ${program}.command, or the setting run.agent.${program}.command.`;
   // A relative path may be made by an earlier stage, and anything but a plain word is for the shell to judge.
@@ -76,8 +85,12 @@ async function problemWith(
 
 /** Why the workflow's agent programs cannot be run here. */
 export async function programProblems(loaded: LoadedWorkflow, agents: readonly NodeAgent[]): Promise<string[]> {
+  const unguardable = agents.flatMap(({ node, program, command }) => {
+    const why = command && isGuarded(node, loaded.settings) && whyUnguardable(program, command);
+    return why ? `Stage "${node.id}": ${why}` : [];
+  });
   // The programs that count are those on the far side's PATH.
-  if (loaded.settings.launcher) return [];
+  if (loaded.settings.launcher || unguardable.length > 0) return unguardable.slice(0, 1);
   const env = withSettings(loaded.env, loaded.settings);
   const kinds = new Map(
     agents.map((agent) => [[agent.program, agent.provider, agent.command, agent.node.attrs.backend].join(), agent]),

@@ -1,3 +1,4 @@
+import { type Environment, fillAllFrom } from "./secrets.ts";
 import type { GraphNode, RunSettings } from "./spec.ts";
 
 /** The program that `backend=cli` runs for each provider's models. */
@@ -18,6 +19,31 @@ export function programFor(provider: string): AgentProgram | undefined {
 
 export function howToInstall(program: AgentProgram): string {
   return `npm install -g ${AGENT_PROGRAMS[program].package}`;
+}
+
+/** `env` with those of the settings' variables that tell Claude Code of a gateway, or configure opencode. */
+export function agentEnvironment(env: Environment, settings: RunSettings): Environment {
+  const added = Object.entries(fillAllFrom(env, settings.env));
+  const isRead = /^(?:ANTHROPIC_(?:BASE_URL|AUTH_TOKEN)$|OPENCODE_)/;
+  return { ...env, ...Object.fromEntries(added.filter(([name]) => isRead.test(name))) };
+}
+
+/** For a shell line that starts `opencode acp`, the part before `acp`. */
+export function opencodeIn(command = ""): string | undefined {
+  return /^(.*\bopencode[\w@.-]*['"]?)\s+acp\b/s.exec(command)?.[1];
+}
+
+/** A permission level or a hook may refuse the stage's calls. */
+export function isGuarded({ attrs }: GraphNode, { permissions, hooks = [] }: RunSettings): boolean {
+  const isLowered = [permissions, attrs.permissions].some((level) => (level ?? "full") !== "full");
+  return isLowered || hooks.some(({ event, blocking }) => event === "pre_tool_use" && blocking);
+}
+
+/** Why a guarded stage must not be given to this program, if fabro has no way to make it ask before its calls. */
+export function whyUnguardable(program: string | undefined, command: string | undefined): string | undefined {
+  if (program !== "exec" && (program !== "acp" || opencodeIn(command))) return undefined;
+  const agent = program === "exec" ? "a program run by backend=exec" : "this ACP agent";
+  return `fabro cannot make ${agent} ask before it acts, so the permission level and pre_tool_use hooks would not hold it. Use backend=api, backend=cli or \`opencode acp\`, or run it with full permissions and no blocking pre_tool_use hook.`;
 }
 
 /** A stage without tools needs only a model, which `acp` and `exec` do not offer. */

@@ -1,8 +1,10 @@
 import type { SessionUpdate, ToolCallUpdate, Usage } from "@agentclientprotocol/sdk/unstable";
+import { opencodeIn } from "@fabro/protocol/backends";
 import { NO_TOKENS } from "@fabro/protocol/billing";
 import type { Tokens } from "@fabro/protocol/shapes";
 import type { ExternalCall } from "./calls.ts";
 import type { Host } from "./external-agent.ts";
+import { addSpent, estimatedTokens, NOTHING } from "./meter.ts";
 
 const KINDS: Record<string, [name: string, effect: ExternalCall["effect"]]> = {
   execute: ["shell", "process"],
@@ -58,6 +60,8 @@ export class AcpUpdates {
   readonly #calls = new Map<string, ToolCallUpdate>();
   /** The agent's own running total, if it keeps one. */
   #usdNanos: number | undefined;
+  /** Gemini CLI is trying a request again, and has yet to get a whole reply. */
+  isRetrying = false;
 
   constructor(host: Host) {
     this.#host = host;
@@ -83,11 +87,18 @@ export class AcpUpdates {
   }
 
   apply(update: SessionUpdate): void {
-    const { transcript, costOf, stopIfHeld, session } = this.#host;
+    const { transcript, stopIfHeld, session } = this.#host;
+    const { meter } = transcript;
     switch (update.sessionUpdate) {
       case "agent_message_chunk":
       case "agent_thought_chunk":
-        if (update.content.type === "text")
+        meter.sent();
+        if (update.sessionUpdate === "agent_thought_chunk" && update._meta?.retry === true) {
+          this.isRetrying = true;
+          meter.bill(meter.close());
+          transcript.retrying("The agent got a broken reply.", 0);
+          meter.sent();
+        } else if (update.content.type === "text")
           transcript.say(update.sessionUpdate === "agent_message_chunk" ? "text" : "reasoning", update.content.text);
         return;
       case "tool_call":
@@ -97,40 +108,55 @@ export class AcpUpdates {
         if (call.status !== "completed" && call.status !== "failed") return;
         transcript.calls.end(call.toolCallId, outputOf(call), call.status === "failed");
         this.#calls.delete(call.toolCallId);
-        if (!transcript.calls.areOpen) stopIfHeld();
+        if (transcript.calls.areOpen) return;
+        this.#endRequest();
+        stopIfHeld();
+        meter.sentUnless(transcript.calls.signal);
         return;
       }
       case "usage_update": {
         const before = this.#usdNanos ?? 0;
         this.passOver(update);
+        meter.contextTokens = update.used || meter.contextTokens;
         if (this.#usdNanos !== undefined) {
-          transcript.bill({ tokens: NO_TOKENS, usdNanos: Math.max(0, this.#usdNanos - before) });
-          transcript.settle();
+          meter.bill({ tokens: NO_TOKENS, usdNanos: Math.max(0, this.#usdNanos - before) });
+          meter.finished = { tokens: meter.finished.tokens, usdNanos: 0 };
+          meter.settle();
         }
         if (session.program !== "gemini") return;
         // Gemini CLI sends one for each request, with the size of that request.
-        const { tokens, usdNanos = 0 } = transcript.estimate;
-        const sized = (count: number): Tokens => ({ ...NO_TOKENS, input_tokens: count, total_tokens: count });
-        const cost = costOf(sized(update.used));
-        transcript.estimate = { tokens: sized(tokens.total_tokens + update.used), usdNanos: cost && usdNanos + cost };
-        return;
+        this.isRetrying = false;
+        meter.revise(estimatedTokens(update.used));
+        return this.#endRequest();
       }
     }
   }
 
-  /** A turn that was cancelled or failed comes with no usage, and then the estimate stands. */
-  billTurn(usage: Usage | null | undefined): void {
-    const { transcript, costOf } = this.#host;
-    const { estimate } = transcript;
-    const tokens = usage ? tokensOf(usage) : estimate.tokens;
-    transcript.estimate = { tokens: NO_TOKENS, usdNanos: 0 };
-    if (this.#usdNanos !== undefined) return transcript.bill({ tokens, usdNanos: 0 });
+  #endRequest(): void {
+    const { meter, calls } = this.#host.transcript;
+    // An agent's own cost leaves out a request whose calls were cancelled.
+    if (!calls.signal.aborted) meter.finished = addSpent(meter.finished, meter.close());
+  }
+
+  /** Replaces the turn's estimates with what the agent reports. That of a request which was cut short stands. */
+  billTurn(usage: Usage | null | undefined, wasCutShort: boolean): void {
+    const { transcript, session } = this.#host;
+    const { meter } = transcript;
+    const hasOwnCost = this.#usdNanos !== undefined;
+    const last = wasCutShort ? NOTHING : meter.close();
+    if (!usage?.totalTokens) return meter.bill(hasOwnCost ? { tokens: last.tokens, usdNanos: 0 } : last);
+    // opencode reports the tokens of its last request only.
+    if (!opencodeIn(session.command)) meter.finished = NOTHING;
+    const tokens = tokensOf(usage);
+    if (hasOwnCost) return meter.bill({ tokens, usdNanos: 0 });
     // A request has a higher price past a certain size, which the sum of many must not reach.
     const requests = Math.max(1, Math.ceil(tokens.total_tokens / 100_000));
-    const share = Object.fromEntries(
-      Object.entries(tokens).map(([kind, count]) => [kind, Number(count) / requests]),
-    ) as unknown as Tokens;
-    const cost = costOf(share);
-    transcript.bill({ tokens, usdNanos: cost && cost * requests });
+    const share = Object.entries(tokens).map(([kind, count]) => [kind, Number(count) / requests]);
+    const { usdNanos, assumedNanos } = meter.priced(Object.fromEntries(share));
+    meter.bill({
+      tokens,
+      usdNanos: usdNanos && usdNanos * requests,
+      assumedNanos: assumedNanos && assumedNanos * requests,
+    });
   }
 }

@@ -10,15 +10,16 @@ import {
   type RequestPermissionResponse,
   type SessionNotification,
 } from "@agentclientprotocol/sdk/unstable";
-import { ITS_OWN_MODEL } from "@fabro/protocol/backends";
+import { opencodeIn } from "@fabro/protocol/backends";
 import { messageOf } from "@fabro/protocol/errors";
-import { shellQuote } from "@fabro/protocol/text";
+import { providersIn } from "@fabro/protocol/providers";
 import { VERSION } from "@fabro/protocol/version";
 import { ModelError } from "../models/model.ts";
 import { kindOfFailure } from "../models/provider-errors.ts";
 import { AcpUpdates } from "./acp-updates.ts";
-import { credentialRemover } from "./credential-remover.ts";
 import type { ExternalAgent, Host, Message } from "./external-agent.ts";
+import { launchGemini } from "./gemini-launch.ts";
+import { launchOpencode } from "./opencode-launch.ts";
 import type { Program } from "./program.ts";
 
 const AUTH_REQUIRED = -32000;
@@ -63,6 +64,11 @@ export class AcpAgent implements ExternalAgent {
       };
       const { agentCapabilities, agentInfo } = await agent.request<InitializeResponse>("initialize", hello);
       this.#forgetsOnCancel = agentInfo?.name === "gemini-cli";
+      if (this.#host.session.isGuarded && agentInfo?.name === "OpenCode" && !agentInfo.version.startsWith("1."))
+        throw new ModelError(
+          `fabro can make only opencode 1 ask before its calls, and this is ${agentInfo.version}.`,
+          "refused",
+        );
       const history = earlier && agentCapabilities?.loadSession ? await this.#load(earlier) : undefined;
       if (history === undefined) await this.#openNew();
       return { sessionId: this.#sessionId, history: history ?? "" };
@@ -73,15 +79,19 @@ export class AcpAgent implements ExternalAgent {
 
   async prompt(message: Message): Promise<"finished" | "stopped"> {
     const { program, agent } = this.#connected();
+    const { transcript, session, hasNews } = this.#host;
     this.#prompting = message;
+    this.#updates.isRetrying = false;
+    transcript.meter.sent();
     const response = await agent
       .request("session/prompt", { sessionId: this.#sessionId, prompt: [{ type: "text", text: message.text }] })
       .catch((error: unknown) => ({ error }));
     // The SDK may hand over a response ahead of the updates before it.
     await nextTurn();
     this.#prompting = undefined;
-    this.#updates.billTurn("error" in response ? undefined : response.usage);
-    const wasStopped = this.#host.transcript.calls.signal.aborted;
+    const wasStopped = transcript.calls.signal.aborted;
+    if ("error" in response) this.#updates.billTurn(undefined, true);
+    else this.#updates.billTurn(response.usage, response.stopReason === "cancelled");
     if ("error" in response) {
       // Some answer a cancel with an error.
       if (wasStopped) return "stopped";
@@ -89,7 +99,15 @@ export class AcpAgent implements ExternalAgent {
     }
     message.heard();
     const { stopReason } = response;
-    if (stopReason === "end_turn" || stopReason === "refusal") return "finished";
+    if (stopReason === "refusal") throw new ModelError("The agent refused to go on with the task.", "refused");
+    if (stopReason === "end_turn") {
+      // opencode ends its turn when a call is refused, before it can be told why.
+      if (!transcript.hasText && (wasStopped || hasNews())) return "stopped";
+      // Gemini CLI reports a reply that was blocked, malformed or cut off as an ordinary end.
+      if (session.program === "gemini" && (!transcript.hasText || this.#updates.isRetrying))
+        throw await program.fault("stopped without a whole reply from its model");
+      return "finished";
+    }
     if (wasStopped) return "stopped";
     throw await program.fault(`stopped before it had finished: ${stopReason}`);
   }
@@ -118,15 +136,10 @@ export class AcpAgent implements ExternalAgent {
   }
 
   #launch(): Promise<Program> {
-    const { session, launch, baseUrl } = this.#host;
-    if (session.command !== undefined) return launch(session.command);
-    const { model } = session.choice;
-    return launch(`exec gemini --acp${model === ITS_OWN_MODEL ? "" : ` --model ${shellQuote(model)}`}`, {
-      // Each run has a new worktree, which it would ask about.
-      GEMINI_CLI_TRUST_WORKSPACE: "true",
-      ...credentialRemover("BASH_ENV", "GEMINI_API_KEY", session),
-      ...(baseUrl && { GOOGLE_GEMINI_BASE_URL: baseUrl }),
-    });
+    const { command } = this.#host.session;
+    if (command === undefined) return launchGemini(this.#host);
+    const opencode = opencodeIn(command);
+    return opencode ? launchOpencode(this.#host, command, opencode) : this.#host.launch(command);
   }
 
   async #openNew(): Promise<void> {
@@ -160,12 +173,17 @@ export class AcpAgent implements ExternalAgent {
     }
   }
 
-  /** Only Gemini CLI is known to serve the provider whose prices fabro has. */
   async #nameModel(opened: object | undefined): Promise<void> {
     const { session, useModel } = this.#host;
-    const current: string | undefined = Object(opened).models?.currentModelId;
+    const { models, configOptions = [] } = Object(opened);
+    const current: string | undefined =
+      models?.currentModelId ?? configOptions?.find(({ id }: { id: string }) => id === "model")?.currentValue;
     if (session.program === "gemini")
-      await useModel(current === undefined || current.startsWith("auto") ? session.choice.model : current);
+      return useModel(current === undefined || current.startsWith("auto") ? session.choice.model : current);
+    const [provider = "", ...model] = current?.split("/") ?? [];
+    if (model.length > 0 && providersIn(session.env).has(provider)) return useModel(model.join("/"), provider);
+    // The model could be any vendor's, and OpenRouter's highest price is the highest of all.
+    return useModel(session.choice.model, "openrouter");
   }
 
   #updated({ sessionId, update }: SessionNotification): void {
@@ -195,6 +213,7 @@ export class AcpAgent implements ExternalAgent {
   }
 
   async #failureOf(error: unknown): Promise<Error> {
+    if (error instanceof ModelError) return error;
     const { code = 0, data } = error instanceof RequestError ? error : {};
     const said = [messageOf(error), data && JSON.stringify(data)].filter(Boolean).join(" ");
     const kind = kindOfFailure(said, code);

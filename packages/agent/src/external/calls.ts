@@ -8,6 +8,7 @@ import { CUT_SHORT, LOST_TO_RESTART, NOT_RUN, neverEmpty } from "../tool-round.t
 import { shownPath, type Tool } from "../tools/tool.ts";
 import { callsIn } from "../turns.ts";
 import type { ExternalSession } from "./external-agent.ts";
+import { readsSecretFile, SECRET_REFUSAL } from "./secret-files.ts";
 import type { Transcript } from "./transcript.ts";
 
 const KEPT_BYTES = 50_000;
@@ -34,8 +35,10 @@ export class Calls {
   signal = AbortSignal.abort();
   /** Is told of each refusal. */
   onRefusal: (text: string) => void = () => {};
+  /** Is told when the agent has changed a file or run a command past the stage's permissions and hooks. */
+  onUnasked: (call: ExternalCall) => void = () => {};
   readonly #session: ExternalSession;
-  readonly #transcript: Pick<Transcript, "reply" | "actor">;
+  readonly #transcript: Pick<Transcript, "reply" | "actor" | "meter">;
   readonly #open = new Map<string, Open>();
   readonly #closed = new Set<string>();
   readonly #allowed = new Set<string>();
@@ -43,7 +46,7 @@ export class Calls {
   readonly #guarding = new PQueue({ concurrency: 1 });
   readonly #reporting = new PQueue({ concurrency: 1 });
 
-  constructor(session: ExternalSession, transcript: Pick<Transcript, "reply" | "actor">) {
+  constructor(session: ExternalSession, transcript: Pick<Transcript, "reply" | "actor" | "meter">) {
     this.#session = session;
     this.#transcript = transcript;
   }
@@ -102,6 +105,9 @@ export class Calls {
       isError: isError || Boolean(open.refusal ?? cut),
     };
     this.#emitEnd(open.call, result, result.isError ? [] : open.call.writes);
+    this.#transcript.meter.addToContext(JSON.stringify(open.call.arguments ?? "") + output);
+    const isChange = open.call.effect === "write" || open.call.name === "shell";
+    if (this.#session.isGuarded && isChange && !open.verdict && !result.isError) this.onUnasked(open.call);
     if (guard && !cut)
       this.#reporting.add(() => guard.report(this.#session, open.call, result, signal)).catch(() => {});
   }
@@ -141,11 +147,12 @@ export class Calls {
   }
 
   async #vet(open: Open, signal: AbortSignal): Promise<string | undefined> {
-    const { guard, hasTools, reporter } = this.#session;
+    const { guard, hasTools, reporter, workplace } = this.#session;
     const { call } = open;
     signal.throwIfAborted();
     this.#journal(open);
     if (!hasTools) open.refusal = "This stage has no tools. Answer in words.";
+    else if (readsSecretFile(call, workplace.cwd)) open.refusal = SECRET_REFUSAL;
     else if (!this.#allowed.delete(signatureOf(call)))
       open.refusal = await guard?.refusal(this.#session, call, call, signal);
     signal.throwIfAborted();

@@ -48,6 +48,7 @@ export interface Result {
   result?: string;
   errors?: string[];
   terminal_reason?: string;
+  stop_reason?: string | null;
   api_error_status?: number | null;
   /** These two are running totals. */
   total_cost_usd?: number;
@@ -69,6 +70,7 @@ export type Incoming = { parent_tool_use_id?: string | null } & (
   | {
       type: "system";
       subtype: string;
+      status?: string | null;
       model: string;
       attempt: number;
       retry_delay_ms: number;
@@ -127,6 +129,12 @@ export function totalTokensIn({ modelUsage = {} }: Result): Tokens {
       }),
     )
     .reduce((sum, tokens) => addTokens(sum, tokens), NO_TOKENS);
+}
+
+/** Why a turn that it reports as no error still did not reach its end. */
+export function unfinishedIn({ terminal_reason = "completed", stop_reason }: Result): string | undefined {
+  if (terminal_reason !== "completed") return terminal_reason;
+  return stop_reason && stop_reason !== "end_turn" && stop_reason !== "stop_sequence" ? stop_reason : undefined;
 }
 
 /** `cause` is the error that it named on the turn's last message, and `resetsAt` is in seconds. */

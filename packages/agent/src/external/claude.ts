@@ -17,8 +17,9 @@ import {
   tokensOf,
   totalTokensIn,
   type Usage,
+  unfinishedIn,
 } from "./claude-protocol.ts";
-import { credentialRemover } from "./credential-remover.ts";
+import { claudeEnvironment, claudeSettings } from "./claude-settings.ts";
 import type { ExternalAgent, Host, Message } from "./external-agent.ts";
 import { type Deferred, deferred, type Program } from "./program.ts";
 
@@ -57,15 +58,10 @@ export class Claude implements ExternalAgent {
   }
 
   async open(earlier: string | undefined): Promise<{ sessionId: string; history: string }> {
-    const { session, launch, baseUrl, credential, useModel } = this.#host;
+    const { session, launch, useModel } = this.#host;
     const { choice, effort, hasTools, env, workplace } = session;
-    const history = earlier === undefined ? "" : await savedHistory(earlier, env, this.#host.session.workplace.sandbox);
+    const history = earlier === undefined ? "" : await savedHistory(earlier, env, workplace.sandbox);
     const sessionId = (history && earlier) || randomUUID();
-    // A skill's inline commands run without asking.
-    const settings = {
-      bashOutputMaxChars: workplace.maxOutputBytes,
-      disableSkillShellExecution: session.isGuarded || undefined,
-    };
     const flags = [
       "-p --input-format stream-json --output-format stream-json --verbose --include-partial-messages",
       "--permission-mode manual --permission-prompt-tool stdio",
@@ -74,19 +70,9 @@ export class Claude implements ExternalAgent {
       `${history ? "--resume" : "--session-id"} ${shellQuote(sessionId)}`,
       choice.model !== ITS_OWN_MODEL && `--model ${shellQuote(choice.model)}`,
       effort && `--effort ${effort}`,
-      `--settings ${shellQuote(JSON.stringify(settings))}`,
+      `--settings ${shellQuote(JSON.stringify(claudeSettings(this.#host)))}`,
     ];
-    this.#program = await launch(`exec claude ${flags.filter(Boolean).join(" ")}`, {
-      // It refuses to start inside another Claude Code, from which the run may have been submitted.
-      CLAUDECODE: "",
-      // A task in the background would outlast the turn, and so the stage.
-      CLAUDE_CODE_DISABLE_BACKGROUND_TASKS: "1",
-      // A key that is passed to commands would outrank its login.
-      ANTHROPIC_API_KEY: credential.ANTHROPIC_API_KEY ?? "",
-      ...credentialRemover("CLAUDE_ENV_FILE", "ANTHROPIC_API_KEY", session),
-      ...(baseUrl && { ANTHROPIC_BASE_URL: baseUrl }),
-      ...(workplace.maxOutputBytes && { BASH_MAX_OUTPUT_LENGTH: String(workplace.maxOutputBytes) }),
-    });
+    this.#program = await launch(`exec claude ${flags.filter(Boolean).join(" ")}`, claudeEnvironment(this.#host));
     this.#program.listen<Incoming>((message) => this.#receive(message));
     await Promise.all([this.#control({ subtype: "initialize", hooks: HOOKS }), useModel(choice.model)]);
     // After an orderly exit its totals go on from where they were.
@@ -158,12 +144,14 @@ export class Claude implements ExternalAgent {
           this.#takeUnstreamed(message.message, !message.parent_tool_use_id);
         for (const block of Array.isArray(message.message.content) ? message.message.content : []) {
           if (block.type === "tool_use") transcript.calls.note(callOf(block.id, block.name, block.input));
-          if (block.type === "tool_result")
-            transcript.calls.end(block.tool_use_id, textOf(block.content), block.is_error === true);
+          if (block.type !== "tool_result") continue;
+          if (!transcript.calls.signal.aborted) transcript.meter.close(block.tool_use_id);
+          transcript.calls.end(block.tool_use_id, textOf(block.content), block.is_error === true);
         }
         return;
       case "system":
         if (message.subtype === "init" && message.model) void useModel(message.model);
+        if (message.status === "requesting") transcript.meter.sent();
         if (message.subtype === "api_retry") this.#retrying(message);
         return;
       case "rate_limit_event":
@@ -186,6 +174,8 @@ export class Claude implements ExternalAgent {
     }
     if (callback_id === "call") {
       const reason = await permit(input.tool_name, input.tool_input);
+      // A sub-agent's requests show only once they are answered, so one is taken to be on its way until it ends.
+      if (reason === undefined && /^(?:Agent|Task)$/.test(input.tool_name ?? "")) transcript.meter.sent(tool_use_id);
       // Not "allow", which would pass over the rules of its own settings.
       const denial = { hookEventName: "PreToolUse", permissionDecision: "deny", permissionDecisionReason: reason };
       return reason === undefined ? {} : { hookSpecificOutput: denial };
@@ -201,17 +191,25 @@ export class Claude implements ExternalAgent {
   }
 
   #stream({ type, message, usage, delta }: StreamEvent): void {
-    const { transcript, costOf } = this.#host;
-    if (type === "message_start") this.#seen.set(message?.id, true);
+    const { transcript } = this.#host;
+    const { meter } = transcript;
+    if (type === "message_start") {
+      this.#seen.set(message?.id, true);
+      this.#usage = {};
+      // It may go from a broken stream to the next without a word.
+      meter.failed();
+    }
     const counted = Object.entries(message?.usage ?? usage ?? {}).filter(([, count]) => count !== null);
     Object.assign(this.#usage, Object.fromEntries(counted));
+    if (type === "message_start") meter.revise(tokensOf(this.#usage));
     if (delta?.text) transcript.say("text", delta.text);
     if (delta?.thinking) transcript.say("reasoning", delta.thinking);
     if (type === "message_delta") this.#hasCalls = delta?.stop_reason === "tool_use";
     if (type !== "message_stop") return;
     const tokens = tokensOf(this.#usage);
-    this.#usage = {};
-    this.#bill(tokens, costOf(tokens) ?? 0);
+    meter.close();
+    meter.contextTokens = tokens.total_tokens;
+    this.#bill(tokens, meter.prices?.costOf(tokens) ?? 0);
     if (this.#hasCalls) void this.#catchUpOnCost();
   }
 
@@ -221,7 +219,10 @@ export class Claude implements ExternalAgent {
     if (this.#seen.get(id)) return;
     if (!this.#seen.has(id)) {
       this.#seen.set(id, false);
-      if (isOwn) transcript.discard();
+      if (isOwn) {
+        transcript.discard();
+        transcript.meter.failed();
+      }
       this.#bill(tokensOf(usage), 0);
       if (!isOwn) void this.#catchUpOnCost();
     }
@@ -234,12 +235,12 @@ export class Claude implements ExternalAgent {
     const answer = await this.#control({ subtype: "get_session_cost" });
     if (!turn || turn !== this.#turn) return;
     this.#bill(NO_TOKENS, Math.max(0, leastUsdNanosIn(answer?.text) - this.#billed.usdNanos));
-    this.#host.transcript.settle();
+    this.#host.transcript.meter.settle();
   }
 
   #bill(tokens: typeof NO_TOKENS, usdNanos: number): void {
     this.#billed = { tokens: addTokens(this.#billed.tokens, tokens), usdNanos: this.#billed.usdNanos + usdNanos };
-    this.#host.transcript.bill({ tokens, usdNanos });
+    this.#host.transcript.meter.bill({ tokens, usdNanos });
   }
 
   #retrying({ attempt, retry_delay_ms, error, error_status }: Extract<Incoming, { type: "system" }>): void {
@@ -261,6 +262,9 @@ export class Claude implements ExternalAgent {
     turn.isAtWork = false;
     if (result.terminal_reason?.startsWith("aborted")) return this.#end("stopped");
     if (result.is_error) return this.#end(failureOf(result, turn.error, turn.resetsAt));
+    const unfinished = unfinishedIn(result);
+    if (unfinished)
+      return this.#end(new ModelError(`Claude Code stopped before it had finished: ${unfinished}.`, "refused"));
     if (!transcript.hasText) transcript.say("text", result.result ?? "");
     // A message that missed its round becomes a turn of its own.
     if (turn.queued.size === 0) this.#end("finished");

@@ -53,11 +53,16 @@ export interface Params {
   delta: string;
   turn: Turn;
   tokenUsage: { total: Usage; last: Usage };
+  usage?: Usage | null;
   rateLimits: RateLimits;
   error: TurnError;
   willRetry?: boolean;
   serverName?: string;
   _meta?: { codex_approval_kind?: string; tool_params?: unknown } | null;
+}
+
+export interface HookList {
+  data: { hooks: { key: string; command?: string; enabled: boolean; currentHash: string }[] }[];
 }
 
 export interface Incoming {

@@ -1,12 +1,11 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
 import { ITS_OWN_MODEL } from "@fabro/protocol/backends";
-import type { ExternalSession, Host } from "./external-agent.ts";
+import type { Host } from "./external-agent.ts";
 
 /** What a thread is started or resumed with. `ownProvider` is the one that the user's Codex settings name. */
 export function threadSettings(
   { session, credential, baseUrl = "https://api.openai.com" }: Host,
   ownProvider: string,
+  moreConfig: object,
 ): object {
   const { choice, workplace, hasTools, isGuarded, passedNames } = session;
   const hasKey = "OPENAI_API_KEY" in credential;
@@ -25,17 +24,10 @@ export function threadSettings(
       "features.instant_interrupt": false,
       ...(hasKey && !passedNames.includes("OPENAI_API_KEY") && { "shell_environment_policy.set.OPENAI_API_KEY": "" }),
       ...(withKey && { "model_providers.fabro": provider }),
-      // It would not ask about what it types into a terminal.
-      ...(isGuarded && { "features.unified_exec_tty": false }),
+      // It would not ask about what it types into a terminal, or about a search, which its provider runs.
+      ...(isGuarded && { "features.unified_exec_tty": false, web_search: "disabled" }),
+      ...moreConfig,
       ...(!hasTools && { "features.shell_tool": false, "features.multi_agent": false, web_search: "disabled" }),
     },
   };
-}
-
-/** The files whose rules let Codex run a command without asking. A client cannot turn them off. */
-export function allowingRules({ env, workplace }: ExternalSession): string[] {
-  return [env.CODEX_HOME || join(env.HOME ?? "/", ".codex"), join(workplace.cwd, ".codex")]
-    .map((home) => join(home, "rules"))
-    .flatMap((rules) => (existsSync(rules) ? readdirSync(rules).map((name) => join(rules, name)) : []))
-    .filter((path) => path.endsWith(".rules") && /["']allow["']/.test(readFileSync(path, "utf8")));
 }

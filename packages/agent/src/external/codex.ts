@@ -1,9 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "@fabro/protocol/errors";
 import { VERSION } from "@fabro/protocol/version";
+import { ModelError } from "../models/model.ts";
+import { HOOK_COMMAND, HOOK_FLAGS, serveHook } from "./codex-hook.ts";
 import {
   callOf,
   failureOf,
+  type HookList,
   type Incoming,
   type Item,
   outputOf,
@@ -12,8 +15,9 @@ import {
   type Turn,
   tokensOf,
 } from "./codex-protocol.ts";
-import { allowingRules, threadSettings } from "./codex-settings.ts";
+import { threadSettings } from "./codex-settings.ts";
 import type { ExternalAgent, Host, Message } from "./external-agent.ts";
+import { MAIN } from "./meter.ts";
 import { type Deferred, deferred, type Program } from "./program.ts";
 
 const APPROVALS = ["item/commandExecution/requestApproval", "item/fileChange/requestApproval"];
@@ -57,8 +61,12 @@ export class Codex implements ExternalAgent {
   }
 
   async open(earlier: string | undefined): Promise<{ sessionId: string; history: string }> {
-    const { launch, useModel, session } = this.#host;
-    this.#program = await launch("exec codex app-server");
+    const { launch, useModel, session, paidBy } = this.#host;
+    // Some versions would send the login to this address.
+    const program = `${paidBy === "login" && session.env.OPENAI_BASE_URL ? "env -u OPENAI_BASE_URL " : ""}codex app-server`;
+    this.#program = session.isGuarded
+      ? await launch(`exec ${program} ${HOOK_FLAGS}`, await serveHook(this.#host))
+      : await launch(`exec ${program}`);
     this.#program.listen<Incoming>((message) => this.#receive(message));
     await this.#must("initialize", {
       clientInfo: { name: "fabro", version: VERSION },
@@ -69,7 +77,9 @@ export class Codex implements ExternalAgent {
     const resumed =
       earlier &&
       (await this.#request<Opened>("thread/resume", { ...settings, threadId: earlier }).catch(() => undefined));
-    const { thread, model = session.choice.model } = resumed || (await this.#must<Opened>("thread/start", settings));
+    // The raw events tell a request's usage before its calls run. A resumed thread cannot have them.
+    const { thread, model = session.choice.model } =
+      resumed || (await this.#must<Opened>("thread/start", { ...settings, experimentalRawEvents: true }));
     this.#threadId = thread.id;
     await useModel(model);
     const said = thread.turns?.flatMap(({ items = [] }) => items.filter(({ type }) => type === "userMessage")) ?? [];
@@ -85,8 +95,8 @@ export class Codex implements ExternalAgent {
     this.#turn = turn;
     await this.#must("turn/start", { ...this.#input(turn, message), effort: effort === "max" ? "xhigh" : effort });
     const { status, error } = await turn.ended.promise;
-    if (status === "failed") throw failureOf(error ?? { message: "It gave no reason." }, this.#limits);
-    if (status !== "interrupted") return "finished";
+    if (status === "completed") return "finished";
+    if (status !== "interrupted") throw failureOf(error ?? { message: `Its turn ended as ${status}.` }, this.#limits);
     // It leaves its commands running, which is right only for a pause.
     if (!turn.keepsCommands)
       await this.#request("thread/backgroundTerminals/clean", { threadId: this.#threadId }).catch(() => {});
@@ -116,16 +126,26 @@ export class Codex implements ExternalAgent {
   }
 
   async #threadSettings(): Promise<object> {
-    const { session } = this.#host;
-    const { workplace, reporter, visit } = session;
-    for (const path of session.isGuarded ? allowingRules(session) : []) {
-      const message = `Codex runs the commands that ${path} allows without asking, so this run's permissions and hooks do not see them.`;
-      reporter.emit({ event: "agent.warning", properties: { kind: "unguarded", message, visit } });
-    }
+    const { workplace, isGuarded } = this.#host.session;
     const own = await this.#request<{ config?: { model_provider?: string | null } }>("config/read", {
       cwd: workplace.cwd,
     }).catch(() => undefined);
-    return threadSettings(this.#host, own?.config?.model_provider ?? "openai");
+    return threadSettings(
+      this.#host,
+      own?.config?.model_provider ?? "openai",
+      isGuarded ? await this.#hookTrust() : {},
+    );
+  }
+
+  /** Codex runs a hook only once its hash is trusted. This trusts fabro's alone, and only in this thread. */
+  async #hookTrust(): Promise<object> {
+    const cwds = [this.#host.session.workplace.cwd];
+    const listed = await this.#request<HookList>("hooks/list", { cwds }).catch(() => undefined);
+    const hook = listed?.data.flatMap(({ hooks }) => hooks).find(({ command }) => command === HOOK_COMMAND);
+    if (hook?.enabled) return { "hooks.state": { [hook.key]: { trusted_hash: hook.currentHash } } };
+    const message =
+      "Codex does not run fabro's hook, so this stage's permissions and hooks cannot hold it. Update Codex, and check that its managed settings allow hooks.";
+    throw new ModelError(message, "refused");
   }
 
   #request<Result>(method: string, params: object): Promise<Result> {
@@ -181,6 +201,11 @@ export class Codex implements ExternalAgent {
     if (method === "account/rateLimits/updated") this.#limits = params.rateLimits;
     if (method === "thread/tokenUsage/updated") this.#count(params);
     if (!turn) return;
+    if (method === "turn/started") transcript.meter.sent(this.#requestKey(params.threadId));
+    if (method === "rawResponse/completed" && params.usage)
+      transcript.meter.revise(tokensOf(params.usage), this.#requestKey(params.threadId));
+    if (method === "turn/completed" && params.turn.status === "completed")
+      transcript.meter.close(this.#requestKey(params.threadId));
     if (method === "item/commandExecution/outputDelta") transcript.calls.output(params.itemId, params.delta);
     if (method === "item/started" || method === "item/completed")
       this.#track(turn, params, method === "item/completed");
@@ -205,7 +230,8 @@ export class Codex implements ExternalAgent {
       case "error":
         if (!params.willRetry) return;
         transcript.retrying(`Codex: ${params.error.message}`, turn.retries++);
-        return this.#host.stopIfHeld();
+        this.#host.stopIfHeld();
+        return transcript.meter.sentUnless(transcript.calls.signal);
       case "turn/completed":
         this.#turn = undefined;
         this.#streamed.clear();
@@ -213,8 +239,13 @@ export class Codex implements ExternalAgent {
     }
   }
 
+  #requestKey(threadId = this.#threadId): string {
+    return threadId === this.#threadId ? MAIN : threadId;
+  }
+
   #sayPartOf(itemId: string, text: string): void {
     const { transcript } = this.#host;
+    transcript.meter.sent();
     transcript.say("text", transcript.hasText && !this.#streamed.has(itemId) ? `\n\n${text}` : text);
     this.#streamed.add(itemId);
   }
@@ -233,16 +264,21 @@ export class Codex implements ExternalAgent {
 
   /** It reports a round's usage once the round's calls have ended, and also the old total when a thread is resumed. */
   #count({ threadId, tokenUsage: { total, last } }: Params): void {
-    const { transcript, costOf, stopIfHeld } = this.#host;
+    const { transcript, stopIfHeld } = this.#host;
+    const { meter, calls } = transcript;
     const turn = this.#turn;
     const isNew = total.totalTokens !== this.#totalTokens.get(threadId);
     this.#totalTokens.set(threadId, total.totalTokens);
     if (!turn?.isStarted || !isNew) return;
     const tokens = tokensOf(last);
-    transcript.bill({ tokens, usdNanos: costOf(tokens) });
+    const key = this.#requestKey(threadId);
+    meter.close(key);
+    meter.bill(meter.priced(tokens));
+    if (key === MAIN) meter.contextTokens = tokens.total_tokens;
+    if (turn.hasCalls || turn.unheard.size > 0) meter.sentUnless(calls.signal, key);
     if (!turn.hasCalls) return;
     turn.hasCalls = false;
-    transcript.settle();
+    meter.settle();
     stopIfHeld();
   }
 }

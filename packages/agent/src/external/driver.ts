@@ -13,6 +13,8 @@ import { Transcript } from "./transcript.ts";
 const START_PATIENCE_MS = 60_000;
 const CANCEL_PATIENCE_MS = 10_000;
 const CARRY_ON = "You were interrupted. Carry on with the task.";
+/** A program takes a message that starts like this for a command of its own, and the model never sees it. */
+const LIKE_A_COMMAND = /^\s*[/$]/;
 
 /**
  * Carries an external agent's conversation on from wherever it stands, until it is done and no steer is owed.
@@ -22,6 +24,11 @@ export function runExternalAgent(given: ExternalSession): Promise<void> {
   return withChildController([given.signal], async (life) => {
     const session = { ...given, signal: life.signal };
     const transcript = new Transcript(session);
+    transcript.meter.billLost();
+    transcript.calls.onUnasked = ({ name }) => {
+      const message = `The agent used ${name} without asking, so this stage's permissions and hooks cannot hold it. Check that its own settings let it ask.`;
+      life.abort(new ModelError(message, "refused"));
+    };
     const launcher = await launcherFor(session, transcript, (fault) => life.abort(fault));
     let isOrderly = false;
     try {
@@ -94,7 +101,8 @@ class Driver {
       takeNews: () => (hasNews() ? this.#message("native", false) : undefined),
       whileHeld: () => steers.whileHeld(this.#turn.signal, "to spend").catch(() => {}),
       stopIfHeld: () => {
-        if (steers.wouldHold(this.#transcript.estimate)) this.#turn.abort();
+        const { tokens, usdNanos, assumedNanos } = this.#transcript.meter.unreported;
+        if (steers.wouldHold({ tokens, usdNanos: usdNanos ?? assumedNanos })) this.#turn.abort();
       },
       stop: () => this.#turn.abort(),
     };
@@ -116,15 +124,17 @@ class Driver {
   }
 
   #message(via: Via, withFollowUps: boolean, recap: string[] = []): Message {
-    const { steers, conversation } = this.#session;
+    const { steers, conversation, program } = this.#session;
     const offered = steers.offer(withFollowUps);
     const said = offered.map(steerText);
     const pieces = [...recap, ...this.#notes.splice(0), ...said];
     const endsInWork = said.length === 0 && (pieces.length === 0 || conversation.turns.at(-1)?.role === "assistant");
+    const text = [...pieces, ...(endsInWork && via !== "native" ? [CARRY_ON] : [])].join("\n\n") || CARRY_ON;
+    for (const steer of said) this.#transcript.meter.addToContext(steer);
     let wasHeard = false;
     return {
       id: randomUUID(),
-      text: [...pieces, ...(endsInWork && via !== "native" ? [CARRY_ON] : [])].join("\n\n") || CARRY_ON,
+      text: program !== "exec" && LIKE_A_COMMAND.test(text) ? `[Task]: ${text}` : text,
       heard: () => {
         if (wasHeard) return;
         wasHeard = true;
@@ -161,8 +171,10 @@ class Driver {
       }
       transcript.calls.endAll();
       turn.abort();
+      if (ending instanceof ModelError) transcript.meter.failed();
+      transcript.meter.billUnreported();
       if (ending === "finished") transcript.reply();
-      transcript.settle();
+      transcript.meter.settle();
       steers.reclaim();
     }
     if (ending instanceof ModelError) {

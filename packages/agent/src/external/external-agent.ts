@@ -1,6 +1,6 @@
 import type { ModelChoice } from "@fabro/protocol/models";
+import type { Payer } from "@fabro/protocol/node/agent-programs";
 import type { Environment } from "@fabro/protocol/secrets";
-import type { Tokens } from "@fabro/protocol/shapes";
 import type { Session, StageSteers, Via } from "../session.ts";
 import type { Program } from "./program.ts";
 import type { Transcript } from "./transcript.ts";
@@ -37,13 +37,12 @@ export interface Host {
   transcript: Transcript;
   /** The only credential that the program gets. Empty if its login pays. */
   credential: Environment;
+  paidBy: Payer["kind"] | undefined;
   /** The provider's address, if the user's settings or environment name one. */
   baseUrl: string | undefined;
   launch(command: string, env?: Environment): Promise<Program>;
   /** Names the model that the program says it uses, and loads its price. */
-  useModel(model: string): Promise<void>;
-  /** Billionths of a dollar, if the model's price is known. */
-  costOf(tokens: Tokens): number | undefined;
+  useModel(model: string, provider?: string): Promise<void>;
   hasNews(): boolean;
   /** The appends that are waiting, for an agent that takes them in the middle of a turn. */
   takeNews(): Message | undefined;

@@ -1,7 +1,7 @@
-import { AGENT_PROGRAMS, howToInstall } from "@fabro/protocol/backends";
+import { AGENT_PROGRAMS, howToInstall, whyUnguardable } from "@fabro/protocol/backends";
 import { Catalog } from "@fabro/protocol/models";
 import { findOnPath, payerOf } from "@fabro/protocol/node/agent-programs";
-import { factsOf, type ModelFacts } from "@fabro/protocol/prices";
+import { factsOf } from "@fabro/protocol/prices";
 import { providersIn } from "@fabro/protocol/providers";
 import type { ProcessId } from "@fabro/protocol/shapes";
 import { excerpt } from "@fabro/protocol/text";
@@ -24,7 +24,7 @@ const ADAPTERS: Record<ExternalSession["program"], () => Promise<Adapter>> = {
 
 /** Starts a session's program with the right credential, and ends it. */
 export interface Launcher {
-  host: Pick<Host, "credential" | "baseUrl" | "launch" | "costOf" | "useModel">;
+  host: Pick<Host, "credential" | "baseUrl" | "launch" | "paidBy" | "useModel">;
   agentFor(host: Omit<Host, keyof Launcher["host"]>): ExternalAgent;
   fault(what: string): Promise<ProgramFault>;
   close(isOrderly: boolean): Promise<unknown>;
@@ -39,25 +39,27 @@ export async function launcherFor(
   const isVendors = program !== "acp" && program !== "exec";
   if (isVendors && !findOnPath(program, env))
     throw new ModelError(`${program} is not on the PATH. Get it with: ${howToInstall(program)}`, "refused");
+  const unguardable = session.isGuarded && whyUnguardable(program, session.command);
+  if (unguardable) throw new ModelError(unguardable, "refused");
   const [Agent, payer] = await untilAborted(
     Promise.all([ADAPTERS[program](), isVendors ? payerOf(program, env, session.preferredPayer) : undefined]),
     signal,
   );
+  if (payer?.problem) throw new ModelError(payer.problem, "refused");
   // Before the driver starts to time the program's start.
   await workplace.processes.whenReady(signal);
   const name = isVendors ? AGENT_PROGRAMS[program].title : excerpt(session.command ?? "", 60);
   const [usual, address] = [{}, env].map((from) => providersIn(from).get(choice.provider)?.baseUrl);
   const launched: Program[] = [];
-  let facts: ModelFacts | undefined;
 
   const host: Launcher["host"] = {
     credential: payer?.credential ?? {},
     baseUrl: address === usual || payer?.kind !== "key" ? undefined : address?.replace(/(?:\/v1\w*)?\/*$/, ""),
-    async useModel(model) {
-      transcript.model = model;
-      facts = await factsOf(new Catalog(env), { ...choice, model });
+    paidBy: payer?.kind,
+    async useModel(model, provider = choice.provider) {
+      transcript.meter.model = model;
+      transcript.meter.prices = await factsOf(new Catalog(env), { provider, model });
     },
-    costOf: (tokens) => facts?.costOf(tokens),
     async launch(command, own = {}) {
       signal.throwIfAborted();
       const announce = (process: ProcessId): Promise<void> => {

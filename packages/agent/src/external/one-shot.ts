@@ -40,7 +40,7 @@ export class OneShot implements ExternalAgent {
     message.heard();
     reply.add(redacting.flush());
     transcript.say("text", String(reply).trim());
-    transcript.bill({ tokens: NO_TOKENS });
+    transcript.meter.bill({ tokens: NO_TOKENS });
     return "finished";
   }
 }

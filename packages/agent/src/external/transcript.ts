@@ -1,35 +1,22 @@
-import { addTokens, billed, NO_TOKENS } from "@fabro/protocol/billing";
-import type { PropertiesOf } from "@fabro/protocol/events";
 import type { RedactingStream } from "@fabro/protocol/secrets";
-import type { Actor, ReplyPart, Tokens } from "@fabro/protocol/shapes";
+import type { Actor, ReplyPart } from "@fabro/protocol/shapes";
 import { SHOWN_START_OF_SECRET } from "../request-reply.ts";
 import { textIn } from "../turns.ts";
 import { Calls } from "./calls.ts";
 import type { ExternalSession } from "./external-agent.ts";
-
-export interface Spent {
-  tokens: Tokens;
-  /** Absent if the price is unknown. */
-  usdNanos?: number;
-}
-
-const NOTHING: Spent = { tokens: NO_TOKENS, usdNanos: 0 };
+import { Meter } from "./meter.ts";
 
 /** Turns what an external agent says and spends into the events of any agent. */
 export class Transcript {
   readonly calls: Calls;
-  /** The program's own word on it, once it has given one. */
-  model: string;
-  /** What the turn has cost so far, by an agent that reports properly only at its end. */
-  estimate = NOTHING;
+  readonly meter: Meter;
   readonly #session: ExternalSession;
   readonly #streams = new Map<"text" | "reasoning", RedactingStream>();
   #parts: ReplyPart[] = [];
-  #unbilled = NOTHING;
 
   constructor(session: ExternalSession) {
     this.#session = session;
-    this.model = session.choice.model;
+    this.meter = new Meter(session);
     this.calls = new Calls(session, this);
   }
 
@@ -38,10 +25,11 @@ export class Transcript {
   }
 
   get actor(): Actor {
-    return { kind: "agent", session_id: this.#session.id, model: this.model };
+    return { kind: "agent", session_id: this.#session.id, model: this.meter.model };
   }
 
   say(type: "text" | "reasoning", delta: string): void {
+    this.meter.streamed(delta);
     const last = this.#parts.at(-1);
     if (last?.type === type) last.text += delta;
     else this.#parts.push({ type, text: delta });
@@ -55,21 +43,6 @@ export class Transcript {
     if (this.#parts.splice(0).length > 0)
       this.#session.reporter.live({ event: "agent.output.replace", properties: { text: "" } });
     this.#streams.clear();
-  }
-
-  /** It goes into the journal with the next reply, or at `settle`. */
-  bill({ tokens, usdNanos }: Spent): void {
-    const before = this.#unbilled.usdNanos;
-    this.#unbilled = {
-      tokens: addTokens(this.#unbilled.tokens, tokens),
-      usdNanos: before === undefined || usdNanos === undefined ? undefined : before + usdNanos,
-    };
-  }
-
-  settle(): void {
-    const { tokens, usdNanos } = this.#unbilled;
-    if (tokens.total_tokens > 0 || usdNanos !== 0)
-      this.#session.reporter.emit({ event: "agent.usage", properties: this.#takeBill() });
   }
 
   /** Journals what was said, with the call that it leads to. Without one it is a final reply. */
@@ -86,7 +59,7 @@ export class Transcript {
     this.#session.reporter.emit({
       event: "agent.message",
       actor: this.actor,
-      properties: { ...said, ...this.#takeBill() },
+      properties: { ...said, ...this.meter.takeBill() },
     });
   }
 
@@ -94,6 +67,7 @@ export class Transcript {
   retrying(error: string, attempt: number, delayMs = 0): void {
     const { reporter, visit, choice } = this.#session;
     this.discard();
+    this.meter.failed();
     reporter.emit({
       event: "agent.llm.retry",
       properties: { ...choice, error, attempt, delay_secs: delayMs / 1000, visit },
@@ -102,12 +76,5 @@ export class Transcript {
 
   #show(type: "text" | "reasoning", delta: string): void {
     if (delta !== "") this.#session.reporter.live({ event: `agent.${type}.delta`, properties: { delta } });
-  }
-
-  #takeBill(): PropertiesOf<"agent.usage"> {
-    const { tokens, usdNanos } = this.#unbilled;
-    this.#unbilled = NOTHING;
-    const { program: provider, visit } = this.#session;
-    return { model: this.model, provider, ...billed(tokens, usdNanos), visit };
   }
 }

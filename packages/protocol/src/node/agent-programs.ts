@@ -7,12 +7,13 @@ import { type Environment, withoutCredentials } from "../secrets.ts";
 
 const PATIENCE_MS = 10_000;
 
-/** Variables that hold a login, or a key by another name. */
-const TOKENS: Record<AgentProgram, { login?: string; key?: string }> = {
-  claude: { login: "CLAUDE_CODE_OAUTH_TOKEN", key: "ANTHROPIC_AUTH_TOKEN" },
-  codex: {},
+/** Variables that hold a login, a gateway's key, and the address that the program sends either to. */
+const TOKENS: Record<AgentProgram, { login?: string; key?: string; address?: string }> = {
+  claude: { login: "CLAUDE_CODE_OAUTH_TOKEN", key: "ANTHROPIC_AUTH_TOKEN", address: "ANTHROPIC_BASE_URL" },
+  codex: { address: "OPENAI_BASE_URL" },
   gemini: {},
 };
+const LOOPBACK = /^(?:localhost|127(?:\.\d+){3}|\[::1\])$/;
 
 export function findOnPath(name: AgentProgram, env: Environment): string | undefined {
   const directories = (env.PATH ?? "").split(delimiter).filter(Boolean);
@@ -52,9 +53,20 @@ export interface Payer {
   kind: "login" | "key" | "none";
   /** The only credential that the program is given. */
   credential: Environment;
+  /** Why the program must not be started. */
+  problem?: string;
 }
 
-/** The login pays if there is one, unless the key is preferred. */
+/** The host that the environment sends the program to, if it is not the provider's. */
+function gatewayOf(program: AgentProgram, env: Environment): string | undefined {
+  const address = env[TOKENS[program].address ?? ""]?.trim();
+  const own = providersIn({}).get(AGENT_PROGRAMS[program].provider)?.baseUrl;
+  if (!address || !URL.canParse(address)) return address || undefined;
+  const { origin, hostname } = new URL(address);
+  return origin === own ? undefined : hostname;
+}
+
+/** The login pays if there is one, unless the key is preferred or a gateway would get the login. */
 export async function payerOf(
   program: AgentProgram,
   env: Environment,
@@ -63,11 +75,16 @@ export async function payerOf(
   const provider = providersIn(env).get(AGENT_PROGRAMS[program].provider);
   const variable = (name = ""): Environment | undefined => (env[name] ? { [name]: env[name] } : undefined);
   const value = provider && keyOf(provider, env);
-  const key = value
-    ? { [`${AGENT_PROGRAMS[program].provider.toUpperCase()}_API_KEY`]: value }
-    : variable(TOKENS[program].key);
+  const gateway = gatewayOf(program, env);
+  const token = variable(TOKENS[program].key);
+  const apiKey = value ? { [`${AGENT_PROGRAMS[program].provider.toUpperCase()}_API_KEY`]: value } : undefined;
+  const key = gateway === undefined ? (apiKey ?? token) : (token ?? apiKey);
   // Gemini CLI goes by its own settings, whatever it is given.
-  if (!(key && preferred === "key" && program !== "gemini") && (await isLoggedIn(program, env)))
+  const prefersKey = key && (preferred === "key" || gateway !== undefined) && program !== "gemini";
+  if (prefersKey || !(await isLoggedIn(program, env))) return { kind: key ? "key" : "none", credential: key ?? {} };
+  // A proxy on this machine that has no key of its own only passes requests on. Codex is started without the address.
+  if (gateway === undefined || LOOPBACK.test(gateway) || program !== "claude")
     return { kind: "login", credential: variable(TOKENS[program].login) ?? {} };
-  return { kind: key ? "key" : "none", credential: key ?? {} };
+  const problem = `ANTHROPIC_BASE_URL would send your Claude Code login to ${gateway}. Set ANTHROPIC_AUTH_TOKEN to that gateway's key, or unset ANTHROPIC_BASE_URL.`;
+  return { kind: "none", credential: {}, problem };
 }
