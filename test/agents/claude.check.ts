@@ -79,7 +79,7 @@ withAgents("claude: a gateway gets its own key, and never a login", async (world
     await (await world.start(ONE_AGENT, ["--backend", "cli"], { env })).succeeded();
     assert.doesNotMatch(JSON.stringify(world.model.requests.at(-1).headers), /personal-|saved-login/);
     // The second run finds the gateway in the settings.
-    world.settings(`[run.env]\nANTHROPIC_BASE_URL = "${world.model.url}"`);
+    world.settings(`[run.sandbox.env]\nANTHROPIC_BASE_URL = "${world.model.url}"`);
     delete world.env.ANTHROPIC_BASE_URL;
   }
 });

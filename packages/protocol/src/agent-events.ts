@@ -17,6 +17,8 @@ const Billed = {
   cost_usd_nanos: Count.optional(),
   /** If the price is unknown, the cost at the provider's highest price, which is what a cap counts. */
   assumed_usd_nanos: Count.optional(),
+  /** An estimate of what an external agent has yet to report. It is billed only if the worker dies before its next bill. */
+  unreported: z.object({ tokens: Tokens, usdNanos: Count.optional(), assumedNanos: Count.optional() }).optional(),
 };
 
 const Launched = {

@@ -81,6 +81,6 @@ export async function launchOpencode(host: Host, command: string, opencode: stri
   const variables = guardedEnvironment(await configOf(host, opencode), env);
   const replaced = Object.keys(variables).find((name) => command.includes(name));
   if (replaced === undefined) return host.launch(command, variables);
-  const message = `The agent's command sets ${replaced}, which fabro needs to make opencode ask before its calls. Set it under [run.env] instead.`;
+  const message = `The agent's command sets ${replaced}, which fabro needs to make opencode ask before its calls. Set it under [run.sandbox.env] instead.`;
   throw new ModelError(message, "refused");
 }

@@ -12,6 +12,7 @@ import { codingTools } from "@fabro/agent/tools/coding-tools";
 import { subAgentTools } from "@fabro/agent/tools/sub-agent-tools";
 import type { Tool, Workplace } from "@fabro/agent/tools/tool";
 import { useSkillTool } from "@fabro/agent/tools/use-skill";
+import { agentEnvironment, isGuarded } from "@fabro/protocol/backends";
 import { Catalog, type ModelChoice } from "@fabro/protocol/models";
 import type { Reporter } from "@fabro/protocol/reporter";
 import { agentOf } from "@fabro/workflow/stage-agent";
@@ -106,9 +107,9 @@ async function runExternalSession(stage: StageContext, given: Given): Promise<vo
     conversation: progress.conversation,
     effort: node.attrs.reasoning_effort ?? settings.reasoning_effort,
     hasTools: node.kind === "agent",
-    env: run.env,
+    env: agentEnvironment(run.env, settings),
     passedNames: settings.env_pass ?? [],
-    isGuarded: permissionsOf(stage) !== "full" || (settings.hooks ?? []).some(({ event }) => event === "pre_tool_use"),
+    isGuarded: isGuarded(node, settings),
     // A login lies in the home, which a sandbox hides unless the settings show it.
     preferredPayer: settings.agent_auth ?? (settings.sandbox && "key"),
     guard: guardOf(stage),
