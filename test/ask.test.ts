@@ -224,3 +224,16 @@ scenario("in a workspace that holds fabro's home, no search reaches that", async
     assert.match(await call(tool, input), /^ERROR Refused/, tool);
   assert.match(await call("read_file", { file_path: "flow.fabro" }), /needle/);
 });
+
+scenario("the secrets of .env are masked in what it reads, and in the question", async (world) => {
+  const key = "rk-dummy-0123456789";
+  world.commit({ ".gitignore": ".env\n", "api/main.js": "" });
+  world.write(".env", `STRIPE_KEY=${key}\n`);
+  world.write("api/.env", "PGPASSWORD=dummy-pass-987\n");
+  const run = await world.finish(SCRIPT, ["--goal", `rotate ${key}`]);
+  const asking = await startAsking(world, run, `Is ${key} still used?`);
+  assert.equal(await asking.call("read_file", { file_path: "api/.env" }), "1\tPGPASSWORD=REDACTED_PGPASSWORD\n");
+  assert.match(JSON.stringify(asking.request.body), /Is REDACTED_STRIPE_KEY still used/);
+  assert.match(JSON.stringify(run.journal()), /rotate REDACTED_STRIPE_KEY/);
+  assert.ok(!JSON.stringify(run.journal()).includes(key));
+});

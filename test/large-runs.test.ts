@@ -134,7 +134,14 @@ test("only the supervisor's job thread loads what walks a workspace or lays out 
   const [supervisor, ...threads] = ["supervising.cjs", "job-thread.mjs", "graph-thread.mjs"].map((name) =>
     readFileSync(join(ROOT, "dist", name), "utf8"),
   );
-  for (const name of ["checkWorkIsSaved", "freeUnchangedCopies", "ignoredFilesOf", "filesIn", "recordOf", "pictureOf"]) {
+  for (const name of [
+    "checkWorkIsSaved",
+    "freeUnchangedCopies",
+    "ignoredFilesOf",
+    "filesIn",
+    "recordOf",
+    "pictureOf",
+  ]) {
     const defines = (bundle) => bundle.includes(`function ${name}(`);
     assert.deepEqual([name, defines(supervisor), threads.some(defines)], [name, false, true]);
   }

@@ -192,7 +192,7 @@ scenario("a key is in no event or file, even when a model says it in two pieces"
   assert.match((await run.ended()).properties.error, /with REDACTED/);
   const streamed = (name) =>
     run.seen.flatMap(({ event, properties }) => (event === name ? properties.delta : [])).join("");
-  assert.equal(streamed("agent.text.delta"), "It is REDACTED!");
+  assert.equal(streamed("agent.text.delta"), "It is REDACTED_ANTHROPIC_API_KEY!");
   assert.match(streamed("agent.tool.output.delta"), /^KEY=REDACTED/);
   assert.doesNotMatch(streamed("agent.tool.output.delta"), /ANTHROPIC_API_KEY/);
   await world.ok(["server", "stop"]);

@@ -158,21 +158,24 @@ scenario("fidelity decides the preamble, and a full thread goes on through a res
   );
 });
 
-scenario("a directive may come from a new status.json, never an old one, and a bad one is asked for again", async (world) => {
-  world.model.respond = (request) => {
-    if (/Write/.test(request.prompt) && request.rounds === 0)
-      return request.shell(`echo '{"outcome": "failed"}' > status.json`);
-    return request.say(
-      /Odd/.test(request.prompt) ? `{"preferred_next_label": "${request.rounds === 0 ? "Nowhere" : ""}"}` : "Done.",
+scenario(
+  "a directive may come from a new status.json, never an old one, and a bad one is asked for again",
+  async (world) => {
+    world.model.respond = (request) => {
+      if (/Write/.test(request.prompt) && request.rounds === 0)
+        return request.shell(`echo '{"outcome": "failed"}' > status.json`);
+      return request.say(
+        /Odd/.test(request.prompt) ? `{"preferred_next_label": "${request.rounds === 0 ? "Nowhere" : ""}"}` : "Done.",
+      );
+    };
+    const run = await world.finish("a [prompt=Write]; b [prompt=Plain]; c [prompt=Odd]; start -> a -> b -> c -> exit");
+    assert.deepEqual(
+      run.named("stage.failed").map(({ stage_id }) => stage_id),
+      ["a@1"],
     );
-  };
-  const run = await world.finish("a [prompt=Write]; b [prompt=Plain]; c [prompt=Odd]; start -> a -> b -> c -> exit");
-  assert.deepEqual(
-    run.named("stage.failed").map(({ stage_id }) => stage_id),
-    ["a@1"],
-  );
-  assert.match(run.notices("bad_directive")[0], /Nowhere/);
-});
+    assert.match(run.notices("bad_directive")[0], /Nowhere/);
+  },
+);
 
 scenario("output_schema is checked, repaired, and put in the context", async (world) => {
   world.write("../schema.json", '{"type": "object", "required": ["n"], "properties": {"n": {"type": "integer"}}}');
@@ -222,7 +225,7 @@ scenario("a failed prepare step ends the run, and pass lets a credential through
   });
   const { error, reason } = (await run.ended()).properties;
   assert.deepEqual([reason, run.named("stage.started")], ["bootstrap_failed", []]);
-  assert.match(error, /exited with code 9. \[REDACTED\] \[\]/);
+  assert.match(error, /exited with code 9. \[REDACTED_NPM_TOKEN\] \[\]/);
 });
 
 scenario("a model's name implies its provider", async (world) => {

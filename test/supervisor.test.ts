@@ -109,10 +109,10 @@ scenario(
     last.say("Done.");
     await run.succeeded();
 
-    assert.equal(run.named("command.completed")[0].properties.output, `[] [yes] [] [${run.id}]\nkey=REDACTED`);
+    assert.equal(run.named("command.completed")[0].properties.output, `[] [yes] [] [${run.id}]\nkey=REDACTED_MY_TOKEN`);
     assert.match(run.named("run.notice").at(-1).properties.message, /Withheld.*ANTHROPIC_API_KEY, MY_TOKEN/);
     assert.ok(!JSON.stringify([run.seen, last.body]).includes(secret));
-    assert.equal((await run.api("GET", "/stages/show@1/log")).body, `[] [yes] [] [${run.id}]\nkey=REDACTED`);
+    assert.equal((await run.api("GET", "/stages/show@1/log")).body, `[] [yes] [] [${run.id}]\nkey=REDACTED_MY_TOKEN`);
     await eventually(() => !existsSync(envFile));
   },
 );

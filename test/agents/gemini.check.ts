@@ -22,10 +22,16 @@ withAgents("gemini: what its settings allow is still under hooks, and what they 
   const rule = (prefix, decision) =>
     `[[rule]]\ntoolName = "run_shell_command"\ncommandPrefix = "${prefix}"\ndecision = "${decision}"\npriority = 900\n`;
   world.write("../.gemini/policies/mine.toml", rule("touch", "allow") + rule("mkdir", "deny"));
-  const calls = ["touch hooked", "cat hooked.txt", "mkdir denied", "touch fine"].map((command) => ["run_shell_command", { command }]);
+  const calls = ["touch hooked", "cat hooked.txt", "mkdir denied", "touch fine"].map((command) => [
+    "run_shell_command",
+    { command },
+  ]);
   const read = ["read_file", { file_path: "hooked.txt" }];
   const last = await makeCalls(world, () => startOn(world, "gemini"), [read, ...calls]);
-  assert.deepEqual(["hooked", "denied", "fine"].map((name) => world.exists(name)), [false, false, true]);
+  assert.deepEqual(
+    ["hooked", "denied", "fine"].map((name) => world.exists(name)),
+    [false, false, true],
+  );
   assert.equal(timesIn(last, "not-for-the-model"), 0);
 });
 

@@ -46,7 +46,10 @@ withAgents("opencode: what its settings allow is still under hooks, and what the
   const agent = { build: { permission: { bash: { "touch *": "allow" } } } };
   world.write("opencode.json", JSON.stringify({ permission: { bash: { "mkdir *": "deny" } }, agent }));
   const last = await makeCalls(world, () => start(world), ["touch hooked", "mkdir denied", "touch fine"].map(shell));
-  assert.deepEqual(["hooked", "denied", "fine"].map((name) => world.exists(name)), [false, false, true]);
+  assert.deepEqual(
+    ["hooked", "denied", "fine"].map((name) => world.exists(name)),
+    [false, false, true],
+  );
   assert.ok(!last.toolNames.includes("task"));
 });
 
@@ -55,12 +58,18 @@ withAgents("opencode: it gets a prompt that looks like a command, and no secret 
   world.write(".env.example", "KEY=fill-me-in\n");
   const reads = [".env", ".env.example"].map((name) => ["read", { filePath: `${world.project}/${name}` }]);
   const last = await makeCalls(world, () => start(world, [], "/review is slow"), [shell("cat .env"), ...reads]);
-  assert.deepEqual(["/review is slow", "hush", "fill-me-in"].map((text) => timesIn(last, text)), [1, 0, 1]);
+  assert.deepEqual(
+    ["/review is slow", "hush", "fill-me-in"].map((text) => timesIn(last, text)),
+    [1, 0, 1],
+  );
 });
 
 withAgents("opencode: --max-cost holds it in a turn, although it reports only at the end", async (world) => {
   const run = await start(world, ["--max-cost", "0.02"]);
-  (await nextRequest(world)).usage({ input: 100_000, output: 0 }).tool(...shell("true")).finish();
+  (await nextRequest(world))
+    .usage({ input: 100_000, output: 0 })
+    .tool(...shell("true"))
+    .finish();
   await run.event("run.paused");
   assert.ok((await run.summary()).total_usd_micros >= 300_000);
 });

@@ -4,7 +4,17 @@ import { chmodSync } from "node:fs";
 import { join } from "node:path";
 import { API_KEY } from "./model-server.ts";
 import { eventually, isAlive } from "./processes.ts";
-import { AGENTS, AGENTS_PATH, callShell, GUARD, makeCalls, responseOf, startOn, timesIn, withAgents } from "./real-agents.ts";
+import {
+  AGENTS,
+  AGENTS_PATH,
+  callShell,
+  GUARD,
+  makeCalls,
+  responseOf,
+  startOn,
+  timesIn,
+  withAgents,
+} from "./real-agents.ts";
 import { heldUntil } from "./world.ts";
 
 const vias = (run) => run.named("agent.steering.injected").map(({ properties }) => properties.via);

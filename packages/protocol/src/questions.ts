@@ -97,3 +97,16 @@ export function answerText(answer: Answer): string {
       return answer.kind;
   }
 }
+
+export const FOR_THE_RUN = "R";
+const ONCE = "O";
+export const PERMISSION_OPTIONS = [
+  { key: ONCE, label: "Once" },
+  { key: FOR_THE_RUN, label: "For this run" },
+  { key: "D", label: "Deny" },
+];
+
+/** For the answer to a permission question. */
+export function allowsCall(answer: Answer): boolean {
+  return answer.kind === "selected" && (answer.key === ONCE || answer.key === FOR_THE_RUN);
+}

@@ -3,7 +3,10 @@ import { type Environment, Redactor } from "@fabro/protocol/secrets";
 import type { Graph, RunSpec } from "@fabro/protocol/spec";
 
 /** For what the user sends into a run. It knows the .env files nearest to them, and the worker knows the rest. */
-export function redactorFor({ source_directory, repository_root }: RunSpec, env: Environment): Redactor {
+export function redactorFor(
+  { source_directory, repository_root }: Pick<RunSpec, "source_directory" | "repository_root">,
+  env: Environment,
+): Redactor {
   const redactor = new Redactor(env);
   redactor.add(secretsInFiles(envFilesAbove(source_directory, repository_root)));
   return redactor;

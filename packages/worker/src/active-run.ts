@@ -9,6 +9,7 @@ import { selectorNames } from "@fabro/protocol/ids";
 import { killLeftoversHere } from "@fabro/protocol/node/leftovers";
 import { isRunning, sendSignal } from "@fabro/protocol/node/processes";
 import { closeQuestion } from "@fabro/protocol/question-state";
+import { redactEvent } from "@fabro/protocol/redact-event";
 import type { Reporter } from "@fabro/protocol/reporter";
 import { applyEvent } from "@fabro/protocol/run-state";
 import { type Environment, Redactor, withSettings } from "@fabro/protocol/secrets";
@@ -19,7 +20,6 @@ import { SteeringHub } from "./hub.ts";
 import { createInterviewer } from "./interviewer.ts";
 import type { Outbox } from "./outbox.ts";
 import { announceAssumedPrices } from "./price-notices.ts";
-import { redactEvent } from "./redact-event.ts";
 import type { ReplayedRun } from "./replay.ts";
 import type { RunView } from "./run-view.ts";
 

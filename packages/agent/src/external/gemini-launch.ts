@@ -48,7 +48,13 @@ function policyOf(session: ExternalSession): Rule[] {
   const naming = (name: string): string => `"(?:file_path|dir_path|include\\w*)":\\[?"(?:[^"]*/)?(?:${name})"`;
   const template = naming(`\\.env[\\w.-]*(?:${TEMPLATE_ENDINGS.join("|")})`);
   const secretRules: Rule[] = [
-    { toolName: READERS, argsPattern: naming(SECRET_NAME), decision: "deny", priority: 998, denyMessage: SECRET_REFUSAL },
+    {
+      toolName: READERS,
+      argsPattern: naming(SECRET_NAME),
+      decision: "deny",
+      priority: 998,
+      denyMessage: SECRET_REFUSAL,
+    },
     { toolName: READERS, argsPattern: template, decision: session.isGuarded ? "ask_user" : "allow", priority: 999 },
     asking({ toolName: "run_shell_command", argsPattern: SECRET_NAME, priority: ASK_PRIORITY }),
   ];

@@ -8,6 +8,7 @@ import { finalReplyIn, textIn } from "@fabro/agent/turns";
 import type { HookDecision } from "@fabro/protocol/agent-settings";
 import { newEventId } from "@fabro/protocol/ids";
 import { Catalog } from "@fabro/protocol/models";
+import { redactEvent } from "@fabro/protocol/redact-event";
 import type { Reporter } from "@fabro/protocol/reporter";
 import { HOOK_SESSION } from "@fabro/protocol/run-state";
 import { fence, keepEnds } from "@fabro/protocol/text";
@@ -34,7 +35,7 @@ export async function askHookModel(
     ...place.reporter,
     live: () => {},
     emit(draft) {
-      applyToConversation(conversation, { ...run.redactor.value(draft), ts: new Date().toISOString() });
+      applyToConversation(conversation, { ...redactEvent(draft, run.redactor), ts: new Date().toISOString() });
       place.reporter.emit({ ...draft, session_id: id, parent_session_id: parentId });
     },
   };

@@ -109,7 +109,7 @@ async function runExternalSession(stage: StageContext, given: Given): Promise<vo
     hasTools: node.kind === "agent",
     env: agentEnvironment(run.env, settings),
     passedNames: settings.env_pass ?? [],
-    isGuarded: isGuarded(node, settings),
+    isGuarded: isGuarded(node, { ...settings, permissions: permissionsOf(stage) }),
     // A login lies in the home, which a sandbox hides unless the settings show it.
     preferredPayer: settings.agent_auth ?? (settings.sandbox && "key"),
     guard: guardOf(stage),

@@ -1,5 +1,6 @@
 import type { Caller, GuardedCall, ToolGuard } from "@fabro/agent/session";
 import { isWithin } from "@fabro/agent/tools/tool";
+import { allowsCall, FOR_THE_RUN, PERMISSION_OPTIONS } from "@fabro/protocol/questions";
 import type { ToolCall } from "@fabro/protocol/shapes";
 import { excerpt, keepEnds } from "@fabro/protocol/text";
 import { type Firing, fireHooks } from "../hooks/fire.ts";
@@ -7,7 +8,6 @@ import type { StageContext } from "../run-context.ts";
 import { permissionsOf } from "./permissions.ts";
 
 const SHOWN_BYTES = 16 * 1024;
-const [ONCE, FOR_THE_RUN] = ["O", "R"];
 
 /** The stage's hooks, then its permission level. A run that has neither has no guard. */
 export function guardOf(stage: StageContext): ToolGuard | undefined {
@@ -84,11 +84,7 @@ async function ask(
         question: `May "${excerpt(node.id, 80)}" use ${call.name}?`,
         stage: node.id,
         question_type: "multiple_choice",
-        options: [
-          { key: ONCE, label: "Once" },
-          { key: FOR_THE_RUN, label: "For this run" },
-          { key: "D", label: "Deny" },
-        ],
+        options: PERMISSION_OPTIONS,
         allow_freeform: false,
         context_display: describe(call),
         needs_person: true,
@@ -97,6 +93,6 @@ async function ask(
     );
   const { answer, note } = await session.steers.resting(run.interviewer.answerTo(questionId, signal));
   if (answer.kind !== "selected") return "The call was interrupted before it was allowed, and did not run.";
-  if (answer.key === ONCE || answer.key === FOR_THE_RUN) return undefined;
+  if (allowsCall(answer)) return undefined;
   return `${beyond}, and the operator denied this call. Do not try to get round that.${note ? ` Their note: ${note}` : ""}`;
 }

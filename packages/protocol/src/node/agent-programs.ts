@@ -29,9 +29,9 @@ export function findOnPath(name: AgentProgram, env: Environment): string | undef
     });
 }
 
-/** Both streams, or nothing if it fails. */
+/** Both streams, or nothing if it fails. It runs outside the repository, whose settings for the program may not be trusted. */
 export function outputOf(program: string, args: readonly string[], env: Environment): Promise<string> {
-  const options = { env: withoutCredentials(env, {}), timeout: PATIENCE_MS, killSignal: "SIGKILL" } as const;
+  const options = { cwd: "/", env: withoutCredentials(env, {}), timeout: PATIENCE_MS, killSignal: "SIGKILL" } as const;
   return new Promise((done) => {
     execFile(program, args, options, (error, stdout, stderr) => done(error ? "" : stdout + stderr)).stdin?.end();
   });

@@ -8,6 +8,7 @@ import type { AskSession, SessionDraft, SessionEvent, TurnRequest, TurnSteerRequ
 import { EventEmitter } from "eventemitter3";
 import PQueue from "p-queue";
 import { ulid } from "ulid";
+import { redactorFor } from "../redact-spec.ts";
 import { writeDurably } from "../storage/durable.ts";
 import { type Journal, toLine } from "../storage/journal.ts";
 import type { Launcher } from "../workers/launcher.ts";
@@ -65,7 +66,7 @@ export class Session extends EventEmitter<{ changed: [] }> {
       }
       const setting = this.#ports.settingFor(session, env);
       if ("reason" in setting) throw new FabroError("ask_unavailable", setting.message);
-      const text = new Redactor(setting.env).text(input);
+      const text = redactorFor({ source_directory: setting.directory }, setting.env).text(input);
       // The run's own environment goes when the run ends, which may be before the turn does.
       await this.#durably(writeDurably(this.#files.env, JSON.stringify(setting.env)));
       await this.#append([
@@ -146,7 +147,7 @@ export class Session extends EventEmitter<{ changed: [] }> {
       onEnd: (end) => ifCurrent(() => this.#afterWorker(turn_id, end)),
     });
     this.#worker = worker;
-    this.#redactor = new Redactor(env);
+    this.#redactor = redactorFor({ source_directory: directory }, env);
   }
 
   async #afterWorker(turn_id: string, end: TurnEnd): Promise<unknown> {

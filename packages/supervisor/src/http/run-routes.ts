@@ -12,10 +12,9 @@ import {
 import type { EventDraft } from "@fabro/protocol/events";
 import { DeleteQuery, ListQuery, ResolveQuery } from "@fabro/protocol/queries";
 import type { RunDetail, RunStatusBody, StageSummary } from "@fabro/protocol/reports";
-import { Redactor } from "@fabro/protocol/secrets";
 import { isFinished } from "@fabro/protocol/status";
 import { ulid } from "ulid";
-import { redactSpec } from "../redact-spec.ts";
+import { redactorFor, redactSpec } from "../redact-spec.ts";
 import { continueRun } from "../requests/continuation.ts";
 import { CONTROL_NAMES, control } from "../requests/controls.ts";
 import { forkRun, rewindRun } from "../requests/forks.ts";
@@ -72,7 +71,7 @@ export function addRunRoutes(api: Api, { store, sessions, web, pullRequests }: S
     } = await bodyOf(c, CreateRunRequest, MAX_SPEC_BYTES);
     const following: EventDraft[] = [{ event: "run.submitted", properties: {} }];
     if (start) following.push({ event: "run.queued", properties: {} });
-    const redacted = redactSpec({ ...spec, workspace: undefined }, new Redactor({ ...env, ...secrets }));
+    const redacted = redactSpec({ ...spec, workspace: undefined }, redactorFor(spec, { ...env, ...secrets }));
     return c.json(
       statusBody(
         await store.create({

@@ -1,10 +1,12 @@
 import type { AnswerRequest } from "@fabro/protocol/api";
 import { FabroError } from "@fabro/protocol/errors";
+import type { EventDraft } from "@fabro/protocol/events";
 import { shortId } from "@fabro/protocol/ids";
 import type { QuestionState } from "@fabro/protocol/question-state";
-import { answerText, matchAnswer } from "@fabro/protocol/questions";
+import { allowsCall, answerText, matchAnswer } from "@fabro/protocol/questions";
 import type { Actor, Answer } from "@fabro/protocol/shapes";
 import { excerpt } from "@fabro/protocol/text";
+import { ulid } from "ulid";
 import { expiries } from "../due-events.ts";
 import { closingOf } from "../endings.ts";
 import type { Run } from "../run.ts";
@@ -13,6 +15,17 @@ function howClosed({ answer, actor }: NonNullable<QuestionState["closed"]>): str
   if (answer.kind === "timeout") return "its deadline passed";
   if (answer.kind === "interrupted") return "the run no longer waits for it";
   return `${actor?.kind === "user" ? actor.login : "someone"} answered "${excerpt(answerText(answer), 60)}"`;
+}
+
+/** The note on a denied call is in that call's result. An allowed call has a result of its own, so its note is a steer. */
+function steerFromNote(
+  { question, scope }: QuestionState,
+  choice: Answer,
+  text: string | undefined,
+  actor: Actor,
+): EventDraft[] {
+  if (!text || question.permits_tool === undefined || !allowsCall(choice)) return [];
+  return [{ event: "run.steer", actor, properties: { steer_id: ulid(), text, kind: "append", stage: scope.stage_id } }];
 }
 
 /** Resolves once the answer is synced. The first to close a question wins. */
@@ -42,6 +55,9 @@ export function answerQuestion(run: Run, questionId: string, request: AnswerRequ
       answer_id,
       claimed_by: request.by || undefined,
     };
-    await append([{ ...asked.scope, event: "interview.completed", actor, properties }]);
+    await append([
+      ...steerFromNote(asked, choice, note, actor),
+      { ...asked.scope, event: "interview.completed", actor, properties },
+    ]);
   });
 }

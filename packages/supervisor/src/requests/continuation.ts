@@ -2,10 +2,10 @@ import type { ContinueRequest } from "@fabro/protocol/api";
 import { FabroError } from "@fabro/protocol/errors";
 import type { EventDraft, JournalEvent } from "@fabro/protocol/events";
 import { shortId } from "@fabro/protocol/ids";
-import { Redactor } from "@fabro/protocol/secrets";
 import type { Actor } from "@fabro/protocol/shapes";
 import { isFinished } from "@fabro/protocol/status";
 import { ulid } from "ulid";
+import { redactorFor } from "../redact-spec.ts";
 import type { Run } from "../run.ts";
 import type { RunStore } from "../run-store.ts";
 import { readHeirlooms } from "../storage/run-files.ts";
@@ -69,7 +69,7 @@ export async function continueRun(store: RunStore, run: Run, request: ContinueRe
     }
     checkWorkspaceIsFree(store, run.summary());
     const { seq, stage_id, parallel_branch_id } = await lastWord(run);
-    const text = new Redactor(env).text(request.text);
+    const text = redactorFor(run.state.spec, env).text(request.text);
     const steer = { steer_id: ulid(), text, kind: "append", stage: parallel_branch_id && stage_id } as const;
     const own: EventDraft[] = [
       { event: "run.submitted", properties: {} },

@@ -1,6 +1,7 @@
 import { applyToConversation, type Conversation, emptyConversation } from "@fabro/agent/conversation";
 import { createFetch } from "@fabro/agent/http-fetch";
 import { runAgent } from "@fabro/agent/loop";
+import { noLoops } from "@fabro/agent/loops";
 import { Models } from "@fabro/agent/models/models";
 import { StageProcesses } from "@fabro/agent/processes/stage-processes";
 import type { SteerSource } from "@fabro/agent/session";
@@ -10,13 +11,14 @@ import { unansweredCalls } from "@fabro/agent/turns";
 import { stamp } from "@fabro/protocol/drafts";
 import type { AskBrief } from "@fabro/protocol/envelopes";
 import { messageOf } from "@fabro/protocol/errors";
+import { envFilesBelow, secretsInFiles } from "@fabro/protocol/node/env-files";
+import { redactEvent } from "@fabro/protocol/redact-event";
 import type { Reporter } from "@fabro/protocol/reporter";
 import { type Environment, Redactor } from "@fabro/protocol/secrets";
 import { agentDraftOf, applyToSession, initialSessionState, type SessionState } from "@fabro/protocol/session-state";
 import { parseSessionLine, type SessionEvent } from "@fabro/protocol/sessions";
 import type { Command } from "../active-run.ts";
 import type { Outbox } from "../outbox.ts";
-import { redactEvent } from "../redact-event.ts";
 
 /** An answer that takes more is not coming, and each round is paid for. */
 const MOST_ROUNDS = 40;
@@ -35,7 +37,7 @@ function replay(conversation: Conversation, event: SessionEvent): void {
     for (const { id } of unansweredCalls(conversation.turns))
       last.results.set(id, { output: CUT_SHORT, isError: true });
   if (event.event === "run.session.turn.started")
-    Object.assign(conversation, { trouble: noTrouble(), replyCount: 0, recentRounds: [] });
+    Object.assign(conversation, { trouble: noTrouble(), replyCount: 0, loops: noLoops() });
   const draft = agentDraftOf(event);
   if (draft) applyToConversation(conversation, { ...draft, ts: event.ts });
 }
@@ -69,6 +71,7 @@ export class AskTurn {
     this.#env = env;
     this.#brief = brief;
     this.#redactor = new Redactor(env);
+    this.#redactor.add(secretsInFiles(envFilesBelow(brief.directory)));
     this.reporter = {
       emit: (draft) => {
         const event = stamp(runId, redactEvent(draft, this.#redactor));

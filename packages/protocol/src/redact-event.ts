@@ -1,6 +1,6 @@
-import type { EventDraft } from "@fabro/protocol/events";
-import { maskCall } from "@fabro/protocol/masked-calls";
-import type { Redactor } from "@fabro/protocol/secrets";
+import type { EventDraft } from "./events.ts";
+import { maskCall } from "./masked-calls.ts";
+import type { Redactor } from "./secrets.ts";
 
 /** Only these are redacted. A password that happens to be a node's or a file's name must not break routing. */
 const FREE_TEXT = new Set([
