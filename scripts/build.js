@@ -65,11 +65,12 @@ async function buildProgram(root, outdir) {
       outdir,
     }),
     ...QUICK_SCRIPTS.map((script) => buildQuickScript({ ...forNode, entryPoints: [entryPoints.main] }, outdir, script)),
-    // Each runs in a process or a thread of its own, as one file. The first is all of fabro that a sandbox is shown.
+    // Each runs in a process or a thread of its own, as one file. The first two are all of fabro that a sandbox is shown.
     esbuild.build({
       ...forNode,
       entryPoints: {
         "file-tool": "packages/agent/src/sandbox/file-tool-main.ts",
+        "push-check": "packages/git/src/push-guard/check-main.ts",
         "html-thread": "packages/agent/src/tools/html-thread.ts",
         "graph-thread": "packages/cli/src/graph-thread.ts",
         "job-thread": "packages/supervisor/src/jobs/job-thread.ts",

@@ -66,7 +66,7 @@ scenario("a script, a service, a prompt and an agent can each refuse a tool call
   const url = await serve(world, async (request, response) => {
     const { command } = (await json(request)).tool_input;
     if (command.includes("http")) response.end('{"decision": "block", "reason": "by http"}');
-    else response.writeHead(500).end();
+    else response.writeHead(command.includes("down") ? 500 : 200).end();
   });
   const before = { event: "pre_tool_use", matcher: "shell" };
   world.settings(
@@ -80,6 +80,7 @@ scenario("a script, a service, a prompt and an agent can each refuse a tool call
   world.model.respond = (request) => {
     if (!request.system.startsWith("You check one event")) return false;
     const [kind] = request.prompt.split("\n");
+    if (request.prompt.includes("touch unsure")) return request.say("Who knows?");
     if (request.toolNames.length > 0 && request.rounds === 0) request.tool("glob", { pattern: "*" }).finish();
     else request.say(JSON.stringify({ ok: !request.prompt.includes(`touch ${kind}`), reason: `by ${kind}` }));
   };
@@ -91,9 +92,23 @@ scenario("a script, a service, a prompt and an agent can each refuse a tool call
     );
     assert.equal(world.exists(kind), false);
   }
+  assert.match(await call("shell", { command: "touch down" }), /^ERROR Blocked .*HTTP 500/);
+  assert.match(await call("shell", { command: "touch unsure" }), /^ERROR Blocked .*no verdict/);
   assert.equal(await call("shell", { command: "touch fine" }), "Exit code: 0");
   await finish();
   assert.equal((await run.summary()).total_tokens, world.model.requests.length * 110);
+});
+
+scenario("an HTTP hook that is down stops a run only if it is said to be blocking", async (world) => {
+  const hook = {
+    event: "run_start",
+    url: await serve(world, (_, response) => response.writeHead(503).end()),
+    tls: "off",
+  };
+  world.settings(hooks(hook));
+  assert.equal((await world.finish("start -> exit")).end.error, undefined);
+  world.settings(hooks({ ...hook, blocking: true }));
+  assert.match((await world.finish("start -> exit")).end.error, /Blocked .*HTTP 503/);
 });
 
 scenario("an interrupt cuts a hook that hangs, and its call does not run", async (world) => {

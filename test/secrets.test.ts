@@ -156,3 +156,50 @@ scenario("a .env that nothing ignores is copied, and not committed", async (worl
   assert.deepEqual(run.outputs(), ["STRIPE_KEY=REDACTED_STRIPE_KEY\nSTRIPE_KEY=your-key-here\n"]);
   assert.deepEqual([historyOf(world, run).includes(KEY), await applied(world, run)], [false, ["added made"]]);
 });
+
+for (const [where, args, options] of [
+  ["a workspace", [], {}],
+  ["a sandbox", ["--sandbox", "bubblewrap"], needs("bwrap")],
+])
+  scenario(
+    `in ${where}, git push refuses a commit with a secret, and pushes any other`,
+    async (world) => {
+      withDotenv(world, { "fixture.txt": "dummy-committed-secret\n" });
+      world.write(".env", `${DOTENV}TEST_TOKEN=dummy-committed-secret\n`);
+      world.write("notes.txt", "uncommitted\n");
+      world.git("config", "core.hooksPath", ".husky/_");
+      const { call, finish } = await startAgent(world, args);
+      const shell = (command) => call("shell", { command });
+      await shell("git init -q --bare .git/far && git remote add far .git/far && cp fixture.txt copy.txt");
+      assert.match(await shell("git add -A && git commit -qm push && git push -q far HEAD:clean"), /^Exit code: 0/);
+      await shell("sed -i.bak s/Keys/keys/ .env; git add -A; git commit -qm a; git rm -q .env.bak; git commit -qm b");
+      for (const push of [
+        "push far",
+        "push --no-verify -u far HEAD",
+        "-C . -c a.b=c push far +HEAD:x",
+        "push --all far",
+      ])
+        assert.match(await shell(`git ${push}`), /Exit code: 1.*a secret in: \.env\.bak\n/s, push);
+      assert.match(await shell("git push -q far HEAD~2:refs/heads/earlier :clean"), /^Exit code: 0/);
+      assert.equal(await shell("git -C .git/far branch"), "Exit code: 0\n  earlier");
+      await finish();
+    },
+    options,
+  );
+
+scenario("a secret is masked in JSON, in a URL and in Base64", async (world) => {
+  const password = 'dummy/"pass+w0rd"&more';
+  world.commit({ ".gitignore": ".env\n" });
+  world.write(".env", `PGPASSWORD='${password}'\n`);
+  const forms = [
+    JSON.stringify(password),
+    encodeURIComponent(password),
+    ...["", "a:", "ab:", "abc:"].map((user) => btoa(user + password)),
+  ];
+  world.write("printed", forms.join("\n"));
+  const [output] = (await runScripts(world, "cat printed")).outputs();
+  assert.deepEqual(
+    output.split("\n").map((line) => /^.{0,8}REDACTED_PGPASSWORD_ENCODED(?:_\d)?.{0,4}$/.test(line)),
+    forms.map(() => true),
+  );
+});

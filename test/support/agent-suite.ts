@@ -212,6 +212,18 @@ export function agentSuite(program) {
     assert.equal(run.named("stage.failed").length, 1);
   });
 
+  test("a failing call that it repeats after a reminder pauses the run", async (world) => {
+    world.model.respond = (request) =>
+      timesIn(request, "stop-now") ? request.say("Done.") : callShell(request, "exit 3");
+    const run = await start(world);
+    await run.event("run.paused");
+    assert.ok(timesIn(world.model.requests.at(-1), "repeated the same tool calls") > 0);
+    assert.equal(run.named("agent.tool.completed").length, 20);
+    await run.steer("stop-now");
+    await world.ok(["unpause", "last"]);
+    await run.succeeded();
+  });
+
   test("a usage limit makes the run wait", async (world) => {
     const run = await start(world);
     world.model.respond = (request) => (timesIn(request, "it-is-back") ? request.say("Done.") : request.outOfQuota());

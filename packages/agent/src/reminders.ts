@@ -29,14 +29,24 @@ function faultIn({ stopReason, parts }: AssistantTurn, hasTools: boolean): { wha
   };
 }
 
+/** Journals a reminder and returns it, or else pauses the run, if the agent goes round in circles. */
+export function reportLoop({
+  conversation,
+  reporter,
+  visit,
+}: Pick<Session, "conversation" | "reporter" | "visit">): string | undefined {
+  const loop = loopIn(conversation.loops);
+  if (loop?.reminder) reporter.emit({ event: "agent.loop.detected", properties: { text: loop.reminder, visit } });
+  else if (loop) reporter.emit({ event: "agent.loop.persisted", properties: { reason: loop.reason, visit } });
+  return loop?.reminder;
+}
+
 /** Speaks to a model that goes round in circles, or whose last reply is no answer. Throws if no answer is to be had. */
 export function remindIfNeeded(session: Session): void {
   const { conversation, reporter, visit } = session;
   const reply = finalReplyIn(conversation.turns);
   if (!reply) {
-    const loop = loopIn(conversation.loops);
-    if (loop?.reminder) reporter.emit({ event: "agent.loop.detected", properties: { text: loop.reminder, visit } });
-    else if (loop) reporter.emit({ event: "agent.loop.persisted", properties: { reason: loop.reason, visit } });
+    reportLoop(session);
     return;
   }
   const fault = faultIn(reply, session.tools.length > 0);

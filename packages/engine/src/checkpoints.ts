@@ -34,8 +34,7 @@ async function record(run: RunContext, { id, nodeId, result }: StageRecord, part
       const outcome = result.stopped ? "stopped" : result.status;
       const message = `fabro(${runId}): ${nodeId} (${outcome})\n\nFabro-Run: ${runId}\nFabro-Completed: ${position.checkpoints + 1}\n`;
       learnSecrets(run);
-      const secrets = run.redactor.secrets.flatMap(({ value, prefixes }) => (prefixes ? [] : value));
-      const made = await commitCheckpoint(workspace, message, spec.settings, secrets);
+      const made = await commitCheckpoint(workspace, message, spec.settings, run.redactor.distinctValues);
       const { sha, workFiles, unfinished, obstacle } = made;
       warnOfSecretFiles(run, made.secretFiles ?? []);
       if (obstacle) {

@@ -57,7 +57,14 @@ export const Hook = z.object({
   timeout_ms: Milliseconds.optional(),
   action: z.discriminatedUnion("type", [
     z.object({ type: z.literal("script"), script: Text, on_host: z.boolean() }),
-    z.object({ type: z.literal("http"), url: Text, headers: Variables, tls: z.enum(["verify", "no_verify", "off"]) }),
+    z.object({
+      type: z.literal("http"),
+      url: Text,
+      headers: Variables,
+      tls: z.enum(["verify", "no_verify", "off"]),
+      /** Its settings say `blocking = true` themselves. */
+      is_guard: z.boolean().optional(),
+    }),
     /** Without `max_tool_rounds`, one reply and no tools. */
     z.object({ type: z.literal("model"), prompt: Text, model: Text.optional(), max_tool_rounds: z.int().optional() }),
   ]),

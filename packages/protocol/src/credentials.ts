@@ -55,10 +55,20 @@ function assignmentsTo(name: string): string[] {
   );
 }
 
+/** As programs print it by chance: in JSON, in a URL, or in Base64, such as an Authorization header or a Kubernetes secret. */
+function encodingsOf(value: string): string[] {
+  const bytes = String.fromCharCode(...new TextEncoder().encode(value));
+  // Base64 goes in groups of three bytes, so the groups that lie wholly inside the value depend on where it starts.
+  const base64 = [0, 1, 2].map((skipped) => btoa(bytes.slice(skipped, bytes.length - ((bytes.length - skipped) % 3))));
+  return [JSON.stringify(value).slice(1, -1), new URLSearchParams({ "": value }).toString().slice(1), ...base64];
+}
+
 function secret(name: string, value: string, prefixes: () => string[]): Secret[] {
   if (value === "" || FLAG.test(value) || /^\$[{(A-Z]/.test(value)) return [];
   const isDistinct = value.length >= SHORTEST_DISTINCT && !ORDINARY_WORD.test(value);
-  return [isDistinct ? { name, value } : { name, value, prefixes: prefixes() }];
+  if (!isDistinct) return [{ name, value, prefixes: prefixes() }];
+  const encoded = encodingsOf(value).filter((form) => form !== value && form.length >= SHORTEST_DISTINCT);
+  return [{ name, value }, ...encoded.map((form) => ({ name: `${name}_ENCODED`, value: form }))];
 }
 
 /** `isWhole` says that the variable is a credential. A variable that is none may still hold a password. */

@@ -54,6 +54,11 @@ export class SecretMasks {
     this.#anyMask = anyOf(this.#valueOfMask.keys());
   }
 
+  /** The values that are secret wherever they stand. */
+  get distinctValues(): string[] {
+    return this.secrets.flatMap(({ value, prefixes }) => (prefixes ? [] : value));
+  }
+
   #newMask(name: string): string {
     const first = `REDACTED_${name.replace(/\W/g, "_").toUpperCase()}`;
     let mask = first;

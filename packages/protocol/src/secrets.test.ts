@@ -50,7 +50,7 @@ test("a .env file gives its secrets however it is quoted, commented or saved", (
     "D_KEY=",
   ];
   assert.deepEqual(
-    secretsInEnvFile(lines.join("\r\n")).map(({ value }) => value),
+    secretsInEnvFile(lines.join("\r\n")).flatMap(({ name, value }) => (name.endsWith("_ENCODED") ? [] : value)),
     ["first-secret", "second secret#1", "third-secret", one, two, "fourth-secret"],
   );
 });

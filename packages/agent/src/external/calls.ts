@@ -37,6 +37,8 @@ export class Calls {
   onRefusal: (text: string) => void = () => {};
   /** Is told when the agent has changed a file or run a command past the stage's permissions and hooks. */
   onUnasked: (call: ExternalCall) => void = () => {};
+  /** Is told when the last open call has ended by itself. */
+  onRoundEnd: () => void = () => {};
   readonly #session: ExternalSession;
   readonly #transcript: Pick<Transcript, "reply" | "actor" | "meter">;
   readonly #open = new Map<string, Open>();
@@ -110,6 +112,7 @@ export class Calls {
     if (this.#session.isGuarded && isChange && !open.verdict && !result.isError) this.onUnasked(open.call);
     if (guard && !cut)
       this.#reporting.add(() => guard.report(this.#session, open.call, result, signal)).catch(() => {});
+    if (!cut && !this.areOpen) this.onRoundEnd();
   }
 
   /** At the end of a turn. */

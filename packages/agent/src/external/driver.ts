@@ -3,6 +3,7 @@ import { formatDuration } from "@fabro/protocol/text";
 import { sleepUntil, TimedOut, untilAborted, withChildController, withTimeLimit } from "../abort.ts";
 import { waitOut } from "../faults.ts";
 import { ModelError } from "../models/model.ts";
+import { reportLoop } from "../reminders.ts";
 import type { Via } from "../session.ts";
 import { finalReplyIn, steerText } from "../turns.ts";
 import type { ExternalAgent, ExternalSession, Host, Message } from "./external-agent.ts";
@@ -59,6 +60,10 @@ class Driver {
     this.#launcher = launcher;
     this.#agent = launcher.agentFor(this.#host());
     if (!this.#agent.hearsRefusals) transcript.calls.onRefusal = (text) => this.#notes.push(text);
+    transcript.calls.onRoundEnd = () => {
+      const reminder = reportLoop(session);
+      if (reminder) this.#notes.push(reminder);
+    };
   }
 
   async run(): Promise<void> {

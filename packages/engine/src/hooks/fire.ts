@@ -53,6 +53,12 @@ export async function fireHooks(run: RunContext, firing: Firing, signal: AbortSi
   return standing;
 }
 
+/** A guard that cannot answer has allowed nothing. Most HTTP hooks only report, and one that is down must not stop the work. */
+function blocksOnError({ action, blocking, event }: Hook): boolean {
+  if (action.type === "script") return true;
+  return blocking && (action.type === "model" || event === "pre_tool_use" || action.is_guard === true);
+}
+
 async function runHook(
   run: RunContext,
   hook: Hook,
@@ -97,11 +103,10 @@ async function runHook(
           signal.reason instanceof TimedOut
             ? `It timed out after ${formatDuration(timeout_ms ?? 0)}.`
             : messageOf(thrown);
-        // A script is the user's own guard, and fails shut. A service or a model that is down must not stop the work.
-        return action.type === "script" ? { decision: "block", reason: error } : { decision: "proceed", error };
+        return blocksOnError(hook) ? { decision: "block", reason: error } : { decision: "proceed", error };
       },
     );
-  // A guard that timed out while it waited for a higher cap would be passed over.
+  // Waiting for a higher cap is not the hook's own time.
   const result = await withTimeLimit(timeout_ms, outer, attempt, { usedMs: 0, isRunning: () => !isHeld });
   const reason = result.reason && excerpt(result.reason, 4000);
   reporter.emit({

@@ -4,6 +4,7 @@ import { StageProcesses, type StreamName } from "@fabro/agent/processes/stage-pr
 import { WatchedOutput } from "@fabro/agent/processes/watched-output";
 import type { Workplace } from "@fabro/agent/tools/tool";
 import { relocateEnvironment } from "@fabro/git/copies/index";
+import { guardPushes } from "@fabro/git/push-guard/wrapper";
 import { withoutRepositoryVariables } from "@fabro/git/repo";
 import type { Workspace } from "@fabro/git/workspace/workspace";
 import { workingDirectoryOf } from "@fabro/protocol/directories";
@@ -46,7 +47,7 @@ function environmentIn(workspace: Workspace, env: Environment): Environment {
 /** Gives `work` a place to run processes in, and ends whatever they leave behind. */
 export async function inWorkplace<Result>(
   run: RunContext,
-  { cwd, name, worktree, isOnHost, shown }: Place,
+  { cwd, name, worktree, isOnHost, shown = [] }: Place,
   work: (workplace: Workplace) => Promise<Result>,
 ): Promise<Result> {
   const { runId, redactor, spec } = run;
@@ -56,7 +57,10 @@ export async function inWorkplace<Result>(
     workspace ? withoutRepositoryVariables(run.env) : run.env,
     spec.settings,
   );
-  const own = workspace ? environmentIn(workspace, given) : given;
+  const relocated = workspace ? environmentIn(workspace, given) : given;
+  const guard =
+    workspace && spec.git && !isOnHost ? guardPushes(workspace, spec.git.base_sha, relocated.PATH) : undefined;
+  const own = guard ? { ...relocated, PATH: guard.path } : relocated;
   // What starts a sandbox, or runs outside it, must not find its programs and libraries in the workspace.
   const env = spec.settings.sandbox ? given : own;
   const setInside = Object.entries(own).flatMap(([name, value]) =>
@@ -69,7 +73,7 @@ export async function inWorkplace<Result>(
     redactor,
     runId,
     stageId: name,
-    within: sandbox && [...sandbox.command(cwd, shown), ...setInside],
+    within: sandbox && [...sandbox.command(cwd, [...shown, ...(guard?.files ?? [])]), ...setInside],
     ready: run.copies.ready,
   });
   const checkout = workspace && { root: workspace.checkout.directory, workspace: workspace.directory };

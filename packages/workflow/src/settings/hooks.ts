@@ -91,6 +91,7 @@ function hookOf(written: Written, aside: SecretsAside): Hook {
       url: aside.url(url),
       headers: aside.headers(written.headers),
       tls,
+      ...(written.blocking && { is_guard: true }),
     } as const;
     return { ...common, timeout_ms: timeout ?? 60_000, action };
   }
