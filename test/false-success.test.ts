@@ -72,3 +72,11 @@ scenario("the agent of fabro exec is told how to report a failure, which exits 1
   assert.equal(code, 1);
   assert.match(stderr, /The run failed.*No database\./);
 });
+
+scenario("the starter workflow fails when its agent gives up, although the tests pass", async (world) => {
+  await world.ok(["init", "--test", "true"]);
+  world.model.respond = (request) => request.say('No docs. {"outcome": "failed", "failure_reason": "no API docs"}');
+  const { code, stderr } = await world.cli(["run", "implement", "--goal", "add refunds"]);
+  assert.deepEqual([code, /no API docs/.test(stderr)], [1, true]);
+  assert.match(world.model.requests[0].prompt, /If this stage did not succeed/);
+});

@@ -142,7 +142,7 @@ test("only the supervisor's job thread loads what walks a workspace or lays out 
     "recordOf",
     "pictureOf",
   ]) {
-    const defines = (bundle) => bundle.includes(`function ${name}(`);
+    const defines = (bundle) => new RegExp(`function ${name}\\d*\\(`).test(bundle);
     assert.deepEqual([name, defines(supervisor), threads.some(defines)], [name, false, true]);
   }
 });

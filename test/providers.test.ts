@@ -194,7 +194,7 @@ scenario("a key is in no event or file, even when a model says it in two pieces"
     run.seen.flatMap(({ event, properties }) => (event === name ? properties.delta : [])).join("");
   assert.equal(streamed("agent.text.delta"), "It is REDACTED_ANTHROPIC_API_KEY!");
   assert.match(streamed("agent.tool.output.delta"), /^KEY=REDACTED/);
-  assert.doesNotMatch(streamed("agent.tool.output.delta"), /ANTHROPIC_API_KEY/);
+  assert.doesNotMatch(streamed("agent.tool.output.delta"), /^ANTHROPIC_API_KEY=/m);
   await world.ok(["server", "stop"]);
   assert.equal((await world.sh(`grep -rl ${API_KEY} "$FABRO_HOME"`)).stdout, "");
 });

@@ -146,3 +146,16 @@ onGitHub("a stop ends a push's hook, and the next start opens the pull request",
   rmSync(hook);
   assert.match((await world.cli(["wait", run.id])).stderr, /Pull request: .*pull\/1/);
 });
+
+onGitHub(
+  "a file that gained a secret is not pushed, is named, and keeps the rest from merging by itself",
+  async (world, github) => {
+    world.settings('[run.pull_request]\nenabled = true\nauto_merge = true\n[run.env]\npass = ["MY_TOKEN"]');
+    const run = await world.finish('a [script="echo $MY_TOKEN > leak; touch fine"]; start -> a -> exit', [], {
+      env: { MY_TOKEN: "dummy-token-1" },
+    });
+    await world.ok(["wait", run.id]);
+    assert.match(github.pulls[0].body, /they hold a secret\n\n```\w*\nleak\n/);
+    assert.deepEqual(github.merges, []);
+  },
+);

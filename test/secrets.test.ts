@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { startAgent } from "./support/agent.ts";
 import { eventually } from "./support/processes.ts";
-import { applied, asUser, runScripts } from "./support/repository.ts";
+import { applied, asUser, inDiff, runScripts } from "./support/repository.ts";
 import { needs } from "./support/terminal.ts";
 import { scenario } from "./support/world.ts";
 
@@ -168,21 +168,26 @@ for (const [where, args, options] of [
       world.write(".env", `${DOTENV}TEST_TOKEN=dummy-committed-secret\n`);
       world.write("notes.txt", "uncommitted\n");
       world.git("config", "core.hooksPath", ".husky/_");
-      const { call, finish } = await startAgent(world, args);
+      const { run, call, finish } = await startAgent(world, args);
       const shell = (command) => call("shell", { command });
-      await shell("git init -q --bare .git/far && git remote add far .git/far && cp fixture.txt copy.txt");
+      await shell("git init -q --bare .git/far && git -C .git/far config receive.advertisePushOptions true");
+      await shell("git config push.default current && git remote add far .git/far && cp fixture.txt copy.txt");
       assert.match(await shell("git add -A && git commit -qm push && git push -q far HEAD:clean"), /^Exit code: 0/);
-      await shell("sed -i.bak s/Keys/keys/ .env; git add -A; git commit -qm a; git rm -q .env.bak; git commit -qm b");
+      // The secret is then in no file, and only in a commit.
+      await shell("sed -i.bak /STRIPE/d .env; git add -A; git commit -qm a; git rm -q .env.bak; git commit -qm b");
       for (const push of [
-        "push far",
-        "push --no-verify -u far HEAD",
-        "-C . -c a.b=c push far +HEAD:x",
-        "push --all far",
+        "git push -o ci.skip far",
+        "git push --no-verify -u far HEAD",
+        "git -c alias.up=push up --all far",
+        "bash -lc '/usr/bin/git push far HEAD:x'",
       ])
-        assert.match(await shell(`git ${push}`), /Exit code: 1.*a secret in: \.env\.bak\n/s, push);
+        assert.match(await shell(push), /Exit code: [1-9].*a secret in: \.env\.bak\n/s, push);
       assert.match(await shell("git push -q far HEAD~2:refs/heads/earlier :clean"), /^Exit code: 0/);
+      await shell('git reset -q HEAD~2; git commit -q --allow-empty -m "Tried $(grep DATABASE_URL .env)"');
+      assert.match(await shell("git push far"), /a secret in: the message of commit/);
       assert.equal(await shell("git -C .git/far branch"), "Exit code: 0\n  earlier");
       await finish();
+      assert.match(historyOf(world, run), /Tried DATABASE_URL=postgres:\/\/app:REDACTED@db/);
     },
     options,
   );
@@ -201,5 +206,58 @@ scenario("a secret is masked in JSON, in a URL and in Base64", async (world) => 
   assert.deepEqual(
     output.split("\n").map((line) => /^.{0,8}REDACTED_PGPASSWORD_ENCODED(?:_\d)?.{0,4}$/.test(line)),
     forms.map(() => true),
+  );
+});
+
+scenario(
+  "the user's uncommitted files with a secret reach the run and no commit, and are not its work",
+  async (world) => {
+    const lines = "1\n2\n3\n4\n5\n6\n";
+    withDotenv(world, { config: lines, swept: lines, "api/prod.env": "API_TOKEN=\n" });
+    for (const name of ["config", "swept"]) world.write(name, `${lines}// ${KEY}\n`);
+    world.write("scratch.http", `Bearer ${KEY}\n`);
+    world.write("api/prod.env", "API_TOKEN=dummy-filled-in-9\n");
+    world.write("notes", "plain\n");
+    const run = await runScripts(world, [
+      "cat scratch.http api/prod.env; sed -i s/^1/one/ config; touch made",
+      "git checkout -q swept",
+    ]);
+    assert.deepEqual(run.outputs()[0], "Bearer REDACTED_STRIPE_KEY\nAPI_TOKEN=REDACTED_API_TOKEN\n");
+    assert.doesNotMatch(world.git("log", "--all", "--patch"), /dummy-/);
+    assert.match(run.notices("secret_not_in_base")[0], /api\/prod.env, config, scratch.http, swept$/);
+    assert.deepEqual([(await run.summary()).secret_files, await inDiff(world, run)], [["config"], ["config", "made"]]);
+
+    const fork = await world.json(["fork", run.id, "s1"]);
+    assert.deepEqual(fork.missing_files, ["config"]);
+    await world.ok(["resume", fork.new_run_id]);
+    assert.deepEqual(await inDiff(world, { id: fork.new_run_id }), ["made"]);
+
+    await asUser(world, "rm scratch.http");
+    assert.match(
+      (await world.cli(["apply", run.id])).stderr,
+      /hold a secret, so do not commit them as they are: config/,
+    );
+    assert.deepEqual(
+      [world.read("config"), world.read("swept"), world.exists("scratch.http")],
+      [`one${lines.slice(1)}// ${KEY}\n`, `${lines}// ${KEY}\n`, false],
+    );
+  },
+);
+
+scenario("a placeholder, and a value that the source has committed, are not treated as secrets", async (world) => {
+  const example = "JWT_SECRET=dev-secret-change-me\nPOSTGRES_PASSWORD=postgres\n";
+  world.commit({ ".gitignore": ".env\n", ".env.example": example, "app.js": 'get("x9-public-Zq7");\n' });
+  world.write(".env", `${example}COOKIE_KEY=x9-public-Zq7\n`);
+  const { run, call, finish } = await startAgent(world);
+  assert.equal(
+    await call("shell", { command: "cat app.js .env" }),
+    `Exit code: 0\nget("x9-public-Zq7");\n${example}COOKIE_KEY=REDACTED_COOKIE_KEY`,
+  );
+  await call("write_file", { file_path: "new.js", content: 'use("REDACTED_COOKIE_KEY", "dev-secret-change-me");\n' });
+  await call("shell", { command: "echo SESSION_SECRET=made-up-by-agent >> .env; echo made-up-by-agent > default.js" });
+  await finish();
+  assert.deepEqual(
+    ["new.js", "default.js"].map((name) => world.git("show", `fabro/run/${run.id}:${name}`)),
+    ['use("x9-public-Zq7", "dev-secret-change-me");', "made-up-by-agent"],
   );
 });

@@ -34,6 +34,7 @@ scenario("a note that is sent with an allowed call reaches the agent", async (wo
   const run = await world.start(workflow("work [prompt=Work]; start -> work -> exit"), ["--permissions", "read-only"]);
   write(await world.model.next(), "a");
   await run.event("interview.started");
+  assert.match(await world.ok(["questions"]), /use write_file\?\n.*\| +"file_path": "a"/s);
   await run.answer("O", { note: "Leave b alone" });
   const next = await world.model.next();
   assert.match(JSON.stringify(next.body), /Leave b alone/);

@@ -39,7 +39,7 @@ scenario("a word that could be an option exits 2, sends nothing, and shows a com
     "steer last --force is wrong",
     "steer last go back with cd -",
     "answer last use the --json flag",
-    "answer last A --note keep the cache",
+    "steer last -v is the flag to use",
     "continue last run docker compose up -d",
     "ask last what does --new do",
     "exec document the --dry-run flag",
@@ -63,6 +63,12 @@ scenario("a word that could be an option exits 2, sends nothing, and shows a com
     (await run.receipts()).map(({ text }) => text),
     texts,
   );
+  const unquotedNote = await world.sh("fabro answer last R --note split the migration");
+  assert.deepEqual(
+    [unquotedNote.code, /fabro answer last R --note 'split the migration'\n/.test(unquotedNote.stderr)],
+    [2, true],
+  );
+  assert.equal((await world.sh("fabro answer last R --note one --note two")).code, 2);
   const typo = await world.cli(["steer", "last", "stop now", "--interupt"]);
   assert.deepEqual([typo.code, /Did you mean --interrupt/.test(typo.stderr)], [2, true]);
   assert.match(await world.ok(["steer", "last", "--help"]), /^Usage: fabro steer/);

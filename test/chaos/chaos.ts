@@ -69,6 +69,7 @@ export async function chaosRound(seed, tally, mostKills = Number.POSITIVE_INFINI
         Object.assign(new RunHandle(world, (await world.ok(["run", "flow.fabro", "-d"])).trim()), {
           steers: [],
           answers: [],
+          allowedCalls: 0,
         }),
       );
     }
@@ -90,6 +91,7 @@ export async function chaosRound(seed, tally, mostKills = Number.POSITIVE_INFINI
       });
       assert.equal(status, 204);
       run.answers.push(question.id);
+      if (question.permits_tool && answerTo(question) !== "D") run.allowedCalls++;
     };
 
     let [blows, lastBlowAt] = [0, Date.now()];
@@ -111,7 +113,14 @@ export async function chaosRound(seed, tally, mostKills = Number.POSITIVE_INFINI
     for (const run of runs) {
       const events = run.journal();
       const recorded = (name, key) => run.named(name).map(({ properties }) => properties[key]);
-      assert.deepEqual(recorded("run.steer", "steer_id"), run.steers, "every accepted steer is in the journal");
+      // The note on an allowed call is a steer too.
+      const texts = recorded("run.steer", "text");
+      assert.deepEqual(
+        texts.filter((text) => text !== "yes"),
+        run.steers,
+        "every accepted steer is in the journal",
+      );
+      assert.equal(texts.length - run.steers.length, run.allowedCalls, "and so is each note on an allowed call");
       assert.deepEqual(
         recorded("interview.completed", "question_id"),
         run.answers,
@@ -119,8 +128,8 @@ export async function chaosRound(seed, tally, mostKills = Number.POSITIVE_INFINI
       );
       assertRecovered(events, callsRunBy(world, run.id));
       const heard = new Set(world.model.requests.flatMap(({ steers }) => steers));
-      for (const id of recorded("agent.steering.injected", "steer_id"))
-        assert.ok(heard.has(id), "every delivered steer reached the model");
+      for (const text of recorded("agent.steering.injected", "text"))
+        assert.ok(heard.has(text), "every delivered steer reached the model");
       assert.equal(world.git("show", `fabro/run/${run.id}:built`), "built");
       tally.runs++;
       tally.compactions += run.named("agent.compaction.completed").length;

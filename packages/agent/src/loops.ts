@@ -72,12 +72,12 @@ export function applyToLoops(state: LoopState, event: EventDraft): void {
   }
 }
 
-/** The same calls again and again may be polling, if they succeed and either sleep or see something change. */
+/** The same calls again and again may be polling, if they sleep, or succeed and see something change. `gh pr checks` fails while it waits. */
 function isPolling(rounds: readonly Round[], period: number): boolean {
   const outputs = new Set(rounds.map(({ outputs }) => [...outputs.values()].sort().join()));
   return (
-    rounds.every(({ hasSuccess }) => hasSuccess) &&
-    (outputs.size > period || rounds.some(({ calls }) => /\bsleep \d/.test(calls)))
+    rounds.some(({ calls }) => /\bsleep \d/.test(calls)) ||
+    (outputs.size > period && rounds.every(({ hasSuccess }) => hasSuccess))
   );
 }
 

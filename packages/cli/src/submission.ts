@@ -3,8 +3,9 @@ import { resolve } from "node:path";
 import type { Client } from "@fabro/client/client";
 import type { NotificationTarget } from "@fabro/protocol/api";
 import { FabroError } from "@fabro/protocol/errors";
+import { envFilesAbove, envFilesBelow, secretsInFiles } from "@fabro/protocol/node/env-files";
 import { locateHome } from "@fabro/protocol/node/home";
-import type { Environment } from "@fabro/protocol/secrets";
+import { type Environment, Redactor, withSettings } from "@fabro/protocol/secrets";
 import type { RunSpec } from "@fabro/protocol/spec";
 import { plural } from "@fabro/protocol/text";
 import { isOlderVersion, VERSION } from "@fabro/protocol/version";
@@ -141,11 +142,14 @@ export async function specFor(
   let git: RunSpec["git"];
   if (repository_root !== undefined && !settings.dry_run) {
     const [{ Repo }, { baseOf }] = await Promise.all([import("@fabro/git/repo"), import("@fabro/git/checkout")]);
+    const redactor = new Redactor(withSettings(loaded.env, settings));
+    redactor.add(secretsInFiles([...envFilesAbove(given, repository_root), ...envFilesBelow(repository_root)]));
     // In place, the snapshot serves only `fabro diff`, so a repository that git cannot read is no obstacle.
     git = await baseOf(new Repo(repository_root, process.env), runId, {
       from: options.from,
       start: given,
       author: settings.git_author,
+      secrets: in_place ? [] : redactor.distinctValues,
     }).catch((error: unknown) => (in_place ? undefined : Promise.reject(error)));
   }
   const origin = { workflow_slug: loaded.slug, workflow_source: loaded.text, source_directory: given, repository_root };

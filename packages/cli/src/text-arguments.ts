@@ -57,6 +57,8 @@ function tokenize(program: Command, args: readonly string[]): { command: Command
 const argumentsOf = (tokens: readonly Token[]): string[] =>
   tokens.flatMap((token) => (token.kind === "option" ? token.argument : token.typed));
 
+const takesText = (token: Token): boolean => token.kind === "option" && token.option?.flags.endsWith("<text>") === true;
+
 /** A final or leading `-` stands for stdin. */
 const isText = ({ kind, typed }: Token): boolean => kind === "word" && typed[0] !== "-";
 
@@ -76,8 +78,9 @@ function splitText(command: Command, tokens: readonly Token[]): Token[] | { ambi
     const isInText = start !== -1 && index > start;
     if (token.kind !== "option") return token.kind === "separator" && isInText;
     if (PRINTS_AND_EXITS.test(token.argument)) return start === -1 ? token.option !== undefined : !isQuoted;
-    // A steer has no output for --verbose to add to, so there it can only be a word.
-    const isIdle = token.argument === "--verbose" && command.name() === "steer" && start !== -1 && !isQuoted;
+    // A steer and an answer have no output for --verbose to add to, so there it can only be a word.
+    const isIdle =
+      token.option?.long === "--verbose" && /^(?:steer|answer)$/.test(command.name()) && start !== -1 && !isQuoted;
     // Beside a quoted text an unknown option is a typo, which commander refuses with the nearest name.
     return (!token.option && !isQuoted) || isIdle || (isInText && !isOneText);
   });
@@ -85,6 +88,16 @@ function splitText(command: Command, tokens: readonly Token[]): Token[] | { ambi
 }
 
 function refuseAmbiguous(command: Command, lead: readonly string[], tokens: readonly Token[], token: Token): never {
+  if (takesText(token)) {
+    const at = tokens.indexOf(token);
+    const [flag = "", ...value] = tokens.slice(at).flatMap(({ typed }) => typed);
+    const quoted = [...lead, ...tokens.slice(0, at).flatMap(({ typed }) => typed), flag, value.join(" ")].map(
+      shellQuote,
+    );
+    command.error(
+      `error: ${flag} takes one argument, so nothing was sent. Put its text in quotes:\n  fabro ${quoted.join(" ")}`,
+    );
+  }
   const start = tokens.findIndex((other) => other === token || isText(other));
   const options = tokens.slice(0, start).flatMap(({ kind, typed }) => (kind === "option" ? typed : []));
   const text = tokens.slice(start).flatMap(({ typed }) => typed);
@@ -105,8 +118,12 @@ export function withTextProtected(program: Command, args: readonly string[]): st
   const declared = command.registeredArguments;
   const words = tokens.filter(({ kind }) => kind === "word");
   const last = declared.at(-1);
+  // Commander would keep only the last.
+  const flags = tokens.filter(takesText).map(({ typed }) => typed[0]?.replace(/=.*/s, ""));
+  const repeated = flags.find((flag, index) => flags.indexOf(flag) !== index);
+  if (repeated) command.error(`error: ${repeated} is given twice, so nothing was sent. Put both texts in one.`);
   if (!last?.variadic || last.name() === "run") {
-    const text = tokens.find((token) => token.kind === "option" && token.option?.flags.endsWith("<text>"));
+    const text = tokens.find(takesText);
     if (text && words.length > declared.length) {
       const flag = text.typed[0]?.replace(/=.*/s, "");
       command.error(`error: too many arguments. Put a text of several words in quotes: ${flag} "the whole text"`);

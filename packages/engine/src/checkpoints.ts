@@ -5,7 +5,7 @@ import { excerpt } from "@fabro/protocol/text";
 import type { StageRecord } from "./lane.ts";
 import { RunFailure } from "./results.ts";
 import { type RunContext, scopeOf } from "./run-context.ts";
-import { learnSecrets } from "./secrets.ts";
+import { learnSecrets, secretsReady } from "./secrets.ts";
 import { workspaceOf } from "./workspace.ts";
 
 const MOST_FILES_LISTED = 1000;
@@ -18,7 +18,7 @@ function warnOfSecretFiles({ spec, reporter }: RunContext, paths: readonly strin
   named.set(spec, new Set([...known, ...paths]));
   const fresh = paths.filter((path) => !known.has(path));
   if (fresh.length === 0) return;
-  const cause = `These files have gained a secret, so they are in no commit and no pull request: ${excerpt(fresh.join(", "), 400)}.`;
+  const cause = `These files have gained a secret, so they are left out of the run's branch and any pull request: ${excerpt(fresh.join(", "), 400)}.`;
   reporter.emit(notice("warn", "secret_not_committed", `${cause} fabro diff and fabro apply have them.`));
 }
 
@@ -26,7 +26,9 @@ async function record(run: RunContext, { id, nodeId, result }: StageRecord, part
   const { runId, spec, position, reporter } = run;
   const { step } = position.trunk;
   const scope = scopeOf(position.trunk, run.graph.node(nodeId), id);
-  let commit: { git_commit_sha: string; files_changed: string[]; work_files?: string[] } | undefined;
+  let commit:
+    | { git_commit_sha: string; files_changed: string[]; work_files?: string[]; secret_files?: string[] }
+    | undefined;
   const workspace = workspaceOf(run);
   if (workspace && position.hasWorkspace) {
     await reporter.synced();
@@ -34,6 +36,7 @@ async function record(run: RunContext, { id, nodeId, result }: StageRecord, part
       const outcome = result.stopped ? "stopped" : result.status;
       const message = `fabro(${runId}): ${nodeId} (${outcome})\n\nFabro-Run: ${runId}\nFabro-Completed: ${position.checkpoints + 1}\n`;
       learnSecrets(run);
+      await secretsReady(run);
       const made = await commitCheckpoint(workspace, message, spec.settings, run.redactor.distinctValues);
       const { sha, workFiles, unfinished, obstacle } = made;
       warnOfSecretFiles(run, made.secretFiles ?? []);
@@ -50,14 +53,16 @@ async function record(run: RunContext, { id, nodeId, result }: StageRecord, part
       }
       const changed =
         sha === position.headSha ? [] : await workspace.history.changedPaths(position.headSha ?? sha, sha);
-      const work_files = changed.length > 0 || unfinished ? workFiles.slice(0, MOST_FILES_LISTED) : undefined;
-      commit = { git_commit_sha: sha, files_changed: changed.slice(0, MOST_FILES_LISTED), work_files };
+      const secret_files = made.withheld?.length ? made.withheld.slice(0, MOST_FILES_LISTED) : undefined;
+      const work_files =
+        changed.length > 0 || unfinished || secret_files ? workFiles.slice(0, MOST_FILES_LISTED) : undefined;
+      commit = { git_commit_sha: sha, files_changed: changed.slice(0, MOST_FILES_LISTED), work_files, secret_files };
     } catch (error) {
       reporter.emit({ ...scope, event: "checkpoint.failed", properties: { error: messageOf(error) } });
       throw new RunFailure(`The checkpoint after "${nodeId}" failed: ${messageOf(error)}`);
     }
   }
-  if (partial && !commit?.files_changed.length) return;
+  if (partial && !commit?.files_changed.length && !commit?.secret_files) return;
   const next_node_id = step.at === "entering" ? step.nodeId : undefined;
   const properties = {
     status: result.status,

@@ -26,6 +26,16 @@ test("a broken directive or an unknown label is reported", () => {
     verdictOf(['Not {"preferred_label": "Fix"} but {"preferred_label": "Ship",}'], edges).problems[0],
     /not valid/,
   );
+  for (const broken of [
+    '{\n // tests still fail\n "outcome": "failed"\n}',
+    'preferred_next_label: "Fix"',
+    "**preferred_next_label** = Fix",
+    "I could not.\n\n**Outcome:** failed",
+    "{outcome: failed}",
+  ])
+    assert.deepEqual(verdictOf([broken], edges)?.problems, ["it is not valid JSON"], broken);
+  for (const code of ["return { id, outcome: won ? 'win' : 'loss' };", "{ code, failure_reason: error.message }"])
+    assert.equal(verdictOf([code], edges), undefined, code);
   const tested = [
     { from: "a", to: "b", attrs: { condition: "preferred_label=Reject" } },
     { from: "a", to: "c", attrs: {} },

@@ -16,7 +16,17 @@ const KEYS = [
   "suggested_next_ids",
   "context_updates",
 ];
-const LOOKS_LIKE_DIRECTIVE = new RegExp(`[{,]\\s*\\\\?["'“]?(?:${KEYS.join("|")})\\\\?["'”]?\\s*:`);
+const QUOTE = String.raw`\\?["'“”]`;
+/** The ways in which a model gets a directive wrong. Code that only has a field called `outcome` is none of them. */
+const LOOKS_LIKE_DIRECTIVE = new RegExp(
+  [
+    String.raw`${QUOTE}(?:${KEYS.join("|")})${QUOTE}\s*:`,
+    String.raw`\b(?:preferred_next_label|suggested_next_ids)\W{0,3}[:=]`,
+    String.raw`[{,]\s*(?:(?:preferred_label|context_updates)\s*:|outcome\s*:\s*(?:${QUOTE}|succe|fail|partial|retry))`,
+    String.raw`^\W{0,9}[Oo]utcome\W{0,3}[:=]\W{0,5}(?:[Ff]ail|retry)`,
+  ].join("|"),
+  "m",
+);
 const MAX_DEPTH = 32;
 
 /** A directive's own `context_updates` may hold a key such as `outcome`, so the search stops at the outermost. */

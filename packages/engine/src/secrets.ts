@@ -1,22 +1,65 @@
+// Which secrets a run knows besides those of its environment, and keeping its push guard told of them.
 import { join } from "node:path";
-import { isEnvFile } from "@fabro/protocol/credentials";
+import { committedPartOf } from "@fabro/git/base/work-base";
+import { installPushGuard, setGuardedSecrets } from "@fabro/git/push-guard/install";
+import { Repo } from "@fabro/git/repo";
+import { committedAmong } from "@fabro/git/workspace/secret-files";
+import { hasKnownFormat, isEnvFile, readsAsWords } from "@fabro/protocol/credentials";
 import { workingDirectoryOf } from "@fabro/protocol/directories";
 import { envFilesAbove, envFilesBelow, secretsInFiles } from "@fabro/protocol/node/env-files";
+import type { Redactor } from "@fabro/protocol/secrets";
 import type { RunContext } from "./run-context.ts";
-import { workspaceOf } from "./workspace.ts";
+import { helperEnvironment, workspaceOf } from "./workspace.ts";
+
+const updates = new WeakMap<Redactor, Promise<void>>();
 
 /** Adds the secrets of the project's .env files to those of the environment. Call it again once they may have changed. */
 export function learnSecrets(run: RunContext): void {
-  const { source_directory: start, repository_root: root = start } = run.spec;
+  const { redactor, spec } = run;
+  const { source_directory: start, repository_root: root = start } = spec;
   const workspace = workspaceOf(run);
-  // The originals come first, since the copies may still be under way.
+  /** Gives the values that are new. */
+  const add = (files: readonly string[]): string[] => {
+    const known = new Set(redactor.distinctValues);
+    redactor.add(secretsInFiles([...new Set(files)]));
+    return redactor.distinctValues.filter((value) => !known.has(value) && !hasKnownFormat(value));
+  };
   const copied = workspace?.copiedPaths().filter(isEnvFile) ?? [];
-  const files = workspace
-    ? [
-        ...envFilesAbove(start, root),
-        ...[root, workspace.directory].flatMap((top) => copied.map((path) => join(top, path))),
-        ...envFilesAbove(workingDirectoryOf(run.spec), workspace.directory),
-      ]
-    : [...envFilesAbove(start, root), ...envFilesBelow(start)];
-  run.redactor.add(secretsInFiles([...new Set(files)]));
+  const users = add([
+    ...envFilesAbove(start, root),
+    ...copied.map((path) => join(root, path)),
+    ...envFilesBelow(workspace ? root : start),
+  ]);
+  const madeByRun = workspace
+    ? add([
+        ...copied.map((path) => join(workspace.directory, path)),
+        ...envFilesAbove(workingDirectoryOf(spec), workspace.directory),
+      ])
+    : [];
+  // An agent that sets up a project makes up values such as `change-me`, and uses them in the code too.
+  redactor.makePublic(madeByRun.filter(readsAsWords));
+
+  const update = (updates.get(redactor) ?? firstUpdate(run, users)).then(
+    () => workspace && setGuardedSecrets(workspace, redactor.distinctValues),
+  );
+  // A failure is for the first command to report.
+  update.catch(() => {});
+  updates.set(redactor, update);
+}
+
+async function firstUpdate(run: RunContext, values: readonly string[]): Promise<void> {
+  const { git, repository_root: root } = run.spec;
+  if (!git || root === undefined) return;
+  const workspace = workspaceOf(run);
+  const checkout = new Repo(root, helperEnvironment(run));
+  const committed = await committedPartOf(workspace?.history ?? checkout, git.base_sha).catch(() => git.base_sha);
+  // If the search fails, they all stay secret.
+  const searching = committedAmong(checkout, committed, values).catch(() => []);
+  if (workspace) await installPushGuard(workspace, committed);
+  run.redactor.makePublic(await searching);
+}
+
+/** Resolves once tools and commands may run. Undefined before the first `learnSecrets`. */
+export function secretsReady({ redactor }: RunContext): Promise<void> | undefined {
+  return updates.get(redactor);
 }

@@ -94,6 +94,7 @@ async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git): P
     base: git.base_sha,
     commit,
     workBase: commit === git.start_sha ? git.start_base_sha : undefined,
+    treeWithSecrets: git.tree_with_secrets,
     clean: git.clean,
   });
   mkdirSync(workingDirectoryOf(spec), { recursive: true });
@@ -104,6 +105,11 @@ async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git): P
   if (uncommitted.length > 0) {
     const message = `The run starts from a commit of your uncommitted files, which a git merge or a push of its branch includes: ${excerpt(uncommitted.join(", "), 200)}`;
     reporter.emit(notice("info", "uncommitted_included", message));
+  }
+  const secretFiles = (workspace.readState().secretFiles ?? []).map(([path]) => path);
+  if (secretFiles.length > 0 && !wasLost) {
+    const message = `These uncommitted files hold a secret, so the run has them and no commit does: ${excerpt(secretFiles.join(", "), 200)}`;
+    reporter.emit(notice("info", "secret_not_in_base", message));
   }
   if (!spec.settings.prepare?.length) needsNoRefresh.add(spec);
   reporter.emit({ event: "workspace.ready", properties: {} });

@@ -6,7 +6,8 @@ import { isInside } from "@fabro/protocol/node/bubblewrap";
 import type { RunSpec } from "@fabro/protocol/spec";
 import type { Repo } from "./repo.ts";
 import { environmentsAmong, stageAll } from "./staging.ts";
-import { withOwnIndex } from "./trees.ts";
+import { editTree, withOwnIndex } from "./trees.ts";
+import { SecretFilter } from "./workspace/secret-files.ts";
 
 /** Ends the subject of a base that is no commit of the user's. */
 export const UNCOMMITTED_BASE = "base, with the uncommitted files";
@@ -44,32 +45,52 @@ export async function withCheckoutStaged<Result>(
   );
 }
 
-/** The files as they are now, as a commit that no branch points to: HEAD itself, if nothing has changed. */
-export async function commitCheckout(
+interface CommitOptions {
+  start?: string;
+  author?: RunSpec["settings"]["git_author"];
+  /** A file that has gained one of these is left as it was committed. */
+  secrets?: readonly string[];
+}
+
+/**
+ * The files as they are now, as a commit that no branch points to: HEAD itself, if nothing has changed.
+ * If files were left out for their secrets, it also gives the tree that has them.
+ */
+async function commitFiles(
   checkout: Repo,
   message: string,
-  { start, author }: { start?: string; author?: RunSpec["settings"]["git_author"] } = {},
-): Promise<string> {
-  const [tree, [head, headTree]] = await Promise.all([
+  { start, author, secrets = [] }: CommitOptions,
+): Promise<{ commit: string; treeWithSecrets?: string }> {
+  const [whole, [head, headTree]] = await Promise.all([
     withCheckoutStaged(checkout, { start }, async (_, tree) => tree),
     checkout.lines(["rev-list", "-1", "--ignore-missing", "--format=%T", "HEAD", "--"]),
   ]);
   const parent = head?.replace("commit ", "");
-  return parent !== undefined && tree === headTree ? parent : checkout.commit(tree, [parent], message, author);
+  if (parent !== undefined && whole === headTree) return { commit: parent };
+  const committed = parent ?? (await checkout.emptyTree());
+  const edits = await new SecretFilter(checkout, secrets, committed).editsFor(whole, committed);
+  const tree = edits.size > 0 ? await editTree(checkout, whole, edits) : whole;
+  const commit =
+    parent !== undefined && tree === headTree ? parent : await checkout.commit(tree, [parent], message, author);
+  return { commit, treeWithSecrets: tree === whole ? undefined : whole };
+}
+
+export async function commitCheckout(checkout: Repo, message: string, options: CommitOptions = {}): Promise<string> {
+  return (await commitFiles(checkout, message, options)).commit;
 }
 
 /** Where a run starts from: the checkout as it is, or the commit that `from` names. */
 export async function baseOf(
   checkout: Repo,
   runId: string,
-  { from, ...options }: { from?: string; start: string; author: RunSpec["settings"]["git_author"] },
+  { from, ...options }: CommitOptions & { from?: string },
 ): Promise<NonNullable<RunSpec["git"]>> {
   if (from === undefined) {
-    const [base_sha, base_branch] = await Promise.all([
-      commitCheckout(checkout, `fabro(${runId}): ${UNCOMMITTED_BASE}`, options),
+    const [{ commit, treeWithSecrets }, base_branch] = await Promise.all([
+      commitFiles(checkout, `fabro(${runId}): ${UNCOMMITTED_BASE}`, options),
       checkout.branch(),
     ]);
-    return { base_sha, base_branch };
+    return { base_sha: commit, base_branch, tree_with_secrets: treeWithSecrets };
   }
   const base_sha = await checkout.resolve(`${from}^{commit}`);
   if (base_sha === undefined)

@@ -201,7 +201,10 @@ export async function notesOnWork(run: RunSummary, works: readonly Work[]): Prom
         `The changes in ${join(workspace.directory, path)} have nowhere to go. Copy that directory, or check it out on your side (git submodule update --init), then: fabro apply ${id}`,
       ],
     })[kind];
+  const secret =
+    run.secret_files && `These files hold a secret, so do not commit them as they are: ${listed(run.secret_files)}.`;
   return [
+    ...(secret ? [{ text: secret, isUnsaved: false }] : []),
     ...(await notesOnHistory(run, top, workspace)),
     ...(await Promise.all(works.map((work) => notesOnFiles(work, work.workspace ?? workspace)))).flat(),
     ...[...unsaved, ...leftovers.flatMap(advice)].map((text) => ({ text, isUnsaved: true })),

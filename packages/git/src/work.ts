@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import type { RunSummary } from "@fabro/protocol/api";
 import { FabroError } from "@fabro/protocol/errors";
 import { shortId } from "@fabro/protocol/ids";
-import { baseOfSnapshot } from "./base/snapshot-base.ts";
+import { baseOfSnapshot, withSecretFiles } from "./base/snapshot-base.ts";
 import { type WorkBase, workBaseOf } from "./base/work-base.ts";
 import { withCheckoutStaged } from "./checkout.ts";
 import { historyInCheckout, readRunBranch } from "./refs.ts";
@@ -41,6 +41,7 @@ export async function workIn(workspace: Workspace, excludeGlobs?: readonly strin
       unstagedIn(staged),
     ]);
     const nowIgnored = [...new Set([...workspace.readState().nowIgnored, ...snapshot.nowIgnored, ...untracked])];
+    base.base = await withSecretFiles(workspace, base.base, tree);
     return { prefix, repo, ...base, tree, unstaged, nowIgnored, workspace, run };
   });
   const found = [work];

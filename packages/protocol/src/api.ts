@@ -199,6 +199,8 @@ export const RunSummary = z.object({
   passed_cap: z.string().nullable(),
   /** Why it paused itself, if an agent's loop did that. */
   loop: z.string().optional(),
+  /** The files of its work that its branch lacks, since they hold a secret. */
+  secret_files: z.array(z.string()).optional(),
   /** Some of the tokens or of the cost is an estimate. */
   estimated: z.boolean().optional(),
   active_stages: z.array(ActiveStage),
@@ -232,6 +234,8 @@ export const OpenQuestion = z.object({
   allow_freeform: z.boolean(),
   timeout_seconds: z.number().nullable(),
   context_display: z.string().nullable(),
+  /** For a permission question, whose `context_display` is the call. */
+  permits_tool: z.string().optional(),
   to: z.string().nullable(),
 });
 export type OpenQuestion = z.infer<typeof OpenQuestion>;

@@ -6,6 +6,10 @@ export interface Secret {
   value: string;
   /** For a short or ordinary value, which is a secret only where one of these comes before it. */
   prefixes?: string[];
+  /** The value that this one is an encoding of. */
+  encodes?: string;
+  /** It is committed or made up, so a file tool writes it wherever the model puts its mask. */
+  isPublic?: boolean;
 }
 
 const SECRET_WORD = /(?:SECRET|PASSWORD|PASSWD|PASSPHRASE|TOKEN|APIKEY|BEARER)$/;
@@ -14,9 +18,9 @@ const QUALIFIED_KEY = /(?:^|_)(?:API|ACCESS|PRIVATE|SECRET|MASTER|SIGNING|ENCRYP
 const WEAK_ENDING = /(?:_(?:KEY|PAT|PWD|PASS|PW|AUTH|SALT|SECRETS)|CREDENTIALS?)$/;
 /** It says where the credential is, or how it is used. */
 const ABOUT_A_CREDENTIAL =
-  /_(?:FILE|PATH|DIR|URL|URI|ENDPOINT|HOST|PORT|SOCK|ID|ARN|NAME|USER|USERNAME|HEADER|LIMIT|BUDGET|TTL|LENGTH|SIZE|COUNT|TYPE|MODE|HELPER|COMMAND|CMD|ENABLED|REQUIRED|EXPIRY|EXPIRES|EXPIRATION|TIMEOUT|IN|MS|SECONDS|MINUTES|DAYS|ROUNDS)$/;
+  /_(?:FILE|PATH|DIR|URL|URI|ENDPOINT|HOST|PORT|SOCK|ID|ARN|NAME|USER|USERNAME|HEADER|LIMIT|BUDGET|TTL|LENGTH|SIZE|COUNT|TYPE|MODE|HELPER|COMMAND|CMD|ENABLED|REQUIRED|EXPIRY|EXPIRES|EXPIRATION|TIMEOUT|IN|MS|SECONDS|MINUTES|DAYS|HOURS|ROUNDS|REGION|PREFIX|ISSUER|AUDIENCE|ALGORITHM|PROVIDER|BACKEND|STORE|SCOPES?|VERSION|FIELD|DOMAIN|POLICY|LIFETIME)$/;
 const NO_CREDENTIAL =
-  /(?:^|_)(?:PUBLIC|PUBLISHABLE|PUB|CACHE|SORT|PRIMARY|PARTITION|FOREIGN|PROJECT|ISSUE)_(?:\w+_)?KEY$/;
+  /(?:^|_)(?:PUBLIC|PUBLISHABLE|PUB|CACHE|SORT|PRIMARY|PARTITION|FOREIGN|PROJECT|ISSUE)_(?:\w+_)?KEY$|(?:TOKEN|LOCAL|SESSION)_STORAGE_KEY$/;
 const FLAG = /^(?:[01]|true|false|yes|no|on|off|none|null)$/i;
 const FILE_PATH = /^(?:~|\.{0,2})\/[\w./ @-]*$/;
 const KNOWN_FORMAT =
@@ -28,6 +32,7 @@ const IN_URL = /(:\/\/[^/\s:@]*:)([^/\s]+)@|(:\/\/)([^/\s:@]{20,})@/g;
 const IN_PARAMETER =
   /((?:^|[?&;\s])(?:password|pwd|(?:access_|auth_)?token|api_?key|accountkey|secret)=)((?<=[?&]\w+=)[^&\s"']+|[^;\s"']+)/gi;
 
+const VARIABLE_REFERENCE = /^\$(?:[A-Z_][A-Z_\d]*|\{.*\}|\(.*)$/s;
 const SHORTEST_DISTINCT = 8;
 const ORDINARY_WORD = /^(?:[A-Z]?[a-z]{1,15}\d{0,3}|[A-Z]{1,15}|\d{1,10})$/;
 
@@ -36,6 +41,13 @@ const inWords = (name: string): string =>
     .replace(/([a-z])([A-Z])/g, "$1_$2")
     .replace(/\W/g, "_")
     .toUpperCase();
+
+export const hasKnownFormat = (value: string): boolean => KNOWN_FORMAT.test(value);
+
+/** Such as `dev-secret-change-me` or `test_key_123`. */
+export function readsAsWords(value: string): boolean {
+  return value.split(/[-_. ]/).every((word) => /^(?:[A-Z]?[a-z]{0,15}|[A-Z]{1,15})\d{0,6}$/.test(word));
+}
 
 export function isCredential(name: string, value = ""): boolean {
   if (KNOWN_FORMAT.test(value)) return true;
@@ -48,7 +60,7 @@ export function isCredential(name: string, value = ""): boolean {
 }
 
 /** The ways in which shells, JSON, YAML and TOML put a value after a name. */
-function assignmentsTo(name: string): string[] {
+export function assignmentsTo(name: string): string[] {
   const quotes = ["", '"', "'"];
   return quotes.flatMap((close) =>
     ["=", " = ", ":", ": "].flatMap((sign) => quotes.map((open) => name + close + sign + open)),
@@ -64,11 +76,11 @@ function encodingsOf(value: string): string[] {
 }
 
 function secret(name: string, value: string, prefixes: () => string[]): Secret[] {
-  if (value === "" || FLAG.test(value) || /^\$[{(A-Z]/.test(value)) return [];
+  if (value === "" || FLAG.test(value) || VARIABLE_REFERENCE.test(value)) return [];
   const isDistinct = value.length >= SHORTEST_DISTINCT && !ORDINARY_WORD.test(value);
   if (!isDistinct) return [{ name, value, prefixes: prefixes() }];
   const encoded = encodingsOf(value).filter((form) => form !== value && form.length >= SHORTEST_DISTINCT);
-  return [{ name, value }, ...encoded.map((form) => ({ name: `${name}_ENCODED`, value: form }))];
+  return [{ name, value }, ...encoded.map((form) => ({ name: `${name}_ENCODED`, value: form, encodes: value }))];
 }
 
 /** `isWhole` says that the variable is a credential. A variable that is none may still hold a password. */

@@ -155,6 +155,8 @@ const workerEvents = {
     files_changed: Strings.optional(),
     /** The files of the run's own work so far, as `fabro diff` has them; the first thousand. Left out if nothing changed. */
     work_files: Strings.optional(),
+    /** Those of them that the commit lacks, since they hold a secret. */
+    secret_files: Strings.optional(),
     /** Made because the run failed or was cancelled, in the middle of the stage. No run can be forked from it. */
     partial: z.boolean().optional(),
   }),

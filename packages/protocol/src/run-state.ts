@@ -67,6 +67,10 @@ export interface RunState extends Questions {
   activeStages: Set<StageState>;
   fanOuts: FanOuts;
   checkpoints: TimelineEntry[];
+  /** By a checkpoint's `seq`: the files of the run's work that its commit lacks, since they hold a secret. */
+  secretFilesAt: Map<number, string[]>;
+  /** Those of the last checkpoint. */
+  secretFiles: string[];
   /** The process groups of the prepare step and the hooks that are running. */
   sideProcesses: Map<string, ProcessId | undefined>;
   lastNodeId?: string;
@@ -102,6 +106,8 @@ export function initialRunState(event: JournalEvent): RunState {
     activeStages: new Set(),
     fanOuts: new Map(),
     checkpoints: [],
+    secretFilesAt: new Map(),
+    secretFiles: [],
     sideProcesses: new Map(),
     billing: emptyBilling(spec.settings),
     failedNodes: new Set(),
@@ -161,6 +167,8 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
     case "checkpoint.completed": {
       const { current_node, git_commit_sha = null, files_changed = [], work_files, partial } = event.properties;
       state.filesChanged = new Set(work_files ?? [...state.filesChanged, ...files_changed]);
+      state.secretFiles = event.properties.secret_files ?? [];
+      state.secretFilesAt.set(state.lastSeq, state.secretFiles);
       const { visit = 1 } = parseStageSelector(event.stage_id ?? "");
       const entry = { node_name: current_node, visit, checkpoint_seq: state.lastSeq, run_commit_sha: git_commit_sha };
       if (!partial) state.checkpoints.push({ ordinal: state.checkpoints.length + 1, ...entry });

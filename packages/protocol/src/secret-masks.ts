@@ -1,4 +1,4 @@
-import type { Secret } from "./credentials.ts";
+import { assignmentsTo, type Secret } from "./credentials.ts";
 
 export interface RedactingStream {
   /** The text that is safe to show so far. An ending that may be the start of a secret is held back. */
@@ -41,6 +41,7 @@ export class SecretMasks {
     for (const secret of secrets) {
       const { name, value, prefixes = [""] } = secret;
       if (prefixes.every((prefix) => this.#replacements.has(prefix + value))) continue;
+      if (this.isPublic(value)) continue;
       // The shell has written a mask into a file, and it is no new secret.
       if (this.masksIn(value).length > 0) continue;
       const mask = this.#newMask(name);
@@ -48,7 +49,26 @@ export class SecretMasks {
       this.#valueOfMask.set(mask, value);
       for (const prefix of prefixes) this.#replacements.set(prefix + value, prefix + mask);
     }
-    if (this.secrets.length === count) return;
+    if (this.secrets.length > count) this.#compile();
+  }
+
+  /** From now on these values are masked only beside their names. Their masks stay known. */
+  makePublic(values: readonly string[]): void {
+    for (const secret of this.secrets) {
+      const mask = this.#replacements.get(secret.value);
+      if (mask === undefined || !values.includes(secret.encodes ?? secret.value)) continue;
+      this.#replacements.delete(secret.value);
+      Object.assign(secret, { prefixes: assignmentsTo(secret.name), isPublic: true });
+      for (const prefix of secret.prefixes ?? []) this.#replacements.set(prefix + secret.value, prefix + mask);
+    }
+    if (values.length > 0) this.#compile();
+  }
+
+  isPublic(value: string): boolean {
+    return this.secrets.some((secret) => secret.isPublic && secret.value === value);
+  }
+
+  #compile(): void {
     // A mask is matched too, so that masking twice changes nothing.
     this.#anySecret = anyOf([...this.#replacements.keys(), ...this.#valueOfMask.keys()]);
     this.#anyMask = anyOf(this.#valueOfMask.keys());

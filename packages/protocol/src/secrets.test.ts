@@ -7,7 +7,8 @@ test("credentials are known by the names that people give them, and by a few for
   const credentials = `GH_TOKEN db_password AWS_SECRET_ACCESS_KEY PGPASSWORD MYSQL_PWD SECRET_KEY_BASE STRIPE_KEY GITHUB_PAT
     AWS_BEARER_TOKEN_BEDROCK SMTP_PASS NPM_AUTH npm_config__authToken clientSecret API_KEY_PROD SSH_PASSPHRASE TF_TOKEN_app_io`;
   const others = `PATH PWD OLDPWD TOKENIZERS_PARALLELISM MAX_TOKENS SSH_AUTH_SOCK AWS_ACCESS_KEY_ID GIT_CONFIG_KEY_0 KEYBOARD
-    DB_PASSWORD_FILE TOKEN_URL CACHE_KEY NEXT_PUBLIC_MAPS_KEY STRIPE_PUBLISHABLE_KEY GIT_ASKPASS DATABASE_URL XAUTHORITY`;
+    DB_PASSWORD_FILE TOKEN_URL CACHE_KEY NEXT_PUBLIC_MAPS_KEY STRIPE_PUBLISHABLE_KEY GIT_ASKPASS DATABASE_URL XAUTHORITY
+    VITE_TOKEN_STORAGE_KEY SECRET_MANAGER_REGION JWT_TOKEN_ISSUER`;
   const env = Object.fromEntries(`${credentials} ${others}`.split(/\s+/).map((name) => [name, "some-value"]));
   assert.deepEqual(credentialNames(env), credentials.split(/\s+/).sort());
   const byValue = { GH: `ghp_${"a1".repeat(18)}`, GOOGLE_APPLICATION_CREDENTIALS: "/etc/key.json", USE_AUTH: "true" };
@@ -47,11 +48,12 @@ test("a .env file gives its secrets however it is quoted, commented or saved", (
     "//registry.example.invalid/:_authToken=fourth-secret",
     "PORT=3000",
     "C_KEY=$A_KEY",
+    "E_PASSWORD='$Tr0ng-one'",
     "D_KEY=",
   ];
   assert.deepEqual(
     secretsInEnvFile(lines.join("\r\n")).flatMap(({ name, value }) => (name.endsWith("_ENCODED") ? [] : value)),
-    ["first-secret", "second secret#1", "third-secret", one, two, "fourth-secret"],
+    ["first-secret", "second secret#1", "third-secret", one, two, "fourth-secret", "$Tr0ng-one"],
   );
 });
 

@@ -241,6 +241,8 @@ export const RunSpec = z.object({
       /** The checkout as it was submitted. The run's work is the difference from this. */
       base_sha: Sha,
       base_branch: Text.optional(),
+      /** The base's files, with the uncommitted ones that it lacks because they hold a secret. No commit has this tree. */
+      tree_with_secrets: Sha.optional(),
       /** Where a fork's files start. */
       start_sha: Sha.optional(),
       /** What those are compared with, if the source run merged or rewrote commits. */

@@ -65,6 +65,7 @@ export function summaryOf(state: RunState, workerPid: number | null): RunSummary
     estimated: state.billing.total.tokens.estimated,
     passed_cap: state.passedCap ?? null,
     loop: state.loop,
+    secret_files: state.secretFiles.length > 0 ? state.secretFiles : undefined,
     active_stages: activeStagesOf(state),
     open_questions: questionsForPeople(state).map(({ question }) => excerpt(question.question, 200)),
     failed_stages: [...state.failedNodes],
@@ -103,6 +104,7 @@ export function openQuestionOf(question: Question): OpenQuestion {
     allow_freeform: question.allow_freeform,
     timeout_seconds: question.timeout_seconds ?? null,
     context_display: question.context_display ?? null,
+    permits_tool: question.permits_tool,
     to: question.to ?? null,
   };
 }

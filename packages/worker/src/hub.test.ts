@@ -28,12 +28,12 @@ const operation = fc.oneof(
 
 /** A hub with a journal under it, which a relaunch folds afresh. */
 class Bench {
-  journal = [{ ...stamp("run", { event: "run.created", properties: { settings: {} } }), seq: 1 }];
   visits = {};
   sources = new Map();
   steerIds = [];
 
-  constructor() {
+  constructor(settings) {
+    this.journal = [{ ...stamp("run", { event: "run.created", properties: { settings } }), seq: 1 }];
     this.relaunch();
   }
 
@@ -112,8 +112,12 @@ function assertEverySteerHasAPlace({ state, owedTo }) {
     waiting.every(({ buffered, owedTo }) => buffered !== owedTo.size > 0),
     "buffered or owed, and not both",
   );
-  assert.ok(waiting.filter(({ buffered }) => buffered).length <= 32);
-  for (const name of Object.keys(NODES)) assert.ok(owedTo(name).length <= 32);
+  const most = state.spec.settings.drop_oldest_past;
+  if (most === undefined) assert.ok([...state.steers.all.values()].every(({ dropped }) => dropped !== "queue_full"));
+  else {
+    assert.ok(waiting.filter(({ buffered }) => buffered).length <= most);
+    for (const name of Object.keys(NODES)) assert.ok(owedTo(name).length <= most);
+  }
   const hasAgent = [...state.steers.attached].some((id) => !id.startsWith("p"));
   assert.ok(
     !hasAgent || !waiting.some(({ buffered, stage }) => buffered && stage === undefined),
@@ -137,16 +141,20 @@ function assertDeliveries({ journal }) {
 }
 
 test("for any order of steer, attach, detach, withdraw, relaunch and end, no steer is lost or repeated", () => {
-  const property = fc.property(fc.array(operation, { maxLength: 60, size: "max" }), (operations) => {
-    const bench = new Bench();
-    for (const step of operations) {
-      bench[step.op](step);
-      assertEverySteerHasAPlace(bench);
-    }
-    bench.emit(steersDropped(undeliveredSteers(bench.state.steers), "run_ended"));
-    bench.emit({ event: "run.completed", properties: {} });
-    assertInvariant(bench.journal);
-    assertDeliveries(bench);
-  });
+  const property = fc.property(
+    fc.array(operation, { maxLength: 60, size: "max" }),
+    fc.constantFrom(undefined, 32),
+    (operations, most) => {
+      const bench = new Bench({ drop_oldest_past: most });
+      for (const step of operations) {
+        bench[step.op](step);
+        assertEverySteerHasAPlace(bench);
+      }
+      bench.emit(steersDropped(undeliveredSteers(bench.state.steers), "run_ended"));
+      bench.emit({ event: "run.completed", properties: {} });
+      assertInvariant(bench.journal);
+      assertDeliveries(bench);
+    },
+  );
   fc.assert(property, { seed: 4, numRuns: 400 });
 });

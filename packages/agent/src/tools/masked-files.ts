@@ -14,7 +14,7 @@ type Change = (content: string) => string;
 /** What the text at `at` is the value of: the start of its line, up to the first `=` or `:`. */
 function keyAt(text: string, at: number): string {
   const [start = ""] = text.slice(text.lastIndexOf("\n", at - 1) + 1, at).split(/[=:]/, 1);
-  return start.replace(/^[\s#\xEF\xBB\xBF]*(?:export\s+)?|["'\s]/g, "");
+  return start.replace(/^[-\s#\xEF\xBB\xBF]*(?:export\s+)?|["'\s]/g, "");
 }
 
 function placesOf(masks: SecretMasks, text: string): Set<string> {
@@ -53,7 +53,7 @@ export function changeAsSeen(file: MaskedFile, context: Context, change: Change)
   const restored = masks.replaceMasks(changed, (mask, value, at) => {
     const place = `${mask} ${keyAt(changed, at)}`;
     if (literal.has(place)) return mask;
-    if (before.has(place)) return value;
+    if (before.has(place) || masks.isPublic(value)) return value;
     throw new Error(
       `${mask} stands for a secret, and is put back only in the file that held it, under the same key. Nothing was written to ${name}. ` +
         "Have the program read the variable instead, or copy the line with the shell.",

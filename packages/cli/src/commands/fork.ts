@@ -52,7 +52,7 @@ async function branchOff(
   if (result.missing_files.length > 0) {
     const files = excerpt(result.missing_files.join(", "), 400);
     printProgress(
-      `note: A checkpoint holds no ignored files, so the new run lacks what this one made of: ${files}`,
+      `note: A checkpoint holds no ignored file and none with a secret, so the new run lacks what this one made of: ${files}`,
       "yellow",
     );
   }

@@ -47,7 +47,7 @@ const graphFor = (command: string): string => `digraph Implement {
     start [shape=Mdiamond]
     exit  [shape=Msquare]
 
-    implement [prompt="Do what the goal asks, and add or update the tests that cover it."]
+    implement [prompt="Do what the goal asks, and add or update the tests that cover it.", on_failure=exit]
     verify    [script=${quote(command)}, goal_gate=true, retry_target=fix]
     fix       [prompt="The tests failed. Find the cause and fix it. Do not weaken a test.", max_visits=3]
 

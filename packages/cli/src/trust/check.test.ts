@@ -65,6 +65,14 @@ const CASES = [
     /own code/,
     { files: { ".mcp.json": '{"mcpServers":{"x":{"command":"x"}}}' }, options: { ...EXEC, backend: "cli" } },
   ],
+  ...[".opencode/plugins/a/x.js", ".opencode/opencode.json"].map((name) => [
+    /own code/,
+    {
+      user: '[run.agent]\nbackend = "acp"\nacp.command = "opencode acp"',
+      files: { [name]: "anything" },
+      options: EXEC,
+    },
+  ]),
   [null, { files: { ".mcp.json": '{"mcpServers":{"x":{"command":"x"}}}' }, options: EXEC }],
   [null, { files: { ".claude/settings.json": '{"permissions":{}}' }, options: { ...EXEC, backend: "cli" } }],
   [

@@ -74,7 +74,7 @@ export async function trustProblem(
     const inputs = powers.includes("read_outside") ? Object.entries(options.input ?? {}) : [];
     const words = [...(workflow === undefined ? [] : [workflow]), ...inputs.flatMap((pair) => ["-I", pair.join("=")])];
     return {
-      cause: `The repository asks to ${[...asks].join("; ")}. You have not trusted the present content of ${[...files].join(", ")}.`,
+      cause: `The repository asks to ${[...asks].join(", and to ")}. You have not trusted the present content of ${[...files].join(", ")}.`,
       remedy: ["trust", ...words].map(shellQuote).join(" "),
       requests,
     };

@@ -53,6 +53,8 @@ export function closingLines(state: RunState): Span[] {
       `  ${plural(state.filesChanged.size, "file")} changed: ${excerpt([...state.filesChanged].join(", "), 200)}`,
     ]);
   }
+  if (state.secretFiles.length > 0)
+    lines.push([`  Not committed, because of a secret: ${excerpt(state.secretFiles.join(", "), 200)}`, "yellow"]);
   const steers = [...state.steers.all.values()];
   const dropped = steers.filter((steer) => statusOfSteer(steer) === "dropped").length;
   if (steers.length > 0) {

@@ -9,9 +9,13 @@ export function describeQuestion({
   allow_freeform,
   timeout_seconds,
   question_type,
+  context_display,
+  permits_tool,
 }: OpenQuestion): string {
   const deadline = timeout_seconds === null ? "" : ` (open for ${formatDuration(timeout_seconds * 1000)})`;
-  const lines = [`? ${text}${deadline}`, ...options.map((option) => `    ${describeOption(option)}`)];
+  // Nobody should allow a command without seeing it.
+  const call = permits_tool && context_display ? context_display.split("\n").map((line) => `  | ${line}`) : [];
+  const lines = [`? ${text}${deadline}`, ...call, ...options.map((option) => `    ${describeOption(option)}`)];
   if (question_type === "multi_select") lines.push("    (one or more, separated by commas)");
   if (allow_freeform)
     lines.push(options.length > 0 ? "    or answer in your own words" : "    Answer in your own words.");

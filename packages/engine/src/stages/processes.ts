@@ -4,7 +4,7 @@ import { StageProcesses, type StreamName } from "@fabro/agent/processes/stage-pr
 import { WatchedOutput } from "@fabro/agent/processes/watched-output";
 import type { Workplace } from "@fabro/agent/tools/tool";
 import { relocateEnvironment } from "@fabro/git/copies/index";
-import { guardPushes } from "@fabro/git/push-guard/wrapper";
+import { pushGuardOf } from "@fabro/git/push-guard/install";
 import { withoutRepositoryVariables } from "@fabro/git/repo";
 import type { Workspace } from "@fabro/git/workspace/workspace";
 import { workingDirectoryOf } from "@fabro/protocol/directories";
@@ -15,6 +15,7 @@ import type { ProcessId } from "@fabro/protocol/shapes";
 import { BothEnds } from "@fabro/protocol/text";
 import type { RunContext, StageContext } from "../run-context.ts";
 import { sandboxAt } from "../sandbox.ts";
+import { secretsReady } from "../secrets.ts";
 import { workspaceOf } from "../workspace.ts";
 
 const KILL_GRACE_MS = 2000;
@@ -58,9 +59,12 @@ export async function inWorkplace<Result>(
     spec.settings,
   );
   const relocated = workspace ? environmentIn(workspace, given) : given;
-  const guard =
-    workspace && spec.git && !isOnHost ? guardPushes(workspace, spec.git.base_sha, relocated.PATH) : undefined;
-  const own = guard ? { ...relocated, PATH: guard.path } : relocated;
+  const guard = workspace && secretsReady(run) && !isOnHost ? pushGuardOf(workspace) : undefined;
+  const own = guard ? { ...relocated, GIT_EXEC_PATH: guard.execPath } : relocated;
+  const ready = async (paths?: readonly string[]): Promise<void> => {
+    await secretsReady(run);
+    await run.copies.ready(paths);
+  };
   // What starts a sandbox, or runs outside it, must not find its programs and libraries in the workspace.
   const env = spec.settings.sandbox ? given : own;
   const setInside = Object.entries(own).flatMap(([name, value]) =>
@@ -74,7 +78,7 @@ export async function inWorkplace<Result>(
     runId,
     stageId: name,
     within: sandbox && [...sandbox.command(cwd, [...shown, ...(guard?.files ?? [])]), ...setInside],
-    ready: run.copies.ready,
+    ready,
   });
   const checkout = workspace && { root: workspace.checkout.directory, workspace: workspace.directory };
   try {
@@ -86,7 +90,7 @@ export async function inWorkplace<Result>(
       redactor,
       fetch: createFetch(run.env),
       checkout,
-      copied: run.copies.ready,
+      copied: ready,
     });
   } finally {
     await processes.close();

@@ -1,5 +1,5 @@
 import { statOf, withParents } from "../files.ts";
-import { asList } from "../repo.ts";
+import { asList, type Repo } from "../repo.ts";
 import { changesBetween, editTree } from "../trees.ts";
 import type { RunRepository } from "../workspace/run-repository.ts";
 import type { Snapshot } from "../workspace/snapshot.ts";
@@ -59,10 +59,29 @@ async function baseOfSubmodule(workspace: Workspace, { tree }: Snapshot): Promis
   const { base, checkpoints } = workspace.readState();
   const [start = base] = checkpoints;
   if (start === base) return { base, taken: [], swept: [] };
-  const step = { from: base, to: tree, mayClean: true, mayDiscard: !(await keepsFilesOf(repo, tree, base, start)) };
-  const given = { without: start, with: base };
-  const { tree: kept, swept } = await withoutSweptChanges(repo, { ...given, given }, tree, [step]);
+  const { tree: kept, swept } = await keptUncommitted(repo, { without: start, with: base }, tree);
   return { base: swept.length === 0 ? base : await commitBase(repo, kept, start), taken: [], swept };
+}
+
+/** For changes of the user's that the run was given as files only, so that no history tells what became of them. */
+async function keptUncommitted(
+  repo: Repo,
+  given: { without: string; with: string },
+  tree: string,
+): ReturnType<typeof withoutSweptChanges> {
+  const mayDiscard = !(await keepsFilesOf(repo, tree, given.with, given.without));
+  return withoutSweptChanges(repo, { ...given, given }, tree, [
+    { from: given.with, to: tree, mayClean: true, mayDiscard },
+  ]);
+}
+
+/** `base` with the user's uncommitted files that hold a secret, which are in no commit and are not the run's work either. */
+export async function withSecretFiles(workspace: Workspace, base: string, tree: string): Promise<string> {
+  const { history: repo } = workspace;
+  const { secretFiles = [] } = workspace.readState();
+  if (secretFiles.length === 0) return base;
+  const given = { without: base, with: await editTree(repo, base, new Map(secretFiles)) };
+  return commitBase(repo, (await keptUncommitted(repo, given, tree)).tree, await committedPartOf(repo, base));
 }
 
 async function ignoredDeletions({ files }: Workspace, { staged, tree }: Snapshot, base: string): Promise<string[]> {

@@ -1,57 +1,40 @@
-// dist/push-check.mjs RUN_DIRECTORY BASE GIT_ARGUMENTS…: exits 1 if that `git push` would publish a secret.
-// It runs as one of the run's commands, and so knows the secrets that they can: those of their environment and of .env files.
-import { realpathSync } from "node:fs";
-import { isInside } from "@fabro/protocol/node/bubblewrap";
-import { envFilesBelow, secretsInFiles } from "@fabro/protocol/node/env-files";
-import { type Environment, Redactor } from "@fabro/protocol/secrets";
-import { committedPartOf } from "../base/work-base.ts";
-import { Repo } from "../repo.ts";
-import { SecretFilter } from "../workspace/secret-files.ts";
+// dist/push-check.mjs GIT FINGERPRINTS COMMITTED: exits 1 if the revisions on stdin add a secret to a file or a message.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { text } from "node:stream/consumers";
+import { onLines } from "@fabro/protocol/node/lines";
+import { type Fingerprint, fingerprintOf } from "./install.ts";
 
-const EVERYTHING: Record<string, string[]> = {
-  "--all": ["--branches"],
-  "--branches": ["--branches"],
-  "--tags": ["--tags"],
-  "--mirror": ["--all"],
-};
+const [git = "", listPath = "", committed = ""] = process.argv.slice(2);
+const secrets: Fingerprint[] = JSON.parse(readFileSync(listPath, "utf8"));
 
-/** The commits that no remote is known to have. */
-async function outgoing(repo: Repo, args: readonly string[], committed: string): Promise<string[]> {
-  const named = args.filter((word) => !word.startsWith("-")).map((word) => word.replace(/^\+|:.*/g, ""));
-  // The first is the remote.
-  const sources = named.slice(1).filter(Boolean);
-  const sets = args.flatMap((word) => EVERYTHING[word] ?? []);
-  if (sources.some((source) => source.includes("*"))) sets.push("--branches", "--tags");
-  const tips = named.length < 2 && sets.length === 0 ? ["HEAD"] : sources;
-  const commits = await Promise.all(tips.map((tip) => repo.resolve(`${tip}^{commit}`)));
-  const wanted = commits.filter((commit) => commit !== undefined);
-  return repo.commits(wanted, [committed], ["--no-merges", "--parents", ...sets, "--not", "--remotes", "--not"]);
+function hasSecret(line: string): boolean {
+  return secrets.some(({ start, length, sha256 }) => {
+    for (let at = line.indexOf(start); at !== -1 && at + length <= line.length; at = line.indexOf(start, at + 1))
+      if (fingerprintOf(line.slice(at, at + length)).sha256 === sha256) return true;
+    return false;
+  });
 }
 
-async function filesWithSecrets(runDirectory: string, base: string, args: readonly string[]): Promise<string[]> {
-  const at = args.indexOf("push");
-  const here = new Repo(process.cwd(), process.env);
-  const top = await here.text([...args.slice(0, at), "rev-parse", "--show-toplevel"], { allow: [128] });
-  // Tests push from repositories of their own.
-  if (top === "" || !isInside(top, realpathSync(runDirectory))) return [];
-  const repo = here.at(top);
-  const redactor = new Redactor(process.env as Environment);
-  redactor.add(secretsInFiles(envFilesBelow(top)));
-  const committed = (await repo.resolve(`${base}^{commit}`))
-    ? await committedPartOf(repo, base)
-    : await repo.emptyTree();
-  const filter = new SecretFilter(repo, redactor.distinctValues, committed);
-  for (const line of await outgoing(repo, args.slice(at + 1), committed)) {
-    const [commit = "", parent = await repo.emptyTree()] = line.split(" ");
-    await filter.editsFor(commit, parent);
-  }
-  return [...filter.paths];
-}
+// The lines of a message are indented, so that none looks like a part of the patch.
+const format = "--format=commit %h%n%w(0,1,1)%B";
+const diff = ["--patch", "--unified=0", "--text", "--no-prefix", "--no-color", "--no-textconv", "--no-ext-diff"];
+const flags = [format, ...diff, "--root", "--no-show-signature", "--ignore-missing", "--stdin"];
+const log = spawn(git, ["-c", "core.quotePath=false", "log", ...flags], { stdio: ["pipe", "pipe", "inherit"] });
+log.stdin.end(`${(await text(process.stdin)).trim()}\n^${committed}\n`.trimStart());
 
-const [runDirectory = "", base = "", ...args] = process.argv.slice(2);
-const files = await filesWithSecrets(runDirectory, base, args);
-if (files.length > 0) {
-  console.error(`fabro: nothing was pushed, because a commit has a secret in: ${files.join(", ")}`);
+const places = new Set<string>();
+let place = "";
+onLines(log.stdout, (line) => {
+  if (line.startsWith("commit ")) place = `the message of ${line}`;
+  else if (line.startsWith("diff --git ")) place = "";
+  else if (place === "" && line.startsWith("+++ ")) place = line.slice(4).trimEnd();
+  else if (/^[+ ]/.test(line) && hasSecret(line)) places.add(place);
+});
+const [exitCode] = await once(log, "close");
+if (places.size > 0) {
+  console.error(`fabro: nothing was pushed, because there is a secret in: ${[...places].join(", ")}`);
   console.error("Take the secret out of every commit that has it, and push again. A later deletion is not enough.");
-  process.exitCode = 1;
 }
+process.exitCode = places.size > 0 ? 1 : (exitCode ?? 1);

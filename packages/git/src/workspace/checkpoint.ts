@@ -1,6 +1,6 @@
 import { messageOf } from "@fabro/protocol/errors";
 import type { RunSettings } from "@fabro/protocol/spec";
-import { baseOfSnapshot, stateWith } from "../base/snapshot-base.ts";
+import { baseOfSnapshot, stateWith, withSecretFiles } from "../base/snapshot-base.ts";
 import { committedPartOf, runCommitsOf } from "../base/work-base.ts";
 import { publishCheckpoint } from "../refs.ts";
 import { editIndex } from "../trees.ts";
@@ -17,6 +17,8 @@ export interface Checkpoint {
   workFiles: string[];
   /** The files that were left out, since they have gained a secret. */
   secretFiles?: string[];
+  /** Those of them that are part of the run's work now. */
+  withheld?: string[];
   /** The git operation that kept it from committing. */
   unfinished?: string;
   /** Why the user's copy of the run's branch was left where it is. */
@@ -40,7 +42,7 @@ export async function commitCheckpoint(
     const { tree, run, addedByRun, staged, index } = snapshot;
     const state = await stateWith(workspace, run);
     const { untracked, ...workBase } = await baseOfSnapshot(workspace, snapshot);
-    const workFiles = await staged.changedPaths(workBase.base, tree);
+    const workFiles = await staged.changedPaths(await withSecretFiles(workspace, workBase.base, tree), tree);
     // One stage may start a merge for the next to finish, and a commit would hold its conflict markers.
     if (run?.unfinished) return { sha: last, workFiles, unfinished: run.unfinished };
     const branch = `refs/heads/${workspace.branch}`;
@@ -77,7 +79,10 @@ export async function commitCheckpoint(
       if (sha !== run.head) writeRefs(gitDirectory, new Map([[branch, sha]]));
       writeIndex(gitDirectory, index);
     }
-    return { sha, workFiles, secretFiles: [...filter.paths] };
+    // The user's own files with a secret are left out too, which is news only if the run has changed them.
+    const withheld = workFiles.filter((path) => edits.has(path));
+    const secretFiles = [...filter.paths].filter((path) => !edits.has(path) || withheld.includes(path));
+    return { sha, workFiles, secretFiles, withheld };
   });
   const { lfs } = workspace.readState();
   if (gitDirectory && lfs) importLfsFiles(gitDirectory, lfs);

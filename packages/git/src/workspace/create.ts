@@ -4,7 +4,16 @@ import { removeTree } from "@fabro/protocol/node/remove-tree";
 import { commitCheckout, ignoredInCheckout } from "../checkout.ts";
 import { planCopies } from "../copies/index.ts";
 import { isRepository } from "../files.ts";
-import { GITLINK, readIndex, SYMLINK, updateIndex, withOwnIndex } from "../trees.ts";
+import {
+  changesBetween,
+  type Entry,
+  editTree,
+  GITLINK,
+  readIndex,
+  SYMLINK,
+  updateIndex,
+  withOwnIndex,
+} from "../trees.ts";
 import {
   createPrivateDirectory,
   createRunRepository,
@@ -29,6 +38,8 @@ export interface WorkspaceRequest {
   commit: string;
   /** What `commit` is compared with, if that is known. */
   workBase?: string;
+  /** The files of `base`, and those that it lacks because they hold a secret. */
+  treeWithSecrets?: string;
   /** Where in the checkout the run was started. */
   start: string;
   /** For an isolated branch: the working tree that it branches from. */
@@ -127,7 +138,8 @@ async function checkOut(
   mkdirSync(workspace.directory, { recursive: true });
   await createRunRepository(workspace, user, repository);
 
-  await git.text(["read-tree", "--reset", "-u", files]);
+  const given = workspace.prefix === "" ? await addSecretFiles(workspace, files, request) : files;
+  await git.text(["read-tree", "--reset", "-u", given]);
   linkLfsFiles(workspace);
   const entries = [...(await readIndex(git))];
   const withMode = (mode: string): typeof entries =>
@@ -141,7 +153,7 @@ async function checkOut(
     redirectLinks(workspace, links);
     await updateIndex(git, "--assume-unchanged", Object.keys(links));
   }
-  await setRunIndex(workspace, index === files ? undefined : index);
+  await setRunIndex(workspace, index === given ? undefined : index);
 
   const made = [{ workspace, user }];
   for (const [path, { sha }] of withMode(GITLINK)) {
@@ -152,6 +164,20 @@ async function checkOut(
       made.push(...(await checkOut(inner, { head, base: files ?? head, index: head, files: files ?? head }, request)));
   }
   return made;
+}
+
+/** Gives `commit`'s files with the user's that hold a secret, where the commit has not changed those. */
+async function addSecretFiles(workspace: Workspace, commit: string, request: WorkspaceRequest): Promise<string> {
+  const { git } = workspace;
+  // No ref keeps that tree, so git may have pruned it before a late fork.
+  const tree = request.treeWithSecrets && (await git.resolve(`${request.treeWithSecrets}^{tree}`));
+  if (!tree) return commit;
+  const changed = new Set(await git.changedPaths(request.base, commit));
+  const secretFiles = (await changesBetween(git, request.base, tree)).flatMap(({ path, after }): [string, Entry][] =>
+    after && !changed.has(path) ? [[path, after]] : [],
+  );
+  workspace.updateState({ secretFiles });
+  return editTree(git, commit, new Map(secretFiles));
 }
 
 async function startOfSubmodule(

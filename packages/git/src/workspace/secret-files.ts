@@ -1,4 +1,5 @@
 // Keeps known secrets out of the commits that the user's repository is given.
+import { isEnvFile } from "@fabro/protocol/credentials";
 import { asLines, type Repo } from "../repo.ts";
 import { changesBetween, type Edits, editTree, isRegular } from "../trees.ts";
 
@@ -7,7 +8,7 @@ const PATHS_AT_ONCE = 500;
 /** The secrets in each file. They go in on stdin, since other users can read a command line. */
 async function find(
   repo: Repo,
-  tree: string,
+  tree: string | undefined,
   secrets: readonly string[],
   paths: readonly string[],
 ): Promise<[string, string][]> {
@@ -21,15 +22,26 @@ async function find(
     "--no-column",
     "--no-textconv",
     "--full-name",
+    "--no-recurse-submodules",
   ];
   const output = await repo.text(
-    ["grep", ...flags, "-f", "-", tree, "--", ...paths.map((path) => `:(literal)${path}`)],
+    ["grep", ...flags, "-f", "-", ...(tree ? [tree] : []), "--", ...paths.map((path) => `:(literal)${path}`)],
     {
       input: asLines(secrets),
       allow: [1],
     },
   );
-  return [...output.matchAll(/\w+:([^\0]+)\0(.*)/g)].map(([, path = "", secret = ""]) => [path, secret]);
+  const hit = tree ? /\w+:([^\0]+)\0(.*)\n?/g : /([^\0]+)\0(.*)\n?/g;
+  return [...output.matchAll(hit)].map(([, path = "", secret = ""]) => [path, secret]);
+}
+
+/** The values that `commit` has in a file other than a .env file, which makes them no secret. */
+export async function committedAmong(checkout: Repo, commit: string, values: readonly string[]): Promise<string[]> {
+  if (values.length === 0) return [];
+  // The working tree is searched first, since that is quicker and makes a partial clone download nothing.
+  const hits = await find(checkout, undefined, values, []);
+  const paths = [...new Set(hits.map(([path]) => path))].filter((path) => !isEnvFile(path)).slice(0, PATHS_AT_ONCE);
+  return paths.length === 0 ? [] : (await find(checkout, commit, values, paths)).map(([, value]) => value);
 }
 
 export class SecretFilter {
@@ -78,7 +90,7 @@ export class SecretFilter {
     return new Map(changes.filter(({ path }) => gained.includes(path)).map(({ path, before }) => [path, before]));
   }
 
-  /** `tip`, with the run's own commits above `known` written again without such files, where they have any. */
+  /** `tip`, with the run's own commits above `known` written again if they have such files or a secret in their message. */
   async history(tip: string, known: readonly string[]): Promise<string> {
     const repo = this.#repo;
     if (this.#secrets.length === 0 || known.includes(tip)) return tip;
@@ -87,15 +99,19 @@ export class SecretFilter {
       const [commit = "", ...old] = line.split(" ");
       const parents = old.map((parent) => rewritten.get(parent) ?? parent);
       const edits = await this.editsFor(commit, parents[0] ?? (await repo.emptyTree()));
-      if (edits.size === 0 && !old.some((parent) => rewritten.has(parent))) continue;
       const raw = (await repo.bytes(["cat-file", "commit", commit])).toString("latin1");
       const end = raw.indexOf("\n\n");
+      const message = this.#secrets.reduce(
+        (text, secret) => text.replaceAll(Buffer.from(secret).toString("latin1"), "REDACTED"),
+        raw.slice(end),
+      );
+      if (edits.size === 0 && message === raw.slice(end) && !old.some((parent) => rewritten.has(parent))) continue;
       const headers = [
         `tree ${await editTree(repo, commit, edits)}`,
         ...parents.map((parent) => `parent ${parent}`),
         ...(raw.slice(0, end).match(/^(?:author|committer|encoding) .*/gm) ?? []),
       ];
-      const input = Buffer.from(headers.join("\n") + raw.slice(end), "latin1");
+      const input = Buffer.from(headers.join("\n") + message, "latin1");
       rewritten.set(commit, await repo.text(["hash-object", "-w", "-t", "commit", "--stdin"], { input }));
     }
     return rewritten.get(tip) ?? tip;

@@ -10,6 +10,7 @@ import type { WorkBase } from "../base/work-base.ts";
 import { type CopyPlace, copiedPaths } from "../copies/index.ts";
 import { readIfThere, writeWhole } from "../files.ts";
 import { Repo, type Variables } from "../repo.ts";
+import type { Entry } from "../trees.ts";
 import { ConfinedDirectory } from "./confined.ts";
 
 /** What fabro remembers of one working tree. Only the run's worker changes it. */
@@ -19,6 +20,8 @@ export interface WorkspaceState {
   lfs?: string;
   /** The commit whose files the user gave the run. */
   base: string;
+  /** The user's uncommitted files that `base` lacks, since they hold a secret. */
+  secretFiles?: [path: string, entry: Entry][];
   /** Oldest first. It starts with the commit that the working tree was made from. */
   checkpoints: string[];
   /** The run's HEAD when the last checkpoint was made. */

@@ -1,10 +1,11 @@
 // Finding the secrets in a project's .env files.
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { isEnvFile, type Secret, secretsInEnvFile } from "../credentials.ts";
+import { hasKnownFormat, isEnvFile, readsAsWords, type Secret, secretsInEnvFile } from "../credentials.ts";
 
 const MAX_FILE_BYTES = 256 * 1024;
 const MAX_DIRECTORIES = 300;
+const TEMPLATES = [".env.example", ".env.sample", ".env.template", ".env.dist"];
 
 function orNothing<Item>(read: () => Item[]): Item[] {
   try {
@@ -15,13 +16,22 @@ function orNothing<Item>(read: () => Item[]): Item[] {
   }
 }
 
+function secretsInFile(path: string): Secret[] {
+  return orNothing(() => {
+    const stats = statSync(path);
+    return stats.isFile() && stats.size <= MAX_FILE_BYTES ? secretsInEnvFile(readFileSync(path, "utf8")) : [];
+  });
+}
+
+/** A value that is unchanged from the template beside the file is a placeholder, and no secret. */
 export function secretsInFiles(paths: readonly string[]): Secret[] {
-  return paths.flatMap((path) =>
-    orNothing(() => {
-      const stats = statSync(path);
-      return stats.isFile() && stats.size <= MAX_FILE_BYTES ? secretsInEnvFile(readFileSync(path, "utf8")) : [];
-    }),
-  );
+  return paths.flatMap((path) => {
+    const found = secretsInFile(path);
+    const templates = found.length > 0 ? TEMPLATES.flatMap((name) => secretsInFile(join(dirname(path), name))) : [];
+    const isPlaceholder = (value: string): boolean =>
+      readsAsWords(value) && !hasKnownFormat(value) && templates.some((other) => other.value === value);
+    return found.filter(({ value, encodes = value }) => !isPlaceholder(encodes));
+  });
 }
 
 /** In `directory`, and in each one above it up to `root`. */

@@ -29,6 +29,7 @@ export function pullRequestBody(state: RunState): string {
   const cost = `${formatUsd(microsOf(billing.total))}, for ${formatTokens(billing.total.tokens.total_tokens)} tokens, in ${formatDuration(durationMs)}.`;
   return [
     ...section("Goal", spec.goal),
+    ...section("Left out, because they hold a secret", excerpt(state.secretFiles.join(", "), 1000)),
     ...section("Stages", keepEndLines(stages.join("\n"), MOST_STAGES)),
     ...section("Steers", delivered.map(({ text, givenTo }) => `to ${givenTo.join(", ")}: ${text}`).join("\n")),
     ...section("Answers", answers.join("\n")),

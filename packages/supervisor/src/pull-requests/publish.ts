@@ -106,7 +106,9 @@ export async function publish(
     );
   if (tip === git.base_sha) throw new FabroError("no_workspace", `Run ${id} changed no file.`);
 
-  const { draft = true, auto_merge = false, merge_strategy = "squash" } = settings.pull_request ?? {};
+  const { draft = true, merge_strategy = "squash" } = settings.pull_request ?? {};
+  // A branch that lacks part of the work needs a person to look at it.
+  const auto_merge = settings.pull_request?.auto_merge === true && state.secretFiles.length === 0;
   async function create(): Promise<string> {
     const base = await baseOf(repo, git?.base_branch);
     const flags = [

@@ -60,8 +60,9 @@ export async function forkRun(
   const { name: _name, workspace: _workspace, git, ...spec } = run.state.spec;
   const fork_source_ref = { source_run_id: run.id, seq: checkpoint.checkpoint_seq, kind: "fork" } as const;
   // The list is advice, so a workspace that cannot be read does not stop the fork.
-  const missing_files = await store.jobs.run("ignoredFiles", run.summary()).catch(() => []);
-  const warning = `A checkpoint holds no ignored files, so this run starts without the source run's ${excerpt(missing_files.join(", "), 400)}.`;
+  const ignored = await store.jobs.run("ignoredFiles", run.summary()).catch(() => []);
+  const missing_files = [...(run.state.secretFilesAt.get(checkpoint.checkpoint_seq) ?? []), ...ignored];
+  const warning = `A checkpoint holds no ignored file and none with a secret, so this run starts without the source run's ${excerpt(missing_files.join(", "), 400)}.`;
   const notices = missing_files.length > 0 ? [notice("warn", "ignored_not_restored", warning)] : [];
   const start_sha = checkpoint.run_commit_sha ?? undefined;
   const start_base_sha = start_sha && workBaseAt(run.summary(), start_sha, process.env);

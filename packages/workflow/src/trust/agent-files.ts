@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { isInside } from "@fabro/protocol/node/bubblewrap";
 import { upwardFrom } from "../find.ts";
@@ -11,13 +11,18 @@ import { stringsIn } from "./variables.ts";
 const OF_CLAUDE = [".claude/settings.json", ".claude/settings.local.json", ".mcp.json"];
 const OF_CODEX = [".codex/config.toml", ".codex/hooks.json"];
 const OF_GEMINI = [".gemini/settings.json", ".gemini/.env"];
+const OF_OPENCODE = ["", ".opencode/"]
+  .flatMap((directory) => [`${directory}opencode.json`, `${directory}opencode.jsonc`])
+  .concat(".opencode/package.json");
+/** opencode runs every script in these when it starts. */
+const OPENCODE_SCRIPTS = ["plugin", "plugins", "tool", "tools"].map((name) => `.opencode/${name}`);
 
 /** The settings that each agent program takes from a project. They can name hooks, MCP servers and a model's address. */
 const FILES: Record<string, string[]> = {
   claude: OF_CLAUDE,
   codex: OF_CODEX,
   gemini: OF_GEMINI,
-  acp: [...OF_CLAUDE, ...OF_CODEX, ...OF_GEMINI, "opencode.json", "opencode.jsonc"],
+  acp: [...OF_CLAUDE, ...OF_CODEX, ...OF_GEMINI, ...OF_OPENCODE],
 };
 const REDIRECTS_KEY = /base_?url|_proxy|apiKeyHelper|model_provider/i;
 
@@ -40,7 +45,14 @@ function projectDirectories(directory: string): string[] {
 /** Where these programs look for a project's settings, when they work in `directory`. */
 export function agentFilePaths(directory: string, programs: readonly string[]): string[] {
   const names = [...new Set(programs.flatMap((program) => FILES[program] ?? []))];
-  return projectDirectories(directory).flatMap((base) => names.map((name) => join(base, name)));
+  const filesIn = (path: string): string[] =>
+    statOf(path)?.isDirectory()
+      ? readdirSync(path, { recursive: true, encoding: "utf8" }).map((name) => join(path, name))
+      : [];
+  return projectDirectories(directory).flatMap((base) => [
+    ...names.map((name) => join(base, name)),
+    ...(programs.includes("acp") ? OPENCODE_SCRIPTS : []).flatMap((name) => filesIn(join(base, name))),
+  ]);
 }
 
 /** What these programs would obey in `directory`. On a terminal they ask for trust themselves, but not under fabro. */

@@ -1,0 +1,55 @@
+// A run's own commits lose their secrets only when the stage ends, so a `git push` inside the stage is checked first.
+// Every push starts `git pack-objects` from GIT_EXEC_PATH and hands it the outgoing commits, so the check stands there.
+// A pre-push hook is turned off by `--no-verify` and `core.hooksPath`, and a login shell resets the PATH.
+import { createHash } from "node:crypto";
+import { mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { shellQuote } from "@fabro/protocol/text";
+import { replaceFile } from "../files.ts";
+import type { Workspace } from "../workspace/workspace.ts";
+
+/** Enough to recognise a secret, and not to use it: the run's commands can read the list. */
+export interface Fingerprint {
+  start: string;
+  length: number;
+  sha256: string;
+}
+
+export function fingerprintOf(text: string): Fingerprint {
+  return { start: text.slice(0, 2), length: text.length, sha256: createHash("sha256").update(text).digest("hex") };
+}
+
+/** `execPath` is for the run's GIT_EXEC_PATH, and `files` are what a sandbox has to be shown. */
+export function pushGuardOf({ privateRoot }: Workspace): { execPath: string; files: [string, string, string] } {
+  const execPath = join(privateRoot, "exec-path");
+  return { execPath, files: [execPath, process.execPath, fileURLToPath(new URL("push-check.mjs", import.meta.url))] };
+}
+
+/** Commits up to `committed` are the user's own, and are not searched. None of the run's commands may be at work. */
+export async function installPushGuard(workspace: Workspace, committed: string): Promise<void> {
+  const [directory, ...check] = pushGuardOf(workspace).files;
+  const real = await workspace.checkout.text(["--exec-path"]);
+  rmSync(directory, { recursive: true, force: true });
+  mkdirSync(directory, { recursive: true });
+  for (const name of readdirSync(real)) if (name !== "git") symlinkSync(join(real, name), join(directory, name));
+  const git = join(real, "git");
+  const script = `#!/bin/sh
+case $* in "pack-objects --all-progress-implied --revs --stdout"*)
+  revisions=$(cat)
+  echo "$revisions" | NODE_OPTIONS= ${[...check, git, listIn(directory), committed].map(shellQuote).join(" ")} >&2 || exit
+  echo "$revisions" | ${shellQuote(git)} "$@"
+  exit
+esac
+exec ${shellQuote(git)} "$@"
+`;
+  writeFileSync(join(directory, "git"), script, { mode: 0o755 });
+}
+
+const listIn = (directory: string): string => join(directory, "secrets.json");
+
+export function setGuardedSecrets(workspace: Workspace, secrets: readonly string[]): void {
+  replaceFile(listIn(pushGuardOf(workspace).execPath), (path) =>
+    writeFileSync(path, JSON.stringify(secrets.map(fingerprintOf)), { mode: 0o600 }),
+  );
+}
