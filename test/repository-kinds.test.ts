@@ -1,10 +1,10 @@
 // Remotes, credentials and the less usual kinds of repository all work from inside a run.
 import assert from "node:assert/strict";
-import { spawn, spawnSync } from "node:child_process";
+import { spawn } from "node:child_process";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { startGitHub } from "./support/github.ts";
-import { asUser, refusal, runScripts, stages, userState } from "./support/repository.ts";
+import { asUser, NEWER_GIT, refusal, runScripts, stages, userState } from "./support/repository.ts";
 import { serve } from "./support/serve.ts";
 import { needs } from "./support/terminal.ts";
 import { heldUntil, scenario, workflow } from "./support/world.ts";
@@ -183,13 +183,6 @@ scenario("a checkout that is itself a linked worktree, in a SHA-256 repository, 
   assert.deepEqual([world.read("a"), world.read("../second/a")], ["a\n", "b\n"]);
 });
 
-/** The PATH with its first git that knows reftable in front. */
-const PATH_WITH_REFTABLE = process.env.PATH.split(":")
-  .filter((directory) =>
-    /ref-format/.test(spawnSync(join(directory, "git"), ["init", "-h"], { encoding: "utf8" }).stdout),
-  )
-  .map((directory) => `${directory}:${process.env.PATH}`)[0];
-
 scenario(
   "a run in a reftable repository is relaunched, resumed and applied",
   async (world) => {
@@ -214,7 +207,7 @@ scenario(
     await world.ok(["rm", run.id]);
     assert.equal(world.git("for-each-ref", "--format=%(refname)"), "refs/heads/main");
   },
-  { env: { PATH: PATH_WITH_REFTABLE }, skip: !PATH_WITH_REFTABLE && "needs git 2.45 or later somewhere on the PATH" },
+  NEWER_GIT,
 );
 
 for (const [where, args] of Object.entries({ outside: [], inside: SANDBOX }))

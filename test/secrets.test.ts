@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { startAgent } from "./support/agent.ts";
 import { eventually } from "./support/processes.ts";
-import { applied, asUser, inDiff, runScripts } from "./support/repository.ts";
+import { applied, asUser, inDiff, NEWER_GIT, runScripts } from "./support/repository.ts";
 import { needs } from "./support/terminal.ts";
 import { scenario } from "./support/world.ts";
 
@@ -159,6 +159,7 @@ scenario("a .env that nothing ignores is copied, and not committed", async (worl
 
 for (const [where, args, options] of [
   ["a workspace", [], {}],
+  ["a newer git", [], NEWER_GIT],
   ["a sandbox", ["--sandbox", "bubblewrap"], needs("bwrap")],
 ])
   scenario(
@@ -182,6 +183,7 @@ for (const [where, args, options] of [
         "bash -lc '/usr/bin/git push far HEAD:x'",
       ])
         assert.match(await shell(push), /Exit code: [1-9].*a secret in: \.env\.bak\n/s, push);
+      assert.match(await shell("git clone -q --no-local . .git/copy"), /^Exit code: 0/);
       assert.match(await shell("git push -q far HEAD~2:refs/heads/earlier :clean"), /^Exit code: 0/);
       await shell('git reset -q HEAD~2; git commit -q --allow-empty -m "Tried $(grep DATABASE_URL .env)"');
       assert.match(await shell("git push far"), /a secret in: the message of commit/);

@@ -1,5 +1,6 @@
 // For tests of what a run does to the user's repository.
 import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { lstatSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { join, relative } from "node:path";
@@ -85,3 +86,16 @@ export const applied = async (world, run) =>
 
 export const inDiff = async (world, run) =>
   [...(await world.ok(["diff", run.id])).matchAll(/^diff --git \S+ b\/(.*)/gm)].map(([, path]) => path);
+
+/** The PATH with its first git that knows reftable in front. */
+const PATH_WITH_REFTABLE = process.env.PATH.split(":")
+  .filter((directory) =>
+    /ref-format/.test(spawnSync(join(directory, "git"), ["init", "-h"], { encoding: "utf8" }).stdout),
+  )
+  .map((directory) => `${directory}:${process.env.PATH}`)[0];
+
+/** Options for a scenario. */
+export const NEWER_GIT = {
+  env: { PATH: PATH_WITH_REFTABLE },
+  skip: !PATH_WITH_REFTABLE && "needs git 2.45 or later somewhere on the PATH",
+};

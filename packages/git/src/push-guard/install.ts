@@ -34,10 +34,13 @@ export async function installPushGuard(workspace: Workspace, committed: string):
   mkdirSync(directory, { recursive: true });
   for (const name of readdirSync(real)) if (name !== "git") symlinkSync(join(real, name), join(directory, name));
   const git = join(real, "git");
+  // Serving a fetch packs objects too, and only that has a --not among its revisions.
   const script = `#!/bin/sh
-case $* in "pack-objects --all-progress-implied --revs --stdout"*)
+case $* in pack-objects*--revs*--stdout*)
   revisions=$(cat)
-  echo "$revisions" | NODE_OPTIONS= ${[...check, git, listIn(directory), committed].map(shellQuote).join(" ")} >&2 || exit
+  case $revisions in *--not*) ;; *)
+    echo "$revisions" | NODE_OPTIONS= ${[...check, git, listIn(directory), committed].map(shellQuote).join(" ")} >&2 || exit
+  esac
   echo "$revisions" | ${shellQuote(git)} "$@"
   exit
 esac
