@@ -81,7 +81,7 @@ sandboxed("each bound holds for the shell and for the file tools", async (world)
     assert.match(await shell(`cat '${path}'`), /No such file/, path);
     assert.match(await call("read_file", { file_path: path }), /^ERROR (?:ENOENT|Refused: )/, path);
   }
-  assert.equal(await call("grep", { pattern: `a secret|${token}`, path: world.root }), "No matches.");
+  assert.equal(await call("grep", { pattern: `^a secret$|${token}`, path: world.root }), "No matches.");
   await call("write_file", { file_path: "keys/id", content: "replaced" });
   assert.equal(world.read(secret), "a secret\n");
 

@@ -33,7 +33,8 @@ scenario("a sub-agent is told of earlier steers, outlives an append, reports bac
   last.say("Done.");
   await run.succeeded();
   assert.equal(run.named("stage.completed")[1].properties.response, "Done.");
-  assert.equal((await run.summary()).total_tokens, 4 * 110 + 5010);
+  const [interrupted] = run.named("agent.usage");
+  assert.equal((await run.summary()).total_tokens, interrupted.properties.billing.total_tokens + 4 * 110 + 5010);
 });
 
 for (const [blow, strike, told] of [

@@ -22,7 +22,7 @@ const format = "--format=commit %h%n%w(0,1,1)%B";
 const diff = ["--patch", "--unified=0", "--text", "--no-prefix", "--no-color", "--no-textconv", "--no-ext-diff"];
 const flags = [format, ...diff, "--root", "--no-show-signature", "--ignore-missing", "--stdin"];
 const log = spawn(git, ["-c", "core.quotePath=false", "log", ...flags], { stdio: ["pipe", "pipe", "inherit"] });
-log.stdin.end(`${(await text(process.stdin)).trim()}\n^${committed}\n`.trimStart());
+log.stdin.end(`^${committed}\n${await text(process.stdin)}`);
 
 const places = new Set<string>();
 let place = "";

@@ -34,13 +34,11 @@ export async function installPushGuard(workspace: Workspace, committed: string):
   mkdirSync(directory, { recursive: true });
   for (const name of readdirSync(real)) if (name !== "git") symlinkSync(join(real, name), join(directory, name));
   const git = join(real, "git");
-  // Serving a fetch packs objects too, and only that has a --not among its revisions.
+  // Serving a fetch packs objects too, and only that has GIT_PROTOCOL set.
   const script = `#!/bin/sh
-case $* in pack-objects*--revs*--stdout*)
+case $GIT_PROTOCOL$* in pack-objects*--revs*--stdout*)
   revisions=$(cat)
-  case $revisions in *--not*) ;; *)
-    echo "$revisions" | NODE_OPTIONS= ${[...check, git, listIn(directory), committed].map(shellQuote).join(" ")} >&2 || exit
-  esac
+  echo "$revisions" | NODE_OPTIONS= ${[...check, git, listIn(directory), committed].map(shellQuote).join(" ")} >&2 || exit
   echo "$revisions" | ${shellQuote(git)} "$@"
   exit
 esac
