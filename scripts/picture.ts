@@ -8,7 +8,7 @@ import { BIN, demoProject, ROOT, RUN_ARGUMENTS, STEER } from "./demo-project.ts"
 import { screenSvg, THEMES } from "./screen-svg.ts";
 
 const [COLUMNS, ROWS] = [100, 21];
-const PATIENCE_MS = 60_000;
+const TIMEOUT_MS = 60_000;
 
 const { cwd, env, fabro, remove } = demoProject();
 const options = {
@@ -20,7 +20,7 @@ const tmux = (...words: string[]): string =>
   execFileSync("tmux", ["-S", join(cwd, "..", "tmux"), "-f", "/dev/null", ...words], options);
 
 async function screenWith(text: string): Promise<string> {
-  for (const giveUpAt = Date.now() + PATIENCE_MS; Date.now() < giveUpAt; await delay(20)) {
+  for (const giveUpAt = Date.now() + TIMEOUT_MS; Date.now() < giveUpAt; await delay(20)) {
     const screen = tmux("capture-pane", "-p", "-e", "-N");
     if (screen.includes(text)) return screen;
   }

@@ -43,7 +43,7 @@ function isStale() {
     ),
   );
   const builtAt = modifiedAt("dist", "main.js");
-  return [...sources, "package.json", "package-lock.json", "scripts/build.js", "bin/quick.js"].some(
+  return [...sources, "package.json", "package-lock.json", "scripts/build.js"].some(
     (path) => modifiedAt(path) >= builtAt,
   );
 }

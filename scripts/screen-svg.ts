@@ -1,5 +1,5 @@
 // Draws what `tmux capture-pane -e` prints as an SVG, with every run of characters in its own cells.
-import { clustersOf, widthOf } from "@fabro/cli/views/cells";
+import { clustersOf, widthOf } from "../packages/cli/src/views/cells.ts";
 
 /** The eight colours are black, red, green, yellow, blue, magenta, cyan and white. */
 export const THEMES = {

@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
-import { DAY_MS } from "@fabro/protocol/standing";
+import { DAY_MS } from "@fabro/format";
 import { commandLineOf, processesWithHome } from "../support/processes.ts";
 import { copyRun, stretchableRun } from "../support/stored-runs.ts";
 import { ONE_AGENT, World, workflow } from "../support/world.ts";

@@ -1,7 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { availableParallelism, cpus } from "node:os";
 import { parseArgs } from "node:util";
-import { table } from "@fabro/cli/views/table";
+import { table } from "../../packages/cli/src/views/table.ts";
 import { World } from "../support/world.ts";
 import { FLOOR, PEERS } from "./contenders.ts";
 import { benchCrowd, benchLongJournal, benchRelaunch } from "./crowd.ts";

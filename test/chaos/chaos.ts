@@ -17,7 +17,7 @@ import {
 
 const RUNS_AT_ONCE = 2;
 /** On a slow machine the blows outpace the relaunches. Only once they cease does a run that fails to end show a fault. */
-const MOST_BLOWS = 300;
+const MAX_KILLS = 300;
 const TO_END_MS = 120_000;
 const PROGRESS = /^(agent\.message|agent\.tool\.completed|stage\.completed|stage\.failed)$/;
 
@@ -56,7 +56,7 @@ export async function killSupervisor(world, tally, supervisorPid, workerPid) {
 }
 
 /** Takes a few runs from start to end under SIGKILLs, steers and answers, and checks them. It adds to `tally`. */
-export async function chaosRound(seed, tally, mostKills = Number.POSITIVE_INFINITY) {
+export async function chaosRound(seed, tally, maxKills = Number.POSITIVE_INFINITY) {
   const random = randomFrom(seed);
   const world = await World.create({ FABRO_PARK_AFTER_MS: "50", FABRO_STANDBY_MS: undefined }, PROVIDERS);
   try {
@@ -103,7 +103,7 @@ export async function chaosRound(seed, tally, mostKills = Number.POSITIVE_INFINI
       await (random(2) === 0 ? steer(run) : answer(run));
       // Straight after the acknowledgement, which is when a late write would be lost.
       const blow = random(10);
-      if (blow >= 6 || blows >= MOST_BLOWS || tally.workerKills + tally.supervisorKills >= mostKills) continue;
+      if (blow >= 6 || blows >= MAX_KILLS || tally.workerKills + tally.supervisorKills >= maxKills) continue;
       blows++;
       if (blow < 4) await killWorker(run, tally);
       else await killSupervisor(world, tally, supervisorPid, blow === 5 && worker_pid);

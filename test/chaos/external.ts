@@ -12,7 +12,7 @@ import { callsRunBy } from "./subject.ts";
 const KILLS_PER_ROUND = 15;
 
 /** Takes one real agent program, chosen by the seed, through SIGKILLs and steers. It adds to `tally`. */
-export async function externalRound(seed, tally, mostKills = KILLS_PER_ROUND) {
+export async function externalRound(seed, tally, maxKills = KILLS_PER_ROUND) {
   const random = randomFrom(seed);
   const { model } = Object.values(AGENTS)[(seed - 1) % 3];
   const world = await World.create({}, AGENT_PROVIDERS);
@@ -32,7 +32,7 @@ export async function externalRound(seed, tally, mostKills = KILLS_PER_ROUND) {
     );
 
     const steers = [];
-    for (let kills = 0; kills < mostKills && !hasEnded(run); kills++) {
+    for (let kills = 0; kills < maxKills && !hasEnded(run); kills++) {
       // Most blows wait for it to be at work again, or all would fall on its start.
       const seen = run.named("agent.tool.completed").length;
       if (random(4) > 0 || kills % 2 === 1)

@@ -2,8 +2,11 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, readFileSync, realpathSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { changedCopies, planCopies, relocateEnvironment, startCopies } from "@fabro/git/copies/index";
-import { removeTree } from "@fabro/protocol/node/remove-tree";
+import { removeTree } from "@fabro/system";
+import { changedCopies } from "../../packages/git/src/copies/changes.ts";
+import { planCopies } from "../../packages/git/src/copies/plan.ts";
+import { startCopies } from "../../packages/git/src/copies/start.ts";
+import { relocateEnvironment } from "../../packages/git/src/copies/variables.ts";
 
 export const NEEDS_PYTHON = {
   skip:

@@ -1,18 +1,18 @@
-import { createHome, locateHome } from "@fabro/protocol/node/home";
-import { Build } from "@fabro/supervisor/build";
-import { startSupervisor } from "@fabro/supervisor/supervisor";
-import { inProcessLauncher } from "@fabro/supervisor/workers/launcher";
-import { runWorker } from "@fabro/worker/worker";
+import { createHome, locateHome } from "@fabro/system";
+import { Build } from "../../packages/supervisor/src/build.ts";
+import { startSupervisor } from "../../packages/supervisor/src/supervisor.ts";
+import { spawnInProcess } from "../../packages/supervisor/src/workers/spawn-worker.ts";
+import { runWorker } from "../../packages/worker/src/worker.ts";
 import { ROOT } from "./world.ts";
 
 /** A supervisor for the world's home inside this process. By default its workers are here too. */
-export async function superviseInProcess(world, { launcher = inProcessLauncher(runWorker), ...options } = {}) {
+export async function superviseInProcess(world, { spawnWorker = spawnInProcess(runWorker), ...options } = {}) {
   const home = locateHome(world.env);
   createHome(home);
   const log = (message) => world.model.violations.push(`the supervisor logged: ${message}`);
   const supervisor = await startSupervisor({
     home,
-    launcher,
+    spawnWorker,
     build: new Build(ROOT, home.buildCopy),
     maxConcurrentRuns: 16,
     parkAfterMs: 30_000,

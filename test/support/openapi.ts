@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { createRequire } from "node:module";
-import { openApiDocument } from "@fabro/protocol/openapi";
+import { openApiDocument } from "@fabro/protocol/api";
 
 let checker = null;
 

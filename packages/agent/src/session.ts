@@ -1,23 +1,19 @@
-import type { ReasoningEffort } from "@fabro/protocol/agent-settings";
-import type { PropertiesOf } from "@fabro/protocol/events";
-import type { ModelChoice } from "@fabro/protocol/models";
-import type { Reporter } from "@fabro/protocol/reporter";
-import type { Steer, Tokens, ToolCall } from "@fabro/protocol/shapes";
-import type { Conversation } from "./conversation.ts";
-import type { Models } from "./models/models.ts";
-import type { Tool, Workplace } from "./tools/tool.ts";
-import type { ToolResult } from "./turns.ts";
+import type { ModelChoice } from "@fabro/models";
+import type { Models, ToolResult } from "@fabro/models/client";
+import type { PropertiesOf, ReasoningEffort, Reporter, Steer, Tokens, ToolCall } from "@fabro/protocol";
+import type { Conversation } from "./conversation/conversation.ts";
+import type { Tool, ToolEnvironment } from "./tools/tool.ts";
 
 /** How an agent waits without being taken for stuck, or for busy when the run is to pause. */
-export interface Holding {
+export interface HoldPort {
   /** Resolves at once unless the run is paused or this stage is held. With a purpose, also waits while a cap is passed. */
   whileHeld(signal: AbortSignal, purpose?: "to spend"): Promise<void>;
   /** Counts the agent as at rest until `waiting` settles. */
-  resting<Result>(waiting: Promise<Result>): Promise<Result>;
+  whileIdle<Result>(waiting: Promise<Result>): Promise<Result>;
 }
 
 /** One stage's connection to the steering hub. Taking a steer emits the event that puts it in the conversation. */
-export interface SteerSource extends Holding {
+export interface SteerSource extends HoldPort {
   /** Aborted by an interrupt. The next `take` then replaces it. */
   roundSignal(): AbortSignal;
   /** Takes what is owed, apart from follow-ups. */
@@ -29,7 +25,7 @@ export interface SteerSource extends Holding {
 export type Via = NonNullable<PropertiesOf<"agent.steering.injected">["via"]>;
 
 /** Delivery in two steps, for an agent whose history is its own. */
-export interface Handover {
+export interface SteerDelivery {
   /** Whether `offer` would give anything. */
   hasOffer(withFollowUps: boolean): boolean;
   /** What is owed, or failing that the follow-ups. They stay owed, but cannot be withdrawn or offered again. */
@@ -45,10 +41,10 @@ export interface Handover {
 }
 
 /** What a stage's own agent has, and a sub-agent has not. */
-export interface StageSteers extends SteerSource, Handover {
+export interface StageSteers extends SteerSource, SteerDelivery {
   /** Resolves once `take` would take something. */
   whenOwed(signal: AbortSignal): Promise<unknown>;
-  holdingFor(subAgentId: string): Holding;
+  holdingFor(subAgentId: string): HoldPort;
 }
 
 export type Caller = Pick<Session, "id" | "parentId" | "conversation" | "steers">;
@@ -84,7 +80,7 @@ export interface Session {
   system: string;
   tools: readonly Tool[];
   guard?: ToolGuard;
-  workplace: Workplace;
+  toolEnvironment: ToolEnvironment;
   conversation: Conversation;
   reporter: Reporter;
   steers: SteerSource;

@@ -1,13 +1,12 @@
-import { messageOf } from "@fabro/protocol/errors";
-import { withScope } from "@fabro/protocol/reporter";
-import { untilAborted, withChildController } from "./abort.ts";
-import type { SubAgent } from "./conversation.ts";
-import { runAgent } from "./loop.ts";
+import { finalReplyIn, unansweredCalls } from "@fabro/models/client";
+import { messageOf, withScope } from "@fabro/protocol";
+import { untilAborted, withChildController } from "@fabro/system";
+import type { SubAgent } from "./conversation/conversation.ts";
+import { runAgent } from "./loop/run-agent.ts";
+import { runToolCalls } from "./loop/tool-round.ts";
 import type { Session, StageSteers, SteerSource } from "./session.ts";
-import { runToolCalls } from "./tool-round.ts";
-import { finalReplyIn, unansweredCalls } from "./turns.ts";
 
-const MOST_AT_ONCE = 8;
+const MAX_RUNNING = 8;
 const CLOSED = Symbol("closed");
 
 interface Running {
@@ -61,7 +60,7 @@ export class SubAgents {
     if (ended) {
       await withChildController([signal], (waiting) =>
         this.#steers
-          .resting(untilAborted(Promise.race([ended, this.#steers.whenOwed(waiting.signal)]), signal))
+          .whileIdle(untilAborted(Promise.race([ended, this.#steers.whenOwed(waiting.signal)]), signal))
           .finally(() => waiting.abort()),
       );
     }
@@ -102,8 +101,8 @@ export class SubAgents {
   }
 
   #start(id: string, task: string, input: string, max_turns?: number): void {
-    if (this.#running.size >= MOST_AT_ONCE)
-      throw new Error(`${MOST_AT_ONCE} sub-agents are at work already. Wait for one.`);
+    if (this.#running.size >= MAX_RUNNING)
+      throw new Error(`${MAX_RUNNING} sub-agents are at work already. Wait for one.`);
     const { reporter, signal } = this.#parent;
     reporter.emit({ event: "agent.sub.spawned", properties: { ...this.#about(id), task, max_turns } });
     const inbox = [input];

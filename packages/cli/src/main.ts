@@ -1,4 +1,6 @@
-import { runProgram } from "./program.ts";
+// The `fabro` command. It parses the command line, and can also become the supervisor or a worker.
+// Commands are declared in `program/`, and each is carried out by a file in `commands/`.
+import { runProgram } from "./program/program.ts";
 import type { Roles } from "./roles.ts";
 import { installDirectory } from "./self.ts";
 
@@ -11,14 +13,14 @@ const WORKER_NODE_FLAGS = ["--max-semi-space-size=1", "--no-opt"];
 /** This is the one file of the CLI that knows the supervisor and the worker, and it loads each only to become it. */
 const roles: Roles = {
   async supervisor(home, flags) {
-    const { supervisorMain } = await import("@fabro/supervisor/main");
+    const { supervisorMain } = await import("@fabro/supervisor");
     return supervisorMain(home, { install: installDirectory(), workerNodeFlags: WORKER_NODE_FLAGS }, flags);
   },
   async worker() {
-    const { workerMain } = await import("@fabro/worker/main");
+    const { workerMain } = await import("@fabro/worker");
     return workerMain();
   },
-  probeModel: async (...args) => (await import("@fabro/worker/probe")).probeModel(...args),
+  probeModel: async (...args) => (await import("@fabro/worker")).probeModel(...args),
 };
 
 void runProgram(process.argv.slice(2), roles);

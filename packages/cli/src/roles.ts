@@ -1,6 +1,6 @@
-import type { ModelChoice } from "@fabro/protocol/models";
-import type { Home, ServerFlags } from "@fabro/protocol/node/home";
-import type { Environment } from "@fabro/protocol/secrets";
+import type { ModelChoice } from "@fabro/models";
+import type { Environment } from "@fabro/protocol";
+import type { Home, ServerFlags } from "@fabro/system";
 
 /** The other things that this program can become. */
 export interface Roles {

@@ -2,8 +2,8 @@ import { realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { findNode } from "@fabro/protocol/node/install";
-import { shellQuote } from "@fabro/protocol/text";
+import { shellQuote } from "@fabro/protocol";
+import { findNode } from "@fabro/system";
 
 function realPath(path: string): string | undefined {
   try {
@@ -23,7 +23,7 @@ export function selfCommand(): [node: string, script: string] {
 }
 
 /** A command line that works when pasted into another terminal, which has neither our FABRO_HOME nor npm's PATH. */
-export function pasteable(args: string): string {
+export function commandLineFor(args: string): string {
   const [, script] = selfCommand();
   const directories = (process.env.PATH ?? "")
     .split(delimiter)

@@ -1,48 +1,46 @@
 import type {
   AnswerRequest,
+  AskSession,
+  BillingReport,
+  Caps,
   CreateRunRequest,
+  CreateSessionRequest,
+  FilePage,
   FleetUpdate,
   ForkResult,
   Health,
+  JournalEvent,
   OpenQuestion,
   Page,
+  RunDetail,
   RunSummary,
+  SessionEvent,
   SteeringOutlook,
   SteerReceipt,
   SteerRequest,
-} from "@fabro/protocol/api";
-import type { Caps } from "@fabro/protocol/billing";
-import { codeOf } from "@fabro/protocol/errors";
-import type { JournalEvent, WatchedEvent } from "@fabro/protocol/events";
-import type { BillingReport, FilePage, RunDetail } from "@fabro/protocol/reports";
-import { endsTurn } from "@fabro/protocol/session-state";
-import type {
-  AskSession,
-  CreateSessionRequest,
-  SessionEvent,
   TurnRequest,
   TurnSteerRequest,
-} from "@fabro/protocol/sessions";
-import { isFinished } from "@fabro/protocol/status";
+  WatchedEvent,
+} from "@fabro/protocol";
+import { addressOf, codeOf, endsTurn, isFinished } from "@fabro/protocol";
 import { ulid } from "ulid";
-import { Connection, withQuery } from "./connection.ts";
+import { Connection } from "./connection.ts";
+import type { HttpRequest } from "./transport.ts";
 
-export function runPath(runId: string, ...rest: string[]): string {
-  return ["/api/v1/runs", ...[runId, ...rest].map(encodeURIComponent)].join("/");
-}
+type StreamRequest = Omit<HttpRequest, "headers">;
 
-function sessionPath(sessionId: string, ...rest: string[]): string {
-  return ["/api/v1/sessions", ...[sessionId, ...rest].map(encodeURIComponent)].join("/");
-}
+const withId = (request: { id?: string | null }): { body: object } => ({
+  body: { ...request, id: request.id ?? ulid() },
+});
 
 /** The supervisor's API. A request whose connection breaks is repeated, so runs, steers and answers are sent with ids. */
 export class Client extends Connection {
   health(): Promise<Health> {
-    return this.call("GET", "/health");
+    return this.request("getHealth");
   }
 
   createRun(request: CreateRunRequest): Promise<RunSummary> {
-    return this.call("POST", "/api/v1/runs", { ...request, run_id: request.run_id ?? ulid() });
+    return this.request("createRun", [], { body: { ...request, run_id: request.run_id ?? ulid() } });
   }
 
   /** Newest first: all runs, archived ones too, or the unfinished ones and those that ended at or after `endedSince`. */
@@ -55,7 +53,7 @@ export class Client extends Connection {
         include_archived: endedSince === undefined,
         ended_since: endedSince?.toISOString(),
       };
-      const { data, meta } = await this.call<Page<RunSummary>>("GET", withQuery("/api/v1/runs", query));
+      const { data, meta } = await this.request("listRuns", [], { query });
       for (const run of data) runs.push(run);
       if (!meta.has_more) return runs;
     }
@@ -68,71 +66,68 @@ export class Client extends Connection {
     changing?: boolean;
     only_here?: boolean;
   }): Promise<RunSummary> {
-    return this.call("GET", withQuery("/api/v1/runs/resolve", selection));
+    return this.request("resolveRun", [], { query: selection });
   }
 
   billing(runId: string): Promise<BillingReport> {
-    return this.call("GET", runPath(runId, "billing"));
+    return this.request("getBilling", [runId]);
   }
 
   files(runId: string, offset = 0): Promise<FilePage> {
-    return this.call("GET", withQuery(runPath(runId, "files"), { "page[offset]": offset }));
+    return this.request("listFiles", [runId], { query: { "page[offset]": offset } });
   }
 
   /** The new run is not started. `target` is NODE, NODE@VISIT or @ORDINAL; by default, the last checkpoint. */
   fork(runId: string, target?: string): Promise<ForkResult> {
-    return this.call("POST", runPath(runId, "fork"), { target, new_run_id: ulid() });
+    return this.request("forkRun", [runId], { body: { target, new_run_id: ulid() } });
   }
 
   summary(runId: string): Promise<RunDetail> {
-    return this.call("GET", runPath(runId));
+    return this.request("getRun", [runId]);
   }
 
   control(runId: string, action: "cancel" | "pause" | "unpause", caps?: Caps): Promise<RunSummary> {
-    return this.call("POST", runPath(runId, action), caps);
+    return this.request(`${action}Run`, [runId], { body: caps });
   }
 
   steer(runId: string, request: SteerRequest): Promise<SteerReceipt> {
-    return this.call("POST", runPath(runId, "steer"), { ...request, id: request.id ?? ulid() });
+    return this.request("steer", [runId], withId(request));
   }
 
   receipt(runId: string, steerId: string): Promise<SteerReceipt> {
-    return this.call("GET", runPath(runId, "steers", steerId));
+    return this.request("getSteer", [runId, steerId]);
   }
 
   async receipts(runId: string): Promise<SteerReceipt[]> {
-    return (await this.call<{ data: SteerReceipt[] }>("GET", runPath(runId, "steers"))).data;
+    return (await this.request("listSteers", [runId])).data;
   }
 
   withdraw(runId: string, steerId: string): Promise<void> {
-    return this.call("DELETE", runPath(runId, "steers", steerId));
+    return this.request("withdrawSteer", [runId, steerId]);
   }
 
   outlook(runId: string): Promise<SteeringOutlook> {
-    return this.call("GET", runPath(runId, "steering"));
+    return this.request("getSteering", [runId]);
   }
 
   interrupt(runId: string, stage?: string): Promise<void> {
-    return this.call("POST", runPath(runId, "interrupt"), { stage });
+    return this.request("interrupt", [runId], { body: { stage } });
   }
 
   async questions(runId: string): Promise<OpenQuestion[]> {
-    const path = withQuery(runPath(runId, "questions"), { "page[limit]": 100 });
-    return (await this.call<Page<OpenQuestion>>("GET", path)).data;
+    return (await this.request("listQuestions", [runId], { query: { "page[limit]": 100 } })).data;
   }
 
   answer(runId: string, questionId: string, request: AnswerRequest): Promise<void> {
-    return this.call("POST", runPath(runId, "questions", questionId, "answer"), {
-      ...request,
-      answer_id: request.answer_id ?? ulid(),
-    });
+    const body = { ...request, answer_id: request.answer_id ?? ulid() };
+    return this.request("answer", [runId, questionId], { body });
   }
 
   /** The events that are in the journal now. */
   async *events(runId: string, sinceSeq = 1): AsyncGenerator<JournalEvent> {
     for (let next = sinceSeq, more = true; more; ) {
-      const path = withQuery(runPath(runId, "events"), { since_seq: next, limit: 1000 });
-      const { data, meta } = await this.call<Page<JournalEvent>>("GET", path);
+      const query = { since_seq: next, limit: 1000 };
+      const { data, meta } = (await this.request("listEvents", [runId], { query })) as Page<JournalEvent>;
       yield* data;
       next = (data.at(-1)?.seq ?? 0) + 1;
       more = meta.has_more;
@@ -146,12 +141,15 @@ export class Client extends Connection {
   ): AsyncGenerator<WatchedEvent> {
     const { live, activity, signal } = options;
     let next = options.sinceSeq ?? 1;
-    const path = (): string => withQuery(runPath(runId, "attach"), { since_seq: next, live, activity });
+    const request = (): StreamRequest => ({
+      ...addressOf("followRun", [runId], { since_seq: next, live, activity }),
+      signal,
+    });
     const isOver = async (): Promise<boolean> => {
       const { status, last_seq } = await this.summary(runId);
       return isFinished(status) && last_seq < next;
     };
-    for await (const event of this.stream<WatchedEvent>(() => ({ method: "GET", path: path(), signal }), isOver)) {
+    for await (const event of this.stream<WatchedEvent>(request, isOver)) {
       if (event.seq !== undefined) next = event.seq + 1;
       yield event;
     }
@@ -162,9 +160,9 @@ export class Client extends Connection {
     options: { endedSince?: Date; signal?: AbortSignal } = {},
   ): AsyncGenerator<ReadonlyMap<string, RunSummary>> {
     const { endedSince, signal } = options;
-    const path = withQuery("/api/v1/fleet", { ended_since: endedSince?.toISOString() });
+    const address = addressOf("followFleet", [], { ended_since: endedSince?.toISOString() });
     const known = new Map<string, RunSummary>();
-    for await (const { whole, runs, removed } of this.stream<FleetUpdate>(() => ({ method: "GET", path, signal }))) {
+    for await (const { whole, runs, removed } of this.stream<FleetUpdate>(() => ({ ...address, signal }))) {
       if (whole) known.clear();
       for (const run of runs) known.set(run.run_id, run);
       for (const id of removed) known.delete(id);
@@ -174,27 +172,19 @@ export class Client extends Connection {
 
   /** The Ask Fabro conversation about a run that last had a turn. */
   async lastSession(runId: string): Promise<AskSession | undefined> {
-    const { data } = await this.call<Page<AskSession>>(
-      "GET",
-      withQuery(runPath(runId, "sessions"), { "page[limit]": 100 }),
-    );
+    const { data } = await this.request("listSessions", [runId], { query: { "page[limit]": 100 } });
     return data.find(({ last_seq }) => last_seq > 1);
   }
 
   createSession(runId: string, request: CreateSessionRequest = {}): Promise<AskSession> {
-    return this.call("POST", runPath(runId, "sessions"), request);
+    return this.request("createSession", [runId], withId(request));
   }
 
   /** Starts a turn and gives its events. The turn goes on if nobody reads them. */
   async *ask(sessionId: string, request: TurnRequest, signal?: AbortSignal): AsyncGenerator<SessionEvent> {
     const body = JSON.stringify({ ...request, turn_id: request.turn_id ?? ulid() });
     let seen = 0;
-    for await (const event of this.stream<SessionEvent>(() => ({
-      method: "POST",
-      path: sessionPath(sessionId, "turns"),
-      body,
-      signal,
-    }))) {
+    for await (const event of this.stream<SessionEvent>(() => ({ ...addressOf("ask", [sessionId]), body, signal }))) {
       if (event.seq > seen) yield event;
       if (endsTurn(event)) return;
       seen = Math.max(seen, event.seq);
@@ -210,7 +200,7 @@ export class Client extends Connection {
     request: TurnRequest,
   ): Promise<{ turnId: string; events: AsyncGenerator<SessionEvent> }> {
     for (;;) {
-      const { active_turn, last_seq } = await this.call<AskSession>("GET", sessionPath(sessionId));
+      const { active_turn, last_seq } = await this.request("getSession", [sessionId]);
       const turnId = active_turn?.id ?? ulid();
       try {
         if (active_turn) await this.steerTurn(sessionId, turnId, { text: request.input });
@@ -226,21 +216,18 @@ export class Client extends Connection {
   /** It never ends by itself. */
   async *followSession(sessionId: string, sinceSeq = 1, signal?: AbortSignal): AsyncGenerator<SessionEvent> {
     let next = sinceSeq;
-    const path = (): string => withQuery(sessionPath(sessionId, "attach"), { since_seq: next });
-    for await (const event of this.stream<SessionEvent>(() => ({ method: "GET", path: path(), signal }))) {
+    const request = (): StreamRequest => ({ ...addressOf("followSession", [sessionId], { since_seq: next }), signal });
+    for await (const event of this.stream<SessionEvent>(request)) {
       next = event.seq + 1;
       yield event;
     }
   }
 
   steerTurn(sessionId: string, turnId: string, request: TurnSteerRequest): Promise<AskSession> {
-    return this.call("POST", sessionPath(sessionId, "turns", turnId, "steer"), {
-      ...request,
-      id: request.id ?? ulid(),
-    });
+    return this.request("steerTurn", [sessionId, turnId], withId(request));
   }
 
   interruptTurn(sessionId: string, turnId: string): Promise<SessionEvent> {
-    return this.call("POST", sessionPath(sessionId, "turns", turnId, "interrupt"));
+    return this.request("interruptTurn", [sessionId, turnId]) as Promise<SessionEvent>;
   }
 }

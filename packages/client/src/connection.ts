@@ -1,5 +1,5 @@
-import type { ErrorBody } from "@fabro/protocol/api";
-import { FabroError, isApiErrorCode } from "@fabro/protocol/errors";
+import type { ErrorBody } from "@fabro/protocol";
+import { addressOf, FabroError, isApiErrorCode, type ResultOf, type RouteId } from "@fabro/protocol";
 import { dataOf } from "./sse.ts";
 import { ConnectionLost, type HttpRequest, type HttpResponse, type Transport } from "./transport.ts";
 
@@ -12,16 +12,7 @@ export interface ClientOptions {
   /** Brings a supervisor back, or throws. Without it a lost connection is the caller's to handle. */
   reconnect?(lost: ConnectionLost): Promise<void>;
   /** How often a stream may break without a response between. Default 8. */
-  mostStreamLosses?: number;
-}
-
-type Query = Record<string, string | number | boolean | undefined>;
-
-export function withQuery(path: string, query: Query): string {
-  const given = Object.entries(query).flatMap(([name, value]): [string, string][] =>
-    value === undefined ? [] : [[name, String(value)]],
-  );
-  return `${path}?${new URLSearchParams(given)}`;
+  maxStreamLosses?: number;
 }
 
 async function textOf(response: HttpResponse): Promise<string> {
@@ -59,9 +50,24 @@ export class Connection {
         if (await isOver()) return;
       } catch (error) {
         request.signal?.throwIfAborted();
-        await this.#recover(error, ++losses, this.#options.mostStreamLosses);
+        await this.#recover(error, ++losses, this.#options.maxStreamLosses);
       }
     }
+  }
+
+  /** Calls a route by its `operationId`. `params` fill its path, in order. */
+  request<Id extends RouteId>(
+    id: Id,
+    params: readonly string[] = [],
+    { query, body }: { query?: object; body?: object } = {},
+  ): Promise<ResultOf<Id>> {
+    const { method, path } = addressOf(id, params, query);
+    return this.call(method, path, body);
+  }
+
+  /** For a route whose response is no JSON. */
+  download(id: RouteId, params: readonly string[], query?: object): Promise<Uint8Array> {
+    return this.#repeating(addressOf(id, params, query), (response) => response.bytes());
   }
 
   /** Any route. The body of the response is JSON, or nothing. */
@@ -70,12 +76,17 @@ export class Connection {
     return text === "" ? (undefined as Result) : JSON.parse(text);
   }
 
-  async text(method: HttpRequest["method"], path: string, body?: unknown): Promise<string> {
+  text(method: HttpRequest["method"], path: string, body?: unknown): Promise<string> {
+    return this.#repeating({ method, path, body: body === undefined ? undefined : JSON.stringify(body) }, textOf);
+  }
+
+  async #repeating<Body>(
+    request: Omit<HttpRequest, "headers">,
+    read: (response: HttpResponse) => Promise<Body>,
+  ): Promise<Body> {
     for (let losses = 1; ; losses++) {
       try {
-        return await textOf(
-          await this.#send({ method, path, body: body === undefined ? undefined : JSON.stringify(body) }),
-        );
+        return await read(await this.#send(request));
       } catch (error) {
         await this.#recover(error, losses);
       }

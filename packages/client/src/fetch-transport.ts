@@ -1,4 +1,4 @@
-import { messageOf } from "@fabro/protocol/errors";
+import { messageOf } from "@fabro/protocol";
 import { ConnectionLost, type Transport } from "./transport.ts";
 
 function lost(cause: unknown): never {
@@ -19,6 +19,7 @@ async function* textOf({ body }: Response): AsyncGenerator<string> {
 export function fetchTransport(origin: string): Transport {
   return async ({ path, ...request }) => {
     const response = await fetch(origin.replace(/\/+$/, "") + path, request).catch(lost);
-    return { status: response.status, text: textOf(response) };
+    const bytes = async (): Promise<Uint8Array> => new Uint8Array(await response.arrayBuffer().catch(lost));
+    return { status: response.status, text: textOf(response), bytes };
   };
 }

@@ -1,9 +1,16 @@
-// The package's `fabro/client`, which also runs in a browser.
+// The typed HTTP and SSE client. Programs import it as `fabro/client`, in Node or in a browser.
+export type {
+  AskSession,
+  BillingReport,
+  FilePage,
+  JournalEvent,
+  LiveEvent,
+  RunDetail,
+  SessionEvent,
+  WatchedEvent,
+} from "@fabro/protocol";
+export { type ErrorCode, FabroError } from "@fabro/protocol";
 export type * from "@fabro/protocol/api";
-export { type ErrorCode, FabroError } from "@fabro/protocol/errors";
-export type { JournalEvent, LiveEvent, WatchedEvent } from "@fabro/protocol/events";
-export type { BillingReport, FilePage, RunDetail } from "@fabro/protocol/reports";
-export type { AskSession, SessionEvent } from "@fabro/protocol/sessions";
 export { Client } from "./client.ts";
 export type { ClientOptions } from "./connection.ts";
 export { fetchTransport } from "./fetch-transport.ts";

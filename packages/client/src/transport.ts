@@ -8,8 +8,9 @@ export interface HttpRequest {
 
 export interface HttpResponse {
   status: number;
-  /** Throws a ConnectionLost if it breaks off. */
+  /** Read the body in one of these two ways. Each throws a ConnectionLost if it breaks off. */
   text: AsyncIterable<string>;
+  bytes(): Promise<Uint8Array>;
 }
 
 /** Rejects with a ConnectionLost if no response came. */

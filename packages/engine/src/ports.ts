@@ -1,6 +1,5 @@
-import type { Holding, StageSteers } from "@fabro/agent/session";
-import type { Scope } from "@fabro/protocol/events";
-import type { Answer, Question, Steer } from "@fabro/protocol/shapes";
+import type { HoldPort, StageSteers } from "@fabro/agent";
+import type { Answer, Question, Scope, Steer } from "@fabro/protocol";
 
 export interface SteeringPort {
   /** Opens the window in which a stage can be steered. Attaching or detaching twice is harmless. */
@@ -13,7 +12,7 @@ export interface SteeringPort {
   /** Resolves at once unless the run is paused. */
   whilePaused(signal: AbortSignal): Promise<void>;
   /** How a hook's model waits, in the place of the stage or the sub-agent that waits for the hook. */
-  holding(stageId?: string, subAgentId?: string): Holding;
+  holding(stageId?: string, subAgentId?: string): HoldPort;
   isCapReached(): boolean;
 }
 

@@ -1,8 +1,7 @@
-import type { StageResult } from "@fabro/protocol/events";
-import type { Failure, RunFailureReason } from "@fabro/protocol/shapes";
+import type { Failure, RunFailureReason, StageResult } from "@fabro/protocol";
 
 /** With `retry`, a failure that another attempt may mend: an `error`, or one whose stage `asked` for that. */
-export type Attempted = StageResult & { retry?: "error" | "asked" };
+export type AttemptResult = StageResult & { retry?: "error" | "asked" };
 
 export function failed(message: string, failureClass: Failure["failure_class"] = "deterministic"): StageResult {
   return { status: "failed", failure: { message, failure_class: failureClass } };

@@ -1,20 +1,16 @@
-import type { Scope } from "@fabro/protocol/events";
-import { type GraphIndex, labelOf } from "@fabro/protocol/graph";
-import type { Reporter } from "@fabro/protocol/reporter";
-import type { Environment, Redactor } from "@fabro/protocol/secrets";
-import type { Failure } from "@fabro/protocol/shapes";
-import type { GraphNode, RunSpec } from "@fabro/protocol/spec";
-import type { BackgroundCopies } from "./background-copies.ts";
-import type { Lane, StageProgress } from "./lane.ts";
+import type { Environment, Failure, GraphNode, Redactor, Reporter, RunSpec, Scope } from "@fabro/protocol";
+import { type GraphIndex, labelOf } from "@fabro/protocol";
 import type { InterviewPort, SteeringPort } from "./ports.ts";
-import type { Position } from "./position.ts";
+import type { EngineState } from "./state/engine-state.ts";
+import type { Lane, StageProgress } from "./state/lane.ts";
+import type { BackgroundCopies } from "./workspace/background-copies.ts";
 
 export type Ending =
   | { at: "end"; skippedGates?: string[] }
   /** `isError`: it is no verdict on the work. */
   | { at: "failure"; failure: Failure; isError: boolean };
 
-/** All that the engine is handed. `position` must be the fold of the journal and of the events `reporter` is given. */
+/** All that the engine is handed. `state` must be the fold of the journal and of the events `reporter` is given. */
 export interface RunContext {
   runId: string;
   runDirectory: string;
@@ -22,7 +18,7 @@ export interface RunContext {
   graph: GraphIndex;
   env: Environment;
   redactor: Redactor;
-  position: Position;
+  state: EngineState;
   reporter: Reporter;
   steering: SteeringPort;
   interviewer: InterviewPort;

@@ -1,22 +1,20 @@
-import { untilAborted, withChildController } from "@fabro/agent/abort";
-import { processEnvironment } from "@fabro/agent/processes/environment";
-import { workingDirectoryOf } from "@fabro/protocol/directories";
-import { msSince, notice } from "@fabro/protocol/drafts";
-import { messageOf } from "@fabro/protocol/errors";
-import { collectArtifacts } from "./artifacts.ts";
-import { BackgroundCopies } from "./background-copies.ts";
-import { lastCheckpoint } from "./checkpoints.ts";
-import { atRunEnd, fireOrFail } from "./hooks/occasions.ts";
-import { billLostRequests } from "./lost-requests.ts";
-import { prepare } from "./prepare.ts";
+import { messageOf, msSince, notice, workingDirectoryOf } from "@fabro/protocol";
+import { processEnvironment } from "@fabro/sandbox";
+import { untilAborted, withChildController } from "@fabro/system";
+import { atRunEnd, fireOrFail } from "./hooks/lifecycle-hooks.ts";
 import { RunFailure, runFailureFor } from "./results.ts";
 import type { RunContext } from "./run-context.ts";
-import { checkMachine } from "./sandbox.ts";
-import { learnSecrets } from "./secrets.ts";
-import { stopLane } from "./stop-lane.ts";
-import { walk } from "./walk.ts";
-import { watchForStalls } from "./watchdog.ts";
-import { helperEnvironment, openWorkspace, workspaceOf } from "./workspace.ts";
+import { billLostRequests } from "./state/lost-requests.ts";
+import { stopLane } from "./walk/stop-lane.ts";
+import { walk } from "./walk/walk.ts";
+import { watchForStalls } from "./walk/watchdog.ts";
+import { collectArtifacts } from "./workspace/artifacts.ts";
+import { BackgroundCopies } from "./workspace/background-copies.ts";
+import { lastCheckpoint } from "./workspace/checkpoints.ts";
+import { helperEnvironment, openWorkspace, workspaceOf } from "./workspace/open-workspace.ts";
+import { prepare } from "./workspace/prepare.ts";
+import { checkMachine } from "./workspace/sandbox.ts";
+import { learnSecrets } from "./workspace/secrets.ts";
 
 /**
  * Carries a run on from its position, and emits its terminal event. To cancel it, abort `cancel` with a RunFailure.
@@ -40,15 +38,15 @@ export async function runWorkflow(
 }
 
 async function runToEnd(run: RunContext, stop: AbortSignal, cancel: AbortSignal): Promise<void> {
-  const { reporter, position } = run;
-  if (position.startedAt === undefined) announce(run);
+  const { reporter, state } = run;
+  if (state.startedAt === undefined) announce(run);
   reporter.emit({ event: "run.running", properties: {} });
   await billLostRequests(run);
 
   const asFailure = (error: unknown): RunFailure | Promise<never> =>
     error instanceof RunFailure ? error : Promise.reject(error);
   let outcome = await withChildController([stop, cancel], (controller) => work(run, controller)).catch(asFailure);
-  if (outcome instanceof RunFailure) stopLane(run, position.trunk, outcome.message);
+  if (outcome instanceof RunFailure) stopLane(run, state.trunk, outcome.message);
   const uncommitted = await lastCheckpoint(run).catch(asFailure);
   if (uncommitted && !(outcome instanceof RunFailure)) outcome = uncommitted;
 
@@ -56,8 +54,8 @@ async function runToEnd(run: RunContext, stop: AbortSignal, cancel: AbortSignal)
 
   await run.copies.stop();
   const artifact_count = collectArtifacts(run);
-  const duration_ms = msSince(position.startedAt ?? "");
-  const sha = run.spec.workspace && position.headSha;
+  const duration_ms = msSince(state.startedAt ?? "");
+  const sha = run.spec.workspace && state.headSha;
   if (outcome instanceof RunFailure) {
     return reporter.emit({
       event: "run.failed",
@@ -92,7 +90,7 @@ async function work(run: RunContext, controller: AbortController): Promise<reado
     await fireOrFail(run, { event: "sandbox_ready" }, signal);
     await prepare(run, signal);
     await fireOrFail(run, { event: "run_start" }, signal);
-    const ending = await run.walk(run.position.trunk, signal);
+    const ending = await run.walk(run.state.trunk, signal);
     // The user may want to try the work in the workspace.
     await untilAborted(run.copies.ready(), signal).catch((error: unknown) => {
       signal.throwIfAborted();
@@ -108,7 +106,7 @@ async function work(run: RunContext, controller: AbortController): Promise<reado
   }
 }
 
-function announce({ runId, spec, env, reporter, position }: RunContext): void {
+function announce({ runId, spec, env, reporter, state }: RunContext): void {
   const { graph, goal, git, workspace } = spec;
   const where = {
     base_branch: git?.base_branch,
@@ -118,7 +116,7 @@ function announce({ runId, spec, env, reporter, position }: RunContext): void {
   };
   reporter.emit({ event: "run.started", properties: { name: graph.name, goal: goal || undefined, ...where } });
   for (const message of spec.settings.bound_notices ?? []) reporter.emit(notice("warn", "stricter_bound", message));
-  if (position.isDryRun)
+  if (state.isDryRun)
     return reporter.emit(notice("info", "dry_run", "Dry run: no model is called, and no command is run."));
   const { sandbox } = spec.settings;
   const how = sandbox

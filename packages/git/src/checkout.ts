@@ -1,9 +1,9 @@
 // Reading the user's checkout. Nothing here changes its files, index or refs.
 import { existsSync, realpathSync } from "node:fs";
 import { join, relative } from "node:path";
-import { FabroError } from "@fabro/protocol/errors";
-import { isInside } from "@fabro/protocol/node/bubblewrap";
-import type { RunSpec } from "@fabro/protocol/spec";
+import type { RunSpec } from "@fabro/protocol";
+import { FabroError } from "@fabro/protocol";
+import { isInside } from "@fabro/system";
 import type { Repo } from "./repo.ts";
 import { environmentsAmong, stageAll } from "./staging.ts";
 import { editTree, withOwnIndex } from "./trees.ts";

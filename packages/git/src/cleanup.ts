@@ -1,12 +1,11 @@
 // Deleting a run's workspace, or only the parts of it that can be made again.
 import { existsSync } from "node:fs";
-import type { RunSummary } from "@fabro/protocol/api";
-import { FabroError } from "@fabro/protocol/errors";
-import { shortId } from "@fabro/protocol/ids";
-import { removeTree } from "@fabro/protocol/node/remove-tree";
+import type { RunSummary } from "@fabro/protocol";
+import { FabroError, shortId } from "@fabro/protocol";
+import { removeTree } from "@fabro/system";
 import { applicable } from "./apply/apply.ts";
 import { dropSavesOfCommittedFiles } from "./apply/undo.ts";
-import { freeCopies } from "./copies/index.ts";
+import { freeCopies } from "./copies/free.ts";
 import { isRepository } from "./files.ts";
 import { deleteRunRefs, readRunBranch } from "./refs.ts";
 import { keepRunCommits } from "./run-commits.ts";

@@ -2,7 +2,7 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { isIgnoredDirectory } from "./checkout.ts";
 import { isCopy, isRepository, statOf } from "./files.ts";
-import { nestedTips, notHeldBy, runTips } from "./run-commits.ts";
+import { nestedTips, notReachableFrom, runTips } from "./run-commits.ts";
 import { directoriesIn } from "./trees.ts";
 import { hasChanged, type Work } from "./work.ts";
 import type { Workspace } from "./workspace/workspace.ts";
@@ -40,13 +40,13 @@ export async function leftoversOf(works: readonly Work[], start: string, parent?
       if (link || !isRepository(directory)) continue;
       const nested = workspace.submodule(path);
       const tips = await nestedTips(nested, workspace.readState().objectFormat);
-      if ((parent ? tips : await notHeldBy(nested.checkout, tips)).length > 0)
+      if ((parent ? tips : await notReachableFrom(nested.checkout, tips)).length > 0)
         found.push({ path: prefix + path, kind: "history" });
     }
     if (prefix !== "") {
       const [path, isThere] = [prefix.slice(0, -1), isRepository(destination)];
       // A parent shares its branch's store, and so has its commits.
-      const tips = parent && isThere ? [] : await notHeldBy(workspace.checkout, await runTips(work));
+      const tips = parent && isThere ? [] : await notReachableFrom(workspace.checkout, await runTips(work));
       if (tips.length > 0) found.push({ path, kind: isThere ? "submodule_history" : "history" });
       if (!isThere && (await hasChanged(work))) found.push({ path, kind: "submodule" });
     }

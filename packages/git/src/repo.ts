@@ -1,8 +1,7 @@
 import { existsSync } from "node:fs";
 import { delimiter } from "node:path";
-import { FabroError } from "@fabro/protocol/errors";
-import { directoriesOnPath } from "@fabro/protocol/node/bubblewrap";
-import { excerpt } from "@fabro/protocol/text";
+import { excerpt, FabroError } from "@fabro/protocol";
+import { directoriesOnPath } from "@fabro/sandbox";
 import { execa } from "execa";
 
 export type Variables = Record<string, string | undefined>;

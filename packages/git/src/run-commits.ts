@@ -16,7 +16,7 @@ export interface Tip {
 const USER_REFS = ["--exclude=fabro/run/*", "--branches", "--tags", "--remotes", "--glob=refs/fabro/kept"];
 
 /** Whether a commit would stay in the user's repository if the run were deleted. */
-export async function isHeldBy(checkout: Repo, sha: string): Promise<boolean> {
+export async function isReachableFrom(checkout: Repo, sha: string): Promise<boolean> {
   if (!isRepository(checkout.directory)) return false;
   // In a partial clone, asking for a commit that is not there would ask the remote.
   const options = { env: { GIT_NO_LAZY_FETCH: "1" } };
@@ -74,16 +74,16 @@ export async function nestedTips(nested: Workspace, objectFormat: string): Promi
   });
 }
 
-export async function notHeldBy(checkout: Repo, tips: readonly Tip[]): Promise<Tip[]> {
+export async function notReachableFrom(checkout: Repo, tips: readonly Tip[]): Promise<Tip[]> {
   const found: Tip[] = [];
-  for (const tip of tips) if (!(await isHeldBy(checkout, tip.sha))) found.push(tip);
+  for (const tip of tips) if (!(await isReachableFrom(checkout, tip.sha))) found.push(tip);
   return found;
 }
 
 /** The run's branch refers to these commits, so they have to outlive the repository that they were made in. */
 export async function keepSubmoduleCommits(work: Work): Promise<void> {
   if (!work.workspace) return;
-  const tips = await notHeldBy(work.workspace.checkout, await runTips(work));
+  const tips = await notReachableFrom(work.workspace.checkout, await runTips(work));
   await fetchFromRun(work.workspace, new Map(tips.map(({ sha }) => [`refs/fabro/kept/${sha}`, sha])));
 }
 
@@ -98,7 +98,7 @@ export async function keepRunCommits(work: Work): Promise<void> {
   if (!workspace) return;
   const { base, userCommits } = workspace.readState();
   const kept = new Map<string, string>();
-  for (const tip of await notHeldBy(workspace.checkout, await runTips(work))) {
+  for (const tip of await notReachableFrom(workspace.checkout, await runTips(work))) {
     const written = await repo.commits(
       [tip.sha],
       [base, ...userCommits],

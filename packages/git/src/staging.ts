@@ -1,6 +1,6 @@
 import { dirname, join } from "node:path";
-import { isEnvFile } from "@fabro/protocol/credentials";
-import { secretsInFiles } from "@fabro/protocol/node/env-files";
+import { isEnvFile } from "@fabro/protocol";
+import { secretsInFiles } from "@fabro/system";
 import { statOf } from "./files.ts";
 import type { Repo } from "./repo.ts";
 import { editIndex, GITLINK, updateIndex } from "./trees.ts";

@@ -1,18 +1,17 @@
 import { existsSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
-import type { RunSummary } from "@fabro/protocol/api";
-import { shortId } from "@fabro/protocol/ids";
-import { excerpt, shellQuote } from "@fabro/protocol/text";
+import type { RunSummary } from "@fabro/protocol";
+import { excerpt, shellQuote, shortId } from "@fabro/protocol";
 import { checkoutOf, plan, withRunObjects } from "./apply/plan.ts";
 import { stateWith } from "./base/snapshot-base.ts";
 import { workBaseOf } from "./base/work-base.ts";
-import { changedCopies } from "./copies/index.ts";
+import { changedCopies } from "./copies/changes.ts";
 import { isCopy, withParents, withScratch } from "./files.ts";
 import { type Leftover, leftoversOf } from "./leftovers.ts";
 import { mergeTrees } from "./merge-trees.ts";
 import { readRunBranch } from "./refs.ts";
-import { isHeldBy, notHeldBy, runTips, shortNameOf, type Tip } from "./run-commits.ts";
+import { isReachableFrom, notReachableFrom, runTips, shortNameOf, type Tip } from "./run-commits.ts";
 import { changesBetween } from "./trees.ts";
 import { hasChanged, type Work, workspaceOf } from "./work.ts";
 import { restorePrivateDirectory } from "./workspace/restore.ts";
@@ -38,7 +37,7 @@ export async function isSaved(run: RunSummary, work: Work): Promise<boolean> {
   if (!(await hasChanged(work)) || workspace?.readApplied()?.tree === tree) return true;
   const checkout = checkoutOf(run, work);
   const tip = prefix === "" ? (await readRunBranch(checkout, run.workspace?.branch ?? "")).checkpoint : undefined;
-  if (tip && (await checkout.resolve(`${tip}^{tree}`)) === tree && (await isHeldBy(checkout, tip))) return true;
+  if (tip && (await checkout.resolve(`${tip}^{tree}`)) === tree && (await isReachableFrom(checkout, tip))) return true;
 
   return withScratch(tmpdir(), async (scratch) => {
     const { changes, conflicts } = await plan(run, work, scratch);
@@ -70,7 +69,7 @@ export async function isSaved(run: RunSummary, work: Work): Promise<boolean> {
 /** Branches, tags and stash entries whose work is neither in the run's files nor in the user's repository. */
 async function unsavedTips(run: RunSummary, work: Work, workspace: Workspace): Promise<Tip[]> {
   const found: Tip[] = [];
-  for (const tip of await notHeldBy(workspace.checkout, await runTips(work, { outsideHead: true }))) {
+  for (const tip of await notReachableFrom(workspace.checkout, await runTips(work, { outsideHead: true }))) {
     const tree = await work.repo.text(["rev-parse", `${tip.sha}^{tree}`]);
     const base = await workBaseOf(work.repo, await stateWith(workspace, work.run), [tip.sha], tree);
     // A stash keeps its untracked files outside its tree.

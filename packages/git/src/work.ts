@@ -1,7 +1,6 @@
 import { existsSync } from "node:fs";
-import type { RunSummary } from "@fabro/protocol/api";
-import { FabroError } from "@fabro/protocol/errors";
-import { shortId } from "@fabro/protocol/ids";
+import type { RunSummary } from "@fabro/protocol";
+import { FabroError, shortId } from "@fabro/protocol";
 import { baseOfSnapshot, withSecretFiles } from "./base/snapshot-base.ts";
 import { type WorkBase, workBaseOf } from "./base/work-base.ts";
 import { withCheckoutStaged } from "./checkout.ts";

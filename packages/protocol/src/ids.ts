@@ -18,6 +18,10 @@ export function branchId(forkStageId: string, index: number): string {
   return `${forkStageId}:${index}`;
 }
 
+export function fanOutIdOf(branch: string): string {
+  return branch.slice(0, branch.lastIndexOf(":"));
+}
+
 /** Reads `NODE` or `NODE@VISIT`. */
 export function parseStageSelector(selector: string): { nodeId: string; visit?: number } {
   const [, nodeId, visit] = /^(.+)@([1-9]\d*)$/s.exec(selector) ?? [];

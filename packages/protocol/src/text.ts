@@ -31,7 +31,7 @@ export function lastBytes(text: string, limit: number): string {
 const ROOM_FOR_MARKER = 48;
 
 /** Collects text of any length in bounded memory, and gives back at most `limit` bytes: both ends. */
-export class BothEnds {
+export class HeadTailBuffer {
   readonly #limit: number;
   #head = "";
   #tail = "";
@@ -57,16 +57,16 @@ export class BothEnds {
   }
 }
 
-export function keepEnds(text: string, limitBytes: number): string {
-  const ends = new BothEnds(limitBytes);
+export function keepHeadAndTail(text: string, limitBytes: number): string {
+  const ends = new HeadTailBuffer(limitBytes);
   ends.add(text);
   return ends.toString();
 }
 
-/** Whether `BothEnds` or `keepEndLines` took something out of `text`. */
+/** Whether `HeadTailBuffer` or `keepHeadAndTailLines` took something out of `text`. */
 export const wasCut = (text: string): boolean => /^\[\.\.\. \d+ (?:bytes|lines) cut \.\.\.\]$/m.test(text);
 
-export function keepEndLines(text: string, limit: number): string {
+export function keepHeadAndTailLines(text: string, limit: number): string {
   const lines = text.split("\n");
   if (lines.length <= limit) return text;
   const half = Math.floor(limit / 2);

@@ -2,11 +2,11 @@ import { accessSync, constants, existsSync, readdirSync, readFileSync, statSync 
 import { copyFile, mkdir, rename, rm } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { basename, dirname, join } from "node:path";
-import type { Health } from "@fabro/protocol/api";
-import { findNode, isBuilt } from "@fabro/protocol/node/install";
+import type { Health } from "@fabro/protocol";
+import { findNode, isBuilt } from "@fabro/system";
 
 /** What only commands, importers and workers behind a launcher load. */
-const NOT_COPIED = /^types(?:\/|$)|\.(?:cjs|bin)$|^(?:library|client|worker)\.js$/;
+const NOT_COPIED = /^types(?:\/|$)|^(?:library|client|worker)\.js$/;
 const RIPGREP_PACKAGE = `@vscode/ripgrep-${process.platform}-${process.arch}`;
 const RIPGREP = `node_modules/${RIPGREP_PACKAGE}/bin/rg`;
 

@@ -1,13 +1,19 @@
 import { rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { messageOf } from "@fabro/protocol/errors";
-import { DEFAULT_MAX_CONCURRENT_RUNS } from "@fabro/protocol/limits";
-import { createHome, type Home, readServerFlags, type ServerFlags, saveServerFlags } from "@fabro/protocol/node/home";
-import { findNode } from "@fabro/protocol/node/install";
-import { identify } from "@fabro/protocol/node/processes";
-import { VERSION } from "@fabro/protocol/version";
+import { DEFAULT_MAX_CONCURRENT_RUNS, messageOf, VERSION } from "@fabro/protocol";
+import {
+  createHome,
+  findNode,
+  type Home,
+  identify,
+  lockHome,
+  readServerFlags,
+  type ServerFlags,
+  saveServerFlags,
+} from "@fabro/system";
 import { Build } from "./build.ts";
-import { lockHome } from "./home-lock.ts";
+import { startSupervisor } from "./supervisor.ts";
+import { spawnByCommand } from "./workers/spawn-worker.ts";
 
 const DEFAULT_PARK_AFTER_MS = 30_000;
 const DEFAULT_STANDBY_MS = 600_000;
@@ -29,7 +35,7 @@ function writeIfPossible(path: string, value: unknown): void {
 }
 
 /** Resolves with the reason to stop. A supervisor whose socket is gone can never be reached again. */
-function untilToldToStop(home: Home): Promise<string> {
+function untilStopSignal(home: Home): Promise<string> {
   return new Promise((resolve) => {
     for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"] as const) process.on(signal, () => resolve(signal));
     let ours: number | undefined;
@@ -58,12 +64,9 @@ export async function supervisorMain(
   rmSync(home.stoppedMarker, { force: true });
 
   const build = new Build(install, home.buildCopy);
-  // Loaded only now, so that those who lose a race to start cost little.
-  const [{ startSupervisor }, { commandLauncher }] = await Promise.all([
-    import("./supervisor.ts"),
-    import("./workers/launcher.ts"),
-    build.makeCopy().catch((error: unknown) => log(`Cannot copy the build to ${home.buildCopy}: ${messageOf(error)}`)),
-  ]);
+  await build
+    .makeCopy()
+    .catch((error: unknown) => log(`Cannot copy the build to ${home.buildCopy}: ${messageOf(error)}`));
   const workerCommand = (): string[] => [
     findNode() ?? process.execPath,
     ...workerNodeFlags,
@@ -75,7 +78,7 @@ export async function supervisorMain(
     build,
     ownsProcess: true,
     bind: allFlags.bind,
-    launcher: (logPath) => commandLauncher(workerCommand())(logPath),
+    spawnWorker: (logPath) => spawnByCommand(workerCommand())(logPath),
     maxConcurrentRuns: allFlags.max_concurrent_runs ?? DEFAULT_MAX_CONCURRENT_RUNS,
     parkAfterMs: numberIn(process.env.FABRO_PARK_AFTER_MS) ?? DEFAULT_PARK_AFTER_MS,
     standbyMs: numberIn(process.env.FABRO_STANDBY_MS) ?? DEFAULT_STANDBY_MS,
@@ -83,7 +86,7 @@ export async function supervisorMain(
     log,
   });
   log(`fabro ${VERSION} is listening on ${home.socket} (pid ${process.pid}).`);
-  log(`Stopping: ${await untilToldToStop(home)}.`);
+  log(`Stopping: ${await untilStopSignal(home)}.`);
   await supervisor.stop();
   rmSync(home.pidFile, { force: true });
   return true;

@@ -2,11 +2,8 @@ import { once, setMaxListeners } from "node:events";
 import { chmodSync, existsSync, readdirSync, rmSync } from "node:fs";
 import type { Server } from "node:http";
 import { join } from "node:path";
-import { messageOf } from "@fabro/protocol/errors";
-import { HEARTBEAT_MS } from "@fabro/protocol/limits";
-import type { Home } from "@fabro/protocol/node/home";
-import { hasWork } from "@fabro/protocol/status";
-import { VERSION } from "@fabro/protocol/version";
+import { HEARTBEAT_MS, hasWork, messageOf, VERSION } from "@fabro/protocol";
+import type { Home } from "@fabro/system";
 import { createAdaptorServer } from "@hono/node-server";
 import { Credentials } from "./access/credentials.ts";
 import { Web } from "./access/web.ts";
@@ -18,18 +15,17 @@ import { BROWSER_HEADERS } from "./http/pages.ts";
 import { Jobs } from "./jobs/jobs.ts";
 import { Notifier } from "./notifications/notifier.ts";
 import { PullRequests } from "./pull-requests/pull-requests.ts";
-import type { Run } from "./run.ts";
-import { RunStore } from "./run-store.ts";
-import { Crowding } from "./workers/crowding.ts";
+import type { Run } from "./runs/run.ts";
+import { RunStore } from "./runs/run-store.ts";
 import { KeepAwake } from "./workers/keep-awake.ts";
-import type { Launcher } from "./workers/launcher.ts";
 import { RunDriver } from "./workers/run-driver.ts";
 import { Slots } from "./workers/slots.ts";
-import { Standby } from "./workers/standby.ts";
+import { SpareWorker } from "./workers/spare-worker.ts";
+import type { SpawnWorker } from "./workers/spawn-worker.ts";
 
 export interface SupervisorOptions {
   home: Home;
-  launcher: Launcher;
+  spawnWorker: SpawnWorker;
   maxConcurrentRuns: number;
   parkAfterMs: number;
   heartbeatMs?: number;
@@ -66,10 +62,10 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
   const slots = new Slots(maxConcurrentRuns);
   const store = new RunStore(home, new Jobs(() => join(build.directory, "dist")));
   const drivers = new WeakMap<Run, RunDriver>();
-  const standby = new Standby(options.launcher, join(home.root, "standby.log"), options.standbyMs ?? 0);
-  const { launch: launcher } = standby;
+  const spare = new SpareWorker(options.spawnWorker, join(home.root, "standby.log"), options.standbyMs ?? 0);
+  const { launch: spawnWorker } = spare;
   const heartbeatMs = options.heartbeatMs ?? HEARTBEAT_MS;
-  const driving = { ...options, launcher, heartbeatMs, slots, keepAwake: new KeepAwake(), crowding: new Crowding() };
+  const driving = { ...options, spawnWorker, heartbeatMs, slots, keepAwake: new KeepAwake() };
   const pullRequests = new PullRequests(home, store, log);
   const credentials = new Credentials(home);
   const web = new Web(home, () => {
@@ -77,7 +73,7 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
     credentials.token();
     return serverFor(app, true, options);
   });
-  const sessions = new Sessions({ home, store, launcher, credentials, web });
+  const sessions = new Sessions({ home, store, spawnWorker, credentials, web });
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
   store.on("opened", (run) => {
@@ -133,7 +129,7 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
       web.close();
       await Promise.all([store.settled(), sessions.close(), pullRequests.close()]);
       await Promise.all(store.unfinished().map((run) => drivers.get(run)?.suspend()));
-      await standby.dismiss();
+      await spare.dismiss();
     },
   };
 }

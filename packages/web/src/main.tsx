@@ -1,3 +1,4 @@
+// The browser app: a board of runs, and a page for each run. It uses only the HTTP API.
 import type { ReactNode } from "react";
 import { createRoot } from "react-dom/client";
 import { Board } from "./board/board.tsx";

@@ -1,31 +1,32 @@
-import { applyToPosition, type Position } from "@fabro/engine/position";
-import { RunFailure } from "@fabro/engine/results";
-import { runWorkflow } from "@fabro/engine/run-workflow";
-import { raised, withSpending } from "@fabro/protocol/billing";
-import { notice, stamp } from "@fabro/protocol/drafts";
-import type { ControlMessage } from "@fabro/protocol/envelopes";
-import type { EventDraft } from "@fabro/protocol/events";
-import { selectorNames } from "@fabro/protocol/ids";
-import { killLeftoversHere } from "@fabro/protocol/node/leftovers";
-import { isRunning, sendSignal } from "@fabro/protocol/node/processes";
-import { closeQuestion } from "@fabro/protocol/question-state";
-import { redactEvent } from "@fabro/protocol/redact-event";
-import type { Reporter } from "@fabro/protocol/reporter";
-import { applyEvent } from "@fabro/protocol/run-state";
-import { type Environment, Redactor, withSettings } from "@fabro/protocol/secrets";
-import type { ProcessId } from "@fabro/protocol/shapes";
+import { applyToEngineState, type EngineState, RunFailure, runWorkflow } from "@fabro/engine";
+import type { ControlMessage, EventDraft, ProcessId, Reporter, RunEvent } from "@fabro/protocol";
+import {
+  applyEvent,
+  closingEvent,
+  type Environment,
+  notice,
+  Redactor,
+  type RunState,
+  redactEvent,
+  selectorNames,
+  stamp,
+  withNewCaps,
+  withSettings,
+  withSpending,
+} from "@fabro/protocol";
+import { isRunning, killLeftoversHere, sendSignal } from "@fabro/system";
 import { EventEmitter } from "eventemitter3";
-import { Holds } from "./holds.ts";
-import { SteeringHub } from "./hub.ts";
-import { createInterviewer } from "./interviewer.ts";
 import type { Outbox } from "./outbox.ts";
 import { announceAssumedPrices } from "./price-notices.ts";
 import type { ReplayedRun } from "./replay.ts";
-import type { RunView } from "./run-view.ts";
+import { Holds } from "./steering/holds.ts";
+import { SteeringHub } from "./steering/hub.ts";
+import { createInterviewer } from "./steering/interviewer.ts";
+import type { RunView } from "./steering/run-view.ts";
 
 export type Command = Exclude<
   ControlMessage,
-  { type: "run.start" | "run.replay" | "journal.ack" | "worker.hello" | "worker.pace" | "heartbeat" }
+  { type: "run.start" | "run.replay" | "journal.ack" | "worker.hello" | "heartbeat" }
 >;
 
 const UNPRICED = notice(
@@ -45,17 +46,16 @@ export class ActiveRun {
   readonly #predecessors: Partial<ProcessId>[];
   readonly #redactor: Redactor;
   readonly #view: RunView;
-  readonly #position: Position;
+  readonly #engineState: EngineState;
   readonly #hub: SteeringHub;
   readonly #cancel = new AbortController();
 
-  constructor({ state, position, runDirectory, workersHere }: ReplayedRun, env: Environment, outbox: Outbox) {
+  constructor({ state, engineState, runDirectory, workersHere }: ReplayedRun, env: Environment, outbox: Outbox) {
     const changes = new EventEmitter<{ changed: [] }>();
     const emit = (draft: EventDraft): void => {
       const event = stamp(state.runId, withSpending(redactEvent(draft, this.#redactor), state.billing));
       const wasPriced = !state.billing.total.hasUnpriced;
-      applyEvent(state, event);
-      applyToPosition(position, event);
+      this.#fold(event);
       outbox.event(event);
       changes.emit("changed");
       if (wasPriced && state.billing.total.hasUnpriced && state.billing.caps.max_cost_usd !== undefined) emit(UNPRICED);
@@ -72,7 +72,7 @@ export class ActiveRun {
     this.#predecessors = workersHere.slice(0, -1);
     this.#redactor = new Redactor(withSettings(env, state.spec.settings));
     this.#view = { state, emit, changes };
-    this.#position = position;
+    this.#engineState = engineState;
     announceAssumedPrices(this.#view);
     this.#hub = new SteeringHub(this.#view, new Holds(this.#view));
   }
@@ -89,10 +89,10 @@ export class ActiveRun {
       runId,
       runDirectory: this.#runDirectory,
       spec,
-      graph: this.#position.graph,
+      graph: this.#engineState.graph,
       env: this.#env,
       redactor: this.#redactor,
-      position: this.#position,
+      state: this.#engineState,
       reporter: this.reporter,
       steering: this.#hub,
       interviewer: createInterviewer(this.#view),
@@ -100,40 +100,47 @@ export class ActiveRun {
     return runWorkflow(run, stop, this.#cancel.signal);
   }
 
-  /** An envelope stands for an event that the supervisor has journaled, and is folded as that event would be. */
-  obey(command: Command): void {
+  handleControl(command: Command): void {
     const { state, changes } = this.#view;
     if (state.endedAt !== undefined) return;
-    const fold = (draft: EventDraft): void => applyEvent(state, stamp(state.runId, { ...draft, actor: command.actor }));
-    switch (command.type) {
-      case "run.steer": {
-        const { type: _type, actor: _actor, ...steer } = command;
-        fold({ event: "run.steer", properties: steer });
-        this.#hub.place();
-        break;
-      }
-      case "run.steer.withdraw":
-        this.#hub.withdraw(command.steer_id, command.actor);
-        break;
-      case "run.interrupt": {
-        const stage_ids = [...state.steers.attached].filter((id) => selectorNames(command.stage ?? id, id));
-        fold({ event: "run.interrupt", properties: { stage_ids } });
-        for (const id of stage_ids) this.#hub.abortRound(id);
-        break;
-      }
-      case "interview.answer":
-        closeQuestion(state, command.qid, { answer: command.answer, note: command.note, actor: command.actor });
-        break;
-      case "run.pause":
-        fold({ event: "run.pause.requested", properties: { action: "pause" } });
-        break;
-      case "run.unpause":
-        fold({ event: "run.unpause.requested", properties: { action: "unpause", ...raised({}, command) } });
-        break;
-      case "run.cancel":
-        this.#cancel.abort(cancellation());
-        break;
-    }
+    if (command.type === "run.steer.withdraw") return this.#hub.withdraw(command.steer_id, command.actor);
+    const draft = eventOf(command, state);
+    if (!draft) return;
+    this.#fold(stamp(state.runId, { ...draft, actor: command.actor }));
+    if (draft.event === "run.steer") this.#hub.place();
+    if (draft.event === "run.interrupt") for (const id of draft.properties.stage_ids) this.#hub.abortRound(id);
+    if (state.cancelRequested) this.#cancel.abort(cancellation());
     changes.emit("changed");
+  }
+
+  /** Everything changes the state this way, so a live worker agrees with one that replays the journal. */
+  #fold(event: RunEvent): void {
+    applyEvent(this.#view.state, event);
+    applyToEngineState(this.#engineState, event);
+  }
+}
+
+/** The event that the supervisor journaled before it sent this. */
+function eventOf(command: Exclude<Command, { type: "run.steer.withdraw" }>, state: RunState): EventDraft | undefined {
+  switch (command.type) {
+    case "run.steer": {
+      const { type, actor: _actor, ...properties } = command;
+      return { event: type, properties };
+    }
+    case "run.interrupt": {
+      const stage_ids = [...state.steers.attached].filter((id) => selectorNames(command.stage ?? id, id));
+      return { event: "run.interrupt", properties: { stage_ids } };
+    }
+    case "interview.answer": {
+      const { qid, answer, note } = command;
+      const asked = state.questions.get(qid);
+      return asked && closingEvent(asked, answer, { note });
+    }
+    case "run.pause":
+      return { event: "run.pause.requested", properties: { action: "pause" } };
+    case "run.unpause":
+      return { event: "run.unpause.requested", properties: { action: "unpause", ...withNewCaps({}, command) } };
+    case "run.cancel":
+      return { event: "run.cancel.requested", properties: { action: "cancel" } };
   }
 }

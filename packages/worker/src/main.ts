@@ -1,13 +1,4 @@
-import { rehearse } from "./rehearsal.ts";
 import { runWorker } from "./worker.ts";
-
-/** A worker that has heard nothing by now is on standby. */
-const IDLE_MS = 50;
-
-async function warmUp(): Promise<void> {
-  await rehearse();
-  await (await import("@fabro/agent/warm-up")).warmUpModel();
-}
 
 /** The `fabro worker` process. */
 export async function workerMain(): Promise<never> {
@@ -15,8 +6,6 @@ export async function workerMain(): Promise<never> {
   for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"] as const) process.on(signal, () => terminated.abort());
   // A full disk under the log must not end the run.
   process.stderr.on("error", () => {});
-  const idle = setTimeout(() => warmUp().catch(() => {}), IDLE_MS);
-  process.stdin.once("data", () => clearTimeout(idle));
   const exitCode = await runWorker({
     input: process.stdin,
     output: process.stdout,

@@ -1,8 +1,7 @@
 import { once } from "node:events";
 import type { Writable } from "node:stream";
-import type { WorkerMessage } from "@fabro/protocol/envelopes";
-import type { LiveEvent, RunEvent } from "@fabro/protocol/events";
-import { writeMessage } from "@fabro/protocol/node/pipe";
+import type { LiveEvent, RunEvent, WorkerMessage } from "@fabro/protocol";
+import { writeMessage } from "@fabro/system/pipe";
 
 /** With more than this unread, live events are dropped and a command's output waits. */
 const BEHIND_BYTES = 256 * 1024;

@@ -1,5 +1,5 @@
-import { notice } from "@fabro/protocol/drafts";
-import type { RunView } from "./run-view.ts";
+import { notice } from "@fabro/protocol";
+import type { RunView } from "./steering/run-view.ts";
 
 /** Says, once for each model, that the cost cap counts it at an assumed price. */
 export function announceAssumedPrices({ state, emit, changes }: RunView): void {

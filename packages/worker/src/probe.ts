@@ -1,10 +1,8 @@
-import { withTimeLimit } from "@fabro/agent/abort";
-import type { Reply } from "@fabro/agent/models/model";
-import { Models } from "@fabro/agent/models/models";
-import { callsIn, type Turn } from "@fabro/agent/turns";
-import { messageOf } from "@fabro/protocol/errors";
-import type { ModelChoice } from "@fabro/protocol/models";
-import { type Environment, Redactor } from "@fabro/protocol/secrets";
+import type { ModelChoice } from "@fabro/models";
+import type { Reply } from "@fabro/models/client";
+import { callsIn, Models, type Turn } from "@fabro/models/client";
+import { type Environment, messageOf, Redactor } from "@fabro/protocol";
+import { withTimeLimit } from "@fabro/system";
 
 const TIMEOUT_MS = 60_000;
 const ADD = {

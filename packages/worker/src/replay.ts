@@ -1,8 +1,8 @@
 import { hostname } from "node:os";
-import { applyToPosition, initialPosition, type Position } from "@fabro/engine/position";
-import { parseJournalLine } from "@fabro/protocol/journal-line";
-import { applyEvent, initialRunState, type RunState } from "@fabro/protocol/run-state";
-import type { ProcessId } from "@fabro/protocol/shapes";
+import { applyToEngineState, type EngineState, initialEngineState } from "@fabro/engine";
+import type { ProcessId } from "@fabro/protocol";
+import { applyEvent, initialRunState, type RunState } from "@fabro/protocol";
+import { parseJournalLine } from "@fabro/protocol/events";
 
 /** Takes the next line of a journal. `folded` is undefined for the first. */
 export type FoldLine<Folded> = (folded: Folded | undefined, line: string, seq: number) => Folded;
@@ -35,7 +35,7 @@ export class Replay<Folded> {
 
 export interface ReplayedRun {
   state: RunState;
-  position: Position;
+  engineState: EngineState;
   runDirectory: string;
   /** The workers that a launcher started on this host. The last is this one. */
   workersHere: Partial<ProcessId>[];
@@ -46,10 +46,10 @@ export function foldRunLine(run: ReplayedRun | undefined, line: string, seq: num
   if (!run) {
     const state = initialRunState(event);
     const runDirectory = event.event === "run.created" ? event.properties.run_dir : "";
-    return { state, position: initialPosition(state.runId, state.spec), runDirectory, workersHere: [] };
+    return { state, engineState: initialEngineState(state.runId, state.spec), runDirectory, workersHere: [] };
   }
   applyEvent(run.state, event);
-  applyToPosition(run.position, event);
+  applyToEngineState(run.engineState, event);
   if (event.event === "worker.connected" && event.properties.host === hostname())
     run.workersHere.push(event.properties);
   return run;

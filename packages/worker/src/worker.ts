@@ -1,14 +1,10 @@
 import { hostname } from "node:os";
 import type { Readable, Writable } from "node:stream";
-import { setStreamRest } from "@fabro/agent/models/reply-body";
-import { notice } from "@fabro/protocol/drafts";
-import { type AskBrief, ControlMessage, type Received } from "@fabro/protocol/envelopes";
-import { messageOf } from "@fabro/protocol/errors";
-import { SILENT_BEATS } from "@fabro/protocol/limits";
-import { readMessages } from "@fabro/protocol/node/pipe";
-import { identify } from "@fabro/protocol/node/processes";
-import type { Environment } from "@fabro/protocol/secrets";
-import { VERSION } from "@fabro/protocol/version";
+import type { AskBrief, Environment, Received } from "@fabro/protocol";
+import { messageOf, notice, SILENT_BEATS, VERSION } from "@fabro/protocol";
+import { ControlMessage } from "@fabro/protocol/events";
+import { identify } from "@fabro/system";
+import { readMessages } from "@fabro/system/pipe";
 import { ActiveRun } from "./active-run.ts";
 import { AskTurn, foldSessionLine } from "./ask/turn.ts";
 import { Outbox } from "./outbox.ts";
@@ -22,7 +18,7 @@ export interface WorkerStdio {
   signal: AbortSignal;
 }
 
-type Job = Pick<ActiveRun, "reporter" | "execute" | "obey">;
+type Job = Pick<ActiveRun, "reporter" | "execute" | "handleControl">;
 
 /** A job whose journal is still arriving. */
 interface PendingJob {
@@ -105,8 +101,6 @@ class Worker {
       this.#greet(message.heartbeat_ms);
     } else if (message.type === "heartbeat") {
       this.#outbox.send({ type: "heartbeat" });
-    } else if (message.type === "worker.pace") {
-      setStreamRest(message.rest_ms);
     } else if (message.type === "run.start" && phase.at === "waiting") {
       const env = this.#silence ? onThisMachine(message.env) : message.env;
       this.#phase = {
@@ -122,7 +116,7 @@ class Worker {
     } else if (message.type === "journal.ack") {
       this.#outbox.acknowledge(message.id);
     } else {
-      phase.run.obey(message);
+      phase.run.handleControl(message);
     }
   }
 

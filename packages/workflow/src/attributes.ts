@@ -1,11 +1,9 @@
+import { excerpt, nearest, parseDuration } from "@fabro/protocol";
 import { Duration } from "@fabro/protocol/spec";
-import { excerpt } from "@fabro/protocol/text";
 import * as z from "zod";
 import type { Diagnostics, Subject } from "./diagnostics.ts";
 import type { Attributes } from "./dot/flatten.ts";
 import { DRAWING_ATTRIBUTES } from "./drawing-attributes.ts";
-import { parseDuration } from "./duration.ts";
-import { nearest } from "./nearest.ts";
 
 /** Other spellings of our attributes. Ours wins where both are set. */
 const ALIASES = new Map([
@@ -69,7 +67,8 @@ export function coerceAttributes<Table extends AttributeTable>(
     const schema = Object.hasOwn(table.shape, name) ? table.shape[name]?.unwrap() : undefined;
     if (!schema) {
       if (DRAWING_ATTRIBUTES.has(name) || name.startsWith("x.")) continue;
-      const fix = `Did you mean ${nearest(name, Object.keys(table.shape))}? To keep it as a note of your own, name it x.${excerpt(name, 40)}.`;
+      const meant = nearest(name, Object.keys(table.shape));
+      const fix = `${meant ? `Did you mean ${meant}? ` : ""}To keep it as a note of your own, name it x.${excerpt(name, 40)}.`;
       diagnostics.warn(
         "unknown_attribute",
         { ...nameAt, ...owner },

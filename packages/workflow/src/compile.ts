@@ -1,5 +1,6 @@
-import { GraphIndex } from "@fabro/protocol/graph";
-import { EdgeAttributes, type Graph, GraphAttributes, NodeAttributes } from "@fabro/protocol/spec";
+import type { Graph } from "@fabro/protocol";
+import { GraphIndex } from "@fabro/protocol";
+import { EdgeAttributes, GraphAttributes, NodeAttributes } from "@fabro/protocol/spec";
 import { coerceAttributes } from "./attributes.ts";
 import type { Diagnostics } from "./diagnostics.ts";
 import type { DraftGraph, DraftNode } from "./dot/flatten.ts";

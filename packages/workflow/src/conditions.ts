@@ -1,5 +1,4 @@
-import { messageOf } from "@fabro/protocol/errors";
-import { excerpt } from "@fabro/protocol/text";
+import { excerpt, messageOf } from "@fabro/protocol";
 import { RE2JS } from "re2js";
 import { outcomeNamed } from "./outcomes.ts";
 

@@ -31,6 +31,8 @@ function withoutUrlPaths(file: string, line: string): string {
 
 export class Diagnostics {
   readonly #found = new Map<string, Diagnostic>();
+  /** What templates use, and nothing defines. */
+  readonly undefinedNames = new Set<string>();
   errorCount = 0;
   /** Once a limit is passed, no more is read. */
   hitLimit = false;

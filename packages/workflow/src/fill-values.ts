@@ -1,4 +1,4 @@
-import { messageOf } from "@fabro/protocol/errors";
+import { messageOf } from "@fabro/protocol";
 import { canonicalName } from "./attributes.ts";
 import type { Diagnostics, Subject } from "./diagnostics.ts";
 import type { Attributes, DraftGraph } from "./dot/flatten.ts";

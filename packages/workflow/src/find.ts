@@ -1,8 +1,8 @@
+// Finds workflows by name. It is an entry point of its own, so that completing a name loads no graph parser.
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { dirname, extname, join, relative, resolve } from "node:path";
-import { FabroError } from "@fabro/protocol/errors";
+import { FabroError, nearest } from "@fabro/protocol";
 import { Diagnostics } from "./diagnostics.ts";
-import { nearest } from "./nearest.ts";
 import { readLayer } from "./settings/layer.ts";
 import { readSource } from "./source.ts";
 
@@ -87,9 +87,10 @@ export function findWorkflow(argument: string, home: string): string {
   if (beside) return beside;
 
   const known = namesIn(directories);
+  const meant = nearest(argument, known);
   const hint =
     known.length > 0
-      ? `Did you mean ${nearest(argument, known)}? There are: ${known.slice(0, 20).join(", ")}.`
+      ? `${meant ? `Did you mean ${meant}? ` : ""}There are: ${known.slice(0, 20).join(", ")}.`
       : "Give a file's path, or make a workflow with: fabro init";
   throw new FabroError("invalid_workflow", `There is no workflow or file named "${argument}". ${hint}`);
 }

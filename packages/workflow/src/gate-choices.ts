@@ -1,7 +1,5 @@
-import { normalizeLabel, splitAccelerator } from "@fabro/protocol/labels";
-import { isYesOrNo } from "@fabro/protocol/questions";
-import type { QuestionOption } from "@fabro/protocol/shapes";
-import type { GraphEdge, GraphNode } from "@fabro/protocol/spec";
+import type { GraphEdge, GraphNode, QuestionOption } from "@fabro/protocol";
+import { isYesOrNo, normalizeLabel, splitAccelerator } from "@fabro/protocol";
 
 export interface Choice extends QuestionOption {
   /** Absent for the "No" of a confirmation that has no edge for it. */

@@ -1,4 +1,5 @@
-import { EdgeAttributes, type NodeKind } from "@fabro/protocol/spec";
+import type { NodeKind } from "@fabro/protocol";
+import { EdgeAttributes } from "@fabro/protocol/spec";
 import { canonicalName } from "./attributes.ts";
 import type { Subject } from "./diagnostics.ts";
 import { classNameOf, type DraftEdge, type DraftGraph, type DraftNode } from "./dot/flatten.ts";

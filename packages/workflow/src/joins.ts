@@ -1,5 +1,4 @@
-import type { GraphIndex } from "@fabro/protocol/graph";
-import type { GraphEdge, GraphNode } from "@fabro/protocol/spec";
+import type { GraphEdge, GraphIndex, GraphNode } from "@fabro/protocol";
 
 const HANDLES_FAILURE = /outcome\s*(?:==?\s*["']?fail|!=\s*["']?succe)/;
 

@@ -1,10 +1,8 @@
 import { existsSync } from "node:fs";
 import { dirname, extname, join, resolve } from "node:path";
-import type { NotificationTarget } from "@fabro/protocol/api";
-import { messageOf } from "@fabro/protocol/errors";
-import { Catalog } from "@fabro/protocol/models";
-import type { Environment } from "@fabro/protocol/secrets";
-import type { Graph, LauncherSettings, RunSettings } from "@fabro/protocol/spec";
+import { Catalog } from "@fabro/models";
+import type { Environment, Graph, LauncherSettings, NotificationTarget, RunSettings } from "@fabro/protocol";
+import { messageOf } from "@fabro/protocol";
 import { type Diagnostic, Diagnostics } from "./diagnostics.ts";
 import { findWorkflow, onlyWorkflow, projectFileAbove, shown } from "./find.ts";
 import { readRootGraph, slugOf } from "./read-graph.ts";
@@ -17,7 +15,7 @@ import { mcpServersIn } from "./settings/mcp-servers.ts";
 import { notificationTargets } from "./settings/notifications.ts";
 import { refuseProvidersIn, withProviders } from "./settings/providers.ts";
 import { Settings } from "./settings/resolve.ts";
-import { SecretsAside } from "./settings/set-aside.ts";
+import { SecretReferences } from "./settings/secret-references.ts";
 import { pathFrom, readSource, Source } from "./source.ts";
 import { isUsersFile } from "./trust/ownership.ts";
 import { type FileRead, readsOutside, requestsIn, type TrustRequest } from "./trust/requests.ts";
@@ -53,6 +51,8 @@ export interface LoadedWorkflow {
   workingDirectory: string | undefined;
   valid: boolean;
   diagnostics: Diagnostic[];
+  /** What its templates use, and nothing defines. A run is refused while there is any. */
+  undefinedNames: string[];
 }
 
 /** The workflow's own TOML: the file that was asked for, or one beside the graph that names it. */
@@ -133,18 +133,18 @@ function load(
   const graph = source
     ? readRootGraph(source, filling, new Reading(diagnostics, new Catalog(env)))
     : { name: slug, attrs: {}, nodes: [], edges: [] };
-  const aside = new SecretsAside();
+  const references = new SecretReferences();
   const forRun = settings.forRun({ inputs, goal: graph.attrs.goal ?? "" });
   const runSettings = {
     ...forRun,
     ...bounds.settings,
-    env: aside.variables(forRun.env),
-    hooks: hooksIn(layers, usersLayers, aside, diagnostics),
-    mcp_servers: mcpServersIn(layers, aside, diagnostics),
+    env: references.variables(forRun.env),
+    hooks: hooksIn(layers, usersLayers, references, diagnostics),
+    mcp_servers: mcpServersIn(layers, references, diagnostics),
   };
-  const notifications = notificationTargets(layers, options.env, aside, diagnostics);
+  const notifications = notificationTargets(layers, options.env, references, diagnostics);
 
-  const context = { users, merged: settings, env: { ...env, ...aside.secrets } };
+  const context = { users, merged: settings, env: { ...env, ...references.secrets } };
   // A graph shares the list of reads of the TOML that names it.
   const reads = [project?.source, own?.source ?? source].flatMap((file) =>
     file && !isUsers(file) ? readsOf(file, options.inputs) : [],
@@ -159,7 +159,7 @@ function load(
     text: source?.text ?? "",
     settings: runSettings,
     env,
-    secrets: aside.secrets,
+    secrets: references.secrets,
     labels: settings.get<Record<string, string>>("run.metadata") ?? {},
     notifications,
     sandbox: bounds.provider,
@@ -172,5 +172,6 @@ function load(
     workingDirectory: settings.get("run.working_dir"),
     valid: diagnostics.errorCount === 0,
     diagnostics: diagnostics.list(),
+    undefinedNames: [...diagnostics.undefinedNames],
   };
 }

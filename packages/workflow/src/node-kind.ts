@@ -1,4 +1,4 @@
-import type { NodeAttributes, NodeKind } from "@fabro/protocol/spec";
+import type { NodeAttributes, NodeKind } from "@fabro/protocol";
 
 export const SHAPE_OF_KIND: Record<NodeKind, string> = {
   start: "Mdiamond",

@@ -1,4 +1,4 @@
-import type { Outcome } from "@fabro/protocol/shapes";
+import type { Outcome } from "@fabro/protocol";
 
 const OUTCOME_WORDS = new Map<string, Outcome>([
   ["succeeded", "succeeded"],

@@ -1,5 +1,5 @@
 import { type Schema, Validator } from "@cfworker/json-schema";
-import { messageOf } from "@fabro/protocol/errors";
+import { messageOf } from "@fabro/protocol";
 
 /** The value of `output_schema` that asks for a directive. */
 export const ROUTING = "routing";

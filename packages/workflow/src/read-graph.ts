@@ -1,7 +1,7 @@
 import { existsSync, realpathSync } from "node:fs";
 import { basename, dirname, extname, resolve } from "node:path";
-import { GraphIndex } from "@fabro/protocol/graph";
-import type { Graph, GraphNode } from "@fabro/protocol/spec";
+import type { Graph, GraphNode } from "@fabro/protocol";
+import { GraphIndex } from "@fabro/protocol";
 import { compile, prefixed } from "./compile.ts";
 import type { Subject } from "./diagnostics.ts";
 import type { DraftGraph } from "./dot/flatten.ts";

@@ -1,6 +1,6 @@
 import { realpathSync } from "node:fs";
-import { messageOf } from "@fabro/protocol/errors";
-import { Catalog } from "@fabro/protocol/models";
+import { Catalog } from "@fabro/models";
+import { messageOf } from "@fabro/protocol";
 import type { Diagnostics, Subject } from "./diagnostics.ts";
 import { type DraftGraph, flatten, MAX_NODES } from "./dot/flatten.ts";
 import { MAX_NESTING, parseDot } from "./dot/parser.ts";

@@ -1,7 +1,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, isAbsolute, join } from "node:path";
-import { codeOf, FabroError, messageOf } from "@fabro/protocol/errors";
+import { codeOf, FabroError, messageOf } from "@fabro/protocol";
 
 export const MAX_FILE_BYTES = 4 * 1024 * 1024;
 

@@ -1,8 +1,6 @@
-import { AGENT_PROGRAMS, type AgentProgram, backendOf, ITS_OWN_MODEL, programFor } from "@fabro/protocol/backends";
-import type { GraphIndex } from "@fabro/protocol/graph";
-import type { Catalog, ModelChoice } from "@fabro/protocol/models";
-import type { GraphNode, RunSettings } from "@fabro/protocol/spec";
-import { shellQuote } from "@fabro/protocol/text";
+import type { Catalog, ModelChoice } from "@fabro/models";
+import type { GraphIndex, GraphNode, RunSettings } from "@fabro/protocol";
+import { AGENT_PROGRAMS, type AgentProgram, backendOf, ITS_OWN_MODEL, programFor, shellQuote } from "@fabro/protocol";
 import * as z from "zod";
 import { modelOf } from "./stage-model.ts";
 

@@ -1,7 +1,6 @@
-import type { GraphIndex } from "@fabro/protocol/graph";
-import type { Catalog, ModelChoice } from "@fabro/protocol/models";
-import { SCRIPTED } from "@fabro/protocol/providers";
-import type { GraphNode, RunSettings } from "@fabro/protocol/spec";
+import type { Catalog, ModelChoice } from "@fabro/models";
+import type { GraphIndex, GraphNode, RunSettings } from "@fabro/protocol";
+import { SCRIPTED } from "@fabro/protocol";
 
 /** A node's own model outranks the run's, which outranks the graph's default. */
 export function modelOf(

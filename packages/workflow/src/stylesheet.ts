@@ -1,6 +1,6 @@
-import { classesOf } from "@fabro/protocol/graph";
-import { type Graph, type GraphNode, NodeAttributes } from "@fabro/protocol/spec";
-import { excerpt } from "@fabro/protocol/text";
+import type { Graph, GraphNode } from "@fabro/protocol";
+import { classesOf, excerpt } from "@fabro/protocol";
+import { NodeAttributes } from "@fabro/protocol/spec";
 import { canonicalName, coerceAttributes } from "./attributes.ts";
 import type { Attributes } from "./dot/flatten.ts";
 import type { Attribute } from "./dot/parser.ts";

@@ -1,7 +1,6 @@
 import type { SessionUpdate, ToolCallUpdate, Usage } from "@agentclientprotocol/sdk/unstable";
-import { opencodeIn } from "@fabro/protocol/backends";
-import { NO_TOKENS } from "@fabro/protocol/billing";
-import type { Tokens } from "@fabro/protocol/shapes";
+import type { Tokens } from "@fabro/protocol";
+import { NO_TOKENS, opencodeIn } from "@fabro/protocol";
 import type { ExternalCall } from "./calls.ts";
 import type { Host } from "./external-agent.ts";
 import { addSpent, estimatedTokens, NOTHING } from "./meter.ts";
@@ -81,7 +80,7 @@ export class AcpUpdates {
   }
 
   /** For one that comes outside a turn, as when a session is loaded. */
-  passOver(update: SessionUpdate): void {
+  ignore(update: SessionUpdate): void {
     if (update.sessionUpdate === "usage_update" && update.cost?.currency === "USD")
       this.#usdNanos = Math.round(update.cost.amount * 1e9);
   }
@@ -116,7 +115,7 @@ export class AcpUpdates {
       }
       case "usage_update": {
         const before = this.#usdNanos ?? 0;
-        this.passOver(update);
+        this.ignore(update);
         meter.contextTokens = update.used || meter.contextTokens;
         if (this.#usdNanos !== undefined) {
           meter.bill({ tokens: NO_TOKENS, usdNanos: Math.max(0, this.#usdNanos - before) });

@@ -10,12 +10,9 @@ import {
   type RequestPermissionResponse,
   type SessionNotification,
 } from "@agentclientprotocol/sdk/unstable";
-import { opencodeIn } from "@fabro/protocol/backends";
-import { messageOf } from "@fabro/protocol/errors";
-import { providersIn } from "@fabro/protocol/providers";
-import { VERSION } from "@fabro/protocol/version";
-import { ModelError } from "../models/model.ts";
-import { kindOfFailure } from "../models/provider-errors.ts";
+import { providersIn } from "@fabro/models";
+import { kindOfFailure, ModelError } from "@fabro/models/client";
+import { messageOf, opencodeIn, VERSION } from "@fabro/protocol";
 import { AcpUpdates } from "./acp-updates.ts";
 import type { ExternalAgent, Host, Message } from "./external-agent.ts";
 import { launchGemini } from "./gemini-launch.ts";
@@ -79,7 +76,7 @@ export class AcpAgent implements ExternalAgent {
 
   async prompt(message: Message): Promise<"finished" | "stopped"> {
     const { program, agent } = this.#connected();
-    const { transcript, session, hasNews } = this.#host;
+    const { transcript, session, hasPendingSteers } = this.#host;
     this.#prompting = message;
     this.#updates.isRetrying = false;
     transcript.meter.sent();
@@ -102,7 +99,7 @@ export class AcpAgent implements ExternalAgent {
     if (stopReason === "refusal") throw new ModelError("The agent refused to go on with the task.", "refused");
     if (stopReason === "end_turn") {
       // opencode ends its turn when a call is refused, before it can be told why.
-      if (!transcript.hasText && (wasStopped || hasNews())) return "stopped";
+      if (!transcript.hasText && (wasStopped || hasPendingSteers())) return "stopped";
       // Gemini CLI reports a reply that was blocked, malformed or cut off as an ordinary end.
       if (session.program === "gemini" && (!transcript.hasText || this.#updates.isRetrying))
         throw await program.fault("stopped without a whole reply from its model");
@@ -118,9 +115,9 @@ export class AcpAgent implements ExternalAgent {
       .catch(() => {});
   }
 
-  attend(): void {
-    const { transcript, hasNews, stop } = this.#host;
-    if (this.#prompting && !transcript.calls.areOpen && hasNews()) stop();
+  sendPendingSteers(): void {
+    const { transcript, hasPendingSteers, stop } = this.#host;
+    if (this.#prompting && !transcript.calls.areOpen && hasPendingSteers()) stop();
   }
 
   async historyAfter(wasFinished: boolean): Promise<string | undefined> {
@@ -144,7 +141,7 @@ export class AcpAgent implements ExternalAgent {
 
   async #openNew(): Promise<void> {
     const opened = await this.#connected().agent.request("session/new", {
-      cwd: this.#host.session.workplace.cwd,
+      cwd: this.#host.session.toolEnvironment.cwd,
       mcpServers: [],
     });
     this.#sessionId = opened.sessionId;
@@ -160,7 +157,7 @@ export class AcpAgent implements ExternalAgent {
       await this.#nameModel(
         await this.#connected().agent.request("session/load", {
           sessionId,
-          cwd: this.#host.session.workplace.cwd,
+          cwd: this.#host.session.toolEnvironment.cwd,
           mcpServers: [],
         }),
       );
@@ -190,7 +187,7 @@ export class AcpAgent implements ExternalAgent {
     if (sessionId !== this.#sessionId) return;
     if (update.sessionUpdate === "user_message_chunk" && update.content.type === "text")
       this.#replayed?.push(update.content.text);
-    if (!this.#prompting) return this.#updates.passOver(update);
+    if (!this.#prompting) return this.#updates.ignore(update);
     if (WORK.test(update.sessionUpdate)) this.#prompting.heard();
     this.#updates.apply(update);
   }

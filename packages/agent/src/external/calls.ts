@@ -1,12 +1,10 @@
-import { asFilesWritten } from "@fabro/protocol/drafts";
-import type { RedactingStream } from "@fabro/protocol/secrets";
-import type { ToolCall } from "@fabro/protocol/shapes";
-import { keepEnds } from "@fabro/protocol/text";
+import { callsIn } from "@fabro/models/client";
+import type { RedactingStream, ToolCall } from "@fabro/protocol";
+import { asFilesWritten, keepHeadAndTail } from "@fabro/protocol";
 import PQueue from "p-queue";
+import { CUT_SHORT, LOST_TO_RESTART, NOT_RUN, neverEmpty } from "../loop/tool-round.ts";
 import type { GuardedCall } from "../session.ts";
-import { CUT_SHORT, LOST_TO_RESTART, NOT_RUN, neverEmpty } from "../tool-round.ts";
 import { shownPath, type Tool } from "../tools/tool.ts";
-import { callsIn } from "../turns.ts";
 import type { ExternalSession } from "./external-agent.ts";
 import { readsSecretFile, SECRET_REFUSAL } from "./secret-files.ts";
 import type { Transcript } from "./transcript.ts";
@@ -70,7 +68,7 @@ export class Calls {
     const open = this.#open.get(id);
     if (!open) return Promise.resolve(NOT_RUN);
     const { signal } = this;
-    open.verdict ??= this.#guarding.add(() => this.#vet(open, signal)).catch(() => NOT_RUN);
+    open.verdict ??= this.#guarding.add(() => this.#check(open, signal)).catch(() => NOT_RUN);
     return open.verdict;
   }
 
@@ -87,7 +85,7 @@ export class Calls {
     const open = this.#open.get(id);
     if (!open) return;
     this.start(id);
-    open.output ??= this.#session.workplace.redactor.stream();
+    open.output ??= this.#session.toolEnvironment.redactor.stream();
     const properties = { tool_call_id: id, delta: open.output.push(text) };
     this.#session.reporter.live({ event: "agent.tool.output.delta", tool_call_id: id, properties });
   }
@@ -95,13 +93,13 @@ export class Calls {
   end(id: string, output: string, isError: boolean): void {
     const open = this.#open.get(id);
     if (!open) return;
-    const { guard, workplace, signal } = this.#session;
+    const { guard, toolEnvironment, signal } = this.#session;
     this.start(id);
     this.#open.delete(id);
     this.#closed.add(id);
     // Some agents report a call that they killed as completed.
     const cut = this.signal.aborted && `${CUT_SHORT}\n${output}`.trim();
-    const kept = keepEnds(workplace.redactor.text(open.refusal ?? (cut || output)), KEPT_BYTES);
+    const kept = keepHeadAndTail(toolEnvironment.redactor.text(open.refusal ?? (cut || output)), KEPT_BYTES);
     const result = {
       output: neverEmpty(kept),
       isError: isError || Boolean(open.refusal ?? cut),
@@ -126,7 +124,7 @@ export class Calls {
   }
 
   /** Ends the calls that the last worker left open, and gives what the agent must be told of them. */
-  async endLost(signal: AbortSignal): Promise<string[]> {
+  async endUnfinished(signal: AbortSignal): Promise<string[]> {
     const { conversation, guard } = this.#session;
     const lost = conversation.turns.flatMap((turn) =>
       turn.role === "assistant" ? callsIn(turn.parts).filter(({ id }) => !turn.results.has(id)) : [],
@@ -149,13 +147,13 @@ export class Calls {
     return notes;
   }
 
-  async #vet(open: Open, signal: AbortSignal): Promise<string | undefined> {
-    const { guard, hasTools, reporter, workplace } = this.#session;
+  async #check(open: Open, signal: AbortSignal): Promise<string | undefined> {
+    const { guard, hasTools, reporter, toolEnvironment } = this.#session;
     const { call } = open;
     signal.throwIfAborted();
     this.#journal(open);
     if (!hasTools) open.refusal = "This stage has no tools. Answer in words.";
-    else if (readsSecretFile(call, workplace.cwd)) open.refusal = SECRET_REFUSAL;
+    else if (readsSecretFile(call, toolEnvironment.cwd)) open.refusal = SECRET_REFUSAL;
     else if (!this.#allowed.delete(signatureOf(call)))
       open.refusal = await guard?.refusal(this.#session, call, call, signal);
     signal.throwIfAborted();
@@ -184,13 +182,13 @@ export class Calls {
     { output, isError }: { output: string; isError: boolean },
     writes: string[] = [],
   ): void {
-    const { reporter, visit, workplace } = this.#session;
-    const files = asFilesWritten(writes.map((path) => shownPath(workplace.cwd, path)));
+    const { reporter, visit, toolEnvironment } = this.#session;
+    const files = asFilesWritten(writes.map((path) => shownPath(toolEnvironment.cwd, path)));
     const properties = { tool_name: name, tool_call_id: id, output, is_error: isError, ...files, visit };
     reporter.emit({ event: "agent.tool.completed", tool_call_id: id, actor: this.#transcript.actor, properties });
   }
 }
 
 function describe({ name, arguments: args }: ToolCall): string {
-  return `About your call ${name} ${keepEnds(JSON.stringify(args) ?? "", 2000)}`;
+  return `About your call ${name} ${keepHeadAndTail(JSON.stringify(args) ?? "", 2000)}`;
 }

@@ -1,9 +1,9 @@
 import { createReadStream, existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { finished } from "node:stream/promises";
-import { onLines } from "@fabro/protocol/node/lines";
-import type { Environment } from "@fabro/protocol/secrets";
-import type { Sandbox } from "../sandbox/sandbox.ts";
+import type { Environment } from "@fabro/protocol";
+import type { Sandbox } from "@fabro/sandbox";
+import { onLines } from "@fabro/system";
 
 interface Entry {
   type?: string;
@@ -31,9 +31,9 @@ function saidIn(line: string): string {
 }
 
 /** What the user has said in a saved session. The protocol has no way to ask, and if the file changes form, fabro only repeats itself. */
-export async function savedHistory(sessionId: string, env: Environment, sandbox: Sandbox | undefined): Promise<string> {
+export async function savedHistory(sessionId: string, env: Environment, sandbox: Sandbox): Promise<string> {
   const asItSees = join(env.CLAUDE_CONFIG_DIR || join(env.HOME ?? "/", ".claude"), "projects");
-  const projects = sandbox?.pathOutside(asItSees) ?? asItSees;
+  const projects = sandbox.pathOutside(asItSees) ?? asItSees;
   const paths = (existsSync(projects) ? readdirSync(projects) : []).map((name) =>
     join(projects, name, `${sessionId}.jsonl`),
   );

@@ -1,8 +1,8 @@
 // The part of Claude Code's stream-json that fabro reads, and what it means in fabro's terms.
-import { addTokens, NO_TOKENS } from "@fabro/protocol/billing";
-import type { Tokens } from "@fabro/protocol/shapes";
-import { ModelError } from "../models/model.ts";
-import { kindOfFailure } from "../models/provider-errors.ts";
+
+import { kindOfFailure, ModelError } from "@fabro/models/client";
+import type { Tokens } from "@fabro/protocol";
+import { addTokens, NO_TOKENS } from "@fabro/protocol";
 import type { ExternalCall } from "./calls.ts";
 
 export interface Usage {

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Environment } from "@fabro/protocol/secrets";
+import type { Environment } from "@fabro/protocol";
 import { credentialRemover } from "./credential-remover.ts";
 import type { Host } from "./external-agent.ts";
 import { SECRET_FILES, TEMPLATE_ENDINGS } from "./secret-files.ts";
@@ -13,10 +13,10 @@ function loginAddress(env: Environment): string {
 }
 
 /** For `--settings`, which outranks the user's and the repository's. */
-export function claudeSettings({ session: { workplace, isGuarded, env }, paidBy }: Host): object {
+export function claudeSettings({ session: { toolEnvironment, isGuarded, env }, paidBy }: Host): object {
   const unreadable = [...SECRET_FILES, ...TEMPLATE_ENDINGS.map((ending) => `!*${ending}`)];
   return {
-    bashOutputMaxChars: workplace.maxOutputBytes,
+    bashOutputMaxChars: toolEnvironment.maxOutputBytes,
     // A skill's inline commands run without asking.
     disableSkillShellExecution: isGuarded || undefined,
     // These also keep the files out of a search of their directory, and of an @ mention.
@@ -26,7 +26,7 @@ export function claudeSettings({ session: { workplace, isGuarded, env }, paidBy 
 }
 
 export function claudeEnvironment({ session, credential, baseUrl }: Host): Environment {
-  const { maxOutputBytes } = session.workplace;
+  const { maxOutputBytes } = session.toolEnvironment;
   return {
     // It refuses to start inside another Claude Code, from which the run may have been submitted.
     CLAUDECODE: "",

@@ -1,8 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { ITS_OWN_MODEL } from "@fabro/protocol/backends";
-import { addTokens, NO_TOKENS } from "@fabro/protocol/billing";
-import { shellQuote } from "@fabro/protocol/text";
-import { ModelError } from "../models/model.ts";
+import { ModelError } from "@fabro/models/client";
+import { addTokens, ITS_OWN_MODEL, NO_TOKENS, shellQuote } from "@fabro/protocol";
 import { savedHistory, textOf } from "./claude-files.ts";
 import {
   type Answer,
@@ -41,7 +39,7 @@ interface Turn extends Deferred<"finished" | "stopped"> {
 /** Claude Code, over stream-json. Its hook between rounds is where it is given appends, and where it waits out a pause. */
 export class Claude implements ExternalAgent {
   readonly via = { stopped: "native", finished: "native" } as const;
-  readonly hearsRefusals = true;
+  readonly isToldOfRefusals = true;
   readonly #host: Host;
   readonly #asked = new Map<string, Deferred<Answer | undefined>>();
   #program: Program | undefined;
@@ -59,8 +57,8 @@ export class Claude implements ExternalAgent {
 
   async open(earlier: string | undefined): Promise<{ sessionId: string; history: string }> {
     const { session, launch, useModel } = this.#host;
-    const { choice, effort, hasTools, env, workplace } = session;
-    const history = earlier === undefined ? "" : await savedHistory(earlier, env, workplace.sandbox);
+    const { choice, effort, hasTools, env, toolEnvironment } = session;
+    const history = earlier === undefined ? "" : await savedHistory(earlier, env, toolEnvironment.sandbox);
     const sessionId = (history && earlier) || randomUUID();
     const flags = [
       "-p --input-format stream-json --output-format stream-json --verbose --include-partial-messages",
@@ -163,7 +161,7 @@ export class Claude implements ExternalAgent {
   }
 
   async #answer({ subtype, callback_id, tool_name, tool_use_id = randomUUID(), input }: Request): Promise<object> {
-    const { transcript, whileHeld, takeNews } = this.#host;
+    const { transcript, whileHeld, takePendingSteers } = this.#host;
     const permit = (name: string | undefined, args: unknown): Promise<string | undefined> => {
       transcript.calls.note(callOf(tool_use_id, name ?? "unknown", args));
       return transcript.calls.permit(tool_use_id);
@@ -184,8 +182,8 @@ export class Claude implements ExternalAgent {
       const turn = this.#turn;
       await this.#catchUpOnCost();
       await whileHeld();
-      const news = input.agent_id === undefined && turn === this.#turn ? takeNews() : undefined;
-      if (news) this.#send(news);
+      const pending = input.agent_id === undefined && turn === this.#turn ? takePendingSteers() : undefined;
+      if (pending) this.#send(pending);
     }
     return {};
   }

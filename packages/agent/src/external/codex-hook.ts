@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { type AddressInfo, createServer } from "node:net";
-import { onLines } from "@fabro/protocol/node/lines";
-import { shellQuote } from "@fabro/protocol/text";
+import { shellQuote } from "@fabro/protocol";
+import { onLines } from "@fabro/system";
 import type { ExternalCall } from "./calls.ts";
 import type { Host } from "./external-agent.ts";
 

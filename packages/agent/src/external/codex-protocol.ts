@@ -1,7 +1,7 @@
 // The part of the protocol of `codex app-server` that fabro reads, and what it means in fabro's terms.
-import type { Tokens } from "@fabro/protocol/shapes";
-import { ModelError } from "../models/model.ts";
-import { kindOfFailure } from "../models/provider-errors.ts";
+
+import { kindOfFailure, ModelError } from "@fabro/models/client";
+import type { Tokens } from "@fabro/protocol";
 import type { ExternalCall } from "./calls.ts";
 
 export interface Item {

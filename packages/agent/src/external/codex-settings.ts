@@ -1,4 +1,4 @@
-import { ITS_OWN_MODEL } from "@fabro/protocol/backends";
+import { ITS_OWN_MODEL } from "@fabro/protocol";
 import type { Host } from "./external-agent.ts";
 
 /** What a thread is started or resumed with. `ownProvider` is the one that the user's Codex settings name. */
@@ -7,13 +7,13 @@ export function threadSettings(
   ownProvider: string,
   moreConfig: object,
 ): object {
-  const { choice, workplace, hasTools, isGuarded, passedNames } = session;
+  const { choice, toolEnvironment, hasTools, isGuarded, passedNames } = session;
   const hasKey = "OPENAI_API_KEY" in credential;
   // Its built-in provider reads no key from the environment, and logging it in would change the user's own login.
   const withKey = hasKey && ownProvider === "openai";
   const provider = { name: "OpenAI key", base_url: `${baseUrl}/v1`, wire_api: "responses", env_key: "OPENAI_API_KEY" };
   return {
-    cwd: workplace.cwd,
+    cwd: toolEnvironment.cwd,
     model: choice.model === ITS_OWN_MODEL ? undefined : choice.model,
     modelProvider: withKey ? "fabro" : undefined,
     // It asks before every command and edit, and the run's permissions and hooks answer.

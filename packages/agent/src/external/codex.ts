@@ -1,7 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
-import { messageOf } from "@fabro/protocol/errors";
-import { VERSION } from "@fabro/protocol/version";
-import { ModelError } from "../models/model.ts";
+import { ModelError } from "@fabro/models/client";
+import { messageOf, VERSION } from "@fabro/protocol";
 import { HOOK_COMMAND, HOOK_FLAGS, serveHook } from "./codex-hook.ts";
 import {
   callOf,
@@ -28,7 +27,7 @@ interface Opened {
   thread: { id: string; turns?: Turn[] };
 }
 
-interface Playing {
+interface ActiveTurn {
   ended: Deferred<Turn>;
   id: Deferred<string>;
   isStarted?: boolean;
@@ -52,7 +51,7 @@ export class Codex implements ExternalAgent {
   readonly #streamed = new Set<string>();
   #program: Program | undefined;
   #threadId = "";
-  #turn: Playing | undefined;
+  #turn: ActiveTurn | undefined;
   #limits: RateLimits = {};
   #lastId = 0;
 
@@ -90,7 +89,7 @@ export class Codex implements ExternalAgent {
   }
 
   async prompt(message: Message): Promise<"finished" | "stopped"> {
-    const turn: Playing = { ended: deferred(), id: deferred(), unheard: new Map(), unaskedMcpCalls: [], retries: 0 };
+    const turn: ActiveTurn = { ended: deferred(), id: deferred(), unheard: new Map(), unaskedMcpCalls: [], retries: 0 };
     const { effort } = this.#host.session;
     this.#turn = turn;
     await this.#must("turn/start", { ...this.#input(turn, message), effort: effort === "max" ? "xhigh" : effort });
@@ -111,24 +110,24 @@ export class Codex implements ExternalAgent {
       .catch(() => {});
   }
 
-  attend(): void {
+  sendPendingSteers(): void {
     const turn = this.#turn;
     // One that is sent before the last is heard could overtake it, if that has to be sent again.
-    const news = turn?.isStarted && turn.unheard.size === 0 && this.#host.takeNews();
-    if (!news) return;
-    const input = this.#input(turn, news);
+    const pending = turn?.isStarted && turn.unheard.size === 0 && this.#host.takePendingSteers();
+    if (!pending) return;
+    const input = this.#input(turn, pending);
     turn.id.promise.then((expectedTurnId) => this.#request("turn/steer", { ...input, expectedTurnId })).catch(() => {});
   }
 
-  #input(turn: Playing, message: Message): object {
+  #input(turn: ActiveTurn, message: Message): object {
     turn.unheard.set(message.id, message);
     return { threadId: this.#threadId, clientUserMessageId: message.id, input: [{ type: "text", text: message.text }] };
   }
 
   async #threadSettings(): Promise<object> {
-    const { workplace, isGuarded } = this.#host.session;
+    const { toolEnvironment, isGuarded } = this.#host.session;
     const own = await this.#request<{ config?: { model_provider?: string | null } }>("config/read", {
-      cwd: workplace.cwd,
+      cwd: toolEnvironment.cwd,
     }).catch(() => undefined);
     return threadSettings(
       this.#host,
@@ -139,7 +138,7 @@ export class Codex implements ExternalAgent {
 
   /** Codex runs a hook only once its hash is trusted. This trusts fabro's alone, and only in this thread. */
   async #hookTrust(): Promise<object> {
-    const cwds = [this.#host.session.workplace.cwd];
+    const cwds = [this.#host.session.toolEnvironment.cwd];
     const listed = await this.#request<HookList>("hooks/list", { cwds }).catch(() => undefined);
     const hook = listed?.data.flatMap(({ hooks }) => hooks).find(({ command }) => command === HOOK_COMMAND);
     if (hook?.enabled) return { "hooks.state": { [hook.key]: { trusted_hash: hook.currentHash } } };
@@ -214,7 +213,7 @@ export class Codex implements ExternalAgent {
       case "turn/started":
         turn.isStarted = true;
         turn.id.resolve(params.turn.id);
-        return this.attend();
+        return this.sendPendingSteers();
       case "item/agentMessage/delta":
         return this.#sayPartOf(params.itemId, params.delta);
       case "item/reasoning/summaryTextDelta":
@@ -224,7 +223,7 @@ export class Codex implements ExternalAgent {
         const { id, type, clientId, text } = params.item;
         if (type === "agentMessage" && text && !this.#streamed.has(id)) this.#sayPartOf(id, text);
         turn.unheard.get(clientId ?? "")?.heard();
-        if (turn.unheard.delete(clientId ?? "")) this.attend();
+        if (turn.unheard.delete(clientId ?? "")) this.sendPendingSteers();
         return;
       }
       case "error":
@@ -250,7 +249,7 @@ export class Codex implements ExternalAgent {
     this.#streamed.add(itemId);
   }
 
-  #track(turn: Playing, { item }: Params, isCompleted: boolean): void {
+  #track(turn: ActiveTurn, { item }: Params, isCompleted: boolean): void {
     const { calls } = this.#host.transcript;
     const call = callOf(item);
     if (!call) return;

@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { existsSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { locateHome } from "@fabro/protocol/node/home";
-import type { Environment } from "@fabro/protocol/secrets";
+import type { Environment } from "@fabro/protocol";
+import { locateHome } from "@fabro/system";
 import type { ExternalSession } from "./external-agent.ts";
 
 /** Gemini CLI sets GEMINI_CLI for its commands, which tells them from a wrapper script that starts it. */

@@ -1,18 +1,17 @@
 import { randomUUID } from "node:crypto";
-import { formatDuration } from "@fabro/protocol/text";
-import { sleepUntil, TimedOut, untilAborted, withChildController, withTimeLimit } from "../abort.ts";
-import { waitOut } from "../faults.ts";
-import { ModelError } from "../models/model.ts";
-import { reportLoop } from "../reminders.ts";
+import { finalReplyIn, ModelError, steerText } from "@fabro/models/client";
+import { formatDuration } from "@fabro/protocol";
+import { sleepUntil, TimedOut, untilAborted, withChildController, withTimeLimit } from "@fabro/system";
+import { waitForProvider } from "../loop/model-errors.ts";
+import { reportLoop } from "../loop/reminders.ts";
 import type { Via } from "../session.ts";
-import { finalReplyIn, steerText } from "../turns.ts";
+import { type AgentProcess, prepareAgentProcess } from "./agent-process.ts";
 import type { ExternalAgent, ExternalSession, Host, Message } from "./external-agent.ts";
-import { type Launcher, launcherFor } from "./launcher.ts";
 import { recapOf, turnsKnown } from "./recap.ts";
 import { Transcript } from "./transcript.ts";
 
-const START_PATIENCE_MS = 60_000;
-const CANCEL_PATIENCE_MS = 10_000;
+const START_TIMEOUT_MS = 60_000;
+const CANCEL_TIMEOUT_MS = 10_000;
 const CARRY_ON = "You were interrupted. Carry on with the task.";
 /** A program takes a message that starts like this for a command of its own, and the model never sees it. */
 const LIKE_A_COMMAND = /^\s*[/$]/;
@@ -30,14 +29,14 @@ export function runExternalAgent(given: ExternalSession): Promise<void> {
       const message = `The agent used ${name} without asking, so this stage's permissions and hooks cannot hold it. Check that its own settings let it ask.`;
       life.abort(new ModelError(message, "refused"));
     };
-    const launcher = await launcherFor(session, transcript, (fault) => life.abort(fault));
+    const agentProcess = await prepareAgentProcess(session, transcript, (fault) => life.abort(fault));
     let isOrderly = false;
     try {
-      await new Driver(session, transcript, launcher).run();
+      await new Driver(session, transcript, agentProcess).run();
       isOrderly = true;
     } finally {
       life.abort();
-      await launcher.close(isOrderly);
+      await agentProcess.close(isOrderly);
     }
   });
 }
@@ -45,7 +44,7 @@ export function runExternalAgent(given: ExternalSession): Promise<void> {
 class Driver {
   readonly #session: ExternalSession;
   readonly #transcript: Transcript;
-  readonly #launcher: Launcher;
+  readonly #agentProcess: AgentProcess;
   readonly #agent: ExternalAgent;
   /** What fabro itself has to tell the agent. */
   readonly #notes: string[] = [];
@@ -54,12 +53,12 @@ class Driver {
   #known: number | undefined;
   #via: Via = "prompt";
 
-  constructor(session: ExternalSession, transcript: Transcript, launcher: Launcher) {
+  constructor(session: ExternalSession, transcript: Transcript, agentProcess: AgentProcess) {
     this.#session = session;
     this.#transcript = transcript;
-    this.#launcher = launcher;
-    this.#agent = launcher.agentFor(this.#host());
-    if (!this.#agent.hearsRefusals) transcript.calls.onRefusal = (text) => this.#notes.push(text);
+    this.#agentProcess = agentProcess;
+    this.#agent = agentProcess.agentFor(this.#host());
+    if (!this.#agent.isToldOfRefusals) transcript.calls.onRefusal = (text) => this.#notes.push(text);
     transcript.calls.onRoundEnd = () => {
       const reminder = reportLoop(session);
       if (reminder) this.#notes.push(reminder);
@@ -72,15 +71,15 @@ class Driver {
       withChildController([signal, steers.roundSignal()], (round) => work(round.signal));
     const isDone = (): boolean => finalReplyIn(conversation.turns) !== undefined;
 
-    this.#notes.push(...(await inRound((round) => this.#transcript.calls.endLost(round))));
+    this.#notes.push(...(await inRound((round) => this.#transcript.calls.endUnfinished(round))));
     for (;;) {
       if (isDone()) await inRound((round) => untilAborted(this.#transcript.calls.reported(), round).catch(() => {}));
       await steers.whileHeld(signal);
       signal.throwIfAborted();
       if (isDone() && !steers.hasOffer(true) && steers.takeOrDetach() === "detached") return;
 
-      const { outage, nextTryAt } = conversation.trouble;
-      if (outage) await inRound((round) => steers.resting(sleepUntil(nextTryAt, round).catch(() => {})));
+      const { outage, nextTryAt } = conversation.retryState;
+      if (outage) await inRound((round) => steers.whileIdle(sleepUntil(nextTryAt, round).catch(() => {})));
       await steers.whileHeld(signal, "to spend");
       if (this.#known === undefined) {
         await this.#open();
@@ -91,19 +90,20 @@ class Driver {
       if (isDone() && !steers.hasOffer(true)) continue;
       const message = this.#message(this.#via, isDone(), recapOf(conversation.turns.slice(this.#known)));
       await withChildController(this.#agent.interrupt ? [signal, steers.roundSignal()] : [signal], (turn) =>
-        this.#play(message, turn),
+        this.#runTurn(message, turn),
       );
     }
   }
 
-  #host(): Omit<Host, keyof Launcher["host"]> {
+  #host(): Omit<Host, keyof AgentProcess["host"]> {
     const { steers } = this.#session;
-    const hasNews = (): boolean => !this.#turn.signal.aborted && (steers.hasOffer(false) || this.#notes.length > 0);
+    const hasPendingSteers = (): boolean =>
+      !this.#turn.signal.aborted && (steers.hasOffer(false) || this.#notes.length > 0);
     return {
       session: this.#session,
       transcript: this.#transcript,
-      hasNews,
-      takeNews: () => (hasNews() ? this.#message("native", false) : undefined),
+      hasPendingSteers,
+      takePendingSteers: () => (hasPendingSteers() ? this.#message("native", false) : undefined),
       whileHeld: () => steers.whileHeld(this.#turn.signal, "to spend").catch(() => {}),
       stopIfHeld: () => {
         const { tokens, usdNanos, assumedNanos } = this.#transcript.meter.unreported;
@@ -114,15 +114,19 @@ class Driver {
   }
 
   async #open(): Promise<void> {
-    const { conversation, workplace, reporter, visit } = this.#session;
+    const { conversation, toolEnvironment, reporter, visit } = this.#session;
     const { linked, turns, unsentInput } = conversation;
     // A fork works elsewhere, and must not add to the session of its source.
-    const earlier = linked?.cwd === workplace.cwd ? linked.agent_session_id : undefined;
-    const { sessionId, history } = await this.#patiently(this.#agent.open(earlier), START_PATIENCE_MS, "did not start");
+    const earlier = linked?.cwd === toolEnvironment.cwd ? linked.agent_session_id : undefined;
+    const { sessionId, history } = await this.#withTimeout(
+      this.#agent.open(earlier),
+      START_TIMEOUT_MS,
+      "did not start",
+    );
     if (sessionId !== undefined && sessionId !== earlier)
       reporter.emit({
         event: "agent.session.linked",
-        properties: { agent_session_id: sessionId, cwd: workplace.cwd, visit },
+        properties: { agent_session_id: sessionId, cwd: toolEnvironment.cwd, visit },
       });
     // A short prompt may well be found in the history by chance.
     this.#known = turnsKnown(unsentInput ? turns.slice(0, turns.lastIndexOf(unsentInput)) : turns, history);
@@ -151,7 +155,7 @@ class Driver {
   }
 
   /** One turn, from a message to its end, to an interrupt or to a failure of the provider's. */
-  async #play(message: Message, turn: AbortController): Promise<void> {
+  async #runTurn(message: Message, turn: AbortController): Promise<void> {
     const { steers, signal, conversation, choice } = this.#session;
     const [agent, transcript] = [this.#agent, this.#transcript];
     this.#turn = turn;
@@ -160,13 +164,13 @@ class Driver {
       .prompt(message)
       .catch((error: unknown) => (error instanceof ModelError ? error : Promise.reject(error)));
     // Not from inside the event that caused the change, whose author has more to do.
-    steers.watch(() => queueMicrotask(() => turn.signal.aborted || agent.attend?.()), turn.signal);
+    steers.watch(() => queueMicrotask(() => turn.signal.aborted || agent.sendPendingSteers?.()), turn.signal);
     let ending: Awaited<typeof playing> | undefined;
     try {
       ending = await untilAborted(playing, turn.signal).catch((error: unknown) => {
         if (signal.aborted || !turn.signal.aborted) throw error;
         agent.interrupt?.(steers.roundSignal().aborted);
-        return this.#patiently(playing, CANCEL_PATIENCE_MS, "did not stop when it was told to");
+        return this.#withTimeout(playing, CANCEL_TIMEOUT_MS, "did not stop when it was told to");
       });
     } finally {
       // Aborted first, so that the calls still open are reported as interrupted.
@@ -184,23 +188,23 @@ class Driver {
     }
     if (ending instanceof ModelError) {
       if (ending.kind !== "quota" && ending.kind !== "transient") throw ending;
-      waitOut(this.#session, choice, ending);
+      waitForProvider(this.#session, choice, ending);
     }
     if (ending === "finished") this.#notes.length = 0;
     this.#via = agent.via[ending === "stopped" ? "stopped" : "finished"];
     const asking = agent.historyAfter?.(ending === "finished");
-    const history = asking && (await this.#patiently(asking, START_PATIENCE_MS, "did not load its session"));
+    const history = asking && (await this.#withTimeout(asking, START_TIMEOUT_MS, "did not load its session"));
     if (history !== undefined) this.#known = turnsKnown(conversation.turns, history);
   }
 
-  async #patiently<Result>(waiting: Promise<Result>, usualMs: number, what: string): Promise<Result> {
+  async #withTimeout<Result>(waiting: Promise<Result>, usualMs: number, what: string): Promise<Result> {
     const { env, signal } = this.#session;
     const limitMs = Number(env.FABRO_AGENT_PATIENCE_MS) || usualMs;
     try {
       return await withTimeLimit(limitMs, signal, (limited) => untilAborted(waiting, limited));
     } catch (error) {
       if (signal.aborted || !(error instanceof TimedOut)) throw error;
-      throw await this.#launcher.fault(`${what} within ${formatDuration(limitMs)}`);
+      throw await this.#agentProcess.fault(`${what} within ${formatDuration(limitMs)}`);
     }
   }
 }

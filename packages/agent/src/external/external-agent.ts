@@ -1,13 +1,15 @@
-import type { ModelChoice } from "@fabro/protocol/models";
-import type { Payer } from "@fabro/protocol/node/agent-programs";
-import type { Environment } from "@fabro/protocol/secrets";
+import type { ModelChoice, Payer } from "@fabro/models";
+import type { Environment } from "@fabro/protocol";
 import type { Session, StageSteers, Via } from "../session.ts";
 import type { Program } from "./program.ts";
 import type { Transcript } from "./transcript.ts";
 
 /** A stage's session with an agent that is another program. */
 export interface ExternalSession
-  extends Pick<Session, "id" | "visit" | "effort" | "guard" | "workplace" | "conversation" | "reporter" | "signal"> {
+  extends Pick<
+    Session,
+    "id" | "visit" | "effort" | "guard" | "toolEnvironment" | "conversation" | "reporter" | "signal"
+  > {
   program: "claude" | "codex" | "gemini" | "acp" | "exec";
   /** The shell line of `acp` and `exec`. */
   command?: string;
@@ -43,9 +45,9 @@ export interface Host {
   launch(command: string, env?: Environment): Promise<Program>;
   /** Names the model that the program says it uses, and loads its price. */
   useModel(model: string, provider?: string): Promise<void>;
-  hasNews(): boolean;
+  hasPendingSteers(): boolean;
   /** The appends that are waiting, for an agent that takes them in the middle of a turn. */
-  takeNews(): Message | undefined;
+  takePendingSteers(): Message | undefined;
   /** Resolves when no pause or cap is in the way, or when the turn is stopped. */
   whileHeld(): Promise<void>;
   /** Stops the turn if a pause or a cap is in the way. It is for an agent that cannot be made to wait. */
@@ -54,12 +56,12 @@ export interface Host {
   stop(): void;
 }
 
-/** One protocol's side of a session. The driver calls one method at a time, apart from `interrupt` and `attend`. */
+/** One protocol's side of a session. The driver calls one method at a time, apart from `interrupt` and `sendPendingSteers`. */
 export interface ExternalAgent {
   /** How a steer travels that comes after an interrupt, and one that comes after a finished turn. */
   via: { stopped: Via; finished: Via };
   /** The agent is told why a call was refused. */
-  hearsRefusals?: boolean;
+  isToldOfRefusals?: boolean;
   /** Starts the program, in its earlier session if it can. `history` is all that the user has said in that. */
   open(sessionId: string | undefined): Promise<{ sessionId?: string; history: string }>;
   /** One turn. Rejects with a ModelError if the provider failed it. */
@@ -67,7 +69,7 @@ export interface ExternalAgent {
   /** Makes `prompt` settle, for an operator's interrupt or else for a hold. Without it a turn always runs to its end. */
   interrupt?(isOperators: boolean): void;
   /** Is called during a turn whenever there may be news. */
-  attend?(): void;
+  sendPendingSteers?(): void;
   /** What it remembers after a turn, if it may have forgotten some. */
   historyAfter?(wasFinished: boolean): Promise<string | undefined>;
 }

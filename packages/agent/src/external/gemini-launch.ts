@@ -1,8 +1,7 @@
 import { createHash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { ITS_OWN_MODEL } from "@fabro/protocol/backends";
-import { shellQuote } from "@fabro/protocol/text";
+import { ITS_OWN_MODEL, shellQuote } from "@fabro/protocol";
 import { parse, stringify } from "smol-toml";
 import { credentialRemover } from "./credential-remover.ts";
 import type { ExternalSession, Host } from "./external-agent.ts";
@@ -31,7 +30,7 @@ function ownRules({ env }: ExternalSession): Rule[] {
 }
 
 /** Keeps the user's rules in their order, but above fabro's asking, so that what they deny stays denied. */
-function raised(rules: Rule[]): Rule[] {
+function withHigherPriority(rules: Rule[]): Rule[] {
   const priorities = [...new Set(rules.map(({ priority }) => Number(priority)))].sort((a, b) => a - b);
   const lowest = (priority: number): number => ASK_PRIORITY + 2 + priorities.indexOf(priority);
   return rules.map((rule) => ({ ...rule, priority: Math.max(Number(rule.priority), lowest(Number(rule.priority))) }));
@@ -58,7 +57,7 @@ function policyOf(session: ExternalSession): Rule[] {
     { toolName: READERS, argsPattern: template, decision: session.isGuarded ? "ask_user" : "allow", priority: 999 },
     asking({ toolName: "run_shell_command", argsPattern: SECRET_NAME, priority: ASK_PRIORITY }),
   ];
-  const own = raised(ownRules(session));
+  const own = withHigherPriority(ownRules(session));
   if (!session.isGuarded) return [...secretRules, ...own];
   return [
     ...secretRules,

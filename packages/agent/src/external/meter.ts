@@ -1,8 +1,7 @@
-import { addTokens, billed, NO_TOKENS } from "@fabro/protocol/billing";
-import type { PropertiesOf } from "@fabro/protocol/events";
-import type { ModelFacts } from "@fabro/protocol/prices";
-import type { Tokens } from "@fabro/protocol/shapes";
-import { transcriptOf } from "../compaction.ts";
+import type { ModelFacts } from "@fabro/models";
+import type { PropertiesOf, Tokens } from "@fabro/protocol";
+import { addTokens, billed, NO_TOKENS } from "@fabro/protocol";
+import { transcriptOf } from "../conversation/compaction.ts";
 import type { ExternalSession } from "./external-agent.ts";
 
 const CHARACTERS_PER_TOKEN = 4;

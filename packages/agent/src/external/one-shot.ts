@@ -1,9 +1,8 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { NO_TOKENS } from "@fabro/protocol/billing";
-import { BothEnds } from "@fabro/protocol/text";
+import { HeadTailBuffer, NO_TOKENS } from "@fabro/protocol";
 import type { ExternalAgent, Host, Message } from "./external-agent.ts";
 
-const MOST_REPLY_BYTES = 2 ** 20;
+const MAX_REPLY_BYTES = 2 ** 20;
 /** Something that it left in the background may hold the pipe open. */
 const LATE_OUTPUT_MS = 100;
 
@@ -28,8 +27,8 @@ export class OneShot implements ExternalAgent {
     const { launch, session, transcript } = this.#host;
     const program = await launch(session.command ?? "");
     const { stdin, stdout, exited } = program.shell;
-    const reply = new BothEnds(MOST_REPLY_BYTES);
-    const redacting = session.workplace.redactor.stream();
+    const reply = new HeadTailBuffer(MAX_REPLY_BYTES);
+    const redacting = session.toolEnvironment.redactor.stream();
     stdout.setEncoding("utf8").on("data", (text: string) => reply.add(redacting.push(text)));
     const closed = new Promise((resolve) => stdout.once("close", resolve));
     stdin?.end(`${message.text}\n`);

@@ -1,7 +1,7 @@
 import { readdirSync } from "node:fs";
 import { text } from "node:stream/consumers";
-import type { Environment } from "@fabro/protocol/secrets";
-import { ModelError } from "../models/model.ts";
+import { ModelError } from "@fabro/models/client";
+import type { Environment } from "@fabro/protocol";
 import type { Host } from "./external-agent.ts";
 import type { Program } from "./program.ts";
 import { isSecretFile, PRINTERS, SECRET_FILES, TEMPLATE_ENDINGS } from "./secret-files.ts";
@@ -73,9 +73,9 @@ function inlineSetting(env: Environment, name: string): object {
 
 /** opencode asks about nothing by default. `opencode` is the part of `command` that starts the program. */
 export async function launchOpencode(host: Host, command: string, opencode: string): Promise<Program> {
-  const { isGuarded, env, workplace } = host.session;
+  const { isGuarded, env, toolEnvironment } = host.session;
   if (!isGuarded) {
-    const rules = { ...inlineSetting(env, "OPENCODE_PERMISSION"), ...secretDenials(workplace.cwd) };
+    const rules = { ...inlineSetting(env, "OPENCODE_PERMISSION"), ...secretDenials(toolEnvironment.cwd) };
     return host.launch(command, { OPENCODE_PERMISSION: JSON.stringify(rules) });
   }
   const variables = guardedEnvironment(await configOf(host, opencode), env);

@@ -1,16 +1,15 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { messageOf } from "@fabro/protocol/errors";
-import { onLines } from "@fabro/protocol/node/lines";
-import type { Redactor } from "@fabro/protocol/secrets";
-import { excerpt, lastBytes, lastLines } from "@fabro/protocol/text";
-import type { HeldShell } from "../processes/held-shell.ts";
-import { endGroup, KILL_GRACE_MS } from "../processes/terminate.ts";
+import type { Redactor } from "@fabro/protocol";
+import { excerpt, lastBytes, lastLines, messageOf } from "@fabro/protocol";
+import type { HeldShell } from "@fabro/sandbox";
+import { endGroup, KILL_GRACE_MS } from "@fabro/sandbox";
+import { onLines } from "@fabro/system";
 
 const KEPT_STDERR_BYTES = 4096;
 const LAST_OUTPUT_MS = 100;
 /** Time for it to save its session. */
 const EXIT_GRACE_MS = 1000;
-const LONGEST_LINE_BYTES = 64 * 2 ** 20;
+const MAX_LINE_BYTES = 64 * 2 ** 20;
 
 /** The program itself went wrong, which fails its stage. */
 export class ProgramFault extends Error {}
@@ -60,7 +59,7 @@ export class Program {
     let lineBytes = 0;
     stdout.on("data", (chunk: Buffer) => {
       lineBytes = chunk.includes("\n") ? 0 : lineBytes + chunk.length;
-      if (lineBytes <= LONGEST_LINE_BYTES) return;
+      if (lineBytes <= MAX_LINE_BYTES) return;
       stdout.destroy();
       fail("printed a line of over 64 MiB");
     });

@@ -1,8 +1,8 @@
-import { fence, keepEnds } from "@fabro/protocol/text";
-import { transcriptOf } from "../compaction.ts";
-import type { Turn } from "../turns.ts";
+import type { Turn } from "@fabro/models/client";
+import { fence, keepHeadAndTail } from "@fabro/protocol";
+import { transcriptOf } from "../conversation/compaction.ts";
 
-const MOST_WORK_BYTES = 200_000;
+const MAX_WORK_BYTES = 200_000;
 
 /**
  * How many turns an agent has, going by what it says the user has said. Its word that it received a message is not enough:
@@ -29,10 +29,10 @@ export function recapOf(turns: readonly Turn[]): string[] {
     else if (Array.isArray(last)) last.push(transcriptOf(turn));
     else pieces.push([transcriptOf(turn)]);
   }
-  const share = Math.floor(MOST_WORK_BYTES / pieces.filter(Array.isArray).length);
+  const share = Math.floor(MAX_WORK_BYTES / pieces.filter(Array.isArray).length);
   return pieces.map((piece) =>
     typeof piece === "string"
       ? piece
-      : `You then did and said this. It is done, so do not repeat it:\n${fence(keepEnds(piece.join("\n\n"), share))}`,
+      : `You then did and said this. It is done, so do not repeat it:\n${fence(keepHeadAndTail(piece.join("\n\n"), share))}`,
   );
 }

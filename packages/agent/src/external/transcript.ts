@@ -1,7 +1,6 @@
-import type { RedactingStream } from "@fabro/protocol/secrets";
-import type { Actor, ReplyPart } from "@fabro/protocol/shapes";
-import { SHOWN_START_OF_SECRET } from "../request-reply.ts";
-import { textIn } from "../turns.ts";
+import { textIn } from "@fabro/models/client";
+import type { Actor, RedactingStream, ReplyPart } from "@fabro/protocol";
+import { SHOWN_START_OF_SECRET } from "../loop/request-reply.ts";
 import { Calls } from "./calls.ts";
 import type { ExternalSession } from "./external-agent.ts";
 import { Meter } from "./meter.ts";
@@ -33,7 +32,7 @@ export class Transcript {
     const last = this.#parts.at(-1);
     if (last?.type === type) last.text += delta;
     else this.#parts.push({ type, text: delta });
-    const stream = this.#streams.get(type) ?? this.#session.workplace.redactor.stream(SHOWN_START_OF_SECRET);
+    const stream = this.#streams.get(type) ?? this.#session.toolEnvironment.redactor.stream(SHOWN_START_OF_SECRET);
     this.#streams.set(type, stream);
     this.#show(type, stream.push(delta));
   }

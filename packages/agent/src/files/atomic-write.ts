@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { constants, type Stats } from "node:fs";
 import { access, copyFile, link, lstat, mkdir, open, readFile, rename, rm, rmdir, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { codeOf, messageOf } from "@fabro/protocol/errors";
+import { codeOf, messageOf } from "@fabro/protocol";
 
 export interface FileWrite {
   /** With no link in it, since a link would be replaced. */

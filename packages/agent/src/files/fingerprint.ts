@@ -7,7 +7,7 @@ export const MAX_EDITABLE_BYTES = 64 * 2 ** 20;
 /** Goes before the hash of a file of which only a part was shown. */
 const PARTIAL = "partial:";
 
-export type Knowledge = "unread" | "stale" | "partial" | "whole";
+export type ReadStatus = "unread" | "stale" | "partial" | "whole";
 
 export const startHash = (): Hash => createHash("sha256");
 
@@ -15,7 +15,7 @@ export function fingerprintOf(hash: Hash, isPartial: boolean): string {
   return (isPartial ? PARTIAL : "") + hash.copy().digest("hex").slice(0, 32);
 }
 
-export function knowledgeOf(hash: Hash, known: string | undefined): Knowledge {
+export function readStatusOf(hash: Hash, known: string | undefined): ReadStatus {
   if (known === undefined) return "unread";
   if (known === fingerprintOf(hash, false)) return "whole";
   return known === fingerprintOf(hash, true) ? "partial" : "stale";

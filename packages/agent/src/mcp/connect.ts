@@ -1,16 +1,20 @@
 import { setTimeout as delay } from "node:timers/promises";
-import type { McpServer } from "@fabro/protocol/agent-settings";
-import { messageOf } from "@fabro/protocol/errors";
-import { type Environment, fillAllFrom, fillFrom } from "@fabro/protocol/secrets";
-import type { ProcessId } from "@fabro/protocol/shapes";
-import { excerpt, formatDuration, lastLines } from "@fabro/protocol/text";
-import { VERSION } from "@fabro/protocol/version";
+import type { McpServer, ProcessId } from "@fabro/protocol";
+import {
+  type Environment,
+  excerpt,
+  fillAllFrom,
+  fillFrom,
+  formatDuration,
+  lastLines,
+  messageOf,
+  VERSION,
+} from "@fabro/protocol";
+import { createFetch, TimedOut, untilAborted, withTimeLimit } from "@fabro/system";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
 import type { Tool as Listed } from "@modelcontextprotocol/sdk/types.js";
-import { TimedOut, untilAborted, withTimeLimit } from "../abort.ts";
-import { createFetch } from "../http-fetch.ts";
 import type { Session } from "../session.ts";
 import type { Tool } from "../tools/tool.ts";
 import { mcpTools } from "./mcp-tools.ts";
@@ -19,7 +23,7 @@ import { shellTransport } from "./shell-transport.ts";
 const PORT_POLL_MS = 100;
 const KEPT_STDERR = 8192;
 
-type Host = Pick<Session, "workplace" | "reporter" | "visit" | "signal">;
+type Host = Pick<Session, "toolEnvironment" | "reporter" | "visit" | "signal">;
 
 export interface McpConnections {
   tools: Tool[];
@@ -43,7 +47,7 @@ async function listTools(
   host: Host,
   clients: Client[],
 ): Promise<{ client: Client; server: McpServer; listed: Listed[] } | undefined> {
-  const { workplace, reporter, visit } = host;
+  const { toolEnvironment, reporter, visit } = host;
   const { name: server_name, script, url, startup_timeout_ms } = server;
   let stderr = "";
 
@@ -55,7 +59,7 @@ async function listTools(
   };
   const overHttp = async (address: string, signal: AbortSignal): Promise<Client> => {
     const options = {
-      fetch: script ? createFetch({}) : workplace.fetch,
+      fetch: script ? createFetch({}) : toolEnvironment.fetch,
       requestInit: { headers: fillAllFrom(env, server.headers) },
     };
     try {
@@ -72,16 +76,16 @@ async function listTools(
       reporter.emit({ event: "agent.mcp.started", properties: { server_name, visit, ...process } });
       return reporter.synced();
     };
-    const shell = await workplace.processes.serve(script, fillAllFrom(env, server.env), announce, signal);
+    const shell = await toolEnvironment.processes.serve(script, fillAllFrom(env, server.env), announce, signal);
     shell.stderr.setEncoding("utf8").on("data", (text: string) => {
-      stderr = workplace.redactor.text(stderr + text).slice(-KEPT_STDERR);
+      stderr = toolEnvironment.redactor.text(stderr + text).slice(-KEPT_STDERR);
     });
     if (url !== undefined) shell.stdout.resume();
     return url === undefined ? open(shellTransport(shell), signal) : overHttp(url, signal);
   };
 
   // This wait is not the server's start-up time. If it fails, so does `serve`, and that is reported.
-  if (script !== undefined) await workplace.processes.whenReady(host.signal).catch(() => {});
+  if (script !== undefined) await toolEnvironment.processes.whenReady(host.signal).catch(() => {});
   return withTimeLimit(startup_timeout_ms, host.signal, async (signal) => {
     try {
       const client = await connect(signal);
@@ -102,7 +106,7 @@ async function listTools(
         signal.reason instanceof TimedOut
           ? `It did not start in ${formatDuration(startup_timeout_ms)}.`
           : messageOf(thrown);
-      const error = excerpt(workplace.redactor.text(`${cause} ${lastLines(stderr, 3)}`), 600);
+      const error = excerpt(toolEnvironment.redactor.text(`${cause} ${lastLines(stderr, 3)}`), 600);
       if (!host.signal.aborted) reporter.emit({ event: "agent.mcp.failed", properties: { server_name, error, visit } });
       return undefined;
     }

@@ -1,20 +1,20 @@
 import { createHash } from "node:crypto";
-import type { McpServer } from "@fabro/protocol/agent-settings";
-import { keepEnds } from "@fabro/protocol/text";
+import type { McpServer } from "@fabro/protocol";
+import { keepHeadAndTail } from "@fabro/protocol";
+import { withChildController } from "@fabro/system";
 import type { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import type { CallToolResult, Tool as Listed } from "@modelcontextprotocol/sdk/types.js";
 import * as z from "zod";
-import { withChildController } from "../abort.ts";
 import { defineTool, type Tool } from "../tools/tool.ts";
 
 const MAX_BYTES = 50_000;
 /** The strictest provider's limit. */
-const LONGEST_NAME = 64;
+const MAX_NAME_LENGTH = 64;
 
 function nameOf(server: string, tool: string, taken: ReadonlySet<string>): string {
   const name = `mcp__${server}__${tool}`.replace(/\W/g, "_");
-  if (name.length <= LONGEST_NAME && !taken.has(name)) return name;
-  return `${name.slice(0, LONGEST_NAME - 9)}_${createHash("sha256").update(`${server} ${tool}`).digest("hex").slice(0, 8)}`;
+  if (name.length <= MAX_NAME_LENGTH && !taken.has(name)) return name;
+  return `${name.slice(0, MAX_NAME_LENGTH - 9)}_${createHash("sha256").update(`${server} ${tool}`).digest("hex").slice(0, 8)}`;
 }
 
 function textOf({ content, structuredContent }: CallToolResult): string {
@@ -45,7 +45,7 @@ export function mcpTools(client: Client, server: McpServer, listed: readonly Lis
           withChildController([signal], async (call) => {
             const options = { signal: call.signal, timeout: server.tool_timeout_ms };
             const result = (await client.callTool({ name, arguments: args }, undefined, options)) as CallToolResult;
-            return { output: keepEnds(redactor.text(textOf(result)), maxOutputBytes), isError: result.isError };
+            return { output: keepHeadAndTail(redactor.text(textOf(result)), maxOutputBytes), isError: result.isError };
           }),
       });
     });

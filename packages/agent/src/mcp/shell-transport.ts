@@ -1,7 +1,7 @@
-import { onLines } from "@fabro/protocol/node/lines";
+import type { HeldShell } from "@fabro/sandbox";
+import { onLines } from "@fabro/system";
 import { deserializeMessage, serializeMessage } from "@modelcontextprotocol/sdk/shared/stdio.js";
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
-import type { HeldShell } from "../processes/held-shell.ts";
 
 /** The SDK's stdio transport would start the process itself: before the journal knows of it, and outside the stage's groups. */
 export function shellTransport({ stdin, stdout }: HeldShell): Transport {

@@ -1,6 +1,6 @@
 import type { Stats } from "node:fs";
 import { lstat } from "node:fs/promises";
-import { messageOf } from "@fabro/protocol/errors";
+import { messageOf } from "@fabro/protocol";
 import * as z from "zod";
 import { writeAtomically } from "../files/atomic-write.ts";
 import { entryPathOf, realPathOf } from "../files/real-path.ts";
@@ -51,7 +51,7 @@ class PatchPlan {
     const lines = hunks.flatMap((hunk) => hunk.lines);
     if (action === "Add") {
       const content = replacementFor(file, lines.map(({ text }) => `${text}\n`).join(""), this.#context);
-      return this.#write({ ...file, content, knowledge: "whole" }, moveTo);
+      return this.#write({ ...file, content, readStatus: "whole" }, moveTo);
     }
     if (!file.stats && !this.#writes.has(file.path)) throw new Error("there is no such file");
     if (hunks.length === 0 && isBinary(file)) checkSize(file);
@@ -102,8 +102,8 @@ class PatchPlan {
     }
     checkRead(destination);
     await this.#delete(file.name);
-    const { content, knowledge, like = file.stats } = file;
-    this.#writes.set(destination.path, { ...destination, content, knowledge, like });
+    const { content, readStatus, like = file.stats } = file;
+    this.#writes.set(destination.path, { ...destination, content, readStatus, like });
   }
 
   async #delete(name: string): Promise<void> {

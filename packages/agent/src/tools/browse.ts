@@ -1,12 +1,11 @@
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
-import { messageOf } from "@fabro/protocol/errors";
-import { keepEnds } from "@fabro/protocol/text";
+import { keepHeadAndTail, messageOf } from "@fabro/protocol";
 import * as z from "zod";
 import { readFileTool } from "./read-file.ts";
 import { absolutePath, defineTool, type Tool, type ToolOutcome } from "./tool.ts";
 
-const MOST_ENTRIES = 500;
+const MAX_ENTRIES = 500;
 const isGemini = (model: string): boolean => model.includes("gemini");
 
 export const readManyFilesTool: Tool = defineTool({
@@ -45,7 +44,7 @@ export const listDirTool: Tool = defineTool({
     const entries: string[] = [];
     const visit = async (directory: string, levels: number): Promise<void> => {
       for (const entry of await readdir(join(absolutePath(cwd, path), directory), { withFileTypes: true })) {
-        if (entries.length > MOST_ENTRIES) return;
+        if (entries.length > MAX_ENTRIES) return;
         const name = directory + entry.name + (entry.isDirectory() ? "/" : "");
         entries.push(name);
         if (entry.isDirectory() && levels > 1 && entry.name !== ".git" && entry.name !== "node_modules")
@@ -53,7 +52,7 @@ export const listDirTool: Tool = defineTool({
       }
     };
     await visit("", depth);
-    const more = entries.length > MOST_ENTRIES ? "\n[There are more.]" : "";
-    return { output: keepEnds(entries.sort().join("\n"), maxOutputBytes) + more || "The directory is empty." };
+    const more = entries.length > MAX_ENTRIES ? "\n[There are more.]" : "";
+    return { output: keepHeadAndTail(entries.sort().join("\n"), maxOutputBytes) + more || "The directory is empty." };
   },
 });

@@ -1,12 +1,10 @@
-import { inSandbox } from "../sandbox/file-tools.ts";
 import { FILE_TOOLS } from "./file-tools.ts";
 import { withPathGuard } from "./path-guard.ts";
+import { inSandbox } from "./sandboxed-file-tools.ts";
 import { shellTool } from "./shell.ts";
-import type { Tool, Workplace } from "./tool.ts";
+import type { Tool, ToolEnvironment } from "./tool.ts";
 import { webFetchTool } from "./web-fetch.ts";
 
-export function codingTools({ sandbox }: Pick<Workplace, "sandbox">): Tool[] {
-  return [shellTool, ...FILE_TOOLS, webFetchTool].map((tool) =>
-    withPathGuard(sandbox ? inSandbox(tool, sandbox) : tool),
-  );
+export function codingTools({ sandbox }: Pick<ToolEnvironment, "sandbox">): Tool[] {
+  return [shellTool, ...FILE_TOOLS, webFetchTool].map((tool) => withPathGuard(inSandbox(tool, sandbox)));
 }

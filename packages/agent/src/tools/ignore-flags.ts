@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { isInside } from "@fabro/protocol/node/bubblewrap";
+import { isInside } from "@fabro/system";
 import { realPathOf } from "../files/real-path.ts";
-import type { Workplace } from "./tool.ts";
+import type { ToolEnvironment } from "./tool.ts";
 
 const RIPGREP_IGNORE_FILES = [".ignore", ".rgignore"];
 
@@ -16,7 +16,10 @@ function ancestorsOf(path: string): string[] {
  * It has no flag for where to stop: it reads those of every parent directory or of none,
  * except that .gitignore files end at a repository's root unless --no-require-git is given.
  */
-export async function ignoreFlags(searched: string, { cwd, home }: Pick<Workplace, "cwd" | "home">): Promise<string[]> {
+export async function ignoreFlags(
+  searched: string,
+  { cwd, home }: Pick<ToolEnvironment, "cwd" | "home">,
+): Promise<string[]> {
   const [path, realCwd, realHome] = await Promise.all([
     realPathOf(searched),
     realPathOf(cwd),

@@ -1,5 +1,5 @@
 // The model sees a file with its secrets masked, and writes it back that way.
-import { SecretMasks } from "@fabro/protocol/secret-masks";
+import { SecretMasks } from "@fabro/protocol";
 import { asBytes } from "../files/text-format.ts";
 import type { ToolContext } from "./tool.ts";
 

@@ -12,7 +12,8 @@ import {
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
-import { Redactor } from "@fabro/protocol/secrets";
+import { Redactor } from "@fabro/protocol";
+import { LOCAL } from "@fabro/sandbox";
 import { codingTools } from "./coding-tools.ts";
 
 const patchOf = (body) => ({ patch: `*** Begin Patch\n${body}\n*** End Patch` });
@@ -33,7 +34,7 @@ function setUp(t, workspaceName = "workspace") {
     fileHashes: new Map(),
   };
   const call = (name, args, extra) =>
-    codingTools({})
+    codingTools({ sandbox: LOCAL })
       .find((tool) => tool.name === name)
       .run(args, { ...context, ...extra })
       .then(

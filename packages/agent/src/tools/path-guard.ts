@@ -1,8 +1,7 @@
 import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
-import { isInside } from "@fabro/protocol/node/bubblewrap";
+import { isInside, untilAborted } from "@fabro/system";
 import PQueue from "p-queue";
-import { untilAborted } from "../abort.ts";
 import { entryPathOf, realPathOf } from "../files/real-path.ts";
 import { absolutePath, type Tool, type ToolContext, type ToolOutcome } from "./tool.ts";
 

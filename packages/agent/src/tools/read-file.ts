@@ -1,9 +1,9 @@
 import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
 import { StringDecoder } from "node:string_decoder";
-import { BothEnds } from "@fabro/protocol/text";
+import { HeadTailBuffer } from "@fabro/protocol";
 import * as z from "zod";
-import { fingerprintOf, knowledgeOf, MAX_EDITABLE_BYTES, startHash } from "../files/fingerprint.ts";
+import { fingerprintOf, MAX_EDITABLE_BYTES, readStatusOf, startHash } from "../files/fingerprint.ts";
 import { realPathOf } from "../files/real-path.ts";
 import { absolutePath, defineTool, hashKeyOf, shownPath, type Tool } from "./tool.ts";
 
@@ -30,7 +30,7 @@ export const readFileTool: Tool = defineTool({
     const first = (offset ?? 0) + 1;
     const last = first + (limit ?? Number.POSITIVE_INFINITY) - 1;
     const maxBytes = maxOutputBytes ?? MAX_BYTES;
-    const shown = new BothEnds(maxBytes);
+    const shown = new HeadTailBuffer(maxBytes);
     const redacting = redactor.stream();
     let line = 0;
     let atLineStart = true;
@@ -56,7 +56,7 @@ export const readFileTool: Tool = defineTool({
 
     const key = await hashKeyOf(cwd, await realPathOf(path));
     const isPartial =
-      (first > 1 || line > last || shown.bytes > maxBytes) && knowledgeOf(hash, fileHashes.get(key)) !== "whole";
+      (first > 1 || line > last || shown.bytes > maxBytes) && readStatusOf(hash, fileHashes.get(key)) !== "whole";
     const nothing = line === 0 ? "The file is empty." : `The file has only ${line} lines.`;
     return {
       output: shown.toString().replaceAll("\r\n", "\n") || nothing,

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { isAbsolute, relative } from "node:path";
-import { firstBytes } from "@fabro/protocol/text";
+import { firstBytes } from "@fabro/protocol";
 import { execa } from "execa";
 import picomatch from "picomatch";
 import * as z from "zod";

@@ -1,7 +1,7 @@
-import { BothEnds, formatDuration, keepEndLines } from "@fabro/protocol/text";
+import { formatDuration, HeadTailBuffer, keepHeadAndTailLines } from "@fabro/protocol";
+import type { ShellEnding } from "@fabro/sandbox";
+import { WatchedOutput } from "@fabro/sandbox";
 import * as z from "zod";
-import type { ShellEnding } from "../processes/stage-processes.ts";
-import { WatchedOutput } from "../processes/watched-output.ts";
 import { defineTool, type Tool } from "./tool.ts";
 import { masksWrittenBy } from "./written-masks.ts";
 
@@ -38,7 +38,7 @@ export const shellTool: Tool = defineTool({
     const { processes, signal, announce, onOutput, maxOutputBytes } = context;
     const began = Date.now();
     const timeoutMs = Math.min(timeout_ms ?? DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS);
-    const output = new BothEnds(maxOutputBytes ?? MAX_BYTES);
+    const output = new HeadTailBuffer(maxOutputBytes ?? MAX_BYTES);
     const watched = new WatchedOutput(onOutput);
     const ending = await processes.run({
       script: command,
@@ -52,7 +52,7 @@ export const shellTool: Tool = defineTool({
       },
     });
     watched.flush();
-    const shown = keepEndLines(output.toString().trimEnd(), maxOutputBytes ?? MAX_LINES);
+    const shown = keepHeadAndTailLines(output.toString().trimEnd(), maxOutputBytes ?? MAX_LINES);
     const masks = await masksWrittenBy(command, began, context);
     return {
       output: [describe(ending, timeoutMs), shown, masks && `[${masks.note}]`].filter(Boolean).join("\n"),

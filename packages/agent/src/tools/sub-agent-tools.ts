@@ -1,7 +1,7 @@
-import { keepEnds } from "@fabro/protocol/text";
+import { textIn } from "@fabro/models/client";
+import { keepHeadAndTail } from "@fabro/protocol";
 import * as z from "zod";
 import type { SubAgents } from "../sub-agents.ts";
-import { textIn } from "../turns.ts";
 import { defineTool, type Tool } from "./tool.ts";
 
 const MAX_BYTES = 20_000;
@@ -41,7 +41,7 @@ export function subAgentTools(subAgents: SubAgents): Tool[] {
         const lines = [
           status === "closed" && "It was closed.",
           problem,
-          last && keepEnds(textIn(last.parts), maxOutputBytes),
+          last && keepHeadAndTail(textIn(last.parts), maxOutputBytes),
         ];
         return { output: lines.filter(Boolean).join("\n"), isError: status === "failed" };
       },

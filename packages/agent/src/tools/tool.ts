@@ -1,20 +1,17 @@
 import { isAbsolute, relative, resolve } from "node:path";
-import type { Permissions } from "@fabro/protocol/agent-settings";
-import type { Redactor } from "@fabro/protocol/secrets";
-import type { ProcessId } from "@fabro/protocol/shapes";
+import type { ToolDefinition } from "@fabro/models/client";
+import type { Permissions, ProcessId, Redactor } from "@fabro/protocol";
+import type { Sandbox, StageProcesses } from "@fabro/sandbox";
 import * as z from "zod";
 import { realPathOf } from "../files/real-path.ts";
-import type { ToolDefinition } from "../models/model.ts";
-import type { StageProcesses } from "../processes/stage-processes.ts";
-import type { Sandbox } from "../sandbox/sandbox.ts";
 
 /** Where a stage's tools work. */
-export interface Workplace {
+export interface ToolEnvironment {
   cwd: string;
   /** What `~` stands for: the run's HOME, which need not be this process's. */
   home: string | undefined;
   processes: StageProcesses;
-  sandbox?: Sandbox;
+  sandbox: Sandbox;
   redactor: Redactor;
   /** With the run's proxy and certificates. */
   fetch: typeof fetch;
@@ -26,7 +23,7 @@ export interface Workplace {
   copied?: (paths?: readonly string[]) => Promise<void>;
 }
 
-export interface ToolContext extends Workplace {
+export interface ToolContext extends ToolEnvironment {
   signal: AbortSignal;
   /** The files that this conversation has read or written, as they were then, by `hashKeyOf`. */
   fileHashes: ReadonlyMap<string, string>;
@@ -69,7 +66,7 @@ export function defineTool<Arguments>(tool: Tool<Arguments>): Tool {
 
 export const isOpenAiFamily = (model: string): boolean => /(?:^|\/)(?:gpt-|o\d|codex)/.test(model);
 
-export function isWithin(level: Permissions | undefined, { effect }: Pick<Tool, "effect">): boolean {
+export function isAllowedAt(level: Permissions | undefined, { effect }: Pick<Tool, "effect">): boolean {
   if (level === "read-only") return effect === "read" || effect === "agents";
   return level !== "read-write" || (effect !== "process" && effect !== "remote");
 }

@@ -1,8 +1,8 @@
 import { dirname } from "node:path";
-import type { Skill } from "@fabro/protocol/agent-events";
-import { keepEnds } from "@fabro/protocol/text";
+import type { Skill } from "@fabro/protocol";
+import { keepHeadAndTail } from "@fabro/protocol";
 import * as z from "zod";
-import { readSkill } from "../project.ts";
+import { readSkill } from "../prompt/project.ts";
 import { defineTool, type Tool } from "./tool.ts";
 
 const MAX_BYTES = 100_000;
@@ -20,7 +20,7 @@ export function useSkillTool(skills: readonly Skill[]): Tool {
           `There is no skill "${skill_name}". The skills are: ${skills.map(({ name }) => name).join(", ")}.`,
         );
       return {
-        output: `${keepEnds(readSkill(skill.path, sandbox).body, MAX_BYTES)}\n\n(Its files are in ${dirname(skill.path)}.)`,
+        output: `${keepHeadAndTail(readSkill(skill.path, sandbox).body, MAX_BYTES)}\n\n(Its files are in ${dirname(skill.path)}.)`,
       };
     },
   });

@@ -1,16 +1,15 @@
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
-import { firstBytes, formatDuration } from "@fabro/protocol/text";
+import { firstBytes, formatDuration } from "@fabro/protocol";
+import { readUpTo, TimedOut, withTimeLimit } from "@fabro/system";
 import * as z from "zod";
-import { TimedOut, withTimeLimit } from "../abort.ts";
-import { readUpTo } from "../http-fetch.ts";
 import { defineTool, type Tool, type ToolContext, type ToolOutcome } from "./tool.ts";
 
 const DEFAULT_TIMEOUT_MS = 30_000;
 const MAX_TIMEOUT_MS = 60_000;
 const MAX_BYTES = 100 * 1024;
-const MOST_DOWNLOADED_BYTES = 4 * 1024 * 1024;
-const MOST_REDIRECTS = 10;
+const MAX_DOWNLOADED_BYTES = 4 * 1024 * 1024;
+const MAX_REDIRECTS = 10;
 
 /** A large page takes seconds, for which this thread could take no interrupt. */
 async function textOfPage(html: string, signal: AbortSignal): Promise<string> {
@@ -35,10 +34,10 @@ async function get(address: string, context: ToolContext, signal: AbortSignal, r
   if (location || !/text|json|xml|script|yaml|toml/i.test(type)) {
     await response.body?.cancel();
     if (!location) throw new Error(`That is ${type}, not text. Download it with the shell.`);
-    if (redirects >= MOST_REDIRECTS) throw new Error(`It redirects more than ${MOST_REDIRECTS} times.`);
+    if (redirects >= MAX_REDIRECTS) throw new Error(`It redirects more than ${MAX_REDIRECTS} times.`);
     return get(new URL(location, address).href, context, signal, redirects + 1);
   }
-  const body = await readUpTo(response, MOST_DOWNLOADED_BYTES);
+  const body = await readUpTo(response, MAX_DOWNLOADED_BYTES);
   const text = context.redactor.text(/html/i.test(type) ? await textOfPage(body, signal) : body);
   const shown = firstBytes(text, context.maxOutputBytes ?? MAX_BYTES);
   const lines = [!response.ok && `HTTP ${response.status}`, shown, shown.length < text.length && "[The rest is cut.]"];

@@ -1,5 +1,5 @@
 import { isUtf8 } from "node:buffer";
-import { plural } from "@fabro/protocol/text";
+import { plural } from "@fabro/protocol";
 import * as z from "zod";
 import { writeAtomically } from "../files/atomic-write.ts";
 import { asBytes, checkEncoding, inFormatOf, replaceText } from "../files/text-format.ts";
@@ -40,14 +40,14 @@ export const writeFileTool: Tool = defineTool({
         ? ""
         : " It keeps its CRLF line endings or byte order mark.";
     const report = `Wrote ${plural(content.length, "byte")} to ${file_path}.${note}`;
-    return save(context.cwd, { ...target, knowledge: "whole" }, content, report);
+    return save(context.cwd, { ...target, readStatus: "whole" }, content, report);
   },
 });
 
-function noMatchAdvice({ content, knowledge }: WriteTarget, oldString: string): string {
+function noMatchAdvice({ content, readStatus }: WriteTarget, oldString: string): string {
   if (oldString.includes("\uFFFD") && !isUtf8(Buffer.from(content, "latin1")))
     return "The file is not UTF-8, and \uFFFD stands for bytes that cannot be shown. Match the text around them.";
-  const reason = knowledge === "stale" ? "The file has changed since you last read it. " : "";
+  const reason = readStatus === "stale" ? "The file has changed since you last read it. " : "";
   return `${reason}Read the file again and copy the text exactly.`;
 }
 
@@ -86,7 +86,7 @@ export const editFileTool: Tool = defineTool({
       );
     }
     checkEncoding(file_path, target.content, new_string);
-    const note = target.knowledge === "stale" ? " Other parts of the file have changed since you last read it." : "";
+    const note = target.readStatus === "stale" ? " Other parts of the file have changed since you last read it." : "";
     return save(context.cwd, target, content, `Replaced ${plural(count, "occurrence")} in ${file_path}.${note}`);
   },
 });

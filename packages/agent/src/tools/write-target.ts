@@ -1,9 +1,9 @@
 import { createReadStream, type Stats } from "node:fs";
 import { stat } from "node:fs/promises";
 import { buffer } from "node:stream/consumers";
-import { codeOf } from "@fabro/protocol/errors";
+import { codeOf } from "@fabro/protocol";
 import type { FileWrite } from "../files/atomic-write.ts";
-import { fingerprintOf, type Knowledge, knowledgeOf, MAX_EDITABLE_BYTES, startHash } from "../files/fingerprint.ts";
+import { fingerprintOf, MAX_EDITABLE_BYTES, type ReadStatus, readStatusOf, startHash } from "../files/fingerprint.ts";
 import { realPathOf } from "../files/real-path.ts";
 import { asBytes, checkEncoding, inFormatOf } from "../files/text-format.ts";
 import { changeFile } from "./masked-files.ts";
@@ -23,12 +23,12 @@ export interface WriteTarget {
   stats?: Stats;
   /** One character for each byte. Incomplete if the file is too large to edit. */
   content: string;
-  knowledge: Knowledge;
+  readStatus: ReadStatus;
 }
 
 /** A file that is yet to be made at the real path `path`. */
 export async function newTarget(name: string, path: string, { cwd }: ToolContext): Promise<WriteTarget> {
-  return { name, path, hashKey: await hashKeyOf(cwd, path), content: "", knowledge: "whole" };
+  return { name, path, hashKey: await hashKeyOf(cwd, path), content: "", readStatus: "whole" };
 }
 
 export async function loadTarget(name: string, context: ToolContext): Promise<WriteTarget> {
@@ -40,8 +40,8 @@ export async function loadTarget(name: string, context: ToolContext): Promise<Wr
   if (!stats) return target;
   if (!stats.isFile()) throw new Error(`${name} is not a regular file.`);
   const bytes = await buffer(createReadStream(path, { end: MAX_EDITABLE_BYTES }));
-  const knowledge = knowledgeOf(startHash().update(bytes), context.fileHashes.get(target.hashKey));
-  return { ...target, stats, content: bytes.toString("latin1"), knowledge };
+  const readStatus = readStatusOf(startHash().update(bytes), context.fileHashes.get(target.hashKey));
+  return { ...target, stats, content: bytes.toString("latin1"), readStatus };
 }
 
 export const isBinary = ({ content }: WriteTarget): boolean => content.slice(0, FIRST_CHUNK_BYTES).includes("\0");
@@ -51,10 +51,10 @@ export function checkSize({ name, content }: WriteTarget): void {
 }
 
 /** Keeps the model from overwriting what it has not seen. `enough` is what this change needs short of a whole reading. */
-export function checkRead(target: WriteTarget, enough: readonly Knowledge[] = []): void {
-  const { name, knowledge } = target;
+export function checkRead(target: WriteTarget, enough: readonly ReadStatus[] = []): void {
+  const { name, readStatus } = target;
   checkSize(target);
-  if (knowledge === "whole" || enough.includes(knowledge)) return;
+  if (readStatus === "whole" || enough.includes(readStatus)) return;
   if (isBinary(target)) throw new Error(`${name} is a binary file, or UTF-16. To replace it, delete it first.`);
   const refusals = {
     unread: "exists and you have not read it. Read it first.",
@@ -63,7 +63,7 @@ export function checkRead(target: WriteTarget, enough: readonly Knowledge[] = []
       "Read it again, and keep those changes in what you write.",
     partial: "would be replaced, and you have read only part of it. Edit it, or read it whole if it is short enough.",
   };
-  throw new Error(`${name} ${refusals[knowledge]}`);
+  throw new Error(`${name} ${refusals[readStatus]}`);
 }
 
 /** The contents with which `text` replaces all of the file. */
@@ -82,9 +82,9 @@ export function writeOf({ path, stats }: WriteTarget, content: string): FileWrit
 }
 
 /** What the model knows of the file once `content` is in it. Editing a stale file does not show it the rest. */
-export function hashesAfter({ hashKey, knowledge }: WriteTarget, content: string): Record<string, string> {
-  if (knowledge === "stale" || knowledge === "unread") return {};
-  return { [hashKey]: fingerprintOf(startHash().update(content, "latin1"), knowledge === "partial") };
+export function hashesAfter({ hashKey, readStatus }: WriteTarget, content: string): Record<string, string> {
+  if (readStatus === "stale" || readStatus === "unread") return {};
+  return { [hashKey]: fingerprintOf(startHash().update(content, "latin1"), readStatus === "partial") };
 }
 
 /** Writing through a hard link would also change files elsewhere, such as those in pnpm's store. */

@@ -1,7 +1,7 @@
 // The shell cannot put a secret back, so a mask in a command may end up in a file where the secret should be.
 import { statSync } from "node:fs";
 import { join } from "node:path";
-import { excerpt } from "@fabro/protocol/text";
+import { excerpt } from "@fabro/protocol";
 import { execa } from "execa";
 import type { ToolContext } from "./tool.ts";
 

@@ -1,11 +1,10 @@
 import { isatty } from "node:tty";
-import type { OpenQuestion, RunSummary } from "@fabro/protocol/api";
-import { FabroError } from "@fabro/protocol/errors";
-import { excerpt } from "@fabro/protocol/text";
-import { nameOf } from "@fabro/protocol/words/names";
-import { findRun } from "../connect.ts";
+import { nameOf } from "@fabro/format";
+import type { OpenQuestion, RunSummary } from "@fabro/protocol";
+import { excerpt, FabroError } from "@fabro/protocol";
+import { findRun } from "../connection/connect.ts";
+import { stdinLines, wholeStdin } from "../input/stdin.ts";
 import { type GlobalOptions, printEither, printProgress } from "../output.ts";
-import { stdinLines, wholeStdin } from "../stdin.ts";
 import { answerCommand, describeQuestion } from "../views/question.ts";
 
 interface AnswerOptions extends GlobalOptions {

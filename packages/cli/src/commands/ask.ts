@@ -1,8 +1,8 @@
-import { FabroError } from "@fabro/protocol/errors";
-import { endsTurn } from "@fabro/protocol/session-state";
-import type { SessionEvent } from "@fabro/protocol/sessions";
-import { subjectOf } from "@fabro/protocol/tool-calls";
-import { findRun, namedServer } from "../connect.ts";
+import { subjectOf } from "@fabro/format";
+import type { SessionEvent } from "@fabro/protocol";
+import { endsTurn, FabroError } from "@fabro/protocol";
+import { findRun, namedServer } from "../connection/connect.ts";
+import { readSteer } from "../input/steer-input.ts";
 import {
   EXIT,
   type GlobalOptions,
@@ -12,8 +12,7 @@ import {
   printResult,
   takesControlCodes,
 } from "../output.ts";
-import { readSteer } from "../steer-input.ts";
-import { callerEnvironment } from "../submission.ts";
+import { callerEnvironment } from "../submit/submission.ts";
 
 interface AskOptions extends GlobalOptions {
   new?: boolean;

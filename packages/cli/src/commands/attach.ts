@@ -1,6 +1,6 @@
-import { findRun } from "../connect.ts";
+import { findRun } from "../connection/connect.ts";
 import type { GlobalOptions } from "../output.ts";
-import { watchRun } from "../watch/watch-run.ts";
+import { watchRun } from "../tui/watch/watch-run.ts";
 
 export async function attach(selector: string, options: GlobalOptions): Promise<number> {
   const { client, run } = await findRun(selector, "read");

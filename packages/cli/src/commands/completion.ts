@@ -1,8 +1,8 @@
-import { excerpt } from "@fabro/protocol/text";
+import { excerpt } from "@fabro/protocol";
 import type { Command } from "commander";
-import { type Candidate, candidatesFor } from "../completion/candidates.ts";
-import { SCRIPTS, type Shell } from "../completion/scripts.ts";
 import { type GlobalOptions, plain, printEither, printResult } from "../output.ts";
+import { type Candidate, candidatesFor } from "../program/completion/candidates.ts";
+import { SCRIPTS, type Shell } from "../program/completion/scripts.ts";
 
 /** A word of a shell line, whose last quote may still be open. */
 const WORD = /(?:\\.|'[^']*'?|"(?:\\.|[^"\\])*"?|[^\s\\'"])+/gs;

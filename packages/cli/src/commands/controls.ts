@@ -1,8 +1,6 @@
-import { shortId } from "@fabro/protocol/ids";
-import { isHeld } from "@fabro/protocol/standing";
-import { isFinished } from "@fabro/protocol/status";
-import { nameOf } from "@fabro/protocol/words/names";
-import { findRun } from "../connect.ts";
+import { isHeld, nameOf } from "@fabro/format";
+import { isFinished, shortId } from "@fabro/protocol";
+import { findRun } from "../connection/connect.ts";
 import { type GlobalOptions, printEither } from "../output.ts";
 
 /** Returns once the run has ended, so that its files are at rest for whatever the user does next. */

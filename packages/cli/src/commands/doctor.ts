@@ -1,18 +1,13 @@
 import { existsSync, readdirSync, statfsSync } from "node:fs";
 import { join } from "node:path";
-import type { Health, RunSummary } from "@fabro/protocol/api";
-import { messageOf } from "@fabro/protocol/errors";
-import { shortId } from "@fabro/protocol/ids";
-import { type Home, locateHome, TORN_LINES } from "@fabro/protocol/node/home";
-import type { Environment } from "@fabro/protocol/secrets";
-import { isFinished } from "@fabro/protocol/status";
-import { plural } from "@fabro/protocol/text";
-import { isOlderVersion, VERSION } from "@fabro/protocol/version";
-import { programChecks } from "../agent-checks.ts";
-import { connect, namedServer } from "../connect.ts";
-import { ensureSupervisor } from "../daemon.ts";
+import type { Environment, Health, RunSummary } from "@fabro/protocol";
+import { isFinished, isOlderVersion, messageOf, plural, shortId, VERSION } from "@fabro/protocol";
+import { type Home, locateHome, TORN_LINES } from "@fabro/system";
+import { programChecks } from "../checks/agent-checks.ts";
+import { gitCheck, homeCheck, keyChecks, serviceChecks, settingsCheck } from "../checks/setup-checks.ts";
+import { connect, namedServer } from "../connection/connect.ts";
+import { ensureSupervisor } from "../connection/daemon.ts";
 import { EXIT, type GlobalOptions, printEither } from "../output.ts";
-import { gitCheck, homeCheck, keyChecks, serviceChecks, settingsCheck } from "../setup-checks.ts";
 import { type Check, describeChecks, reportOf } from "../views/report.ts";
 
 const LOW_SPACE_BYTES = 200 * 2 ** 20;
@@ -84,7 +79,7 @@ async function supervisorChecks(home: Home): Promise<Check[]> {
     // Unlike a client's request, this gives up on one that hangs.
     const client = connect();
     const health = await (namedServer() ? client.health() : ensureSupervisor(home));
-    await client.call("POST", "/api/v1/system/verify");
+    await client.request("verifyJournals");
     const runs = await client.runs();
     return [
       versionCheck(health),

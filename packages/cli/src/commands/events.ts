@@ -1,7 +1,7 @@
 import { once } from "node:events";
-import type { WatchedEvent } from "@fabro/protocol/events";
-import { findRun } from "../connect.ts";
-import { parseMoment } from "../moments.ts";
+import type { WatchedEvent } from "@fabro/protocol";
+import { findRun } from "../connection/connect.ts";
+import { parseMoment } from "../input/time-option.ts";
 import { EXIT, type GlobalOptions, onClosedPipe, printJson, styled } from "../output.ts";
 import { clip } from "../views/cells.ts";
 import { prettyEvent } from "../views/pretty-event.ts";

@@ -1,16 +1,14 @@
-import { runPath } from "@fabro/client/client";
-import type { ForkResult, TimelineEntry } from "@fabro/protocol/api";
-import { shortId } from "@fabro/protocol/ids";
-import { excerpt } from "@fabro/protocol/text";
-import { nameOf } from "@fabro/protocol/words/names";
+import { nameOf } from "@fabro/format";
+import type { ForkResult } from "@fabro/protocol";
+import { excerpt, shortId } from "@fabro/protocol";
 import { ulid } from "ulid";
-import { findRun } from "../connect.ts";
+import { findRun } from "../connection/connect.ts";
 import { EXIT, type GlobalOptions, printEither, printProgress } from "../output.ts";
 import { table } from "../views/table.ts";
 
 type ForkOptions = GlobalOptions & { list?: boolean };
 
-async function branchOff(
+async function forkOrRewind(
   action: "fork" | "rewind",
   selector: string,
   target: string | undefined,
@@ -21,7 +19,7 @@ async function branchOff(
     options.list ? "read" : action === "rewind" ? "change_files" : "change",
   );
   if (options.list) {
-    const timeline = await client.call<TimelineEntry[]>("GET", runPath(run.run_id, "timeline"));
+    const timeline = await client.request("getTimeline", [run.run_id]);
     const rows = timeline.map(({ ordinal, node_name, visit, run_commit_sha }) => [
       `@${ordinal}`,
       `${node_name}@${visit}`,
@@ -38,10 +36,8 @@ async function branchOff(
     );
     return EXIT.ok;
   }
-  const result = await client.call<ForkResult & { archive_error?: string }>("POST", runPath(run.run_id, action), {
-    target,
-    new_run_id: ulid(),
-  });
+  const body = { target, new_run_id: ulid() };
+  const result: ForkResult & { archive_error?: string } = await client.request(`${action}Run`, [run.run_id], { body });
   printEither(
     options,
     action === "rewind" ? { ...result, status: result.archive_error ? 207 : 200 } : result,
@@ -65,9 +61,9 @@ async function branchOff(
 }
 
 export function fork(selector: string, target: string | undefined, options: ForkOptions): Promise<number> {
-  return branchOff("fork", selector, target, options);
+  return forkOrRewind("fork", selector, target, options);
 }
 
 export function rewind(selector: string, target: string | undefined, options: ForkOptions): Promise<number> {
-  return branchOff("rewind", selector, target, { ...options, list: options.list || target === undefined });
+  return forkOrRewind("rewind", selector, target, { ...options, list: options.list || target === undefined });
 }

@@ -1,12 +1,12 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { FabroError } from "@fabro/protocol/errors";
-import { quote } from "@fabro/workflow/dot/print";
-import { realPathOf } from "@fabro/workflow/real-path";
+import { FabroError } from "@fabro/protocol";
+import { realPathOf } from "@fabro/system";
+import { quote } from "@fabro/workflow";
 import { type GlobalOptions, printEither, printProgress } from "../output.ts";
-import { load } from "../submission.ts";
-import { isInsideRun } from "../trust/check.ts";
-import { recordConsent } from "../trust/consent.ts";
+import { load } from "../submit/submission.ts";
+import { isInsideRun } from "../submit/trust/check.ts";
+import { recordConsent } from "../submit/trust/consent.ts";
 
 const WORKFLOW = ".fabro/workflows/implement";
 

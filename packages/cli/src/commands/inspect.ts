@@ -1,12 +1,9 @@
-import { cpSync, existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { runPath } from "@fabro/client/client";
-import type { Page } from "@fabro/protocol/api";
-import { FabroError } from "@fabro/protocol/errors";
-import { locateHome } from "@fabro/protocol/node/home";
-import { plural } from "@fabro/protocol/text";
-import { findRun } from "../connect.ts";
-import { type GlobalOptions, printEither, printProgress, printResult } from "../output.ts";
+import type { Client } from "@fabro/client";
+import { FabroError, plural } from "@fabro/protocol";
+import { findRun } from "../connection/connect.ts";
+import { type GlobalOptions, printEither, printResult } from "../output.ts";
 
 type Json = Record<string, unknown>;
 interface RunRecord extends Json {
@@ -25,13 +22,13 @@ const STAGE_FILES = {
   stderr: "stderr.log",
 };
 
+const recordOf = (client: Client, runId: string): Promise<RunRecord> =>
+  client.request("getRunRecord", [runId]) as Promise<RunRecord>;
+
 export async function inspect(selector: string): Promise<void> {
   const { client, run } = await findRun(selector, "read");
-  const { status, spec, start, conclusion, checkpoint, sandbox } = await client.call<RunRecord>(
-    "GET",
-    runPath(run.run_id, "state"),
-  );
-  const billing = await client.call("GET", runPath(run.run_id, "billing"));
+  const { status, spec, start, conclusion, checkpoint, sandbox } = await recordOf(client, run.run_id);
+  const billing = await client.billing(run.run_id);
   printResult(
     JSON.stringify(
       [{ run_id: run.run_id, status, run_spec: spec, start_record: start, conclusion, checkpoint, sandbox, billing }],
@@ -48,12 +45,12 @@ export async function dump(selector: string, options: GlobalOptions & { output: 
   }
   const { client, run } = await findRun(selector, "read");
   const { run_id } = run;
-  const record = await client.call<RunRecord>("GET", runPath(run_id, "state"));
+  const record = await recordOf(client, run_id);
   const write = (path: string, content: unknown, flag = "w"): void => {
     mkdirSync(dirname(join(output_dir, path)), { recursive: true });
     writeFileSync(
       join(output_dir, path),
-      typeof content === "string" ? content : `${JSON.stringify(content, null, 2)}\n`,
+      typeof content === "string" || content instanceof Uint8Array ? content : `${JSON.stringify(content, null, 2)}\n`,
       { flag },
     );
   };
@@ -64,12 +61,12 @@ export async function dump(selector: string, options: GlobalOptions & { output: 
     const directory = join("stages", `${String(index + 1).padStart(3, "0")}-${id.replace(/[/\0]/g, "_").slice(-120)}`);
     for (const [key, name] of Object.entries(STAGE_FILES)) if (stage[key]) write(join(directory, name), stage[key]);
     if (stage.script_invocation)
-      write(join(directory, "stdout.log"), await client.text("GET", runPath(run_id, "stages", id, "log")));
+      write(join(directory, "stdout.log"), await client.download("getStageLog", [run_id, id]));
   }
-  const artifacts = join(locateHome(process.env).runs, run_id, "artifacts");
-  if (existsSync(artifacts)) cpSync(artifacts, join(output_dir, "artifacts"), { recursive: true });
-  else if ((await client.call<Page<unknown>>("GET", runPath(run_id, "artifacts"))).data.length > 0)
-    printProgress("note: Its artifacts are on the supervisor's machine, and are left out.", "yellow");
+  for (const { path } of (await client.request("listArtifacts", [run_id])).data) {
+    // With --server, the names come from another machine.
+    write(join("artifacts", resolve("/", path)), await client.download("getArtifact", [run_id, path]));
+  }
   const file_count = readdirSync(output_dir, { recursive: true, withFileTypes: true }).filter((entry) =>
     entry.isFile(),
   ).length;

@@ -1,11 +1,11 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { createHome, type Home, locateHome } from "@fabro/protocol/node/home";
-import { shellQuote } from "@fabro/protocol/text";
-import { refuseNamedServer } from "../connect.ts";
+import { shellQuote } from "@fabro/protocol";
+import { createHome, type Home, locateHome } from "@fabro/system";
+import { refuseNamedServer } from "../connection/connect.ts";
+import { serviceFile } from "../connection/service-file.ts";
 import { type GlobalOptions, printEither } from "../output.ts";
 import { selfCommand } from "../self.ts";
-import { serviceFile } from "../service-file.ts";
 
 interface Service {
   path: string;

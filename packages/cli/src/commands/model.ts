@@ -1,12 +1,9 @@
-import { formatTokens, formatUsd, NO_TOKENS } from "@fabro/protocol/billing";
-import { FabroError } from "@fabro/protocol/errors";
-import { Catalog, type ModelChoice } from "@fabro/protocol/models";
-import { factsOf } from "@fabro/protocol/prices";
-import { providerId } from "@fabro/protocol/providers";
+import { Catalog, factsOf, type ModelChoice, providerId } from "@fabro/models";
+import { FabroError, formatTokens, formatUsd, NO_TOKENS } from "@fabro/protocol";
 import PQueue from "p-queue";
 import { EXIT, type GlobalOptions, printEither, printProgress } from "../output.ts";
 import type { Roles } from "../roles.ts";
-import { callerEnvironment } from "../submission.ts";
+import { callerEnvironment } from "../submit/submission.ts";
 import { table } from "../views/table.ts";
 
 type Options = GlobalOptions & { provider?: string };

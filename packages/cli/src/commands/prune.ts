@@ -1,17 +1,12 @@
 import { existsSync, lstatSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { runPath } from "@fabro/client/client";
-import type { RunSummary } from "@fabro/protocol/api";
-import { messageOf } from "@fabro/protocol/errors";
-import { shortId, ULID_PATTERN } from "@fabro/protocol/ids";
-import { locateHome } from "@fabro/protocol/node/home";
-import { removeTree } from "@fabro/protocol/node/remove-tree";
-import { isFinished } from "@fabro/protocol/status";
-import { excerpt, formatDuration, plural } from "@fabro/protocol/text";
-import { connect, refuseNamedServer } from "../connect.ts";
-import { parseMoment } from "../moments.ts";
+import type { RunSummary } from "@fabro/protocol";
+import { excerpt, formatDuration, isFinished, messageOf, plural, shortId, ULID_PATTERN } from "@fabro/protocol";
+import { locateHome, removeTree } from "@fabro/system";
+import { connect, refuseNamedServer } from "../connection/connect.ts";
+import { type FilterOptions, runFilter } from "../input/run-filter.ts";
+import { parseMoment } from "../input/time-option.ts";
 import { type GlobalOptions, printEither } from "../output.ts";
-import { type FilterOptions, runFilter } from "../run-filter.ts";
 import { table } from "../views/table.ts";
 
 interface PruneOptions extends GlobalOptions, FilterOptions {
@@ -82,14 +77,14 @@ export async function prune(options: PruneOptions): Promise<void> {
       sizeOf(join(home.runs, run_id)) + (workspace && isNewest ? sizeOf(dirname(workspace.directory)) : 0);
     const listed = { run_id, workflow_name, goal, ended_at: endOf(run), size_bytes: size() };
     const reason = await client
-      .call("DELETE", `${runPath(run_id)}?force=${force}&dry_run=${!yes}`)
+      .request("deleteRun", [run_id], { query: { force, dry_run: !yes } })
       .then(() => undefined, messageOf);
     if (reason === undefined) {
       runs.push(listed);
       continue;
     }
     // The reason why it is kept covers whatever stops this too.
-    if (yes) await client.call("DELETE", runPath(run_id, "copies")).catch(() => {});
+    if (yes) await client.request("freeRunCopies", [run_id]).catch(() => {});
     const size_bytes = yes ? size() : listed.size_bytes;
     freedCopies += Math.max(0, listed.size_bytes - size_bytes);
     kept.push({ ...listed, size_bytes, reason });

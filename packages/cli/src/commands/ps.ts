@@ -1,14 +1,9 @@
-import type { RunSummary } from "@fabro/protocol/api";
-import { formatTokens, formatUsd } from "@fabro/protocol/billing";
-import { shortId } from "@fabro/protocol/ids";
-import { SCRIPTED } from "@fabro/protocol/providers";
-import { DAY_MS, elapsedOf } from "@fabro/protocol/standing";
-import { isFinished } from "@fabro/protocol/status";
-import { excerpt, formatDuration } from "@fabro/protocol/text";
-import { describeStatus, reasonsToWait } from "@fabro/protocol/words/status";
-import { connect } from "../connect.ts";
+import { DAY_MS, describeStatus, elapsedOf, reasonsToWait } from "@fabro/format";
+import type { RunSummary } from "@fabro/protocol";
+import { excerpt, formatDuration, formatTokens, formatUsd, isFinished, SCRIPTED, shortId } from "@fabro/protocol";
+import { connect } from "../connection/connect.ts";
+import { type FilterOptions, runFilter } from "../input/run-filter.ts";
 import { type GlobalOptions, printJson, printProgress, printResult } from "../output.ts";
-import { type FilterOptions, runFilter } from "../run-filter.ts";
 import { table } from "../views/table.ts";
 
 const HEADINGS = ["RUN", "NAME", "STATUS", "STAGE", "TIME", "FAILED", "FILES", "TOKENS", "COST", "GOAL"];

@@ -1,15 +1,11 @@
-import type { OpenQuestion } from "@fabro/protocol/api";
-import { shortId } from "@fabro/protocol/ids";
-import { excerpt, formatDuration } from "@fabro/protocol/text";
-import { connect, findRun } from "../connect.ts";
+import { excerpt, formatDuration, shortId } from "@fabro/protocol";
+import { connect, findRun } from "../connection/connect.ts";
 import { type GlobalOptions, printEither } from "../output.ts";
 import { answerCommand, describeQuestion } from "../views/question.ts";
 
-type Waiting = OpenQuestion & { run_id: string; title: string; asked_at: string };
-
 export async function questions(selector: string | undefined, options: GlobalOptions): Promise<void> {
   const only = selector === undefined ? undefined : (await findRun(selector, "read")).run.run_id;
-  const { data } = await connect().call<{ data: Waiting[] }>("GET", "/api/v1/questions");
+  const { data } = await connect().request("listAllQuestions");
   const waiting = data
     .filter(({ run_id }) => run_id === (only ?? run_id))
     .map((asked) => ({ ...asked, command: answerCommand(asked.run_id, asked) }));

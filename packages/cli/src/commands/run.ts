@@ -1,15 +1,15 @@
-import { type Client, runPath } from "@fabro/client/client";
-import type { RunSummary } from "@fabro/protocol/api";
-import { FabroError } from "@fabro/protocol/errors";
-import { locateHome } from "@fabro/protocol/node/home";
-import { launchersAt } from "@fabro/workflow/settings/launchers";
+import type { Client } from "@fabro/client";
+import type { RunSummary } from "@fabro/protocol";
+import { FabroError } from "@fabro/protocol";
+import { locateHome } from "@fabro/system";
+import { launchersAt } from "@fabro/workflow";
 import { ulid } from "ulid";
-import { connect, findRun, namedServer } from "../connect.ts";
+import { connect, findRun, namedServer } from "../connection/connect.ts";
+import { readSteer, readTask } from "../input/steer-input.ts";
 import { EXIT, type GlobalOptions, printEither, printJson, printProgress } from "../output.ts";
-import type { SpecOptions } from "../spec-options.ts";
-import { readSteer, readTask } from "../steer-input.ts";
-import { callerEnvironment, requireCurrentSupervisor, specFor } from "../submission.ts";
-import { watchRun } from "../watch/watch-run.ts";
+import type { SpecOptions } from "../submit/spec-options.ts";
+import { callerEnvironment, requireCurrentSupervisor, specFor } from "../submit/submission.ts";
+import { watchRun } from "../tui/watch/watch-run.ts";
 
 type StartOptions = GlobalOptions & { detach?: boolean };
 
@@ -31,7 +31,7 @@ async function submit(
   start: boolean,
 ): Promise<number> {
   const run_id = ulid();
-  const submitted = await specFor(run_id, workflow, options, true);
+  const submitted = await specFor(run_id, workflow, options, "command");
   // A watcher sees them among the run's first events.
   for (const message of (options.detach && submitted.spec.settings.bound_notices) || [])
     printProgress(message, "yellow");
@@ -56,16 +56,18 @@ export function create(workflow: string | undefined, options: GlobalOptions & Sp
 
 export async function start(selector: string, options: GlobalOptions): Promise<void> {
   const { client, run } = await findRun(selector, "change_files");
-  await client.call("POST", runPath(run.run_id, "start"), { env: callerEnvironment() });
+  await client.request("startRun", [run.run_id], { body: { env: callerEnvironment() } });
   if (options.json) printJson({ run_id: run.run_id });
 }
 
 export async function resume(selector: string, options: StartOptions): Promise<number> {
   const { client, run } = await findRun(selector, "change_files");
-  const resuming = client.call<RunSummary>("POST", runPath(run.run_id, "start"), {
-    resume: true,
-    env: callerEnvironment(),
-    launchers: namedServer() ? undefined : launchersAt(locateHome(process.env).settings),
+  const resuming = client.request("startRun", [run.run_id], {
+    body: {
+      resume: true,
+      env: callerEnvironment(),
+      launchers: namedServer() ? undefined : launchersAt(locateHome(process.env).settings),
+    },
   });
   return watchOrDetach(client, resuming, options, run.last_seq + 1);
 }
@@ -79,7 +81,7 @@ export async function continueRun(selector: string, words: string[], options: St
     );
   const { client, run } = await findRun(selector, "change_files");
   const request = { text, env: callerEnvironment(), new_run_id: ulid() };
-  const created = await client.call<RunSummary>("POST", runPath(run.run_id, "continue"), request);
+  const created = await client.request("continueRun", [run.run_id], { body: request });
   // What it inherited has been seen before.
   let sinceSeq = 1;
   for await (const { event, seq } of options.detach ? [] : client.events(created.run_id))

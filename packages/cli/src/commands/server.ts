@@ -1,10 +1,7 @@
-import { parseAddress } from "@fabro/protocol/address";
-import { codeOf, FabroError } from "@fabro/protocol/errors";
-import { locateHome, readServerFlags, type ServerFlags, saveServerFlags } from "@fabro/protocol/node/home";
-import type { WebLink } from "@fabro/protocol/reports";
-import { formatDuration, plural } from "@fabro/protocol/text";
-import { connect, namedServer, refuseNamedServer } from "../connect.ts";
-import { ensureSupervisor, healthOf, stopSupervisor } from "../daemon.ts";
+import { codeOf, FabroError, formatDuration, parseAddress, plural } from "@fabro/protocol";
+import { locateHome, readServerFlags, type ServerFlags, saveServerFlags } from "@fabro/system";
+import { connect, namedServer, refuseNamedServer } from "../connection/connect.ts";
+import { ensureSupervisor, healthOf, stopSupervisor } from "../connection/daemon.ts";
 import { EXIT, type GlobalOptions, printEither } from "../output.ts";
 import type { Roles } from "../roles.ts";
 
@@ -51,15 +48,14 @@ export function serverCommands(
   const launch: ServerCommand = async (options) => {
     const flags = flagsIn(options);
     const web = flags?.bind === undefined ? undefined : await import("./web.ts");
-    web?.lendEnvironment();
+    web?.saveEnvironmentForWeb();
     if (options.foreground) {
       if (!(await roles.supervisor(home, flags))) throw alreadyRunning();
       return EXIT.ok;
     }
     const limit = options.maxConcurrentRuns;
     await ensureSupervisor(home, limit === undefined ? [] : ["--max-concurrent-runs", String(limit)]);
-    if (web)
-      web.warnIfExposed((await connect().call<WebLink>("POST", "/api/v1/system/web", { bind: options.bind })).url);
+    if (web) web.warnIfExposed((await connect().request("openWeb", [], { body: { bind: options.bind } })).url);
     return status(options);
   };
 
@@ -88,7 +84,7 @@ export function serverCommands(
       if (flags) saveServerFlags(home, flags.bind ? saved : { ...saved, bind: old });
       await stopSupervisor(home, { timeoutMs: options.timeout * 1000, forGood: false });
       return launch(options).catch(async (error: unknown) => {
-        if (old && codeOf(error) === "cannot_listen") await connect().call("POST", "/api/v1/system/web", { bind: old });
+        if (old && codeOf(error) === "cannot_listen") await connect().request("openWeb", [], { body: { bind: old } });
         throw error;
       });
     },

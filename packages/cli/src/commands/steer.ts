@@ -1,12 +1,10 @@
-import type { Client } from "@fabro/client/client";
-import type { RunSummary, SteerReceipt } from "@fabro/protocol/api";
-import { codeOf, FabroError, messageOf } from "@fabro/protocol/errors";
-import { isFinalStatus } from "@fabro/protocol/steers";
-import { excerpt } from "@fabro/protocol/text";
-import { findRun } from "../connect.ts";
+import type { Client } from "@fabro/client";
+import type { RunSummary, SteerReceipt } from "@fabro/protocol";
+import { codeOf, excerpt, FabroError, isFinalStatus, messageOf } from "@fabro/protocol";
+import { findRun } from "../connection/connect.ts";
+import { stdinLines } from "../input/stdin.ts";
+import { checkedText, readSteer, type SteerContent } from "../input/steer-input.ts";
 import { EXIT, type GlobalOptions, plain, printJson, printProgress, printResult } from "../output.ts";
-import { stdinLines } from "../stdin.ts";
-import { checkedText, readSteer, type SteerContent } from "../steer-input.ts";
 import { describeReceipt, type Sent } from "../views/receipts.ts";
 
 interface SteerOptions extends GlobalOptions {

@@ -1,6 +1,6 @@
-import { excerpt } from "@fabro/protocol/text";
-import { nameOf } from "@fabro/protocol/words/names";
-import { findRun } from "../connect.ts";
+import { nameOf } from "@fabro/format";
+import { excerpt } from "@fabro/protocol";
+import { findRun } from "../connection/connect.ts";
 import { type GlobalOptions, printEither } from "../output.ts";
 import { table } from "../views/table.ts";
 

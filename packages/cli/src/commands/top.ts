@@ -1,9 +1,9 @@
-import { codeOf, FabroError } from "@fabro/protocol/errors";
-import { DAY_MS } from "@fabro/protocol/standing";
-import { connect } from "../connect.ts";
+import { DAY_MS } from "@fabro/format";
+import { codeOf, FabroError } from "@fabro/protocol";
+import { connect } from "../connection/connect.ts";
 import type { GlobalOptions } from "../output.ts";
-import { isInteractive } from "../terminal/interactive.ts";
-import { TopView } from "../top/top-view.ts";
+import { isInteractive } from "../tui/terminal/interactive.ts";
+import { TopView } from "../tui/top/top-view.ts";
 import { ps } from "./ps.ts";
 
 export async function top(options: GlobalOptions): Promise<void> {

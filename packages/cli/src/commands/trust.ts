@@ -1,16 +1,15 @@
-import { FabroError } from "@fabro/protocol/errors";
-import { locateHome } from "@fabro/protocol/node/home";
+import { FabroError } from "@fabro/protocol";
+import { locateHome } from "@fabro/system";
+import type { TrustRequest } from "@fabro/workflow";
+import { agentFileRequests, repositoryRootOf } from "@fabro/workflow";
 import { shown, workflowsHere } from "@fabro/workflow/find";
-import { agentFileRequests } from "@fabro/workflow/trust/agent-files";
-import { repositoryRootOf } from "@fabro/workflow/trust/ownership";
-import type { TrustRequest } from "@fabro/workflow/trust/requests";
 import { type GlobalOptions, printEither, printProgress } from "../output.ts";
-import type { SpecOptions } from "../spec-options.ts";
-import { load } from "../submission.ts";
-import { isInsideRun } from "../trust/check.ts";
-import { hasConsent, recordConsent, revokeConsent } from "../trust/consent.ts";
-import { readsOfIgnored } from "../trust/git-checks.ts";
-import { describeRequests } from "../trust/powers.ts";
+import type { SpecOptions } from "../submit/spec-options.ts";
+import { load } from "../submit/submission.ts";
+import { isInsideRun } from "../submit/trust/check.ts";
+import { hasConsent, recordConsent, revokeConsent } from "../submit/trust/consent.ts";
+import { readsOfIgnored } from "../submit/trust/git-checks.ts";
+import { describeRequests } from "../submit/trust/powers.ts";
 
 type TrustOptions = GlobalOptions & Pick<SpecOptions, "input"> & { revoke?: boolean };
 

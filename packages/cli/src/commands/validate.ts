@@ -1,14 +1,13 @@
 import { writeFileSync } from "node:fs";
-import { FabroError } from "@fabro/protocol/errors";
-import { plural } from "@fabro/protocol/text";
-import type { LoadedWorkflow } from "@fabro/workflow/load";
-import { withDefaultAgent } from "../agent-checks.ts";
-import { repositoryFor } from "../connect.ts";
-import { checkModels } from "../model-checks.ts";
+import { FabroError, plural } from "@fabro/protocol";
+import type { LoadedWorkflow } from "@fabro/workflow";
+import { withDefaultAgent } from "../checks/agent-checks.ts";
+import { checkModels } from "../checks/model-checks.ts";
+import { repositoryFor } from "../connection/connect.ts";
 import { EXIT, type GlobalOptions, printEither, printJson, printProgress } from "../output.ts";
-import type { SpecOptions } from "../spec-options.ts";
-import { load, obstaclesTo } from "../submission.ts";
-import { explain, trustProblem } from "../trust/check.ts";
+import type { SpecOptions } from "../submit/spec-options.ts";
+import { checkCanRun, load } from "../submit/submission.ts";
+import { explain, trustProblem } from "../submit/trust/check.ts";
 import { printDiagnostics } from "../views/diagnostics.ts";
 import { type Check, describeChecks, reportOf } from "../views/report.ts";
 
@@ -32,7 +31,7 @@ export async function preflight(workflow: string | undefined, options: GlobalOpt
   const loaded: LoadedWorkflow & { notice?: string } = before ? read : await withDefaultAgent(read);
   const untrusted = before ?? (await trustProblem(loaded, workflow, options));
   const { graph, valid, diagnostics } = loaded;
-  const obstacles = await obstaclesTo(loaded, options);
+  const problems = await checkCanRun(loaded, options);
   const models = before ? { problem: undefined, warnings: [] } : await checkModels(loaded);
   const notices = loaded.settings.bound_notices ?? [];
   const repository = loaded.inPlace || options.inPlace ? undefined : await repositoryFor(process.cwd());
@@ -50,7 +49,7 @@ export async function preflight(workflow: string | undefined, options: GlobalOpt
       `${graph.name} is valid`,
       diagnostics.length > 0 ? "warning" : "pass",
     ),
-    check("Inputs", obstacles.inputs, "every name in its templates is defined"),
+    check("Inputs", problems.inputs, "every name in its templates is defined"),
     check(
       "Trust",
       untrusted && explain(untrusted).replace("\n", " "),
@@ -67,7 +66,7 @@ export async function preflight(workflow: string | undefined, options: GlobalOpt
     ),
     check(
       "Sandbox",
-      obstacles.sandbox,
+      problems.sandbox,
       loaded.settings.sandbox ? "bubblewrap" : "local: unsandboxed, with your permissions",
     ),
     check(
@@ -103,7 +102,7 @@ export async function graph(
   const loaded = load(workflow, options);
   const counts = printDiagnostics(loaded.diagnostics.filter(({ severity }) => severity === "error"));
   if (!loaded.valid) throw new FabroError("invalid_workflow", `${workflow ?? loaded.slug} is not valid: ${counts}.`);
-  const svg = await (await import("../draw-graph.ts")).drawGraph(loaded.graph, options.direction);
+  const svg = await (await import("../graph/draw-graph.ts")).drawGraph(loaded.graph, options.direction);
   if (options.output === undefined) return void process.stdout.write(svg);
   writeFileSync(options.output, svg);
   if (options.json) printJson({ path: options.output, format: "svg" });

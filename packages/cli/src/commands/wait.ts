@@ -1,18 +1,14 @@
-import type { Client } from "@fabro/client/client";
-import type { RunSummary } from "@fabro/protocol/api";
-import { FabroError } from "@fabro/protocol/errors";
-import { shortId } from "@fabro/protocol/ids";
-import { hasSucceeded, isFinished } from "@fabro/protocol/status";
-import { formatDuration } from "@fabro/protocol/text";
-import { nameOf } from "@fabro/protocol/words/names";
-import type { Span } from "@fabro/protocol/words/span";
-import { describeStatus, reasonsToWait } from "@fabro/protocol/words/status";
-import { findRun } from "../connect.ts";
+import type { Client } from "@fabro/client";
+import type { Span } from "@fabro/format";
+import { describeStatus, nameOf, reasonsToWait } from "@fabro/format";
+import type { RunSummary } from "@fabro/protocol";
+import { FabroError, formatDuration, hasSucceeded, isFinished, shortId } from "@fabro/protocol";
+import { findRun } from "../connection/connect.ts";
 import { EXIT, type GlobalOptions, printEither, printProgress } from "../output.ts";
 import { pullRequestLines } from "../views/closing.ts";
 import { answerCommand, describeQuestion } from "../views/question.ts";
 
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const MAX_TIMER_MS = 2 ** 31 - 1;
 const HUNG_AFTER_MS = 10_000;
 const CHANGES_THE_WAIT = new Set([
   "interview.started",
@@ -46,7 +42,7 @@ async function untilEnd(
   { timeout, quiet }: GlobalOptions & { timeout?: number },
 ): Promise<void> {
   const signal =
-    timeout === undefined ? undefined : AbortSignal.timeout(Math.min(Math.ceil(timeout * 1000), LONGEST_TIMER_MS));
+    timeout === undefined ? undefined : AbortSignal.timeout(Math.min(Math.ceil(timeout * 1000), MAX_TIMER_MS));
   let said: string | undefined;
   const say = async (): Promise<void> => {
     const cause = quiet ? undefined : await whatItWaitsFor(client, run.run_id);
@@ -76,11 +72,11 @@ export async function wait(selector: string, options: GlobalOptions & { timeout?
     process.exit(EXIT.failure);
   };
   if (options.timeout !== undefined)
-    setTimeout(giveUp, Math.min(options.timeout * 1000 + HUNG_AFTER_MS, LONGEST_TIMER_MS)).unref();
+    setTimeout(giveUp, Math.min(options.timeout * 1000 + HUNG_AFTER_MS, MAX_TIMER_MS)).unref();
   const timeUp = new Promise<Span[]>((resolve) => {
     const lines: Span[] = [["  A pull request is still being opened.", "yellow"]];
     if (options.timeout !== undefined)
-      setTimeout(resolve, Math.min(options.timeout * 1000 + 1000, LONGEST_TIMER_MS), lines).unref();
+      setTimeout(resolve, Math.min(options.timeout * 1000 + 1000, MAX_TIMER_MS), lines).unref();
   });
   const { client, run } = await findRun(selector, "read");
   if (!isFinished(run.status)) await untilEnd(client, run, options);

@@ -1,14 +1,14 @@
 import { spawn } from "node:child_process";
 import { renameSync, writeFileSync } from "node:fs";
-import { isLoopback } from "@fabro/protocol/address";
-import { createHome, locateHome } from "@fabro/protocol/node/home";
-import type { WebLink } from "@fabro/protocol/reports";
-import { connect, findRun, namedServer } from "../connect.ts";
+import type { WebLink } from "@fabro/protocol";
+import { isLoopback } from "@fabro/protocol";
+import { createHome, locateHome } from "@fabro/system";
+import { connect, findRun, namedServer } from "../connection/connect.ts";
 import { type GlobalOptions, printEither, printProgress } from "../output.ts";
-import { callerEnvironment, requireCurrentSupervisor } from "../submission.ts";
+import { callerEnvironment, requireCurrentSupervisor } from "../submit/submission.ts";
 
 /** A browser has no keys, so what is started from one uses this command's environment. */
-export function lendEnvironment(): void {
+export function saveEnvironmentForWeb(): void {
   const home = locateHome(process.env);
   createHome(home);
   const draft = `${home.webEnv}.${process.pid}`;
@@ -38,13 +38,13 @@ export async function web(
   const next = selector === undefined ? "" : `&next=/runs/${(await findRun(selector, "read")).run.run_id}`;
   await requireCurrentSupervisor(client);
   const newLink = async (): Promise<WebLink> => {
-    const { url, sign_in_url } = await client.call<WebLink>("POST", "/api/v1/system/web", { bind: options.bind });
+    const { url, sign_in_url } = await client.request("openWeb", [], { body: { bind: options.bind } });
     // Through a tunnel, the supervisor goes by another address here than it knows.
     const origin = /^https?:/.test(namedServer() ?? "") ? new URL(namedServer() ?? "").origin : url;
     return { url: origin, sign_in_url: origin + sign_in_url.slice(url.length) + next };
   };
   const link = await newLink();
-  if (!namedServer()) lendEnvironment();
+  if (!namedServer()) saveEnvironmentForWeb();
   warnIfExposed(link.url);
   const wasOpened = options.open && !options.json && openInBrowser((await newLink()).sign_in_url);
   if (!options.json && !options.quiet)

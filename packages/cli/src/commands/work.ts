@@ -1,15 +1,19 @@
 import { existsSync } from "node:fs";
-import { applyWork } from "@fabro/git/apply/apply";
-import { type FileOutcome, undoApply } from "@fabro/git/apply/undo";
-import { type Note, notesOnWork } from "@fabro/git/unsaved";
-import { diffOf, type Work, workOf, workspaceOf } from "@fabro/git/work";
-import type { RunSummary } from "@fabro/protocol/api";
-import { FabroError } from "@fabro/protocol/errors";
-import { shortId } from "@fabro/protocol/ids";
-import { isFinished } from "@fabro/protocol/status";
-import { plural } from "@fabro/protocol/text";
-import { nameOf } from "@fabro/protocol/words/names";
-import { findRun, namedServer, type Purpose } from "../connect.ts";
+import { nameOf } from "@fabro/format";
+import {
+  applyWork,
+  diffOf,
+  type FileOutcome,
+  type Note,
+  notesOnWork,
+  undoApply,
+  type Work,
+  workOf,
+  workspaceOf,
+} from "@fabro/git";
+import type { RunSummary } from "@fabro/protocol";
+import { FabroError, isFinished, plural, shortId } from "@fabro/protocol";
+import { findRun, namedServer, type Purpose } from "../connection/connect.ts";
 import { type GlobalOptions, plain, printEither, printJson, printProgress } from "../output.ts";
 
 /** These commands work on a run's files themselves. */

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
 import stringWidth from "string-width";
-import { Editor } from "../terminal/editor.ts";
+import { Editor } from "../tui/terminal/editor.ts";
 import { clip, paragraph, piecesOf } from "./cells.ts";
 
 const text = fc.string({

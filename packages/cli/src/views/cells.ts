@@ -6,8 +6,8 @@ export type Row = Span[];
 const ONE_COLUMN_EACH = /^[ -~…]*$/;
 /** A character with its marks, modifiers and joined parts. Intl.Segmenter is exact, but too slow for every frame. */
 const CLUSTER = /\p{RI}{2}|.(?:\p{M}|\p{Emoji_Modifier}|[\u{e0020}-\u{e007f}]|\u200d\S)*/gsu;
-const MOST_REMEMBERED = 10_000;
-const LONGEST_TAIL = 16_384;
+const MAX_REMEMBERED = 10_000;
+const MAX_TAIL_LENGTH = 16_384;
 const widths = new Map<string, number>();
 
 export function clustersOf(text: string): string[] {
@@ -18,7 +18,7 @@ function clusterWidth(cluster: string): number {
   // A tab is left only in the editor, which shows it as a space.
   if (cluster.length === 1 && cluster < "\x7f") return 1;
   const width = widths.get(cluster) ?? stringWidth(cluster);
-  if (widths.size < MOST_REMEMBERED) widths.set(cluster, width);
+  if (widths.size < MAX_REMEMBERED) widths.set(cluster, width);
   return width;
 }
 
@@ -70,7 +70,7 @@ export function paragraph(margin: Span, [text, style]: Span, width: number): Row
 /** The last rows of a text of any length, at the cost of those rows alone. */
 export function lastRows(margin: Span, [text, style]: Span, { width, count }: { width: number; count: number }): Row[] {
   let rows: Row[] = [];
-  const lines = text.trim() === "" ? [] : linesOf(text.slice(-LONGEST_TAIL));
+  const lines = text.trim() === "" ? [] : linesOf(text.slice(-MAX_TAIL_LENGTH));
   for (const line of lines.toReversed())
     if (rows.length < count) rows = [...paragraph(margin, [line, style], width), ...rows];
   return rows.slice(Math.max(0, rows.length - count));

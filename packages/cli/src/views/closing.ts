@@ -1,12 +1,19 @@
-import { type Client, runPath } from "@fabro/client/client";
-import { type Billing, formatTokens, formatUsd, microsOf, type Spending } from "@fabro/protocol/billing";
-import { shortId } from "@fabro/protocol/ids";
-import type { PullRequestOutcome } from "@fabro/protocol/reports";
-import type { RunState } from "@fabro/protocol/run-state";
-import { statusOfSteer } from "@fabro/protocol/steers";
-import { excerpt, formatDuration, plural } from "@fabro/protocol/text";
+import type { Client } from "@fabro/client";
+import type { RunState } from "@fabro/protocol";
+import {
+  type Billing,
+  excerpt,
+  formatDuration,
+  formatTokens,
+  formatUsd,
+  microsOf,
+  plural,
+  type Spending,
+  shortId,
+  statusOfSteer,
+} from "@fabro/protocol";
 import type { Span } from "../output.ts";
-import { pasteable } from "../self.ts";
+import { commandLineFor } from "../self.ts";
 
 function verdict({ phase, durationMs = 0, error }: RunState): Span {
   const time = formatDuration(durationMs);
@@ -21,7 +28,7 @@ function verdict({ phase, durationMs = 0, error }: RunState): Span {
     : [`✗ The run failed after ${time}: ${error}`, "red"];
 }
 
-const MOST_PARTS = 6;
+const MAX_PARTS = 6;
 
 function costLines({ total, byStage, byModel }: Billing): Span[] {
   const describe = (spending: Spending): string =>
@@ -30,9 +37,9 @@ function costLines({ total, byStage, byModel }: Billing): Span[] {
     const dearest = [...table].sort(
       ([, a], [, b]) => b.usdNanos - a.usdNanos || b.tokens.total_tokens - a.tokens.total_tokens,
     );
-    const shown = dearest.slice(0, MOST_PARTS).map(([name, spending]) => `${name} (${describe(spending)})`);
+    const shown = dearest.slice(0, MAX_PARTS).map(([name, spending]) => `${name} (${describe(spending)})`);
     return [
-      `    ${title} ${shown.join(", ")}${table.size > MOST_PARTS ? ` and ${table.size - MOST_PARTS} more` : ""}`,
+      `    ${title} ${shown.join(", ")}${table.size > MAX_PARTS ? ` and ${table.size - MAX_PARTS} more` : ""}`,
       "dim",
     ];
   };
@@ -66,7 +73,7 @@ export function closingLines(state: RunState): Span[] {
   lines.push(...costLines(state.billing));
   const id = shortId(state.runId);
   const next = (what: string, command: string): Span => [
-    `  ${what.padEnd(18)}${pasteable(`${command} ${id}`)}`,
+    `  ${what.padEnd(18)}${commandLineFor(`${command} ${id}`)}`,
     "cyan",
   ];
   if (state.hasWorkspace)
@@ -77,10 +84,7 @@ export function closingLines(state: RunState): Span[] {
 
 /** Waits for a pull request that is being opened. */
 export async function pullRequestLines(client: Client, runId: string): Promise<Span[]> {
-  const { pull_request, pull_request_error } = await client.call<PullRequestOutcome>(
-    "GET",
-    runPath(runId, "pull_request"),
-  );
+  const { pull_request, pull_request_error } = await client.request("getPullRequest", [runId]);
   const lines: Span[] = pull_request ? [[`  Pull request: ${pull_request.html_url}`, "cyan"]] : [];
   const problem = pull_request_error ?? pull_request?.warning;
   return problem ? [...lines, [`  ${problem}`, "yellow"]] : lines;

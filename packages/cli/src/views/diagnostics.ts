@@ -1,13 +1,13 @@
-import { plural } from "@fabro/protocol/text";
-import { type Diagnostic, formatDiagnostic } from "@fabro/workflow/diagnostics";
+import { plural } from "@fabro/protocol";
+import { type Diagnostic, formatDiagnostic } from "@fabro/workflow";
 import { printProgress } from "../output.ts";
 
 /** Prints them, and returns their count in words. */
-export function printDiagnostics(diagnostics: readonly Diagnostic[]): string {
+export function printDiagnostics(diagnostics: readonly Diagnostic[], print = printProgress): string {
   for (const diagnostic of diagnostics) {
     const [headline = "", ...rest] = formatDiagnostic(diagnostic).split("\n");
-    printProgress(headline, diagnostic.severity === "error" ? "red" : "yellow");
-    printProgress(rest.join("\n"));
+    print(headline, diagnostic.severity === "error" ? "red" : "yellow");
+    print(rest.join("\n"));
   }
   return (["error", "warning"] as const)
     .map((severity) => [severity, diagnostics.filter((diagnostic) => diagnostic.severity === severity).length] as const)

@@ -1,18 +1,13 @@
-import { type Activity, callOf, type OpenCall } from "@fabro/protocol/activity";
-import { workingDirectoryOf } from "@fabro/protocol/directories";
-import { type DiffLine, diffOfCall } from "@fabro/protocol/edit-diff";
-import type { JournalEvent, PropertiesOf } from "@fabro/protocol/events";
-import type { RunState } from "@fabro/protocol/run-state";
-import { plural, wasCut } from "@fabro/protocol/text";
-import { subjectOf } from "@fabro/protocol/tool-calls";
-import { linesFor, marginOf } from "@fabro/protocol/words/event-lines";
+import { type DiffLine, diffOfCall, linesFor, marginOf, subjectOf } from "@fabro/format";
+import type { JournalEvent, PropertiesOf, RunState } from "@fabro/protocol";
+import { type Activity, callOf, type OpenCall, plural, wasCut, workingDirectoryOf } from "@fabro/protocol";
 import type { Span, Style } from "../output.ts";
 import { clip, firstRows, hanging, linesOf, paragraph, type Row, widthOf } from "./cells.ts";
 
 /** What an event leaves on a terminal for good, laid out for a width. */
 export type Entry = (width: number) => Row[];
 
-const MOST_ROWS = { thinking: 4, steer: 12, diff: 24, diffLine: 3, tool: 4, command: 20 };
+const MAX_ROWS = { thinking: 4, steer: 12, diff: 24, diffLine: 3, tool: 4, command: 20 };
 const DIFF_MARKS: Record<DiffLine["kind"], [mark: string, style: Style]> = {
   added: ["+ ", "green"],
   removed: ["- ", "red"],
@@ -23,12 +18,12 @@ const DIFF_MARKS: Record<DiffLine["kind"], [mark: string, style: Style]> = {
 interface Setting {
   state: RunState;
   margin: string;
-  most: typeof MOST_ROWS;
+  most: typeof MAX_ROWS;
   verbose: boolean;
 }
 
-export function callTitle({ name, arguments: args, isAside }: OpenCall, { spec }: RunState): Row {
-  return [[`${isAside ? "↳ " : ""}${name} `, "bold"], [subjectOf(args, workingDirectoryOf(spec))]];
+export function callTitle({ name, arguments: args, isFromSubAgent }: OpenCall, { spec }: RunState): Row {
+  return [[`${isFromSubAgent ? "↳ " : ""}${name} `, "bold"], [subjectOf(args, workingDirectoryOf(spec))]];
 }
 
 function outputRows(margin: string, output: string, most: number, width: number): Row[] {
@@ -90,7 +85,7 @@ export function entryFor(
 ): Entry | undefined {
   const margin = marginOf(event);
   const all = Number.POSITIVE_INFINITY;
-  const most = verbose ? { thinking: all, steer: all, diff: all, diffLine: all, tool: all, command: all } : MOST_ROWS;
+  const most = verbose ? { thinking: all, steer: all, diff: all, diffLine: all, tool: all, command: all } : MAX_ROWS;
   const setting = { state, margin, most, verbose };
   switch (event.event) {
     // These are shown while they last.

@@ -1,12 +1,11 @@
-import { formatUsd } from "@fabro/protocol/billing";
-import type { WatchedEvent } from "@fabro/protocol/events";
-import { excerpt, formatDuration } from "@fabro/protocol/text";
-import { subjectOf } from "@fabro/protocol/tool-calls";
+import { subjectOf } from "@fabro/format";
+import type { WatchedEvent } from "@fabro/protocol";
+import { excerpt, formatDuration, formatUsd } from "@fabro/protocol";
 import type { Span, Style } from "../output.ts";
 
-const LONGEST_VALUE = 120;
+const MAX_VALUE_LENGTH = 120;
 /** Bookkeeping, or said again by another property. */
-const UNSAID =
+const HIDDEN_FIELDS =
   /^(?:visit|index|pid|start_time|format_version|workflow_source|run_dir|tool_call_id|answer_id|max_attempts|language|\w+_bytes|is_jump|\w+_sha|no_verdict|stopped|action|count)$/;
 /** The first that an event has is shown bare, before the others. */
 const PRINCIPAL = ["message", "error", "text", "question", "script", "delta", "output"];
@@ -27,16 +26,16 @@ function detailsOf(event: WatchedEvent): string {
   const others = Object.entries(given)
     .filter(
       ([name, value]) =>
-        name !== principal && !UNSAID.test(name) && typeof value !== "object" && (value || value === 0),
+        name !== principal && !HIDDEN_FIELDS.test(name) && typeof value !== "object" && (value || value === 0),
     )
     .map(([name, value]) => {
       if (name === "duration_ms") return `took=${formatDuration(Number(value))}`;
       if (name === "total_usd_micros") return `cost=${formatUsd(Number(value))}`;
       if (name === "cost_usd_nanos") return `cost=${formatUsd(Number(value) / 1000)}`;
-      const text = excerpt(String(value), LONGEST_VALUE / 2);
+      const text = excerpt(String(value), MAX_VALUE_LENGTH / 2);
       return `${name}=${text.includes(" ") ? `"${text}"` : text}`;
     });
-  return [...(principal ? [`"${excerpt(String(given[principal]), LONGEST_VALUE)}"`] : []), ...others].join(" ");
+  return [...(principal ? [`"${excerpt(String(given[principal]), MAX_VALUE_LENGTH)}"`] : []), ...others].join(" ");
 }
 
 /** One line: the local time, the number, the name, the stage and the gist. */

@@ -1,7 +1,6 @@
-import type { OpenQuestion } from "@fabro/protocol/api";
-import { describeOption } from "@fabro/protocol/questions";
-import { formatDuration } from "@fabro/protocol/text";
-import { pasteable } from "../self.ts";
+import type { OpenQuestion } from "@fabro/protocol";
+import { describeOption, formatDuration } from "@fabro/protocol";
+import { commandLineFor } from "../self.ts";
 
 export function describeQuestion({
   text,
@@ -24,5 +23,5 @@ export function describeQuestion({
 
 export function answerCommand(runId: string, question: OpenQuestion): string {
   const answer = question.options.length > 0 ? "KEY" : '"your answer"';
-  return pasteable(`answer ${runId} ${answer} --question ${question.id}`);
+  return commandLineFor(`answer ${runId} ${answer} --question ${question.id}`);
 }

@@ -1,8 +1,6 @@
-import type { ActiveStage, RunSummary, SteeringOutlook, SteerReceipt } from "@fabro/protocol/api";
-import { isContainer } from "@fabro/protocol/graph";
-import { selectorNames } from "@fabro/protocol/ids";
-import type { SteerKind } from "@fabro/protocol/shapes";
-import { DROP_REASONS, nameOf } from "@fabro/protocol/words/names";
+import { DROP_REASONS, nameOf } from "@fabro/format";
+import type { ActiveStage, RunSummary, SteeringOutlook, SteerKind, SteerReceipt } from "@fabro/protocol";
+import { isContainer, selectorNames } from "@fabro/protocol";
 
 export interface Sent {
   kind: SteerKind;

@@ -1,17 +1,15 @@
-import type { Activity, StageActivity } from "@fabro/protocol/activity";
-import type { RunState, StageState } from "@fabro/protocol/run-state";
-import { plural } from "@fabro/protocol/text";
-import { doingOf, waitOf, workingStages } from "@fabro/protocol/words/stages";
-import { formatClock, spentIn } from "@fabro/protocol/words/status";
+import { describeActivity, formatClock, spentIn, waitOf, workingStages } from "@fabro/format";
+import type { Activity, RunState, StageActivity, StageState } from "@fabro/protocol";
+import { plural } from "@fabro/protocol";
 import type { Span } from "../output.ts";
-import type { Size } from "../terminal/terminal.ts";
+import type { Size } from "../tui/terminal/terminal.ts";
 import { lastRows, type Row } from "./cells.ts";
 import { callTitle } from "./entries.ts";
 
 export const SPINNER_MS = 100;
 const SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
-const MOST_OUTPUT_ROWS = 8;
-const MOST_THINKING_ROWS = 4;
+const MAX_OUTPUT_ROWS = 8;
+const MAX_THINKING_ROWS = 4;
 
 function statusRow(stage: StageState, state: RunState, activity: StageActivity | undefined): Row {
   const now = Date.now();
@@ -19,7 +17,12 @@ function statusRow(stage: StageState, state: RunState, activity: StageActivity |
     ? ["‖ ", "yellow"]
     : [`${SPINNER[Math.floor(now / SPINNER_MS) % SPINNER.length]} `, "cyan"];
   const facts = [formatClock(now - Date.parse(stage.startedAt)), ...spentIn(state, stage.id)];
-  return [mark, [stage.id, "bold"], [` ${doingOf(stage, state, activity)}`], [` · ${facts.join(" · ")}`, "dim"]];
+  return [
+    mark,
+    [stage.id, "bold"],
+    [` ${describeActivity(stage, state, activity)}`],
+    [` · ${facts.join(" · ")}`, "dim"],
+  ];
 }
 
 /** The end of what a stage is in the middle of. */
@@ -27,9 +30,9 @@ export function activityRows(activity: StageActivity | undefined, state: RunStat
   if (!activity || height <= 0) return [];
   const { thinking, reply, output, calls } = activity;
   const tail = (margin: string, span: Span, count: number): Row[] => lastRows([margin, "dim"], span, { width, count });
-  const perCall = Math.min(MOST_OUTPUT_ROWS, Math.floor(height / calls.size) - 1);
+  const perCall = Math.min(MAX_OUTPUT_ROWS, Math.floor(height / calls.size) - 1);
   return [
-    ...tail("  thinking: ", [thinking, "dim"], reply === "" ? height : MOST_THINKING_ROWS),
+    ...tail("  thinking: ", [thinking, "dim"], reply === "" ? height : MAX_THINKING_ROWS),
     ...tail("  ", [reply], height),
     ...tail("  │ ", [output, "dim"], height),
     ...[...calls.values()].flatMap((call): Row[] => [

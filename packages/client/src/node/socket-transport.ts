@@ -1,13 +1,17 @@
 import { type IncomingMessage, request } from "node:http";
 import { connect, type Socket } from "node:net";
-import { codeOf, FabroError, messageOf } from "@fabro/protocol/errors";
+import { codeOf, FabroError, messageOf } from "@fabro/protocol";
 import { ConnectionLost, type Transport } from "../transport.ts";
+
+function lost(cause: unknown): never {
+  throw new ConnectionLost(messageOf(cause), { cause });
+}
 
 async function* textOf(response: IncomingMessage): AsyncGenerator<string> {
   try {
     yield* response.setEncoding("utf8");
   } catch (cause) {
-    throw new ConnectionLost(messageOf(cause), { cause });
+    lost(cause);
   }
 }
 
@@ -18,7 +22,11 @@ export function socketTransport(socketPath: string): Transport {
       // An agent would spend 6 ms on deciding that "localhost" is no IPv6 address.
       const createConnection = (): Socket => connect(socketPath);
       const outgoing = request({ createConnection, method, path, headers, signal }, (response) =>
-        resolve({ status: response.statusCode ?? 500, text: textOf(response) }),
+        resolve({
+          status: response.statusCode ?? 500,
+          text: textOf(response),
+          bytes: () => response.toArray().then(Buffer.concat, lost),
+        }),
       );
       outgoing.on("error", (cause) => {
         const isDenied = codeOf(cause) === "EACCES" || codeOf(cause) === "EPERM";

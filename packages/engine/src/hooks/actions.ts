@@ -1,15 +1,14 @@
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { createFetch, readUpTo } from "@fabro/agent/http-fetch";
-import { type Hook, HookDecision } from "@fabro/protocol/agent-settings";
-import { fillAllFrom, fillFrom, withoutCredentials } from "@fabro/protocol/secrets";
-import type { ProcessId } from "@fabro/protocol/shapes";
-import { BothEnds, lastLines } from "@fabro/protocol/text";
-import { fillScriptFrom } from "@fabro/workflow/templates/script";
-import { jsonObjectsIn } from "../json-objects.ts";
+import type { Hook, ProcessId } from "@fabro/protocol";
+import { fillAllFrom, fillFrom, HeadTailBuffer, lastLines, withoutCredentials } from "@fabro/protocol";
+import { HookDecision } from "@fabro/protocol/spec";
+import { createFetch, readUpTo } from "@fabro/system";
+import { fillScriptFrom } from "@fabro/workflow/runtime";
+import { jsonObjectsIn } from "../routing/json-objects.ts";
 import type { RunContext } from "../run-context.ts";
-import { inWorkplace, type Place } from "../stages/processes.ts";
+import { type Place, withToolEnvironment } from "../stages/processes.ts";
 
 const KEPT_BYTES = 64 * 1024;
 const SYNONYMS = new Map([
@@ -52,7 +51,7 @@ export async function runHookScript(
   action: ActionOf<"script">,
 ): Promise<HookDecision> {
   const directory = mkdtempSync(join(tmpdir(), "fabro-hook-"));
-  const output = { stdout: new BothEnds(KEPT_BYTES), stderr: new BothEnds(KEPT_BYTES) };
+  const output = { stdout: new HeadTailBuffer(KEPT_BYTES), stderr: new HeadTailBuffer(KEPT_BYTES) };
   try {
     const env = {
       FABRO_HOOK_CONTEXT: join(directory, "context.json"),
@@ -63,7 +62,7 @@ export async function runHookScript(
     writeFileSync(env.FABRO_HOOK_CONTEXT, `${JSON.stringify(input)}\n`);
     const visible = { ...withoutCredentials(run.env, run.spec.settings), ...env };
     const script = `exec < "$FABRO_HOOK_CONTEXT"; ${fillScriptFrom(visible, action.script)}`;
-    const ending = await inWorkplace(
+    const ending = await withToolEnvironment(
       run,
       action.on_host ? { ...place, cwd: run.spec.source_directory, isOnHost: true } : { ...place, shown: [directory] },
       ({ processes }) =>

@@ -1,17 +1,12 @@
-import { TimedOut, withTimeLimit } from "@fabro/agent/abort";
-import type { Hook, HookDecision, HookEvent } from "@fabro/protocol/agent-settings";
-import { workingDirectoryOf } from "@fabro/protocol/directories";
-import { messageOf } from "@fabro/protocol/errors";
-import type { Scope } from "@fabro/protocol/events";
-import { withScope } from "@fabro/protocol/reporter";
-import type { ProcessId } from "@fabro/protocol/shapes";
-import { excerpt, formatDuration } from "@fabro/protocol/text";
-import { hookMatches } from "@fabro/workflow/settings/hooks";
+import type { Hook, HookDecision, HookEvent, ProcessId, Scope } from "@fabro/protocol";
+import { excerpt, formatDuration, messageOf, withScope, workingDirectoryOf } from "@fabro/protocol";
+import { TimedOut, withTimeLimit } from "@fabro/system";
+import { hookMatches } from "@fabro/workflow/runtime";
 import type { RunContext } from "../run-context.ts";
 import { type HookCall, postHook, runHookScript } from "./actions.ts";
 import { askHookModel } from "./model-hook.ts";
 
-export interface Firing {
+export interface HookTrigger {
   event: HookEvent;
   /** Tells this from the event's other firings in the run, and is the same after a relaunch. */
   occasion?: string;
@@ -31,17 +26,17 @@ const MATCHED = ["node_id", "handler_type", "edge_from", "edge_to", "tool_name",
  * Runs the event's hooks in order, apart from those that the journal shows as done, and gives what they decided:
  * a block, which stops the list, or else the first skip or override.
  */
-export async function fireHooks(run: RunContext, firing: Firing, signal: AbortSignal): Promise<HookDecision> {
-  const { event, input = {} } = firing;
+export async function fireHooks(run: RunContext, trigger: HookTrigger, signal: AbortSignal): Promise<HookDecision> {
+  const { event, input = {} } = trigger;
   const subjects = MATCHED.map((key) => input[key] as string | undefined);
   // A rule on writing must hold whichever edit tool the model has.
   if (input.tool_name === "apply_patch") subjects.push("write_file", "edit_file");
   let standing: HookDecision = { decision: "proceed" };
-  for (const [index, hook] of (run.position.isDryRun ? [] : (run.spec.settings.hooks ?? [])).entries()) {
+  for (const [index, hook] of (run.state.isDryRun ? [] : (run.spec.settings.hooks ?? [])).entries()) {
     if (hook.event !== event || !hookMatches(hook, subjects)) continue;
-    const occasion = `${event}:${index}:${firing.occasion ?? ""}`;
-    if (!run.position.hookDecisions.has(occasion)) await runHook(run, hook, { ...firing, occasion }, signal);
-    const decided = run.position.hookDecisions.get(occasion);
+    const occasion = `${event}:${index}:${trigger.occasion ?? ""}`;
+    if (!run.state.hookDecisions.has(occasion)) await runHook(run, hook, { ...trigger, occasion }, signal);
+    const decided = run.state.hookDecisions.get(occasion);
     if (!hook.blocking || !decided) continue;
     if (decided.decision === "block")
       return {
@@ -62,21 +57,21 @@ function blocksOnError({ action, blocking, event }: Hook): boolean {
 async function runHook(
   run: RunContext,
   hook: Hook,
-  firing: Firing & { occasion: string },
+  trigger: HookTrigger & { occasion: string },
   outer: AbortSignal,
 ): Promise<void> {
-  const { event, occasion, scope = {} } = firing;
+  const { event, occasion, scope = {} } = trigger;
   const { action, timeout_ms } = hook;
   const reporter = withScope(run.reporter, scope);
   const about = { hook: hook.name, hook_event: event, occasion };
-  const input = run.redactor.value({ event, run_id: run.runId, workflow_name: run.spec.graph.name, ...firing.input });
+  const input = run.redactor.value({ event, run_id: run.runId, workflow_name: run.spec.graph.name, ...trigger.input });
   const announce = (process?: ProcessId): Promise<void> => {
     reporter.emit({ event: "hook.started", properties: { ...about, ...process } });
     return reporter.synced();
   };
   const place = {
-    cwd: workingDirectoryOf(run.spec, firing.directory),
-    worktree: firing.directory,
+    cwd: workingDirectoryOf(run.spec, trigger.directory),
+    worktree: trigger.directory,
     name: occasion,
     reporter,
   };
@@ -88,9 +83,9 @@ async function runHook(
   let isHeld = false;
   const beforeSpending = async (signal: AbortSignal): Promise<void> => {
     if (!run.steering.isCapReached()) return;
-    if (firing.isAtEnd) throw new Error("The run has reached its cap, so the model was not asked.");
+    if (trigger.isAtEnd) throw new Error("The run has reached its cap, so the model was not asked.");
     isHeld = true;
-    await run.steering.holding(scope.stage_id, firing.subAgentId).whileHeld(signal, "to spend");
+    await run.steering.holding(scope.stage_id, trigger.subAgentId).whileHeld(signal, "to spend");
     isHeld = false;
   };
 

@@ -1,29 +1,29 @@
-import { afterAwake, withChildController } from "@fabro/agent/abort";
-import { notice } from "@fabro/protocol/drafts";
-import { holds, parseCondition } from "@fabro/workflow/conditions";
-import { type Attempted, failed, RunFailure, runFailureFor } from "../results.ts";
+import { notice } from "@fabro/protocol";
+import { afterAwake, withChildController } from "@fabro/system";
+import { holds, parseCondition } from "@fabro/workflow/runtime";
+import { type AttemptResult, failed, RunFailure, runFailureFor } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
-import { clockOf } from "../stage-clock.ts";
-import { stopLane } from "../stop-lane.ts";
+import { clockOf } from "../walk/stage-clock.ts";
+import { stopLane } from "../walk/stop-lane.ts";
 
 const DEFAULT_POLL_MS = 45_000;
 const DEFAULT_MAX_CYCLES = 1000;
 
 /** The reason with which a manager stops its child: the stage's own result. */
 class Decided {
-  readonly result: Attempted;
+  readonly result: AttemptResult;
 
-  constructor(result: Attempted) {
+  constructor(result: AttemptResult) {
     this.result = result;
   }
 }
 
 /** Runs the child's graph as a lane of this run, on a copy of the context. */
-export function runChildWorkflow(stage: StageContext): Promise<Attempted> {
+export function runChildWorkflow(stage: StageContext): Promise<AttemptResult> {
   const { run, node, progress, reporter } = stage;
   const { child } = progress;
   if (!child) return Promise.resolve(failed("The stage names no child workflow."));
-  if (run.position.isDryRun)
+  if (run.state.isDryRun)
     return Promise.resolve({ status: "succeeded", notes: "Dry run: the child workflow was not run." });
 
   return withChildController([stage.signal], async (controller) => {
@@ -51,7 +51,7 @@ export function runChildWorkflow(stage: StageContext): Promise<Attempted> {
 }
 
 /** Tests the stop condition against the child's context at each poll, and gives up after the last cycle or the timeout. */
-function poll(stage: StageContext, decide: (result: Attempted) => void): () => void {
+function poll(stage: StageContext, decide: (result: AttemptResult) => void): () => void {
   const {
     "manager.stop_condition": text,
     "manager.max_cycles": cycles,
@@ -60,8 +60,8 @@ function poll(stage: StageContext, decide: (result: Attempted) => void): () => v
   } = stage.node.attrs;
   const condition = text === undefined ? undefined : parseCondition(text);
   const intervalMs = Math.max(1, interval ?? DEFAULT_POLL_MS);
-  const mostCycles = cycles || DEFAULT_MAX_CYCLES;
-  const limitMs = Math.min(mostCycles * intervalMs, timeout || Number.POSITIVE_INFINITY);
+  const maxCycles = cycles || DEFAULT_MAX_CYCLES;
+  const limitMs = Math.min(maxCycles * intervalMs, timeout || Number.POSITIVE_INFINITY);
   const test = (): void => {
     if (condition && holds(condition, (key) => stage.progress.child?.context.get(key)))
       decide({ status: "succeeded", notes: "Its stop condition held." });
@@ -71,7 +71,7 @@ function poll(stage: StageContext, decide: (result: Attempted) => void): () => v
     decide(
       limitMs === timeout
         ? { ...failed("The child workflow timed out.", "transient_infra"), retry: "error" }
-        : failed(`The child workflow used up its ${mostCycles} cycles.`, "budget_exhausted"),
+        : failed(`The child workflow used up its ${maxCycles} cycles.`, "budget_exhausted"),
     );
   };
   const polling = setInterval(test, Math.min(intervalMs, 2 ** 31 - 1));

@@ -1,16 +1,15 @@
-import { messageOf } from "@fabro/protocol/errors";
-import { formatDuration, lastBytes, shellQuote } from "@fabro/protocol/text";
-import { asText, lookUp } from "@fabro/workflow/conditions";
-import { type Attempted, classify, failed, noVerdict } from "../results.ts";
+import { formatDuration, lastBytes, messageOf, shellQuote } from "@fabro/protocol";
+import { asText, lookUp } from "@fabro/workflow/runtime";
+import { type AttemptResult, classify, failed, noVerdict } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
-import { judgeOutput } from "./output.ts";
+import { checkOutput } from "./output.ts";
 import { placeOf, runScript } from "./processes.ts";
 
 const DEFAULT_TIMEOUT_MS = 10 * 60_000;
 
-export async function runCommandStage(stage: StageContext): Promise<Attempted> {
+export async function runCommandStage(stage: StageContext): Promise<AttemptResult> {
   const { run, node, progress, signal } = stage;
-  if (run.position.isDryRun) return { status: "succeeded", notes: "Dry run: the command was not run." };
+  if (run.state.isDryRun) return { status: "succeeded", notes: "Dry run: the command was not run." };
   const timeoutMs = node.attrs.timeout ?? DEFAULT_TIMEOUT_MS;
   const unfinished = progress.command ? undefined : ((await askToRepeat(stage)) ?? (await execute(stage, timeoutMs)));
   const { command } = progress;
@@ -30,11 +29,11 @@ export async function runCommandStage(stage: StageContext): Promise<Attempted> {
   if (command.exit_code !== 0)
     return failed(`The command exited with code ${command.exit_code}.`, classify(lastBytes(command.output, 4096)));
   if (node.attrs.output_schema === undefined) return { status: "succeeded" };
-  return judgeOutput(stage, [command.output]).result;
+  return checkOutput(stage, [command.output]).result;
 }
 
 /** A command that may not simply be run twice, and was cut off, asks first. Gives a result if it is not to run. */
-async function askToRepeat({ run, node, progress, scope, signal }: StageContext): Promise<Attempted | undefined> {
+async function askToRepeat({ run, node, progress, scope, signal }: StageContext): Promise<AttemptResult | undefined> {
   if (node.attrs.repeatable !== false || progress.unfinishedStarts === 0) return undefined;
   const questionId =
     progress.questionId ??
@@ -59,7 +58,7 @@ async function askToRepeat({ run, node, progress, scope, signal }: StageContext)
 }
 
 /** Emits the command's result, or gives the stage's if it could not be started. */
-async function execute(stage: StageContext, timeoutMs: number): Promise<Attempted | undefined> {
+async function execute(stage: StageContext, timeoutMs: number): Promise<AttemptResult | undefined> {
   const { run, lane, node, reporter, signal } = stage;
   const { script = "", stdin_source: source } = node.attrs;
   const language = node.attrs.language === "python" ? "python" : "shell";

@@ -1,6 +1,6 @@
-import type { JoinedBranch } from "../lane.ts";
-import { type Attempted, failed } from "../results.ts";
+import { type AttemptResult, failed } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
+import type { JoinedBranch } from "../state/lane.ts";
 import { bestOf, Isolation } from "./isolation.ts";
 import { runModelStage } from "./model-stage.ts";
 
@@ -12,20 +12,20 @@ function namedIn(reply: string, branches: readonly JoinedBranch[]): JoinedBranch
 }
 
 /** A join's success is no better than its fan-out's, whatever its model says. */
-function outcomeOfFork({ run, lane }: StageContext, own: Attempted): Partial<Attempted> {
+function outcomeOfFork({ run, lane }: StageContext, own: AttemptResult): Partial<AttemptResult> {
   const fork = lane.history.findLast(({ nodeId }) => run.graph.node(nodeId).kind === "parallel")?.result;
   if (!fork || own.status !== "succeeded") return {};
   return { status: fork.status, failure: fork.failure && { ...fork.failure, failure_signature: undefined } };
 }
 
 /** Ranks the branches before it. With a prompt, a model sums them up, and among isolated ones picks whose files stay. */
-export async function runFanIn(stage: StageContext): Promise<Attempted> {
+export async function runFanIn(stage: StageContext): Promise<AttemptResult> {
   const branches = stage.lane.joined;
   if (!branches) return failed("No fan-out came before this fan-in.");
   const usable = branches.filter(({ status }) => status === "succeeded" || status === "partially_succeeded");
   if (usable.length === 0 && branches.some(({ status }) => status === "failed")) return failed("Every branch failed.");
 
-  const result: Attempted =
+  const result: AttemptResult =
     stage.node.attrs.prompt === undefined ? { status: "succeeded" } : await runModelStage(stage);
   const ranked = bestOf(branches);
   const best = (ranked?.head_sha ? namedIn(result.response ?? "", usable) : undefined) ?? ranked;

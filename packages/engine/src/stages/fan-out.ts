@@ -1,17 +1,16 @@
-import { withChildController } from "@fabro/agent/abort";
-import { msSince, notice } from "@fabro/protocol/drafts";
-import type { BranchResult, Scope } from "@fabro/protocol/events";
-import { labelOf } from "@fabro/protocol/graph";
-import type { Branch } from "../lane.ts";
-import { type Attempted, failed, RunFailure, runFailureFor } from "../results.ts";
+import type { BranchResult, Scope } from "@fabro/protocol";
+import { labelOf, msSince, notice } from "@fabro/protocol";
+import { withChildController } from "@fabro/system";
+import { type AttemptResult, failed, RunFailure, runFailureFor } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
-import { stopLane } from "../stop-lane.ts";
-import { itemsOf, joinedBranches, lastStageOf } from "../sub-lanes.ts";
+import type { Branch } from "../state/lane.ts";
+import { itemsOf, joinedBranches, lastStageOf } from "../state/sub-lanes.ts";
+import { stopLane } from "../walk/stop-lane.ts";
 import { bestOf, Isolation } from "./isolation.ts";
 
 const DEFAULT_MAX_PARALLEL = 4;
-const MOST_ITEMS = 1000;
-const LOST_THE_RACE = new Error("Another branch succeeded first.");
+const MAX_ITEMS = 1000;
+const RACE_LOST = new Error("Another branch succeeded first.");
 
 const limitOf = ({ node }: StageContext): number => node.attrs.max_parallel || DEFAULT_MAX_PARALLEL;
 const isRace = ({ node }: StageContext): boolean => node.attrs.join_policy === "first_success";
@@ -20,7 +19,7 @@ const hasWinner = (stage: StageContext, branches: readonly Branch[]): boolean =>
   isRace(stage) && branches.some(({ result }) => result?.status === "succeeded");
 
 /** Runs each branch, a whole path, up to the join. */
-export async function runFanOut(stage: StageContext): Promise<Attempted> {
+export async function runFanOut(stage: StageContext): Promise<AttemptResult> {
   const { run, node, progress } = stage;
   const refusal = progress.fanOut ? undefined : await begin(stage);
   const { fanOut } = progress;
@@ -35,7 +34,7 @@ export async function runFanOut(stage: StageContext): Promise<Attempted> {
     if (error) throw Object.assign(runFailureFor(error), { isError: true });
     for (const [index, branch] of branches.entries()) {
       if (branch.result && !branch.result.error) continue;
-      stopLane(run, branch.lane, LOST_THE_RACE.message);
+      stopLane(run, branch.lane, RACE_LOST.message);
       if (branch.startedAt) emitResult(stage, branch, { index, status: "skipped" });
     }
   }
@@ -76,15 +75,15 @@ export async function runFanOut(stage: StageContext): Promise<Attempted> {
 }
 
 /** Gives the stage's result if it cannot begin. */
-async function begin(stage: StageContext): Promise<Attempted | undefined> {
+async function begin(stage: StageContext): Promise<AttemptResult | undefined> {
   const { run, lane, node, progress, reporter } = stage;
   const { for_each: key, isolate, join_policy = "wait_all" } = node.attrs;
   const branch_count =
-    key === undefined ? run.graph.outgoing(node.id).length : itemsOf(node, lane, run.position.isDryRun)?.length;
+    key === undefined ? run.graph.outgoing(node.id).length : itemsOf(node, lane, run.state.isDryRun)?.length;
   if (branch_count === undefined) return failed(`for_each names ${key}, which is not a list in the context.`);
-  if (key !== undefined && branch_count > MOST_ITEMS)
-    return failed(`${key} has ${branch_count} items, and the limit is ${MOST_ITEMS}.`);
-  const wantsIsolation = (isolate ?? isRace(stage)) && !run.position.isDryRun;
+  if (key !== undefined && branch_count > MAX_ITEMS)
+    return failed(`${key} has ${branch_count} items, and the limit is ${MAX_ITEMS}.`);
+  const wantsIsolation = (isolate ?? isRace(stage)) && !run.state.isDryRun;
   const base_sha = wantsIsolation ? await Isolation.of(stage)?.snapshot() : undefined;
   if (wantsIsolation && base_sha === undefined) {
     reporter.emit(
@@ -111,7 +110,7 @@ function runBranches(
     const work = async (): Promise<void> => {
       for (let next = waiting.shift(); next && !controller.signal.aborted; next = waiting.shift()) {
         await runBranch(stage, next[1], next[0], isolation, controller.signal);
-        if (hasWinner(stage, [next[1]])) controller.abort(LOST_THE_RACE);
+        if (hasWinner(stage, [next[1]])) controller.abort(RACE_LOST);
       }
     };
     await Promise.all(
@@ -120,7 +119,7 @@ function runBranches(
       ),
     );
     stage.signal.throwIfAborted();
-    if (controller.signal.reason !== LOST_THE_RACE) controller.signal.throwIfAborted();
+    if (controller.signal.reason !== RACE_LOST) controller.signal.throwIfAborted();
   });
 }
 

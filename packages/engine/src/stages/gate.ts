@@ -1,21 +1,19 @@
-import { labelOf } from "@fabro/protocol/graph";
-import type { Answer } from "@fabro/protocol/shapes";
-import { keepEnds } from "@fabro/protocol/text";
-import { asText } from "@fabro/workflow/conditions";
-import { type Choice, choicesOf, defaultChoiceOf } from "@fabro/workflow/gate-choices";
-import { type Attempted, noVerdict } from "../results.ts";
+import type { Answer } from "@fabro/protocol";
+import { keepHeadAndTail, labelOf } from "@fabro/protocol";
+import { asText, type Choice, choicesOf, defaultChoiceOf } from "@fabro/workflow/runtime";
+import { type AttemptResult, noVerdict } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
 
 const SHOWN_BYTES = 32 * 1024;
 
-export async function runGate(stage: StageContext): Promise<Attempted> {
+export async function runGate(stage: StageContext): Promise<AttemptResult> {
   const { run, lane, node, progress, scope, signal } = stage;
   const edges = run.graph.outgoing(node.id);
   const choices = choicesOf(node, edges);
   const target = node.attrs.review_target ? asText(lane.context.get("review_target")) : "";
   const shown = [
-    keepEnds(lane.lastReply?.result.response ?? "", SHOWN_BYTES),
-    target && `To review: ${keepEnds(target, 2048)}`,
+    keepHeadAndTail(lane.lastReply?.result.response ?? "", SHOWN_BYTES),
+    target && `To review: ${keepHeadAndTail(target, 2048)}`,
   ];
   const questionId =
     progress.questionId ??
@@ -38,11 +36,16 @@ function resultOf(
   choices: Choice[],
   answer: Answer,
   note: string | undefined,
-): Attempted {
+): AttemptResult {
   const question = labelOf(node);
   const edges = run.graph.outgoing(node.id);
   const name = node.id.slice(lane.prefix.length);
-  const answered = (key: string, label: string, route: Partial<Attempted>, how = "was answered"): Attempted => ({
+  const answered = (
+    key: string,
+    label: string,
+    route: Partial<AttemptResult>,
+    how = "was answered",
+  ): AttemptResult => ({
     status: "succeeded",
     notes: `"${question}" ${how}: ${label}${note ? `\nTheir note: ${note}` : ""}`,
     ...route,
@@ -55,7 +58,7 @@ function resultOf(
       [`human.gate.${name}.label`]: label,
     },
   });
-  const chose = (picks: Choice[], how?: string): Attempted => {
+  const chose = (picks: Choice[], how?: string): AttemptResult => {
     const [first] = picks;
     if (first?.to === undefined)
       return noVerdict(`"${question}" was answered with no, and no edge is for that.`, "deterministic");

@@ -1,21 +1,23 @@
 import { mkdirSync } from "node:fs";
 import { basename, relative } from "node:path";
-import { untilAborted } from "@fabro/agent/abort";
-import { startCopies } from "@fabro/git/copies/index";
-import { leftoversOf } from "@fabro/git/leftovers";
-import { workIn } from "@fabro/git/work";
-import { createWorkspace, removeIsolatedBranch } from "@fabro/git/workspace/create";
-import { adoptBranch, captureBranch, moveRefsToParent } from "@fabro/git/workspace/isolated-branches";
-import { commitWorkspace } from "@fabro/git/workspace/snapshot";
-import type { Workspace } from "@fabro/git/workspace/workspace";
-import { workingDirectoryOf } from "@fabro/protocol/directories";
-import { notice } from "@fabro/protocol/drafts";
-import { messageOf } from "@fabro/protocol/errors";
-import { excerpt } from "@fabro/protocol/text";
-import type { JoinedBranch } from "../lane.ts";
+import type { Workspace } from "@fabro/git";
+import {
+  adoptBranch,
+  captureBranch,
+  commitWorkspace,
+  createWorkspace,
+  leftoversOf,
+  moveRefsToParent,
+  removeIsolatedBranch,
+  startCopies,
+  workIn,
+} from "@fabro/git";
+import { excerpt, messageOf, notice, workingDirectoryOf } from "@fabro/protocol";
+import { untilAborted } from "@fabro/system";
 import { RunFailure } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
-import { helperEnvironment, requestOf, workspaceOf } from "../workspace.ts";
+import type { JoinedBranch } from "../state/lane.ts";
+import { helperEnvironment, requestOf, workspaceOf } from "../workspace/open-workspace.ts";
 
 const RANKS = ["succeeded", "partially_succeeded", "failed", "skipped"];
 

@@ -1,21 +1,21 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
-import { readText } from "@fabro/agent/read-text";
-import type { GraphEdge } from "@fabro/protocol/spec";
-import { fence } from "@fabro/protocol/text";
-import { ROUTING, violationsOf } from "@fabro/workflow/output-schema";
-import { keysAfter } from "../context.ts";
-import { routingInstructions, testsOutcome, type Verdict, verdictOf } from "../directives.ts";
-import { policyOf } from "../failure-policy.ts";
-import { jsonObjectsIn } from "../json-objects.ts";
-import { type Attempted, failed, noVerdict } from "../results.ts";
-import { chooseRoute } from "../routing.ts";
+import { readText } from "@fabro/agent";
+import type { GraphEdge } from "@fabro/protocol";
+import { fence } from "@fabro/protocol";
+import { ROUTING, violationsOf } from "@fabro/workflow/runtime";
+import { type AttemptResult, failed, noVerdict } from "../results.ts";
+import { chooseRoute } from "../routing/choose-route.ts";
+import { routingInstructions, testsOutcome, type Verdict, verdictOf } from "../routing/directives.ts";
+import { policyOf } from "../routing/failure-policy.ts";
+import { jsonObjectsIn } from "../routing/json-objects.ts";
 import type { StageContext } from "../run-context.ts";
-import { sandboxAt } from "../sandbox.ts";
+import { keysAfter } from "../state/context.ts";
+import { sandboxAt } from "../workspace/sandbox.ts";
 import { placeOf } from "./processes.ts";
 
 const STATUS_FILE = "status.json";
-const MOST_FILE_BYTES = 1024 * 1024;
+const MAX_FILE_BYTES = 1024 * 1024;
 
 /** A diamond passes a stage's outcome and label on, so its edges are the stage's choices too. */
 function edgesOpenTo({ run: { graph }, node }: StageContext, from = node.id): GraphEdge[] {
@@ -37,7 +37,7 @@ function directiveFiles(stage: StageContext): string[] {
   const read = (path: string | undefined): string[] => {
     const text = readText(
       resolve(placeOf(stage).cwd, path ?? ""),
-      MOST_FILE_BYTES,
+      MAX_FILE_BYTES,
       sandboxAt(stage.run, stage.lane.directory),
     );
     return text === undefined ? [] : [text];
@@ -61,7 +61,7 @@ function directiveFiles(stage: StageContext): string[] {
 }
 
 /** Whether only the alphabet would decide between labelled edges, here or at a diamond that follows. */
-function leavesChoiceOpen({ run: { graph }, lane, node, progress }: StageContext, result: Attempted): boolean {
+function leavesChoiceOpen({ run: { graph }, lane, node, progress }: StageContext, result: AttemptResult): boolean {
   if (result.retry || (result.failure && policyOf(node, graph.ownerOf(node.id), false) === "exit")) return false;
   const context = new Map([...lane.context, ...keysAfter(lane, progress, result)]);
   const deciders = new Set([node]);
@@ -91,15 +91,15 @@ function directiveVerdict(stage: StageContext, texts: readonly string[], isRequi
   return { result, problems: isOpen ? ["no preferred_next_label was given"] : problems };
 }
 
-export interface Judgement {
+export interface OutputCheck {
   /** A failure, if there is a `repair`. */
-  result: Attempted;
+  result: AttemptResult;
   /** If the output cannot be used, what to ask of a model. */
   repair?: string;
 }
 
 /** What a stage's replies or output say. */
-export function judgeOutput(stage: StageContext, texts: readonly string[]): Judgement {
+export function checkOutput(stage: StageContext, texts: readonly string[]): OutputCheck {
   const { lane, node } = stage;
   const schema = node.attrs.output_schema?.trim();
   if (schema !== undefined && schema !== ROUTING) {

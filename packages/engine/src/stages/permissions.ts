@@ -1,4 +1,4 @@
-import { Permissions } from "@fabro/protocol/agent-settings";
+import { Permissions } from "@fabro/protocol/spec";
 import type { StageContext } from "../run-context.ts";
 
 /** The lowest of the run's level, the node's, and those of the nodes whose child workflow it is in. */

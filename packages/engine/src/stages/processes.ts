@@ -1,22 +1,14 @@
-import { createFetch } from "@fabro/agent/http-fetch";
-import { processEnvironment } from "@fabro/agent/processes/environment";
-import { StageProcesses, type StreamName } from "@fabro/agent/processes/stage-processes";
-import { WatchedOutput } from "@fabro/agent/processes/watched-output";
-import type { Workplace } from "@fabro/agent/tools/tool";
-import { relocateEnvironment } from "@fabro/git/copies/index";
-import { pushGuardOf } from "@fabro/git/push-guard/install";
-import { withoutRepositoryVariables } from "@fabro/git/repo";
-import type { Workspace } from "@fabro/git/workspace/workspace";
-import { workingDirectoryOf } from "@fabro/protocol/directories";
-import type { CommandResult, EventDraft } from "@fabro/protocol/events";
-import type { Reporter } from "@fabro/protocol/reporter";
-import type { Environment } from "@fabro/protocol/secrets";
-import type { ProcessId } from "@fabro/protocol/shapes";
-import { BothEnds } from "@fabro/protocol/text";
+import type { ToolEnvironment } from "@fabro/agent";
+import type { Workspace } from "@fabro/git";
+import { pushGuardOf, relocateEnvironment, withoutRepositoryVariables } from "@fabro/git";
+import type { CommandResult, Environment, EventDraft, ProcessId, Reporter } from "@fabro/protocol";
+import { HeadTailBuffer, workingDirectoryOf } from "@fabro/protocol";
+import { LOCAL, processEnvironment, StageProcesses, type StreamName, WatchedOutput } from "@fabro/sandbox";
+import { createFetch } from "@fabro/system";
 import type { RunContext, StageContext } from "../run-context.ts";
-import { sandboxAt } from "../sandbox.ts";
-import { secretsReady } from "../secrets.ts";
-import { workspaceOf } from "../workspace.ts";
+import { workspaceOf } from "../workspace/open-workspace.ts";
+import { sandboxAt } from "../workspace/sandbox.ts";
+import { secretsReady } from "../workspace/secrets.ts";
 
 const KILL_GRACE_MS = 2000;
 const KEPT_BYTES = 256 * 1024;
@@ -46,10 +38,10 @@ function environmentIn(workspace: Workspace, env: Environment): Environment {
 }
 
 /** Gives `work` a place to run processes in, and ends whatever they leave behind. */
-export async function inWorkplace<Result>(
+export async function withToolEnvironment<Result>(
   run: RunContext,
   { cwd, name, worktree, isOnHost, shown = [] }: Place,
-  work: (workplace: Workplace) => Promise<Result>,
+  work: (toolEnvironment: ToolEnvironment) => Promise<Result>,
 ): Promise<Result> {
   const { runId, redactor, spec } = run;
   const workspace = workspaceOf(run, worktree);
@@ -65,26 +57,25 @@ export async function inWorkplace<Result>(
     await secretsReady(run);
     await run.copies.ready(paths);
   };
-  // What starts a sandbox, or runs outside it, must not find its programs and libraries in the workspace.
-  const env = spec.settings.sandbox ? given : own;
-  const setInside = Object.entries(own).flatMap(([name, value]) =>
-    value === env[name] ? [] : ["--setenv", name, value],
-  );
-  const sandbox = isOnHost ? undefined : sandboxAt(run, worktree);
+  const changed = Object.entries(own).filter(([name, value]) => value !== given[name]);
+  const sandbox = isOnHost ? LOCAL : sandboxAt(run, worktree);
   const processes = new StageProcesses({
+    sandbox,
     cwd,
-    env,
+    env: given,
+    // What runs outside the run's sandbox must not find its programs and libraries in the workspace.
+    envInside: isOnHost && spec.settings.sandbox ? {} : Object.fromEntries(changed),
+    alsoReadable: [...shown, ...(guard?.files ?? [])],
     redactor,
     runId,
     stageId: name,
-    within: sandbox && [...sandbox.command(cwd, [...shown, ...(guard?.files ?? [])]), ...setInside],
     ready,
   });
   const checkout = workspace && { root: workspace.checkout.directory, workspace: workspace.directory };
   try {
     return await work({
       cwd,
-      home: env.HOME,
+      home: given.HOME,
       processes,
       sandbox,
       redactor,
@@ -105,13 +96,13 @@ export async function runScript(
   started: (process: ProcessId) => EventDraft,
 ): Promise<CommandResult> {
   const { reporter, name } = place;
-  const output = new BothEnds(KEPT_BYTES);
-  const stderr = new BothEnds(KEPT_BYTES);
+  const output = new HeadTailBuffer(KEPT_BYTES);
+  const stderr = new HeadTailBuffer(KEPT_BYTES);
   const watch = (stream: StreamName): WatchedOutput =>
     new WatchedOutput((delta) => reporter.live({ event: "command.output.delta", properties: { stream, delta } }));
   const watched = { stdout: watch("stdout"), stderr: watch("stderr") };
   const began = performance.now();
-  const ending = await inWorkplace(run, place, ({ processes }) =>
+  const ending = await withToolEnvironment(run, place, ({ processes }) =>
     processes.run({
       ...request,
       killGraceMs: KILL_GRACE_MS,

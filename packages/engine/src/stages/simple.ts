@@ -1,13 +1,13 @@
-import { sleepUntil } from "@fabro/agent/abort";
-import { type Attempted, failed } from "../results.ts";
+import { sleepUntil } from "@fabro/system";
+import { type AttemptResult, failed } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
 
-export async function pass(): Promise<Attempted> {
+export async function runNoOp(): Promise<AttemptResult> {
   return { status: "succeeded" };
 }
 
 /** A diamond decides on the stage before it. */
-export async function passOn({ lane }: StageContext): Promise<Attempted> {
+export async function runConditional({ lane }: StageContext): Promise<AttemptResult> {
   const {
     status = "succeeded",
     failure,
@@ -25,9 +25,9 @@ export async function passOn({ lane }: StageContext): Promise<Attempted> {
 }
 
 /** The end is a time of day, so a relaunch waits only for what is left. */
-export async function runWait({ run, node, progress, signal }: StageContext): Promise<Attempted> {
+export async function runWait({ run, node, progress, signal }: StageContext): Promise<AttemptResult> {
   const { duration } = node.attrs;
   if (duration === undefined) return failed("The wait has no duration.");
-  if (!run.position.isDryRun) await sleepUntil(Date.parse(progress.startedAt) + duration, signal);
+  if (!run.state.isDryRun) await sleepUntil(Date.parse(progress.startedAt) + duration, signal);
   return { status: "succeeded" };
 }

@@ -1,9 +1,8 @@
-import type { Caller, GuardedCall, ToolGuard } from "@fabro/agent/session";
-import { isWithin } from "@fabro/agent/tools/tool";
-import { allowsCall, FOR_THE_RUN, PERMISSION_OPTIONS } from "@fabro/protocol/questions";
-import type { ToolCall } from "@fabro/protocol/shapes";
-import { excerpt, keepEnds } from "@fabro/protocol/text";
-import { type Firing, fireHooks } from "../hooks/fire.ts";
+import type { Caller, GuardedCall, ToolGuard } from "@fabro/agent";
+import { isAllowedAt } from "@fabro/agent";
+import type { ToolCall } from "@fabro/protocol";
+import { allowsCall, excerpt, FOR_THE_RUN, keepHeadAndTail, PERMISSION_OPTIONS } from "@fabro/protocol";
+import { fireHooks, type HookTrigger } from "../hooks/fire.ts";
 import type { StageContext } from "../run-context.ts";
 import { permissionsOf } from "./permissions.ts";
 
@@ -15,7 +14,11 @@ export function guardOf(stage: StageContext): ToolGuard | undefined {
   const { hooks = [] } = run.spec.settings;
   const permissions = permissionsOf(stage);
   if (permissions === "full" && hooks.length === 0) return undefined;
-  const firing = ({ id, parentId, conversation }: Caller, call: GuardedCall, more?: object): Omit<Firing, "event"> => ({
+  const trigger = (
+    { id, parentId, conversation }: Caller,
+    call: GuardedCall,
+    more?: object,
+  ): Omit<HookTrigger, "event"> => ({
     // Some servers number the calls of each reply from the start.
     occasion: `${id}#${conversation.replyCount}#${call.id}`,
     input: {
@@ -32,10 +35,10 @@ export function guardOf(stage: StageContext): ToolGuard | undefined {
   });
   return {
     async refusal(session, call, tool, signal) {
-      const { decision, reason } = await fireHooks(run, { ...firing(session, call), event: "pre_tool_use" }, signal);
+      const { decision, reason } = await fireHooks(run, { ...trigger(session, call), event: "pre_tool_use" }, signal);
       if (decision === "block") return reason;
       if (decision === "skip") return `A hook skipped this call. ${reason ?? ""}`.trim();
-      return isWithin(permissions, tool) || run.interviewer.wasAnswered(grantFor(stage, call), FOR_THE_RUN)
+      return isAllowedAt(permissions, tool) || run.interviewer.wasAnswered(grantFor(stage, call), FOR_THE_RUN)
         ? undefined
         : ask(stage, session, call, signal);
     },
@@ -43,7 +46,7 @@ export function guardOf(stage: StageContext): ToolGuard | undefined {
       const result = isError ? { error_message: output } : { tool_output: output };
       await fireHooks(
         run,
-        { ...firing(session, call, result), event: isError ? "post_tool_use_failure" : "post_tool_use" },
+        { ...trigger(session, call, result), event: isError ? "post_tool_use_failure" : "post_tool_use" },
         signal,
       );
     },
@@ -63,7 +66,7 @@ function describe({ arguments: args }: ToolCall): string {
   const { command, patch } = Object(args) as Record<string, unknown>;
   return typeof command === "string"
     ? command
-    : keepEnds(typeof patch === "string" ? patch : JSON.stringify(args, null, 2), SHOWN_BYTES);
+    : keepHeadAndTail(typeof patch === "string" ? patch : JSON.stringify(args, null, 2), SHOWN_BYTES);
 }
 
 async function ask(
@@ -91,7 +94,7 @@ async function ask(
         permits_tool: grantFor(stage, call),
       },
     );
-  const { answer, note } = await session.steers.resting(run.interviewer.answerTo(questionId, signal));
+  const { answer, note } = await session.steers.whileIdle(run.interviewer.answerTo(questionId, signal));
   if (answer.kind !== "selected") return "The call was interrupted before it was allowed, and did not run.";
   if (allowsCall(answer)) return undefined;
   return `${beyond}, and the operator denied this call. Do not try to get round that.${note ? ` Their note: ${note}` : ""}`;

@@ -1,7 +1,6 @@
 import { tmpdir } from "node:os";
-import type { RunSummary } from "@fabro/protocol/api";
-import { FabroError, messageOf } from "@fabro/protocol/errors";
-import { excerpt } from "@fabro/protocol/text";
+import type { RunSummary } from "@fabro/protocol";
+import { excerpt, FabroError, messageOf } from "@fabro/protocol";
 import { isRepository, withScratch } from "../files.ts";
 import { keepSubmoduleCommits } from "../run-commits.ts";
 import type { TreeChange } from "../trees.ts";

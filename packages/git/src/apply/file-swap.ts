@@ -12,8 +12,8 @@ import {
   writeFileSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
-import { FabroError, messageOf } from "@fabro/protocol/errors";
-import { isInside } from "@fabro/protocol/node/bubblewrap";
+import { FabroError, messageOf } from "@fabro/protocol";
+import { isInside } from "@fabro/system";
 import { statOf, withParents } from "../files.ts";
 import type { Contents } from "./contents.ts";
 

@@ -1,6 +1,6 @@
 import { mkdirSync, mkdtempSync, readdirSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import type { RunSummary } from "@fabro/protocol/api";
+import type { RunSummary } from "@fabro/protocol";
 import { withCheckoutStaged } from "../checkout.ts";
 import { statOf } from "../files.ts";
 import { mergeTrees } from "../merge-trees.ts";

@@ -1,8 +1,7 @@
 // Before `apply` changes a file, it saves the file's bytes in a commit under refs/fabro/undo/, one commit for each apply.
 import { readlinkSync } from "node:fs";
 import { join } from "node:path";
-import { FabroError } from "@fabro/protocol/errors";
-import { excerpt } from "@fabro/protocol/text";
+import { excerpt, FabroError } from "@fabro/protocol";
 import { statOf } from "../files.ts";
 import { runRef } from "../refs.ts";
 import { asLines, type Repo } from "../repo.ts";

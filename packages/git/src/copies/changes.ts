@@ -1,11 +1,12 @@
 import { readFile, readlink } from "node:fs/promises";
 import { basename, join } from "node:path";
+import { isInside } from "@fabro/system";
 import { statOf } from "../files.ts";
 import { findInstall, GENERATED, type TreeChanges } from "./installs.ts";
 import { listTree } from "./list-tree.ts";
 import { type CopyPlace, type Manifest, readManifest } from "./manifest.ts";
 import { type Move, movesOf } from "./moves.ts";
-import { CACHE, holds, isWithin, outermost } from "./paths.ts";
+import { CACHE, holds, outermost } from "./paths.ts";
 import { pathsIn, programRunner, type RunProgram } from "./programs.ts";
 import { BUILD_PRODUCT, isEnvironment } from "./python.ts";
 import {
@@ -53,7 +54,7 @@ export async function changedCopies(place: CopyPlace, ignored: readonly string[]
     // The run may have filled the place of a copy that it never got.
     ...manifest.paths.filter((path) => ignoredNow.includes(path)),
   ])
-    .filter((path) => !CACHE.test(path) && !given.some(({ copy }) => isWithin(path, copy.label)))
+    .filter((path) => !CACHE.test(path) && !given.some(({ copy }) => isInside(path, copy.label)))
     .map((path) => ({ copy: copyInWorkspace(place, path), baseline: undefined }));
   const changes = await Promise.all(
     [...given, ...made].map(({ copy, baseline }) => changesIn(copy, baseline, inspector)),

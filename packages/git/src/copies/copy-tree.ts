@@ -2,7 +2,7 @@ import { constants } from "node:fs";
 import { copyFile, lstat, mkdir, readdir, readlink, symlink, utimes } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
-import { messageOf } from "@fabro/protocol/errors";
+import { messageOf } from "@fabro/protocol";
 import { ifVanished, listTree } from "./list-tree.ts";
 import type { RunProgram } from "./programs.ts";
 

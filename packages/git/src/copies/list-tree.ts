@@ -1,6 +1,6 @@
 import type { Dirent } from "node:fs";
 import { readdir } from "node:fs/promises";
-import { codeOf } from "@fabro/protocol/errors";
+import { codeOf } from "@fabro/protocol";
 
 /** By relative path. */
 export type Tree = Map<string, Dirent>;

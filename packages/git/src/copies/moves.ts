@@ -1,6 +1,7 @@
 import { join, normalize, resolve } from "node:path";
+import { isInside } from "@fabro/system";
 import type { CopyPlace, Manifest } from "./manifest.ts";
-import { isWithin, realPathOf } from "./paths.ts";
+import { realPathOf } from "./paths.ts";
 
 /** What is at or below `from` is at or below `to` for the run. Where several apply, the longest `from` does. */
 export interface Move {
@@ -28,7 +29,7 @@ export function longestFirst(moves: readonly Move[]): Move[] {
 /** Where an absolute path leads for the run, by its spelling or else by its real path. Unchanged if no move applies. */
 export function movePath(moves: readonly Move[], path: string): string {
   const apply = (spelling: string): string | undefined => {
-    const [move] = longestFirst(moves.filter(({ from }) => isWithin(spelling, from)));
+    const [move] = longestFirst(moves.filter(({ from }) => isInside(spelling, from)));
     return move && move.to + spelling.slice(move.from.length);
   };
   return apply(normalize(path)) ?? apply(realPathOf(path)) ?? path;

@@ -1,15 +1,11 @@
 import { type Dirent, readdirSync, readlinkSync, realpathSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { codeOf } from "@fabro/protocol/errors";
+import { codeOf } from "@fabro/protocol";
+import { isInside } from "@fabro/system";
 import { statOf } from "../files.ts";
 
-/** Whether `path` is `directory` or lies below it. Both are absolute, or both relative. */
-export function isWithin(path: string, directory: string): boolean {
-  return path === directory || path.startsWith(`${directory}/`);
-}
-
 export function overlaps(path: string, other: string): boolean {
-  return isWithin(path, other) || isWithin(other, path);
+  return isInside(path, other) || isInside(other, path);
 }
 
 /** The directories above a relative path, outermost first. */

@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, utimesSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, relative, resolve } from "node:path";
+import { isInside } from "@fabro/system";
 import { statOf } from "../files.ts";
 import {
   type CopyPlace,
@@ -10,7 +11,7 @@ import {
   readManifest,
   writeManifest,
 } from "./manifest.ts";
-import { CACHE, holds, isWithin, outermost, parentsOf, realPathOf } from "./paths.ts";
+import { CACHE, holds, outermost, parentsOf, realPathOf } from "./paths.ts";
 import { BUILD_PRODUCT, editablesOf, interpretersOf, isEnvironment, isVenv, sharedPrefixes } from "./python.ts";
 import { copiesOf, dropRecord, stampOf, writeRecord } from "./record.ts";
 import { selectByPatterns, withWholeEnvironments } from "./select.ts";
@@ -42,7 +43,7 @@ export function planCopies(
     : selectFromCheckout(place, ignored, wanted, from.env);
   // In a repository at ~, a directory that holds the workspace would be copied into itself.
   const [source, target] = [realPathOf(place.source), realPathOf(place.target)];
-  const paths = outermost(selection.paths.filter((path) => !isWithin(target, join(source, path))));
+  const paths = outermost(selection.paths.filter((path) => !isInside(target, join(source, path))));
   const manifest = { ...selection, paths, patterns: from.patterns };
   // A workspace that is made anew has none of the copies of an earlier attempt.
   for (const copy of copiesOf(place, manifest)) if (!statOf(copy.to)) dropRecord(copy);
@@ -79,14 +80,14 @@ function selectFromCheckout(place: CopyPlace, ignoredPaths: string[], wanted: st
   const inCheckout = (paths: readonly string[]): string[] =>
     paths
       .map((path) => realPathOf(resolve(root, path)))
-      .filter((path) => isWithin(path, root))
+      .filter((path) => isInside(path, root))
       .map((path) => relative(root, path));
   const ignoredAmong = (paths: readonly string[]): string[] =>
     inCheckout(paths).filter((path) => enclosing(ignored, path) && holds(root, path));
   const entries = (name: string): string[] => (env[name] ?? "").split(":").filter(Boolean);
 
   // Under a repository at ~, PATH leads to the user's own tools, which are no part of the project.
-  const isHome = env.HOME !== undefined && isWithin(realPathOf(env.HOME), root);
+  const isHome = env.HOME !== undefined && isInside(realPathOf(env.HOME), root);
   const named = ["VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT"].flatMap((name) => env[name] || []);
   const active = [...named, ...entries("PATH").map(dirname)]
     .map((path) => resolve(root, path))
@@ -112,7 +113,7 @@ function selectFromCheckout(place: CopyPlace, ignoredPaths: string[], wanted: st
       (venv) =>
         isVenv(venv) &&
         ignoredAmong([venv]).length === 0 &&
-        !isWithin(root, realPathOf(venv)) &&
+        !isInside(root, realPathOf(venv)) &&
         ((isPythonProject && chosen.includes(venv)) ||
           inCheckout(editablesOf(venv).map(({ path }) => path)).length > 0),
     ),
@@ -135,7 +136,7 @@ function outsideEnvironments(place: CopyPlace, venvs: readonly string[]): Outsid
   return unique(venvs.map((venv) => realPathOf(venv))).map((from, index) => {
     const name = `${index}-${basename(from)}`;
     // A link in the checkout is no alias: the workspace has a link of its own there.
-    const aliases = venvs.filter((venv) => realPathOf(venv) === from && !isWithin(venv, root));
+    const aliases = venvs.filter((venv) => realPathOf(venv) === from && !isInside(venv, root));
     return { name, from, copy: join(place.outside, name), aliases: unique([from, ...aliases]) };
   });
 }

@@ -1,9 +1,10 @@
 import { existsSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { isInside } from "@fabro/system";
 import { execa } from "execa";
 import type { CopyPlace } from "./manifest.ts";
-import { isWithin, realPathOf } from "./paths.ts";
+import { realPathOf } from "./paths.ts";
 
 /** Runs `cp` or `find` in a directory, and returns its output. A file that vanishes meanwhile is no failure. */
 export type RunProgram = (program: "cp" | "find", args: readonly string[], cwd: string) => Promise<Buffer>;
@@ -23,7 +24,7 @@ export function programRunner(place: CopyPlace, env: Record<string, string>, sig
     [...path, "/usr/bin", "/bin"]
       .map((directory) => join(directory, program))
       .find(
-        (file) => existsSync(file) && !writable.some((top) => isWithin(file, top) || isWithin(realPathOf(file), top)),
+        (file) => existsSync(file) && !writable.some((top) => isInside(file, top) || isInside(realPathOf(file), top)),
       );
 
   return async (program, args, cwd) => {

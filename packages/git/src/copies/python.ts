@@ -1,8 +1,9 @@
 // What can be learned of a Python installation from its files, without running it.
 import { existsSync, readFileSync } from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
+import { isInside } from "@fabro/system";
 import { statOf } from "../files.ts";
-import { entriesOf, isWithin, realPathOf, subdirectoriesOf } from "./paths.ts";
+import { entriesOf, realPathOf, subdirectoriesOf } from "./paths.ts";
 
 /** Files in site-packages whose lines are import paths. */
 export const PATH_FILE = /\.(pth|egg-link)$/;
@@ -85,12 +86,12 @@ export function interpretersOf(venv: string, home = "/"): string[] {
   const configured = /^home *= *(\/.*)$/m.exec(textOf(join(venv, "pyvenv.cfg")))?.[1];
   if (!configured) return [];
   return [configured.trim(), dirname(realPathOf(join(venv, "bin/python")))]
-    .filter((bin) => !isWithin(bin, realPathOf(venv)))
+    .filter((bin) => !isInside(bin, realPathOf(venv)))
     .flatMap((bin) => {
       const prefix = dirname(bin);
       const standard = librariesOf(prefix).filter((library) => existsSync(join(library, "os.py")));
       // Not the whole of a prefix that holds much else, like ~/.local.
-      const isShared = prefix === "/" || isWithin(home, prefix) || prefix === join(home, ".local");
+      const isShared = prefix === "/" || isInside(home, prefix) || prefix === join(home, ".local");
       return standard.length > 0 && !isShared ? [prefix] : [bin, ...standard];
     });
 }

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { createReadStream, rmSync } from "node:fs";
 import { readlink } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { removeTree } from "@fabro/protocol/node/remove-tree";
+import { removeTree } from "@fabro/system";
 import { statOf } from "../files.ts";
 import { type CopyPlace, type Manifest, readJson, writeJson } from "./manifest.ts";
 import { entriesOf, holds } from "./paths.ts";

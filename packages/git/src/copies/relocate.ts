@@ -1,11 +1,12 @@
 // Makes a copy lead into the workspace wherever its original leads into the checkout. Doing it twice changes nothing.
 import { chmod, readFile, readlink, rename, rm, symlink, utimes, writeFile } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, normalize, resolve } from "node:path";
+import { isInside } from "@fabro/system";
 import { statOf } from "../files.ts";
 import { settle } from "./copy-tree.ts";
 import { listTree } from "./list-tree.ts";
 import { type Move, movePath } from "./moves.ts";
-import { entriesOf, isWithin, realPathOf, subdirectoriesOf } from "./paths.ts";
+import { entriesOf, realPathOf, subdirectoriesOf } from "./paths.ts";
 import { editablesOf, IMPORT_HOOK, isEnvironment, PATH_FILE, sitesOf, textOf } from "./python.ts";
 import type { Copy } from "./record.ts";
 import {
@@ -49,7 +50,7 @@ export function linkDestination(copy: Copy, path: string, destination: string, m
   if (isAbsolute(destination)) return movePath(moves, destination);
   const fromRoot = normalize(join(dirname(join(copy.path, path)), destination));
   // Beside the workspace, only the environment itself has come along.
-  const staysInside = isAbsolute(copy.label) ? isWithin(fromRoot, copy.path) : !isWithin(fromRoot, "..");
+  const staysInside = isAbsolute(copy.label) ? isInside(fromRoot, copy.path) : !isInside(fromRoot, "..");
   return staysInside ? destination : movePath(moves, originalDestination(copy, path, destination));
 }
 
@@ -63,7 +64,7 @@ async function relocateLink(copy: Copy, path: string, link: string, moves: reado
   if (/(^|\/)bin\/(python|pypy)[^/]*$/.test(path) && isEnvironment(join(link, "../.."))) {
     // The base interpreter stays where it is: under a repository at ~ it may lie in the checkout, and not be copied.
     const original = originalDestination(copy, path, destination);
-    if (!isWithin(movePath(moves, dirname(original)), copy.to)) moved = original;
+    if (!isInside(movePath(moves, dirname(original)), copy.to)) moved = original;
   }
   if (moved !== destination) await replace(link, (next) => symlink(moved, next));
 }

@@ -1,6 +1,6 @@
 // Moves the paths that a text spells out, quoted as the text's language needs.
 import { fileURLToPath, pathToFileURL } from "node:url";
-import { shellQuote } from "@fabro/protocol/text";
+import { shellQuote } from "@fabro/protocol";
 import { longestFirst, type Move, movePath } from "./moves.ts";
 
 export type Rewrite = (text: string, moves: readonly Move[]) => string;

@@ -3,7 +3,7 @@ import { mkdirSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { FabroError, messageOf } from "@fabro/protocol/errors";
+import { FabroError, messageOf } from "@fabro/protocol";
 import { statOf } from "../files.ts";
 import { copyTree, settle } from "./copy-tree.ts";
 import { ifVanished } from "./list-tree.ts";

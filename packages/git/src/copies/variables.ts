@@ -1,8 +1,9 @@
 import { join } from "node:path";
+import { isInside } from "@fabro/system";
 import { statOf } from "../files.ts";
 import { type CopyPlace, readManifest } from "./manifest.ts";
 import { movePath, movesOf } from "./moves.ts";
-import { isWithin, overlaps } from "./paths.ts";
+import { overlaps } from "./paths.ts";
 
 /** Finding nothing there is better than running the checkout's code, or installing into the user's environment. */
 const ALWAYS_MOVED = new Set(["PYTHONPATH", "NODE_PATH", "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "PWD"]);
@@ -13,7 +14,7 @@ export function relocateEnvironment(place: CopyPlace, env: Record<string, string
   const moves = movesOf(place, manifest);
   const planned = manifest.paths.map((path) => join(place.target, path));
   const isProvided = (path: string): boolean =>
-    isWithin(path, place.outside) || planned.some((copy) => overlaps(path, copy)) || statOf(path) !== undefined;
+    isInside(path, place.outside) || planned.some((copy) => overlaps(path, copy)) || statOf(path) !== undefined;
   const relocate = (name: string, entry: string): string => {
     // Two slashes are the rest of a URL.
     if (!/^\/[^/]/.test(entry)) return entry;

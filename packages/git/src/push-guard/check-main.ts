@@ -3,7 +3,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { text } from "node:stream/consumers";
-import { onLines } from "@fabro/protocol/node/lines";
+import { onLines } from "@fabro/system";
 import { type Fingerprint, fingerprintOf } from "./install.ts";
 
 const [git = "", listPath = "", committed = ""] = process.argv.slice(2);

@@ -5,7 +5,7 @@ import { createHash } from "node:crypto";
 import { mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { shellQuote } from "@fabro/protocol/text";
+import { shellQuote } from "@fabro/protocol";
 import { replaceFile } from "../files.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 

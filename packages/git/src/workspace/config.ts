@@ -1,7 +1,7 @@
 // The user's git settings, as a run's repository gets them: with no credential, and none that locates a repository.
 import { isAbsolute, join, relative, resolve } from "node:path";
-import { isInside } from "@fabro/protocol/node/bubblewrap";
-import { shellQuote } from "@fabro/protocol/text";
+import { shellQuote } from "@fabro/protocol";
+import { isInside } from "@fabro/system";
 import type { Repo } from "../repo.ts";
 
 /** Each key with its values, in order. */

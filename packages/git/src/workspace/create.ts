@@ -1,8 +1,7 @@
 import { mkdirSync, rmSync } from "node:fs";
-import { isInside } from "@fabro/protocol/node/bubblewrap";
-import { removeTree } from "@fabro/protocol/node/remove-tree";
+import { isInside, removeTree } from "@fabro/system";
 import { commitCheckout, ignoredInCheckout } from "../checkout.ts";
-import { planCopies } from "../copies/index.ts";
+import { planCopies } from "../copies/plan.ts";
 import { isRepository } from "../files.ts";
 import {
   changesBetween,

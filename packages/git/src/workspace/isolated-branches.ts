@@ -1,7 +1,7 @@
 // Bringing the work of an isolated branch to the working tree that it branched from.
 import { readFileSync } from "node:fs";
 import { basename, join } from "node:path";
-import type { RunSettings } from "@fabro/protocol/spec";
+import type { RunSettings } from "@fabro/protocol";
 import { statOf, writeWhole } from "../files.ts";
 import { NOT_SPARSE } from "../staging.ts";
 import { gitlinksIn } from "../trees.ts";

@@ -1,7 +1,7 @@
 // A tracked link that is absolute, or that leaves the repository, would lead to the wrong place from a workspace.
 import { existsSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
 import { dirname, isAbsolute, join, relative, resolve } from "node:path";
-import { isInside } from "@fabro/protocol/node/bubblewrap";
+import { isInside } from "@fabro/system";
 import { statOf } from "../files.ts";
 import type { Workspace, WorkspaceState } from "./workspace.ts";
 

@@ -1,10 +1,10 @@
 // Gives a private git directory to a working tree that has none: one of version 0.1, or a submodule that the run checked out.
 import { cpSync, readdirSync, rmSync } from "node:fs";
 import { basename, join } from "node:path";
-import type { RunSpec } from "@fabro/protocol/spec";
+import type { RunSpec } from "@fabro/protocol";
 import { decodeTime } from "ulid";
 import { UNCOMMITTED_BASE } from "../checkout.ts";
-import { adoptCopies } from "../copies/index.ts";
+import { adoptCopies } from "../copies/plan.ts";
 import { isRepository, readIfThere } from "../files.ts";
 import { clearRefLocks, historyInCheckout, runRef } from "../refs.ts";
 import { GITLINK, gitlinksIn, type readIndex } from "../trees.ts";

@@ -2,8 +2,8 @@
 // view instead: a temporary git directory with fabro's settings, and hard links to the refs, index and objects.
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
-import { FabroError } from "@fabro/protocol/errors";
-import { isInside } from "@fabro/protocol/node/bubblewrap";
+import { FabroError } from "@fabro/protocol";
+import { isInside } from "@fabro/system";
 import { type HeadMove, parseReflog } from "../base/head-moves.ts";
 import { linkOrCopy, readIfThere, statOf, withScratch } from "../files.ts";
 import type { Repo } from "../repo.ts";

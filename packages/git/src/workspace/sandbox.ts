@@ -1,8 +1,8 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { bwrapCommand, readable, systemMounts, writable } from "@fabro/protocol/node/bubblewrap";
-import { shellQuote } from "@fabro/protocol/text";
-import { interpreterDirectories } from "../copies/index.ts";
+import { shellQuote } from "@fabro/protocol";
+import { bwrapCommand, readable, systemMounts, writable } from "@fabro/sandbox";
+import { interpreterDirectories } from "../copies/manifest.ts";
 import type { Config } from "./config.ts";
 import type { Workspace } from "./workspace.ts";
 

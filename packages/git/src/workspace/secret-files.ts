@@ -1,5 +1,5 @@
 // Keeps known secrets out of the commits that the user's repository is given.
-import { isEnvFile } from "@fabro/protocol/credentials";
+import { isEnvFile } from "@fabro/protocol";
 import { asLines, type Repo } from "../repo.ts";
 import { changesBetween, type Edits, editTree, isRegular } from "../trees.ts";
 

@@ -1,7 +1,7 @@
 // A snapshot is a git tree of a working tree's files, written through the private git directory.
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { RunSettings } from "@fabro/protocol/spec";
+import type { RunSettings } from "@fabro/protocol";
 import { ignoredInCheckout } from "../checkout.ts";
 import { isRepository, readIfThere, withParents } from "../files.ts";
 import type { Repo } from "../repo.ts";

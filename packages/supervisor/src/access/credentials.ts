@@ -1,7 +1,7 @@
 import { createHmac, randomBytes, timingSafeEqual } from "node:crypto";
 import { appendFileSync, existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Home } from "@fabro/protocol/node/home";
+import type { Home } from "@fabro/system";
 
 export const RUN_TOKEN_PREFIX = "fabro_run_";
 export const COOKIE_SECONDS = 30 * 86_400;

@@ -3,10 +3,9 @@ import { existsSync, readFileSync } from "node:fs";
 import type { Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { hostname, networkInterfaces } from "node:os";
-import { type Address, DEFAULT_ADDRESS, isLoopback, parseAddress } from "@fabro/protocol/address";
-import { FabroError, messageOf } from "@fabro/protocol/errors";
-import { type Home, readServerFlags, saveServerFlags } from "@fabro/protocol/node/home";
-import type { Environment } from "@fabro/protocol/secrets";
+import type { Environment } from "@fabro/protocol";
+import { type Address, DEFAULT_ADDRESS, FabroError, isLoopback, messageOf, parseAddress } from "@fabro/protocol";
+import { type Home, readServerFlags, saveServerFlags } from "@fabro/system";
 import PQueue from "p-queue";
 
 interface Listening {

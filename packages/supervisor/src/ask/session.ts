@@ -1,22 +1,38 @@
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import type { AskBrief } from "@fabro/protocol/envelopes";
-import { FabroError, messageOf } from "@fabro/protocol/errors";
-import { type Environment, Redactor } from "@fabro/protocol/secrets";
-import { applyToSession, type SessionState } from "@fabro/protocol/session-state";
-import type { AskSession, SessionDraft, SessionEvent, TurnRequest, TurnSteerRequest } from "@fabro/protocol/sessions";
-import { EventEmitter } from "eventemitter3";
-import PQueue from "p-queue";
+import type {
+  AskBrief,
+  AskSession,
+  EventDraft,
+  LiveEvent,
+  SessionDraft,
+  SessionEvent,
+  TurnRequest,
+  TurnSteerRequest,
+} from "@fabro/protocol";
+import {
+  applyToSession,
+  type Environment,
+  FabroError,
+  messageOf,
+  Redactor,
+  type SessionState,
+  sessionDraftOf,
+} from "@fabro/protocol";
 import { ulid } from "ulid";
-import { redactorFor } from "../redact-spec.ts";
-import { writeDurably } from "../storage/durable.ts";
-import { type Journal, toLine } from "../storage/journal.ts";
-import type { Launcher } from "../workers/launcher.ts";
-import type { Setting } from "./setting.ts";
-import { type TurnEnd, TurnWorker } from "./turn-worker.ts";
+import { redactorFor } from "../runs/redact-spec.ts";
+import { type AppendTo, EventLog, WRITE_RETRY_MS } from "../storage/event-log.ts";
+import type { Journal } from "../storage/journal.ts";
+import { writeEnvironment } from "../storage/run-files.ts";
+import type { SpawnWorker } from "../workers/spawn-worker.ts";
+import { MAX_CRASHES, WorkerLink, type WorkerOwner } from "../workers/worker-link.ts";
+import type { AskTarget } from "./ask-target.ts";
 
-const MOST_CRASHES = 3;
-const WRITE_RETRY_MS = 1000;
+/** A session's deltas are journaled, so they are gathered for this long. */
+const GATHER_MS = 40;
+const SYSTEM = { kind: "system", system_kind: "engine" } as const;
+
+type Append = AppendTo<SessionDraft, SessionEvent>;
 
 export function sessionFiles(directory: string): Record<"journal" | "env" | "workerLog", string> {
   return {
@@ -27,81 +43,100 @@ export function sessionFiles(directory: string): Record<"journal" | "env" | "wor
 }
 
 export interface SessionPorts {
-  launcher: Launcher;
+  spawnWorker: SpawnWorker;
   /** `env` came with the turn. */
-  settingFor(session: AskSession, env: Environment | undefined): Setting;
+  settingFor(session: AskSession, env: Environment | undefined): AskTarget;
   access(): Pick<AskBrief, "home" | "socket" | "token">;
 }
 
+function turnFailed(turn_id: string, error: string, code: string): SessionDraft {
+  const retryable = code === "provider_unavailable" || code === "worker_crashed";
+  return { event: "run.session.turn.failed", properties: { turn_id, error, code, retryable } };
+}
+
 /** One conversation about a run. It has a worker while a turn is running, and only the supervisor ends a turn. */
-export class Session extends EventEmitter<{ changed: [] }> {
-  readonly journal: Journal;
+export class Session extends EventLog<SessionDraft, SessionEvent> {
   readonly state: SessionState;
-  isClosed = false;
   readonly #files: ReturnType<typeof sessionFiles>;
   readonly #ports: SessionPorts;
-  readonly #steps = new PQueue({ concurrency: 1 });
-  #worker: TurnWorker | undefined;
+  #link: WorkerLink | undefined;
+  #isClosing = false;
   #redactor = new Redactor({});
   #crashes = 0;
+  /** What the worker has streamed, and the journal does not have yet. */
+  #deltas: SessionDraft[] = [];
 
   constructor(files: ReturnType<typeof sessionFiles>, journal: Journal, state: SessionState, ports: SessionPorts) {
-    super();
+    super(journal);
     this.#files = files;
-    this.journal = journal;
     this.state = state;
     this.#ports = ports;
-    this.#inBackground(() => this.#carryOn());
+    this.on("closing", (waitFor) => {
+      this.#isClosing = true;
+      waitFor(this.#stopWorker());
+    });
+    // The turn starts again from what the journal does hold.
+    this.on("writeFailed", () => {
+      void this.#stopWorker();
+      setTimeout(() => this.#resume(), WRITE_RETRY_MS).unref();
+    });
+    this.#resume();
+  }
+
+  get lastSeq(): number {
+    return this.state.session.last_seq;
+  }
+
+  protected stamp(draft: SessionDraft, seq: number): SessionEvent {
+    const { id: session_id, run_id } = this.state.session;
+    return { seq, session_id, run_id, ts: new Date().toISOString(), ...draft };
+  }
+
+  protected apply(event: SessionEvent): void {
+    applyToSession(this.state, event);
   }
 
   /** Resolves with the turn's id. `onBusy` is given the id of a turn that is in the way. */
   startTurn({ input, turn_id: given, env }: TurnRequest, onBusy: (turnId: string) => void): Promise<string> {
     const turn_id = given ?? ulid();
-    return this.#steps.add(async () => {
-      const { session, turnStarts } = this.state;
-      if (turnStarts.has(turn_id)) return turn_id;
+    return this.exclusively(async (append) => {
+      const { session, turns } = this.state;
+      if (turns.has(turn_id)) return turn_id;
       if (session.active_turn) {
         onBusy(session.active_turn.id);
-        throw new FabroError("session_active_turn", "It is still replying. Steer that turn, or interrupt it.");
+        throw new FabroError("session_active_turn", "Ask Fabro is still replying. Steer that turn, or interrupt it.");
       }
       const setting = this.#ports.settingFor(session, env);
       if ("reason" in setting) throw new FabroError("ask_unavailable", setting.message);
       const text = redactorFor({ source_directory: setting.directory }, setting.env).text(input);
       // The run's own environment goes when the run ends, which may be before the turn does.
-      await this.#durably(writeDurably(this.#files.env, JSON.stringify(setting.env)));
-      await this.#append([
+      await writeEnvironment(this.#files.env, setting.env);
+      await append([
         { event: "run.session.turn.started", properties: { turn_id, input: text } },
         { event: "run.session.user_message", properties: { turn_id, text } },
       ]);
       this.#crashes = 0;
-      this.#inBackground(() => this.#carryOn());
+      this.#resume();
       return turn_id;
     });
   }
 
   steer(turn_id: string, { text: given, id }: TurnSteerRequest): Promise<void> {
     const steer_id = id ?? ulid();
-    return this.#steps.add(async () => {
+    return this.exclusively(async (append) => {
       if (this.state.steerIds.has(steer_id)) return;
       this.#checkActive(turn_id);
       const text = this.#redactor.text(given);
-      await this.#append([{ event: "run.session.steer", properties: { turn_id, steer_id, text } }]);
-      this.#worker?.steer(steer_id, text);
+      await append([{ event: "run.session.steer", properties: { turn_id, steer_id, text } }]);
+      this.#link?.send({ type: "run.steer", steer_id, text, kind: "append", actor: SYSTEM });
     });
   }
 
   interrupt(turn_id: string): Promise<SessionEvent | undefined> {
-    return this.#steps.add(() => {
+    return this.exclusively((append) => {
       this.#checkActive(turn_id);
-      return this.#end(turn_id, { event: "run.session.turn.interrupted", properties: { turn_id } });
+      return this.#endTurn(append, turn_id, { event: "run.session.turn.interrupted", properties: { turn_id } });
     });
-  }
-
-  /** Leaves a running turn as a crash would. */
-  async close(): Promise<void> {
-    this.isClosed = true;
-    this.emit("changed");
-    await this.#steps.add(() => this.#stopWorker());
   }
 
   #checkActive(turnId: string): void {
@@ -109,71 +144,94 @@ export class Session extends EventEmitter<{ changed: [] }> {
       throw new FabroError("turn_not_active", "That turn is not running.");
   }
 
-  /** If the journal refuses a write, the turn starts again from what it does hold. */
-  #inBackground(step: () => Promise<unknown>): void {
-    void this.#steps.add(() =>
-      step().catch(async () => {
-        await this.#stopWorker();
-        if (!this.isClosed) setTimeout(() => this.#inBackground(() => this.#carryOn()), WRITE_RETRY_MS).unref();
-      }),
+  /** The worker only reads, so there is nothing for it to finish. */
+  async #stopWorker(): Promise<unknown> {
+    const link = this.#link;
+    this.#link = undefined;
+    this.#deltas = [];
+    link?.kill();
+    return link?.ended;
+  }
+
+  /** A refused write is taken up by the listener for `writeFailed`. */
+  #inBackground(work: (append: Append) => Promise<unknown>): void {
+    this.exclusively(work).catch(() => {});
+  }
+
+  /** Gives a running turn a worker, if it has none. */
+  #resume(): void {
+    this.#inBackground(async (append) => {
+      const turn_id = this.state.session.active_turn?.id;
+      if (turn_id === undefined || this.#link) return;
+      if (this.state.isMidReply) await append([{ event: "run.session.assistant_discarded", properties: { turn_id } }]);
+      if (this.#isClosing) return;
+      try {
+        const kept = existsSync(this.#files.env) ? JSON.parse(readFileSync(this.#files.env, "utf8")) : undefined;
+        const setting = this.#ports.settingFor(this.state.session, kept);
+        if ("reason" in setting)
+          await this.#endTurn(append, turn_id, turnFailed(turn_id, setting.message, setting.reason));
+        else this.#launch(turn_id, setting);
+      } catch (error) {
+        await this.#afterCrash(append, turn_id, `could not be launched (${messageOf(error)})`);
+      }
+    });
+  }
+
+  #launch(turnId: string, { env, choice, directory }: Exclude<AskTarget, { reason: unknown }>): void {
+    const owner: WorkerOwner = {
+      runId: this.state.session.run_id,
+      isFinished: () => this.#link !== link,
+      inTurn: (work) => this.exclusively((append) => work((drafts) => this.#record(append, turnId, drafts))),
+      onLive: (event) => this.#gather(turnId, event),
+    };
+    const link: WorkerLink = new WorkerLink(owner, this.#ports.spawnWorker(this.#files.workerLog));
+    this.#link = link;
+    this.#redactor = redactorFor({ source_directory: directory }, env);
+    link.begin({ env, ask: { ...choice, directory, ...this.#ports.access() }, journal: this.journal });
+    void link.ended.then(({ crash = "exited" }) =>
+      this.#inBackground(async (append) => this.#link === link && this.#afterCrash(append, turnId, crash)),
     );
   }
 
-  async #stopWorker(): Promise<void> {
-    const worker = this.#worker;
-    this.#worker = undefined;
-    await worker?.kill();
+  #gather(turn_id: string, event: LiveEvent): void {
+    const last = this.#deltas.at(-1);
+    if (event.event === "agent.output.replace")
+      this.#deltas.push({ event: "run.session.assistant_discarded", properties: { turn_id } });
+    else if (event.event !== "agent.text.delta") return;
+    else if (last?.event === "run.session.assistant_delta") last.properties.delta += event.properties.delta;
+    else this.#deltas.push({ event: "run.session.assistant_delta", properties: { turn_id, ...event.properties } });
+    if (!last) setTimeout(() => this.#inBackground((append) => append(this.#deltas.splice(0))), GATHER_MS);
   }
 
-  async #carryOn(): Promise<void> {
-    const { session, isMidReply } = this.state;
-    const turn_id = session.active_turn?.id;
-    if (turn_id === undefined || this.#worker || this.isClosed) return;
-    const kept = existsSync(this.#files.env) ? JSON.parse(readFileSync(this.#files.env, "utf8")) : undefined;
-    const setting = this.#ports.settingFor(session, kept);
-    if ("reason" in setting) return this.#fail(turn_id, setting.message, setting.reason);
-    if (isMidReply) await this.#append([{ event: "run.session.assistant_discarded", properties: { turn_id } }]);
-
-    const { env, choice, directory } = setting;
-    const start = {
-      env,
-      ask: { ...choice, directory, ...this.#ports.access() },
-      journal: this.journal,
-    };
-    const ifCurrent = (step: () => Promise<unknown>): void =>
-      this.#inBackground(async () => this.#worker === worker && step());
-    const worker: TurnWorker = new TurnWorker(this.#ports.launcher(this.#files.workerLog), start, turn_id, {
-      onNews: () => ifCurrent(() => worker.handOver((drafts) => this.#append(drafts))),
-      onEnd: (end) => ifCurrent(() => this.#afterWorker(turn_id, end)),
-    });
-    this.#worker = worker;
-    this.#redactor = redactorFor({ source_directory: directory }, env);
+  /** Journals the agent's events as the session's, up to one that ends the turn. */
+  async #record(append: Append, turn_id: string, drafts: readonly EventDraft[]): Promise<void> {
+    const end = drafts.find(({ event }) => /^agent\.(?:session\.ended|error|llm\.waiting)$/.test(event));
+    const before = end ? drafts.slice(0, drafts.indexOf(end)) : drafts;
+    await append([...this.#deltas.splice(0), ...before.map((draft) => sessionDraftOf(draft, turn_id))]);
+    if (!end) return;
+    // Someone is waiting for this answer, so an outage fails the turn where a run would wait.
+    if (end.event === "agent.error" || end.event === "agent.llm.waiting") {
+      const code = end.event === "agent.error" ? "agent_error" : "provider_unavailable";
+      await this.#endTurn(append, turn_id, turnFailed(turn_id, end.properties.error, code));
+    } else if (this.state.owed.size > 0) {
+      // A steer crossed the worker's last event in the pipe.
+      void this.#stopWorker();
+      this.#resume();
+    } else {
+      const properties = { turn_id, output: this.state.answers.join("\n\n") };
+      await this.#endTurn(append, turn_id, { event: "run.session.turn.succeeded", properties });
+    }
   }
 
-  async #afterWorker(turn_id: string, end: TurnEnd): Promise<unknown> {
-    await this.#stopWorker();
-    if (end.kind === "failed") return this.#fail(turn_id, end.error, end.code);
-    if (end.kind === "crashed" && ++this.#crashes >= MOST_CRASHES)
-      return this.#fail(
-        turn_id,
-        `Its worker ${end.how}, ${MOST_CRASHES} times. See ${this.#files.workerLog}`,
-        "worker_crashed",
-      );
-    // A steer can cross the worker's last word in the pipe, and then it gets another worker.
-    if (end.kind === "crashed" || this.state.owed.size > 0) return this.#carryOn();
-    return this.#end(turn_id, {
-      event: "run.session.turn.succeeded",
-      properties: { turn_id, output: this.state.answers.join("\n\n") },
-    });
+  async #afterCrash(append: Append, turnId: string, how: string): Promise<unknown> {
+    void this.#stopWorker();
+    if (++this.#crashes < MAX_CRASHES) return this.#resume();
+    const error = `The worker ${how}, ${MAX_CRASHES} times. See ${this.#files.workerLog}`;
+    return this.#endTurn(append, turnId, turnFailed(turnId, error, "worker_crashed"));
   }
 
-  async #fail(turn_id: string, error: string, code: string): Promise<void> {
-    const retryable = code === "provider_unavailable" || code === "worker_crashed";
-    await this.#end(turn_id, { event: "run.session.turn.failed", properties: { turn_id, error, code, retryable } });
-  }
-
-  /** What the turn is still owed joins the conversation, for the next turn to see. */
-  async #end(turn_id: string, ending: SessionDraft): Promise<SessionEvent | undefined> {
+  /** Steers that the turn never took join the conversation, for the next turn to see. */
+  async #endTurn(append: Append, turn_id: string, ending: SessionDraft): Promise<SessionEvent | undefined> {
     const { owed, isMidReply } = this.state;
     const drafts = [...owed].map(
       ([steer_id, text]): SessionDraft => ({
@@ -182,29 +240,9 @@ export class Session extends EventEmitter<{ changed: [] }> {
       }),
     );
     if (isMidReply) drafts.unshift({ event: "run.session.assistant_discarded", properties: { turn_id } });
-    const events = await this.#append([...drafts, ending]);
+    const events = await append([...drafts, ending]);
     rmSync(this.#files.env, { force: true });
-    await this.#stopWorker();
+    void this.#stopWorker();
     return events.at(-1);
-  }
-
-  #durably(writing: Promise<void>): Promise<void> {
-    return writing.catch((cause: unknown) => {
-      throw new FabroError(
-        "journal_unavailable",
-        `Cannot write the session: ${messageOf(cause)}. Nothing was accepted.`,
-        { cause },
-      );
-    });
-  }
-
-  async #append(drafts: readonly SessionDraft[]): Promise<SessionEvent[]> {
-    const { id: session_id, run_id, last_seq } = this.state.session;
-    const ts = new Date().toISOString();
-    const events = drafts.map((draft, index) => ({ seq: last_seq + 1 + index, session_id, run_id, ts, ...draft }));
-    await this.#durably(this.journal.append(events.map((event) => `${toLine(event)}\n`).join("")));
-    for (const event of events) applyToSession(this.state, event);
-    this.emit("changed");
-    return events;
   }
 }

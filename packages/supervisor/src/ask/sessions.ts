@@ -1,33 +1,33 @@
 import { existsSync, readdirSync } from "node:fs";
 import { mkdir, rename } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import type { RunSummary } from "@fabro/protocol/api";
-import { FabroError, messageOf } from "@fabro/protocol/errors";
-import { ULID_PATTERN } from "@fabro/protocol/ids";
-import type { Home } from "@fabro/protocol/node/home";
-import type { Environment } from "@fabro/protocol/secrets";
-import { applyToSession, initialSessionState, type SessionState } from "@fabro/protocol/session-state";
+import type { AskAvailability, CreateSessionRequest, Environment, RunSummary } from "@fabro/protocol";
 import {
-  type AskAvailability,
-  type CreateSessionRequest,
-  parseSessionLine,
-  SESSION_FORMAT,
-} from "@fabro/protocol/sessions";
+  applyToSession,
+  FabroError,
+  initialSessionState,
+  messageOf,
+  type SessionState,
+  ULID_PATTERN,
+} from "@fabro/protocol";
+import { parseSessionLine, SESSION_FORMAT } from "@fabro/protocol/events";
+import type { Home } from "@fabro/system";
+import { syncDirectory, writeDurably } from "@fabro/system";
+import PQueue from "p-queue";
 import { ulid } from "ulid";
 import type { Credentials } from "../access/credentials.ts";
 import type { Web } from "../access/web.ts";
-import type { RunStore } from "../run-store.ts";
-import { syncDirectory, writeDurably } from "../storage/durable.ts";
+import type { RunStore } from "../runs/run-store.ts";
 import { Journal, toLine } from "../storage/journal.ts";
 import { readEnvironment, runFiles } from "../storage/run-files.ts";
-import type { Launcher } from "../workers/launcher.ts";
+import type { SpawnWorker } from "../workers/spawn-worker.ts";
+import { askTargetOf } from "./ask-target.ts";
 import { Session, sessionFiles } from "./session.ts";
-import { settingOf } from "./setting.ts";
 
 export interface SessionsOptions {
   home: Home;
   store: RunStore;
-  launcher: Launcher;
+  spawnWorker: SpawnWorker;
   credentials: Credentials;
   web: Web;
 }
@@ -36,6 +36,7 @@ export interface SessionsOptions {
 export class Sessions {
   readonly #options: SessionsOptions;
   readonly #opened = new Map<string, Promise<Session>>();
+  readonly #creations = new PQueue({ concurrency: 1 });
 
   constructor(options: SessionsOptions) {
     this.#options = options;
@@ -43,15 +44,22 @@ export class Sessions {
   }
 
   availability(run: RunSummary): AskAvailability {
-    const setting = settingOf(run, this.#environmentsOf(run.run_id), {});
+    const setting = askTargetOf(run, this.#environmentsOf(run.run_id), {});
     return "reason" in setting
       ? { available: false, default_model: null, unavailable_reason: setting.reason }
       : { available: true, default_model: setting.choice.model, unavailable_reason: null };
   }
 
-  async create({ run_id }: RunSummary, request: CreateSessionRequest): Promise<Session> {
-    const session_id = `${run_id}-${ulid()}`;
+  /** A known id gives the session that has it, so a client can repeat a request whose reply it lost. */
+  async create({ run_id }: RunSummary, { id, ...request }: CreateSessionRequest): Promise<Session> {
+    const sessionId = `${run_id}-${id ?? ulid()}`;
+    await this.#creations.add(() => this.#write(run_id, sessionId, request));
+    return this.get(sessionId);
+  }
+
+  async #write(run_id: string, session_id: string, request: CreateSessionRequest): Promise<void> {
     const directory = this.#directoryOf(session_id);
+    if (existsSync(directory)) return;
     const properties = { format_version: SESSION_FORMAT, ...request };
     const created = {
       seq: 1,
@@ -70,7 +78,6 @@ export class Sessions {
     } catch (cause) {
       throw new FabroError("journal_unavailable", `Cannot create ${directory}: ${messageOf(cause)}.`, { cause });
     }
-    return this.get(session_id);
   }
 
   /** A turn that the last supervisor left running goes on when its session is opened. */
@@ -112,7 +119,7 @@ export class Sessions {
   }
 
   async #read(id: string): Promise<Session> {
-    const { home, store, launcher, credentials } = this.#options;
+    const { home, store, spawnWorker, credentials } = this.#options;
     const files = sessionFiles(this.#directoryOf(id));
     const [runId = ""] = id.split("-");
     let state: SessionState | undefined;
@@ -127,9 +134,9 @@ export class Sessions {
       });
     });
     return new Session(files, journal, state as SessionState, {
-      launcher,
+      spawnWorker,
       settingFor: (session, env) =>
-        settingOf(store.summary(runId), [...(env ? [env] : []), ...this.#environmentsOf(runId)], session),
+        askTargetOf(store.summary(runId), [...(env ? [env] : []), ...this.#environmentsOf(runId)], session),
       access: () => ({ home: home.root, socket: home.socket, token: credentials.runToken(runId) }),
     });
   }

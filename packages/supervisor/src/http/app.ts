@@ -1,16 +1,38 @@
 import { STATUS_CODES } from "node:http";
-import type { ErrorBody } from "@fabro/protocol/api";
-import { API_ERRORS, type ApiErrorCode, codeOf, FabroError, isApiErrorCode } from "@fabro/protocol/errors";
-import { type WebLink, WebRequest } from "@fabro/protocol/reports";
+import type { ErrorBody } from "@fabro/protocol";
+import {
+  API_ERRORS,
+  type ApiErrorCode,
+  codeOf,
+  endpointOf,
+  FabroError,
+  isApiErrorCode,
+  ROUTES,
+  type Route,
+  type RouteId,
+} from "@fabro/protocol";
+import { openApiDocument, routeSchemas } from "@fabro/protocol/api";
+import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { Hono } from "hono";
-import { type Api, bodyOf, type RequestContext, type Services } from "./context.ts";
-import { addEventRoutes } from "./event-routes.ts";
+import * as z from "zod";
+import {
+  type Api,
+  bodyOf,
+  checked,
+  type Handlers,
+  type Request,
+  type RequestContext,
+  type Services,
+} from "./context.ts";
+import { eventHandlers } from "./event-routes.ts";
 import { guard, SIGN_IN_PATH } from "./guard.ts";
 import { addPages, signInPage } from "./pages.ts";
-import { addRunRoutes } from "./run-routes.ts";
-import { addSessionRoutes } from "./session-routes.ts";
-import { addSteeringRoutes } from "./steering-routes.ts";
-import { addWorkRoutes } from "./work-routes.ts";
+import { runHandlers } from "./run-routes.ts";
+import { sessionHandlers } from "./session-routes.ts";
+import { steeringHandlers } from "./steering-routes.ts";
+import { workHandlers } from "./work-routes.ts";
+
+const schemas = { ...routeSchemas };
 
 function refusal(c: RequestContext, code: ApiErrorCode, detail: string): Response {
   const status = API_ERRORS[code];
@@ -18,35 +40,51 @@ function refusal(c: RequestContext, code: ApiErrorCode, detail: string): Respons
   return c.json(body, status, code === "unauthorized" ? { "www-authenticate": "Bearer" } : {});
 }
 
-async function openApi(c: RequestContext): Promise<Response> {
-  return c.json((await import("@fabro/protocol/openapi")).openApiDocument());
+function handlersFor(services: Services): Handlers {
+  const { store, web, credentials } = services;
+  return {
+    getHealth: () => services.health(),
+    getOpenApi: ({ c }) => c.json(openApiDocument()),
+    verifyJournals: () => store.verify(),
+    async openWeb({ body }) {
+      const url = await web.listen((await body()).bind);
+      return { url, sign_in_url: `${url}${SIGN_IN_PATH}?code=${credentials.newCode()}` };
+    },
+    ...runHandlers(services),
+    ...eventHandlers(services),
+    ...steeringHandlers(services),
+    ...workHandlers(services),
+    ...sessionHandlers(services),
+  };
 }
 
-function addSystemRoutes(api: Api, { store, web, credentials }: Services): void {
-  api.get("/openapi.json", openApi);
-
-  api.post("/system/verify", async (c) => {
-    await store.verify();
-    return c.body(null, 204);
-  });
-
-  api.post("/system/web", async (c) => {
-    const url = await web.listen((await bodyOf(c, WebRequest)).bind);
-    return c.json({ url, sign_in_url: `${url}${SIGN_IN_PATH}?code=${credentials.newCode()}` } satisfies WebLink);
+function addRoute(app: Api, id: RouteId, handler: (request: Request) => unknown, { store }: Services): void {
+  const { body, query, status = 200 }: Route = ROUTES[id];
+  const { method, path } = endpointOf(id);
+  const schemaOf = (name: Route["body"]): z.ZodType<never> => (name ? schemas[name] : z.never()) as z.ZodType<never>;
+  app.on(method, path.replace("{path}", ":path{.+}").replace(/\{(\w+)\}/g, ":$1"), async (c) => {
+    const params = c.req.param() as Request["params"];
+    const result = await handler({
+      c,
+      params,
+      actor: c.var.actor,
+      body: (maxBytes) => bodyOf(c, schemaOf(body), maxBytes),
+      query: () => checked(schemaOf(query), c.req.query()),
+      run: () => store.get(params.id),
+    });
+    if (result instanceof Response || result === RESPONSE_ALREADY_SENT) return result as Response;
+    return result === undefined || status === 204 ? c.body(null, status) : c.json(result, status);
   });
 }
 
 export function createApp(services: Services): Api {
-  const api: Api = new Hono();
-  for (const add of [addSystemRoutes, addRunRoutes, addEventRoutes, addSteeringRoutes, addWorkRoutes, addSessionRoutes])
-    add(api, services);
-
   const app: Api = new Hono();
   app.use(guard(services));
-  app.get("/health", (c) => c.json(services.health()));
-  app.route("/api/v1", api);
+  const handlers = handlersFor(services);
+  for (const id of Object.keys(ROUTES) as RouteId[])
+    addRoute(app, id, handlers[id] as (request: Request) => unknown, services);
   // For the link in the app, since following a link sends only the cookie.
-  app.get("/openapi.json", openApi);
+  app.get("/openapi.json", (c) => c.json(openApiDocument()));
   addPages(app, services);
   app.notFound((c) => refusal(c, "route_not_found", `There is no route ${c.req.method} ${c.req.path}.`));
   app.onError((error, c) => {

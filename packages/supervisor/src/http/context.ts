@@ -1,8 +1,7 @@
 import type { ServerResponse } from "node:http";
-import type { Health, Page } from "@fabro/protocol/api";
-import { describeIssues, FabroError } from "@fabro/protocol/errors";
-import { PageQuery } from "@fabro/protocol/queries";
-import type { Actor } from "@fabro/protocol/shapes";
+import type { Actor, BodyOf, Health, Page, QueryOf, ResultOf, RouteId } from "@fabro/protocol";
+import { describeIssues, FabroError } from "@fabro/protocol";
+import { PageQuery } from "@fabro/protocol/api";
 import type { HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import type { Context, Hono } from "hono";
@@ -11,14 +10,15 @@ import type { Credentials } from "../access/credentials.ts";
 import type { Web } from "../access/web.ts";
 import type { Sessions } from "../ask/sessions.ts";
 import type { PullRequests } from "../pull-requests/pull-requests.ts";
-import type { RunStore } from "../run-store.ts";
+import type { Run } from "../runs/run.ts";
+import type { RunStore } from "../runs/run-store.ts";
 
-export interface Surroundings {
+export interface HonoEnv {
   Bindings: HttpBindings & { isTcp: boolean };
   Variables: { actor: Actor };
 }
-export type Api = Hono<Surroundings>;
-export type RequestContext = Context<Surroundings>;
+export type Api = Hono<HonoEnv>;
+export type RequestContext = Context<HonoEnv>;
 
 /** What the routes are handed. */
 export interface Services {
@@ -32,6 +32,26 @@ export interface Services {
   health(): Health;
   log(message: string): void;
 }
+
+/** What a route's handler is given. `body` and `query` check the request against the route's schemas. */
+export interface Request<Id extends RouteId = RouteId> {
+  c: RequestContext;
+  actor: Actor;
+  params: Record<"id" | "stage" | "path" | "steer" | "question" | "session" | "turn", string>;
+  body(maxBytes?: number): Promise<BodyOf<Id>>;
+  query(): QueryOf<Id>;
+  /** The run that the path names. */
+  run(): Promise<Run>;
+}
+
+// biome-ignore lint/suspicious/noConfusingVoidType: a handler with no result may return a Promise<void>.
+type Answer<Id extends RouteId> = Response | (ResultOf<Id> extends undefined ? void : ResultOf<Id>);
+
+/** A handler gives the route's result, or a Response of its own. */
+export type Handlers = { [Id in RouteId]: (request: Request<Id>) => Answer<Id> | Promise<Answer<Id>> };
+
+export const AS_JSON = { "content-type": "application/json" };
+export const AS_TEXT = { "content-type": "text/plain; charset=utf-8", "x-content-type-options": "nosniff" };
 
 const MAX_BODY_BYTES = 1024 * 1024;
 
@@ -73,12 +93,8 @@ export function written(c: RequestContext, write: (response: ServerResponse) => 
   return RESPONSE_ALREADY_SENT;
 }
 
-export function queryOf<Query>(c: RequestContext, schema: z.ZodType<Query>): Query {
-  return checked(schema, c.req.query());
-}
-
-export function pageOf<Item>(c: RequestContext, items: readonly Item[], mostPerPage = 100): Page<Item> {
-  const { "page[limit]": limit, "page[offset]": offset } = queryOf(c, PageQuery);
-  const end = offset + Math.min(limit, mostPerPage);
+export function pageOf<Item>(c: RequestContext, items: readonly Item[], maxPerPage = 100): Page<Item> {
+  const { "page[limit]": limit, "page[offset]": offset } = checked(PageQuery, c.req.query());
+  const end = offset + Math.min(limit, maxPerPage);
   return { data: items.slice(offset, end), meta: { has_more: end < items.length } };
 }

@@ -1,61 +1,60 @@
 import { createReadStream, existsSync } from "node:fs";
 import { Readable } from "node:stream";
-import { AttachAllQuery, AttachQuery, EventPageQuery } from "@fabro/protocol/queries";
+import { activityDrafts, isFinished, stamp } from "@fabro/protocol";
 import type { Journal } from "../storage/journal.ts";
 import { stageLogPath } from "../storage/run-files.ts";
-import { type Api, queryOf, type RequestContext, type Services, written } from "./context.ts";
-import { streamAllRuns, streamRun } from "./run-streams.ts";
+import { AS_JSON, AS_TEXT, type Handlers, type Request, type Services, written } from "./context.ts";
+import { streamAllRuns, streamEvents } from "./run-streams.ts";
 
-const MOST_EVENTS = 1000;
-const MOST_PAGE_CHARACTERS = 16 * 1024 * 1024;
+const MAX_EVENTS = 1000;
+const MAX_PAGE_CHARACTERS = 16 * 1024 * 1024;
 
 /** The journal's lines go out as they are stored. */
 export async function eventPage(
-  c: RequestContext,
-  { journal }: { journal: Journal },
+  { c, query }: Pick<Request<"listEvents">, "c" | "query">,
+  journal: Journal,
   wanted: (line: string) => boolean = () => true,
 ): Promise<Response> {
-  const { since_seq, limit } = queryOf(c, EventPageQuery);
+  const { since_seq, limit } = query();
   const lines: string[] = [];
   let characters = 0;
   let hasMore = false;
   for await (const line of journal.linesFrom(since_seq)) {
     if (!wanted(line)) continue;
-    hasMore = lines.length >= Math.min(limit, MOST_EVENTS) || characters > MOST_PAGE_CHARACTERS;
+    hasMore = lines.length >= Math.min(limit, MAX_EVENTS) || characters > MAX_PAGE_CHARACTERS;
     if (hasMore) break;
     lines.push(line);
     characters += line.length;
   }
-  return c.body(`{"data":[${lines.join(",")}],"meta":{"has_more":${hasMore}}}`, 200, {
-    "content-type": "application/json",
-  });
+  return c.body(`{"data":[${lines.join(",")}],"meta":{"has_more":${hasMore}}}`, 200, AS_JSON);
 }
 
-export function addEventRoutes(api: Api, { store }: Services): void {
-  api.get("/runs/:id/events", async (c) => eventPage(c, { journal: await store.journalOf(c.req.param("id")) }));
-
-  api.get("/runs/:id/stages/:stage/events", async (c) =>
-    eventPage(c, await store.get(c.req.param("id")), (line) => JSON.parse(line).stage_id === c.req.param("stage")),
-  );
-
-  api.get("/runs/:id/stages/:stage/log", async (c) => {
-    const path = stageLogPath((await store.get(c.req.param("id"))).files, c.req.param("stage"));
-    const headers = { "content-type": "text/plain; charset=utf-8", "x-content-type-options": "nosniff" };
-    return new Response(existsSync(path) ? (Readable.toWeb(createReadStream(path)) as ReadableStream) : "", {
-      headers,
-    });
-  });
-
-  api.get("/runs/:id/attach", async (c) => {
-    const run = await store.get(c.req.param("id"));
-    const { since_seq = run.state.lastSeq + 1, live, activity } = queryOf(c, AttachQuery);
-    return written(c, (response) => streamRun(run, response, Math.max(1, since_seq), { live, activity }));
-  });
-
-  api.get("/attach", (c) => {
-    const { run_id, live } = queryOf(c, AttachAllQuery);
-    return written(c, (response) =>
-      streamAllRuns(store, response, run_id.toUpperCase().split(",").filter(Boolean), live),
-    );
-  });
+export function eventHandlers({
+  store,
+}: Services): Pick<Handlers, "listEvents" | "listStageEvents" | "getStageLog" | "followRun" | "followAll"> {
+  return {
+    listEvents: async (request) => eventPage(request, await store.journalOf(request.params.id)),
+    listStageEvents: async (request) =>
+      eventPage(request, (await request.run()).journal, (line) => JSON.parse(line).stage_id === request.params.stage),
+    async getStageLog({ run, params }) {
+      const path = stageLogPath((await run()).files, params.stage);
+      const body = existsSync(path) ? (Readable.toWeb(createReadStream(path)) as ReadableStream) : "";
+      return new Response(body, { headers: AS_TEXT });
+    },
+    async followRun(request) {
+      const run = await request.run();
+      const { since_seq: sinceSeq = run.lastSeq + 1, live, activity } = request.query();
+      const lastSeq = (): number | undefined => (isFinished(run.state.phase) ? run.lastSeq : undefined);
+      const missed = (): string[] => activityDrafts(run.activity).map((draft) => JSON.stringify(stamp(run.id, draft)));
+      return written(request.c, (response) =>
+        streamEvents(run, response, { sinceSeq, lastSeq, live, activity: activity ? missed : undefined }),
+      );
+    },
+    followAll({ c, query }) {
+      const { run_id, live } = query();
+      return written(c, (response) =>
+        streamAllRuns(store, response, run_id.toUpperCase().split(",").filter(Boolean), live),
+      );
+    },
+  };
 }

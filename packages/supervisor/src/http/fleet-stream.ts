@@ -1,7 +1,7 @@
 import type { ServerResponse } from "node:http";
 import { setTimeout as delay } from "node:timers/promises";
-import type { FleetUpdate, RunSummary } from "@fabro/protocol/api";
-import type { RunStore } from "../run-store.ts";
+import type { FleetUpdate, RunSummary } from "@fabro/protocol";
+import type { RunStore } from "../runs/run-store.ts";
 import { EventStream } from "./event-stream.ts";
 
 const BETWEEN_UPDATES_MS = 100;

@@ -1,11 +1,10 @@
 import { userInfo } from "node:os";
-import { FabroError } from "@fabro/protocol/errors";
-import { BROWSER_KEY_HEADER } from "@fabro/protocol/ids";
-import type { Actor } from "@fabro/protocol/shapes";
+import type { Actor } from "@fabro/protocol";
+import { BROWSER_KEY_HEADER, FabroError } from "@fabro/protocol";
 import type { MiddlewareHandler } from "hono";
 import { getCookie } from "hono/cookie";
 import { type Credentials, RUN_TOKEN_PREFIX } from "../access/credentials.ts";
-import type { RequestContext, Services, Surroundings } from "./context.ts";
+import type { HonoEnv, RequestContext, Services } from "./context.ts";
 
 export const SIGN_IN_PATH = "/sign-in";
 /** The app's own files, which are the same for everyone and tell nothing of any run. */
@@ -85,7 +84,7 @@ function endWhenRevoked(c: RequestContext, services: Services): void {
 }
 
 /** Lets a request in, or refuses it. */
-export function guard(services: Services): MiddlewareHandler<Surroundings> {
+export function guard(services: Services): MiddlewareHandler<HonoEnv> {
   const user = owner();
   return (c, next) => {
     if (c.env.isTcp) checkSource(c, services);

@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { BROWSER_KEY_FRAGMENT } from "@fabro/protocol/ids";
+import { BROWSER_KEY_FRAGMENT } from "@fabro/protocol";
 import { setCookie } from "hono/cookie";
 import { getMimeType } from "hono/utils/mime";
 import { COOKIE_SECONDS } from "../access/credentials.ts";

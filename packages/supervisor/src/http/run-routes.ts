@@ -1,178 +1,113 @@
-import { pipeline } from "node:stream";
-import { setImmediate as otherWork } from "node:timers/promises";
-import {
-  ContinueRequest,
-  CreateRunRequest,
-  ForkRequest,
-  type Page,
-  type RunSummary,
-  StartRequest,
-  UnpauseRequest,
-} from "@fabro/protocol/api";
-import type { EventDraft } from "@fabro/protocol/events";
-import { DeleteQuery, ListQuery, ResolveQuery } from "@fabro/protocol/queries";
-import type { RunDetail, RunStatusBody, StageSummary } from "@fabro/protocol/reports";
-import { isFinished } from "@fabro/protocol/status";
+import type { EventDraft, QueryOf, RunStatusBody, RunSummary, StageState, StageSummary } from "@fabro/protocol";
+import { isFinished } from "@fabro/protocol";
 import { ulid } from "ulid";
-import { redactorFor, redactSpec } from "../redact-spec.ts";
 import { continueRun } from "../requests/continuation.ts";
-import { CONTROL_NAMES, control } from "../requests/controls.ts";
+import { type Control, control } from "../requests/controls.ts";
 import { forkRun, rewindRun } from "../requests/forks.ts";
 import { deleteRun, freeCopies, setArchived, startRun } from "../requests/lifecycle.ts";
 import { resolveRun } from "../requests/resolve.ts";
-import type { Run } from "../run.ts";
-import { type Api, bodyOf, pageOf, queryOf, type RequestContext, type Services, written } from "./context.ts";
+import { redactorFor, redactSpec } from "../runs/redact-spec.ts";
+import type { Run } from "../runs/run.ts";
+import { type Handlers, pageOf, type Request, type Services, written } from "./context.ts";
 import { streamFleet } from "./fleet-stream.ts";
 
 const MAX_SPEC_BYTES = 64 * 1024 * 1024;
-const MOST_RUNS = 100_000;
-const RUNS_PER_PIECE = 100;
+const MAX_RUNS = 100_000;
 
-export function statusBody(run: Run): RunStatusBody {
+function statusBody(run: Run): RunStatusBody {
   return { id: run.id, ...run.summary() };
 }
 
-function listedBy(c: RequestContext): (run: RunSummary) => boolean {
-  const { ended_since = "", include_archived } = queryOf(c, ListQuery);
+function listedBy({ ended_since = "", include_archived }: QueryOf<"followFleet">): (run: RunSummary) => boolean {
   return ({ status, end_time, created_at }) =>
     (include_archived || status.kind !== "archived") &&
     (!isFinished(status) || (end_time ?? created_at) >= ended_since);
 }
 
-/** Ten thousand runs as one string would hold up every steer for 60 ms, and leave 30 MB behind. */
-async function* jsonInPieces({ data, meta }: Page<RunSummary>): AsyncGenerator<string> {
-  yield '{"data":[';
-  for (let from = 0; from < data.length; from += RUNS_PER_PIECE) {
-    yield (from > 0 ? "," : "") + JSON.stringify(data.slice(from, from + RUNS_PER_PIECE)).slice(1, -1);
-    await otherWork();
-  }
-  yield `],"meta":${JSON.stringify(meta)}}`;
+type Ids =
+  `${"create" | "resolve" | "get" | "delete" | "start" | "continue" | "fork" | "rewind" | "archive" | "unarchive" | Control}Run`;
+
+export function runHandlers({
+  store,
+  sessions,
+  web,
+  pullRequests,
+}: Services): Pick<Handlers, Ids | "listRuns" | "followFleet" | "freeRunCopies" | "listStages"> {
+  /** Gives the run's status after the change. */
+  const changing = async (
+    request: Pick<Request, "run">,
+    change: (run: Run) => Promise<void>,
+  ): Promise<RunStatusBody> => {
+    const run = await request.run();
+    await change(run);
+    return statusBody(run);
+  };
+  return {
+    listRuns: ({ c, query }) => pageOf(c, store.summaries().filter(listedBy(query())), MAX_RUNS),
+    followFleet: ({ c, query }) => written(c, (response) => streamFleet(store, response, listedBy(query()))),
+    async createRun({ body, actor }) {
+      const {
+        run_id: runId = ulid(),
+        spec: given,
+        env,
+        start,
+        notifications: targets,
+        secrets,
+      } = await body(MAX_SPEC_BYTES);
+      const following: EventDraft[] = [{ event: "run.submitted", properties: {} }];
+      if (start) following.push({ event: "run.queued", properties: {} });
+      const spec = redactSpec({ ...given, workspace: undefined }, redactorFor(given, { ...env, ...secrets }));
+      return statusBody(await store.create({ runId, spec, secrets, env, targets, actor, following }));
+    },
+    resolveRun: ({ query }) => resolveRun(store.summaries(), query()),
+    getRun({ params }) {
+      const run = store.summary(params.id);
+      const more = { ask_fabro: sessions.availability(run), web_url: web.pageOf(run.run_id) };
+      return { ...run, ...pullRequests.outcomeOf(run.run_id), ...more };
+    },
+    async deleteRun({ params, query, actor }) {
+      const { force, dry_run: dryRun } = query();
+      await deleteRun(store, params.id, { force, dryRun }, actor);
+    },
+    async startRun(request) {
+      const [start, { actor }] = [await request.body(), request];
+      // A browser has no environment to send.
+      if (actor.kind === "user" && actor.auth_method === "cookie") start.env ??= web.environment();
+      return changing(request, (run) => startRun(store, run, start, actor));
+    },
+    continueRun: async ({ run, body, actor }) => statusBody(await continueRun(store, await run(), await body(), actor)),
+    async forkRun({ run, body, actor }) {
+      const { checkpoint: _checkpoint, ...result } = await forkRun(store, await run(), await body(), actor);
+      return result;
+    },
+    async rewindRun({ c, run, body, actor }) {
+      const result = await rewindRun(store, await run(), await body(), actor);
+      return c.json(result, result.archived ? 200 : 207);
+    },
+    archiveRun: (request) =>
+      changing(request, async (run) => {
+        await setArchived(run, true, request.actor);
+        // The run is archived by now, and copies that stay cost only space.
+        await freeCopies(store, run).catch(() => {});
+      }),
+    unarchiveRun: (request) => changing(request, (run) => setArchived(run, false, request.actor)),
+    freeRunCopies: async ({ run }) => void (await freeCopies(store, await run())),
+    cancelRun: (request) => changing(request, (run) => control(run, "cancel", request.actor)),
+    pauseRun: (request) => changing(request, (run) => control(run, "pause", request.actor)),
+    unpauseRun: (request) =>
+      changing(request, async (run) => control(run, "unpause", request.actor, await request.body())),
+    listStages: async ({ c, run }) => pageOf(c, [...(await run()).state.stages.values()].map(stageSummaryOf)),
+  };
 }
 
-export function addRunRoutes(api: Api, { store, sessions, web, pullRequests }: Services): void {
-  api.get("/runs", (c) => {
-    const page = pageOf(c, store.summaries().filter(listedBy(c)), MOST_RUNS);
-    return written(c, (response) =>
-      // A client that leaves early is no fault.
-      pipeline(jsonInPieces(page), response.writeHead(200, { "content-type": "application/json" }), () => {}),
-    );
-  });
-
-  api.get("/fleet", (c) => written(c, (response) => streamFleet(store, response, listedBy(c))));
-
-  api.post("/runs", async (c) => {
-    const {
-      run_id: runId = ulid(),
-      spec,
-      env,
-      start,
-      notifications: targets,
-      secrets,
-    } = await bodyOf(c, CreateRunRequest, MAX_SPEC_BYTES);
-    const following: EventDraft[] = [{ event: "run.submitted", properties: {} }];
-    if (start) following.push({ event: "run.queued", properties: {} });
-    const redacted = redactSpec({ ...spec, workspace: undefined }, redactorFor(spec, { ...env, ...secrets }));
-    return c.json(
-      statusBody(
-        await store.create({
-          runId,
-          spec: redacted,
-          secrets,
-          env,
-          targets,
-          actor: c.var.actor,
-          following,
-        }),
-      ),
-      201,
-    );
-  });
-
-  api.get("/runs/resolve", (c) => c.json(resolveRun(store.summaries(), queryOf(c, ResolveQuery))));
-
-  api.get("/runs/:id", (c) => {
-    const run = store.summary(c.req.param("id"));
-    return c.json({
-      ...run,
-      ...pullRequests.outcomeOf(run.run_id),
-      ask_fabro: sessions.availability(run),
-      web_url: web.pageOf(run.run_id),
-    } satisfies RunDetail);
-  });
-
-  api.delete("/runs/:id", async (c) => {
-    const { force, dry_run: dryRun } = queryOf(c, DeleteQuery);
-    await deleteRun(store, c.req.param("id"), { force, dryRun }, c.var.actor);
-    return c.body(null, 204);
-  });
-
-  api.post("/runs/:id/start", async (c) => {
-    const request = await bodyOf(c, StartRequest);
-    const run = await store.get(c.req.param("id"));
-    // A browser has no environment to send.
-    if (c.var.actor.kind === "user" && c.var.actor.auth_method === "cookie") request.env ??= web.environment();
-    await startRun(store, run, request, c.var.actor);
-    return c.json(statusBody(run));
-  });
-
-  api.post("/runs/:id/continue", async (c) => {
-    const request = await bodyOf(c, ContinueRequest);
-    return c.json(statusBody(await continueRun(store, await store.get(c.req.param("id")), request, c.var.actor)), 201);
-  });
-
-  api.post("/runs/:id/fork", async (c) => {
-    const request = await bodyOf(c, ForkRequest);
-    const { checkpoint: _checkpoint, ...result } = await forkRun(
-      store,
-      await store.get(c.req.param("id")),
-      request,
-      c.var.actor,
-    );
-    return c.json(result);
-  });
-
-  api.post("/runs/:id/rewind", async (c) => {
-    const request = await bodyOf(c, ForkRequest);
-    const result = await rewindRun(store, await store.get(c.req.param("id")), request, c.var.actor);
-    return c.json(result, result.archived ? 200 : 207);
-  });
-
-  for (const name of ["archive", "unarchive"] as const) {
-    api.post(`/runs/:id/${name}`, async (c) => {
-      const run = await store.get(c.req.param("id"));
-      await setArchived(run, name === "archive", c.var.actor);
-      // The run is archived by now, and copies that stay cost only space.
-      if (name === "archive") await freeCopies(store, run).catch(() => {});
-      return c.json(statusBody(run));
-    });
-  }
-
-  api.delete("/runs/:id/copies", async (c) => {
-    await freeCopies(store, await store.get(c.req.param("id")));
-    return c.body(null, 204);
-  });
-
-  for (const name of CONTROL_NAMES) {
-    api.post(`/runs/:id/${name}`, async (c) => {
-      const run = await store.get(c.req.param("id"));
-      await control(run, name, c.var.actor, name === "unpause" ? await bodyOf(c, UnpauseRequest) : {});
-      return c.json(statusBody(run));
-    });
-  }
-
-  api.get("/runs/:id/stages", async (c) => {
-    const { stages } = (await store.get(c.req.param("id"))).state;
-    const listed = [...stages.values()].map(
-      ({ id, nodeId, scope, status, startedAt, durationMs }): StageSummary => ({
-        id,
-        name: scope.node_label ?? nodeId,
-        node_id: nodeId,
-        visit: Number(id.slice(nodeId.length + 1)),
-        status,
-        started_at: startedAt,
-        duration_secs: durationMs === undefined ? null : durationMs / 1000,
-      }),
-    );
-    return c.json(pageOf(c, listed));
-  });
+function stageSummaryOf({ id, nodeId, scope, status, startedAt, durationMs }: StageState): StageSummary {
+  return {
+    id,
+    name: scope.node_label ?? nodeId,
+    node_id: nodeId,
+    visit: Number(id.slice(nodeId.length + 1)),
+    status,
+    started_at: startedAt,
+    duration_secs: durationMs === undefined ? null : durationMs / 1000,
+  };
 }

@@ -1,67 +1,75 @@
 import type { ServerResponse } from "node:http";
-import { activityDrafts } from "@fabro/protocol/activity";
-import { stamp } from "@fabro/protocol/drafts";
-import type { JournalEvent, LiveEvent } from "@fabro/protocol/events";
-import { isFinished } from "@fabro/protocol/status";
-import type { Run } from "../run.ts";
-import type { RunStore } from "../run-store.ts";
+import type { JournalEvent, LiveEvent } from "@fabro/protocol";
+import type { RunStore } from "../runs/run-store.ts";
+import type { EventLog } from "../storage/event-log.ts";
 import { EventStream } from "./event-stream.ts";
 
-/** Sends a run's events from `sinceSeq` on, with no gap and no repeat, and closes after the run's last. */
-export function streamRun(
-  run: Run,
+interface StreamOptions {
+  sinceSeq: number;
+  /** The event after which the stream ends, once it is known. */
+  lastSeq(): number | undefined;
+  /** The lines of a server-sent event that go before its data. */
+  fieldsOf?(line: string): string;
+  live?: boolean;
+  /** What stands in for the live events that a watcher has missed. */
+  activity?: () => string[];
+}
+
+/** Sends the events of a run or a session from `sinceSeq` on, with no gap and no repeat. */
+export function streamEvents<Draft, Event extends { seq: number }>(
+  log: EventLog<Draft, Event>,
   response: ServerResponse,
-  sinceSeq: number,
-  wants: { live: boolean; activity: boolean },
+  { sinceSeq, lastSeq, fieldsOf, live, activity }: StreamOptions,
 ): void {
-  let next = sinceSeq;
+  let next = Math.max(1, sinceSeq);
   let catchingUp = false;
   const drop = (): void => void response.destroy();
   const stream = new EventStream(response, () => {
-    run.off("events", onEvents).off("live", onLive).off("closing", drop);
-    if (--run.watchers === 0) run.emit("unwatched");
+    log.off("events", onEvents).off("live", onLive).off("closing", drop);
+    if (--log.watchers === 0) log.emit("unwatched");
   });
-  run.watchers++;
+  log.watchers++;
 
-  const endIfDone = (): void => {
-    if (next > run.state.lastSeq && isFinished(run.state.phase)) response.end();
+  const left = (): number => (lastSeq() ?? Number.POSITIVE_INFINITY) + 1 - next;
+  const hasUnsent = (): boolean => stream.isOpen && next <= log.lastSeq && left() > 0;
+  const send = (lines: readonly string[]): void => {
+    stream.send(lines.slice(0, Math.max(0, left())), fieldsOf);
+    next += lines.length;
   };
 
   async function catchUp(): Promise<void> {
     catchingUp = true;
     if (stream.isBehind) await stream.drained();
-    while (stream.isOpen && next <= run.state.lastSeq) {
+    while (hasUnsent()) {
       if (stream.isBehind) await stream.drained();
       const from = next;
-      for await (const lines of run.journal.batchesFrom(next)) {
-        stream.send(lines);
-        next += lines.length;
+      for await (const lines of log.journal.batchesFrom(next)) {
+        send(lines);
         // The file is closed while a slow watcher is waited for.
-        if (stream.isBehind || !stream.isOpen) break;
+        if (stream.isBehind || !hasUnsent()) break;
       }
       if (next === from) throw new Error(`Event ${next} is missing from the journal.`);
     }
     catchingUp = false;
-    if (wants.activity) stream.send(activityDrafts(run.activity).map((draft) => JSON.stringify(stamp(run.id, draft))));
-    endIfDone();
+    if (activity) stream.send(activity());
+    if (left() <= 0) response.end();
   }
 
-  function onEvents(events: readonly JournalEvent[], lines: readonly string[]): void {
+  function onEvents(events: readonly Event[], lines: readonly string[]): void {
     if (catchingUp) return;
     if (events[0]?.seq !== next || stream.isBehind) return void catchUp().catch(drop);
-    stream.send(lines);
-    next += lines.length;
-    endIfDone();
+    send(lines);
+    if (left() <= 0) response.end();
   }
 
   function onLive(event: LiveEvent): void {
     if (catchingUp) return;
     if (!stream.isBehind) stream.send([JSON.stringify(event)]);
-    else if (wants.activity) catchUp().catch(drop);
+    else if (activity) catchUp().catch(drop);
   }
 
-  run.on("events", onEvents).on("closing", drop);
-  if (wants.live) run.on("live", onLive);
+  log.on("events", onEvents).on("closing", drop);
+  if (live) log.on("live", onLive);
   catchUp().catch(drop);
 }
 

@@ -1,8 +1,7 @@
-import { type ChangedFile, filesIn, workOf } from "@fabro/git/work";
-import type { RunSummary } from "@fabro/protocol/api";
-import type { FileChange } from "@fabro/protocol/reports";
+import { type ChangedFile, filesIn, workOf } from "@fabro/git";
+import type { FileChange, RunSummary } from "@fabro/protocol";
 
-const MOST_FILE_BYTES = 256 * 1024;
+const MAX_FILE_BYTES = 256 * 1024;
 const SENSITIVE = /(?:^|\/)(?:\.env[^/]*|id_rsa[^/]*|id_ed25519[^/]*|[^/]*\.(?:pem|key|p12))$/;
 
 async function describeFile({ work: { repo, prefix, base, tree }, path, change }: ChangedFile): Promise<FileChange> {
@@ -13,7 +12,7 @@ async function describeFile({ work: { repo, prefix, base, tree }, path, change }
   const flags = {
     sensitive: SENSITIVE.test(name),
     binary: sides.some((bytes) => bytes.includes(0)),
-    truncated: sides.some(({ length }) => length > MOST_FILE_BYTES),
+    truncated: sides.some(({ length }) => length > MAX_FILE_BYTES),
   };
   const isShown = !Object.values(flags).includes(true);
   const side = (bytes: Buffer): FileChange["old_file"] => ({ name, contents: isShown ? bytes.toString() : null });

@@ -1,10 +1,9 @@
 // dist/job-thread.mjs: does one job for the supervisor. Arguments and results are plain data, to cross between threads.
-import { checkWorkIsSaved, deleteWorkspace, freeUnchangedCopies } from "@fabro/git/cleanup";
-import { ignoredFilesOf } from "@fabro/git/unsaved";
-import type { RunSummary } from "@fabro/protocol/api";
-import { FabroError, messageOf } from "@fabro/protocol/errors";
-import { serveThread } from "@fabro/protocol/node/thread";
-import { recordOf } from "../run-record.ts";
+import { checkWorkIsSaved, deleteWorkspace, freeUnchangedCopies, ignoredFilesOf } from "@fabro/git";
+import type { RunSummary } from "@fabro/protocol";
+import { FabroError, messageOf } from "@fabro/protocol";
+import { serveThread } from "@fabro/system";
+import { recordOf } from "../runs/run-record.ts";
 import { filesWithSizes } from "../storage/artifacts.ts";
 import { Journal } from "../storage/journal.ts";
 import { changedFilesOf } from "./changed-files.ts";

@@ -1,6 +1,6 @@
 import { join } from "node:path";
-import { inThread } from "@fabro/protocol/node/thread";
-import type { Graph } from "@fabro/protocol/spec";
+import type { Graph } from "@fabro/protocol";
+import { inThread } from "@fabro/system";
 import PQueue from "p-queue";
 import type { JobTable } from "./job-thread.ts";
 

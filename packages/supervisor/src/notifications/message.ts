@@ -1,11 +1,6 @@
-import type { NotificationTarget } from "@fabro/protocol/api";
-import { passedCap } from "@fabro/protocol/billing";
-import type { JournalEvent } from "@fabro/protocol/events";
-import { describeOption } from "@fabro/protocol/questions";
-import type { RunState } from "@fabro/protocol/run-state";
-import type { Question } from "@fabro/protocol/shapes";
-import { excerpt, keepEnds } from "@fabro/protocol/text";
-import type { Run } from "../run.ts";
+import type { JournalEvent, NotificationTarget, Question, RunState } from "@fabro/protocol";
+import { describeOption, excerpt, keepHeadAndTail, passedCap } from "@fabro/protocol";
+import type { Run } from "../runs/run.ts";
 
 const CONTEXT_BYTES = 2500;
 
@@ -53,7 +48,7 @@ function bodyOf(
   switch (event.event) {
     case "interview.started": {
       const question = event.properties;
-      const context = question.context_display && keepEnds(question.context_display, CONTEXT_BYTES);
+      const context = question.context_display && keepHeadAndTail(question.context_display, CONTEXT_BYTES);
       const command = `fabro answer ${runId} ${question.options.length > 0 ? "KEY" : '"your answer"'} --question ${question.question_id}`;
       const lines = [
         `A question${question.to ? ` for ${question.to}` : ""}: ${question.question}`,

@@ -2,22 +2,18 @@ import { setMaxListeners } from "node:events";
 import { appendFileSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import type { NotificationTarget } from "@fabro/protocol/api";
-import { notice } from "@fabro/protocol/drafts";
-import { messageOf } from "@fabro/protocol/errors";
-import type { JournalEvent } from "@fabro/protocol/events";
-import { signalMarked } from "@fabro/protocol/node/processes";
-import { withoutCredentials } from "@fabro/protocol/secrets";
-import { endsRun, isFinished } from "@fabro/protocol/status";
-import type { Run } from "../run.ts";
+import type { JournalEvent, NotificationTarget } from "@fabro/protocol";
+import { endsRun, isFinished, messageOf, notice, withoutCredentials } from "@fabro/protocol";
+import { signalMarked } from "@fabro/system";
+import type { Run } from "../runs/run.ts";
 import { readEnvironment, readTargets } from "../storage/run-files.ts";
 import { concerns, messageFor } from "./message.ts";
-import { type Surroundings, send, senderMarker, sendToDesktop } from "./send.ts";
+import { type SenderEnvironment, send, senderMarker, sendToDesktop } from "./send.ts";
 
 const FIRST_RETRY_MS = 1000;
-const LONGEST_RETRY_MS = 15 * 60_000;
+const MAX_RETRY_MS = 15 * 60_000;
 /** About five hours of tries. */
-const MOST_ATTEMPTS = 30;
+const MAX_ATTEMPTS = 30;
 
 /** A damaged record costs a repeated message at worst, and must not stop the others. */
 function parsed<Value>(text: string): Value | undefined {
@@ -49,7 +45,7 @@ export class Notifier {
   readonly #attempts = new Map<string, number>();
   /** Questions that the desktop was not told of, because someone was watching. */
   readonly #unannounced: JournalEvent[] = [];
-  #surroundings: Surroundings;
+  #environment: SenderEnvironment;
   #busy = 0;
 
   constructor(run: Run, options: NotifierOptions) {
@@ -63,7 +59,7 @@ export class Notifier {
     };
     this.#marker = join(options.outbox, run.id);
     const env = { PATH: process.env.PATH ?? "", HOME: process.env.HOME ?? "" };
-    this.#surroundings = { env, cwd: run.state.spec.source_directory, signal: this.#options.signal };
+    this.#environment = { env, cwd: run.state.spec.source_directory, signal: this.#options.signal };
     const isUnfinished = !isFinished(run.state.phase);
     if (isUnfinished) this.#open();
     run.on("unwatched", () => {
@@ -84,11 +80,11 @@ export class Notifier {
     try {
       const { files, state } = this.#run;
       if (existsSync(files.env))
-        this.#surroundings.env = withoutCredentials(readEnvironment(files), state.spec.settings);
+        this.#environment.env = withoutCredentials(readEnvironment(files), state.spec.settings);
       if (this.#targets.length === 0) return;
       mkdirSync(this.#options.outbox, { recursive: true });
       const hasCommand = this.#targets.some(({ provider }) => provider === "command");
-      writeFileSync(this.#marker, hasCommand ? JSON.stringify(this.#surroundings.env) : "", { mode: 0o600 });
+      writeFileSync(this.#marker, hasCommand ? JSON.stringify(this.#environment.env) : "", { mode: 0o600 });
     } catch (error) {
       this.#options.log(`Run ${this.#run.id}: ${messageOf(error)}`);
     }
@@ -97,7 +93,7 @@ export class Notifier {
   async #catchUp(lastSeq: number): Promise<void> {
     const { files, journal } = this.#run;
     if (this.#targets.some(({ provider }) => provider === "command") && this.#run.state.startedAt !== undefined) {
-      this.#surroundings.env = parsed(readFileSync(this.#marker, "utf8")) ?? this.#surroundings.env;
+      this.#environment.env = parsed(readFileSync(this.#marker, "utf8")) ?? this.#environment.env;
       await signalMarked(senderMarker(this.#run.id), "SIGKILL");
     }
     const record = existsSync(files.sends) ? readFileSync(files.sends, "utf8") : "";
@@ -121,13 +117,13 @@ export class Notifier {
       if (concerns(target, event, run.state)) this.#track(this.#deliver(target, event));
     if (
       this.#targets.length > 0 ||
-      this.#surroundings.env.FABRO_DESKTOP_NOTIFICATIONS === "0" ||
+      this.#environment.env.FABRO_DESKTOP_NOTIFICATIONS === "0" ||
       !concerns({}, event, run.state)
     )
       return;
     // Many machines have no desktop, so this is tried once and its failure is no news.
     if (run.watchers === 0)
-      this.#track(sendToDesktop(messageFor(run, event, "desktop", this.#options.pageOf(run.id)), this.#surroundings));
+      this.#track(sendToDesktop(messageFor(run, event, "desktop", this.#options.pageOf(run.id)), this.#environment));
     else if (event.event === "interview.started") this.#unannounced.push(event);
   }
 
@@ -155,11 +151,11 @@ export class Notifier {
     const run = this.#run;
     const { signal } = this.#options;
     const message = messageFor(run, event, target.name, this.#options.pageOf(run.id));
-    for (let attempt = (this.#attempts.get(message.id) ?? 0) + 1; attempt <= MOST_ATTEMPTS; attempt++) {
+    for (let attempt = (this.#attempts.get(message.id) ?? 0) + 1; attempt <= MAX_ATTEMPTS; attempt++) {
       if (this.#isStale(event) || !existsSync(run.files.directory)) return;
-      const error = await send(target, message, this.#surroundings);
+      const error = await send(target, message, this.#environment);
       if (error !== undefined) signal.throwIfAborted();
-      const status = error === undefined ? "sent" : attempt < MOST_ATTEMPTS ? "failed" : "abandoned";
+      const status = error === undefined ? "sent" : attempt < MAX_ATTEMPTS ? "failed" : "abandoned";
       const entry = {
         id: message.id,
         ts: new Date().toISOString(),
@@ -183,7 +179,7 @@ export class Notifier {
         );
         await run.exclusively((append) => (isFinished(run.state.phase) ? undefined : append([failed]))).catch(() => {});
       }
-      await delay(Math.min(FIRST_RETRY_MS * 2 ** (attempt - 1), LONGEST_RETRY_MS), undefined, { signal });
+      await delay(Math.min(FIRST_RETRY_MS * 2 ** (attempt - 1), MAX_RETRY_MS), undefined, { signal });
     }
   }
 }

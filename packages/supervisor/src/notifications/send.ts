@@ -1,9 +1,8 @@
 import { existsSync } from "node:fs";
 import { urlToHttpOptions } from "node:url";
-import type { NotificationTarget } from "@fabro/protocol/api";
-import { codeOf } from "@fabro/protocol/errors";
-import { PROCESS_MARKER, sendSignal } from "@fabro/protocol/node/processes";
-import type { Environment } from "@fabro/protocol/secrets";
+import type { Environment, NotificationTarget } from "@fabro/protocol";
+import { codeOf } from "@fabro/protocol";
+import { PROCESS_MARKER, sendSignal } from "@fabro/system";
 import { execa } from "execa";
 import type { Message } from "./message.ts";
 
@@ -12,7 +11,7 @@ const TIMEOUT_MS = 15_000;
 /** Not the run's own marker, which every relaunch of its worker would end. */
 export const senderMarker = (runId: string): string => `notify/${runId}/`;
 
-export interface Surroundings {
+export interface SenderEnvironment {
   env: Environment;
   cwd: string;
   signal: AbortSignal;
@@ -56,7 +55,7 @@ async function post(address: string, id: string, body: unknown, signal: AbortSig
 async function run(
   [file = "", ...args]: readonly string[],
   message: Message,
-  { env, cwd, signal }: Surroundings,
+  { env, cwd, signal }: SenderEnvironment,
 ): Promise<string | undefined> {
   const variables = {
     ...env,
@@ -91,19 +90,19 @@ async function run(
 export function send(
   target: NotificationTarget,
   message: Message,
-  surroundings: Surroundings,
+  environment: SenderEnvironment,
 ): Promise<string | undefined> {
-  if (target.provider === "command") return run(target.command, message, surroundings);
+  if (target.provider === "command") return run(target.command, message, environment);
   return post(
     target.url,
     message.id,
     target.provider === "slack" ? { text: escaped(message.text) } : message,
-    surroundings.signal,
+    environment.signal,
   );
 }
 
 /** The text goes in as arguments, never as script or markup. */
-export function sendToDesktop(message: Message, surroundings: Surroundings): Promise<string | undefined> {
+export function sendToDesktop(message: Message, environment: SenderEnvironment): Promise<string | undefined> {
   const [title, body] = [`fabro: ${message.title}`, message.text.split("\n").slice(1).join("\n")].map((text) =>
     text.replaceAll("\0", ""),
   );
@@ -119,5 +118,5 @@ export function sendToDesktop(message: Message, surroundings: Surroundings): Pro
     process.platform === "darwin"
       ? ["osascript", ...script, `${title}`, `${body}`]
       : ["notify-send", "--", `${title}`, escaped(`${body}`)];
-  return run(command, message, surroundings);
+  return run(command, message, environment);
 }

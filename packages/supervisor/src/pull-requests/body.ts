@@ -1,17 +1,25 @@
-import { formatTokens, formatUsd, microsOf } from "@fabro/protocol/billing";
-import { answerText, describeOption } from "@fabro/protocol/questions";
-import type { RunState } from "@fabro/protocol/run-state";
-import { excerpt, fence, formatDuration, keepEndLines, keepEnds } from "@fabro/protocol/text";
-import { shownStages } from "@fabro/protocol/words/stages";
-import { spentIn } from "@fabro/protocol/words/status";
+import { shownStages, spentIn } from "@fabro/format";
+import type { RunState } from "@fabro/protocol";
+import {
+  answerText,
+  describeOption,
+  excerpt,
+  fence,
+  formatDuration,
+  formatTokens,
+  formatUsd,
+  keepHeadAndTail,
+  keepHeadAndTailLines,
+  microsOf,
+} from "@fabro/protocol";
 
 /** Four of them stay under the 65,536 characters that GitHub takes. */
 const SECTION_BYTES = 15_000;
-const MOST_STAGES = 100;
+const MAX_STAGES = 100;
 
 /** In a code block, no text mentions a person, closes an issue or loads an image. */
 function section(title: string, text: string): string[] {
-  return text === "" ? [] : [`## ${title}`, fence(keepEnds(text, SECTION_BYTES))];
+  return text === "" ? [] : [`## ${title}`, fence(keepHeadAndTail(text, SECTION_BYTES))];
 }
 
 export function pullRequestBody(state: RunState): string {
@@ -30,7 +38,7 @@ export function pullRequestBody(state: RunState): string {
   return [
     ...section("Goal", spec.goal),
     ...section("Left out, because they hold a secret", excerpt(state.secretFiles.join(", "), 1000)),
-    ...section("Stages", keepEndLines(stages.join("\n"), MOST_STAGES)),
+    ...section("Stages", keepHeadAndTailLines(stages.join("\n"), MAX_STAGES)),
     ...section("Steers", delivered.map(({ text, givenTo }) => `to ${givenTo.join(", ")}: ${text}`).join("\n")),
     ...section("Answers", answers.join("\n")),
     "## Cost",

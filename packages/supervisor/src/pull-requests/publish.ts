@@ -1,20 +1,12 @@
-import { UNCOMMITTED_BASE } from "@fabro/git/checkout";
-import { readRunBranch, runRef } from "@fabro/git/refs";
-import { Repo, withoutRepositoryVariables } from "@fabro/git/repo";
-import { FabroError } from "@fabro/protocol/errors";
-import { shortId } from "@fabro/protocol/ids";
-import { PROCESS_MARKER, signalMarked } from "@fabro/protocol/node/processes";
-import type { PullRequest } from "@fabro/protocol/reports";
-import type { RunState } from "@fabro/protocol/run-state";
-import { type Environment, Redactor } from "@fabro/protocol/secrets";
-import { isFinished } from "@fabro/protocol/status";
-import { summaryOf } from "@fabro/protocol/summary";
-import { excerpt } from "@fabro/protocol/text";
+import { Repo, readRunBranch, runRef, UNCOMMITTED_BASE, withoutRepositoryVariables } from "@fabro/git";
+import type { PullRequest, RunState } from "@fabro/protocol";
+import { type Environment, excerpt, FabroError, isFinished, Redactor, shortId, summaryOf } from "@fabro/protocol";
+import { PROCESS_MARKER, signalMarked } from "@fabro/system";
 import { execa } from "execa";
 import { pullRequestBody } from "./body.ts";
 
 /** A push runs the user's pre-push hook, which may be a test suite. */
-const PATIENCE_MS = { gh: 120_000, git: 600_000 };
+const TIMEOUT_MS = { gh: 120_000, git: 600_000 };
 const UNATTENDED = {
   GIT_TERMINAL_PROMPT: "0",
   GH_PROMPT_DISABLED: "1",
@@ -73,7 +65,7 @@ export async function publish(
   const { branch } = workspace;
 
   async function call(program: "gh" | "git", args: string[], input = ""): Promise<string> {
-    const timeout = PATIENCE_MS[program];
+    const timeout = TIMEOUT_MS[program];
     // What it started could hold its output open.
     const sweeper = setTimeout(() => signalMarked(marker, "SIGKILL"), timeout + 1000);
     const result = await execa(program, args, { cwd: root, env, extendEnv: false, input, reject: false, timeout });

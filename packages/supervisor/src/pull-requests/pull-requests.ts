@@ -1,15 +1,13 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { codeOf, messageOf } from "@fabro/protocol/errors";
-import { shortId } from "@fabro/protocol/ids";
-import type { Home } from "@fabro/protocol/node/home";
-import { signalMarked } from "@fabro/protocol/node/processes";
-import type { PullRequest, PullRequestOutcome } from "@fabro/protocol/reports";
-import type { Environment } from "@fabro/protocol/secrets";
-import { endsRun, isFinished } from "@fabro/protocol/status";
-import type { Run } from "../run.ts";
-import type { RunStore } from "../run-store.ts";
+import type { Environment, PullRequest, PullRequestOutcome } from "@fabro/protocol";
+import { codeOf, endsRun, isFinished, messageOf, shortId } from "@fabro/protocol";
+import type { Home } from "@fabro/system";
+import { signalMarked } from "@fabro/system";
+import type { Run } from "../runs/run.ts";
+import type { RunStore } from "../runs/run-store.ts";
 import { readEnvironment, runFiles } from "../storage/run-files.ts";
+import { publish } from "./publish.ts";
 
 const markerOf = (runId: string): string => `pull-request/${runId}/`;
 
@@ -67,7 +65,6 @@ export class PullRequests {
 
   open(run: Run, env: Environment, force: boolean): Promise<PullRequest> {
     const opening = Promise.resolve(this.#tries.get(run.id)).then(async () => {
-      const { publish } = await import("./publish.ts");
       const pull_request = await publish(run.state, env, force, markerOf(run.id));
       writeWhole(run.files.pullRequest, { pull_request, pull_request_error: null });
       return pull_request;

@@ -1,15 +1,8 @@
-import type { AnswerRequest } from "@fabro/protocol/api";
-import { FabroError } from "@fabro/protocol/errors";
-import type { EventDraft } from "@fabro/protocol/events";
-import { shortId } from "@fabro/protocol/ids";
-import type { QuestionState } from "@fabro/protocol/question-state";
-import { allowsCall, answerText, matchAnswer } from "@fabro/protocol/questions";
-import type { Actor, Answer } from "@fabro/protocol/shapes";
-import { excerpt } from "@fabro/protocol/text";
+import type { Actor, Answer, AnswerRequest, EventDraft, QuestionState } from "@fabro/protocol";
+import { allowsCall, answerText, closingEvent, excerpt, FabroError, matchAnswer, shortId } from "@fabro/protocol";
 import { ulid } from "ulid";
-import { expiries } from "../due-events.ts";
-import { closingOf } from "../endings.ts";
-import type { Run } from "../run.ts";
+import { expiries } from "../runs/due-events.ts";
+import type { Run } from "../runs/run.ts";
 
 function howClosed({ answer, actor }: NonNullable<QuestionState["closed"]>): string {
   if (answer.kind === "timeout") return "its deadline passed";
@@ -47,17 +40,7 @@ export function answerQuestion(run: Run, questionId: string, request: AnswerRequ
     const matched = matchAnswer(asked.question, request);
     const choice: Answer = matched.kind === "text" ? { kind: "text", text: run.redact(matched.text) } : matched;
     const note = request.note ? run.redact(request.note) : undefined;
-    const properties = {
-      ...closingOf(asked),
-      answer: answerText(choice),
-      choice,
-      note,
-      answer_id,
-      claimed_by: request.by || undefined,
-    };
-    await append([
-      ...steerFromNote(asked, choice, note, actor),
-      { ...asked.scope, event: "interview.completed", actor, properties },
-    ]);
+    const closing = closingEvent(asked, choice, { note, answer_id, claimed_by: request.by || undefined });
+    await append([...steerFromNote(asked, choice, note, actor), { ...closing, actor }]);
   });
 }

@@ -1,16 +1,12 @@
-import type { ContinueRequest } from "@fabro/protocol/api";
-import { FabroError } from "@fabro/protocol/errors";
-import type { EventDraft, JournalEvent } from "@fabro/protocol/events";
-import { shortId } from "@fabro/protocol/ids";
-import type { Actor } from "@fabro/protocol/shapes";
-import { isFinished } from "@fabro/protocol/status";
+import type { Actor, ContinueRequest, EventDraft, JournalEvent } from "@fabro/protocol";
+import { FabroError, fanOutIdOf, isFinished, pathOf, pathsAround, shortId } from "@fabro/protocol";
 import { ulid } from "ulid";
-import { redactorFor } from "../redact-spec.ts";
-import type { Run } from "../run.ts";
-import type { RunStore } from "../run-store.ts";
-import { readHeirlooms } from "../storage/run-files.ts";
+import { redactorFor } from "../runs/redact-spec.ts";
+import type { Run } from "../runs/run.ts";
+import type { RunStore } from "../runs/run-store.ts";
+import { readInherited } from "../storage/run-files.ts";
 import { inheritedEvents } from "./forks.ts";
-import { atRest, checkWorkspaceIsFree } from "./lifecycle.ts";
+import { checkWorkspaceIsFree, untilWorkerExits } from "./lifecycle.ts";
 
 const ADDS_TO_CONVERSATION = new Set([
   "agent.input",
@@ -22,7 +18,7 @@ const ADDS_TO_CONVERSATION = new Set([
 const STILL_TRUE = /^(?:workspace|prepare)\./;
 
 /** The last event of the last agent stage's conversation. */
-async function lastWord({ id, journal, state }: Run): Promise<JournalEvent> {
+async function lastConversationEvent({ id, journal, state }: Run): Promise<JournalEvent> {
   let last: JournalEvent | undefined;
   const isolated = new Set<string | undefined>();
   for await (const line of journal.linesFrom(2)) {
@@ -38,27 +34,25 @@ async function lastWord({ id, journal, state }: Run): Promise<JournalEvent> {
   const refuse = (cause: string): FabroError =>
     new FabroError("no_such_stage", `Run ${shortId(id)} ${cause}. Try: fabro fork ${shortId(id)} --list`);
   if (!last) throw refuse("had no agent stage, so there is no conversation to continue");
-  for (let branch = last.parallel_branch_id; branch; branch = state.steers.parents.get(branch)) {
-    if (isolated.has(branch)) throw refuse("had its last agent in an isolated branch, whose worktree is gone");
-  }
+  if (pathsAround(state.fanOuts, pathOf(last)).some((path) => isolated.has(path)))
+    throw refuse("had its last agent in an isolated branch, whose worktree is gone");
   return last;
 }
 
 /** Tells the events of the branches that ran beside this one. What those did and were answered stays so. */
 function isBeside({ state }: Run, branch: string | undefined): (event: EventDraft) => boolean {
-  const lineOf = (id: string | undefined): string[] => (id ? [id, ...lineOf(state.steers.parents.get(id))] : []);
-  const fanOutOf = (id: string): string => id.slice(0, id.lastIndexOf(":"));
+  const lineOf = (path = ""): string[] => pathsAround(state.fanOuts, path).filter(Boolean);
   const own = lineOf(branch);
-  const fanOuts = own.map(fanOutOf);
+  const fanOuts = own.map(fanOutIdOf);
   return ({ parallel_branch_id }) =>
-    lineOf(parallel_branch_id).some((other) => !own.includes(other) && fanOuts.includes(fanOutOf(other)));
+    lineOf(parallel_branch_id).some((other) => !own.includes(other) && fanOuts.includes(fanOutIdOf(other)));
 }
 
 /** Starts a run that stands, on the same files, at the end of the last agent's conversation, with the text as a steer. */
 export async function continueRun(store: RunStore, run: Run, request: ContinueRequest, actor: Actor): Promise<Run> {
   const { env, new_run_id: runId = ulid() } = request;
   if (store.has(runId)) return store.get(runId);
-  await atRest(run);
+  await untilWorkerExits(run);
   // In the source's turn, so that two cannot both find its files free.
   return run.exclusively(async () => {
     if (!isFinished(run.state.phase)) {
@@ -68,7 +62,7 @@ export async function continueRun(store: RunStore, run: Run, request: ContinueRe
       );
     }
     checkWorkspaceIsFree(store, run.summary());
-    const { seq, stage_id, parallel_branch_id } = await lastWord(run);
+    const { seq, stage_id, parallel_branch_id } = await lastConversationEvent(run);
     const text = redactorFor(run.state.spec, env).text(request.text);
     const steer = { steer_id: ulid(), text, kind: "append", stage: parallel_branch_id && stage_id } as const;
     const own: EventDraft[] = [
@@ -81,7 +75,7 @@ export async function continueRun(store: RunStore, run: Run, request: ContinueRe
       runId,
       spec,
       env,
-      ...readHeirlooms(run.files),
+      ...readInherited(run.files),
       actor,
       following: inheritedEvents(run, seq, own, { names: STILL_TRUE, later: isBeside(run, parallel_branch_id) }),
     });

@@ -1,11 +1,6 @@
-import { type Caps, passedCap, raised } from "@fabro/protocol/billing";
-import { FabroError } from "@fabro/protocol/errors";
-import type { EventDraft } from "@fabro/protocol/events";
-import { shortId } from "@fabro/protocol/ids";
-import type { RunState } from "@fabro/protocol/run-state";
-import type { Actor } from "@fabro/protocol/shapes";
-import { isFinished, statusOf } from "@fabro/protocol/status";
-import type { Run } from "../run.ts";
+import type { Actor, EventDraft, RunState } from "@fabro/protocol";
+import { type Caps, FabroError, isFinished, passedCap, shortId, statusOf, withNewCaps } from "@fabro/protocol";
+import type { Run } from "../runs/run.ts";
 
 export function wrongState(state: RunState, verb: string): FabroError {
   const [id, { kind }] = [shortId(state.runId), statusOf(state)];
@@ -29,7 +24,7 @@ const CONTROLS = {
   unpause(state: RunState, asked: Caps): EventDraft[] {
     if (isFinished(state.phase)) throw wrongState(state, "unpause");
     const { billing } = state;
-    const caps = raised(billing.caps, asked);
+    const caps = withNewCaps(billing.caps, asked);
     const isChanged = JSON.stringify(caps) !== JSON.stringify(billing.caps);
     const passed = (state.passedCap !== undefined || isChanged) && passedCap({ ...billing, caps });
     if (passed)
@@ -51,7 +46,6 @@ const CONTROLS = {
 };
 
 export type Control = keyof typeof CONTROLS;
-export const CONTROL_NAMES = Object.keys(CONTROLS) as Control[];
 
 /** Resolves once the request is synced, and the driver has had its turn to act on it. */
 export async function control(run: Run, name: Control, actor: Actor, caps: Caps = {}): Promise<void> {

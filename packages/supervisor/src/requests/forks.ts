@@ -1,16 +1,10 @@
-import { workBaseAt } from "@fabro/git/work";
-import type { ForkRequest, ForkResult, TimelineEntry } from "@fabro/protocol/api";
-import { notice } from "@fabro/protocol/drafts";
-import { FabroError } from "@fabro/protocol/errors";
-import type { EventDraft, JournalEvent } from "@fabro/protocol/events";
-import { parseStageSelector, shortId } from "@fabro/protocol/ids";
-import type { Actor } from "@fabro/protocol/shapes";
-import { isFinished } from "@fabro/protocol/status";
-import { excerpt } from "@fabro/protocol/text";
+import { workBaseAt } from "@fabro/git";
+import type { Actor, EventDraft, ForkRequest, ForkResult, JournalEvent, TimelineEntry } from "@fabro/protocol";
+import { excerpt, FabroError, isFinished, notice, parseStageSelector, shortId } from "@fabro/protocol";
 import { ulid } from "ulid";
-import type { Run } from "../run.ts";
-import type { RunStore } from "../run-store.ts";
-import { readHeirlooms } from "../storage/run-files.ts";
+import type { Run } from "../runs/run.ts";
+import type { RunStore } from "../runs/run-store.ts";
+import { readInherited } from "../storage/run-files.ts";
 import { wrongState } from "./controls.ts";
 import { freeCopies, setArchived } from "./lifecycle.ts";
 
@@ -69,7 +63,7 @@ export async function forkRun(
   const fork = await store.create({
     runId: request.new_run_id ?? ulid(),
     spec: { ...spec, fork_source_ref, git: git && { ...git, start_sha, start_base_sha } },
-    ...readHeirlooms(run.files),
+    ...readInherited(run.files),
     actor,
     following: inheritedEvents(run, checkpoint.checkpoint_seq, [
       { event: "run.submitted", properties: {} },

@@ -1,13 +1,8 @@
 import { existsSync } from "node:fs";
-import type { RunSummary, StartRequest } from "@fabro/protocol/api";
-import { FabroError } from "@fabro/protocol/errors";
-import type { EventDraft } from "@fabro/protocol/events";
-import { shortId } from "@fabro/protocol/ids";
-import type { Environment } from "@fabro/protocol/secrets";
-import type { Actor } from "@fabro/protocol/shapes";
-import { isFinished } from "@fabro/protocol/status";
-import type { Run } from "../run.ts";
-import type { RunStore } from "../run-store.ts";
+import type { Actor, Environment, EventDraft, RunSummary, StartRequest } from "@fabro/protocol";
+import { FabroError, isFinished, shortId } from "@fabro/protocol";
+import type { Run } from "../runs/run.ts";
+import type { RunStore } from "../runs/run-store.ts";
 import { control, wrongState } from "./controls.ts";
 
 const WORKER_EXIT_MS = 15_000;
@@ -18,7 +13,7 @@ export function bareEnvironment(): Environment {
 }
 
 /** The runs, other than this one, that work in its workspace. */
-function sharers(store: RunStore, { run_id, workspace }: RunSummary): RunSummary[] {
+function runsSharingWorkspace(store: RunStore, { run_id, workspace }: RunSummary): RunSummary[] {
   return workspace
     ? store.summaries().filter((other) => other.run_id !== run_id && other.workspace?.directory === workspace.directory)
     : [];
@@ -28,7 +23,7 @@ export function checkWorkspaceIsFree(store: RunStore, run: RunSummary): void {
   const heirs = run.in_place
     ? store.summaries().filter(({ forked_from, status }) => forked_from === run.run_id && status.kind !== "submitted")
     : [];
-  const busy = [...sharers(store, run), ...heirs].find(({ status }) => !isFinished(status));
+  const busy = [...runsSharingWorkspace(store, run), ...heirs].find(({ status }) => !isFinished(status));
   if (busy)
     throw new FabroError(
       "wrong_run_state",
@@ -37,7 +32,7 @@ export function checkWorkspaceIsFree(store: RunStore, run: RunSummary): void {
 }
 
 /** A run that has just ended may still have its worker, whose last words must not follow new events. */
-export function atRest(run: Run): Promise<unknown> {
+export function untilWorkerExits(run: Run): Promise<unknown> {
   return run.waitFor(() => !run.worker || !isFinished(run.state.phase), WORKER_EXIT_MS);
 }
 
@@ -50,7 +45,7 @@ export async function startRun(
 ): Promise<void> {
   const { state } = run;
   if (resume && state.paused) return control(run, "unpause", actor);
-  await atRest(run);
+  await untilWorkerExits(run);
   await run.exclusively(async (append) => {
     const isResumed = resume === true && state.phase.kind === "failed" && !state.archived;
     if (isFinished(state.phase) && !isResumed) throw wrongState(state, resume ? "resume" : "start");
@@ -73,10 +68,13 @@ export async function setArchived(run: Run, archived: boolean, actor: Actor, bef
 
 /** Frees the copies that a run which has ended did not change, unless another run is at work in them. */
 export async function freeCopies(store: RunStore, run: Run): Promise<void> {
-  await atRest(run);
+  await untilWorkerExits(run);
   await run.exclusively(async () => {
     const summary = run.summary();
-    if (summary.workspace && [summary, ...sharers(store, summary)].every(({ status }) => isFinished(status)))
+    if (
+      summary.workspace &&
+      [summary, ...runsSharingWorkspace(store, summary)].every(({ status }) => isFinished(status))
+    )
       await store.jobs.run("freeCopies", summary);
   });
 }
@@ -97,7 +95,7 @@ export async function deleteRun(
       `Run ${shortId(summary.run_id)} is ${summary.status.kind}. Cancel it first, or use --force.`,
     );
   }
-  const others = sharers(store, summary);
+  const others = runsSharingWorkspace(store, summary);
   const ownsWorkspace = others.length === 0;
   // Of the runs that share a workspace, the newest is the one that the user knows its work by.
   const isNewest = others.every(({ created_at }) => created_at < summary.created_at);

@@ -1,8 +1,5 @@
-import type { RunSummary } from "@fabro/protocol/api";
-import { FabroError } from "@fabro/protocol/errors";
-import { shortId } from "@fabro/protocol/ids";
-import { isFinished } from "@fabro/protocol/status";
-import { excerpt } from "@fabro/protocol/text";
+import type { RunSummary } from "@fabro/protocol";
+import { excerpt, FabroError, isFinished, shortId } from "@fabro/protocol";
 
 export interface Selection {
   selector: string;

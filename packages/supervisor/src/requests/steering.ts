@@ -1,21 +1,34 @@
-import type { SteerReceipt, SteerRequest } from "@fabro/protocol/api";
-import { backendOf } from "@fabro/protocol/backends";
-import { steersDropped } from "@fabro/protocol/drafts";
-import { FabroError } from "@fabro/protocol/errors";
-import type { EventDraft } from "@fabro/protocol/events";
-import { GraphIndex, usesModel } from "@fabro/protocol/graph";
-import { parseStageSelector, selectorNames, shortId } from "@fabro/protocol/ids";
-import { MAX_WAITING_STEERS } from "@fabro/protocol/limits";
-import type { RunState, StageState } from "@fabro/protocol/run-state";
-import type { Actor, SteerKind } from "@fabro/protocol/shapes";
-import type { Graph } from "@fabro/protocol/spec";
-import { isFinished } from "@fabro/protocol/status";
-import { receiptOf, type SteerRecord, statusOfSteer, undeliveredSteers } from "@fabro/protocol/steers";
-import { excerpt } from "@fabro/protocol/text";
+import type {
+  Actor,
+  EventDraft,
+  Graph,
+  RunState,
+  StageState,
+  SteerKind,
+  SteerReceipt,
+  SteerRequest,
+} from "@fabro/protocol";
+import {
+  backendOf,
+  excerpt,
+  FabroError,
+  GraphIndex,
+  isFinished,
+  MAX_WAITING_STEERS,
+  parseStageSelector,
+  receiptOf,
+  type SteerRecord,
+  selectorNames,
+  shortId,
+  statusOfSteer,
+  steersDropped,
+  undeliveredSteers,
+  usesModel,
+} from "@fabro/protocol";
 import { ulid } from "ulid";
-import type { Run } from "../run.ts";
+import type { Run } from "../runs/run.ts";
 
-const HUB_WORD_MS = 1000;
+const HUB_REPLY_TIMEOUT_MS = 1000;
 const WITHDRAW_SILENCE_MS = 5000;
 
 const indexes = new WeakMap<Graph, GraphIndex>();
@@ -122,21 +135,21 @@ export async function acceptSteer(run: Run, request: SteerRequest, actor: Actor)
     await append([{ event: "run.steer", actor, properties }]);
   });
   const steer = findSteer(run, steer_id);
-  await run.waitFor(() => !run.worker || statusOfSteer(steer) !== "accepted", HUB_WORD_MS);
+  await run.waitFor(() => !run.worker || statusOfSteer(steer) !== "accepted", HUB_REPLY_TIMEOUT_MS);
   return receiptOf(steer);
 }
 
 /** The hub decides the race with delivery, or the supervisor when there is no worker. Resolves once the drop is synced. */
 export async function withdrawSteer(run: Run, steerId: string, actor: Actor): Promise<void> {
   const steer = findSteer(run, steerId);
-  const { timesKept } = steer;
+  const { refusedWithdrawals } = steer;
   const isDecided = (): boolean =>
-    steer.dropped !== undefined || steer.givenTo.length > 0 || steer.timesKept !== timesKept;
+    steer.dropped !== undefined || steer.givenTo.length > 0 || steer.refusedWithdrawals !== refusedWithdrawals;
   const giveUpAt = performance.now() + WITHDRAW_SILENCE_MS;
   while (!isDecided()) {
     const asked = await run.exclusively(async (append) => {
       if (isDecided()) return undefined;
-      if (run.worker) run.worker.withdraw(steer.steer_id, actor);
+      if (run.worker) run.worker.send({ type: "run.steer.withdraw", steer_id: steer.steer_id, actor });
       else await append([steersDropped([steer], "withdrawn")]);
       return run.worker;
     });
@@ -155,7 +168,7 @@ export async function withdrawSteer(run: Run, steerId: string, actor: Actor): Pr
 /** A bare interrupt: stops the round, and holds the agent until a steer or an unpause. */
 export function interruptAgents(run: Run, stage: string | undefined, actor: Actor): Promise<void> {
   const { state } = run;
-  return run.exclusively((append) => {
+  return run.exclusively(async (append) => {
     checkNotEnded(state);
     if (stage) checkStage(state, stage);
     checkSteerable(state, stage);
@@ -167,6 +180,6 @@ export function interruptAgents(run: Run, stage: string | undefined, actor: Acto
       throw new FabroError("no_active_steerable_session", `No agent is running${stage ? ` in ${stage}` : ""}. ${hint}`);
     }
     const event: EventDraft = { event: "run.interrupt", actor, properties: { stage_ids } };
-    return append([event]);
+    await append([event]);
   });
 }

@@ -3,8 +3,8 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
-import { notice, stamp } from "@fabro/protocol/drafts";
-import { parseJournalLine } from "@fabro/protocol/journal-line";
+import { notice, stamp } from "@fabro/protocol";
+import { parseJournalLine } from "@fabro/protocol/events";
 import { Journal, toLine } from "./journal.ts";
 
 const line = (seq, length = 10) => `${toLine({ ...stamp("run", notice("info", "test", "é".repeat(length))), seq })}\n`;

@@ -13,8 +13,8 @@ import {
 import { appendFile, open, truncate } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
-import { messageOf } from "@fabro/protocol/errors";
-import { TORN_LINES } from "@fabro/protocol/node/home";
+import { messageOf } from "@fabro/protocol";
+import { TORN_LINES } from "@fabro/system";
 
 const NEWLINE = 0x0a;
 const READ_BYTES = 64 * 1024;

@@ -1,7 +1,6 @@
 import { open } from "node:fs/promises";
-import { stamp } from "@fabro/protocol/drafts";
-import type { EventDraft, JournalEvent } from "@fabro/protocol/events";
-import { applyEvent, initialRunState, type RunState } from "@fabro/protocol/run-state";
+import type { EventDraft, JournalEvent } from "@fabro/protocol";
+import { applyEvent, initialRunState, type RunState, stamp } from "@fabro/protocol";
 import { toLine } from "./journal.ts";
 
 const WRITE_LENGTH = 256 * 1024;

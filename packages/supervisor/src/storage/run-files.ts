@@ -1,7 +1,8 @@
 import { existsSync, readFileSync } from "node:fs";
-import { join } from "node:path";
-import type { NotificationTarget } from "@fabro/protocol/api";
-import type { Environment } from "@fabro/protocol/secrets";
+import { dirname, join } from "node:path";
+import type { Environment, NotificationTarget } from "@fabro/protocol";
+import { FabroError, messageOf } from "@fabro/protocol";
+import { syncDirectory, writeDurably } from "@fabro/system";
 
 export interface RunFiles {
   directory: string;
@@ -57,7 +58,7 @@ function readSecrets(files: RunFiles): Environment {
 }
 
 /** What a fork or a continuation needs besides events. */
-export function readHeirlooms(files: RunFiles): { targets: NotificationTarget[]; secrets: Environment } {
+export function readInherited(files: RunFiles): { targets: NotificationTarget[]; secrets: Environment } {
   return { targets: readTargets(files), secrets: readSecrets(files) };
 }
 
@@ -66,5 +67,15 @@ export function readTargets(files: RunFiles): NotificationTarget[] {
     return JSON.parse(readFileSync(files.targets, "utf8"));
   } catch {
     return [];
+  }
+}
+
+/** Resolves once the file is on disk. Rejects with `journal_unavailable`. */
+export async function writeEnvironment(path: string, env: Environment): Promise<void> {
+  try {
+    await writeDurably(path, JSON.stringify(env));
+    await syncDirectory(dirname(path));
+  } catch (cause) {
+    throw new FabroError("journal_unavailable", `Cannot write ${path}: ${messageOf(cause)}.`, { cause });
   }
 }

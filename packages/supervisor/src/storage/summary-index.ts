@@ -1,6 +1,6 @@
 import { appendFileSync, readFileSync, type Stats, statSync, writeFileSync } from "node:fs";
+import { VERSION } from "@fabro/protocol";
 import { RunSummary } from "@fabro/protocol/api";
-import { VERSION } from "@fabro/protocol/version";
 
 interface Entry {
   stamp: string;

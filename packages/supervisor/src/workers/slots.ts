@@ -1,7 +1,7 @@
 import PQueue from "p-queue";
 
 export interface Slot {
-  granted: boolean;
+  status: "requested" | "granted";
   /** Gives it up, or leaves the queue. */
   release(): void;
 }
@@ -33,9 +33,9 @@ export class Slots {
   /** Higher priorities go first. */
   request(priority: number, onGranted: () => void): Slot {
     const released = new AbortController();
-    const slot = { granted: false, release: () => released.abort() };
+    const slot: Slot = { status: "requested", release: () => released.abort() };
     const hold = (): Promise<never> => {
-      slot.granted = true;
+      slot.status = "granted";
       onGranted();
       return new Promise(() => {});
     };

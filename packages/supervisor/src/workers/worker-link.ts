@@ -1,26 +1,20 @@
-import { notice } from "@fabro/protocol/drafts";
-import { type ControlMessage, type Received, WorkerMessage } from "@fabro/protocol/envelopes";
-import { codeOf, messageOf } from "@fabro/protocol/errors";
-import type { EventDraft, JournalEvent, LiveEvent } from "@fabro/protocol/events";
-import { readMessages } from "@fabro/protocol/node/pipe";
-import type { Environment } from "@fabro/protocol/secrets";
-import type { Actor } from "@fabro/protocol/shapes";
-import { endsRun, isFinished } from "@fabro/protocol/status";
-import { withLooseEnds } from "../endings.ts";
-import type { Append, Run, WorkerHandle } from "../run.ts";
-import { storeArtifact } from "../storage/artifacts.ts";
-import { Contact } from "./contact.ts";
-import { envelopesFor } from "./envelopes.ts";
-import type { LaunchedWorker } from "./launcher.ts";
-import { appendToStageLog } from "./stage-logs.ts";
-import { WorkerInput } from "./worker-input.ts";
+import type { ControlMessage, EventDraft, LiveEvent, Received } from "@fabro/protocol";
+import { codeOf, messageOf, notice } from "@fabro/protocol";
+import { WorkerMessage } from "@fabro/protocol/events";
+import { readMessages, writeMessage } from "@fabro/system/pipe";
+import { Heartbeat } from "./heartbeat.ts";
+import type { WorkerStatus } from "./next-step.ts";
+import { sendJournal, type WorkerStart } from "./send-journal.ts";
+import type { SpawnedWorker } from "./spawn-worker.ts";
 
+/** A run or a turn fails once this many of its workers have died. A run's count starts again whenever it makes progress. */
+export const MAX_CRASHES = 3;
 /** Long enough for a worker to end a command, which gets two seconds of its own. */
 const EXIT_GRACE_MS = 5000;
 const MAX_INBOX = 2000;
 const MAX_SKIP_NOTICES = 20;
 
-type Mail = { draft: EventDraft; id?: string } | { live: LiveEvent };
+type InboxItem = { draft: EventDraft; id?: string } | { live: LiveEvent };
 
 export interface WorkerEnd {
   /** It exited by itself with code 0, so it has ended its own children. */
@@ -29,62 +23,82 @@ export interface WorkerEnd {
   crash: string | undefined;
 }
 
-/** The two pipes to one launched worker: journals what it says, and forwards what the journal accepts for it. */
-export class WorkerLink implements WorkerHandle {
+type Recorder = (drafts: readonly EventDraft[]) => Promise<void>;
+
+/** The run or the Ask Fabro session that a worker works for. */
+export interface WorkerOwner {
+  runId: string;
+  /** Nothing more is taken from the worker. */
+  isFinished(): boolean;
+  /** Runs `work` in the journal's exclusive turn, with a function that journals the worker's events. */
+  inTurn(work: (record: Recorder) => Promise<void>): Promise<void>;
+  onLive(event: LiveEvent): void;
+  onHello?(): void;
+  /** Gives a notice for the journal if it fails. */
+  storeFile?(message: Extract<WorkerMessage, { type: "stage.log" | "artifact" }>): EventDraft | undefined;
+}
+
+/** The two pipes to one launched worker. It has the worker's events journaled in order, and then acknowledges them. */
+export class WorkerLink {
   readonly pid: number | undefined;
   /** Resolves once the worker is gone and all that it said is journaled. */
   readonly ended: Promise<WorkerEnd>;
-  readonly contact: Contact | undefined;
-  readonly #run: Run;
-  readonly #worker: LaunchedWorker;
-  readonly #input: WorkerInput;
+  readonly heartbeat: Heartbeat | undefined;
+  readonly #owner: WorkerOwner;
+  readonly #worker: SpawnedWorker;
+  /** Defined while the journal is being sent: the messages that must follow it. */
+  #afterJournal: ControlMessage[] | undefined;
   /** Live events wait here too, so that watchers get everything in the order it was sent. */
-  #inbox: Mail[] = [];
+  #inbox: InboxItem[] = [];
   #flushing: Promise<void> | undefined;
   #listening = true;
   #askedToStop = false;
   #violation: string | undefined;
   #skipped = 0;
-  #restMs = 0;
+  #hasBegun = false;
   #killer: NodeJS.Timeout | undefined;
 
   /** With `heartbeatMs` the worker is behind a launcher, and has to answer before it is given the run. */
-  constructor(run: Run, worker: LaunchedWorker, heartbeatMs?: number) {
-    this.#run = run;
+  constructor(owner: WorkerOwner, worker: SpawnedWorker, heartbeatMs?: number) {
+    this.#owner = owner;
     this.#worker = worker;
     this.pid = worker.process?.pid;
-    this.#input = new WorkerInput(worker.stdin);
-    this.contact =
+    worker.stdin.on("error", () => {});
+    this.heartbeat =
       heartbeatMs === undefined
         ? undefined
-        : new Contact(
+        : new Heartbeat(
             heartbeatMs,
-            (message) => this.#send(message),
+            (message) => this.send(message),
             (why) => this.#reject(why),
           );
     this.ended = this.#watch();
   }
 
-  /** Must be called in the run's exclusive turn, so that each event is either replayed or forwarded. */
-  begin(env: Environment): void {
+  /** Sends the journal as it stands. What is sent from now on follows it. */
+  begin(start: WorkerStart): void {
+    this.#hasBegun = true;
+    const waiting: ControlMessage[] = [];
+    this.#afterJournal = waiting;
     // A worker that is to carry out a cancel gets its grace once it has read the journal.
-    this.#input
-      .replay({ env, journal: this.#run.journal }, () => this.#killer?.refresh())
+    sendJournal(this.#worker.stdin, start, () => this.#killer?.refresh())
+      .then(() => {
+        this.#afterJournal = undefined;
+        for (const message of waiting) this.send(message);
+      })
       .catch((error: unknown) => this.#reject(`could not be sent its journal (${messageOf(error)})`));
-    this.#run.on("events", this.#forward, this);
   }
 
-  get isStopping(): boolean {
-    return this.#askedToStop || !this.#listening;
+  get status(): WorkerStatus {
+    if (this.#askedToStop || !this.#listening) return "stopping";
+    if (this.#hasBegun) return "working";
+    return this.heartbeat?.greeting ? "connected" : "connecting";
   }
 
-  withdraw(steerId: string, actor: Actor): void {
-    this.#send({ type: "run.steer.withdraw", steer_id: steerId, actor });
-  }
-
-  setStreamRest(restMs: number): void {
-    if (restMs !== this.#restMs) this.#send({ type: "worker.pace", rest_ms: restMs });
-    this.#restMs = restMs;
+  send(message: ControlMessage): void {
+    // A long replay must not look like a lost connection.
+    if (this.#afterJournal && message.type !== "heartbeat") this.#afterJournal.push(message);
+    else writeMessage(this.#worker.stdin, message);
   }
 
   /** Closes its stdin, which means stop. What it has already said is still journaled. */
@@ -92,7 +106,7 @@ export class WorkerLink implements WorkerHandle {
     this.#askedToStop = true;
     this.#worker.stdin.end();
     // A job that still waits in a queue reads nothing.
-    if (this.contact && !this.contact.greeting) this.#worker.kill("SIGTERM");
+    if (this.heartbeat && !this.heartbeat.greeting) this.#worker.kill("SIGTERM");
     this.killAfterGrace();
   }
 
@@ -104,16 +118,13 @@ export class WorkerLink implements WorkerHandle {
     this.stop();
   }
 
+  kill(): void {
+    this.abandon();
+    this.#worker.kill();
+  }
+
   killAfterGrace(): void {
     this.#killer ??= setTimeout(() => this.#worker.kill(), EXIT_GRACE_MS).unref();
-  }
-
-  #send(message: ControlMessage): void {
-    this.#input.send(message);
-  }
-
-  #forward(events: readonly JournalEvent[]): void {
-    for (const envelope of events.flatMap(envelopesFor)) this.#send(envelope);
   }
 
   async #watch(): Promise<WorkerEnd> {
@@ -123,9 +134,8 @@ export class WorkerLink implements WorkerHandle {
     const { clean, how } = await this.#worker.exited;
     while (this.#flushing) await this.#flushing;
     clearTimeout(this.#killer);
-    this.contact?.close();
-    this.#run.off("events", this.#forward, this);
-    const wasExpected = this.#askedToStop || isFinished(this.#run.state.phase);
+    this.heartbeat?.close();
+    const wasExpected = this.#askedToStop || this.#owner.isFinished();
     return { clean, crash: wasExpected ? undefined : (this.#violation ?? how) };
   }
 
@@ -133,7 +143,7 @@ export class WorkerLink implements WorkerHandle {
     if (!this.#listening) return;
     if (received.kind === "skipped") {
       const source =
-        this.contact && !this.contact.greeting
+        this.heartbeat && !this.heartbeat.greeting
           ? " It came before the worker spoke, as a login banner does. That is harmless; send it to stderr to quiet this."
           : "";
       const message = `The supervisor skipped ${received.reason}${source}`;
@@ -142,36 +152,29 @@ export class WorkerLink implements WorkerHandle {
     }
     if (received.kind === "fatal") return this.#reject(`sent ${received.reason}`);
     const { message } = received;
-    this.contact?.heard(message);
-    if (message.type === "worker.hello") return void this.#run.emit("changed");
+    this.heartbeat?.heard(message);
+    const owner = this.#owner;
+    if (message.type === "worker.hello") return owner.onHello?.();
     if (message.type === "heartbeat") return;
-    if (message.type === "stage.log") return appendToStageLog(this.#run.files, message.stage_id, message.text);
-    if (message.type === "artifact") return this.#keep(message.path, message.base64);
-    if (message.event.run_id !== this.#run.id) return this.#reject("sent an event of another run");
-    if (message.type === "event") this.#post({ draft: message.event, id: message.event.id });
-    else if (!this.#flushing) this.#run.emit("live", message.event);
-    else if (this.#inbox.length < MAX_INBOX) this.#post({ live: message.event });
-  }
-
-  #keep(path: string, base64: string): void {
-    try {
-      storeArtifact(this.#run.files, path, base64);
-    } catch (error) {
-      this.#post({
-        draft: notice("warn", "artifacts_failed", `The artifact ${path} was not stored: ${messageOf(error)}`),
-      });
+    if (message.type === "stage.log" || message.type === "artifact") {
+      const draft = owner.storeFile?.(message);
+      return draft && this.#post({ draft });
     }
+    if (message.event.run_id !== owner.runId) return this.#reject("sent an event of another run");
+    if (message.type === "event") this.#post({ draft: message.event, id: message.event.id });
+    else if (!this.#flushing) owner.onLive(message.event);
+    else if (this.#inbox.length < MAX_INBOX) this.#post({ live: message.event });
   }
 
   #reject(reason: string): void {
     this.#listening = false;
     this.#violation = reason;
     // A launcher is given the time to end its job.
-    this.#worker.kill(this.contact && "SIGTERM");
+    this.#worker.kill(this.heartbeat && "SIGTERM");
     this.killAfterGrace();
   }
 
-  #post(mail: Mail): void {
+  #post(mail: InboxItem): void {
     if (this.#inbox.push(mail) >= MAX_INBOX) this.#worker.stdout.pause();
     // The turn starts after this chunk of stdout is read, so all of its events share one sync.
     this.#flushing ??= Promise.resolve().then(() => this.#flush());
@@ -179,8 +182,8 @@ export class WorkerLink implements WorkerHandle {
 
   async #flush(): Promise<void> {
     while (this.#inbox.length > 0) {
-      await this.#run
-        .exclusively((append) => this.#journalInbox(append))
+      await this.#owner
+        .inTurn((record) => this.#journalInbox(record))
         .catch((error: unknown) => {
           if (codeOf(error) === "journal_unavailable") return this.abandon();
           // The next worker would send the same, so this has to count as a crash.
@@ -192,31 +195,22 @@ export class WorkerLink implements WorkerHandle {
     this.#flushing = undefined;
   }
 
-  async #journalInbox(append: Append): Promise<void> {
-    const { state } = this.#run;
-    const mail = this.#inbox;
-    this.#inbox = [];
+  async #journalInbox(record: Recorder): Promise<void> {
+    const mail = this.#inbox.splice(0);
     this.#worker.stdout.resume();
-    let batch: { draft: EventDraft; id?: string }[] = [];
-    const write = async (drafts = batch.map(({ draft }) => draft)): Promise<void> => {
+    const batch: { draft: EventDraft; id?: string }[] = [];
+    const write = async (): Promise<void> => {
+      // An acknowledgement lets the worker act, so what is not journaled gets none.
+      if (batch.length === 0 || this.#owner.isFinished()) return;
       const id = batch.findLast((sent) => sent.id !== undefined)?.id;
-      batch = [];
-      await append(drafts);
-      if (id !== undefined) this.#send({ type: "journal.ack", id });
+      await record(batch.splice(0).map(({ draft }) => draft));
+      if (id !== undefined) this.send({ type: "journal.ack", id });
     };
     for (const item of mail) {
-      // Nothing follows the terminal event.
-      if (isFinished(state.phase)) return;
-      if ("live" in item) {
+      if ("draft" in item) batch.push(item);
+      else {
         await write();
-        this.#run.emit("live", item.live);
-      } else if (endsRun(item.draft)) {
-        // What is left unsettled depends on the events just before it.
-        await write();
-        batch = [item];
-        await write(withLooseEnds(state, item.draft));
-      } else {
-        batch.push(item);
+        if (!this.#owner.isFinished()) this.#owner.onLive(item.live);
       }
     }
     await write();

@@ -1,8 +1,7 @@
 import type { ThreadMessageLike } from "@assistant-ui/react";
-import { codeOf, messageOf } from "@fabro/protocol/errors";
-import { applyToSession, initialSessionState, type SessionState } from "@fabro/protocol/session-state";
-import type { SessionEvent } from "@fabro/protocol/sessions";
-import { subjectOf } from "@fabro/protocol/tool-calls";
+import { subjectOf } from "@fabro/format";
+import type { SessionEvent } from "@fabro/protocol";
+import { applyToSession, codeOf, initialSessionState, messageOf, type SessionState } from "@fabro/protocol";
 import { Changes } from "../data/changes.ts";
 import { client, type Feed } from "../data/connection.ts";
 

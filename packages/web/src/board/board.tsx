@@ -1,7 +1,6 @@
-import type { RunSummary } from "@fabro/protocol/api";
-import { DAY_MS, needsPerson } from "@fabro/protocol/standing";
-import { isFinished } from "@fabro/protocol/status";
-import { matchesFilter, wordsOfRun } from "@fabro/protocol/words/status";
+import { DAY_MS, matchesFilter, needsPerson, wordsOfRun } from "@fabro/format";
+import type { RunSummary } from "@fabro/protocol";
+import { isFinished } from "@fabro/protocol";
 import { type ReactNode, useMemo, useState } from "react";
 import { useChanges } from "../data/changes.ts";
 import { useFollowing } from "../data/connection.ts";

@@ -1,6 +1,6 @@
-import type { RunSummary } from "@fabro/protocol/api";
-import { isFinished } from "@fabro/protocol/status";
-import { briefStages, troubleOf } from "@fabro/protocol/words/status";
+import { briefStages, problemOf } from "@fabro/format";
+import type { RunSummary } from "@fabro/protocol";
+import { isFinished } from "@fabro/protocol";
 import { memo, type ReactNode } from "react";
 import { Link } from "../ui/navigation.tsx";
 import { RunBadge, RunFacts, titleOf } from "../ui/run-facts.tsx";
@@ -14,7 +14,7 @@ export const RunCard = memo(function RunCard({
 }): ReactNode {
   const page = `/runs/${run.run_id}`;
   const [question] = run.open_questions;
-  const remark = question ?? troubleOf(run);
+  const remark = question ?? problemOf(run);
   return (
     <article className="card">
       <div className="bar">

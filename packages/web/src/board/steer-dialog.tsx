@@ -1,4 +1,4 @@
-import type { RunSummary } from "@fabro/protocol/api";
+import type { RunSummary } from "@fabro/protocol";
 import { type ReactNode, useState } from "react";
 import { useChanges } from "../data/changes.ts";
 import { useFollowing } from "../data/connection.ts";
@@ -6,10 +6,10 @@ import { RunFeed } from "../data/run-feed.ts";
 import { Composer } from "../steering/composer.tsx";
 import { Dialog, Problem } from "../ui/parts.tsx";
 import { titleOf } from "../ui/run-facts.tsx";
-import { toastNews } from "../ui/toasts.tsx";
+import { toastEvent } from "../ui/toasts.tsx";
 
 export function SteerDialog({ run, onClose }: { run: RunSummary; onClose: () => void }): ReactNode {
-  const [feed] = useState(() => new RunFeed(run.run_id, toastNews));
+  const [feed] = useState(() => new RunFeed(run.run_id, toastEvent));
   useFollowing(feed);
   useChanges(feed.changes);
   return (

@@ -1,6 +1,5 @@
-import { Client } from "@fabro/client/client";
-import { fetchTransport } from "@fabro/client/fetch-transport";
-import { BROWSER_KEY_FRAGMENT, BROWSER_KEY_HEADER } from "@fabro/protocol/ids";
+import { Client, fetchTransport } from "@fabro/client";
+import { BROWSER_KEY_FRAGMENT, BROWSER_KEY_HEADER } from "@fabro/protocol";
 import { useEffect } from "react";
 import { Changes } from "./changes.ts";
 
@@ -32,7 +31,7 @@ export const client = new Client({
     become("reconnecting");
     return new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
   },
-  mostStreamLosses: Number.POSITIVE_INFINITY,
+  maxStreamLosses: Number.POSITIVE_INFINITY,
 });
 
 /** Something that reads a stream, and can take it up again where it left off. */

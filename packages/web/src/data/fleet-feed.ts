@@ -1,6 +1,6 @@
-import type { RunSummary } from "@fabro/protocol/api";
-import { messageOf } from "@fabro/protocol/errors";
-import { byUrgency } from "@fabro/protocol/standing";
+import { byUrgency } from "@fabro/format";
+import type { RunSummary } from "@fabro/protocol";
+import { messageOf } from "@fabro/protocol";
 import { Changes } from "./changes.ts";
 import { client, type Feed } from "./connection.ts";
 

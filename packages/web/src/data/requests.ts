@@ -1,4 +1,4 @@
-import { messageOf } from "@fabro/protocol/errors";
+import { messageOf } from "@fabro/protocol";
 import { useEffect, useRef, useState } from "react";
 
 export interface Action {

@@ -1,11 +1,17 @@
-import { type Activity, applyToActivity, callOf, type OpenCall } from "@fabro/protocol/activity";
-import { messageOf } from "@fabro/protocol/errors";
-import type { JournalEvent, WatchedEvent } from "@fabro/protocol/events";
-import type { RunDetail } from "@fabro/protocol/reports";
-import { applyEvent, initialRunState, type RunState } from "@fabro/protocol/run-state";
-import { isFinished } from "@fabro/protocol/status";
-import { linesFor } from "@fabro/protocol/words/event-lines";
-import type { Span } from "@fabro/protocol/words/span";
+import type { Span } from "@fabro/format";
+import { linesFor } from "@fabro/format";
+import type { JournalEvent, RunDetail, WatchedEvent } from "@fabro/protocol";
+import {
+  type Activity,
+  applyEvent,
+  applyToActivity,
+  callOf,
+  initialRunState,
+  isFinished,
+  messageOf,
+  type OpenCall,
+  type RunState,
+} from "@fabro/protocol";
 import { Changes } from "./changes.ts";
 import { client, type Feed } from "./connection.ts";
 
@@ -37,14 +43,14 @@ export class RunFeed implements Feed {
   readonly entries = new Map<string, Entry[]>();
   detail: RunDetail | undefined;
   error: string | undefined;
-  readonly #onNews: (event: JournalEvent, state: RunState) => void;
+  readonly #onEvent: (event: JournalEvent, state: RunState) => void;
   #state: RunState | undefined;
   #replaysTo: number | undefined;
 
-  /** `onNews` hears once of each event that happens after the feed is first opened. */
-  constructor(runId: string, onNews: (event: JournalEvent, state: RunState) => void) {
+  /** `onEvent` hears once of each event that happens after the feed is first opened. */
+  constructor(runId: string, onEvent: (event: JournalEvent, state: RunState) => void) {
     this.runId = runId;
-    this.#onNews = onNews;
+    this.#onEvent = onEvent;
   }
 
   /** Nothing, until the replay is over. */
@@ -100,7 +106,7 @@ export class RunFeed implements Feed {
     const entries = this.entries.get(event.stage_id ?? "") ?? [];
     if (entry && entries.push(entry) === 1) this.entries.set(event.stage_id ?? "", entries);
     if (event.seq <= (this.#replaysTo ?? 0)) return;
-    this.#onNews(event, this.#state);
+    this.#onEvent(event, this.#state);
     if (CHANGES_ASK.has(event.event)) this.refreshDetail();
   }
 

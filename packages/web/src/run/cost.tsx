@@ -1,5 +1,5 @@
-import { formatTokens, formatUsd, microsOf, type Spending } from "@fabro/protocol/billing";
-import type { RunState } from "@fabro/protocol/run-state";
+import type { RunState } from "@fabro/protocol";
+import { formatTokens, formatUsd, microsOf, type Spending } from "@fabro/protocol";
 import type { ReactNode } from "react";
 import { Empty, Scroller, useMore } from "../ui/parts.tsx";
 

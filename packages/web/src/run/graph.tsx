@@ -1,14 +1,13 @@
-import { runPath } from "@fabro/client/client";
-import type { RunState, StageState } from "@fabro/protocol/run-state";
-import { standingOf } from "@fabro/protocol/words/stages";
+import { stageMarkAndText } from "@fabro/format";
+import type { RunState, StageState } from "@fabro/protocol";
 import { createElement, type ReactNode, useEffect, useRef } from "react";
 import { client } from "../data/connection.ts";
 import { useLoaded } from "../data/requests.ts";
 import { centre, Fold, Problem, Scroller } from "../ui/parts.tsx";
 
 /** Laying out more would hold up the supervisor, and nobody could read it. */
-const MOST_NODES = 150;
-const MOST_EDGES = 400;
+const MAX_NODES = 150;
+const MAX_EDGES = 400;
 const SHAPES = new Set(["g", "path", "polygon", "polyline", "ellipse", "text"]);
 const GEOMETRY = {
   transform: "transform",
@@ -38,7 +37,7 @@ function redraw(element: Element, key: number, propsOf: (element: Element) => ob
 }
 
 async function drawingOf(runId: string): Promise<Element> {
-  const svg = await client.text("GET", `${runPath(runId, "graph")}?direction=tb`);
+  const svg = new TextDecoder().decode(await client.download("getGraph", [runId], { direction: "tb" }));
   return new DOMParser().parseFromString(svg, "image/svg+xml").documentElement;
 }
 
@@ -63,7 +62,7 @@ function Drawing({ state, selected, onPick }: Props): ReactNode {
     const node = state.spec.graph.nodes[Number(/^node(\d+)$/.exec(id)?.[1]) - 1];
     const stage = node && latest.get(node.id);
     if (!stage) return {};
-    const tone = standingOf(stage, state, undefined).mark[1];
+    const tone = stageMarkAndText(stage, state, undefined).mark[1];
     return {
       className: `node visited tone-${tone}${node.id === selected ? " selected" : ""}`,
       "data-node": node.id,
@@ -92,7 +91,7 @@ function Drawing({ state, selected, onPick }: Props): ReactNode {
 
 export function Graph(props: Props): ReactNode {
   const { nodes, edges } = props.state.spec.graph;
-  const isTooLarge = nodes.length > MOST_NODES || edges.length > MOST_EDGES;
+  const isTooLarge = nodes.length > MAX_NODES || edges.length > MAX_EDGES;
   return (
     <Fold className="workflow" summary="Graph" isOpen={!isTooLarge && matchMedia("(width >= 760px)").matches}>
       {() =>

@@ -1,12 +1,6 @@
-import { runPath } from "@fabro/client/client";
-import type { RunSummary } from "@fabro/protocol/api";
-import { shortId } from "@fabro/protocol/ids";
-import type { RunDetail } from "@fabro/protocol/reports";
-import type { RunState } from "@fabro/protocol/run-state";
-import { ASK_OBSTACLES } from "@fabro/protocol/session-state";
-import { isHeld, needsPerson } from "@fabro/protocol/standing";
-import { isFinished } from "@fabro/protocol/status";
-import { troubleOf } from "@fabro/protocol/words/status";
+import { isHeld, needsPerson, problemOf } from "@fabro/format";
+import type { RunDetail, RunState, RunSummary } from "@fabro/protocol";
+import { ASK_OBSTACLES, isFinished, shortId } from "@fabro/protocol";
 import { type ReactNode, useId, useState } from "react";
 import { client } from "../data/connection.ts";
 import { useAction } from "../data/requests.ts";
@@ -77,7 +71,7 @@ export function RunHeader({ run, state, detail, isAsking, onAsk }: Props): React
   const whyNot = useId();
   useTitle(`${needsPerson(run) ? "? " : ""}${titleOf(run)}`);
   const close = (): void => setDialog(undefined);
-  const start = (resume: boolean): void => action.run(() => client.call("POST", runPath(run_id, "start"), { resume }));
+  const start = (resume: boolean): void => action.run(() => client.request("startRun", [run_id], { body: { resume } }));
   const obstacle = ask?.unavailable_reason && ASK_OBSTACLES[ask.unavailable_reason];
 
   return (
@@ -143,7 +137,7 @@ export function RunHeader({ run, state, detail, isAsking, onAsk }: Props): React
           </p>
         )}
       </div>
-      <Problem>{action.error ?? troubleOf(run) ?? detail?.pull_request_error}</Problem>
+      <Problem>{action.error ?? problemOf(run) ?? detail?.pull_request_error}</Problem>
       {dialog === "cancel" && <CancelDialog run={run} onClose={close} />}
       {dialog === "fork" && <ForkDialog state={state} onClose={close} />}
     </div>

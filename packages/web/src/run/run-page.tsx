@@ -1,6 +1,6 @@
-import type { RunState } from "@fabro/protocol/run-state";
-import { summaryOf } from "@fabro/protocol/summary";
-import { shownStages, workingStages } from "@fabro/protocol/words/stages";
+import { shownStages, workingStages } from "@fabro/format";
+import type { RunState } from "@fabro/protocol";
+import { summaryOf } from "@fabro/protocol";
 import { lazy, type ReactNode, Suspense, useEffect, useState } from "react";
 import { useChanges } from "../data/changes.ts";
 import { useFollowing } from "../data/connection.ts";
@@ -10,7 +10,7 @@ import { QuestionCards } from "../steering/question-card.tsx";
 import { Boundary } from "../ui/boundary.tsx";
 import { Link } from "../ui/navigation.tsx";
 import { Empty, Problem } from "../ui/parts.tsx";
-import { toastNews } from "../ui/toasts.tsx";
+import { toastEvent } from "../ui/toasts.tsx";
 import { ChangedFiles } from "./changed-files.tsx";
 import { Cost } from "./cost.tsx";
 import { Graph } from "./graph.tsx";
@@ -81,7 +81,7 @@ function Run({ feed, state }: { feed: RunFeed; state: RunState }): ReactNode {
 }
 
 export function RunPage({ runId }: { runId: string }): ReactNode {
-  const [feed] = useState(() => new RunFeed(runId, toastNews));
+  const [feed] = useState(() => new RunFeed(runId, toastEvent));
   useFollowing(feed);
   useChanges(feed.changes);
   useEffect(() => {

@@ -1,5 +1,5 @@
-import type { RunState, StageState } from "@fabro/protocol/run-state";
-import { standingOf, timeOf } from "@fabro/protocol/words/stages";
+import { stageMarkAndText, timeOf } from "@fabro/format";
+import type { RunState, StageState } from "@fabro/protocol";
 import { type ReactNode, useEffect, useRef } from "react";
 import type { RunFeed } from "../data/run-feed.ts";
 import { centre, Ticking, useMore } from "../ui/parts.tsx";
@@ -21,7 +21,8 @@ export function StageList({ feed, state, stages, selected, isFollowing, onPick }
     if (selected) centre(list.current, '[aria-current="true"]');
   }, [selected]);
   const item = (stage: StageState): ReactNode => {
-    const standing = (): ReturnType<typeof standingOf> => standingOf(stage, state, feed.activity.get(stage.id));
+    const standing = (): ReturnType<typeof stageMarkAndText> =>
+      stageMarkAndText(stage, state, feed.activity.get(stage.id));
     const facts = (): string => `${standing().words} · ${timeOf(stage, state)}`;
     const [symbol, tone] = standing().mark;
     return (

@@ -1,12 +1,6 @@
-import type { OpenCall } from "@fabro/protocol/activity";
-import { workingDirectoryOf } from "@fabro/protocol/directories";
-import { diffOfCall } from "@fabro/protocol/edit-diff";
-import type { RunState } from "@fabro/protocol/run-state";
-import { keepEnds, lastLines } from "@fabro/protocol/text";
-import { subjectOf } from "@fabro/protocol/tool-calls";
-import { plain } from "@fabro/protocol/words/escapes";
-import { marginOf } from "@fabro/protocol/words/event-lines";
-import { doingOf } from "@fabro/protocol/words/stages";
+import { describeActivity, diffOfCall, marginOf, plain, subjectOf } from "@fabro/format";
+import type { OpenCall, RunState } from "@fabro/protocol";
+import { keepHeadAndTail, lastLines, workingDirectoryOf } from "@fabro/protocol";
 import { memo, type ReactNode, useLayoutEffect, useRef } from "react";
 import { useChanges } from "../data/changes.ts";
 import type { Entry, RunFeed } from "../data/run-feed.ts";
@@ -19,7 +13,7 @@ const NEAR_THE_END_PX = 60;
 
 function Output({ text }: { text: string }): ReactNode {
   return text.trim() === "" ? null : (
-    <pre className="output">{plain(keepEnds(text, SHOWN_OUTPUT_BYTES)).trimEnd()}</pre>
+    <pre className="output">{plain(keepHeadAndTail(text, SHOWN_OUTPUT_BYTES)).trimEnd()}</pre>
   );
 }
 
@@ -51,7 +45,8 @@ function ToolCall({
       <span role="img" aria-label={words} className={`mark tone-${tone}`}>
         {symbol}
       </span>
-      <strong>{`${call.isAside ? "↳ " : ""}${call.name}`}</strong> <code>{subjectOf(call.arguments, directory)}</code>
+      <strong>{`${call.isFromSubAgent ? "↳ " : ""}${call.name}`}</strong>{" "}
+      <code>{subjectOf(call.arguments, directory)}</code>
     </>
   );
   const { command } = Object(call.arguments);
@@ -164,7 +159,7 @@ export function Transcript({ feed, state, stageId }: { feed: RunFeed; state: Run
           ))}
         </>
       )}
-      {isActive && <p className="doing">{doingOf(stage, state, activity)}</p>}
+      {isActive && <p className="doing">{describeActivity(stage, state, activity)}</p>}
     </Scroller>
   );
 }

@@ -1,4 +1,4 @@
-import type { QuestionState } from "@fabro/protocol/question-state";
+import type { QuestionState } from "@fabro/protocol";
 import { passToComposer, stored } from "./draft.ts";
 
 export interface Typed {

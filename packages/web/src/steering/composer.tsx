@@ -1,8 +1,5 @@
-import type { SteerRequest } from "@fabro/protocol/api";
-import { codeOf, messageOf } from "@fabro/protocol/errors";
-import type { RunState } from "@fabro/protocol/run-state";
-import type { Steer, SteerKind } from "@fabro/protocol/shapes";
-import { steerTargetsOf } from "@fabro/protocol/summary";
+import type { RunState, Steer, SteerKind, SteerRequest } from "@fabro/protocol";
+import { codeOf, messageOf, steerTargetsOf } from "@fabro/protocol";
 import { type KeyboardEvent, type ReactNode, useEffect, useId, useRef, useState } from "react";
 import { ulid } from "ulid";
 import { client } from "../data/connection.ts";
@@ -11,7 +8,7 @@ import { Problem } from "../ui/parts.tsx";
 import { stored, useDraft } from "./draft.ts";
 import { Receipts } from "./receipts.tsx";
 
-const MOST_TARGETS = 200;
+const MAX_TARGETS = 200;
 const DOUBLE_CLICK_MS = 1000;
 const NOT_AN_ANSWER =
   "The run was waiting for an answer, and a steer is never taken as one. Answer first, or pick a later stage.";
@@ -85,7 +82,7 @@ export function Composer({ runId, state }: { runId: string; state: RunState | un
     setAttachment((kept) => kept ?? steer.attachment);
   }
 
-  const targets = new Set([...(state ? steerTargetsOf(state).slice(0, MOST_TARGETS) : []), stage].filter(Boolean));
+  const targets = new Set([...(state ? steerTargetsOf(state).slice(0, MAX_TARGETS) : []), stage].filter(Boolean));
   return (
     <section className="composer" aria-label="Steering">
       {state && <Receipts steers={state.steers} onWithdraw={(steer) => attempt(withdraw(steer))} />}

@@ -1,10 +1,6 @@
-import type { AnswerRequest } from "@fabro/protocol/api";
-import { splitAccelerator } from "@fabro/protocol/labels";
-import type { QuestionState } from "@fabro/protocol/question-state";
-import { noteOf } from "@fabro/protocol/questions";
-import type { RunState } from "@fabro/protocol/run-state";
-import { questionsForPeople } from "@fabro/protocol/summary";
-import { formatClock } from "@fabro/protocol/words/status";
+import { formatClock } from "@fabro/format";
+import type { AnswerRequest, QuestionState, RunState } from "@fabro/protocol";
+import { noteOf, questionsForPeople, splitAccelerator } from "@fabro/protocol";
 import { type ReactNode, useEffect, useState } from "react";
 import { ulid } from "ulid";
 import { client } from "../data/connection.ts";

@@ -1,7 +1,7 @@
-import type { Steer } from "@fabro/protocol/shapes";
-import { isFinalStatus, type SteerLedger, type SteerRecord, statusOfSteer } from "@fabro/protocol/steers";
-import { DROP_REASONS } from "@fabro/protocol/words/names";
-import type { Span } from "@fabro/protocol/words/span";
+import type { Span } from "@fabro/format";
+import { DROP_REASONS } from "@fabro/format";
+import type { Steer } from "@fabro/protocol";
+import { isFinalStatus, type SteerLedger, type SteerRecord, statusOfSteer } from "@fabro/protocol";
 import { type ReactNode, useState } from "react";
 import { GuardedButton } from "../ui/input-guard.tsx";
 import { Badge, Scroller } from "../ui/parts.tsx";

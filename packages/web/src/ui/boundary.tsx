@@ -1,4 +1,4 @@
-import { messageOf } from "@fabro/protocol/errors";
+import { messageOf } from "@fabro/protocol";
 import { Component, type ReactNode } from "react";
 import { Empty, Problem } from "./parts.tsx";
 

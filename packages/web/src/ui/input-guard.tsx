@@ -1,5 +1,5 @@
 // The page changes by itself, so input that was meant for one control can land on another that has taken its place.
-import { UNSEEN_MS } from "@fabro/protocol/limits";
+import { UNSEEN_MS } from "@fabro/protocol";
 import { type ComponentProps, type ReactNode, useEffect, useState } from "react";
 
 /** For the whole page: a double click presses a button or a link once, and so does an Enter that is held down. */

@@ -4,8 +4,8 @@ import remarkGfm from "remark-gfm";
 import { Scroller } from "./parts.tsx";
 
 /** Parsing more would stall the page. */
-const LONGEST_PARSED = 30_000;
-const DEEPEST_NESTING = /(?:[>*+-][ \t]*){40}|[[(*_~]{200}/;
+const MAX_PARSED_LENGTH = 30_000;
+const MAX_NESTING = /(?:[>*+-][ \t]*){40}|[[(*_~]{200}/;
 
 const Heading = ({ children }: { children?: ReactNode }): ReactNode => <p className="heading">{children}</p>;
 
@@ -32,7 +32,7 @@ const COMPONENTS: Components = {
 
 /** HTML in the text is shown as text. */
 export const Markdown = memo(function Markdown({ text }: { text: string }): ReactNode {
-  if (text.length > LONGEST_PARSED || DEEPEST_NESTING.test(text)) return <p className="verbatim">{text}</p>;
+  if (text.length > MAX_PARSED_LENGTH || MAX_NESTING.test(text)) return <p className="verbatim">{text}</p>;
   return (
     <div className="markdown">
       <ReactMarkdown remarkPlugins={[remarkGfm]} components={COMPONENTS}>

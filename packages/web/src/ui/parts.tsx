@@ -1,5 +1,4 @@
-import type { DiffLine } from "@fabro/protocol/edit-diff";
-import type { Span } from "@fabro/protocol/words/span";
+import type { DiffLine, Span } from "@fabro/format";
 import { type ComponentProps, type ReactNode, useEffect, useId, useRef, useState } from "react";
 import { Changes, useChanges } from "../data/changes.ts";
 

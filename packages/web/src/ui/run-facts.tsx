@@ -1,7 +1,6 @@
-import type { RunSummary } from "@fabro/protocol/api";
-import { elapsedOf } from "@fabro/protocol/standing";
-import { isFinished } from "@fabro/protocol/status";
-import { briefStatus, describeSpending, formatClock, markOf } from "@fabro/protocol/words/status";
+import { briefStatus, describeSpending, elapsedOf, formatClock, markOf } from "@fabro/format";
+import type { RunSummary } from "@fabro/protocol";
+import { isFinished } from "@fabro/protocol";
 import type { ReactNode } from "react";
 import { Badge, Ticking } from "./parts.tsx";
 

@@ -1,13 +1,12 @@
-import type { JournalEvent } from "@fabro/protocol/events";
-import type { RunState } from "@fabro/protocol/run-state";
-import { excerpt } from "@fabro/protocol/text";
-import { DROP_REASONS } from "@fabro/protocol/words/names";
-import type { Style } from "@fabro/protocol/words/span";
+import type { Style } from "@fabro/format";
+import { DROP_REASONS } from "@fabro/format";
+import type { JournalEvent, RunState } from "@fabro/protocol";
+import { excerpt } from "@fabro/protocol";
 import type { ReactNode } from "react";
 import { Changes, useChanges } from "../data/changes.ts";
 
 const SHOWN_MS = 7000;
-const MOST_SHOWN = 4;
+const MAX_SHOWN = 4;
 
 const shown = new Map<string, { title: string; text: string; tone: Style }>();
 const everShown = new Set<string>();
@@ -27,7 +26,7 @@ function toast(key: string, title: string, text: string, tone: Style): void {
 }
 
 /** Each fate of a steer is told once, however many stages it reaches. */
-export function toastNews(event: JournalEvent, { steers }: RunState): void {
+export function toastEvent(event: JournalEvent, { steers }: RunState): void {
   const tell = (id: string, fate: string, title: string, tone: Style): void =>
     toast(`${id} ${fate}`, title, excerpt(steers.all.get(id)?.text ?? "", 120), tone);
   if (event.event === "agent.steering.injected") {
@@ -49,7 +48,7 @@ export function Toasts(): ReactNode {
   useChanges(changes);
   return (
     <section className="toasts" aria-label="Notifications" aria-live="polite">
-      {[...shown].slice(-MOST_SHOWN).map(([key, { title, text, tone }]) => (
+      {[...shown].slice(-MAX_SHOWN).map(([key, { title, text, tone }]) => (
         <div key={key} className={`toast tone-${tone}`}>
           <p>
             <strong>{title}</strong>

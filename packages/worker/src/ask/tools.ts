@@ -1,41 +1,36 @@
 import { once } from "node:events";
 import { get } from "node:http";
 import { json } from "node:stream/consumers";
-import { realPathOf } from "@fabro/agent/files/real-path";
-import { confined } from "@fabro/agent/tools/confined";
-import { FILE_TOOLS } from "@fabro/agent/tools/file-tools";
-import { defineTool, type Tool } from "@fabro/agent/tools/tool";
-import type { ErrorBody, Page, RunSummary } from "@fabro/protocol/api";
-import type { AskBrief } from "@fabro/protocol/envelopes";
-import type { JournalEvent } from "@fabro/protocol/events";
-import { isInside } from "@fabro/protocol/node/bubblewrap";
-import type { BillingReport } from "@fabro/protocol/reports";
-import { keepEnds } from "@fabro/protocol/text";
+import { confined, defineTool, FILE_TOOLS, realPathOf, type Tool } from "@fabro/agent";
+import type { AskBrief, BillingReport, ErrorBody, JournalEvent, Page, RunSummary } from "@fabro/protocol";
+import { addressOf, keepHeadAndTail, type RouteId } from "@fabro/protocol";
+import { isInside } from "@fabro/system";
 import * as z from "zod";
 
 const PAGE_BYTES = 24_000;
 const TEXT_BYTES = 400;
-const MOST_ITEMS = 40;
-const MOST_SCANNED = 50_000;
+const MAX_ITEMS = 40;
+const MAX_SCANNED = 50_000;
 
 /** Long texts and lists lose their middles. */
 function trimmed(value: unknown, textBytes: number): string {
   return JSON.stringify(value, (key, item) => {
     if (item === null || key === "provider_metadata") return undefined;
-    if (typeof item === "string") return keepEnds(item, textBytes);
-    if (!Array.isArray(item) || item.length <= MOST_ITEMS) return item;
-    return [
-      ...item.slice(0, MOST_ITEMS / 4),
-      `[${item.length - MOST_ITEMS} more]`,
-      ...item.slice((-3 * MOST_ITEMS) / 4),
-    ];
+    if (typeof item === "string") return keepHeadAndTail(item, textBytes);
+    if (!Array.isArray(item) || item.length <= MAX_ITEMS) return item;
+    return [...item.slice(0, MAX_ITEMS / 4), `[${item.length - MAX_ITEMS} more]`, ...item.slice((-3 * MAX_ITEMS) / 4)];
   });
 }
 
 /** The tools check nothing about the run they are asked for: the token does. */
 export function askTools(runId: string, { socket, token, directory, home }: AskBrief): Tool[] {
-  async function read<Body>(id: string | undefined, rest: string, signal: AbortSignal): Promise<Body> {
-    const path = `/api/v1/runs/${encodeURIComponent(id || runId)}${rest}`;
+  async function read<Body>(
+    route: RouteId,
+    id: string | undefined,
+    signal: AbortSignal,
+    query?: object,
+  ): Promise<Body> {
+    const { path } = addressOf(route, [id || runId], query);
     const headers = { authorization: `Bearer ${token}` };
     const [response] = await once(get({ socketPath: socket, path, headers, signal, agent: false }), "response");
     const body = await json(response);
@@ -50,10 +45,10 @@ export function askTools(runId: string, { socket, token, directory, home }: AskB
     parameters: z.object({ run_id }),
     effect: "read",
     async run({ run_id: id }, { signal }) {
-      const summary = await read<RunSummary>(id, "", signal);
+      const summary = await read<RunSummary>("getRun", id, signal);
       const [billing, steers, questions] = await Promise.all([
-        read<BillingReport>(id, "/billing", signal),
-        ...["/steers", "/questions"].map((rest) => read<Page<unknown>>(id, rest, signal)),
+        read<BillingReport>("getBilling", id, signal),
+        ...(["listSteers", "listQuestions"] as const).map((route) => read<Page<unknown>>(route, id, signal)),
       ]);
       const stages = billing.stages.map(
         ({ stage, model, billing: { total_tokens, total_usd_micros }, runtime_secs }) => {
@@ -61,7 +56,7 @@ export function askTools(runId: string, { socket, token, directory, home }: AskB
         },
       );
       const whole = { ...summary, stages, steers: steers?.data, open_questions: questions?.data };
-      return { output: keepEnds(trimmed(whole, 4 * TEXT_BYTES), PAGE_BYTES) };
+      return { output: keepHeadAndTail(trimmed(whole, 4 * TEXT_BYTES), PAGE_BYTES) };
     },
   });
 
@@ -80,7 +75,7 @@ export function askTools(runId: string, { socket, token, directory, home }: AskB
     }),
     effect: "read",
     async run({ run_id: id, since_seq = 1, limit = 50, stage, event: prefix = "", search = "" }, { signal }) {
-      const { last_seq } = await read<RunSummary>(id, "", signal);
+      const { last_seq } = await read<RunSummary>("getRun", id, signal);
       const isWanted = (event: JournalEvent): boolean =>
         event.event.startsWith(prefix) &&
         (!stage || stage === event.stage_id || stage === event.node_id) &&
@@ -90,8 +85,9 @@ export function askTools(runId: string, { socket, token, directory, home }: AskB
       const lines: string[] = [];
       let [next, room] = [first, PAGE_BYTES];
       const isFull = (): boolean => lines.length >= limit || room <= 0;
-      while (next <= last_seq && next < first + MOST_SCANNED && !isFull()) {
-        for (const event of (await read<Page<JournalEvent>>(id, `/events?since_seq=${next}&limit=1000`, signal)).data) {
+      while (next <= last_seq && next < first + MAX_SCANNED && !isFull()) {
+        for (const event of (await read<Page<JournalEvent>>("listEvents", id, signal, { since_seq: next, limit: 1000 }))
+          .data) {
           if (isFull()) break;
           next = event.seq + 1;
           if (!isWanted(event)) continue;
@@ -100,7 +96,7 @@ export function askTools(runId: string, { socket, token, directory, home }: AskB
             { seq, ts, event: event.event, stage_id, properties },
             limit === 1 ? PAGE_BYTES / 2 : TEXT_BYTES,
           );
-          lines.push(keepEnds(line, limit === 1 ? PAGE_BYTES : 10 * TEXT_BYTES));
+          lines.push(keepHeadAndTail(line, limit === 1 ? PAGE_BYTES : 10 * TEXT_BYTES));
           room -= Buffer.byteLength(lines.at(-1) ?? "");
         }
       }

@@ -1,27 +1,33 @@
-import { applyToConversation, type Conversation, emptyConversation } from "@fabro/agent/conversation";
-import { createFetch } from "@fabro/agent/http-fetch";
-import { runAgent } from "@fabro/agent/loop";
-import { noLoops } from "@fabro/agent/loops";
-import { Models } from "@fabro/agent/models/models";
-import { StageProcesses } from "@fabro/agent/processes/stage-processes";
-import type { SteerSource } from "@fabro/agent/session";
-import { CUT_SHORT } from "@fabro/agent/tool-round";
-import { noTrouble } from "@fabro/agent/trouble";
-import { unansweredCalls } from "@fabro/agent/turns";
-import { stamp } from "@fabro/protocol/drafts";
-import type { AskBrief } from "@fabro/protocol/envelopes";
-import { messageOf } from "@fabro/protocol/errors";
-import { envFilesBelow, secretsInFiles } from "@fabro/protocol/node/env-files";
-import { redactEvent } from "@fabro/protocol/redact-event";
-import type { Reporter } from "@fabro/protocol/reporter";
-import { type Environment, Redactor } from "@fabro/protocol/secrets";
-import { agentDraftOf, applyToSession, initialSessionState, type SessionState } from "@fabro/protocol/session-state";
-import { parseSessionLine, type SessionEvent } from "@fabro/protocol/sessions";
+import {
+  applyToConversation,
+  type Conversation,
+  CUT_SHORT,
+  emptyConversation,
+  initialLoopState,
+  initialRetryState,
+  runSideSession,
+} from "@fabro/agent";
+import { unansweredCalls } from "@fabro/models/client";
+import type { AskBrief, Reporter, SessionEvent } from "@fabro/protocol";
+import {
+  agentDraftOf,
+  applyToSession,
+  type Environment,
+  initialSessionState,
+  messageOf,
+  Redactor,
+  redactEvent,
+  type SessionState,
+  stamp,
+} from "@fabro/protocol";
+import { parseSessionLine } from "@fabro/protocol/events";
+import { LOCAL, StageProcesses } from "@fabro/sandbox";
+import { createFetch, envFilesBelow, secretsInFiles } from "@fabro/system";
 import type { Command } from "../active-run.ts";
 import type { Outbox } from "../outbox.ts";
 
 /** An answer that takes more is not coming, and each round is paid for. */
-const MOST_ROUNDS = 40;
+const MAX_ROUNDS = 40;
 
 const systemPrompt = (
   runId: string,
@@ -37,7 +43,7 @@ function replay(conversation: Conversation, event: SessionEvent): void {
     for (const { id } of unansweredCalls(conversation.turns))
       last.results.set(id, { output: CUT_SHORT, isError: true });
   if (event.event === "run.session.turn.started")
-    Object.assign(conversation, { trouble: noTrouble(), replyCount: 0, loops: noLoops() });
+    Object.assign(conversation, { retryState: initialRetryState(), replyCount: 0, loops: initialLoopState() });
   const draft = agentDraftOf(event);
   if (draft) applyToConversation(conversation, { ...draft, ts: event.ts });
 }
@@ -91,29 +97,31 @@ export class AskTurn {
     const redactor = this.#redactor;
     const { askTools } = await import("./tools.ts");
     try {
-      await runAgent({
+      const processes = new StageProcesses({ sandbox: LOCAL, cwd, env: {}, redactor, runId, stageId: id });
+      const answer = await runSideSession({
         id,
-        visit: 1,
-        models: new Models(this.#env, cwd),
-        chain: [{ provider, model }],
-        reached: new Set(),
-        lastReply: MOST_ROUNDS,
+        choice: { provider, model },
+        env: this.#env,
+        sourceDirectory: cwd,
+        maxReplies: MAX_ROUNDS,
         system: systemPrompt(runId),
         tools: askTools(runId, this.#brief),
-        workplace: {
+        toolEnvironment: {
           cwd,
           home: this.#env.HOME,
+          sandbox: LOCAL,
           redactor,
           fetch: createFetch(this.#env),
-          processes: new StageProcesses({ cwd, env: {}, redactor, runId, stageId: id }),
+          processes,
         },
         conversation: this.#conversation,
         reporter: this.reporter,
-        steers: this.#steers(),
+        takeSteers: () => this.#takeSteers(),
         signal,
       });
-      if (this.#conversation.replyCount >= MOST_ROUNDS)
-        throw new Error(`It stopped after ${MOST_ROUNDS} rounds. Ask again to have it go on.`);
+      const isOutOfRounds = this.#conversation.replyCount >= MAX_ROUNDS && this.#state.owed.size > 0;
+      if (answer === undefined || isOutOfRounds)
+        throw new Error(`Ask Fabro stopped after ${MAX_ROUNDS} rounds. Ask again to have it go on.`);
       this.reporter.emit({ event: "agent.session.ended", properties: { visit: 1 } });
     } catch (error) {
       signal.throwIfAborted();
@@ -121,29 +129,18 @@ export class AskTurn {
     }
   }
 
-  obey(command: Command): void {
+  handleControl(command: Command): void {
     if (command.type === "run.steer") this.#state.owed.set(command.steer_id, command.text);
   }
 
-  #steers(): SteerSource {
-    const { owed } = this.#state;
-    const { signal: neverInterrupted } = new AbortController();
-    const take = (): "took" | "detached" => {
-      const steers = [...owed];
-      owed.clear();
-      for (const [steer_id, text] of steers)
-        this.reporter.emit({
-          event: "agent.steering.injected",
-          properties: { steer_id, text, kind: "append", visit: 1 },
-        });
-      return steers.length > 0 ? "took" : "detached";
-    };
-    return {
-      take,
-      takeOrDetach: take,
-      roundSignal: () => neverInterrupted,
-      whileHeld: async () => {},
-      resting: (waiting) => waiting,
-    };
+  #takeSteers(): boolean {
+    const steers = [...this.#state.owed];
+    this.#state.owed.clear();
+    for (const [steer_id, text] of steers)
+      this.reporter.emit({
+        event: "agent.steering.injected",
+        properties: { steer_id, text, kind: "append", visit: 1 },
+      });
+    return steers.length > 0;
   }
 }

@@ -1,4 +1,4 @@
-import { excerpt } from "@fabro/protocol/text";
+import { excerpt } from "@fabro/protocol";
 import type { Diagnostics } from "../diagnostics.ts";
 import type { Place, Source } from "../source.ts";
 import { Lexer, type Token, type TokenKind } from "./lexer.ts";

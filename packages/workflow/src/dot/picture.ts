@@ -1,6 +1,5 @@
-import { labelOf } from "@fabro/protocol/graph";
-import type { Graph } from "@fabro/protocol/spec";
-import { excerpt } from "@fabro/protocol/text";
+import type { Graph } from "@fabro/protocol";
+import { excerpt, labelOf } from "@fabro/protocol";
 import { SHAPE_OF_KIND } from "../node-kind.ts";
 import { quote } from "./print.ts";
 
@@ -8,7 +7,7 @@ import { quote } from "./print.ts";
 const text = (label: string): string => quote(excerpt(label.replace(/\p{Cc}/gu, " "), 80).replaceAll("&", "&amp;"));
 
 /** Past this, a full layout can take minutes: each label takes a rank of its own, and edges are straightened without end. */
-const MOST_EDGES_FOR_FULL_LAYOUT = 40;
+const MAX_EDGES_FOR_FULL_LAYOUT = 40;
 const QUICK_LAYOUT = ["nslimit=1", "nslimit1=1", "mclimit=0.2", "ranksep=0.8"];
 
 /** DOT for Graphviz to draw. It holds only shapes and labels, so no link, image or markup of a file reaches the SVG. */
@@ -18,7 +17,7 @@ export function pictureOf(graph: Graph, direction = graph.attrs.rankdir ?? "tb")
     (node) =>
       `${names.get(node.id)} [label=${text(labelOf(node))}, shape=${node.kind === "wait" ? "ellipse" : SHAPE_OF_KIND[node.kind]}]`,
   );
-  const isLarge = graph.edges.length > MOST_EDGES_FOR_FULL_LAYOUT;
+  const isLarge = graph.edges.length > MAX_EDGES_FOR_FULL_LAYOUT;
   const edges = graph.edges.map(({ from, to, attrs: { label, condition } }) => {
     const style = condition ? "dashed" : "solid";
     return `${names.get(from)} -> ${names.get(to)} [${isLarge ? "xlabel" : "label"}=${text(label ?? condition ?? "")}, style=${style}]`;

@@ -1,4 +1,4 @@
-import type { Graph } from "@fabro/protocol/spec";
+import type { Graph } from "@fabro/protocol";
 import { Duration, EdgeAttributes, GraphAttributes, NodeAttributes } from "@fabro/protocol/spec";
 import type * as z from "zod";
 

@@ -1,5 +1,5 @@
-import { GraphIndex } from "@fabro/protocol/graph";
-import type { Graph } from "@fabro/protocol/spec";
+import type { Graph } from "@fabro/protocol";
+import { GraphIndex } from "@fabro/protocol";
 import type { DraftGraph } from "../dot/flatten.ts";
 import type { Reading } from "../reading.ts";
 import type { Checked } from "./checked.ts";

@@ -1,6 +1,5 @@
-import type { GraphIndex } from "@fabro/protocol/graph";
-import type { Catalog } from "@fabro/protocol/models";
-import type { Graph, GraphEdge, GraphNode } from "@fabro/protocol/spec";
+import type { Catalog } from "@fabro/models";
+import type { Graph, GraphEdge, GraphIndex, GraphNode } from "@fabro/protocol";
 import { type Condition, ConditionError, parseCondition } from "../conditions.ts";
 import type { Diagnostics, Subject } from "../diagnostics.ts";
 import type { DraftGraph } from "../dot/flatten.ts";

@@ -1,7 +1,6 @@
-import { usesModel } from "@fabro/protocol/graph";
-import type { GraphEdge, GraphNode } from "@fabro/protocol/spec";
+import type { GraphEdge, GraphNode } from "@fabro/protocol";
+import { didYouMean, usesModel } from "@fabro/protocol";
 import { defaultChoiceOf } from "../gate-choices.ts";
-import { nearest } from "../nearest.ts";
 import { type Checked, checkCondition } from "./checked.ts";
 
 export function checkEdge({ graph, index, diagnostics, atEdge }: Checked, edge: GraphEdge): void {
@@ -76,7 +75,7 @@ export function checkRetryTargets({ graph, index, draft, diagnostics, atNode }: 
         "retry_target_exists",
         at,
         `${name} names "${target}", which is not a node.`,
-        `Did you mean ${nearest(target, ids)}?`,
+        didYouMean(target, ids),
       );
     }
   }

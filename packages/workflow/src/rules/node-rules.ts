@@ -1,6 +1,6 @@
-import type { GraphNode, NodeAttributes, NodeKind } from "@fabro/protocol/spec";
+import type { GraphNode, NodeAttributes, NodeKind } from "@fabro/protocol";
+import { didYouMean, nearest } from "@fabro/protocol";
 import { canonicalName } from "../attributes.ts";
-import { nearest } from "../nearest.ts";
 import { KNOWN_TYPES } from "../node-kind.ts";
 import { schemaProblem } from "../output-schema.ts";
 import { acpCommandIn } from "../stage-agent.ts";
@@ -79,12 +79,7 @@ export function checkNode(checked: Checked, node: GraphNode): void {
     error("node_id", "", `"${id}" cannot name a node.`, "Use a name that does not end in @ and a number.");
   if (KEYWORDS.has(id.toLowerCase())) warn("reserved_keyword_node_id", "", `"${id}" is a keyword.`, "Rename the node.");
   if (attrs.type !== undefined && !KNOWN_TYPES.includes(attrs.type.trim().toLowerCase())) {
-    warn(
-      "type_known",
-      "type",
-      `Unknown type "${attrs.type}"; the shape decides.`,
-      `Did you mean ${nearest(attrs.type, KNOWN_TYPES)}?`,
-    );
+    warn("type_known", "type", `Unknown type "${attrs.type}"; the shape decides.`, didYouMean(attrs.type, KNOWN_TYPES));
   }
   if (attrs.auto_status)
     warn("auto_status_deprecated", "auto_status", "auto_status is an old spelling.", 'Write on_failure="succeed".');
@@ -168,8 +163,8 @@ function checkModelStage({ draft, diagnostics, catalog, atNode }: Checked, node:
   if (!written?.declared && written?.attributes.size === 0) {
     const candidates: string[] = [];
     for (const other of draft.nodes.values()) if (other.declared && candidates.push(other.id) >= 200) break;
-    const guess =
-      candidates.length > 0 ? `If you meant "${nearest(id, candidates)}", correct it. Otherwise declare` : "Declare";
+    const meant = nearest(id, candidates);
+    const guess = meant ? `If you meant "${meant}", correct it. Otherwise declare` : "Declare";
     diagnostics.warn(
       "undeclared_node",
       atNode(node),

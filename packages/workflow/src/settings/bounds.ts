@@ -1,9 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
-import { Permissions } from "@fabro/protocol/agent-settings";
-import { isInside } from "@fabro/protocol/node/bubblewrap";
-import type { Environment } from "@fabro/protocol/secrets";
-import type { RunSettings } from "@fabro/protocol/spec";
-import { realPathOf } from "../real-path.ts";
+import type { Environment, RunSettings } from "@fabro/protocol";
+import { Permissions } from "@fabro/protocol/spec";
+import { isInside, realPathOf } from "@fabro/system";
 import type { Settings } from "./resolve.ts";
 
 /** Says whose value holds, for a key on which the user and the repository differ. */

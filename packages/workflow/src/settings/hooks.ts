@@ -1,12 +1,11 @@
-import { type Hook, HookEvent } from "@fabro/protocol/agent-settings";
-import { messageOf } from "@fabro/protocol/errors";
-import { ENV_REFERENCE } from "@fabro/protocol/secrets";
-import { excerpt } from "@fabro/protocol/text";
+import type { Hook } from "@fabro/protocol";
+import { ENV_REFERENCE, excerpt, messageOf } from "@fabro/protocol";
+import { HookEvent } from "@fabro/protocol/spec";
 import { RE2JS } from "re2js";
 import * as z from "zod";
 import type { Diagnostics } from "../diagnostics.ts";
 import type { Layer } from "./layer.ts";
-import type { SecretsAside } from "./set-aside.ts";
+import type { SecretReferences } from "./secret-references.ts";
 import { readTable, Variables, Words, WrittenDuration } from "./tables.ts";
 
 const BLOCKING: readonly HookEvent[] = ["sandbox_ready", "run_start", "stage_start", "edge_selected", "pre_tool_use"];
@@ -58,7 +57,7 @@ function problemWith({
   }
 }
 
-function hookOf(written: Written, aside: SecretsAside): Hook {
+function hookOf(written: Written, references: SecretReferences): Hook {
   const {
     event,
     matcher,
@@ -88,8 +87,8 @@ function hookOf(written: Written, aside: SecretsAside): Hook {
   if (url !== undefined) {
     const action = {
       type: "http",
-      url: aside.url(url),
-      headers: aside.headers(written.headers),
+      url: references.url(url),
+      headers: references.headers(written.headers),
       tls,
       ...(written.blocking && { is_guard: true }),
     } as const;
@@ -110,7 +109,7 @@ function hookOf(written: Written, aside: SecretsAside): Hook {
 export function hooksIn(
   layers: readonly Layer[],
   users: readonly Layer[],
-  aside: SecretsAside,
+  references: SecretReferences,
   diagnostics: Diagnostics,
 ): Hook[] {
   const hooks = new Map<unknown, Hook>();
@@ -124,7 +123,8 @@ export function hooksIn(
       const written = readTable(Written, table, "This hook", at, diagnostics);
       const problem = written && problemWith(written);
       if (problem) diagnostics.error("settings_value", at, "This hook cannot be used.", problem);
-      else if (written) hooks.set(written.id === undefined ? table : `${owner} ${written.id}`, hookOf(written, aside));
+      else if (written)
+        hooks.set(written.id === undefined ? table : `${owner} ${written.id}`, hookOf(written, references));
     }
   }
   return [...hooks.values()];

@@ -1,6 +1,5 @@
-import { Backend, Permissions, ReasoningEffort, SpendingCaps } from "@fabro/protocol/agent-settings";
-import { WIRES } from "@fabro/protocol/providers";
-import { Duration } from "@fabro/protocol/spec";
+import { WIRES } from "@fabro/models";
+import { Backend, Duration, Permissions, ReasoningEffort, SpendingCaps } from "@fabro/protocol/spec";
 import * as z from "zod";
 
 const Text = z.string();

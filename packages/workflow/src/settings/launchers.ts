@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
-import { DEFAULT_MAX_CONCURRENT_RUNS } from "@fabro/protocol/limits";
-import type { LauncherSettings } from "@fabro/protocol/spec";
+import type { LauncherSettings } from "@fabro/protocol";
+import { DEFAULT_MAX_CONCURRENT_RUNS } from "@fabro/protocol";
 import { Diagnostics } from "../diagnostics.ts";
 import { readSource } from "../source.ts";
 import { type Layer, readLayer } from "./layer.ts";
@@ -8,14 +8,14 @@ import { type Layer, readLayer } from "./layer.ts";
 /** Only the user's own settings are asked. */
 export function launchersIn(user: Layer | undefined): LauncherSettings[] {
   const entries = [...(user?.entries.values() ?? [])].filter(({ path }) => path[0] === "launchers");
-  const settingOf = (name: string, key: string): unknown =>
+  const askTargetOf = (name: string, key: string): unknown =>
     entries.find(({ path }) => path[1] === name && path[2] === key)?.value;
   return entries
     .filter(({ path }) => path[2] === "command")
     .map(({ path: [, name = ""], value }) => ({
       name,
       command: value as string[],
-      max_runs: Number(settingOf(name, "max_runs") ?? DEFAULT_MAX_CONCURRENT_RUNS),
+      max_runs: Number(askTargetOf(name, "max_runs") ?? DEFAULT_MAX_CONCURRENT_RUNS),
     }));
 }
 

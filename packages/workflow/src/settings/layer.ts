@@ -1,9 +1,8 @@
-import { describeIssues } from "@fabro/protocol/errors";
+import { describeIssues, nearest } from "@fabro/protocol";
 import { parse, TomlError } from "smol-toml";
 import type * as z from "zod";
 import { convert } from "../attributes.ts";
 import type { Diagnostics } from "../diagnostics.ts";
-import { nearest } from "../nearest.ts";
 import { type Place, pathFrom, type Source } from "../source.ts";
 import { INERT_KEYS, KEYS, RENAMED } from "./keys.ts";
 
@@ -101,7 +100,7 @@ export function readLayer(source: Source, diagnostics: Diagnostics): Layer {
         "unknown_setting",
         at(),
         `Unknown setting ${key}.`,
-        `Did you mean ${[...path.slice(0, -1), guess].join(".")}?`,
+        guess ? `Did you mean ${[...path.slice(0, -1), guess].join(".")}?` : "Remove it: fabro does not act on it.",
       );
     }
     if (!isTable(value))

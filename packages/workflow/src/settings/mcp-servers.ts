@@ -1,9 +1,9 @@
-import type { McpServer } from "@fabro/protocol/agent-settings";
-import { shellQuote } from "@fabro/protocol/text";
+import type { McpServer } from "@fabro/protocol";
+import { shellQuote } from "@fabro/protocol";
 import * as z from "zod";
 import type { Diagnostics } from "../diagnostics.ts";
 import type { Layer } from "./layer.ts";
-import type { SecretsAside } from "./set-aside.ts";
+import type { SecretReferences } from "./secret-references.ts";
 import { readTable, Variables, Words, WrittenDuration } from "./tables.ts";
 
 const Written = z
@@ -23,7 +23,11 @@ const Written = z
   .partial();
 
 /** `layers` go from weakest to strongest, and a stronger server of the same name replaces the whole entry. */
-export function mcpServersIn(layers: readonly Layer[], aside: SecretsAside, diagnostics: Diagnostics): McpServer[] {
+export function mcpServersIn(
+  layers: readonly Layer[],
+  references: SecretReferences,
+  diagnostics: Diagnostics,
+): McpServer[] {
   const entries = new Map(
     layers.flatMap(({ entries }) => [...entries]).filter(([key]) => key.startsWith("run.agent.mcps.")),
   );
@@ -37,7 +41,7 @@ export function mcpServersIn(layers: readonly Layer[], aside: SecretsAside, diag
     const url =
       {
         stdio: undefined,
-        http: written.url && aside.url(written.url),
+        http: written.url && references.url(written.url),
         sandbox: port && `http://localhost:${port}/mcp`,
       }[type] || undefined;
     if ((type !== "http" && !script) || (type !== "stdio" && !url)) {
@@ -53,8 +57,8 @@ export function mcpServersIn(layers: readonly Layer[], aside: SecretsAside, diag
         name,
         script,
         url,
-        env: aside.variables(written.env),
-        headers: aside.headers(written.headers),
+        env: references.variables(written.env),
+        headers: references.headers(written.headers),
         startup_timeout_ms,
         tool_timeout_ms,
       },

@@ -1,16 +1,15 @@
-import type { NotificationTarget } from "@fabro/protocol/api";
+import type { NotificationTarget } from "@fabro/protocol";
+import { didYouMean, ENV_REFERENCE, type Environment, fillFrom } from "@fabro/protocol";
 import { EVENT_NAMES } from "@fabro/protocol/events";
-import { ENV_REFERENCE, type Environment, fillFrom } from "@fabro/protocol/secrets";
 import type { Diagnostics } from "../diagnostics.ts";
-import { nearest } from "../nearest.ts";
 import type { Entry, Layer } from "./layer.ts";
-import type { SecretsAside } from "./set-aside.ts";
+import type { SecretReferences } from "./secret-references.ts";
 
 /** The `[run.notifications.NAME]` tables that are on and complete. `layers` go from weakest to strongest. */
 export function notificationTargets(
   layers: readonly Layer[],
   env: Environment,
-  aside: SecretsAside,
+  references: SecretReferences,
   diagnostics: Diagnostics,
 ): NotificationTarget[] {
   const tables = new Map<string, { at: Entry["at"]; values: Record<string, unknown> }>();
@@ -36,17 +35,12 @@ export function notificationTargets(
     const url = fillFrom(env, written);
     if (!enabled) return [];
     for (const event of events?.filter((event) => event !== "..." && !EVENT_NAMES.includes(event)) ?? [])
-      diagnostics.warn(
-        "notification_event",
-        at,
-        `There is no event "${event}".`,
-        `Did you mean ${nearest(event, EVENT_NAMES)}?`,
-      );
+      diagnostics.warn("notification_event", at, `There is no event "${event}".`, didYouMean(event, EVENT_NAMES));
     if (provider === "command" && command)
       return [{ name, provider, events, command: typeof command === "string" ? ["sh", "-c", command] : command }];
     if ((provider === "webhook" || provider === "slack") && /^https?:\/\/[^{]+$/.test(url) && URL.canParse(url)) {
       for (const secret of new Set([url, ...(written.match(ENV_REFERENCE) ?? []).map((token) => fillFrom(env, token))]))
-        aside.keep(secret);
+        references.keep(secret);
       return [{ name, provider, events, url }];
     }
     const fix =

@@ -1,16 +1,10 @@
 import { existsSync } from "node:fs";
-import {
-  type ModelSettings,
-  PROVIDERS_VARIABLE,
-  type Provider,
-  providerId,
-  type Wire,
-} from "@fabro/protocol/providers";
-import { ENV_REFERENCE, type Environment, fillFrom, isSettingSecret } from "@fabro/protocol/secrets";
+import { type ModelSettings, type Provider, providerId, type Wire } from "@fabro/models";
+import { ENV_REFERENCE, type Environment, fillFrom, isSettingSecret, PROVIDERS_VARIABLE } from "@fabro/protocol";
 import { Diagnostics } from "../diagnostics.ts";
 import { readSource } from "../source.ts";
 import { type Layer, readLayer } from "./layer.ts";
-import { SECRET_HEADER, SecretsAside } from "./set-aside.ts";
+import { SECRET_HEADER, SecretReferences } from "./secret-references.ts";
 
 const PRICES = {
   input_cost_per_mtok: "input",
@@ -71,7 +65,7 @@ function providersOf({ entries }: Layer, diagnostics: Diagnostics): Record<strin
 /** `env` with the providers that the user's own settings define, and with their keys marked as secrets. */
 export function withProviders(env: Environment, userLayer: Layer | undefined, diagnostics: Diagnostics): Environment {
   const providers = userLayer ? providersOf(userLayer, diagnostics) : {};
-  const aside = new SecretsAside("PROVIDER_");
+  const references = new SecretReferences("PROVIDER_");
   for (const provider of Object.values(providers)) {
     const inHeaders = Object.entries(provider.headers ?? {}).flatMap(
       ([name, value]) => (SECRET_HEADER.test(name) && value.match(ENV_REFERENCE)) || [],
@@ -80,14 +74,14 @@ export function withProviders(env: Environment, userLayer: Layer | undefined, di
       ...(provider.keyVariables ?? []).map((name) => env[name]),
       ...inHeaders.map((token) => fillFrom(env, token)),
     ];
-    for (const key of keys) if (key) aside.keep(key);
-    provider.headers &&= aside.headers(provider.headers);
+    for (const key of keys) if (key) references.keep(key);
+    provider.headers &&= references.headers(provider.headers);
     provider.baseUrl &&= fillFrom(env, provider.baseUrl);
   }
   // A command inside a run has inherited that run's.
   const own = Object.entries(env).filter(([name]) => name !== PROVIDERS_VARIABLE && !isSettingSecret(name));
   const defined = Object.keys(providers).length > 0 && { [PROVIDERS_VARIABLE]: JSON.stringify(providers) };
-  return { ...Object.fromEntries(own), ...aside.secrets, ...defined };
+  return { ...Object.fromEntries(own), ...references.secrets, ...defined };
 }
 
 /** For a command that loads no workflow. */

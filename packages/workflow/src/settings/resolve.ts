@@ -1,8 +1,6 @@
 import { resolve } from "node:path";
-import { messageOf } from "@fabro/protocol/errors";
-import { ENV_REFERENCE, type Environment, fillFrom, withoutCredentials } from "@fabro/protocol/secrets";
-import type { RunSettings } from "@fabro/protocol/spec";
-import { shellQuote } from "@fabro/protocol/text";
+import type { RunSettings } from "@fabro/protocol";
+import { ENV_REFERENCE, type Environment, fillFrom, messageOf, shellQuote, withoutCredentials } from "@fabro/protocol";
 import type * as z from "zod";
 import type { Diagnostics } from "../diagnostics.ts";
 import { pathFrom, readSource } from "../source.ts";

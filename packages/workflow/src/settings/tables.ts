@@ -1,9 +1,6 @@
-import { describeIssues } from "@fabro/protocol/errors";
-import { shellQuote } from "@fabro/protocol/text";
+import { describeIssues, didYouMean, parseDuration, shellQuote } from "@fabro/protocol";
 import * as z from "zod";
 import type { Diagnostics } from "../diagnostics.ts";
-import { parseDuration } from "../duration.ts";
-import { nearest } from "../nearest.ts";
 import type { Place } from "../source.ts";
 
 export const Variables = z.record(z.string(), z.union([z.string(), z.number(), z.boolean()]).transform(String));
@@ -30,12 +27,7 @@ export function readTable<Schema extends z.ZodObject>(
 ): z.infer<Schema> | undefined {
   const known = Object.keys(schema.shape);
   for (const key of Object.keys(table).filter((key) => !known.includes(key)))
-    diagnostics.warn(
-      "unknown_setting",
-      at,
-      `${what} has the unknown key ${key}.`,
-      `Did you mean ${nearest(key, known)}?`,
-    );
+    diagnostics.warn("unknown_setting", at, `${what} has the unknown key ${key}.`, didYouMean(key, known));
   const { data, error } = schema.safeParse(table);
   if (error) diagnostics.error("settings_value", at, `${what} cannot be used.`, `${describeIssues(error.issues)}.`);
   return data;

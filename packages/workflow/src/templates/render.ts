@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { resolve } from "node:path";
-import { messageOf } from "@fabro/protocol/errors";
+import { messageOf } from "@fabro/protocol";
 import { asText } from "../conditions.ts";
 import { MAX_FILE_BYTES, pathFrom, readSource, type Source } from "../source.ts";
 import { newEnvironment } from "./engine.ts";
@@ -14,7 +14,7 @@ export interface Rendered {
 }
 
 const INCLUDE = /(\{%[-+]?\s*(?:include|import|from|extends)\s+)(["'])(.+?)\2/g;
-const MOST_INCLUDES = 200;
+const MAX_INCLUDES = 200;
 
 function isTemplate(text: string): boolean {
   return /\{[{%#]/.test(text);
@@ -31,8 +31,8 @@ export function renderTemplate(template: string, values: TemplateValues, origin:
       // A name without an extension also keeps MiniJinja from escaping an .html or .json file.
       const name = included.get(resolve(path)) ?? `included-${included.size}`;
       if (!included.has(resolve(path))) {
-        if (included.set(resolve(path), name).size > MOST_INCLUDES)
-          throw new Error(`it includes over ${MOST_INCLUDES} files`);
+        if (included.set(resolve(path), name).size > MAX_INCLUDES)
+          throw new Error(`it includes over ${MAX_INCLUDES} files`);
         const source = readSource(path, file);
         environment.addTemplate(name, prepare(source.text, source));
       }

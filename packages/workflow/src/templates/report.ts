@@ -2,7 +2,7 @@ import type { Diagnostics, Subject } from "../diagnostics.ts";
 import type { Rendered } from "./render.ts";
 
 /** A warning in `validate`, since the value may come with the run. A run is refused while one remains. */
-export const UNDEFINED_RULE = "template_undefined_variable";
+const UNDEFINED_RULE = "template_undefined_variable";
 
 /** Returns whether the rendering is whole. */
 export function reportRendering({ undefinedNames, error }: Rendered, at: Subject, diagnostics: Diagnostics): boolean {
@@ -13,7 +13,10 @@ export function reportRendering({ undefinedNames, error }: Rendered, at: Subject
       : "A template can read goal and inputs.NAME. Put text that only looks like one between {% raw %} and {% endraw %}.";
     if (name === "goal")
       diagnostics.warn("goal_self_reference", at, "The goal refers to itself.", "Write the goal out, or pass --goal.");
-    else diagnostics.warn(UNDEFINED_RULE, at, `The template uses ${name}, which is not defined.`, fix);
+    else {
+      diagnostics.undefinedNames.add(name);
+      diagnostics.warn(UNDEFINED_RULE, at, `The template uses ${name}, which is not defined.`, fix);
+    }
   }
   if (error) {
     const fix = "Correct it, or put text that is not meant as a template between {% raw %} and {% endraw %}.";

@@ -1,4 +1,4 @@
-import { ENV_REFERENCE, type Environment } from "@fabro/protocol/secrets";
+import { ENV_REFERENCE, type Environment } from "@fabro/protocol";
 import type { Source } from "../source.ts";
 import { readsOurNames, type TemplateValues } from "./names.ts";
 import { fillPython } from "./python.ts";

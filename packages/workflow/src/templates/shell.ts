@@ -1,4 +1,4 @@
-import { shellQuote } from "@fabro/protocol/text";
+import { shellQuote } from "@fabro/protocol";
 import { type Evaluation, evaluationsIn } from "./shell-evaluation.ts";
 import { type Frame, HOLE, nearest, scanShell } from "./shell-scan.ts";
 

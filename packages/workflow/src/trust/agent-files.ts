@@ -1,8 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { isInside } from "@fabro/protocol/node/bubblewrap";
+import { isInside, realPathOf } from "@fabro/system";
 import { upwardFrom } from "../find.ts";
-import { realPathOf } from "../real-path.ts";
 import { isHomeOrAbove, repositoryRootOf } from "./ownership.ts";
 import { requestOf, type TrustRequest } from "./requests.ts";
 import { digestOf, scriptsNamedBy, statOf } from "./scripts.ts";

@@ -1,9 +1,8 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, relative, resolve, sep } from "node:path";
-import { isInside } from "@fabro/protocol/node/bubblewrap";
+import { isInside, realPathOf } from "@fabro/system";
 import { upwardFrom } from "../find.ts";
-import { realPathOf } from "../real-path.ts";
 
 /** Whether a file is in the user's own library. Links are not followed, since a repository could link to one. */
 export function isUsersFile(path: string, home: string): boolean {

@@ -1,7 +1,7 @@
 import { basename, dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import type { Environment } from "@fabro/protocol/secrets";
-import { realPathOf } from "../real-path.ts";
+import type { Environment } from "@fabro/protocol";
+import { realPathOf } from "@fabro/system";
 import { limitsPaths } from "../settings/bounds.ts";
 import type { Entry, Layer } from "../settings/layer.ts";
 import { isVariable, pathsIn, type Settings } from "../settings/resolve.ts";

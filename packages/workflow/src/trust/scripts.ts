@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { readFileSync, type Stats, statSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
-import { isInside } from "@fabro/protocol/node/bubblewrap";
+import { isInside } from "@fabro/system";
 
 /** What a command writes to changes with every run, and is not run. */
 const OUTPUT = /(?:>+|\btee(?:\s+-a)?\s)\s*(?:"[^"$`]*"|'[^']*'|[^\s;&|()`"']+)/g;

@@ -1,6 +1,6 @@
-import { providersIn, variableFor } from "@fabro/protocol/providers";
-import { credentialNames, ENV_REFERENCE, type Environment } from "@fabro/protocol/secrets";
-import { URL_WITH_PASSWORD } from "../settings/set-aside.ts";
+import { providersIn, variableFor } from "@fabro/models";
+import { credentialNames, ENV_REFERENCE, type Environment } from "@fabro/protocol";
+import { URL_WITH_PASSWORD } from "../settings/secret-references.ts";
 
 /**
  * A run's variables also reach programs that may do more than its commands: the shell that starts the sandbox, the

@@ -1,0 +1,198 @@
+import { callsIn, steerText, type Turn } from "@fabro/models/client";
+import type { EventDraft, PropertiesOf, Skill } from "@fabro/protocol";
+import { filesWrittenBy } from "@fabro/protocol";
+import { applyToLoops, initialLoopState, type LoopState } from "./loop-detection.ts";
+import { applyToRetryState, initialRetryState, type RetryState } from "./retry-state.ts";
+import { compacted, type Earlier } from "./summary-turn.ts";
+
+export interface SubAgent {
+  conversation: Conversation;
+  status: "running" | "completed" | "failed" | "closed";
+  /** Why it is not `completed`, or did not finish its task. */
+  problem?: string;
+}
+
+/** One session's history: a fold over its events, so a relaunched worker sends the model what the last one would have. */
+export interface Conversation {
+  turns: Turn[];
+  /** What the system prompt tells of the project. */
+  project?: { memory?: string; skills?: Skill[] };
+  /** The session that an external agent keeps of it. */
+  linked?: { agent_session_id: string; cwd: string };
+  /** The last input, until an external agent has been started for it. */
+  unsentInput?: Turn;
+  /** The last bill of an external agent. */
+  lastBill?: PropertiesOf<"agent.usage">;
+  /** The steers that it was given or reminded of. */
+  steerIds: Set<string>;
+  /** Calls of the last reply that were announced, and so may have had effects. */
+  startedCalls: Set<string>;
+  /** For calls of the last reply, the questions that ask whether they may run. */
+  questionIds: Map<string, string>;
+  replyCount: number;
+  retryState: RetryState;
+  /** What the provider counted for the last reply and all before it. 0 if it did not say, or after a compaction. */
+  contextTokens: number;
+  /** How much of that came from the provider's cache. */
+  cachedTokens: number;
+  /** The provider's count for the first reply after the last compaction. */
+  tokensAfterCompaction?: number;
+  /** What compactions have replaced. */
+  earlier?: Earlier;
+  loops: LoopState;
+  subAgents: Map<string, SubAgent>;
+  /** The files that it has read or written, as they were then. */
+  fileHashes: Map<string, string>;
+  /** Files that were read again since the last reply. That reply's writes were composed without the new contents. */
+  rereadHashes: Map<string, string>;
+  /** The one written last comes last. */
+  filesWritten: Set<string>;
+}
+
+export function emptyConversation(): Conversation {
+  return {
+    turns: [],
+    steerIds: new Set(),
+    startedCalls: new Set(),
+    questionIds: new Map(),
+    replyCount: 0,
+    retryState: initialRetryState(),
+    contextTokens: 0,
+    cachedTokens: 0,
+    loops: initialLoopState(),
+    subAgents: new Map(),
+    fileHashes: new Map(),
+    rereadHashes: new Map(),
+    filesWritten: new Set(),
+  };
+}
+
+/** The same history, for another stage to add to. */
+export function continuationOf({
+  turns,
+  project,
+  steerIds,
+  fileHashes,
+  contextTokens,
+  earlier,
+  linked,
+}: Conversation): Conversation {
+  const copies = { turns: [...turns], steerIds: new Set(steerIds), fileHashes: new Map(fileHashes) };
+  return { ...emptyConversation(), ...copies, project, contextTokens, earlier, linked };
+}
+
+/** Takes the events of the session, and those of its sub-agents. */
+export function applyToConversation(conversation: Conversation, event: EventDraft & { ts: string }): void {
+  const own =
+    event.parent_session_id === undefined
+      ? conversation
+      : conversation.subAgents.get(event.session_id ?? "")?.conversation;
+  if (!own) return;
+  if (event.event === "agent.usage" || event.event === "agent.message") own.lastBill = event.properties;
+  applyToTurns(own, event);
+  applyToLoops(own.loops, event);
+  applyToFileHashes(own, event);
+  applyToRetryState(own.retryState, event);
+  applyToSubAgents(own, event);
+  for (const path of event.event === "agent.tool.completed" ? filesWrittenBy(event.properties) : []) {
+    conversation.filesWritten.delete(path);
+    conversation.filesWritten.add(path);
+  }
+}
+
+function applyToTurns(conversation: Conversation, event: EventDraft): void {
+  const { turns } = conversation;
+  switch (event.event) {
+    case "agent.session.started":
+      conversation.project ??= { memory: event.properties.memory, skills: event.properties.skills };
+      return;
+    case "agent.session.linked":
+      conversation.linked = event.properties;
+      return;
+    case "agent.cli.started":
+    case "agent.acp.started":
+      conversation.unsentInput = undefined;
+      return;
+    case "agent.input": {
+      const { text, recalled_steer_ids = [] } = event.properties;
+      turns.push({ role: "user", kind: recalled_steer_ids.length > 0 ? "recalls" : "input", text });
+      conversation.unsentInput = turns.at(-1);
+      for (const id of recalled_steer_ids) conversation.steerIds.add(id);
+      return;
+    }
+    case "agent.steering.injected": {
+      conversation.steerIds.add(event.properties.steer_id);
+      turns.push({ role: "user", kind: "steer", text: steerText(event.properties) });
+      return;
+    }
+    case "agent.reminder":
+    case "agent.loop.detected":
+      turns.push({ role: "user", kind: "note", text: event.properties.text });
+      return;
+    case "agent.message": {
+      const { content: parts, stop_reason: stopReason, model, provider, billing } = event.properties;
+      // An external agent's calls come one to a reply, and overlap.
+      if (!conversation.linked) {
+        conversation.startedCalls.clear();
+        conversation.questionIds.clear();
+      }
+      turns.push({ role: "assistant", parts, results: new Map(), stopReason, model, provider });
+      conversation.replyCount++;
+      conversation.contextTokens = billing.total_tokens;
+      conversation.cachedTokens = Math.min(billing.cache_read_tokens, billing.total_tokens);
+      if (conversation.earlier) conversation.tokensAfterCompaction ??= billing.total_tokens;
+      return;
+    }
+    case "agent.compaction.completed":
+      Object.assign(conversation, compacted(conversation, event.properties), {
+        contextTokens: 0,
+        tokensAfterCompaction: undefined,
+      });
+      return;
+    case "interview.started":
+      if (event.tool_call_id) conversation.questionIds.set(event.tool_call_id, event.properties.question_id);
+      return;
+    case "agent.tool.started":
+      conversation.startedCalls.add(event.properties.tool_call_id);
+      return;
+    case "agent.tool.completed": {
+      const { tool_call_id, output, is_error } = event.properties;
+      const asking = turns.findLast(
+        (turn) => turn.role === "assistant" && callsIn(turn.parts).some(({ id }) => id === tool_call_id),
+      );
+      if (asking?.role === "assistant") asking.results.set(tool_call_id, { output, isError: is_error });
+      return;
+    }
+  }
+}
+
+function applyToFileHashes({ fileHashes, rereadHashes }: Conversation, event: EventDraft): void {
+  if (event.event === "agent.message") {
+    for (const [path, hash] of rereadHashes) fileHashes.set(path, hash);
+    rereadHashes.clear();
+  } else if (event.event === "agent.tool.completed") {
+    const { file_hashes = {}, files_read } = event.properties;
+    for (const [path, hash] of Object.entries(file_hashes)) {
+      rereadHashes.delete(path);
+      (files_read && fileHashes.has(path) ? rereadHashes : fileHashes).set(path, hash);
+    }
+  }
+}
+
+function applyToSubAgents({ subAgents }: Conversation, event: EventDraft): void {
+  const set = (id: string, status: SubAgent["status"], problem?: string): void => {
+    subAgents.set(id, { conversation: subAgents.get(id)?.conversation ?? emptyConversation(), status, problem });
+  };
+  switch (event.event) {
+    case "agent.sub.spawned":
+      set(event.properties.agent_id, "running");
+      Object.assign(subAgents.get(event.properties.agent_id)?.conversation.retryState ?? {}, initialRetryState());
+      return;
+    case "agent.sub.completed":
+      return set(event.properties.agent_id, "completed", event.properties.success ? undefined : "It ran out of turns.");
+    case "agent.sub.failed":
+      return set(event.properties.agent_id, "failed", event.properties.error);
+    case "agent.sub.closed":
+      return set(event.properties.agent_id, "closed");
+  }
+}

@@ -1,0 +1,50 @@
+import { STEER_PREFIX, type Turn, type UserTurn } from "@fabro/models/client";
+
+/** About 20,000 tokens. */
+const EARLIER_INPUT_CHARACTERS = 80_000;
+const MAX_FILES_LISTED = 100;
+
+/** What a summary cannot be trusted with, and so is kept word for word through every compaction. */
+export interface Earlier {
+  inputs: UserTurn[];
+  steers: string[];
+}
+
+/** The latest input is the task in hand, and stays however long it is. */
+function newestThatFit(inputs: readonly UserTurn[]): UserTurn[] {
+  let room = EARLIER_INPUT_CHARACTERS;
+  const fits = ({ text, kind }: UserTurn, age: number): boolean => {
+    room -= text.length;
+    return room >= 0 || age === 0 || kind === "recalls";
+  };
+  return inputs.toReversed().filter(fits).toReversed();
+}
+
+/** The history once a summary has replaced all but its last turns. The steers become a list, so that none looks new. */
+export function compacted(
+  { turns, earlier, filesWritten }: { turns: Turn[]; earlier?: Earlier; filesWritten: Set<string> },
+  { summary, preserved_turn_count }: { summary: string; preserved_turn_count: number },
+): { turns: Turn[]; earlier: Earlier } {
+  const cut = turns.length - preserved_turn_count;
+  const said = turns.slice(0, cut).filter((turn) => turn.role === "user");
+  const inputs = newestThatFit([
+    ...(earlier?.inputs ?? []),
+    ...said.filter(({ kind }) => kind === "input" || kind === "recalls"),
+  ]);
+  const steers = [
+    ...(earlier?.steers ?? []),
+    ...said.filter(({ kind }) => kind === "steer").map(({ text }) => text.slice(STEER_PREFIX.length)),
+  ];
+  const files = [...filesWritten].slice(-MAX_FILES_LISTED);
+  const text = [
+    ...inputs.map(({ text }) => text),
+    "## Your work so far\nThe conversation grew too long, so its earlier part was replaced by this summary. Carry on from it.",
+    summary,
+    files.length > 0 && `Files that you have written: ${files.join(", ")}`,
+    steers.length > 0 &&
+      "## Earlier corrections\nThe operator said this during that work, oldest first. You have had each already: it still holds, but is not new, so do not redo what you did for it.",
+    steers.map((steer) => `- ${steer}`).join("\n"),
+  ];
+  const head: Turn = { role: "user", kind: "note", text: text.filter(Boolean).join("\n\n") };
+  return { turns: [head, ...turns.slice(cut)], earlier: { inputs, steers } };
+}

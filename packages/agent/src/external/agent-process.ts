@@ -1,0 +1,78 @@
+import { Catalog, factsOf, findOnPath, payerOf, providersIn } from "@fabro/models";
+import { ModelError } from "@fabro/models/client";
+import type { ProcessId } from "@fabro/protocol";
+import { AGENT_PROGRAMS, excerpt, howToInstall, whyUnguardable } from "@fabro/protocol";
+import { untilAborted } from "@fabro/system";
+import type { ExternalAgent, ExternalSession, Host } from "./external-agent.ts";
+import { Program, ProgramFault } from "./program.ts";
+import type { Transcript } from "./transcript.ts";
+
+type Adapter = new (host: Host) => ExternalAgent;
+
+/** A worker loads only the one that it uses. */
+const ADAPTERS: Record<ExternalSession["program"], () => Promise<Adapter>> = {
+  claude: async () => (await import("./claude.ts")).Claude,
+  codex: async () => (await import("./codex.ts")).Codex,
+  gemini: async () => (await import("./acp.ts")).AcpAgent,
+  acp: async () => (await import("./acp.ts")).AcpAgent,
+  exec: async () => (await import("./one-shot.ts")).OneShot,
+};
+
+/** Starts a session's program with the right credential, and ends it. */
+export interface AgentProcess {
+  host: Pick<Host, "credential" | "baseUrl" | "launch" | "paidBy" | "useModel">;
+  agentFor(host: Omit<Host, keyof AgentProcess["host"]>): ExternalAgent;
+  fault(what: string): Promise<ProgramFault>;
+  close(isOrderly: boolean): Promise<unknown>;
+}
+
+export async function prepareAgentProcess(
+  session: ExternalSession,
+  transcript: Transcript,
+  fail: (fault: ProgramFault) => void,
+): Promise<AgentProcess> {
+  const { program, env, choice, reporter, toolEnvironment, visit, signal } = session;
+  const isVendors = program !== "acp" && program !== "exec";
+  if (isVendors && !findOnPath(program, env))
+    throw new ModelError(`${program} is not on the PATH. Get it with: ${howToInstall(program)}`, "refused");
+  const unguardable = session.isGuarded && whyUnguardable(program, session.command);
+  if (unguardable) throw new ModelError(unguardable, "refused");
+  const [Agent, payer] = await untilAborted(
+    Promise.all([ADAPTERS[program](), isVendors ? payerOf(program, env, session.preferredPayer) : undefined]),
+    signal,
+  );
+  if (payer?.problem) throw new ModelError(payer.problem, "refused");
+  // Before the driver starts to time the program's start.
+  await toolEnvironment.processes.whenReady(signal);
+  const name = isVendors ? AGENT_PROGRAMS[program].title : excerpt(session.command ?? "", 60);
+  const [usual, address] = [{}, env].map((from) => providersIn(from).get(choice.provider)?.baseUrl);
+  const launched: Program[] = [];
+
+  const host: AgentProcess["host"] = {
+    credential: payer?.credential ?? {},
+    baseUrl: address === usual || payer?.kind !== "key" ? undefined : address?.replace(/(?:\/v1\w*)?\/*$/, ""),
+    paidBy: payer?.kind,
+    async useModel(model, provider = choice.provider) {
+      transcript.meter.model = model;
+      transcript.meter.prices = await factsOf(new Catalog(env), { provider, model });
+    },
+    async launch(command, own = {}) {
+      signal.throwIfAborted();
+      const announce = (process: ProcessId): Promise<void> => {
+        const properties = { mode: program, ...choice, command, paid_by: payer?.kind, visit, ...process };
+        reporter.emit({ event: program === "acp" ? "agent.acp.started" : "agent.cli.started", properties });
+        return reporter.synced();
+      };
+      const shell = await toolEnvironment.processes.serve(command, { ...payer?.credential, ...own }, announce, signal);
+      const started = new Program(name, shell, toolEnvironment.redactor, signal, fail);
+      launched.push(started);
+      return started;
+    },
+  };
+  return {
+    host,
+    agentFor: (rest) => new Agent({ ...rest, ...host }),
+    fault: async (what) => (await launched.at(-1)?.fault(what)) ?? new ProgramFault(`${name} ${what}.`),
+    close: (isOrderly) => Promise.all(launched.map((each) => each.close(isOrderly))),
+  };
+}

@@ -1,0 +1,23 @@
+// One steerable conversation: fabro's own loop and tools, or an external agent. It knows nothing of graphs.
+// `runStageSession` runs a stage's conversation, and `runSideSession` one for a hook or for Ask Fabro.
+export {
+  applyToConversation,
+  type Conversation,
+  continuationOf,
+  emptyConversation,
+} from "./conversation/conversation.ts";
+export { initialLoopState } from "./conversation/loop-detection.ts";
+export { initialRetryState } from "./conversation/retry-state.ts";
+export { ProgramFault } from "./external/program.ts";
+export { readText } from "./files/read-text.ts";
+export { realPathOf } from "./files/real-path.ts";
+export { CUT_SHORT } from "./loop/tool-round.ts";
+export { billFor } from "./loop/usage.ts";
+export { expandSkill, projectPaths, UnknownSkill } from "./prompt/project.ts";
+export type { Caller, GuardedCall, HoldPort, StageSteers, SteerDelivery, ToolGuard, Via } from "./session.ts";
+export { runSideSession } from "./side-session.ts";
+export { readProject, runStageSession, type StageRequest } from "./stage-session.ts";
+export { codingTools } from "./tools/coding-tools.ts";
+export { confined } from "./tools/confined.ts";
+export { FILE_TOOLS } from "./tools/file-tools.ts";
+export { defineTool, isAllowedAt, type Tool, type ToolEnvironment } from "./tools/tool.ts";

@@ -1,0 +1,70 @@
+import type { ModelChoice } from "@fabro/models";
+import { ModelError, type ModelRequest, type Reply, type ReplyProgress } from "@fabro/models/client";
+import type { Actor, Tokens } from "@fabro/protocol";
+import { untilAborted } from "@fabro/system";
+import type { Session } from "../session.ts";
+import { type Bill, billFor, type ExpectedInput, estimateInput, estimateUsage, hasInput } from "./usage.ts";
+
+export function currentModel({ conversation, chain }: Session): ModelChoice {
+  return conversation.retryState.fallback ?? chain[0];
+}
+
+export function agentActor(session: Session): Actor {
+  return {
+    kind: "agent",
+    session_id: session.id,
+    parent_session_id: session.parentId,
+    model: currentModel(session).model,
+  };
+}
+
+/**
+ * One request. Rejects with a ModelError, or at once with the reason of `round`, and has then journaled what it cost.
+ * The cost of a whole reply is the caller's to journal.
+ */
+export async function askModel(
+  session: Session,
+  request: Pick<ModelRequest, "system" | "turns" | "tools"> &
+    Partial<Pick<ModelRequest, "effort" | "maxTokens" | "onDelta">>,
+  round: AbortSignal,
+  expected?: ExpectedInput,
+): Promise<Reply> {
+  const { models, reporter, reached, visit } = session;
+  const choice = currentModel(session);
+  const progress: ReplyProgress = { characters: 0 };
+  let input: Tokens | undefined;
+  const onSend = (characters: number): void => {
+    if (input) return;
+    input = estimateInput(characters, expected);
+    reporter.emit({ event: "agent.llm.started", properties: { ...choice, estimated_input: input, visit } });
+  };
+  const onResponse = (origin: string): void => {
+    if (round.aborted) return;
+    if (!reached.has(origin)) reporter.emit({ event: "agent.llm.connected", properties: { origin, visit } });
+    // The prices load while the model speaks.
+    models.factsOf(choice).catch(() => {});
+  };
+  const replying = models.open(choice).then((model) => {
+    round.throwIfAborted();
+    const watchers = { onSend, onResponse, progress };
+    return model.reply({ onDelta: () => {}, ...request, cacheKey: session.id, signal: round, ...watchers });
+  });
+  try {
+    // An interrupt does not wait for the provider's client to load.
+    const reply = await untilAborted(replying, round);
+    // A provider that reports no usage has not worked for free.
+    return input && !hasInput(reply.tokens) ? { ...reply, tokens: estimateUsage(input, progress) } : reply;
+  } catch (error) {
+    if (!input) throw error;
+    const hasBegun = progress.tokens !== undefined || progress.characters > 0;
+    if (hasBegun || !(error instanceof ModelError) || error.wasAccepted) {
+      const bill = await billFor(models, choice, estimateUsage(input, progress));
+      reporter.emit({ event: "agent.usage", properties: { ...bill, visit } });
+    } else reporter.emit({ event: "agent.llm.rejected", properties: { visit } });
+    throw error;
+  }
+}
+
+export function billOf(session: Session, { tokens, usdNanos }: Reply): Promise<Bill> {
+  return billFor(session.models, currentModel(session), tokens, usdNanos);
+}

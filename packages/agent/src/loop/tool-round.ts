@@ -1,0 +1,140 @@
+import { callsIn } from "@fabro/models/client";
+import type { ProcessId, ToolCall } from "@fabro/protocol";
+import { argumentsAsWritten, asFilesWritten, describeIssues, excerpt, messageOf } from "@fabro/protocol";
+import type { Session } from "../session.ts";
+import { definitionsFor, type Tool, type ToolOutcome } from "../tools/tool.ts";
+import { agentActor, currentModel } from "./ask-model.ts";
+
+export const NOT_RUN = "The call was interrupted before it started, and did not run.";
+export const CUT_SHORT = "The call was interrupted before it finished.";
+export const LOST_TO_RESTART =
+  "The call was interrupted by a restart of fabro. It may have done some or all of its work; check before you repeat it.";
+
+/** Providers refuse an empty result. */
+export const neverEmpty = (output: string): string => (output.trim() === "" ? "(no output)" : output);
+
+/** A call that may run, or why it does not. */
+type CheckedCall = { tool: Tool; args: unknown } | string;
+
+/**
+ * Gives every call exactly one result, whatever `round` does.
+ * Calls run at the same time, except that each waits for the file writes before it, which it may well depend on.
+ */
+export async function runToolCalls(session: Session, calls: readonly ToolCall[], round: AbortSignal): Promise<void> {
+  // All are vetted before any runs: a run that waits for a permission is parked, which would end the others.
+  const vetted: CheckedCall[] = [];
+  for (const call of calls) vetted.push(await checkCall(session, call, round));
+
+  let earlierWrites: Promise<unknown> = Promise.resolve();
+  const earlierFileCalls: Promise<void>[] = [];
+  const running = calls.map((call, index) => {
+    const plan = vetted[index] ?? NOT_RUN;
+    const effect = typeof plan === "string" ? undefined : plan.tool.effect;
+    // A write also waits for the reads before it, which are what allow it.
+    const turn = effect === "write" ? Promise.all(earlierFileCalls) : earlierWrites;
+    const done = turn.then(() => answerCall(session, call, plan, round));
+    if (effect === "read" || effect === "write") earlierFileCalls.push(done);
+    if (effect === "write") earlierWrites = done;
+    return done;
+  });
+  await Promise.all(running);
+}
+
+/** After a relaunch, the guard may not have heard of the last results. */
+export async function reportEarlierCalls(session: Session, round: AbortSignal): Promise<void> {
+  const last = session.conversation.turns.at(-1);
+  for (const call of last?.role === "assistant" ? callsIn(last.parts) : []) await report(session, call, round);
+}
+
+async function report(session: Session, call: ToolCall, round: AbortSignal): Promise<void> {
+  const last = session.conversation.turns.at(-1);
+  const result = last?.role === "assistant" ? last.results.get(call.id) : undefined;
+  if (result && !round.aborted)
+    await session.guard
+      ?.report(session, call, result, round)
+      .catch((error: unknown) => round.aborted || Promise.reject(error));
+}
+
+async function checkCall(session: Session, call: ToolCall, round: AbortSignal): Promise<CheckedCall> {
+  const { tools, toolEnvironment, conversation, guard } = session;
+  if (conversation.startedCalls.has(call.id)) return LOST_TO_RESTART;
+  if (round.aborted) return NOT_RUN;
+  // A model that has taken over may still call the edit tool of the one before it.
+  const tool = tools.find(({ name }) => name === call.name);
+  if (!tool) {
+    const offered = definitionsFor(tools, currentModel(session).model).map(({ name }) => name);
+    return `There is no tool "${call.name}". The tools are: ${offered.join(", ") || "none"}.`;
+  }
+  if (typeof call.arguments === "string") {
+    const last = conversation.turns.at(-1);
+    const hint =
+      last?.role === "assistant" && last.stopReason === "length"
+        ? " The reply was cut off at the token limit: work in smaller parts."
+        : "";
+    return `The arguments were not a whole JSON object, so nothing ran.${hint} They began: ${excerpt(call.arguments, 200)}`;
+  }
+  // Some models write null for a parameter that they mean to leave out.
+  const written = argumentsAsWritten(call, toolEnvironment.redactor);
+  const given = Object.entries(written ?? {}).filter(([, value]) => value !== null);
+  const expanded = given.map(([name, value]) => [
+    name,
+    name.endsWith("path") && typeof value === "string"
+      ? value.replace(/^~(?=\/|$)/, () => toolEnvironment.home ?? "~")
+      : value,
+  ]);
+  // A tool that brings its own schema is someone else's, and gets its arguments as they are.
+  const args = tool.parameters.safeParse(tool.inputSchema ? written : Object.fromEntries(expanded));
+  if (!args.success) return `Bad arguments for ${tool.name}: ${describeIssues(args.error.issues)}`;
+  const refusal = await guard
+    ?.refusal(session, call, tool, round)
+    .catch((error: unknown) => (round.aborted ? NOT_RUN : Promise.reject(error)));
+  return refusal ?? { tool, args: args.data };
+}
+
+async function answerCall(session: Session, call: ToolCall, plan: CheckedCall, round: AbortSignal): Promise<void> {
+  const { reporter, conversation, toolEnvironment, visit } = session;
+  const scope = { tool_call_id: call.id, actor: agentActor(session) };
+  const reference = { tool_name: call.name, tool_call_id: call.id, visit };
+  const emitStart = (process?: ProcessId): void =>
+    reporter.emit({
+      ...scope,
+      event: "agent.tool.started",
+      properties: { ...reference, arguments: call.arguments, ...process },
+    });
+  const announce = (process?: ProcessId): Promise<void> => {
+    emitStart(process);
+    return reporter.synced();
+  };
+  const onOutput = (delta: string): void =>
+    reporter.live({
+      event: "agent.tool.output.delta",
+      tool_call_id: call.id,
+      properties: { tool_call_id: call.id, delta },
+    });
+  const execute = async (): Promise<ToolOutcome> => {
+    if (typeof plan === "string") return { output: plan, isError: true };
+    if (plan.tool.effect !== "process" && !round.aborted) await announce();
+    if (round.aborted) return { output: NOT_RUN, isError: true };
+    return plan.tool.run(plan.args, {
+      ...toolEnvironment,
+      signal: round,
+      fileHashes: conversation.fileHashes,
+      announce,
+      onOutput,
+    });
+  };
+
+  const outcome = await execute().catch(
+    (error: unknown): ToolOutcome => ({ output: round.aborted ? CUT_SHORT : messageOf(error), isError: true }),
+  );
+  if (!conversation.startedCalls.has(call.id)) emitStart();
+  const { output, isError = false, filesRead, filesWritten = [], fileHashes, warning } = outcome;
+  if (warning) reporter.emit({ event: "agent.warning", properties: { kind: "mask_written", message: warning, visit } });
+  const files = { files_read: filesRead, ...asFilesWritten(filesWritten), file_hashes: fileHashes };
+  reporter.emit({
+    ...scope,
+    event: "agent.tool.completed",
+    properties: { ...reference, output: neverEmpty(output), is_error: isError, ...files },
+  });
+  await report(session, call, round);
+}

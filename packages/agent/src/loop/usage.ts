@@ -1,0 +1,45 @@
+import type { ModelChoice } from "@fabro/models";
+import type { Models, ReplyProgress } from "@fabro/models/client";
+import type { PropertiesOf, Tokens } from "@fabro/protocol";
+import { addTokens, billed, NO_TOKENS } from "@fabro/protocol";
+
+const CHARACTERS_PER_TOKEN = 4;
+
+export type Bill = Omit<PropertiesOf<"agent.usage">, "visit">;
+
+/** How large a request is thought to be, from the provider's count of the one before. */
+export interface ExpectedInput {
+  total: number;
+  cached: number;
+}
+
+/** The input of a request of this length, of which the provider has said nothing yet. */
+export function estimateInput(characters: number, expected?: ExpectedInput): Tokens {
+  const { total, cached } = expected ?? { total: Math.ceil(characters / CHARACTERS_PER_TOKEN), cached: 0 };
+  return {
+    ...NO_TOKENS,
+    input_tokens: total - cached,
+    cache_read_tokens: cached,
+    total_tokens: total,
+    estimated: true,
+  };
+}
+
+export function hasInput({ input_tokens, cache_read_tokens, cache_write_tokens }: Tokens): boolean {
+  return input_tokens + cache_read_tokens + cache_write_tokens > 0;
+}
+
+/** What the provider has reported of a request, with estimates for the rest. */
+export function estimateUsage(input: Tokens, { tokens = NO_TOKENS, characters }: ReplyProgress): Tokens {
+  const streamed = Math.ceil(characters / CHARACTERS_PER_TOKEN);
+  const unreported = Math.max(0, streamed - tokens.output_tokens - tokens.reasoning_tokens);
+  const output = { ...NO_TOKENS, output_tokens: unreported, total_tokens: unreported, estimated: true };
+  return addTokens(hasInput(tokens) ? tokens : addTokens(tokens, input), output);
+}
+
+/** `usdNanos` is the provider's own word on the cost. */
+export async function billFor(models: Models, choice: ModelChoice, tokens: Tokens, usdNanos?: number): Promise<Bill> {
+  const { costOf, highestCostOf } = await models.factsOf(choice);
+  const cost = usdNanos ?? costOf(tokens);
+  return { ...choice, ...billed(tokens, cost, cost === undefined ? highestCostOf(tokens) : undefined) };
+}

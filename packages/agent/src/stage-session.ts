@@ -1,0 +1,125 @@
+// Puts a workflow stage's agent together: its model, prompt, tools, sub-agents and MCP servers, or else another program.
+import { join } from "node:path";
+import { Catalog, type ModelChoice } from "@fabro/models";
+import { Models } from "@fabro/models/client";
+import type { Environment, McpServer, NodeAttributes, RunSettings } from "@fabro/protocol";
+import { agentEnvironment } from "@fabro/protocol";
+import type { Sandbox } from "@fabro/sandbox";
+import { untilAborted, withChildController } from "@fabro/system";
+import type { Conversation } from "./conversation/conversation.ts";
+import type { ExternalSession } from "./external/external-agent.ts";
+import { runAgent } from "./loop/run-agent.ts";
+import type { McpConnections } from "./mcp/connect.ts";
+import { findSkills, readMemory } from "./prompt/project.ts";
+import { codingSystemPrompt, toollessSystemPrompt } from "./prompt/system-prompt.ts";
+import type { Session, StageSteers } from "./session.ts";
+import { SubAgents } from "./sub-agents.ts";
+import { codingTools } from "./tools/coding-tools.ts";
+import { subAgentTools } from "./tools/sub-agent-tools.ts";
+import type { Tool } from "./tools/tool.ts";
+import { useSkillTool } from "./tools/use-skill.ts";
+
+const AS_SUB_AGENT = "You are a sub-agent. Another agent gave you the task below, and reads only your last reply.";
+
+export interface StageRequest
+  extends Pick<
+    Session,
+    "id" | "visit" | "conversation" | "reached" | "guard" | "toolEnvironment" | "reporter" | "signal"
+  > {
+  choice: ModelChoice;
+  steers: StageSteers;
+  env: Environment;
+  /** With any references to variables in the MCP servers' scripts filled in. */
+  settings: RunSettings;
+  attrs: NodeAttributes;
+  /** Where the run was submitted. */
+  sourceDirectory: string;
+  /** The day on which the run began, so that the system prompt never changes. */
+  date: string;
+  hasTools: boolean;
+  /** Set if another program is the agent. */
+  external?: Pick<ExternalSession, "program" | "command" | "isGuarded">;
+  /** The run's earlier steers, in words, for a new sub-agent. */
+  corrections(): string;
+}
+
+/** The project's instructions and skills, as a new conversation is told of them. */
+export function readProject(
+  { cwd, sandbox, env, model }: { cwd: string; sandbox: Sandbox; env: Environment; model: string },
+  wanted: { memory: boolean; skills: boolean },
+): NonNullable<Conversation["project"]> {
+  const skills = wanted.skills ? findSkills(cwd, env.FABRO_HOME || join(env.HOME ?? "/", ".fabro"), sandbox) : [];
+  return {
+    memory: wanted.memory ? readMemory(cwd, model, sandbox) : undefined,
+    skills: skills.length > 0 ? skills : undefined,
+  };
+}
+
+/** Runs a stage's conversation to its next end. Its MCP servers and sub-agents last no longer. */
+export async function runStageSession(given: StageRequest): Promise<void> {
+  const { settings, attrs, external, steers } = given;
+  const request = {
+    ...given,
+    effort: attrs.reasoning_effort ?? settings.reasoning_effort,
+    toolEnvironment: { ...given.toolEnvironment, maxOutputBytes: attrs.max_tool_output },
+  };
+  if (external)
+    return (await import("./external/driver.ts")).runExternalAgent({
+      ...request,
+      ...external,
+      env: agentEnvironment(given.env, settings),
+      passedNames: settings.env_pass ?? [],
+      // A login lies in the home, which a sandbox hides unless the settings show it.
+      preferredPayer: settings.agent_auth ?? (settings.sandbox && "key"),
+    });
+  const plain = sessionOf(request);
+  if (!given.hasTools || settings.dry_run) return runAgent(plain);
+
+  const shared = [...plain.tools];
+  const briefing = (): string => [AS_SUB_AGENT, given.corrections()].filter(Boolean).join("\n\n");
+  const subAgents = new SubAgents({ ...plain, tools: shared }, steers, briefing);
+  const own = [...shared, ...subAgentTools(subAgents)];
+  await withChildController([given.signal], async (lifetime) => {
+    const session = { ...plain, signal: lifetime.signal };
+    const connecting = connectServers(settings.mcp_servers ?? [], given.env, session, [shared, own]);
+    try {
+      // An interrupt does not wait for the servers. Their tools then come with a later request.
+      await untilAborted(connecting, steers.roundSignal()).catch(() => {});
+      await subAgents.reportLost();
+      await runAgent({ ...plain, tools: own });
+    } finally {
+      await subAgents.closeAll();
+      lifetime.abort();
+      await (await connecting)?.close();
+    }
+  });
+}
+
+function sessionOf(request: StageRequest): Session {
+  const { choice, env, settings, attrs, toolEnvironment, date, hasTools } = request;
+  const { project } = request.conversation;
+  const catalog = new Catalog(env);
+  const fallbacks = settings.dry_run ? [] : catalog.chainOf(choice, settings.fallbacks).slice(1);
+  return {
+    ...request,
+    models: new Models(env, request.sourceDirectory, attrs.speed ?? settings.speed),
+    chain: [choice, ...fallbacks.filter((fallback) => catalog.problemWith(fallback) === undefined)],
+    maxTokens: attrs.max_tokens,
+    system: hasTools ? codingSystemPrompt({ cwd: toolEnvironment.cwd, date, project }) : toollessSystemPrompt(project),
+    tools: hasTools
+      ? [...codingTools(toolEnvironment), ...(project?.skills ? [useSkillTool(project.skills)] : [])]
+      : [],
+  };
+}
+
+async function connectServers(
+  servers: readonly McpServer[],
+  env: Environment,
+  session: Session,
+  toolLists: Tool[][],
+): Promise<McpConnections | undefined> {
+  if (servers.length === 0) return undefined;
+  const connections = await (await import("./mcp/connect.ts")).connectMcp(servers, env, session);
+  for (const tools of toolLists) tools.push(...connections.tools);
+  return connections;
+}

@@ -1,0 +1,60 @@
+import { Catalog, factsOf, type ModelChoice } from "@fabro/models";
+import { GraphIndex, NO_TOKENS } from "@fabro/protocol";
+import type { LoadedWorkflow } from "@fabro/workflow";
+import { hookModelOf } from "@fabro/workflow/runtime";
+import { agentsOf, programProblems } from "./agent-checks.ts";
+
+type Use = ModelChoice & { speed?: string };
+
+const distinct = (uses: readonly Use[]): Use[] => [...new Map(uses.map((use) => [JSON.stringify(use), use])).values()];
+
+/** Why the workflow's models cannot be used here, and which fallbacks it will have to do without. */
+export async function checkModels(loaded: LoadedWorkflow): Promise<{ problem?: string; warnings: string[] }> {
+  const { graph, settings, env } = loaded;
+  if (settings.dry_run) return { warnings: [] };
+  const [index, catalog] = [new GraphIndex(graph), new Catalog(env)];
+  const agents = agentsOf(loaded);
+
+  const ofStages = distinct(
+    agents.flatMap(({ node, program, provider, model }) =>
+      program ? [] : { provider, model, speed: node.attrs.speed ?? settings.speed },
+    ),
+  );
+  const ofHooks = (settings.hooks ?? []).flatMap(({ action }) =>
+    action.type === "model" ? hookModelOf(action.model, index, settings, catalog) : [],
+  );
+  const fallbacks = distinct(
+    ofStages.flatMap((use) =>
+      catalog
+        .chainOf(use, settings.fallbacks)
+        .slice(1)
+        .map((choice) => ({ ...choice, speed: use.speed })),
+    ),
+  );
+  const problemsOf = (uses: readonly Use[]): string[] => [
+    ...new Set(uses.flatMap((use) => catalog.problemWith(use) ?? [])),
+  ];
+  const warnings = problemsOf(fallbacks).map(
+    (problem) => `A fallback is left out. ${problem.replace(" Set it and run again.", "")}`,
+  );
+  const problems = [...(await programProblems(loaded, agents)), ...problemsOf([...ofStages, ...ofHooks])];
+  if (problems.length > 0 || settings.max_cost_usd === undefined)
+    return { problem: problems.join("\n") || undefined, warnings };
+
+  const runs = (wanted: string): boolean => agents.some(({ program }) => program === wanted);
+  if (runs("exec")) {
+    const problem = "A program run by backend=exec reports no cost, so --max-cost cannot hold it. Use --no-max-cost.";
+    return { problem, warnings };
+  }
+  if (runs("acp")) warnings.push("--max-cost holds an ACP agent only if it reports its cost.");
+  // Claude Code, Codex and Gemini CLI use their vendors' models, of which some always have a price.
+  const usable: Use[] = [...ofStages, ...ofHooks, ...fallbacks.filter((use) => !catalog.problemWith(use))];
+  for (const use of usable) {
+    const { costOf, highestCostOf } = await factsOf(catalog, use, use.speed);
+    if ((costOf(NO_TOKENS) ?? highestCostOf(NO_TOKENS)) !== undefined) continue;
+    const where = `[llm.providers.${use.provider}.models."${use.model}".costs]`;
+    const problem = `The price of ${use.model} is unknown, so --max-cost cannot hold it.\nUse --no-max-cost with --max-total-tokens, or set its price under ${where} in your settings.toml.`;
+    return { problem, warnings };
+  }
+  return { warnings };
+}

@@ -1,0 +1,143 @@
+import { existsSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
+import type { Transport } from "@fabro/client";
+import { Client, fetchTransport } from "@fabro/client";
+import { socketTransport } from "@fabro/client/node";
+import type { RunSummary } from "@fabro/protocol";
+import { CALLER_RUN_HEADER, FabroError, ULID_PATTERN } from "@fabro/protocol";
+import { locateHome } from "@fabro/system";
+// Not a late import: a command needs it just when an upgrade has replaced the files.
+import { ensureSupervisor } from "./daemon.ts";
+
+const RECONNECT_MS = 1000;
+/** Ten minutes, for a tunnel or a network to come back. */
+const MAX_STREAM_LOSSES = 600;
+
+export interface ServerOptions {
+  /** An http URL, or the path of a socket. Default: FABRO_SERVER, else the supervisor of FABRO_HOME. */
+  server?: string;
+  /** Default: FABRO_TOKEN. */
+  token?: string;
+}
+
+export function namedServer(): string | undefined {
+  return process.env.FABRO_SERVER?.trim() || undefined;
+}
+
+export function refuseNamedServer(command: string): void {
+  if (namedServer())
+    throw new FabroError(
+      "usage",
+      `${command} works on this machine's own supervisor, so it takes no --server or FABRO_SERVER.`,
+    );
+}
+
+function transportTo(server: string): Transport {
+  if (server.startsWith("/")) return socketTransport(server);
+  if (/^https?:\/\//.test(server) && URL.canParse(server)) return fetchTransport(new URL(server).origin);
+  throw new FabroError("usage", `--server takes an http URL or the absolute path of a socket, not "${server}".`);
+}
+
+/** It asks once, and starts nothing. */
+export function bareTransport({
+  server = namedServer(),
+  token = process.env.FABRO_TOKEN?.trim(),
+}: ServerOptions = {}): Transport {
+  if (server === undefined) return socketTransport(locateHome(process.env).socket);
+  if (token && /[^!-~]/.test(token))
+    throw new FabroError("usage", "FABRO_TOKEN holds a space or another character that no token has.");
+  const transport = transportTo(server);
+  return (request) =>
+    transport({ ...request, headers: { ...request.headers, ...(token && { authorization: `Bearer ${token}` }) } });
+}
+
+const own = new WeakSet<Client>();
+
+/** Whether its supervisor is this home's, and so ours to replace. */
+export function isOwn(client: Client): boolean {
+  return own.has(client);
+}
+
+async function restartOwn(hasConnected: boolean): Promise<void> {
+  const home = locateHome(process.env);
+  if (hasConnected && existsSync(home.stoppedMarker))
+    throw new FabroError(
+      "supervisor_stopped",
+      "The supervisor was stopped. Its runs are suspended, and go on after: fabro server start",
+    );
+  await ensureSupervisor(home);
+}
+
+/**
+ * A client that starts the home's supervisor when none answers, unless `server stop` took away the one it was talking to.
+ * A server that is named is never started, only waited for once it has answered.
+ */
+export function connect(options: ServerOptions = {}): Client {
+  const server = options.server ?? namedServer();
+  const bare = bareTransport(options);
+  let hasConnected = false;
+  const transport: Transport = async (request) => {
+    const response = await bare(request);
+    hasConnected = true;
+    return response;
+  };
+  const callerRun = process.env.FABRO_RUN_ID ?? "";
+  const client = new Client({
+    transport,
+    headers: ULID_PATTERN.test(callerRun) ? { [CALLER_RUN_HEADER]: callerRun } : {},
+    maxStreamLosses: server === undefined ? undefined : MAX_STREAM_LOSSES,
+    async reconnect(lost) {
+      if (server === undefined) return restartOwn(hasConnected);
+      if (!hasConnected)
+        throw new FabroError("supervisor_unreachable", `No supervisor answers at ${server}: ${lost.message}.`);
+      await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
+    },
+  });
+  if (server === undefined) own.add(client);
+  return client;
+}
+
+/** Like git, it passes over an empty `.git`, which is what a sandbox leaves. */
+function repositoryAround(directory: string): string | undefined {
+  const git = join(directory, ".git");
+  if (existsSync(git) && (statSync(git).isFile() || existsSync(join(git, "HEAD")))) return directory;
+  return dirname(directory) === directory ? undefined : repositoryAround(dirname(directory));
+}
+
+/** The repository that a run in `directory` works on. */
+export async function repositoryFor(directory: string): Promise<string | undefined> {
+  const root = repositoryAround(directory);
+  if (root === undefined) return undefined;
+  const [{ Repo }, { isRepositoryOf }] = await Promise.all([import("@fabro/git"), import("@fabro/git")]);
+  const { isInSandboxedRun } = await import("@fabro/git");
+  if (isInSandboxedRun(root)) {
+    const cause = `${root} belongs to a sandboxed run, and git would obey the settings that the run wrote there.`;
+    throw new FabroError(
+      "usage",
+      `${cause} Go on with fabro continue, or apply its work and start from your checkout.`,
+    );
+  }
+  // What is wrong with a repository that git cannot read is said later.
+  return (await isRepositoryOf(new Repo(root, process.env), directory).catch(() => true)) ? root : undefined;
+}
+
+/** To look at a run, to change it, or to change files: its own or the user's. */
+export type Purpose = "read" | "change" | "change_files";
+
+export function selectionOf(selector: string, purpose: Purpose): Parameters<Client["resolve"]>[0] {
+  const directory = process.cwd();
+  return {
+    selector,
+    directory,
+    repository: repositoryAround(directory),
+    changing: purpose !== "read",
+    only_here: purpose === "change_files",
+  };
+}
+
+/** Finds the run that the user means by `selector`. */
+export async function findRun(selector: string, purpose: Purpose): Promise<{ client: Client; run: RunSummary }> {
+  if (selector.trim() === "") throw new FabroError("usage", "RUN is blank. Give a run's id, its name or `last`.");
+  const client = connect();
+  return { client, run: await client.resolve(selectionOf(selector, purpose)) };
+}

@@ -1,9 +1,0 @@
-// dist/graph-thread.mjs: draws one graph. Graphviz cannot be interrupted except by ending its thread.
-import { serveThread } from "@fabro/protocol/node/thread";
-import type { Graph } from "@fabro/protocol/spec";
-import { pictureOf } from "@fabro/workflow/dot/picture";
-import { instance } from "@viz-js/viz";
-
-void serveThread(async ({ graph, direction }: { graph: Graph; direction?: "lr" | "tb" }) =>
-  (await instance()).renderString(pictureOf(graph, direction), { format: "svg" }),
-);

@@ -1,0 +1,185 @@
+import { nearest } from "@fabro/protocol";
+import { Argument, type Command, Option } from "commander";
+import type { Roles } from "../roles.ts";
+import { lazily, nonBlank, onRun, pairs, seconds, wholeNumber, withCaps } from "./arguments.ts";
+import { declareCleanup, declareStarting, declareWork } from "./declare-runs.ts";
+
+const BIND = ["--bind <address>", "also listen for TCP, at HOST:PORT, HOST or PORT", nonBlank] as const;
+
+export function declareCommands(program: Command, roles: Roles): void {
+  declareStarting(program.commandsGroup("Run:"));
+  declareSteering(program.commandsGroup("Steer:"));
+  declareWatching(program.commandsGroup("Watch:"));
+  declareWork(program.commandsGroup("Take the work:"));
+  declareCleanup(program.commandsGroup("Maintain:"));
+  declareModels(program, roles);
+  declareServer(program, roles);
+  declareCompletion(program);
+}
+
+function declareCompletion(program: Command): void {
+  const commands = (): Promise<typeof import("../commands/completion.ts")> => import("../commands/completion.ts");
+  const shell = new Argument("<shell>").choices(["bash", "zsh", "fish"]);
+  program
+    .command("completion")
+    .description("print a script that completes commands, runs, stages and workflows")
+    .addArgument(shell)
+    .action(lazily(async () => (await commands()).completion));
+  program
+    .command("__complete", { hidden: true })
+    .addArgument(shell)
+    .arguments("<line> [word]")
+    .action(lazily(async () => (await commands()).completer(program)));
+}
+
+function refuseSubcommand(parent: Command, word: string): never {
+  const names = parent.commands.map((command) => command.name());
+  const meant = nearest(word, names);
+  return parent.error(`error: unknown command '${word}'${meant ? `\n(Did you mean ${meant}?)` : ""}`);
+}
+
+function declareModels(program: Command, roles: Roles): void {
+  const commands = (): Promise<typeof import("../commands/model.ts")> => import("../commands/model.ts");
+  const model = program.command("model").description("list models, and try them");
+  model
+    .command("list", { isDefault: true })
+    .description("list the known models, their prices, and whether each has its key")
+    .option("-p, --provider <provider>", "only this provider's", nonBlank)
+    .option("-q, --query <text>", "only those with this in a name", nonBlank)
+    .allowExcessArguments()
+    // As the default command it is also handed any name that is no command.
+    .hook("preAction", async ({ args: [word] }) => {
+      if (word !== undefined) await refuseSubcommand(model, word);
+    })
+    .action(lazily(async () => (await commands()).list));
+  model
+    .command("test")
+    .description("send a small request to each provider that has its key")
+    .option("-p, --provider <provider>", "try all the models of this provider", nonBlank)
+    .option("-m, --model <model>", "try this model", nonBlank)
+    .option("-j, --jobs <count>", "how many at once", wholeNumber(1), 4)
+    .option("--deep", "also have it call a tool")
+    .action(lazily(async () => (await commands()).tester(roles)));
+}
+
+function declareSteering(program: Command): void {
+  onRun(program, "steer", "send a correction to a running workflow")
+    .argument("[text...]", "the correction; a final - reads stdin, as the text or as an attachment to it")
+    .addOption(new Option("--interrupt", "stop what the agent is doing, and deliver now").conflicts("followUp"))
+    .option("--follow-up", "deliver when the agent would otherwise finish its stage")
+    .option("--stage <stage>", "only for NODE or NODE@VISIT, now or when it next runs", nonBlank)
+    .option("--wait", "return when it is delivered (exit 0) or dropped (exit 1)")
+    .option("--text-stdin", "read the text from stdin")
+    .addOption(new Option("--lines", "send each line of stdin as its own steer").conflicts("textStdin"))
+    .action(lazily(async () => (await import("../commands/steer.ts")).steer));
+
+  onRun(program, "steers", "list what became of a run's steers")
+    .option("--withdraw <steer-id>", "take back a steer that has not been delivered", nonBlank)
+    .action(lazily(async () => (await import("../commands/steers.ts")).steers));
+
+  onRun(program, "answer", "answer the question that a run is waiting on")
+    .argument("[answer...]", "an option's key or label, or free text where the question allows it")
+    .option("--question <id>", "which question, if several are open", nonBlank)
+    .option("--note <text>", "a remark for the next agent stage")
+    .option("--by <name>", "who is answering, recorded as a claim beside your own login", nonBlank)
+    .action(lazily(async () => (await import("../commands/answer.ts")).answer));
+
+  program
+    .command("questions")
+    .description("list the questions that are waiting, with the command that answers each")
+    .argument("[run]", "only this run's")
+    .action(lazily(async () => (await import("../commands/questions.ts")).questions));
+
+  const controls = (): Promise<typeof import("../commands/controls.ts")> => import("../commands/controls.ts");
+  onRun(program, "interrupt", "stop the agent, and hold it until a steer or an unpause")
+    .option("--stage <stage>", "only this stage's agent", nonBlank)
+    .action(lazily(async () => (await controls()).interrupt));
+  onRun(program, "pause", "hold a run at its next round or stage").action(lazily(async () => (await controls()).pause));
+  withCaps(onRun(program, "unpause", "let a paused or interrupted run go on, or raise its cap")).action(
+    lazily(async () => (await controls()).unpause),
+  );
+  onRun(program, "cancel", "end a run").action(lazily(async () => (await controls()).cancel));
+}
+
+function declareWatching(program: Command): void {
+  onRun(program, "attach", "watch a run, steer it and answer its questions").action(
+    lazily(async () => (await import("../commands/attach.ts")).attach),
+  );
+
+  program
+    .command("top")
+    .description("watch all runs live, and steer, answer, pause or cancel any")
+    .action(lazily(async () => (await import("../commands/top.ts")).top));
+
+  program
+    .command("web")
+    .description("open the web app, or print a link that signs in once")
+    .argument("[run]", "go to this run's page")
+    .option(...BIND)
+    .option("--no-open", "only print the link")
+    .action(lazily(async () => (await import("../commands/web.ts")).web));
+
+  onRun(program, "ask", "ask an agent that can only read to explain a run")
+    .argument("[question...]", "- reads stdin. It goes on from the last conversation about the run")
+    .option("--new", "begin a new conversation")
+    .option("--model <model>", "begin one with this model", nonBlank)
+    .option("--provider <provider>", "begin one with this provider", nonBlank)
+    .action(lazily(async () => (await import("../commands/ask.ts")).ask));
+
+  program
+    .command("ps")
+    .description("list unfinished runs, and those that ended in the last day")
+    .option("-a, --all", "list every run")
+    .option("-q, --ids", "print only ids")
+    .option("--workflow <name>", "only runs of this workflow")
+    .option("--label <key=value>", "only runs with this label; repeatable", pairs)
+    .option("--before <time>", "only runs created before this date, or this long ago")
+    .action(lazily(async () => (await import("../commands/ps.ts")).ps));
+
+  onRun(program, "events", "print a run's events, one JSON object a line")
+    .alias("logs")
+    .option("-f, --follow", "keep printing until the run ends")
+    .option("--live", "follow, and include streamed text and output")
+    .option("-p, --pretty", "a short line for each, to read")
+    .option("-n, --tail <count>", "only the last events", wholeNumber(0))
+    .option("--since <time>", "only events after this time, or from this long ago, such as 42m")
+    .action(lazily(async () => (await import("../commands/events.ts")).events));
+
+  onRun(program, "wait", "wait for a run to end; exit 0 only if it succeeded")
+    .option("--timeout <seconds>", "give up after this long", seconds)
+    .addOption(new Option("--interval <ms>").hideHelp())
+    .action(lazily(async () => (await import("../commands/wait.ts")).wait));
+}
+
+function declareServer(program: Command, roles: Roles): void {
+  const commands = async (): Promise<ReturnType<typeof import("../commands/server.ts").serverCommands>> =>
+    (await import("../commands/server.ts")).serverCommands(roles);
+  const withFlags = (command: Command): Command =>
+    command
+      .option("--max-concurrent-runs <count>", "how many runs may work at once (default: 16)", wholeNumber(1))
+      .option(...BIND);
+  const withTimeout = (command: Command): Command =>
+    command.option("--timeout <seconds>", "kill it if it has not stopped by then", seconds, 10);
+
+  const server = program.command("server").description("manage the supervisor, which otherwise starts on demand");
+  withFlags(server.command("start").description("start it; these flags hold until `server stop`"))
+    .option("--foreground", "run in this terminal")
+    .action(lazily(async () => (await commands()).start));
+  withTimeout(server.command("stop").description("stop it, suspending its runs")).action(
+    lazily(async () => (await commands()).stop),
+  );
+  withTimeout(withFlags(server.command("restart").description("replace it; runs carry on")))
+    .option("--foreground", "run in this terminal")
+    .action(lazily(async () => (await commands()).restart));
+  server
+    .command("status")
+    .description("say whether it runs; never starts it")
+    .action(lazily(async () => (await commands()).status));
+
+  server
+    .command("install")
+    .description("write a systemd user unit or a launchd agent, so that it comes back after a reboot")
+    .action(lazily(async () => (await import("../commands/install.ts")).install));
+
+  withFlags(program.command("supervisor", { hidden: true })).action(lazily(async () => (await commands()).daemon));
+}

@@ -1,0 +1,162 @@
+import { type Command, Option } from "commander";
+import { lazily, nonBlank, onRun, pairs, withCaps } from "./arguments.ts";
+
+/** A command that loads a workflow. */
+function onWorkflow(program: Command, name: string, description: string): Command {
+  return program
+    .command(name)
+    .description(description)
+    .argument("[workflow]", "a .fabro, .dot or .toml file, or a workflow's name; default: the project's only workflow")
+    .addOption(new Option("--goal <text>", "replace the workflow's goal").conflicts("goalFile"))
+    .option("--goal-file <path>", "read the goal from a file")
+    .option("-I, --input <key=value>", "set an input of its templates; repeatable", pairs);
+}
+
+function withRunFlags(command: Command): Command {
+  return withCaps(command)
+    .option("--no-max-cost", "lift the cost cap of the settings")
+    .addOption(
+      new Option("--permissions <level>", "what agents may do without asking (default: full)").choices([
+        "read-only",
+        "read-write",
+        "full",
+      ]),
+    )
+    .addOption(
+      new Option(
+        "--backend <backend>",
+        "the agent for stages that name none; cli is Claude Code, Codex or Gemini CLI",
+      ).choices(["api", "cli", "acp", "exec"]),
+    )
+    .option("--name <name>", "a name to use for this run in other commands", nonBlank)
+    .option("--model <model>", "the model for stages that name none", nonBlank)
+    .option("--provider <provider>", "the provider for a model that implies none", nonBlank)
+    .option("--sandbox <provider>", "bubblewrap, or local for none; it replaces what the settings ask for", nonBlank)
+    .option("--on <launcher>", "start its worker with a launcher of your settings", nonBlank)
+    .option("--label <key=value>", "attach a label; repeatable", pairs)
+    .option("--dry-run", "walk the graph with no model, command or git write")
+    .option("--auto-approve", "answer every gate with its first option")
+    .addOption(
+      new Option("--in-place", "work in this directory itself, with no workspace or commits").conflicts("from"),
+    )
+    .option("--from <ref>", "start from this commit, without the uncommitted files", nonBlank)
+    .addOption(new Option("--preserve-sandbox").hideHelp())
+    .addOption(new Option("--no-retro").hideHelp());
+}
+
+const DETACH = ["-d, --detach", "print the run's id and return"] as const;
+
+export function declareStarting(program: Command): void {
+  const runs = (): Promise<typeof import("../commands/run.ts")> => import("../commands/run.ts");
+  const checks = (): Promise<typeof import("../commands/validate.ts")> => import("../commands/validate.ts");
+  const forks = (): Promise<typeof import("../commands/fork.ts")> => import("../commands/fork.ts");
+  program
+    .command("init")
+    .description("write a starter workflow: implement, verify and fix")
+    .option("--test <command>", "the project's test command, if it is not found by itself", nonBlank)
+    .action(lazily(async () => (await import("../commands/init.ts")).init));
+  program
+    .command("trust")
+    .description("show what the repository's settings ask for, and allow it until they change")
+    .argument("[workflow]", "only this workflow; default: the project's settings and all of its workflows")
+    .option("-I, --input <key=value>", "an input that decides which files the workflow reads; repeatable", pairs)
+    .option("--revoke", "take back all consent to this repository")
+    .action(lazily(async () => (await import("../commands/trust.ts")).trust));
+  withRunFlags(onWorkflow(program, "run", "start a workflow and watch it").option(...DETACH)).action(
+    lazily(async () => (await runs()).run),
+  );
+  const exec = program.command("exec").description("give one task to an agent, as a run with no workflow file");
+  withRunFlags(exec.argument("[task...]", "what to do; - reads stdin").option(...DETACH)).action(
+    lazily(async () => (await runs()).exec),
+  );
+  withRunFlags(onWorkflow(program, "create", "make a run without starting it")).action(
+    lazily(async () => (await runs()).create),
+  );
+  onRun(program, "start", "start a run that was created").action(lazily(async () => (await runs()).start));
+  onRun(program, "resume", "pick up a failed or cancelled run where it stopped")
+    .option(...DETACH)
+    .action(lazily(async () => (await runs()).resume));
+  onRun(program, "continue", "give a run that has ended more to do: a new run on the same files and conversation")
+    .argument("[text...]", "what to tell its last agent")
+    .option(...DETACH)
+    .action(lazily(async () => (await runs()).continueRun));
+  for (const [name, description] of [
+    ["fork", "make a new run from a checkpoint"],
+    ["rewind", "fork a run that has ended, and archive it"],
+  ] as const) {
+    onRun(program, name, description)
+      .argument("[target]", "NODE, NODE@VISIT or @ORDINAL")
+      .option("--list", "list the checkpoints")
+      .action(lazily(async () => (await forks())[name]));
+  }
+  onWorkflow(program, "validate", "check a workflow without running it").action(
+    lazily(async () => (await checks()).validate),
+  );
+  withRunFlags(onWorkflow(program, "preflight", "check that a workflow could run here")).action(
+    lazily(async () => (await checks()).preflight),
+  );
+  onWorkflow(program, "graph", "draw a workflow as SVG")
+    .option("-o, --output <file>", "write it here, not to stdout")
+    .addOption(new Option("-d, --direction <direction>", "which way it flows").choices(["lr", "tb"]))
+    .addOption(new Option("--format <format>").choices(["svg"]).hideHelp())
+    .action(lazily(async () => (await checks()).graph));
+}
+
+export function declareWork(program: Command): void {
+  const work = (): Promise<typeof import("../commands/work.ts")> => import("../commands/work.ts");
+  const records = (): Promise<typeof import("../commands/inspect.ts")> => import("../commands/inspect.ts");
+  onRun(program, "path", "print a run's workspace").action(lazily(async () => (await work()).path));
+  onRun(program, "diff", "print what a run has changed so far")
+    .option("--stat", "only a summary")
+    .action(lazily(async () => (await work()).diff));
+  onRun(program, "apply", "bring a run's work into your checkout, or change nothing")
+    .option("--undo", "put back the files that the last apply of this run changed")
+    .action(lazily(async () => (await work()).apply));
+  onRun(
+    program.command("pr").description("turn a run's work into a pull request"),
+    "create",
+    "push its branch, and open one with gh",
+  )
+    .option("-f, --force", "also if its base holds files that you had not committed")
+    .action(lazily(async () => (await import("../commands/pull-request.ts")).create));
+  onRun(program, "inspect", "print a run's spec and outcome as JSON").action(
+    lazily(async () => (await records()).inspect),
+  );
+  onRun(program, "dump", "write a run's events, prompts, replies, logs and artifacts to files")
+    .requiredOption("-o, --output <directory>", "a new or empty directory", nonBlank)
+    .action(lazily(async () => (await records()).dump));
+}
+
+export function declareCleanup(program: Command): void {
+  const tidy = (): Promise<typeof import("../commands/archive.ts")> => import("../commands/archive.ts");
+  const onRuns = (name: "archive" | "unarchive" | "rm", description: string): Command =>
+    program
+      .command(name)
+      .description(description)
+      .argument("<run...>")
+      .action(lazily(async () => (await tidy())[name]));
+  const force = "also if its work was neither merged nor applied";
+  program
+    .command("doctor")
+    .description("check keys, git, the home and the supervisor, and say how to fix each")
+    .action(lazily(async () => (await import("../commands/doctor.ts")).doctor));
+  onRuns("archive", "hide runs that have ended");
+  onRuns("unarchive", "bring archived runs back");
+  onRuns("rm", "delete runs, with their workspaces and branches").option(
+    "-f, --force",
+    `${force}, or it is still at work`,
+  );
+  program
+    .command("system")
+    .description("look after the home")
+    .command("prune")
+    .description("delete runs that have ended; without --yes, only say which")
+    .option("--older-than <duration>", "only runs that ended this long ago (default: 24h, if there is no other filter)")
+    .option("--before <time>", "only runs created before this date")
+    .option("--workflow <name>", "only runs of this workflow")
+    .option("--label <key=value>", "only runs with this label; repeatable", pairs)
+    .option("--orphans", "also workspaces that belong to no run")
+    .option("-f, --force", force)
+    .option("--yes", "really delete")
+    .action(lazily(async () => (await import("../commands/prune.ts")).prune));
+}

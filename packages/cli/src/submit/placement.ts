@@ -1,0 +1,54 @@
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
+import type { RunSettings } from "@fabro/protocol";
+import { FabroError } from "@fabro/protocol";
+import { bubblewrapProblem } from "@fabro/sandbox";
+import { isInside, realPathOf } from "@fabro/system";
+import type { LoadedWorkflow } from "@fabro/workflow";
+import { agentsOf } from "../checks/agent-checks.ts";
+import { namedServer, repositoryFor } from "../connection/connect.ts";
+import type { SpecOptions } from "./spec-options.ts";
+import { consentDirectory } from "./trust/consent.ts";
+
+export function launcherFor({ launchers }: LoadedWorkflow, wanted: string | undefined): RunSettings["launcher"] {
+  const launcher = launchers.find(({ name }) => name === wanted);
+  if (launcher || wanted === undefined) return launcher;
+  const known = launchers.length > 0 ? `There are: ${launchers.map(({ name }) => name).join(", ")}.` : "";
+  throw new FabroError(
+    "usage",
+    `There is no launcher "${wanted}". Give it a command under [launchers.${wanted}] in your own settings.toml. ${known}`.trim(),
+  );
+}
+
+/** The sandbox hides fabro's home by its name, which helps neither with a deeper path nor with a link to one above. */
+function exposesConsent(path: string): boolean {
+  const [real, consent] = [realPathOf(path), realPathOf(consentDirectory())];
+  return isInside(real, consent) || (isInside(consent, real) && real !== path && !isInside(consentDirectory(), path));
+}
+
+/** Why the run cannot have the sandbox that it asks for. Isolation is never given up without a word. */
+export async function sandboxProblem(loaded: LoadedWorkflow, options: SpecOptions): Promise<string | undefined> {
+  const { sandbox, settings, bounds, env } = loaded;
+  if (sandbox === "local" || settings.dry_run) return undefined;
+  if (sandbox !== "bubblewrap")
+    return `The workflow asks for the sandbox "${sandbox}", which fabro lacks. Pass --sandbox bubblewrap, or to run it unsandboxed, --sandbox local.`;
+  const directory = resolve(loaded.workingDirectory ?? ".");
+  const isInRepository = (await repositoryFor(directory)) !== undefined;
+  if (isInRepository && (options.inPlace || loaded.inPlace))
+    return "In a git repository a sandboxed run needs its own workspace, or what it writes could make your git run code. Leave out --in-place.";
+  if (!isInRepository && isInside(env.HOME ?? "/", directory))
+    return `The workspace would be ${directory}, which holds your whole home. Run it from a project's directory.`;
+  if (
+    !bounds.network &&
+    loaded.valid &&
+    agentsOf(loaded).some(({ program }) => program && program !== "exec" && program !== "acp")
+  )
+    return "With the sandbox's network off, an agent program cannot reach its model. Turn it on, or use --backend api.";
+  const exposing = bounds.writable.find(exposesConsent);
+  if (exposing)
+    return `With ${exposing} writable, the run could trust any repository for you. Take it out of [run.sandbox.bubblewrap].`;
+  // A worker on another machine checks that machine.
+  if (settings.launcher || namedServer()) return undefined;
+  const missing = [...bounds.readable, ...bounds.writable].find((path) => !existsSync(path));
+  return missing ? `[run.sandbox.bubblewrap] names ${missing}, which does not exist.` : bubblewrapProblem(env);
+}

@@ -1,0 +1,28 @@
+import type { RunSpec } from "@fabro/protocol";
+
+/** The flags of `fabro run`. */
+export interface SpecOptions {
+  name?: string;
+  goal?: string;
+  goalFile?: string;
+  input?: Record<string, string>;
+  model?: string;
+  provider?: string;
+  sandbox?: string;
+  /** The name of a launcher. */
+  on?: string;
+  label?: Record<string, string>;
+  dryRun?: boolean;
+  autoApprove?: boolean;
+  inPlace?: boolean;
+  from?: string;
+  permissions?: RunSpec["settings"]["permissions"];
+  backend?: RunSpec["settings"]["backend"];
+  /** False lifts the cap of the settings. */
+  maxCost?: number | false;
+  maxTotalTokens?: number;
+  /** Stands for a workflow of one agent. */
+  task?: string;
+  /** For the library: is given the warnings that the command would print. */
+  onWarning?(text: string): void;
+}

@@ -1,0 +1,187 @@
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
+import type { Client } from "@fabro/client";
+import type { NotificationTarget, RunSpec } from "@fabro/protocol";
+import { type Environment, FabroError, isOlderVersion, plural, Redactor, VERSION, withSettings } from "@fabro/protocol";
+import { envFilesAbove, envFilesBelow, locateHome, secretsInFiles } from "@fabro/system";
+import {
+  Diagnostics,
+  environmentWith,
+  formatDiagnostic,
+  type LoadedWorkflow,
+  loadTask,
+  loadWorkflow,
+  readSource,
+  typedInput,
+} from "@fabro/workflow";
+import { withDefaultAgent } from "../checks/agent-checks.ts";
+import { checkModels } from "../checks/model-checks.ts";
+import { isOwn, repositoryFor } from "../connection/connect.ts";
+import { stopSupervisor } from "../connection/daemon.ts";
+import { printProgress } from "../output.ts";
+import { printDiagnostics } from "../views/diagnostics.ts";
+import { launcherFor, sandboxProblem } from "./placement.ts";
+import type { SpecOptions } from "./spec-options.ts";
+import { requireTrust } from "./trust/check.ts";
+
+/** A fabro inside the run is on the supervisor's own machine, and has no token. */
+function withoutServer({ FABRO_SERVER: _server, ...env }: Environment): Environment {
+  return env;
+}
+
+/** With the providers of the user's settings. Throws if those cannot be read. */
+export function callerEnvironment(): Environment {
+  const diagnostics = new Diagnostics();
+  const { settings } = locateHome(process.env);
+  const env = environmentWith(settings, process.env as Environment, diagnostics);
+  if (diagnostics.errorCount > 0)
+    throw new FabroError("invalid_workflow", `${settings} is not valid: ${printDiagnostics(diagnostics.list())}.`);
+  return withoutServer(env);
+}
+
+/** The workflow with the flags laid over its settings. */
+export function load(workflow: string | undefined, options: SpecOptions): LoadedWorkflow {
+  const inputs = Object.fromEntries(
+    Object.entries(options.input ?? {}).map(([name, text]) => [name, typedInput(text)]),
+  );
+  const goal = options.goalFile === undefined ? options.goal : readSource(options.goalFile).text.trim();
+  const given = { home: locateHome(process.env), env: process.env as Environment, inputs, goal };
+  const loaded =
+    options.task === undefined ? loadWorkflow(workflow, given) : loadTask({ ...given, goal: options.task });
+  const { settings } = loaded;
+  // A model named on the command line is not the one that the settings' provider was for.
+  const provider = options.provider ?? (options.model === undefined ? settings.provider : undefined);
+  const sandbox = options.sandbox ?? loaded.sandbox;
+  const flagFor: Record<string, unknown> = {
+    "run.agent.permissions": options.permissions,
+    "run.limits.max_cost": options.maxCost,
+    "run.limits.max_total_tokens": options.maxTotalTokens,
+    "run.execution.mode": options.dryRun,
+    "run.sandbox.provider": options.sandbox,
+  };
+  const notices = loaded.boundNotices.filter(
+    ({ key }) => flagFor[key] === undefined && (sandbox === "bubblewrap" || !key.includes("bubblewrap")),
+  );
+  const flags = {
+    bound_notices: notices.length > 0 ? notices.map(({ message }) => message) : undefined,
+    sandbox: sandbox === "bubblewrap" ? loaded.bounds : undefined,
+    launcher: launcherFor(loaded, options.on),
+    model: options.model ?? settings.model,
+    provider,
+    permissions: options.permissions ?? settings.permissions,
+    backend: options.backend ?? settings.backend,
+    max_cost_usd: (options.maxCost ?? settings.max_cost_usd) || undefined,
+    max_total_tokens: options.maxTotalTokens ?? settings.max_total_tokens,
+    dry_run: options.dryRun ?? settings.dry_run,
+    auto_approve: options.autoApprove ?? settings.auto_approve,
+  };
+  return {
+    ...loaded,
+    settings: { ...settings, ...flags },
+    sandbox,
+    labels: { ...loaded.labels, ...options.label },
+  };
+}
+
+/** Why a valid workflow cannot run here, by topic. */
+export async function checkCanRun(
+  loaded: LoadedWorkflow,
+  options: SpecOptions,
+): Promise<{ inputs?: string; sandbox?: string }> {
+  const { undefinedNames } = loaded;
+  return {
+    inputs:
+      undefinedNames.length > 0
+        ? `Not defined: ${undefinedNames.join(", ")}. Pass each input as -I NAME=VALUE.`
+        : undefined,
+    sandbox: await sandboxProblem(loaded, options),
+  };
+}
+
+/**
+ * Loads and checks all that can be checked before a run exists, and takes the snapshot that it starts from.
+ * A command prints what it finds, and asks a terminal for any trust that is missing. The library prints nothing.
+ */
+export async function specFor(
+  runId: string,
+  workflow: string | undefined,
+  options: SpecOptions,
+  caller: "command" | "library",
+): Promise<{ spec: RunSpec; notifications: NotificationTarget[]; secrets: Environment; env: Environment }> {
+  if (options.name === "last")
+    throw new FabroError("usage", "A run cannot be named `last`, which means the newest run.");
+  const read = load(workflow, options);
+  const mayAsk = caller === "command";
+  const print = caller === "command" ? printProgress : (text: string): void => options.onWarning?.(text);
+  const counts = printDiagnostics(read.diagnostics, print);
+  if (!read.valid) {
+    const errors = caller === "command" ? [] : read.diagnostics.filter(({ severity }) => severity === "error");
+    const lines = [`${workflow ?? read.slug} is not valid: ${counts}.`, ...errors.map(formatDiagnostic)];
+    throw new FabroError("invalid_workflow", lines.join("\n"));
+  }
+  // The search for an agent program runs what it finds on the settings' PATH, so consent comes first.
+  await requireTrust(read, workflow, options, mayAsk);
+  const loaded = await withDefaultAgent(read);
+  // The program that was found may obey files of the repository's.
+  if (loaded !== read) await requireTrust(loaded, workflow, options, mayAsk);
+  const { graph, settings } = loaded;
+  const problems = await checkCanRun(loaded, options);
+  if (problems.inputs) throw new FabroError("invalid_workflow", problems.inputs);
+  if (problems.sandbox) throw new FabroError("unsupported", problems.sandbox);
+  const { problem, warnings } = await checkModels(loaded);
+  if (problem) throw new FabroError("model_not_configured", problem);
+  if (loaded.notice) print(loaded.notice);
+  for (const warning of warnings) print(`warning: ${warning}`, "yellow");
+
+  const given = resolve(loaded.workingDirectory ?? ".");
+  if (!existsSync(given))
+    throw new FabroError("invalid_workflow", `run.working_dir is ${given}, which does not exist.`);
+  const repository_root = await repositoryFor(given);
+  const in_place =
+    options.inPlace === true || loaded.inPlace || repository_root === undefined || settings.dry_run === true;
+  if (options.from !== undefined && in_place && !settings.dry_run) {
+    throw new FabroError("usage", "--from needs a git repository, and a run that is not in place.");
+  }
+  let git: RunSpec["git"];
+  if (repository_root !== undefined && !settings.dry_run) {
+    const [{ Repo }, { baseOf }] = await Promise.all([import("@fabro/git"), import("@fabro/git")]);
+    const redactor = new Redactor(withSettings(loaded.env, settings));
+    redactor.add(secretsInFiles([...envFilesAbove(given, repository_root), ...envFilesBelow(repository_root)]));
+    // In place, the snapshot serves only `fabro diff`, so a repository that git cannot read is no obstacle.
+    git = await baseOf(new Repo(repository_root, process.env), runId, {
+      from: options.from,
+      start: given,
+      author: settings.git_author,
+      secrets: in_place ? [] : redactor.distinctValues,
+    }).catch((error: unknown) => (in_place ? undefined : Promise.reject(error)));
+  }
+  const origin = { workflow_slug: loaded.slug, workflow_source: loaded.text, source_directory: given, repository_root };
+  const spec = {
+    name: options.name,
+    goal: graph.attrs.goal ?? "",
+    graph,
+    settings,
+    labels: loaded.labels,
+    ...origin,
+    in_place,
+    git,
+  };
+  return {
+    spec,
+    env: withoutServer(loaded.env),
+    secrets: loaded.secrets,
+    notifications: settings.dry_run ? [] : loaded.notifications,
+  };
+}
+
+/** An older supervisor might misread a new run, so an idle one is replaced, and a busy one is left to the user. */
+export async function requireCurrentSupervisor(client: Client): Promise<void> {
+  const { version, active_runs, install } = await client.health();
+  const isIdleAndStale = (install?.changed || install?.fault) && active_runs === 0 && isOwn(client);
+  if (!isOlderVersion(version, VERSION) && !isIdleAndStale) return;
+  if (active_runs > 0 || !isOwn(client)) {
+    const cause = `The supervisor is fabro ${version}, older than this ${VERSION}, and is ${isOwn(client) ? `busy with ${plural(active_runs, "run")}` : "not this home's"}.`;
+    throw new FabroError("supervisor_outdated", `${cause} They carry on after: fabro server restart`);
+  }
+  await stopSupervisor(locateHome(process.env), { timeoutMs: 10_000, forGood: false });
+}

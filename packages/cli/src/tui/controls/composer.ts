@@ -1,0 +1,203 @@
+import type { Steer, SteerKind } from "@fabro/protocol";
+import {
+  characterCount,
+  codeOf,
+  excerpt,
+  FabroError,
+  MAX_STEER_CHARACTERS,
+  messageOf,
+  steerTargetsOf,
+  steerTextProblem,
+  undeliveredSteers,
+} from "@fabro/protocol";
+import { ulid } from "ulid";
+import type { Span } from "../../output.ts";
+import { hanging, type Row } from "../../views/cells.ts";
+import { type Hint, rule } from "../terminal/chrome.ts";
+import { Editor } from "../terminal/editor.ts";
+import type { Key } from "../terminal/keys.ts";
+import type { Size } from "../terminal/terminal.ts";
+import type { RunHandle } from "./run-handle.ts";
+
+const MAX_WAITING_ROWS = 4;
+const KIND_BY_KEY: Record<string, SteerKind> = { return: "append", "ctrl+x": "interrupt", "ctrl+t": "follow_up" };
+const ADOPTED = "The question is closed, so your words are here instead.";
+const TOO_LONG = `That is far more than the ${MAX_STEER_CHARACTERS} characters of a steer. Pipe it to fabro steer, which attaches it.`;
+const NOT_AN_ANSWER =
+  "The run waits for an answer, and a steer is never taken as one. ^O answers; Tab picks a later stage.";
+
+/** Where steers are typed. Text leaves it only for the journal: what is refused or withdrawn comes back. */
+export class Composer {
+  /** Nothing means every agent. */
+  stage: string | undefined;
+  readonly #run: RunHandle;
+  readonly #editor = new Editor();
+  /** Sent and not yet seen in the journal, each with whether it was accepted. */
+  readonly #sending = new Map<Steer, boolean>();
+  readonly #withdrawn = new Set<string>();
+  /** Of a withdrawn steer, which goes out with it again. */
+  #attachment: string | undefined;
+  #needsConfirming = false;
+
+  constructor(run: RunHandle) {
+    this.#run = run;
+  }
+
+  get draft(): string {
+    return this.#editor.text;
+  }
+
+  /** What the journal is not known to have: the steers on their way, and then the draft. */
+  get unsent(): (Omit<Steer, "steer_id" | "kind"> & { mayBeSent: boolean })[] {
+    const draft = { text: this.draft.trim(), stage: this.stage, attachment: this.#attachment, mayBeSent: false };
+    const sending = [...this.#sending]
+      .filter(([, isAccepted]) => !isAccepted)
+      .map(([steer]) => ({ ...steer, mayBeSent: true }));
+    return [...sending, draft].filter(({ text }) => text !== "");
+  }
+
+  /** Takes words whose question has closed, so that the sentence stays whole. They were no steer, so one Enter does not send them. */
+  adopt(words: string): void {
+    this.#editor.restore(words);
+    this.#needsConfirming = true;
+    this.#run.requests.notice = [ADOPTED, "yellow"];
+  }
+
+  press(key: Key): void {
+    const kind = KIND_BY_KEY[key.name];
+    if (kind && this.#needsConfirming) {
+      this.#needsConfirming = false;
+      this.#run.requests.notice = [`${ADOPTED} Press it again to send them as a steer.`, "yellow"];
+    } else if (kind && this.draft.trim() !== "") this.#send(kind);
+    else if (kind === "interrupt") this.hold();
+    else if (kind === "follow_up") this.#run.requests.notice = ["Type the follow-up first.", "dim"];
+    else if (key.name === "ctrl+r") this.#withdraw();
+    else if (key.name === "tab" || key.name === "shift+tab") this.#pickStage(key.name === "tab" ? 1 : -1);
+    else if (!this.#editor.press(key)) this.#run.requests.notice = [TOO_LONG, "red"];
+    if (this.draft !== "") return;
+    this.#attachment = undefined;
+    this.#needsConfirming = false;
+  }
+
+  /** A bare interrupt. */
+  hold(): void {
+    const { client, requests, runId } = this.#run;
+    const { stage } = this;
+    requests.add(() => client.interrupt(runId, stage));
+  }
+
+  hints(): Hint[] {
+    return [
+      ["Enter", "send"],
+      ["^X", "interrupt"],
+      ["^T", "follow up"],
+      ["Tab", "stage"],
+      ["^R", "withdraw"],
+      ["^J", "new line"],
+    ];
+  }
+
+  waitingRows(): Row[] {
+    const rows = this.#waiting().map((steer): Row => {
+      const { text, kind, stage, attachment } = steer;
+      const details = [
+        kind !== "append" && kind.replace("_", "-"),
+        stage && `for ${stage}`,
+        attachment && "with an attachment",
+      ];
+      const about = details.filter(Boolean).join(", ");
+      return [
+        [`» ${this.#sending.get(steer) === false ? "sending" : "waiting"}${about && ` (${about})`}: `, "magenta"],
+        [excerpt(text, 300)],
+      ];
+    });
+    if (rows.length <= MAX_WAITING_ROWS) return rows;
+    return [
+      [[`» ${rows.length - MAX_WAITING_ROWS + 1} more are waiting`, "magenta"]],
+      ...rows.slice(1 - MAX_WAITING_ROWS),
+    ];
+  }
+
+  rows({ width, height }: Size, title: Row, hasFocus: boolean): Row[] {
+    const typed = this.#editor.rows(width - 2, Math.max(1, Math.floor(height / 4)), hasFocus);
+    if (this.draft === "" && hasFocus) typed[0]?.push(["Type a correction for the agent", "dim"]);
+    const length = characterCount(this.draft.trim());
+    const target: Span = this.stage === undefined ? ["to every agent", "dim"] : [`to ${this.stage}`, "magenta"];
+    const remark: Row =
+      length > MAX_STEER_CHARACTERS ? [[`${length} of ${MAX_STEER_CHARACTERS} characters`, "red"]] : [];
+    return [
+      rule(width, title, [target]),
+      ...hanging([["> ", hasFocus ? "bold" : "dim"]], typed),
+      rule(width, this.#attachment === undefined ? [] : [["with its attachment", "dim"]], remark),
+    ];
+  }
+
+  #waiting(): Steer[] {
+    const steers = this.#run.state()?.steers;
+    for (const steer of this.#sending.keys()) if (steers?.all.has(steer.steer_id)) this.#sending.delete(steer);
+    const waiting = [...(steers ? undeliveredSteers(steers) : []), ...this.#sending.keys()];
+    return waiting.filter(({ steer_id }) => !this.#withdrawn.has(steer_id));
+  }
+
+  #send(kind: SteerKind): void {
+    const { client, requests, runId } = this.#run;
+    const problem = steerTextProblem(this.draft.trim());
+    if (problem) {
+      requests.notice = [problem, "red"];
+      return;
+    }
+    const steer = {
+      steer_id: ulid(),
+      text: this.#editor.take().trim(),
+      kind,
+      stage: this.stage,
+      attachment: this.#attachment,
+    };
+    const { steer_id: id, text, stage, attachment } = steer;
+    this.#sending.set(steer, false);
+    requests.add(async () => {
+      try {
+        await client.steer(runId, {
+          id,
+          text,
+          stage,
+          attachment,
+          interrupt: kind === "interrupt",
+          follow_up: kind === "follow_up",
+        });
+        this.#sending.set(steer, true);
+      } catch (error) {
+        this.#sending.delete(steer);
+        this.#takeBack(steer);
+        throw new Error(`Not sent. ${codeOf(error) === "use_answer_endpoint" ? NOT_AN_ANSWER : messageOf(error)}`);
+      }
+    });
+  }
+
+  #withdraw(): void {
+    const { client, requests, runId } = this.#run;
+    requests.add(async () => {
+      const steer = this.#waiting().at(-1);
+      if (!steer) throw new FabroError("steer_not_found", "No steer is waiting, so there is none to withdraw.");
+      const fitsDraft = steer.stage === this.stage && !(steer.attachment && this.#attachment);
+      if (this.draft !== "" && !fitsDraft)
+        throw new Error("That steer has another stage or attachment than this text. Send or clear the text first.");
+      await client.withdraw(runId, steer.steer_id);
+      this.#withdrawn.add(steer.steer_id);
+      this.#takeBack(steer);
+    });
+  }
+
+  #takeBack({ text, stage, attachment }: Steer): void {
+    if (this.draft === "") this.stage = stage;
+    this.#attachment ??= attachment;
+    this.#editor.restore(text);
+  }
+
+  #pickStage(step: 1 | -1): void {
+    const state = this.#run.state();
+    const targets = [undefined, ...(state ? steerTargetsOf(state) : [])];
+    const at = targets.indexOf(this.stage);
+    this.stage = at === -1 ? undefined : targets.at((at + step) % targets.length);
+  }
+}

@@ -1,0 +1,28 @@
+import type { RunSummary } from "@fabro/protocol";
+import { isFinished, shellQuote, shortId } from "@fabro/protocol";
+import { printProgress } from "../../output.ts";
+import { commandLineFor } from "../../self.ts";
+import type { Composer } from "./composer.ts";
+import type { Questions } from "./questions.ts";
+
+/** For when a view closes, so that no typed word goes with it. */
+export function printUnsent(composer: Composer, questions: Questions, { run_id, status }: RunSummary): void {
+  const id = shortId(run_id);
+  const print = (lead: string, command: string, text: string): void => {
+    printProgress(`${lead} To send it:`, "yellow");
+    printProgress(`  ${commandLineFor(`${command} -- ${shellQuote(text)}`)}`, "cyan");
+  };
+  for (const { text, stage, attachment, mayBeSent } of composer.unsent) {
+    const lead = mayBeSent
+      ? `The supervisor has not confirmed this steer; see fabro steers ${id}.`
+      : "What you typed was not sent.";
+    const steer = `steer ${id}${stage === undefined ? "" : ` --stage ${shellQuote(stage)}`}`;
+    print(
+      attachment ? `${lead} Its attachment is in fabro events ${id}.` : lead,
+      isFinished(status) ? `continue ${id}` : steer,
+      text,
+    );
+  }
+  for (const words of questions.unsent)
+    print("What you typed for a question is not known to have arrived.", `answer ${id}`, words);
+}

@@ -1,0 +1,126 @@
+import { plain } from "../../output.ts";
+import { around, clustersOf, fitting, piecesOf, type Row, widthOf } from "../../views/cells.ts";
+import type { Key } from "./keys.ts";
+
+/** Eight times what a steer may hold. Laying out more would make every key slow. */
+const MAX_DRAFT_LENGTH = 65_536;
+/** Longer than any character with its marks. */
+const NEAR = 64;
+
+/** A text being typed, with the keys of a shell. */
+export class Editor {
+  #text = "";
+  #cursor = 0;
+  #killed = "";
+  /** As last drawn, which is what Up and Down move by. */
+  #width = 80;
+
+  get text(): string {
+    return this.#text;
+  }
+
+  take(): string {
+    return this.#replace(0, this.#text.length, "");
+  }
+
+  /** Puts `text` before whatever has been typed since it was taken. */
+  restore(text: string): void {
+    this.#replace(0, 0, plain(text) + (this.#text === "" ? "" : "\n"));
+    this.#cursor = this.#text.length;
+  }
+
+  /** Returns false for a text that there is no room for. */
+  press({ name, text }: Key): boolean {
+    const isNewline = name === "enter" || name === "meta+return";
+    const typed = isNewline ? "\n" : name === "ctrl+y" ? this.#killed : plain(text);
+    if (typed !== "" && this.#text.length + typed.length > MAX_DRAFT_LENGTH) return false;
+    const erased = this.#placeAfter(ERASES_TO[name] ?? "");
+    if (typed !== "") this.#replace(this.#cursor, this.#cursor, typed);
+    else if (erased === undefined) this.#cursor = this.#placeAfter(name) ?? this.#cursor;
+    else {
+      const gone = this.#replace(Math.min(erased, this.#cursor), Math.max(erased, this.#cursor), "");
+      if (name !== "backspace" && name !== "delete" && gone !== "") this.#killed = gone;
+    }
+    return true;
+  }
+
+  rows(width: number, most: number, hasCursor: boolean): Row[] {
+    this.#width = width;
+    const { pieces, at } = this.#layOut();
+    return around(pieces, at, most).map((piece): Row => {
+      if (!hasCursor || piece !== pieces[at]) return [[piece.text]];
+      const offset = this.#cursor - piece.start;
+      const [under = " "] = clustersOf(piece.text.slice(offset));
+      return [[piece.text.slice(0, offset)], [under, "inverse"], [piece.text.slice(offset + under.length)]];
+    });
+  }
+
+  #replace(start: number, end: number, text: string): string {
+    const gone = this.#text.slice(start, end);
+    this.#text = this.#text.slice(0, start) + text + this.#text.slice(end);
+    this.#cursor = start + text.length;
+    return gone;
+  }
+
+  #layOut(): { pieces: { text: string; start: number }[]; at: number } {
+    const pieces: { text: string; start: number }[] = [];
+    let start = 0;
+    for (const line of this.#text.split("\n")) {
+      // One column is kept for the cursor.
+      for (const text of piecesOf(line, this.#width - 1)) {
+        pieces.push({ text, start });
+        start += text.length;
+      }
+      start++;
+    }
+    return { pieces, at: pieces.findLastIndex((piece) => piece.start <= this.#cursor) };
+  }
+
+  /** Where a key moves the cursor, if it is one that does. */
+  #placeAfter(name: string): number | undefined {
+    const [before, after] = [this.#text.slice(0, this.#cursor), this.#text.slice(this.#cursor)];
+    switch (MOVES_LIKE[name] ?? name) {
+      case "left":
+        return before.length - (before.endsWith("\n") ? 1 : (clustersOf(before.slice(-NEAR)).at(-1)?.length ?? 0));
+      case "right":
+        return before.length + (clustersOf(after.slice(0, NEAR))[0]?.length ?? 0);
+      case "meta+b":
+        return Math.max(...[" ", "\t", "\n"].map((space) => before.trimEnd().lastIndexOf(space))) + 1;
+      case "meta+f":
+        return before.length + (/^\s*\S*/.exec(after)?.[0].length ?? 0);
+      case "home":
+        return before.lastIndexOf("\n") + 1;
+      case "end":
+        return before.length + `${after}\n`.indexOf("\n");
+      case "up":
+      case "down": {
+        const { pieces, at } = this.#layOut();
+        const to = pieces[at + (name === "up" ? -1 : 1)];
+        return to && to.start + fitting(to.text, widthOf(before.slice(pieces[at]?.start))).length;
+      }
+      default:
+        return undefined;
+    }
+  }
+}
+
+const MOVES_LIKE: Record<string, string> = {
+  "ctrl+a": "home",
+  "ctrl+e": "end",
+  "ctrl+b": "left",
+  "ctrl+f": "right",
+  "ctrl+left": "meta+b",
+  "meta+left": "meta+b",
+  "ctrl+right": "meta+f",
+  "meta+right": "meta+f",
+};
+
+const ERASES_TO: Record<string, string> = {
+  backspace: "left",
+  delete: "right",
+  "ctrl+w": "meta+b",
+  "meta+backspace": "meta+b",
+  "meta+d": "meta+f",
+  "ctrl+u": "home",
+  "ctrl+k": "end",
+};

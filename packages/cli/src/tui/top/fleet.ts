@@ -1,0 +1,90 @@
+import {
+  briefStages,
+  briefStatus,
+  describeSpending,
+  describeStatus,
+  elapsedOf,
+  formatClock,
+  markOf,
+  needsPerson,
+  problemOf,
+  wordsOfRun,
+} from "@fabro/format";
+import type { RunSummary } from "@fabro/protocol";
+import { formatTokens, formatUsd, isFinished, shortId } from "@fabro/protocol";
+import type { Span } from "../../output.ts";
+import { type Row, rowWidth } from "../../views/cells.ts";
+import { type Column, List } from "./list.ts";
+
+const hasSpent = (run: RunSummary): boolean => run.total_tokens > 0 || run.total_usd_micros !== 0;
+
+function timeOf(run: RunSummary): string {
+  const elapsed = elapsedOf(run, Date.now());
+  return elapsed === null ? "-" : formatClock(elapsed);
+}
+
+const COLUMNS: Column<RunSummary>[] = [
+  { title: "STATUS", most: 24, need: 8, cell: (run) => [`${markOf(run)[0]} ${briefStatus(run)}`, markOf(run)[1]] },
+  { title: "NAME", most: 24, need: 9, cell: (run) => [run.name ?? run.workflow_slug] },
+  { title: "RUN", most: 12, need: 1, cell: (run) => [shortId(run.run_id), "dim"] },
+  { title: "STAGE", most: 24, need: 3, cell: (run) => [briefStages(run) || "-"] },
+  { title: "TIME", most: 8, need: 7, alignsRight: true, cell: (run) => [timeOf(run)] },
+  {
+    title: "TOKENS",
+    most: 8,
+    need: 2,
+    alignsRight: true,
+    cell: (run) => [hasSpent(run) ? formatTokens(run.total_tokens) : "-"],
+  },
+  {
+    title: "COST",
+    most: 10,
+    need: 5,
+    alignsRight: true,
+    cell: (run) => [hasSpent(run) ? formatUsd(run.total_usd_micros, run.estimated) : "-"],
+  },
+  { title: "GOAL", most: 100, need: 4, cell: (run) => [run.title] },
+];
+
+export function fleetList(): List<RunSummary> {
+  return new List(COLUMNS, ({ run_id }) => run_id, wordsOfRun);
+}
+
+/** Why a run needs a person or has failed, or else what it is for. */
+export function aboutRun(run: RunSummary): Row {
+  const [question] = run.open_questions;
+  const about: Span = question === undefined ? [problemOf(run) ?? run.title] : [`? ${question}`, "bold"];
+  return [[`${shortId(run.run_id)} ${run.repository.name}  `, "dim"], about];
+}
+
+const GROUPS: [mark: Span, name: string, holds: (run: RunSummary) => boolean][] = [
+  [["?", "yellow"], "for you", needsPerson],
+  [["●", "cyan"], "running", ({ status }) => status.kind === "running"],
+  [["○", "dim"], "queued", ({ status }) => !isFinished(status)],
+  [["✓", "green"], "succeeded", ({ status }) => status.kind === "succeeded"],
+  [["⊘", "dim"], "cancelled", (run) => describeStatus(run) === "cancelled"],
+  [["✗", "red"], "failed", () => true],
+];
+
+/** What changes only with the runs is counted once, and the rest with each frame. */
+export function headerOf(runs: readonly RunSummary[]): (width: number) => Row[] {
+  const groups = runs.map((run) => GROUPS.find(([, , holds]) => holds(run)));
+  const counts = GROUPS.flatMap((group): Row => {
+    const [[symbol, style], name] = group;
+    const count = groups.filter((each) => each === group).length;
+    return count === 0 ? [] : [[`  ${symbol} `, style], [`${count} ${name}`]];
+  });
+  const tokens = runs.reduce((sum, run) => sum + run.total_tokens, 0);
+  const micros = runs.reduce((sum, run) => sum + (run.total_usd_micros ?? 0), 0);
+  const hasUnpriced = runs.some((run) => run.total_usd_micros === null);
+  const spent =
+    describeSpending(tokens, hasUnpriced && micros === 0 ? null : micros).join(" · ") +
+    (hasUnpriced && micros > 0 ? " or more" : "");
+  const [since] = runs.flatMap(({ status, start_time }) => (isFinished(status) ? [] : (start_time ?? []))).sort();
+  return (width) => {
+    const left: Row = [["fabro top", "bold"], ...counts];
+    const totals: Row = [[[spent, since && formatClock(Date.now() - Date.parse(since))].filter(Boolean).join(" · ")]];
+    const gap = width - rowWidth(left) - rowWidth(totals);
+    return gap >= 2 ? [[...left, [" ".repeat(gap)], ...totals]] : [left, totals];
+  };
+}

@@ -1,0 +1,124 @@
+import { withAttachment } from "@fabro/models/client";
+import type { Fidelity, Steer } from "@fabro/protocol";
+import { excerpt, fence, keepHeadAndTail, lastBytes, lastLines, plural } from "@fabro/protocol";
+import { asText } from "@fabro/workflow/runtime";
+import type { StageContext } from "../run-context.ts";
+import { type Context, isPublicKey } from "../state/context.ts";
+import type { JoinedBranch, StageRecord } from "../state/lane.ts";
+import { fidelityOf } from "./fidelity.ts";
+
+// Every part is bounded, or each prompt would grow with the run and the journal with its square.
+const LISTED_KEYS = 40;
+const REPLY_BYTES = 32 * 1024;
+const ALL_BRANCHES_BYTES = 256 * 1024;
+const VALUE_BYTES = 2048;
+
+interface Detail {
+  stages: number;
+  outputLines: number;
+  context: boolean;
+  replies: "none" | "latest" | "all";
+}
+
+const DETAIL: Partial<Record<Fidelity, Detail>> = {
+  compact: { stages: 12, outputLines: 25, context: true, replies: "latest" },
+  "summary:low": { stages: 2, outputLines: 0, context: false, replies: "none" },
+  "summary:medium": { stages: 5, outputLines: 25, context: true, replies: "none" },
+  "summary:high": { stages: 20, outputLines: 50, context: true, replies: "all" },
+};
+
+function section(title: string, body: string): string {
+  return body === "" ? "" : `## ${title}\n${body}`;
+}
+
+function item(text: string): string {
+  return `- ${text.replaceAll("\n", "\n  ")}`;
+}
+
+function tailOf(output: string, lines: number): string {
+  const tail = lines > 0 ? lastBytes(lastLines(output, lines), lines * 160) : "";
+  return tail && `End of its output:\n${fence(tail)}`;
+}
+
+function describeStage(
+  { nodeId, result, model, command }: StageRecord,
+  script: string | undefined,
+  detail: Detail,
+): string {
+  const lines = [
+    `${nodeId}: ${result.status}`,
+    result.failure && `Failure: ${keepHeadAndTail(result.failure.message, VALUE_BYTES)}`,
+    result.notes && keepHeadAndTail(result.notes, VALUE_BYTES),
+    model && `Model: ${model}`,
+    result.files_touched?.length && `Files: ${excerpt(result.files_touched.join(", "), VALUE_BYTES)}`,
+    script && `Script:\n${fence(keepHeadAndTail(script, VALUE_BYTES))}`,
+    command && tailOf(command.output, detail.outputLines),
+    detail.replies === "all" && result.response && `Reply:\n${keepHeadAndTail(result.response, REPLY_BYTES)}`,
+  ];
+  return item(lines.filter(Boolean).join("\n"));
+}
+
+function earlierStages({ run, lane }: StageContext, detail: Detail): string {
+  const didWork = ({ nodeId }: StageRecord): boolean => !["start", "conditional"].includes(run.graph.node(nodeId).kind);
+  const window = lane.history.slice(-3 * detail.stages).filter(didWork);
+  const recent = window.slice(-detail.stages);
+  const older = lane.history.length > 3 * detail.stages || window.length > recent.length;
+  const described = recent.map((record) => describeStage(record, run.graph.node(record.nodeId).attrs.script, detail));
+  return [...(older ? [item(`(only the last ${plural(recent.length, "stage")})`)] : []), ...described].join("\n");
+}
+
+function publicContext(context: Context): string {
+  const shown = [...context].filter(([key, value]) => isPublicKey(key) && value !== "" && value !== null);
+  return shown
+    .slice(-LISTED_KEYS)
+    .map(([key, value]) => item(`${key}: ${keepHeadAndTail(asText(value), VALUE_BYTES)}`))
+    .join("\n");
+}
+
+function branchResults(branches: readonly JoinedBranch[]): string {
+  const each = Math.max(200, Math.min(REPLY_BYTES, Math.floor(ALL_BRANCHES_BYTES / branches.length)));
+  const describe = ({ id, item_label, status, last, reply }: JoinedBranch): string => {
+    const output = last?.command && keepHeadAndTail(tailOf(last.command.output, 25), each);
+    const lines = [
+      `### ${id}${item_label === undefined ? "" : ` (${item_label})`}: ${status}`,
+      last?.result.failure?.message,
+      reply && keepHeadAndTail(reply, each),
+      output,
+    ];
+    return lines.filter(Boolean).join("\n");
+  };
+  return branches.map(describe).join("\n\n");
+}
+
+export function corrections(steers: readonly Steer[]): string {
+  if (steers.length === 0) return "";
+  const listed = steers.map(({ text, attachment }) =>
+    item(withAttachment(text, attachment && keepHeadAndTail(attachment, VALUE_BYTES))),
+  );
+  return [
+    "The operator said this earlier in the run, oldest first. It still holds wherever it applies.",
+    ...listed,
+  ].join("\n");
+}
+
+/** What a stage is told before its prompt. `earlierSteers` are history: they get no second event. */
+export function preambleOf(stage: StageContext, earlierSteers: readonly Steer[]): string {
+  const { run, lane } = stage;
+  const fidelity = fidelityOf(stage);
+  const detail = DETAIL[fidelity];
+  const goal = asText(lane.context.get("graph.goal"));
+  const reply = detail?.replies === "latest" ? lane.lastReply : undefined;
+  return [
+    fidelity !== "full" && goal && `Goal: ${goal}`,
+    fidelity === "truncate" && `Run: ${run.runId}`,
+    detail && section("Earlier stages", earlierStages(stage, detail)),
+    detail?.context && section("Context", publicContext(lane.context)),
+    reply && section(`Latest reply, from ${reply.nodeId}`, keepHeadAndTail(reply.result.response ?? "", REPLY_BYTES)),
+    // No conversation holds what the branches said, so even `full` is told.
+    fidelity !== "truncate" && section("Parallel branches, in order", branchResults(lane.joined ?? [])),
+    section("The operator's answers", lane.answeredGates.map(({ result }) => item(result.notes ?? "")).join("\n")),
+    section("Earlier corrections", corrections(earlierSteers)),
+  ]
+    .filter(Boolean)
+    .join("\n\n");
+}

@@ -1,0 +1,134 @@
+import type { Conversation } from "@fabro/agent";
+import type {
+  BranchResult,
+  BranchState,
+  CommandResult,
+  EdgeAttributes,
+  PropertiesOf,
+  Scope,
+  StageResult,
+} from "@fabro/protocol";
+import type { Context } from "./context.ts";
+
+export interface Branch extends BranchState {
+  lane: Lane;
+  /** The node that it starts at. */
+  firstNodeId: string;
+}
+
+/** How far one attempt at a stage has come. */
+export interface StageProgress {
+  id: string;
+  nodeId: string;
+  visit: number;
+  index: number;
+  attempt: number;
+  startedAt: string;
+  /** The edge that led here. */
+  via: EdgeAttributes;
+  workedMs: number;
+  /** Times a resume has gone back into it. */
+  resumes: number;
+  session?: { id: string; properties: PropertiesOf<"agent.session.started">; inputs: number; ended: boolean };
+  conversation: Conversation;
+  /** Every final reply, also those before a repair turn. */
+  replies: string[];
+  /** The last of them ended at the token limit, so the next is the rest of it. */
+  isReplyCut?: boolean;
+  /** Times the command was started. Without `command`, none of them finished. */
+  unfinishedStarts: number;
+  command?: CommandResult;
+  questionId?: string;
+  /** The end of the run closed it, not a person or a deadline. */
+  questionWasCut?: boolean;
+  questionWasAnswered?: boolean;
+  fanOut?: { baseSha?: string; branches: Branch[]; completed: boolean };
+  child?: Lane;
+}
+
+/** What later stages may need to know of a finished one. */
+export interface StageRecord {
+  id: string;
+  nodeId: string;
+  result: StageResult;
+  model?: string;
+  command?: CommandResult;
+}
+
+/** A branch as the stages after the join see it. */
+export interface JoinedBranch extends BranchResult {
+  id: string;
+  item_label?: string;
+  last?: StageRecord;
+  reply?: string;
+}
+
+export type Step =
+  | {
+      at: "entering";
+      nodeId: string;
+      via: EdgeAttributes;
+      /** The stage that chose the edge, unless a hook did. */
+      from?: Scope;
+    }
+  | { at: "stage"; stage: StageProgress }
+  | { at: "retrying"; stage: StageProgress; until?: number }
+  /** `stage` is kept so that a resume can go back into it. */
+  | { at: "routing"; finished: StageRecord; stage: StageProgress };
+
+/** Shared with a fan-out's branches, but each `for_each` item and each call of a child workflow counts afresh. */
+export interface Counts {
+  entries: Map<string, number>;
+  signatures: Map<string, number>;
+}
+
+/** One path through a graph: the trunk, a branch, or a child workflow. */
+export interface Lane {
+  kind: "trunk" | "branch" | "child";
+  scope: Scope;
+  /** What its graph's node names start with. */
+  prefix: string;
+  /** A branch ends when it is about to enter one of these. */
+  stops: readonly string[];
+  /** The worktree of an isolated branch. */
+  directory?: string;
+  item?: { value: unknown; label: string };
+  step: Step;
+  context: Context;
+  /** What the lane itself has set in the context. */
+  updates: Context;
+  counts: Counts;
+  history: StageRecord[];
+  lastReply?: StageRecord;
+  /** Gates answered since the last agent stage, which is told what was said. */
+  answeredGates: StageRecord[];
+  joined?: JoinedBranch[];
+  threads: Map<string, { conversation: Conversation; model: string; provider: string; program?: string }>;
+  lastThreadId?: string;
+  filesWritten: Set<string>;
+  /** The run was resumed, so whatever stopped this lane gets another try. */
+  resumed: boolean;
+}
+
+export function newCounts(): Counts {
+  return { entries: new Map(), signatures: new Map() };
+}
+
+export function newLane(
+  nodeId: string,
+  from: Pick<Lane, "kind" | "scope" | "prefix" | "context"> & Partial<Lane>,
+): Lane {
+  const empty = {
+    history: [],
+    answeredGates: [],
+    stops: [],
+    updates: new Map(),
+    threads: new Map(),
+    filesWritten: new Set<string>(),
+  };
+  return { ...empty, step: { at: "entering", nodeId, via: {} }, counts: newCounts(), resumed: false, ...from };
+}
+
+export function lanesInside({ fanOut, child }: StageProgress): Lane[] {
+  return child ? [child] : (fanOut?.branches.map(({ lane }) => lane) ?? []);
+}

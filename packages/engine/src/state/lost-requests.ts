@@ -1,0 +1,39 @@
+import { billFor } from "@fabro/agent";
+import { Models } from "@fabro/models/client";
+import type { RunEvent } from "@fabro/protocol";
+import { HOOK_SESSION, stageScopeOf } from "@fabro/protocol";
+import type { RunContext } from "../run-context.ts";
+
+/** By session, the model request that was sent and has not been billed. */
+export type OpenRequests = Map<string, Extract<RunEvent, { event: "agent.llm.started" }>>;
+
+export function applyToRequests(open: OpenRequests, event: RunEvent): void {
+  switch (event.event) {
+    case "agent.llm.started":
+      open.set(event.session_id ?? "", event);
+      return;
+    case "agent.message":
+    case "agent.compaction.completed":
+    case "agent.usage":
+    case "agent.llm.rejected":
+      open.delete(event.session_id ?? "");
+      return;
+    // What a fork inherits is on its source's bill.
+    case "run.submitted":
+      open.clear();
+      return;
+  }
+}
+
+/** Bills the requests that were under way when the last worker ended. */
+export async function billLostRequests({ state, graph, spec, env, reporter }: RunContext): Promise<void> {
+  for (const started of [...state.openRequests.values()]) {
+    const { session_id, parent_session_id, node_id = "" } = started;
+    const { provider, model, estimated_input, visit } = started.properties;
+    const speed =
+      parent_session_id === HOOK_SESSION ? undefined : (graph.find(node_id)?.attrs.speed ?? spec.settings.speed);
+    const bill = await billFor(new Models(env, spec.source_directory, speed), { provider, model }, estimated_input);
+    const scope = { ...stageScopeOf(started), session_id, parent_session_id };
+    reporter.emit({ ...scope, event: "agent.usage", properties: { ...bill, visit } });
+  }
+}

@@ -1,0 +1,57 @@
+import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { excerpt, messageOf, notice, workingDirectoryOf } from "@fabro/protocol";
+import picomatch from "picomatch";
+import type { RunContext } from "../run-context.ts";
+import { sandboxAt } from "./sandbox.ts";
+
+const MAX_FILES = 100;
+const MAX_BYTES_EACH = 10 * 1024 * 1024;
+const MAX_BYTES = 50 * 1024 * 1024;
+
+/** Links are not followed, so nothing outside the directory is found. */
+function* filesUnder(root: string, directory: string): Generator<string> {
+  for (const entry of readdirSync(join(root, directory), { withFileTypes: true }).sort((a, b) =>
+    a.name < b.name ? -1 : 1,
+  )) {
+    if (entry.isFile()) yield join(directory, entry.name);
+    else if (entry.isDirectory() && entry.name !== ".git" && entry.name !== "node_modules")
+      yield* filesUnder(root, join(directory, entry.name));
+  }
+}
+
+/** Stores the files that `[run.artifacts] include` names, ignored ones too. Returns how many. */
+export function collectArtifacts(run: RunContext): number {
+  const { spec, state, reporter } = run;
+  const root = workingDirectoryOf(spec);
+  const globs = (spec.settings.artifacts ?? []).map((glob) =>
+    glob.includes("/") ? glob.replace(/\/$/, "/**") : `**/${glob}`,
+  );
+  if (globs.length === 0 || state.isDryRun || !existsSync(root)) return 0;
+  if (!sandboxAt(run).shows(realpathSync(root))) return 0;
+  const isWanted = picomatch(globs, { dot: true });
+  const skipped: string[] = [];
+  let [count, total] = [0, 0];
+  try {
+    for (const path of filesUnder(root, "")) {
+      if (!isWanted(path)) continue;
+      const { size: bytes } = statSync(join(root, path));
+      if (count >= MAX_FILES || bytes > MAX_BYTES_EACH || total + bytes > MAX_BYTES) {
+        skipped.push(path);
+        continue;
+      }
+      reporter.artifact(path, readFileSync(join(root, path)));
+      reporter.emit({ event: "artifact.captured", properties: { path, bytes } });
+      count++;
+      total += bytes;
+    }
+  } catch (error) {
+    reporter.emit(notice("warn", "artifacts_failed", `Not all artifacts were collected: ${messageOf(error)}`));
+  }
+  const limits = "100 files, 10 MiB each and 50 MiB in all";
+  if (skipped.length > 0)
+    reporter.emit(
+      notice("warn", "artifacts_skipped", `Past the limits of ${limits}: ${excerpt(skipped.join(", "), 400)}`),
+    );
+  return count;
+}

@@ -1,0 +1,22 @@
+import type { Workspace } from "@fabro/git";
+import { startCopies } from "@fabro/git";
+import type { Environment } from "@fabro/protocol";
+
+/** The ignored files, such as node_modules, that are copied into the workspace while the first model request is under way. */
+export class BackgroundCopies {
+  readonly #controller = new AbortController();
+  #copies: ReturnType<typeof startCopies> | undefined;
+
+  start(workspace: Workspace, env: Environment): void {
+    this.#copies = startCopies(workspace.copyPlace(), { env, signal: this.#controller.signal });
+  }
+
+  /** Waits for the copies at, above or below these absolute paths, or for all. */
+  readonly ready = async (paths?: readonly string[]): Promise<void> => this.#copies?.ready(paths);
+
+  /** Ends any copying. The next launch starts it again. */
+  async stop(): Promise<void> {
+    this.#controller.abort();
+    await this.ready().catch(() => {});
+  }
+}

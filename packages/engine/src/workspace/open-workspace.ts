@@ -1,0 +1,168 @@
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { relative } from "node:path";
+import {
+  createRunBranch,
+  createWorkspace,
+  gitlinksIn,
+  hidesUntrackedFiles,
+  isIgnoredDirectory,
+  readRunBranch,
+  refreshWorkspace,
+  removeLinkedRecords,
+  reopenWorkspace,
+  restorePrivateDirectory,
+  uncommittedFilesIn,
+  Workspace,
+} from "@fabro/git";
+import type { Environment, RunSpec } from "@fabro/protocol";
+import { excerpt, messageOf, notice, shortId, workingDirectoryOf } from "@fabro/protocol";
+import { processEnvironment } from "@fabro/sandbox";
+import { isInside, PROCESS_MARKER } from "@fabro/system";
+import { RunFailure } from "../results.ts";
+import type { RunContext } from "../run-context.ts";
+
+type Git = NonNullable<RunSpec["git"]>;
+
+/** The runs whose first stage comes straight after their workspace was made. */
+const needsNoRefresh = new WeakSet<RunSpec>();
+
+/** Our own git and cp commands carry the run's marker, so that a relaunch finds any that outlived their worker. */
+export function helperEnvironment({ runId, env }: Pick<RunContext, "runId" | "env">): Environment {
+  return { ...processEnvironment(runId, env, {}).env, [PROCESS_MARKER]: `${runId}/git/` };
+}
+
+/** The run's workspace, or the working tree of an isolated branch at `directory`. A run in place has none. */
+export function workspaceOf(
+  run: Pick<RunContext, "runId" | "env" | "spec">,
+  directory?: string,
+): Workspace | undefined {
+  const { workspace, repository_root: root } = run.spec;
+  if (!workspace || root === undefined) return undefined;
+  return Workspace.at(workspace.directory, root, helperEnvironment(run)).sibling(directory ?? workspace.directory);
+}
+
+/** What a new working tree is told of the run. */
+export function requestOf({ runId, env, spec }: RunContext): {
+  start: string;
+  copy: readonly string[] | undefined;
+  env: Environment;
+} {
+  return {
+    start: spec.source_directory,
+    copy: spec.settings.workspace_copy,
+    env: processEnvironment(runId, env, spec.settings).env,
+  };
+}
+
+/** Makes the run's workspace, or after a relaunch makes it fit to use again. */
+export async function openWorkspace(run: RunContext): Promise<void> {
+  const { git } = run.spec;
+  const workspace = workspaceOf(run);
+  if (!workspace || !git) return;
+  try {
+    if (!run.state.hasWorkspace || !existsSync(workspace.directory)) return await makeWorkspace(run, workspace, git);
+    await reopenWorkspace(workspace, git);
+  } catch (error) {
+    throw new RunFailure(`The workspace could not be made: ${messageOf(error)}`, "bootstrap_failed");
+  }
+}
+
+async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git): Promise<void> {
+  const { spec, state, reporter } = run;
+  const { checkout, branch, root } = workspace;
+  const wasLost = state.hasWorkspace;
+  if (wasLost)
+    reporter.emit(
+      notice("warn", "workspace_recreated", "The workspace was gone, and is made again from the last checkpoint."),
+    );
+  await reporter.synced();
+  if (wasLost || existsSync(root)) await removeLinkedRecords(workspace, workspace.directory);
+  mkdirSync(root, { recursive: true, mode: 0o700 });
+  if (spec.settings.sandbox) writeFileSync(workspace.sandboxMarker, "");
+
+  const first = state.headSha ?? git.base_sha;
+  const hasHistory =
+    wasLost && (workspace.hasState || (await readRunBranch(checkout, branch)).checkpoint !== undefined);
+  const [, hidesUntracked, uncommitted] = await Promise.all([
+    hasHistory || createRunBranch(checkout, branch, first),
+    !wasLost && !git.clean && hidesUntrackedFiles(checkout),
+    wasLost ? [] : uncommittedFilesIn(checkout, git.base_sha),
+  ]);
+  if (wasLost) await restorePrivateDirectory(workspace, git);
+  const commit = wasLost ? workspace.lastCheckpoint() : first;
+  const leftBehind = await createWorkspace(workspace, {
+    ...requestOf(run),
+    base: git.base_sha,
+    commit,
+    workBase: commit === git.start_sha ? git.start_base_sha : undefined,
+    treeWithSecrets: git.tree_with_secrets,
+    clean: git.clean,
+  });
+  mkdirSync(workingDirectoryOf(spec), { recursive: true });
+
+  await warnOfIgnoredStart(run, workspace, relative(checkout.directory, spec.source_directory));
+  if (wasLost || git.start_sha) await warnOfSubmodules(run, workspace);
+  warnOfOutwardLinks(run, workspace);
+  if (uncommitted.length > 0) {
+    const message = `The run starts from a commit of your uncommitted files, which a git merge or a push of its branch includes: ${excerpt(uncommitted.join(", "), 200)}`;
+    reporter.emit(notice("info", "uncommitted_included", message));
+  }
+  const secretFiles = (workspace.readState().secretFiles ?? []).map(([path]) => path);
+  if (secretFiles.length > 0 && !wasLost) {
+    const message = `These uncommitted files hold a secret, so the run has them and no commit does: ${excerpt(secretFiles.join(", "), 200)}`;
+    reporter.emit(notice("info", "secret_not_in_base", message));
+  }
+  if (!spec.settings.prepare?.length) needsNoRefresh.add(spec);
+  reporter.emit({ event: "workspace.ready", properties: {} });
+  if (hidesUntracked) {
+    const message =
+      "Your untracked files are not in the workspace, since status.showUntrackedFiles is no. Use git add on any that the run needs.";
+    reporter.emit(notice("info", "untracked_not_copied", message));
+  }
+  if (leftBehind.length === 0) return;
+  const message = `Ignored, and not copied: ${excerpt(leftBehind.join(", "), 400)}. List any that the run needs under [run.workspace] copy.`;
+  reporter.emit(notice("info", "ignored_not_copied", message));
+}
+
+/** Before a stage, shows the run the user's branches and settings as they are now. */
+export async function refreshBeforeStage(run: RunContext): Promise<void> {
+  const workspace = workspaceOf(run);
+  if (!workspace || !run.state.hasWorkspace || needsNoRefresh.delete(run.spec)) return;
+  await refreshWorkspace(workspace).catch((error: unknown) =>
+    run.reporter.emit(
+      notice(
+        "warn",
+        "refresh_failed",
+        `The run's copy of your branches and git settings may be out of date: ${messageOf(error)}`,
+      ),
+    ),
+  );
+}
+
+async function warnOfIgnoredStart({ reporter }: RunContext, { git }: Workspace, start: string): Promise<void> {
+  if (start === "" || !(await isIgnoredDirectory(git, start))) return;
+  const message = `Git ignores ${start}, so what the run writes there is neither committed nor applied. To work on its files, run with --in-place.`;
+  reporter.emit(notice("warn", "start_directory_ignored", message));
+}
+
+function warnOfOutwardLinks({ spec, reporter }: RunContext, workspace: Workspace): void {
+  const outward = Object.entries(workspace.readState().links).filter(
+    ([, { actual }]) => !isInside(actual, workspace.top),
+  );
+  if (outward.length === 0) return;
+  const links = excerpt(outward.map(([path, { actual }]) => `${path} -> ${actual}`).join(", "), 400);
+  const effect = spec.settings.sandbox
+    ? "The sandbox shows those places only if [run.sandbox.bubblewrap] lists them."
+    : "What the run writes through them changes your own files at once, and is not in its diff.";
+  reporter.emit(notice("warn", "links_leave_workspace", `These links lead out of the repository: ${links}. ${effect}`));
+}
+
+/** For a workspace that is made from a checkpoint. */
+async function warnOfSubmodules({ spec, reporter }: RunContext, workspace: Workspace): Promise<void> {
+  const paths = (await gitlinksIn(workspace.history, workspace.lastCheckpoint())).map(({ path }) => path);
+  if (paths.length === 0) return;
+  const source = spec.fork_source_ref?.source_run_id;
+  const cause = `A checkpoint holds no edits inside a submodule, so these start without any: ${excerpt(paths.join(", "), 400)}.`;
+  const step = source ? ` See those of the source run with: fabro diff ${shortId(source)}` : "";
+  reporter.emit(notice("warn", "submodules_not_restored", cause + step));
+}

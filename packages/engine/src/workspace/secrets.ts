@@ -1,0 +1,61 @@
+// Which secrets a run knows besides those of its environment, and keeping its push guard told of them.
+import { join } from "node:path";
+import { committedAmong, committedPartOf, installPushGuard, Repo, setGuardedSecrets } from "@fabro/git";
+import type { Redactor } from "@fabro/protocol";
+import { hasKnownFormat, isEnvFile, readsAsWords, workingDirectoryOf } from "@fabro/protocol";
+import { envFilesAbove, envFilesBelow, secretsInFiles } from "@fabro/system";
+import type { RunContext } from "../run-context.ts";
+import { helperEnvironment, workspaceOf } from "./open-workspace.ts";
+
+const updates = new WeakMap<Redactor, Promise<void>>();
+
+/** Adds the secrets of the project's .env files to those of the environment. Call it again once they may have changed. */
+export function learnSecrets(run: RunContext): void {
+  const { redactor, spec } = run;
+  const { source_directory: start, repository_root: root = start } = spec;
+  const workspace = workspaceOf(run);
+  /** Gives the values that are new. */
+  const add = (files: readonly string[]): string[] => {
+    const known = new Set(redactor.distinctValues);
+    redactor.add(secretsInFiles([...new Set(files)]));
+    return redactor.distinctValues.filter((value) => !known.has(value) && !hasKnownFormat(value));
+  };
+  const copied = workspace?.copiedPaths().filter(isEnvFile) ?? [];
+  const users = add([
+    ...envFilesAbove(start, root),
+    ...copied.map((path) => join(root, path)),
+    ...envFilesBelow(workspace ? root : start),
+  ]);
+  const madeByRun = workspace
+    ? add([
+        ...copied.map((path) => join(workspace.directory, path)),
+        ...envFilesAbove(workingDirectoryOf(spec), workspace.directory),
+      ])
+    : [];
+  // An agent that sets up a project makes up values such as `change-me`, and uses them in the code too.
+  redactor.makePublic(madeByRun.filter(readsAsWords));
+
+  const update = (updates.get(redactor) ?? firstUpdate(run, users)).then(
+    () => workspace && setGuardedSecrets(workspace, redactor.distinctValues),
+  );
+  // A failure is for the first command to report.
+  update.catch(() => {});
+  updates.set(redactor, update);
+}
+
+async function firstUpdate(run: RunContext, values: readonly string[]): Promise<void> {
+  const { git, repository_root: root } = run.spec;
+  if (!git || root === undefined) return;
+  const workspace = workspaceOf(run);
+  const checkout = new Repo(root, helperEnvironment(run));
+  const committed = await committedPartOf(workspace?.history ?? checkout, git.base_sha).catch(() => git.base_sha);
+  // If the search fails, they all stay secret.
+  const searching = committedAmong(checkout, committed, values).catch(() => []);
+  if (workspace) await installPushGuard(workspace, committed);
+  run.redactor.makePublic(await searching);
+}
+
+/** Resolves once tools and commands may run. Undefined before the first `learnSecrets`. */
+export function secretsReady({ redactor }: RunContext): Promise<void> | undefined {
+  return updates.get(redactor);
+}

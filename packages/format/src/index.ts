@@ -1,0 +1,23 @@
+// The wording and numbers that the terminal and the browser both show. It does no I/O.
+export { type DiffLine, diffOfCall, diffOfFile } from "./edit-diff.ts";
+export { plain } from "./escapes.ts";
+export { linesFor, marginOf } from "./event-lines.ts";
+export { DROP_REASONS, nameOf } from "./names.ts";
+export { byUrgency, DAY_MS, elapsedOf, isHeld, needsPerson } from "./run-order.ts";
+export type { Span, Style } from "./span.ts";
+export { describeActivity, shownStages, stageMarkAndText, timeOf, waitOf, workingStages } from "./stages.ts";
+export {
+  briefStages,
+  briefStatus,
+  describeSpending,
+  describeStatus,
+  formatClock,
+  headline,
+  markOf,
+  matchesFilter,
+  problemOf,
+  reasonsToWait,
+  spentIn,
+  wordsOfRun,
+} from "./status.ts";
+export { subjectOf } from "./tool-calls.ts";

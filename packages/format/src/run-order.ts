@@ -1,0 +1,29 @@
+import type { RunSummary } from "@fabro/protocol";
+import { isFinished } from "@fabro/protocol";
+
+export const DAY_MS = 86_400_000;
+
+/** Whether `unpause` would let it go on. */
+export function isHeld({ status, pending_control, active_stages }: RunSummary): boolean {
+  return status.kind === "paused" || pending_control === "pause" || active_stages.some(({ held }) => held);
+}
+
+/** It has a question, or will go no further until someone acts. */
+export function needsPerson(run: RunSummary): boolean {
+  if (isFinished(run.status)) return run.status.kind === "dead";
+  return run.open_questions.length > 0 || run.error !== null || isHeld(run);
+}
+
+/** Questions first, then the other runs that need a person, then those at work, then the ended. Newest first in each. */
+export function byUrgency(runs: Iterable<RunSummary>): RunSummary[] {
+  const rankOf = (run: RunSummary): number => {
+    if (needsPerson(run)) return run.open_questions.length > 0 ? 3 : 2;
+    return isFinished(run.status) ? 0 : 1;
+  };
+  const keyed = [...runs].map((run) => ({ run, key: `${rankOf(run)}${run.created_at}${run.run_id}` }));
+  return keyed.sort((a, b) => (a.key < b.key ? 1 : -1)).map(({ run }) => run);
+}
+
+export function elapsedOf({ duration_ms, start_time, status }: RunSummary, now: number): number | null {
+  return duration_ms ?? (start_time === null || isFinished(status) ? null : Math.max(0, now - Date.parse(start_time)));
+}

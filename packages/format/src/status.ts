@@ -1,0 +1,131 @@
+import type { RunState, RunSummary } from "@fabro/protocol";
+import {
+  excerpt,
+  formatDuration,
+  formatTokens,
+  formatUsd,
+  isContainer,
+  isFinished,
+  microsOf,
+  shortId,
+} from "@fabro/protocol";
+import { elapsedOf, needsPerson } from "./run-order.ts";
+import type { Span } from "./span.ts";
+
+export function describeStatus({
+  status,
+  pending_control,
+  error,
+  passed_cap,
+  loop,
+  active_stages,
+}: RunSummary): string {
+  if (error && !isFinished(status)) return `${status.kind} (cannot write)`;
+  if (pending_control) return pending_control === "cancel" ? "cancelling" : "pausing";
+  if (status.kind === "failed" && status.reason === "cancelled") return "cancelled";
+  if (status.kind === "succeeded" && status.reason === "partial_success") return "succeeded (partly)";
+  if (passed_cap) return "paused (cap)";
+  if (loop) return "paused (loop)";
+  if (status.kind === "running" && active_stages.some(({ outage }) => outage)) return "waiting (provider)";
+  if (status.kind === "blocked") return "blocked (question)";
+  return status.kind === "dead" ? "dead (damaged)" : status.kind;
+}
+
+/** What a status is too short to say. */
+export function reasonsToWait({ passed_cap, loop, active_stages }: RunSummary): string[] {
+  const outages = active_stages
+    .flatMap(({ outage }) => outage ?? [])
+    .slice(0, 1)
+    .map(({ error, next_try_at }) => {
+      const ms = Date.parse(next_try_at) - Date.now();
+      return `${error} ${ms > 0 ? `Next try in ${formatDuration(ms)}.` : "Trying again now."}`;
+    });
+  return [
+    ...(passed_cap ? [`${passed_cap} Raise it with fabro unpause.`] : []),
+    ...(loop ? [`${loop} Correct it with fabro steer, then go on with fabro unpause.`] : []),
+    ...outages,
+  ];
+}
+
+/** Nothing, until something is spent. */
+export function describeSpending(tokens: number, micros: number | null, isEstimate?: boolean): string[] {
+  return tokens === 0 && micros === 0
+    ? []
+    : [`${formatTokens(tokens)} tokens`, micros === null ? "cost unknown" : formatUsd(micros, isEstimate)];
+}
+
+export function spentIn({ billing }: RunState, stageId: string): string[] {
+  const spending = billing.byStage.get(stageId);
+  return spending ? describeSpending(spending.tokens.total_tokens, microsOf(spending), spending.tokens.estimated) : [];
+}
+
+/** For a clock that is watched, where fractions would only flicker. */
+export function formatClock(ms: number): string {
+  return ms < 1000 ? "0s" : formatDuration(ms - (ms % 1000));
+}
+
+/** A symbol as well as a colour, for those who see none. */
+export function markOf(run: RunSummary): Span {
+  const { status } = run;
+  if (run.open_questions.length > 0 && needsPerson(run)) return ["?", "yellow"];
+  if (needsPerson(run)) return run.error ? ["!", "red"] : ["‖", "yellow"];
+  if (status.kind === "succeeded") return ["✓", status.reason === "completed" ? "green" : "yellow"];
+  if (status.kind === "failed") return status.reason === "cancelled" ? ["⊘", "dim"] : ["✗", "red"];
+  return status.kind === "running" ? ["●", "cyan"] : ["○", "dim"];
+}
+
+/** Its name, state, time and spending. */
+export function headline(run: RunSummary): Span[] {
+  const [symbol, style] = markOf(run);
+  const elapsed = elapsedOf(run, Date.now());
+  const facts = [
+    describeStatus(run),
+    ...(elapsed === null ? [] : [formatClock(elapsed)]),
+    ...describeSpending(run.total_tokens, run.total_usd_micros, run.estimated),
+  ];
+  return [
+    [`${symbol} `, style],
+    [excerpt(run.name ?? run.workflow_slug, 24), "bold"],
+    [` · ${facts.join(" · ")}`, "dim"],
+  ];
+}
+
+/** As `describeStatus`, but what waits for a person comes first. */
+export function briefStatus(run: RunSummary): string {
+  if (run.open_questions.length > 0) return "question";
+  return run.status.kind === "running" && run.active_stages.some(({ held }) => held)
+    ? "interrupted"
+    : describeStatus(run);
+}
+
+export function briefStages({ active_stages }: RunSummary): string {
+  const [first, ...others] = active_stages.filter(({ handler_type }) => !isContainer(handler_type));
+  return (first?.stage_id ?? "") + (others.length > 0 ? ` +${others.length}` : "");
+}
+
+/** All that a filter may match. */
+export function wordsOfRun(run: RunSummary): string {
+  return [
+    run.name,
+    run.workflow_slug,
+    shortId(run.run_id),
+    briefStatus(run),
+    briefStages(run),
+    run.title,
+    run.repository.name,
+  ]
+    .concat(Object.entries(run.labels).map((label) => label.join("=")))
+    .join(" ");
+}
+
+export function matchesFilter(words: string, filter: string): boolean {
+  return filter
+    .toLowerCase()
+    .split(" ")
+    .every((wanted) => words.toLowerCase().includes(wanted));
+}
+
+/** Why it has failed, or waits for something other than an answer. */
+export function problemOf(run: RunSummary): string | undefined {
+  return describeStatus(run) === "cancelled" ? undefined : (run.error?.message ?? reasonsToWait(run)[0]);
+}

@@ -1,0 +1,32 @@
+// A run's workspace: creating it, checkpoints, its diff, applying it to the user's checkout, and deleting it.
+export { applyWork } from "./apply/apply.ts";
+export { type FileOutcome, undoApply } from "./apply/undo.ts";
+export { committedPartOf } from "./base/work-base.ts";
+export {
+  baseOf,
+  hidesUntrackedFiles,
+  isIgnoredDirectory,
+  isRepositoryOf,
+  UNCOMMITTED_BASE,
+  uncommittedFilesIn,
+} from "./checkout.ts";
+export { checkWorkIsSaved, deleteWorkspace, freeUnchangedCopies } from "./cleanup.ts";
+export { startCopies } from "./copies/start.ts";
+export { relocateEnvironment } from "./copies/variables.ts";
+export { isRepository } from "./files.ts";
+export { leftoversOf } from "./leftovers.ts";
+export { installPushGuard, pushGuardOf, setGuardedSecrets } from "./push-guard/install.ts";
+export { createRunBranch, pinBase, readRunBranch, runRef } from "./refs.ts";
+export { Repo, withoutRepositoryVariables } from "./repo.ts";
+export { gitlinksIn } from "./trees.ts";
+export { ignoredFilesOf, type Note, notesOnWork } from "./unsaved.ts";
+export { type ChangedFile, diffOf, filesIn, type Work, workBaseAt, workIn, workOf, workspaceOf } from "./work.ts";
+export { commitCheckpoint } from "./workspace/checkpoint.ts";
+export { createWorkspace, removeIsolatedBranch } from "./workspace/create.ts";
+export { adoptBranch, captureBranch, moveRefsToParent } from "./workspace/isolated-branches.ts";
+export { refreshWorkspace } from "./workspace/refresh.ts";
+export { removeLinkedRecords, reopenWorkspace, restorePrivateDirectory } from "./workspace/restore.ts";
+export { sandboxPathsOf } from "./workspace/sandbox.ts";
+export { committedAmong } from "./workspace/secret-files.ts";
+export { commitWorkspace } from "./workspace/snapshot.ts";
+export { isInSandboxedRun, Workspace } from "./workspace/workspace.ts";

@@ -1,0 +1,171 @@
+import type { Environment } from "@fabro/protocol";
+import { SCRIPTED } from "@fabro/protocol";
+import { keyOf, type ModelSettings, type Provider, providerId, providersIn, variableFor } from "./providers.ts";
+
+export interface ModelChoice {
+  provider: string;
+  model: string;
+}
+
+const ALIASES = new Map(
+  Object.entries({
+    sonnet: "claude-sonnet-4-6",
+    "claude-sonnet": "claude-sonnet-4-6",
+    opus: "claude-opus-5",
+    "claude-opus": "claude-opus-5",
+    haiku: "claude-haiku-4-5",
+    "claude-haiku": "claude-haiku-4-5",
+    fable: "claude-fable-5",
+    gpt5: "gpt-5.2",
+    "gpt5-mini": "gpt-5-mini",
+    codex: "gpt-5.3-codex",
+    "codex-spark": "gpt-5.3-codex-spark",
+    sol: "gpt-5.6-sol",
+    terra: "gpt-5.6-terra",
+    luna: "gpt-5.6-luna",
+    "gemini-pro": "gemini-3.1-pro-preview",
+    "gemini-customtools": "gemini-3.1-pro-preview-customtools",
+    "gemini-flash": "gemini-3-flash-preview",
+    "gemini-flash-lite": "gemini-3.1-flash-lite-preview",
+    kimi: "kimi-k2.5",
+    glm: "glm-5.3",
+    glm4: "glm-4.7",
+    minimax: "minimax-m2.5",
+    deepseek: "deepseek-v4-pro",
+    mercury: "mercury-2",
+  }),
+);
+
+const PROVIDER_BY_PREFIX = Object.entries({
+  "claude-": "anthropic",
+  "gpt-": "openai",
+  "gemini-": "gemini",
+  "deepseek-": "deepseek",
+  "kimi-": "kimi",
+  "glm-": "zai",
+  "minimax-": "minimax",
+  "mercury-": "inception",
+});
+
+const isVendor = (provider: string): boolean => PROVIDER_BY_PREFIX.some(([, id]) => id === providerId(provider));
+
+export function isSameModel(a: ModelChoice, b: ModelChoice): boolean {
+  return a.provider === b.provider && a.model === b.model;
+}
+
+/** The models and providers that an environment knows of, and what the names that people write stand for. */
+export class Catalog {
+  readonly providers: ReadonlyMap<string, Provider>;
+  readonly #env: Environment;
+
+  constructor(env: Environment) {
+    this.providers = providersIn(env);
+    this.#env = env;
+  }
+
+  settingsOf({ provider, model }: ModelChoice): ModelSettings {
+    return this.providers.get(provider)?.models[model] ?? {};
+  }
+
+  aliasesOf(choice: ModelChoice): string[] {
+    const builtIn = [...ALIASES].flatMap(([alias, model]) => (model === choice.model ? alias : []));
+    return [...builtIn, ...(this.settingsOf(choice).aliases ?? [])];
+  }
+
+  hasProvider(name: string): boolean {
+    return name === SCRIPTED || this.providers.has(providerId(name));
+  }
+
+  /** Whether the name says which provider it is for. */
+  hasModel(name: string): boolean {
+    return name === SCRIPTED || name.includes("/") || this.#implied(name) !== undefined;
+  }
+
+  /** Whether the model is one vendor's and the provider another. A gateway may serve any. */
+  belongsElsewhere(name: string, provider: string): boolean {
+    return isVendor(provider) && (this.#implied(name) ?? providerId(provider)) !== providerId(provider);
+  }
+
+  /** Resolves an alias or `provider/model`. A name that implies no provider goes to `fallbackProvider`. */
+  resolve(name: string | undefined, provider?: string, fallbackProvider?: string): ModelChoice {
+    const given = provider === undefined ? undefined : providerId(provider);
+    const fallback = providerId(fallbackProvider ?? this.#firstWithKey());
+    if (name === SCRIPTED || (given ?? fallback) === SCRIPTED) return { provider: SCRIPTED, model: SCRIPTED };
+    if (name === undefined) {
+      const [model = ""] = Object.keys(this.providers.get(given ?? fallback)?.models ?? {});
+      return { provider: given ?? fallback, model };
+    }
+    const [, prefix = "", rest] = /^([^/:]+)[/:](.+)$/.exec(name) ?? [];
+    // A router's own names look like provider/model too.
+    const isRouted =
+      fallback === "openrouter" &&
+      name.includes("/") &&
+      ((fallbackProvider !== undefined && isVendor(prefix)) ||
+        this.problemWith({ provider: providerId(prefix), model: name }) !== undefined);
+    const owner = given ?? (isRouted ? fallback : undefined);
+    if (rest !== undefined && this.hasProvider(prefix) && (owner ?? providerId(prefix)) === providerId(prefix))
+      return this.#within(providerId(prefix), rest);
+    return this.#within(owner ?? this.#implied(name) ?? fallback, name);
+  }
+
+  /** `first`, then what `fallbacks` name for it: providers, models or both. The key `*` is for every model. */
+  chainOf(first: ModelChoice, fallbacks: Record<string, string[]> = {}): ModelChoice[] {
+    const [, own] =
+      Object.entries(fallbacks).find(
+        ([name]) => name !== "*" && this.resolve(name, undefined, first.provider).model === first.model,
+      ) ?? [];
+    const named = (first.provider === SCRIPTED ? [] : (own ?? fallbacks["*"] ?? [])).map((name) =>
+      this.hasProvider(name) ? this.resolve(undefined, name) : this.resolve(name, undefined, first.provider),
+    );
+    return [first, ...named].filter(
+      (choice, index, all) => all.findIndex((other) => isSameModel(choice, other)) === index,
+    );
+  }
+
+  /** Why this model cannot be used; undefined if it can. */
+  problemWith({ provider: id, model }: ModelChoice): string | undefined {
+    const needs = (what: string): string => `The model ${model} needs ${what}. Set it and run again.`;
+    if (id === SCRIPTED) return this.#env.FABRO_MODEL_SCRIPT?.trim() ? undefined : needs("FABRO_MODEL_SCRIPT");
+    const provider = this.providers.get(id);
+    if (!provider)
+      return `There is no provider "${id}". Define it under [llm.providers.${id}] in your own settings.toml, or see: fabro model list`;
+    if (provider.isDisabled) return `The provider "${id}" is disabled in your settings.`;
+    if (model === "") return `The provider "${id}" has no default model. Name one with --model.`;
+    const { baseUrl = "", isKeyOptional, keyVariables } = provider;
+    const address = `${variableFor(id, "BASE_URL")}, or base_url under [llm.providers.${id}]`;
+    if (baseUrl === "") return needs(address);
+    if (!/^https?:\/\//i.test(baseUrl) || !URL.canParse(baseUrl))
+      return `"${baseUrl}" is not an http or https URL. Correct ${address}.`;
+    return isKeyOptional || keyOf(provider, this.#env) ? undefined : needs(keyVariables.join(" or "));
+  }
+
+  #firstWithKey(): string {
+    const hasKey = ([, provider]: [string, Provider]): boolean =>
+      !provider.isDisabled && keyOf(provider, this.#env) !== undefined && Object.keys(provider.models).length > 0;
+    return [...this.providers].find(hasKey)?.[0] ?? "anthropic";
+  }
+
+  #listedAs(provider: Provider | undefined, name: string): string | undefined {
+    return Object.entries(provider?.models ?? {}).find(
+      ([model, { aliases, apiId }]) => model === name || apiId === name || aliases?.includes(name),
+    )?.[0];
+  }
+
+  #within(provider: string, name: string): ModelChoice {
+    return { provider, model: this.#listedAs(this.providers.get(provider), name) ?? unaliased(name) };
+  }
+
+  /** A provider that the user defined outranks a built-in one that has the same model. */
+  #implied(name: string): string | undefined {
+    const [listing] =
+      [...this.providers].findLast(
+        ([id, provider]) => id !== "openrouter" && !provider.isDisabled && this.#listedAs(provider, name),
+      ) ?? [];
+    return listing ?? PROVIDER_BY_PREFIX.find(([start]) => unaliased(name).toLowerCase().startsWith(start))?.[1];
+  }
+}
+
+/** Also takes gpt54-mini and gpt-54-mini for gpt-5.4-mini. */
+function unaliased(name: string): string {
+  return ALIASES.get(name) ?? name.replace(/^gpt-?5([45])(?=$|-)/, "gpt-5.$1");
+}

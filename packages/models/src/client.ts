@@ -1,0 +1,18 @@
+// Calls a model, and describes the conversation that it is sent. Each wire format has an adapter in `wire/`.
+export { ModelError, type ModelRequest, type Reply, type ReplyProgress, type ToolDefinition } from "./model.ts";
+export { DRY_RUN, Models } from "./models.ts";
+export {
+  type AssistantTurn,
+  callsIn,
+  finalReplyIn,
+  STEER_PREFIX,
+  steerText,
+  type ToolResult,
+  type Turn,
+  textIn,
+  type UserTurn,
+  unansweredCalls,
+  withAttachment,
+} from "./turns.ts";
+export { kindOfFailure } from "./wire/provider-errors.ts";
+export { sdkModel } from "./wire/sdk-model.ts";

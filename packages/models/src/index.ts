@@ -1,0 +1,14 @@
+// Which models and providers there are, what they cost, and who pays. To call a model, use `@fabro/models/client`.
+export { findOnPath, isLoggedIn, outputOf, type Payer, payerOf } from "./agent-programs.ts";
+export { Catalog, isSameModel, type ModelChoice } from "./catalog.ts";
+export { factsOf, type ModelFacts } from "./prices.ts";
+export {
+  keyOf,
+  type ModelSettings,
+  type Provider,
+  providerId,
+  providersIn,
+  variableFor,
+  WIRES,
+  type Wire,
+} from "./providers.ts";

@@ -1,0 +1,75 @@
+import { resolve } from "node:path";
+import type { Environment } from "@fabro/protocol";
+import { NO_TOKENS, SCRIPTED } from "@fabro/protocol";
+import { Catalog, type ModelChoice } from "./catalog.ts";
+import { type Model, ModelError } from "./model.ts";
+import { factsOf, type ModelFacts } from "./prices.ts";
+import type { Wire } from "./providers.ts";
+import { scriptedModel } from "./scripted.ts";
+import { type Adapter, sdkModel } from "./wire/sdk-model.ts";
+
+export const DRY_RUN: ModelChoice = { provider: "none", model: "dry run" };
+
+const PLACEHOLDER: Model = {
+  reply: async () => ({
+    parts: [{ type: "text", text: "(Dry run: no model was asked.)" }],
+    stopReason: "stop",
+    tokens: NO_TOKENS,
+  }),
+};
+
+/** A worker loads only the clients that it uses. */
+const ADAPTERS: Record<Wire, () => Promise<{ adapter: Adapter }>> = {
+  anthropic: () => import("./wire/anthropic.ts"),
+  openai: () => import("./wire/openai.ts"),
+  gemini: () => import("./wire/gemini.ts"),
+  openai_compatible: () => import("./wire/chat.ts"),
+};
+
+function remembered<Value>(known: Map<string, Value>, { provider, model }: ModelChoice, make: () => Value): Value {
+  const key = `${provider} ${model}`;
+  const value = known.get(key) ?? make();
+  known.set(key, value);
+  return value;
+}
+
+/** The models of one stage, each opened when it is first needed. */
+export class Models {
+  readonly #catalog: Catalog;
+  readonly #env: Environment;
+  readonly #directory: string;
+  readonly #speed: string | undefined;
+  readonly #opened = new Map<string, Promise<Model>>();
+  readonly #facts = new Map<string, Promise<ModelFacts>>();
+
+  /** `directory` is where the run was submitted. */
+  constructor(env: Environment, directory: string, speed?: string) {
+    this.#catalog = new Catalog(env);
+    this.#env = env;
+    this.#directory = directory;
+    this.#speed = speed;
+  }
+
+  isFree({ provider }: ModelChoice): boolean {
+    return provider === SCRIPTED || provider === DRY_RUN.provider;
+  }
+
+  factsOf(choice: ModelChoice): Promise<ModelFacts> {
+    return remembered(this.#facts, choice, () =>
+      factsOf(this.#catalog, this.isFree(choice) ? { ...choice, provider: SCRIPTED } : choice, this.#speed),
+    );
+  }
+
+  /** Rejects with a ModelError that names what is missing. */
+  open(choice: ModelChoice): Promise<Model> {
+    return remembered(this.#opened, choice, async () => {
+      if (choice.provider === DRY_RUN.provider) return PLACEHOLDER;
+      const problem = this.#catalog.problemWith(choice);
+      if (problem) throw new ModelError(problem, "refused");
+      const provider = this.#catalog.providers.get(choice.provider);
+      if (!provider) return scriptedModel(resolve(this.#directory, this.#env.FABRO_MODEL_SCRIPT ?? ""));
+      const { adapter } = await ADAPTERS[provider.wire]();
+      return sdkModel(adapter, { choice, provider, env: this.#env, speed: this.#speed });
+    });
+  }
+}

@@ -1,0 +1,71 @@
+import { createOpenAICompatible } from "@ai-sdk/openai-compatible";
+import type { JSONObject } from "@ai-sdk/provider";
+import type { ReasoningEffort } from "@fabro/protocol";
+import type { ModelRequest } from "../model.ts";
+import { callsIn } from "../turns.ts";
+import { type ChatReasoning, readChatStream, usageInChunk } from "./chat-stream.ts";
+import type { Adapter, Connection } from "./sdk-model.ts";
+
+const NAME = "chat";
+const LOW_HIGH_MAX = { low: "low", medium: "high", high: "high", xhigh: "high", max: "max" } as const;
+const upToHigh = (effort: ReasoningEffort | undefined): string | undefined =>
+  effort === "xhigh" || effort === "max" ? "high" : effort;
+
+/** What each service takes besides the common fields. An effort is sent only if one was asked for. */
+function fieldsFor({ choice, modelId }: Connection, { effort, cacheKey }: ModelRequest): JSONObject {
+  const ofThree = effort && LOW_HIGH_MAX[effort];
+  switch (choice.provider) {
+    case "openrouter":
+      return {
+        reasoning: effort && { effort },
+        cache_control: modelId.startsWith("anthropic/") ? { type: "ephemeral" } : undefined,
+      };
+    case "deepseek":
+      return { reasoningEffort: ofThree };
+    case "kimi":
+      return { prompt_cache_key: cacheKey, reasoningEffort: /^kimi-k[3-9]/.test(modelId) ? ofThree : undefined };
+    case "zai":
+      return {
+        thinking: { type: "enabled", clear_thinking: false },
+        reasoningEffort: /^glm-(?:5\.[2-9]|[6-9])/i.test(modelId) ? ofThree : undefined,
+      };
+    case "minimax":
+      return {};
+    default:
+      return { reasoningEffort: upToHigh(effort) };
+  }
+}
+
+/** OpenAI's chat completions, as others serve them. */
+export const adapter: Adapter = {
+  // Some have their version in the middle of the path.
+  versioned: (url) => (/\/v\d+\w*(?:\/|$)/.test(new URL(url).pathname) ? url : `${url}/v1`),
+  client: ({ options, modelId }) =>
+    createOpenAICompatible({ ...options, name: NAME, includeUsage: true }).chatModel(modelId),
+  options: (connection, request) => ({ [NAME]: fieldsFor(connection, request) }),
+  usageIn: usageInChunk,
+  readStream: readChatStream,
+  /** Reasoning goes back in the form it came in: a server that does not know a field may refuse it. */
+  writeReply:
+    ({ choice, modelId }) =>
+    (parts) => {
+      const thoughts = parts.filter((part) => part.type === "reasoning");
+      const thinking = thoughts.map(({ text }) => text).join("");
+      const { form, details }: ChatReasoning =
+        thoughts.find((part) => part.provider_metadata?.chat)?.provider_metadata?.chat ?? {};
+      const fields: JSONObject = {};
+      if (details) fields.reasoning_details = details;
+      else if (form && form !== "tags" && thinking !== "") fields[form] = thinking;
+      // These refuse a tool call without the field, even one that came with none, and some refuse an empty one.
+      const insists = choice.provider !== "openrouter" && /^(?:deepseek|kimi)/i.test(modelId);
+      if (insists && callsIn(parts).length > 0) fields.reasoning_content ??= " ";
+      // Gemini's signature comes under this provider's name, and the SDK looks for it under Google's.
+      const rest = parts.flatMap((part) =>
+        part.type === "reasoning"
+          ? []
+          : { ...part, provider_metadata: part.provider_metadata?.[NAME] && { google: part.provider_metadata[NAME] } },
+      );
+      const tagged = form === "tags" ? [{ type: "text", text: `<think>${thinking}</think>\n\n` } as const] : [];
+      return { parts: [...tagged, ...rest], options: { openaiCompatible: fields } };
+    },
+};

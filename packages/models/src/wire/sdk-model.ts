@@ -1,0 +1,96 @@
+import type { LanguageModelV3, LanguageModelV3StreamPart, SharedV3ProviderOptions } from "@ai-sdk/provider";
+import { type Environment, fillAllFrom } from "@fabro/protocol";
+import { createFetch, untilAborted } from "@fabro/system";
+import type { ModelChoice } from "../catalog.ts";
+import type { Model, ModelRequest } from "../model.ts";
+import { keyOf, type Provider } from "../providers.ts";
+import { toModelError } from "./provider-errors.ts";
+import { replyBody } from "./reply-body.ts";
+import { type ReplyWriter, toSdkPrompt } from "./sdk-prompt.ts";
+import { collectReply, type UsageReader } from "./sdk-stream.ts";
+
+export interface Target {
+  choice: ModelChoice;
+  provider: Provider;
+  env: Environment;
+  speed?: string;
+}
+
+export interface Connection extends Target {
+  /** The name that the provider knows the model by. */
+  modelId: string;
+  options: { baseURL: string; apiKey: string; headers: Environment; fetch: typeof fetch };
+}
+
+/** What differs between wire formats. */
+export interface Adapter {
+  /** Completes a base URL that was given without its version. */
+  versioned(url: string): string;
+  client(connection: Connection): LanguageModelV3;
+  options(connection: Connection, request: ModelRequest): SharedV3ProviderOptions;
+  writeReply?(connection: Connection): ReplyWriter;
+  /** The provider's count so far, if this raw chunk has one. */
+  usageIn?: UsageReader;
+  /** Is also given the raw chunks, and passes them on. */
+  readStream?(stream: AsyncIterable<LanguageModelV3StreamPart>): AsyncIterable<LanguageModelV3StreamPart>;
+  /** Whether the request should be made again at once, now that `options` has learnt from this error. */
+  learnsFrom?(connection: Connection, message: string): boolean;
+}
+
+export function withVersion(version: string): Adapter["versioned"] {
+  return (url) => (/\/v\d+\w*$/.test(url) ? url : `${url}/${version}`);
+}
+
+export function sdkModel(adapter: Adapter, target: Target): Model {
+  const { choice, provider, env } = target;
+  const send = createFetch(env, { silenceMs: Number(env.FABRO_MODEL_SILENCE_MS) || undefined, bodyOf: replyBody });
+  const { apiId: modelId = choice.model, maxOutput } = provider.models[choice.model] ?? {};
+  const baseURL = adapter.versioned((provider.baseUrl ?? "").replace(/\/+$/, ""));
+  const { origin } = new URL(baseURL);
+  const fixed = { baseURL, apiKey: keyOf(provider, env) ?? "", headers: fillAllFrom(env, provider.headers) };
+
+  const reply: Model["reply"] = async (request) => {
+    let hasResponded = false;
+    const noticing: typeof fetch = async (...args) => {
+      request.signal.throwIfAborted();
+      request.onSend?.(String(args[1]?.body ?? "").length);
+      const response = await send(...args);
+      // A mistyped base URL, or a captive portal: either way the provider was not reached.
+      if (response.ok && response.headers.get("content-type")?.startsWith("text/html")) {
+        await response.body?.cancel();
+        throw new Error("a web page came back instead of a model's reply");
+      }
+      hasResponded = true;
+      request.onResponse(origin);
+      return response;
+    };
+    const connection = { ...target, modelId, options: { ...fixed, fetch: noticing } };
+    const prompt = toSdkPrompt(request.system, request.turns, choice, adapter.writeReply?.(connection));
+    try {
+      const { stream } = await adapter.client(connection).doStream({
+        prompt,
+        // OpenAI would otherwise make the schemas strict, and with that every parameter required.
+        tools: request.tools.map((tool) => ({
+          type: "function",
+          ...tool,
+          strict: provider.wire === "openai" ? false : undefined,
+        })),
+        maxOutputTokens: request.maxTokens ?? maxOutput,
+        abortSignal: request.signal,
+        includeRawChunks: (adapter.readStream ?? adapter.usageIn) !== undefined,
+        providerOptions: adapter.options(connection, request),
+      });
+      return await collectReply(adapter.readStream?.(stream) ?? stream, request, adapter.usageIn);
+    } catch (cause) {
+      const error = toModelError(cause, {
+        provider: choice.provider,
+        origin,
+        keyVariables: provider.keyVariables,
+        hasResponded,
+      });
+      if (adapter.learnsFrom?.(connection, error.message)) return reply(request);
+      throw error;
+    }
+  };
+  return { reply: (request) => untilAborted(reply(request), request.signal) };
+}

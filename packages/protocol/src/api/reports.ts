@@ -1,0 +1,112 @@
+// The bodies of the routes that describe a run and its work.
+import * as z from "zod";
+import { AskAvailability } from "../events/ask-sessions.ts";
+import { Count, Tokens } from "../events/values.ts";
+import { SpendingCaps } from "../spec/agent-settings.ts";
+import { OpenQuestion, RunStatus, RunSummary, StageStatus } from "./messages.ts";
+
+const Text = z.string();
+const Anything = z.record(Text, z.unknown());
+
+export const PullRequest = z.object({ number: Count, html_url: Text, warning: Text.optional() });
+export type PullRequest = z.infer<typeof PullRequest>;
+
+/** What came of the last try. */
+export const PullRequestOutcome = z.object({
+  pull_request: PullRequest.nullable(),
+  pull_request_error: Text.nullable(),
+});
+export type PullRequestOutcome = z.infer<typeof PullRequestOutcome>;
+
+export const PullRequestRequest = z.strictObject({
+  force: z.boolean().optional(),
+  env: z.record(Text, Text).optional(),
+});
+
+export const RunDetail = RunSummary.extend({
+  ...PullRequestOutcome.shape,
+  ask_fabro: AskAvailability,
+  web_url: Text.nullable(),
+});
+export type RunDetail = z.infer<typeof RunDetail>;
+
+/** A summary is also a Status, whose name for the run's id is `id`. */
+export const RunStatusBody = RunSummary.extend({ id: Text });
+export type RunStatusBody = z.infer<typeof RunStatusBody>;
+
+export const WaitingQuestion = OpenQuestion.extend({ run_id: Text, title: Text, asked_at: Text });
+export type WaitingQuestion = z.infer<typeof WaitingQuestion>;
+
+export const StageSummary = z.object({
+  id: Text,
+  name: Text,
+  node_id: Text,
+  visit: Count,
+  status: StageStatus,
+  started_at: Text,
+  duration_secs: z.number().nullable(),
+});
+export type StageSummary = z.infer<typeof StageSummary>;
+
+export const BillingReport = z.object({
+  stages: z.array(
+    z.object({
+      stage: z.object({ id: Text, name: Text }),
+      model: z.object({ id: Text }).nullable(),
+      billing: Tokens,
+      runtime_secs: z.number(),
+    }),
+  ),
+  totals: Tokens.extend({ runtime_secs: z.number() }),
+  by_model: z.array(z.object({ model: z.object({ id: Text }), stages: Count, billing: Tokens })),
+  caps: SpendingCaps,
+});
+export type BillingReport = z.infer<typeof BillingReport>;
+
+const FileSide = z.object({ name: Text, contents: Text.nullable() });
+export const FileChange = z.object({
+  old_file: FileSide,
+  new_file: FileSide,
+  change_kind: Text,
+  /** Null if any of the three flags is set. */
+  unified_patch: Text.nullable(),
+  sensitive: z.boolean(),
+  binary: z.boolean(),
+  truncated: z.boolean(),
+});
+export type FileChange = z.infer<typeof FileChange>;
+
+export const FilePage = z.object({
+  data: z.array(FileChange),
+  meta: z.object({
+    has_more: z.boolean(),
+    truncated: z.boolean(),
+    total_changed: Count,
+    stats: z.object({ additions: Count, deletions: Count }),
+  }),
+});
+export type FilePage = z.infer<typeof FilePage>;
+
+export const RunRecord = z.object({
+  spec: Anything,
+  graph_source: Text,
+  start: Anything.nullable(),
+  status: RunStatus,
+  status_updated_at: Text,
+  pending_control: RunSummary.shape.pending_control,
+  checkpoint: Anything.nullable(),
+  checkpoints: z.array(z.tuple([Count, Anything])),
+  conclusion: Anything.nullable(),
+  sandbox: Anything,
+  pending_interviews: z.record(Text, Anything),
+  stages: z.record(Text, Anything),
+  final_patch: Text.nullable(),
+  pull_request: Anything.nullable(),
+  superseded_by: Text.nullable(),
+});
+
+export const WebRequest = z.strictObject({
+  bind: Text.optional().describe("HOST:PORT, HOST or PORT. It must agree with what is in use, if anything is."),
+});
+export const WebLink = z.object({ url: Text, sign_in_url: Text.describe("It works once, for ten minutes.") });
+export type WebLink = z.infer<typeof WebLink>;

@@ -1,0 +1,303 @@
+// Every route of the HTTP API. The supervisor serves this table, the client calls it, and the OpenAPI document describes it.
+// It names its schemas and does not import them, so that a command or a page which only calls a route loads no zod.
+import type * as z from "zod";
+import type { ApiErrorCode } from "../errors.ts";
+import type { Page } from "./messages.ts";
+import type * as schemas from "./route-schemas.ts";
+
+type Schemas = typeof schemas;
+type SchemaName = { [Name in keyof Schemas]: Schemas[Name] extends z.ZodType ? Name : never }[keyof Schemas];
+export type Method = "GET" | "POST" | "DELETE";
+
+export interface Route {
+  at: `${Method} /${string}`;
+  summary: string;
+  query?: SchemaName;
+  body?: SchemaName;
+  /** Of a success. Default 200. */
+  status?: 200 | 201 | 202 | 204;
+  partialStatus?: 207;
+  /** A response has at most one of these: a value, a list or a page of values, server-sent events, or another media type. */
+  json?: SchemaName;
+  list?: SchemaName;
+  page?: SchemaName;
+  stream?: SchemaName;
+  media?: string;
+  /** Besides those that any route can give, and any route with a run, a session or an input. */
+  errors?: readonly ApiErrorCode[];
+}
+
+const RUN = "/api/v1/runs/{id}";
+const SESSION = "/api/v1/sessions/{session}";
+const CHANGE = { json: "RunStatusBody", errors: ["wrong_run_state"] } as const;
+const FORK = {
+  body: "ForkRequest",
+  errors: ["checkpoint_not_found", "wrong_run_state", "no_workspace", "git_failed"],
+} as const;
+const UNREACHABLE = ["run_not_steerable", "no_such_stage", "cli_agent_not_steerable"] as const;
+
+/** Of two routes that fit a path, the earlier is taken. */
+export const ROUTES = {
+  getHealth: { at: "GET /health", summary: "Whether the supervisor is up", json: "Health" },
+  getOpenApi: { at: "GET /api/v1/openapi.json", summary: "This document", json: "OpenApiDocument" },
+  verifyJournals: {
+    at: "POST /api/v1/system/verify",
+    summary: "Read again each journal that changed from outside",
+    status: 204,
+  },
+  openWeb: {
+    at: "POST /api/v1/system/web",
+    summary: "Turn on TCP, and get a link that signs in",
+    body: "WebRequest",
+    json: "WebLink",
+    errors: ["cannot_listen"],
+  },
+
+  listRuns: { at: "GET /api/v1/runs", summary: "List runs, newest first", query: "RunListQuery", page: "RunSummary" },
+  createRun: {
+    at: "POST /api/v1/runs",
+    summary: "Create a run. A known run_id gives that run",
+    body: "CreateRunRequest",
+    status: 201,
+    json: "RunStatusBody",
+    errors: ["journal_unavailable", "journal_damaged"],
+  },
+  resolveRun: {
+    at: "GET /api/v1/runs/resolve",
+    summary: "Find a run by name or prefix",
+    query: "ResolveQuery",
+    json: "RunSummary",
+    errors: ["ambiguous_run", "run_not_found"],
+  },
+  followFleet: {
+    at: "GET /api/v1/fleet",
+    summary: "The runs, then each that changes",
+    query: "ListQuery",
+    stream: "FleetUpdate",
+  },
+  followAll: {
+    at: "GET /api/v1/attach",
+    summary: "The new events of all runs",
+    query: "AttachAllQuery",
+    stream: "AnyEvent",
+  },
+  listAllQuestions: { at: "GET /api/v1/questions", summary: "The open questions of all runs", list: "WaitingQuestion" },
+
+  getRun: { at: `GET ${RUN}`, summary: "One run", json: "RunDetail" },
+  deleteRun: {
+    at: `DELETE ${RUN}`,
+    summary: "Delete a run",
+    query: "DeleteQuery",
+    status: 204,
+    errors: ["wrong_run_state", "work_not_saved", "git_failed"],
+  },
+  freeRunCopies: {
+    at: `DELETE ${RUN}/copies`,
+    summary: "Free the copied files that an ended run did not change",
+    status: 204,
+    errors: ["git_failed"],
+  },
+  startRun: { at: `POST ${RUN}/start`, summary: "Start or resume a run", ...CHANGE, body: "StartRequest" },
+  cancelRun: { at: `POST ${RUN}/cancel`, summary: "End a run", ...CHANGE },
+  pauseRun: { at: `POST ${RUN}/pause`, summary: "Hold a run at its next round or stage", ...CHANGE },
+  unpauseRun: {
+    at: `POST ${RUN}/unpause`,
+    summary: "Let a run go on, or raise its cap",
+    ...CHANGE,
+    body: "UnpauseRequest",
+  },
+  archiveRun: { at: `POST ${RUN}/archive`, summary: "Hide a run that has ended", ...CHANGE },
+  unarchiveRun: { at: `POST ${RUN}/unarchive`, summary: "Bring an archived run back", ...CHANGE },
+  continueRun: {
+    at: `POST ${RUN}/continue`,
+    summary: "Start a new run on its files and conversation",
+    ...FORK,
+    body: "ContinueRequest",
+    status: 201,
+    json: "RunStatusBody",
+  },
+  forkRun: { at: `POST ${RUN}/fork`, summary: "Create a run from a checkpoint", ...FORK, json: "ForkResult" },
+  rewindRun: {
+    at: `POST ${RUN}/rewind`,
+    summary: "Fork a run and archive it. 207 if only the fork was made",
+    ...FORK,
+    json: "RewindResult",
+    partialStatus: 207,
+  },
+
+  createPullRequest: {
+    at: `POST ${RUN}/pull_request`,
+    summary: "Push the branch and open a pull request, unless it has one",
+    body: "PullRequestRequest",
+    json: "PullRequest",
+    errors: ["wrong_run_state", "no_workspace", "uncommitted_base", "git_failed", "pull_request_failed"],
+  },
+  getPullRequest: {
+    at: `GET ${RUN}/pull_request`,
+    summary: "What came of it, once any try that is under way has ended",
+    json: "PullRequestOutcome",
+  },
+  getRunRecord: { at: `GET ${RUN}/state`, summary: "The whole run as one document", json: "RunRecord" },
+  getBilling: { at: `GET ${RUN}/billing`, summary: "Cost by stage and by model", json: "BillingReport" },
+  getTimeline: { at: `GET ${RUN}/timeline`, summary: "The checkpoints", json: "Timeline" },
+  listStages: { at: `GET ${RUN}/stages`, summary: "The stages so far", query: "PageQuery", page: "StageSummary" },
+  getStageLog: { at: `GET ${RUN}/stages/{stage}/log`, summary: "A command's whole output", media: "text/plain" },
+  listFiles: {
+    at: `GET ${RUN}/files`,
+    summary: "The changed files",
+    query: "PageQuery",
+    json: "FilePage",
+    errors: ["no_workspace", "git_failed"],
+  },
+  getGraph: { at: `GET ${RUN}/graph`, summary: "The workflow, drawn", query: "GraphQuery", media: "image/svg+xml" },
+  getGraphSource: { at: `GET ${RUN}/graph/source`, summary: "The workflow's text", media: "text/plain" },
+  listArtifacts: { at: `GET ${RUN}/artifacts`, summary: "The stored files", list: "Artifact" },
+  getArtifact: {
+    at: `GET ${RUN}/artifacts/{path}`,
+    summary: "One stored file",
+    media: "application/octet-stream",
+    errors: ["artifact_not_found"],
+  },
+  listEvents: { at: `GET ${RUN}/events`, summary: "A page of events", query: "EventPageQuery", page: "StoredEvent" },
+  listStageEvents: {
+    at: `GET ${RUN}/stages/{stage}/events`,
+    summary: "A page of one stage's events",
+    query: "EventPageQuery",
+    page: "StoredEvent",
+  },
+  followRun: {
+    at: `GET ${RUN}/attach`,
+    summary: "Events until the run ends",
+    query: "AttachQuery",
+    stream: "AnyEvent",
+  },
+
+  steer: {
+    at: `POST ${RUN}/steer`,
+    summary: "Send a correction. A known id gives its receipt",
+    body: "SteerRequest",
+    status: 202,
+    json: "SteerReceipt",
+    errors: [...UNREACHABLE, "use_answer_endpoint", "queue_full"],
+  },
+  listSteers: { at: `GET ${RUN}/steers`, summary: "Every steer's receipt", list: "SteerReceipt" },
+  getSteer: {
+    at: `GET ${RUN}/steers/{steer}`,
+    summary: "One receipt",
+    json: "SteerReceipt",
+    errors: ["steer_not_found"],
+  },
+  withdrawSteer: {
+    at: `DELETE ${RUN}/steers/{steer}`,
+    summary: "Take back a waiting steer",
+    status: 204,
+    errors: ["steer_not_found", "steer_already_delivered", "worker_control_unavailable"],
+  },
+  getSteering: { at: `GET ${RUN}/steering`, summary: "What a steer would meet", json: "SteeringOutlook" },
+  interrupt: {
+    at: `POST ${RUN}/interrupt`,
+    summary: "Stop the agent, and hold it",
+    body: "InterruptRequest",
+    status: 202,
+    errors: [...UNREACHABLE, "no_active_steerable_session"],
+  },
+  listQuestions: {
+    at: `GET ${RUN}/questions`,
+    summary: "The open questions",
+    query: "PageQuery",
+    page: "OpenQuestion",
+  },
+  answer: {
+    at: `POST ${RUN}/questions/{question}/answer`,
+    summary: "Answer a question",
+    body: "AnswerRequest",
+    status: 204,
+    errors: ["invalid_answer", "self_answer_forbidden", "question_not_found", "question_closed"],
+  },
+
+  createSession: {
+    at: `POST ${RUN}/sessions`,
+    summary: "Begin an Ask Fabro conversation",
+    body: "CreateSessionRequest",
+    status: 201,
+    json: "AskSession",
+  },
+  listSessions: {
+    at: `GET ${RUN}/sessions`,
+    summary: "The conversations about a run",
+    query: "SessionListQuery",
+    page: "AskSession",
+  },
+  getSession: { at: `GET ${SESSION}`, summary: "One conversation", json: "AskSession" },
+  listSessionEvents: {
+    at: `GET ${SESSION}/events`,
+    summary: "A page of its events",
+    query: "EventPageQuery",
+    page: "AnySessionEvent",
+  },
+  followSession: {
+    at: `GET ${SESSION}/attach`,
+    summary: "Its events, without end",
+    query: "SinceQuery",
+    stream: "AnySessionEvent",
+  },
+  ask: {
+    at: `POST ${SESSION}/turns`,
+    summary:
+      "Ask, and get the turn's events. x-fabro-turn-id names it, and in a 409 x-fabro-active-turn-id names the other",
+    body: "TurnRequest",
+    stream: "AnySessionEvent",
+    errors: ["session_active_turn", "ask_unavailable"],
+  },
+  steerTurn: {
+    at: `POST ${SESSION}/turns/{turn}/steer`,
+    summary: "Add a message to the turn that is running",
+    body: "TurnSteerRequest",
+    status: 202,
+    json: "AskSession",
+    errors: ["turn_not_active"],
+  },
+  interruptTurn: {
+    at: `POST ${SESSION}/turns/{turn}/interrupt`,
+    summary: "End the turn that is running",
+    status: 202,
+    json: "AnySessionEvent",
+    errors: ["turn_not_active"],
+  },
+} as const satisfies Record<string, Route>;
+
+export type RouteId = keyof typeof ROUTES;
+
+type Value<Name> = Name extends SchemaName ? z.output<Schemas[Name]> : never;
+type Declared<Id extends RouteId, Key extends string> =
+  (typeof ROUTES)[Id] extends Record<Key, infer Name> ? Name : never;
+
+export type BodyOf<Id extends RouteId> = Value<Declared<Id, "body">>;
+export type QueryOf<Id extends RouteId> = Value<Declared<Id, "query">>;
+export type ResultOf<Id extends RouteId, Entry = (typeof ROUTES)[Id]> = Entry extends { json: infer Name }
+  ? Value<Name>
+  : Entry extends { page: infer Name }
+    ? Page<Value<Name>>
+    : Entry extends { list: infer Name }
+      ? { data: Value<Name>[] }
+      : undefined;
+
+export function endpointOf(id: RouteId): { method: Method; path: string } {
+  const [method, path = ""] = ROUTES[id].at.split(" ");
+  return { method: method as Method, path };
+}
+
+/** A route's method and address. `params` fill its path, in order. */
+export function addressOf(
+  id: RouteId,
+  params: readonly string[] = [],
+  query: object = {},
+): { method: Method; path: string } {
+  const { method, path } = endpointOf(id);
+  const values = params.map(encodeURIComponent);
+  const given = Object.entries(query).flatMap(([name, value]): [string, string][] =>
+    value === undefined ? [] : [[name, String(value)]],
+  );
+  const search = given.length > 0 ? `?${new URLSearchParams(given)}` : "";
+  return { method, path: path.replace(/\{\w+\}/g, () => values.shift() ?? "") + search };
+}

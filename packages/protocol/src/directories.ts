@@ -1,9 +1,0 @@
-import type { RunSpec } from "./spec.ts";
-
-/** Where a run's stages work: the directory that it was submitted from, or that same place inside its worktree. */
-export function workingDirectoryOf(spec: RunSpec, worktree = spec.workspace?.directory): string {
-  const { source_directory, repository_root = source_directory } = spec;
-  return worktree === undefined
-    ? source_directory
-    : worktree + source_directory.slice(repository_root.replace(/\/$/, "").length);
-}

@@ -1,0 +1,124 @@
+import * as z from "zod";
+import { describeIssues } from "../errors.ts";
+import { SpendingCaps } from "../spec/agent-settings.ts";
+import { type JournalEvent, LiveEvent, WorkerEvent } from "./events.ts";
+import { Actor, Answer, Count, ProcessId, Steer } from "./values.ts";
+
+export const PROTOCOL_VERSION = 1;
+
+/** What a worker is given in place of a run: one turn of an Ask Fabro session, whose journal is the replay. */
+export const AskBrief = z.object({
+  provider: z.string(),
+  model: z.string(),
+  /** Its file tools read nothing outside this. */
+  directory: z.string(),
+  /** Nor in this, unless `directory` is inside it. */
+  home: z.string(),
+  socket: z.string(),
+  token: z.string(),
+});
+export type AskBrief = z.infer<typeof AskBrief>;
+
+const Heartbeat = z.object({ type: z.literal("heartbeat") });
+
+/** Supervisor to worker, on the worker's stdin. */
+export const ControlMessage = z.discriminatedUnion("type", [
+  z.object({
+    type: z.literal("run.start"),
+    env: z.record(z.string(), z.string()),
+    replay_lines: Count,
+    ask: AskBrief.optional(),
+  }),
+  /** Joined, the pieces are the journal's text, whose first event holds the run spec. */
+  z.object({ type: z.literal("run.replay"), text: z.string() }),
+  Steer.extend({ type: z.literal("run.steer"), actor: Actor }),
+  z.object({ type: z.literal("run.steer.withdraw"), steer_id: z.string(), actor: Actor }),
+  z.object({ type: z.literal("run.interrupt"), actor: Actor, stage: z.string().optional() }),
+  z.object({
+    type: z.literal("interview.answer"),
+    qid: z.string(),
+    answer: Answer,
+    actor: Actor,
+    note: z.string().optional(),
+  }),
+  z.object({ type: z.literal("run.pause"), actor: Actor }),
+  SpendingCaps.extend({ type: z.literal("run.unpause"), actor: Actor }),
+  z.object({ type: z.literal("run.cancel"), actor: Actor }),
+  /** Behind a launcher this comes first, and the run only once the worker has answered. */
+  z.object({ type: z.literal("worker.hello"), heartbeat_ms: Count }),
+  Heartbeat,
+  /** How long to leave a model's stream unread between reads. It changes with the number of workers. */
+  z.object({ type: z.literal("journal.ack"), id: z.string() }),
+]);
+export type ControlMessage = z.infer<typeof ControlMessage>;
+
+/** What a running worker is told of an event. It is sent only after the sync, and a later worker finds it in the replay. */
+export function controlsFor(event: JournalEvent): ControlMessage[] {
+  const actor = event.actor ?? { kind: "system", system_kind: "engine" };
+  switch (event.event) {
+    case "run.steer":
+      return [{ type: "run.steer", ...event.properties, actor }];
+    case "run.interrupt":
+      return event.properties.stage_ids.map((stage) => ({ type: "run.interrupt", stage, actor }));
+    case "interview.completed": {
+      const { question_id: qid, choice: answer, note } = event.properties;
+      return [{ type: "interview.answer", qid, answer, note, actor }];
+    }
+    case "interview.timeout":
+      return [{ type: "interview.answer", qid: event.properties.question_id, answer: { kind: "timeout" }, actor }];
+    case "run.pause.requested":
+      return [{ type: "run.pause", actor }];
+    case "run.unpause.requested": {
+      const { max_cost_usd, max_total_tokens } = event.properties;
+      return [{ type: "run.unpause", actor, max_cost_usd, max_total_tokens }];
+    }
+    case "run.cancel.requested":
+      return [{ type: "run.cancel", actor }];
+    default:
+      return [];
+  }
+}
+
+/** Worker to supervisor, on the worker's stdout. */
+export const WorkerMessage = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("event"), event: WorkerEvent }),
+  z.object({ type: z.literal("live"), event: LiveEvent }),
+  z.object({ type: z.literal("stage.log"), stage_id: z.string(), text: z.string() }),
+  z.object({ type: z.literal("worker.hello"), version: z.string(), host: z.string(), ...ProcessId.partial().shape }),
+  Heartbeat,
+  z.object({ type: z.literal("artifact"), path: z.string(), base64: z.string() }),
+]);
+export type WorkerMessage = z.infer<typeof WorkerMessage>;
+
+/** In either direction: a slice of the JSON of a message that is too long for one line. */
+export const Piece = z.object({ type: z.literal("piece"), text: z.string(), last: z.boolean() });
+
+export type Received<Message> =
+  | { kind: "message"; message: Message }
+  /** Harmless: it cannot have been one of our messages. */
+  | { kind: "skipped"; reason: string }
+  /** It may have carried a steer, so the conversation cannot go on. */
+  | { kind: "fatal"; reason: string };
+
+export type MessageSchema<Message> = z.ZodType<Message> & {
+  options: readonly { shape: { type: z.ZodLiteral<string> } }[];
+};
+
+export function decodeMessage<Message>(
+  schema: MessageSchema<Message>,
+  value: Record<string, unknown>,
+): Received<Message> {
+  const known = schema.options.some(({ shape }) => shape.type.value === value.type);
+  if (value.v !== PROTOCOL_VERSION && (known || "v" in value)) {
+    return {
+      kind: "fatal",
+      reason: `a message of protocol version ${JSON.stringify(value.v)}, not ${PROTOCOL_VERSION}`,
+    };
+  }
+  if (!known)
+    return { kind: "skipped", reason: `a message of unknown type ${JSON.stringify(value.type)?.slice(0, 80)}` };
+  const parsed = schema.safeParse(value);
+  return parsed.success
+    ? { kind: "message", message: parsed.data }
+    : { kind: "fatal", reason: `a malformed ${value.type} message (${describeIssues(parsed.error.issues)})` };
+}

@@ -1,0 +1,46 @@
+// The types, errors and pure folds that every package shares. It does no I/O.
+// This entry point loads no zod, so that a short command starts quickly. The schemas themselves are in
+// `@fabro/protocol/events`, `@fabro/protocol/api` and `@fabro/protocol/spec`.
+export * from "./api/address.ts";
+export type * from "./api/messages.ts";
+export type * from "./api/queries.ts";
+export type * from "./api/reports.ts";
+export * from "./api/routes.ts";
+export * from "./api/steer-text.ts";
+export * from "./duration.ts";
+export * from "./errors.ts";
+export type * from "./events/agent-events.ts";
+export type * from "./events/ask-sessions.ts";
+export * from "./events/drafts.ts";
+export type * from "./events/envelopes.ts";
+export type * from "./events/event-unions.ts";
+export type * from "./events/events.ts";
+export * from "./events/redact-event.ts";
+export * from "./events/reporter.ts";
+export type * from "./events/values.ts";
+export * from "./ids.ts";
+export * from "./limits.ts";
+export * from "./nearest.ts";
+export * from "./secrets/credentials.ts";
+export * from "./secrets/environment.ts";
+export * from "./secrets/masked-calls.ts";
+export * from "./secrets/masks.ts";
+export type * from "./spec/agent-settings.ts";
+export * from "./spec/backends.ts";
+export * from "./spec/directories.ts";
+export * from "./spec/graph.ts";
+export * from "./spec/labels.ts";
+export type * from "./spec/run-spec.ts";
+export * from "./state/activity.ts";
+export * from "./state/answers.ts";
+export * from "./state/billing.ts";
+export * from "./state/billing-report.ts";
+export * from "./state/fan-outs.ts";
+export * from "./state/question-state.ts";
+export * from "./state/run-state.ts";
+export * from "./state/session-state.ts";
+export * from "./state/status.ts";
+export * from "./state/steer-ledger.ts";
+export * from "./state/summary.ts";
+export * from "./text.ts";
+export * from "./version.ts";

@@ -1,0 +1,258 @@
+import * as z from "zod";
+import { Count, QuestionType } from "../events/values.ts";
+import { Backend, Hook, McpServer, Permissions, ReasoningEffort, SpendingCaps } from "./agent-settings.ts";
+
+/** Milliseconds. The workflow reader recognises this schema and converts what people write. */
+export const Duration = z.number().nonnegative();
+const Text = z.string();
+const Texts = z.array(Text);
+const Flag = z.boolean();
+
+export const NodeKind = z.enum([
+  "start",
+  "exit",
+  "agent",
+  "prompt",
+  "command",
+  "human",
+  "conditional",
+  "wait",
+  "parallel",
+  "parallel.fan_in",
+  "stack.manager_loop",
+]);
+export type NodeKind = z.infer<typeof NodeKind>;
+
+export const Fidelity = z.enum(["full", "truncate", "compact", "summary:low", "summary:medium", "summary:high"]);
+export type Fidelity = z.infer<typeof Fidelity>;
+
+export const JoinPolicy = z.enum(["wait_all", "first_success"]);
+const OnFailure = z.enum(["route", "exit", "succeed"]);
+
+/** A node's value outranks the graph's. */
+const FailureHandling = {
+  retry_target: Text,
+  fallback_retry_target: Text,
+  on_failure: OnFailure,
+  on_retries_exhausted: z.enum([...OnFailure.options, "partially_succeed"]),
+};
+
+export const GraphAttributes = z
+  .object({
+    ...FailureHandling,
+    goal: Text,
+    model_stylesheet: Text,
+    default_model: Text,
+    default_provider: Text,
+    default_max_retries: Count,
+    default_fidelity: Fidelity,
+    default_thread: Text,
+    max_node_visits: Count,
+    stall_timeout: Duration,
+    loop_restart_signature_limit: Count,
+    rankdir: z.enum(["tb", "lr", "bt", "rl"]),
+  })
+  .partial();
+export type GraphAttributes = z.infer<typeof GraphAttributes>;
+
+export const NodeAttributes = z
+  .object({
+    ...FailureHandling,
+    label: Text,
+    shape: Text,
+    type: Text,
+    class: Text,
+    timeout: Duration,
+    max_visits: Count,
+    max_retries: Count,
+    retry_policy: z.enum(["none", "standard", "aggressive", "linear", "patient"]),
+    goal_gate: Flag,
+    auto_status: Flag,
+    allow_partial: Flag,
+    selection: z.enum(["deterministic", "random"]),
+
+    prompt: Text,
+    model: Text,
+    provider: Text,
+    reasoning_effort: ReasoningEffort,
+    speed: Text,
+    max_tokens: z.int().positive(),
+    max_tool_output: z.int().min(256),
+    fidelity: Fidelity,
+    thread_id: Text,
+    project_memory: Flag,
+    /** Lowers the run's level for this stage. */
+    permissions: Permissions,
+    backend: Backend,
+    "acp.command": Text,
+    "acp.config": Text,
+    "exec.command": Text,
+    output_schema: Text,
+    output_retries: Count,
+
+    script: Text,
+    language: z.enum(["shell", "bash", "sh", "python"]),
+    stdin_source: Text,
+    repeatable: Flag,
+
+    "human.default_choice": Text,
+    question_type: QuestionType,
+    review_target: Flag,
+    to: Text,
+
+    duration: Duration,
+
+    max_parallel: Count,
+    join_policy: JoinPolicy,
+    isolate: Flag,
+    for_each: Text,
+
+    "stack.child_dot_source": Text,
+    "stack.child_workflow": Text,
+    "stack.child_dotfile": Text,
+    "manager.poll_interval": Duration,
+    "manager.max_cycles": Count,
+    "manager.stop_condition": Text,
+  })
+  .partial();
+export type NodeAttributes = z.infer<typeof NodeAttributes>;
+
+export const EdgeAttributes = z
+  .object({
+    label: Text,
+    condition: Text,
+    weight: z.number(),
+    fidelity: Fidelity,
+    thread_id: Text,
+    loop_restart: Flag,
+    freeform: Flag,
+  })
+  .partial();
+export type EdgeAttributes = z.infer<typeof EdgeAttributes>;
+
+export const GraphEdge = z.object({ from: Text, to: Text, attrs: EdgeAttributes });
+export type GraphEdge = z.infer<typeof GraphEdge>;
+
+export interface GraphNode {
+  id: string;
+  kind: NodeKind;
+  attrs: NodeAttributes;
+  /** Of a fan-out: where its branches meet, if they do. */
+  join?: string;
+  /** Of a sub-workflow. Its nodes are named `<this id>.<their own>`. */
+  child?: Graph;
+}
+
+export interface Graph {
+  name: string;
+  attrs: GraphAttributes;
+  /** Every graph attribute as text, ours or not, for the `graph.*` keys of the context. */
+  written?: Record<string, string>;
+  nodes: GraphNode[];
+  edges: GraphEdge[];
+}
+
+export const Graph: z.ZodType<Graph, Graph> = z.object({
+  name: Text,
+  attrs: GraphAttributes,
+  written: z.record(Text, Text).optional(),
+  nodes: z.array(
+    z.object({
+      id: Text,
+      kind: NodeKind,
+      attrs: NodeAttributes,
+      join: Text.optional(),
+      child: z.lazy(() => Graph).optional(),
+    }),
+  ),
+  edges: z.array(GraphEdge),
+});
+
+export const LauncherSettings = z.object({ name: Text, command: Texts.min(1), max_runs: z.int().positive() });
+export type LauncherSettings = z.infer<typeof LauncherSettings>;
+
+/** All layers and flags, merged. */
+export const RunSettings = z
+  .object({
+    model: Text,
+    provider: Text,
+    /** By the model that they stand in for, or `*`. */
+    fallbacks: z.record(Text, Texts),
+    reasoning_effort: ReasoningEffort,
+    speed: Text,
+    ...SpendingCaps.shape,
+    /** Past this many waiting steers, the oldest is dropped. Without it none ever is. */
+    drop_oldest_past: z.int().positive(),
+    permissions: Permissions,
+    backend: Backend,
+    /** What `cli` runs for a node with no model or provider. */
+    default_program: z.enum(["claude", "codex", "gemini"]),
+    /** For nodes that give none. */
+    acp_command: Text,
+    exec_command: Text,
+    /** Which pays for an agent program that has both. */
+    agent_auth: z.enum(["login", "key"]),
+    mcp_servers: z.array(McpServer),
+    hooks: z.array(Hook),
+    inputs: z.record(Text, z.unknown()),
+    dry_run: Flag,
+    auto_approve: Flag,
+    prepare: z.array(z.object({ script: Text, timeout_ms: Duration })),
+    /** Set for commands and tools. `{{ env.NAME }}` in a value is filled in by the worker, and so stays out of the journal. */
+    env: z.record(Text, Text),
+    /** Credential-like variables that commands and tools inherit all the same. */
+    env_pass: Texts,
+    git_author: z.object({ name: Text, email: Text }).partial(),
+    exclude_globs: Texts,
+    workspace_copy: Texts,
+    artifacts: Texts,
+    /** Set if it runs in bubblewrap. The paths are absolute. */
+    sandbox: z.object({ readable: Texts, writable: Texts, network: Flag }),
+    /** Whose value holds, for each bound on which the user's settings and the repository's differ. */
+    bound_notices: Texts,
+    /** Set if its worker is started by a command of the user's. */
+    launcher: LauncherSettings,
+    pull_request: z.object({
+      enabled: Flag,
+      draft: Flag,
+      auto_merge: Flag,
+      merge_strategy: z.enum(["squash", "merge", "rebase"]),
+    }),
+  })
+  .partial();
+export type RunSettings = z.infer<typeof RunSettings>;
+
+const Sha = z.string().regex(/^[0-9a-f]{40,64}$/);
+
+/** Everything a run needs apart from its environment. No workflow file is read once it exists. */
+export const RunSpec = z.object({
+  name: z.string().min(1).optional(),
+  goal: Text,
+  graph: Graph,
+  settings: RunSettings,
+  labels: z.record(Text, Text),
+  workflow_slug: Text,
+  workflow_source: Text,
+  source_directory: z.string().startsWith("/"),
+  repository_root: z.string().startsWith("/").optional(),
+  in_place: Flag,
+  git: z
+    .object({
+      /** The checkout as it was submitted. The run's work is the difference from this. */
+      base_sha: Sha,
+      base_branch: Text.optional(),
+      /** The base's files, with the uncommitted ones that it lacks because they hold a secret. No commit has this tree. */
+      tree_with_secrets: Sha.optional(),
+      /** Where a fork's files start. */
+      start_sha: Sha.optional(),
+      /** What those are compared with, if the source run merged or rewrote commits. */
+      start_base_sha: Sha.optional(),
+      /** The base is a commit that the user named, so nothing uncommitted comes along. */
+      clean: Flag.optional(),
+    })
+    .optional(),
+  /** Set by the supervisor for a run that is not in place. A continuation shares its predecessor's. */
+  workspace: z.object({ directory: Text, branch: Text }).optional(),
+  fork_source_ref: z.object({ source_run_id: Text, seq: Count, kind: z.enum(["fork", "continue"]) }).optional(),
+});
+export type RunSpec = z.infer<typeof RunSpec>;

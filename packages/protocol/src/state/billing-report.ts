@@ -1,0 +1,30 @@
+import type { BillingReport } from "../api/reports.ts";
+import { tokensOf } from "./billing.ts";
+import type { RunState } from "./run-state.ts";
+
+/** The body of `GET ~/billing`. */
+export function billingOf({ stages, billing: { total, byStage, byModel, caps }, durationMs }: RunState): BillingReport {
+  const worked = [...stages.values()].filter(({ kind }) => kind !== "start" && kind !== "exit");
+  const rows = worked.map(({ id, nodeId, scope, durationMs: stageMs = 0 }) => {
+    const model = [...(byStage.get(id)?.partners ?? [])].at(-1);
+    return {
+      stage: { id, name: scope.node_label ?? nodeId },
+      model: model === undefined ? null : { id: model },
+      billing: tokensOf(byStage.get(id)),
+      runtime_secs: stageMs / 1000,
+    };
+  });
+  return {
+    stages: rows,
+    totals: {
+      ...tokensOf(total),
+      runtime_secs: durationMs === undefined ? rows.reduce((sum, row) => sum + row.runtime_secs, 0) : durationMs / 1000,
+    },
+    by_model: [...byModel].map(([id, spending]) => ({
+      model: { id },
+      stages: spending.partners.size,
+      billing: tokensOf(spending),
+    })),
+    caps,
+  };
+}

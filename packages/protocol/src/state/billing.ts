@@ -1,0 +1,162 @@
+import type * as z from "zod";
+import type { EventDraft } from "../events/events.ts";
+import type { Tokens } from "../events/values.ts";
+import type { SpendingCaps } from "../spec/agent-settings.ts";
+
+export const NO_TOKENS: Tokens = {
+  input_tokens: 0,
+  output_tokens: 0,
+  total_tokens: 0,
+  reasoning_tokens: 0,
+  cache_read_tokens: 0,
+  cache_write_tokens: 0,
+};
+const KINDS = Object.keys(NO_TOKENS) as (keyof typeof NO_TOKENS & `${string}_tokens`)[];
+
+export interface Spending {
+  tokens: Tokens;
+  /** Includes what is assumed for unpriced models. Summed before it is rounded. */
+  usdNanos: number;
+  /** No total can be shown: a price is unknown, and no cost cap calls for assuming one. */
+  hasUnpriced: boolean;
+  /** Some of it has no price, not even an assumed one, so a cost cap cannot count it. */
+  hasUncounted: boolean;
+  /** Some of it is counted at its provider's highest price. */
+  hasAssumed: boolean;
+  /** For a stage its models, and for a model its stages. */
+  partners: Set<string>;
+}
+
+export function addTokens(a: Tokens, b: Tokens, sign: 1 | -1 = 1): Tokens {
+  const sums = Object.fromEntries(KINDS.map((kind) => [kind, Math.max(0, a[kind] + sign * b[kind])]));
+  return { ...NO_TOKENS, ...sums, ...((a.estimated || b.estimated) && { estimated: true }) };
+}
+
+/** How an event says what was spent. `assumedNanos`, from `highestCostOf`, counts only if `usdNanos` is unknown. */
+export function billed(
+  tokens: Tokens,
+  usdNanos: number | undefined,
+  assumedNanos?: number,
+): { billing: Tokens; cost_usd_nanos?: number; assumed_usd_nanos?: number } {
+  return {
+    billing: { ...tokens, total_usd_micros: usdNanos && Math.round(usdNanos / 1000) },
+    cost_usd_nanos: usdNanos,
+    assumed_usd_nanos: usdNanos === undefined ? assumedNanos : undefined,
+  };
+}
+
+export type Caps = z.infer<typeof SpendingCaps>;
+
+/** What a run has spent, and may: a fold over its events. */
+export interface Billing {
+  total: Spending;
+  byStage: Map<string, Spending>;
+  byModel: Map<string, Spending>;
+  caps: Caps;
+}
+
+const nothing = (): Spending => ({
+  tokens: { ...NO_TOKENS },
+  usdNanos: 0,
+  hasUnpriced: false,
+  hasUncounted: false,
+  hasAssumed: false,
+  partners: new Set(),
+});
+
+export function emptyBilling({ max_cost_usd, max_total_tokens }: Caps): Billing {
+  return { total: nothing(), byStage: new Map(), byModel: new Map(), caps: { max_cost_usd, max_total_tokens } };
+}
+
+export function withNewCaps(caps: Caps, by: Caps): Caps {
+  return {
+    max_cost_usd: by.max_cost_usd ?? caps.max_cost_usd,
+    max_total_tokens: by.max_total_tokens ?? caps.max_total_tokens,
+  };
+}
+
+export function applyToBilling(billing: Billing, event: EventDraft): void {
+  // What came before was inherited, and is on its source's bill.
+  if (event.event === "run.submitted") Object.assign(billing, emptyBilling(billing.caps));
+  if (event.event === "run.unpause.requested") {
+    billing.caps = withNewCaps(billing.caps, event.properties);
+    for (const spending of [billing.total, ...billing.byStage.values(), ...billing.byModel.values()])
+      assumePrices(spending, billing.caps);
+  }
+  if (event.event !== "agent.message" && event.event !== "agent.compaction.completed" && event.event !== "agent.usage")
+    return;
+
+  const { model, billing: tokens, cost_usd_nanos, assumed_usd_nanos } = event.properties;
+  const entry = (table: Map<string, Spending>, key: string, partner: string | undefined): Spending => {
+    const spending = table.get(key) ?? nothing();
+    table.set(key, spending);
+    if (partner !== undefined) spending.partners.add(partner);
+    return spending;
+  };
+  const stage = event.stage_id === undefined ? [] : [entry(billing.byStage, event.stage_id, model)];
+  for (const spending of [billing.total, entry(billing.byModel, model, event.stage_id), ...stage]) {
+    for (const kind of KINDS) spending.tokens[kind] += tokens[kind];
+    if (tokens.estimated) spending.tokens.estimated = true;
+    spending.usdNanos += cost_usd_nanos ?? assumed_usd_nanos ?? 0;
+    spending.hasUnpriced ||= cost_usd_nanos === undefined;
+    spending.hasUncounted ||= (cost_usd_nanos ?? assumed_usd_nanos) === undefined;
+    spending.hasAssumed ||= assumed_usd_nanos !== undefined;
+    assumePrices(spending, billing.caps);
+  }
+}
+
+/** Under a cost cap, the total that is shown is the one that the cap counts. */
+function assumePrices(spending: Spending, { max_cost_usd }: Caps): void {
+  if (max_cost_usd === undefined || !spending.hasUnpriced || spending.hasUncounted) return;
+  spending.hasUnpriced = false;
+  spending.tokens.estimated = true;
+}
+
+/** Null if any part of it has no known price. */
+export function microsOf({ usdNanos, hasUnpriced }: Spending): number | null {
+  return hasUnpriced ? null : Math.round(usdNanos / 1000);
+}
+
+export function tokensOf(spending: Spending = nothing()): Tokens {
+  return { ...spending.tokens, total_usd_micros: microsOf(spending) ?? undefined };
+}
+
+/** A run's last event says what it spent. */
+export function withSpending<Draft extends EventDraft>(draft: Draft, { total }: Billing): Draft {
+  if (draft.event !== "run.completed" && draft.event !== "run.failed") return draft;
+  const billing = tokensOf(total);
+  return { ...draft, properties: { ...draft.properties, billing, total_usd_micros: billing.total_usd_micros } };
+}
+
+export function formatUsd(micros: number | null | undefined, isEstimate = false): string {
+  if (micros === null || micros === undefined) return "unknown";
+  const usd = micros / 1e6;
+  return `${isEstimate && usd > 0 ? "~" : ""}$${usd >= 1 || usd === 0 ? usd.toFixed(2) : usd.toFixed(usd >= 0.0001 ? 4 : 6).replace(/(\.\d\d\d*?)0+$/, "$1")}`;
+}
+
+let compact: Intl.NumberFormat | undefined;
+
+export function formatTokens(count: number): string {
+  compact ??= new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+  return compact.format(count);
+}
+
+/** Which cap is used up, if any, and the flag that raises it. */
+export function passedCap({
+  total,
+  caps,
+}: Pick<Billing, "total" | "caps">): { message: string; flag: string } | undefined {
+  const { max_cost_usd, max_total_tokens } = caps;
+  const about = total.tokens.estimated ? "an estimated " : "";
+  if (max_cost_usd !== undefined && total.usdNanos >= Math.round(max_cost_usd * 1e9)) {
+    return {
+      message: `It has spent ${about}${formatUsd(total.usdNanos / 1000)}, and its cap is ${formatUsd(max_cost_usd * 1e6)}.`,
+      flag: "--max-cost USD",
+    };
+  }
+  if (max_total_tokens === undefined || total.tokens.total_tokens < max_total_tokens) return undefined;
+  return {
+    message: `It has used ${about}${total.tokens.total_tokens} tokens, and its cap is ${max_total_tokens}.`,
+    flag: "--max-total-tokens N",
+  };
+}

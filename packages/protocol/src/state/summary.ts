@@ -1,0 +1,110 @@
+import type { ActiveStage, OpenQuestion, RunSummary, SteeringOutlook } from "../api/messages.ts";
+import type { Question } from "../events/values.ts";
+import { GraphIndex, usesModel } from "../spec/graph.ts";
+import { excerpt } from "../text.ts";
+import { microsOf } from "./billing.ts";
+import type { QuestionState } from "./question-state.ts";
+import type { RunState } from "./run-state.ts";
+import { isFinished, statusOf } from "./status.ts";
+
+function activeStagesOf(state: RunState): ActiveStage[] {
+  return [...state.activeStages].map(({ id, kind, openTools, held, retrying, outage }) => ({
+    stage_id: id,
+    handler_type: kind,
+    tools: [...openTools.values()],
+    held,
+    retrying,
+    outage,
+  }));
+}
+
+function pendingControlOf(state: RunState): RunSummary["pending_control"] {
+  if (state.cancelRequested) return "cancel";
+  return state.pauseRequested && !state.paused ? "pause" : null;
+}
+
+/** The open questions, less those that the supervisor is about to answer by itself. */
+export function questionsForPeople({ openQuestions, spec }: RunState): QuestionState[] {
+  const isAutomatic = spec.settings.auto_approve || spec.settings.dry_run;
+  return [...openQuestions].filter(({ question }) => !isAutomatic || question.needs_person);
+}
+
+export function summaryOf(state: RunState, workerPid: number | null): RunSummary {
+  const { spec } = state;
+  return {
+    run_id: state.runId,
+    name: spec.name ?? null,
+    workflow_name: spec.graph.name,
+    workflow_slug: spec.workflow_slug,
+    goal: spec.goal,
+    title: excerpt(spec.goal.trim().split("\n", 1)[0] || spec.graph.name, 100),
+    labels: spec.labels,
+    source_directory: spec.source_directory,
+    repository_root: spec.repository_root ?? null,
+    repository: { name: (spec.repository_root ?? spec.source_directory).split("/").at(-1) ?? "" },
+    in_place: spec.in_place,
+    dry_run: spec.settings.dry_run ?? false,
+    workspace: spec.workspace ?? null,
+    git: spec.git ?? null,
+    workspace_ready: state.hasWorkspace,
+    exclude_globs: spec.settings.exclude_globs ?? [],
+    forked_from: spec.fork_source_ref?.source_run_id ?? null,
+    superseded_by: state.supersededBy ?? null,
+    created_at: state.createdAt,
+    start_time: state.startedAt ?? null,
+    end_time: state.endedAt ?? null,
+    duration_ms: state.durationMs ?? null,
+    status: statusOf(state),
+    error: state.error === undefined ? null : { message: state.error },
+    pending_control: pendingControlOf(state),
+    worker_pid: workerPid,
+    last_seq: state.lastSeq,
+    models: [...state.models],
+    total_usd_micros: microsOf(state.billing.total),
+    total_tokens: state.billing.total.tokens.total_tokens,
+    estimated: state.billing.total.tokens.estimated,
+    passed_cap: state.passedCap ?? null,
+    loop: state.loop,
+    secret_files: state.secretFiles.length > 0 ? state.secretFiles : undefined,
+    active_stages: activeStagesOf(state),
+    open_questions: questionsForPeople(state).map(({ question }) => excerpt(question.question, 200)),
+    failed_stages: [...state.failedNodes],
+    files_changed: state.filesChanged.size,
+  };
+}
+
+export function steeringStatusOf(state: RunState): SteeringOutlook {
+  const graph = new GraphIndex(state.spec.graph);
+  const here = [state.lastNodeId ?? graph.start()?.id ?? "", ...[...state.activeStages].map(({ nodeId }) => nodeId)];
+  const reachable = isFinished(state.phase) ? new Set() : graph.reachableFrom(here);
+  return {
+    status: statusOf(state),
+    active_stages: activeStagesOf(state),
+    ahead: graph
+      .allNodes()
+      .filter((node) => reachable.has(node.id) && usesModel(node))
+      .map(({ id, kind }) => ({ node_id: id, handler_type: kind })),
+  };
+}
+
+/** What `--stage` can name now: the running stages that have a model, then the nodes ahead that do. */
+export function steerTargetsOf(state: RunState): string[] {
+  const graph = new GraphIndex(state.spec.graph);
+  const running = [...state.activeStages].filter(({ nodeId }) => usesModel(graph.node(nodeId)));
+  return [...running.map(({ id }) => id), ...steeringStatusOf(state).ahead.map(({ node_id }) => node_id)];
+}
+
+export function openQuestionOf(question: Question): OpenQuestion {
+  return {
+    id: question.question_id,
+    text: question.question,
+    stage: question.stage,
+    question_type: question.question_type,
+    options: question.options,
+    allow_freeform: question.allow_freeform,
+    timeout_seconds: question.timeout_seconds ?? null,
+    context_display: question.context_display ?? null,
+    permits_tool: question.permits_tool,
+    to: question.to ?? null,
+  };
+}

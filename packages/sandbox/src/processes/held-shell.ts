@@ -1,0 +1,76 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync } from "node:fs";
+import { Socket } from "node:net";
+import type { Duplex, Readable, Writable } from "node:stream";
+import type { ProcessId } from "@fabro/protocol";
+import { identify } from "@fabro/system";
+import type { CommandInSandbox, Sandbox } from "../sandbox.ts";
+import { closeWriteEnd, type Pipe, takePipe } from "./pipes.ts";
+
+const BASH = existsSync("/bin/bash") ? "/bin/bash" : "bash";
+
+/**
+ * The script itself is the go-ahead: until all of it has come down descriptor 3 nothing runs, and if the worker dies first
+ * the shell just exits. That also frees a script from the size limit on one argument.
+ */
+const WAIT_THEN_RUN = `IFS= read -r -d '' fabro_script <&3 || exit; exec 3<&-; eval "$fabro_script"`;
+
+export interface HeldShell {
+  /** The shell leads its own process group. */
+  id: ProcessId;
+  /** Only if it was asked for. */
+  stdin: Writable | null;
+  stdout: Readable;
+  stderr: Readable;
+  /** The shell's own exit, which does not wait for what it left in the background. */
+  exited: Promise<{ exitCode: number | null; signal: NodeJS.Signals | null }>;
+  release(script: string): void;
+  abandon(): void;
+}
+
+function readerOf(pipe: Pipe | undefined, socket: unknown): Readable {
+  return pipe ? new Socket({ fd: pipe.readFd, readable: true, writable: false }) : (socket as Readable);
+}
+
+/** Starts a shell that does nothing until it is released, so that its pid can be on disk before it has any effect. */
+export async function spawnHeldShell(
+  sandbox: Sandbox,
+  place: Omit<CommandInSandbox, "argv">,
+  stdin: "ignore" | "pipe",
+): Promise<HeldShell> {
+  const [out, err] = [await takePipe(), await takePipe()];
+  // Not execa: this is on the path of every tool round, and all that it would add here is two milliseconds.
+  const stdio = [stdin, out?.writeFd ?? "pipe", err?.writeFd ?? "pipe", "pipe"] as const;
+  // With SSH_CLIENT set or a socket for stdin, a top-level `bash -c` reads ~/.bashrc. --norc stops that in this shell,
+  // and SHLVL in one that the script becomes with `exec`.
+  const nested = { ...place.env, SHLVL: "1" };
+  const { argv, cwd, env } = sandbox.wrap({
+    ...place,
+    env: nested,
+    argv: [BASH, "--norc", "-c", WAIT_THEN_RUN, "bash"],
+  });
+  const [file, ...args] = argv;
+  const shell = spawn(file, args, { cwd, env, detached: true, stdio: [...stdio] });
+  closeWriteEnd(out);
+  closeWriteEnd(err);
+  const [stdout, stderr] = [readerOf(out, shell.stdout), readerOf(err, shell.stderr)];
+
+  if (shell.pid === undefined) {
+    stdout.destroy();
+    stderr.destroy();
+    const [error] = await once(shell, "error");
+    const reason = existsSync(cwd) ? error.message : `the directory ${cwd} does not exist`;
+    throw new Error(`Cannot start ${file}: ${reason}`);
+  }
+  const gate = (shell.stdio[3] as Duplex).on("error", () => {});
+  return {
+    id: identify(shell.pid) ?? { pid: shell.pid, start_time: "" },
+    stdin: shell.stdin?.on("error", () => {}) ?? null,
+    stdout,
+    stderr,
+    exited: new Promise((resolve) => shell.once("exit", (exitCode, signal) => resolve({ exitCode, signal }))),
+    release: (script) => gate.end(`${script}\0`),
+    abandon: () => gate.end(),
+  };
+}

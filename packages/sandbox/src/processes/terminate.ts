@@ -1,0 +1,26 @@
+import { setTimeout as delay } from "node:timers/promises";
+import type { ProcessId } from "@fabro/protocol";
+import { groupIsRunning, signalGroup, signalMarked } from "@fabro/system";
+
+export const KILL_GRACE_MS = 250;
+
+/** SIGTERM, then SIGKILL for whatever outlasts the grace. Resolves as soon as the group is empty. */
+export async function endGroup(leader: ProcessId, graceMs: number, leaderExited?: Promise<unknown>): Promise<void> {
+  if (!signalGroup(leader, "SIGTERM")) return;
+  const killer = setTimeout(() => signalGroup(leader, "SIGKILL"), graceMs);
+  // A process stuck in the kernel ignores even SIGKILL, and must not hang the run.
+  const giveUpAt = performance.now() + graceMs + 1000;
+  await Promise.race([leaderExited, delay(graceMs, undefined, { ref: false })]);
+  for (let pause = 1; groupIsRunning(leader) && performance.now() < giveUpAt; pause = Math.min(pause * 2, 16)) {
+    await delay(pause);
+  }
+  clearTimeout(killer);
+  signalGroup(leader, "SIGKILL");
+}
+
+/** The same for processes that left their group. */
+export async function endMarked(prefix: string): Promise<void> {
+  if ((await signalMarked(prefix, "SIGTERM")) === 0) return;
+  await delay(KILL_GRACE_MS);
+  await signalMarked(prefix, "SIGKILL");
+}

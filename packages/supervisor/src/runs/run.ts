@@ -1,0 +1,68 @@
+import type { ControlMessage, Environment, EventDraft, JournalEvent, Redactor, RunSummary } from "@fabro/protocol";
+import { type Activity, applyEvent, applyToActivity, endsRun, type RunState, stamp, summaryOf } from "@fabro/protocol";
+import { controlsFor } from "@fabro/protocol/events";
+import { type AppendTo, EventLog } from "../storage/event-log.ts";
+import type { Journal } from "../storage/journal.ts";
+import { type RunFiles, readEnvironment, writeEnvironment } from "../storage/run-files.ts";
+import { redactorFor } from "./redact-spec.ts";
+
+export type Append = AppendTo<EventDraft, JournalEvent>;
+
+/** One run in the supervisor. */
+export class Run extends EventLog<EventDraft, JournalEvent> {
+  readonly id: string;
+  readonly files: RunFiles;
+  readonly state: RunState;
+  /** What its stages have streamed and not yet journaled. */
+  readonly activity: Activity = new Map();
+  /** The worker that has been given the run. */
+  worker: { pid: number | undefined; send(message: ControlMessage): void } | undefined;
+  /** The index had it when it was opened: none of its processes was left, and none has been started since. */
+  wasIdleWhenOpened = false;
+  #redactor: Redactor | undefined;
+
+  constructor(files: RunFiles, journal: Journal, state: RunState) {
+    super(journal);
+    this.id = state.runId;
+    this.files = files;
+    this.state = state;
+    this.on("live", (event) => applyToActivity(this.activity, event));
+  }
+
+  get lastSeq(): number {
+    return this.state.lastSeq;
+  }
+
+  protected stamp(draft: EventDraft, seq: number): JournalEvent {
+    return { ...stamp(this.id, draft), seq };
+  }
+
+  protected apply(event: JournalEvent): void {
+    if (endsRun(event)) this.writeFault = undefined;
+    applyEvent(this.state, event);
+    applyToActivity(this.activity, event);
+    for (const control of controlsFor(event)) this.worker?.send(control);
+  }
+
+  /** For a run that is started again, or that was forked. */
+  setEnvironment(env: Environment): Promise<void> {
+    this.#redactor = undefined;
+    return writeEnvironment(this.files.env, env);
+  }
+
+  /** For text that a client sends into the run. */
+  redact(text: string): string {
+    try {
+      this.#redactor ??= redactorFor(this.state.spec, readEnvironment(this.files));
+      return this.#redactor.text(text);
+    } catch {
+      // Without its environment the run has no secrets we could know, and its next launch reports the loss.
+      return text;
+    }
+  }
+
+  summary(): RunSummary {
+    const summary = summaryOf(this.state, this.worker?.pid ?? null);
+    return this.writeFault === undefined ? summary : { ...summary, error: { message: this.writeFault } };
+  }
+}

@@ -1,0 +1,75 @@
+// Decides what a run's driver does next. It changes nothing, so each rule can be tested without a process.
+import type { EventDraft, RunState } from "@fabro/protocol";
+import { hasWork, isFinished } from "@fabro/protocol";
+import { dueEvents, nextDeadline } from "../runs/due-events.ts";
+import { WRITE_RETRY_MS } from "../storage/event-log.ts";
+
+export type WorkerStatus =
+  | "none"
+  /** There is none, and the last may have died without ending its processes. */
+  | "lost"
+  /** There is none, and the last died although it had been told of the cancel. */
+  | "failed_to_cancel"
+  /** A remote worker was launched, and has not answered. */
+  | "connecting"
+  /** A remote worker has answered, and waits to be given the run. */
+  | "connected"
+  | "working"
+  | "stopping";
+
+export interface DriverFacts {
+  state: RunState;
+  worker: WorkerStatus;
+  /** Whether a worker has been given the run, which stays so while it stops. */
+  hasRun: boolean;
+  slot: "none" | "requested" | "granted";
+  isJournalFull: boolean;
+  /** For a run behind a launcher: the earliest time at which another worker may start. */
+  remoteLaunchAt?: number;
+  /** When a run with nothing to do gives up its worker. */
+  parkAt: number;
+  now: number;
+}
+
+export type Step =
+  | { action: "append"; events: EventDraft[] }
+  | { action: "kill_leftovers" | "request_slot" | "release_slot" | "launch" | "admit" | "park" }
+  /** These two end the driver's turn. */
+  | { action: "retire" }
+  | { action: "wait"; until: number };
+
+export function nextStep(facts: DriverFacts): Step {
+  const { state, worker, hasRun, isJournalFull, remoteLaunchAt, now } = facts;
+  const isAbsent = worker === "none" || worker === "failed_to_cancel";
+  if (worker === "lost") return { action: "kill_leftovers" };
+  if (isFinished(state.phase)) return { action: "retire" };
+  // The end of a cancelled run is short, and may fit where the refused write did not.
+  if (isJournalFull && !(state.cancelRequested && isAbsent)) return { action: "wait", until: now + WRITE_RETRY_MS };
+  // Only a worker can commit what a stage had done, so one is launched to carry out the cancel.
+  const mayCommit = !isJournalFull && remoteLaunchAt === undefined && state.activeStages.size > 0;
+  if (state.cancelRequested && worker === "none" && mayCommit) return { action: "launch" };
+
+  const events = dueEvents(state, hasRun, now);
+  if (events.length > 0) return { action: "append", events };
+  const step = hasWork(state) ? withWork(facts, isAbsent) : withoutWork(facts, isAbsent);
+  return step.action === "wait" ? { ...step, until: Math.min(step.until, nextDeadline(state)) } : step;
+}
+
+const UNTIL_A_CHANGE = { action: "wait", until: Number.POSITIVE_INFINITY } as const;
+
+function withWork({ state, worker, slot, remoteLaunchAt = 0, now }: DriverFacts, isAbsent: boolean): Step {
+  if (slot === "none") return { action: "request_slot" };
+  if (worker === "connected") return { action: "admit" };
+  if (!isAbsent) return UNTIL_A_CHANGE;
+  if (remoteLaunchAt > now) return { action: "wait", until: remoteLaunchAt };
+  // A run that had started goes on at once, even over the limit, and takes the next slot that comes free.
+  return slot === "granted" || state.phase.kind !== "queued" ? { action: "launch" } : UNTIL_A_CHANGE;
+}
+
+function withoutWork({ state, worker, slot, parkAt, now }: DriverFacts, isAbsent: boolean): Step {
+  if (slot !== "none") return { action: "release_slot" };
+  if (isAbsent || worker === "stopping" || state.cancelRequested) return UNTIL_A_CHANGE;
+  if (parkAt > now) return { action: "wait", until: parkAt };
+  // Sub-agents do not outlive their worker, and a pause must not cost their work.
+  return [...state.activeStages].some(({ subAgents }) => subAgents.size > 0) ? UNTIL_A_CHANGE : { action: "park" };
+}

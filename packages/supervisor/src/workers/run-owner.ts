@@ -1,0 +1,34 @@
+import { endsRun, isFinished, messageOf, notice } from "@fabro/protocol";
+import { closeUnsettled } from "../runs/endings.ts";
+import type { Run } from "../runs/run.ts";
+import { storeArtifact } from "../storage/artifacts.ts";
+import { appendToStageLog } from "./stage-logs.ts";
+import type { WorkerOwner } from "./worker-link.ts";
+
+/** Where a run keeps what its worker sends. */
+export function runAsOwner(run: Run): WorkerOwner {
+  const { id: runId, state, files } = run;
+  return {
+    runId,
+    isFinished: () => isFinished(state.phase),
+    inTurn: (work) =>
+      run.exclusively((append) =>
+        work(async (drafts) => {
+          const terminal = drafts.find(endsRun);
+          await append(terminal ? drafts.slice(0, drafts.indexOf(terminal)) : drafts);
+          // What is left unsettled depends on the events just before it, and nothing follows it.
+          if (terminal) await append(closeUnsettled(state, terminal));
+        }),
+      ),
+    onLive: (event) => run.emit("live", event),
+    onHello: () => run.emit("changed"),
+    storeFile(message) {
+      if (message.type === "stage.log") return void appendToStageLog(files, message.stage_id, message.text);
+      try {
+        return void storeArtifact(files, message.path, message.base64);
+      } catch (error) {
+        return notice("warn", "artifacts_failed", `The artifact ${message.path} was not stored: ${messageOf(error)}`);
+      }
+    },
+  };
+}

@@ -1,0 +1,71 @@
+import { appendFileSync, readFileSync, renameSync, rmSync, statSync } from "node:fs";
+import type { SpawnedWorker, SpawnWorker } from "./spawn-worker.ts";
+
+/** The next is started only once the run that took the last has had the CPU. */
+const REFILL_AFTER_MS = 500;
+
+/** A longer log is not copied, which would hold up the supervisor. Its run starts a worker of its own. */
+const MAX_COPIED_LOG_BYTES = 1024 * 1024;
+
+/** After each launch, keeps one more worker started for `keepMs`, so that the next run need not wait for Node. */
+export class SpareWorker {
+  readonly #spawnWorker: SpawnWorker;
+  readonly #logPath: string;
+  readonly #keepMs: number;
+  #waiting: SpawnedWorker | undefined;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(spawnWorker: SpawnWorker, logPath: string, keepMs: number) {
+    this.#spawnWorker = spawnWorker;
+    this.#logPath = logPath;
+    this.#keepMs = keepMs;
+  }
+
+  readonly launch: SpawnWorker = (logPath) => {
+    const worker = this.#take(logPath) ?? this.#spawnWorker(logPath);
+    clearTimeout(this.#timer);
+    if (this.#keepMs > 0) this.#timer = setTimeout(() => this.#refill(), REFILL_AFTER_MS);
+    return worker;
+  };
+
+  /** It has been given nothing, so there is nothing for it to finish. */
+  async dismiss(): Promise<void> {
+    const worker = this.#waiting;
+    this.#waiting = undefined;
+    clearTimeout(this.#timer);
+    worker?.kill();
+    await worker?.exited;
+  }
+
+  /** Its log becomes the run's, and begins with what the run's earlier workers wrote. */
+  #take(logPath: string): SpawnedWorker | undefined {
+    const worker = this.#waiting;
+    if (!worker) return undefined;
+    try {
+      if (!worker.stdout.readable) throw new Error("The spare is dying.");
+      const logBytes = statSync(logPath, { throwIfNoEntry: false })?.size ?? 0;
+      if (logBytes > MAX_COPIED_LOG_BYTES) return undefined;
+      if (logBytes > 0) appendFileSync(this.#logPath, readFileSync(logPath));
+      renameSync(this.#logPath, logPath);
+    } catch {
+      void this.dismiss();
+      return undefined;
+    }
+    this.#waiting = undefined;
+    return worker;
+  }
+
+  #refill(): void {
+    try {
+      rmSync(this.#logPath, { force: true });
+      const worker = this.#spawnWorker(this.#logPath);
+      this.#waiting = worker;
+      void worker.exited.then(() => {
+        if (this.#waiting === worker) this.#waiting = undefined;
+      });
+      this.#timer = setTimeout(() => void this.dismiss(), this.#keepMs);
+    } catch {
+      // The next run launches its own, and reports what is wrong.
+    }
+  }
+}

@@ -1,0 +1,56 @@
+// Finding the secrets in a project's .env files.
+import { readdirSync, readFileSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { hasKnownFormat, isEnvFile, readsAsWords, type Secret, secretsInEnvFile } from "@fabro/protocol";
+
+const MAX_FILE_BYTES = 256 * 1024;
+const MAX_DIRECTORIES = 300;
+const TEMPLATES = [".env.example", ".env.sample", ".env.template", ".env.dist"];
+
+function orNothing<Item>(read: () => Item[]): Item[] {
+  try {
+    return read();
+  } catch {
+    // What cannot be read here cannot be shown to a model either.
+    return [];
+  }
+}
+
+function secretsInFile(path: string): Secret[] {
+  return orNothing(() => {
+    const stats = statSync(path);
+    return stats.isFile() && stats.size <= MAX_FILE_BYTES ? secretsInEnvFile(readFileSync(path, "utf8")) : [];
+  });
+}
+
+/** A value that is unchanged from the template beside the file is a placeholder, and no secret. */
+export function secretsInFiles(paths: readonly string[]): Secret[] {
+  return paths.flatMap((path) => {
+    const found = secretsInFile(path);
+    const templates = found.length > 0 ? TEMPLATES.flatMap((name) => secretsInFile(join(dirname(path), name))) : [];
+    const isPlaceholder = (value: string): boolean =>
+      readsAsWords(value) && !hasKnownFormat(value) && templates.some((other) => other.value === value);
+    return found.filter(({ value, encodes = value }) => !isPlaceholder(encodes));
+  });
+}
+
+/** In `directory`, and in each one above it up to `root`. */
+export function envFilesAbove(directory: string, root = directory): string[] {
+  const here = orNothing(() => readdirSync(directory).filter(isEnvFile).sort()).map((name) => join(directory, name));
+  return directory.length <= root.length ? here : [...envFilesAbove(dirname(directory), root), ...here];
+}
+
+/** In the upper levels of a project, without its dependencies. */
+export function envFilesBelow(root: string): string[] {
+  const directories = [root];
+  const files: string[] = [];
+  for (const directory of directories) {
+    for (const entry of orNothing(() => readdirSync(directory, { withFileTypes: true }))) {
+      const path = join(directory, entry.name);
+      if (!entry.isDirectory()) files.push(...(isEnvFile(path) ? [path] : []));
+      else if (directories.length < MAX_DIRECTORIES && !/^\.|^(?:node_modules|venv|vendor|target)$/.test(entry.name))
+        directories.push(path);
+    }
+  }
+  return files.sort();
+}

@@ -1,0 +1,48 @@
+import { once } from "node:events";
+import { closeSync, constants, fstatSync, openSync } from "node:fs";
+import { connect, createServer } from "node:net";
+import { join } from "node:path";
+import { codeOf } from "@fabro/protocol";
+import type { Home } from "./home.ts";
+
+/** From <fcntl.h> on macOS and the BSDs. Node passes it through but has no name for it. */
+const O_EXLOCK = 0x20;
+
+/** The name holds the directory's inode, which is kept open so that no other directory can be given it. */
+async function lockByAbstractSocket(home: Home): Promise<void> {
+  const directory = openSync(home.root, "r");
+  const { dev, ino } = fstatSync(directory, { bigint: true });
+  const lock = createServer((connection) => connection.destroy()).unref();
+  await once(lock.listen(`\0fabro:${dev}:${ino}`), "listening").catch((error: unknown) => {
+    closeSync(directory);
+    throw error;
+  });
+}
+
+async function answers(socket: string): Promise<boolean> {
+  const connection = connect(socket);
+  return once(connection, "connect")
+    .then(
+      () => true,
+      () => false,
+    )
+    .finally(() => connection.destroy());
+}
+
+/** Takes the home for the life of this process, with a lock that the kernel frees. False if another supervisor has it. */
+export async function lockHome(home: Home): Promise<boolean> {
+  try {
+    if (process.platform === "linux") await lockByAbstractSocket(home);
+    else
+      openSync(
+        join(home.root, "server.lock"),
+        constants.O_CREAT | constants.O_RDWR | constants.O_NONBLOCK | O_EXLOCK,
+        0o600,
+      );
+  } catch (error) {
+    if (codeOf(error) === "EADDRINUSE" || codeOf(error) === "EAGAIN") return false;
+    throw error;
+  }
+  // An abstract socket is seen only in its own network namespace, but the socket file is seen from all.
+  return !(await answers(home.socket));
+}

@@ -1,0 +1,96 @@
+import { appendFileSync, chmodSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import { FabroError, messageOf } from "@fabro/protocol";
+
+/** macOS has the shorter limit, and Node would cut a longer path without a word. */
+const MAX_SOCKET_PATH_BYTES = 103;
+
+/** Beside a journal: what was cut off its end after a crash. */
+export const TORN_LINES = "events.torn";
+
+export interface Home {
+  root: string;
+  socket: string;
+  runs: string;
+  worktrees: string;
+  /** A file for each run that may still have notifications to send. */
+  outbox: string;
+  /** For each run that is to open a pull request, its environment. */
+  pullRequestsDue: string;
+  settings: string;
+  /** Summaries of finished runs: a cache. */
+  index: string;
+  log: string;
+  /** The bearer token for TCP. */
+  token: string;
+  /** The environment of the command that turned on TCP, for what is started from a browser. It lasts as the flags do. */
+  webEnv: string;
+  /** A copy of the build that the supervisor was started from. */
+  buildCopy: string;
+  /** The running supervisor's pid and start time. */
+  pidFile: string;
+  /** The flags of `server start`, which hold until `server stop`. */
+  flagsFile: string;
+  /** Left by `server stop`, so that attached commands exit instead of starting another supervisor. */
+  stoppedMarker: string;
+}
+
+export function locateHome(env: NodeJS.ProcessEnv): Home {
+  const root = resolve(env.FABRO_HOME || join(homedir(), ".fabro"));
+  const socket = join(root, "fabro.sock");
+  const length = Buffer.byteLength(socket);
+  if (length > MAX_SOCKET_PATH_BYTES) {
+    throw new FabroError(
+      "invalid_home",
+      `The socket path ${socket} is ${length} bytes long and the limit is ${MAX_SOCKET_PATH_BYTES}. Set FABRO_HOME to a shorter path.`,
+    );
+  }
+  return {
+    root,
+    socket,
+    runs: join(root, "runs"),
+    outbox: join(root, "outbox"),
+    pullRequestsDue: join(root, "server.pull-requests"),
+    worktrees: join(root, "worktrees"),
+    settings: resolve(env.FABRO_CONFIG || join(root, "settings.toml")),
+    index: join(root, "index.jsonl"),
+    log: join(root, "server.log"),
+    token: join(root, "token"),
+    webEnv: join(root, "server.env"),
+    buildCopy: join(root, "server.build"),
+    pidFile: join(root, "server.pid"),
+    flagsFile: join(root, "server.json"),
+    stoppedMarker: join(root, "server.stopped"),
+  };
+}
+
+export function createHome(home: Home): void {
+  try {
+    // A home may lie inside a repository, whose snapshots must not take in the environments kept here.
+    const ignored = "/runs/\n/worktrees/\n/outbox/\n/index.jsonl\n/token\n/server.*\n/.gitignore\n";
+    if (mkdirSync(home.runs, { recursive: true, mode: 0o700 })) appendFileSync(join(home.root, ".gitignore"), ignored);
+    chmodSync(home.root, 0o700);
+  } catch (cause) {
+    throw new FabroError("invalid_home", `Cannot use ${home.root} as FABRO_HOME: ${messageOf(cause)}`, { cause });
+  }
+}
+
+export interface ServerFlags {
+  max_concurrent_runs?: number;
+  /** Where to listen for TCP. */
+  bind?: string;
+}
+
+export function readServerFlags(home: Home): ServerFlags {
+  try {
+    return JSON.parse(readFileSync(home.flagsFile, "utf8"));
+  } catch {
+    return {};
+  }
+}
+
+export function saveServerFlags(home: Home, flags: ServerFlags): void {
+  createHome(home);
+  writeFileSync(home.flagsFile, JSON.stringify(flags), { mode: 0o600 });
+}

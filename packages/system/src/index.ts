@@ -1,0 +1,40 @@
+// What fabro needs from the operating system: its home, processes, locks, synced writes, threads, timers and HTTP.
+export {
+  afterAwake,
+  type Clock,
+  sleepUntil,
+  TimedOut,
+  untilAborted,
+  withChildController,
+  withTimeLimit,
+} from "./abort.ts";
+export { syncDirectory, writeDurably } from "./durable.ts";
+export { endOfLog } from "./end-of-log.ts";
+export { envFilesAbove, envFilesBelow, secretsInFiles } from "./env-files.ts";
+export {
+  createHome,
+  type Home,
+  locateHome,
+  readServerFlags,
+  type ServerFlags,
+  saveServerFlags,
+  TORN_LINES,
+} from "./home.ts";
+export { lockHome } from "./home-lock.ts";
+export { createFetch, readUpTo } from "./http-fetch.ts";
+export { findNode, isBuilt } from "./install.ts";
+export { killLeftovers, killLeftoversHere } from "./leftovers.ts";
+export { onLines } from "./lines.ts";
+export { isInside, realPathOf } from "./paths.ts";
+export {
+  groupIsRunning,
+  identify,
+  isInBackground,
+  isRunning,
+  PROCESS_MARKER,
+  sendSignal,
+  signalGroup,
+  signalMarked,
+} from "./processes.ts";
+export { removeTree } from "./remove-tree.ts";
+export { inThread, serveThread } from "./thread.ts";

@@ -1,0 +1,13 @@
+// Reads workflow and settings files into a validated run spec, and lists what in them needs the user's consent.
+export { type Diagnostic, Diagnostics, formatDiagnostic } from "./diagnostics.ts";
+export { pictureOf } from "./dot/picture.ts";
+export { quote } from "./dot/print.ts";
+export { typedInput } from "./inputs.ts";
+export { type LoadedWorkflow, loadTask, loadWorkflow } from "./load.ts";
+export { launchersAt } from "./settings/launchers.ts";
+export { environmentWith } from "./settings/providers.ts";
+export { readSource } from "./source.ts";
+export { agentFilePaths, agentFileRequests } from "./trust/agent-files.ts";
+export { isInRepository, repositoryRootOf, repositoryRootOfFile } from "./trust/ownership.ts";
+export { type FileRead, type Power, requestToRead, type TrustRequest } from "./trust/requests.ts";
+export { digestOf } from "./trust/scripts.ts";
