@@ -4,11 +4,11 @@ import type { PropertiesOf, ReasoningEffort, Reporter, Steer, Tokens, ToolCall }
 import type { Conversation } from "./conversation/conversation.ts";
 import type { Tool, ToolEnvironment } from "./tools/tool.ts";
 
-/** How an agent waits without being taken for stuck, or for busy when the run is to pause. */
+/** Lets an agent wait without looking stalled to the watchdog, or busy to a pending pause. */
 export interface HoldPort {
-  /** Resolves at once unless the run is paused or this stage is held. With a purpose, also waits while a cap is passed. */
+  /** Waits while the run is paused or this stage is held. With "to spend", also waits while a cap is exceeded. */
   whileHeld(signal: AbortSignal, purpose?: "to spend"): Promise<void>;
-  /** Counts the agent as at rest until `waiting` settles. */
+  /** Counts the agent as idle until `waiting` settles. */
   whileIdle<Result>(waiting: Promise<Result>): Promise<Result>;
 }
 
@@ -16,21 +16,21 @@ export interface HoldPort {
 export interface SteerSource extends HoldPort {
   /** Aborted by an interrupt. The next `take` then replaces it. */
   roundSignal(): AbortSignal;
-  /** Takes what is owed, apart from follow-ups. */
+  /** Takes the pending steers, apart from follow-ups. */
   take(): void;
-  /** For an agent that would finish: takes what is owed, else the follow-ups, else detaches, all in one synchronous step. */
+  /** When the agent is done: takes the pending steers, else the follow-ups, else detaches, in one synchronous step. */
   takeOrDetach(): "took" | "detached";
 }
 
 export type Via = NonNullable<PropertiesOf<"agent.steering.injected">["via"]>;
 
-/** Delivery in two steps, for an agent whose history is its own. */
+/** Two-step delivery (offer, then confirm), for an external agent, which keeps its own history. */
 export interface SteerDelivery {
   /** Whether `offer` would give anything. */
   hasOffer(withFollowUps: boolean): boolean;
-  /** What is owed, or failing that the follow-ups. They stay owed, but cannot be withdrawn or offered again. */
+  /** The pending steers, or else the follow-ups. They stay pending, but cannot be withdrawn or offered again. */
   offer(withFollowUps: boolean): Steer[];
-  /** The agent has proved that it has them. */
+  /** Marks offered steers as delivered, once the agent has shown that it received them. */
   confirm(steers: readonly Steer[], via: Via): void;
   /** Takes back what was offered and not confirmed. */
   reclaim(): void;
@@ -40,7 +40,7 @@ export interface SteerDelivery {
   watch(listener: () => void, signal: AbortSignal): void;
 }
 
-/** What a stage's own agent has, and a sub-agent has not. */
+/** The steering interface of a stage's main agent. A sub-agent gets only a `SteerSource`. */
 export interface StageSteers extends SteerSource, SteerDelivery {
   /** Resolves once `take` would take something. */
   whenOwed(signal: AbortSignal): Promise<unknown>;
@@ -51,7 +51,7 @@ export type Caller = Pick<Session, "id" | "parentId" | "conversation" | "steers"
 /** `nativeName` is what an external agent calls the tool. */
 export type GuardedCall = ToolCall & { nativeName?: string };
 
-/** Permissions and hooks. Each may be asked again about the same call after a relaunch, and then only recalls. */
+/** Permissions and hooks. If asked about the same call after a relaunch, each method reuses its earlier result. */
 export interface ToolGuard {
   /** Why the call may not run, if it may not. */
   refusal(
@@ -63,19 +63,19 @@ export interface ToolGuard {
   report(session: Caller, call: GuardedCall, result: ToolResult, signal: AbortSignal): Promise<void>;
 }
 
-/** All that the loop is handed. `conversation` must be the fold of the events that `reporter` is given. */
+/** Everything that the agent loop needs. `conversation` must be the fold of the events sent to `reporter`. */
 export interface Session {
   id: string;
   parentId?: string;
   visit: number;
   models: Models;
-  /** Its model, and then the fallbacks. */
+  /** The chosen model, and then its fallbacks. */
   chain: readonly [ModelChoice, ...ModelChoice[]];
-  /** The addresses that have ever answered this run: a fold too. */
+  /** The provider origins that have ever responded in this run, folded from its events. */
   reached: ReadonlySet<string>;
   maxTokens?: number;
   effort?: ReasoningEffort;
-  /** It stops once the conversation has this many replies. */
+  /** The loop stops once the conversation has this many replies. */
   lastReply?: number;
   system: string;
   tools: readonly Tool[];

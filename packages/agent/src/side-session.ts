@@ -1,4 +1,4 @@
-// A short conversation beside the stages' own: a hook's check, or a turn of Ask Fabro. It has one model and no sub-agents.
+// A short conversation outside the stages, for a hook or an Ask Fabro turn. It has one model and no sub-agents.
 import type { ModelChoice } from "@fabro/models";
 import { finalReplyIn, Models, textIn } from "@fabro/models/client";
 import type { Environment } from "@fabro/protocol";

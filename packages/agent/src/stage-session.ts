@@ -1,4 +1,4 @@
-// Puts a workflow stage's agent together: its model, prompt, tools, sub-agents and MCP servers, or else another program.
+// Assembles a stage's agent from its model, prompt, tools, sub-agents and MCP servers, or runs an external agent.
 import { join } from "node:path";
 import { Catalog, type ModelChoice } from "@fabro/models";
 import { Models } from "@fabro/models/client";
@@ -39,11 +39,11 @@ export interface StageRequest
   hasTools: boolean;
   /** Set if another program is the agent. */
   external?: Pick<ExternalSession, "program" | "command" | "isGuarded">;
-  /** The run's earlier steers, in words, for a new sub-agent. */
+  /** The text of the run's earlier steers, for a new sub-agent. */
   corrections(): string;
 }
 
-/** The project's instructions and skills, as a new conversation is told of them. */
+/** Reads the project's instructions and skills, for a new conversation's system prompt. */
 export function readProject(
   { cwd, sandbox, env, model }: { cwd: string; sandbox: Sandbox; env: Environment; model: string },
   wanted: { memory: boolean; skills: boolean },
@@ -55,7 +55,7 @@ export function readProject(
   };
 }
 
-/** Runs a stage's conversation to its next end. Its MCP servers and sub-agents last no longer. */
+/** Runs a stage's conversation until the agent finishes, then stops its MCP servers and sub-agents. */
 export async function runStageSession(given: StageRequest): Promise<void> {
   const { settings, attrs, external, steers } = given;
   const request = {
@@ -69,7 +69,7 @@ export async function runStageSession(given: StageRequest): Promise<void> {
       ...external,
       env: agentEnvironment(given.env, settings),
       passedNames: settings.env_pass ?? [],
-      // A login lies in the home, which a sandbox hides unless the settings show it.
+      // A login is stored in the home directory, which a sandbox hides by default, so prefer the key there.
       preferredPayer: settings.agent_auth ?? (settings.sandbox && "key"),
     });
   const plain = sessionOf(request);

@@ -30,7 +30,7 @@ export class SubAgents {
     this.#briefing = briefing;
   }
 
-  /** Ends, in the journal, those that the last worker had at work. */
+  /** Journals a failure for each sub-agent that was running when the previous worker ended. */
   async reportLost(): Promise<void> {
     for (const [id, { status, conversation }] of this.#parent.conversation.subAgents) {
       if (status !== "running") continue;
@@ -46,7 +46,7 @@ export class SubAgents {
     return id;
   }
 
-  /** One that has stopped goes on with its conversation. */
+  /** Sends a sub-agent a message, and restarts its conversation if it has stopped. */
   send(id: string, message: string): void {
     if (this.find(id).status === "closed") throw new Error("That sub-agent is closed. Spawn another.");
     const running = this.#running.get(id);
@@ -54,7 +54,7 @@ export class SubAgents {
     else this.#start(id, message, this.#briefed(id, message));
   }
 
-  /** Resolves when it stops, or when a steer is waiting for the parent. */
+  /** Resolves when the sub-agent stops, or when a steer is waiting for the parent. */
   async wait(id: string, signal: AbortSignal): Promise<SubAgent> {
     const ended = this.#running.get(id)?.ended;
     if (ended) {

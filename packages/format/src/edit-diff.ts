@@ -52,7 +52,7 @@ function ofPatch(patch: string): DiffLine[] {
   return isOneFile && shown[0]?.kind === "gap" ? shown.slice(1) : shown;
 }
 
-/** The change that a tool call asks for, from its arguments alone. Nothing, if it is no edit. */
+/** The change that a tool call asks for, from its arguments alone. Empty if the call is not an edit. */
 export function diffOfCall(args: unknown): DiffLine[] {
   const { patch, old_string, new_string, file_path, content }: Record<string, unknown> = Object(args);
   if (typeof patch === "string") return ofPatch(patch);

@@ -1,8 +1,8 @@
-/** ECMA-48: a control sequence, a control string up to its terminator, or a plain escape. Node's own stripper leaves most of a title. */
+/** ECMA-48 control sequences, control strings and plain escapes. Node's own stripper leaves most of a window title. */
 // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what it is for.
 const ESCAPE_SEQUENCE = /\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])/g;
 
-/** Text from a model, a tool or a file is data: nothing in it may move the cursor, retitle the window or reorder a line. */
+/** Strips escapes and control characters, so untrusted text cannot move the cursor, set the title or reorder a line. */
 export function plain(text: string): string {
   return text
     .replace(ESCAPE_SEQUENCE, "")

@@ -81,23 +81,23 @@ function stageLines(event: JournalEvent, state: RunState, verbose: boolean): Spa
     case "agent.llm.waiting":
       return [
         [
-          `  ${event.properties.error} Waiting for it, for up to 12 hours. Next try in ${formatDuration(event.properties.delay_secs * 1000)}.`,
+          `  ${event.properties.error} Waiting up to 12 hours for the provider. Next try in ${formatDuration(event.properties.delay_secs * 1000)}.`,
           "yellow",
         ],
       ];
     case "agent.failover":
-      return [[`  ${event.properties.error} Going on with ${event.properties.to_model}.`, "yellow"]];
+      return [[`  ${event.properties.error} Switching to ${event.properties.to_model}.`, "yellow"]];
     case "agent.compaction.started":
       return [["  The context is nearly full. Summarizing the earlier work.", "dim"]];
     case "agent.loop.detected":
-      return [["  The agent seems to be in a loop, and was told so.", "yellow"]];
+      return [["  The agent seems to be in a loop. fabro told it to try another approach.", "yellow"]];
     case "agent.sub.failed":
       return [[`  ↳ A sub-agent stopped. ${event.properties.error}`, "yellow"]];
     case "agent.mcp.ready":
       return [[`  MCP server ${event.properties.server_name}: ${plural(event.properties.tool_count, "tool")}`, "dim"]];
     case "agent.mcp.failed":
       return [
-        [`  Going on without the MCP server ${event.properties.server_name}. ${event.properties.error}`, "yellow"],
+        [`  Continuing without the MCP server ${event.properties.server_name}. ${event.properties.error}`, "yellow"],
       ];
     case "stage.retrying":
       return [[`  Trying ${stage.id} again in ${formatDuration(event.properties.delay_ms)}.`, "yellow"]];
@@ -176,7 +176,7 @@ function runLines(event: JournalEvent, state: RunState): Span[] {
     }
     case "hook.completed": {
       const { hook, hook_event, decision, reason = "", error } = event.properties;
-      const what = error === undefined ? `says ${decision}. ${reason}` : `failed, and is passed over. ${error}`;
+      const what = error === undefined ? `says ${decision}. ${reason}` : `failed and was ignored. ${error}`;
       return error === undefined && decision === "proceed"
         ? []
         : [[`  The ${hook_event} hook "${hook}" ${excerpt(what, 300)}`, "yellow"]];
@@ -202,7 +202,7 @@ function runLines(event: JournalEvent, state: RunState): Span[] {
   }
 }
 
-/** Branches print side by side, so each of their lines says whose it is. */
+/** The output of parallel branches is interleaved, so each of their lines is prefixed with its stage id. */
 export function marginOf({ parallel_branch_id, stage_id }: Scope): string {
   return parallel_branch_id === undefined ? "  " : `  [${stage_id}] `;
 }

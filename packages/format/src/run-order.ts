@@ -3,18 +3,18 @@ import { isFinished } from "@fabro/protocol";
 
 export const DAY_MS = 86_400_000;
 
-/** Whether `unpause` would let it go on. */
+/** Whether `fabro unpause` would let the run continue. */
 export function isHeld({ status, pending_control, active_stages }: RunSummary): boolean {
   return status.kind === "paused" || pending_control === "pause" || active_stages.some(({ held }) => held);
 }
 
-/** It has a question, or will go no further until someone acts. */
+/** Whether the run has an open question, or cannot continue until someone acts. */
 export function needsPerson(run: RunSummary): boolean {
   if (isFinished(run.status)) return run.status.kind === "dead";
   return run.open_questions.length > 0 || run.error !== null || isHeld(run);
 }
 
-/** Questions first, then the other runs that need a person, then those at work, then the ended. Newest first in each. */
+/** Runs with questions, then others that need a person, then active, then finished. Newest first in each group. */
 export function byUrgency(runs: Iterable<RunSummary>): RunSummary[] {
   const rankOf = (run: RunSummary): number => {
     if (needsPerson(run)) return run.open_questions.length > 0 ? 3 : 2;

@@ -1,3 +1,3 @@
 export type Style = "bold" | "dim" | "red" | "green" | "yellow" | "cyan" | "magenta" | "inverse";
-/** Text, and how a terminal or a page is to stress it. */
+/** Text, and the style in which a terminal or a page shows it. */
 export type Span = [text: string, style?: Style];

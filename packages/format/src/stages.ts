@@ -3,7 +3,7 @@ import { isContainer } from "@fabro/protocol";
 import type { Span } from "./span.ts";
 import { formatClock } from "./status.ts";
 
-/** What a stage that is not at work waits for. */
+/** What the stage is waiting for, or undefined if it is working. */
 export function waitOf(stage: StageState, { paused, openQuestions }: RunState): string | undefined {
   if ([...openQuestions].some(({ scope }) => scope.stage_id === stage.id)) return "waits for an answer";
   if (stage.held) return "interrupted, waits for a steer";
@@ -36,7 +36,7 @@ const MARKS: Record<StageStatus, Span> = {
   cancelled: ["⊘", "dim"],
 };
 
-/** Its symbol, and what it is doing or came to. */
+/** A stage's symbol, and its current activity or final status. */
 export function stageMarkAndText(
   stage: StageState,
   state: RunState,

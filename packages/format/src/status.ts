@@ -31,7 +31,7 @@ export function describeStatus({
   return status.kind === "dead" ? "dead (damaged)" : status.kind;
 }
 
-/** What a status is too short to say. */
+/** Explains why a run is paused or waiting, in more detail than its status. */
 export function reasonsToWait({ passed_cap, loop, active_stages }: RunSummary): string[] {
   const outages = active_stages
     .flatMap(({ outage }) => outage ?? [])
@@ -41,13 +41,13 @@ export function reasonsToWait({ passed_cap, loop, active_stages }: RunSummary): 
       return `${error} ${ms > 0 ? `Next try in ${formatDuration(ms)}.` : "Trying again now."}`;
     });
   return [
-    ...(passed_cap ? [`${passed_cap} Raise it with fabro unpause.`] : []),
-    ...(loop ? [`${loop} Correct it with fabro steer, then go on with fabro unpause.`] : []),
+    ...(passed_cap ? [`${passed_cap} Raise the cap with fabro unpause.`] : []),
+    ...(loop ? [`${loop} Correct it with fabro steer, then run fabro unpause.`] : []),
     ...outages,
   ];
 }
 
-/** Nothing, until something is spent. */
+/** Empty until something is spent. */
 export function describeSpending(tokens: number, micros: number | null, isEstimate?: boolean): string[] {
   return tokens === 0 && micros === 0
     ? []
@@ -59,12 +59,12 @@ export function spentIn({ billing }: RunState, stageId: string): string[] {
   return spending ? describeSpending(spending.tokens.total_tokens, microsOf(spending), spending.tokens.estimated) : [];
 }
 
-/** For a clock that is watched, where fractions would only flicker. */
+/** Whole seconds only, since fractions would flicker in a live display. */
 export function formatClock(ms: number): string {
   return ms < 1000 ? "0s" : formatDuration(ms - (ms % 1000));
 }
 
-/** A symbol as well as a colour, for those who see none. */
+/** Each status has a symbol as well as a colour, for displays without colour. */
 export function markOf(run: RunSummary): Span {
   const { status } = run;
   if (run.open_questions.length > 0 && needsPerson(run)) return ["?", "yellow"];
@@ -74,7 +74,7 @@ export function markOf(run: RunSummary): Span {
   return status.kind === "running" ? ["●", "cyan"] : ["○", "dim"];
 }
 
-/** Its name, state, time and spending. */
+/** A run's name, status, elapsed time and spending. */
 export function headline(run: RunSummary): Span[] {
   const [symbol, style] = markOf(run);
   const elapsed = elapsedOf(run, Date.now());
@@ -103,7 +103,7 @@ export function briefStages({ active_stages }: RunSummary): string {
   return (first?.stage_id ?? "") + (others.length > 0 ? ` +${others.length}` : "");
 }
 
-/** All that a filter may match. */
+/** The text that a filter is matched against. */
 export function wordsOfRun(run: RunSummary): string {
   return [
     run.name,
@@ -125,7 +125,7 @@ export function matchesFilter(words: string, filter: string): boolean {
     .every((wanted) => words.toLowerCase().includes(wanted));
 }
 
-/** Why it has failed, or waits for something other than an answer. */
+/** Why the run failed, or why it is waiting for something other than an answer. */
 export function problemOf(run: RunSummary): string | undefined {
   return describeStatus(run) === "cancelled" ? undefined : (run.error?.message ?? reasonsToWait(run)[0]);
 }

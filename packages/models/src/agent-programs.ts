@@ -28,7 +28,7 @@ export function findOnPath(name: AgentProgram, env: Environment): string | undef
     });
 }
 
-/** Both streams, or nothing if it fails. It runs outside the repository, whose settings for the program may not be trusted. */
+/** stdout and stderr, or "" on failure. Runs outside the repository, whose settings may not be trusted. */
 export function outputOf(program: string, args: readonly string[], env: Environment): Promise<string> {
   const options = { cwd: "/", env: withoutCredentials(env, {}), timeout: TIMEOUT_MS, killSignal: "SIGKILL" } as const;
   return new Promise((done) => {
@@ -36,11 +36,11 @@ export function outputOf(program: string, args: readonly string[], env: Environm
   });
 }
 
-/** Asked without any key, so that only a login counts. */
+/** Asks the program with no API key set, so that only a login counts. */
 export async function isLoggedIn(program: AgentProgram, env: Environment): Promise<boolean> {
   if (env[TOKENS[program].login ?? ""]) return true;
   if (program === "claude") return /"loggedIn":\s*true/.test(await outputOf(program, ["auth", "status"], env));
-  // Its words differ with the kind of login, and it fails if there is none.
+  // Codex's output varies with the kind of login, but the command fails if there is none.
   if (program === "codex") return (await outputOf(program, ["login", "status"], env)) !== "";
   const settings = join(env.GEMINI_CLI_HOME ?? env.HOME ?? "/", ".gemini", "settings.json");
   // The file may have comments, so it is not parsed.
@@ -81,7 +81,7 @@ export async function payerOf(
   // Gemini CLI goes by its own settings, whatever it is given.
   const prefersKey = key && (preferred === "key" || gateway !== undefined) && program !== "gemini";
   if (prefersKey || !(await isLoggedIn(program, env))) return { kind: key ? "key" : "none", credential: key ?? {} };
-  // A proxy on this machine that has no key of its own only passes requests on. Codex is started without the address.
+  // A loopback proxy with no key only forwards requests, so the login is safe. Codex is started without the address.
   if (gateway === undefined || LOOPBACK.test(gateway) || program !== "claude")
     return { kind: "login", credential: variable(TOKENS[program].login) ?? {} };
   const problem = `ANTHROPIC_BASE_URL would send your Claude Code login to ${gateway}. Set ANTHROPIC_AUTH_TOKEN to that gateway's key, or unset ANTHROPIC_BASE_URL.`;

@@ -81,7 +81,7 @@ export class Catalog {
     return name === SCRIPTED || name.includes("/") || this.#implied(name) !== undefined;
   }
 
-  /** Whether the model is one vendor's and the provider another. A gateway may serve any. */
+  /** Whether the model and the provider belong to different vendors. False for a gateway, which may serve any model. */
   belongsElsewhere(name: string, provider: string): boolean {
     return isVendor(provider) && (this.#implied(name) ?? providerId(provider)) !== providerId(provider);
   }

@@ -17,9 +17,9 @@ export interface ModelRequest {
   cacheKey: string;
   signal: AbortSignal;
   onDelta(kind: "text" | "reasoning", delta: string): void;
-  /** The server at this address has begun to answer, be it with an error. */
+  /** Called when the server at `origin` begins to respond, even with an error. */
   onResponse(origin: string): void;
-  /** A request of this length is leaving for the provider. */
+  /** Called just before a request of this length is sent. */
   onSend?(characters: number): void;
   /** Kept up to date while the reply streams, so that one which never ends can be billed. */
   progress?: ReplyProgress;
@@ -49,9 +49,9 @@ export interface Model {
 const FAILURE_CLASSES = {
   /** An outage, a rate limit or a broken stream: worth retries, another model, and a long wait. */
   transient: "transient_infra",
-  /** A usage limit or spent credit: the same, without the retries. */
+  /** A usage limit or spent credit: like `transient`, but without the quick retries. */
   quota: "budget_exhausted",
-  /** The model's own failing: the same, without the wait. */
+  /** The model gave an unusable reply: like `transient`, but without the long wait. */
   unreliable: "transient_infra",
   too_long: "budget_exhausted",
   /** The key or the request is wrong, and will stay so. */
@@ -62,7 +62,7 @@ export class ModelError extends Error {
   readonly kind: keyof typeof FAILURE_CLASSES;
   readonly failureClass: Failure["failure_class"];
   readonly retryAfterMs: number | undefined;
-  /** The address, if nothing came back from it. */
+  /** The provider's origin, if it sent no response. */
   readonly unreached: string | undefined;
   /** The provider had the request and did not turn it down, so it may charge for it. */
   readonly wasAccepted: boolean;

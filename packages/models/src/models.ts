@@ -26,7 +26,7 @@ const ADAPTERS: Record<Wire, () => Promise<{ adapter: Adapter }>> = {
   openai_compatible: () => import("./wire/chat.ts"),
 };
 
-function remembered<Value>(known: Map<string, Value>, { provider, model }: ModelChoice, make: () => Value): Value {
+function memoized<Value>(known: Map<string, Value>, { provider, model }: ModelChoice, make: () => Value): Value {
   const key = `${provider} ${model}`;
   const value = known.get(key) ?? make();
   known.set(key, value);
@@ -55,14 +55,14 @@ export class Models {
   }
 
   factsOf(choice: ModelChoice): Promise<ModelFacts> {
-    return remembered(this.#facts, choice, () =>
+    return memoized(this.#facts, choice, () =>
       factsOf(this.#catalog, this.isFree(choice) ? { ...choice, provider: SCRIPTED } : choice, this.#speed),
     );
   }
 
   /** Rejects with a ModelError that names what is missing. */
   open(choice: ModelChoice): Promise<Model> {
-    return remembered(this.#opened, choice, async () => {
+    return memoized(this.#opened, choice, async () => {
       if (choice.provider === DRY_RUN.provider) return PLACEHOLDER;
       const problem = this.#catalog.problemWith(choice);
       if (problem) throw new ModelError(problem, "refused");

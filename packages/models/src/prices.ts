@@ -2,24 +2,24 @@ import type { Tokens } from "@fabro/protocol";
 import { SCRIPTED } from "@fabro/protocol";
 import type { Catalog, ModelChoice } from "./catalog.ts";
 
-/** For a model that the price list lacks. Too low only compacts early, and too high is caught by the provider's error. */
-const USUAL_WINDOW = 128_000;
-const GEMINI_WINDOW = 1_000_000;
+/** For an unlisted model. If too low, compaction comes early; if too high, the provider's error starts it. */
+const DEFAULT_CONTEXT_WINDOW = 128_000;
+const GEMINI_CONTEXT_WINDOW = 1_000_000;
 /** The price list lacks Anthropic's fast mode, which has cost up to this many times the usual price. */
 const FAST_MODE_FACTOR = 6;
 
 export interface ModelFacts {
   contextWindow: number;
-  /** Billionths of a dollar, in which every listed price of a token is whole. Undefined if the price is unknown. */
+  /** In billionths of a dollar, so that every listed token price is an integer. Undefined if the price is unknown. */
   costOf(tokens: Tokens): number | undefined;
   /**
-   * What a cap counts where `costOf` is unknown: the cost with the provider's dearest model.
+   * What a cap counts where `costOf` is unknown: the cost with the provider's most expensive model.
    * Undefined if none of the provider's models has a price.
    */
   highestCostOf(tokens: Tokens): number | undefined;
 }
 
-/** What the user's settings say of a model, else the bundled price list, which is large and so is loaded only here. */
+/** A model's context window and prices, from the user's settings or else the large, lazily loaded price list. */
 export async function factsOf(catalog: Catalog, choice: ModelChoice, speed?: string): Promise<ModelFacts> {
   if (choice.provider === SCRIPTED)
     return { contextWindow: Number.POSITIVE_INFINITY, costOf: () => 0, highestCostOf: () => 0 };
@@ -52,22 +52,25 @@ export async function factsOf(catalog: Catalog, choice: ModelChoice, speed?: str
     return price && Object.keys(price.model_price).length > 0 ? Math.round(price.total_price * 1e9) : undefined;
   }
 
-  // Behind a gateway the same model has the same window, but who knows what price.
+  // Behind a gateway, a model has its listed context window but an unknown price.
   const listedWindow = calcPrice({}, apiId, { providerId: pricedAs })?.model.context_window;
   return {
-    contextWindow: contextWindow ?? listedWindow ?? (wire === "gemini" ? GEMINI_WINDOW : USUAL_WINDOW),
+    contextWindow:
+      contextWindow ?? listedWindow ?? (wire === "gemini" ? GEMINI_CONTEXT_WINDOW : DEFAULT_CONTEXT_WINDOW),
     costOf: (tokens) => (isFastMode && !prices ? undefined : costWith(choice, tokens)),
     highestCostOf(tokens) {
       const own = isFastMode ? costWith(choice, tokens) : undefined;
       const costs =
-        own === undefined ? modelsBeside(catalog, choice).flatMap((other) => costWith(other, tokens) ?? []) : [own];
+        own === undefined
+          ? modelsOfSameProvider(catalog, choice).flatMap((other) => costWith(other, tokens) ?? [])
+          : [own];
       return costs.length === 0 ? undefined : Math.max(...costs) * (isFastMode ? FAST_MODE_FACTOR : 1);
     },
   };
 }
 
 /** The models that the catalog lists for the same provider. OpenRouter sells every vendor's. */
-function modelsBeside({ providers }: Catalog, choice: ModelChoice): ModelChoice[] {
+function modelsOfSameProvider({ providers }: Catalog, choice: ModelChoice): ModelChoice[] {
   return [...providers]
     .filter(([id]) => id === choice.provider || choice.provider === "openrouter")
     .flatMap(([provider, { models }]) => Object.keys(models).map((model) => ({ provider, model })));

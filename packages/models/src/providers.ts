@@ -105,7 +105,7 @@ export function variableFor(id: string, suffix: "API_KEY" | "BASE_URL"): string 
   return `${id.toUpperCase().replace(/\W/g, "_")}_${suffix}`;
 }
 
-/** The built-in providers, under the user's settings, under `<ID>_BASE_URL`. */
+/** The built-in providers, overridden by the user's settings, and then by `<ID>_BASE_URL`. */
 export function providersIn(env: Environment): Map<string, Provider> {
   const defined: Record<string, Partial<Provider>> = JSON.parse(env[PROVIDERS_VARIABLE] || "{}");
   const providers = new Map(Object.entries(BUILT_IN));

@@ -9,7 +9,7 @@ export interface ToolResult {
 export interface UserTurn {
   role: "user";
   text: string;
-  /** An `input` that `recalls` steers is never compacted away. A `note` is fabro's own. */
+  /** `recalls` is an input that repeats earlier steers, and is never compacted away. A `note` is written by fabro. */
   kind: "input" | "recalls" | "steer" | "note";
 }
 
@@ -19,7 +19,7 @@ export interface AssistantTurn {
   parts: ReplyPart[];
   results: Map<string, ToolResult>;
   stopReason: string;
-  /** Who said it. Its reasoning and signatures mean nothing to another model. */
+  /** The model that replied. Its reasoning and signatures cannot be sent to another model. */
   model: string;
   provider?: string;
 }
@@ -49,7 +49,7 @@ export function unansweredCalls(turns: readonly Turn[]): ToolCall[] {
   return last?.role === "assistant" ? callsIn(last.parts).filter(({ id }) => !last.results.has(id)) : [];
 }
 
-/** The last turn, if in it the model has had the last word and asked for nothing. */
+/** The last turn, if it is a reply with no tool calls. */
 export function finalReplyIn(turns: readonly Turn[]): AssistantTurn | undefined {
   const last = turns.at(-1);
   return last?.role === "assistant" && callsIn(last.parts).length === 0 ? last : undefined;

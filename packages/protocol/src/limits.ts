@@ -7,10 +7,10 @@ export const MAX_LINE_BYTES = 8 * 1024 * 1024;
 export const PIECE_LENGTH = 1024 * 1024;
 export const DEFAULT_MAX_CONCURRENT_RUNS = 16;
 
-/** Input that reaches a question or a control this soon after it appeared was meant for something else. */
+/** Input this soon after a question or a control appears is ignored, since it was meant for something else. */
 export const UNSEEN_MS = 500;
 
-/** Behind a launcher: how often a worker hears from the supervisor, and after how many of those each side acts. */
+/** For remote workers: the heartbeat interval, and how many missed ones end the link and allow a new worker. */
 export const HEARTBEAT_MS = 5000;
 export const SILENT_BEATS = 3;
 export const BEATS_BEFORE_SUCCESSOR = 6;

@@ -17,7 +17,7 @@ const MAX_COMPARED_LENGTH = 64;
 /** Keeps a file with thousands of typos among thousands of names from taking quadratic time. */
 const MAX_CANDIDATES = 200;
 
-/** The known name that `name` may be a slip for. Two edits are allowed, more in a long name, and never half of it. */
+/** The known name that `name` may be a typo of. Allows two edits, more in a long name, but at most half its length. */
 export function nearest(name: string, known: readonly string[]): string | undefined {
   const typed = name.slice(0, MAX_COMPARED_LENGTH).toLowerCase();
   let best: { candidate: string; distance: number } | undefined;

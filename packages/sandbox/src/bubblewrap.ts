@@ -13,11 +13,11 @@ interface SandboxPlan {
   /** Holds the home and the /tmp that the run sees. */
   ownFiles: string;
   workspace: string;
-  /** What a run's own repository needs. A plain directory has none, and must not become a repository that git would obey. */
+  /** Paths that the run's git repository needs. Undefined for a plain directory, where creating `.git` is blocked. */
   besideWorkspace: { readable: readonly string[]; writable: readonly string[] } | undefined;
 }
 
-/** The bounds of one workspace. */
+/** A bubblewrap sandbox around one workspace. */
 export class Bubblewrap implements Sandbox {
   readonly isIsolated = true;
   readonly hasNetwork: boolean;

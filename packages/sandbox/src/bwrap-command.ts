@@ -18,12 +18,12 @@ const RESOLVER = "/etc/resolv.conf";
 export const readable = (path: string): Mount => ({ path, access: "read" });
 export const writable = (path: string): Mount => ({ path, access: "write" });
 
-/** Neither /run nor /var, whose sockets lead out. */
+/** Leaves out /run and /var, whose sockets would let a program escape the sandbox. */
 export function systemMounts(): Mount[] {
   return [...SYSTEM, ...(existsSync(RESOLVER) ? [realpathSync(RESOLVER)] : [])].map(readable);
 }
 
-/** A relative entry would find its programs in a workspace. */
+/** Absolute entries only: a relative one would resolve to programs inside a workspace. */
 export function directoriesOnPath({ PATH = "" }: Variables): string[] {
   return PATH.split(delimiter).filter(isAbsolute);
 }
@@ -34,7 +34,7 @@ function bwrapIn(env: Variables): string | undefined {
     .find(existsSync);
 }
 
-/** The words that go before a command. Of two mounts the deeper wins, and at one path the later. */
+/** The bwrap arguments to put before a command. Of two mounts the deeper wins, and at the same path the later. */
 export function bwrapCommand(
   env: Variables,
   mounts: readonly Mount[],
@@ -54,7 +54,7 @@ export function bwrapCommand(
   ];
 }
 
-/** Tries it. */
+/** Runs bwrap once. Resolves with why it cannot be used, or with undefined if it works. */
 export async function bubblewrapProblem(env: Variables): Promise<string | undefined> {
   const orElse = "Or run unsandboxed, with --sandbox local.";
   if (process.platform !== "linux") return `The bubblewrap sandbox needs Linux. ${orElse}`;

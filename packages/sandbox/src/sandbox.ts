@@ -7,23 +7,23 @@ export interface Command {
 }
 
 export interface CommandInSandbox extends Command {
-  /** Added to `env` inside only. They may lead into the workspace, where what starts a sandbox must not look. */
+  /** Added to `env` inside the sandbox only. They may point into the workspace, which bwrap itself must not trust. */
   envInside?: Environment;
   /** What the command needs to read besides the sandbox's own paths. */
   alsoReadable?: readonly string[];
-  /** For a command whose pid is in no journal, so that no relaunch could end it. */
+  /** Kills the command when the worker exits. For one whose pid is not journaled, so that no relaunch could end it. */
   endsWithWorker?: boolean;
 }
 
 /** Where a run's programs run, and what they can reach. */
 export interface Sandbox {
-  /** False if its programs can do whatever the worker can, so that the worker may as well act for them. */
+  /** False if programs have the worker's own access, in which case file tools run in the worker's process. */
   readonly isIsolated: boolean;
   readonly hasNetwork: boolean;
   /** What to spawn so that the command runs inside. It stays in the process group of what was spawned. */
   wrap(command: CommandInSandbox): Command;
-  /** Where a path inside lies outside, if it is there at all. It follows no link. */
+  /** Maps a path inside the sandbox to the host's path, or undefined if it is not mounted. Follows no symlink. */
   pathOutside(path: string): string | undefined;
-  /** Whether a file outside, named with no link in its path, can be read inside by that same name. */
+  /** Whether a host file, given by its real path, can be read at that same path inside the sandbox. */
   shows(realPath: string): boolean;
 }

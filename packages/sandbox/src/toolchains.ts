@@ -5,7 +5,7 @@ import { isInside } from "@fabro/system";
 import { directoriesOnPath, systemMounts } from "./bwrap-command.ts";
 
 /** What programs need beside their own directory. The rest of a toolchain's root often holds its credentials. */
-const BESIDE =
+const TOOLCHAIN_ENTRIES =
   "bin sbin lib lib64 libexec include share conf jre pkg versions version installs plugins pyvenv.cfg".split(" ");
 
 function toolchainOf(directory: string, home: string, env: Environment): string[] {
@@ -13,7 +13,7 @@ function toolchainOf(directory: string, home: string, env: Environment): string[
   if (basename(root) === "node_modules") return [root];
   if (root === home || !/^(?:s?bin|shims)$/.test(basename(directory))) return [directory];
   // ~/.local/share is where all programs keep their data.
-  const beside = BESIDE.filter((name) => name !== "share" || basename(root) !== ".local");
+  const beside = TOOLCHAIN_ENTRIES.filter((name) => name !== "share" || basename(root) !== ".local");
   const ofGo = existsSync(join(root, "pkg", "tool")) ? [root] : [];
   const ofRust = existsSync(join(directory, "rustup")) ? [env.RUSTUP_HOME ?? join(home, ".rustup")] : [];
   return [directory, ...beside.map((name) => join(root, name)), ...ofGo, ...ofRust];
@@ -27,7 +27,7 @@ function linkTargetsIn(directory: string): string[] {
     .map((path) => realpathSync(path));
 }
 
-/** The paths outside the system that the programs on the PATH need. None holds the home, or lies in `untrusted`. */
+/** The non-system paths that programs on the PATH need. Never the home or its parents, or a path in `untrusted`. */
 export function toolchainsOn(env: Environment, home: string, untrusted: readonly string[]): string[] {
   const system = systemMounts().map(({ path }) => path);
   const isCoveredBy = (roots: readonly string[], path: string): boolean => roots.some((root) => isInside(path, root));

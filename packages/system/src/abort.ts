@@ -31,7 +31,7 @@ export function untilAborted<Result>(promise: Promise<Result>, signal: AbortSign
   });
 }
 
-/** Timers stand still while the machine sleeps, so a long wait is taken in steps. */
+/** Timers stop while the machine sleeps, so a long wait checks the wall clock this often. */
 const MAX_STEP_MS = 30_000;
 
 export async function sleepUntil(time: number, signal: AbortSignal): Promise<void> {
@@ -42,7 +42,7 @@ export async function sleepUntil(time: number, signal: AbortSignal): Promise<voi
 
 const MAX_TICK_MS = 1000;
 
-/** The time that has counted so far, and whether it counts now. */
+/** A stopwatch that counts only while `isRunning` is true. */
 export interface Clock {
   usedMs: number;
   isRunning(): boolean;

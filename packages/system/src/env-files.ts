@@ -23,7 +23,7 @@ function secretsInFile(path: string): Secret[] {
   });
 }
 
-/** A value that is unchanged from the template beside the file is a placeholder, and no secret. */
+/** The secrets in these files, apart from placeholders that are unchanged from a template such as `.env.example`. */
 export function secretsInFiles(paths: readonly string[]): Secret[] {
   return paths.flatMap((path) => {
     const found = secretsInFile(path);
@@ -34,13 +34,13 @@ export function secretsInFiles(paths: readonly string[]): Secret[] {
   });
 }
 
-/** In `directory`, and in each one above it up to `root`. */
+/** The env files in `directory`, and in each directory above it up to `root`. */
 export function envFilesAbove(directory: string, root = directory): string[] {
   const here = orNothing(() => readdirSync(directory).filter(isEnvFile).sort()).map((name) => join(directory, name));
   return directory.length <= root.length ? here : [...envFilesAbove(dirname(directory), root), ...here];
 }
 
-/** In the upper levels of a project, without its dependencies. */
+/** The env files in a project's top MAX_DIRECTORIES directories, skipping hidden and dependency ones. */
 export function envFilesBelow(root: string): string[] {
   const directories = [root];
   const files: string[] = [];

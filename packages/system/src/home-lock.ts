@@ -8,7 +8,7 @@ import type { Home } from "./home.ts";
 /** From <fcntl.h> on macOS and the BSDs. Node passes it through but has no name for it. */
 const O_EXLOCK = 0x20;
 
-/** The name holds the directory's inode, which is kept open so that no other directory can be given it. */
+/** The socket's name includes the home's inode. The directory stays open, so that the inode cannot be reused. */
 async function lockByAbstractSocket(home: Home): Promise<void> {
   const directory = openSync(home.root, "r");
   const { dev, ino } = fstatSync(directory, { bigint: true });
@@ -19,7 +19,7 @@ async function lockByAbstractSocket(home: Home): Promise<void> {
   });
 }
 
-async function answers(socket: string): Promise<boolean> {
+async function isListening(socket: string): Promise<boolean> {
   const connection = connect(socket);
   return once(connection, "connect")
     .then(
@@ -29,7 +29,7 @@ async function answers(socket: string): Promise<boolean> {
     .finally(() => connection.destroy());
 }
 
-/** Takes the home for the life of this process, with a lock that the kernel frees. False if another supervisor has it. */
+/** Locks the home until this process exits, when the kernel frees the lock. False if another supervisor has it. */
 export async function lockHome(home: Home): Promise<boolean> {
   try {
     if (process.platform === "linux") await lockByAbstractSocket(home);
@@ -44,5 +44,5 @@ export async function lockHome(home: Home): Promise<boolean> {
     throw error;
   }
   // An abstract socket is seen only in its own network namespace, but the socket file is seen from all.
-  return !(await answers(home.socket));
+  return !(await isListening(home.socket));
 }

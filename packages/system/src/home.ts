@@ -3,10 +3,10 @@ import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { FabroError, messageOf } from "@fabro/protocol";
 
-/** macOS has the shorter limit, and Node would cut a longer path without a word. */
+/** macOS has the shorter limit, and Node would silently truncate a longer path. */
 const MAX_SOCKET_PATH_BYTES = 103;
 
-/** Beside a journal: what was cut off its end after a crash. */
+/** The file beside a journal that keeps the incomplete lines cut off its end after a crash. */
 export const TORN_LINES = "events.torn";
 
 export interface Home {
@@ -24,7 +24,7 @@ export interface Home {
   log: string;
   /** The bearer token for TCP. */
   token: string;
-  /** The environment of the command that turned on TCP, for what is started from a browser. It lasts as the flags do. */
+  /** The environment of the command that turned on TCP, for work started from a browser. Kept until `server stop`. */
   webEnv: string;
   /** A copy of the build that the supervisor was started from. */
   buildCopy: string;

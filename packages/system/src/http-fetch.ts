@@ -12,7 +12,7 @@ const agents = new Map<string, Promise<Agent>>();
 const moduleFor = (isSecure: boolean): Promise<Pick<typeof import("node:http"), "Agent" | "request">> =>
   isSecure ? import("node:https") : import("node:http");
 
-/** As curl reads the variables, and from the run's environment, which is not this process's. */
+/** Reads the proxy variables as curl does, from the run's environment and not this process's. */
 function proxyFor({ protocol, hostname, host }: URL, env: Environment): string | undefined {
   const read = (name: string): string | undefined => env[name]?.trim() || env[name.toUpperCase()]?.trim() || undefined;
   const isExempt = (entry: string): boolean => {
@@ -31,7 +31,7 @@ function proxyFor({ protocol, hostname, host }: URL, env: Environment): string |
     return undefined;
   const proxy = read(`${protocol.slice(0, -1)}_proxy`) ?? read("all_proxy");
   if (proxy && /^(?!https?:)\w+:\/\//i.test(proxy))
-    throw new Error("the proxy in the environment is not an http or https one");
+    throw new Error("the proxy in the environment is not an http or https URL");
   return proxy && (proxy.includes("://") ? proxy : `http://${proxy}`);
 }
 
@@ -63,7 +63,7 @@ interface FetchOptions {
 
 const plainBody = (incoming: IncomingMessage): ReadableStream => Readable.toWeb(incoming) as ReadableStream;
 
-/** As much of `fetch` as we use, with the run's proxy and certificates. It follows no redirect. The global one costs 19 MB. */
+/** A minimal `fetch` with the run's proxy and certificates, and no redirects. The global one costs 19 MB of memory. */
 export function createFetch(
   env: Environment,
   { silenceMs = MAX_SILENCE_MS, rejectUnauthorized = true, bodyOf = plainBody }: FetchOptions = {},
@@ -101,7 +101,7 @@ export function createFetch(
   };
 }
 
-/** The start of a body that may have no end. */
+/** Reads a body until it ends or at least `maxBytes` have arrived. */
 export async function readUpTo({ body }: Response, maxBytes: number): Promise<string> {
   const chunks: Uint8Array[] = [];
   let bytes = 0;

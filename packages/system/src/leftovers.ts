@@ -10,7 +10,7 @@ async function killAll(given: readonly (ProcessId | undefined)[], markedRunId?: 
   const giveUpAt = performance.now() + TIMEOUT_MS;
   do {
     const alive = leaders.filter((leader) => signalGroup(leader, "SIGKILL") && groupIsRunning(leader));
-    // Look again after any find: it may have forked between our look and our signal.
+    // Repeat after any match: the process may have forked between the scan and the signal.
     const marked = markedRunId === undefined ? 0 : await signalMarked(`${markedRunId}/`, "SIGKILL");
     if (marked === 0 && alive.length === 0) return;
     await delay(5);
@@ -23,19 +23,19 @@ const groupsOf = (state: RunState | undefined): (ProcessId | undefined)[] => [
 ];
 
 /**
- * For the supervisor: kills the run's last worker and all that it started, so that nothing writes to the files behind
- * its successor. Behind a launcher only the launcher's command is ours to signal.
+ * For the supervisor: kills the run's last worker and everything it started, so that nothing changes files while the
+ * next worker runs. For a remote worker, only the local launcher command can be signalled.
  */
 export async function killLeftovers(runId: string, state: RunState | undefined): Promise<void> {
   if (!state?.spec.settings.launcher) return killAll([state?.worker, ...groupsOf(state)], runId);
-  // It is given the time to take its job out of the queue.
+  // Give the launcher time to remove its job from a queue, such as Slurm's.
   const giveUpAt = performance.now() + TIMEOUT_MS;
   if (state.worker && signalGroup(state.worker, "SIGTERM"))
     while (groupIsRunning(state.worker) && performance.now() < giveUpAt) await delay(20);
   return killAll([state.worker]);
 }
 
-/** For a worker behind a launcher, on a host where the run has been before. */
+/** For a remote worker: kills what an earlier worker of this run left running on this host. */
 export function killLeftoversHere(state: RunState): Promise<void> {
   return killAll(groupsOf(state), state.runId);
 }

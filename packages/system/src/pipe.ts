@@ -1,4 +1,4 @@
-// Reads and writes the messages between the supervisor and a worker. It is an entry point of its own, since it loads zod.
+// Reads and writes messages between the supervisor and a worker. A separate entry point, because it loads zod.
 import type { Readable, Writable } from "node:stream";
 import type { MessageSchema, Received } from "@fabro/protocol";
 import { excerpt, MAX_LINE_BYTES, PIECE_LENGTH } from "@fabro/protocol";
@@ -17,7 +17,7 @@ export function readMessages<Message>(
   const addPiece = (value: Record<string, unknown>): void => {
     const piece = Piece.safeParse(value).data;
     if (!piece || pieces.push(piece.text) > MAX_PIECES) {
-      receive({ kind: "fatal", reason: "a malformed or endless run of pieces" });
+      receive({ kind: "fatal", reason: "a malformed piece, or a message in too many pieces" });
     } else if (piece.last) {
       const whole = pieces.join("");
       pieces = [];
@@ -47,7 +47,7 @@ function inPieces(text: string): string[] {
   return Array.from({ length: count }, (_, index) => text.slice(index * PIECE_LENGTH, (index + 1) * PIECE_LENGTH));
 }
 
-/** Never waits. What one synchronous step sends leaves in one write, so that it usually shares one sync. */
+/** Never blocks. Messages sent in the same tick go out in one write, so that they usually share one journal sync. */
 export function writeMessage<Message extends { type: string }>(output: Writable, message: Message): void {
   if (!output.writable) return;
   if (output.writableCorked === 0) {

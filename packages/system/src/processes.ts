@@ -6,7 +6,7 @@ import type { ProcessId } from "@fabro/protocol";
 /** Set for every process of a run to `<run id>/<stage id>/<call>`, so that one which left its group can be found. */
 export const PROCESS_MARKER = "FABRO_PROCESS";
 
-/** Synchronous reads of /proc are ten times cheaper, but a busy machine has too many for one turn. */
+/** Synchronous reads of /proc are ten times cheaper, but must yield to the event loop after this many. */
 const PIDS_PER_TURN = 32;
 
 const hasProcfs = process.platform === "linux";
@@ -14,7 +14,7 @@ const hasProcfs = process.platform === "linux";
 interface ProcessStatus {
   zombie: boolean;
   group: number;
-  /** The group that its terminal is given to. */
+  /** The foreground process group of its terminal. */
   foreground: number;
   startTime: string;
 }
@@ -93,7 +93,7 @@ export function sendSignal(pid: number, signal: NodeJS.Signals | 0): boolean {
   }
 }
 
-/** Signals the group that `leader` started, even if the leader is gone, but never one of a process that reused its pid. */
+/** Signals the group that `leader` started, even if the leader is gone, unless another process has reused its pid. */
 export function signalGroup(leader: ProcessId, signal: NodeJS.Signals | 0): boolean {
   if (!sendSignal(-leader.pid, 0)) return false;
   const current = statusOf(leader.pid);
@@ -104,8 +104,8 @@ export function signalGroup(leader: ProcessId, signal: NodeJS.Signals | 0): bool
 }
 
 /**
- * Zombies do not count: in a container, nobody may ever reap them. To be quick it looks only at pids from the leader's up,
- * and so misses a member started after the pids wrapped round. Send SIGKILL before relying on a false.
+ * Zombies do not count: in a container, nobody may ever reap them. For speed, only pids from the leader's up are
+ * checked, which misses a member started after the pids wrapped round. Send SIGKILL before relying on a false.
  */
 export function groupIsRunning(leader: ProcessId): boolean {
   if (!signalGroup(leader, 0)) return false;

@@ -13,6 +13,6 @@ class TunnellingAgent extends HttpsProxyAgent<string> {
 }
 
 export function proxyAgent(proxy: string, isSecure: boolean, ca: string[] | undefined): Agent {
-  // The plain one rewrites a request only when it connects, so a connection cannot serve a second one.
+  // HttpProxyAgent rewrites a request only when it connects, so it cannot use keep-alive.
   return isSecure ? new TunnellingAgent(proxy, { keepAlive: true, ca }) : new HttpProxyAgent(proxy, { ca });
 }

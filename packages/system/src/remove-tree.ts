@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { lstatSync } from "node:fs";
 import { promisify } from "node:util";
 
-/** For what a run has written, which may hold read-only directories, as Go's module cache does. It follows no link. */
+/** Removes a tree even if it has read-only directories, as Go's module cache does. Follows no symlink. */
 export async function removeTree(path: string): Promise<void> {
   if (!lstatSync(path, { throwIfNoEntry: false })) return;
   // Not fs.rm: it queues a task for every file on the thread pool, and the journals' syncs would wait behind them all.

@@ -10,7 +10,7 @@ export interface ThreadLimit {
   limitMs: number;
 }
 
-/** `script` calls `serveThread`. Settles once the thread is gone; past the limit, with `timed_out`. */
+/** Runs `script`, which must call `serveThread`. Settles once the thread is gone, with `timed_out` past the limit. */
 export async function inThread<Result>(
   script: string,
   input: unknown,

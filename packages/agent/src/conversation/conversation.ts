@@ -8,44 +8,44 @@ import { compacted, type Earlier } from "./summary-turn.ts";
 export interface SubAgent {
   conversation: Conversation;
   status: "running" | "completed" | "failed" | "closed";
-  /** Why it is not `completed`, or did not finish its task. */
+  /** Why the sub-agent failed, or stopped before finishing its task. */
   problem?: string;
 }
 
-/** One session's history: a fold over its events, so a relaunched worker sends the model what the last one would have. */
+/** One session's history. It is a fold over events, so a relaunched worker sends the model the same request. */
 export interface Conversation {
   turns: Turn[];
-  /** What the system prompt tells of the project. */
+  /** The project's instructions and skills, for the system prompt. */
   project?: { memory?: string; skills?: Skill[] };
-  /** The session that an external agent keeps of it. */
+  /** The external agent's own session for this conversation. */
   linked?: { agent_session_id: string; cwd: string };
   /** The last input, until an external agent has been started for it. */
   unsentInput?: Turn;
   /** The last bill of an external agent. */
   lastBill?: PropertiesOf<"agent.usage">;
-  /** The steers that it was given or reminded of. */
+  /** The steers that were delivered to this conversation, or repeated in one of its prompts. */
   steerIds: Set<string>;
-  /** Calls of the last reply that were announced, and so may have had effects. */
+  /** Calls of the last reply whose start was journaled, and which may therefore have had effects. */
   startedCalls: Set<string>;
-  /** For calls of the last reply, the questions that ask whether they may run. */
+  /** By call id: the permission question asked for each call of the last reply. */
   questionIds: Map<string, string>;
   replyCount: number;
   retryState: RetryState;
-  /** What the provider counted for the last reply and all before it. 0 if it did not say, or after a compaction. */
+  /** The provider's token count up to and including the last reply. 0 if unreported, or after a compaction. */
   contextTokens: number;
-  /** How much of that came from the provider's cache. */
+  /** How many of `contextTokens` came from the provider's cache. */
   cachedTokens: number;
   /** The provider's count for the first reply after the last compaction. */
   tokensAfterCompaction?: number;
-  /** What compactions have replaced. */
+  /** The inputs and steers of the turns that compactions have replaced. */
   earlier?: Earlier;
   loops: LoopState;
   subAgents: Map<string, SubAgent>;
-  /** The files that it has read or written, as they were then. */
+  /** The hash of each file as the agent last read or wrote it. */
   fileHashes: Map<string, string>;
   /** Files that were read again since the last reply. That reply's writes were composed without the new contents. */
   rereadHashes: Map<string, string>;
-  /** The one written last comes last. */
+  /** Ordered by latest write, oldest first. */
   filesWritten: Set<string>;
 }
 
@@ -81,7 +81,7 @@ export function continuationOf({
   return { ...emptyConversation(), ...copies, project, contextTokens, earlier, linked };
 }
 
-/** Takes the events of the session, and those of its sub-agents. */
+/** Accepts the events of both the session and its sub-agents. */
 export function applyToConversation(conversation: Conversation, event: EventDraft & { ts: string }): void {
   const own =
     event.parent_session_id === undefined
@@ -131,7 +131,7 @@ function applyToTurns(conversation: Conversation, event: EventDraft): void {
       return;
     case "agent.message": {
       const { content: parts, stop_reason: stopReason, model, provider, billing } = event.properties;
-      // An external agent's calls come one to a reply, and overlap.
+      // An external agent's calls are journaled one per reply and can overlap, so earlier ones may still be open.
       if (!conversation.linked) {
         conversation.startedCalls.clear();
         conversation.questionIds.clear();

@@ -4,7 +4,7 @@ import type { EventDraft } from "@fabro/protocol";
 const WINDOW = 10;
 const MAX_CYCLE_LENGTH = 5;
 const MAX_CUT_OFF = 3;
-/** With the waits between them, this many take most of an hour. */
+/** With the retry delays, this many broken replies take most of an hour. */
 const MAX_BROKEN_REPLIES = 20;
 
 interface Round {
@@ -15,11 +15,11 @@ interface Round {
   hasSuccess: boolean;
 }
 
-/** What tells a loop from work: part of the conversation's fold. */
+/** The recent history in which loops are detected. It is part of the conversation's fold. */
 export interface LoopState {
   /** The latest rounds with tool calls, since the last input, steer, reminder about a loop, or pause for one. */
   rounds: Round[];
-  /** Reminders about loops that followed each other closely. */
+  /** How many loop reminders were sent in close succession. */
   reminders: number;
   roundsSinceReminder: number;
   /** Replies in a row that began, and so were paid for, but never ended. */
@@ -29,7 +29,7 @@ export interface LoopState {
 export interface Loop {
   /** Completes "The agent …". */
   reason: string;
-  /** What to tell the model. Absent once it has been told often enough. */
+  /** What to tell the model. Absent once the reminders are used up, and the run should pause. */
   reminder?: string;
 }
 
@@ -72,7 +72,7 @@ export function applyToLoops(state: LoopState, event: EventDraft): void {
   }
 }
 
-/** The same calls again and again may be polling, if they sleep, or succeed and see something change. `gh pr checks` fails while it waits. */
+/** Repeated calls count as polling if they sleep (`gh pr checks` fails while pending), or succeed with new output. */
 function isPolling(rounds: readonly Round[], period: number): boolean {
   const outputs = new Set(rounds.map(({ outputs }) => [...outputs.values()].sort().join()));
   return (
@@ -83,7 +83,7 @@ function isPolling(rounds: readonly Round[], period: number): boolean {
 
 export function loopIn({ rounds, reminders, brokenReplies }: LoopState): Loop | undefined {
   if (brokenReplies >= MAX_BROKEN_REPLIES) return { reason: "keeps paying for replies that break off" };
-  // The result of each such call has already said what to do.
+  // No reminder is needed: the error result of each cut-off call has already told the model what to do.
   if (rounds.filter(({ isCutOff, hasSuccess }) => isCutOff && !hasSuccess).length > MAX_CUT_OFF)
     return { reason: "keeps writing tool calls that are cut off at the token limit" };
   if (rounds.length < WINDOW) return undefined;

@@ -1,25 +1,25 @@
 import type { ModelChoice } from "@fabro/models";
 import type { EventDraft } from "@fabro/protocol";
 
-/** What has gone wrong on the way to the next reply. It is part of the fold, so that a relaunch resets no count or wait. */
+/** Failed attempts at the next reply. It is part of the fold, so that a relaunch resets no count or delay. */
 export interface RetryState {
-  /** Of the present model. */
+  /** Retries of the current model. */
   retries: number;
-  /** When to ask again, as a time of day. */
+  /** When to send the next request, in milliseconds since the epoch. */
   nextTryAt: number;
   outage: { waits: number; waitedMs: number } | undefined;
-  /** The model that stands in for the first. It stays until the stage ends, or until all have failed. */
+  /** The fallback model in use. It stays until the stage ends, or until every model has failed. */
   fallback: ModelChoice | undefined;
-  /** A model earlier in the chain was left only for an outage, and so is worth waiting for. */
-  mayComeBack: boolean;
-  /** The present model has, since the stage began or was resumed. */
+  /** An earlier model in the chain was dropped only because of an outage, so it is worth waiting for. */
+  earlierModelMayRecover: boolean;
+  /** The current model has replied since the stage began or was resumed. */
   hasReplied: boolean;
-  /** Since the last reply that was whole and not empty. */
+  /** Reminders sent since the last complete, non-empty reply. */
   reminders: number;
   /** Times the provider has found the request too long. */
   overflows: number;
   isCompacting: boolean;
-  /** An interrupt has yet to reach the model, and no compaction may hold it up. */
+  /** An interrupt has not reached the model yet, so no compaction may delay the next request. */
   isUrgent: boolean;
 }
 
@@ -29,7 +29,7 @@ export function initialRetryState(): RetryState {
   return {
     ...CLEAR,
     fallback: undefined,
-    mayComeBack: false,
+    earlierModelMayRecover: false,
     hasReplied: false,
     reminders: 0,
     overflows: 0,
@@ -48,18 +48,18 @@ export function applyToRetryState(retryState: RetryState, event: EventDraft & { 
       retryState.outage = { waits: waits + 1, waitedMs: waitedMs + event.properties.delay_secs * 1000 };
       retryState.nextTryAt = Date.parse(event.properties.next_try_at);
       retryState.fallback = undefined;
-      retryState.mayComeBack = false;
+      retryState.earlierModelMayRecover = false;
       return;
     }
     case "agent.failover":
       retryState.fallback = { provider: event.properties.to_provider, model: event.properties.to_model };
       retryState.retries = retryState.reminders = retryState.nextTryAt = 0;
-      retryState.mayComeBack ||= event.properties.is_outage === true;
+      retryState.earlierModelMayRecover ||= event.properties.is_outage === true;
       retryState.hasReplied = false;
       return;
     case "agent.steering.injected":
       if (event.properties.kind !== "interrupt") return;
-      // It cuts a wait short, and the attempt that it forces is not the provider's to fail.
+      // An interrupt ends the wait early, so refund the time not waited and the retry that it forces.
       if (retryState.outage) retryState.outage.waitedMs -= Math.max(0, retryState.nextTryAt - Date.parse(event.ts));
       Object.assign(retryState, {
         retries: Math.max(0, retryState.retries - 1),

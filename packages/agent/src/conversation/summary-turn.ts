@@ -1,18 +1,18 @@
 import { STEER_PREFIX, type Turn, type UserTurn } from "@fabro/models/client";
 
 /** About 20,000 tokens. */
-const EARLIER_INPUT_CHARACTERS = 80_000;
+const MAX_EARLIER_INPUT_CHARACTERS = 80_000;
 const MAX_FILES_LISTED = 100;
 
-/** What a summary cannot be trusted with, and so is kept word for word through every compaction. */
+/** Inputs and steers that are kept verbatim through every compaction, because a summary could distort them. */
 export interface Earlier {
   inputs: UserTurn[];
   steers: string[];
 }
 
-/** The latest input is the task in hand, and stays however long it is. */
+/** The latest input is the current task, so it is kept however long it is. */
 function newestThatFit(inputs: readonly UserTurn[]): UserTurn[] {
-  let room = EARLIER_INPUT_CHARACTERS;
+  let room = MAX_EARLIER_INPUT_CHARACTERS;
   const fits = ({ text, kind }: UserTurn, age: number): boolean => {
     room -= text.length;
     return room >= 0 || age === 0 || kind === "recalls";
@@ -20,7 +20,7 @@ function newestThatFit(inputs: readonly UserTurn[]): UserTurn[] {
   return inputs.toReversed().filter(fits).toReversed();
 }
 
-/** The history once a summary has replaced all but its last turns. The steers become a list, so that none looks new. */
+/** Replaces all but the last turns with a summary. Old steers become a list, so that none looks new to the model. */
 export function compacted(
   { turns, earlier, filesWritten }: { turns: Turn[]; earlier?: Earlier; filesWritten: Set<string> },
   { summary, preserved_turn_count }: { summary: string; preserved_turn_count: number },

@@ -3,7 +3,7 @@ import type { Tokens } from "@fabro/protocol";
 import { NO_TOKENS, opencodeIn } from "@fabro/protocol";
 import type { ExternalCall } from "./calls.ts";
 import type { Host } from "./external-agent.ts";
-import { addSpent, estimatedTokens, NOTHING } from "./meter.ts";
+import { addSpent, estimatedTokens, NOTHING_SPENT } from "./meter.ts";
 
 const KINDS: Record<string, [name: string, effect: ExternalCall["effect"]]> = {
   execute: ["shell", "process"],
@@ -19,7 +19,7 @@ const KINDS: Record<string, [name: string, effect: ExternalCall["effect"]]> = {
 function callOf({ toolCallId: id, kind, title, rawInput, locations, content }: ToolCallUpdate): ExternalCall {
   const [name, effect] = KINDS[kind ?? ""] ?? ["other", "process"];
   const paths = locations?.map(({ path }) => path) ?? [];
-  // Some give no input, and then the title of a command is the command.
+  // Some agents send no `rawInput`. The title of an `execute` call is then its command.
   const subject = kind === "execute" ? { command: title } : { file_path: paths[0], title };
   const diff = content?.find((part) => part.type === "diff");
   const edit = diff && { file_path: diff.path, old_string: diff.oldText ?? "", new_string: diff.newText };
@@ -48,7 +48,7 @@ function tokensOf(usage: Usage): Tokens {
     cache_read_tokens: usage.cachedReadTokens ?? 0,
     cache_write_tokens: usage.cachedWriteTokens ?? 0,
   };
-  // Agents differ on whether the input includes the cache, and the total tells.
+  // Some agents count cached tokens in the input too. The total shows how many were counted twice.
   const twice = Math.max(0, Object.values(counts).reduce((sum, count) => sum + count) - usage.totalTokens);
   return { ...counts, input_tokens: Math.max(0, counts.input_tokens - twice), total_tokens: usage.totalTokens };
 }
@@ -66,7 +66,7 @@ export class AcpUpdates {
     this.#host = host;
   }
 
-  /** An update tells only what has changed. */
+  /** Merges an update, which has only the changed fields, into what is known of its call. */
   noteCall(update: ToolCallUpdate): ToolCallUpdate {
     const given = Object.entries(update).filter(([, value]) => value !== null && value !== undefined);
     const whole = {
@@ -79,8 +79,8 @@ export class AcpUpdates {
     return whole;
   }
 
-  /** For one that comes outside a turn, as when a session is loaded. */
-  ignore(update: SessionUpdate): void {
+  /** Tracks only the running cost, for an update that arrives outside a turn, as when a session is loaded. */
+  trackCost(update: SessionUpdate): void {
     if (update.sessionUpdate === "usage_update" && update.cost?.currency === "USD")
       this.#usdNanos = Math.round(update.cost.amount * 1e9);
   }
@@ -95,7 +95,7 @@ export class AcpUpdates {
         if (update.sessionUpdate === "agent_thought_chunk" && update._meta?.retry === true) {
           this.isRetrying = true;
           meter.bill(meter.close());
-          transcript.retrying("The agent got a broken reply.", 0);
+          transcript.retrying("The agent got an invalid reply from its model.", 0);
           meter.sent();
         } else if (update.content.type === "text")
           transcript.say(update.sessionUpdate === "agent_message_chunk" ? "text" : "reasoning", update.content.text);
@@ -115,7 +115,7 @@ export class AcpUpdates {
       }
       case "usage_update": {
         const before = this.#usdNanos ?? 0;
-        this.ignore(update);
+        this.trackCost(update);
         meter.contextTokens = update.used || meter.contextTokens;
         if (this.#usdNanos !== undefined) {
           meter.bill({ tokens: NO_TOKENS, usdNanos: Math.max(0, this.#usdNanos - before) });
@@ -123,7 +123,7 @@ export class AcpUpdates {
           meter.settle();
         }
         if (session.program !== "gemini") return;
-        // Gemini CLI sends one for each request, with the size of that request.
+        // Gemini CLI sends a usage update for each request, with the size of that request.
         this.isRetrying = false;
         meter.revise(estimatedTokens(update.used));
         return this.#endRequest();
@@ -137,18 +137,18 @@ export class AcpUpdates {
     if (!calls.signal.aborted) meter.finished = addSpent(meter.finished, meter.close());
   }
 
-  /** Replaces the turn's estimates with what the agent reports. That of a request which was cut short stands. */
+  /** Replaces the turn's estimates with the agent's report. The estimate for an interrupted request is kept. */
   billTurn(usage: Usage | null | undefined, wasCutShort: boolean): void {
     const { transcript, session } = this.#host;
     const { meter } = transcript;
     const hasOwnCost = this.#usdNanos !== undefined;
-    const last = wasCutShort ? NOTHING : meter.close();
+    const last = wasCutShort ? NOTHING_SPENT : meter.close();
     if (!usage?.totalTokens) return meter.bill(hasOwnCost ? { tokens: last.tokens, usdNanos: 0 } : last);
     // opencode reports the tokens of its last request only.
-    if (!opencodeIn(session.command)) meter.finished = NOTHING;
+    if (!opencodeIn(session.command)) meter.finished = NOTHING_SPENT;
     const tokens = tokensOf(usage);
     if (hasOwnCost) return meter.bill({ tokens, usdNanos: 0 });
-    // A request has a higher price past a certain size, which the sum of many must not reach.
+    // Large requests cost more per token, so price the turn's total as several smaller requests.
     const requests = Math.max(1, Math.ceil(tokens.total_tokens / 100_000));
     const share = Object.entries(tokens).map(([kind, count]) => [kind, Number(count) / requests]);
     const { usdNanos, assumedNanos } = meter.priced(Object.fromEntries(share));

@@ -20,10 +20,10 @@ import { launchOpencode } from "./opencode-launch.ts";
 import type { Program } from "./program.ts";
 
 const AUTH_REQUIRED = -32000;
-/** The protocol echoes no prompt, so the proof of one is the first work that it leads to. */
-const WORK = /^(?:agent_(?:message|thought)_chunk|tool_call)$/;
+/** ACP does not acknowledge a prompt, so the first of these updates is taken as proof of delivery. */
+const PROGRESS_UPDATE = /^(?:agent_(?:message|thought)_chunk|tool_call)$/;
 
-/** Any agent that speaks ACP, which has no way to add to a turn: a steer cancels it, and prompts again. */
+/** Any agent that speaks ACP. ACP cannot add to a running turn, so a steer cancels the turn and prompts again. */
 export class AcpAgent implements ExternalAgent {
   readonly via = { stopped: "restart", finished: "prompt" } as const;
   readonly #host: Host;
@@ -63,7 +63,7 @@ export class AcpAgent implements ExternalAgent {
       this.#forgetsOnCancel = agentInfo?.name === "gemini-cli";
       if (this.#host.session.isGuarded && agentInfo?.name === "OpenCode" && !agentInfo.version.startsWith("1."))
         throw new ModelError(
-          `fabro can make only opencode 1 ask before its calls, and this is ${agentInfo.version}.`,
+          `Permissions and hooks need opencode 1.x, and this is ${agentInfo.version}. Install opencode 1.x.`,
           "refused",
         );
       const history = earlier && agentCapabilities?.loadSession ? await this.#load(earlier) : undefined;
@@ -90,19 +90,19 @@ export class AcpAgent implements ExternalAgent {
     if ("error" in response) this.#updates.billTurn(undefined, true);
     else this.#updates.billTurn(response.usage, response.stopReason === "cancelled");
     if ("error" in response) {
-      // Some answer a cancel with an error.
+      // Some agents answer a cancel with an error.
       if (wasStopped) return "stopped";
       throw await this.#failureOf(response.error);
     }
-    message.heard();
+    message.confirmDelivery();
     const { stopReason } = response;
-    if (stopReason === "refusal") throw new ModelError("The agent refused to go on with the task.", "refused");
+    if (stopReason === "refusal") throw new ModelError("The agent refused to continue the task.", "refused");
     if (stopReason === "end_turn") {
       // opencode ends its turn when a call is refused, before it can be told why.
       if (!transcript.hasText && (wasStopped || hasPendingSteers())) return "stopped";
       // Gemini CLI reports a reply that was blocked, malformed or cut off as an ordinary end.
       if (session.program === "gemini" && (!transcript.hasText || this.#updates.isRetrying))
-        throw await program.fault("stopped without a whole reply from its model");
+        throw await program.fault("stopped without a complete reply from its model");
       return "finished";
     }
     if (wasStopped) return "stopped";
@@ -145,16 +145,16 @@ export class AcpAgent implements ExternalAgent {
       mcpServers: [],
     });
     this.#sessionId = opened.sessionId;
-    await this.#nameModel(opened);
+    await this.#recordModel(opened);
   }
 
-  /** What the user has said in the session, or nothing if it cannot be loaded. */
+  /** Loads a session and returns the text of its user messages, or undefined if it cannot be loaded. */
   async #load(sessionId: string): Promise<string | undefined> {
     const replayed: string[] = [];
     this.#sessionId = sessionId;
     this.#replayed = replayed;
     try {
-      await this.#nameModel(
+      await this.#recordModel(
         await this.#connected().agent.request("session/load", {
           sessionId,
           cwd: this.#host.session.toolEnvironment.cwd,
@@ -170,7 +170,7 @@ export class AcpAgent implements ExternalAgent {
     }
   }
 
-  async #nameModel(opened: object | undefined): Promise<void> {
+  async #recordModel(opened: object | undefined): Promise<void> {
     const { session, useModel } = this.#host;
     const { models, configOptions = [] } = Object(opened);
     const current: string | undefined =
@@ -179,7 +179,7 @@ export class AcpAgent implements ExternalAgent {
       return useModel(current === undefined || current.startsWith("auto") ? session.choice.model : current);
     const [provider = "", ...model] = current?.split("/") ?? [];
     if (model.length > 0 && providersIn(session.env).has(provider)) return useModel(model.join("/"), provider);
-    // The model could be any vendor's, and OpenRouter's highest price is the highest of all.
+    // The vendor is unknown. OpenRouter lists every vendor's models, so its highest price is a safe upper bound.
     return useModel(session.choice.model, "openrouter");
   }
 
@@ -187,8 +187,8 @@ export class AcpAgent implements ExternalAgent {
     if (sessionId !== this.#sessionId) return;
     if (update.sessionUpdate === "user_message_chunk" && update.content.type === "text")
       this.#replayed?.push(update.content.text);
-    if (!this.#prompting) return this.#updates.ignore(update);
-    if (WORK.test(update.sessionUpdate)) this.#prompting.heard();
+    if (!this.#prompting) return this.#updates.trackCost(update);
+    if (PROGRESS_UPDATE.test(update.sessionUpdate)) this.#prompting.confirmDelivery();
     this.#updates.apply(update);
   }
 
@@ -196,10 +196,10 @@ export class AcpAgent implements ExternalAgent {
     const { calls } = this.#host.transcript;
     const { signal } = calls;
     if (!this.#prompting) return { outcome: { outcome: "cancelled" } };
-    this.#prompting.heard();
+    this.#prompting.confirmDelivery();
     this.#updates.noteCall(toolCall);
     const refusal = await calls.permit(toolCall.toolCallId);
-    // Once, or it would not ask the next time.
+    // Prefer the "once" options: after an "always", the agent would stop asking.
     const kinds = refusal === undefined ? ["allow_once", "allow_always"] : ["reject_once", "reject_always"];
     const [option] = kinds.flatMap((wanted) => options.filter(({ kind }) => kind === wanted));
     if (refusal !== undefined) void nextTurn().then(() => calls.end(toolCall.toolCallId, refusal, true));

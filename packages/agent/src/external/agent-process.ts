@@ -9,7 +9,7 @@ import type { Transcript } from "./transcript.ts";
 
 type Adapter = new (host: Host) => ExternalAgent;
 
-/** A worker loads only the one that it uses. */
+/** Imported lazily, so that a worker loads only the adapter that it uses. */
 const ADAPTERS: Record<ExternalSession["program"], () => Promise<Adapter>> = {
   claude: async () => (await import("./claude.ts")).Claude,
   codex: async () => (await import("./codex.ts")).Codex,
@@ -23,7 +23,7 @@ export interface AgentProcess {
   host: Pick<Host, "credential" | "baseUrl" | "launch" | "paidBy" | "useModel">;
   agentFor(host: Omit<Host, keyof AgentProcess["host"]>): ExternalAgent;
   fault(what: string): Promise<ProgramFault>;
-  close(isOrderly: boolean): Promise<unknown>;
+  close(isCleanExit: boolean): Promise<unknown>;
 }
 
 export async function prepareAgentProcess(
@@ -32,19 +32,19 @@ export async function prepareAgentProcess(
   fail: (fault: ProgramFault) => void,
 ): Promise<AgentProcess> {
   const { program, env, choice, reporter, toolEnvironment, visit, signal } = session;
-  const isVendors = program !== "acp" && program !== "exec";
-  if (isVendors && !findOnPath(program, env))
+  const isVendorProgram = program !== "acp" && program !== "exec";
+  if (isVendorProgram && !findOnPath(program, env))
     throw new ModelError(`${program} is not on the PATH. Get it with: ${howToInstall(program)}`, "refused");
   const unguardable = session.isGuarded && whyUnguardable(program, session.command);
   if (unguardable) throw new ModelError(unguardable, "refused");
   const [Agent, payer] = await untilAborted(
-    Promise.all([ADAPTERS[program](), isVendors ? payerOf(program, env, session.preferredPayer) : undefined]),
+    Promise.all([ADAPTERS[program](), isVendorProgram ? payerOf(program, env, session.preferredPayer) : undefined]),
     signal,
   );
   if (payer?.problem) throw new ModelError(payer.problem, "refused");
-  // Before the driver starts to time the program's start.
+  // Wait here, so that this wait does not count toward the driver's start timeout.
   await toolEnvironment.processes.whenReady(signal);
-  const name = isVendors ? AGENT_PROGRAMS[program].title : excerpt(session.command ?? "", 60);
+  const name = isVendorProgram ? AGENT_PROGRAMS[program].title : excerpt(session.command ?? "", 60);
   const [usual, address] = [{}, env].map((from) => providersIn(from).get(choice.provider)?.baseUrl);
   const launched: Program[] = [];
 
@@ -73,6 +73,6 @@ export async function prepareAgentProcess(
     host,
     agentFor: (rest) => new Agent({ ...rest, ...host }),
     fault: async (what) => (await launched.at(-1)?.fault(what)) ?? new ProgramFault(`${name} ${what}.`),
-    close: (isOrderly) => Promise.all(launched.map((each) => each.close(isOrderly))),
+    close: (isCleanExit) => Promise.all(launched.map((each) => each.close(isCleanExit))),
   };
 }

@@ -9,12 +9,12 @@ import type { ExternalSession } from "./external-agent.ts";
 import { readsSecretFile, SECRET_REFUSAL } from "./secret-files.ts";
 import type { Transcript } from "./transcript.ts";
 
-const KEPT_BYTES = 50_000;
+const MAX_OUTPUT_BYTES = 50_000;
 const LEFT_RUNNING = "The call was still running when the agent finished.";
 
 export type ExternalCall = Omit<GuardedCall, "type"> & { effect: Tool["effect"]; writes?: string[] };
 
-interface Open {
+interface OpenCall {
   call: ExternalCall & ToolCall;
   isJournaled?: boolean;
   isStarted?: boolean;
@@ -23,23 +23,22 @@ interface Open {
   output?: RedactingStream;
 }
 
-/** What a person allowed, by which the same call is known when it is made again. */
+/** Identifies a call that a person allowed, so that it is recognised when the agent makes it again. */
 const signatureOf = ({ name, arguments: args }: ToolCall): string =>
   JSON.stringify([name, Object(args).command ?? args]);
 
 /** An external agent's tool calls: their permissions and hooks, and one start and one result for each. */
 export class Calls {
-  /** Ends with the turn. */
+  /** Aborted when the current turn ends. */
   signal = AbortSignal.abort();
-  /** Is told of each refusal. */
   onRefusal: (text: string) => void = () => {};
-  /** Is told when the agent has changed a file or run a command past the stage's permissions and hooks. */
-  onUnasked: (call: ExternalCall) => void = () => {};
-  /** Is told when the last open call has ended by itself. */
+  /** Called when the agent has changed a file or run a command without asking the stage's permissions and hooks. */
+  onUnguardedCall: (call: ExternalCall) => void = () => {};
+  /** Called when the last open call ends, unless the turn was interrupted. */
   onRoundEnd: () => void = () => {};
   readonly #session: ExternalSession;
   readonly #transcript: Pick<Transcript, "reply" | "actor" | "meter">;
-  readonly #open = new Map<string, Open>();
+  readonly #open = new Map<string, OpenCall>();
   readonly #closed = new Set<string>();
   readonly #allowed = new Set<string>();
   /** One question at a time. */
@@ -55,7 +54,7 @@ export class Calls {
     return this.#open.size > 0;
   }
 
-  /** The agent means to make this call. What it says of it later replaces this. */
+  /** Records a call that the agent intends to make. Later details replace these until the call is journaled. */
   note(call: ExternalCall): void {
     if (this.#closed.has(call.id)) return;
     const open = this.#open.get(call.id);
@@ -63,7 +62,7 @@ export class Calls {
     else this.#open.set(call.id, Object.assign(open ?? {}, { call: { ...call, type: "tool_call" } as const }));
   }
 
-  /** Resolves with why the call may not run, or once it is on disk that it does. */
+  /** Resolves with the reason for a refusal, or with undefined once the call's start is on disk. */
   permit(id: string): Promise<string | undefined> {
     const open = this.#open.get(id);
     if (!open) return Promise.resolve(NOT_RUN);
@@ -99,7 +98,7 @@ export class Calls {
     this.#closed.add(id);
     // Some agents report a call that they killed as completed.
     const cut = this.signal.aborted && `${CUT_SHORT}\n${output}`.trim();
-    const kept = keepHeadAndTail(toolEnvironment.redactor.text(open.refusal ?? (cut || output)), KEPT_BYTES);
+    const kept = keepHeadAndTail(toolEnvironment.redactor.text(open.refusal ?? (cut || output)), MAX_OUTPUT_BYTES);
     const result = {
       output: neverEmpty(kept),
       isError: isError || Boolean(open.refusal ?? cut),
@@ -107,7 +106,7 @@ export class Calls {
     this.#emitEnd(open.call, result, result.isError ? [] : open.call.writes);
     this.#transcript.meter.addToContext(JSON.stringify(open.call.arguments ?? "") + output);
     const isChange = open.call.effect === "write" || open.call.name === "shell";
-    if (this.#session.isGuarded && isChange && !open.verdict && !result.isError) this.onUnasked(open.call);
+    if (this.#session.isGuarded && isChange && !open.verdict && !result.isError) this.onUnguardedCall(open.call);
     if (guard && !cut)
       this.#reporting.add(() => guard.report(this.#session, open.call, result, signal)).catch(() => {});
     if (!cut && !this.areOpen) this.onRoundEnd();
@@ -123,7 +122,7 @@ export class Calls {
     return this.#reporting.onIdle();
   }
 
-  /** Ends the calls that the last worker left open, and gives what the agent must be told of them. */
+  /** Ends the calls that the previous worker left open, and returns the notes to send the agent about them. */
   async endUnfinished(signal: AbortSignal): Promise<string[]> {
     const { conversation, guard } = this.#session;
     const lost = conversation.turns.flatMap((turn) =>
@@ -133,7 +132,7 @@ export class Calls {
     for (const call of lost) {
       const wasStarted = conversation.startedCalls.has(call.id);
       let output = wasStarted ? LOST_TO_RESTART : NOT_RUN;
-      // The run was parked at a question about it, and the answer must not go to waste.
+      // The worker exited while a permission question about this call was open. Apply the answer now.
       if (!wasStarted && guard && conversation.questionIds.has(call.id)) {
         const refusal = await guard.refusal(this.#session, call, { effect: "process" }, signal).catch(() => NOT_RUN);
         this.#session.signal.throwIfAborted();
@@ -147,7 +146,7 @@ export class Calls {
     return notes;
   }
 
-  async #check(open: Open, signal: AbortSignal): Promise<string | undefined> {
+  async #check(open: OpenCall, signal: AbortSignal): Promise<string | undefined> {
     const { guard, hasTools, reporter, toolEnvironment } = this.#session;
     const { call } = open;
     signal.throwIfAborted();
@@ -164,7 +163,7 @@ export class Calls {
     return open.refusal;
   }
 
-  #journal(open: Open): void {
+  #journal(open: OpenCall): void {
     if (open.isJournaled) return;
     const { id, name, arguments: args } = open.call;
     open.isJournaled = true;

@@ -7,7 +7,7 @@ import { onLines } from "@fabro/system";
 
 interface Entry {
   type?: string;
-  /** These two mark what it wrote itself. */
+  /** These two mark messages that Claude Code wrote itself. */
   isMeta?: boolean;
   isCompactSummary?: boolean;
   message?: { content?: unknown };
@@ -19,28 +19,28 @@ export function textOf(content: unknown): string {
   return Array.isArray(content) ? content.flatMap((block) => block?.text ?? []).join("\n") : String(content ?? "");
 }
 
-function saidIn(line: string): string {
+function userTextIn(line: string): string {
   try {
     const { type, message, attachment, isMeta, isCompactSummary }: Entry = JSON.parse(line);
     if (attachment?.type === "queued_command") return textOf(attachment.prompt);
     return type === "user" && !isMeta && !isCompactSummary ? textOf(message?.content) : "";
   } catch {
-    // A kill can tear the last line.
+    // The last line may be incomplete if Claude Code was killed.
     return "";
   }
 }
 
-/** What the user has said in a saved session. The protocol has no way to ask, and if the file changes form, fabro only repeats itself. */
+/** The user messages of a saved session, which no request returns. If the format changes, fabro just resends them. */
 export async function savedHistory(sessionId: string, env: Environment, sandbox: Sandbox): Promise<string> {
-  const asItSees = join(env.CLAUDE_CONFIG_DIR || join(env.HOME ?? "/", ".claude"), "projects");
-  const projects = sandbox.pathOutside(asItSees) ?? asItSees;
+  const pathInSandbox = join(env.CLAUDE_CONFIG_DIR || join(env.HOME ?? "/", ".claude"), "projects");
+  const projects = sandbox.pathOutside(pathInSandbox) ?? pathInSandbox;
   const paths = (existsSync(projects) ? readdirSync(projects) : []).map((name) =>
     join(projects, name, `${sessionId}.jsonl`),
   );
   const path = paths.find((candidate) => existsSync(candidate));
   if (!path) return "";
   const [file, said] = [createReadStream(path), [] as string[]];
-  onLines(file, (line) => said.push(saidIn(line)));
+  onLines(file, (line) => said.push(userTextIn(line)));
   await finished(file);
   return said.filter(Boolean).join("\n");
 }

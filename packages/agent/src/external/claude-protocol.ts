@@ -22,7 +22,7 @@ export interface Block {
   is_error?: boolean;
 }
 
-export interface Said {
+export interface ChatMessage {
   id?: string;
   usage?: Usage;
   content: Block[] | string;
@@ -55,7 +55,7 @@ export interface Result {
   modelUsage?: Record<string, Record<`${"input" | "output" | "cacheReadInput" | "cacheCreationInput"}Tokens`, number>>;
 }
 
-/** What a request of ours is answered with. */
+/** The response to a control request from fabro. */
 export interface Answer {
   text?: string;
   session?: { total_cost_usd?: number; model_usage?: Result["modelUsage"] };
@@ -66,7 +66,7 @@ export type Incoming = { parent_tool_use_id?: string | null } & (
   | { type: "control_response"; response: { request_id: string; response?: Answer } }
   | { type: "command_lifecycle"; command_uuid: string; state: string }
   | { type: "stream_event"; event: StreamEvent }
-  | { type: "assistant" | "user"; message: Said; error?: string }
+  | { type: "assistant" | "user"; message: ChatMessage; error?: string }
   | {
       type: "system";
       subtype: string;
@@ -131,13 +131,13 @@ export function totalTokensIn({ modelUsage = {} }: Result): Tokens {
     .reduce((sum, tokens) => addTokens(sum, tokens), NO_TOKENS);
 }
 
-/** Why a turn that it reports as no error still did not reach its end. */
+/** Why a turn stopped early, although Claude Code reported no error. */
 export function unfinishedIn({ terminal_reason = "completed", stop_reason }: Result): string | undefined {
   if (terminal_reason !== "completed") return terminal_reason;
   return stop_reason && stop_reason !== "end_turn" && stop_reason !== "stop_sequence" ? stop_reason : undefined;
 }
 
-/** `cause` is the error that it named on the turn's last message, and `resetsAt` is in seconds. */
+/** `cause` is the error code on the turn's last message, and `resetsAt` is in seconds. */
 export function failureOf(
   { result, errors = [], api_error_status }: Result,
   cause = "",

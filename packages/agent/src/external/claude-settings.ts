@@ -28,11 +28,11 @@ export function claudeSettings({ session: { toolEnvironment, isGuarded, env }, p
 export function claudeEnvironment({ session, credential, baseUrl }: Host): Environment {
   const { maxOutputBytes } = session.toolEnvironment;
   return {
-    // It refuses to start inside another Claude Code, from which the run may have been submitted.
+    // Claude Code refuses to start inside another Claude Code, from which the run may have been submitted.
     CLAUDECODE: "",
     // A task in the background would outlast the turn, and so the stage.
     CLAUDE_CODE_DISABLE_BACKGROUND_TASKS: "1",
-    // One that is passed to commands could outrank the credential that pays.
+    // Cleared, because a credential that the settings pass to commands could override the one chosen to pay.
     ANTHROPIC_API_KEY: "",
     ANTHROPIC_AUTH_TOKEN: "",
     CLAUDE_CODE_OAUTH_TOKEN: "",

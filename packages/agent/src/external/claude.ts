@@ -4,13 +4,13 @@ import { addTokens, ITS_OWN_MODEL, NO_TOKENS, shellQuote } from "@fabro/protocol
 import { savedHistory, textOf } from "./claude-files.ts";
 import {
   type Answer,
+  type ChatMessage,
   callOf,
   failureOf,
   type Incoming,
   leastUsdNanosIn,
   type Request,
   type Result,
-  type Said,
   type StreamEvent,
   tokensOf,
   totalTokensIn,
@@ -21,7 +21,7 @@ import { claudeEnvironment, claudeSettings } from "./claude-settings.ts";
 import type { ExternalAgent, Host, Message } from "./external-agent.ts";
 import { type Deferred, deferred, type Program } from "./program.ts";
 
-/** Seconds, and about as many as its timers hold: a hook may wait for a person. */
+/** In seconds, and near the most that Claude Code's timers allow: a hook may wait for a person. */
 const NO_TIMEOUT = 2_000_000;
 const HOOKS = {
   PreToolUse: [{ hookCallbackIds: ["call"], timeout: NO_TIMEOUT }],
@@ -31,24 +31,24 @@ const HOOKS = {
 interface Turn extends Deferred<"finished" | "stopped"> {
   /** Sent, and not yet started. */
   queued: Map<string, Message>;
-  isAtWork?: boolean;
+  isRunning?: boolean;
   error?: string;
   resetsAt?: number;
 }
 
-/** Claude Code, over stream-json. Its hook between rounds is where it is given appends, and where it waits out a pause. */
+/** Claude Code, over stream-json. Its hook between rounds is where fabro delivers steers and waits out a pause. */
 export class Claude implements ExternalAgent {
   readonly via = { stopped: "native", finished: "native" } as const;
   readonly isToldOfRefusals = true;
   readonly #host: Host;
-  readonly #asked = new Map<string, Deferred<Answer | undefined>>();
+  readonly #controlRequests = new Map<string, Deferred<Answer | undefined>>();
   #program: Program | undefined;
   #turn: Turn | undefined;
   #usage: Usage = {};
   #hasCalls = false;
   /** By message id, whether it came as a stream. */
   readonly #seen = new Map<string | undefined, boolean>();
-  /** Of its running totals, what is billed. */
+  /** The part of Claude Code's running totals that has been billed. */
   #billed = { tokens: NO_TOKENS, usdNanos: 0 };
 
   constructor(host: Host) {
@@ -63,7 +63,7 @@ export class Claude implements ExternalAgent {
     const flags = [
       "-p --input-format stream-json --output-format stream-json --verbose --include-partial-messages",
       "--permission-mode manual --permission-prompt-tool stdio",
-      // Nobody is there for these, and the run has a worktree already.
+      // Nobody is present to answer a question or approve a plan, and the run already has a worktree.
       hasTools ? "--disallowedTools AskUserQuestion,EnterPlanMode,EnterWorktree" : "--tools '' --strict-mcp-config",
       `${history ? "--resume" : "--session-id"} ${shellQuote(sessionId)}`,
       choice.model !== ITS_OWN_MODEL && `--model ${shellQuote(choice.model)}`,
@@ -73,7 +73,7 @@ export class Claude implements ExternalAgent {
     this.#program = await launch(`exec claude ${flags.filter(Boolean).join(" ")}`, claudeEnvironment(this.#host));
     this.#program.listen<Incoming>((message) => this.#receive(message));
     await Promise.all([this.#control({ subtype: "initialize", hooks: HOOKS }), useModel(choice.model)]);
-    // After an orderly exit its totals go on from where they were.
+    // After a clean exit, a resumed session's totals include earlier turns, which are already billed.
     const { total_cost_usd = 0, model_usage } =
       (history && (await this.#control({ subtype: "get_usage" }))?.session) || {};
     this.#billed = { tokens: totalTokensIn({ modelUsage: model_usage }), usdNanos: Math.round(total_cost_usd * 1e9) };
@@ -90,12 +90,12 @@ export class Claude implements ExternalAgent {
     void this.#control({ subtype: "interrupt", cancel_queued: true });
   }
 
-  /** A request that it does not know is answered with nothing. */
+  /** Resolves with undefined if this version of Claude Code does not know the request. */
   #control(request: object): Promise<Answer | undefined> {
     const [request_id, answer] = [randomUUID(), deferred<Answer | undefined>()];
-    this.#asked.set(request_id, answer);
+    this.#controlRequests.set(request_id, answer);
     this.#program?.send({ type: "control_request", request_id, request });
-    return answer.promise.finally(() => this.#asked.delete(request_id));
+    return answer.promise.finally(() => this.#controlRequests.delete(request_id));
   }
 
   #send(message: Message): void {
@@ -113,7 +113,7 @@ export class Claude implements ExternalAgent {
     const turn = this.#turn;
     if (typeof message.type !== "string") throw new Error("it has no type");
     if (message.type === "control_response")
-      this.#asked.get(message.response.request_id)?.resolve(message.response.response);
+      this.#controlRequests.get(message.response.request_id)?.resolve(message.response.response);
     if (message.type === "control_request") {
       const { request_id, request } = message;
       void this.#answer(request).then((response) =>
@@ -127,9 +127,9 @@ export class Claude implements ExternalAgent {
         if (!sent || message.state === "queued") return;
         turn.queued.delete(sent.id);
         if (message.state === "started") {
-          turn.isAtWork = true;
-          sent.heard();
-        } else if (!turn.isAtWork && turn.queued.size === 0) this.#end("stopped");
+          turn.isRunning = true;
+          sent.confirmDelivery();
+        } else if (!turn.isRunning && turn.queued.size === 0) this.#end("stopped");
         return;
       }
       case "stream_event":
@@ -156,7 +156,7 @@ export class Claude implements ExternalAgent {
         turn.resetsAt = message.rate_limit_info.status === "rejected" ? message.rate_limit_info.resetsAt : undefined;
         return;
       case "result":
-        return this.#conclude(turn, message);
+        return this.#handleResult(turn, message);
     }
   }
 
@@ -172,9 +172,9 @@ export class Claude implements ExternalAgent {
     }
     if (callback_id === "call") {
       const reason = await permit(input.tool_name, input.tool_input);
-      // A sub-agent's requests show only once they are answered, so one is taken to be on its way until it ends.
+      // A sub-agent's requests are reported only once answered, so assume one is in flight until the sub-agent ends.
       if (reason === undefined && /^(?:Agent|Task)$/.test(input.tool_name ?? "")) transcript.meter.sent(tool_use_id);
-      // Not "allow", which would pass over the rules of its own settings.
+      // Do not answer "allow", which would bypass the rules in Claude Code's own settings.
       const denial = { hookEventName: "PreToolUse", permissionDecision: "deny", permissionDecisionReason: reason };
       return reason === undefined ? {} : { hookSpecificOutput: denial };
     }
@@ -194,7 +194,7 @@ export class Claude implements ExternalAgent {
     if (type === "message_start") {
       this.#seen.set(message?.id, true);
       this.#usage = {};
-      // It may go from a broken stream to the next without a word.
+      // Claude Code may retry a broken stream without reporting it.
       meter.failed();
     }
     const counted = Object.entries(message?.usage ?? usage ?? {}).filter(([, count]) => count !== null);
@@ -212,7 +212,7 @@ export class Claude implements ExternalAgent {
   }
 
   /** A sub-agent's replies come whole, and so does the one that replaces a broken stream. */
-  #takeUnstreamed({ id, usage = {}, content }: Said, isOwn: boolean): void {
+  #takeUnstreamed({ id, usage = {}, content }: ChatMessage, isOwn: boolean): void {
     const { transcript } = this.#host;
     if (this.#seen.get(id)) return;
     if (!this.#seen.has(id)) {
@@ -227,7 +227,7 @@ export class Claude implements ExternalAgent {
     if (isOwn && textOf(content)) transcript.say("text", textOf(content));
   }
 
-  /** A turn can last hours, and a cap cannot wait that long for its sub-agents' spending, or for a price that fabro lacks. */
+  /** Polls the cost mid-turn, so that a cap sees sub-agents' spending and unpriced models before a long turn ends. */
   async #catchUpOnCost(): Promise<void> {
     const turn = this.#turn;
     const answer = await this.#control({ subtype: "get_session_cost" });
@@ -243,7 +243,7 @@ export class Claude implements ExternalAgent {
 
   #retrying({ attempt, retry_delay_ms, error, error_status }: Extract<Incoming, { type: "system" }>): void {
     const said = `Claude Code's request failed: ${error}${error_status ? `, HTTP ${error_status}` : ""}.`;
-    // Its first try again may renew a login. It would go on for minutes with a bad key.
+    // The first retry may renew a login. With a bad key, Claude Code would keep retrying for minutes.
     if (error === "authentication_failed" && attempt > 1)
       this.#end(new ModelError(`${said} Check its login or key.`, "refused"));
     else {
@@ -252,12 +252,12 @@ export class Claude implements ExternalAgent {
     }
   }
 
-  #conclude(turn: Turn, result: Result): void {
+  #handleResult(turn: Turn, result: Result): void {
     const { transcript } = this.#host;
-    // The totals also hold its sub-agents and compactions, which are not streamed.
+    // The totals also include sub-agents and compactions, which are not streamed.
     const usdNanos = Math.max(0, Math.round((result.total_cost_usd ?? 0) * 1e9) - this.#billed.usdNanos);
     this.#bill(addTokens(totalTokensIn(result), this.#billed.tokens, -1), usdNanos);
-    turn.isAtWork = false;
+    turn.isRunning = false;
     if (result.terminal_reason?.startsWith("aborted")) return this.#end("stopped");
     if (result.is_error) return this.#end(failureOf(result, turn.error, turn.resetsAt));
     const unfinished = unfinishedIn(result);

@@ -29,8 +29,8 @@ function callOf({ tool_use_id: id, tool_name: name, tool_input: args }: HookInpu
 }
 
 /**
- * Codex does not ask about a command that its `.rules` allow, or an MCP tool that it trusts, but runs a PreToolUse hook for
- * both. The hook asks here, over loopback, which a sandbox shares with the worker. Gives the variables that the hook needs.
+ * Codex does not ask about a command that its `.rules` allow or an MCP tool that it trusts, but it runs a PreToolUse
+ * hook for both. That hook calls this loopback server, which a sandbox can reach. Returns the hook's variables.
  */
 export async function serveHook({ session, transcript: { calls } }: Host): Promise<Record<string, string>> {
   const key = randomUUID();

@@ -9,14 +9,14 @@ export function threadSettings(
 ): object {
   const { choice, toolEnvironment, hasTools, isGuarded, passedNames } = session;
   const hasKey = "OPENAI_API_KEY" in credential;
-  // Its built-in provider reads no key from the environment, and logging it in would change the user's own login.
+  // Codex's built-in provider reads no key from the environment, and `codex login` would replace the user's login.
   const withKey = hasKey && ownProvider === "openai";
   const provider = { name: "OpenAI key", base_url: `${baseUrl}/v1`, wire_api: "responses", env_key: "OPENAI_API_KEY" };
   return {
     cwd: toolEnvironment.cwd,
     model: choice.model === ITS_OWN_MODEL ? undefined : choice.model,
     modelProvider: withKey ? "fabro" : undefined,
-    // It asks before every command and edit, and the run's permissions and hooks answer.
+    // Makes Codex ask before every command and edit. The run's permissions and hooks answer.
     approvalPolicy: "untrusted",
     approvalsReviewer: "user",
     sandbox: "danger-full-access",
@@ -24,7 +24,7 @@ export function threadSettings(
       "features.instant_interrupt": false,
       ...(hasKey && !passedNames.includes("OPENAI_API_KEY") && { "shell_environment_policy.set.OPENAI_API_KEY": "" }),
       ...(withKey && { "model_providers.fabro": provider }),
-      // It would not ask about what it types into a terminal, or about a search, which its provider runs.
+      // Codex never asks before typing into a terminal or searching the web, so a guarded stage turns both off.
       ...(isGuarded && { "features.unified_exec_tty": false, web_search: "disabled" }),
       ...moreConfig,
       ...(!hasTools && { "features.shell_tool": false, "features.multi_agent": false, web_search: "disabled" }),

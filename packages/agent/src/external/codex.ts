@@ -31,12 +31,12 @@ interface ActiveTurn {
   ended: Deferred<Turn>;
   id: Deferred<string>;
   isStarted?: boolean;
-  /** Sent, and not yet in its history. */
-  unheard: Map<string, Message>;
+  /** Sent, and not yet in Codex's history. */
+  unconfirmed: Map<string, Message>;
   /** The round has had a call, so another request follows. */
   hasCalls?: boolean;
   keepsCommands?: boolean;
-  /** Its question about an MCP call does not name the call. */
+  /** Codex's approval request for an MCP call has no call id, so it is matched against these. */
   unaskedMcpCalls: Item[];
   retries: number;
 }
@@ -46,7 +46,7 @@ export class Codex implements ExternalAgent {
   readonly via = { stopped: "native", finished: "native" } as const;
   readonly #host: Host;
   readonly #requests = new Map<unknown, Deferred<unknown>>();
-  /** By thread, since its sub-agents have their own. */
+  /** By thread, since each Codex sub-agent has its own. */
   readonly #totalTokens = new Map<string | undefined, number>();
   readonly #streamed = new Set<string>();
   #program: Program | undefined;
@@ -67,7 +67,7 @@ export class Codex implements ExternalAgent {
       ? await launch(`exec ${program} ${HOOK_FLAGS}`, await serveHook(this.#host))
       : await launch(`exec ${program}`);
     this.#program.listen<Incoming>((message) => this.#receive(message));
-    await this.#must("initialize", {
+    await this.#requestOrFault("initialize", {
       clientInfo: { name: "fabro", version: VERSION },
       capabilities: { experimentalApi: true },
     });
@@ -78,7 +78,7 @@ export class Codex implements ExternalAgent {
       (await this.#request<Opened>("thread/resume", { ...settings, threadId: earlier }).catch(() => undefined));
     // The raw events tell a request's usage before its calls run. A resumed thread cannot have them.
     const { thread, model = session.choice.model } =
-      resumed || (await this.#must<Opened>("thread/start", { ...settings, experimentalRawEvents: true }));
+      resumed || (await this.#requestOrFault<Opened>("thread/start", { ...settings, experimentalRawEvents: true }));
     this.#threadId = thread.id;
     await useModel(model);
     const said = thread.turns?.flatMap(({ items = [] }) => items.filter(({ type }) => type === "userMessage")) ?? [];
@@ -89,22 +89,32 @@ export class Codex implements ExternalAgent {
   }
 
   async prompt(message: Message): Promise<"finished" | "stopped"> {
-    const turn: ActiveTurn = { ended: deferred(), id: deferred(), unheard: new Map(), unaskedMcpCalls: [], retries: 0 };
+    const turn: ActiveTurn = {
+      ended: deferred(),
+      id: deferred(),
+      unconfirmed: new Map(),
+      unaskedMcpCalls: [],
+      retries: 0,
+    };
     const { effort } = this.#host.session;
     this.#turn = turn;
-    await this.#must("turn/start", { ...this.#input(turn, message), effort: effort === "max" ? "xhigh" : effort });
+    await this.#requestOrFault("turn/start", {
+      ...this.#input(turn, message),
+      effort: effort === "max" ? "xhigh" : effort,
+    });
     const { status, error } = await turn.ended.promise;
     if (status === "completed") return "finished";
-    if (status !== "interrupted") throw failureOf(error ?? { message: `Its turn ended as ${status}.` }, this.#limits);
-    // It leaves its commands running, which is right only for a pause.
+    if (status !== "interrupted")
+      throw failureOf(error ?? { message: `The turn ended with status ${status}.` }, this.#limits);
+    // Codex leaves commands running after an interrupt, which is right only for a pause.
     if (!turn.keepsCommands)
       await this.#request("thread/backgroundTerminals/clean", { threadId: this.#threadId }).catch(() => {});
     return "stopped";
   }
 
-  /** It drops the steers that it has not yet taken. They have no proof, so they are sent again. */
-  interrupt(isOperators: boolean): void {
-    if (this.#turn) this.#turn.keepsCommands = !isOperators;
+  /** Codex drops the steers that it has not yet taken. They are unconfirmed, so the driver sends them again. */
+  interrupt(isFromOperator: boolean): void {
+    if (this.#turn) this.#turn.keepsCommands = !isFromOperator;
     this.#turn?.id.promise
       .then((turnId) => this.#request("turn/interrupt", { threadId: this.#threadId, turnId }))
       .catch(() => {});
@@ -112,15 +122,15 @@ export class Codex implements ExternalAgent {
 
   sendPendingSteers(): void {
     const turn = this.#turn;
-    // One that is sent before the last is heard could overtake it, if that has to be sent again.
-    const pending = turn?.isStarted && turn.unheard.size === 0 && this.#host.takePendingSteers();
+    // Send one message at a time: a later one could overtake an unconfirmed one that has to be resent.
+    const pending = turn?.isStarted && turn.unconfirmed.size === 0 && this.#host.takePendingSteers();
     if (!pending) return;
     const input = this.#input(turn, pending);
     turn.id.promise.then((expectedTurnId) => this.#request("turn/steer", { ...input, expectedTurnId })).catch(() => {});
   }
 
   #input(turn: ActiveTurn, message: Message): object {
-    turn.unheard.set(message.id, message);
+    turn.unconfirmed.set(message.id, message);
     return { threadId: this.#threadId, clientUserMessageId: message.id, input: [{ type: "text", text: message.text }] };
   }
 
@@ -143,7 +153,7 @@ export class Codex implements ExternalAgent {
     const hook = listed?.data.flatMap(({ hooks }) => hooks).find(({ command }) => command === HOOK_COMMAND);
     if (hook?.enabled) return { "hooks.state": { [hook.key]: { trusted_hash: hook.currentHash } } };
     const message =
-      "Codex does not run fabro's hook, so this stage's permissions and hooks cannot hold it. Update Codex, and check that its managed settings allow hooks.";
+      "Codex does not run fabro's hook, so this stage's permissions and hooks cannot be enforced. Update Codex, and check that its managed settings allow hooks.";
     throw new ModelError(message, "refused");
   }
 
@@ -154,7 +164,7 @@ export class Codex implements ExternalAgent {
     return answer.promise as Promise<Result>;
   }
 
-  #must<Result>(method: string, params: object): Promise<Result> {
+  #requestOrFault<Result>(method: string, params: object): Promise<Result> {
     return this.#request<Result>(method, params).catch(async (error: unknown) => {
       throw await this.#program?.fault(`refused ${method}: ${messageOf(error)}`);
     });
@@ -166,7 +176,7 @@ export class Codex implements ExternalAgent {
       if (error) this.#requests.get(id)?.reject(new Error(error.message));
       else this.#requests.get(id)?.resolve(result);
       this.#requests.delete(id);
-    } else if (id === undefined) this.#notified(method, params);
+    } else if (id === undefined) this.#handleNotification(method, params);
     else if (APPROVALS.includes(method)) {
       const { calls } = this.#host.transcript;
       const call = params.command
@@ -194,11 +204,11 @@ export class Codex implements ExternalAgent {
     return item !== undefined && (await this.#host.transcript.calls.permit(item.id)) === undefined;
   }
 
-  #notified(method: string, params: Params): void {
+  #handleNotification(method: string, params: Params): void {
     const { transcript } = this.#host;
     const turn = this.#turn;
     if (method === "account/rateLimits/updated") this.#limits = params.rateLimits;
-    if (method === "thread/tokenUsage/updated") this.#count(params);
+    if (method === "thread/tokenUsage/updated") this.#recordUsage(params);
     if (!turn) return;
     if (method === "turn/started") transcript.meter.sent(this.#requestKey(params.threadId));
     if (method === "rawResponse/completed" && params.usage)
@@ -222,8 +232,8 @@ export class Codex implements ExternalAgent {
       case "item/completed": {
         const { id, type, clientId, text } = params.item;
         if (type === "agentMessage" && text && !this.#streamed.has(id)) this.#sayPartOf(id, text);
-        turn.unheard.get(clientId ?? "")?.heard();
-        if (turn.unheard.delete(clientId ?? "")) this.sendPendingSteers();
+        turn.unconfirmed.get(clientId ?? "")?.confirmDelivery();
+        if (turn.unconfirmed.delete(clientId ?? "")) this.sendPendingSteers();
         return;
       }
       case "error":
@@ -261,8 +271,8 @@ export class Codex implements ExternalAgent {
     if (item.type === "mcpToolCall" && !isCompleted) turn.unaskedMcpCalls.push(item);
   }
 
-  /** It reports a round's usage once the round's calls have ended, and also the old total when a thread is resumed. */
-  #count({ threadId, tokenUsage: { total, last } }: Params): void {
+  /** Codex reports a round's usage once its calls have ended, and repeats the old total when a thread is resumed. */
+  #recordUsage({ threadId, tokenUsage: { total, last } }: Params): void {
     const { transcript, stopIfHeld } = this.#host;
     const { meter, calls } = transcript;
     const turn = this.#turn;
@@ -274,7 +284,7 @@ export class Codex implements ExternalAgent {
     meter.close(key);
     meter.bill(meter.priced(tokens));
     if (key === MAIN) meter.contextTokens = tokens.total_tokens;
-    if (turn.hasCalls || turn.unheard.size > 0) meter.sentUnless(calls.signal, key);
+    if (turn.hasCalls || turn.unconfirmed.size > 0) meter.sentUnless(calls.signal, key);
     if (!turn.hasCalls) return;
     turn.hasCalls = false;
     meter.settle();

@@ -5,7 +5,7 @@ import type { Environment } from "@fabro/protocol";
 import { locateHome } from "@fabro/system";
 import type { ExternalSession } from "./external-agent.ts";
 
-/** Gemini CLI sets GEMINI_CLI for its commands, which tells them from a wrapper script that starts it. */
+/** Gemini CLI sets GEMINI_CLI for its commands, which distinguishes them from a wrapper script that starts it. */
 const SCRIPT = `if [ -n "\${FABRO_OWN_ENV_FILE-}" ]; then . "$FABRO_OWN_ENV_FILE"; fi
 unset ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN CLAUDE_CODE_OAUTH_TOKEN
 if [ -n "\${GEMINI_CLI-}" ]; then unset GEMINI_API_KEY; fi
@@ -14,7 +14,7 @@ if [ -n "\${FABRO_PASSED_SECRET-}" ]; then export "$FABRO_PASSED_SECRET"; fi
 
 /**
  * Keeps a program's key from its commands, unless the settings pass it to them.
- * `variable` names a script that is run before each, after the user's own.
+ * `variable` names the script that runs before each command. fabro's script sources the user's own first.
  */
 export function credentialRemover(
   variable: "CLAUDE_ENV_FILE" | "BASH_ENV",
@@ -23,7 +23,7 @@ export function credentialRemover(
 ): Environment {
   const path = join(locateHome(env).root, "agent-env.sh");
   if (!existsSync(path)) {
-    // Another worker must not find half of it.
+    // Write and rename, so that another worker never reads a partial file.
     const draft = `${path}.${randomUUID()}`;
     writeFileSync(draft, SCRIPT);
     renameSync(draft, path);

@@ -12,31 +12,31 @@ import { Transcript } from "./transcript.ts";
 
 const START_TIMEOUT_MS = 60_000;
 const CANCEL_TIMEOUT_MS = 10_000;
-const CARRY_ON = "You were interrupted. Carry on with the task.";
-/** A program takes a message that starts like this for a command of its own, and the model never sees it. */
-const LIKE_A_COMMAND = /^\s*[/$]/;
+const CONTINUE_PROMPT = "You were interrupted. Carry on with the task.";
+/** An agent program treats a message that starts like this as its own command, and the model never sees it. */
+const COMMAND_PREFIX = /^\s*[/$]/;
 
 /**
- * Carries an external agent's conversation on from wherever it stands, until it is done and no steer is owed.
+ * Continues an external agent's conversation until the agent is done and no steer is pending.
  * Rejects with a ProgramFault, a ModelError, or the reason of the session's signal. The program has ended by then.
  */
 export function runExternalAgent(given: ExternalSession): Promise<void> {
-  return withChildController([given.signal], async (life) => {
-    const session = { ...given, signal: life.signal };
+  return withChildController([given.signal], async (lifetime) => {
+    const session = { ...given, signal: lifetime.signal };
     const transcript = new Transcript(session);
     transcript.meter.billLost();
-    transcript.calls.onUnasked = ({ name }) => {
-      const message = `The agent used ${name} without asking, so this stage's permissions and hooks cannot hold it. Check that its own settings let it ask.`;
-      life.abort(new ModelError(message, "refused"));
+    transcript.calls.onUnguardedCall = ({ name }) => {
+      const message = `The agent used ${name} without asking, so this stage's permissions and hooks cannot be enforced. Check that the agent's own settings let it ask for permission.`;
+      lifetime.abort(new ModelError(message, "refused"));
     };
-    const agentProcess = await prepareAgentProcess(session, transcript, (fault) => life.abort(fault));
-    let isOrderly = false;
+    const agentProcess = await prepareAgentProcess(session, transcript, (fault) => lifetime.abort(fault));
+    let isCleanExit = false;
     try {
       await new Driver(session, transcript, agentProcess).run();
-      isOrderly = true;
+      isCleanExit = true;
     } finally {
-      life.abort();
-      await agentProcess.close(isOrderly);
+      lifetime.abort();
+      await agentProcess.close(isCleanExit);
     }
   });
 }
@@ -49,8 +49,8 @@ class Driver {
   /** What fabro itself has to tell the agent. */
   readonly #notes: string[] = [];
   #turn = new AbortController();
-  /** How many of the conversation's turns the agent has. Unknown until it is started. */
-  #known: number | undefined;
+  /** How many of the conversation's turns are in the agent's own history. Undefined until the agent is started. */
+  #knownTurnCount: number | undefined;
   #via: Via = "prompt";
 
   constructor(session: ExternalSession, transcript: Transcript, agentProcess: AgentProcess) {
@@ -81,14 +81,14 @@ class Driver {
       const { outage, nextTryAt } = conversation.retryState;
       if (outage) await inRound((round) => steers.whileIdle(sleepUntil(nextTryAt, round).catch(() => {})));
       await steers.whileHeld(signal, "to spend");
-      if (this.#known === undefined) {
+      if (this.#knownTurnCount === undefined) {
         await this.#open();
         await steers.whileHeld(signal, "to spend");
       }
       signal.throwIfAborted();
-      // What was owed may have been withdrawn meanwhile.
+      // The pending steers may have been withdrawn meanwhile.
       if (isDone() && !steers.hasOffer(true)) continue;
-      const message = this.#message(this.#via, isDone(), recapOf(conversation.turns.slice(this.#known)));
+      const message = this.#message(this.#via, isDone(), recapOf(conversation.turns.slice(this.#knownTurnCount)));
       await withChildController(this.#agent.interrupt ? [signal, steers.roundSignal()] : [signal], (turn) =>
         this.#runTurn(message, turn),
       );
@@ -129,7 +129,7 @@ class Driver {
         properties: { agent_session_id: sessionId, cwd: toolEnvironment.cwd, visit },
       });
     // A short prompt may well be found in the history by chance.
-    this.#known = turnsKnown(unsentInput ? turns.slice(0, turns.lastIndexOf(unsentInput)) : turns, history);
+    this.#knownTurnCount = turnsKnown(unsentInput ? turns.slice(0, turns.lastIndexOf(unsentInput)) : turns, history);
   }
 
   #message(via: Via, withFollowUps: boolean, recap: string[] = []): Message {
@@ -138,18 +138,19 @@ class Driver {
     const said = offered.map(steerText);
     const pieces = [...recap, ...this.#notes.splice(0), ...said];
     const endsInWork = said.length === 0 && (pieces.length === 0 || conversation.turns.at(-1)?.role === "assistant");
-    const text = [...pieces, ...(endsInWork && via !== "native" ? [CARRY_ON] : [])].join("\n\n") || CARRY_ON;
+    const text =
+      [...pieces, ...(endsInWork && via !== "native" ? [CONTINUE_PROMPT] : [])].join("\n\n") || CONTINUE_PROMPT;
     for (const steer of said) this.#transcript.meter.addToContext(steer);
-    let wasHeard = false;
+    let isConfirmed = false;
     return {
       id: randomUUID(),
-      text: program !== "exec" && LIKE_A_COMMAND.test(text) ? `[Task]: ${text}` : text,
-      heard: () => {
-        if (wasHeard) return;
-        wasHeard = true;
+      text: program !== "exec" && COMMAND_PREFIX.test(text) ? `[Task]: ${text}` : text,
+      confirmDelivery: () => {
+        if (isConfirmed) return;
+        isConfirmed = true;
         if (this.#transcript.hasText) this.#transcript.reply();
         steers.confirm(offered, via);
-        this.#known = Number.POSITIVE_INFINITY;
+        this.#knownTurnCount = Number.POSITIVE_INFINITY;
       },
     };
   }
@@ -160,17 +161,17 @@ class Driver {
     const [agent, transcript] = [this.#agent, this.#transcript];
     this.#turn = turn;
     transcript.calls.signal = turn.signal;
-    const playing = agent
+    const prompting = agent
       .prompt(message)
       .catch((error: unknown) => (error instanceof ModelError ? error : Promise.reject(error)));
-    // Not from inside the event that caused the change, whose author has more to do.
+    // Deferred, because the code that emitted the triggering event has not finished yet.
     steers.watch(() => queueMicrotask(() => turn.signal.aborted || agent.sendPendingSteers?.()), turn.signal);
-    let ending: Awaited<typeof playing> | undefined;
+    let ending: Awaited<typeof prompting> | undefined;
     try {
-      ending = await untilAborted(playing, turn.signal).catch((error: unknown) => {
+      ending = await untilAborted(prompting, turn.signal).catch((error: unknown) => {
         if (signal.aborted || !turn.signal.aborted) throw error;
         agent.interrupt?.(steers.roundSignal().aborted);
-        return this.#withTimeout(playing, CANCEL_TIMEOUT_MS, "did not stop when it was told to");
+        return this.#withTimeout(prompting, CANCEL_TIMEOUT_MS, "did not stop when it was told to");
       });
     } finally {
       // Aborted first, so that the calls still open are reported as interrupted.
@@ -194,12 +195,12 @@ class Driver {
     this.#via = agent.via[ending === "stopped" ? "stopped" : "finished"];
     const asking = agent.historyAfter?.(ending === "finished");
     const history = asking && (await this.#withTimeout(asking, START_TIMEOUT_MS, "did not load its session"));
-    if (history !== undefined) this.#known = turnsKnown(conversation.turns, history);
+    if (history !== undefined) this.#knownTurnCount = turnsKnown(conversation.turns, history);
   }
 
-  async #withTimeout<Result>(waiting: Promise<Result>, usualMs: number, what: string): Promise<Result> {
+  async #withTimeout<Result>(waiting: Promise<Result>, defaultMs: number, what: string): Promise<Result> {
     const { env, signal } = this.#session;
-    const limitMs = Number(env.FABRO_AGENT_PATIENCE_MS) || usualMs;
+    const limitMs = Number(env.FABRO_AGENT_PATIENCE_MS) || defaultMs;
     try {
       return await withTimeLimit(limitMs, signal, (limited) => untilAborted(waiting, limited));
     } catch (error) {

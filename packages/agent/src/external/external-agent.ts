@@ -15,7 +15,7 @@ export interface ExternalSession
   command?: string;
   choice: ModelChoice;
   hasTools: boolean;
-  /** The run's whole environment, to read settings from. The program gets only its credential from it. */
+  /** The run's whole environment, for reading settings. Of its credentials, the program gets only its own. */
   env: Environment;
   /** The credentials that the settings pass to commands. */
   passedNames: readonly string[];
@@ -25,12 +25,12 @@ export interface ExternalSession
   steers: StageSteers;
 }
 
-/** What the operator has to say, on its way to the agent. */
+/** A prompt or steers being sent to the agent. */
 export interface Message {
   id: string;
   text: string;
-  /** To be called on the agent's own proof that it has the message. */
-  heard(): void;
+  /** Call this once the agent has shown that it received the message. */
+  confirmDelivery(): void;
 }
 
 /** What an agent's adapter may ask of the stage. */
@@ -43,33 +43,33 @@ export interface Host {
   /** The provider's address, if the user's settings or environment name one. */
   baseUrl: string | undefined;
   launch(command: string, env?: Environment): Promise<Program>;
-  /** Names the model that the program says it uses, and loads its price. */
+  /** Records the model that the program says it uses, and loads its price. */
   useModel(model: string, provider?: string): Promise<void>;
   hasPendingSteers(): boolean;
-  /** The appends that are waiting, for an agent that takes them in the middle of a turn. */
+  /** The pending `append` steers, for an agent that accepts them in the middle of a turn. */
   takePendingSteers(): Message | undefined;
-  /** Resolves when no pause or cap is in the way, or when the turn is stopped. */
+  /** Resolves when no pause or spending cap applies, or when the turn is stopped. */
   whileHeld(): Promise<void>;
-  /** Stops the turn if a pause or a cap is in the way. It is for an agent that cannot be made to wait. */
+  /** Stops the turn if a pause or a spending cap applies. For an agent that cannot be made to wait. */
   stopIfHeld(): void;
-  /** Has the turn interrupted. The next one starts with what is owed. */
+  /** Interrupts the turn. The next turn starts with the pending steers. */
   stop(): void;
 }
 
-/** One protocol's side of a session. The driver calls one method at a time, apart from `interrupt` and `sendPendingSteers`. */
+/** An adapter for one protocol. Only `interrupt` and `sendPendingSteers` are called while another method runs. */
 export interface ExternalAgent {
-  /** How a steer travels that comes after an interrupt, and one that comes after a finished turn. */
+  /** The `via` to journal for a steer that is sent after an interrupted turn, and after a finished one. */
   via: { stopped: Via; finished: Via };
-  /** The agent is told why a call was refused. */
+  /** The protocol itself tells the agent why a call was refused, so the driver need not. */
   isToldOfRefusals?: boolean;
-  /** Starts the program, in its earlier session if it can. `history` is all that the user has said in that. */
+  /** Starts the program, resuming `sessionId` if it can. `history` is the text of that session's user messages. */
   open(sessionId: string | undefined): Promise<{ sessionId?: string; history: string }>;
   /** One turn. Rejects with a ModelError if the provider failed it. */
   prompt(message: Message): Promise<"finished" | "stopped">;
-  /** Makes `prompt` settle, for an operator's interrupt or else for a hold. Without it a turn always runs to its end. */
-  interrupt?(isOperators: boolean): void;
-  /** Is called during a turn whenever there may be news. */
+  /** Makes `prompt` settle, for an operator's interrupt or for a pause or cap. If absent, a turn runs to its end. */
+  interrupt?(isFromOperator: boolean): void;
+  /** Called during a turn whenever a steer may be pending. */
   sendPendingSteers?(): void;
-  /** What it remembers after a turn, if it may have forgotten some. */
+  /** The agent's history after a turn, as `open` returns it, or undefined if the agent cannot have lost any. */
   historyAfter?(wasFinished: boolean): Promise<string | undefined>;
 }

@@ -29,7 +29,7 @@ function ownRules({ env }: ExternalSession): Rule[] {
   });
 }
 
-/** Keeps the user's rules in their order, but above fabro's asking, so that what they deny stays denied. */
+/** Raises the user's rules above fabro's ask rules, in their own order, so that what they deny stays denied. */
 function withHigherPriority(rules: Rule[]): Rule[] {
   const priorities = [...new Set(rules.map(({ priority }) => Number(priority)))].sort((a, b) => a - b);
   const lowest = (priority: number): number => ASK_PRIORITY + 2 + priorities.indexOf(priority);
@@ -81,7 +81,7 @@ export function launchGemini({ session, launch, baseUrl, paidBy }: Host): Promis
   const flags = `--acp --policy ${path}${model === ITS_OWN_MODEL ? "" : ` --model ${shellQuote(model)}`}`;
   return launch(`${write} && exec gemini ${flags}`, {
     FABRO_GEMINI_POLICY: policy,
-    // Each run has a new worktree, which it would ask about.
+    // Each run has a new worktree, and Gemini CLI would ask whether to trust it.
     GEMINI_CLI_TRUST_WORKSPACE: "true",
     ...credentialRemover("BASH_ENV", "GEMINI_API_KEY", session),
     ...(baseUrl && { GOOGLE_GEMINI_BASE_URL: baseUrl }),

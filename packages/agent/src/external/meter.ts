@@ -18,7 +18,7 @@ export interface Spent {
   assumedNanos?: number;
 }
 
-export const NOTHING: Spent = { tokens: NO_TOKENS, usdNanos: 0 };
+export const NOTHING_SPENT: Spent = { tokens: NO_TOKENS, usdNanos: 0 };
 
 export function addSpent(a: Spent, b: Spent): Spent {
   const sum = (x?: number, y?: number): number | undefined => (x === undefined || y === undefined ? undefined : x + y);
@@ -35,18 +35,18 @@ export function estimatedTokens(input_tokens: number, output_tokens = 0): Tokens
 
 const tokensIn = (characters: number): number => Math.ceil(characters / CHARACTERS_PER_TOKEN);
 
-/** Counts an external agent's requests: by its reports, and by an estimate where a request is cut short before its report. */
+/** Bills an external agent's requests from its reports, or by estimate if a request ends before it is reported. */
 export class Meter {
-  /** The program's own word on it, once it has given one. */
+  /** The requested model, until the program reports which one it uses. */
   model: string;
   prices: ModelFacts | undefined;
   /** The size of the agent's next request, as far as fabro can tell. */
   contextTokens = OWN_PROMPT_TOKENS;
   /** The turn's finished requests, for an agent that reports only when the turn ends. */
-  finished = NOTHING;
+  finished = NOTHING_SPENT;
   readonly #session: ExternalSession;
   readonly #requests = new Map<string, { tokens: Tokens; replyLength: number; hasReply: boolean }>();
-  #unbilled = NOTHING;
+  #unbilled = NOTHING_SPENT;
 
   constructor(session: ExternalSession) {
     this.#session = session;
@@ -63,7 +63,7 @@ export class Meter {
   priced(tokens: Tokens): Spent {
     const usdNanos = this.prices?.costOf(tokens);
     const highest = usdNanos === undefined ? this.prices?.highestCostOf(tokens) : undefined;
-    // Claude Code's own figure stands for the rest, and one estimate must not make that total unknown.
+    // Claude Code reports the cost of everything else, so one unpriced estimate must not make the total unknown.
     return this.#session.program === "claude"
       ? { tokens, usdNanos: usdNanos ?? highest }
       : { tokens, usdNanos, assumedNanos: highest };
@@ -73,7 +73,7 @@ export class Meter {
     this.contextTokens += tokensIn(text.length);
   }
 
-  /** A request is on its way, unless one already is. */
+  /** Records a request as in flight, unless one with this key already is. */
   sent(key = MAIN): void {
     if (this.#requests.has(key)) return;
     this.#requests.set(key, { tokens: estimatedTokens(this.contextTokens), replyLength: 0, hasReply: false });
@@ -90,7 +90,7 @@ export class Meter {
     if (request) Object.assign(request, { replyLength: request.replyLength + text.length, hasReply: true });
   }
 
-  /** What the agent says of a request before it can be billed. */
+  /** Replaces a request's estimate with the agent's provisional count. */
   revise(tokens: Tokens, key = MAIN): void {
     this.#requests.set(key, { tokens: { ...tokens, estimated: true }, replyLength: 0, hasReply: true });
     this.settle();
@@ -110,19 +110,19 @@ export class Meter {
     if (hasReply) this.bill(estimate);
   }
 
-  /** It goes into the journal with the next reply, or at `settle`. */
+  /** The amount is journaled with the next reply, or at `settle`. */
   bill(spent: Spent): void {
     this.#unbilled = addSpent(this.#unbilled, spent);
   }
 
-  /** No report comes once a turn has ended. */
+  /** Bills the outstanding estimates. Call it when a turn ends, since no report comes after that. */
   billUnreported(): void {
     this.bill(this.unreported);
     this.#requests.clear();
-    this.finished = NOTHING;
+    this.finished = NOTHING_SPENT;
   }
 
-  /** Bills what the last worker was still waiting to hear of when it died. */
+  /** Bills the spending that was still unreported when the previous worker died. */
   billLost(): void {
     const { conversation, reporter, visit } = this.#session;
     if (!conversation.lastBill?.unreported) return;
@@ -141,7 +141,7 @@ export class Meter {
 
   takeBill(): PropertiesOf<"agent.usage"> {
     const { tokens, usdNanos, assumedNanos } = this.#unbilled;
-    this.#unbilled = NOTHING;
+    this.#unbilled = NOTHING_SPENT;
     const { program: provider, visit } = this.#session;
     const { unreported } = this;
     const bill = { model: this.model, provider, ...billed(tokens, usdNanos, assumedNanos), visit };
@@ -152,6 +152,6 @@ export class Meter {
     const request = this.#requests.get(key);
     return request
       ? this.priced(addTokens(request.tokens, estimatedTokens(0, tokensIn(request.replyLength))))
-      : NOTHING;
+      : NOTHING_SPENT;
   }
 }

@@ -3,7 +3,7 @@ import { HeadTailBuffer, NO_TOKENS } from "@fabro/protocol";
 import type { ExternalAgent, Host, Message } from "./external-agent.ts";
 
 const MAX_REPLY_BYTES = 2 ** 20;
-/** Something that it left in the background may hold the pipe open. */
+/** A background process of the program may hold the pipe open. */
 const LATE_OUTPUT_MS = 100;
 
 /** `backend=exec`: any program that takes a prompt on stdin and replies on stdout. It remembers nothing. */
@@ -35,8 +35,8 @@ export class OneShot implements ExternalAgent {
     const { exitCode, signal } = await exited;
     await Promise.race([closed, delay(LATE_OUTPUT_MS)]);
     if (exitCode !== 0) throw await program.fault(signal ? `was ended by ${signal}` : `exited with code ${exitCode}`);
-    // Its success is the only proof there is. Had it failed, its steers would go back to the buffer.
-    message.heard();
+    // Exit code 0 is the only proof of delivery. After a failure, the steers go back to the buffer.
+    message.confirmDelivery();
     reply.add(redacting.flush());
     transcript.say("text", String(reply).trim());
     transcript.meter.bill({ tokens: NO_TOKENS });

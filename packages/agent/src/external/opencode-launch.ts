@@ -18,13 +18,13 @@ interface Config {
 const all = (patterns: string[], action: string): Record<string, string> =>
   Object.fromEntries(patterns.map((pattern) => [pattern, action]));
 
-/** opencode merges settings by key, and a key keeps its first place. With more stars it matches the same, and comes last. */
+/** opencode merges by key and keeps a key's first position. Extra stars make an equivalent key that comes last. */
 function asking(permissions: Permissions = {}, stars: string): Permissions {
   const entries = Object.entries(permissions).map(([tool, rules]) => [tool + stars, rules]);
   return JSON.parse(JSON.stringify(Object.fromEntries(entries)).replaceAll(':"allow"', ':"ask"'));
 }
 
-/** For a stage in which it does not ask. */
+/** Denies reading secret files, for an unguarded stage, where opencode does not ask fabro. */
 function secretDenials(cwd: string): Permissions {
   const names = [...new Set([".env", ...readdirSync(cwd).filter(isSecretFile)])];
   const commands = PRINTERS.flatMap((program) => names.map((name) => `${program} *${name} *`));
@@ -33,7 +33,7 @@ function secretDenials(cwd: string): Permissions {
   return { "read*": { ...all(secrets, "deny"), ...all(templates, "allow") }, "bash*": all(commands, "deny") };
 }
 
-/** Its settings from every source, the repository's included. */
+/** opencode's merged settings from every source, including the repository. */
 async function configOf({ launch }: Host, opencode: string): Promise<Config> {
   const program = await launch(`${opencode} debug config`);
   program.shell.stdin?.end();
@@ -45,7 +45,7 @@ async function configOf({ launch }: Host, opencode: string): Promise<Config> {
   }
 }
 
-/** Makes it ask about whatever its settings allow, and still deny what they deny. */
+/** Makes opencode ask about whatever its settings allow, and still deny what they deny. */
 function guardedEnvironment({ default_agent = "build", permission, agent }: Config, env: Environment): Environment {
   const own = agent?.[default_agent]?.permission ?? {};
   const rules = {

@@ -5,13 +5,13 @@ import type { HeldShell } from "@fabro/sandbox";
 import { endGroup, KILL_GRACE_MS } from "@fabro/sandbox";
 import { onLines } from "@fabro/system";
 
-const KEPT_STDERR_BYTES = 4096;
+const MAX_STDERR_BYTES = 4096;
 const LAST_OUTPUT_MS = 100;
-/** Time for it to save its session. */
+/** Time for the program to save its session. */
 const EXIT_GRACE_MS = 1000;
 const MAX_LINE_BYTES = 64 * 2 ** 20;
 
-/** The program itself went wrong, which fails its stage. */
+/** A failure of the agent program itself, not of its provider. It fails the stage. */
 export class ProgramFault extends Error {}
 
 /** A running agent program. */
@@ -37,7 +37,7 @@ export class Program {
     this.#ended = ended;
     const redacting = redactor.stream();
     const keep = (text: string): void => {
-      this.#stderr = lastBytes(this.#stderr + text, KEPT_STDERR_BYTES);
+      this.#stderr = lastBytes(this.#stderr + text, MAX_STDERR_BYTES);
     };
     shell.stdout.on("error", () => {});
     shell.stderr.setEncoding("utf8").on("error", () => {});
@@ -78,16 +78,16 @@ export class Program {
     );
   }
 
-  /** Once the session has ended it is told nothing more: even a refusal would set it to work again. */
+  /** Sends nothing once the session has ended: even a refusal would make the agent resume work. */
   send(message: object): void {
     if (!this.#ended.aborted) this.shell.stdin?.write(`${JSON.stringify(message)}\n`);
   }
 
-  async close(isOrderly: boolean): Promise<void> {
+  async close(isCleanExit: boolean): Promise<void> {
     const { stdin, exited, id } = this.shell;
     this.#isClosing = true;
-    // In the middle of a turn, the end of its input would pass for an answer to whatever it has asked.
-    if (isOrderly) {
+    // Mid-turn, the program would take the end of stdin as the answer to its pending request.
+    if (isCleanExit) {
       stdin?.end();
       await Promise.race([exited, delay(EXIT_GRACE_MS, undefined, { ref: false })]);
     }
@@ -102,7 +102,7 @@ export interface Deferred<Value> {
 }
 
 export function deferred<Value>(): Deferred<Value> {
-  const ends = {} as Deferred<Value>;
-  ends.promise = new Promise((resolve, reject) => Object.assign(ends, { resolve, reject }));
-  return ends;
+  const result = {} as Deferred<Value>;
+  result.promise = new Promise((resolve, reject) => Object.assign(result, { resolve, reject }));
+  return result;
 }

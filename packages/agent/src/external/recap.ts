@@ -5,8 +5,8 @@ import { transcriptOf } from "../conversation/compaction.ts";
 const MAX_WORK_BYTES = 200_000;
 
 /**
- * How many turns an agent has, going by what it says the user has said. Its word that it received a message is not enough:
- * Claude Code saves one a moment later, and Gemini CLI forgets a whole prompt that is cancelled in a stream.
+ * How many turns appear in the agent's own history. A delivery confirmation is not enough: Claude Code saves a
+ * message a moment after confirming it, and Gemini CLI forgets a whole prompt that is cancelled mid-stream.
  */
 export function turnsKnown(turns: readonly Turn[], history: string): number {
   let from = 0;
@@ -20,7 +20,7 @@ export function turnsKnown(turns: readonly Turn[], history: string): number {
   return forgotten < 0 ? turns.length : forgotten;
 }
 
-/** Turns that an agent lacks, as text: the user's word for word, and between them its own work. */
+/** Turns missing from an agent's history, as text: user messages verbatim, with the agent's own work between them. */
 export function recapOf(turns: readonly Turn[]): string[] {
   const pieces: (string | string[])[] = [];
   for (const turn of turns) {

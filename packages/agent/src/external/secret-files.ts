@@ -23,7 +23,7 @@ export function isSecretFile(path: string): boolean {
   return IS_SECRET.test(name) && !TEMPLATE_ENDINGS.some((ending) => name.endsWith(ending));
 }
 
-/** Recognises the plain ways to show a file. It is a guard against a slip, not against an agent that tries to get round it. */
+/** Recognises the usual ways to print a file. It prevents accidents, and does not stop a determined agent. */
 export function printsSecretFile(script: string): boolean {
   const commands: string[][] = [[]];
   for (const [word] of script.matchAll(WORD_OR_OPERATOR))

@@ -1,11 +1,11 @@
 import { textIn } from "@fabro/models/client";
 import type { Actor, RedactingStream, ReplyPart } from "@fabro/protocol";
-import { SHOWN_START_OF_SECRET } from "../loop/request-reply.ts";
+import { MAX_SHOWN_SECRET_PREFIX } from "../loop/request-reply.ts";
 import { Calls } from "./calls.ts";
 import type { ExternalSession } from "./external-agent.ts";
 import { Meter } from "./meter.ts";
 
-/** Turns what an external agent says and spends into the events of any agent. */
+/** Converts an external agent's output and spending into the same events that fabro's own agent emits. */
 export class Transcript {
   readonly calls: Calls;
   readonly meter: Meter;
@@ -32,19 +32,19 @@ export class Transcript {
     const last = this.#parts.at(-1);
     if (last?.type === type) last.text += delta;
     else this.#parts.push({ type, text: delta });
-    const stream = this.#streams.get(type) ?? this.#session.toolEnvironment.redactor.stream(SHOWN_START_OF_SECRET);
+    const stream = this.#streams.get(type) ?? this.#session.toolEnvironment.redactor.stream(MAX_SHOWN_SECRET_PREFIX);
     this.#streams.set(type, stream);
     this.#show(type, stream.push(delta));
   }
 
-  /** Takes back what was said since the last reply. */
+  /** Discards the text streamed since the last reply. */
   discard(): void {
     if (this.#parts.splice(0).length > 0)
       this.#session.reporter.live({ event: "agent.output.replace", properties: { text: "" } });
     this.#streams.clear();
   }
 
-  /** Journals what was said, with the call that it leads to. Without one it is a final reply. */
+  /** Journals the streamed text, with the tool call that follows it. Without a call, it is a final reply. */
   reply(call?: ReplyPart): void {
     for (const [type, stream] of this.#streams) this.#show(type, stream.flush());
     this.#streams.clear();

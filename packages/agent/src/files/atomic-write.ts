@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { codeOf, messageOf } from "@fabro/protocol";
 
 export interface FileWrite {
-  /** With no link in it, since a link would be replaced. */
+  /** Must contain no symlink, since the rename would replace the link itself. */
   path: string;
   bytes: Buffer;
   /** The file that is there, as it was when it was checked. */

@@ -4,7 +4,7 @@ import { createHash, type Hash } from "node:crypto";
 /** A larger file is not hashed to its end for the sake of a few lines, and so cannot be edited. */
 export const MAX_EDITABLE_BYTES = 64 * 2 ** 20;
 
-/** Goes before the hash of a file of which only a part was shown. */
+/** Prefixes the hash of a file that the model has read only in part. */
 const PARTIAL = "partial:";
 
 export type ReadStatus = "unread" | "stale" | "partial" | "whole";

@@ -1,7 +1,7 @@
 import { closeSync, constants, fstatSync, openSync, readFileSync, readlinkSync } from "node:fs";
 import type { Sandbox } from "@fabro/sandbox";
 
-/** Nothing for what cannot be read, could block, is too large, or leads out of the sandbox. */
+/** Returns undefined if the file is unreadable, not a regular file, too large, or outside the sandbox. */
 export function readText(path: string, maxBytes: number, sandbox: Sandbox): string | undefined {
   let fd: number | undefined;
   try {

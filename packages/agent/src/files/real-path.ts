@@ -1,10 +1,10 @@
 import { readlink, realpath } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join } from "node:path";
 
-/** Linux gives up after as many. */
+/** The same limit as Linux. */
 const MAX_LINKS = 40;
 
-/** With every link followed, even one whose target does not exist yet. A loop of links gives one of them. */
+/** Resolves every symlink, even one whose target does not exist yet. For a cycle, returns one of its links. */
 export function realPathOf(path: string): Promise<string> {
   let linksLeft = MAX_LINKS;
   const follow = async (current: string): Promise<string> => {

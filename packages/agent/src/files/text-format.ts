@@ -1,4 +1,4 @@
-// Keeps what read_file hides from the model: line endings, the byte order mark and the encoding.
+// Preserves what read_file hides from the model: line endings, the byte order mark and the encoding.
 // File contents are byte strings here, one character for each byte, so that bytes which are not UTF-8 survive an edit.
 import { isUtf8 } from "node:buffer";
 import { diffArrays } from "diff";
@@ -6,7 +6,7 @@ import { diffArrays } from "diff";
 export const asBytes = (text: string): string => Buffer.from(text).toString("latin1");
 
 const BYTE_ORDER_MARK = asBytes("\uFEFF");
-/** Past this many changed lines the file is a new one, and comparing it with the old takes seconds. */
+/** Past this many changed lines, the file is treated as rewritten, because diffing it would take seconds. */
 const MAX_DIFF_LINES = 2000;
 
 export const withLf = (text: string): string => text.replaceAll("\r\n", "\n");
@@ -22,7 +22,7 @@ export function usualLineEnding(content: string): string {
   return content.split("\r\n").length > content.split(/(?<!\r)\n/).length ? "\r\n" : "\n";
 }
 
-/** Lines of `after` that are in `before` keep the ending they had. The others get `ending`, unless they spell out CRLF. */
+/** Unchanged lines keep their line ending. Other lines get `ending`, unless they already end in CRLF. */
 export function keepLineEndings(before: string, after: string, ending: string): string {
   const withEnding = (text: string): string => text.replace(/(?<!\r)\n/g, ending);
   const isUniform = withEnding(withLf(before)) === before;
@@ -57,7 +57,7 @@ export function replaceText(content: string, from: string, to: string): { conten
   const ending = usualLineEnding(content);
   const wanted = withLf(from);
   let position = 0;
-  /** The next bytes of the file, of which the model was shown `length`. */
+  /** Takes the next `length` characters as the model saw them, where CRLF counts as one. */
   const take = (length: number): string => {
     const start = position;
     for (let left = length; left > 0; left--) position += content.startsWith("\r\n", position) ? 2 : 1;
@@ -69,7 +69,7 @@ export function replaceText(content: string, from: string, to: string): { conten
   return { content: parts.join(""), count: parts.length - 1 };
 }
 
-/** Refuses text that would leave the file in two encodings. Which one the file is in cannot be told from its bytes. */
+/** Throws if `newText` would mix two encodings in the file, whose own encoding cannot be detected. */
 export function checkEncoding(name: string, content: string, newText: string): void {
   const [character] = /\P{ASCII}/u.exec(newText) ?? [];
   if (character !== undefined && !isUtf8(Buffer.from(content, "latin1")))

@@ -19,8 +19,8 @@ export function agentActor(session: Session): Actor {
 }
 
 /**
- * One request. Rejects with a ModelError, or at once with the reason of `round`, and has then journaled what it cost.
- * The cost of a whole reply is the caller's to journal.
+ * Sends one request. Rejects with a ModelError, or at once with `round`'s reason, after journaling the cost so far.
+ * On success, the caller journals the cost.
  */
 export async function askModel(
   session: Session,
@@ -41,7 +41,7 @@ export async function askModel(
   const onResponse = (origin: string): void => {
     if (round.aborted) return;
     if (!reached.has(origin)) reporter.emit({ event: "agent.llm.connected", properties: { origin, visit } });
-    // The prices load while the model speaks.
+    // Load the prices while the reply streams.
     models.factsOf(choice).catch(() => {});
   };
   const replying = models.open(choice).then((model) => {
@@ -52,7 +52,7 @@ export async function askModel(
   try {
     // An interrupt does not wait for the provider's client to load.
     const reply = await untilAborted(replying, round);
-    // A provider that reports no usage has not worked for free.
+    // If the provider reports no usage, estimate it.
     return input && !hasInput(reply.tokens) ? { ...reply, tokens: estimateUsage(input, progress) } : reply;
   } catch (error) {
     if (!input) throw error;

@@ -30,13 +30,13 @@ export function failOver(session: Session, error: string, is_outage?: boolean): 
   return true;
 }
 
-/** Decides what follows a failed request: a compaction, a retry, the next model or a long wait. Throws if nothing can. */
+/** Recovers from a failed request by a compaction, a retry, the next model or a long wait. Throws if none applies. */
 export async function recoverFrom(session: Session, error: unknown): Promise<void> {
   if (!(error instanceof ModelError)) throw error;
   if (error.kind === "too_long") return compactAfterOverflow(session, error);
   const { reporter, visit, conversation } = session;
-  const { retries, outage, fallback, mayComeBack } = conversation.retryState;
-  // The model that was asked for is the user's to put right. A stand-in that is refused is only passed over.
+  const { retries, outage, fallback, earlierModelMayRecover } = conversation.retryState;
+  // The user must fix a refusal of the model that they chose. A fallback that is refused is just skipped.
   if (error.kind === "refused" && !fallback) throw error;
   const about = { ...currentModel(session), error: error.message, visit };
 
@@ -51,26 +51,27 @@ export async function recoverFrom(session: Session, error: unknown): Promise<voi
   const isUnknownAddress = error.unreached !== undefined && !session.reached.has(error.unreached);
   const isOutage = (error.kind === "transient" || error.kind === "quota") && !isUnknownAddress;
   if (failOver(session, error.message, isOutage)) return;
-  if (!isOutage && !mayComeBack) {
-    const advice = " This run has never reached that address. Check it, and your network.";
+  if (!isOutage && !earlierModelMayRecover) {
+    const advice = " This run has never reached that address. Check the base URL and your network.";
     throw isUnknownAddress ? new ModelError(error.message + advice, error.kind) : error;
   }
-  // What one provider asks for says nothing of when another is back.
+  // With fallbacks, limit Retry-After: another provider may recover sooner than this one.
   waitForProvider(session, currentModel(session), error, session.chain.length > 1 ? MAX_WAIT_MS : MAX_OUTAGE_MS);
 }
 
-/** Sets the time of the next try in an outage. Throws once that has lasted too long. */
+/** Schedules the next try during an outage. Throws once the outage has lasted MAX_OUTAGE_MS. */
 export function waitForProvider(
   { reporter, visit, conversation }: Pick<Session, "reporter" | "visit" | "conversation">,
   choice: ModelChoice,
   error: ModelError,
-  longestAskedMs = MAX_OUTAGE_MS,
+  maxRetryAfterMs = MAX_OUTAGE_MS,
 ): void {
   const about = { ...choice, error: error.message, visit };
   const { waits = 0, waitedMs = 0 } = conversation.retryState.outage ?? {};
-  if (waitedMs >= MAX_OUTAGE_MS) throw new ModelError(`${error.message} It has been so for 12 hours.`, error.kind);
+  const advice = "The provider has been unavailable for 12 hours. Run `fabro resume RUN` to try again.";
+  if (waitedMs >= MAX_OUTAGE_MS) throw new ModelError(`${error.message} ${advice}`, error.kind);
   const backoffMs = jittered(Math.min(FIRST_WAIT_MS * 2 ** waits, MAX_WAIT_MS));
-  const askedMs = Math.min(error.retryAfterMs ?? 0, longestAskedMs);
+  const askedMs = Math.min(error.retryAfterMs ?? 0, maxRetryAfterMs);
   const waitMs = Math.min(Math.max(backoffMs, askedMs), MAX_OUTAGE_MS - waitedMs);
   const next_try_at = new Date(Date.now() + waitMs).toISOString();
   reporter.emit({

@@ -16,7 +16,7 @@ const INCOMPLETE_WITHOUT_TOOLS =
   "Your reply ended abnormally, or tried to call a tool. You have no tools. Give your whole answer again, from what you know.";
 const DECLINED = "The last reply was stopped before it was finished. Carry on with the task.";
 
-/** What is wrong with a reply that has no tool calls, if it is no answer, and what to tell the model. */
+/** Why a reply without tool calls is not a valid final answer, and what to tell the model. Undefined if it is. */
 function faultIn({ stopReason, parts }: AssistantTurn, hasTools: boolean): { what: string; text: string } | undefined {
   if (stopReason === "refusal") return { what: "declined", text: DECLINED };
   if (stopReason === "length") return { what: "cut off at the token limit", text: CUT_OFF };
@@ -28,7 +28,7 @@ function faultIn({ stopReason, parts }: AssistantTurn, hasTools: boolean): { wha
   };
 }
 
-/** Journals a reminder and returns it, or else pauses the run, if the agent goes round in circles. */
+/** If the agent is looping, journals and returns a reminder, or pauses the run once the reminders are used up. */
 export function reportLoop({
   conversation,
   reporter,
@@ -40,7 +40,7 @@ export function reportLoop({
   return loop?.reminder;
 }
 
-/** Speaks to a model that goes round in circles, or whose last reply is no answer. Throws if no answer is to be had. */
+/** Reminds a model that is looping or gave no usable answer. Throws once reminders and fallbacks are used up. */
 export function remindIfNeeded(session: Session): void {
   const { conversation, reporter, visit } = session;
   const reply = finalReplyIn(conversation.turns);
@@ -52,7 +52,7 @@ export function remindIfNeeded(session: Session): void {
   if (!fault) return;
   const isDeclined = reply.stopReason === "refusal";
   const { reminders, hasReplied } = conversation.retryState;
-  // A model that has declined is not pressed. Only another one, or a resume, goes on.
+  // A model that has declined is not asked again. Only a fallback model, or a resume, continues the task.
   if (isDeclined ? hasReplied : reminders >= MAX_REMINDERS) {
     const what = isDeclined
       ? "declined the task, or its provider's content filter stopped the reply"

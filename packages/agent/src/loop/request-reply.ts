@@ -7,19 +7,19 @@ import { definitionsFor } from "../tools/tool.ts";
 import { agentActor, askModel, billOf, currentModel } from "./ask-model.ts";
 import { hasCallAsText } from "./text-calls.ts";
 
-export const SHOWN_START_OF_SECRET = 4;
+export const MAX_SHOWN_SECRET_PREFIX = 4;
 const WARNINGS: Partial<Record<Reply["stopReason"], string>> = {
   length: "The reply was cut off at the token limit.",
-  refusal: "The model declined to go on.",
-  incomplete: "The reply ended for an unknown reason, or held a tool call that did not arrive as one.",
+  refusal: "The model declined to continue.",
+  incomplete: "The reply ended for an unknown reason, or had a tool call that could not be parsed.",
 };
 
 /** One attempt at the next reply, which is streamed to watchers and journaled once it is whole. */
 export async function requestReply(session: Session, round: AbortSignal): Promise<void> {
   const { system, conversation, tools, maxTokens, effort, reporter, toolEnvironment } = session;
   const redacting = {
-    text: toolEnvironment.redactor.stream(SHOWN_START_OF_SECRET),
-    reasoning: toolEnvironment.redactor.stream(SHOWN_START_OF_SECRET),
+    text: toolEnvironment.redactor.stream(MAX_SHOWN_SECRET_PREFIX),
+    reasoning: toolEnvironment.redactor.stream(MAX_SHOWN_SECRET_PREFIX),
   };
   const show = (kind: "text" | "reasoning", delta: string): void => {
     if (delta !== "" && !round.aborted) reporter.live({ event: `agent.${kind}.delta`, properties: { delta } });

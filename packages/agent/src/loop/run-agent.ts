@@ -8,7 +8,7 @@ import { requestReply } from "./request-reply.ts";
 import { reportEarlierCalls, runToolCalls } from "./tool-round.ts";
 
 /**
- * Carries a conversation on from wherever it stands, until the model is done and no steer is owed.
+ * Continues a conversation until the model is done and no steer is pending.
  * Rejects with a ModelError, or with the reason of the session's signal; every tool call has its result by then.
  */
 export async function runAgent(session: Session): Promise<void> {
@@ -32,7 +32,7 @@ export async function runAgent(session: Session): Promise<void> {
     await steers.whileHeld(signal, "to spend");
     signal.throwIfAborted();
     steers.take();
-    // Either is one attempt, so that what arrives meanwhile is in the next request.
+    // Each makes a single attempt, so that a steer which arrives meanwhile is in the next request.
     await inRound(async (round) => {
       try {
         await ((await needsCompaction(session)) ? compact : requestReply)(session, round);

@@ -29,7 +29,7 @@ export function hasCallAsText(reply: string, toolNames: readonly string[]): bool
   return toolNames.includes(call[1] ?? "") || (call.index === 0 && call[2] === "arguments");
 }
 
-/** It may be the last of a list, or be wrapped. */
+/** Allows one trailing character, since the object may close a list or a wrapper object. */
 function isWholeObject(text: string): boolean {
   return [text, text.slice(0, -1)].some((json) => {
     try {

@@ -17,20 +17,20 @@ export const neverEmpty = (output: string): string => (output.trim() === "" ? "(
 type CheckedCall = { tool: Tool; args: unknown } | string;
 
 /**
- * Gives every call exactly one result, whatever `round` does.
+ * Gives every call exactly one result, even if `round` aborts.
  * Calls run at the same time, except that each waits for the file writes before it, which it may well depend on.
  */
 export async function runToolCalls(session: Session, calls: readonly ToolCall[], round: AbortSignal): Promise<void> {
-  // All are vetted before any runs: a run that waits for a permission is parked, which would end the others.
-  const vetted: CheckedCall[] = [];
-  for (const call of calls) vetted.push(await checkCall(session, call, round));
+  // Check all calls before running any: the worker exits while it waits for a permission, which would kill the others.
+  const checked: CheckedCall[] = [];
+  for (const call of calls) checked.push(await checkCall(session, call, round));
 
   let earlierWrites: Promise<unknown> = Promise.resolve();
   const earlierFileCalls: Promise<void>[] = [];
   const running = calls.map((call, index) => {
-    const plan = vetted[index] ?? NOT_RUN;
+    const plan = checked[index] ?? NOT_RUN;
     const effect = typeof plan === "string" ? undefined : plan.tool.effect;
-    // A write also waits for the reads before it, which are what allow it.
+    // A write also waits for earlier reads, because a file must be read before it is written.
     const turn = effect === "write" ? Promise.all(earlierFileCalls) : earlierWrites;
     const done = turn.then(() => answerCall(session, call, plan, round));
     if (effect === "read" || effect === "write") earlierFileCalls.push(done);
@@ -40,7 +40,7 @@ export async function runToolCalls(session: Session, calls: readonly ToolCall[],
   await Promise.all(running);
 }
 
-/** After a relaunch, the guard may not have heard of the last results. */
+/** Reports the last results to the guard again, since a relaunch may have come before their hooks ran. */
 export async function reportEarlierCalls(session: Session, round: AbortSignal): Promise<void> {
   const last = session.conversation.turns.at(-1);
   for (const call of last?.role === "assistant" ? callsIn(last.parts) : []) await report(session, call, round);
@@ -59,7 +59,7 @@ async function checkCall(session: Session, call: ToolCall, round: AbortSignal): 
   const { tools, toolEnvironment, conversation, guard } = session;
   if (conversation.startedCalls.has(call.id)) return LOST_TO_RESTART;
   if (round.aborted) return NOT_RUN;
-  // A model that has taken over may still call the edit tool of the one before it.
+  // Search all tools: a fallback model may call the edit tool that the previous model was offered.
   const tool = tools.find(({ name }) => name === call.name);
   if (!tool) {
     const offered = definitionsFor(tools, currentModel(session).model).map(({ name }) => name);
@@ -82,7 +82,7 @@ async function checkCall(session: Session, call: ToolCall, round: AbortSignal): 
       ? value.replace(/^~(?=\/|$)/, () => toolEnvironment.home ?? "~")
       : value,
   ]);
-  // A tool that brings its own schema is someone else's, and gets its arguments as they are.
+  // A tool with its own `inputSchema` is an MCP tool, and gets its arguments unchanged.
   const args = tool.parameters.safeParse(tool.inputSchema ? written : Object.fromEntries(expanded));
   if (!args.success) return `Bad arguments for ${tool.name}: ${describeIssues(args.error.issues)}`;
   const refusal = await guard

@@ -13,7 +13,7 @@ export interface ExpectedInput {
   cached: number;
 }
 
-/** The input of a request of this length, of which the provider has said nothing yet. */
+/** Estimates the input tokens of a request, before the provider has reported any. */
 export function estimateInput(characters: number, expected?: ExpectedInput): Tokens {
   const { total, cached } = expected ?? { total: Math.ceil(characters / CHARACTERS_PER_TOKEN), cached: 0 };
   return {
@@ -37,7 +37,7 @@ export function estimateUsage(input: Tokens, { tokens = NO_TOKENS, characters }:
   return addTokens(hasInput(tokens) ? tokens : addTokens(tokens, input), output);
 }
 
-/** `usdNanos` is the provider's own word on the cost. */
+/** `usdNanos` is the cost that the provider reported, if it did. */
 export async function billFor(models: Models, choice: ModelChoice, tokens: Tokens, usdNanos?: number): Promise<Bill> {
   const { costOf, highestCostOf } = await models.factsOf(choice);
   const cost = usdNanos ?? costOf(tokens);

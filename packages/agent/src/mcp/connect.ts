@@ -21,7 +21,7 @@ import { mcpTools } from "./mcp-tools.ts";
 import { shellTransport } from "./shell-transport.ts";
 
 const PORT_POLL_MS = 100;
-const KEPT_STDERR = 8192;
+const MAX_STDERR_LENGTH = 8192;
 
 type Host = Pick<Session, "toolEnvironment" | "reporter" | "visit" | "signal">;
 
@@ -30,7 +30,7 @@ export interface McpConnections {
   close(): Promise<unknown>;
 }
 
-/** Connects to each server, for the length of a stage. One that fails is reported, and the agent does without it. */
+/** Connects to each server for one stage. A server that fails is reported, and the agent runs without it. */
 export async function connectMcp(servers: readonly McpServer[], env: Environment, host: Host): Promise<McpConnections> {
   const clients: Client[] = [];
   const results = await Promise.all(servers.map((server) => listTools(server, env, host, clients)));
@@ -78,13 +78,13 @@ async function listTools(
     };
     const shell = await toolEnvironment.processes.serve(script, fillAllFrom(env, server.env), announce, signal);
     shell.stderr.setEncoding("utf8").on("data", (text: string) => {
-      stderr = toolEnvironment.redactor.text(stderr + text).slice(-KEPT_STDERR);
+      stderr = toolEnvironment.redactor.text(stderr + text).slice(-MAX_STDERR_LENGTH);
     });
     if (url !== undefined) shell.stdout.resume();
     return url === undefined ? open(shellTransport(shell), signal) : overHttp(url, signal);
   };
 
-  // This wait is not the server's start-up time. If it fails, so does `serve`, and that is reported.
+  // This wait must not count toward the start-up timeout. If it fails, so does `serve`, and that is reported.
   if (script !== undefined) await toolEnvironment.processes.whenReady(host.signal).catch(() => {});
   return withTimeLimit(startup_timeout_ms, host.signal, async (signal) => {
     try {
@@ -104,7 +104,7 @@ async function listTools(
     } catch (thrown) {
       const cause =
         signal.reason instanceof TimedOut
-          ? `It did not start in ${formatDuration(startup_timeout_ms)}.`
+          ? `The server did not start in ${formatDuration(startup_timeout_ms)}.`
           : messageOf(thrown);
       const error = excerpt(toolEnvironment.redactor.text(`${cause} ${lastLines(stderr, 3)}`), 600);
       if (!host.signal.aborted) reporter.emit({ event: "agent.mcp.failed", properties: { server_name, error, visit } });

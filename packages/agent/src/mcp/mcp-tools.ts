@@ -26,9 +26,9 @@ function textOf({ content, structuredContent }: CallToolResult): string {
   return texts.join("\n") || (structuredContent ? JSON.stringify(structuredContent) : "");
 }
 
-/** Adds their names to `taken`. */
+/** Adds the names of the returned tools to `taken`. */
 export function mcpTools(client: Client, server: McpServer, listed: readonly Listed[], taken: Set<string>): Tool[] {
-  // In one order, whatever the server's, so that the prefix of a request is the same after a relaunch.
+  // Sorted, so that the cacheable prefix of a request is the same after a relaunch.
   return listed
     .toSorted((a, b) => (a.name < b.name ? -1 : 1))
     .map(({ name, description = "", inputSchema }) => {
@@ -40,7 +40,7 @@ export function mcpTools(client: Client, server: McpServer, listed: readonly Lis
         parameters: z.record(z.string(), z.unknown()),
         inputSchema: { properties: {}, ...inputSchema },
         effect: "remote",
-        // The SDK never lets go of a signal, and would cancel a finished call when that aborts.
+        // The SDK never removes its abort listener, and would cancel a finished call when the signal aborts later.
         run: (args, { signal, redactor, maxOutputBytes = MAX_BYTES }) =>
           withChildController([signal], async (call) => {
             const options = { signal: call.signal, timeout: server.tool_timeout_ms };

@@ -3,7 +3,7 @@ import { onLines } from "@fabro/system";
 import { deserializeMessage, serializeMessage } from "@modelcontextprotocol/sdk/shared/stdio.js";
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
 
-/** The SDK's stdio transport would start the process itself: before the journal knows of it, and outside the stage's groups. */
+/** The SDK's stdio transport would spawn the server itself, unjournaled and outside the stage's process groups. */
 export function shellTransport({ stdin, stdout }: HeldShell): Transport {
   const transport: Transport = {
     async start() {

@@ -6,7 +6,7 @@ import type { Sandbox } from "@fabro/sandbox";
 import { parse } from "yaml";
 import { readText } from "../files/read-text.ts";
 
-const MEMORY_BYTES = 32 * 1024;
+const MAX_MEMORY_BYTES = 32 * 1024;
 const MAX_FILE_BYTES = 1024 * 1024;
 const MEMORY_FILES: [model: RegExp, name: string][] = [
   [/^/, "AGENTS.md"],
@@ -19,7 +19,7 @@ function textOf(path: string, sandbox: Sandbox): string {
   return (readText(path, MAX_FILE_BYTES, sandbox) ?? "").replace(/\r\n?/g, "\n").trim();
 }
 
-/** From the root of the repository down to `cwd`, which stands alone if it is in none. */
+/** The directories from the repository's root down to `cwd`, or just `cwd` if it is not in a repository. */
 function directoriesDownTo(cwd: string): [string, ...string[]] {
   const above: [string, ...string[]] = [cwd];
   while (!existsSync(join(above[0], ".git"))) {
@@ -38,7 +38,7 @@ function skillDirectories(cwd: string): string[] {
   return [join(root, ".fabro", "skills"), join(root, "skills")];
 }
 
-/** The project's files and directories that starting a session in `cwd` may read, with any model. They need not exist. */
+/** The project paths that starting a session in `cwd` may read, with any model. They need not exist. */
 export function projectPaths(cwd: string): string[] {
   const names = MEMORY_FILES.map(([, name]) => name);
   return [...memoryPaths(cwd, names), ...skillDirectories(cwd)];
@@ -53,7 +53,7 @@ export function readMemory(cwd: string, model: string, sandbox: Sandbox): string
     if (text !== "" && !sections.has(text)) sections.set(text, `## ${relative(cwd, path)}\n${text}`);
   }
   const all = [...sections.values()].join("\n\n");
-  const kept = firstBytes(all, MEMORY_BYTES);
+  const kept = firstBytes(all, MAX_MEMORY_BYTES);
   return kept.length < all.length ? `${kept}\n[Cut at 32 KiB. Read the files for the rest.]` : kept || undefined;
 }
 
@@ -74,7 +74,7 @@ export function readSkill(
   }
 }
 
-/** The user's skills, then the project's. The last of a name wins. */
+/** The user's skills, then the project's. Of two with the same name, the later wins. */
 export function findSkills(cwd: string, fabroHome: string, sandbox: Sandbox): Skill[] {
   const skills = new Map<string, Skill>();
   for (const library of [join(fabroHome, "skills"), ...skillDirectories(cwd)]) {
@@ -91,8 +91,8 @@ export function findSkills(cwd: string, fabroHome: string, sandbox: Sandbox): Sk
 export class UnknownSkill extends Error {}
 
 /**
- * Puts a skill's text in the place of a `/name` that opens the prompt or has a line to itself. Anywhere else it is an
- * ordinary word, such as the path of a page. A prompt that is nothing but an unknown one is an error.
+ * Replaces a `/name` that starts the prompt, or is alone on a line, with that skill's text. Elsewhere `/name` is
+ * ordinary text, such as a URL path. Throws UnknownSkill if the whole prompt is one unknown `/name`.
  */
 export function expandSkill(prompt: string, skills: readonly Skill[], sandbox: Sandbox): string {
   for (const { 0: mention, 1: first, 2: alone, index } of prompt.matchAll(

@@ -136,7 +136,7 @@ export const applyPatchTool: Tool = defineTool({
 *** End Patch`,
   parameters: z.object({ patch: z.string().min(1) }),
   effect: "write",
-  suits: isOpenAiFamily,
+  isOfferedTo: isOpenAiFamily,
   paths: ({ patch }) => parsePatch(patch).flatMap(({ path, moveTo }) => (moveTo ? [path, moveTo] : [path])),
   async run({ patch }, context) {
     const plan = new PatchPlan(context);

@@ -13,7 +13,7 @@ export const readManyFilesTool: Tool = defineTool({
   description: "Read several text files at once, each as read_file would.",
   parameters: z.object({ paths: z.array(z.string().min(1)).min(1).max(50) }),
   effect: "read",
-  suits: isGemini,
+  isOfferedTo: isGemini,
   paths: ({ paths }) => paths,
   async run({ paths }, context) {
     const maxOutputBytes = Math.max(256, Math.floor((context.maxOutputBytes ?? 100_000) / paths.length));
@@ -38,7 +38,7 @@ export const listDirTool: Tool = defineTool({
     depth: z.int().positive().optional().describe("How many levels. Default 1."),
   }),
   effect: "read",
-  suits: isGemini,
+  isOfferedTo: isGemini,
   paths: ({ path }) => [path],
   async run({ path, depth = 1 }, { cwd, maxOutputBytes = 20_000 }) {
     const entries: string[] = [];

@@ -1,7 +1,7 @@
 import { realPathOf } from "../files/real-path.ts";
 import { absolutePath, type Tool } from "./tool.ts";
 
-/** The same reading tool, which refuses a path unless `allows` takes what it really leads to. Searches follow no links. */
+/** Wraps a read-only tool to refuse any path whose real path `allows` rejects. Searches follow no symlinks. */
 export function confined(tool: Tool, allows: (realPath: string) => Promise<boolean>): Tool {
   return {
     ...tool,

@@ -11,7 +11,7 @@ interface MaskedFile {
 type Context = Pick<ToolContext, "redactor">;
 type Change = (content: string) => string;
 
-/** What the text at `at` is the value of: the start of its line, up to the first `=` or `:`. */
+/** The key whose value is at `at`: the start of that line, up to the first `=` or `:`. */
 function keyAt(text: string, at: number): string {
   const [start = ""] = text.slice(text.lastIndexOf("\n", at - 1) + 1, at).split(/[=:]/, 1);
   return start.replace(/^[-\s#\xEF\xBB\xBF]*(?:export\s+)?|["'\s]/g, "");
@@ -26,7 +26,7 @@ function placesOf(masks: SecretMasks, text: string): Set<string> {
   return places;
 }
 
-/** A mask that is misspelt, renamed or cut in two would take the place of a secret for good. */
+/** Throws if a mask was misspelt, renamed or split, since writing it would lose the secret for good. */
 function checkNoMaskIsLeft({ name, content }: MaskedFile, changed: string, { redactor }: Context): string {
   const count = (text: string): number => text.split("REDACTED").length;
   const text = Buffer.from(content, "latin1").toString();
@@ -43,7 +43,7 @@ export function changeFile(file: MaskedFile, modelText: string, context: Context
   return checkNoMaskIsLeft(file, change(file.content), context);
 }
 
-/** Each secret is put back afterwards: in this file, under the key that it had, and nowhere else. */
+/** Applies `change` to the masked text, then restores each secret, but only under its original key in this file. */
 export function changeAsSeen(file: MaskedFile, context: Context, change: Change): string {
   const [{ name, content }, { redactor }] = [file, context];
   const masks = new SecretMasks(redactor.secrets.map((secret) => ({ ...secret, value: asBytes(secret.value) })));

@@ -1,7 +1,7 @@
 import { asBytes, splitByteOrderMark, usualLineEnding } from "../files/text-format.ts";
 
 export interface Hunk {
-  /** Lines that come before it, outermost first, such as a class and then a method. */
+  /** The `@@` lines that locate the hunk, outermost first, such as a class and then a method. */
   anchors: string[];
   lines: { mark: string; text: string }[];
   isAtEnd: boolean;
@@ -47,7 +47,7 @@ export function parsePatch(patch: string): FileChange[] {
   return changes;
 }
 
-/** Exact if it can be, else without regard to space at the end, else at both ends. */
+/** Tries an exact match, then one that ignores trailing whitespace, then one that ignores leading whitespace too. */
 function find(lines: readonly string[], wanted: readonly string[], from: number): number {
   for (const spaces of [/\r?\n$/, /[ \t\r\n]+$/, /^[ \t]+|[ \t\r\n]+$/g]) {
     const [have, want] = [lines, wanted].map((side) => side.map((line) => line.replace(spaces, "")));

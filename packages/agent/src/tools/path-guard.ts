@@ -8,7 +8,7 @@ import { absolutePath, type Tool, type ToolContext, type ToolOutcome } from "./t
 /** Sub-agents and parallel branches share files, and none may write between another's check and its write. */
 const writeQueue = new PQueue({ concurrency: 1 });
 
-/** The same file tool, which waits for the copies that it needs and stays out of the user's checkout. */
+/** Wraps a file tool to wait until its paths are copied into the workspace, and to stay out of the user's checkout. */
 export function withPathGuard(tool: Tool): Tool {
   const { paths } = tool;
   if (!paths) return tool;

@@ -23,7 +23,7 @@ export const readFileTool: Tool = defineTool({
   paths: ({ file_path }) => [file_path],
   async run({ file_path, offset, limit }, { cwd, signal, redactor, maxOutputBytes, fileHashes }) {
     const path = absolutePath(cwd, file_path);
-    // Opening a FIFO or a device could block where no interrupt reaches.
+    // Opening a FIFO or a device could block, and an interrupt could not cancel that.
     const stats = await stat(path);
     if (!stats.isFile()) throw new Error(`${file_path} is not a regular file. Use glob to list a directory.`);
 

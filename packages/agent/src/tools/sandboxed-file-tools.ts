@@ -12,11 +12,11 @@ export interface FileToolCall {
   home: string | undefined;
   fileHashes: [string, string][];
   maxOutputBytes: number | undefined;
-  /** Output is redacted before it is cut. The call has a process namespace of its own, so the run cannot read these. */
+  /** Needed to redact output before it is cut. The call has its own PID namespace, so the run cannot read these. */
   secrets: Secret[];
 }
 
-/** A file tool runs inside, in a process of its own: a check from outside would race with a link that is being swapped. */
+/** Runs a file tool in a sandboxed process, because a path check from outside could race with a symlink swap. */
 export function inSandbox(tool: Tool, sandbox: Sandbox): Tool {
   if (tool.effect === "remote" && !sandbox.hasNetwork)
     return { ...tool, run: () => Promise.reject(new Error("The network is off in this sandbox.")) };

@@ -23,7 +23,7 @@ async function ripgrep(
   wanted: (line: string) => boolean,
 ): Promise<{ lines: string[]; more: boolean }> {
   const { cwd, signal, maxOutputBytes = MAX_BYTES } = context;
-  // A sandbox has the program, and not its package.
+  // A sandbox can see the ripgrep binary, but not its npm package.
   const rgPath = process.env.FABRO_RIPGREP ?? (await import("@vscode/ripgrep")).rgPath;
   const options = { cwd, cancelSignal: signal, stdin: "ignore", reject: false, buffer: { stdout: false } } as const;
   const flags = [...PROJECT_FILES, ...(await ignoreFlags(root, context)), ...args];
@@ -41,7 +41,7 @@ async function ripgrep(
   }
   const { exitCode, stderr, shortMessage } = await search;
   signal.throwIfAborted();
-  // 1 only says that nothing matched, and 2 is also given for one unreadable file among many.
+  // Exit code 1 means no match, and 2 can mean just one unreadable file among many.
   if (lines.length === 0 && exitCode !== 0 && exitCode !== 1)
     throw new Error(firstBytes(stderr || `${shortMessage}`, 2000));
   return { lines, more: false };

@@ -17,7 +17,7 @@ export interface ToolEnvironment {
   fetch: typeof fetch;
   /** Replaces each tool's own limit on what the model is shown. */
   maxOutputBytes?: number;
-  /** The root of the user's checkout, which file tools stay out of, and that of the workspace which mirrors it. */
+  /** The root of the user's checkout, which file tools stay out of, and the root of the run's copy of it. */
   checkout?: { root: string; workspace: string };
   /** Resolves once these absolute paths, or all if none is given, are no longer being copied into the workspace. */
   copied?: (paths?: readonly string[]) => Promise<void>;
@@ -25,9 +25,9 @@ export interface ToolEnvironment {
 
 export interface ToolContext extends ToolEnvironment {
   signal: AbortSignal;
-  /** The files that this conversation has read or written, as they were then, by `hashKeyOf`. */
+  /** The hash of each file as this conversation last read or wrote it, keyed by `hashKeyOf`. */
   fileHashes: ReadonlyMap<string, string>;
-  /** Journals the call with its process. Only a tool with the effect `process` calls it, before that process may run. */
+  /** Journals the call's start and its process. Only a `process` tool calls it, before letting that process run. */
   announce(process: ProcessId): Promise<void>;
   onOutput(text: string): void;
 }
@@ -48,12 +48,12 @@ export interface Tool<Arguments = unknown> {
   name: string;
   description: string;
   parameters: z.ZodType<Arguments>;
-  /** What the model is told, if not `parameters`. */
+  /** The JSON Schema to send the model. By default it is derived from `parameters`. */
   inputSchema?: Record<string, unknown>;
   /** `remote` reaches outside the workspace, and `agents` only manages sub-agents. */
   effect: "read" | "write" | "process" | "remote" | "agents";
-  /** Whether this model is told of it. Each family is given the tools it was trained on. */
-  suits?(model: string): boolean;
+  /** Whether to offer the tool to this model. Each model family is given the tools that it was trained on. */
+  isOfferedTo?(model: string): boolean;
   /** The files and directories that a call of a file tool touches, as the model named them. */
   paths?(args: Arguments): string[];
   /** Whatever it throws becomes an error result for the model. */
@@ -84,7 +84,7 @@ function definitionOf(tool: Tool): ToolDefinition {
 }
 
 export function definitionsFor(tools: readonly Tool[], model: string): ToolDefinition[] {
-  return tools.filter((tool) => tool.suits?.(model) ?? true).map(definitionOf);
+  return tools.filter((tool) => tool.isOfferedTo?.(model) ?? true).map(definitionOf);
 }
 
 export function absolutePath(cwd: string, path: string): string {
@@ -98,7 +98,7 @@ export function shownPath(cwd: string, path: string): string {
   return inside === ".." || inside.startsWith("../") || isAbsolute(inside) ? absolute : inside;
 }
 
-/** Names a file the same through every link to it, and in every workspace of the run. */
+/** A key for a file that is the same through every symlink to it, and in every workspace of the run. */
 export async function hashKeyOf(cwd: string, realPath: string): Promise<string> {
   return shownPath(await realPathOf(cwd), realPath);
 }

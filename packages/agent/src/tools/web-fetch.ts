@@ -11,13 +11,13 @@ const MAX_BYTES = 100 * 1024;
 const MAX_DOWNLOADED_BYTES = 4 * 1024 * 1024;
 const MAX_REDIRECTS = 10;
 
-/** A large page takes seconds, for which this thread could take no interrupt. */
+/** Runs in a thread: converting a large page takes seconds, which would delay an interrupt. */
 async function textOfPage(html: string, signal: AbortSignal): Promise<string> {
   const thread = new Worker(new URL("html-thread.mjs", import.meta.url), { workerData: html, execArgv: [] });
   try {
     return (await once(thread, "message", { signal }))[0];
   } finally {
-    // It may have failed just before an abort.
+    // The thread may have failed just before an abort, so ignore a late error event.
     void thread.on("error", () => {}).terminate();
   }
 }

@@ -63,12 +63,12 @@ export const editFileTool: Tool = defineTool({
     replace_all: z.boolean().optional(),
   }),
   effect: "write",
-  suits: (model) => !isOpenAiFamily(model),
+  isOfferedTo: (model) => !isOpenAiFamily(model),
   paths: ({ file_path }) => [file_path],
   async run({ file_path, old_string, new_string, replace_all }, context) {
     const target = await loadTarget(file_path, context);
     if (!target.stats) throw new Error(`There is no file ${file_path}. Use write_file to create it.`);
-    // One exact match replaces only text that the model has quoted, so a formatter's run costs it no new reading.
+    // A single exact match changes only text that the model quoted, so a stale read (after a formatter) is enough.
     checkRead(target, replace_all ? ["partial"] : ["partial", "stale"]);
     let count = 0;
     const replace = (seen: string): string => {

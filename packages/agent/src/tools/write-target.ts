@@ -14,7 +14,7 @@ const FIRST_CHUNK_BYTES = 64 * 1024;
 
 /** A file that a tool is about to change, as it is now. */
 export interface WriteTarget {
-  /** What the model called it. */
+  /** The path as the model wrote it. */
   name: string;
   /** With every link followed. */
   path: string;
@@ -50,7 +50,7 @@ export function checkSize({ name, content }: WriteTarget): void {
   if (content.length > MAX_EDITABLE_BYTES) throw new Error(`${name} is over 64 MiB. Use the shell to change it.`);
 }
 
-/** Keeps the model from overwriting what it has not seen. `enough` is what this change needs short of a whole reading. */
+/** Keeps the model from overwriting what it has not seen. `enough` lists the statuses accepted besides "whole". */
 export function checkRead(target: WriteTarget, enough: readonly ReadStatus[] = []): void {
   const { name, readStatus } = target;
   checkSize(target);
@@ -70,7 +70,7 @@ export function checkRead(target: WriteTarget, enough: readonly ReadStatus[] = [
 export function replacementFor(target: WriteTarget, text: string, context: ToolContext): string {
   const { name, content } = target;
   const replacement = changeFile(target, text, context, (seen) => inFormatOf(seen, asBytes(text)));
-  // Nothing can be lost by writing what is there, as a model does that repeats a call after a restart.
+  // Writing identical contents needs no prior read. A model does this when it repeats a call after a restart.
   if (replacement === content) return content;
   checkRead(target);
   checkEncoding(name, content, text);
@@ -81,7 +81,7 @@ export function writeOf({ path, stats }: WriteTarget, content: string): FileWrit
   return { path, bytes: Buffer.from(content, "latin1"), replaces: stats, like: stats };
 }
 
-/** What the model knows of the file once `content` is in it. Editing a stale file does not show it the rest. */
+/** The hash to record once `content` is written. None for a stale file, whose other changes the model has not seen. */
 export function hashesAfter({ hashKey, readStatus }: WriteTarget, content: string): Record<string, string> {
   if (readStatus === "stale" || readStatus === "unread") return {};
   return { [hashKey]: fingerprintOf(startHash().update(content, "latin1"), readStatus === "partial") };

@@ -9,7 +9,7 @@ const SEARCH_TIMEOUT_MS = 10_000;
 /** A file's time can lag the clock by a tick. */
 const CLOCK_SLACK_MS = 50;
 
-/** What to tell the model, and the user too if files were written, after a command that began at `since`. */
+/** Finds masks that a command begun at `since` wrote to files. `note` is for the model, and `warning` for the user. */
 export async function masksWrittenBy(
   command: string,
   since: number,

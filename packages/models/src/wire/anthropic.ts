@@ -5,7 +5,7 @@ import { tokensFrom } from "./sdk-stream.ts";
 
 const BUDGETS: Record<ReasoningEffort, number> = { low: 2048, medium: 8192, high: 16_384, xhigh: 24_576, max: 30_000 };
 
-/** 4.6 for claude-opus-4-6, and 0 for a name of another form. The digits of a date are no minor version. */
+/** 4.6 for claude-opus-4-6, and 0 for a name of another form. A date suffix is not read as a minor version. */
 function versionOf(modelId: string): number {
   const [, major = 0, minor = 0] = /claude-[a-z]+-(\d+)(?:[-.](\d)(?!\d))?/.exec(modelId) ?? [];
   return Number(`${major}.${minor}`);
@@ -17,7 +17,7 @@ function thinkingOf(
 ): Pick<AnthropicLanguageModelOptions, "thinking" | "effort"> {
   const version = versionOf(modelId);
   if (version < 4.6) return effort ? { thinking: { type: "enabled", budgetTokens: BUDGETS[effort] } } : {};
-  // These refuse a thinking block whose history has changed, as it does in a compaction, unless told to drop it.
+  // These models reject a thinking block whose history has changed, as after a compaction, unless told to drop it.
   const isBound = version >= (modelId.includes("fable") ? 5.1 : 5.5) && !modelId.includes("haiku");
   return {
     thinking: {

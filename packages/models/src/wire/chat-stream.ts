@@ -2,7 +2,7 @@ import type { JSONObject, LanguageModelV3StreamPart as StreamPart } from "@ai-sd
 import type { Tokens } from "@fabro/protocol";
 import { tokensFrom } from "./sdk-stream.ts";
 
-/** How a reply's reasoning came, which is how it is sent back. */
+/** The form in which a reply's reasoning arrived. It is sent back in the same form. */
 export type ChatReasoning = { form?: "reasoning_content" | "reasoning" | "tags"; details?: JSONObject[] };
 
 interface RawUsage {
@@ -22,7 +22,7 @@ interface RawChunk {
 
 const [OPEN, CLOSE] = ["<think>", "</think>"];
 
-/** Takes apart a reply that opens with its reasoning between tags, which a delta may cut anywhere. */
+/** Splits a leading <think> block from the answer. A tag may be split across deltas. */
 class TagSplitter {
   hasTags = false;
   #phase: "opening" | "thinking" | "gap" | "answer" = "opening";
@@ -75,7 +75,7 @@ export function usageInChunk(chunk: unknown): Tokens | undefined {
   return tokensFrom(usage.prompt_tokens - cached, usage.completion_tokens ?? 0, cached);
 }
 
-/** Adds what the SDK leaves in the raw chunks: the form of the reasoning, each service's count of its cache, and a price. */
+/** Adds what the SDK leaves in the raw chunks: the form of the reasoning, cached token counts, and the cost. */
 export async function* readChatStream(stream: AsyncIterable<StreamPart>): AsyncGenerator<StreamPart> {
   const splitter = new TagSplitter();
   const details: JSONObject[] = [];

@@ -13,7 +13,7 @@ const upToHigh = (effort: ReasoningEffort | undefined): string | undefined =>
 
 /** What each service takes besides the common fields. An effort is sent only if one was asked for. */
 function fieldsFor({ choice, modelId }: Connection, { effort, cacheKey }: ModelRequest): JSONObject {
-  const ofThree = effort && LOW_HIGH_MAX[effort];
+  const threeLevelEffort = effort && LOW_HIGH_MAX[effort];
   switch (choice.provider) {
     case "openrouter":
       return {
@@ -21,13 +21,16 @@ function fieldsFor({ choice, modelId }: Connection, { effort, cacheKey }: ModelR
         cache_control: modelId.startsWith("anthropic/") ? { type: "ephemeral" } : undefined,
       };
     case "deepseek":
-      return { reasoningEffort: ofThree };
+      return { reasoningEffort: threeLevelEffort };
     case "kimi":
-      return { prompt_cache_key: cacheKey, reasoningEffort: /^kimi-k[3-9]/.test(modelId) ? ofThree : undefined };
+      return {
+        prompt_cache_key: cacheKey,
+        reasoningEffort: /^kimi-k[3-9]/.test(modelId) ? threeLevelEffort : undefined,
+      };
     case "zai":
       return {
         thinking: { type: "enabled", clear_thinking: false },
-        reasoningEffort: /^glm-(?:5\.[2-9]|[6-9])/i.test(modelId) ? ofThree : undefined,
+        reasoningEffort: /^glm-(?:5\.[2-9]|[6-9])/i.test(modelId) ? threeLevelEffort : undefined,
       };
     case "minimax":
       return {};
@@ -38,7 +41,7 @@ function fieldsFor({ choice, modelId }: Connection, { effort, cacheKey }: ModelR
 
 /** OpenAI's chat completions, as others serve them. */
 export const adapter: Adapter = {
-  // Some have their version in the middle of the path.
+  // Some services have their version in the middle of the path.
   versioned: (url) => (/\/v\d+\w*(?:\/|$)/.test(new URL(url).pathname) ? url : `${url}/v1`),
   client: ({ options, modelId }) =>
     createOpenAICompatible({ ...options, name: NAME, includeUsage: true }).chatModel(modelId),
@@ -56,9 +59,9 @@ export const adapter: Adapter = {
       const fields: JSONObject = {};
       if (details) fields.reasoning_details = details;
       else if (form && form !== "tags" && thinking !== "") fields[form] = thinking;
-      // These refuse a tool call without the field, even one that came with none, and some refuse an empty one.
-      const insists = choice.provider !== "openrouter" && /^(?:deepseek|kimi)/i.test(modelId);
-      if (insists && callsIn(parts).length > 0) fields.reasoning_content ??= " ";
+      // These models reject a tool call whose `reasoning_content` is missing or, for some, empty.
+      const needsReasoningField = choice.provider !== "openrouter" && /^(?:deepseek|kimi)/i.test(modelId);
+      if (needsReasoningField && callsIn(parts).length > 0) fields.reasoning_content ??= " ";
       // Gemini's signature comes under this provider's name, and the SDK looks for it under Google's.
       const rest = parts.flatMap((part) =>
         part.type === "reasoning"

@@ -11,12 +11,12 @@ function thinkingOf(
 ): GoogleLanguageModelOptions["thinkingConfig"] {
   if (/^gemma|^gemini-(?:1|2\.0)/.test(modelId)) return undefined;
   if (modelId.startsWith("gemini-2")) return { includeThoughts: true, thinkingBudget: effort && BUDGETS[effort] };
-  const isTaken =
+  const isSupported =
     effort === undefined || effort === "low" || (effort === "medium" && !modelId.startsWith("gemini-3-pro"));
-  return { includeThoughts: true, thinkingLevel: isTaken ? effort : "high" };
+  return { includeThoughts: true, thinkingLevel: isSupported ? effort : "high" };
 }
 
-/** Gemini caches a repeated prefix by itself. For a call that another model made, the SDK sends the documented stand-in signature. */
+/** Gemini caches prefixes itself. For another model's tool call, the SDK sends Google's placeholder signature. */
 export const adapter: Adapter = {
   versioned: withVersion("v1beta"),
   client: ({ options, modelId }) => createGoogleGenerativeAI(options).chat(modelId),

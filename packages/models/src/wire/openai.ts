@@ -30,7 +30,7 @@ export const adapter: Adapter = {
       serviceTier: speed === "fast" ? "priority" : undefined,
     } satisfies OpenAILanguageModelResponsesOptions,
   }),
-  learnsFrom({ options: { baseURL } }, message) {
+  adaptToError({ options: { baseURL } }, message) {
     if (!/verified to generate reasoning summaries/i.test(message) || withoutSummaries.has(baseURL)) return false;
     withoutSummaries.add(baseURL);
     return true;

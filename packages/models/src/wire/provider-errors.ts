@@ -9,7 +9,7 @@ export interface Endpoint {
   hasResponded: boolean;
 }
 
-// Providers agree on neither the status nor the code of these, so they are told by their words.
+// Providers use different statuses and codes for these errors, so they are recognised by their text.
 const TOO_LONG =
   /context[ _](?:length|window|limit|size)|prompt (?:is )?too long|exceeds max length|input token count.*exceeds|exceeded model token limit|request_too_large/i;
 const QUOTA =
@@ -19,7 +19,7 @@ const BAD_KEY = /API_KEY_INVALID|API key (?:not valid|expired)/i;
 const LOST_CONNECTION = /socket hang up|read ECONNRESET|went silent/;
 
 function retryAfterMs({ responseHeaders: headers = {}, responseBody = "" }: APICallError): number | undefined {
-  // Gemini says it in the body.
+  // Gemini puts the delay in the body.
   const said = headers["retry-after"] ?? /"retryDelay":\s*"([\d.]+)s"/.exec(responseBody)?.[1];
   const ms = Number(
     headers["retry-after-ms"] ??
@@ -43,7 +43,7 @@ function statusIn(error: unknown): number {
   return Number(status ?? (type === "invalid_request_error" ? 400 : 200));
 }
 
-/** For a failure of which an external agent tells only the words, and perhaps the status. */
+/** Classifies an external agent's failure, for which there is only a message and perhaps an HTTP status. */
 export function kindOfFailure(said: string, status = 0): ModelError["kind"] {
   if (status === 402 || QUOTA.test(said) || /quota/i.test(said)) return "quota";
   return status === 429 || status >= 500 || /rate.?limit|overloaded/i.test(said) ? "transient" : "refused";

@@ -31,10 +31,10 @@ export interface Adapter {
   writeReply?(connection: Connection): ReplyWriter;
   /** The provider's count so far, if this raw chunk has one. */
   usageIn?: UsageReader;
-  /** Is also given the raw chunks, and passes them on. */
+  /** Transforms the SDK's stream. It also receives the raw chunks, and must pass on those that `usageIn` reads. */
   readStream?(stream: AsyncIterable<LanguageModelV3StreamPart>): AsyncIterable<LanguageModelV3StreamPart>;
-  /** Whether the request should be made again at once, now that `options` has learnt from this error. */
-  learnsFrom?(connection: Connection, message: string): boolean;
+  /** Adjusts later `options` to avoid this error. Returns true if the request should be retried at once. */
+  adaptToError?(connection: Connection, message: string): boolean;
 }
 
 export function withVersion(version: string): Adapter["versioned"] {
@@ -51,7 +51,7 @@ export function sdkModel(adapter: Adapter, target: Target): Model {
 
   const reply: Model["reply"] = async (request) => {
     let hasResponded = false;
-    const noticing: typeof fetch = async (...args) => {
+    const observedFetch: typeof fetch = async (...args) => {
       request.signal.throwIfAborted();
       request.onSend?.(String(args[1]?.body ?? "").length);
       const response = await send(...args);
@@ -64,7 +64,7 @@ export function sdkModel(adapter: Adapter, target: Target): Model {
       request.onResponse(origin);
       return response;
     };
-    const connection = { ...target, modelId, options: { ...fixed, fetch: noticing } };
+    const connection = { ...target, modelId, options: { ...fixed, fetch: observedFetch } };
     const prompt = toSdkPrompt(request.system, request.turns, choice, adapter.writeReply?.(connection));
     try {
       const { stream } = await adapter.client(connection).doStream({
@@ -88,7 +88,7 @@ export function sdkModel(adapter: Adapter, target: Target): Model {
         keyVariables: provider.keyVariables,
         hasResponded,
       });
-      if (adapter.learnsFrom?.(connection, error.message)) return reply(request);
+      if (adapter.adaptToError?.(connection, error.message)) return reply(request);
       throw error;
     }
   };

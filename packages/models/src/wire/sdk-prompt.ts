@@ -10,14 +10,14 @@ import { type AssistantTurn, callsIn, type Turn } from "../turns.ts";
 
 type AssistantPart = Extract<LanguageModelV3Message, { role: "assistant" }>["content"][number];
 
-/** For a format that needs a say in how an earlier reply is sent back. */
+/** Lets a wire format change how an earlier reply is sent back. */
 export type ReplyWriter = (parts: ReplyPart[]) => { parts: ReplyPart[]; options?: SharedV3ProviderOptions };
 
 export function isJsonObject(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-/** A model may make up a name that its provider would not take back. */
+/** A model may invent a tool name that its provider would reject in a later request. */
 const validName = (name: string): string => name.replace(/[^\w-]/g, "_").slice(0, 64) || "unnamed";
 
 function toAssistantPart(part: ReplyPart): AssistantPart[] {

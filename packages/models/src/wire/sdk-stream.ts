@@ -14,7 +14,7 @@ const STOP_REASONS: Record<string, Reply["stopReason"]> = {
   "content-filter": "refusal",
 };
 
-/** Words of servers that copy OpenAI's format loosely, which the SDK does not know, and one that it takes for an end. */
+/** Stop reasons of OpenAI-compatible servers that the SDK does not know, and `pause_turn`, which it reads as a stop. */
 const RAW_STOP_REASONS: [RegExp, Reply["stopReason"]][] = [
   [/^(?:stop|stop_sequence|end|end_turn|eos|eos_token|completed?)$/i, "stop"],
   [/^(?:tool_call|tool_use)$/i, "tool_calls"],
@@ -23,7 +23,7 @@ const RAW_STOP_REASONS: [RegExp, Reply["stopReason"]][] = [
   [/^pause_turn$/, "incomplete"],
 ];
 
-/** Only a reason that is known to mean so ends a reply well. */
+/** An unrecognised reason counts as `incomplete`, never as a normal stop. */
 function stopReasonOf({ unified, raw = "" }: LanguageModelV3FinishReason): Reply["stopReason"] {
   if (unified !== "stop" && STOP_REASONS[unified]) return STOP_REASONS[unified];
   return RAW_STOP_REASONS.find(([words]) => words.test(raw))?.[1] ?? STOP_REASONS[unified] ?? "incomplete";
@@ -58,7 +58,7 @@ function parseArguments(input: string): unknown {
   }
 }
 
-/** Gathers a streamed reply. Throws the stream's own error, and also if it closes without a finish, which the SDK allows. */
+/** Collects a streamed reply. Throws the stream's error, or if the stream closes with no finish, as the SDK allows. */
 export async function collectReply(
   stream: AsyncIterable<LanguageModelV3StreamPart>,
   { onDelta, progress = { characters: 0 } }: Pick<ModelRequest, "onDelta" | "progress">,
@@ -104,7 +104,7 @@ export async function collectReply(
         const { unified, raw } = part.finishReason;
         const tokens = toTokens(part.usage);
         if (tokens.total_tokens > 0) progress.tokens = tokens;
-        // A client reports a stream that just stops as a finish for no reason. A malformed call is an empty reply.
+        // The SDK reports a truncated stream as a finish with no reason. A malformed call is treated as an empty reply.
         if (
           (unified === "other" && !raw) ||
           (raw !== "MALFORMED_FUNCTION_CALL" && (unified === "error" || /error|resource/.test(raw ?? "")))

@@ -9,7 +9,7 @@ export function parseAddress(text: string): Address {
   if ((host ?? port) === undefined || Number(port) > 65_535)
     throw new FabroError(
       "invalid_request",
-      `"${text}" is no address. Write HOST:PORT, HOST or PORT, such as 127.0.0.1:8080.`,
+      `"${text}" is not a valid address. Write HOST:PORT, HOST or PORT, such as 127.0.0.1:8080.`,
     );
   return {
     host: host?.toLowerCase() ?? DEFAULT_ADDRESS.host,

@@ -19,12 +19,12 @@ import { steerTextProblem } from "./steer-text.ts";
 export const Ulid = z.string().regex(ULID_PATTERN, "must be a ULID").toUpperCase();
 const StageSelector = z.string().trim().min(1).max(1024);
 
-const NotifiedOf = { name: z.string(), events: z.array(z.string()).optional() };
+const NotificationFields = { name: z.string(), events: z.array(z.string()).optional() };
 
 /** A URL is a secret, so these are kept beside the journal and never in it. */
 export const NotificationTarget = z.discriminatedUnion("provider", [
-  z.object({ ...NotifiedOf, provider: z.enum(["webhook", "slack"]), url: z.string() }),
-  z.object({ ...NotifiedOf, provider: z.literal("command"), command: z.array(z.string()).min(1) }),
+  z.object({ ...NotificationFields, provider: z.enum(["webhook", "slack"]), url: z.string() }),
+  z.object({ ...NotificationFields, provider: z.literal("command"), command: z.array(z.string()).min(1) }),
 ]);
 export type NotificationTarget = z.infer<typeof NotificationTarget>;
 
@@ -47,7 +47,7 @@ export const StartRequest = z.object({
   resume: z.boolean().nullish(),
   /** Used if the run has none: it is deleted when a run ends, and a fork starts without one. */
   env: RunEnvironment.optional(),
-  /** A resumed run takes the one with its launcher's name. */
+  /** A resumed run uses the entry that has the same name as its launcher. */
   launchers: z.array(LauncherSettings).optional(),
 });
 export type StartRequest = z.infer<typeof StartRequest>;
@@ -106,7 +106,7 @@ export const UnpauseRequest = SpendingCaps;
 
 export const InterruptRequest = z.strictObject({ stage: StageSelector.nullish() });
 
-/** Both body forms. Other keys, such as a claimed actor or time, are ignored. */
+/** Accepts `kind` with its fields, or `selected_option_key(s)` and `value`. Unknown keys are ignored. */
 export const AnswerRequest = z
   .object({
     kind: z.enum(["yes", "no", "selected", "multi_selected", "text"]).nullable(),
@@ -153,12 +153,12 @@ export type RunStatus = z.infer<typeof RunStatus>;
 export const ActiveStage = z.object({
   stage_id: z.string(),
   handler_type: NodeKind,
-  /** The names of its tool calls that have no result yet. */
+  /** The names of the stage's tool calls that have no result yet. */
   tools: z.array(z.string()),
   held: z.boolean(),
-  /** It waits to try a model request again. */
+  /** The stage is waiting to retry a model request. */
   retrying: z.boolean(),
-  /** The provider's outage or limit that it is waiting out. */
+  /** The provider outage or usage limit that the stage is waiting out. */
   outage: z.object({ error: z.string(), next_try_at: z.string() }).optional(),
 });
 export type ActiveStage = z.infer<typeof ActiveStage>;
@@ -195,11 +195,11 @@ export const RunSummary = z.object({
   /** Null if a price is unknown. */
   total_usd_micros: Count.nullable(),
   total_tokens: Count,
-  /** Why it paused itself, if a cap did that. */
+  /** Why the run paused itself, if it reached a spending cap. */
   passed_cap: z.string().nullable(),
-  /** Why it paused itself, if an agent's loop did that. */
+  /** Why the run paused itself, if an agent was stuck in a loop. */
   loop: z.string().optional(),
-  /** The files of its work that its branch lacks, since they hold a secret. */
+  /** Changed files that are left out of the run's branch because they contain a secret. */
   secret_files: z.array(z.string()).optional(),
   /** Some of the tokens or of the cost is an estimate. */
   estimated: z.boolean().optional(),
@@ -216,7 +216,7 @@ export type RunSummary = z.infer<typeof RunSummary>;
 export const FleetUpdate = z.object({ whole: z.boolean(), runs: z.array(RunSummary), removed: z.array(z.string()) });
 export type FleetUpdate = z.infer<typeof FleetUpdate>;
 
-/** What a steer sent now would meet. */
+/** The stages that a steer sent now could reach. */
 export const SteeringOutlook = z.object({
   status: RunStatus,
   active_stages: z.array(ActiveStage),
@@ -247,7 +247,7 @@ export const Health = z.object({
   status: z.literal("ok"),
   pid: z.int(),
   version: z.string(),
-  /** `changed`: it was moved or replaced since the supervisor started. `fault`: why no worker can be started. */
+  /** `changed`: the install was moved or replaced since the supervisor started. `fault`: why no worker can start. */
   install: z.object({ directory: z.string(), changed: z.boolean(), fault: z.string().nullable() }).optional(),
   bind: z.string(),
   /** Null while TCP is off. */

@@ -13,7 +13,7 @@ import { endpointOf, ROUTES, type Route, type RouteId } from "./routes.ts";
 
 const byName = { ...routeSchemas };
 
-const OF_ANY_ROUTE: ApiErrorCode[] = [
+const COMMON_ERRORS: ApiErrorCode[] = [
   "unauthorized",
   "forbidden",
   "forbidden_host",
@@ -26,11 +26,11 @@ function errorsOf(method: string, path: string, { query, body, errors = [] }: Ro
   const stored: ApiErrorCode[] = missing ? [missing, "journal_damaged", "timed_out"] : [];
   if (missing && method !== "GET") stored.push("journal_unavailable");
   return [
-    ...new Set([...(query || body ? (["invalid_request"] as const) : []), ...errors, ...stored, ...OF_ANY_ROUTE]),
+    ...new Set([...(query || body ? (["invalid_request"] as const) : []), ...errors, ...stored, ...COMMON_ERRORS]),
   ];
 }
 
-function refusals(codes: readonly ApiErrorCode[]): Record<number, object> {
+function errorResponses(codes: readonly ApiErrorCode[]): Record<number, object> {
   const responses: Record<number, object> = {};
   for (const status of new Set(codes.map((code) => API_ERRORS[code]))) {
     const own = codes.filter((code) => API_ERRORS[code] === status);
@@ -62,7 +62,7 @@ function parametersOf(path: string, query: z.ZodObject = z.object({})): object[]
   return [...inPath, ...inQuery];
 }
 
-/** Objects are left open, as inputs are, so that a client built on it survives a new field. */
+/** Object schemas allow extra properties, so that a generated client keeps working when a field is added. */
 export function openApiDocument(): object {
   const registry = z.registry<{ id: string }>();
   const named = {
@@ -110,7 +110,7 @@ export function openApiDocument(): object {
     const responses = {
       [status]: success,
       ...(partialStatus && { [partialStatus]: success }),
-      ...refusals(errorsOf(method, path, route)),
+      ...errorResponses(errorsOf(method, path, route)),
     };
     const parameters = parametersOf(path, route.query && (byName[route.query] as z.ZodObject));
     paths[path] = {

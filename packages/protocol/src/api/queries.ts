@@ -23,7 +23,7 @@ export const ResolveQuery = z.object({
   directory: z.string().optional(),
   repository: z.string().optional(),
   changing: flag,
-  only_here: flag.describe("`last` and a workflow's name then fit only the runs of `directory` or `repository`."),
+  only_here: flag.describe("Match `last` and workflow names only against runs in `directory` or `repository`."),
 });
 
 export const ListQuery = z.object({

@@ -11,7 +11,7 @@ const Anything = z.record(Text, z.unknown());
 export const PullRequest = z.object({ number: Count, html_url: Text, warning: Text.optional() });
 export type PullRequest = z.infer<typeof PullRequest>;
 
-/** What came of the last try. */
+/** The result of the last attempt to open a pull request. */
 export const PullRequestOutcome = z.object({
   pull_request: PullRequest.nullable(),
   pull_request_error: Text.nullable(),
@@ -30,7 +30,7 @@ export const RunDetail = RunSummary.extend({
 });
 export type RunDetail = z.infer<typeof RunDetail>;
 
-/** A summary is also a Status, whose name for the run's id is `id`. */
+/** What the routes that create or control a run return: its summary, with `run_id` repeated as `id`. */
 export const RunStatusBody = RunSummary.extend({ id: Text });
 export type RunStatusBody = z.infer<typeof RunStatusBody>;
 
@@ -106,7 +106,7 @@ export const RunRecord = z.object({
 });
 
 export const WebRequest = z.strictObject({
-  bind: Text.optional().describe("HOST:PORT, HOST or PORT. It must agree with what is in use, if anything is."),
+  bind: Text.optional().describe("HOST:PORT, HOST or PORT. If TCP is already on, it must match the current address."),
 });
 export const WebLink = z.object({ url: Text, sign_in_url: Text.describe("It works once, for ten minutes.") });
 export type WebLink = z.infer<typeof WebLink>;

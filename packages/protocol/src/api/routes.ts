@@ -1,5 +1,5 @@
-// Every route of the HTTP API. The supervisor serves this table, the client calls it, and the OpenAPI document describes it.
-// It names its schemas and does not import them, so that a command or a page which only calls a route loads no zod.
+// Every route of the HTTP API. The supervisor serves this table, the client calls it, and OpenAPI describes it.
+// Schemas are referred to by name and not imported, so that code which only calls a route loads no zod.
 import type * as z from "zod";
 import type { ApiErrorCode } from "../errors.ts";
 import type { Page } from "./messages.ts";
@@ -14,16 +14,16 @@ export interface Route {
   summary: string;
   query?: SchemaName;
   body?: SchemaName;
-  /** Of a success. Default 200. */
+  /** The status of a successful response. Default 200. */
   status?: 200 | 201 | 202 | 204;
   partialStatus?: 207;
-  /** A response has at most one of these: a value, a list or a page of values, server-sent events, or another media type. */
+  /** Set at most one of these: a value, a list, a page, server-sent events, or another media type. */
   json?: SchemaName;
   list?: SchemaName;
   page?: SchemaName;
   stream?: SchemaName;
   media?: string;
-  /** Besides those that any route can give, and any route with a run, a session or an input. */
+  /** Errors specific to this route. `errorsOf` in openapi.ts adds the common ones. */
   errors?: readonly ApiErrorCode[];
 }
 
@@ -42,7 +42,7 @@ export const ROUTES = {
   getOpenApi: { at: "GET /api/v1/openapi.json", summary: "This document", json: "OpenApiDocument" },
   verifyJournals: {
     at: "POST /api/v1/system/verify",
-    summary: "Read again each journal that changed from outside",
+    summary: "Reload the journals that another program changed",
     status: 204,
   },
   openWeb: {
@@ -56,7 +56,7 @@ export const ROUTES = {
   listRuns: { at: "GET /api/v1/runs", summary: "List runs, newest first", query: "RunListQuery", page: "RunSummary" },
   createRun: {
     at: "POST /api/v1/runs",
-    summary: "Create a run. A known run_id gives that run",
+    summary: "Create a run. An existing run_id returns that run",
     body: "CreateRunRequest",
     status: 201,
     json: "RunStatusBody",
@@ -71,7 +71,7 @@ export const ROUTES = {
   },
   followFleet: {
     at: "GET /api/v1/fleet",
-    summary: "The runs, then each that changes",
+    summary: "Stream all runs, then each change to a run",
     query: "ListQuery",
     stream: "FleetUpdate",
   },
@@ -99,10 +99,10 @@ export const ROUTES = {
   },
   startRun: { at: `POST ${RUN}/start`, summary: "Start or resume a run", ...CHANGE, body: "StartRequest" },
   cancelRun: { at: `POST ${RUN}/cancel`, summary: "End a run", ...CHANGE },
-  pauseRun: { at: `POST ${RUN}/pause`, summary: "Hold a run at its next round or stage", ...CHANGE },
+  pauseRun: { at: `POST ${RUN}/pause`, summary: "Pause a run at its next round or stage", ...CHANGE },
   unpauseRun: {
     at: `POST ${RUN}/unpause`,
-    summary: "Let a run go on, or raise its cap",
+    summary: "Unpause a run, or raise its spending cap",
     ...CHANGE,
     body: "UnpauseRequest",
   },
@@ -110,7 +110,7 @@ export const ROUTES = {
   unarchiveRun: { at: `POST ${RUN}/unarchive`, summary: "Bring an archived run back", ...CHANGE },
   continueRun: {
     at: `POST ${RUN}/continue`,
-    summary: "Start a new run on its files and conversation",
+    summary: "Start a new run from this run's files and conversation",
     ...FORK,
     body: "ContinueRequest",
     status: 201,
@@ -134,7 +134,7 @@ export const ROUTES = {
   },
   getPullRequest: {
     at: `GET ${RUN}/pull_request`,
-    summary: "What came of it, once any try that is under way has ended",
+    summary: "The pull request or its error. Waits for an attempt in progress",
     json: "PullRequestOutcome",
   },
   getRunRecord: { at: `GET ${RUN}/state`, summary: "The whole run as one document", json: "RunRecord" },
@@ -149,7 +149,12 @@ export const ROUTES = {
     json: "FilePage",
     errors: ["no_workspace", "git_failed"],
   },
-  getGraph: { at: `GET ${RUN}/graph`, summary: "The workflow, drawn", query: "GraphQuery", media: "image/svg+xml" },
+  getGraph: {
+    at: `GET ${RUN}/graph`,
+    summary: "The workflow as an SVG diagram",
+    query: "GraphQuery",
+    media: "image/svg+xml",
+  },
   getGraphSource: { at: `GET ${RUN}/graph/source`, summary: "The workflow's text", media: "text/plain" },
   listArtifacts: { at: `GET ${RUN}/artifacts`, summary: "The stored files", list: "Artifact" },
   getArtifact: {
@@ -174,7 +179,7 @@ export const ROUTES = {
 
   steer: {
     at: `POST ${RUN}/steer`,
-    summary: "Send a correction. A known id gives its receipt",
+    summary: "Send a correction. An existing id returns its receipt",
     body: "SteerRequest",
     status: 202,
     json: "SteerReceipt",
@@ -193,10 +198,14 @@ export const ROUTES = {
     status: 204,
     errors: ["steer_not_found", "steer_already_delivered", "worker_control_unavailable"],
   },
-  getSteering: { at: `GET ${RUN}/steering`, summary: "What a steer would meet", json: "SteeringOutlook" },
+  getSteering: {
+    at: `GET ${RUN}/steering`,
+    summary: "The stages that a steer could reach now",
+    json: "SteeringOutlook",
+  },
   interrupt: {
     at: `POST ${RUN}/interrupt`,
-    summary: "Stop the agent, and hold it",
+    summary: "Stop the agent until a steer or an unpause",
     body: "InterruptRequest",
     status: 202,
     errors: [...UNREACHABLE, "no_active_steerable_session"],
@@ -231,20 +240,19 @@ export const ROUTES = {
   getSession: { at: `GET ${SESSION}`, summary: "One conversation", json: "AskSession" },
   listSessionEvents: {
     at: `GET ${SESSION}/events`,
-    summary: "A page of its events",
+    summary: "A page of a conversation's events",
     query: "EventPageQuery",
     page: "AnySessionEvent",
   },
   followSession: {
     at: `GET ${SESSION}/attach`,
-    summary: "Its events, without end",
+    summary: "Stream a conversation's events",
     query: "SinceQuery",
     stream: "AnySessionEvent",
   },
   ask: {
     at: `POST ${SESSION}/turns`,
-    summary:
-      "Ask, and get the turn's events. x-fabro-turn-id names it, and in a 409 x-fabro-active-turn-id names the other",
+    summary: "Ask, and stream the turn's events. Its id is in x-fabro-turn-id. A 409 has x-fabro-active-turn-id",
     body: "TurnRequest",
     stream: "AnySessionEvent",
     errors: ["session_active_turn", "ask_unavailable"],

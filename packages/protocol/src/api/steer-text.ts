@@ -6,6 +6,6 @@ export function steerTextProblem(text: string): string | undefined {
   if (text === "") return "The steer text is blank.";
   const length = characterCount(text);
   return length > MAX_STEER_CHARACTERS
-    ? `The steer text has ${length} characters and the limit is ${MAX_STEER_CHARACTERS}. Send the bulk as an attachment.`
+    ? `The steer text has ${length} characters and the limit is ${MAX_STEER_CHARACTERS}. Send long text as an attachment.`
     : undefined;
 }

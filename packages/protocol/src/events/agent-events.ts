@@ -17,7 +17,7 @@ const Billed = {
   cost_usd_nanos: Count.optional(),
   /** If the price is unknown, the cost at the provider's highest price, which is what a cap counts. */
   assumed_usd_nanos: Count.optional(),
-  /** An estimate of what an external agent has yet to report. It is billed only if the worker dies before its next bill. */
+  /** An estimate of an external agent's unreported spending. Billed only if the worker dies before the next bill. */
   unreported: z.object({ tokens: Tokens, usdNanos: Count.optional(), assumedNanos: Count.optional() }).optional(),
 };
 
@@ -33,24 +33,24 @@ const Launched = {
 export const Skill = z.object({ name: Text, description: Text, path: Text });
 export type Skill = z.infer<typeof Skill>;
 
-/** What a conversation is folded from. A sub-agent's have a `parent_session_id`. */
+/** The events that a conversation is folded from. A sub-agent's events have a `parent_session_id`. */
 export const agentEvents = {
   "agent.session.started": inVisit({
     provider: Text,
     model: Text,
     /** For an external agent: claude, codex, gemini, acp or exec. */
     program: Text.optional(),
-    /** The conversation continues this thread, and is kept as it. */
+    /** The thread that this conversation continues, and is saved under. */
     thread_id: Text.optional(),
-    /** Identifies the status.json that was already there, and so is not this stage's word. */
+    /** Identifies a status.json that existed before the stage began, so that it is not read as this stage's outcome. */
     old_status_file: Text.optional(),
-    /** AGENTS.md and its kin as they were, so that an edit to one changes no later request's prefix. */
+    /** AGENTS.md and similar files at the session's start, so that editing them does not change the cached prefix. */
     memory: Text.optional(),
     skills: z.array(Skill).optional(),
   }),
   "agent.session.ended": inVisit({}),
   "agent.input": inVisit({ text: Text, recalled_steer_ids: Strings.optional() }),
-  /** fabro's own word to the model, after a reply that was empty or cut off. */
+  /** A message from fabro to the model, after a reply that was empty or cut off. */
   "agent.reminder": inVisit({ text: Text }),
   "agent.loop.detected": inVisit({ text: Text }),
   /** The agent went on looping after it was told, so the run pauses. */
@@ -71,9 +71,9 @@ export const agentEvents = {
     is_error: z.boolean(),
     files_read: Strings.optional(),
     file_written: Text.optional(),
-    /** All of them, where there were several. */
+    /** Every file written, if there was more than one. */
     files_written: Strings.optional(),
-    /** A hash of each file as the call read or left it, by which a later write tells that it has changed. */
+    /** The hash of each file as the call read or wrote it, so that a later write can detect outside changes. */
     file_hashes: z.record(Text, Text).optional(),
   }),
   "agent.compaction.started": inVisit({
@@ -84,7 +84,7 @@ export const agentEvents = {
   "agent.compaction.completed": inVisit({
     summary: Text,
     original_turn_count: Count,
-    /** The summary replaces all turns but these last. */
+    /** How many of the latest turns were kept. The summary replaces the rest. */
     preserved_turn_count: Count,
     summary_token_estimate: Count,
     tracked_file_count: Count,
@@ -105,7 +105,7 @@ export const agentEvents = {
     to_provider: Text,
     to_model: Text,
     error: Text,
-    /** The model that is left may come back. */
+    /** `from_model` failed because of an outage, and may recover. */
     is_outage: z.boolean().optional(),
   }),
   "agent.error": inVisit({ error: Text }),

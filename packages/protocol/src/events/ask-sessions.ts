@@ -53,11 +53,11 @@ export type AskSession = z.infer<typeof AskSession>;
 export const sessionEvents = {
   "run.session.created": z.object({ format_version: z.int(), ...SessionOptions.shape }),
   "run.session.turn.started": inTurn({ input: Text }),
-  /** Accepted. A `user_message` with its id follows when the conversation has it. */
+  /** A steer was accepted. A `user_message` with its id follows when it is delivered. */
   "run.session.steer": inTurn({ steer_id: Text, text: Text }),
   "run.session.user_message": inTurn({ text: Text, steer_id: Text.optional() }),
   "run.session.assistant_delta": inTurn({ delta: Text }),
-  /** The deltas since the last message come to nothing. */
+  /** The deltas since the last message are discarded. */
   "run.session.assistant_discarded": inTurn({}),
   "run.session.assistant_message": inTurn({
     ...agentEvents["agent.message"].omit({ billing: true }).shape,

@@ -6,13 +6,13 @@ import { Actor, Answer, Count, ProcessId, Steer } from "./values.ts";
 
 export const PROTOCOL_VERSION = 1;
 
-/** What a worker is given in place of a run: one turn of an Ask Fabro session, whose journal is the replay. */
+/** Tells a worker to run one turn of an Ask Fabro session instead of a run. The replay is the session's journal. */
 export const AskBrief = z.object({
   provider: z.string(),
   model: z.string(),
-  /** Its file tools read nothing outside this. */
+  /** The agent's file tools read nothing outside this directory. */
   directory: z.string(),
-  /** Nor in this, unless `directory` is inside it. */
+  /** fabro's home. The file tools read nothing in it, except under `directory`. */
   home: z.string(),
   socket: z.string(),
   token: z.string(),
@@ -44,15 +44,15 @@ export const ControlMessage = z.discriminatedUnion("type", [
   z.object({ type: z.literal("run.pause"), actor: Actor }),
   SpendingCaps.extend({ type: z.literal("run.unpause"), actor: Actor }),
   z.object({ type: z.literal("run.cancel"), actor: Actor }),
-  /** Behind a launcher this comes first, and the run only once the worker has answered. */
+  /** The first message to a remote worker. The run is sent only once the worker has answered. */
   z.object({ type: z.literal("worker.hello"), heartbeat_ms: Count }),
   Heartbeat,
-  /** How long to leave a model's stream unread between reads. It changes with the number of workers. */
+  /** The worker's events up to and including `id` are on disk. */
   z.object({ type: z.literal("journal.ack"), id: z.string() }),
 ]);
 export type ControlMessage = z.infer<typeof ControlMessage>;
 
-/** What a running worker is told of an event. It is sent only after the sync, and a later worker finds it in the replay. */
+/** The messages that tell a running worker of an event, sent once it is synced. A later worker reads the replay. */
 export function controlsFor(event: JournalEvent): ControlMessage[] {
   const actor = event.actor ?? { kind: "system", system_kind: "engine" };
   switch (event.event) {
@@ -97,7 +97,7 @@ export type Received<Message> =
   | { kind: "message"; message: Message }
   /** Harmless: it cannot have been one of our messages. */
   | { kind: "skipped"; reason: string }
-  /** It may have carried a steer, so the conversation cannot go on. */
+  /** The lost message may have been a steer, so the connection must end. */
   | { kind: "fatal"; reason: string };
 
 export type MessageSchema<Message> = z.ZodType<Message> & {

@@ -1,4 +1,4 @@
-// The events as unions, which say more in a document than the checks that the pipes use.
+// The events as unions, for the OpenAPI document. Validation at run time uses the schemas in events.ts.
 import * as z from "zod";
 import { SessionStamp, sessionEvents } from "./ask-sessions.ts";
 import { Envelope, journaledEvents, liveEvents } from "./events.ts";

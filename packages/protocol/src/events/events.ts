@@ -25,7 +25,7 @@ const Text = z.string();
 const Strings = z.array(z.string());
 const Attempt = { index: Count, attempt: Count, max_attempts: Count };
 const ClosedQuestion = { question_id: z.string(), question: z.string(), stage: z.string(), duration_ms: Count };
-/** `occasion` is unique in the run, so that a relaunch knows which hooks have had their say. */
+/** `occasion` is unique in the run, so that a relaunch knows which hooks have already run. */
 const HookRef = { hook: Text, hook_event: HookEvent, occasion: Text };
 const Spent = { billing: Tokens.optional(), total_usd_micros: Count.optional() };
 
@@ -33,13 +33,13 @@ const Spent = { billing: Tokens.optional(), total_usd_micros: Count.optional() }
 const StageResult = z.object({
   status: Outcome,
   failure: Failure.optional(),
-  /** The failure says nothing of the work (a provider's error, an unanswered gate), so only a condition routes it. */
+  /** The failure is not about the work (a provider error, an unanswered gate), so only a conditional edge routes it. */
   no_verdict: z.boolean().optional(),
-  /** The run or the branch was ended from outside while this stage was at work. */
+  /** The run or the branch was ended from outside while this stage was running. */
   stopped: z.boolean().optional(),
-  /** `on_failure="exit"` holds for it, so it takes no unconditional edge. */
+  /** `on_failure="exit"` applies to the stage, so no unconditional edge is followed. */
   ends_route: z.boolean().optional(),
-  /** A word of the author's own that the model gave as its outcome, and that an edge tests for. */
+  /** An outcome name that the workflow's author made up, which the model returned and an edge tests for. */
   custom_outcome: z.string().optional(),
   response: z.string().optional(),
   notes: z.string().optional(),
@@ -50,14 +50,14 @@ const StageResult = z.object({
 });
 export type StageResult = z.infer<typeof StageResult>;
 
-/** What a branch came to. Its reply and context updates are in its own stages' events. */
+/** The result of a parallel branch. Its reply and context updates are in its own stages' events. */
 const BranchResult = z.object({
   index: Count,
   status: Outcome,
   duration_ms: Count,
-  /** It ended in a failure that says nothing of the work, such as a provider's error. */
+  /** Set if the branch ended in a failure that is not about the work, such as a provider error. */
   error: Failure.optional(),
-  /** Its files, if it had a worktree of its own. */
+  /** The commit with the branch's files, if it had its own worktree. */
   head_sha: z.string().optional(),
 });
 export type BranchResult = z.infer<typeof BranchResult>;
@@ -102,7 +102,7 @@ const supervisorEvents = {
   "worker.started": ProcessId.partial(),
   /** A worker behind a launcher has answered. The process is on its host. */
   "worker.connected": z.object({ host: Text, ...ProcessId.partial().shape }),
-  /** That worker is known to be gone, so the next need not wait. */
+  /** The remote worker is known to have exited, so the next one need not wait for it. */
   "worker.stopped": None,
   "interview.completed": z.object({
     ...ClosedQuestion,
@@ -110,7 +110,7 @@ const supervisorEvents = {
     choice: Answer,
     note: z.string().optional(),
     answer_id: z.string().optional(),
-    /** Who the client says answered. `actor` is who is known to have. */
+    /** Who the client says answered. `actor` is the authenticated user. */
     claimed_by: z.string().optional(),
   }),
   "interview.timeout": z.object(ClosedQuestion),
@@ -124,7 +124,7 @@ const workerEvents = {
       .shape,
   }),
   "run.running": None,
-  /** With `cap`, it paused itself, and that says why. */
+  /** `cap` is set if the run paused itself at a spending cap, and holds the message. */
   "run.paused": z.object({ cap: Text.optional() }),
   "run.notice": z.object({ level: z.enum(["info", "warn", "error"]), code: z.string(), message: z.string() }),
   "run.completed": z.object({
@@ -151,11 +151,11 @@ const workerEvents = {
     current_node: Text,
     next_node_id: Text.optional(),
     git_commit_sha: Text.optional(),
-    /** Since the checkpoint before; the first thousand. */
+    /** Files changed since the previous checkpoint, up to 1,000. */
     files_changed: Strings.optional(),
-    /** The files of the run's own work so far, as `fabro diff` has them; the first thousand. Left out if nothing changed. */
+    /** All files that the run has changed, as `fabro diff` lists them, up to 1,000. Absent if nothing changed. */
     work_files: Strings.optional(),
-    /** Those of them that the commit lacks, since they hold a secret. */
+    /** The `work_files` that are left out of the commit because they contain a secret. */
     secret_files: Strings.optional(),
     /** Made because the run failed or was cancelled, in the middle of the stage. No run can be forked from it. */
     partial: z.boolean().optional(),
@@ -166,7 +166,7 @@ const workerEvents = {
   "artifact.captured": z.object({ path: Text, bytes: Count }),
 
   "stage.started": z.object({ ...Attempt, handler_type: NodeKind, resumed: z.boolean().optional() }),
-  /** How long a stage with a time limit has been at work, so that a relaunch does not reset it. */
+  /** How long a stage with a time limit has run, so that a relaunch does not reset its clock. */
   "stage.clock": z.object({ worked_ms: Count }),
   "stage.retrying": z.object({ ...Attempt, delay_ms: Count }),
   "stage.prompt": z.object({ visit: Count, text: z.string(), mode: NodeKind, provider: z.string(), model: z.string() }),
@@ -179,11 +179,11 @@ const workerEvents = {
     reason: z.enum(["condition", "preferred_label", "suggested_next", "unconditional", "jump"]),
     stage_status: Outcome,
     is_jump: z.boolean(),
-    /** A hook put it in the place of the edge before. */
+    /** A hook chose this edge, overriding the one selected before. */
     by_hook: z.boolean().optional(),
     label: z.string().optional(),
     condition: z.string().optional(),
-    /** Which of the edges that leave `from_node` it is. */
+    /** The edge's index among those that leave `from_node`. */
     edge_index: Count.optional(),
     preferred_label: z.string().optional(),
     suggested_next_ids: Strings.optional(),
@@ -227,7 +227,7 @@ const workerEvents = {
   "agent.steer.buffered": z.object({ steer_id: z.string(), kind: SteerKind }),
   "agent.steering.injected": Steer.omit({ stage: true }).extend({
     visit: Count,
-    /** How it reached an external agent. */
+    /** How the steer reached an external agent. */
     via: z.enum(["native", "restart", "prompt"]).optional(),
   }),
   "agent.steer.dropped": z.object({ steer_ids: Strings, count: Count, reason: DropReason }),
@@ -244,7 +244,7 @@ export const liveEvents = {
   "agent.reasoning.delta": Delta,
   "agent.output.replace": z.object({ text: z.string() }),
   "agent.tool.output.delta": Delta.extend({ tool_call_id: z.string() }),
-  /** The supervisor's, for a watcher that came late or fell behind: all that the stage's deltas have added up to. */
+  /** Sent by the supervisor to a watcher that joined late or fell behind: the stage's accumulated deltas. */
   "stage.activity": z.object({ thinking: Text, reply: Text, output: Text, call_outputs: z.record(Text, Text) }),
   "command.output.delta": Delta.extend({ stream: z.enum(["stdout", "stderr"]) }),
 };

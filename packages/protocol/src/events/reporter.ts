@@ -4,11 +4,11 @@ import type { EventDraft, LiveDraft, Scope } from "./events.ts";
 export interface Reporter {
   /** By the time this returns, the worker's own folds have seen the event. */
   emit(draft: EventDraft): void;
-  /** May be dropped when the pipe is behind. */
+  /** Sends an event that is not journaled. It may be dropped when the pipe is backed up. */
   live(draft: LiveDraft): void;
-  /** Resolves once all that was emitted so far is on disk, and rejects if the worker stops first. Side effects wait for it. */
+  /** Resolves once every event so far is on disk, or rejects if the worker stops. Await it before a side effect. */
   synced(): Promise<void>;
-  /** Appends to a stage's log. Returns a promise when the pipe is behind, for the writer to wait on. */
+  /** Appends to a stage's log. When the pipe is backed up, returns a promise for the writer to wait on. */
   log(stageId: string, text: string): Promise<void> | undefined;
   /** Stores a file beside the journal. It is there by the time any later event is synced. */
   artifact(path: string, bytes: Uint8Array): void;

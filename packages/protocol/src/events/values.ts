@@ -93,14 +93,14 @@ export const Question = z.object({
   context_display: z.string().optional(),
   /** Whom the gate asks. */
   to: z.string().optional(),
-  /** It is fabro's own question, not the workflow's, so `--auto-approve` does not answer it. */
+  /** The question is fabro's own, not the workflow's, so `--auto-approve` does not answer it. */
   needs_person: z.boolean().optional(),
-  /** It asks whether a call may use this tool. */
+  /** For a permission question, the tool that the agent wants to call. */
   permits_tool: z.string().optional(),
 });
 export type Question = z.infer<typeof Question>;
 
-/** How a question was closed, as the worker hears it. */
+/** How a question was closed, in the form that the worker receives. */
 export const Answer = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("selected"), key: z.string() }),
   z.object({ kind: z.literal("multi_selected"), keys: z.array(z.string()).min(1) }),
@@ -116,7 +116,7 @@ const ToolCall = z.object({
   type: z.literal("tool_call"),
   id: z.string(),
   name: z.string(),
-  /** An object, or the text as the model sent it where that was not one. */
+  /** An object, or the model's raw text if that was not a JSON object. */
   arguments: z.unknown(),
   /** The masks in `arguments` that stand where the model wrote a secret. */
   masks: z.array(z.string()).optional(),

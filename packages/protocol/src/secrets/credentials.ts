@@ -1,4 +1,4 @@
-// Which variables hold credentials, and which part of a value is the secret. Names and known formats decide, never entropy.
+// Which variables hold credentials, and which part of a value is secret. Decided by name and format, never entropy.
 
 /** A value that must not be shown, and the variable that it came from. */
 export interface Secret {
@@ -8,15 +8,15 @@ export interface Secret {
   prefixes?: string[];
   /** The value that this one is an encoding of. */
   encodes?: string;
-  /** It is committed or made up, so a file tool writes it wherever the model puts its mask. */
+  /** The value is committed or a placeholder, so a file tool restores it wherever the model puts its mask. */
   isPublic?: boolean;
 }
 
 const SECRET_WORD = /(?:SECRET|PASSWORD|PASSWD|PASSPHRASE|TOKEN|APIKEY|BEARER)$/;
 const QUALIFIED_KEY = /(?:^|_)(?:API|ACCESS|PRIVATE|SECRET|MASTER|SIGNING|ENCRYPTION|LICENSE)_?KEYS?(?:_|$)/;
-/** These also name other things, and the files that hold a credential. */
+/** These endings are ambiguous: they also name other things, and files that hold a credential. */
 const WEAK_ENDING = /(?:_(?:KEY|PAT|PWD|PASS|PW|AUTH|SALT|SECRETS)|CREDENTIALS?)$/;
-/** It says where the credential is, or how it is used. */
+/** Names that say where a credential is or how it is used, and do not hold one. */
 const ABOUT_A_CREDENTIAL =
   /_(?:FILE|PATH|DIR|URL|URI|ENDPOINT|HOST|PORT|SOCK|ID|ARN|NAME|USER|USERNAME|HEADER|LIMIT|BUDGET|TTL|LENGTH|SIZE|COUNT|TYPE|MODE|HELPER|COMMAND|CMD|ENABLED|REQUIRED|EXPIRY|EXPIRES|EXPIRATION|TIMEOUT|IN|MS|SECONDS|MINUTES|DAYS|HOURS|ROUNDS|REGION|PREFIX|ISSUER|AUDIENCE|ALGORITHM|PROVIDER|BACKEND|STORE|SCOPES?|VERSION|FIELD|DOMAIN|POLICY|LIFETIME)$/;
 const NO_CREDENTIAL =
@@ -36,7 +36,7 @@ const VARIABLE_REFERENCE = /^\$(?:[A-Z_][A-Z_\d]*|\{.*\}|\(.*)$/s;
 const MIN_DISTINCT_LENGTH = 8;
 const ORDINARY_WORD = /^(?:[A-Z]?[a-z]{1,15}\d{0,3}|[A-Z]{1,15}|\d{1,10})$/;
 
-const inWords = (name: string): string =>
+const toUpperSnakeCase = (name: string): string =>
   name
     .replace(/([a-z])([A-Z])/g, "$1_$2")
     .replace(/\W/g, "_")
@@ -51,7 +51,7 @@ export function readsAsWords(value: string): boolean {
 
 export function isCredential(name: string, value = ""): boolean {
   if (KNOWN_FORMAT.test(value)) return true;
-  const words = inWords(name);
+  const words = toUpperSnakeCase(name);
   if (ABOUT_A_CREDENTIAL.test(words)) return false;
   if (SECRET_WORD.test(words)) return true;
   if (FLAG.test(value) || NO_CREDENTIAL.test(words)) return false;
@@ -67,7 +67,7 @@ export function assignmentsTo(name: string): string[] {
   );
 }
 
-/** As programs print it by chance: in JSON, in a URL, or in Base64, such as an Authorization header or a Kubernetes secret. */
+/** The forms in which programs print a value: JSON, URL-encoded, or Base64 (as in an Authorization header). */
 function encodingsOf(value: string): string[] {
   const bytes = String.fromCharCode(...new TextEncoder().encode(value));
   // Base64 goes in groups of three bytes, so the groups that lie wholly inside the value depend on where it starts.
@@ -83,7 +83,7 @@ function secret(name: string, value: string, prefixes: () => string[]): Secret[]
   return [{ name, value }, ...encoded.map((form) => ({ name: `${name}_ENCODED`, value: form, encodes: value }))];
 }
 
-/** `isWhole` says that the variable is a credential. A variable that is none may still hold a password. */
+/** `isWhole` means that the whole value is a credential. Other variables may still contain a password, as in a URL. */
 export function secretsOf(name: string, given: string, isWhole = isCredential(name, given)): Secret[] {
   const value = given.trim();
   // A private key or a service account is printed with many kinds of line break and indentation.
@@ -100,7 +100,7 @@ export function secretsOf(name: string, given: string, isWhole = isCredential(na
   return [...(isWhole || isWebhook ? secret(name, value, () => assignmentsTo(name)) : []), ...parts];
 }
 
-/** A file of variables, such as `.env`, that is no template for one. */
+/** Whether `path` is a file of variables, such as `.env`, and not a template such as `.env.example`. */
 export function isEnvFile(path: string): boolean {
   const name = path.slice(path.lastIndexOf("/") + 1);
   return (
@@ -109,7 +109,7 @@ export function isEnvFile(path: string): boolean {
   );
 }
 
-/** It also reads lines that are commented out or overridden, which a dotenv parser would pass over. */
+/** Also reads lines that are commented out or overridden, which a dotenv parser would skip. */
 export function secretsInEnvFile(text: string): Secret[] {
   const assignment =
     /^[\uFEFF \t#]*(?:export[ \t]+|\/\/\S*:)?([\w.-]+)[ \t]*=[ \t]*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(.*))/gm;

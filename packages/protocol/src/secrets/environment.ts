@@ -13,11 +13,11 @@ export const PROVIDERS_VARIABLE = "FABRO_PROVIDERS";
 /** A shorter value may be in many variables by chance. */
 const MIN_SECRET_LENGTH = 8;
 
-/** A secret that a settings file spells out travels in a variable named like this, so that it stays out of the journal. */
+/** A secret written in a settings file is passed in a variable with this name, to keep it out of the journal. */
 export const settingSecretName = (label: string): string => `FABRO_SETTING_${label}_SECRET`;
 export const isSettingSecret = (name: string): boolean => /^FABRO_SETTING_\w+_SECRET$/.test(name);
 
-/** Also names a variable that holds a setting's secret, such as a webhook's URL, whatever it is called. */
+/** The variables that hold credentials, including any whose value is a setting's secret, such as a webhook URL. */
 export function credentialNames(env: Environment): string[] {
   const fromSettings = Object.entries(env).flatMap(([name, value]) => (isSettingSecret(name) ? value : []));
   const holdsSecret = (value = ""): boolean => value.length >= MIN_SECRET_LENGTH && fromSettings.includes(value);
@@ -26,7 +26,7 @@ export function credentialNames(env: Environment): string[] {
     .sort();
 }
 
-/** Files written for runners with a vault say `secrets.NAME`. Here the environment is the vault. */
+/** `secrets.NAME` is accepted for workflows written for runners with a vault. It reads the environment too. */
 export const ENV_REFERENCE = /\{\{\s*(?:env|secrets)\.(\w+)\s*\}\}/g;
 
 /** Fills in each `{{ env.NAME }}`, and keeps one that is unset. */
@@ -43,7 +43,7 @@ export function withSettings(env: Environment, settings: { env?: Environment }):
   return { ...env, ...fillAllFrom(env, settings.env) };
 }
 
-/** What a run's commands may have of its environment: the settings' variables, and no credential that is not passed by name. */
+/** The environment for a run's commands: `env` and the settings' variables, minus credentials not in `env_pass`. */
 export function withoutCredentials(
   env: Environment,
   settings: { env?: Environment; env_pass?: string[] },
@@ -57,7 +57,7 @@ export function withoutCredentials(
 export class Redactor extends SecretMasks {
   constructor(env: Environment) {
     const credentials = new Set(credentialNames(env));
-    // A value that a setting names gets its mask from the user's own variable.
+    // Sort settings' secrets last, so that a value which the user's own variable also holds is masked by that name.
     const names = Object.keys(env).sort(
       (a, b) => Number(isSettingSecret(a)) - Number(isSettingSecret(b)) || (a < b ? -1 : 1),
     );

@@ -3,7 +3,7 @@
 import type { ToolCall } from "../events/values.ts";
 import { mapStrings, type SecretMasks } from "./masks.ts";
 
-/** Records which of the masks are fabro's. One that the model also wrote itself stays a mask everywhere. */
+/** Masks a call's secrets and records the masks added. A mask that the model also typed is never restored. */
 export function maskCall(call: ToolCall, masks: SecretMasks): ToolCall {
   const args = masks.value(call.arguments);
   const [written, all] = [call.arguments, args].map((value) => masks.masksIn(JSON.stringify(value ?? null)));

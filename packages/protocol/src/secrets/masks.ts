@@ -42,7 +42,7 @@ export class SecretMasks {
       const { name, value, prefixes = [""] } = secret;
       if (prefixes.every((prefix) => this.#replacements.has(prefix + value))) continue;
       if (this.isPublic(value)) continue;
-      // The shell has written a mask into a file, and it is no new secret.
+      // The value is a mask that a command wrote into a file, not a new secret.
       if (this.masksIn(value).length > 0) continue;
       const mask = this.#newMask(name);
       this.secrets.push(secret);

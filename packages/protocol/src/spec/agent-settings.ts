@@ -52,7 +52,7 @@ export const Hook = z.object({
   name: Text,
   event: HookEvent,
   matcher: Text.optional(),
-  /** Its decision counts. */
+  /** The run obeys the hook's decision. */
   blocking: z.boolean(),
   timeout_ms: Milliseconds.optional(),
   action: z.discriminatedUnion("type", [
@@ -62,7 +62,7 @@ export const Hook = z.object({
       url: Text,
       headers: Variables,
       tls: z.enum(["verify", "no_verify", "off"]),
-      /** Its settings say `blocking = true` themselves. */
+      /** The hook's settings set `blocking = true` explicitly. */
       is_guard: z.boolean().optional(),
     }),
     /** Without `max_tool_rounds`, one reply and no tools. */

@@ -13,7 +13,7 @@ export const PROGRAM_NAMES = Object.keys(AGENT_PROGRAMS) as AgentProgram[];
 /** The model, and the provider, that replays a script and calls no service. */
 export const SCRIPTED = "scripted";
 
-/** Stands for the model when the program chooses it. */
+/** The model name used when the agent program chooses its own model. */
 export const ITS_OWN_MODEL = "default";
 
 export function programFor(provider: string): AgentProgram | undefined {
@@ -46,7 +46,7 @@ export function isGuarded({ attrs }: GraphNode, { permissions, hooks = [] }: Run
 export function whyUnguardable(program: string | undefined, command: string | undefined): string | undefined {
   if (program !== "exec" && (program !== "acp" || opencodeIn(command))) return undefined;
   const agent = program === "exec" ? "a program run by backend=exec" : "this ACP agent";
-  return `fabro cannot make ${agent} ask before it acts, so the permission level and pre_tool_use hooks would not hold it. Use backend=api, backend=cli or \`opencode acp\`, or run it with full permissions and no blocking pre_tool_use hook.`;
+  return `fabro cannot make ${agent} ask before it acts, so the permission level and pre_tool_use hooks cannot be enforced. Use backend=api, backend=cli or \`opencode acp\`, or run it with full permissions and no blocking pre_tool_use hook.`;
 }
 
 /** A stage without tools needs only a model, which `acp` and `exec` do not offer. */

@@ -137,9 +137,9 @@ export interface GraphNode {
   id: string;
   kind: NodeKind;
   attrs: NodeAttributes;
-  /** Of a fan-out: where its branches meet, if they do. */
+  /** For a fan-out: the node where its branches meet, if they do. */
   join?: string;
-  /** Of a sub-workflow. Its nodes are named `<this id>.<their own>`. */
+  /** For a sub-workflow: its graph, whose nodes are named `<this id>.<their own>`. */
   child?: Graph;
 }
 
@@ -176,7 +176,7 @@ export const RunSettings = z
   .object({
     model: Text,
     provider: Text,
-    /** By the model that they stand in for, or `*`. */
+    /** Keyed by the model that they replace, or by `*` for any model. */
     fallbacks: z.record(Text, Texts),
     reasoning_effort: ReasoningEffort,
     speed: Text,
@@ -187,10 +187,10 @@ export const RunSettings = z
     backend: Backend,
     /** What `cli` runs for a node with no model or provider. */
     default_program: z.enum(["claude", "codex", "gemini"]),
-    /** For nodes that give none. */
+    /** Defaults for nodes that set no `acp.command` or `exec.command`. */
     acp_command: Text,
     exec_command: Text,
-    /** Which pays for an agent program that has both. */
+    /** Which one pays when an agent program has both a login and a key. */
     agent_auth: z.enum(["login", "key"]),
     mcp_servers: z.array(McpServer),
     hooks: z.array(Hook),
@@ -198,7 +198,7 @@ export const RunSettings = z
     dry_run: Flag,
     auto_approve: Flag,
     prepare: z.array(z.object({ script: Text, timeout_ms: Duration })),
-    /** Set for commands and tools. `{{ env.NAME }}` in a value is filled in by the worker, and so stays out of the journal. */
+    /** Variables for commands and tools. The worker fills in `{{ env.NAME }}`, so its value is never journaled. */
     env: z.record(Text, Text),
     /** Credential-like variables that commands and tools inherit all the same. */
     env_pass: Texts,
@@ -206,11 +206,11 @@ export const RunSettings = z
     exclude_globs: Texts,
     workspace_copy: Texts,
     artifacts: Texts,
-    /** Set if it runs in bubblewrap. The paths are absolute. */
+    /** Set if the run uses bubblewrap. The paths are absolute. */
     sandbox: z.object({ readable: Texts, writable: Texts, network: Flag }),
-    /** Whose value holds, for each bound on which the user's settings and the repository's differ. */
+    /** A notice for each limit on which the user's settings and the repository's differ, saying which value applies. */
     bound_notices: Texts,
-    /** Set if its worker is started by a command of the user's. */
+    /** Set if the run's worker is started by a user-defined command, such as ssh. */
     launcher: LauncherSettings,
     pull_request: z.object({
       enabled: Flag,
@@ -241,11 +241,11 @@ export const RunSpec = z.object({
       /** The checkout as it was submitted. The run's work is the difference from this. */
       base_sha: Sha,
       base_branch: Text.optional(),
-      /** The base's files, with the uncommitted ones that it lacks because they hold a secret. No commit has this tree. */
+      /** The base's tree plus the uncommitted files left out of it because they hold a secret. No commit has it. */
       tree_with_secrets: Sha.optional(),
       /** Where a fork's files start. */
       start_sha: Sha.optional(),
-      /** What those are compared with, if the source run merged or rewrote commits. */
+      /** The base to compare `start_sha` with, if the source run merged or rewrote commits. */
       start_base_sha: Sha.optional(),
       /** The base is a commit that the user named, so nothing uncommitted comes along. */
       clean: Flag.optional(),

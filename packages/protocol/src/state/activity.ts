@@ -1,18 +1,18 @@
 import type { LiveDraft, WatchedEvent } from "../events/events.ts";
 
 /** More than any window shows of a tool's or a command's output. */
-const KEPT_OUTPUT = 16_384;
+const MAX_OUTPUT_LENGTH = 16_384;
 
 export interface OpenCall {
   name: string;
   arguments: unknown;
   /** A sub-agent made it. */
   isFromSubAgent: boolean;
-  /** The end of what it has printed. */
+  /** The end of the call's output so far. */
   output: string;
 }
 
-/** What a stage is in the middle of. Each part goes when the journal has the last word on it, or it is discarded. */
+/** A stage's output in progress. Each part is cleared once its final form is journaled, or it is discarded. */
 export interface StageActivity {
   thinking: string;
   reply: string;
@@ -24,12 +24,12 @@ export interface StageActivity {
 /** By stage: a fold over journaled and live events. */
 export type Activity = Map<string, StageActivity>;
 
-/** Sub-agents number their calls as they like, so an id alone may name two. */
+/** Call ids are unique only within one session, so a sub-agent's key includes its session id. */
 function callKey({ parent_session_id, session_id, tool_call_id }: WatchedEvent): string {
   return `${parent_session_id === undefined ? "" : session_id}/${tool_call_id}`;
 }
 
-/** The call that a tool event is about. Ask before the event is applied. */
+/** The call that a tool event is about. Call this before applying the event. */
 export function callOf(activity: Activity, event: WatchedEvent): OpenCall | undefined {
   return activity.get(event.stage_id ?? "")?.calls.get(callKey(event));
 }
@@ -37,7 +37,7 @@ export function callOf(activity: Activity, event: WatchedEvent): OpenCall | unde
 export function applyToActivity(activity: Activity, event: WatchedEvent): void {
   if (event.event === "worker.started") for (const stage of activity.values()) stage.thinking = stage.reply = "";
   if (event.event === "run.completed" || event.event === "run.failed")
-    for (const stage of activity.values()) rest(stage);
+    for (const stage of activity.values()) clearText(stage);
   if (event.stage_id === undefined) return;
   if (event.event === "stage.completed" || event.event === "stage.failed") return void activity.delete(event.stage_id);
   if (!/^(?:agent\.|command\.|stage\.activity)/.test(event.event)) return;
@@ -45,11 +45,11 @@ export function applyToActivity(activity: Activity, event: WatchedEvent): void {
   const stage = activity.get(event.stage_id) ?? { thinking: "", reply: "", output: "", calls: new Map() };
   activity.set(event.stage_id, stage);
   applyToCalls(stage.calls, event);
-  // A sub-agent speaks to its parent, not to the watcher.
+  // A sub-agent's text is for its parent, and is not shown to watchers.
   if (event.parent_session_id === undefined) applyToText(stage, event);
 }
 
-/** The live events that bring another fold level with this one. */
+/** The live events that bring another watcher's `Activity` up to date with this one. */
 export function activityDrafts(activity: Activity): LiveDraft[] {
   return [...activity].map(([stage_id, { calls, ...texts }]) => {
     const call_outputs = Object.fromEntries([...calls].map(([key, { output }]) => [key, output]));
@@ -57,7 +57,7 @@ export function activityDrafts(activity: Activity): LiveDraft[] {
   });
 }
 
-function rest(stage: StageActivity): void {
+function clearText(stage: StageActivity): void {
   stage.thinking = stage.reply = stage.output = "";
 }
 
@@ -68,7 +68,7 @@ function applyToCalls(calls: Map<string, OpenCall>, event: WatchedEvent): void {
     calls.set(callKey(event), { name, arguments: args, isFromSubAgent, output: "" });
   } else if (event.event === "agent.tool.output.delta") {
     const call = calls.get(callKey(event));
-    if (call) call.output = (call.output + event.properties.delta).slice(-KEPT_OUTPUT);
+    if (call) call.output = (call.output + event.properties.delta).slice(-MAX_OUTPUT_LENGTH);
   } else if (event.event === "agent.tool.completed") {
     calls.delete(callKey(event));
   } else if (event.event === "stage.activity") {
@@ -88,15 +88,15 @@ function applyToText(stage: StageActivity, event: WatchedEvent): void {
       stage.thinking += event.properties.delta;
       return;
     case "command.output.delta":
-      stage.output = (stage.output + event.properties.delta).slice(-KEPT_OUTPUT);
+      stage.output = (stage.output + event.properties.delta).slice(-MAX_OUTPUT_LENGTH);
       return;
     case "agent.output.replace":
-      rest(stage);
+      clearText(stage);
       stage.reply = event.properties.text;
       return;
-    // A replacement is a live event and may be missed, so what the journal says of a lost reply counts too.
+    // `agent.output.replace` is a live event and may be missed, so journaled events also clear an abandoned reply.
     case "agent.steering.injected":
-      if (event.properties.kind === "interrupt") rest(stage);
+      if (event.properties.kind === "interrupt") clearText(stage);
       return;
     case "agent.llm.retry":
     case "agent.llm.waiting":
@@ -104,6 +104,6 @@ function applyToText(stage: StageActivity, event: WatchedEvent): void {
     case "agent.message":
     case "command.started":
     case "command.completed":
-      return rest(stage);
+      return clearText(stage);
   }
 }

@@ -28,7 +28,10 @@ export function findOption({ options }: Question, text: string): QuestionOption 
 function refuse(question: Question, text: string): never {
   const choices = question.options.map(describeOption).join(", ");
   const cause = text.trim() === "" ? "The answer is blank." : `"${excerpt(text, 60)}" matches no option.`;
-  throw new FabroError("invalid_answer", choices ? `${cause} Choose one of: ${choices}.` : `${cause} Answer in words.`);
+  throw new FabroError(
+    "invalid_answer",
+    choices ? `${cause} Choose one of: ${choices}.` : `${cause} Type your answer as text.`,
+  );
 }
 
 function select(question: Question, texts: readonly string[]): Answer {
@@ -77,7 +80,7 @@ export function matchAnswer(question: Question, request: AnswerRequest): Answer 
   return matchText(question, request.value ?? "");
 }
 
-/** When an option is chosen, what was typed as an answer in one's own words goes with it, in its note. */
+/** Joins any free text that was typed into the note that accompanies a chosen option. */
 export function noteOf(...typed: string[]): string | undefined {
   return (
     typed
@@ -109,7 +112,7 @@ export const PERMISSION_OPTIONS = [
   { key: "D", label: "Deny" },
 ];
 
-/** For the answer to a permission question. */
+/** Whether the answer to a permission question allows the call. */
 export function allowsCall(answer: Answer): boolean {
   return answer.kind === "selected" && (answer.key === ONCE || answer.key === FOR_THE_RUN);
 }

@@ -2,7 +2,7 @@ import type { BillingReport } from "../api/reports.ts";
 import { tokensOf } from "./billing.ts";
 import type { RunState } from "./run-state.ts";
 
-/** The body of `GET ~/billing`. */
+/** The body of `GET /api/v1/runs/{id}/billing`. */
 export function billingOf({ stages, billing: { total, byStage, byModel, caps }, durationMs }: RunState): BillingReport {
   const worked = [...stages.values()].filter(({ kind }) => kind !== "start" && kind !== "exit");
   const rows = worked.map(({ id, nodeId, scope, durationMs: stageMs = 0 }) => {

@@ -32,7 +32,7 @@ export function addTokens(a: Tokens, b: Tokens, sign: 1 | -1 = 1): Tokens {
   return { ...NO_TOKENS, ...sums, ...((a.estimated || b.estimated) && { estimated: true }) };
 }
 
-/** How an event says what was spent. `assumedNanos`, from `highestCostOf`, counts only if `usdNanos` is unknown. */
+/** An event's billing fields. `assumedNanos`, from `highestCostOf`, is used only if `usdNanos` is unknown. */
 export function billed(
   tokens: Tokens,
   usdNanos: number | undefined,
@@ -47,7 +47,7 @@ export function billed(
 
 export type Caps = z.infer<typeof SpendingCaps>;
 
-/** What a run has spent, and may: a fold over its events. */
+/** A run's spending and its caps: a fold over its events. */
 export interface Billing {
   total: Spending;
   byStage: Map<string, Spending>;
@@ -55,7 +55,7 @@ export interface Billing {
   caps: Caps;
 }
 
-const nothing = (): Spending => ({
+const emptySpending = (): Spending => ({
   tokens: { ...NO_TOKENS },
   usdNanos: 0,
   hasUnpriced: false,
@@ -65,7 +65,7 @@ const nothing = (): Spending => ({
 });
 
 export function emptyBilling({ max_cost_usd, max_total_tokens }: Caps): Billing {
-  return { total: nothing(), byStage: new Map(), byModel: new Map(), caps: { max_cost_usd, max_total_tokens } };
+  return { total: emptySpending(), byStage: new Map(), byModel: new Map(), caps: { max_cost_usd, max_total_tokens } };
 }
 
 export function withNewCaps(caps: Caps, by: Caps): Caps {
@@ -76,7 +76,7 @@ export function withNewCaps(caps: Caps, by: Caps): Caps {
 }
 
 export function applyToBilling(billing: Billing, event: EventDraft): void {
-  // What came before was inherited, and is on its source's bill.
+  // Earlier events were inherited by a fork or a continuation, and are billed to the source run.
   if (event.event === "run.submitted") Object.assign(billing, emptyBilling(billing.caps));
   if (event.event === "run.unpause.requested") {
     billing.caps = withNewCaps(billing.caps, event.properties);
@@ -88,7 +88,7 @@ export function applyToBilling(billing: Billing, event: EventDraft): void {
 
   const { model, billing: tokens, cost_usd_nanos, assumed_usd_nanos } = event.properties;
   const entry = (table: Map<string, Spending>, key: string, partner: string | undefined): Spending => {
-    const spending = table.get(key) ?? nothing();
+    const spending = table.get(key) ?? emptySpending();
     table.set(key, spending);
     if (partner !== undefined) spending.partners.add(partner);
     return spending;
@@ -117,11 +117,11 @@ export function microsOf({ usdNanos, hasUnpriced }: Spending): number | null {
   return hasUnpriced ? null : Math.round(usdNanos / 1000);
 }
 
-export function tokensOf(spending: Spending = nothing()): Tokens {
+export function tokensOf(spending: Spending = emptySpending()): Tokens {
   return { ...spending.tokens, total_usd_micros: microsOf(spending) ?? undefined };
 }
 
-/** A run's last event says what it spent. */
+/** Adds the total spending to `run.completed` and `run.failed`. Other events are returned unchanged. */
 export function withSpending<Draft extends EventDraft>(draft: Draft, { total }: Billing): Draft {
   if (draft.event !== "run.completed" && draft.event !== "run.failed") return draft;
   const billing = tokensOf(total);
@@ -150,13 +150,13 @@ export function passedCap({
   const about = total.tokens.estimated ? "an estimated " : "";
   if (max_cost_usd !== undefined && total.usdNanos >= Math.round(max_cost_usd * 1e9)) {
     return {
-      message: `It has spent ${about}${formatUsd(total.usdNanos / 1000)}, and its cap is ${formatUsd(max_cost_usd * 1e6)}.`,
+      message: `The run has spent ${about}${formatUsd(total.usdNanos / 1000)}, and its cap is ${formatUsd(max_cost_usd * 1e6)}.`,
       flag: "--max-cost USD",
     };
   }
   if (max_total_tokens === undefined || total.tokens.total_tokens < max_total_tokens) return undefined;
   return {
-    message: `It has used ${about}${total.tokens.total_tokens} tokens, and its cap is ${max_total_tokens}.`,
+    message: `The run has used ${about}${total.tokens.total_tokens} tokens, and its cap is ${max_total_tokens}.`,
     flag: "--max-total-tokens N",
   };
 }

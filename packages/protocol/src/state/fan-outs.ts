@@ -1,4 +1,4 @@
-// The structure of a run's branches. A path is the trunk, or one branch of a fan-out.
+// The structure of a run's branches. A "path" is the trunk (the main line of the run), or one branch of a fan-out.
 import type { BranchResult, EventDraft, Scope } from "../events/events.ts";
 import { branchId, fanOutIdOf } from "../ids.ts";
 
@@ -28,7 +28,7 @@ export function pathOf({ parallel_branch_id }: Scope): string {
   return parallel_branch_id ?? TRUNK;
 }
 
-/** Folds an event into the branches of the fan-out that it is about. The engine keeps its lanes on the same records. */
+/** Applies an event to the branches of its fan-out. The engine uses this for its own branch records too. */
 export function applyToBranches(branches: readonly BranchState[], event: EventDraft & { ts: string }): void {
   if (event.event === "parallel.branch.started" || event.event === "parallel.branch.completed") {
     const branch = branches[event.properties.index];
@@ -66,7 +66,7 @@ function fanOutOn(fanOuts: FanOuts, path: string): FanOut | undefined {
   return [...fanOuts.values()].findLast((fanOut) => fanOut.path === path && !fanOut.completed);
 }
 
-/** The paths within `path` that are under way or yet to start: itself, or else the unfinished branches of its fan-out. */
+/** The paths within `path` that are running or yet to start: itself, or the unfinished branches of its fan-out. */
 export function openPaths(fanOuts: FanOuts, path = TRUNK): string[] {
   const fanOut = fanOutOn(fanOuts, path);
   if (!fanOut) return [path];

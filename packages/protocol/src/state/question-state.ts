@@ -7,7 +7,7 @@ export interface QuestionState {
   question: Question;
   scope: Scope;
   askedAt: string;
-  /** The tool call that it was about. */
+  /** The tool call that the question is about. */
   callId?: string;
   /** That call was interrupted, so the supervisor is to close the question. */
   isCallInterrupted?: boolean;

@@ -19,16 +19,16 @@ export interface StageState {
   durationMs?: number;
   /** Tool call id to tool name. */
   openTools: Map<string, string>;
-  /** The process groups it started, kept until it ends because `cmd &` outlives its tool call. */
+  /** The process groups that the stage started, kept until it ends because `cmd &` outlives its tool call. */
   processes: ProcessId[];
-  /** Stopped by a bare interrupt, until a steer or an unpause. */
+  /** Stopped by an interrupt with no text, until a steer or an unpause. */
   held: boolean;
-  /** Its last word was that a model request will be tried again. */
+  /** The stage is retrying a model request, and has had no reply since. */
   retrying: boolean;
   outage?: ActiveStage["outage"];
-  /** Those that are at work. */
+  /** The ids of the running sub-agents. */
   subAgents: Set<string>;
-  /** The run ended with no worker there to end this stage, so a resume finds it as it was. */
+  /** Set if the run ended while this stage was active. A resume restores this status. */
   cutOff?: { status: StageStatus };
 }
 
@@ -51,17 +51,17 @@ export interface RunState extends Questions {
   cancelRequested: boolean;
   pauseRequested: boolean;
   paused: boolean;
-  /** Why it paused itself, if a cap did that. */
+  /** Why the run paused itself, if it reached a spending cap. */
   passedCap?: string;
-  /** Why it pauses itself, if an agent's loop does that. */
+  /** Why the run is pausing itself, if an agent is stuck in a loop. */
   loop?: string;
-  /** Whether the journal's last word on it is `run.blocked`. */
+  /** Whether `run.blocked` has been journaled, with no `run.unblocked` since. */
   announcedBlocked: boolean;
   worker?: ProcessId;
   /** A worker behind a launcher was given the run, and is not known to be gone. */
   hasRemoteWorker?: boolean;
-  /** Its launcher was started, and no worker has answered yet. */
-  awaitsFarWorker?: boolean;
+  /** The run's launcher was started, and no worker has answered yet. */
+  awaitsRemoteWorker?: boolean;
   crashesWithoutProgress: number;
   stages: Map<string, StageState>;
   activeStages: Set<StageState>;
@@ -69,7 +69,7 @@ export interface RunState extends Questions {
   checkpoints: TimelineEntry[];
   /** By a checkpoint's `seq`: the files of the run's work that its commit lacks, since they hold a secret. */
   secretFilesAt: Map<number, string[]>;
-  /** Those of the last checkpoint. */
+  /** The `secretFilesAt` entry of the last checkpoint. */
   secretFiles: string[];
   /** The process groups of the prepare step and the hooks that are running. */
   sideProcesses: Map<string, ProcessId | undefined>;
@@ -194,13 +194,13 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
       state.pauseRequested = true;
       return;
     case "agent.loop.persisted":
-      // A hook's model has a limit on its rounds.
+      // A looping hook does not pause the run, because its rounds are limited anyway.
       if (event.parent_session_id === HOOK_SESSION) return;
       state.pauseRequested = true;
       state.loop = `The agent in ${event.stage_id} ${event.properties.reason}.`;
       return;
     case "run.paused":
-      // The worker's word can cross an unpause in the pipe.
+      // An unpause may have been journaled while this event was in the pipe, so check the cap and the request again.
       state.passedCap = passedCap(state.billing) && event.properties.cap;
       state.paused = state.pauseRequested || state.passedCap !== undefined;
       return;
@@ -211,13 +211,13 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
       return;
     case "worker.started":
       state.worker = processIn(event.properties);
-      if (state.spec.settings.launcher) state.awaitsFarWorker = true;
+      if (state.spec.settings.launcher) state.awaitsRemoteWorker = true;
       return;
     case "worker.connected":
     case "worker.stopped":
     case "run.submitted":
       state.hasRemoteWorker = event.event === "worker.connected";
-      state.awaitsFarWorker = false;
+      state.awaitsRemoteWorker = false;
       return;
     case "run.notice":
       if (event.properties.code === WORKER_CRASHED) state.crashesWithoutProgress++;
@@ -267,7 +267,7 @@ function applyStages(state: RunState, event: RunEvent): void {
 
   const stage = state.stages.get(event.stage_id ?? "");
   if (!stage) return;
-  // A hook's model has faults of its own, which end with the hook.
+  // Retries and outages of a hook's model belong to the hook, not to the stage.
   if (event.parent_session_id === HOOK_SESSION && event.event.startsWith("agent.llm.")) return;
   switch (event.event) {
     case "agent.llm.retry":
@@ -309,7 +309,7 @@ function applyStages(state: RunState, event: RunEvent): void {
     }
     case "agent.tool.completed":
       stage.openTools.delete(event.properties.tool_call_id);
-      // In a worktree the checkpoints say it better: they also see what commands changed.
+      // In a worktree, checkpoints list the changed files instead, including those that commands changed.
       if (!state.spec.workspace) for (const path of filesWrittenBy(event.properties)) state.filesChanged.add(path);
       return;
     case "stage.completed":
@@ -324,7 +324,7 @@ function applyStages(state: RunState, event: RunEvent): void {
         return;
       }
       state.activeStages.delete(stage);
-      // A diamond only passes on the outcome of the stage before it.
+      // A conditional node only passes on the outcome of the stage before it.
       if (stage.kind === "conditional") return;
       if (stage.status === "failed") state.failedNodes.add(stage.nodeId);
       else state.failedNodes.delete(stage.nodeId);

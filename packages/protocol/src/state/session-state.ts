@@ -13,10 +13,10 @@ export interface SessionState {
   session: AskSession;
   /** By turn: the `seq` of its first event, and of its last once it has ended. */
   turns: Map<string, { first: number; last?: number }>;
-  /** By steer: its text, until the conversation has it. */
+  /** The text of each undelivered steer, by steer id. */
   owed: Map<string, string>;
   steerIds: Set<string>;
-  /** What it has said in this turn without calling a tool. */
+  /** The agent's replies in this turn that had no tool calls. */
   answers: string[];
   isMidReply: boolean;
 }

@@ -26,7 +26,7 @@ export function statusOf(state: RunState): RunStatus {
   const blocked = isBlocked(state) ? "human_input_required" : null;
   if (state.paused) return { kind: "paused", prior_block: blocked };
   if (blocked) return { kind: "blocked", blocked_reason: blocked };
-  return state.awaitsFarWorker && state.phase.kind === "running" ? { kind: "starting" } : state.phase;
+  return state.awaitsRemoteWorker && state.phase.kind === "running" ? { kind: "starting" } : state.phase;
 }
 
 /** Whether a worker would have something to do. */

@@ -6,23 +6,23 @@ import { type FanOuts, openPaths, pathOf, pathsAround } from "./fan-outs.ts";
 export interface SteerRecord extends Steer {
   actor: Actor | undefined;
   buffered: boolean;
-  /** Stages that will take it at their next round. */
+  /** Stages that will take the steer at their next round. */
   owedTo: Set<string>;
-  /** Stages whose conversation has it. */
+  /** Stages that the steer has been delivered to. */
   givenTo: string[];
-  /** The paths through the graph on which it has yet to meet an agent. Empty for a steer that names its stage. */
+  /** The paths (see fan-outs.ts) on which no agent has received the steer yet. Empty if the steer names a stage. */
   awaitedBy: Set<string>;
-  /** The branches, and those around them, in which some stage was given it. */
+  /** The paths on which some stage received the steer, and the paths that enclose them. */
   reached: Set<string>;
   dropped?: DropReason;
-  /** Withdrawals that found it handed to an external agent. */
+  /** How many withdrawals failed because the steer had already been sent to an external agent. */
   refusedWithdrawals?: number;
 }
 
 /** What became of every steer of a run. The supervisor's receipts and the hub's decisions both read it. */
 export interface SteerLedger {
   all: Map<string, SteerRecord>;
-  /** Those that some stage may still be given, in order of acceptance. */
+  /** The steers that may still be delivered to some stage, in order of acceptance. */
   unsettled: Set<SteerRecord>;
   attached: Set<string>;
 }

@@ -11,15 +11,15 @@ import { closeWriteEnd, type Pipe, takePipe } from "./pipes.ts";
 const BASH = existsSync("/bin/bash") ? "/bin/bash" : "bash";
 
 /**
- * The script itself is the go-ahead: until all of it has come down descriptor 3 nothing runs, and if the worker dies first
- * the shell just exits. That also frees a script from the size limit on one argument.
+ * The shell runs nothing until the whole script has arrived on descriptor 3, and just exits if the worker dies first.
+ * Sending the script this way also avoids the size limit on one argument.
  */
 const WAIT_THEN_RUN = `IFS= read -r -d '' fabro_script <&3 || exit; exec 3<&-; eval "$fabro_script"`;
 
 export interface HeldShell {
   /** The shell leads its own process group. */
   id: ProcessId;
-  /** Only if it was asked for. */
+  /** Null unless the shell was spawned with stdin as "pipe". */
   stdin: Writable | null;
   stdout: Readable;
   stderr: Readable;
@@ -33,7 +33,7 @@ function readerOf(pipe: Pipe | undefined, socket: unknown): Readable {
   return pipe ? new Socket({ fd: pipe.readFd, readable: true, writable: false }) : (socket as Readable);
 }
 
-/** Starts a shell that does nothing until it is released, so that its pid can be on disk before it has any effect. */
+/** Starts a shell that does nothing until it is released, so that its pid can be journaled before it has any effect. */
 export async function spawnHeldShell(
   sandbox: Sandbox,
   place: Omit<CommandInSandbox, "argv">,

@@ -27,7 +27,7 @@ async function refill(): Promise<void> {
 
 /**
  * A real pipe for a child's output, where one is needed. Node hands children sockets, and on Linux
- * `echo oops > /dev/stderr` fails on a socket. Node cannot call pipe(2), so these are FIFOs, made in batches and unlinked.
+ * `echo oops > /dev/stderr` fails on a socket. Node cannot call pipe(2), so these are unlinked FIFOs, made in batches.
  */
 export async function takePipe(): Promise<Pipe | undefined> {
   if (process.platform !== "linux") return undefined;

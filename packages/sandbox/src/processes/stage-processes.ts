@@ -10,17 +10,17 @@ import { endGroup, endMarked, KILL_GRACE_MS } from "./terminate.ts";
 /** How long to go on reading after the shell's exit when something in the background holds the pipe open. */
 const LATE_OUTPUT_MS = 30;
 
-/** The search for processes that left their group comes after the model request that an interrupt is waiting for. */
+/** Delays the search for processes that left their group, so that the request after an interrupt is sent first. */
 const SWEEP_DELAY_MS = 25;
 
-/** A process that prints faster than 64 MiB a second waits, or it and its reader would take a core each. */
-const STRETCH = { length: 1024 * 1024, ms: 16 };
+/** Limits reading to 64 MiB a second. Otherwise a flooding process and its reader would each use a whole core. */
+const READ_WINDOW = { length: 1024 * 1024, ms: 16 };
 
 export type StreamName = "stdout" | "stderr";
 
 export interface ShellRequest {
   script: string;
-  /** Besides the stage's own. */
+  /** Added to the stage's environment. */
   env?: Environment;
   signal: AbortSignal;
   timeoutMs: number | undefined;
@@ -33,16 +33,16 @@ export interface ShellRequest {
 
 export type ShellEnding = { termination: "exited"; exitCode: number } | { termination: "timed_out" | "cancelled" };
 
-/** Is told of each read, and says how long to wait before the next. */
+/** Returns a function to call after each read. If that returns a promise, await it before reading again. */
 function readThrottle(): (length: number) => Promise<void> | undefined {
-  let left = STRETCH.length;
-  let endsAt = performance.now() + STRETCH.ms;
+  let left = READ_WINDOW.length;
+  let endsAt = performance.now() + READ_WINDOW.ms;
   return (length) => {
     left -= length;
     if (left > 0) return undefined;
     const waitMs = Math.max(0, endsAt - performance.now());
-    left = STRETCH.length;
-    endsAt = performance.now() + waitMs + STRETCH.ms;
+    left = READ_WINDOW.length;
+    endsAt = performance.now() + waitMs + READ_WINDOW.ms;
     return delay(waitMs);
   };
 }
@@ -102,7 +102,7 @@ export class StageProcesses {
     return ending;
   }
 
-  /** Starts a program that is talked to over its stdin and stdout, and that lives until `close`. `signal` only ends the wait to start. */
+  /** Starts a program that talks over stdin and stdout, and lives until `close`. `signal` only cancels the start. */
   async serve(
     script: string,
     env: Environment,
@@ -147,7 +147,7 @@ export class StageProcesses {
     );
   }
 
-  /** Returns a function that takes what is left in the pipe. Later output is read and dropped, so its writer never blocks. */
+  /** Returns a function that drains the pipe. Later output is read and dropped, so that its writer never blocks. */
   #read(stream: Readable, name: StreamName, { onOutput }: ShellRequest): () => Promise<void> {
     const redacting = this.#options.redactor.stream();
     const closed = new Promise<void>((resolve) => stream.once("close", resolve));

@@ -18,7 +18,7 @@ export async function endGroup(leader: ProcessId, graceMs: number, leaderExited?
   signalGroup(leader, "SIGKILL");
 }
 
-/** The same for processes that left their group. */
+/** Like `endGroup`, for processes that left their group. They are found by the prefix of their PROCESS_MARKER. */
 export async function endMarked(prefix: string): Promise<void> {
   if ((await signalMarked(prefix, "SIGTERM")) === 0) return;
   await delay(KILL_GRACE_MS);

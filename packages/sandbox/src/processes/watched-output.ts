@@ -1,11 +1,11 @@
-const WHOLE_PER_SECOND = 1024 * 1024;
-const FLOOD_TAIL = 16 * 1024;
+const MAX_LENGTH_PER_SECOND = 1024 * 1024;
+const MAX_FLOOD_TAIL_LENGTH = 16 * 1024;
 const FLOOD_STEP_MS = 100;
 const GAP = "\n[output skipped]\n";
 
 /**
- * What watchers get of one process's output: all of it as it comes, but while it passes a megabyte a second, only the newest
- * part of each tenth of a second. Nobody can read more, and the supervisor would carry it at the cost of other runs.
+ * Forwards one process's output to watchers. Above a megabyte a second, it sends only the newest part every 100 ms:
+ * nobody can read more, and relaying it all would slow the supervisor for other runs.
  */
 export class WatchedOutput {
   readonly #show: (text: string) => void;
@@ -27,13 +27,13 @@ export class WatchedOutput {
       this.#lengthThisSecond = 0;
     }
     this.#lengthThisSecond += text.length;
-    if (this.#lengthThisSecond > WHOLE_PER_SECOND) this.#floodEndsAt = now + 1000;
+    if (this.#lengthThisSecond > MAX_LENGTH_PER_SECOND) this.#floodEndsAt = now + 1000;
     if (now >= this.#floodEndsAt) {
       this.flush();
       return this.#show(text);
     }
-    this.#hasGap ||= this.#held.length + text.length > FLOOD_TAIL;
-    this.#held = (text.length < FLOOD_TAIL ? this.#held + text : text).slice(-FLOOD_TAIL);
+    this.#hasGap ||= this.#held.length + text.length > MAX_FLOOD_TAIL_LENGTH;
+    this.#held = (text.length < MAX_FLOOD_TAIL_LENGTH ? this.#held + text : text).slice(-MAX_FLOOD_TAIL_LENGTH);
     this.#timer ??= setTimeout(() => this.flush(), FLOOD_STEP_MS);
   }
 
