@@ -33,7 +33,7 @@ const withId = (request: { id?: string | null }): { body: object } => ({
   body: { ...request, id: request.id ?? ulid() },
 });
 
-/** The supervisor's API. A request whose connection breaks is repeated, so runs, steers and answers are sent with ids. */
+/** The supervisor's API. Requests are retried on a broken connection, so runs, steers and answers carry ids. */
 export class Client extends Connection {
   health(): Promise<Health> {
     return this.request("getHealth");
@@ -43,7 +43,7 @@ export class Client extends Connection {
     return this.request("createRun", [], { body: { ...request, run_id: request.run_id ?? ulid() } });
   }
 
-  /** Newest first: all runs, archived ones too, or the unfinished ones and those that ended at or after `endedSince`. */
+  /** Newest first. All runs, even archived ones; with `endedSince`, the unfinished and those that ended since. */
   async runs(endedSince?: Date): Promise<RunSummary[]> {
     const runs: RunSummary[] = [];
     for (;;) {
@@ -155,7 +155,7 @@ export class Client extends Connection {
     }
   }
 
-  /** The unfinished runs and those that ended since `endedSince`, by id, each time they change. It never ends by itself. */
+  /** Yields the unfinished runs and those that ended since `endedSince`, by id, on each change until aborted. */
   async *fleet(
     options: { endedSince?: Date; signal?: AbortSignal } = {},
   ): AsyncGenerator<ReadonlyMap<string, RunSummary>> {
@@ -170,7 +170,7 @@ export class Client extends Connection {
     }
   }
 
-  /** The Ask Fabro conversation about a run that last had a turn. */
+  /** The run's most recently used Ask Fabro session that has at least one turn. */
   async lastSession(runId: string): Promise<AskSession | undefined> {
     const { data } = await this.request("listSessions", [runId], { query: { "page[limit]": 100 } });
     return data.find(({ last_seq }) => last_seq > 1);
@@ -180,7 +180,7 @@ export class Client extends Connection {
     return this.request("createSession", [runId], withId(request));
   }
 
-  /** Starts a turn and gives its events. The turn goes on if nobody reads them. */
+  /** Starts a turn and yields its events. The turn continues even if the caller stops reading. */
   async *ask(sessionId: string, request: TurnRequest, signal?: AbortSignal): AsyncGenerator<SessionEvent> {
     const body = JSON.stringify({ ...request, turn_id: request.turn_id ?? ulid() });
     let seen = 0;
@@ -193,7 +193,7 @@ export class Client extends Connection {
 
   /**
    * Steers the turn that is running, or else starts one. Resolves once `input` is on disk.
-   * `events` gives what follows, which goes on past the turn's end.
+   * `events` yields the session's later events, and does not stop when the turn ends.
    */
   async tell(
     sessionId: string,
@@ -207,13 +207,13 @@ export class Client extends Connection {
         else for await (const _started of this.ask(sessionId, { ...request, turn_id: turnId })) break;
         return { turnId, events: this.followSession(sessionId, last_seq + 1) };
       } catch (error) {
-        // A turn began or ended just now.
+        // These two codes mean that a turn began or ended since `getSession`, so try again.
         if (codeOf(error) !== "turn_not_active" && codeOf(error) !== "session_active_turn") throw error;
       }
     }
   }
 
-  /** It never ends by itself. */
+  /** Yields the session's events until `signal` aborts. */
   async *followSession(sessionId: string, sinceSeq = 1, signal?: AbortSignal): AsyncGenerator<SessionEvent> {
     let next = sinceSeq;
     const request = (): StreamRequest => ({ ...addressOf("followSession", [sessionId], { since_seq: next }), signal });

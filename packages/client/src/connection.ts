@@ -3,15 +3,15 @@ import { addressOf, FabroError, isApiErrorCode, type ResultOf, type RouteId } fr
 import { dataOf } from "./sse.ts";
 import { ConnectionLost, type HttpRequest, type HttpResponse, type Transport } from "./transport.ts";
 
-/** A supervisor that dies each time it is started must not be started for ever. */
+/** Bounded, so that a supervisor which crashes at every start is not restarted forever. */
 const MAX_RECONNECTS = 8;
 
 export interface ClientOptions {
   transport: Transport;
   headers?: Record<string, string>;
-  /** Brings a supervisor back, or throws. Without it a lost connection is the caller's to handle. */
+  /** Restarts or waits for the supervisor, or throws. If omitted, ConnectionLost is thrown to the caller. */
   reconnect?(lost: ConnectionLost): Promise<void>;
-  /** How often a stream may break without a response between. Default 8. */
+  /** How many times in a row a stream may break without getting a response. Default 8. */
   maxStreamLosses?: number;
 }
 
@@ -21,14 +21,14 @@ async function textOf(response: HttpResponse): Promise<string> {
   return text;
 }
 
-async function refusalIn(response: HttpResponse): Promise<FabroError> {
+async function errorOf(response: HttpResponse): Promise<FabroError> {
   const text = await textOf(response);
   const [error] = text.startsWith('{"errors"') ? (JSON.parse(text) as ErrorBody).errors : [];
   const code = error && isApiErrorCode(error.code) ? error.code : "internal_error";
   return new FabroError(code, error?.detail ?? `The supervisor answered HTTP ${response.status}.`);
 }
 
-/** Requests and streams that outlast a broken connection. A refusal is a FabroError with the API's code. */
+/** Requests and streams that are retried on a broken connection. An API error is thrown as a FabroError. */
 export class Connection {
   readonly #options: ClientOptions;
 
@@ -65,12 +65,12 @@ export class Connection {
     return this.call(method, path, body);
   }
 
-  /** For a route whose response is no JSON. */
+  /** For a route whose response is not JSON. */
   download(id: RouteId, params: readonly string[], query?: object): Promise<Uint8Array> {
     return this.#repeating(addressOf(id, params, query), (response) => response.bytes());
   }
 
-  /** Any route. The body of the response is JSON, or nothing. */
+  /** Calls any path. Resolves with the parsed JSON body, or undefined if the body is empty. */
   async call<Result>(method: HttpRequest["method"], path: string, body?: unknown): Promise<Result> {
     const text = await this.text(method, path, body);
     return text === "" ? (undefined as Result) : JSON.parse(text);
@@ -99,14 +99,14 @@ export class Connection {
       ...(request.body !== undefined && { "content-type": "application/json" }),
     };
     const response = await this.#options.transport({ ...request, headers });
-    if (response.status >= 400) throw await refusalIn(response);
+    if (response.status >= 400) throw await errorOf(response);
     return response;
   }
 
-  async #recover(error: unknown, losses: number, most = MAX_RECONNECTS): Promise<void> {
+  async #recover(error: unknown, losses: number, maxLosses = MAX_RECONNECTS): Promise<void> {
     const { reconnect } = this.#options;
     if (!(error instanceof ConnectionLost) || !reconnect) throw error;
-    if (losses > most) {
+    if (losses > maxLosses) {
       throw new FabroError(
         "supervisor_unreachable",
         `The connection to the supervisor keeps breaking: ${error.message}.`,

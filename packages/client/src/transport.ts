@@ -16,5 +16,5 @@ export interface HttpResponse {
 /** Rejects with a ConnectionLost if no response came. */
 export type Transport = (request: HttpRequest) => Promise<HttpResponse>;
 
-/** The supervisor was not there or went away. It may or may not have acted on the request. */
+/** The supervisor was unreachable or the connection broke. The request may or may not have taken effect. */
 export class ConnectionLost extends Error {}

@@ -1,4 +1,4 @@
-// Walks a workflow graph: stages, routing, retries and checkpoints. The worker hands it steering and questions as ports.
+// Walks a workflow graph: stages, routing, retries and checkpoints. The worker supplies steering and questions.
 export type { InterviewPort, SteeringPort } from "./ports.ts";
 export { RunFailure } from "./results.ts";
 export { runWorkflow } from "./run-workflow.ts";

@@ -2,16 +2,16 @@ import type { HoldPort, StageSteers } from "@fabro/agent";
 import type { Answer, Question, Scope, Steer } from "@fabro/protocol";
 
 export interface SteeringPort {
-  /** Opens the window in which a stage can be steered. Attaching or detaching twice is harmless. */
+  /** Makes a stage steerable until `detach`. Attaching or detaching twice is harmless. */
   attach(stageId: string): StageSteers;
   detach(stageId: string): void;
-  /** The steers that earlier conversations were given and that concern this attached stage, less those it is owed. */
+  /** Steers delivered earlier that also apply to this attached stage, except those still queued for it. */
   history(stageId: string): (Steer & { givenTo: readonly string[] })[];
   /** Whether the stage is waiting out a pause, a bare interrupt, a question or a provider. */
   isHeld(stageId: string): boolean;
   /** Resolves at once unless the run is paused. */
   whilePaused(signal: AbortSignal): Promise<void>;
-  /** How a hook's model waits, in the place of the stage or the sub-agent that waits for the hook. */
+  /** Lets a hook's model wait out a pause or a cap on behalf of the stage or sub-agent that fired the hook. */
   holding(stageId?: string, subAgentId?: string): HoldPort;
   isCapReached(): boolean;
 }

@@ -7,10 +7,10 @@ import type { BackgroundCopies } from "./workspace/background-copies.ts";
 
 export type Ending =
   | { at: "end"; skippedGates?: string[] }
-  /** `isError`: it is no verdict on the work. */
+  /** `isError`: an error, such as a provider's, stopped the lane. The work itself did not fail. */
   | { at: "failure"; failure: Failure; isError: boolean };
 
-/** All that the engine is handed. `state` must be the fold of the journal and of the events `reporter` is given. */
+/** The engine's dependencies. `state` must be the fold of the journal and of every event sent to `reporter`. */
 export interface RunContext {
   runId: string;
   runDirectory: string;
@@ -23,7 +23,7 @@ export interface RunContext {
   steering: SteeringPort;
   interviewer: InterviewPort;
   copies: BackgroundCopies;
-  /** For the stages that have lanes inside them. */
+  /** Lets fan-outs and child workflows walk their inner lanes. */
   walk(lane: Lane, signal: AbortSignal): Promise<Ending>;
 }
 
@@ -38,7 +38,7 @@ export interface StageContext {
   node: GraphNode;
   progress: StageProgress;
   scope: Scope;
-  /** Adds the stage's scope to what it is given. */
+  /** Adds the stage's scope to every event. */
   reporter: Reporter;
   signal: AbortSignal;
 }

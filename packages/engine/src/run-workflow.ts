@@ -14,19 +14,19 @@ import { lastCheckpoint } from "./workspace/checkpoints.ts";
 import { helperEnvironment, openWorkspace, workspaceOf } from "./workspace/open-workspace.ts";
 import { prepare } from "./workspace/prepare.ts";
 import { checkMachine } from "./workspace/sandbox.ts";
-import { learnSecrets } from "./workspace/secrets.ts";
+import { loadSecrets } from "./workspace/secrets.ts";
 
 /**
- * Carries a run on from its position, and emits its terminal event. To cancel it, abort `cancel` with a RunFailure.
- * The reason of `stop`, and any fault of our own, is thrown on with no terminal event, so that a relaunch can go on.
+ * Continues a run from its EngineState and emits its terminal event. To cancel, abort `cancel` with a RunFailure.
+ * On `stop` or an internal error it rejects without a terminal event, so that a relaunch can continue the run.
  */
 export async function runWorkflow(
-  handed: Omit<RunContext, "walk" | "copies">,
+  dependencies: Omit<RunContext, "walk" | "copies">,
   stop: AbortSignal,
   cancel: AbortSignal,
 ): Promise<void> {
   const run: RunContext = {
-    ...handed,
+    ...dependencies,
     copies: new BackgroundCopies(),
     walk: (lane, signal) => walk(run, lane, signal),
   };
@@ -84,14 +84,14 @@ async function work(run: RunContext, controller: AbortController): Promise<reado
   try {
     await checkMachine(run);
     await openWorkspace(run);
-    learnSecrets(run);
+    loadSecrets(run);
     const workspace = workspaceOf(run);
     if (workspace) run.copies.start(workspace, helperEnvironment(run));
     await fireOrFail(run, { event: "sandbox_ready" }, signal);
     await prepare(run, signal);
     await fireOrFail(run, { event: "run_start" }, signal);
     const ending = await run.walk(run.state.trunk, signal);
-    // The user may want to try the work in the workspace.
+    // Finish copying ignored files, since the user may want to try the result in the workspace.
     await untilAborted(run.copies.ready(), signal).catch((error: unknown) => {
       signal.throwIfAborted();
       run.reporter.emit(notice("warn", "copy_failed", messageOf(error)));
@@ -99,7 +99,7 @@ async function work(run: RunContext, controller: AbortController): Promise<reado
     if (ending.at === "failure") throw runFailureFor(ending.failure);
     return ending.skippedGates ?? [];
   } catch (error) {
-    // Whatever went wrong while it was being stopped is no verdict on the run.
+    // An error raised while stopping is a side effect of the abort, so report the abort's reason.
     throw signal.aborted ? signal.reason : error;
   } finally {
     watchdog.stop();
@@ -127,7 +127,7 @@ function announce({ runId, spec, env, reporter, state }: RunContext): void {
   );
   const { permissions = "full" } = spec.settings;
   if (permissions !== "full")
-    reporter.emit(notice("info", "permissions", `Agents are ${permissions}: a call beyond that asks you first.`));
+    reporter.emit(notice("info", "permissions", `Agents are ${permissions}: other tool calls need your approval.`));
   const { withheld } = processEnvironment(runId, env, spec.settings);
   if (withheld.length > 0)
     reporter.emit(notice("info", "env_withheld", `Withheld from commands and tools: ${withheld.join(", ")}`));

@@ -5,7 +5,7 @@ import { basename, dirname, join } from "node:path";
 import type { Health } from "@fabro/protocol";
 import { findNode, isBuilt } from "@fabro/system";
 
-/** What only commands, importers and workers behind a launcher load. */
+/** Files that only CLI commands, library users and remote workers load. */
 const NOT_COPIED = /^types(?:\/|$)|^(?:library|client|worker)\.js$/;
 const RIPGREP_PACKAGE = `@vscode/ripgrep-${process.platform}-${process.arch}`;
 const RIPGREP = `node_modules/${RIPGREP_PACKAGE}/bin/rg`;
@@ -36,8 +36,8 @@ function filesToCopy(install: string): [name: string, source: string][] {
 }
 
 /**
- * The files that a supervisor runs its workers, threads and web app from. They are a copy in its home, because those
- * load files late, and by then an upgrade may have moved or replaced the install.
+ * The files that a supervisor runs its workers, threads and web app from. They are copied into its home, because
+ * they are loaded on demand, and by then an upgrade may have moved or replaced the install.
  */
 export class Build {
   readonly #install: string;
@@ -78,9 +78,9 @@ export class Build {
   }
 
   #fault(): string | undefined {
-    if (findNode() === undefined) return `Its Node, ${process.execPath}, is gone, and there is none on its PATH.`;
+    if (findNode() === undefined) return `Node is gone from ${process.execPath}, and is not on the PATH.`;
     if (buildIdOf(this.directory) !== this.#id || !isBuilt(this.directory))
-      return `It has no copy of its build in ${this.#copy}, and ${this.#install} was moved or replaced.`;
+      return `The supervisor has no copy of its build in ${this.#copy}, and ${this.#install} was moved or replaced.`;
     if (this.#hasCopy && !existsSync(join(this.#copy, RIPGREP))) return `Files were deleted from ${this.#copy}.`;
     return undefined;
   }
@@ -93,7 +93,7 @@ export class Build {
       for (const directory of new Set(files.map(([name]) => dirname(join(draft, name)))))
         await mkdir(directory, { recursive: true, mode: 0o700 });
       const copies = files.map(([name, source]) => copyFile(source, join(draft, name), constants.COPYFILE_FICLONE));
-      // None may still be writing when a failure removes the draft.
+      // Wait for every copy first, so that none is still writing when a failure removes the draft.
       await Promise.allSettled(copies);
       await Promise.all(copies);
       if (buildIdOf(this.#install) !== this.#id) throw new Error("the install changed meanwhile");

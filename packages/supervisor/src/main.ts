@@ -16,7 +16,7 @@ import { startSupervisor } from "./supervisor.ts";
 import { spawnByCommand } from "./workers/spawn-worker.ts";
 
 const DEFAULT_PARK_AFTER_MS = 30_000;
-const DEFAULT_STANDBY_MS = 600_000;
+const DEFAULT_SPARE_WORKER_MS = 600_000;
 const SOCKET_CHECK_MS = 2000;
 
 const numberIn = (text = ""): number | undefined => (/^\d+$/.test(text) ? Number(text) : undefined);
@@ -47,7 +47,7 @@ function untilStopSignal(home: Home): Promise<string> {
   });
 }
 
-/** The supervisor process. `flags` are laid over the saved ones. Resolves with false at once if the home already has a supervisor. */
+/** The supervisor process. `flags` override the saved ones. Resolves with false if the home already has one. */
 export async function supervisorMain(
   home: Home,
   { install, workerNodeFlags }: { install: string; workerNodeFlags: readonly string[] },
@@ -81,7 +81,7 @@ export async function supervisorMain(
     spawnWorker: (logPath) => spawnByCommand(workerCommand())(logPath),
     maxConcurrentRuns: allFlags.max_concurrent_runs ?? DEFAULT_MAX_CONCURRENT_RUNS,
     parkAfterMs: numberIn(process.env.FABRO_PARK_AFTER_MS) ?? DEFAULT_PARK_AFTER_MS,
-    standbyMs: numberIn(process.env.FABRO_STANDBY_MS) ?? DEFAULT_STANDBY_MS,
+    spareWorkerMs: numberIn(process.env.FABRO_STANDBY_MS) ?? DEFAULT_SPARE_WORKER_MS,
     heartbeatMs: Number(process.env.FABRO_HEARTBEAT_MS) || undefined,
     log,
   });

@@ -30,7 +30,7 @@ export interface SupervisorOptions {
   parkAfterMs: number;
   heartbeatMs?: number;
   /** How long a spare worker waits for a run. */
-  standbyMs?: number;
+  spareWorkerMs?: number;
   /** Where to listen for TCP, if anywhere. */
   bind?: string;
   /** Where its threads and its web app are loaded from. */
@@ -55,21 +55,21 @@ function serverFor(app: Api, isTcp: boolean, { ownsProcess = false }: Supervisor
   }) as Server;
 }
 
-/** The caller must hold the home's lock. It listens only once it has read every journal that the index does not cover. */
+/** The caller must hold the home's lock. Starts listening only after reading every journal that is not indexed. */
 export async function startSupervisor(options: SupervisorOptions): Promise<Supervisor> {
   const { home, build, maxConcurrentRuns, log } = options;
   const startedAt = new Date();
   const slots = new Slots(maxConcurrentRuns);
   const store = new RunStore(home, new Jobs(() => join(build.directory, "dist")));
   const drivers = new WeakMap<Run, RunDriver>();
-  const spare = new SpareWorker(options.spawnWorker, join(home.root, "standby.log"), options.standbyMs ?? 0);
+  const spare = new SpareWorker(options.spawnWorker, join(home.root, "standby.log"), options.spareWorkerMs ?? 0);
   const { launch: spawnWorker } = spare;
   const heartbeatMs = options.heartbeatMs ?? HEARTBEAT_MS;
   const driving = { ...options, spawnWorker, heartbeatMs, slots, keepAwake: new KeepAwake() };
   const pullRequests = new PullRequests(home, store, log);
   const credentials = new Credentials(home);
   const web = new Web(home, () => {
-    // It is made now, so that it is there to be read before any request needs it.
+    // Create the token file now, so that clients can read it before their first request.
     credentials.token();
     return serverFor(app, true, options);
   });
@@ -77,7 +77,7 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
   store.on("opened", (run) => {
-    // Its listeners on the run keep it alive, and it must hear of the end before the driver deletes the environment.
+    // The run's listeners keep the Notifier alive. It must see the run end before the driver deletes env.json.
     new Notifier(run, { outbox: home.outbox, signal: stopping.signal, log, pageOf: (id) => web.pageOf(id) });
     drivers.set(run, new RunDriver(run, driving));
   });
@@ -105,13 +105,13 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
   });
 
   await store.load();
-  // The socket is what the runs depend on, so an address that someone else has taken does not stop the supervisor.
+  // Runs need only the Unix socket, so a TCP address that is in use does not stop the supervisor.
   if (options.bind !== undefined) await web.listen(options.bind).catch((error: unknown) => log(messageOf(error)));
   for (const id of existsSync(home.outbox) ? readdirSync(home.outbox) : []) {
     await store.get(id).catch(() => rmSync(join(home.outbox, id), { force: true }));
   }
   await pullRequests.catchUp();
-  // Each run has asked for its slot by the end of its first turn.
+  // Wait for each driver's first pass, so that every run has requested its slot before any is granted.
   await Promise.all(store.unfinished().map((run) => run.exclusively(() => {})));
   slots.open();
 

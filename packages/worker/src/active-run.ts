@@ -32,17 +32,17 @@ export type Command = Exclude<
 const UNPRICED = notice(
   "warn",
   "unpriced_reply",
-  "A reply came with no usage or price, so the cost cap does not count it.",
+  "A model reply had no token usage or price, so the cost cap does not count it.",
 );
 
 const cancellation = (): RunFailure => new RunFailure("The run was cancelled.", "cancelled");
 
-/** A run inside its worker: the folds, rebuilt from the journal, and the engine and hub that read them. */
+/** A run inside its worker: the state rebuilt from the journal, and the engine and hub that read that state. */
 export class ActiveRun {
   readonly reporter: Reporter;
   readonly #env: Environment;
   readonly #runDirectory: string;
-  /** The workers that a launcher started on this host before. */
+  /** This run's earlier remote workers on this host. */
   readonly #predecessors: Partial<ProcessId>[];
   readonly #redactor: Redactor;
   readonly #view: RunView;
@@ -120,7 +120,7 @@ export class ActiveRun {
   }
 }
 
-/** The event that the supervisor journaled before it sent this. */
+/** Rebuilds the event that the supervisor journaled before it sent this command. */
 function eventOf(command: Exclude<Command, { type: "run.steer.withdraw" }>, state: RunState): EventDraft | undefined {
   switch (command.type) {
     case "run.steer": {

@@ -1,3 +1,3 @@
-// The `fabro worker` process, which runs one run: it reads controls on stdin, writes events to stdout, and holds the steering hub.
+// The `fabro worker` process, for one run. It reads controls on stdin, writes events to stdout and delivers steers.
 export { workerMain } from "./main.ts";
 export { probeModel } from "./probe.ts";

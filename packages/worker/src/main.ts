@@ -12,7 +12,7 @@ export async function workerMain(): Promise<never> {
     log: (line) => process.stderr.write(`${line}\n`),
     signal: terminated.signal,
   });
-  // The notice that explains a crash may still be on its way out, but a reader that is gone is not waited for.
+  // Flush the notice that explains a crash, but wait at most a second, since the supervisor may be gone.
   if (exitCode !== 0) {
     await new Promise((resolve) => {
       process.stdout.write("", resolve);

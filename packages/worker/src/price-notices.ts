@@ -1,7 +1,7 @@
 import { notice } from "@fabro/protocol";
 import type { RunView } from "./steering/run-view.ts";
 
-/** Says, once for each model, that the cost cap counts it at an assumed price. */
+/** Warns, once for each model, that the cost cap counts the model at an assumed price. */
 export function announceAssumedPrices({ state, emit, changes }: RunView): void {
   const assumed = (): string[] =>
     state.billing.caps.max_cost_usd === undefined || !state.billing.total.hasAssumed

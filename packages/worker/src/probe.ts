@@ -11,7 +11,7 @@ const ADD = {
   inputSchema: { type: "object", properties: { a: { type: "number" }, b: { type: "number" } }, required: ["a", "b"] },
 };
 
-/** Asks a model something small, as a stage would, and with `deep` has it use a tool. Resolves with what went wrong, if anything. */
+/** Sends a model a small request; with `deep`, one that needs a tool call. Resolves with the error, if any. */
 export async function probeModel(choice: ModelChoice, env: Environment, deep: boolean): Promise<string | undefined> {
   const converse = async (signal: AbortSignal): Promise<void> => {
     const model = await new Models(env, process.cwd()).open(choice);
@@ -31,7 +31,7 @@ export async function probeModel(choice: ModelChoice, env: Environment, deep: bo
     const { parts, stopReason } = await ask();
     if (!deep) return;
     const results = new Map(callsIn(parts).map(({ id }) => [id, { output: "42", isError: false }]));
-    if (results.size === 0) throw new Error("It did not call the tool.");
+    if (results.size === 0) throw new Error("The model did not call the test tool.");
     turns.push({ role: "assistant", parts, results, stopReason, ...choice });
     await ask();
   };

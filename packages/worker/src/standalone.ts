@@ -1,4 +1,4 @@
-// dist/worker.js: the worker as one file. Behind a launcher it runs from an install, which an upgrade may replace meanwhile.
+// dist/worker.js: the remote worker. It is one file, because an upgrade may replace its install while it runs.
 import { workerMain } from "./main.ts";
 
 void workerMain();

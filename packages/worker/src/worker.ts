@@ -14,7 +14,7 @@ export interface WorkerStdio {
   input: Readable;
   output: Writable;
   log(line: string): void;
-  /** Stands for SIGTERM. */
+  /** Aborts on SIGTERM. */
   signal: AbortSignal;
 }
 
@@ -31,7 +31,7 @@ type Phase =
   | { at: "replaying"; job: PendingJob; linesLeft: number }
   | { at: "running"; run: Job; finished: Promise<void> };
 
-/** Does one run's work, knowing only its two pipes. Resolves with the exit code once its children are gone. */
+/** Runs one run or Ask Fabro turn over two pipes. Resolves with the exit code once its children have exited. */
 export function runWorker(stdio: WorkerStdio): Promise<number> {
   return new Worker(stdio).run();
 }
@@ -46,25 +46,25 @@ function replaying(env: Environment, ask: AskBrief | undefined, outbox: Outbox):
     : pending(new Replay(foldRunLine), (run) => new ActiveRun(run, env, outbox));
 }
 
-/** Programs and the home are this machine's, and so is whatever its scheduler has set, such as the GPUs to use. */
+/** On a remote worker, takes PATH, HOME and scheduler variables such as the GPUs to use from this machine. */
 function onThisMachine(env: Environment): Environment {
-  const far = process.env as Environment;
+  const machineEnv = process.env as Environment;
   const isOfMachine = ([name]: [string, string]): boolean =>
     /^(?:PATH|HOME|USER|LOGNAME|SHELL|TMPDIR|XDG_\w+|SSH_\w+|SLURM_\w+|\w+_VISIBLE_DEVICES)$/.test(name);
   const ofRun = Object.entries(env).filter((variable) => !isOfMachine(variable));
-  return { ...far, ...Object.fromEntries(ofRun) };
+  return { ...machineEnv, ...Object.fromEntries(ofRun) };
 }
 
 class Worker {
   readonly #stdio: WorkerStdio;
   readonly #stop = new AbortController();
   readonly #outbox: Outbox;
-  /** What was skipped before there was a run to tell. */
+  /** Notices about lines skipped before the run started, which are emitted once it does. */
   readonly #earlyNotices: string[] = [];
   #phase: Phase = { at: "waiting" };
   #exitCode = 0;
-  /** Behind a launcher, a pipe can go quiet and never end. */
-  #silence: NodeJS.Timeout | undefined;
+  /** Stops a remote worker whose supervisor goes silent, since a broken connection may never close stdin. */
+  #silenceTimer: NodeJS.Timeout | undefined;
 
   constructor(stdio: WorkerStdio) {
     this.#stdio = stdio;
@@ -79,7 +79,7 @@ class Worker {
     output.on("error", stop);
     void readMessages(input, ControlMessage, (received) => this.#receive(received)).then(stop);
     await stopped;
-    clearTimeout(this.#silence);
+    clearTimeout(this.#silenceTimer);
     if (this.#phase.at === "running") await this.#phase.finished;
     return this.#exitCode;
   }
@@ -91,7 +91,7 @@ class Worker {
       else if (received.kind === "skipped") this.#notice("warn", `The worker skipped ${received.reason}`);
       else this.#crash(`The worker was sent ${received.reason}`);
     } catch (error) {
-      this.#crash(`The worker could not follow the supervisor: ${messageOf(error)}`);
+      this.#crash(`The worker could not handle a message from the supervisor: ${messageOf(error)}`);
     }
   }
 
@@ -102,7 +102,7 @@ class Worker {
     } else if (message.type === "heartbeat") {
       this.#outbox.send({ type: "heartbeat" });
     } else if (message.type === "run.start" && phase.at === "waiting") {
-      const env = this.#silence ? onThisMachine(message.env) : message.env;
+      const env = this.#silenceTimer ? onThisMachine(message.env) : message.env;
       this.#phase = {
         at: "replaying",
         job: replaying(env, message.ask, this.#outbox),
@@ -112,7 +112,7 @@ class Worker {
       phase.job.add(message.text);
       if (--phase.linesLeft <= 0) this.#start(phase.job.finish());
     } else if (message.type === "run.start" || message.type === "run.replay" || phase.at !== "running") {
-      throw new Error(`${message.type} came out of turn.`);
+      throw new Error(`${message.type} arrived out of order.`);
     } else if (message.type === "journal.ack") {
       this.#outbox.acknowledge(message.id);
     } else {
@@ -127,9 +127,9 @@ class Worker {
       this.#exitCode = 1;
       this.#stop.abort(new Error("The worker is stopping."));
     };
-    this.#silence = setTimeout(giveUp, SILENT_BEATS * heartbeatMs);
-    input.on("data", () => this.#stop.signal.aborted || this.#silence?.refresh());
-    // A login banner may have left its line open.
+    this.#silenceTimer = setTimeout(giveUp, SILENT_BEATS * heartbeatMs);
+    input.on("data", () => this.#stop.signal.aborted || this.#silenceTimer?.refresh());
+    // A login banner may not have ended with a newline.
     output.write("\n");
     this.#outbox.send({ type: "worker.hello", version: VERSION, host: hostname(), ...identify(process.pid) });
   }
@@ -145,7 +145,7 @@ class Worker {
         (error: unknown) => {
           if (signal.aborted) return;
           this.#stdio.log(error instanceof Error ? `${error.stack}` : String(error));
-          this.#crash(`The worker met an internal error: ${messageOf(error)}`, "internal_error");
+          this.#crash(`The worker had an internal error: ${messageOf(error)}`, "internal_error");
         },
       );
     this.#phase = { at: "running", run, finished };

@@ -19,7 +19,7 @@ async function* textOf(response: IncomingMessage): AsyncGenerator<string> {
 export function socketTransport(socketPath: string): Transport {
   return ({ method, path, headers, body, signal }) =>
     new Promise((resolve, reject) => {
-      // An agent would spend 6 ms on deciding that "localhost" is no IPv6 address.
+      // Bypasses http.Agent, which spends 6 ms deciding that "localhost" is not an IPv6 address.
       const createConnection = (): Socket => connect(socketPath);
       const outgoing = request({ createConnection, method, path, headers, signal }, (response) =>
         resolve({
@@ -30,7 +30,7 @@ export function socketTransport(socketPath: string): Transport {
       );
       outgoing.on("error", (cause) => {
         const isDenied = codeOf(cause) === "EACCES" || codeOf(cause) === "EPERM";
-        const denied = `You may not open ${socketPath}. Set FABRO_HOME to a directory of your own.`;
+        const denied = `Permission denied on ${socketPath}. Set FABRO_HOME to a directory of your own.`;
         reject(
           isDenied
             ? new FabroError("supervisor_unreachable", denied, { cause })

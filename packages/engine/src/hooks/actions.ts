@@ -8,9 +8,9 @@ import { createFetch, readUpTo } from "@fabro/system";
 import { fillScriptFrom } from "@fabro/workflow/runtime";
 import { jsonObjectsIn } from "../routing/json-objects.ts";
 import type { RunContext } from "../run-context.ts";
-import { type Place, withToolEnvironment } from "../stages/processes.ts";
+import { type ProcessSite, withToolEnvironment } from "../stages/processes.ts";
 
-const KEPT_BYTES = 64 * 1024;
+const MAX_OUTPUT_BYTES = 64 * 1024;
 const SYNONYMS = new Map([
   ["deny", "block"],
   ["allow", "proceed"],
@@ -22,10 +22,10 @@ export type ActionOf<Type> = Extract<Hook["action"], { type: Type }>;
 export interface HookCall {
   run: RunContext;
   input: { event: string; run_id: string; workflow_name: string; node_id?: unknown };
-  place: Place;
-  /** Journals the start. Nothing may happen before it resolves. */
+  site: ProcessSite;
+  /** Journals `hook.started`. The hook must have no side effects until this resolves. */
   announce(process?: ProcessId): Promise<void>;
-  /** Waits while the run is at its cap. Rejects if the run cannot wait. */
+  /** Waits while the run is at its cost or token cap. Rejects if the run has ended and cannot pause. */
   beforeSpending(signal: AbortSignal): Promise<void>;
   signal: AbortSignal;
 }
@@ -33,25 +33,25 @@ export interface HookCall {
 function decisionIn(text: string): HookDecision | undefined {
   const withoutNulls = (object: object): object =>
     Object.fromEntries(Object.entries(object).filter(([, value]) => value !== null));
-  const said = jsonObjectsIn(text).findLast(({ decision }) => typeof decision === "string");
-  if (!said) return undefined;
-  const decision = String(said.decision).toLowerCase();
-  // A guard that tried to say something is not taken for one that had no objection.
+  const parsed = jsonObjectsIn(text).findLast(({ decision }) => typeof decision === "string");
+  if (!parsed) return undefined;
+  const decision = String(parsed.decision).toLowerCase();
+  // A malformed decision blocks: the hook may have been trying to object.
   return (
-    HookDecision.safeParse(withoutNulls({ ...said, decision: SYNONYMS.get(decision) ?? decision })).data ?? {
+    HookDecision.safeParse(withoutNulls({ ...parsed, decision: SYNONYMS.get(decision) ?? decision })).data ?? {
       decision: "block",
-      reason: `Its decision cannot be read: ${JSON.stringify(said)}. Use proceed, skip, block or override.`,
+      reason: `Its decision cannot be read: ${JSON.stringify(parsed)}. Use proceed, skip, block or override.`,
     }
   );
 }
 
 /** The input is on stdin, and in the file that FABRO_HOOK_CONTEXT names. */
 export async function runHookScript(
-  { run, input, place, announce, signal }: HookCall,
+  { run, input, site, announce, signal }: HookCall,
   action: ActionOf<"script">,
 ): Promise<HookDecision> {
   const directory = mkdtempSync(join(tmpdir(), "fabro-hook-"));
-  const output = { stdout: new HeadTailBuffer(KEPT_BYTES), stderr: new HeadTailBuffer(KEPT_BYTES) };
+  const output = { stdout: new HeadTailBuffer(MAX_OUTPUT_BYTES), stderr: new HeadTailBuffer(MAX_OUTPUT_BYTES) };
   try {
     const env = {
       FABRO_HOOK_CONTEXT: join(directory, "context.json"),
@@ -64,7 +64,7 @@ export async function runHookScript(
     const script = `exec < "$FABRO_HOOK_CONTEXT"; ${fillScriptFrom(visible, action.script)}`;
     const ending = await withToolEnvironment(
       run,
-      action.on_host ? { ...place, cwd: run.spec.source_directory, isOnHost: true } : { ...place, shown: [directory] },
+      action.on_host ? { ...site, cwd: run.spec.source_directory, isOnHost: true } : { ...site, shown: [directory] },
       ({ processes }) =>
         processes.run({
           script,
@@ -77,9 +77,9 @@ export async function runHookScript(
     );
     if (ending.termination !== "exited") throw signal.reason;
     const { exitCode } = ending;
-    const said = exitCode === 0 || exitCode === 2 ? decisionIn(String(output.stdout)) : undefined;
+    const parsed = exitCode === 0 || exitCode === 2 ? decisionIn(String(output.stdout)) : undefined;
     const reason = lastLines(String(output.stderr) || String(output.stdout), 20) || `It exited with code ${exitCode}.`;
-    return said ?? (exitCode === 0 ? { decision: "proceed" } : { decision: "block", reason });
+    return parsed ?? (exitCode === 0 ? { decision: "proceed" } : { decision: "block", reason });
   } finally {
     rmSync(directory, { recursive: true, force: true });
   }
@@ -99,7 +99,7 @@ export async function postHook(
     body: JSON.stringify(input),
     signal,
   });
-  const body = await readUpTo(response, KEPT_BYTES);
+  const body = await readUpTo(response, MAX_OUTPUT_BYTES);
   if (!response.ok) throw new Error(`It answered HTTP ${response.status}.`);
   return decisionIn(body) ?? { decision: "proceed" };
 }

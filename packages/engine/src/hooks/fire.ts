@@ -8,7 +8,7 @@ import { askHookModel } from "./model-hook.ts";
 
 export interface HookTrigger {
   event: HookEvent;
-  /** Tells this from the event's other firings in the run, and is the same after a relaunch. */
+  /** Distinguishes this firing from the event's others in the run. Stable across a relaunch. */
   occasion?: string;
   input?: Record<string, unknown>;
   scope?: Scope;
@@ -16,22 +16,22 @@ export interface HookTrigger {
   directory?: string;
   /** The sub-agent whose call this is about. */
   subAgentId?: string;
-  /** The run is over but for its hooks, and can no longer pause. */
+  /** The run has finished except for its final hooks, so it can no longer pause. */
   isAtEnd?: boolean;
 }
 
-const MATCHED = ["node_id", "handler_type", "edge_from", "edge_to", "tool_name", "native_tool_name"];
+const MATCHER_FIELDS = ["node_id", "handler_type", "edge_from", "edge_to", "tool_name", "native_tool_name"];
 
 /**
- * Runs the event's hooks in order, apart from those that the journal shows as done, and gives what they decided:
+ * Runs the event's hooks in order, except those that the journal shows as done, and returns their decision:
  * a block, which stops the list, or else the first skip or override.
  */
 export async function fireHooks(run: RunContext, trigger: HookTrigger, signal: AbortSignal): Promise<HookDecision> {
   const { event, input = {} } = trigger;
-  const subjects = MATCHED.map((key) => input[key] as string | undefined);
+  const subjects = MATCHER_FIELDS.map((key) => input[key] as string | undefined);
   // A rule on writing must hold whichever edit tool the model has.
   if (input.tool_name === "apply_patch") subjects.push("write_file", "edit_file");
-  let standing: HookDecision = { decision: "proceed" };
+  let result: HookDecision = { decision: "proceed" };
   for (const [index, hook] of (run.state.isDryRun ? [] : (run.spec.settings.hooks ?? [])).entries()) {
     if (hook.event !== event || !hookMatches(hook, subjects)) continue;
     const occasion = `${event}:${index}:${trigger.occasion ?? ""}`;
@@ -43,12 +43,12 @@ export async function fireHooks(run: RunContext, trigger: HookTrigger, signal: A
         decision: "block",
         reason: `Blocked by the hook "${hook.name}"${decided.reason ? `: ${decided.reason}` : "."}`,
       };
-    if (standing.decision === "proceed") standing = decided;
+    if (result.decision === "proceed") result = decided;
   }
-  return standing;
+  return result;
 }
 
-/** A guard that cannot answer has allowed nothing. Most HTTP hooks only report, and one that is down must not stop the work. */
+/** Guards fail closed. Most HTTP hooks only report, so an endpoint that is down must not stop the run. */
 function blocksOnError({ action, blocking, event }: Hook): boolean {
   if (action.type === "script") return true;
   return blocking && (action.type === "model" || event === "pre_tool_use" || action.is_guard === true);
@@ -69,7 +69,7 @@ async function runHook(
     reporter.emit({ event: "hook.started", properties: { ...about, ...process } });
     return reporter.synced();
   };
-  const place = {
+  const site = {
     cwd: workingDirectoryOf(run.spec, trigger.directory),
     worktree: trigger.directory,
     name: occasion,
@@ -91,7 +91,7 @@ async function runHook(
 
   const began = performance.now();
   const attempt = (signal: AbortSignal): Promise<HookDecision & { error?: string }> =>
-    act({ run, input, place, announce, beforeSpending, signal }).catch(
+    act({ run, input, site, announce, beforeSpending, signal }).catch(
       (thrown: unknown): HookDecision & { error?: string } => {
         outer.throwIfAborted();
         const error =
@@ -101,7 +101,7 @@ async function runHook(
         return blocksOnError(hook) ? { decision: "block", reason: error } : { decision: "proceed", error };
       },
     );
-  // Waiting for a higher cap is not the hook's own time.
+  // Time spent waiting for the cap to be raised does not count toward the hook's timeout.
   const result = await withTimeLimit(timeout_ms, outer, attempt, { usedMs: 0, isRunning: () => !isHeld });
   const reason = result.reason && excerpt(result.reason, 4000);
   reporter.emit({

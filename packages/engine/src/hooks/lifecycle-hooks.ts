@@ -6,10 +6,10 @@ import { type RunContext, scopeOf } from "../run-context.ts";
 import type { Lane, StageProgress, StageRecord, Step } from "../state/lane.ts";
 import { fireHooks, type HookTrigger } from "./fire.ts";
 
-/** It is no verdict on the work, so no fan-out or parent workflow may route around it. */
+/** A block is an error, not a failed result, so no fan-out or parent workflow may route around it. */
 const blocked = (reason = ""): RunFailure => Object.assign(new RunFailure(reason), { isError: true });
 
-/** For a hook that can stop the run. */
+/** Like `fireHooks`, but throws a RunFailure if a hook blocks. */
 export async function fireOrFail(
   run: RunContext,
   trigger: HookTrigger,
@@ -20,8 +20,8 @@ export async function fireOrFail(
   return decided;
 }
 
-/** Nothing for start and exit, which do no work. */
-function about(
+/** Undefined if the run has no hooks, and for start and exit nodes, which do no work. */
+function stageTrigger(
   run: RunContext,
   lane: Lane,
   { id, nodeId, attempt }: StageProgress,
@@ -34,14 +34,14 @@ function about(
   return { occasion: `${id}#${attempt}`, input, scope: scopeOf(lane, node, id), directory: lane.directory };
 }
 
-/** Gives the stage's result if a hook skips it. */
+/** Returns the stage's result if a hook skips the stage. */
 export async function beforeStage(
   run: RunContext,
   lane: Lane,
   stage: StageProgress,
   signal: AbortSignal,
 ): Promise<AttemptResult | undefined> {
-  const trigger = about(run, lane, stage);
+  const trigger = stageTrigger(run, lane, stage);
   if (!trigger) return undefined;
   const { decision, reason } = await fireOrFail(run, { ...trigger, event: "stage_start" }, signal);
   if (decision === "skip") return { status: "skipped", notes: `A hook skipped it. ${reason ?? ""}`.trim() };
@@ -49,7 +49,7 @@ export async function beforeStage(
   return undefined;
 }
 
-/** Without a result, the stage is to be tried again. */
+/** `result` is undefined when the stage is about to be retried. */
 export async function afterStage(
   run: RunContext,
   lane: Lane,
@@ -57,7 +57,7 @@ export async function afterStage(
   result: StageRecord["result"] | undefined,
   signal: AbortSignal,
 ): Promise<void> {
-  const trigger = about(run, lane, stage);
+  const trigger = stageTrigger(run, lane, stage);
   if (!trigger || result?.stopped) return;
   const hasFailed = result?.status === "failed" && trigger.input?.handler_type !== "conditional";
   const ending = hasFailed ? "stage_failed" : "stage_complete";
@@ -70,7 +70,7 @@ export async function afterStage(
     await fireHooks(run, { ...trigger, event, input, occasion: `${trigger.occasion}#${stage.resumes}` }, signal);
 }
 
-/** A hook that overrides the edge moves the lane. */
+/** Fires the `edge_selected` hooks. If one overrides the edge, the lane moves to the node that it names. */
 export async function onEdge(
   run: RunContext,
   lane: Lane,
@@ -115,7 +115,7 @@ export async function afterCheckpoint(run: RunContext, signal: AbortSignal, isAt
     );
 }
 
-/** These come before the run's last event, since nothing may follow that. */
+/** Call this before the run's terminal event, since no event may follow that one. */
 export async function atRunEnd(
   run: RunContext,
   failure_reason: string | undefined,

@@ -6,7 +6,7 @@ function statedFidelity({ run, node, progress }: StageContext): Fidelity {
   return progress.via.fidelity ?? node.attrs.fidelity ?? run.graph.ownerOf(node.id).attrs.default_fidelity ?? "compact";
 }
 
-/** The thread that an agent stage at `full` continues. With none named, it is that of the lane's last such stage. */
+/** The thread that an agent stage at `full` fidelity continues. Defaults to the lane's last thread. */
 export function threadOf(stage: StageContext): string | undefined {
   const { run, lane, node, progress } = stage;
   if (node.kind !== "agent" || statedFidelity(stage) !== "full") return undefined;
@@ -14,7 +14,7 @@ export function threadOf(stage: StageContext): string | undefined {
   return named ?? classesOf(node)[0] ?? lane.lastThreadId ?? node.id;
 }
 
-/** Which preamble a stage gets. `full` has none, so it is kept for stages whose conversation can carry the past. */
+/** Which preamble a stage gets. `full` has none, so it applies only where the conversation holds the history. */
 export function fidelityOf(stage: StageContext): Fidelity {
   const stated = statedFidelity(stage);
   const isNewInBranch = stage.lane.kind === "branch" && stage.progress.conversation.turns.length === 0;

@@ -7,11 +7,11 @@ import { type Context, isPublicKey } from "../state/context.ts";
 import type { JoinedBranch, StageRecord } from "../state/lane.ts";
 import { fidelityOf } from "./fidelity.ts";
 
-// Every part is bounded, or each prompt would grow with the run and the journal with its square.
-const LISTED_KEYS = 40;
-const REPLY_BYTES = 32 * 1024;
-const ALL_BRANCHES_BYTES = 256 * 1024;
-const VALUE_BYTES = 2048;
+// Every part is bounded. Otherwise prompts would grow with the run, and the journal quadratically.
+const MAX_CONTEXT_KEYS = 40;
+const MAX_REPLY_BYTES = 32 * 1024;
+const MAX_ALL_BRANCHES_BYTES = 256 * 1024;
+const MAX_VALUE_BYTES = 2048;
 
 interface Detail {
   stages: number;
@@ -47,13 +47,13 @@ function describeStage(
 ): string {
   const lines = [
     `${nodeId}: ${result.status}`,
-    result.failure && `Failure: ${keepHeadAndTail(result.failure.message, VALUE_BYTES)}`,
-    result.notes && keepHeadAndTail(result.notes, VALUE_BYTES),
+    result.failure && `Failure: ${keepHeadAndTail(result.failure.message, MAX_VALUE_BYTES)}`,
+    result.notes && keepHeadAndTail(result.notes, MAX_VALUE_BYTES),
     model && `Model: ${model}`,
-    result.files_touched?.length && `Files: ${excerpt(result.files_touched.join(", "), VALUE_BYTES)}`,
-    script && `Script:\n${fence(keepHeadAndTail(script, VALUE_BYTES))}`,
+    result.files_touched?.length && `Files: ${excerpt(result.files_touched.join(", "), MAX_VALUE_BYTES)}`,
+    script && `Script:\n${fence(keepHeadAndTail(script, MAX_VALUE_BYTES))}`,
     command && tailOf(command.output, detail.outputLines),
-    detail.replies === "all" && result.response && `Reply:\n${keepHeadAndTail(result.response, REPLY_BYTES)}`,
+    detail.replies === "all" && result.response && `Reply:\n${keepHeadAndTail(result.response, MAX_REPLY_BYTES)}`,
   ];
   return item(lines.filter(Boolean).join("\n"));
 }
@@ -70,13 +70,13 @@ function earlierStages({ run, lane }: StageContext, detail: Detail): string {
 function publicContext(context: Context): string {
   const shown = [...context].filter(([key, value]) => isPublicKey(key) && value !== "" && value !== null);
   return shown
-    .slice(-LISTED_KEYS)
-    .map(([key, value]) => item(`${key}: ${keepHeadAndTail(asText(value), VALUE_BYTES)}`))
+    .slice(-MAX_CONTEXT_KEYS)
+    .map(([key, value]) => item(`${key}: ${keepHeadAndTail(asText(value), MAX_VALUE_BYTES)}`))
     .join("\n");
 }
 
 function branchResults(branches: readonly JoinedBranch[]): string {
-  const each = Math.max(200, Math.min(REPLY_BYTES, Math.floor(ALL_BRANCHES_BYTES / branches.length)));
+  const each = Math.max(200, Math.min(MAX_REPLY_BYTES, Math.floor(MAX_ALL_BRANCHES_BYTES / branches.length)));
   const describe = ({ id, item_label, status, last, reply }: JoinedBranch): string => {
     const output = last?.command && keepHeadAndTail(tailOf(last.command.output, 25), each);
     const lines = [
@@ -93,7 +93,7 @@ function branchResults(branches: readonly JoinedBranch[]): string {
 export function corrections(steers: readonly Steer[]): string {
   if (steers.length === 0) return "";
   const listed = steers.map(({ text, attachment }) =>
-    item(withAttachment(text, attachment && keepHeadAndTail(attachment, VALUE_BYTES))),
+    item(withAttachment(text, attachment && keepHeadAndTail(attachment, MAX_VALUE_BYTES))),
   );
   return [
     "The operator said this earlier in the run, oldest first. It still holds wherever it applies.",
@@ -101,7 +101,7 @@ export function corrections(steers: readonly Steer[]): string {
   ].join("\n");
 }
 
-/** What a stage is told before its prompt. `earlierSteers` are history: they get no second event. */
+/** The text that precedes a stage's prompt. `earlierSteers` were already delivered, so they get no new event. */
 export function preambleOf(stage: StageContext, earlierSteers: readonly Steer[]): string {
   const { run, lane } = stage;
   const fidelity = fidelityOf(stage);
@@ -113,8 +113,9 @@ export function preambleOf(stage: StageContext, earlierSteers: readonly Steer[])
     fidelity === "truncate" && `Run: ${run.runId}`,
     detail && section("Earlier stages", earlierStages(stage, detail)),
     detail?.context && section("Context", publicContext(lane.context)),
-    reply && section(`Latest reply, from ${reply.nodeId}`, keepHeadAndTail(reply.result.response ?? "", REPLY_BYTES)),
-    // No conversation holds what the branches said, so even `full` is told.
+    reply &&
+      section(`Latest reply, from ${reply.nodeId}`, keepHeadAndTail(reply.result.response ?? "", MAX_REPLY_BYTES)),
+    // The branches' replies are not in this conversation, so even `full` fidelity includes them.
     fidelity !== "truncate" && section("Parallel branches, in order", branchResults(lane.joined ?? [])),
     section("The operator's answers", lane.answeredGates.map(({ result }) => item(result.notes ?? "")).join("\n")),
     section("Earlier corrections", corrections(earlierSteers)),

@@ -26,7 +26,7 @@ function best(edges: readonly GraphEdge[]): GraphEdge | undefined {
 }
 
 /** At random, by weight. */
-function drawn(edges: readonly GraphEdge[]): GraphEdge | undefined {
+function weightedRandom(edges: readonly GraphEdge[]): GraphEdge | undefined {
   const weightOf = ({ attrs }: GraphEdge): number => Math.max(1, attrs.weight ?? 1);
   let left = Math.random() * edges.reduce((total, edge) => total + weightOf(edge), 0);
   for (const edge of edges) {
@@ -63,6 +63,9 @@ export function chooseRoute(
         ...open.filter(({ to }) => isCalled(to, id)),
       ])[0],
     ) ??
-    route("unconditional", result.ends_route ? undefined : node.attrs.selection === "random" ? drawn(open) : best(open))
+    route(
+      "unconditional",
+      result.ends_route ? undefined : node.attrs.selection === "random" ? weightedRandom(open) : best(open),
+    )
   );
 }

@@ -14,7 +14,7 @@ const KEYS = [
   "context_updates",
 ];
 const QUOTE = String.raw`\\?["'“”]`;
-/** The ways in which a model gets a directive wrong. Code that only has a field called `outcome` is none of them. */
+/** Matches malformed directives, but not source code that merely has a field called `outcome`. */
 const LOOKS_LIKE_DIRECTIVE = new RegExp(
   [
     String.raw`${QUOTE}(?:${KEYS.join("|")})${QUOTE}\s*:`,
@@ -33,7 +33,7 @@ function directivesWithin(value: unknown, depth = 0): JsonObject[] {
   return Object.values(value).flatMap((inner) => directivesWithin(inner, depth + 1));
 }
 
-/** The last attempt at a directive counts, so that an example which the model quoted never stands in for a broken one. */
+/** Only the last directive counts, even if broken, so an example quoted earlier is never followed instead. */
 function lastDirectiveIn(texts: readonly string[]): JsonObject | "broken" | undefined {
   for (const text of texts.toReversed()) {
     let unreadUpTo = text.length;
@@ -48,7 +48,7 @@ function lastDirectiveIn(texts: readonly string[]): JsonObject | "broken" | unde
   return undefined;
 }
 
-/** The words, other than our outcomes, that these edges compare the outcome with. */
+/** The values, other than fabro's own outcomes, that these edges' conditions compare `outcome` with. */
 function customOutcomes(edges: readonly GraphEdge[]): string[] {
   const tested = edges.flatMap(({ attrs }) =>
     attrs.condition ? outcomesTestedBy(parseCondition(attrs.condition)) : [],
@@ -66,7 +66,7 @@ function testedLabels(edges: readonly GraphEdge[]): string[] {
 }
 
 function isKnownLabel(label: string, edges: readonly GraphEdge[]): boolean {
-  // With `contains` or `matches`, or an edge that takes whatever no condition does, the labels are not a closed list.
+  // With `contains`, `matches` or an unlabelled fallback edge, any label may be valid.
   const isOpen =
     edges.some(({ attrs }) => /preferred_label\s*(?:contains|matches)/.test(attrs.condition ?? "")) ||
     (testedLabels(edges).length > 0 && edges.some(({ attrs }) => !attrs.condition && !attrs.label));
@@ -85,7 +85,7 @@ export interface Verdict {
   problems: string[];
 }
 
-/** What a stage's final replies say about its outcome and where to go next, if they try to say anything. */
+/** The outcome and route that a stage's final replies ask for. Undefined if they contain no directive. */
 export function verdictOf(replies: readonly string[], edges: readonly GraphEdge[]): Verdict | undefined {
   const directive = lastDirectiveIn(replies);
   if (directive === "broken") return { result: { status: "succeeded" }, problems: ["it is not valid JSON"] };
@@ -133,7 +133,7 @@ function followDirective(directive: JsonObject, edges: readonly GraphEdge[]): Ve
   return { result, problems };
 }
 
-/** Tells the model how its reply steers the workflow. Empty where it cannot. */
+/** Tells the model how its reply can choose the route. Empty if the reply has no effect on routing. */
 export function routingInstructions(edges: readonly GraphEdge[], doesFailureMatter: boolean): string {
   const labels = [
     ...new Set([

@@ -25,7 +25,7 @@ export function retryDelayMs(node: GraphNode, owner: Graph, failedAttempt: numbe
   return Math.round(Math.min(firstMs * factor ** (failedAttempt - 1), MAX_DELAY_MS) * (0.5 + Math.random()));
 }
 
-/** What a failure that no condition, label or suggestion routes comes to. */
+/** The policy for a failure that no condition, label or suggestion routes. */
 export function policyOf(
   { attrs }: GraphNode,
   owner: Graph,
@@ -37,7 +37,7 @@ export function policyOf(
   );
 }
 
-/** The same for two failures that differ only in numbers, ids and spacing. The hash covers what the cut leaves out. */
+/** Equal for failures that differ only in numbers, ids and spacing. A hash stands in for the truncated text. */
 function signatureOf(nodeId: string, failureClass: string, reason: string): string {
   const normal = reason
     .toLowerCase()
@@ -50,7 +50,7 @@ function signatureOf(nodeId: string, failureClass: string, reason: string): stri
   return `${nodeId}|${failureClass}|${shown}${rest}`;
 }
 
-/** The result of a stage's last attempt, once `allow_partial` and `on_failure` have had their say. */
+/** The result of a stage's last attempt, after applying `allow_partial` and `on_failure`. */
 export function settle({ run, lane, node, progress }: StageContext, { retry, ...result }: AttemptResult): StageResult {
   const { failure, ...unfailed } = result;
   if (!failure || result.no_verdict || node.kind === "conditional") return result;
@@ -68,7 +68,7 @@ export function settle({ run, lane, node, progress }: StageContext, { retry, ...
     if (!route || route.reason === "unconditional")
       return promoted(policy === "succeed" ? "succeeded" : "partially_succeeded");
   }
-  // The stages inside a container or before a fan-in have been counted themselves.
+  // Containers and fan-ins get no signature: the failed stages that they summarize were already counted.
   const isCounted = !isContainer(node.kind) && node.kind !== "parallel.fan_in";
   const reason = `${failure.message} ${lastBytes(progress.command?.output ?? "", 4096)}`;
   const failure_signature = isCounted ? signatureOf(node.id, failure.failure_class, reason) : undefined;

@@ -30,7 +30,7 @@ function parse(json: string): JsonObject | undefined {
   }
 }
 
-/** The outermost JSON objects that stand anywhere in a text, in order. */
+/** The outermost JSON objects found anywhere in a text, in order. */
 export function jsonObjectsIn(text: string): JsonObject[] {
   return jsonSpansIn(text).map(({ object }) => object);
 }
@@ -41,16 +41,16 @@ interface JsonSpan {
   end: number;
 }
 
-/** As `jsonObjectsIn`, with where each stands. */
+/** Like `jsonObjectsIn`, with the offsets of each object. */
 export function jsonSpansIn(text: string): JsonSpan[] {
   const spans: JsonSpan[] = [];
   // Remembering these keeps a text full of unclosed braces from being scanned once for each.
-  const hopeless = new Set<number>();
+  const neverClosed = new Set<number>();
   let readUpTo = 0;
   for (const { index } of text.matchAll(OPENING)) {
-    if (index < readUpTo || hopeless.has(index)) continue;
+    if (index < readUpTo || neverClosed.has(index)) continue;
     const { end, closed, unclosed } = scan(text, index);
-    for (const opening of unclosed) hopeless.add(opening);
+    for (const opening of unclosed) neverClosed.add(opening);
     const object = closed ? parse(text.slice(index, end)) : undefined;
     if (!object) continue;
     spans.push({ object, start: index, end });

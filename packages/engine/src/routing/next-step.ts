@@ -76,7 +76,7 @@ export function leaveStage(
     );
   }
 
-  // A graph's retry target lies outside any branch, and a provider's error is not the work's to retry.
+  // A branch cannot jump to the graph's retry target, and redoing the work would not fix a provider error.
   const mayJump =
     failure && (!result.no_verdict || node.kind === "human") && (lane.kind !== "branch" || node.attrs.retry_target);
   const target = mayJump ? run.graph.retryTargetOf(nodeId) : undefined;
@@ -84,7 +84,7 @@ export function leaveStage(
 
   const isUnmatched = edges.length > 0 && !result.no_verdict && !result.ends_route;
   if (!failure && !isUnmatched) return lane.kind === "branch" ? { at: "end" } : atEnd(run, lane);
-  if (lane.resumed) return move(run, lane, finished, lastWorker(run, lane) ?? nodeId, "jump");
+  if (lane.resumed) return move(run, lane, finished, lastWorkNodeId(run, lane) ?? nodeId, "jump");
   const cause = isUnmatched
     ? `No edge from "${nodeId}" matches the outcome ${result.custom_outcome ?? result.status}.`
     : `"${nodeId}" failed:`;
@@ -96,12 +96,12 @@ export function leaveStage(
   };
 }
 
-/** A diamond would only pass on the same outcome again. */
-function lastWorker({ graph }: RunContext, { history }: Lane): string | undefined {
+/** Skips conditional nodes, which would only repeat the same outcome. */
+function lastWorkNodeId({ graph }: RunContext, { history }: Lane): string | undefined {
   return history.findLast(({ nodeId }) => graph.node(nodeId).kind !== "conditional")?.nodeId;
 }
 
-/** Checks the goal gates of a workflow that is about to end. Gives nothing if an unmet one has sent the lane back. */
+/** Checks the goal gates as a workflow is about to end. Returns undefined if an unmet gate sent the lane back. */
 export function atEnd(run: RunContext, lane: Lane): Ending | undefined {
   const { graph, state } = run;
   const here = lane.step.at === "entering" ? lane.step.nodeId : lane.step.stage.nodeId;
@@ -126,6 +126,6 @@ export function atEnd(run: RunContext, lane: Lane): Ending | undefined {
   const skipped = gates.filter(({ id }) => !state.outcomes.has(id)).map(({ id }) => id);
   const lastWork = lane.history.findLast(({ nodeId }) => graph.node(nodeId).kind !== "exit");
   if (skipped.length === 0 || lastWork?.result.status !== "failed") return { at: "end", skippedGates: skipped };
-  if (lane.resumed) return sendBack(graph.node(lastWorker(run, lane) ?? lastWork.nodeId));
+  if (lane.resumed) return sendBack(graph.node(lastWorkNodeId(run, lane) ?? lastWork.nodeId));
   return fail(`The goal gate "${skipped.join('", "')}" never ran, and the last stage, "${lastWork.nodeId}", failed.`);
 }

@@ -9,8 +9,8 @@ import { stopLane } from "../walk/stop-lane.ts";
 const DEFAULT_POLL_MS = 45_000;
 const DEFAULT_MAX_CYCLES = 1000;
 
-/** The reason with which a manager stops its child: the stage's own result. */
-class Decided {
+/** The abort reason with which a manager stage stops its child workflow. It carries the stage's result. */
+class StopChild {
   readonly result: AttemptResult;
 
   constructor(result: AttemptResult) {
@@ -27,7 +27,7 @@ export function runChildWorkflow(stage: StageContext): Promise<AttemptResult> {
     return Promise.resolve({ status: "succeeded", notes: "Dry run: the child workflow was not run." });
 
   return withChildController([stage.signal], async (controller) => {
-    const stopPolling = poll(stage, (result) => controller.abort(new Decided(result)));
+    const stopPolling = poll(stage, (result) => controller.abort(new StopChild(result)));
     try {
       const ending = await run.walk(child, controller.signal);
       if (ending.at === "failure" && ending.isError)
@@ -38,19 +38,19 @@ export function runChildWorkflow(stage: StageContext): Promise<AttemptResult> {
         reporter.emit(notice("warn", "goal_gate_not_run", `The goal gate "${gate}" never ran.`));
       return { status: ending.skippedGates?.length ? "partially_succeeded" : "succeeded" };
     } catch (error) {
-      // A child's own limits fail the child. A provider's error, or the end of the run, is not the child's to decide.
+      // Hitting the child's own limits fails only this stage. A provider error or the run's end is rethrown.
       const isOwn =
-        !stage.signal.aborted && (error instanceof Decided || (error instanceof RunFailure && !error.isError));
+        !stage.signal.aborted && (error instanceof StopChild || (error instanceof RunFailure && !error.isError));
       if (!isOwn) throw error;
       stopLane(run, child, `Its manager, "${node.id}", stopped the child workflow.`);
-      return error instanceof Decided ? error.result : failed(`The child workflow failed. ${error.message}`);
+      return error instanceof StopChild ? error.result : failed(`The child workflow failed. ${error.message}`);
     } finally {
       stopPolling();
     }
   });
 }
 
-/** Tests the stop condition against the child's context at each poll, and gives up after the last cycle or the timeout. */
+/** Tests the stop condition on the child's context at each poll. Gives up after the last cycle or the timeout. */
 function poll(stage: StageContext, decide: (result: AttemptResult) => void): () => void {
   const {
     "manager.stop_condition": text,

@@ -3,7 +3,7 @@ import { asText, lookUp } from "@fabro/workflow/runtime";
 import { type AttemptResult, classify, failed, noVerdict } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
 import { checkOutput } from "./output.ts";
-import { placeOf, runScript } from "./processes.ts";
+import { processSiteOf, runScript } from "./processes.ts";
 
 const DEFAULT_TIMEOUT_MS = 10 * 60_000;
 
@@ -17,7 +17,7 @@ export async function runCommandStage(stage: StageContext): Promise<AttemptResul
 
   if (command.termination === "cancelled") {
     signal.throwIfAborted();
-    // The last worker was killed between stopping the command and saying why.
+    // The previous worker was killed after it stopped the command, but before it journaled why.
     return (await askToRepeat(stage)) ?? (await execute(stage, timeoutMs)) ?? runCommandStage(stage);
   }
   if (command.termination === "timed_out") {
@@ -32,7 +32,7 @@ export async function runCommandStage(stage: StageContext): Promise<AttemptResul
   return checkOutput(stage, [command.output]).result;
 }
 
-/** A command that may not simply be run twice, and was cut off, asks first. Gives a result if it is not to run. */
+/** Asks before rerunning an interrupted `repeatable=false` command. Returns a result if it must not run. */
 async function askToRepeat({ run, node, progress, scope, signal }: StageContext): Promise<AttemptResult | undefined> {
   if (node.attrs.repeatable !== false || progress.unfinishedStarts === 0) return undefined;
   const questionId =
@@ -57,7 +57,7 @@ async function askToRepeat({ run, node, progress, scope, signal }: StageContext)
   return answer.key === "Y" ? undefined : failed("The command was cut off, and the operator chose not to repeat it.");
 }
 
-/** Emits the command's result, or gives the stage's if it could not be started. */
+/** Emits the command's result. Returns a failed stage result only if the command could not be started. */
 async function execute(stage: StageContext, timeoutMs: number): Promise<AttemptResult | undefined> {
   const { run, lane, node, reporter, signal } = stage;
   const { script = "", stdin_source: source } = node.attrs;
@@ -71,7 +71,7 @@ async function execute(stage: StageContext, timeoutMs: number): Promise<AttemptR
       ? command
       : `eval ${shellQuote(command)} < <(printf %s ${shellQuote(asText(input).replaceAll("\0", ""))})`;
   try {
-    const result = await runScript(run, placeOf(stage), { script: whole, timeoutMs, signal }, (process) => ({
+    const result = await runScript(run, processSiteOf(stage), { script: whole, timeoutMs, signal }, (process) => ({
       event: "command.started",
       properties: { script, command, language, timeout_ms: timeoutMs, ...process },
     }));

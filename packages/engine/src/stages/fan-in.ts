@@ -11,14 +11,14 @@ function namedIn(reply: string, branches: readonly JoinedBranch[]): JoinedBranch
   return branches.filter((branch) => firstMention(branch) !== -1).sort((a, b) => firstMention(a) - firstMention(b))[0];
 }
 
-/** A join's success is no better than its fan-out's, whatever its model says. */
+/** A fan-in's outcome is never better than its fan-out's, whatever its model says. */
 function outcomeOfFork({ run, lane }: StageContext, own: AttemptResult): Partial<AttemptResult> {
   const fork = lane.history.findLast(({ nodeId }) => run.graph.node(nodeId).kind === "parallel")?.result;
   if (!fork || own.status !== "succeeded") return {};
   return { status: fork.status, failure: fork.failure && { ...fork.failure, failure_signature: undefined } };
 }
 
-/** Ranks the branches before it. With a prompt, a model sums them up, and among isolated ones picks whose files stay. */
+/** Ranks the joined branches. With a prompt, a model summarizes them and picks the isolated branch to keep. */
 export async function runFanIn(stage: StageContext): Promise<AttemptResult> {
   const branches = stage.lane.joined;
   if (!branches) return failed("No fan-out came before this fan-in.");

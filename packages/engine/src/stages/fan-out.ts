@@ -29,7 +29,7 @@ export async function runFanOut(stage: StageContext): Promise<AttemptResult> {
 
   if (!fanOut.completed) {
     await runBranches(stage, branches, isolation);
-    // An error is no verdict on a branch. The others have finished, so a resume repeats only what it stopped.
+    // An error says nothing about a branch's work. The rest have finished, so a resume reruns only those in error.
     const error = hasWinner(stage, branches) ? undefined : branches.find(({ result }) => result?.error)?.result?.error;
     if (error) throw Object.assign(runFailureFor(error), { isError: true });
     for (const [index, branch] of branches.entries()) {
@@ -74,7 +74,7 @@ export async function runFanOut(stage: StageContext): Promise<AttemptResult> {
   };
 }
 
-/** Gives the stage's result if it cannot begin. */
+/** Returns a failed result if the fan-out cannot start. */
 async function begin(stage: StageContext): Promise<AttemptResult | undefined> {
   const { run, lane, node, progress, reporter } = stage;
   const { for_each: key, isolate, join_policy = "wait_all" } = node.attrs;
@@ -99,7 +99,7 @@ async function begin(stage: StageContext): Promise<AttemptResult | undefined> {
   return undefined;
 }
 
-/** Returns only once no branch is at work, even when it throws. */
+/** Settles only after every branch has stopped, even when it rejects. */
 function runBranches(
   stage: StageContext,
   branches: readonly Branch[],
@@ -176,7 +176,7 @@ function warnOfSharedEdits({ reporter }: StageContext, branches: readonly Branch
   for (const { lane, firstNodeId } of branches)
     for (const path of lane.filesWritten) writers.set(path, [...(writers.get(path) ?? []), firstNodeId]);
   for (const [path, names] of [...writers].filter(([, { length }]) => length > 1).slice(0, 20)) {
-    const message = `${names.length} parallel branches (${[...new Set(names)].join(", ")}) edited ${path}, and one may have undone another.`;
+    const message = `${names.length} parallel branches (${[...new Set(names)].join(", ")}) edited ${path}, and may have overwritten each other.`;
     reporter.emit(notice("warn", "parallel_edit_overlap", message));
   }
 }

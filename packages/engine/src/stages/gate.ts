@@ -4,7 +4,7 @@ import { asText, type Choice, choicesOf, defaultChoiceOf } from "@fabro/workflow
 import { type AttemptResult, noVerdict } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
 
-const SHOWN_BYTES = 32 * 1024;
+const MAX_SHOWN_BYTES = 32 * 1024;
 
 export async function runGate(stage: StageContext): Promise<AttemptResult> {
   const { run, lane, node, progress, scope, signal } = stage;
@@ -12,7 +12,7 @@ export async function runGate(stage: StageContext): Promise<AttemptResult> {
   const choices = choicesOf(node, edges);
   const target = node.attrs.review_target ? asText(lane.context.get("review_target")) : "";
   const shown = [
-    keepHeadAndTail(lane.lastReply?.result.response ?? "", SHOWN_BYTES),
+    keepHeadAndTail(lane.lastReply?.result.response ?? "", MAX_SHOWN_BYTES),
     target && `To review: ${keepHeadAndTail(target, 2048)}`,
   ];
   const questionId =

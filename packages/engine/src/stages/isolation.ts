@@ -17,21 +17,21 @@ import { untilAborted } from "@fabro/system";
 import { RunFailure } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
 import type { JoinedBranch } from "../state/lane.ts";
-import { helperEnvironment, requestOf, workspaceOf } from "../workspace/open-workspace.ts";
+import { helperEnvironment, workspaceOf, workspaceOptionsOf } from "../workspace/open-workspace.ts";
 
 const RANKS = ["succeeded", "partially_succeeded", "failed", "skipped"];
 
-/** The best outcome, then the first edge. */
+/** The branch with the best outcome. Ties go to the earliest edge. */
 export function bestOf(branches: readonly JoinedBranch[]): JoinedBranch | undefined {
   return branches.toSorted((a, b) => RANKS.indexOf(a.status) - RANKS.indexOf(b.status))[0];
 }
 
-/** The git side of branches that each have a working tree. Every step waits for the journal, and can be done again. */
+/** Git operations for branches that each have a working tree. Each waits for the journal and is safe to repeat. */
 export class Isolation {
   readonly #stage: StageContext;
   readonly #parent: Workspace;
 
-  /** Only a run that has a workspace of its own can give its branches any. */
+  /** Undefined for a run that works in place, which cannot isolate its branches. */
   static of(stage: StageContext): Isolation | undefined {
     const parent = workspaceOf(stage.run, stage.lane.directory);
     return parent && new Isolation(stage, parent);
@@ -54,7 +54,7 @@ export class Isolation {
   capture(index: number): Promise<string> {
     const { run, progress } = this.#stage;
     const branch = this.#branch(index);
-    // The commit also stands for the submodules' files, so no two branches may have the same.
+    // Submodule files are looked up by this commit, so the message makes it unique to the branch.
     const message = `fabro(${run.runId}): ${progress.id}, branch ${basename(branch.directory)}`;
     return this.#step(() => captureBranch(branch, message, run.spec.settings.git_author));
   }
@@ -65,26 +65,26 @@ export class Isolation {
     return this.#step(async () => {
       await untilAborted(run.copies.ready(), signal);
       await removeIsolatedBranch(branch);
-      await createWorkspace(branch, { ...requestOf(run), base: commit, commit, parent });
+      await createWorkspace(branch, { ...workspaceOptionsOf(run), base: commit, commit, parent });
       await startCopies(branch.copyPlace(parent.directory), { env: helperEnvironment(run), signal }).ready();
       mkdirSync(workingDirectoryOf(run.spec, branch.directory), { recursive: true });
       return branch.directory;
     });
   }
 
-  /** The working tree of a branch that may be chosen stays, with a notice, if it has work that `adopt` cannot bring. */
+  /** Keeps the working tree, with a notice, if the branch may be chosen and has work that `adopt` cannot copy. */
   remove(index: number, mayBeChosen: boolean): Promise<void> {
     const branch = this.#branch(index);
     return this.#step(async () => {
       if (branch.hasState) await moveRefsToParent(branch, this.#parent);
       const left = mayBeChosen && branch.hasState ? await this.#leftoversOf(branch) : [];
       if (left.length === 0) return removeIsolatedBranch(branch);
-      const message = `Not all of a branch's work can be brought over: ${excerpt(left.join(", "), 400)}. Copy what you need from ${branch.directory}.`;
+      const message = `fabro kept a parallel branch's files, because some of its work cannot be brought over: ${excerpt(left.join(", "), 400)}. Copy what you need from ${branch.directory}.`;
       this.#stage.reporter.emit(notice("warn", "branch_work_left", message));
     });
   }
 
-  /** Makes the parent's files those of a branch. */
+  /** Replaces the parent's files with those of a captured branch. */
   adopt(commit: string): Promise<void> {
     return this.#step(() => adoptBranch(this.#parent, commit));
   }

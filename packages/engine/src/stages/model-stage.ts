@@ -10,7 +10,7 @@ import type { StageContext } from "../run-context.ts";
 import { clockOf } from "../walk/stage-clock.ts";
 import { sandboxAt } from "../workspace/sandbox.ts";
 import { checkOutput, outputInstructions } from "./output.ts";
-import { placeOf, withToolEnvironment } from "./processes.ts";
+import { processSiteOf, withToolEnvironment } from "./processes.ts";
 import { runSession, startSession } from "./session.ts";
 
 const DEFAULT_OUTPUT_RETRIES = 2;
@@ -56,7 +56,7 @@ export async function runModelStage(stage: StageContext): Promise<AttemptResult>
 
 function converse(stage: StageContext, choice: ModelChoice, id: string, reporter: Reporter): Promise<AttemptResult> {
   const { run, node, progress } = stage;
-  return withToolEnvironment(run, placeOf(stage), (toolEnvironment) => {
+  return withToolEnvironment(run, processSiteOf(stage), (toolEnvironment) => {
     const untilDone = async (signal: AbortSignal): Promise<AttemptResult> => {
       for (;;) {
         const steers = run.steering.attach(progress.id);
@@ -94,7 +94,7 @@ function sendPrompt(stage: StageContext, choice: ModelChoice, reporter: Reporter
       ? expandSkill(written, conversation.project?.skills ?? [], sandboxAt(stage.run, stage.lane.directory))
       : written;
   const text = [preambleOf(stage, recalled), prompt, item, outputInstructions(stage)].filter(Boolean).join("\n\n");
-  // Only a thread, whose conversation outlives the stage, needs to remember what it was told.
+  // Only a thread outlives the stage, so only a thread records which steers its preamble repeated.
   const recalled_steer_ids =
     progress.session?.properties.thread_id === undefined ? undefined : recalled.map(({ steer_id }) => steer_id);
   reporter.emit({ event: "stage.prompt", properties: { visit, text, mode: node.kind, ...choice } });
@@ -102,19 +102,19 @@ function sendPrompt(stage: StageContext, choice: ModelChoice, reporter: Reporter
 }
 
 /**
- * A late steer earns another final reply. All of them count, so that "Got it" never replaces a plan.
- * Gives nothing if it has asked the model to repair its output instead.
+ * A late steer causes another final reply. The response joins them all, so that "Got it" never replaces a plan.
+ * Returns undefined if the model was asked to repair its output instead.
  */
 function conclude(stage: StageContext, reporter: Reporter): AttemptResult | undefined {
   const { run, node, progress } = stage;
   const response = progress.replies.filter((reply) => reply.trim() !== "").join("\n\n");
   if (run.state.isDryRun) return { status: "succeeded", response };
   const { result, repair } = checkOutput(stage, progress.replies);
-  // A resume gives the model its tries again.
+  // Each resume grants a fresh set of repair attempts.
   const tries = ((node.attrs.output_retries ?? DEFAULT_OUTPUT_RETRIES) + 1) * (progress.resumes + 1);
   if (repair === undefined || (progress.session?.inputs ?? 1) >= tries) return { ...result, response };
   if (result.no_verdict)
-    reporter.emit(notice("warn", "bad_directive", `${progress.id} is asked again. ${result.failure?.message}`));
+    reporter.emit(notice("warn", "bad_directive", `Asking ${progress.id} again. ${result.failure?.message}`));
   reporter.emit({ event: "agent.input", properties: { text: repair, visit: progress.visit } });
   return undefined;
 }

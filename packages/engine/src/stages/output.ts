@@ -12,12 +12,12 @@ import { jsonObjectsIn } from "../routing/json-objects.ts";
 import type { StageContext } from "../run-context.ts";
 import { keysAfter } from "../state/context.ts";
 import { sandboxAt } from "../workspace/sandbox.ts";
-import { placeOf } from "./processes.ts";
+import { processSiteOf } from "./processes.ts";
 
 const STATUS_FILE = "status.json";
 const MAX_FILE_BYTES = 1024 * 1024;
 
-/** A diamond passes a stage's outcome and label on, so its edges are the stage's choices too. */
+/** A conditional node passes on the stage's outcome and label, so its edges are the stage's choices too. */
 function edgesOpenTo({ run: { graph }, node }: StageContext, from = node.id): GraphEdge[] {
   const deciders = new Set([from]);
   for (const id of deciders)
@@ -25,18 +25,18 @@ function edgesOpenTo({ run: { graph }, node }: StageContext, from = node.id): Gr
   return [...deciders].flatMap((id) => graph.outgoing(id));
 }
 
-/** Changes whenever the file is written. Comparing times with the clock would not do: a file's are coarser. */
+/** Changes whenever the file is written. File times are too coarse to compare with the clock instead. */
 export function statusFileStamp(stage: StageContext): string | undefined {
-  const stats = statSync(resolve(placeOf(stage).cwd, STATUS_FILE), { throwIfNoEntry: false, bigint: true });
+  const stats = statSync(resolve(processSiteOf(stage).cwd, STATUS_FILE), { throwIfNoEntry: false, bigint: true });
   return stats && `${stats.ino}:${stats.size}:${stats.mtimeNs}`;
 }
 
-/** Where an agent may have left its directive instead: a status.json of its own, then the last file it wrote. */
+/** Fallbacks for a reply with no directive: a status.json that the agent wrote, then the last file it wrote. */
 function directiveFiles(stage: StageContext): string[] {
   const { session, conversation } = stage.progress;
   const read = (path: string | undefined): string[] => {
     const text = readText(
-      resolve(placeOf(stage).cwd, path ?? ""),
+      resolve(processSiteOf(stage).cwd, path ?? ""),
       MAX_FILE_BYTES,
       sandboxAt(stage.run, stage.lane.directory),
     );
@@ -60,7 +60,7 @@ function directiveFiles(stage: StageContext): string[] {
   return [...status, ...ending.map((object) => JSON.stringify(object))];
 }
 
-/** Whether only the alphabet would decide between labelled edges, here or at a diamond that follows. */
+/** Whether labelled edges tie, here or at a later conditional node, so that alphabetical order would decide. */
 function leavesChoiceOpen({ run: { graph }, lane, node, progress }: StageContext, result: AttemptResult): boolean {
   if (result.retry || (result.failure && policyOf(node, graph.ownerOf(node.id), false) === "exit")) return false;
   const context = new Map([...lane.context, ...keysAfter(lane, progress, result)]);
@@ -92,13 +92,13 @@ function directiveVerdict(stage: StageContext, texts: readonly string[], isRequi
 }
 
 export interface OutputCheck {
-  /** A failure, if there is a `repair`. */
+  /** Always a failure when `repair` is set. */
   result: AttemptResult;
-  /** If the output cannot be used, what to ask of a model. */
+  /** Set if the output is unusable: the message that asks the model to correct it. */
   repair?: string;
 }
 
-/** What a stage's replies or output say. */
+/** Checks a stage's replies or command output against its `output_schema`, or reads their routing directive. */
 export function checkOutput(stage: StageContext, texts: readonly string[]): OutputCheck {
   const { lane, node } = stage;
   const schema = node.attrs.output_schema?.trim();

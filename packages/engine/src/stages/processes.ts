@@ -11,36 +11,36 @@ import { sandboxAt } from "../workspace/sandbox.ts";
 import { secretsReady } from "../workspace/secrets.ts";
 
 const KILL_GRACE_MS = 2000;
-const KEPT_BYTES = 256 * 1024;
+const MAX_OUTPUT_BYTES = 256 * 1024;
 
-/** Where a stage or a prepare step works, and under what name it reports. */
-export interface Place {
+/** Where a stage, hook or prepare step runs its processes, and the name under which it reports. */
+export interface ProcessSite {
   cwd: string;
-  /** That of an isolated branch. */
+  /** Set inside an isolated branch. */
   worktree?: string;
-  /** For a hook that is not for the sandbox. */
+  /** For a hook that runs outside the sandbox. */
   isOnHost?: boolean;
-  /** What a sandbox is shown besides. */
+  /** Extra paths that the sandbox may read. */
   shown?: string[];
   name: string;
   reporter: Reporter;
 }
 
-export function placeOf({ run, lane, progress, reporter }: StageContext): Place {
+export function processSiteOf({ run, lane, progress, reporter }: StageContext): ProcessSite {
   return { cwd: workingDirectoryOf(run.spec, lane.directory), worktree: lane.directory, name: progress.id, reporter };
 }
 
-/** Variables that lead into the user's checkout lead into the workspace. */
+/** Rewrites variables that point into the user's checkout so that they point into the workspace. */
 function environmentIn(workspace: Workspace, env: Environment): Environment {
-  // If the run deletes its .git, git must not go on to a repository around fabro's home.
+  // If the run deletes its .git, git must not search upward and find a repository that contains fabro's home.
   const ceilings = [workspace.root, env.GIT_CEILING_DIRECTORIES].filter(Boolean).join(":");
   return { ...relocateEnvironment(workspace.copyPlace(), env), GIT_CEILING_DIRECTORIES: ceilings };
 }
 
-/** Gives `work` a place to run processes in, and ends whatever they leave behind. */
+/** Runs `work` with a ToolEnvironment, then kills any processes that it left running. */
 export async function withToolEnvironment<Result>(
   run: RunContext,
-  { cwd, name, worktree, isOnHost, shown = [] }: Place,
+  { cwd, name, worktree, isOnHost, shown = [] }: ProcessSite,
   work: (toolEnvironment: ToolEnvironment) => Promise<Result>,
 ): Promise<Result> {
   const { runId, redactor, spec } = run;
@@ -91,18 +91,18 @@ export async function withToolEnvironment<Result>(
 /** Runs a script once the event that `started` makes is synced, streaming its output to watchers and to its log. */
 export async function runScript(
   run: RunContext,
-  place: Place,
+  site: ProcessSite,
   request: { script: string; timeoutMs: number; signal: AbortSignal },
   started: (process: ProcessId) => EventDraft,
 ): Promise<CommandResult> {
-  const { reporter, name } = place;
-  const output = new HeadTailBuffer(KEPT_BYTES);
-  const stderr = new HeadTailBuffer(KEPT_BYTES);
+  const { reporter, name } = site;
+  const output = new HeadTailBuffer(MAX_OUTPUT_BYTES);
+  const stderr = new HeadTailBuffer(MAX_OUTPUT_BYTES);
   const watch = (stream: StreamName): WatchedOutput =>
     new WatchedOutput((delta) => reporter.live({ event: "command.output.delta", properties: { stream, delta } }));
   const watched = { stdout: watch("stdout"), stderr: watch("stderr") };
   const began = performance.now();
-  const ending = await withToolEnvironment(run, place, ({ processes }) =>
+  const ending = await withToolEnvironment(run, site, ({ processes }) =>
     processes.run({
       ...request,
       killGraceMs: KILL_GRACE_MS,

@@ -9,23 +9,23 @@ import { threadOf } from "../prompts/fidelity.ts";
 import { corrections } from "../prompts/preamble.ts";
 import type { StageContext } from "../run-context.ts";
 import { sandboxAt } from "../workspace/sandbox.ts";
-import { learnSecrets } from "../workspace/secrets.ts";
+import { loadSecrets } from "../workspace/secrets.ts";
 import { statusFileStamp } from "./output.ts";
 import { permissionsOf } from "./permissions.ts";
-import { placeOf } from "./processes.ts";
+import { processSiteOf } from "./processes.ts";
 import { guardOf } from "./tool-guard.ts";
 
-/** Journals what the session is fixed to: its model, and what it is told of the project. */
+/** Journals what stays fixed for the whole session: its model, and the project's instructions and skills. */
 export async function startSession(stage: StageContext, reporter: Reporter): Promise<void> {
   const { run, lane, node, progress } = stage;
   const { env, state } = run;
-  const { cwd } = placeOf(stage);
-  // A copy that failed is for the first command to report.
+  const { cwd } = processSiteOf(stage);
+  // A failed copy is ignored here, because the first command reports it.
   await untilAborted(
     run.copies.ready(projectPaths(cwd)).catch(() => {}),
     stage.signal,
   );
-  learnSecrets(run);
+  loadSecrets(run);
   const sandbox = sandboxAt(run, lane.directory);
   const thread_id = threadOf(stage);
   const thread = lane.threads.get(thread_id ?? "");
@@ -48,7 +48,7 @@ export async function startSession(stage: StageContext, reporter: Reporter): Pro
   reporter.emit({ event: "agent.session.started", properties });
 }
 
-/** Runs the stage's conversation to its next end. */
+/** Runs the stage's conversation until the model's next final reply. */
 export function runSession(
   stage: StageContext,
   given: Pick<StageRequest, "id" | "choice" | "toolEnvironment" | "reporter" | "steers" | "signal">,

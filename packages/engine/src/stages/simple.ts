@@ -6,7 +6,7 @@ export async function runNoOp(): Promise<AttemptResult> {
   return { status: "succeeded" };
 }
 
-/** A diamond decides on the stage before it. */
+/** A conditional node repeats the previous stage's result, so that its edges route on that result. */
 export async function runConditional({ lane }: StageContext): Promise<AttemptResult> {
   const {
     status = "succeeded",
@@ -24,7 +24,7 @@ export async function runConditional({ lane }: StageContext): Promise<AttemptRes
   };
 }
 
-/** The end is a time of day, so a relaunch waits only for what is left. */
+/** The deadline counts from the stage's start, so a relaunch waits only for the remaining time. */
 export async function runWait({ run, node, progress, signal }: StageContext): Promise<AttemptResult> {
   const { duration } = node.attrs;
   if (duration === undefined) return failed("The wait has no duration.");

@@ -6,9 +6,9 @@ import { fireHooks, type HookTrigger } from "../hooks/fire.ts";
 import type { StageContext } from "../run-context.ts";
 import { permissionsOf } from "./permissions.ts";
 
-const SHOWN_BYTES = 16 * 1024;
+const MAX_SHOWN_BYTES = 16 * 1024;
 
-/** The stage's hooks, then its permission level. A run that has neither has no guard. */
+/** Checks tool calls against the hooks, then the permission level. Undefined if there is nothing to check. */
 export function guardOf(stage: StageContext): ToolGuard | undefined {
   const { run, lane, node, scope } = stage;
   const { hooks = [] } = run.spec.settings;
@@ -19,7 +19,7 @@ export function guardOf(stage: StageContext): ToolGuard | undefined {
     call: GuardedCall,
     more?: object,
   ): Omit<HookTrigger, "event"> => ({
-    // Some servers number the calls of each reply from the start.
+    // Some servers restart call ids in each reply, so the id alone is not unique.
     occasion: `${id}#${conversation.replyCount}#${call.id}`,
     input: {
       node_id: node.id,
@@ -61,12 +61,12 @@ function grantFor(stage: StageContext, { name }: ToolCall): string {
   return isLowered(stage) ? `${name} in ${stage.node.id}` : name;
 }
 
-/** All of a command is shown, since that is what the person allows. */
+/** A command is never truncated, since the person must see exactly what they allow. */
 function describe({ arguments: args }: ToolCall): string {
   const { command, patch } = Object(args) as Record<string, unknown>;
   return typeof command === "string"
     ? command
-    : keepHeadAndTail(typeof patch === "string" ? patch : JSON.stringify(args, null, 2), SHOWN_BYTES);
+    : keepHeadAndTail(typeof patch === "string" ? patch : JSON.stringify(args, null, 2), MAX_SHOWN_BYTES);
 }
 
 async function ask(

@@ -1,11 +1,11 @@
 import type { Graph, RunSpec, StageResult } from "@fabro/protocol";
 import { firstBytes, workingDirectoryOf } from "@fabro/protocol";
 
-/** The flat keys that conditions read. Those that follow from an event are derived here, not journaled again. */
+/** The flat keys that conditions read. Keys that follow from an event are derived here, not journaled again. */
 export type Context = Map<string, unknown>;
 type Keys = [key: string, value: unknown][];
 
-/** As much of a stage, a lane and a branch as the context is made from. */
+/** The fields of StageProgress that the context is built from. */
 interface Stage {
   nodeId: string;
   attempt: number;
@@ -30,7 +30,7 @@ export function survivesRestart(key: string): boolean {
   return key.startsWith("graph.") || key === "internal.run_id" || key === "internal.work_dir";
 }
 
-/** What a finished stage sets. */
+/** The context keys that a finished stage sets. */
 export function keysAfter(
   { prefix }: { prefix: string },
   { nodeId, attempt, command }: Stage,
@@ -51,18 +51,18 @@ export function keysAfter(
 }
 
 const PRIVATE = /^(?:(?:internal|graph|thread)\.|current[._])/;
-const outward = (updates: Context): Keys => [...updates].filter(([key]) => !PRIVATE.test(key));
+const withoutPrivateKeys = (updates: Context): Keys => [...updates].filter(([key]) => !PRIVATE.test(key));
 
-/** What a child workflow or a fan-out's branches hand back. */
+/** The context keys that a child workflow or a fan-out's branches return to the parent lane. */
 export function keysFromInside(
   { child, fanOut }: Stage,
   joined: readonly { id: string; index: number; status: string; head_sha?: string; item_label?: string }[] = [],
 ): Keys {
-  if (child) return outward(child.updates);
+  if (child) return withoutPrivateKeys(child.updates);
   if (!fanOut) return [];
   const results = joined.map(({ id, index, status, head_sha, item_label }) => {
     const context_updates = Object.fromEntries(
-      outward(fanOut.branches[index]?.lane.updates ?? new Map()).filter(([key]) => key !== "tool.output"),
+      withoutPrivateKeys(fanOut.branches[index]?.lane.updates ?? new Map()).filter(([key]) => key !== "tool.output"),
     );
     return { id, index, status, head_sha, item_label, context_updates };
   });

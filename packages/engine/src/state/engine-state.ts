@@ -4,12 +4,12 @@ import { applyToBranches, GraphIndex, parseStageSelector, stageScopeOf } from "@
 import { initialContext, keysAfter, keysFromInside, survivesRestart } from "./context.ts";
 import { type Lane, lanesInside, newLane, type StageProgress, type StageRecord } from "./lane.ts";
 import { applyToRequests, type OpenRequests } from "./lost-requests.ts";
-import { branchesOf, childLaneOf, joinedBranches, nodesOnlyLosersHad } from "./sub-lanes.ts";
+import { branchesOf, childLaneOf, joinedBranches, losingBranchNodes } from "./sub-lanes.ts";
 
-/** More than a preamble or a branch looks back. Each holds its output, so a long loop would fill the memory. */
-const KEPT_STAGES = 128;
+/** Enough for any preamble or branch. Each record holds its output, so unbounded history would exhaust memory. */
+const MAX_HISTORY_STAGES = 128;
 
-/** Where the engine stands: a fold over the journal, so a relaunched worker carries on inside the stage. */
+/** The engine's progress, folded from the journal, so that a relaunched worker continues in mid-stage. */
 export interface EngineState {
   graph: GraphIndex;
   isDryRun: boolean;
@@ -17,19 +17,19 @@ export interface EngineState {
   hasWorkspace: boolean;
   preparedSteps: number;
   trunk: Lane;
-  /** Those under way, by id. The trunk's is empty. */
+  /** The active lanes, by id. The trunk's id is "". */
   lanes: Map<string, Lane>;
   visits: Map<string, number>;
   stageCount: number;
-  /** Each node's last, for goal gates. */
+  /** Each node's latest outcome, for goal gates. */
   outcomes: Map<string, Outcome>;
   /** The trunk's last stage, until its checkpoint is made. */
   uncommitted?: StageRecord;
   checkpoints: number;
-  /** The node of the last one. */
+  /** The node of the latest checkpoint. */
   checkpointed?: string;
   headSha?: string;
-  /** By occasion. */
+  /** Keyed by the `occasion` of `hook.completed`. */
   hookDecisions: Map<string, HookDecision>;
   /** The addresses of the providers that have ever answered. */
   reached: Set<string>;
@@ -116,7 +116,7 @@ function applyToRun(state: EngineState, event: RunEvent): void {
         if (lane.step.at === "stage") resetLimits(lane.step.stage);
         if (lane.step.at !== "entering") applyToBranches(lane.step.stage.fanOut?.branches ?? [], event);
         // A question that the end of the run closed is asked again.
-        if (lane.step.at === "stage" && lane.step.stage.questionWasCut) lane.step.stage.questionId = undefined;
+        if (lane.step.at === "stage" && lane.step.stage.questionWasInterrupted) lane.step.stage.questionId = undefined;
       }
       return;
     case "parallel.branch.started":
@@ -137,7 +137,7 @@ function applyToRun(state: EngineState, event: RunEvent): void {
   }
 }
 
-/** Whoever picks a run up again means it to have its whole time, its retries and its first model again. */
+/** A resumed stage gets back its full time limit, its retries and its first-choice model. */
 function resetLimits(stage: StageProgress): void {
   stage.workedMs = 0;
   stage.conversation.retryState = initialRetryState();
@@ -205,7 +205,7 @@ function startStage(
 
 function applyInStage(state: EngineState, lane: Lane, stage: StageProgress, event: RunEvent): void {
   applyToConversation(stage.conversation, event);
-  // A sub-agent's words, and a question about one call, are the conversation's business alone.
+  // Events of sub-agents and of single tool calls affect only the conversation, not the stage.
   if (event.parent_session_id !== undefined || event.tool_call_id !== undefined) return;
   switch (event.event) {
     case "agent.session.started": {
@@ -224,8 +224,8 @@ function applyInStage(state: EngineState, lane: Lane, stage: StageProgress, even
       return;
     case "agent.message":
       if (event.properties.tool_call_count === 0 && !["refusal", "incomplete"].includes(event.properties.stop_reason))
-        stage.replies.push((stage.isReplyCut ? stage.replies.pop() : "") + event.properties.text);
-      stage.isReplyCut = event.properties.tool_call_count === 0 && event.properties.stop_reason === "length";
+        stage.replies.push((stage.isReplyTruncated ? stage.replies.pop() : "") + event.properties.text);
+      stage.isReplyTruncated = event.properties.tool_call_count === 0 && event.properties.stop_reason === "length";
       return;
     case "agent.session.ended":
       if (stage.session) stage.session.ended = true;
@@ -240,7 +240,7 @@ function applyInStage(state: EngineState, lane: Lane, stage: StageProgress, even
     case "interview.started":
       Object.assign(stage, {
         questionId: event.properties.question_id,
-        questionWasCut: false,
+        questionWasInterrupted: false,
         questionWasAnswered: false,
       });
       return;
@@ -248,7 +248,7 @@ function applyInStage(state: EngineState, lane: Lane, stage: StageProgress, even
       stage.questionWasAnswered = true;
       return;
     case "interview.interrupted":
-      stage.questionWasCut = true;
+      stage.questionWasInterrupted = true;
       return;
     case "parallel.started": {
       const { graph, isDryRun } = state;
@@ -258,7 +258,7 @@ function applyInStage(state: EngineState, lane: Lane, stage: StageProgress, even
     }
     case "parallel.completed":
       if (stage.fanOut) stage.fanOut.completed = true;
-      for (const id of nodesOnlyLosersHad(state.graph, stage)) state.outcomes.set(id, "succeeded");
+      for (const id of losingBranchNodes(state.graph, stage)) state.outcomes.set(id, "succeeded");
       return;
     case "stage.completed":
     case "stage.failed":
@@ -287,7 +287,7 @@ function finishStage(state: EngineState, lane: Lane, stage: StageProgress, resul
   // Nothing that routes or prompts may build on a stage that was cut short.
   if (result.stopped) return;
 
-  if (lane.history.push(finished) > KEPT_STAGES) lane.history.shift();
+  if (lane.history.push(finished) > MAX_HISTORY_STAGES) lane.history.shift();
   state.outcomes.set(nodeId, result.status);
   if (lane.kind === "trunk" && kind !== "start" && kind !== "exit") state.uncommitted = finished;
   if (child?.updates.has("last_stage")) lane.lastReply = child.lastReply;

@@ -12,7 +12,6 @@ import type { Context } from "./context.ts";
 
 export interface Branch extends BranchState {
   lane: Lane;
-  /** The node that it starts at. */
   firstNodeId: string;
 }
 
@@ -27,20 +26,20 @@ export interface StageProgress {
   /** The edge that led here. */
   via: EdgeAttributes;
   workedMs: number;
-  /** Times a resume has gone back into it. */
+  /** How many times the stage has been resumed. */
   resumes: number;
   session?: { id: string; properties: PropertiesOf<"agent.session.started">; inputs: number; ended: boolean };
   conversation: Conversation;
   /** Every final reply, also those before a repair turn. */
   replies: string[];
-  /** The last of them ended at the token limit, so the next is the rest of it. */
-  isReplyCut?: boolean;
+  /** The last reply hit the token limit, so the next reply continues it. */
+  isReplyTruncated?: boolean;
   /** Times the command was started. Without `command`, none of them finished. */
   unfinishedStarts: number;
   command?: CommandResult;
   questionId?: string;
-  /** The end of the run closed it, not a person or a deadline. */
-  questionWasCut?: boolean;
+  /** The question was closed by the end of the run, not by a person or a deadline. */
+  questionWasInterrupted?: boolean;
   questionWasAnswered?: boolean;
   fanOut?: { baseSha?: string; branches: Branch[]; completed: boolean };
   child?: Lane;
@@ -76,7 +75,7 @@ export type Step =
   /** `stage` is kept so that a resume can go back into it. */
   | { at: "routing"; finished: StageRecord; stage: StageProgress };
 
-/** Shared with a fan-out's branches, but each `for_each` item and each call of a child workflow counts afresh. */
+/** Visit and failure counts. Branches share their parent's; `for_each` items and child workflows start afresh. */
 export interface Counts {
   entries: Map<string, number>;
   signatures: Map<string, number>;
@@ -86,7 +85,7 @@ export interface Counts {
 export interface Lane {
   kind: "trunk" | "branch" | "child";
   scope: Scope;
-  /** What its graph's node names start with. */
+  /** The prefix of the node ids in this lane's graph. Empty outside child workflows. */
   prefix: string;
   /** A branch ends when it is about to enter one of these. */
   stops: readonly string[];

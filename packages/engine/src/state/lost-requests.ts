@@ -18,7 +18,7 @@ export function applyToRequests(open: OpenRequests, event: RunEvent): void {
     case "agent.llm.rejected":
       open.delete(event.session_id ?? "");
       return;
-    // What a fork inherits is on its source's bill.
+    // Requests that a fork inherits are billed to the source run.
     case "run.submitted":
       open.clear();
       return;

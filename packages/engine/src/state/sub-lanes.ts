@@ -6,9 +6,9 @@ import { graphKeys } from "./context.ts";
 import { type Branch, type JoinedBranch, type Lane, newCounts, newLane, type StageProgress } from "./lane.ts";
 
 /** A preamble lists fewer than this, so a branch needs no more of the history before it. */
-const INHERITED_STAGES = 64;
+const MAX_INHERITED_STAGES = 64;
 
-/** The list that a `for_each` names, if the context has one there. A dry run, which has no real values, gets one item. */
+/** The context's list that `for_each` names, if any. A dry run has no real values, so it gets one example item. */
 export function itemsOf({ attrs }: GraphNode, { context }: Lane, isDryRun: boolean): unknown[] | undefined {
   const value = lookUp(attrs.for_each?.trim() ?? "", (key) => context.get(key));
   if (Array.isArray(value)) return value;
@@ -31,7 +31,7 @@ function inherited({
 }: Lane): Partial<Lane> & Pick<Lane, "context"> {
   return {
     context: new Map(context),
-    history: history.slice(-INHERITED_STAGES),
+    history: history.slice(-MAX_INHERITED_STAGES),
     lastReply,
     answeredGates: [...answeredGates],
     joined,
@@ -92,8 +92,8 @@ export function joinedBranches(branches: readonly Branch[], isForEach: boolean):
   }));
 }
 
-/** The nodes on the losing paths of a race that was won. A goal gate among them is met by the winner. */
-export function nodesOnlyLosersHad(graph: GraphIndex, { nodeId, fanOut }: StageProgress): string[] {
+/** The nodes that only the losing branches of a race reach. Goal gates among them count as met. */
+export function losingBranchNodes(graph: GraphIndex, { nodeId, fanOut }: StageProgress): string[] {
   const winner = fanOut?.branches.find(({ result }) => result?.status === "succeeded");
   if (!fanOut || !winner || graph.node(nodeId).attrs.join_policy !== "first_success") return [];
   const nodesOf = ({ firstNodeId, lane }: Branch): string[] => {

@@ -17,7 +17,7 @@ import type { Lane, StageProgress } from "../state/lane.ts";
 const DEFAULT_MAX_VISITS = 500;
 const DRY_RUN_MAX_VISITS = 10;
 
-/** Each carries on from `progress`, and rejects with the signal's reason once it aborts. */
+/** Each handler continues from `progress`, and rejects with the signal's reason on abort. */
 const HANDLERS: Record<NodeKind, (stage: StageContext) => Promise<AttemptResult>> = {
   start: runNoOp,
   exit: runNoOp,
@@ -64,7 +64,7 @@ export function startStage(run: RunContext, lane: Lane, nodeId: string): void {
   emitStart(run, lane, { id, nodeId, index: state.stageCount, attempt: 1 });
 }
 
-/** Waits out the delay before the next attempt, which a relaunch does not start again. */
+/** Waits for the retry delay, then starts the next attempt. A relaunch waits only for the remaining time. */
 export async function retryStage(
   run: RunContext,
   lane: Lane,
@@ -99,7 +99,7 @@ export async function finishStage(
   const will_retry = attempted.retry !== undefined && attempt < max_attempts;
   const result: StageResult = will_retry ? { status: "failed", failure: attempted.failure } : settle(stage, attempted);
   const properties = { ...result, index, attempt, max_attempts, duration_ms: msSince(startedAt) };
-  // A diamond passes a failure on, but has not itself failed.
+  // A conditional node passes a failure on, but has not itself failed.
   if (result.status !== "failed" || node.kind === "conditional")
     stage.reporter.emit({ event: "stage.completed", properties });
   else stage.reporter.emit({ event: "stage.failed", properties: { ...properties, will_retry } });

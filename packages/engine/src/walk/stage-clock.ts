@@ -1,15 +1,15 @@
 import type { Clock } from "@fabro/system";
 import type { StageContext } from "../run-context.ts";
 
-const READINGS = 10;
+const CLOCK_EVENTS_PER_LIMIT = 10;
 
-/** The time that counts toward a stage's limit. It is journaled ten times on the way, so a crash forgets a tenth at most. */
+/** The time counted toward a stage's limit. Journaled at each tenth of the limit, so a crash loses little. */
 export function clockOf({ run, progress, reporter }: StageContext, limitMs: number): Clock {
   return {
     usedMs: progress.workedMs,
     isRunning: () => !run.steering.isHeld(progress.id),
     onTick(worked_ms) {
-      if (worked_ms - progress.workedMs >= limitMs / READINGS)
+      if (worked_ms - progress.workedMs >= limitMs / CLOCK_EVENTS_PER_LIMIT)
         reporter.emit({ event: "stage.clock", properties: { worked_ms } });
     },
   };

@@ -4,7 +4,7 @@ import { retryPolicyOf } from "../routing/failure-policy.ts";
 import { type RunContext, scopeOf } from "../run-context.ts";
 import { type Lane, lanesInside } from "../state/lane.ts";
 
-/** Ends, in the journal, the stage that a lane was in when it was stopped from outside, and every stage inside that one. */
+/** Journals as stopped the current stage of an aborted lane, and every stage nested inside that stage. */
 export function stopLane(run: RunContext, lane: Lane, why: string): void {
   const { step } = lane;
   if (step.at !== "stage" && step.at !== "retrying") return;

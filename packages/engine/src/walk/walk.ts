@@ -9,7 +9,7 @@ import { finishStage, retryStage, startStage } from "./run-stage.ts";
 
 /**
  * Takes a lane to its end. Every step only emits an event, and the fold of that event moves the lane on,
- * so there is nothing to tell a first launch from a relaunch. Rejects with a RunFailure or the signal's reason.
+ * so a first launch and a relaunch run the same code. Rejects with a RunFailure or the signal's reason.
  */
 export async function walk(run: RunContext, lane: Lane, signal: AbortSignal): Promise<Ending> {
   for (;;) {

@@ -6,7 +6,7 @@ import type { Lane } from "../state/lane.ts";
 
 const DEFAULT_STALL_MS = 30 * 60_000;
 
-/** Whether silence from this lane means that it is stuck, and not that it waits for a person, a time or a provider. */
+/** False while the lane waits for a person, a timer or a provider, when silence does not mean a stall. */
 function shouldBeBusy({ graph, steering }: RunContext, { step }: Lane): boolean {
   if (step.at !== "stage") return false;
   const { id, nodeId, questionId } = step.stage;
@@ -14,7 +14,7 @@ function shouldBeBusy({ graph, steering }: RunContext, { step }: Lane): boolean 
   return !isContainer(kind) && kind !== "wait" && questionId === undefined && !steering.isHeld(id);
 }
 
-/** Aborts a run that has been silent for its `stall_timeout`. It counts ticks, so that time asleep costs one at most. */
+/** Aborts a run that is silent for its `stall_timeout`. Counts ticks, so a system sleep adds only one tick. */
 export function watchForStalls(run: RunContext, controller: AbortController): { reporter: Reporter; stop(): void } {
   const limitMs = run.spec.graph.attrs.stall_timeout ?? DEFAULT_STALL_MS;
   const tickMs = Math.max(1, Math.min(1000, limitMs / 10));
@@ -34,14 +34,14 @@ export function watchForStalls(run: RunContext, controller: AbortController): { 
     );
   };
   const timer = limitMs > 0 ? setInterval(tick, tickMs) : undefined;
-  const noticing =
+  const resettingIdle =
     <Draft extends { event: string }>(send: (draft: Draft) => void) =>
     (draft: Draft): void => {
       if (draft.event !== "stage.clock") idleMs = 0;
       send(draft);
     };
   return {
-    reporter: { ...run.reporter, emit: noticing(run.reporter.emit), live: noticing(run.reporter.live) },
+    reporter: { ...run.reporter, emit: resettingIdle(run.reporter.emit), live: resettingIdle(run.reporter.live) },
     stop: () => clearInterval(timer),
   };
 }

@@ -48,10 +48,10 @@ export function collectArtifacts(run: RunContext): number {
   } catch (error) {
     reporter.emit(notice("warn", "artifacts_failed", `Not all artifacts were collected: ${messageOf(error)}`));
   }
-  const limits = "100 files, 10 MiB each and 50 MiB in all";
+  const limits = "the limits (100 files, 10 MiB each, 50 MiB in all)";
   if (skipped.length > 0)
     reporter.emit(
-      notice("warn", "artifacts_skipped", `Past the limits of ${limits}: ${excerpt(skipped.join(", "), 400)}`),
+      notice("warn", "artifacts_skipped", `Skipped files over ${limits}: ${excerpt(skipped.join(", "), 400)}`),
     );
   return count;
 }

@@ -2,7 +2,7 @@ import type { Workspace } from "@fabro/git";
 import { startCopies } from "@fabro/git";
 import type { Environment } from "@fabro/protocol";
 
-/** The ignored files, such as node_modules, that are copied into the workspace while the first model request is under way. */
+/** Copies ignored files, such as node_modules, into the workspace while the first model request is in flight. */
 export class BackgroundCopies {
   readonly #controller = new AbortController();
   #copies: ReturnType<typeof startCopies> | undefined;

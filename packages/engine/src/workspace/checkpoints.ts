@@ -4,11 +4,11 @@ import { RunFailure } from "../results.ts";
 import { type RunContext, scopeOf } from "../run-context.ts";
 import type { StageRecord } from "../state/lane.ts";
 import { workspaceOf } from "./open-workspace.ts";
-import { learnSecrets, secretsReady } from "./secrets.ts";
+import { loadSecrets, secretsReady } from "./secrets.ts";
 
 const MAX_FILES_LISTED = 1000;
 
-/** The files that each run has been told of. */
+/** By run, the files with secrets that a notice has already named. */
 const named = new WeakMap<RunContext["spec"], Set<string>>();
 
 function warnOfSecretFiles({ spec, reporter }: RunContext, paths: readonly string[]): void {
@@ -16,8 +16,8 @@ function warnOfSecretFiles({ spec, reporter }: RunContext, paths: readonly strin
   named.set(spec, new Set([...known, ...paths]));
   const fresh = paths.filter((path) => !known.has(path));
   if (fresh.length === 0) return;
-  const cause = `These files have gained a secret, so they are left out of the run's branch and any pull request: ${excerpt(fresh.join(", "), 400)}.`;
-  reporter.emit(notice("warn", "secret_not_committed", `${cause} fabro diff and fabro apply have them.`));
+  const cause = `These files now contain a secret, so they are left out of the run's branch and any pull request: ${excerpt(fresh.join(", "), 400)}.`;
+  reporter.emit(notice("warn", "secret_not_committed", `${cause} fabro diff and fabro apply still include them.`));
 }
 
 async function record(run: RunContext, { id, nodeId, result }: StageRecord, partial: boolean): Promise<void> {
@@ -33,7 +33,7 @@ async function record(run: RunContext, { id, nodeId, result }: StageRecord, part
     try {
       const outcome = result.stopped ? "stopped" : result.status;
       const message = `fabro(${runId}): ${nodeId} (${outcome})\n\nFabro-Run: ${runId}\nFabro-Completed: ${state.checkpoints + 1}\n`;
-      learnSecrets(run);
+      loadSecrets(run);
       await secretsReady(run);
       const made = await commitCheckpoint(workspace, message, spec.settings, run.redactor.distinctValues);
       const { sha, workFiles, unfinished, obstacle } = made;
@@ -41,12 +41,12 @@ async function record(run: RunContext, { id, nodeId, result }: StageRecord, part
       if (obstacle) {
         const cause = `${workspace.branch} was not updated after "${nodeId}": ${obstacle}.`;
         reporter.emit(
-          notice("warn", "branch_not_updated", `${cause} fabro diff and fabro apply have the files all the same.`),
+          notice("warn", "branch_not_updated", `${cause} fabro diff and fabro apply still include the changes.`),
         );
       }
       if (unfinished) {
         const cause = `Nothing was committed after "${nodeId}": a git ${unfinished} is unfinished in ${workspace.directory}.`;
-        const step = "Finish or abort it for commits to go on. fabro diff and fabro apply have the files all the same.";
+        const step = "Finish or abort it so that commits resume. fabro diff and fabro apply still include the changes.";
         reporter.emit(notice("warn", "checkpoint_skipped", `${cause} ${step}`));
       }
       const changed = sha === state.headSha ? [] : await workspace.history.changedPaths(state.headSha ?? sha, sha);
@@ -71,7 +71,7 @@ async function record(run: RunContext, { id, nodeId, result }: StageRecord, part
   reporter.emit({ ...scope, event: "checkpoint.completed", properties });
 }
 
-/** Makes the checkpoint that the trunk's last stage is owed, if any. Branches and children share the one of their container. */
+/** Checkpoints the trunk's last stage, unless already done. Branches and children share their container's. */
 export async function checkpoint(run: RunContext): Promise<void> {
   if (run.state.uncommitted) await record(run, run.state.uncommitted, false);
 }

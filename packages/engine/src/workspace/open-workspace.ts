@@ -41,8 +41,8 @@ export function workspaceOf(
   return Workspace.at(workspace.directory, root, helperEnvironment(run)).sibling(directory ?? workspace.directory);
 }
 
-/** What a new working tree is told of the run. */
-export function requestOf({ runId, env, spec }: RunContext): {
+/** The options that `createWorkspace` needs from the run. */
+export function workspaceOptionsOf({ runId, env, spec }: RunContext): {
   start: string;
   copy: readonly string[] | undefined;
   env: Environment;
@@ -54,7 +54,7 @@ export function requestOf({ runId, env, spec }: RunContext): {
   };
 }
 
-/** Makes the run's workspace, or after a relaunch makes it fit to use again. */
+/** Creates the run's workspace, or reopens and repairs it after a relaunch. */
 export async function openWorkspace(run: RunContext): Promise<void> {
   const { git } = run.spec;
   const workspace = workspaceOf(run);
@@ -73,7 +73,7 @@ async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git): P
   const wasLost = state.hasWorkspace;
   if (wasLost)
     reporter.emit(
-      notice("warn", "workspace_recreated", "The workspace was gone, and is made again from the last checkpoint."),
+      notice("warn", "workspace_recreated", "The workspace is missing. Recreating it from the last checkpoint."),
     );
   await reporter.synced();
   if (wasLost || existsSync(root)) await removeLinkedRecords(workspace, workspace.directory);
@@ -91,7 +91,7 @@ async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git): P
   if (wasLost) await restorePrivateDirectory(workspace, git);
   const commit = wasLost ? workspace.lastCheckpoint() : first;
   const leftBehind = await createWorkspace(workspace, {
-    ...requestOf(run),
+    ...workspaceOptionsOf(run),
     base: git.base_sha,
     commit,
     workBase: commit === git.start_sha ? git.start_base_sha : undefined,
@@ -104,12 +104,12 @@ async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git): P
   if (wasLost || git.start_sha) await warnOfSubmodules(run, workspace);
   warnOfOutwardLinks(run, workspace);
   if (uncommitted.length > 0) {
-    const message = `The run starts from a commit of your uncommitted files, which a git merge or a push of its branch includes: ${excerpt(uncommitted.join(", "), 200)}`;
+    const message = `The run starts from a commit of your uncommitted files. A merge or push of the run's branch therefore includes: ${excerpt(uncommitted.join(", "), 200)}`;
     reporter.emit(notice("info", "uncommitted_included", message));
   }
   const secretFiles = (workspace.readState().secretFiles ?? []).map(([path]) => path);
   if (secretFiles.length > 0 && !wasLost) {
-    const message = `These uncommitted files hold a secret, so the run has them and no commit does: ${excerpt(secretFiles.join(", "), 200)}`;
+    const message = `These uncommitted files hold a secret, so they were copied to the workspace but are left out of commits: ${excerpt(secretFiles.join(", "), 200)}`;
     reporter.emit(notice("info", "secret_not_in_base", message));
   }
   if (!spec.settings.prepare?.length) needsNoRefresh.add(spec);
@@ -120,11 +120,11 @@ async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git): P
     reporter.emit(notice("info", "untracked_not_copied", message));
   }
   if (leftBehind.length === 0) return;
-  const message = `Ignored, and not copied: ${excerpt(leftBehind.join(", "), 400)}. List any that the run needs under [run.workspace] copy.`;
+  const message = `These git-ignored paths were not copied: ${excerpt(leftBehind.join(", "), 400)}. List any that the run needs under [run.workspace] copy.`;
   reporter.emit(notice("info", "ignored_not_copied", message));
 }
 
-/** Before a stage, shows the run the user's branches and settings as they are now. */
+/** Updates the workspace's copy of the user's branches and git settings. A failure only warns. */
 export async function refreshBeforeStage(run: RunContext): Promise<void> {
   const workspace = workspaceOf(run);
   if (!workspace || !run.state.hasWorkspace || needsNoRefresh.delete(run.spec)) return;
@@ -162,7 +162,7 @@ async function warnOfSubmodules({ spec, reporter }: RunContext, workspace: Works
   const paths = (await gitlinksIn(workspace.history, workspace.lastCheckpoint())).map(({ path }) => path);
   if (paths.length === 0) return;
   const source = spec.fork_source_ref?.source_run_id;
-  const cause = `A checkpoint holds no edits inside a submodule, so these start without any: ${excerpt(paths.join(", "), 400)}.`;
-  const step = source ? ` See those of the source run with: fabro diff ${shortId(source)}` : "";
+  const cause = `Checkpoints do not save edits inside submodules, so these submodules start unedited: ${excerpt(paths.join(", "), 400)}.`;
+  const step = source ? ` See the source run's edits with: fabro diff ${shortId(source)}` : "";
   reporter.emit(notice("warn", "submodules_not_restored", cause + step));
 }

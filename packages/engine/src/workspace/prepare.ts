@@ -10,8 +10,8 @@ export async function prepare(run: RunContext, signal: AbortSignal): Promise<voi
     if (index < state.preparedSteps) continue;
     const fail = (cause: string): RunFailure =>
       new RunFailure(`The prepare step \`${excerpt(script, 80)}\` ${cause}`, "bootstrap_failed");
-    const place = { cwd: workingDirectoryOf(spec), name: `prepare@${index + 1}`, reporter };
-    const result = await runScript(run, place, { script, timeoutMs: timeout_ms, signal }, (process) => ({
+    const site = { cwd: workingDirectoryOf(spec), name: `prepare@${index + 1}`, reporter };
+    const result = await runScript(run, site, { script, timeoutMs: timeout_ms, signal }, (process) => ({
       event: "prepare.started",
       properties: { index, script, ...process },
     })).catch((error: unknown) =>

@@ -18,7 +18,7 @@ export function sandboxAt(run: RunContext, directory = run.spec.workspace?.direc
   const workspace = directory ?? spec.source_directory;
   const known = made.get(spec) ?? new Map<string, Sandbox>();
   const fabroHome = dirname(dirname(runDirectory));
-  // They stay with the workspace, which a continuation takes over as it was prepared.
+  // Kept beside the workspace, so that a continuation inherits what the prepare steps put there.
   const ownFiles = join(spec.workspace ? dirname(spec.workspace.directory) : runDirectory, ".sandbox-files");
   const make = (): Sandbox => {
     const own = workspaceOf(run, directory);
@@ -29,7 +29,7 @@ export function sandboxAt(run: RunContext, directory = run.spec.workspace?.direc
   return sandbox;
 }
 
-/** Fails the run unless this machine has what it needs. The command that submitted it may have been on another. */
+/** Fails the run if this machine lacks its directories or sandbox. It may have been submitted from another. */
 export async function checkMachine({ spec, env, runDirectory, state }: RunContext): Promise<void> {
   const { launcher, sandbox } = spec.settings;
   const missing = [spec.source_directory, ...(launcher ? [dirname(runDirectory)] : [])].find(

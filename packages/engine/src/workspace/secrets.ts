@@ -1,4 +1,4 @@
-// Which secrets a run knows besides those of its environment, and keeping its push guard told of them.
+// Finds a run's secrets in the project's .env files, and keeps the push guard's list of secrets up to date.
 import { join } from "node:path";
 import { committedAmong, committedPartOf, installPushGuard, Repo, setGuardedSecrets } from "@fabro/git";
 import type { Redactor } from "@fabro/protocol";
@@ -9,19 +9,19 @@ import { helperEnvironment, workspaceOf } from "./open-workspace.ts";
 
 const updates = new WeakMap<Redactor, Promise<void>>();
 
-/** Adds the secrets of the project's .env files to those of the environment. Call it again once they may have changed. */
-export function learnSecrets(run: RunContext): void {
+/** Adds the secrets in the project's .env files to the redactor. Call it again whenever those may have changed. */
+export function loadSecrets(run: RunContext): void {
   const { redactor, spec } = run;
   const { source_directory: start, repository_root: root = start } = spec;
   const workspace = workspaceOf(run);
-  /** Gives the values that are new. */
+  /** Returns the newly added values. */
   const add = (files: readonly string[]): string[] => {
     const known = new Set(redactor.distinctValues);
     redactor.add(secretsInFiles([...new Set(files)]));
     return redactor.distinctValues.filter((value) => !known.has(value) && !hasKnownFormat(value));
   };
   const copied = workspace?.copiedPaths().filter(isEnvFile) ?? [];
-  const users = add([
+  const fromUser = add([
     ...envFilesAbove(start, root),
     ...copied.map((path) => join(root, path)),
     ...envFilesBelow(workspace ? root : start),
@@ -35,10 +35,10 @@ export function learnSecrets(run: RunContext): void {
   // An agent that sets up a project makes up values such as `change-me`, and uses them in the code too.
   redactor.makePublic(madeByRun.filter(readsAsWords));
 
-  const update = (updates.get(redactor) ?? firstUpdate(run, users)).then(
+  const update = (updates.get(redactor) ?? firstUpdate(run, fromUser)).then(
     () => workspace && setGuardedSecrets(workspace, redactor.distinctValues),
   );
-  // A failure is for the first command to report.
+  // A failure is ignored here, because the first command reports it through `secretsReady`.
   update.catch(() => {});
   updates.set(redactor, update);
 }
@@ -49,13 +49,13 @@ async function firstUpdate(run: RunContext, values: readonly string[]): Promise<
   const workspace = workspaceOf(run);
   const checkout = new Repo(root, helperEnvironment(run));
   const committed = await committedPartOf(workspace?.history ?? checkout, git.base_sha).catch(() => git.base_sha);
-  // If the search fails, they all stay secret.
+  // Values that are already committed are not secret. If the search fails, all stay secret.
   const searching = committedAmong(checkout, committed, values).catch(() => []);
   if (workspace) await installPushGuard(workspace, committed);
   run.redactor.makePublic(await searching);
 }
 
-/** Resolves once tools and commands may run. Undefined before the first `learnSecrets`. */
+/** Resolves once tools and commands may run. Undefined before the first `loadSecrets`. */
 export function secretsReady({ redactor }: RunContext): Promise<void> | undefined {
   return updates.get(redactor);
 }

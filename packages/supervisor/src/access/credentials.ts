@@ -5,31 +5,31 @@ import type { Home } from "@fabro/system";
 
 export const RUN_TOKEN_PREFIX = "fabro_run_";
 export const COOKIE_SECONDS = 30 * 86_400;
-const CODE_MS = 10 * 60_000;
-const RUN_TOKEN_MS = 86_400_000;
+const CODE_TTL_MS = 10 * 60_000;
+const RUN_TOKEN_TTL_MS = 86_400_000;
 
 const random = (): string => randomBytes(32).toString("hex");
 const signature = (key: string, text: string): string => createHmac("sha256", key).update(text).digest("hex");
-/** Digests have one length, so the time taken tells nothing of either text. */
+/** Compares fixed-length digests, so that timing reveals nothing about either text. */
 const isSame = (a: string, b: string): boolean =>
   timingSafeEqual(Buffer.from(signature("", a)), Buffer.from(signature("", b)));
 
-/** The home's token, and what is derived from it. It is read each time, so deleting its file ends every sign-in at once. */
+/** The home's token and the credentials derived from it. Never cached, so deleting the file signs everyone out. */
 export class Credentials {
   readonly #home: Home;
-  /** By code: when it lapses. */
+  /** The expiry time of each one-time sign-in code. */
   readonly #codes = new Map<string, number>();
 
   constructor(home: Home) {
     this.#home = home;
   }
 
-  /** Makes it if there is none. */
+  /** Creates the token file if there is none. */
   token(): string {
     const { token: path, root } = this.#home;
     const stored = existsSync(path) ? readFileSync(path, "utf8").trim() : "";
     if (stored !== "") return stored;
-    // A home that an earlier release made does not yet keep it out of a repository's snapshots.
+    // The .gitignore of a home from an earlier release lacks the token, which could then end up in a snapshot.
     const ignores = join(root, ".gitignore");
     if (existsSync(ignores) && !readFileSync(ignores, "utf8").includes("/token\n")) appendFileSync(ignores, "/token\n");
     const made = `fabro_dev_${random()}`;
@@ -42,9 +42,9 @@ export class Credentials {
   }
 
   newCode(): string {
-    for (const [code, lapsesAt] of this.#codes) if (lapsesAt < Date.now()) this.#codes.delete(code);
+    for (const [code, expiresAt] of this.#codes) if (expiresAt < Date.now()) this.#codes.delete(code);
     const code = random().slice(0, 32);
-    this.#codes.set(code, Date.now() + CODE_MS);
+    this.#codes.set(code, Date.now() + CODE_TTL_MS);
     return code;
   }
 
@@ -59,39 +59,39 @@ export class Credentials {
   }
 
   newCookie(): string {
-    return this.#seal("cookie", COOKIE_SECONDS * 1000);
+    return this.#sign("cookie", COOKIE_SECONDS * 1000);
   }
 
   isCookie(value: string): boolean {
-    return this.#unseal(value) === "cookie";
+    return this.#verify(value) === "cookie";
   }
 
-  /** The other half of a sign-in. A page keeps it in local storage, which no other port can read. */
+  /** Required along with the cookie. The page keeps it in local storage, which no other port can read. */
   newBrowserKey(): string {
-    return this.#seal("browser", COOKIE_SECONDS * 1000);
+    return this.#sign("browser", COOKIE_SECONDS * 1000);
   }
 
   isBrowserKey(value: string): boolean {
-    return this.#unseal(value) === "browser";
+    return this.#verify(value) === "browser";
   }
 
-  /** It reads one run, and does nothing else. */
+  /** A token that allows only reading one run. */
   runToken(runId: string): string {
-    return this.#seal(RUN_TOKEN_PREFIX + runId, RUN_TOKEN_MS);
+    return this.#sign(RUN_TOKEN_PREFIX + runId, RUN_TOKEN_TTL_MS);
   }
 
   runOf(token: string): string | undefined {
-    return token.startsWith(RUN_TOKEN_PREFIX) ? this.#unseal(token)?.slice(RUN_TOKEN_PREFIX.length) : undefined;
+    return token.startsWith(RUN_TOKEN_PREFIX) ? this.#verify(token)?.slice(RUN_TOKEN_PREFIX.length) : undefined;
   }
 
-  #seal(subject: string, lifeMs: number): string {
+  #sign(subject: string, lifeMs: number): string {
     const claim = `${subject}.${Date.now() + lifeMs}`;
     return `${claim}.${signature(this.token(), claim)}`;
   }
 
-  #unseal(sealed: string): string | undefined {
-    const [subject, lapsesAt, given = ""] = sealed.split(".");
-    return Number(lapsesAt) > Date.now() && isSame(given, signature(this.token(), `${subject}.${lapsesAt}`))
+  #verify(signed: string): string | undefined {
+    const [subject, expiresAt, given = ""] = signed.split(".");
+    return Number(expiresAt) > Date.now() && isSame(given, signature(this.token(), `${subject}.${expiresAt}`))
       ? subject
       : undefined;
   }

@@ -15,7 +15,7 @@ interface Listening {
 
 const isEveryAddress = (host: string): boolean => host === "0.0.0.0" || host === "[::]";
 
-/** The TCP side of the supervisor, which is off until it is asked for. */
+/** The supervisor's TCP listener, which is off until requested. */
 export class Web {
   readonly #home: Home;
   readonly #createServer: () => Server;
@@ -38,12 +38,12 @@ export class Web {
     return this.url && `${this.url}/runs/${runId}`;
   }
 
-  /** That of the command which turned TCP on. */
+  /** The environment of the command that turned TCP on. */
   environment(): Environment | undefined {
     return existsSync(this.#home.webEnv) ? JSON.parse(readFileSync(this.#home.webEnv, "utf8")) : undefined;
   }
 
-  /** A page of another site can have its own name point here, so only ours are served. A tunnel may use any port. */
+  /** Guards against DNS rebinding by accepting only our own host names. Any port is fine, for tunnels. */
   isOurName(host: string): boolean {
     const bound = this.#listening?.address.host ?? "";
     if (isLoopback(host) || host === bound) return true;
@@ -51,7 +51,7 @@ export class Web {
     return isEveryAddress(bound) && [hostname().toLowerCase(), ...addresses].includes(host.replace(/^\[|\]$/g, ""));
   }
 
-  /** Resolves with its URL. The address is saved, so that an open page finds the next supervisor. */
+  /** Resolves with the URL. The address is saved, so that an open page can reconnect to the next supervisor. */
   listen(bind: string | undefined): Promise<string> {
     return this.#turns.add(async () => {
       const wanted = bind === undefined ? undefined : parseAddress(bind);
@@ -61,7 +61,7 @@ export class Web {
       if (wanted && (wanted.host !== host || (wanted.port || port) !== port))
         throw new FabroError(
           "cannot_listen",
-          `It already listens on ${host}:${port}. To move it: fabro server restart --bind ${bind}`,
+          `The supervisor already listens on ${host}:${port}. To move it: fabro server restart --bind ${bind}`,
         );
       saveServerFlags(this.#home, { ...readServerFlags(this.#home), bind: `${host}:${port}` });
       return this.url ?? "";

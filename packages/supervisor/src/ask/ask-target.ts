@@ -3,12 +3,12 @@ import { Catalog, type ModelChoice } from "@fabro/models";
 import type { AskAvailability, CreateSessionRequest, Environment, RunSummary } from "@fabro/protocol";
 import { ASK_OBSTACLES, SCRIPTED } from "@fabro/protocol";
 
-/** What a turn needs, or why there can be none. */
+/** What an Ask Fabro turn needs, or why Ask Fabro is unavailable. */
 export type AskTarget =
   | { directory: string; env: Environment; choice: ModelChoice }
   | { reason: NonNullable<AskAvailability["unavailable_reason"]>; message: string };
 
-/** The model that is asked for, else the run's own, else the default: in the first environment that can pay for one. */
+/** Picks the requested model, else the run's, else the default, in the first environment that can call one. */
 export function askTargetOf(
   run: RunSummary,
   environments: readonly Environment[],

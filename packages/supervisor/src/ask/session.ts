@@ -28,8 +28,8 @@ import type { SpawnWorker } from "../workers/spawn-worker.ts";
 import { MAX_CRASHES, WorkerLink, type WorkerOwner } from "../workers/worker-link.ts";
 import type { AskTarget } from "./ask-target.ts";
 
-/** A session's deltas are journaled, so they are gathered for this long. */
-const GATHER_MS = 40;
+/** Every text delta of a session is journaled, so deltas are batched for this long. */
+const DELTA_BATCH_MS = 40;
 const SYSTEM = { kind: "system", system_kind: "engine" } as const;
 
 type Append = AppendTo<SessionDraft, SessionEvent>;
@@ -44,8 +44,8 @@ export function sessionFiles(directory: string): Record<"journal" | "env" | "wor
 
 export interface SessionPorts {
   spawnWorker: SpawnWorker;
-  /** `env` came with the turn. */
-  settingFor(session: AskSession, env: Environment | undefined): AskTarget;
+  /** `env` is the environment that the turn's request carried, if any. */
+  targetFor(session: AskSession, env: Environment | undefined): AskTarget;
   access(): Pick<AskBrief, "home" | "socket" | "token">;
 }
 
@@ -54,7 +54,7 @@ function turnFailed(turn_id: string, error: string, code: string): SessionDraft 
   return { event: "run.session.turn.failed", properties: { turn_id, error, code, retryable } };
 }
 
-/** One conversation about a run. It has a worker while a turn is running, and only the supervisor ends a turn. */
+/** One Ask Fabro conversation. It has a worker only during a turn, and only the supervisor ends a turn. */
 export class Session extends EventLog<SessionDraft, SessionEvent> {
   readonly state: SessionState;
   readonly #files: ReturnType<typeof sessionFiles>;
@@ -96,7 +96,7 @@ export class Session extends EventLog<SessionDraft, SessionEvent> {
     applyToSession(this.state, event);
   }
 
-  /** Resolves with the turn's id. `onBusy` is given the id of a turn that is in the way. */
+  /** Resolves with the turn's id. If another turn is active, calls `onBusy` with that turn's id and rejects. */
   startTurn({ input, turn_id: given, env }: TurnRequest, onBusy: (turnId: string) => void): Promise<string> {
     const turn_id = given ?? ulid();
     return this.exclusively(async (append) => {
@@ -106,11 +106,11 @@ export class Session extends EventLog<SessionDraft, SessionEvent> {
         onBusy(session.active_turn.id);
         throw new FabroError("session_active_turn", "Ask Fabro is still replying. Steer that turn, or interrupt it.");
       }
-      const setting = this.#ports.settingFor(session, env);
-      if ("reason" in setting) throw new FabroError("ask_unavailable", setting.message);
-      const text = redactorFor({ source_directory: setting.directory }, setting.env).text(input);
-      // The run's own environment goes when the run ends, which may be before the turn does.
-      await writeEnvironment(this.#files.env, setting.env);
+      const target = this.#ports.targetFor(session, env);
+      if ("reason" in target) throw new FabroError("ask_unavailable", target.message);
+      const text = redactorFor({ source_directory: target.directory }, target.env).text(input);
+      // Saved with the session, because the run's copy is deleted when the run ends, possibly in mid-turn.
+      await writeEnvironment(this.#files.env, target.env);
       await append([
         { event: "run.session.turn.started", properties: { turn_id, input: text } },
         { event: "run.session.user_message", properties: { turn_id, text } },
@@ -144,7 +144,7 @@ export class Session extends EventLog<SessionDraft, SessionEvent> {
       throw new FabroError("turn_not_active", "That turn is not running.");
   }
 
-  /** The worker only reads, so there is nothing for it to finish. */
+  /** Kills without a grace period: an Ask Fabro worker only reads, so it has nothing to finish. */
   async #stopWorker(): Promise<unknown> {
     const link = this.#link;
     this.#link = undefined;
@@ -153,7 +153,7 @@ export class Session extends EventLog<SessionDraft, SessionEvent> {
     return link?.ended;
   }
 
-  /** A refused write is taken up by the listener for `writeFailed`. */
+  /** Errors are dropped here, because the `writeFailed` listener handles a failed write. */
   #inBackground(work: (append: Append) => Promise<unknown>): void {
     this.exclusively(work).catch(() => {});
   }
@@ -167,10 +167,10 @@ export class Session extends EventLog<SessionDraft, SessionEvent> {
       if (this.#isClosing) return;
       try {
         const kept = existsSync(this.#files.env) ? JSON.parse(readFileSync(this.#files.env, "utf8")) : undefined;
-        const setting = this.#ports.settingFor(this.state.session, kept);
-        if ("reason" in setting)
-          await this.#endTurn(append, turn_id, turnFailed(turn_id, setting.message, setting.reason));
-        else this.#launch(turn_id, setting);
+        const target = this.#ports.targetFor(this.state.session, kept);
+        if ("reason" in target)
+          await this.#endTurn(append, turn_id, turnFailed(turn_id, target.message, target.reason));
+        else this.#launch(turn_id, target);
       } catch (error) {
         await this.#afterCrash(append, turn_id, `could not be launched (${messageOf(error)})`);
       }
@@ -182,7 +182,7 @@ export class Session extends EventLog<SessionDraft, SessionEvent> {
       runId: this.state.session.run_id,
       isFinished: () => this.#link !== link,
       inTurn: (work) => this.exclusively((append) => work((drafts) => this.#record(append, turnId, drafts))),
-      onLive: (event) => this.#gather(turnId, event),
+      onLive: (event) => this.#batchDelta(turnId, event),
     };
     const link: WorkerLink = new WorkerLink(owner, this.#ports.spawnWorker(this.#files.workerLog));
     this.#link = link;
@@ -193,14 +193,14 @@ export class Session extends EventLog<SessionDraft, SessionEvent> {
     );
   }
 
-  #gather(turn_id: string, event: LiveEvent): void {
+  #batchDelta(turn_id: string, event: LiveEvent): void {
     const last = this.#deltas.at(-1);
     if (event.event === "agent.output.replace")
       this.#deltas.push({ event: "run.session.assistant_discarded", properties: { turn_id } });
     else if (event.event !== "agent.text.delta") return;
     else if (last?.event === "run.session.assistant_delta") last.properties.delta += event.properties.delta;
     else this.#deltas.push({ event: "run.session.assistant_delta", properties: { turn_id, ...event.properties } });
-    if (!last) setTimeout(() => this.#inBackground((append) => append(this.#deltas.splice(0))), GATHER_MS);
+    if (!last) setTimeout(() => this.#inBackground((append) => append(this.#deltas.splice(0))), DELTA_BATCH_MS);
   }
 
   /** Journals the agent's events as the session's, up to one that ends the turn. */
@@ -214,7 +214,7 @@ export class Session extends EventLog<SessionDraft, SessionEvent> {
       const code = end.event === "agent.error" ? "agent_error" : "provider_unavailable";
       await this.#endTurn(append, turn_id, turnFailed(turn_id, end.properties.error, code));
     } else if (this.state.owed.size > 0) {
-      // A steer crossed the worker's last event in the pipe.
+      // A steer was sent just as the worker finished, so a new worker must answer it.
       void this.#stopWorker();
       this.#resume();
     } else {
@@ -230,7 +230,7 @@ export class Session extends EventLog<SessionDraft, SessionEvent> {
     return this.#endTurn(append, turnId, turnFailed(turnId, error, "worker_crashed"));
   }
 
-  /** Steers that the turn never took join the conversation, for the next turn to see. */
+  /** Undelivered steers become user messages, so that the next turn sees them. */
   async #endTurn(append: Append, turn_id: string, ending: SessionDraft): Promise<SessionEvent | undefined> {
     const { owed, isMidReply } = this.state;
     const drafts = [...owed].map(

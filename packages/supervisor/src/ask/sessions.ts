@@ -32,7 +32,7 @@ export interface SessionsOptions {
   web: Web;
 }
 
-/** The Ask Fabro sessions. Each lies in its run's directory, and its id is the run's followed by its own. */
+/** The Ask Fabro sessions. Each is stored in its run's directory, and has an id of the form RUN_ID-ULID. */
 export class Sessions {
   readonly #options: SessionsOptions;
   readonly #opened = new Map<string, Promise<Session>>();
@@ -44,13 +44,13 @@ export class Sessions {
   }
 
   availability(run: RunSummary): AskAvailability {
-    const setting = askTargetOf(run, this.#environmentsOf(run.run_id), {});
-    return "reason" in setting
-      ? { available: false, default_model: null, unavailable_reason: setting.reason }
-      : { available: true, default_model: setting.choice.model, unavailable_reason: null };
+    const target = askTargetOf(run, this.#environmentsOf(run.run_id), {});
+    return "reason" in target
+      ? { available: false, default_model: null, unavailable_reason: target.reason }
+      : { available: true, default_model: target.choice.model, unavailable_reason: null };
   }
 
-  /** A known id gives the session that has it, so a client can repeat a request whose reply it lost. */
+  /** Idempotent: a known id returns the existing session, so a client can safely retry. */
   async create({ run_id }: RunSummary, { id, ...request }: CreateSessionRequest): Promise<Session> {
     const sessionId = `${run_id}-${id ?? ulid()}`;
     await this.#creations.add(() => this.#write(run_id, sessionId, request));
@@ -70,7 +70,7 @@ export class Sessions {
       properties,
     };
     try {
-      // It gets its name last, so that it exists whole or not at all.
+      // The directory is renamed into place last, so that a crash leaves no partial session.
       await mkdir(`${directory}.new`, { recursive: true, mode: 0o700 });
       await writeDurably(sessionFiles(`${directory}.new`).journal, `${toLine(created)}\n`);
       await rename(`${directory}.new`, directory);
@@ -91,7 +91,7 @@ export class Sessions {
     return opening;
   }
 
-  /** One that is damaged is left out, so that it does not cost the others. */
+  /** The run's sessions. A damaged one is left out, so that the others can still be listed. */
   async of(runId: string): Promise<Session[]> {
     const { sessions } = runFiles(this.#options.home.runs, runId);
     const names = existsSync(sessions) ? readdirSync(sessions) : [];
@@ -135,7 +135,7 @@ export class Sessions {
     });
     return new Session(files, journal, state as SessionState, {
       spawnWorker,
-      settingFor: (session, env) =>
+      targetFor: (session, env) =>
         askTargetOf(store.summary(runId), [...(env ? [env] : []), ...this.#environmentsOf(runId)], session),
       access: () => ({ home: home.root, socket: home.socket, token: credentials.runToken(runId) }),
     });

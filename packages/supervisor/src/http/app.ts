@@ -34,7 +34,7 @@ import { workHandlers } from "./work-routes.ts";
 
 const schemas = { ...routeSchemas };
 
-function refusal(c: RequestContext, code: ApiErrorCode, detail: string): Response {
+function errorResponse(c: RequestContext, code: ApiErrorCode, detail: string): Response {
   const status = API_ERRORS[code];
   const body: ErrorBody = { errors: [{ status: String(status), title: STATUS_CODES[status] ?? "", detail, code }] };
   return c.json(body, status, code === "unauthorized" ? { "www-authenticate": "Bearer" } : {});
@@ -86,13 +86,13 @@ export function createApp(services: Services): Api {
   // For the link in the app, since following a link sends only the cookie.
   app.get("/openapi.json", (c) => c.json(openApiDocument()));
   addPages(app, services);
-  app.notFound((c) => refusal(c, "route_not_found", `There is no route ${c.req.method} ${c.req.path}.`));
+  app.notFound((c) => errorResponse(c, "route_not_found", `There is no route ${c.req.method} ${c.req.path}.`));
   app.onError((error, c) => {
     const isPage = c.req.header("accept")?.includes("text/html") && !c.req.path.startsWith("/api/");
     if (codeOf(error) === "unauthorized" && isPage) return signInPage(c, c.req.path);
-    if (error instanceof FabroError && isApiErrorCode(error.code)) return refusal(c, error.code, error.message);
+    if (error instanceof FabroError && isApiErrorCode(error.code)) return errorResponse(c, error.code, error.message);
     services.log(`${c.req.method} ${c.req.path}: ${error.stack}`);
-    return refusal(c, "internal_error", `The supervisor met an internal error: ${error.message}`);
+    return errorResponse(c, "internal_error", `The supervisor had an internal error: ${error.message}`);
   });
   return app;
 }

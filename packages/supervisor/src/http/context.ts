@@ -20,7 +20,7 @@ export interface HonoEnv {
 export type Api = Hono<HonoEnv>;
 export type RequestContext = Context<HonoEnv>;
 
-/** What the routes are handed. */
+/** The route handlers' dependencies. */
 export interface Services {
   store: RunStore;
   sessions: Sessions;
@@ -47,7 +47,7 @@ export interface Request<Id extends RouteId = RouteId> {
 // biome-ignore lint/suspicious/noConfusingVoidType: a handler with no result may return a Promise<void>.
 type Answer<Id extends RouteId> = Response | (ResultOf<Id> extends undefined ? void : ResultOf<Id>);
 
-/** A handler gives the route's result, or a Response of its own. */
+/** A handler returns the route's result, or builds the Response itself. */
 export type Handlers = { [Id in RouteId]: (request: Request<Id>) => Answer<Id> | Promise<Answer<Id>> };
 
 export const AS_JSON = { "content-type": "application/json" };
@@ -64,7 +64,7 @@ export function checked<Value>(schema: z.ZodType<Value>, value: unknown): Value 
 export async function textOf(c: RequestContext, limit: number): Promise<string> {
   const chunks: Buffer[] = [];
   let length = 0;
-  // An overlong body is read to its end, since a client that is still writing would miss the refusal.
+  // An overlong body is read to its end, since a client that is still writing would miss the error response.
   for await (const chunk of c.env.incoming as AsyncIterable<Buffer>) {
     length += chunk.length;
     if (length <= limit) chunks.push(chunk);
@@ -86,7 +86,7 @@ export async function bodyOf<Body>(c: RequestContext, schema: z.ZodType<Body>, l
   return checked(schema, value);
 }
 
-/** For a route that writes its own response. Hono hands it `HEAD` too, and would then answer a second time. */
+/** For a route that writes to the raw response. HEAD is skipped, because Hono would answer it a second time. */
 export function written(c: RequestContext, write: (response: ServerResponse) => void): Response {
   if (c.req.method === "HEAD") return c.body(null);
   write(c.env.outgoing);

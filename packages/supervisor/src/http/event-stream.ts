@@ -1,7 +1,7 @@
 import type { ServerResponse } from "node:http";
 
 const KEEP_ALIVE_MS = 15_000;
-/** A watcher with this much unread is behind: it gets no live events, and the rest waits in the journal. */
+/** A client with this much unread is behind: it misses live events, and gets the rest later from the journal. */
 const BEHIND_BYTES = 256 * 1024;
 
 /** One response of server-sent events. */

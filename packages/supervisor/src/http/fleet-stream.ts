@@ -6,7 +6,7 @@ import { EventStream } from "./event-stream.ts";
 
 const BETWEEN_UPDATES_MS = 100;
 
-/** Sends the listed runs, then each one that changes. A slow watcher gets fewer updates, and always the latest state. */
+/** Sends the listed runs, then each one that changes. A slow client gets fewer updates, but always the latest state. */
 export function streamFleet(store: RunStore, response: ServerResponse, isListed: (run: RunSummary) => boolean): void {
   const changed = new Set<string>();
   let isSending = false;

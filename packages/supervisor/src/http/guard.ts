@@ -26,9 +26,9 @@ function owner(): Omit<Extract<Actor, { kind: "user" }>, "auth_method"> {
 function checkSource(c: RequestContext, { web }: Services): void {
   const host = c.req.header("host")?.toLowerCase() ?? "";
   if (!web.isOurName(host.replace(/:\d+$/, "")))
-    throw new FabroError("forbidden_host", "This server does not go by that Host.");
+    throw new FabroError("forbidden_host", "The Host header does not name this server.");
   const origin = c.req.header("origin");
-  // A page on another port of this host gets the cookie sent for it, and names no Origin when it only embeds us.
+  // A page on another port of this host is sent our cookie, and sends no Origin when it only embeds a resource.
   const isEmbedded =
     /-site$/.test(c.req.header("sec-fetch-site") ?? "") && c.req.header("sec-fetch-dest") !== "document";
   if (isEmbedded || (origin !== undefined && origin.toLowerCase() !== `http://${host}`))
@@ -36,7 +36,7 @@ function checkSource(c: RequestContext, { web }: Services): void {
 }
 
 function checkScope(c: RequestContext, runId: string): void {
-  if (c.req.method !== "GET") throw new FabroError("forbidden", "This token only reads.");
+  if (c.req.method !== "GET") throw new FabroError("forbidden", "This token is read-only.");
   if (!`${c.req.path}/`.toUpperCase().startsWith(`/API/V1/RUNS/${runId}/`))
     throw new FabroError("forbidden", `This token is only for run ${runId}.`);
 }
@@ -45,7 +45,7 @@ export function hasCookie(c: RequestContext, credentials: Credentials): boolean 
   return credentials.isCookie(getCookie(c, credentials.cookieName()) ?? "");
 }
 
-/** A browser sends the cookie to every port of this host, an agent's dev server included, so alone it opens no data. */
+/** Browsers send the cookie to every port, even an agent's dev server, so data also needs the browser key. */
 function isSignedIn(c: RequestContext, credentials: Credentials): boolean {
   if (!hasCookie(c, credentials)) return false;
   return STATIC_PATH.test(c.req.path) || credentials.isBrowserKey(c.req.header(BROWSER_KEY_HEADER) ?? "");
@@ -65,7 +65,7 @@ function authenticate(c: RequestContext, { credentials }: Services): string {
   const cause = header === undefined ? "A token is needed" : "That token is wrong";
   throw new FabroError(
     "unauthorized",
-    `${cause}. It is in the file token in the supervisor's home; the CLI takes it as FABRO_TOKEN.`,
+    `${cause}. Find it in the file "token" in the supervisor's home, and pass it to the CLI as FABRO_TOKEN.`,
   );
 }
 
@@ -83,7 +83,7 @@ function endWhenRevoked(c: RequestContext, services: Services): void {
   outgoing.once("close", () => clearInterval(timer));
 }
 
-/** Lets a request in, or refuses it. */
+/** Middleware that checks a request's host, origin and credentials, and sets its actor. */
 export function guard(services: Services): MiddlewareHandler<HonoEnv> {
   const user = owner();
   return (c, next) => {

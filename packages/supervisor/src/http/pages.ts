@@ -7,7 +7,7 @@ import { COOKIE_SECONDS } from "../access/credentials.ts";
 import { type Api, type RequestContext, type Services, textOf } from "./context.ts";
 import { hasCookie, SIGN_IN_PATH } from "./guard.ts";
 
-/** On every response over TCP. Whatever gets into a page can neither run, nor load or send anything elsewhere. */
+/** Set on every TCP response, so that injected content cannot run, or load from or send to another origin. */
 export const BROWSER_HEADERS = {
   "content-security-policy":
     "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -19,7 +19,7 @@ export const BROWSER_HEADERS = {
 const MAX_FORM_BYTES = 4096;
 const ourPage = (path = ""): string => (/^\/runs\/\w+$/.test(path) ? path : "/");
 
-/** It stands alone, since the app's own files need a sign-in. */
+/** Self-contained, since the app's own files need a sign-in. */
 export function signInPage(c: RequestContext, next: string | undefined, problem = ""): Response {
   const page = `<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width,initial-scale=1">
 <title>Sign in · fabro</title><link rel="icon" href="data:,">
@@ -34,7 +34,7 @@ button{background:#4f46e5;color:#fff;cursor:pointer}</style>
   return c.html(page, 401);
 }
 
-/** Signing in, and the built app. */
+/** Adds the sign-in routes and serves the built web app. */
 export function addPages(app: Api, { credentials, appDirectory = "" }: Services): void {
   const signIn = (c: RequestContext, next: string | undefined): Response => {
     setCookie(c, credentials.cookieName(), credentials.newCookie(), {
@@ -43,7 +43,7 @@ export function addPages(app: Api, { credentials, appDirectory = "" }: Services)
       path: "/",
       maxAge: COOKIE_SECONDS,
     });
-    // A browser sends a fragment to no server, not even in a Referer.
+    // The key goes in the URL fragment, which browsers never send to a server, not even in a Referer.
     return c.redirect(ourPage(next) + BROWSER_KEY_FRAGMENT + credentials.newBrowserKey(), 303);
   };
 
@@ -52,7 +52,7 @@ export function addPages(app: Api, { credentials, appDirectory = "" }: Services)
     if (credentials.redeem(code)) return signIn(c, next);
     // A used link still leads a signed-in browser to its page. The cookie is never traded for a key.
     if (code && hasCookie(c, credentials)) return c.redirect(ourPage(next), 303);
-    return signInPage(c, next, code && "That link has been used, or is too old.");
+    return signInPage(c, next, code && "That sign-in link was already used or has expired.");
   });
 
   app.post(SIGN_IN_PATH, async (c) => {
@@ -68,7 +68,7 @@ export function addPages(app: Api, { credentials, appDirectory = "" }: Services)
         })
       : c.notFound();
   app.on("GET", ["/", "/runs/:id"], (c) => file(c, "index.html"));
-  // Each has a hash of its contents in its name.
+  // Asset names contain a content hash, so they can be cached indefinitely.
   app.get("/assets/:name", (c) =>
     file(c, c.req.param("name"), { "cache-control": "private, max-age=31536000, immutable" }),
   );

@@ -33,7 +33,7 @@ export function runHandlers({
   web,
   pullRequests,
 }: Services): Pick<Handlers, Ids | "listRuns" | "followFleet" | "freeRunCopies" | "listStages"> {
-  /** Gives the run's status after the change. */
+  /** Returns the run's status after the change. */
   const changing = async (
     request: Pick<Request, "run">,
     change: (run: Run) => Promise<void>,
@@ -87,7 +87,7 @@ export function runHandlers({
     archiveRun: (request) =>
       changing(request, async (run) => {
         await setArchived(run, true, request.actor);
-        // The run is archived by now, and copies that stay cost only space.
+        // The archive has succeeded. Failing to free the copied files only wastes disk space.
         await freeCopies(store, run).catch(() => {});
       }),
     unarchiveRun: (request) => changing(request, (run) => setArchived(run, false, request.actor)),

@@ -11,7 +11,7 @@ interface StreamOptions {
   /** The lines of a server-sent event that go before its data. */
   fieldsOf?(line: string): string;
   live?: boolean;
-  /** What stands in for the live events that a watcher has missed. */
+  /** Returns catch-up events that replace the live events a client has missed. */
   activity?: () => string[];
 }
 
@@ -45,7 +45,7 @@ export function streamEvents<Draft, Event extends { seq: number }>(
       const from = next;
       for await (const lines of log.journal.batchesFrom(next)) {
         send(lines);
-        // The file is closed while a slow watcher is waited for.
+        // Break out, so that the journal file is not held open while waiting for a slow client.
         if (stream.isBehind || !hasUnsent()) break;
       }
       if (next === from) throw new Error(`Event ${next} is missing from the journal.`);
@@ -83,10 +83,10 @@ export function streamAllRuns(
   const stream = new EventStream(response, () => store.off("events", onEvents).off("live", onLive));
   const wants = (runId: string): boolean => runIds.length === 0 || runIds.includes(runId);
   /** By run, the events that the watcher was too far behind to be sent. */
-  const owed = new Map<string, { next: number; last: number }>();
+  const backlog = new Map<string, { next: number; last: number }>();
 
-  /** Stops early for a slow watcher, so that the file is closed while it is waited for. */
-  async function sendOwed(runId: string, range: { next: number; last: number }): Promise<void> {
+  /** Stops early for a slow client, so that the journal file is not held open while waiting. */
+  async function sendBacklog(runId: string, range: { next: number; last: number }): Promise<void> {
     const from = range.next;
     for await (const line of (await store.journalOf(runId)).linesFrom(from)) {
       stream.send([line]);
@@ -97,26 +97,26 @@ export function streamAllRuns(
 
   async function catchUp(): Promise<void> {
     // The loop also visits the runs that are added while it waits.
-    for (const [runId, range] of owed) {
+    for (const [runId, range] of backlog) {
       while (stream.isOpen && range.next <= range.last && store.has(runId))
-        await (stream.isBehind ? stream.drained() : sendOwed(runId, range));
-      owed.delete(runId);
+        await (stream.isBehind ? stream.drained() : sendBacklog(runId, range));
+      backlog.delete(runId);
     }
   }
 
   function onEvents(events: readonly JournalEvent[], lines: readonly string[]): void {
     const [first] = events;
     if (!first || !wants(first.run_id)) return;
-    const isCatchingUp = owed.size > 0;
+    const isCatchingUp = backlog.size > 0;
     if (!isCatchingUp && !stream.isBehind) return stream.send(lines);
-    const range = owed.get(first.run_id) ?? { next: first.seq, last: 0 };
+    const range = backlog.get(first.run_id) ?? { next: first.seq, last: 0 };
     range.last = first.seq + events.length - 1;
-    owed.set(first.run_id, range);
+    backlog.set(first.run_id, range);
     if (!isCatchingUp) catchUp().catch(() => response.destroy());
   }
 
   function onLive(event: LiveEvent): void {
-    if (wants(event.run_id ?? "") && !stream.isBehind && owed.size === 0) stream.send([JSON.stringify(event)]);
+    if (wants(event.run_id ?? "") && !stream.isBehind && backlog.size === 0) stream.send([JSON.stringify(event)]);
   }
 
   store.on("events", onEvents);

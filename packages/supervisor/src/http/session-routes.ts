@@ -10,7 +10,7 @@ function fieldsOf(line: string): string {
   return `id: ${seq}\nevent: ${event}\n`;
 }
 
-/** With a turn, the stream ends when that does. */
+/** Given `turnId`, the stream ends when that turn does. */
 function stream(c: RequestContext, session: Session, sinceSeq: number, turnId = ""): Response {
   const lastSeq = (): number | undefined => session.state.turns.get(turnId)?.last;
   return written(c, (response) => streamEvents(session, response, { sinceSeq, lastSeq, fieldsOf }));

@@ -18,11 +18,11 @@ type Ids =
   | "listQuestions"
   | "answer";
 
-/** The routes by which people reach into a run: steers and answers. */
+/** The routes for steers, interrupts, questions and answers. */
 export function steeringHandlers({ store }: Services): Pick<Handlers, Ids> {
   return {
     async steer(request) {
-      // A known id gives its receipt, whatever else the request holds.
+      // A retry with a known id returns the existing receipt, without validating the rest of the body.
       const [body, run] = [await bodyOf(request.c, z.looseObject({})), await request.run()];
       const known = run.state.steers.all.get(String(body.id).toUpperCase());
       return known ? receiptOf(known) : acceptSteer(run, checked(SteerRequest, body), request.actor);
@@ -54,7 +54,7 @@ export function steeringHandlers({ store }: Services): Pick<Handlers, Ids> {
       if (request.c.req.header(CALLER_RUN_HEADER)?.toUpperCase() === run.id)
         throw new FabroError(
           "self_answer_forbidden",
-          "A run cannot answer its own question. A person has to, from outside it.",
+          "A run cannot answer its own question. A person must answer it from outside the run.",
         );
       await answerQuestion(run, request.params.question, answer, request.actor);
     },

@@ -13,7 +13,7 @@ type Ids =
   | "listFiles"
   | "listArtifacts";
 
-/** The routes that show what a run is made of, and what it has made. */
+/** The routes for a run's graph and results: state, billing, changed files, artifacts and pull request. */
 export function workHandlers({ store, pullRequests }: Services): Pick<Handlers, Ids> {
   const { jobs } = store;
   return {

@@ -1,4 +1,4 @@
-// dist/job-thread.mjs: does one job for the supervisor. Arguments and results are plain data, to cross between threads.
+// dist/job-thread.mjs: does one job for the supervisor. Arguments and results must be plain, cloneable data.
 import { checkWorkIsSaved, deleteWorkspace, freeUnchangedCopies, ignoredFilesOf } from "@fabro/git";
 import type { RunSummary } from "@fabro/protocol";
 import { FabroError, messageOf } from "@fabro/protocol";
@@ -14,7 +14,7 @@ const JOBS = {
   async checkWorkIsSaved(run: RunSummary): Promise<void> {
     await checkWorkIsSaved(run, process.env);
   },
-  /** With `checks`, only if its work is saved. */
+  /** With `checks`, refuses to delete a workspace that has unsaved work. */
   async deleteWorkspace(run: RunSummary, checks: boolean): Promise<void> {
     const checked = checks ? await checkWorkIsSaved(run, process.env) : [];
     await deleteWorkspace(run, checked, process.env).catch((error: unknown) => {
@@ -24,7 +24,7 @@ const JOBS = {
   freeCopies: (run: RunSummary): Promise<void> => freeUnchangedCopies(run, process.env),
   ignoredFiles: (run: RunSummary): Promise<string[]> => ignoredFilesOf(run, process.env),
 
-  // These give the JSON of a response, which may be too large to encode on the event loop.
+  // These return encoded JSON, because a response may be too large to encode on the event loop.
   changedFiles: async (run: RunSummary, start: number, end: number): Promise<Uint8Array<ArrayBuffer>> =>
     encoded(await changedFilesOf(run, start, end)),
   artifacts: (directory: string): Uint8Array<ArrayBuffer> => encoded({ data: filesWithSizes(directory) }),

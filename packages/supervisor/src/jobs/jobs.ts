@@ -4,25 +4,25 @@ import { inThread } from "@fabro/system";
 import PQueue from "p-queue";
 import type { JobTable } from "./job-thread.ts";
 
-const GRAPH_LIMIT_MS = 20_000;
+const MAX_GRAPH_MS = 20_000;
 /** Comparing or deleting a large workspace on a slow disk takes minutes. */
-const JOB_LIMIT_MS = 600_000;
+const MAX_JOB_MS = 600_000;
 
-const WHAT: Record<keyof JobTable, string> = {
+const JOB_DESCRIPTIONS: Record<keyof JobTable, string> = {
   checkWorkIsSaved: "Checking that the run's work is saved",
   deleteWorkspace: "Deleting the workspace",
-  freeCopies: "Freeing the run's copies",
+  freeCopies: "Deleting the run's copies of ignored files",
   ignoredFiles: "Listing the run's ignored files",
   changedFiles: "Reading the run's changes",
   artifacts: "Listing the run's artifacts",
   record: "Reading the run's journal",
 };
 
-/** Runs what costs as much as a run's files, journal or graph are large, away from the event loop that serves steers. */
+/** Runs work that grows with a run's files, journal or graph in threads, so that it cannot delay steers. */
 export class Jobs {
   readonly #distDirectory: () => string;
   readonly #jobs = new PQueue({ concurrency: 4 });
-  /** Apart from the rest, so that slow drawings keep no other job waiting. */
+  /** A separate queue, so that slow drawings do not delay other jobs. */
   readonly #drawings = new PQueue({ concurrency: 2 });
   readonly #pictures = new WeakMap<Graph, Map<string | undefined, Promise<string>>>();
 
@@ -34,14 +34,14 @@ export class Jobs {
     name: Name,
     ...args: Parameters<JobTable[Name]>
   ): Promise<Awaited<ReturnType<JobTable[Name]>>> {
-    const limit = { what: WHAT[name], limitMs: JOB_LIMIT_MS };
+    const limit = { what: JOB_DESCRIPTIONS[name], limitMs: MAX_JOB_MS };
     return this.#jobs.add(() => inThread(join(this.#distDirectory(), "job-thread.mjs"), { name, args }, limit));
   }
 
   /** Requests for the same picture share one drawing. */
   drawGraph(graph: Graph, direction?: "lr" | "tb"): Promise<string> {
     const pictures = this.#pictures.get(graph) ?? new Map<string | undefined, Promise<string>>();
-    const limit = { what: "Drawing the graph", limitMs: GRAPH_LIMIT_MS };
+    const limit = { what: "Drawing the graph", limitMs: MAX_GRAPH_MS };
     const draw = (): Promise<string> =>
       inThread(join(this.#distDirectory(), "graph-thread.mjs"), { graph, direction }, limit);
     const picture = pictures.get(direction) ?? this.#drawings.add(draw);

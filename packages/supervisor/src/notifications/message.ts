@@ -2,7 +2,7 @@ import type { JournalEvent, NotificationTarget, Question, RunState } from "@fabr
 import { describeOption, excerpt, keepHeadAndTail, passedCap } from "@fabro/protocol";
 import type { Run } from "../runs/run.ts";
 
-const CONTEXT_BYTES = 2500;
+const MAX_CONTEXT_BYTES = 2500;
 
 /** What a webhook is sent, and a command reads on stdin. */
 export interface Message {
@@ -27,7 +27,7 @@ function isNotableByDefault(event: JournalEvent): boolean {
   return event.event === "interview.started" || event.event === "run.completed" || event.event === "run.failed";
 }
 
-export function concerns(
+export function shouldNotify(
   { events }: Pick<NotificationTarget, "events">,
   event: JournalEvent,
   { createdAt, spec }: RunState,
@@ -48,7 +48,7 @@ function bodyOf(
   switch (event.event) {
     case "interview.started": {
       const question = event.properties;
-      const context = question.context_display && keepHeadAndTail(question.context_display, CONTEXT_BYTES);
+      const context = question.context_display && keepHeadAndTail(question.context_display, MAX_CONTEXT_BYTES);
       const command = `fabro answer ${runId} ${question.options.length > 0 ? "KEY" : '"your answer"'} --question ${question.question_id}`;
       const lines = [
         `A question${question.to ? ` for ${question.to}` : ""}: ${question.question}`,

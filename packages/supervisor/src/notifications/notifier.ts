@@ -7,7 +7,7 @@ import { endsRun, isFinished, messageOf, notice, withoutCredentials } from "@fab
 import { signalMarked } from "@fabro/system";
 import type { Run } from "../runs/run.ts";
 import { readEnvironment, readTargets } from "../storage/run-files.ts";
-import { concerns, messageFor } from "./message.ts";
+import { messageFor, shouldNotify } from "./message.ts";
 import { type SenderEnvironment, send, senderMarker, sendToDesktop } from "./send.ts";
 
 const FIRST_RETRY_MS = 1000;
@@ -25,7 +25,7 @@ function parsed<Value>(text: string): Value | undefined {
 }
 
 export interface NotifierOptions {
-  /** Holds a file for each run that may have messages to send, with the environment that its commands get. */
+  /** A directory with a file for each run that may have unsent messages, holding its commands' environment. */
   outbox: string;
   pageOf(runId: string): string | null;
   signal: AbortSignal;
@@ -33,7 +33,7 @@ export interface NotifierOptions {
 }
 
 /**
- * Tells people about one run. What is owed follows from the journal, less what the record beside it shows as settled,
+ * Sends one run's notifications. Pending ones are the journal's events minus those settled in notifications.jsonl,
  * so a restart loses no message and repeats none that was confirmed. Nothing in a run ever waits for this.
  */
 export class Notifier {
@@ -41,9 +41,9 @@ export class Notifier {
   readonly #options: NotifierOptions;
   readonly #targets: NotificationTarget[];
   readonly #marker: string;
-  /** By message id: the tries so far. Infinity once it is settled. */
+  /** Attempts so far, by message id. Infinity once the message is sent or abandoned. */
   readonly #attempts = new Map<string, number>();
-  /** Questions that the desktop was not told of, because someone was watching. */
+  /** Questions that got no desktop notification because someone was watching the run. */
   readonly #unannounced: JournalEvent[] = [];
   #environment: SenderEnvironment;
   #busy = 0;
@@ -75,7 +75,7 @@ export class Notifier {
       this.#track(this.#catchUp(run.state.lastSeq));
   }
 
-  /** The environment is read now because its file is deleted when the run ends, which is worth a message too. */
+  /** Reads the environment now, because its file is deleted when the run ends, before the final notification. */
   #open(): void {
     try {
       const { files, state } = this.#run;
@@ -114,14 +114,14 @@ export class Notifier {
     // A failure to notify is itself a notice, which must not be sent on in turn.
     if (event.event === "run.notice" && event.properties.code === "notification_failed") return;
     for (const target of this.#targets)
-      if (concerns(target, event, run.state)) this.#track(this.#deliver(target, event));
+      if (shouldNotify(target, event, run.state)) this.#track(this.#deliver(target, event));
     if (
       this.#targets.length > 0 ||
       this.#environment.env.FABRO_DESKTOP_NOTIFICATIONS === "0" ||
-      !concerns({}, event, run.state)
+      !shouldNotify({}, event, run.state)
     )
       return;
-    // Many machines have no desktop, so this is tried once and its failure is no news.
+    // Many machines have no desktop, so this is tried once and a failure is ignored.
     if (run.watchers === 0)
       this.#track(sendToDesktop(messageFor(run, event, "desktop", this.#options.pageOf(run.id)), this.#environment));
     else if (event.event === "interview.started") this.#unannounced.push(event);

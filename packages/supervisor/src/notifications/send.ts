@@ -8,7 +8,7 @@ import type { Message } from "./message.ts";
 
 const TIMEOUT_MS = 15_000;
 
-/** Not the run's own marker, which every relaunch of its worker would end. */
+/** Differs from the run's process marker, because every relaunch kills the processes that carry that one. */
 export const senderMarker = (runId: string): string => `notify/${runId}/`;
 
 export interface SenderEnvironment {
@@ -86,7 +86,7 @@ async function run(
     : `its command exited with code ${exitCode}`;
 }
 
-/** Resolves with why it failed, if it did. */
+/** Resolves with the reason for a failure, or undefined on success. */
 export function send(
   target: NotificationTarget,
   message: Message,

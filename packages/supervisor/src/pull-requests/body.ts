@@ -13,13 +13,13 @@ import {
   microsOf,
 } from "@fabro/protocol";
 
-/** Four of them stay under the 65,536 characters that GitHub takes. */
-const SECTION_BYTES = 15_000;
+/** Four sections of this size stay under GitHub's limit of 65,536 characters. */
+const MAX_SECTION_BYTES = 15_000;
 const MAX_STAGES = 100;
 
-/** In a code block, no text mentions a person, closes an issue or loads an image. */
+/** Fenced, so that the text cannot mention a person, close an issue or load an image. */
 function section(title: string, text: string): string[] {
-  return text === "" ? [] : [`## ${title}`, fence(keepHeadAndTail(text, SECTION_BYTES))];
+  return text === "" ? [] : [`## ${title}`, fence(keepHeadAndTail(text, MAX_SECTION_BYTES))];
 }
 
 export function pullRequestBody(state: RunState): string {

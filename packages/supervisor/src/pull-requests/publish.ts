@@ -16,7 +16,7 @@ const UNATTENDED = {
   CLICOLOR_FORCE: "",
 };
 
-/** The files that were never committed and that a push would publish, of this run's base or of a run that it builds on. */
+/** The user's uncommitted files that a push would publish, from the base of this run or of one it builds on. */
 async function uncommittedFilesIn(repo: Repo, branch: string, remote: string): Promise<string[]> {
   const unpublished = [`refs/heads/${branch}`, "--not", `--remotes=${remote}`];
   const bases = await repo.text([
@@ -45,7 +45,7 @@ async function headOf(repo: Repo, branch: string, remote: string): Promise<strin
   return owner ? `${owner}:${branch}` : branch;
 }
 
-/** It can be done again at any point: it first ends what a killed try left running, and asks whether the branch has one. */
+/** Pushes the branch and opens a pull request. Safe to repeat: it kills leftovers and reuses an existing one. */
 export async function publish(
   state: RunState,
   given: Environment,
@@ -66,7 +66,7 @@ export async function publish(
 
   async function call(program: "gh" | "git", args: string[], input = ""): Promise<string> {
     const timeout = TIMEOUT_MS[program];
-    // What it started could hold its output open.
+    // After a timeout, the program's children could still hold its output open.
     const sweeper = setTimeout(() => signalMarked(marker, "SIGKILL"), timeout + 1000);
     const result = await execa(program, args, { cwd: root, env, extendEnv: false, input, reject: false, timeout });
     clearTimeout(sweeper);
@@ -94,7 +94,7 @@ export async function publish(
   if (tip && checkpoint && !(await repo.isAncestor(checkpoint, tip)))
     throw new FabroError(
       "pull_request_failed",
-      `${branch} lacks the run's last work. On that branch, run: git merge ${runRef("checkpoints", branch)}`,
+      `${branch} is missing the run's latest checkpoint. On that branch, run: git merge ${runRef("checkpoints", branch)}`,
     );
   if (tip === git.base_sha) throw new FabroError("no_workspace", `Run ${id} changed no file.`);
 
@@ -109,7 +109,7 @@ export async function publish(
       "--body-file=-",
     ];
     if (base) flags.push(`--base=${base}`);
-    // GitHub merges no draft.
+    // GitHub cannot auto-merge a draft.
     if (draft && !auto_merge) flags.push("--draft");
     return call("gh", ["pr", "create", ...flags], pullRequestBody(state));
   }
@@ -123,7 +123,7 @@ export async function publish(
 
   await call("git", ["push", "--quiet", "--no-follow-tags", "--", remote, `refs/heads/${branch}:refs/heads/${branch}`]);
   const [html_url, number] = /\S+\/pull\/(\d+)/.exec(open?.url ?? (await create())) ?? [];
-  if (!html_url) throw new FabroError("pull_request_failed", "gh pr create printed no address.");
+  if (!html_url) throw new FabroError("pull_request_failed", "gh pr create did not print a pull request URL.");
   const warning = auto_merge
     ? await call("gh", ["pr", "merge", html_url, "--auto", `--${merge_strategy}`]).then(
         () => undefined,

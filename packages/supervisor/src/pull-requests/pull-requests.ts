@@ -11,18 +11,18 @@ import { publish } from "./publish.ts";
 
 const markerOf = (runId: string): string => `pull-request/${runId}/`;
 
-function writeWhole(path: string, value: unknown): void {
+function writeAtomically(path: string, value: unknown): void {
   writeFileSync(`${path}.new`, JSON.stringify(value), { mode: 0o600 });
   renameSync(`${path}.new`, path);
 }
 
-/** Opens pull requests for runs that have ended, and records them beside the journal, whose last word stands. */
+/** Opens pull requests for ended runs. Results go in a separate file, since no event may follow a run's last. */
 export class PullRequests {
   readonly #home: Home;
   readonly #store: RunStore;
   readonly #log: (message: string) => void;
-  /** By run: the last of its tries, which go one after another. */
-  readonly #tries = new Map<string, Promise<unknown>>();
+  /** The latest attempt for each run. A run's attempts are made one at a time. */
+  readonly #attempts = new Map<string, Promise<unknown>>();
   #isClosed = false;
 
   constructor(home: Home, store: RunStore, log: (message: string) => void) {
@@ -32,25 +32,25 @@ export class PullRequests {
     store.on("opened", (run) => {
       const { pull_request, dry_run } = run.state.spec.settings;
       if (!pull_request?.enabled || dry_run) return;
-      this.#keepUp(run);
+      this.#reconcile(run);
       run.on(
         "events",
-        (events) => events.some((event) => event.event === "run.queued" || endsRun(event)) && this.#keepUp(run),
+        (events) => events.some((event) => event.event === "run.queued" || endsRun(event)) && this.#reconcile(run),
       );
     });
   }
 
-  /** Opens the runs that a crash left owing one. */
+  /** Loads the runs whose pull request was still pending when the last supervisor stopped, which retries it. */
   async catchUp(): Promise<void> {
     const { pullRequestsDue: directory } = this.#home;
     for (const id of existsSync(directory) ? readdirSync(directory) : [])
       await this.#store.get(id).catch(() => rmSync(join(directory, id), { force: true }));
   }
 
-  /** Ends the tries that are under way, hooks and all. What is due stays so, for the next start. */
+  /** Kills the attempts in progress, with their git hooks. Pending pull requests are retried at the next start. */
   async close(): Promise<void> {
     this.#isClosed = true;
-    for (const runId of this.#tries.keys()) await signalMarked(markerOf(runId), "SIGKILL");
+    for (const runId of this.#attempts.keys()) await signalMarked(markerOf(runId), "SIGKILL");
   }
 
   outcomeOf(runId: string): PullRequestOutcome {
@@ -59,14 +59,14 @@ export class PullRequests {
   }
 
   async settled(runId: string): Promise<PullRequestOutcome> {
-    await this.#tries.get(runId);
+    await this.#attempts.get(runId);
     return this.outcomeOf(runId);
   }
 
   open(run: Run, env: Environment, force: boolean): Promise<PullRequest> {
-    const opening = Promise.resolve(this.#tries.get(run.id)).then(async () => {
+    const opening = Promise.resolve(this.#attempts.get(run.id)).then(async () => {
       const pull_request = await publish(run.state, env, force, markerOf(run.id));
-      writeWhole(run.files.pullRequest, { pull_request, pull_request_error: null });
+      writeAtomically(run.files.pullRequest, { pull_request, pull_request_error: null });
       return pull_request;
     });
     this.#track(
@@ -77,19 +77,19 @@ export class PullRequests {
   }
 
   #track(runId: string, work: Promise<unknown>): void {
-    const tracked = work.finally(() => this.#tries.get(runId) === tracked && this.#tries.delete(runId));
-    this.#tries.set(runId, tracked);
+    const tracked = work.finally(() => this.#attempts.get(runId) === tracked && this.#attempts.delete(runId));
+    this.#attempts.set(runId, tracked);
   }
 
-  /** The run's own environment is deleted when it ends, so a copy waits here until the try is over. */
-  #keepUp(run: Run): void {
+  /** Opens the pull request once the run succeeds. Copies the run's environment first, as its end deletes that. */
+  #reconcile(run: Run): void {
     const due = join(this.#home.pullRequestsDue, run.id);
     const { phase } = run.state;
     const logged = (error: unknown): void => this.#log(`Run ${run.id}: ${messageOf(error)}`);
     try {
       if (!isFinished(phase)) {
         mkdirSync(this.#home.pullRequestsDue, { recursive: true, mode: 0o700 });
-        if (existsSync(run.files.env)) writeWhole(due, readEnvironment(run.files));
+        if (existsSync(run.files.env)) writeAtomically(due, readEnvironment(run.files));
       } else if (phase.kind !== "succeeded") rmSync(due, { force: true });
       else if (existsSync(due)) this.#track(run.id, this.#openDue(run, due).catch(logged));
     } catch (error) {
@@ -103,7 +103,7 @@ export class PullRequests {
       const retry = ["uncommitted_base", "no_workspace"].includes(codeOf(error) ?? "")
         ? ""
         : ` To try again: fabro pr create ${shortId(run.id)}`;
-      writeWhole(run.files.pullRequest, {
+      writeAtomically(run.files.pullRequest, {
         pull_request: null,
         pull_request_error: `No pull request was opened. ${messageOf(error)}${retry}`,
       });

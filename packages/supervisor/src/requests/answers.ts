@@ -10,7 +10,7 @@ function howClosed({ answer, actor }: NonNullable<QuestionState["closed"]>): str
   return `${actor?.kind === "user" ? actor.login : "someone"} answered "${excerpt(answerText(answer), 60)}"`;
 }
 
-/** The note on a denied call is in that call's result. An allowed call has a result of its own, so its note is a steer. */
+/** A denied call's result includes the note. An allowed call's result cannot, so its note becomes a steer. */
 function steerFromNote(
   { question, scope }: QuestionState,
   choice: Answer,

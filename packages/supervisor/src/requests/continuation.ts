@@ -14,8 +14,8 @@ const ADDS_TO_CONVERSATION = new Set([
   "agent.tool.completed",
   "agent.steering.injected",
 ]);
-/** The files are the same, so they need not be made or prepared again. */
-const STILL_TRUE = /^(?:workspace|prepare)\./;
+/** A continuation reuses the workspace, so it inherits these events and skips creating and preparing it. */
+const SETUP_EVENTS = /^(?:workspace|prepare)\./;
 
 /** The last event of the last agent stage's conversation. */
 async function lastConversationEvent({ id, journal, state }: Run): Promise<JournalEvent> {
@@ -39,8 +39,8 @@ async function lastConversationEvent({ id, journal, state }: Run): Promise<Journ
   return last;
 }
 
-/** Tells the events of the branches that ran beside this one. What those did and were answered stays so. */
-function isBeside({ state }: Run, branch: string | undefined): (event: EventDraft) => boolean {
+/** Matches the events of sibling branches, which a continuation inherits so that they do not run again. */
+function inSibling({ state }: Run, branch: string | undefined): (event: EventDraft) => boolean {
   const lineOf = (path = ""): string[] => pathsAround(state.fanOuts, path).filter(Boolean);
   const own = lineOf(branch);
   const fanOuts = own.map(fanOutIdOf);
@@ -48,12 +48,12 @@ function isBeside({ state }: Run, branch: string | undefined): (event: EventDraf
     lineOf(parallel_branch_id).some((other) => !own.includes(other) && fanOuts.includes(fanOutIdOf(other)));
 }
 
-/** Starts a run that stands, on the same files, at the end of the last agent's conversation, with the text as a steer. */
+/** Starts a run in the same workspace that continues the last agent's conversation, with the text as a steer. */
 export async function continueRun(store: RunStore, run: Run, request: ContinueRequest, actor: Actor): Promise<Run> {
   const { env, new_run_id: runId = ulid() } = request;
   if (store.has(runId)) return store.get(runId);
   await untilWorkerExits(run);
-  // In the source's turn, so that two cannot both find its files free.
+  // Under the source run's lock, so that two continuations cannot both find the workspace free.
   return run.exclusively(async () => {
     if (!isFinished(run.state.phase)) {
       throw new FabroError(
@@ -77,7 +77,7 @@ export async function continueRun(store: RunStore, run: Run, request: ContinueRe
       env,
       ...readInherited(run.files),
       actor,
-      following: inheritedEvents(run, seq, own, { names: STILL_TRUE, later: isBeside(run, parallel_branch_id) }),
+      following: inheritedEvents(run, seq, own, { names: SETUP_EVENTS, later: inSibling(run, parallel_branch_id) }),
     });
   });
 }

@@ -9,7 +9,7 @@ export function wrongState(state: RunState, verb: string): FabroError {
   return new FabroError("wrong_run_state", `Cannot ${verb} run ${id}: its status is ${kind}.${hint}`);
 }
 
-/** Each gives the events that a request calls for. A repeat calls for none, so that a client can retry. */
+/** Each returns the events to append for a request. A repeated request returns none, so a client can retry. */
 const CONTROLS = {
   cancel(state: RunState): EventDraft[] {
     const { phase } = state;

@@ -8,7 +8,7 @@ import { readInherited } from "../storage/run-files.ts";
 import { wrongState } from "./controls.ts";
 import { freeCopies, setArchived } from "./lifecycle.ts";
 
-/** These tell of the source run's own life and workers, not of the work. */
+/** These events describe the source run's lifecycle and workers, not its work. */
 const NOT_INHERITED = /^(?:run\.(?!steer$|resumed$)|worker\.|watchdog\.|artifact\.|workspace\.|prepare\.)/;
 
 function checkpointAt({ id, state: { checkpoints } }: Run, target: string | null | undefined): TimelineEntry {
@@ -24,7 +24,7 @@ function checkpointAt({ id, state: { checkpoints } }: Run, target: string | null
   );
 }
 
-/** The work up to event `lastSeq`, for a new run to start from, and then `own`. A steer that its source never delivered stays behind. */
+/** Yields the events up to `lastSeq` that a new run starts from, then `own`. Undelivered steers are left out. */
 export async function* inheritedEvents(
   run: Run,
   lastSeq: number,
@@ -43,7 +43,7 @@ export async function* inheritedEvents(
   yield* own;
 }
 
-/** Makes a run that stands where `run` did at a checkpoint, and waits to be resumed. */
+/** Creates a run from one of `run`'s checkpoints. The new run is not started. */
 export async function forkRun(
   store: RunStore,
   run: Run,
@@ -56,7 +56,7 @@ export async function forkRun(
   // The list is advice, so a workspace that cannot be read does not stop the fork.
   const ignored = await store.jobs.run("ignoredFiles", run.summary()).catch(() => []);
   const missing_files = [...(run.state.secretFilesAt.get(checkpoint.checkpoint_seq) ?? []), ...ignored];
-  const warning = `A checkpoint holds no ignored file and none with a secret, so this run starts without the source run's ${excerpt(missing_files.join(", "), 400)}.`;
+  const warning = `Checkpoints leave out ignored files and files with secrets, so this run starts without the source run's ${excerpt(missing_files.join(", "), 400)}.`;
   const notices = missing_files.length > 0 ? [notice("warn", "ignored_not_restored", warning)] : [];
   const start_sha = checkpoint.run_commit_sha ?? undefined;
   const start_base_sha = start_sha && workBaseAt(run.summary(), start_sha, process.env);

@@ -7,7 +7,7 @@ import { control, wrongState } from "./controls.ts";
 
 const WORKER_EXIT_MS = 15_000;
 
-/** The supervisor's own environment is never a run's, so a caller that sends none gets only the barest. */
+/** For a caller that sends no environment. A run never inherits the supervisor's, apart from PATH and HOME. */
 export function bareEnvironment(): Environment {
   return { PATH: process.env.PATH ?? "/usr/bin:/bin", HOME: process.env.HOME ?? "/" };
 }
@@ -20,18 +20,18 @@ function runsSharingWorkspace(store: RunStore, { run_id, workspace }: RunSummary
 }
 
 export function checkWorkspaceIsFree(store: RunStore, run: RunSummary): void {
-  const heirs = run.in_place
+  const successors = run.in_place
     ? store.summaries().filter(({ forked_from, status }) => forked_from === run.run_id && status.kind !== "submitted")
     : [];
-  const busy = [...runsSharingWorkspace(store, run), ...heirs].find(({ status }) => !isFinished(status));
+  const busy = [...runsSharingWorkspace(store, run), ...successors].find(({ status }) => !isFinished(status));
   if (busy)
     throw new FabroError(
       "wrong_run_state",
-      `Run ${shortId(busy.run_id)} is at work in the same files. Wait for it, or cancel it.`,
+      `Run ${shortId(busy.run_id)} is still working in the same directory. Wait for it, or cancel it.`,
     );
 }
 
-/** A run that has just ended may still have its worker, whose last words must not follow new events. */
+/** A run that just ended may still have a worker, whose last events must be journaled before any new ones. */
 export function untilWorkerExits(run: Run): Promise<unknown> {
   return run.waitFor(() => !run.worker || !isFinished(run.state.phase), WORKER_EXIT_MS);
 }
@@ -66,7 +66,7 @@ export async function setArchived(run: Run, archived: boolean, actor: Actor, bef
   });
 }
 
-/** Frees the copies that a run which has ended did not change, unless another run is at work in them. */
+/** Deletes an ended run's unchanged copies of ignored files, unless another run is using the workspace. */
 export async function freeCopies(store: RunStore, run: Run): Promise<void> {
   await untilWorkerExits(run);
   await run.exclusively(async () => {
@@ -79,7 +79,7 @@ export async function freeCopies(store: RunStore, run: Run): Promise<void> {
   });
 }
 
-/** Without `force`, refuses a run that is at work, or whose work would be lost. With `dryRun`, only checks. */
+/** Without `force`, refuses a run that is active or has unsaved work. With `dryRun`, only checks. */
 export async function deleteRun(
   store: RunStore,
   runId: string,
@@ -88,8 +88,8 @@ export async function deleteRun(
 ): Promise<void> {
   const { force, dryRun } = options;
   const summary = store.summary(runId);
-  const isAtWork = !isFinished(summary.status) && summary.status.kind !== "submitted";
-  if (isAtWork && !force) {
+  const isActive = !isFinished(summary.status) && summary.status.kind !== "submitted";
+  if (isActive && !force) {
     throw new FabroError(
       "wrong_run_state",
       `Run ${shortId(summary.run_id)} is ${summary.status.kind}. Cancel it first, or use --force.`,
@@ -97,7 +97,7 @@ export async function deleteRun(
   }
   const others = runsSharingWorkspace(store, summary);
   const ownsWorkspace = others.length === 0;
-  // Of the runs that share a workspace, the newest is the one that the user knows its work by.
+  // When runs share a workspace, users think of the work as the newest run's, so only that run is checked.
   const isNewest = others.every(({ created_at }) => created_at < summary.created_at);
   const checks = isNewest && !force && Boolean(summary.workspace);
   // Deleting a workspace checks it too, but a run that was never started is cancelled before that.
@@ -105,7 +105,7 @@ export async function deleteRun(
   if (checks && checksFirst) await store.jobs.run("checkWorkIsSaved", summary);
   if (dryRun) return;
 
-  // A damaged run cannot be opened, and can be deleted all the same.
+  // A damaged run cannot be opened, but can still be deleted.
   const run = await store.get(runId).catch(() => undefined);
   const hasMovedOn = (seq: number): boolean => !force && run !== undefined && run.state.lastSeq !== seq;
   if (run && hasMovedOn(summary.last_seq)) throw wrongState(run.state, "delete");

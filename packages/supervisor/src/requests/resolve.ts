@@ -6,20 +6,20 @@ export interface Selection {
   /** Where the caller is, for `last`. */
   directory?: string;
   repository?: string;
-  /** The caller means to change the run, so a guess is not good enough. */
+  /** The caller will modify the run, so partial or ambiguous names are refused. */
   changing: boolean;
-  /** The caller means to change files, so a run that is not named must be one from where they are. */
+  /** The caller will modify files, so `last` and workflow names match only runs from the caller's location. */
   only_here?: boolean;
 }
 
-const LISTED = 10;
-const loosely = (name: string): string => name.toLowerCase().replace(/[-_\s]/g, "");
+const MAX_LISTED = 10;
+const normalize = (name: string): string => name.toLowerCase().replace(/[-_\s]/g, "");
 
 function ambiguous(selector: string, runs: readonly RunSummary[]): FabroError {
   const lines = runs
-    .slice(0, LISTED)
+    .slice(0, MAX_LISTED)
     .map(({ run_id, status, title }) => `  ${run_id}  ${status.kind}  ${excerpt(title, 50)}`);
-  const more = runs.length > LISTED ? [`  and ${runs.length - LISTED} more`] : [];
+  const more = runs.length > MAX_LISTED ? [`  and ${runs.length - MAX_LISTED} more`] : [];
   return new FabroError(
     "ambiguous_run",
     [`"${selector}" fits ${runs.length} runs. Name one by its id:`, ...lines, ...more].join("\n"),
@@ -45,8 +45,8 @@ export function resolveRun(
     repository_root === repository ||
     (!!workspace && `${directory}/`.startsWith(`${workspace.directory}/`));
   const candidates = only_here ? runs.filter(isHere) : runs;
-  const [id, wanted] = [selector.toUpperCase(), loosely(selector)];
-  const workflowNames = (run: RunSummary): string[] => [loosely(run.workflow_slug), loosely(run.workflow_name)];
+  const [id, wanted] = [selector.toUpperCase(), normalize(selector)];
+  const workflowNames = (run: RunSummary): string[] => [normalize(run.workflow_slug), normalize(run.workflow_name)];
 
   const found =
     runs.find(({ run_id }) => run_id === id) ??
@@ -60,12 +60,12 @@ export function resolveRun(
   if (found) return found;
   const elsewhere = selector === "last" ? runs[0] : runs.find((run) => workflowNames(run).includes(wanted));
   if (elsewhere) {
-    const cause = `No run that was started here is "${excerpt(selector, 80)}". The newest elsewhere was started in ${elsewhere.source_directory}.`;
+    const cause = `No run started here matches "${excerpt(selector, 80)}". The newest match was started in ${elsewhere.source_directory}.`;
     throw new FabroError("run_not_found", `${cause} Go there, or name it by its id: ${shortId(elsewhere.run_id)}`);
   }
   const message =
     runs.length === 0
-      ? `There are no runs yet, so none is "${excerpt(selector, 80)}". Start one with: fabro run WORKFLOW`
+      ? `There are no runs yet, so nothing matches "${excerpt(selector, 80)}". Start one with: fabro run WORKFLOW`
       : `No run matches "${excerpt(selector, 80)}". List runs with: fabro ps -a`;
   throw new FabroError("run_not_found", message);
 }

@@ -29,11 +29,11 @@ import { ulid } from "ulid";
 import type { Run } from "../runs/run.ts";
 
 const HUB_REPLY_TIMEOUT_MS = 1000;
-const WITHDRAW_SILENCE_MS = 5000;
+const WITHDRAW_TIMEOUT_MS = 5000;
 
 const indexes = new WeakMap<Graph, GraphIndex>();
 
-/** Made once for a run, so that a steer does not cost more in a large workflow. */
+/** Cached for each graph, so that steering a large workflow is no slower. */
 function indexOf(graph: Graph): GraphIndex {
   const index = indexes.get(graph) ?? new GraphIndex(graph);
   indexes.set(graph, index);
@@ -95,8 +95,8 @@ function checkSteerable({ spec, activeStages, runId }: RunState, selector: strin
   );
 }
 
-/** A run that drops its oldest steers makes its own room. */
-function checkRoom({ spec, steers, runId }: RunState): void {
+/** With `drop_oldest_past` the queue never fills, because the worker drops the oldest steers. */
+function checkQueueNotFull({ spec, steers, runId }: RunState): void {
   if (spec.settings.drop_oldest_past !== undefined || undeliveredSteers(steers).length < MAX_WAITING_STEERS) return;
   throw new FabroError(
     "queue_full",
@@ -124,7 +124,7 @@ export async function acceptSteer(run: Run, request: SteerRequest, actor: Actor)
     if (request.stage) checkStage(state, request.stage);
     else checkNotMeantAsAnswer(state);
     if (!request.follow_up) checkSteerable(state, request.stage);
-    checkRoom(state);
+    checkQueueNotFull(state);
     const properties = {
       steer_id,
       text: run.redact(request.text),
@@ -139,13 +139,13 @@ export async function acceptSteer(run: Run, request: SteerRequest, actor: Actor)
   return receiptOf(steer);
 }
 
-/** The hub decides the race with delivery, or the supervisor when there is no worker. Resolves once the drop is synced. */
+/** The worker's hub, if there is one, decides whether withdrawal beats delivery. Resolves once synced. */
 export async function withdrawSteer(run: Run, steerId: string, actor: Actor): Promise<void> {
   const steer = findSteer(run, steerId);
   const { refusedWithdrawals } = steer;
   const isDecided = (): boolean =>
     steer.dropped !== undefined || steer.givenTo.length > 0 || steer.refusedWithdrawals !== refusedWithdrawals;
-  const giveUpAt = performance.now() + WITHDRAW_SILENCE_MS;
+  const giveUpAt = performance.now() + WITHDRAW_TIMEOUT_MS;
   while (!isDecided()) {
     const asked = await run.exclusively(async (append) => {
       if (isDecided()) return undefined;
@@ -160,7 +160,7 @@ export async function withdrawSteer(run: Run, steerId: string, actor: Actor): Pr
   }
   if (steer.givenTo.length > 0 || steer.dropped === undefined) {
     const fate = steer.givenTo.length > 0 ? `delivered to ${steer.givenTo.join(", ")}` : "handed to the agent";
-    const message = `That steer was already ${fate}. Send another to take it back.`;
+    const message = `That steer was already ${fate}. Send another steer to correct it.`;
     throw new FabroError("steer_already_delivered", message);
   }
 }

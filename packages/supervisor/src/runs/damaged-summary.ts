@@ -20,7 +20,7 @@ function unknownRun(runId: string): RunState {
   return initialRunState({ ...stamp(runId, { event: "run.created", properties } as const), ts, seq: 1 });
 }
 
-/** What can be said of a run whose journal was read only as far as `state`. */
+/** The summary of a run whose journal could be read only as far as `state`. */
 export function damagedSummary(runId: string, state: RunState | undefined, message: string): RunSummary {
   return {
     ...summaryOf(state ?? unknownRun(runId), null),

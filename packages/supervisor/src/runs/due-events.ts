@@ -19,7 +19,7 @@ export function expiries({ openQuestions }: RunState, now = Date.now()): EventDr
 
 const STALE_AFTER_MS = 24 * 3_600_000;
 
-/** For a supervisor that has just started: work that has lain for a day may no longer be wanted. */
+/** Called when a supervisor starts: a run that has been inactive for a day may no longer be wanted. */
 export function pauseIfStale(state: RunState): EventDraft[] {
   if (!hasWork(state) || state.cancelRequested || msSince(state.lastEventAt) <= STALE_AFTER_MS) return [];
   const actor = { kind: "system", system_kind: "engine" } as const;
@@ -27,14 +27,14 @@ export function pauseIfStale(state: RunState): EventDraft[] {
     notice(
       "warn",
       "stale_run_paused",
-      `The run had lain for over 24 hours, so it came back paused. To go on: fabro unpause ${state.runId}`,
+      `The run was inactive for over 24 hours, so fabro paused it. To go on: fabro unpause ${state.runId}`,
     ),
     { event: "run.pause.requested", actor, properties: { action: "pause" } },
     { event: "run.paused", actor, properties: {} },
   ];
 }
 
-/** Yes, else the first option, else a fixed text. */
+/** The automatic answer: yes, else the first option, else a fixed text. */
 function approval(asked: QuestionState): EventDraft {
   const { question } = asked;
   const key =
@@ -43,7 +43,7 @@ function approval(asked: QuestionState): EventDraft {
   return { ...closingEvent(asked, choice), actor: { kind: "system", system_kind: "engine" } };
 }
 
-/** The next events that the supervisor owes an unfinished run's journal. Once they are appended there may be more. */
+/** The events that the supervisor must append next to an unfinished run. Call again after appending them. */
 export function dueEvents(state: RunState, hasWorker: boolean, now: number): EventDraft[] {
   if (state.cancelRequested) return hasWorker ? [] : failure(state, "cancelled", "The run was cancelled.");
 
@@ -66,6 +66,6 @@ export function dueEvents(state: RunState, hasWorker: boolean, now: number): Eve
     return [{ event: "run.blocked", properties: { blocked_reason: "human_input_required" } }];
   if (!blocked && state.announcedBlocked) return [{ event: "run.unblocked", properties: {} }];
 
-  const isAtRest = blocked || !hasWorker;
-  return state.pauseRequested && !state.paused && isAtRest ? [{ event: "run.paused", properties: {} }] : [];
+  const isIdle = blocked || !hasWorker;
+  return state.pauseRequested && !state.paused && isIdle ? [{ event: "run.paused", properties: {} }] : [];
 }

@@ -5,7 +5,7 @@ export function interrupted(asked: QuestionState, reason: string): EventDraft {
   return closingEvent(asked, { kind: "interrupted" }, { reason });
 }
 
-/** `terminal` and what must share its write: nothing stays open, and no steer is left without a fate. */
+/** Returns `terminal`, after events that close open questions and drop undelivered steers. Append them together. */
 export function closeUnsettled(state: RunState, terminal: EventDraft): EventDraft[] {
   const lost = undeliveredSteers(state.steers);
   return [
@@ -15,7 +15,7 @@ export function closeUnsettled(state: RunState, terminal: EventDraft): EventDraf
   ];
 }
 
-/** Ends a run that has no worker to do it. */
+/** The events that fail a run which has no worker to emit them. */
 export function failure(state: RunState, reason: RunFailureReason, error: string): EventDraft[] {
   const duration_ms = state.startedAt === undefined ? 0 : msSince(state.startedAt);
   return closeUnsettled(

@@ -2,7 +2,7 @@ import type { Graph, RunSpec } from "@fabro/protocol";
 import { type Environment, Redactor } from "@fabro/protocol";
 import { envFilesAbove, secretsInFiles } from "@fabro/system";
 
-/** For what the user sends into a run. It knows the .env files nearest to them, and the worker knows the rest. */
+/** For user input to a run. Covers the .env files at and above the source directory; the worker finds the rest. */
 export function redactorFor(
   { source_directory, repository_root }: Pick<RunSpec, "source_directory" | "repository_root">,
   env: Environment,

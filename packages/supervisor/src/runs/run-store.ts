@@ -40,7 +40,7 @@ const UNFINISHED_CREATION = ".new-";
 export interface NewRun {
   runId: string;
   spec: RunSpec;
-  /** A fork gets its own when it is started. */
+  /** Omitted for a fork, which gets its environment when it is started. */
   env?: Environment;
   targets?: NotificationTarget[];
   secrets?: Environment;
@@ -49,7 +49,7 @@ export interface NewRun {
   following: Iterable<EventDraft> | AsyncIterable<EventDraft>;
 }
 
-/** Every run in a home. Of a finished run that nobody is using, only the summary is in memory, and so it is of a dormant one after a start. */
+/** Every run in a home. Finished runs, and runs dormant since start-up, are kept only as summaries until used. */
 export class RunStore extends EventEmitter<
   { opened: [Run]; changed: [runId: string]; deleted: [runId: string] } & Pick<Signals<JournalEvent>, "events" | "live">
 > {
@@ -57,8 +57,8 @@ export class RunStore extends EventEmitter<
   readonly #home: Home;
   readonly #index: SummaryIndex;
   readonly #unfinished = new Map<string, Run>();
-  readonly #resting = new Map<string, RunSummary>();
-  /** Two objects for one run would be two writers, so one that is still referenced is found again. */
+  readonly #idleSummaries = new Map<string, RunSummary>();
+  /** Two Run objects for one run would be two writers, so an object that is still referenced is reused. */
   readonly #inUse = new Map<string, WeakRef<Run>>();
   readonly #collected = new FinalizationRegistry<string>(
     (id) => this.#inUse.get(id)?.deref() ?? this.#inUse.delete(id),
@@ -80,11 +80,11 @@ export class RunStore extends EventEmitter<
     const reading = new PQueue({ concurrency: 8 });
     for (const id of ids) {
       const summary = this.#index.lookUp(id, journalPath(this.#home.runs, id));
-      if (summary) this.#resting.set(id, summary);
+      if (summary) this.#idleSummaries.set(id, summary);
       else reading.add(() => this.#open(id, () => this.#read(id))).catch(() => {});
     }
     for (const name of names.filter((name) => name.startsWith(UNFINISHED_CREATION))) {
-      // What cannot be removed is in nobody's way.
+      // A leftover directory that cannot be removed is harmless.
       await removeTree(runFiles(this.#home.runs, name).directory).catch(() => {});
     }
     await reading.onIdle();
@@ -97,23 +97,23 @@ export class RunStore extends EventEmitter<
     if (opening) return opening;
     const known = this.#unfinished.get(id) ?? this.#inUse.get(id)?.deref();
     if (known) return known.journal.wasEdited() ? this.#open(id, () => this.#readAgain(known)) : known;
-    if (!this.#resting.has(id)) throw notFound(runId);
+    if (!this.#idleSummaries.has(id)) throw notFound(runId);
     return this.#open(id, () => this.#read(id));
   }
 
-  /** To read from. One that is as the index saw it was checked then, and is not read again. */
+  /** For reading only. A journal that is unchanged since it was indexed is not validated again. */
   async journalOf(runId: string): Promise<Journal> {
     const id = runId.toUpperCase();
     const path = journalPath(this.#home.runs, id);
-    const isAtRest = this.#resting.has(id) && !this.#opening.has(id) && !this.#inUse.get(id)?.deref();
-    return isAtRest && this.#index.lookUp(id, path)
+    const isIdle = this.#idleSummaries.has(id) && !this.#opening.has(id) && !this.#inUse.get(id)?.deref();
+    return isIdle && this.#index.lookUp(id, path)
       ? new Journal(path, statSync(path).size)
       : (await this.get(runId)).journal;
   }
 
   /** Reads each journal that has changed since it was last read, so that the summaries show any damage. */
   async verify(): Promise<void> {
-    for (const id of [...this.#unfinished.keys(), ...this.#resting.keys()])
+    for (const id of [...this.#unfinished.keys(), ...this.#idleSummaries.keys()])
       if (!this.#index.lookUp(id, journalPath(this.#home.runs, id))) await this.get(id).catch(() => {});
   }
 
@@ -125,19 +125,19 @@ export class RunStore extends EventEmitter<
   }
 
   findSummary(id: string): RunSummary | undefined {
-    return this.#unfinished.get(id)?.summary() ?? this.#resting.get(id);
+    return this.#unfinished.get(id)?.summary() ?? this.#idleSummaries.get(id);
   }
 
   /** Newest first. */
   summaries(): RunSummary[] {
-    const all = [...this.#resting.values(), ...[...this.#unfinished.values()].map((run) => run.summary())];
+    const all = [...this.#idleSummaries.values(), ...[...this.#unfinished.values()].map((run) => run.summary())];
     return all.sort((a, b) =>
       (a.created_at === b.created_at ? a.run_id < b.run_id : a.created_at < b.created_at) ? 1 : -1,
     );
   }
 
   has(id: string): boolean {
-    return this.#unfinished.has(id) || this.#resting.has(id) || this.#opening.has(id);
+    return this.#unfinished.has(id) || this.#idleSummaries.has(id) || this.#opening.has(id);
   }
 
   /** The runs that have a question open, oldest first. */
@@ -149,20 +149,20 @@ export class RunStore extends EventEmitter<
     return (await Promise.all(ids.reverse().map((id) => reading.add(() => this.get(id).catch(() => []))))).flat();
   }
 
-  /** Without the dormant ones that nobody has asked for. */
+  /** Excludes dormant runs that have not been opened since start-up. */
   unfinished(): Run[] {
     return [...this.#unfinished.values()];
   }
 
-  /** The run must be at rest. Its directory first gets a name that the next start would clear away. */
+  /** The run must have no worker. The directory is renamed first, so the next start finishes a partial delete. */
   async delete(id: string): Promise<void> {
-    const doomed = runFiles(this.#home.runs, UNFINISHED_CREATION + id).directory;
-    await rename(runFiles(this.#home.runs, id).directory, doomed);
+    const trash = runFiles(this.#home.runs, UNFINISHED_CREATION + id).directory;
+    await rename(runFiles(this.#home.runs, id).directory, trash);
     this.#inUse.get(id)?.deref()?.removeAllListeners("changed");
-    for (const known of [this.#inUse, this.#unfinished, this.#resting]) known.delete(id);
+    for (const known of [this.#inUse, this.#unfinished, this.#idleSummaries]) known.delete(id);
     this.emit("changed", id);
     this.emit("deleted", id);
-    await removeTree(doomed);
+    await removeTree(trash);
   }
 
   /** Resolves once no run is being read or created. */
@@ -170,7 +170,7 @@ export class RunStore extends EventEmitter<
     await Promise.allSettled(this.#opening.values());
   }
 
-  /** A known id gives the run that has it, so a client can repeat a request whose reply it lost. */
+  /** Idempotent: a known id returns the existing run, so a client can safely retry. */
   create(run: NewRun): Promise<Run> {
     const id = run.runId;
     return this.has(id) ? this.get(id) : this.#open(id, () => this.#write(run));
@@ -181,13 +181,13 @@ export class RunStore extends EventEmitter<
       .then((run) => {
         this.#inUse.set(id, new WeakRef(run));
         this.#collected.register(run, id);
-        run.on("changed", () => this.#file(run));
+        run.on("changed", () => this.#track(run));
         for (const signal of ["writeFailed", "writable"] as const) run.on(signal, () => this.emit("changed", id));
         run.on("events", (events, lines) => this.emit("events", events, lines));
         run.on("live", (event) => this.emit("live", event));
         run.on("dormant", () => this.#addToIndex(run));
         this.emit("opened", run);
-        this.#file(run);
+        this.#track(run);
         return run;
       })
       .finally(() => this.#opening.delete(id));
@@ -195,26 +195,26 @@ export class RunStore extends EventEmitter<
     return opening;
   }
 
-  #file(run: Run): void {
+  #track(run: Run): void {
     if (isFinished(run.state.phase) && !run.worker) {
       this.#unfinished.delete(run.id);
-      this.#resting.set(run.id, run.summary());
+      this.#idleSummaries.set(run.id, run.summary());
       this.#addToIndex(run);
     } else {
-      this.#resting.delete(run.id);
+      this.#idleSummaries.delete(run.id);
       this.#unfinished.set(run.id, run);
     }
     this.emit("changed", run.id);
   }
 
-  /** The index vouches for a journal, so it takes none that someone else has changed. */
+  /** An indexed journal is trusted without being read, so one that was edited externally is not indexed. */
   #addToIndex(run: Run): void {
     if (!run.journal.wasEdited()) this.#index.record(run.summary(), run.journal.path);
   }
 
   async #readAgain(run: Run): Promise<Run> {
     await run.close();
-    this.#resting.set(run.id, run.summary());
+    this.#idleSummaries.set(run.id, run.summary());
     for (const known of [this.#inUse, this.#unfinished]) known.delete(run.id);
     return this.#read(run.id);
   }
@@ -234,19 +234,19 @@ export class RunStore extends EventEmitter<
       });
     } catch (cause) {
       if (!existsSync(files.directory)) {
-        this.#resting.delete(id);
+        this.#idleSummaries.delete(id);
         throw notFound(id);
       }
       await killLeftovers(id, state);
       const message = `The journal ${files.journal} cannot be used: ${messageOf(cause)}.`;
-      this.#resting.set(id, damagedSummary(id, state, message));
+      this.#idleSummaries.set(id, damagedSummary(id, state, message));
       throw new FabroError("journal_damaged", message, { cause });
     } finally {
       this.emit("changed", id);
     }
   }
 
-  /** The directory gets its name last, so a run exists whole or not at all. */
+  /** The directory is renamed into place last, so that a crash leaves no partial run. */
   async #write({ runId, spec, env, targets = [], secrets = {}, actor, following }: NewRun): Promise<Run> {
     const files = runFiles(this.#home.runs, runId);
     const draft = runFiles(this.#home.runs, UNFINISHED_CREATION + runId);
@@ -272,7 +272,7 @@ export class RunStore extends EventEmitter<
         cause,
       });
     }
-    // The run exists by now, so a repository that takes no ref is for its first stage to report.
+    // The run already exists, so a failure to pin its base is ignored here. Its first stage reports the problem.
     const source = this.has(spec.fork_source_ref?.source_run_id ?? "")
       ? this.summary(spec.fork_source_ref?.source_run_id ?? "")
       : undefined;

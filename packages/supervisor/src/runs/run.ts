@@ -17,7 +17,7 @@ export class Run extends EventLog<EventDraft, JournalEvent> {
   readonly activity: Activity = new Map();
   /** The worker that has been given the run. */
   worker: { pid: number | undefined; send(message: ControlMessage): void } | undefined;
-  /** The index had it when it was opened: none of its processes was left, and none has been started since. */
+  /** The run was in the index when opened, so none of its processes was left and none has started since. */
   wasIdleWhenOpened = false;
   #redactor: Redactor | undefined;
 
@@ -56,7 +56,7 @@ export class Run extends EventLog<EventDraft, JournalEvent> {
       this.#redactor ??= redactorFor(this.state.spec, readEnvironment(this.files));
       return this.#redactor.text(text);
     } catch {
-      // Without its environment the run has no secrets we could know, and its next launch reports the loss.
+      // Without the environment file there are no known secrets. The next launch reports the missing file.
       return text;
     }
   }

@@ -4,7 +4,7 @@ import { EventEmitter } from "eventemitter3";
 import PQueue from "p-queue";
 import { type Journal, toLine } from "./journal.ts";
 
-/** How long to wait before trying a journal again that refused a write. */
+/** How long to wait before retrying a failed journal write. */
 export const WRITE_RETRY_MS = 1000;
 
 /** Syncs events to the journal, then folds and announces them. Rejects with `journal_unavailable`. */
@@ -16,23 +16,23 @@ export interface Signals<Event> {
   live: [LiveEvent];
   /** After new events, and when a worker comes or goes. */
   changed: [];
-  /** It has no process and no deadline, so nothing happens until someone asks. Sent in its exclusive turn. */
+  /** The run has no process and no deadline, so only a request can change it. Emitted inside `exclusively`. */
   dormant: [];
   writeFailed: [];
-  /** The journal would take what it refused. */
+  /** The disk now has room for the write that failed. */
   writable: [];
-  /** Its last event stream has closed. */
+  /** The last open event stream has closed. */
   unwatched: [];
-  /** This object is being replaced. Each listener hands over what must end before another may take its place. */
+  /** This object is being replaced. Listeners pass `waitFor` any work that must end first. */
   closing: [waitFor: (ended: Promise<unknown>) => void];
 }
 
-/** A journal and its fold, for a run or an Ask Fabro session. The fold is always that of exactly what is on disk. */
+/** A journal and its folded state, for a run or an Ask Fabro session. The state reflects only synced events. */
 export abstract class EventLog<Draft, Event extends { seq: number }> extends EventEmitter<Signals<Event>> {
   readonly journal: Journal;
-  /** How many event streams are open on it. */
+  /** The number of open event streams. */
   watchers = 0;
-  /** Why the journal last refused a write, until one of that size fits. */
+  /** Why the last write failed. Cleared once a write of that size would succeed. */
   writeFault: string | undefined;
   #refusedBytes = 0;
   #isClosed = false;
@@ -69,7 +69,7 @@ export abstract class EventLog<Draft, Event extends { seq: number }> extends Eve
     });
   }
 
-  /** Clears the write fault if what was refused would now fit. A smaller write proves nothing. */
+  /** Clears `writeFault` if the failed write would now fit. A smaller write that succeeds does not prove that. */
   checkRoom(): void {
     try {
       this.journal.checkRoom(this.#refusedBytes);
@@ -77,7 +77,7 @@ export abstract class EventLog<Draft, Event extends { seq: number }> extends Eve
       this.#refusedBytes = 0;
       this.emit("writable");
     } catch {
-      // The fault stands.
+      // There is still no room, so `writeFault` stays set.
     }
   }
 
@@ -94,7 +94,7 @@ export abstract class EventLog<Draft, Event extends { seq: number }> extends Eve
     if (drafts.length === 0) return [];
     const { path } = this.journal;
     if (this.#isClosed)
-      throw new FabroError("journal_unavailable", `${path} was changed from outside. Nothing was accepted; try again.`);
+      throw new FabroError("journal_unavailable", `${path} was edited externally. Nothing was accepted; try again.`);
     const events = drafts.map((draft, index) => this.stamp(draft, this.lastSeq + 1 + index));
     const lines = events.map(toLine);
     const text = `${lines.join("\n")}\n`;

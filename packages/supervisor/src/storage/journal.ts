@@ -24,7 +24,7 @@ const stampOf = ({ ino, mtimeMs, size }: Stats): string => `${ino}:${mtimeMs}:${
 
 export class JournalDamage extends Error {}
 
-/** The whole lines between two offsets, a read at a time. `end` is the offset just after the last of them. */
+/** Yields the complete lines between two offsets, in batches. `end` is the offset just after each batch. */
 async function* linesOf(path: string, start: number, end: number): AsyncGenerator<{ lines: string[]; end: number }> {
   if (start >= end) return;
   let parts: Buffer[] = [];
@@ -55,7 +55,7 @@ export class Journal {
   /** The synced length. Nothing past it is ever read. */
   size: number;
   #hasStrayBytes = false;
-  /** The file as we last left it. Undefined once someone else has changed it. */
+  /** The file's inode, mtime and size after our last write. Undefined once someone else has changed it. */
   #stamp: string | undefined;
 
   constructor(path: string, size: number) {
@@ -77,14 +77,14 @@ export class Journal {
       this.#changing(fd, () => writeFileSync(fd, Buffer.alloc(bytes, " ")));
     } finally {
       try {
-        this.#cutBack(fd);
+        this.#truncateToSynced(fd);
       } finally {
         closeSync(fd);
       }
     }
   }
 
-  /** Reads every line, and cuts off a torn last one. Throws JournalDamage if `onLine` throws, and then changes nothing. */
+  /** Reads every line and cuts off a torn last one. If `onLine` throws, changes nothing and throws JournalDamage. */
   static async open(path: string, onLine: (line: string, seq: number) => void): Promise<Journal> {
     const file = await open(path, "r");
     try {
@@ -119,14 +119,14 @@ export class Journal {
     const bytes = Buffer.from(text);
     const fd = openSync(this.path, constants.O_WRONLY | constants.O_APPEND);
     try {
-      if (this.#hasStrayBytes) this.#cutBack(fd);
+      if (this.#hasStrayBytes) this.#truncateToSynced(fd);
       this.#changing(fd, () => writeFileSync(fd, bytes));
       await syncData(fd);
       this.size += bytes.length;
       this.#hasStrayBytes = false;
     } catch (error) {
       try {
-        this.#cutBack(fd);
+        this.#truncateToSynced(fd);
       } catch {
         // The next append tries again before it writes.
       }
@@ -136,7 +136,7 @@ export class Journal {
     }
   }
 
-  /** The lines from event `seq` on, as they stand when reading starts. Finding the first does not read those before it. */
+  /** The lines from event `seq` to the last one synced when reading starts. Seeks by bisection, without a scan. */
   async *batchesFrom(seq: number): AsyncGenerator<string[]> {
     const { size } = this;
     for await (const { lines } of linesOf(this.path, await this.#offsetAtOrBefore(seq, size), size)) {
@@ -158,7 +158,7 @@ export class Journal {
     };
     while (high - low > READ_BYTES) {
       const middle = Math.floor((low + high) / 2);
-      // The middle is somewhere inside a line, and the end of a read is between two.
+      // `middle` falls inside a line, so use the end of the first read, which is a line boundary.
       const between = (await firstRead(middle))?.end ?? size;
       const [line] = (await firstRead(between))?.lines ?? [];
       if (line !== undefined && seqOf(line) <= seq) low = between;
@@ -178,7 +178,7 @@ export class Journal {
     }
   }
 
-  #cutBack(fd: number): void {
+  #truncateToSynced(fd: number): void {
     this.#changing(fd, () => ftruncateSync(fd, this.size));
     this.#hasStrayBytes = false;
   }

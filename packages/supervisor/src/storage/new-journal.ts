@@ -5,7 +5,7 @@ import { toLine } from "./journal.ts";
 
 const WRITE_LENGTH = 256 * 1024;
 
-/** Writes and syncs a run's first events, and folds them. A fork's may not fit in memory, so none is kept. */
+/** Writes, syncs and folds a run's first events. They are streamed, since a fork's may not fit in memory. */
 export async function writeNewJournal(
   path: string,
   created: JournalEvent,

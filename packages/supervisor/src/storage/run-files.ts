@@ -9,7 +9,7 @@ export interface RunFiles {
   journal: string;
   /** The environment of the command that submitted the run. Deleted when the run ends. */
   env: string;
-  /** The secrets that its settings spell out. */
+  /** The secrets that are written literally in the run's settings. */
   secrets: string;
   workerLog: string;
   pullRequest: string;
@@ -19,11 +19,11 @@ export interface RunFiles {
   sessions: string;
   /** Where notifications go. */
   targets: string;
-  /** Every try at sending one. */
+  /** The log of every attempt to send a notification. */
   sends: string;
 }
 
-/** Without `join`, since a start does this for every run. */
+/** Avoids `join` for speed, since start-up calls this for every run. */
 export const journalPath = (runsDirectory: string, runId: string): string => `${runsDirectory}/${runId}/events.jsonl`;
 
 export function runFiles(runsDirectory: string, runId: string): RunFiles {

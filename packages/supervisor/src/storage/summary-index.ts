@@ -7,11 +7,11 @@ interface Entry {
   summary: RunSummary;
 }
 
-/** A summary that lacks a key which is there now must be made again. */
+/** Part of each stamp, so that adding a field to RunSummary invalidates the cached summaries. */
 const SUMMARY_KEYS = Object.keys(RunSummary.shape).length;
 const stampOf = ({ size, mtimeMs }: Stats): string => `${VERSION}:${SUMMARY_KEYS}:${size}:${mtimeMs}`;
 
-/** Summaries of finished and dormant runs, so that a start need not read their journals. A cache: every fault in it is a miss. */
+/** Caches summaries of finished and dormant runs, so start-up can skip their journals. Any error is a miss. */
 export class SummaryIndex {
   readonly #path: string;
   readonly #entries = new Map<string, Entry>();
@@ -28,7 +28,7 @@ export class SummaryIndex {
     }
   }
 
-  /** Nothing, if the journal has changed since. */
+  /** Undefined if the journal has changed since the summary was recorded. */
   lookUp(runId: string, journalPath: string): RunSummary | undefined {
     const entry = this.#entries.get(runId);
     return entry && entry.stamp === attempt(() => stampOf(statSync(journalPath))) ? entry.summary : undefined;

@@ -1,16 +1,16 @@
 import type { ControlMessage, WorkerMessage } from "@fabro/protocol";
 import { SILENT_BEATS } from "@fabro/protocol";
 
-export type Greeting = Extract<WorkerMessage, { type: "worker.hello" }>;
+export type WorkerHello = Extract<WorkerMessage, { type: "worker.hello" }>;
 
-/** Whether a worker behind a launcher is there. It may wait in a queue for any time before it first answers. */
+/** Detects a lost remote worker. Beats start only after its hello, since it may wait in a job queue first. */
 export class Heartbeat {
-  greeting: Greeting | undefined;
+  hello: WorkerHello | undefined;
   readonly #heartbeatMs: number;
   readonly #send: (message: ControlMessage) => void;
   readonly #onLost: (why: string) => void;
   #beating: NodeJS.Timeout | undefined;
-  /** Beats are counted and not timed, so that a supervisor that was itself asleep blames no worker. */
+  /** Beats are counted rather than timed, so that a supervisor waking from sleep does not drop its workers. */
   #unanswered = 0;
 
   constructor(heartbeatMs: number, send: (message: ControlMessage) => void, onLost: (why: string) => void) {
@@ -20,10 +20,10 @@ export class Heartbeat {
     send({ type: "worker.hello", heartbeat_ms: heartbeatMs });
   }
 
-  heard(message: WorkerMessage): void {
+  onMessage(message: WorkerMessage): void {
     this.#unanswered = 0;
-    if (message.type !== "worker.hello" || this.greeting) return;
-    this.greeting = message;
+    if (message.type !== "worker.hello" || this.hello) return;
+    this.hello = message;
     this.#beating = setInterval(() => {
       if (this.#unanswered++ < SILENT_BEATS) return this.#send({ type: "heartbeat" });
       this.close();

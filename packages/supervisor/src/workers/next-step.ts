@@ -1,4 +1,4 @@
-// Decides what a run's driver does next. It changes nothing, so each rule can be tested without a process.
+// Decides what a run's driver does next. The function is pure, so each rule can be tested without a process.
 import type { EventDraft, RunState } from "@fabro/protocol";
 import { hasWork, isFinished } from "@fabro/protocol";
 import { dueEvents, nextDeadline } from "../runs/due-events.ts";
@@ -6,9 +6,9 @@ import { WRITE_RETRY_MS } from "../storage/event-log.ts";
 
 export type WorkerStatus =
   | "none"
-  /** There is none, and the last may have died without ending its processes. */
+  /** No worker, and the last one may have died without killing its processes. */
   | "lost"
-  /** There is none, and the last died although it had been told of the cancel. */
+  /** No worker, and the last one died while it was cancelling the run. */
   | "failed_to_cancel"
   /** A remote worker was launched, and has not answered. */
   | "connecting"
@@ -20,7 +20,7 @@ export type WorkerStatus =
 export interface DriverFacts {
   state: RunState;
   worker: WorkerStatus;
-  /** Whether a worker has been given the run, which stays so while it stops. */
+  /** Whether a worker has been given the run. Stays true while that worker stops. */
   hasRun: boolean;
   slot: "none" | "requested" | "granted";
   isJournalFull: boolean;
@@ -43,7 +43,7 @@ export function nextStep(facts: DriverFacts): Step {
   const isAbsent = worker === "none" || worker === "failed_to_cancel";
   if (worker === "lost") return { action: "kill_leftovers" };
   if (isFinished(state.phase)) return { action: "retire" };
-  // The end of a cancelled run is short, and may fit where the refused write did not.
+  // A cancelled run's final events are small, and may fit even though the failed write did not.
   if (isJournalFull && !(state.cancelRequested && isAbsent)) return { action: "wait", until: now + WRITE_RETRY_MS };
   // Only a worker can commit what a stage had done, so one is launched to carry out the cancel.
   const mayCommit = !isJournalFull && remoteLaunchAt === undefined && state.activeStages.size > 0;

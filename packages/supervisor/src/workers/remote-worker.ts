@@ -12,32 +12,32 @@ import {
 import { endOfLog } from "@fabro/system";
 import { failure } from "../runs/endings.ts";
 import type { Run } from "../runs/run.ts";
-import type { Greeting } from "./heartbeat.ts";
+import type { WorkerHello } from "./heartbeat.ts";
 import { type SpawnedWorker, spawnByCommand } from "./spawn-worker.ts";
 import type { WorkerEnd } from "./worker-link.ts";
 
 const MAX_BEATS_BETWEEN_TRIES = 12;
 
-/** What is different about a run behind a launcher, where a worker that cannot be reached may still be at work. */
+/** Launch and retry rules for a run behind a launcher, where an unreachable worker may still be running. */
 export class RemoteWorker {
   readonly #run: Run;
   readonly #heartbeatMs: number;
   /** On the monotonic clock. */
   #notBefore = 0;
-  #lastComplaint = "";
+  #lastLaunchError = "";
   #failedTries = 0;
 
   constructor(run: Run, heartbeatMs: number) {
     this.#run = run;
     this.#heartbeatMs = heartbeatMs;
     const { hasRemoteWorker, endedAt } = run.state;
-    // The last supervisor may have been in contact until this one started, or until the run ended.
+    // The old worker may have had heartbeats until this supervisor started, or until the run ended.
     const sinceEnd = endedAt ? Math.max(0, Date.now() - Date.parse(endedAt)) : undefined;
     if (hasRemoteWorker)
       this.#wait(BEATS_BEFORE_SUCCESSOR, sinceEnd ?? (run.wasIdleWhenOpened ? performance.now() : 0));
   }
 
-  /** A resume may have changed it. */
+  /** Read each time, because a resume may change the launcher. */
   get #launcher(): LauncherSettings {
     return this.#run.state.spec.settings.launcher as LauncherSettings;
   }
@@ -47,21 +47,21 @@ export class RemoteWorker {
     return Math.max(0, this.#notBefore - performance.now());
   }
 
-  /** The command gets the submitter's environment, and none of what a repository's settings add. Keys go down the pipe. */
+  /** The launcher gets the submitter's environment without credentials or repository settings. Keys go by stdin. */
   launch(env: Environment): SpawnedWorker {
     return spawnByCommand(this.#launcher.command, withoutCredentials(env, {}))(this.#run.files.workerLog);
   }
 
-  /** The events that let a worker have the run, or that end the run. */
-  admit({ version, host, pid, start_time }: Greeting): EventDraft[] {
-    this.#lastComplaint = "";
+  /** Returns `worker.connected`, or the events that fail the run if the worker's version differs. */
+  admit({ version, host, pid, start_time }: WorkerHello): EventDraft[] {
+    this.#lastLaunchError = "";
     this.#failedTries = 0;
     if (version === VERSION) return [{ event: "worker.connected", properties: { host, pid, start_time } }];
     const error = `The launcher "${this.#launcher.name}" started fabro ${version} on ${host}, and the supervisor is ${VERSION}. Install the same version there, and resume the run.`;
     return failure(this.#run.state, "launch_failed", error);
   }
 
-  /** `crash` is what the run is to count as one, if anything. */
+  /** The returned `crash` is set only if this exit counts toward the run's crash limit. */
   afterExit(hadRun: boolean, { clean, crash }: WorkerEnd): { events: EventDraft[]; crash: string | undefined } {
     const { state, files } = this.#run;
     const isGone = clean && crash === undefined;
@@ -73,28 +73,28 @@ export class RemoteWorker {
     if (hadRun)
       return {
         events: [],
-        crash: `${behind}. The next starts in ${Math.round(this.waitMs / 1000)} s, when this one is sure to have stopped`,
+        crash: `${behind}. The next worker starts in ${Math.round(this.waitMs / 1000)} s, when this one is sure to have stopped`,
       };
 
-    const said = excerpt(lastLines(endOfLog(files.workerLog), 1), 300);
-    const complaint = `${behind} before it answered${said && `: ${said}`}`;
-    if (state.startedAt === undefined) return { events: [], crash: complaint };
-    // It has worked before, so the network or the cluster is taken to be down for a while.
+    const lastLogLine = excerpt(lastLines(endOfLog(files.workerLog), 1), 300);
+    const launchError = `${behind} before it answered${lastLogLine && `: ${lastLogLine}`}`;
+    if (state.startedAt === undefined) return { events: [], crash: launchError };
+    // The launcher has worked before, so assume a temporary outage of the network or the cluster.
     this.#wait(Math.min(++this.#failedTries, MAX_BEATS_BETWEEN_TRIES));
-    const isNews = complaint !== this.#lastComplaint;
-    this.#lastComplaint = complaint;
+    const isNewError = launchError !== this.#lastLaunchError;
+    this.#lastLaunchError = launchError;
     return {
-      events: isNews ? [notice("warn", "launcher_failed", `The worker ${complaint}. Trying again until it does.`)] : [],
+      events: isNewError ? [notice("warn", "launcher_failed", `The worker ${launchError}. Retrying.`)] : [],
       crash: undefined,
     };
   }
 
-  /** For a run that is cancelled with no worker to end what the last one started. */
+  /** Warns when a run is cancelled with no worker there to kill the previous worker's processes. */
   warningsOfLeftovers(): EventDraft[] {
     const { hasRemoteWorker, activeStages, cancelRequested } = this.#run.state;
     if (!cancelRequested) return [];
     const groups = [...activeStages].flatMap(({ processes }) => processes.slice(-1)).map(({ pid }) => pid);
-    const message = `The last worker was lost. If it was killed outright, its commands may still be running on its host. The last of their process groups: ${groups.join(", ")}.`;
+    const message = `The last worker was lost. If it was force-killed, its commands may still be running on its host. Check these process groups there: ${groups.join(", ")}.`;
     return hasRemoteWorker && groups.length > 0 ? [notice("warn", "far_processes_left", message)] : [];
   }
 

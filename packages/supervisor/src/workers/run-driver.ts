@@ -15,7 +15,7 @@ import type { Slot, Slots } from "./slots.ts";
 import type { SpawnWorker } from "./spawn-worker.ts";
 import { MAX_CRASHES, type WorkerEnd, WorkerLink } from "./worker-link.ts";
 
-/** Deadlines are wall-clock times and timers stand still while the machine sleeps, so long waits are taken in steps. */
+/** Deadlines are wall-clock times, but timers stop while the machine sleeps, so long waits are split up. */
 const MAX_TIMER_MS = 30_000;
 
 const launchFailure = (state: RunState, error: unknown): EventDraft[] =>
@@ -43,7 +43,7 @@ export class RunDriver {
   #slot: Slot | undefined;
   #timer: NodeJS.Timeout | undefined;
   #idleSince: number | undefined;
-  /** Many changes in a row need only one turn. */
+  /** Coalesces a burst of changes into one `#reconcile`. */
   #isTurnQueued = false;
 
   constructor(run: Run, options: DriverOptions) {
@@ -107,7 +107,7 @@ export class RunDriver {
     }
   }
 
-  /** Journals what follows from a new supervisor's start, and from a disk that has room again. */
+  /** Journals the events due after a supervisor restart, or after a full disk has room again. */
   async #recover(append: Append): Promise<void> {
     const run = this.#run;
     const { state, writeFault } = run;
@@ -115,7 +115,7 @@ export class RunDriver {
     if (!run.writeFault && !isFinished(state.phase)) {
       if (this.#phase === "starting") await append(pauseIfStale(state));
       if (writeFault)
-        await append([notice("error", "journal_unavailable", `${writeFault} The journal takes writes again.`)]);
+        await append([notice("error", "journal_unavailable", `${writeFault} The journal is writable again.`)]);
     }
     if (this.#phase === "starting" && !run.writeFault) this.#phase = "driving";
   }
@@ -175,7 +175,7 @@ export class RunDriver {
     const lingering = [...this.#run.state.activeStages].filter(
       ({ processes }) => !this.#remote && processes.some(groupIsRunning),
     );
-    const message = `The run is parked, which ends the background processes of ${lingering.map(({ id }) => id).join(", ")}.`;
+    const message = `The run is idle, so fabro is stopping its worker and the background processes of ${lingering.map(({ id }) => id).join(", ")}.`;
     if (lingering.length > 0) await append([notice("warn", "background_processes_ended", message)]);
     this.#link?.stop();
   }
@@ -221,7 +221,7 @@ export class RunDriver {
     return this.#remote ? undefined : this.#handOver(link, append);
   }
 
-  /** In one exclusive turn with the replay, so that each event is either replayed or forwarded. */
+  /** Must run inside `exclusively`, so that each event is either replayed or forwarded, never both or neither. */
   async #handOver(link: WorkerLink, append: Append): Promise<void> {
     const run = this.#run;
     try {
@@ -233,11 +233,11 @@ export class RunDriver {
     run.worker = link;
   }
 
-  /** Until a worker behind a launcher answers, the run has none: it takes steers, and the supervisor decides withdrawals. */
+  /** Until a remote worker answers, the run counts as having none, so the supervisor decides withdrawals. */
   async #admit(append: Append): Promise<void> {
     const link = this.#link;
-    if (!this.#remote || !link?.heartbeat?.greeting) throw new Error("There is no worker to admit.");
-    await append(this.#remote.admit(link.heartbeat.greeting));
+    if (!this.#remote || !link?.heartbeat?.hello) throw new Error("There is no worker to admit.");
+    await append(this.#remote.admit(link.heartbeat.hello));
     if (!isFinished(this.#run.state.phase)) await this.#handOver(link, append);
   }
 

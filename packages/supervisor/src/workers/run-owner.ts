@@ -5,7 +5,7 @@ import { storeArtifact } from "../storage/artifacts.ts";
 import { appendToStageLog } from "./stage-logs.ts";
 import type { WorkerOwner } from "./worker-link.ts";
 
-/** Where a run keeps what its worker sends. */
+/** Adapts a run to WorkerLink: journals the worker's events, and stores its logs and artifacts. */
 export function runAsOwner(run: Run): WorkerOwner {
   const { id: runId, state, files } = run;
   return {
@@ -16,7 +16,7 @@ export function runAsOwner(run: Run): WorkerOwner {
         work(async (drafts) => {
           const terminal = drafts.find(endsRun);
           await append(terminal ? drafts.slice(0, drafts.indexOf(terminal)) : drafts);
-          // What is left unsettled depends on the events just before it, and nothing follows it.
+          // Appended separately, because `closeUnsettled` needs the state after the earlier events.
           if (terminal) await append(closeUnsettled(state, terminal));
         }),
       ),

@@ -2,11 +2,11 @@ import PQueue from "p-queue";
 
 export interface Slot {
   status: "requested" | "granted";
-  /** Gives it up, or leaves the queue. */
+  /** Frees the slot, or withdraws the request. */
   release(): void;
 }
 
-/** The limit on runs at work. It grants nothing until `open`, so that runs found at start-up keep their order. */
+/** Limits how many runs work at once. Grants nothing until `open`, so runs found at start-up keep their order. */
 export class Slots {
   readonly #queue: PQueue;
   readonly #ofLaunchers = new Map<string, Slots>();
@@ -20,7 +20,7 @@ export class Slots {
     for (const slots of this.#ofLaunchers.values()) slots.open();
   }
 
-  /** The slots of a launcher, which are its own. Its limit is the one that was last asked for. */
+  /** Each launcher has a separate pool, whose limit is the `max_runs` most recently passed here. */
   of(launcher: { name: string; max_runs: number } | undefined): Slots {
     if (!launcher) return this;
     const slots = this.#ofLaunchers.get(launcher.name) ?? new Slots(launcher.max_runs);
@@ -39,7 +39,7 @@ export class Slots {
       onGranted();
       return new Promise(() => {});
     };
-    // The abort is what ends the task.
+    // `hold` never resolves, so the task keeps its place until `release` aborts it.
     this.#queue.add(hold, { priority, signal: released.signal }).catch(() => {});
     return slot;
   }

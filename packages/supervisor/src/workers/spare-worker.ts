@@ -1,10 +1,10 @@
 import { appendFileSync, readFileSync, renameSync, rmSync, statSync } from "node:fs";
 import type { SpawnedWorker, SpawnWorker } from "./spawn-worker.ts";
 
-/** The next is started only once the run that took the last has had the CPU. */
+/** Delays the next spare, so that it does not compete for CPU with the run that took the last one. */
 const REFILL_AFTER_MS = 500;
 
-/** A longer log is not copied, which would hold up the supervisor. Its run starts a worker of its own. */
+/** Copying a longer log would block the supervisor, so such a run starts a new worker instead of the spare. */
 const MAX_COPIED_LOG_BYTES = 1024 * 1024;
 
 /** After each launch, keeps one more worker started for `keepMs`, so that the next run need not wait for Node. */
@@ -28,7 +28,7 @@ export class SpareWorker {
     return worker;
   };
 
-  /** It has been given nothing, so there is nothing for it to finish. */
+  /** Kills the spare without a grace period, since it has no work to finish. */
   async dismiss(): Promise<void> {
     const worker = this.#waiting;
     this.#waiting = undefined;
@@ -37,7 +37,7 @@ export class SpareWorker {
     await worker?.exited;
   }
 
-  /** Its log becomes the run's, and begins with what the run's earlier workers wrote. */
+  /** The spare's log file replaces the run's, after the run's earlier log is copied into it. */
   #take(logPath: string): SpawnedWorker | undefined {
     const worker = this.#waiting;
     if (!worker) return undefined;
@@ -65,7 +65,7 @@ export class SpareWorker {
       });
       this.#timer = setTimeout(() => void this.dismiss(), this.#keepMs);
     } catch {
-      // The next run launches its own, and reports what is wrong.
+      // Without a spare, the next run spawns its own worker and reports the error.
     }
   }
 }

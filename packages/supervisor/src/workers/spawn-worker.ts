@@ -16,7 +16,7 @@ export interface SpawnedWorker {
 
 export type SpawnWorker = (logPath: string) => SpawnedWorker;
 
-/** A run's own environment comes down stdin, so the worker needs none of the supervisor's secrets, nor a TMPDIR that may not last. */
+/** The run's environment arrives on stdin, so workers skip the supervisor's secrets and its short-lived TMPDIR. */
 const INHERITED = ["PATH", "HOME", "USER", "LANG", "TZ", "NODE_V8_COVERAGE"];
 
 /** Starts `command`, which must speak the worker protocol on its stdin and stdout. */
@@ -44,7 +44,7 @@ export function spawnByCommand(
         ? child.then(({ originalMessage }) => ({ clean: false, how: `could not be started (${originalMessage})` }))
         : new Promise((resolve) =>
             child.once("exit", (code, signal) => {
-              // Whatever it left in its own group could hold its stdout open.
+              // Processes left in the worker's group could hold its stdout open.
               sendSignal(-pid, "SIGKILL");
               hasExited = true;
               resolve({ clean: code === 0, how: signal ? `was killed by ${signal}` : `exited with code ${code}` });

@@ -7,7 +7,7 @@ import type { WorkerStatus } from "./next-step.ts";
 import { sendJournal, type WorkerStart } from "./send-journal.ts";
 import type { SpawnedWorker } from "./spawn-worker.ts";
 
-/** A run or a turn fails once this many of its workers have died. A run's count starts again whenever it makes progress. */
+/** A run or a turn fails once this many of its workers have died. A run's count resets when it makes progress. */
 export const MAX_CRASHES = 3;
 /** Long enough for a worker to end a command, which gets two seconds of its own. */
 const EXIT_GRACE_MS = 5000;
@@ -17,9 +17,9 @@ const MAX_SKIP_NOTICES = 20;
 type InboxItem = { draft: EventDraft; id?: string } | { live: LiveEvent };
 
 export interface WorkerEnd {
-  /** It exited by itself with code 0, so it has ended its own children. */
+  /** The worker exited by itself with code 0, so it has killed its own children. */
   clean: boolean;
-  /** Unless we asked it to stop or the run ended: what happened, completing "The worker ...". */
+  /** Completes "The worker ...". Undefined if we asked the worker to stop or the run has ended. */
   crash: string | undefined;
 }
 
@@ -28,20 +28,20 @@ type Recorder = (drafts: readonly EventDraft[]) => Promise<void>;
 /** The run or the Ask Fabro session that a worker works for. */
 export interface WorkerOwner {
   runId: string;
-  /** Nothing more is taken from the worker. */
+  /** Once true, the worker's further events are ignored. */
   isFinished(): boolean;
   /** Runs `work` in the journal's exclusive turn, with a function that journals the worker's events. */
   inTurn(work: (record: Recorder) => Promise<void>): Promise<void>;
   onLive(event: LiveEvent): void;
   onHello?(): void;
-  /** Gives a notice for the journal if it fails. */
+  /** Returns a notice to journal if the file could not be stored. */
   storeFile?(message: Extract<WorkerMessage, { type: "stage.log" | "artifact" }>): EventDraft | undefined;
 }
 
-/** The two pipes to one launched worker. It has the worker's events journaled in order, and then acknowledges them. */
+/** The stdin and stdout of one worker. Journals the worker's events in order, and then acknowledges them. */
 export class WorkerLink {
   readonly pid: number | undefined;
-  /** Resolves once the worker is gone and all that it said is journaled. */
+  /** Resolves once the worker has exited and all its events are journaled. */
   readonly ended: Promise<WorkerEnd>;
   readonly heartbeat: Heartbeat | undefined;
   readonly #owner: WorkerOwner;
@@ -75,12 +75,12 @@ export class WorkerLink {
     this.ended = this.#watch();
   }
 
-  /** Sends the journal as it stands. What is sent from now on follows it. */
+  /** Sends the journal's current contents. Later messages are queued until that is done. */
   begin(start: WorkerStart): void {
     this.#hasBegun = true;
     const waiting: ControlMessage[] = [];
     this.#afterJournal = waiting;
-    // A worker that is to carry out a cancel gets its grace once it has read the journal.
+    // A worker launched to cancel a run gets its full grace period after it has read the journal.
     sendJournal(this.#worker.stdin, start, () => this.#killer?.refresh())
       .then(() => {
         this.#afterJournal = undefined;
@@ -92,7 +92,7 @@ export class WorkerLink {
   get status(): WorkerStatus {
     if (this.#askedToStop || !this.#listening) return "stopping";
     if (this.#hasBegun) return "working";
-    return this.heartbeat?.greeting ? "connected" : "connecting";
+    return this.heartbeat?.hello ? "connected" : "connecting";
   }
 
   send(message: ControlMessage): void {
@@ -101,16 +101,16 @@ export class WorkerLink {
     else writeMessage(this.#worker.stdin, message);
   }
 
-  /** Closes its stdin, which means stop. What it has already said is still journaled. */
+  /** Closes the worker's stdin, which tells it to stop. Events that it already sent are still journaled. */
   stop(): void {
     this.#askedToStop = true;
     this.#worker.stdin.end();
-    // A job that still waits in a queue reads nothing.
-    if (this.heartbeat && !this.heartbeat.greeting) this.#worker.kill("SIGTERM");
+    // A job that is still in a scheduler's queue does not read stdin, so it needs a signal.
+    if (this.heartbeat && !this.heartbeat.hello) this.#worker.kill("SIGTERM");
     this.killAfterGrace();
   }
 
-  /** Stops it and hears no more. Its later events would build on one that was never written. */
+  /** Stops the worker and discards its events, which would depend on one that was never written. */
   abandon(): void {
     this.#listening = false;
     this.#inbox = [];
@@ -143,8 +143,8 @@ export class WorkerLink {
     if (!this.#listening) return;
     if (received.kind === "skipped") {
       const source =
-        this.heartbeat && !this.heartbeat.greeting
-          ? " It came before the worker spoke, as a login banner does. That is harmless; send it to stderr to quiet this."
+        this.heartbeat && !this.heartbeat.hello
+          ? " The line came before the worker started, so it is probably a harmless login banner. Send it to stderr to avoid this warning."
           : "";
       const message = `The supervisor skipped ${received.reason}${source}`;
       if (++this.#skipped <= MAX_SKIP_NOTICES) this.#post({ draft: notice("warn", "bad_worker_line", message) });
@@ -152,7 +152,7 @@ export class WorkerLink {
     }
     if (received.kind === "fatal") return this.#reject(`sent ${received.reason}`);
     const { message } = received;
-    this.heartbeat?.heard(message);
+    this.heartbeat?.onMessage(message);
     const owner = this.#owner;
     if (message.type === "worker.hello") return owner.onHello?.();
     if (message.type === "heartbeat") return;
@@ -169,13 +169,13 @@ export class WorkerLink {
   #reject(reason: string): void {
     this.#listening = false;
     this.#violation = reason;
-    // A launcher is given the time to end its job.
+    // A launcher gets SIGTERM, so that it has time to cancel its job.
     this.#worker.kill(this.heartbeat && "SIGTERM");
     this.killAfterGrace();
   }
 
-  #post(mail: InboxItem): void {
-    if (this.#inbox.push(mail) >= MAX_INBOX) this.#worker.stdout.pause();
+  #post(item: InboxItem): void {
+    if (this.#inbox.push(item) >= MAX_INBOX) this.#worker.stdout.pause();
     // The turn starts after this chunk of stdout is read, so all of its events share one sync.
     this.#flushing ??= Promise.resolve().then(() => this.#flush());
   }
@@ -196,17 +196,17 @@ export class WorkerLink {
   }
 
   async #journalInbox(record: Recorder): Promise<void> {
-    const mail = this.#inbox.splice(0);
+    const items = this.#inbox.splice(0);
     this.#worker.stdout.resume();
     const batch: { draft: EventDraft; id?: string }[] = [];
     const write = async (): Promise<void> => {
-      // An acknowledgement lets the worker act, so what is not journaled gets none.
+      // An acknowledgement lets the worker act, so only journaled events are acknowledged.
       if (batch.length === 0 || this.#owner.isFinished()) return;
       const id = batch.findLast((sent) => sent.id !== undefined)?.id;
       await record(batch.splice(0).map(({ draft }) => draft));
       if (id !== undefined) this.send({ type: "journal.ack", id });
     };
-    for (const item of mail) {
+    for (const item of items) {
       if ("draft" in item) batch.push(item);
       else {
         await write();

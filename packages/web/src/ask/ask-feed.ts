@@ -29,7 +29,7 @@ export class AskFeed implements Feed {
 
   async follow(signal: AbortSignal): Promise<void> {
     const begun = new Promise<void>((resolve) => (this.#onSession = resolve));
-    // After a failure it waits for the next message, which looks again.
+    // With no session, or after a failed lookup, wait until the next message finds or creates one.
     if ((await this.#find().catch((error: unknown) => this.fail(error))) === undefined) {
       this.#show();
       await begun;

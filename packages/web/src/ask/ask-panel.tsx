@@ -41,7 +41,7 @@ const MESSAGES = {
   AssistantMessage: messageView("replied", Reply),
   SystemMessage: messageView("note tone-yellow", Verbatim),
 };
-const asItIs = (message: ThreadMessageLike): ThreadMessageLike => message;
+const identity = (message: ThreadMessageLike): ThreadMessageLike => message;
 const NONE: never[] = [];
 
 function Thread({ feed }: { feed: AskFeed }): ReactNode {
@@ -60,10 +60,10 @@ function Thread({ feed }: { feed: AskFeed }): ReactNode {
 
   const runtime = useExternalStoreRuntime({
     messages: feed.messages,
-    convertMessage: asItIs,
+    convertMessage: identity,
     isRunning,
     onNew: send,
-    // With a queue the composer stays open during a reply. Nothing waits in it: the supervisor takes each message at once.
+    // A queue keeps the composer enabled during a reply. It stays empty: the supervisor takes each message at once.
     queue: { items: NONE, steerItems: NONE, enqueue: send, steer: send, move() {}, edit() {}, remove() {} },
   });
 
@@ -86,7 +86,7 @@ function Thread({ feed }: { feed: AskFeed }): ReactNode {
           {feed.isLoading && <Empty isLoading>Loading the conversation</Empty>}
           {!feed.isLoading && feed.messages.length === 0 && (
             <Empty>
-              <p>It reads this run's events and files to explain them. It can change nothing.</p>
+              <p>Ask Fabro reads this run's events and files to explain them. It cannot change anything.</p>
               {SUGGESTIONS.map((prompt) => (
                 <ThreadPrimitive.Suggestion key={prompt} prompt={prompt} send>
                   {prompt}

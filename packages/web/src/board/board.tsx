@@ -11,7 +11,7 @@ import { RunCard } from "./run-card.tsx";
 import { SteerDialog } from "./steer-dialog.tsx";
 
 const COLUMNS: { title: string; ifEmpty: string; holds(run: RunSummary): boolean }[] = [
-  { title: "Needs you", ifEmpty: "Nothing waits for you.", holds: needsPerson },
+  { title: "Needs you", ifEmpty: "Nothing is waiting for you.", holds: needsPerson },
   {
     title: "Running",
     ifEmpty: "Nothing is running.",

@@ -2,12 +2,12 @@ import { useSyncExternalStore } from "react";
 
 const BETWEEN_RENDERS_MS = 40;
 
-/** The folds change in place, so views are told by a count. A burst of changes is one render. */
+/** Run state is mutated in place, so views subscribe to a counter. A burst of changes causes one render. */
 export class Changes {
   readonly #listeners = new Set<() => void>();
   #count = 0;
   #isDue = false;
-  #toldAt = 0;
+  #notifiedAt = 0;
 
   readonly subscribe = (listener: () => void): (() => void) => {
     this.#listeners.add(listener);
@@ -19,12 +19,12 @@ export class Changes {
   announce(): void {
     if (this.#isDue) return;
     this.#isDue = true;
-    setTimeout(() => this.#tell(), this.#toldAt + BETWEEN_RENDERS_MS - performance.now());
+    setTimeout(() => this.#notify(), this.#notifiedAt + BETWEEN_RENDERS_MS - performance.now());
   }
 
-  #tell(): void {
+  #notify(): void {
     this.#isDue = false;
-    this.#toldAt = performance.now();
+    this.#notifiedAt = performance.now();
     this.#count++;
     for (const listener of this.#listeners) listener();
   }

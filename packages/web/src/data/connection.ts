@@ -7,12 +7,12 @@ const RECONNECT_MS = 700;
 
 export const connection = { state: "connected" as "connected" | "reconnecting" | "signed out", changes: new Changes() };
 
-function become(state: typeof connection.state): void {
+function setState(state: typeof connection.state): void {
   if (state !== connection.state) connection.changes.announce();
   connection.state = state;
 }
 
-// Signing in leads here with the key that the API wants beside the cookie.
+// Sign-in redirects here with the browser key in the fragment. The API needs it along with the cookie.
 if (location.hash.startsWith(BROWSER_KEY_FRAGMENT)) {
   localStorage.setItem(BROWSER_KEY_HEADER, location.hash.slice(BROWSER_KEY_FRAGMENT.length));
   history.replaceState(null, "", location.pathname);
@@ -24,17 +24,17 @@ export const client = new Client({
   async transport(request) {
     const headers = { ...request.headers, [BROWSER_KEY_HEADER]: localStorage.getItem(BROWSER_KEY_HEADER) ?? "" };
     const response = await transport({ ...request, headers });
-    become(response.status === 401 ? "signed out" : "connected");
+    setState(response.status === 401 ? "signed out" : "connected");
     return response;
   },
   reconnect() {
-    become("reconnecting");
+    setState("reconnecting");
     return new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
   },
   maxStreamLosses: Number.POSITIVE_INFINITY,
 });
 
-/** Something that reads a stream, and can take it up again where it left off. */
+/** Reads a stream. Calling `follow` again resumes where the last call stopped. */
 export interface Feed {
   follow(signal: AbortSignal): Promise<void>;
   fail(error: unknown): void;

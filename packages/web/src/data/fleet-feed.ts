@@ -6,7 +6,7 @@ import { client, type Feed } from "./connection.ts";
 
 export class FleetFeed implements Feed {
   readonly changes = new Changes();
-  /** Nothing, until they are known. */
+  /** Undefined until the first update arrives. */
   runs: RunSummary[] | undefined;
   error: string | undefined;
   readonly #endedSince: Date | undefined;

@@ -3,7 +3,7 @@ import { useEffect, useRef, useState } from "react";
 
 export interface Action {
   isBusy: boolean;
-  /** Why the last one was refused. */
+  /** Why the last request failed. */
   error: string | undefined;
   /** Does nothing while another is under way. */
   run(work: () => Promise<unknown>): void;

@@ -15,7 +15,7 @@ import {
 import { Changes } from "./changes.ts";
 import { client, type Feed } from "./connection.ts";
 
-/** One thing in a transcript: an event that has a view of its own, a finished call, or words about any other event. */
+/** One transcript item: an event with its own view, a finished tool call, or text lines for any other event. */
 export interface Entry {
   event: JournalEvent;
   call?: OpenCall;
@@ -36,10 +36,10 @@ const CHANGES_ASK = new Set(["workspace.ready", "run.completed", "run.failed"]);
 export class RunFeed implements Feed {
   readonly runId: string;
   readonly changes = new Changes();
-  /** Streamed text changes far more often, and only what shows it listens. */
+  /** Separate from `changes`, because streamed text changes far more often and few views show it. */
   readonly liveChanges = new Changes();
   readonly activity: Activity = new Map();
-  /** By stage. Those of the run itself are under "". */
+  /** By stage id. Entries that belong to no stage are under "". */
   readonly entries = new Map<string, Entry[]>();
   detail: RunDetail | undefined;
   error: string | undefined;
@@ -47,13 +47,13 @@ export class RunFeed implements Feed {
   #state: RunState | undefined;
   #replaysTo: number | undefined;
 
-  /** `onEvent` hears once of each event that happens after the feed is first opened. */
+  /** `onEvent` is called once for each event that happens after the feed is first opened. */
   constructor(runId: string, onEvent: (event: JournalEvent, state: RunState) => void) {
     this.runId = runId;
     this.#onEvent = onEvent;
   }
 
-  /** Nothing, until the replay is over. */
+  /** Undefined until the journal has been replayed. */
   get state(): RunState | undefined {
     return this.#state && this.#state.lastSeq >= (this.#replaysTo ?? 0) ? this.#state : undefined;
   }
@@ -67,10 +67,10 @@ export class RunFeed implements Feed {
         this.#apply(event);
       }
       let wasListed = true;
-      // A run that has ended can be resumed, and the fleet's stream is the one that says so.
+      // An ended run can be resumed, and only the fleet stream reports that.
       for await (const runs of client.fleet({ endedSince: new Date(this.#state?.endedAt ?? 0), signal })) {
         const run = runs.get(this.runId);
-        // It is archived, or else deleted, which this then throws.
+        // The run was archived or deleted. If it was deleted, this throws.
         if (!run && wasListed) await this.#readDetail();
         wasListed = run !== undefined;
         if (run && (run.last_seq > (this.#state?.lastSeq ?? 0) || !isFinished(run.status))) break;
@@ -83,7 +83,7 @@ export class RunFeed implements Feed {
     this.changes.announce();
   }
 
-  /** Whether Ask Fabro can be used also depends on what no event tells. */
+  /** Ask Fabro's availability can also change without an event, such as when the workspace is deleted. */
   readonly refreshDetail = (): void => void this.#readDetail().catch(() => {});
 
   async #readDetail(): Promise<RunDetail> {

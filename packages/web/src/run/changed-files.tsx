@@ -4,14 +4,14 @@ import { plural } from "@fabro/protocol";
 import { type ReactNode, useEffect, useRef, useState } from "react";
 import { client } from "../data/connection.ts";
 import { useLoaded } from "../data/requests.ts";
-import { Diff, Empty, Fold, Scroller } from "../ui/parts.tsx";
+import { Collapsible, Diff, Empty, Scroller } from "../ui/parts.tsx";
 
-/** Each load reads the whole workspace, so a busy run does not get one for each event. */
+/** Each load reads the whole workspace, so loads are throttled rather than made for every event. */
 const BETWEEN_LOADS_MS = 3000;
 
 function whyHidden({ sensitive, binary }: FileChange): string {
-  if (sensitive) return "It may hold secrets, so it is not shown.";
-  return binary ? "It is binary." : "It is too large to show. fabro diff prints it.";
+  if (sensitive) return "This file may hold secrets, so it is not shown.";
+  return binary ? "This file is binary." : "This file is too large to show. See it with fabro diff.";
 }
 
 async function pagesOf(runId: string, count: number): Promise<FilePage> {
@@ -46,7 +46,7 @@ export function ChangedFiles({ runId, version }: { runId: string; version: numbe
         </p>
       )}
       {value?.data.map((file) => (
-        <Fold
+        <Collapsible
           key={file.new_file.name}
           className="call"
           isOpen
@@ -63,7 +63,7 @@ export function ChangedFiles({ runId, version }: { runId: string; version: numbe
               <Diff lines={diffOfFile(file.unified_patch)} />
             )
           }
-        </Fold>
+        </Collapsible>
       ))}
       {value?.meta.has_more && (
         <button type="button" className="more" onClick={() => setPages(pages + 1)}>

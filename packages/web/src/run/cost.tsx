@@ -58,7 +58,7 @@ export function Cost({ state: { billing } }: { state: RunState }): ReactNode {
         </>
       )}
       {total.tokens.estimated && <p className="facts">A cost marked ~ includes an estimate.</p>}
-      {caps.max_cost_usd !== undefined && <p className="facts">It pauses at {formatUsd(caps.max_cost_usd * 1e6)}.</p>}
+      {caps.max_cost_usd !== undefined && <p className="facts">Cost cap: {formatUsd(caps.max_cost_usd * 1e6)}.</p>}
     </Scroller>
   );
 }

@@ -3,9 +3,9 @@ import type { RunState, StageState } from "@fabro/protocol";
 import { createElement, type ReactNode, useEffect, useRef } from "react";
 import { client } from "../data/connection.ts";
 import { useLoaded } from "../data/requests.ts";
-import { centre, Fold, Problem, Scroller } from "../ui/parts.tsx";
+import { Collapsible, centre, Problem, Scroller } from "../ui/parts.tsx";
 
-/** Laying out more would hold up the supervisor, and nobody could read it. */
+/** A larger graph is slow to lay out, and unreadable at this size. */
 const MAX_NODES = 150;
 const MAX_EDGES = 400;
 const SHAPES = new Set(["g", "path", "polygon", "polyline", "ellipse", "text"]);
@@ -80,7 +80,7 @@ function Drawing({ state, selected, onPick }: Props): ReactNode {
           viewBox={viewBox}
           style={{ maxWidth: width * 0.85, minWidth: width * 0.6 }}
           role="img"
-          aria-label="The workflow. The list of stages says the same in words."
+          aria-label="The workflow graph. The stage list has the same information as text."
         >
           {[...drawing.children].map((child, index) => redraw(child, index, propsOf))}
         </svg>
@@ -93,16 +93,16 @@ export function Graph(props: Props): ReactNode {
   const { nodes, edges } = props.state.spec.graph;
   const isTooLarge = nodes.length > MAX_NODES || edges.length > MAX_EDGES;
   return (
-    <Fold className="workflow" summary="Graph" isOpen={!isTooLarge && matchMedia("(width >= 760px)").matches}>
+    <Collapsible className="workflow" summary="Graph" isOpen={!isTooLarge && matchMedia("(width >= 760px)").matches}>
       {() =>
         isTooLarge ? (
           <p className="facts">
-            It has {nodes.length} nodes and {edges.length} edges, too many to draw here. fabro graph draws it to a file.
+            Too large to draw here ({nodes.length} nodes, {edges.length} edges). Use fabro graph to draw it to a file.
           </p>
         ) : (
           <Drawing {...props} />
         )
       }
-    </Fold>
+    </Collapsible>
   );
 }

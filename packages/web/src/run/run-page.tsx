@@ -24,7 +24,7 @@ const VIEWS = ["Transcript", "Changes", "Cost"] as const;
 function Run({ feed, state }: { feed: RunFeed; state: RunState }): ReactNode {
   const { runId, detail } = feed;
   const [view, setView] = useState<(typeof VIEWS)[number]>("Transcript");
-  /** Until a stage is picked, the page follows the one at work. */
+  /** Until a stage is picked, the page follows the running stage. */
   const [picked, setPicked] = useState<string>();
   const [isAsking, setAsking] = useState(() => sessionStorage.getItem(`ask ${runId}`) === "true");
   useEffect(() => sessionStorage.setItem(`ask ${runId}`, String(isAsking)), [runId, isAsking]);

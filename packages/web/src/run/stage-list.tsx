@@ -10,7 +10,7 @@ interface Props {
   stages: StageState[];
   selected: string;
   isFollowing: boolean;
-  /** Nothing means whichever is at work. */
+  /** Undefined means follow the running stage. */
   onPick(stageId: string | undefined): void;
 }
 
@@ -21,10 +21,10 @@ export function StageList({ feed, state, stages, selected, isFollowing, onPick }
     if (selected) centre(list.current, '[aria-current="true"]');
   }, [selected]);
   const item = (stage: StageState): ReactNode => {
-    const standing = (): ReturnType<typeof stageMarkAndText> =>
+    const status = (): ReturnType<typeof stageMarkAndText> =>
       stageMarkAndText(stage, state, feed.activity.get(stage.id));
-    const facts = (): string => `${standing().words} · ${timeOf(stage, state)}`;
-    const [symbol, tone] = standing().mark;
+    const facts = (): string => `${status().words} · ${timeOf(stage, state)}`;
+    const [symbol, tone] = status().mark;
     return (
       <li key={stage.id}>
         <button type="button" aria-current={stage.id === selected} onClick={() => onPick(stage.id)}>

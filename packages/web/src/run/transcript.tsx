@@ -5,23 +5,23 @@ import { memo, type ReactNode, useLayoutEffect, useRef } from "react";
 import { useChanges } from "../data/changes.ts";
 import type { Entry, RunFeed } from "../data/run-feed.ts";
 import { Markdown } from "../ui/markdown.tsx";
-import { Diff, Empty, Fold, Scroller, useMore } from "../ui/parts.tsx";
+import { Collapsible, Diff, Empty, Scroller, useMore } from "../ui/parts.tsx";
 
-const SHOWN_OUTPUT_BYTES = 60_000;
+const MAX_OUTPUT_BYTES = 60_000;
 const LIVE_LINES = 14;
 const NEAR_THE_END_PX = 60;
 
 function Output({ text }: { text: string }): ReactNode {
   return text.trim() === "" ? null : (
-    <pre className="output">{plain(keepHeadAndTail(text, SHOWN_OUTPUT_BYTES)).trimEnd()}</pre>
+    <pre className="output">{plain(keepHeadAndTail(text, MAX_OUTPUT_BYTES)).trimEnd()}</pre>
   );
 }
 
 function Thinking({ text, isOpen }: { text: string; isOpen?: boolean }): ReactNode {
   return text.trim() === "" ? null : (
-    <Fold className="thinking" summary="Thinking" isOpen={isOpen}>
+    <Collapsible className="thinking" summary="Thinking" isOpen={isOpen}>
       {() => <p className="verbatim">{text.trim()}</p>}
-    </Fold>
+    </Collapsible>
   );
 }
 
@@ -50,10 +50,10 @@ function ToolCall({
     </>
   );
   const { command } = Object(call.arguments);
-  // A command that is cut short in the title is given whole.
+  // A command that is truncated in the title is shown in full in the body.
   const isCut = typeof command === "string" && command !== subjectOf(call.arguments);
   return (
-    <Fold className="call" summary={summary} isOpen={!result || result.is_error || diff.length > 0}>
+    <Collapsible className="call" summary={summary} isOpen={!result || result.is_error || diff.length > 0}>
       {() => (
         <>
           {isCut && <Output text={`$ ${command}`} />}
@@ -64,7 +64,7 @@ function ToolCall({
           )}
         </>
       )}
-    </Fold>
+    </Collapsible>
   );
 }
 
@@ -78,9 +78,9 @@ const EntryView = memo(function EntryView({
   switch (event.event) {
     case "stage.prompt":
       return (
-        <Fold className="thinking" summary="Prompt">
+        <Collapsible className="thinking" summary="Prompt">
           {() => <p className="verbatim">{event.properties.text}</p>}
-        </Fold>
+        </Collapsible>
       );
     case "agent.message":
       return (
@@ -99,7 +99,7 @@ const EntryView = memo(function EntryView({
         <div className="steer">
           <p className="label">{`${kind === "append" ? "Steer" : kind === "interrupt" ? "Interrupt" : "Follow-up"}${event.actor?.kind === "user" ? ` from ${event.actor.login}` : ""}`}</p>
           <p className="verbatim">{text}</p>
-          {attachment && <Fold summary="Attachment">{() => <Output text={attachment} />}</Fold>}
+          {attachment && <Collapsible summary="Attachment">{() => <Output text={attachment} />}</Collapsible>}
         </div>
       );
     }
@@ -116,7 +116,7 @@ const EntryView = memo(function EntryView({
   }
 });
 
-/** One stage: what the journal holds, then what is streaming. It stays at its end unless it is scrolled back. */
+/** One stage's journaled entries, then its streaming output. Follows the end unless the user scrolls up. */
 export function Transcript({ feed, state, stageId }: { feed: RunFeed; state: RunState; stageId: string }): ReactNode {
   useChanges(feed.liveChanges);
   const entries = feed.entries.get(stageId) ?? [];

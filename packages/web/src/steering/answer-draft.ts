@@ -6,7 +6,7 @@ export interface Typed {
   note: string;
 }
 
-/** What is typed for one question, and what of it last went out in an answer. */
+/** The text typed for one question. `sent` is the text as it was when an answer was last submitted. */
 export interface AnswerDraft extends Typed {
   sent?: Typed & { answerId: string };
 }

@@ -17,7 +17,7 @@ function isSendKey(event: KeyboardEvent): boolean {
   return event.key === "Enter" && !event.shiftKey && !event.nativeEvent.isComposing;
 }
 
-/** A draft outlasts a reload, and leaves the box only once the journal has it. */
+/** The steering box. Its draft survives a reload, and is cleared only once the steer is in the journal. */
 export function Composer({ runId, state }: { runId: string; state: RunState | undefined }): ReactNode {
   const { text, wasAdopted, change } = useDraft(runId);
   const [stage, setStage] = useState("");
@@ -26,7 +26,7 @@ export function Composer({ runId, state }: { runId: string; state: RunState | un
   const [isSending, setSending] = useState(false);
   const box = useRef<HTMLTextAreaElement>(null);
   const sentAt = useRef(Number.NEGATIVE_INFINITY);
-  /** It may have been accepted though no reply was seen, so it is looked for in the journal, and sent again with its id. */
+  /** A steer that got no response but may have been accepted. It is looked for in the journal, and resent by id. */
   const unconfirmed = stored<{ id: string; request: SteerRequest } | null>(`unconfirmed ${runId}`, null);
   const hint = useId();
   const isBlank = text.trim() === "";
@@ -126,14 +126,14 @@ export function Composer({ runId, state }: { runId: string; state: RunState | un
           )}
           <button
             type="button"
-            title="Deliver it when the agent would finish"
+            title="Deliver this when the agent is about to finish"
             disabled={isBlank}
             onClick={() => send("follow_up")}
           >
             Follow up
           </button>
           <GuardedButton
-            title="Stop the agent now. With no text, it then waits for a steer"
+            title="Stop the agent now. If the box is empty, the agent then waits for a steer"
             onClick={() => send("interrupt")}
           >
             Interrupt

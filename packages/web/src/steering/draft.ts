@@ -2,7 +2,7 @@ import { useLayoutEffect, useState } from "react";
 
 const ADOPTED = "fabro-adopted";
 
-/** A value that outlasts a reload, and the view that holds it. */
+/** A value in sessionStorage, so that it survives a reload or an unmount. */
 export function stored<Value>(key: string, initial: Value): { get(): Value; set(value: Value): void } {
   return {
     get: () => JSON.parse(sessionStorage.getItem(key) ?? "null") ?? initial,
@@ -10,7 +10,7 @@ export function stored<Value>(key: string, initial: Value): { get(): Value; set(
   };
 }
 
-/** Hands the composer words that were typed for a question which has closed. */
+/** Moves text that was typed for a now closed question into the composer. */
 export function passToComposer(words: string): void {
   dispatchEvent(new CustomEvent(ADOPTED, { detail: words }));
 }
@@ -22,7 +22,7 @@ export function useDraft(runId: string): {
 } {
   const [draft] = useState(() => stored(`draft ${runId}`, ""));
   const [shown, show] = useState(() => ({ text: draft.get(), wasAdopted: false }));
-  // A layout effect, so that it listens before the effects of the same render pass anything on.
+  // A layout effect, so that the listener exists before an effect of the same render calls `passToComposer`.
   useLayoutEffect(() => {
     const adopt = (event: Event): void => {
       draft.set([draft.get(), (event as CustomEvent<string>).detail].filter(Boolean).join("\n"));

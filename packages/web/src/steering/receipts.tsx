@@ -6,7 +6,7 @@ import { type ReactNode, useState } from "react";
 import { GuardedButton } from "../ui/input-guard.tsx";
 import { Badge, Scroller } from "../ui/parts.tsx";
 
-const LATEST = 2;
+const MAX_RECENT = 2;
 
 function receiptOf(steer: SteerRecord): { mark: Span; detail: string } {
   switch (statusOfSteer(steer)) {
@@ -21,12 +21,12 @@ function receiptOf(steer: SteerRecord): { mark: Span; detail: string } {
   }
 }
 
-/** Those that wait, and the latest of the others. */
+/** Lists the steers that are still waiting, and the most recent of the others. */
 export function Receipts({ steers, onWithdraw }: { steers: SteerLedger; onWithdraw(steer: Steer): void }): ReactNode {
   const [showsAll, setShowsAll] = useState(false);
   const all = [...steers.all.values()];
   const isWaiting = (steer: SteerRecord): boolean => !isFinalStatus(statusOfSteer(steer));
-  const shown = all.filter((steer, index) => showsAll || isWaiting(steer) || index >= all.length - LATEST);
+  const shown = all.filter((steer, index) => showsAll || isWaiting(steer) || index >= all.length - MAX_RECENT);
   if (all.length === 0) return null;
   return (
     <Scroller label="Receipts" className="receipts">

@@ -2,7 +2,7 @@ import { messageOf } from "@fabro/protocol";
 import { Component, type ReactNode } from "react";
 import { Empty, Problem } from "./parts.tsx";
 
-/** A part that fails, or whose code cannot be fetched, takes nothing else with it. */
+/** An error boundary, so that a component that throws or fails to load does not take down the page. */
 export class Boundary extends Component<{ children: ReactNode }, { error?: string }> {
   override state: { error?: string } = {};
 

@@ -18,8 +18,8 @@ export function ignoreRepeatedInput(): void {
 }
 
 /**
- * A button that acts on a run. It takes no click until it can have been seen: for a moment after it appears, and
- * after each change of `about`, which stands for whatever moves it or changes its meaning.
+ * A button that acts on a run. It ignores clicks until the user has had time to see it: just after it appears, and
+ * after each change of `about`. Change `about` whenever the button moves or its meaning changes.
  */
 export function GuardedButton({
   about = "",

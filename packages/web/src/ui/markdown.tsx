@@ -18,7 +18,7 @@ const COMPONENTS: Components = {
     ) : (
       children
     ),
-  // To load an image is to send its address, and whatever a model has put in that, to a stranger.
+  // Images are never loaded: a model could leak data to a third party through the URL.
   img: ({ alt }) => `[image${alt ? `: ${alt}` : ""}]`,
   input: ({ checked }) => (checked ? "☑" : "☐"),
   table: ({ children }) => (
@@ -26,7 +26,7 @@ const COMPONENTS: Components = {
       <table>{children}</table>
     </Scroller>
   ),
-  // A reply's headings are no part of the page's outline.
+  // A reply's headings must not appear in the page's outline.
   ...Object.fromEntries(["h1", "h2", "h3", "h4", "h5", "h6"].map((tag) => [tag, Heading])),
 };
 

@@ -5,7 +5,7 @@ import { Changes, useChanges } from "../data/changes.ts";
 const clock = new Changes();
 setInterval(() => clock.announce(), 1000);
 
-/** Text that changes with the time alone. */
+/** Calls `text` again every second, for clocks and countdowns. */
 export function Ticking({ text }: { text: () => string }): ReactNode {
   useChanges(clock);
   return text();
@@ -35,15 +35,15 @@ export function Empty({ isLoading, children }: { isLoading?: boolean; children: 
   );
 }
 
-/** Whatever scrolls has to be within reach of the keyboard. */
+/** A scrolling region that can take focus, so that keyboard users can scroll it. */
 export function Scroller({ label, className = "", ...rest }: ComponentProps<"div"> & { label: string }): ReactNode {
   // biome-ignore lint/a11y/noNoninteractiveTabindex: it takes the arrow keys.
   // biome-ignore lint/a11y/useSemanticElements: a fieldset is for a form.
   return <div {...rest} role="group" aria-label={label} tabIndex={0} className={`scroller ${className}`} />;
 }
 
-/** Its contents are made only while it is open. */
-export function Fold({
+/** A <details> element whose children are rendered only while it is open. */
+export function Collapsible({
   summary,
   isOpen = false,
   className,

@@ -25,10 +25,10 @@ function toast(key: string, title: string, text: string, tone: Style): void {
   changes.announce();
 }
 
-/** Each fate of a steer is told once, however many stages it reaches. */
+/** Shows one toast for each status of a steer, however many stages the steer reaches. */
 export function toastEvent(event: JournalEvent, { steers }: RunState): void {
-  const tell = (id: string, fate: string, title: string, tone: Style): void =>
-    toast(`${id} ${fate}`, title, excerpt(steers.all.get(id)?.text ?? "", 120), tone);
+  const tell = (id: string, status: string, title: string, tone: Style): void =>
+    toast(`${id} ${status}`, title, excerpt(steers.all.get(id)?.text ?? "", 120), tone);
   if (event.event === "agent.steering.injected") {
     const title =
       event.properties.kind === "interrupt" ? `Interrupted ${event.stage_id}` : `Delivered to ${event.stage_id}`;
@@ -40,7 +40,7 @@ export function toastEvent(event: JournalEvent, { steers }: RunState): void {
     for (const id of event.properties.steer_ids)
       tell(id, "dropped", `Dropped, because ${DROP_REASONS[event.properties.reason]}`, "yellow");
   } else if (event.event === "run.interrupt") {
-    toast(event.id, `Interrupted ${event.properties.stage_ids.join(", ")}`, "It waits for a steer.", "yellow");
+    toast(event.id, `Interrupted ${event.properties.stage_ids.join(", ")}`, "Waiting for a steer.", "yellow");
   }
 }
 

@@ -7,12 +7,12 @@ import { addressOf, keepHeadAndTail, type RouteId } from "@fabro/protocol";
 import { isInside } from "@fabro/system";
 import * as z from "zod";
 
-const PAGE_BYTES = 24_000;
-const TEXT_BYTES = 400;
+const MAX_PAGE_BYTES = 24_000;
+const MAX_TEXT_BYTES = 400;
 const MAX_ITEMS = 40;
 const MAX_SCANNED = 50_000;
 
-/** Long texts and lists lose their middles. */
+/** JSON with the middle cut out of long strings and arrays. */
 function trimmed(value: unknown, textBytes: number): string {
   return JSON.stringify(value, (key, item) => {
     if (item === null || key === "provider_metadata") return undefined;
@@ -22,7 +22,7 @@ function trimmed(value: unknown, textBytes: number): string {
   });
 }
 
-/** The tools check nothing about the run they are asked for: the token does. */
+/** The tools accept any run id. The supervisor enforces access, because the token can read only this run. */
 export function askTools(runId: string, { socket, token, directory, home }: AskBrief): Tool[] {
   async function read<Body>(
     route: RouteId,
@@ -56,7 +56,7 @@ export function askTools(runId: string, { socket, token, directory, home }: AskB
         },
       );
       const whole = { ...summary, stages, steers: steers?.data, open_questions: questions?.data };
-      return { output: keepHeadAndTail(trimmed(whole, 4 * TEXT_BYTES), PAGE_BYTES) };
+      return { output: keepHeadAndTail(trimmed(whole, 4 * MAX_TEXT_BYTES), MAX_PAGE_BYTES) };
     },
   });
 
@@ -83,7 +83,7 @@ export function askTools(runId: string, { socket, token, directory, home }: AskB
           JSON.stringify(event.properties).toLowerCase().includes(JSON.stringify(search).slice(1, -1).toLowerCase()));
       const first = Math.max(1, since_seq < 0 ? last_seq + 1 + since_seq : since_seq);
       const lines: string[] = [];
-      let [next, room] = [first, PAGE_BYTES];
+      let [next, room] = [first, MAX_PAGE_BYTES];
       const isFull = (): boolean => lines.length >= limit || room <= 0;
       while (next <= last_seq && next < first + MAX_SCANNED && !isFull()) {
         for (const event of (await read<Page<JournalEvent>>("listEvents", id, signal, { since_seq: next, limit: 1000 }))
@@ -94,9 +94,9 @@ export function askTools(runId: string, { socket, token, directory, home }: AskB
           const { seq, ts, stage_id, properties } = event;
           const line = trimmed(
             { seq, ts, event: event.event, stage_id, properties },
-            limit === 1 ? PAGE_BYTES / 2 : TEXT_BYTES,
+            limit === 1 ? MAX_PAGE_BYTES / 2 : MAX_TEXT_BYTES,
           );
-          lines.push(keepHeadAndTail(line, limit === 1 ? PAGE_BYTES : 10 * TEXT_BYTES));
+          lines.push(keepHeadAndTail(line, limit === 1 ? MAX_PAGE_BYTES : 10 * MAX_TEXT_BYTES));
           room -= Buffer.byteLength(lines.at(-1) ?? "");
         }
       }
@@ -106,7 +106,7 @@ export function askTools(runId: string, { socket, token, directory, home }: AskB
     },
   });
 
-  /** Where the workspace holds the home, no search may start above that either. */
+  /** Allows only the workspace. If that contains fabro's home, also refuses the home and its ancestors. */
   async function allows(path: string): Promise<boolean> {
     const [workspace, hidden] = await Promise.all([realPathOf(directory), realPathOf(home)]);
     return (

@@ -26,7 +26,7 @@ import { createFetch, envFilesBelow, secretsInFiles } from "@fabro/system";
 import type { Command } from "../active-run.ts";
 import type { Outbox } from "../outbox.ts";
 
-/** An answer that takes more is not coming, and each round is paid for. */
+/** Every round costs money, and a turn that needs more than this is unlikely to finish. */
 const MAX_ROUNDS = 40;
 
 const systemPrompt = (
@@ -121,7 +121,7 @@ export class AskTurn {
       });
       const isOutOfRounds = this.#conversation.replyCount >= MAX_ROUNDS && this.#state.owed.size > 0;
       if (answer === undefined || isOutOfRounds)
-        throw new Error(`Ask Fabro stopped after ${MAX_ROUNDS} rounds. Ask again to have it go on.`);
+        throw new Error(`Ask Fabro stopped after ${MAX_ROUNDS} rounds. Ask again to continue.`);
       this.reporter.emit({ event: "agent.session.ended", properties: { visit: 1 } });
     } catch (error) {
       signal.throwIfAborted();

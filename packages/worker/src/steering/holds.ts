@@ -3,7 +3,7 @@ import type { StageState } from "@fabro/protocol";
 import { addTokens, isBlocked, isContainer, passedCap } from "@fabro/protocol";
 import { type RunView, until } from "./run-view.ts";
 
-/** The engine between stages has no stage, and a stage's own agent no sub-agent's id. */
+/** `stageId` is "" for the engine between stages. `subAgentId` is "" for a stage's main agent. */
 interface Waiter {
   stageId: string;
   subAgentId: string;
@@ -20,7 +20,7 @@ export class Holds {
     view.changes.on("changed", () => this.#announcePause());
   }
 
-  /** Without a stage, only a pause holds. */
+  /** Without `stageId`, an interrupt or a loop in some stage does not hold the caller. */
   holding(stageId = "", subAgentId = ""): HoldPort {
     const { state } = this.#view;
     return {
@@ -71,18 +71,18 @@ export class Holds {
     }
   }
 
-  /** Says `run.paused` once nothing is at work any more. */
+  /** Emits `run.paused` once every active stage has stopped working. */
   #announcePause(): void {
     const { state, emit } = this.#view;
     const cap = [...this.#waiting].some(({ isToSpend }) => isToSpend) ? passedCap(state.billing)?.message : undefined;
     if ((!state.pauseRequested && cap === undefined) || state.paused || state.endedAt !== undefined) return;
-    const isAtRest = ({ id, kind, status }: StageState): boolean =>
+    const isIdle = ({ id, kind, status }: StageState): boolean =>
       this.#allWait(id) ||
       kind === "wait" ||
       status === "retrying" ||
       [...state.openQuestions].some(({ scope, callId }) => scope.stage_id === id && callId === undefined);
     const stages = [...state.activeStages].filter(({ kind }) => !isContainer(kind));
-    if (stages.length + this.#waiting.size === 0 || !stages.every(isAtRest)) return;
+    if (stages.length + this.#waiting.size === 0 || !stages.every(isIdle)) return;
     emit({
       event: "run.paused",
       actor: (cap ?? state.loop) === undefined ? undefined : { kind: "system", system_kind: "engine" },

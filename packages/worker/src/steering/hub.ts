@@ -6,7 +6,7 @@ import type { Holds } from "./holds.ts";
 import { type RunView, until } from "./run-view.ts";
 
 /**
- * Decides which stage is owed which steer. All that it knows is in the ledger, a fold over the journal:
+ * Decides which steers go to which stages. Its state is the ledger, a fold over the journal:
  * each decision is an event, and `place` makes whatever decisions the ledger still lacks, also after a relaunch.
  */
 export class SteeringHub implements SteeringPort {
@@ -24,23 +24,23 @@ export class SteeringHub implements SteeringPort {
     this.#ledger = view.state.steers;
   }
 
-  /** Queues each steer for the attached stages that it is for, and buffers one that none has. */
+  /** Queues each steer for the attached stages that it targets, or buffers it if there are none. */
   place(): void {
     for (const steer of [...this.#ledger.unsettled]) {
       const stages = [...this.#ledger.attached].filter((stageId) => this.#isFor(steer, stageId));
       for (const stageId of stages) this.#queue(steer, stageId);
       if (steer.owedTo.size + steer.givenTo.length === 0 && !steer.buffered) this.#buffer(steer);
     }
-    const most = this.#view.state.spec.settings.drop_oldest_past;
-    if (most === undefined) return;
-    for (const stageId of this.#ledger.attached) this.#dropOverflow(this.#pendingFor(stageId), most);
+    const maxWaiting = this.#view.state.spec.settings.drop_oldest_past;
+    if (maxWaiting === undefined) return;
+    for (const stageId of this.#ledger.attached) this.#dropOverflow(this.#pendingFor(stageId), maxWaiting);
     this.#dropOverflow(
       [...this.#ledger.unsettled].filter(({ buffered }) => buffered),
-      most,
+      maxWaiting,
     );
   }
 
-  /** Too late once any stage has it. The sender learns which from the events. */
+  /** Has no effect once any stage has the steer. The supervisor learns the outcome from the events. */
   withdraw(steerId: string, actor: Actor): void {
     const steer = this.#ledger.all.get(steerId);
     if (!steer || steer.dropped || steer.givenTo.length > 0) return;
@@ -63,16 +63,16 @@ export class SteeringHub implements SteeringPort {
     const isInterrupted = this.#pendingFor(stageId).some(({ kind }) => kind === "interrupt");
     if (isInterrupted || this.#view.state.stages.get(stageId)?.held) this.abortRound(stageId);
 
-    const owedNow = (): SteerRecord[] => this.#pendingFor(stageId).filter(({ kind }) => kind !== "follow_up");
+    const pendingNow = (): SteerRecord[] => this.#pendingFor(stageId).filter(({ kind }) => kind !== "follow_up");
     return {
       ...this.#deliveryOf(stageId),
       roundSignal: () => this.#rounds.get(stageId)?.signal ?? AbortSignal.abort(),
       ...this.#holds.holding(stageId),
       holdingFor: (subAgentId) => this.#holds.holding(stageId, subAgentId),
-      whenOwed: (signal) => until(this.#view, signal, () => owedNow().length > 0),
-      take: () => this.#give(owedNow(), stageId),
+      whenOwed: (signal) => until(this.#view, signal, () => pendingNow().length > 0),
+      take: () => this.#give(pendingNow(), stageId),
       takeOrDetach: () => {
-        const steers = owedNow().length > 0 ? owedNow() : this.#pendingFor(stageId);
+        const steers = pendingNow().length > 0 ? pendingNow() : this.#pendingFor(stageId);
         if (steers.length > 0) this.#give(steers, stageId);
         else this.detach(stageId);
         return steers.length > 0 ? "took" : "detached";
@@ -116,9 +116,9 @@ export class SteeringHub implements SteeringPort {
     const offered = new Set<string>();
     this.#offered.set(stageId, offered);
     const due = (withFollowUps: boolean): SteerRecord[] => {
-      const owed = this.#pendingFor(stageId).filter(({ steer_id }) => !offered.has(steer_id));
-      const now = owed.filter(({ kind }) => kind !== "follow_up");
-      return now.length === 0 && withFollowUps ? owed : now;
+      const pending = this.#pendingFor(stageId).filter(({ steer_id }) => !offered.has(steer_id));
+      const now = pending.filter(({ kind }) => kind !== "follow_up");
+      return now.length === 0 && withFollowUps ? pending : now;
     };
     const { changes } = this.#view;
     return {
@@ -143,7 +143,7 @@ export class SteeringHub implements SteeringPort {
     };
   }
 
-  /** Such a steer may be in an agent's history already, so it is too late to drop it. */
+  /** An offered steer may already be in an external agent's history, so it is too late to drop it. */
   #isOffered({ steer_id }: Steer): boolean {
     return [...this.#offered.values()].some((offered) => offered.has(steer_id));
   }
@@ -173,8 +173,8 @@ export class SteeringHub implements SteeringPort {
     this.#view.emit({ actor, event: "agent.steer.buffered", properties });
   }
 
-  #dropOverflow(waiting: readonly SteerRecord[], most: number): void {
-    for (const oldest of waiting.filter((steer) => !this.#isOffered(steer)).slice(0, -most))
+  #dropOverflow(waiting: readonly SteerRecord[], maxWaiting: number): void {
+    for (const oldest of waiting.filter((steer) => !this.#isOffered(steer)).slice(0, -maxWaiting))
       this.#view.emit(steersDropped([oldest], "queue_full"));
   }
 
@@ -189,7 +189,7 @@ export class SteeringHub implements SteeringPort {
     this.#view.emit({ ...this.#scopeOf(stageId), actor, event: "agent.steering.injected", properties });
   }
 
-  /** Only one that is spent: sub-agents outlast a round, and must still hear of the next interrupt. */
+  /** Replaces only an aborted controller: sub-agents outlast a round, and must still get the next interrupt. */
   #renewRound(stageId: string): void {
     if (this.#rounds.get(stageId)?.signal.aborted) this.#rounds.set(stageId, new AbortController());
   }

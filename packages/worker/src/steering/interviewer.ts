@@ -1,7 +1,7 @@
 import type { InterviewPort } from "@fabro/engine";
 import { type RunView, until } from "./run-view.ts";
 
-/** Asks, and waits. Only the supervisor closes a question, so there is no timer here. */
+/** Only the supervisor closes a question, even at its deadline, so there is no timer here. */
 export function createInterviewer(view: RunView): InterviewPort {
   const { questions } = view.state;
   return {

@@ -1,12 +1,12 @@
 import type { EventDraft, RunState } from "@fabro/protocol";
 import type { EventEmitter } from "eventemitter3";
 
-/** The run as this worker knows it: the journal, then its own events and the envelopes it has read since. */
+/** The run as this worker knows it: the journal, plus its own events and the control messages read since. */
 export interface RunView {
   state: RunState;
   /** Folds the event into `state` before it returns. */
   emit(draft: EventDraft): void;
-  /** Fires after every event and envelope. */
+  /** Fires after every event and control message. */
   changes: EventEmitter<{ changed: [] }>;
 }
 
