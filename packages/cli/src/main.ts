@@ -10,7 +10,7 @@ import { installDirectory } from "./self.ts";
  */
 const WORKER_NODE_FLAGS = ["--max-semi-space-size=1", "--no-opt"];
 
-/** This is the one file of the CLI that knows the supervisor and the worker, and it loads each only to become it. */
+/** The only file of the CLI that imports the supervisor and the worker. Each is loaded only when it is needed. */
 const roles: Roles = {
   async supervisor(home, flags) {
     const { supervisorMain } = await import("@fabro/supervisor");

@@ -20,12 +20,12 @@ export function takesControlCodes(stream: NodeJS.WriteStream): boolean {
 }
 
 export function styled(style: Style | undefined, text: string, stream: NodeJS.WriteStream = process.stderr): string {
-  // The cursor and the selection are no colours, and a view cannot be used without them.
+  // NO_COLOR leaves `inverse` on: it draws the cursor and the selection, without which a view is unusable.
   const isShown = style && takesControlCodes(stream) && (style === "inverse" || !process.env.NO_COLOR);
   return isShown ? styleText(style, plain(text), { validateStream: false }) : plain(text);
 }
 
-/** For when the reader of stdout or stderr, such as head, has seen enough. */
+/** Calls `listener` when the reader of stdout or stderr, such as `head`, closes the pipe. */
 export function onClosedPipe(listener: () => void): void {
   for (const stream of [process.stdout, process.stderr])
     stream.on("error", (error: NodeJS.ErrnoException) => error.code === "EPIPE" && listener());
@@ -35,7 +35,7 @@ export function printResult(text: string): void {
   process.stdout.write(`${plain(text)}\n`);
 }
 
-/** JSON escapes the C0 controls by itself, but not the C1 ones or those of direction, which terminals obey too. */
+/** JSON.stringify escapes C0 controls, but not C1 or bidirectional controls, which terminals also obey. */
 export function printJson(value: unknown): void {
   const json = JSON.stringify(value).replace(
     /[\u007f-\u009f\u202a-\u202e\u2066-\u2069]/g,

@@ -9,7 +9,7 @@ import { environmentsAmong, stageAll } from "./staging.ts";
 import { editTree, withOwnIndex } from "./trees.ts";
 import { SecretFilter } from "./workspace/secret-files.ts";
 
-/** Ends the subject of a base that is no commit of the user's. */
+/** Ends the subject of a base commit that fabro made to hold the user's uncommitted files. */
 export const UNCOMMITTED_BASE = "base, with the uncommitted files";
 
 /** Whether the repository holds the whole home directory, as one for dotfiles does. */
@@ -17,12 +17,12 @@ function holdsHome({ directory, env: { HOME } }: Repo): boolean {
   return HOME !== undefined && existsSync(HOME) && isInside(realpathSync(HOME), realpathSync(directory));
 }
 
-/** Whether a run that starts in `start` belongs to the repository. A project does not belong to the dotfiles above it. */
+/** Whether a run started in `start` belongs to the repository. A project under a dotfiles repository does not. */
 export async function isRepositoryOf(checkout: Repo, start: string): Promise<boolean> {
   return !holdsHome(checkout) || (await checkout.at(start).list(["ls-files", "-z"])).length > 0;
 }
 
-/** The directory whose untracked and ignored files belong to a run that starts in `start`. In a home, most do not. */
+/** The directory whose untracked and ignored files belong to the run. In a repository at ~, that is only `start`. */
 function projectDirectory(checkout: Repo, start: string): string | undefined {
   if (!holdsHome(checkout)) return ".";
   return holdsHome(checkout.at(start)) ? undefined : relative(checkout.directory, start);
@@ -32,7 +32,7 @@ export async function hidesUntrackedFiles(checkout: Repo): Promise<boolean> {
   return /^(?:no|false|off|0)$/i.test(await checkout.text(["config", "status.showUntrackedFiles"], { allow: [1] }));
 }
 
-/** Gives `work` an index that has the checkout's files as they are now, committed or not, and their tree. */
+/** Calls `work` with a temporary index of the checkout's current files, committed or not, and with their tree. */
 export async function withCheckoutStaged<Result>(
   checkout: Repo,
   { start = checkout.directory, excludeGlobs }: { start?: string; excludeGlobs?: readonly string[] },
@@ -48,13 +48,13 @@ export async function withCheckoutStaged<Result>(
 interface CommitOptions {
   start?: string;
   author?: RunSpec["settings"]["git_author"];
-  /** A file that has gained one of these is left as it was committed. */
+  /** A file that has gained one of these values keeps its committed content. */
   secrets?: readonly string[];
 }
 
 /**
  * The files as they are now, as a commit that no branch points to: HEAD itself, if nothing has changed.
- * If files were left out for their secrets, it also gives the tree that has them.
+ * If files were left out because they hold secrets, also returns the tree that includes them.
  */
 async function commitFiles(
   checkout: Repo,
@@ -103,7 +103,7 @@ export function uncommittedFilesIn(checkout: Repo, base: string): Promise<string
   return checkout.list(["log", ...flags, "--basic-regexp", `--grep=: ${UNCOMMITTED_BASE}$`, base, "--"]);
 }
 
-/** The paths that no base holds: what git ignores, with directories not looked into, and virtual environments. */
+/** The paths left out of a base: ignored paths, without descending into directories, and virtual environments. */
 export async function ignoredInCheckout(checkout: Repo, start = checkout.directory): Promise<string[]> {
   const directory = projectDirectory(checkout, start);
   if (directory === undefined) return [];

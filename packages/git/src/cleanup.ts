@@ -1,4 +1,4 @@
-// Deleting a run's workspace, or only the parts of it that can be made again.
+// Deletes a run's workspace, or only the parts of it that can be recreated.
 import { existsSync } from "node:fs";
 import type { RunSummary } from "@fabro/protocol";
 import { FabroError, shortId } from "@fabro/protocol";
@@ -15,7 +15,7 @@ import { removeLinkedRecords, restorePrivateDirectory } from "./workspace/restor
 
 /**
  * Throws `work_not_saved` if deleting the run's workspace and branch would lose work, or if that cannot be ruled out.
- * Otherwise it resolves with the work that it checked.
+ * Otherwise resolves with the work that was checked, to pass to `deleteWorkspace`.
  */
 export async function checkWorkIsSaved(run: RunSummary, env: NodeJS.ProcessEnv): Promise<Work[]> {
   const workspace = workspaceOf(run, env);
@@ -41,7 +41,7 @@ export async function checkWorkIsSaved(run: RunSummary, env: NodeJS.ProcessEnv):
   return works;
 }
 
-/** The commits that the run made in `checked` stay in the user's repository. */
+/** Deletes the workspace and the run's refs. The run's own commits in `checked` are kept in the user's repository. */
 export async function deleteWorkspace(
   run: RunSummary,
   checked: readonly Work[],
@@ -58,7 +58,7 @@ export async function deleteWorkspace(
   await dropSavesOfCommittedFiles(workspace.checkout, workspace.branch);
 }
 
-/** Nothing may be at work in the workspace. The next run that works there makes the copies again. */
+/** Call only while nothing runs in the workspace. The next run that uses it makes the copies again. */
 export async function freeUnchangedCopies(run: RunSummary, env: NodeJS.ProcessEnv): Promise<void> {
   const workspace = workspaceOf(run, env);
   if (!workspace || !run.git || !run.workspace_ready || !existsSync(workspace.directory)) return;

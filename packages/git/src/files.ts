@@ -16,7 +16,7 @@ import {
 import { readFile, readlink } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 
-/** Sees a dangling link, which `existsSync` does not, and takes a file among the ancestors for absence. */
+/** Unlike `existsSync`, sees a dangling link. Undefined on any error, such as a parent that is a file. */
 export function statOf(path: string): Stats | undefined {
   try {
     return lstatSync(path, { throwIfNoEntry: false });
@@ -25,7 +25,7 @@ export function statOf(path: string): Stats | undefined {
   }
 }
 
-/** Git, asked in a directory that is no repository, would answer for the one around it. */
+/** Checks for `.git` itself, since git would answer for an enclosing repository. */
 export function isRepository(directory: string): boolean {
   return existsSync(join(directory, ".git"));
 }
@@ -43,11 +43,11 @@ export async function isCopy(path: string, original: string): Promise<boolean> {
   );
 }
 
-export function readIfThere(path: string): Buffer | undefined {
+export function readIfExists(path: string): Buffer | undefined {
   return existsSync(path) ? readFileSync(path) : undefined;
 }
 
-/** A reader sees the old file or the new one, never a part. `fill` is given a new name beside `path`. */
+/** Replaces a file atomically. `fill` writes to a temporary name beside `path`. */
 export function replaceFile(path: string, fill: (temporary: string) => void): void {
   const temporary = join(dirname(path), `tmp-${randomUUID()}.lock`);
   try {
@@ -58,7 +58,7 @@ export function replaceFile(path: string, fill: (temporary: string) => void): vo
   }
 }
 
-export function writeWhole(path: string, data: string | Uint8Array): void {
+export function writeAtomic(path: string, data: string | Uint8Array): void {
   replaceFile(path, (temporary) => writeFileSync(temporary, data, { flag: "wx", flush: true }));
 }
 

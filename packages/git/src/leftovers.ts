@@ -9,17 +9,17 @@ import type { Workspace } from "./workspace/workspace.ts";
 
 const MAX_FILES = 100;
 
-/** What a working tree holds that moving its trees elsewhere does not carry. */
+/** Something in a working tree that its git trees do not capture. */
 export interface Leftover {
-  /** From the top of the working tree. */
+  /** Relative to the top of the working tree. */
   path: string;
-  /** A file that no tree has, a nested repository's or a submodule's commits, or edits in a submodule with nowhere to go. */
+  /** A file in no tree, a nested repository's or submodule's commits, or edits to a submodule the destination lacks. */
   kind: "file" | "history" | "submodule_history" | "submodule";
 }
 
 /**
  * The leftovers that the user's checkout lacks or, for an isolated branch, that its `parent` lacks.
- * `start` is where the stages work, from the top.
+ * `start` is the stages' working directory, relative to the top.
  */
 export async function leftoversOf(works: readonly Work[], start: string, parent?: Workspace): Promise<Leftover[]> {
   const found: Leftover[] = [];
@@ -28,7 +28,7 @@ export async function leftoversOf(works: readonly Work[], start: string, parent?
     if (!workspace || !statOf(workspace.directory)) continue;
     const destination = parent ? join(parent.directory, prefix) : workspace.checkout.directory;
     const files = [...work.unstaged];
-    // Elsewhere an ignored file is a by-product, but here it is all that the run can make.
+    // Ignored files are usually by-products, but in an ignored working directory they are all that the run can make.
     if (prefix === "" && (await isIgnoredDirectory(workspace.git, start)))
       files.push(...(await workspace.git.list(["ls-files", "-z", "--others", "--", `:(literal)${start || "."}`])));
 

@@ -16,7 +16,7 @@ import {
 } from "./trees.ts";
 
 export interface Merge {
-  /** Has our side of each conflict. */
+  /** Each conflict is resolved to our side. */
   tree: string;
   conflicts: string[];
 }

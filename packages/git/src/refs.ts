@@ -37,8 +37,8 @@ export async function fetchFromRun(
 }
 
 /**
- * Until a run starts it has no branch, and `git gc` would take its commits. Call it only once the run exists.
- * A fork names its `source`, whose branch may have moved off the checkpoint.
+ * Pins a run's commits against `git gc`, since it has no branch until it starts. Call only once the run exists.
+ * A fork passes its `source` workspace, whose branch may have moved off the checkpoint.
  */
 export async function pinBase(
   { git, workspace, repository_root: root }: Pick<RunSpec, "git" | "workspace" | "repository_root">,
@@ -56,7 +56,7 @@ export async function pinBase(
   });
 }
 
-/** For a commit that the user's repository has. */
+/** `commit` must already be in the user's repository. */
 export async function createRunBranch(checkout: Repo, branch: string, commit: string): Promise<void> {
   const input = asLines(
     [`refs/heads/${branch}`, runRef("checkpoints", branch)].map((name) => `update ${name} ${commit}`),
@@ -83,7 +83,7 @@ export async function readRunBranch(
   return { tip: own?.[1], checkpoint: checkpoint?.[1] ?? own?.[1], isCheckedOut: Boolean(own?.[2]) };
 }
 
-/** Moves the user's copy of the run's branch to the last checkpoint. If that would cost the user something, it says why not. */
+/** Moves the run's branch in the user's repository to the last checkpoint. Returns the reason if that is unsafe. */
 export async function publishCheckpoint(workspace: Workspace): Promise<string | undefined> {
   const { checkout, branch } = workspace;
   const sha = workspace.lastCheckpoint();
@@ -98,7 +98,7 @@ export async function publishCheckpoint(workspace: Workspace): Promise<string | 
   return undefined;
 }
 
-/** The locks that a killed worker left on the run's own refs. */
+/** Removes the locks that a killed worker left on the run's own refs. */
 export async function clearRefLocks(checkout: Repo, branch: string): Promise<void> {
   const common = resolve(checkout.directory, await checkout.text(["rev-parse", "--git-common-dir"]));
   const locks = [`refs/heads/${branch}`, runRef("checkpoints", branch)].map((name) => join(common, `${name}.lock`));
@@ -114,7 +114,7 @@ export async function historyInCheckout(
 ): Promise<History> {
   const { checkpoint = base } = await readRunBranch(checkout, branch);
   const tips = [checkpoint, head ?? checkpoint];
-  // Any other branch may be one that the run made, and this one may have merged the run.
+  // Only the base branch is known to be the user's, and not even that once it has merged the run.
   const upstream = base_branch && (await checkout.resolve(`${base_branch}^{commit}`));
   const userCommits =
     upstream && !(await checkout.isAncestor(checkpoint === base ? (head ?? base) : checkpoint, upstream))

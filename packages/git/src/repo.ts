@@ -11,7 +11,7 @@ interface GitOptions {
   input?: string | Uint8Array;
   /** A file to read in place of `input`. */
   inputFile?: string;
-  /** Exit codes besides 0 that are no failure. */
+  /** Exit codes besides 0 that count as success. */
   allow?: readonly number[];
   /** Settings for this command, as `name=value`. */
   config?: readonly string[];
@@ -30,7 +30,7 @@ const CONFIG = [
   "index.sparse=false",
   "core.ignoreStat=false",
 ];
-/** A caller inside a git hook has these, and they would point our commands at its repository and index. */
+/** Set when fabro is called from a git hook. They would point our commands at the hook's repository and index. */
 const LOCATES_A_REPOSITORY = /^GIT_(?:DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|PREFIX|NAMESPACE)$/;
 
 export function withoutRepositoryVariables<Value>(env: Record<string, Value>): Record<string, Value> {
@@ -100,7 +100,7 @@ export class Repo {
     return (await this.bytes(args, options)).toString().split("\0").slice(0, -1);
   }
 
-  /** The object that a name stands for, if there is one. */
+  /** The hash of the object that a name refers to, if there is one. */
   async resolve(name: string): Promise<string | undefined> {
     return (
       (await this.text(["rev-parse", "--quiet", "--verify", "--end-of-options", name], { allow: [1] })) || undefined
@@ -118,7 +118,7 @@ export class Repo {
     return this.text(["rev-parse", "--absolute-git-dir"]);
   }
 
-  /** `rev-list` over any number of revisions. One that is not there is passed over. */
+  /** `rev-list` over any number of revisions. Missing ones are skipped. */
   commits(wanted: Iterable<string>, unwanted: Iterable<string>, flags: readonly string[] = []): Promise<string[]> {
     const input = asLines([...wanted, ...[...unwanted].map((name) => `^${name}`)]);
     return this.lines(["rev-list", "--ignore-missing", "--stdin", ...flags, "--"], { input });

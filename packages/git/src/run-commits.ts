@@ -12,7 +12,7 @@ export interface Tip {
   sha: string;
 }
 
-/** The branch of another run goes when that run does, so it keeps nothing safe. */
+/** Excludes other runs' branches, which are deleted with their runs and so keep no commit safe. */
 const USER_REFS = ["--exclude=fabro/run/*", "--branches", "--tags", "--remotes", "--glob=refs/fabro/kept"];
 
 /** Whether a commit would stay in the user's repository if the run were deleted. */
@@ -59,7 +59,7 @@ export function runTips({ workspace, run, repo }: Work, { outsideHead = false } 
   ]);
 }
 
-/** The same for a repository in the workspace that is no submodule. Its objects are not in the store. */
+/** Like `runTips`, for a nested repository that is not a submodule. Its objects are not in the store. */
 export async function nestedTips(nested: Workspace, objectFormat: string): Promise<Tip[]> {
   const gitDirectory = await runGitDirectory(nested);
   if (!gitDirectory) return [];
@@ -80,19 +80,19 @@ export async function notReachableFrom(checkout: Repo, tips: readonly Tip[]): Pr
   return found;
 }
 
-/** The run's branch refers to these commits, so they have to outlive the repository that they were made in. */
+/** Copies a submodule's new commits to the user's repository, since the run's branch refers to them. */
 export async function keepSubmoduleCommits(work: Work): Promise<void> {
   if (!work.workspace) return;
   const tips = await notReachableFrom(work.workspace.checkout, await runTips(work));
   await fetchFromRun(work.workspace, new Map(tips.map(({ sha }) => [`refs/fabro/kept/${sha}`, sha])));
 }
 
-/** A name that a branch can have. */
+/** The tip's name, in a form that is valid as a branch name. */
 export function shortNameOf({ name }: Tip): string {
   return name === "HEAD" ? "detached" : name.replace(/^refs\/\w+\//, "").replace(/^stash@\{(\d+)\}$/, "stash-$1");
 }
 
-/** Once a run's files are saved, its own commits still hold their messages and steps. Checkpoints alone do not. */
+/** Keeps the run's own commits under refs/fabro/kept/ for their messages. A tip with only checkpoints is not kept. */
 export async function keepRunCommits(work: Work): Promise<void> {
   const { workspace, repo } = work;
   if (!workspace) return;

@@ -5,16 +5,16 @@ import { statOf } from "./files.ts";
 import type { Repo } from "./repo.ts";
 import { editIndex, GITLINK, updateIndex } from "./trees.ts";
 
-/** Without it, git neither reads nor writes a file outside a sparse checkout's patterns. */
+/** Without this setting, git neither reads nor writes a file outside a sparse checkout's patterns. */
 export const NOT_SPARSE = ["core.sparseCheckout=false"];
 
 export interface Staging {
-  /** The directory whose untracked files are staged. With none, only tracked files are. */
+  /** The directory whose untracked files are staged. If undefined, only tracked files are. */
   untrackedIn: string | undefined;
   excludeGlobs?: readonly string[];
   /** Given for a run's workspace, and not for the user's checkout. */
   workspace?: {
-    /** What came from the checkout's ignored files stays out, whatever this tree's .gitignore says. */
+    /** Copies of the checkout's ignored files. They are never staged, whatever this tree's .gitignore says. */
     copied: readonly string[];
     /** Tracked paths whose entries stay as they are. */
     unchanged: readonly string[];
@@ -37,7 +37,7 @@ export async function stageAll(repo: Repo, { untrackedIn, excludeGlobs = [], wor
   const tracked = (start: RegExp): string[] =>
     entries.filter((entry) => start.test(entry)).map((entry) => entry.slice(entry.indexOf("\t") + 1));
 
-  // These two marks hide a file's edits. One that a sparse checkout leaves out keeps its mark, or it would count as deleted.
+  // Clear the two flags that hide edits. A file outside a sparse checkout keeps its flag, or it would look deleted.
   await updateIndex(repo, "--no-assume-unchanged", tracked(/^[hs]/));
   await updateIndex(
     repo,
@@ -46,7 +46,7 @@ export async function stageAll(repo: Repo, { untrackedIn, excludeGlobs = [], wor
   );
   await updateIndex(repo, "--assume-unchanged", workspace?.unchanged ?? []);
 
-  // Git takes a nested repository for a plain directory once the index has an entry inside it.
+  // Git treats a nested repository as a plain directory once the index has an entry inside it.
   const placeholders: string[] = [];
   for (let paths = untracked; ; paths = await listUntracked()) {
     const fresh = (await nestedToOpen(repo, paths, workspace !== undefined)).map((path) => `${path}.fabro-placeholder`);
@@ -59,7 +59,7 @@ export async function stageAll(repo: Repo, { untrackedIn, excludeGlobs = [], wor
   const exposed = workspace
     ? workspace.copied.filter((path) => untracked.some((other) => `${other}/`.startsWith(`${path}/`)))
     : environmentsAmong(repo, untracked);
-  // For a link that it has already, `add` runs git inside the submodule, which obeys whatever settings it finds there.
+  // For a tracked gitlink, `add` would run git inside the submodule and obey whatever settings the run wrote there.
   const links = workspace ? tracked(new RegExp(`^[^sS] ${GITLINK} `)) : [];
   await updateIndex(repo, "--remove", links);
   const excluded = [...exclusions(excludeGlobs), ...[...exposed, ...links].map((path) => `:(exclude,literal)${path}`)];
@@ -72,7 +72,7 @@ export async function stageAll(repo: Repo, { untrackedIn, excludeGlobs = [], wor
   return repo.text(["write-tree", "--missing-ok"]);
 }
 
-/** What is copied like an ignored path, and never committed: Python virtual environments, and .env files with a secret. */
+/** Untracked paths that are copied but never committed: Python virtual environments, and .env files with a secret. */
 export function environmentsAmong({ directory }: Repo, untracked: readonly string[]): string[] {
   return [
     ...untracked.filter((path) => path.endsWith("/pyvenv.cfg")).map(dirname),
@@ -80,14 +80,14 @@ export function environmentsAmong({ directory }: Repo, untracked: readonly strin
   ];
 }
 
-/** After `stageAll`: the paths that are not ignored, and that its tree does not have as they are. */
+/** After `stageAll`: the paths that are not ignored, yet are missing from its tree or differ from it. */
 export function unstagedIn(repo: Repo): Promise<string[]> {
   return repo.list(["ls-files", "-z", "--others", "--modified", "--exclude-standard"], { config: NOT_SPARSE });
 }
 
 /**
- * The untracked repositories that count as plain files: any that a run made, since a link to a commit would hold none
- * of its work, and of the user's those that have no commit to link to.
+ * The untracked repositories to stage as plain files: any that a run made, since a gitlink would hold none of its
+ * work, and those of the user's that have no commit to link to.
  */
 async function nestedToOpen(repo: Repo, untracked: readonly string[], isWorkspace: boolean): Promise<string[]> {
   const found: string[] = [];
@@ -100,7 +100,7 @@ function exclusions(excludeGlobs: readonly string[]): string[] {
   const globs = excludeGlobs
     .map((glob) => glob.replace(/\/$/, ""))
     .map((glob) => (glob.includes("/") ? glob.replace(/^\.?\//, "") : `**/${glob}`));
-  // With a wildcard in it, a pattern that names an ignored path is no error.
+  // Git rejects a literal pattern that names an ignored path, so turn the last character into a wildcard class.
   return globs
     .flatMap((glob) => [glob.replace(/[\w.]$/, "[$&]"), `${glob}/**`])
     .map((glob) => `:(exclude,glob)${glob}`);

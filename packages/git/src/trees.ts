@@ -33,7 +33,7 @@ export interface TreeChange {
 export const isSame = (a?: Entry, b?: Entry): boolean => a?.mode === b?.mode && a?.sha === b?.sha;
 export const isRegular = (entry?: Entry): entry is Entry => entry?.mode.startsWith("100") === true;
 
-/** Gives `work` an index of its own, so that the real one is never touched. A copy of `source` spares git from reading every file again. */
+/** Calls `work` with a temporary index. Starting from a copy of `source` spares git from rereading every file. */
 export function withOwnIndex<Result>(
   repo: Repo,
   source: string | undefined,
@@ -41,13 +41,13 @@ export function withOwnIndex<Result>(
 ): Promise<Result> {
   return withScratch(tmpdir(), (scratch) => {
     const index = join(scratch, "index");
-    // Git compares the index's own time with a file's to know whether it can trust what it remembers of that file.
+    // Keep the mtime: git compares it with each file's to decide whether its cached stat data is still valid.
     if (source && existsSync(source)) cpSync(source, index, { preserveTimestamps: true });
     return work(repo.using({ GIT_INDEX_FILE: index }), index);
   });
 }
 
-/** Of a file with a conflict, it gives one side. */
+/** For a file with a conflict, returns only one side. */
 export async function readIndex(repo: Repo): Promise<Map<string, IndexEntry>> {
   const lines = await repo.list(["ls-files", "-z", "-v", "--stage"], { config: ["core.sparseCheckout=false"] });
   return new Map(

@@ -23,9 +23,9 @@ const MAX_SEARCHED = { paths: 200, commits: 50 };
 
 /** Something about a run's work that its diff does not show. */
 export interface Note {
-  /** Says where it is, and what to do. */
+  /** Says where the work is, and what to do. */
   text: string;
-  /** Deleting the run would lose it. */
+  /** Deleting the run would lose this work. */
   isUnsaved: boolean;
 }
 
@@ -91,7 +91,7 @@ async function notesOnHistory(run: RunSummary, work: Work, workspace: Workspace)
     const kind = tip.name.startsWith("refs/tags/") ? "tags" : "heads";
     const name = `${shortId(run.run_id)}-${tip.name === `refs/heads/${branch}` ? "earlier" : shortNameOf(tip)}`;
     const what = tip.name.startsWith("stash@") ? tip.name : `${kind === "tags" ? "tag" : "branch"} ${shortNameOf(tip)}`;
-    // From the private directory, since the user's git must not obey the settings of a sandboxed run either.
+    // Fetch from the private directory, so that the user's git never obeys settings written by a sandboxed run.
     const fetch = `git fetch ${shellQuote(gitDirectory)} ${shellQuote(`${tip.sha}:refs/${kind}/${name}`)}`;
     return { text: `The run's ${what} has work that is not in its files. Take it with: ${fetch}`, isUnsaved: true };
   });
@@ -184,7 +184,7 @@ export async function notesOnWork(run: RunSummary, works: readonly Work[]): Prom
   const files = leftovers.filter(({ kind }) => kind === "file").map(({ path }) => path);
   if (files.length > 0)
     unsaved.push(
-      `Files that git does not take are only in ${workspace.directory}: ${listed(files)}. Copy those that you need.`,
+      `Files that git does not track are only in ${workspace.directory}: ${listed(files)}. Copy those that you need.`,
     );
   const id = shortId(run.run_id);
   const advice = ({ path, kind }: Leftover): string[] =>

@@ -17,15 +17,15 @@ import { Workspace } from "./workspace/workspace.ts";
 export interface Work extends WorkBase {
   /** Empty, or the submodule's path and a slash. */
   prefix: string;
-  /** Has the objects of both. */
+  /** Has the objects of both `base` and `tree`. */
   repo: Repo;
   /** The tree of its files now. */
   tree: string;
-  /** The paths that are not ignored, and that `tree` does not have as they are. */
+  /** The paths that are not ignored, yet are missing from `tree` or differ from it. */
   unstaged: string[];
   /** The files that were part of the work, or of its base, until the run ignored them. */
   nowIgnored: string[];
-  /** Undefined if the work is in the user's repository alone. */
+  /** Undefined if the work exists only in the user's repository. */
   workspace?: Workspace;
   run?: RunRepository;
 }
@@ -59,13 +59,13 @@ export function workspaceOf(
   return workspace && root !== null ? Workspace.at(workspace.directory, root, env) : undefined;
 }
 
-/** What a checkpoint is compared with, if that was recorded. */
+/** The base commit to diff a checkpoint against, if one was recorded. */
 export function workBaseAt(run: RunSummary, checkpoint: string, env: NodeJS.ProcessEnv): string | undefined {
   const workspace = workspaceOf(run, env);
   return workspace?.hasState ? workspace.readState().workBases[checkpoint]?.base : undefined;
 }
 
-/** What a run has done so far, committed or not. It can be read at any moment, and changes none of the run's files. */
+/** What a run has done so far, committed or not. Safe to call at any moment: it changes none of the run's files. */
 export async function workOf(run: RunSummary, env: NodeJS.ProcessEnv): Promise<Work[]> {
   const { git, repository_root: root, exclude_globs: excludeGlobs } = run;
   if (!git || root === null) {

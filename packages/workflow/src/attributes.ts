@@ -5,7 +5,7 @@ import type { Diagnostics, Subject } from "./diagnostics.ts";
 import type { Attributes } from "./dot/flatten.ts";
 import { DRAWING_ATTRIBUTES } from "./drawing-attributes.ts";
 
-/** Other spellings of our attributes. Ours wins where both are set. */
+/** Alternative attribute names. The canonical name wins where both are set. */
 const ALIASES = new Map([
   ["llm_model", "model"],
   ["llm_provider", "provider"],
@@ -19,8 +19,8 @@ export function canonicalName(name: string): string {
   return ALIASES.get(name) ?? name;
 }
 
-/** A wrong word for one of these leaves a default that does no harm, so it is only a warning, under the rule given. */
-const FORGIVING = new Map([
+/** Attributes whose default is harmless, so an invalid value is only a warning. Each maps to its rule's name. */
+const WARNING_RULES = new Map([
   ["fidelity", "fidelity_valid"],
   ["default_fidelity", "fidelity_valid"],
   ["selection", "selection_valid"],
@@ -54,7 +54,7 @@ export function convert(schema: z.ZodType, text: string): { value: unknown; expe
   return { value: text, expected: "text" };
 }
 
-/** Gives each attribute its type. One that we do not act on, or whose value cannot be, is reported and left out. */
+/** Converts each attribute to its type. An unknown attribute or an invalid value is reported and left out. */
 export function coerceAttributes<Table extends AttributeTable>(
   table: Table,
   attributes: Attributes,
@@ -77,15 +77,15 @@ export function coerceAttributes<Table extends AttributeTable>(
       );
       continue;
     }
-    // As in Graphviz, "" takes back a default.
+    // As in Graphviz, "" clears an inherited default.
     if (text.trim() === "" || (name !== written && attributes.has(name))) continue;
     const { value, expected } = convert(schema, text);
     if (schema.safeParse(value).success) coerced[name] = value;
     else if (!unresolved) {
       const message = `${written} cannot be "${excerpt(text, 60)}".`;
-      const rule = FORGIVING.get(name) ?? (schema instanceof z.ZodEnum ? `${name}_valid` : "attribute_value");
+      const rule = WARNING_RULES.get(name) ?? (schema instanceof z.ZodEnum ? `${name}_valid` : "attribute_value");
       diagnostics.add(
-        FORGIVING.has(name) ? "warning" : "error",
+        WARNING_RULES.has(name) ? "warning" : "error",
         rule,
         { ...valueAt, ...owner },
         message,

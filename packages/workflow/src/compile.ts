@@ -13,7 +13,7 @@ function attributesOf({ id, attributes, classes }: DraftNode, diagnostics: Diagn
   return attrs;
 }
 
-/** Types every value, and settles each node's kind and each fan-out's join. Nodes and edges keep the draft's order. */
+/** Types every value, and decides each node's kind and each fan-out's join. Nodes and edges keep the draft's order. */
 export function compile(draft: DraftGraph, fallbackName: string, diagnostics: Diagnostics): Graph {
   const nodes = [...draft.nodes.values()].map((node) => ({ id: node.id, attrs: attributesOf(node, diagnostics) }));
   const stated = new Set(nodes.map(({ attrs }) => statedKind(attrs)));

@@ -65,7 +65,7 @@ export function parseCondition(text: string): Condition {
     return { kind: "compare", key, operator: operator === "==" ? "=" : (operator as Comparison), value };
   }
 
-  /** Runs to the next operator or unmatched bracket, so `preferred_label=Needs work (again)` needs no quotes. */
+  /** Reads to the next operator or unmatched bracket, so `preferred_label=Needs work (again)` needs no quotes. */
   function bareValue(): string {
     const start = offset;
     for (let open = 0; offset < text.length && !/[=!<>&|"]/.test(text.charAt(offset)); offset++) {

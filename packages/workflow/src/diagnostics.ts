@@ -16,25 +16,25 @@ export interface Diagnostic {
   edge?: [from: string, to: string];
 }
 
-/** A place, and the node or edge it belongs to. */
+/** A source location, and the node or edge that it belongs to. */
 export interface Subject extends Place {
   node_id?: string;
   edge?: [from: string, to: string];
 }
 
-const SHOWN_EITHER_SIDE = 100;
+const MAX_CONTEXT_COLUMNS = 100;
 
-/** In settings, a URL's path may be a webhook's secret. The length is kept, so that columns still hold. */
+/** Masks URLs in settings files, since one may be a webhook's secret. Keeps the length, so that columns stay right. */
 function withoutUrlPaths(file: string, line: string): string {
   return file.endsWith(".toml") ? line.replace(/(?<=https?:\/\/)[^\s"']+/g, (rest) => "*".repeat(rest.length)) : line;
 }
 
 export class Diagnostics {
   readonly #found = new Map<string, Diagnostic>();
-  /** What templates use, and nothing defines. */
+  /** Names that templates use but nothing defines. */
   readonly undefinedNames = new Set<string>();
   errorCount = 0;
-  /** Once a limit is passed, no more is read. */
+  /** Set when a size or nesting limit is exceeded, after which no more files are read. */
   hitLimit = false;
 
   error(rule: string, at: Subject, message: string, fix: string): void {
@@ -46,13 +46,13 @@ export class Diagnostics {
   }
 
   add(severity: Diagnostic["severity"], rule: string, at: Subject, message: string, fix: string): void {
-    // A bad default is met once for every node that inherits it.
+    // Deduplicate: a bad default is reported for every node that inherits it.
     const key = `${at.source.path}:${at.offset}:${message}`;
     if (this.#found.has(key)) return;
     if (severity === "error") this.errorCount++;
     if (rule === "limit") this.hitLimit = true;
     const { line, column, lineText } = at.source.locate(at.offset);
-    const shownFrom = Math.max(0, column - SHOWN_EITHER_SIDE);
+    const shownFrom = Math.max(0, column - MAX_CONTEXT_COLUMNS);
     this.#found.set(key, {
       rule,
       severity,
@@ -61,14 +61,14 @@ export class Diagnostics {
       file: at.source.path,
       line,
       column,
-      source_line: withoutUrlPaths(at.source.path, lineText).slice(shownFrom, column + SHOWN_EITHER_SIDE),
+      source_line: withoutUrlPaths(at.source.path, lineText).slice(shownFrom, column + MAX_CONTEXT_COLUMNS),
       source_column: column - shownFrom,
       node_id: at.node_id,
       edge: at.edge,
     });
   }
 
-  /** In reading order. */
+  /** Sorted by file, line and column. */
   list(): Diagnostic[] {
     return [...this.#found.values()].sort(
       (a, b) => (a.file === b.file ? 0 : a.file < b.file ? -1 : 1) || a.line - b.line || a.column - b.column,

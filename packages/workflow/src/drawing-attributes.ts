@@ -1,4 +1,4 @@
-/** Graphviz's own attributes. They change the picture and nothing else, so they pass without a word. */
+/** Graphviz's own attributes. They only affect drawing, so they are accepted without a warning. */
 export const DRAWING_ATTRIBUTES: ReadonlySet<string> = new Set(
   `_background area arrowhead arrowsize arrowtail bb beautify bgcolor center charset class cluster clusterrank color
   colorscheme comment compound concentrate constraint Damping decorate defaultdist dim dimen dir diredgeconstraints

@@ -9,13 +9,13 @@ import { renderText } from "./templates/render.ts";
 import { reportRendering } from "./templates/report.ts";
 import { renderScript } from "./templates/script.ts";
 
-export interface Filling {
+export interface FillOptions {
   inputs: Record<string, unknown>;
   /** Inputs that an old `[vars]` table gave, which such files use as `$name`. */
   dollarNames: readonly string[];
-  /** Replaces the graph's own, and is never rendered. */
+  /** Overrides the graph's goal, and is never rendered as a template. */
   goal: string | undefined;
-  /** For a child workflow that has none. */
+  /** The parent's goal, for a child workflow that has none. */
   inheritedGoal?: string;
 }
 
@@ -33,7 +33,7 @@ function namedFile({ name, value }: Attribute): string | undefined {
 }
 
 /** Reads `@path` values and renders templates, each once. Returns the goal. */
-export function fillValues(draft: DraftGraph, filling: Filling, diagnostics: Diagnostics): string {
+export function fillValues(draft: DraftGraph, options: FillOptions, diagnostics: Diagnostics): string {
   function fill(written: Attribute, owner: Owner, values: TemplateValues, language: "shell" | "python"): Attribute {
     const name = canonicalName(written.name);
     const at = { ...written.valueAt, ...owner };
@@ -60,20 +60,20 @@ export function fillValues(draft: DraftGraph, filling: Filling, diagnostics: Dia
     const rendered =
       name === "script"
         ? renderScript(value, language, values, origin)
-        : renderText(value, values, origin, filling.dollarNames);
+        : renderText(value, values, origin, options.dollarNames);
     const faultAt =
       path === undefined ? at : { source: origin, offset: offsetOfLine(value, rendered.error?.line ?? 1), ...owner };
     return { ...written, value: rendered.text, unresolved: !reportRendering(rendered, faultAt, diagnostics) };
   }
 
-  const { inputs } = filling;
+  const { inputs } = options;
   const own = draft.attributes.get("goal");
   draft.attributes.delete("goal");
   const ownGoal = (): string | undefined =>
-    own && fill(own, {}, { inputs, goal: filling.inheritedGoal }, "shell").value.trim();
-  const goal = filling.goal ?? (ownGoal() || filling.inheritedGoal) ?? "";
+    own && fill(own, {}, { inputs, goal: options.inheritedGoal }, "shell").value.trim();
+  const goal = options.goal ?? (ownGoal() || options.inheritedGoal) ?? "";
 
-  // A default is one attribute that many nodes share.
+  // Nodes share one Attribute object for a default, so cache the result and render it once.
   const filled = { shell: new Map<Attribute, Attribute>(), python: new Map<Attribute, Attribute>() };
   const fillAll = (attributes: Attributes, owner: Owner): void => {
     const language = attributes.get("language")?.value.trim().toLowerCase() === "python" ? "python" : "shell";

@@ -1,4 +1,4 @@
-// Finds workflows by name. It is an entry point of its own, so that completing a name loads no graph parser.
+// Finds workflows by name. A separate entry point, so that shell completion does not load the graph parser.
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { dirname, extname, join, relative, resolve } from "node:path";
 import { FabroError, nearest } from "@fabro/protocol";
@@ -13,7 +13,7 @@ export function* upwardFrom(directory: string): Generator<string> {
   if (dirname(directory) !== directory) yield* upwardFrom(dirname(directory));
 }
 
-/** Short, since diagnostics print it. */
+/** The path as messages show it: relative to the current directory, unless that climbs two levels or more. */
 export function shown(path: string): string {
   const fromHere = relative(process.cwd(), path);
   return fromHere.startsWith("../../") ? path : fromHere;
@@ -34,7 +34,7 @@ function libraries(home: string): string[] {
     .find((directory) => existsSync(join(directory, "project.toml")) || existsSync(join(directory, "workflows")));
   const roots = project ? [project] : [];
   if (project && isFile(join(project, "project.toml"))) {
-    // Its faults are reported when it is read as a layer.
+    // Diagnostics are discarded here, since they are reported when the file is loaded as a settings layer.
     const shift = readLayer(readSource(join(project, "project.toml")), new Diagnostics()).entries.get(
       "project.directory",
     );
@@ -76,7 +76,7 @@ export function onlyWorkflow(home: string): string {
   throw new FabroError("usage", `Name a workflow. ${hint}`);
 }
 
-/** The graph or TOML file that a command's WORKFLOW argument means. A path that leads nowhere is left for its reader to report. */
+/** The graph or TOML file that a WORKFLOW argument names. A missing path is returned as is, and fails when read. */
 export function findWorkflow(argument: string, home: string): string {
   const isPath = argument.includes("/") || [".fabro", ".dot", ".gv", ".toml"].includes(extname(argument));
   const directories = isPath ? [] : libraries(home);

@@ -6,7 +6,7 @@ export interface Choice extends QuestionOption {
   to?: string;
 }
 
-/** Whether `id` is the node that its own file calls `name`, which an import or a parent has put a prefix on. */
+/** Whether `id` is the node `name`, possibly with the prefix that an import or a parent workflow adds. */
 export function isCalled(id: string, name: string): boolean {
   return id === name || id.endsWith(`.${name}`);
 }
@@ -24,7 +24,7 @@ function assignYesAndNo(choices: Choice[]): void {
   else choices.push({ key: "N", label: "No" });
 }
 
-/** A gate's options. Each can be picked by its key: a written key keeps its letter, and a clash gets a number. */
+/** A gate's options, each with a unique key: the one written in its label, else its initial, else a number. */
 export function choicesOf(gate: GraphNode, edges: readonly GraphEdge[]): Choice[] {
   if (gate.attrs.question_type === "freeform") return [];
   const choices: Choice[] = edges

@@ -9,7 +9,7 @@ import type { Reading } from "./reading.ts";
 import { pathFrom } from "./source.ts";
 
 const RULE = "import_error";
-const PASSED_DOWN = new Set([
+const INHERITED = new Set([
   "model",
   "provider",
   "reasoning_effort",
@@ -42,9 +42,9 @@ function boundaryOf(inner: DraftGraph): { entry: DraftEdge; leaving: DraftEdge }
     inner.edges.filter(({ from, to }) => from === node?.id || to === node?.id);
   const [[entry, ...moreEntries], [leaving, ...moreLeaving]] = [touching(starts[0]), touching(exits[0])];
   if (!entry || moreEntries.length > 0 || entry.from !== starts[0]?.id)
-    return "needs exactly one edge at its start, which leaves it";
+    return "needs exactly one edge out of its start, and none into it";
   if (!leaving || moreLeaving.length > 0 || leaving.to !== exits[0]?.id)
-    return "needs exactly one edge at its exit, which reaches it";
+    return "needs exactly one edge into its exit, and none out of it";
   return isPlain(entry) && isPlain(leaving)
     ? { entry, leaving }
     : "may have no attributes on the edges of its start and exit";
@@ -64,7 +64,7 @@ export function expandImports(draft: DraftGraph, reading: Reading): void {
       expandImports(inner, reading);
       return splice(draft, placeholder, inner, at, reading);
     });
-    // What is left stands in for the file, so that its neighbours draw no further complaints.
+    // Keep a failed import as a plain node, so that its neighbours cause no further errors.
     if (!isSpliced) placeholder.attributes = new Map([["label", { ...attribute, name: "label" }]]);
   }
 }
@@ -85,19 +85,19 @@ function splice(
   if (typeof boundary === "string")
     return refuse(`The imported file ${boundary}.`, "Give it the form: start -> ... -> exit");
   if (draft.edges.some(({ from, to }) => from === id && to === id))
-    return refuse(`"${id}" has an edge to itself.`, "Put the loop in the file.");
+    return refuse(`"${id}" has an edge to itself.`, "Loop inside the import.");
   const renamed = (name: string): string => `${id}.${name}`;
   const { entry, leaving } = boundary;
   const nodes = [...inner.nodes.values()].filter((node) => node.id !== entry.from && node.id !== leaving.to);
   const taken = nodes.find((node) => draft.nodes.has(renamed(node.id)));
   if (taken) return refuse(`The import would make a second node "${renamed(taken.id)}".`, "Rename one of them.");
 
-  const defaults = [...placeholder.attributes].filter(([name]) => PASSED_DOWN.has(canonicalName(name)));
+  const defaults = [...placeholder.attributes].filter(([name]) => INHERITED.has(canonicalName(name)));
   for (const [name, { nameAt }] of placeholder.attributes) {
     const isDrawing = DRAWING_ATTRIBUTES.has(name) || name === "shape" || name.startsWith("x.");
-    // One that is written before the node's own statement is a default, which was meant for the other nodes.
-    if (isDrawing || PASSED_DOWN.has(canonicalName(name)) || nameAt.offset < placeholder.at.offset) continue;
-    const fix = `Set it in the imported file. An import takes only class, ${[...PASSED_DOWN].join(", ")}.`;
+    // An attribute written before the node's own statement is a default, meant for the other nodes.
+    if (isDrawing || INHERITED.has(canonicalName(name)) || nameAt.offset < placeholder.at.offset) continue;
+    const fix = `Set it in the imported file. An import takes only class, ${[...INHERITED].join(", ")}.`;
     diagnostics.error(RULE, { ...nameAt, node_id: id }, `An import cannot have "${name}".`, fix);
   }
   const classes = [
@@ -110,7 +110,7 @@ function splice(
   if (entry === leaving) {
     const around = draft.edges.filter(({ from, to }) => from === id || to === id);
     if (!around.every(isPlain))
-      return refuse("The imported file is empty, so the edges around it must be plain.", "Remove their attributes.");
+      return refuse("The imported file is empty, so its edges cannot have attributes.", "Remove their attributes.");
     const onward = around.filter(({ from }) => from === id);
     draft.edges = draft.edges.flatMap((edge) =>
       edge.to === id ? onward.map(({ to }) => ({ ...edge, to })) : edge.from === id ? [] : [edge],

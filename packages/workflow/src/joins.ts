@@ -29,8 +29,8 @@ function firstCommonNode(
 }
 
 /**
- * Where a fan-out's branches meet: the nearest node that all of them reach, on their way without failures if there is one.
- * A fan-in further on takes its place if nothing else feeds it, since then the stages before it belong to each branch.
+ * Where a fan-out's branches meet: the nearest node that all of them reach, preferring paths without failure edges.
+ * A later fan-in wins if only these branches feed it, since the stages before it then belong to each branch.
  */
 export function joinOf(
   index: GraphIndex,

@@ -23,12 +23,12 @@ import { type FileRead, readsOutside, requestsIn, type TrustRequest } from "./tr
 export interface LoadOptions {
   home: { root: string; settings: string };
   env: Environment;
-  /** Each outranks the settings. The goal is taken as it is, never as a template. */
+  /** These override the settings. The goal is literal text, never a template. */
   inputs?: Record<string, unknown>;
   goal?: string;
 }
 
-/** Fit to run only if `valid`. */
+/** Can be run only if `valid` is true. */
 export interface LoadedWorkflow {
   graph: Graph;
   slug: string;
@@ -36,14 +36,14 @@ export interface LoadedWorkflow {
   settings: RunSettings;
   labels: Record<string, string>;
   notifications: NotificationTarget[];
-  /** What `settings` refers to, and what must be redacted besides. */
+  /** The values of the secret references in `settings`, and other values that must be redacted. */
   secrets: Environment;
-  /** The caller's, with the providers of the user's settings. */
+  /** The caller's environment, plus the providers in the user's settings. */
   env: Environment;
   sandbox: string;
   bounds: NonNullable<RunSettings["sandbox"]>;
   boundNotices: BoundNotice[];
-  /** What the repository's files ask for. `settings` already grants it, so check for consent before acting on them. */
+  /** What the repository's files ask for. `settings` already includes all of it, so check for consent before use. */
   requests: TrustRequest[];
   reads: FileRead[];
   launchers: LauncherSettings[];
@@ -51,11 +51,11 @@ export interface LoadedWorkflow {
   workingDirectory: string | undefined;
   valid: boolean;
   diagnostics: Diagnostic[];
-  /** What its templates use, and nothing defines. A run is refused while there is any. */
+  /** Names that its templates use but nothing defines. A run is refused unless this is empty. */
   undefinedNames: string[];
 }
 
-/** The workflow's own TOML: the file that was asked for, or one beside the graph that names it. */
+/** The workflow's own settings: the TOML file given, or a `workflow.toml` beside the graph that names this graph. */
 function ownLayer(path: string, diagnostics: Diagnostics): Layer | undefined {
   if (extname(path) === ".toml") return readLayer(readSource(path), diagnostics);
   const beside = join(dirname(path), "workflow.toml");
@@ -82,7 +82,7 @@ function graphSource(path: string, own: Layer | undefined, diagnostics: Diagnost
   }
 }
 
-/** Reads a workflow by path or by name, with every settings file that bears on it. Throws only if it cannot be found or read. */
+/** Loads a workflow by path or name, with all its settings files. Throws only if it cannot be found or read. */
 export function loadWorkflow(argument: string | undefined, options: LoadOptions): LoadedWorkflow {
   const diagnostics = new Diagnostics();
   const path = findWorkflow(argument ?? onlyWorkflow(options.home.root), options.home.root);
@@ -98,7 +98,7 @@ export function loadTask(options: LoadOptions & { goal: string }): LoadedWorkflo
   return load({ path, source: new Source(path, ONE_STAGE) }, options, new Diagnostics());
 }
 
-/** A path that the user gave as an input is the user's choice. */
+/** Leaves out paths that the user passed as inputs, since those need no consent. */
 function readsOf(file: Source, inputs: Record<string, unknown> = {}): FileRead[] {
   const given = Object.values(inputs).map((input) => pathFrom(file, String(input)));
   return [...file.filesRead].filter((path) => !given.includes(path)).map((path) => ({ file: file.path, path }));
@@ -128,10 +128,10 @@ function load(
   // Through JSON, so that a TOML date is text here as it is in the journal.
   const inputs = JSON.parse(JSON.stringify({ ...configured, ...options.inputs }));
   const dollarNames = layers.some(({ hasOldVars }) => hasOldVars) ? Object.keys(configured) : [];
-  const filling = { inputs, dollarNames, goal: options.goal ?? settings.goal(inputs, env, dollarNames) };
+  const fillOptions = { inputs, dollarNames, goal: options.goal ?? settings.goal(inputs, env, dollarNames) };
   const slug = slugOf(path);
   const graph = source
-    ? readRootGraph(source, filling, new Reading(diagnostics, new Catalog(env)))
+    ? readRootGraph(source, fillOptions, new Reading(diagnostics, new Catalog(env)))
     : { name: slug, attrs: {}, nodes: [], edges: [] };
   const references = new SecretReferences();
   const forRun = settings.forRun({ inputs, goal: graph.attrs.goal ?? "" });
@@ -145,7 +145,7 @@ function load(
   const notifications = notificationTargets(layers, options.env, references, diagnostics);
 
   const context = { users, merged: settings, env: { ...env, ...references.secrets } };
-  // A graph shares the list of reads of the TOML that names it.
+  // A graph shares `filesRead` with the TOML file that names it, so one of the two is enough.
   const reads = [project?.source, own?.source ?? source].flatMap((file) =>
     file && !isUsers(file) ? readsOf(file, options.inputs) : [],
   );

@@ -34,7 +34,7 @@ export function statedKind({ type, shape }: Markings): NodeKind | undefined {
   return KIND_BY_TYPE.get(type?.trim().toLowerCase() ?? "") ?? KIND_BY_SHAPE.get(shape?.trim().toLowerCase() ?? "");
 }
 
-/** `stated` holds the kinds that some node of the graph states: an ID marks the start or the exit only if none does. */
+/** `stated` holds the kinds declared in the graph. A node's id makes it the start or exit only if none is declared. */
 export function kindOf(id: string, attrs: Markings, stated: ReadonlySet<NodeKind | undefined>): NodeKind {
   const kind = statedKind(attrs);
   if (kind && kind !== "agent") return kind;

@@ -1,7 +1,7 @@
 import { type Schema, Validator } from "@cfworker/json-schema";
 import { messageOf } from "@fabro/protocol";
 
-/** The value of `output_schema` that asks for a directive. */
+/** The value of `output_schema` that asks the model for a routing directive. */
 export const ROUTING = "routing";
 
 /** Why `text` cannot be an `output_schema`; undefined if it can. */

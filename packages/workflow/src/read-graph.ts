@@ -6,7 +6,7 @@ import { compile, prefixed } from "./compile.ts";
 import type { Subject } from "./diagnostics.ts";
 import type { DraftGraph } from "./dot/flatten.ts";
 import type { Attribute } from "./dot/parser.ts";
-import { type Filling, fillValues } from "./fill-values.ts";
+import { type FillOptions, fillValues } from "./fill-values.ts";
 import { expandImports } from "./imports.ts";
 import type { Reading } from "./reading.ts";
 import { checkRules } from "./rules/check-rules.ts";
@@ -21,21 +21,21 @@ export function slugOf(path: string): string {
   return stem === "workflow" ? basename(dirname(resolve(path))) : stem;
 }
 
-export function readRootGraph(source: Source, filling: Filling, reading: Reading): Graph {
-  const read = (): Graph => readGraph(source, filling, reading);
+export function readRootGraph(source: Source, options: FillOptions, reading: Reading): Graph {
+  const read = (): Graph => readGraph(source, options, reading);
   // The workflow of `fabro exec` has no file.
   const identity = existsSync(source.path) ? realpathSync(source.path) : source.path;
   return reading.within(identity, { source, offset: 0 }, CHILD_RULE, read) ?? read();
 }
 
-/** One file to a graph that needs no other: parse, import, fill in, type, style, check, and then the same for its children. */
-export function readGraph(source: Source, filling: Filling, reading: Reading): Graph {
+/** Builds a self-contained graph from a file: parse, import, render, type, check and style, then its children. */
+export function readGraph(source: Source, options: FillOptions, reading: Reading): Graph {
   const { diagnostics } = reading;
   const { draft, isWhole } = reading.draftOf(source);
   const fallbackName = slugOf(source.path);
   expandImports(draft, reading);
   if (diagnostics.hitLimit) return { name: draft.name ?? fallbackName, attrs: {}, nodes: [], edges: [] };
-  const goal = fillValues(draft, filling, diagnostics);
+  const goal = fillValues(draft, options, diagnostics);
   // Attractor files name the child on the graph.
   const sharedChild = draft.attributes.get("stack.child_dotfile");
   draft.attributes.delete("stack.child_dotfile");
@@ -45,7 +45,7 @@ export function readGraph(source: Source, filling: Filling, reading: Reading): G
   applyStylesheet(graph, draft.attributes.get("model_stylesheet"), reading);
   for (const node of isWhole ? graph.nodes : []) {
     if (node.kind !== "stack.manager_loop") continue;
-    const child = readChild(node, draft, sharedChild, { ...filling, goal: undefined, inheritedGoal: goal }, reading);
+    const child = readChild(node, draft, sharedChild, { ...options, goal: undefined, inheritedGoal: goal }, reading);
     if (!child) continue;
     node.child = prefixed(child, `${node.id}.`);
     const taken = new GraphIndex(node.child).allNodes().find(({ id }) => draft.nodes.has(id));
@@ -65,7 +65,7 @@ function readChild(
   node: GraphNode,
   draft: DraftGraph,
   shared: Attribute | undefined,
-  filling: Filling,
+  options: FillOptions,
   reading: Reading,
 ): Graph | undefined {
   const written = draft.nodes.get(node.id);
@@ -81,15 +81,15 @@ function readChild(
   }
   if (attribute.unresolved) return undefined;
   if (inline) {
-    // The name keeps the directory, which the child's own paths are relative to.
+    // Keep the parent's directory in the name, since the child's paths are relative to it.
     const source = new Source(`${at.source.path} (in ${node.id.replaceAll("/", "_")})`, inline.value, at.source);
-    return reading.within(source.path, at, CHILD_RULE, () => readGraph(source, filling, reading));
+    return reading.within(source.path, at, CHILD_RULE, () => readGraph(source, options, reading));
   }
 
   // A child in a file of its own sees none of its parent's inputs.
   const inFile = (path: string, inputs: Record<string, unknown>): Graph | undefined =>
     reading.withinFile(path, at, CHILD_RULE, (source) =>
-      readGraph(source, { ...filling, inputs, dollarNames: [] }, reading),
+      readGraph(source, { ...options, inputs, dollarNames: [] }, reading),
     );
   const path = pathFrom(at.source, attribute.value.trim().replace(/^@/, ""));
   if (extname(path) !== ".toml") return inFile(path, {});

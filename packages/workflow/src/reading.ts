@@ -8,7 +8,7 @@ import { readSource, type Source } from "./source.ts";
 
 const MAX_TOTAL_CHARACTERS = 64 * 1024 * 1024;
 
-/** One load. Imports and child workflows share its limits, so files that include each other twice over cannot blow up. */
+/** The state of one load. Imports and child workflows share its limits, so repeated includes cannot blow up. */
 export class Reading {
   readonly diagnostics: Diagnostics;
   readonly catalog: Catalog;
@@ -35,7 +35,7 @@ export class Reading {
     return { draft, isWhole: this.diagnostics.errorCount === before };
   }
 
-  /** Runs `work` one level further in. `identity` is what must not be met again on the way down. */
+  /** Runs `work` one nesting level deeper. Reports a cycle if `identity` is already being read. */
   within<Result>(identity: string, at: Subject, rule: string, work: () => Result): Result | undefined {
     if (this.diagnostics.hitLimit) return undefined;
     if (this.#open.includes(identity)) {
@@ -43,7 +43,7 @@ export class Reading {
         rule,
         at,
         `${identity} includes itself, in a cycle.`,
-        "Use an edge that leads back for a loop.",
+        "To make a loop, use an edge back to an earlier node instead.",
       );
       return undefined;
     }
@@ -64,7 +64,7 @@ export class Reading {
     }
   }
 
-  /** Reports under `rule` a file that cannot be read. */
+  /** Like `within`, for a file. An unreadable file is reported under `rule`. */
   withinFile<Result>(path: string, at: Subject, rule: string, work: (source: Source) => Result): Result | undefined {
     if (this.diagnostics.hitLimit) return undefined;
     let source: Source;

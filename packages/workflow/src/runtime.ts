@@ -1,4 +1,4 @@
-// The parts of the workflow language that are evaluated during a run, such as conditions. It loads no parser.
+// The parts of the workflow language that are evaluated during a run, such as conditions. Loads no DOT parser.
 export { asText, type Condition, holds, lookUp, outcomesTestedBy, parseCondition } from "./conditions.ts";
 export { type Choice, choicesOf, defaultChoiceOf, isCalled } from "./gate-choices.ts";
 export { outcomeNamed } from "./outcomes.ts";

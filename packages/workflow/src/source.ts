@@ -9,7 +9,7 @@ export const MAX_FILE_BYTES = 4 * 1024 * 1024;
 export class Source {
   readonly path: string;
   readonly text: string;
-  /** The files that were read because this one names them, or one that it names does. */
+  /** The files that this one refers to, directly or through other files. */
   readonly filesRead: Set<string>;
   #lineStarts: number[] | undefined;
 
@@ -46,7 +46,7 @@ export function pathFrom(source: Source, written: string): string {
   return isAbsolute(written) ? written : join(dirname(source.path), written);
 }
 
-/** Throws `invalid_workflow` with the reason a file cannot be read. Give `namedBy` for a path that a file chose. */
+/** Throws `invalid_workflow` if the file cannot be read. Pass `namedBy` when the path came from another file. */
 export function readSource(path: string, namedBy?: Source): Source {
   const refuse = (reason: string): FabroError => new FabroError("invalid_workflow", `Cannot read ${path}: ${reason}.`);
   namedBy?.filesRead.add(path);

@@ -26,13 +26,13 @@ export function acpCommandIn(json: string): string | undefined {
   }
 }
 
-/** Without a program, fabro's own agent. */
+/** With no `program`, the stage uses fabro's built-in agent. */
 export interface StageAgent extends ModelChoice {
   program?: AgentProgram | "acp" | "exec";
   command?: string;
 }
 
-/** Who works a stage. With `cli`, a provider that has no program is left to fabro's own agent. */
+/** The agent that runs a stage. With `backend=cli`, a provider that has no program uses the built-in agent. */
 export function agentOf(node: GraphNode, index: GraphIndex, settings: RunSettings, catalog: Catalog): StageAgent {
   const { attrs } = node;
   const backend = backendOf(node, settings);
@@ -52,7 +52,7 @@ export function agentOf(node: GraphNode, index: GraphIndex, settings: RunSetting
   const provider = isOpen ? AGENT_PROGRAMS[settings.default_program ?? "claude"].provider : settings.provider;
   const choice = modelOf(node, index, { ...settings, provider }, catalog);
   const program = programFor(choice.provider);
-  // Gemini CLI would pick among models without saying which, and so at what price.
+  // Claude Code and Codex may pick their own model. Gemini CLI would not report its pick, so the cost would be unknown.
   const chooses = named === undefined && (program === "claude" || program === "codex");
   return { ...choice, program, model: chooses ? ITS_OWN_MODEL : choice.model };
 }

@@ -10,7 +10,7 @@ export function modelOf(
   catalog: Catalog,
 ): ModelChoice {
   const [own, root] = [index.ownerOf(id).attrs, index.graph.attrs];
-  // Whoever asks for the scripted model means to spend nothing, whatever a node names.
+  // Asking for the scripted model means spending nothing, so it overrides a node's own model.
   if (settings.model === SCRIPTED) return catalog.resolve(SCRIPTED);
   const fallbackProvider = settings.provider ?? own.default_provider ?? root.default_provider;
   if (attrs.model !== undefined) return catalog.resolve(attrs.model, attrs.provider, fallbackProvider);
@@ -21,7 +21,7 @@ export function modelOf(
   return catalog.resolve(isForeign ? undefined : model, attrs.provider ?? settings.provider, fallbackProvider);
 }
 
-/** A hook's own model, else a small one if its key is there, else the run's. */
+/** A hook's own model, else Haiku if it is usable here, else the run's model. */
 export function hookModelOf(
   model: string | undefined,
   index: GraphIndex,

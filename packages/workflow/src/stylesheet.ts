@@ -23,13 +23,13 @@ interface Rule {
   values: NodeAttributes;
 }
 
-function strength(selector: string): number {
+function specificity(selector: string): number {
   return selector === "*" ? 0 : ({ ".": 2, "#": 3 }[selector.charAt(0)] ?? 1);
 }
 
 function parse({ value, valueAt }: Attribute, reading: Reading): Rule[] {
   const { diagnostics } = reading;
-  // Exact unless escapes or templates come before the place.
+  // The location is exact unless an escape or a template comes before it in the value.
   const placeOf = (offset: number): Place => ({
     ...valueAt,
     offset: Math.min(valueAt.offset + 1 + offset, valueAt.source.text.length),
@@ -96,10 +96,10 @@ function selectorsFor(node: GraphNode): string[] {
   return ["*", ...shapes, ...classesOf(node).map((name) => `.${name}`), `#${node.id}`];
 }
 
-/** A stronger selector wins, then a later rule. A node's own attribute beats them all. */
+/** A more specific selector wins, then a later rule. A node's own attribute beats them all. */
 export function applyStylesheet(graph: Graph, stylesheet: Attribute | undefined, reading: Reading): void {
   if (!stylesheet || stylesheet.unresolved) return;
-  const rules = parse(stylesheet, reading).sort((a, b) => strength(a.selector) - strength(b.selector));
+  const rules = parse(stylesheet, reading).sort((a, b) => specificity(a.selector) - specificity(b.selector));
   const ranksBySelector = new Map<string, number[]>();
   for (const [rank, { selector }] of rules.entries())
     ranksBySelector.set(selector, [...(ranksBySelector.get(selector) ?? []), rank]);
@@ -107,7 +107,7 @@ export function applyStylesheet(graph: Graph, stylesheet: Attribute | undefined,
     if (node.kind !== "agent" && node.kind !== "prompt" && node.kind !== "parallel.fan_in") continue;
     const ranks = selectorsFor(node).flatMap((selector) => ranksBySelector.get(selector) ?? []);
     const layers = [...ranks.sort((a, b) => a - b).map((rank) => rules[rank]?.values ?? {}), node.attrs];
-    // A weaker rule's provider belongs with its own model, not with a known one that replaces it.
+    // When a rule replaces the model with a known one, drop the provider that came with the old model.
     const merge = (weaker: NodeAttributes, stronger: NodeAttributes): NodeAttributes => {
       const { provider: _provider, ...withoutProvider } = weaker;
       const replacesModel =

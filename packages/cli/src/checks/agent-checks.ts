@@ -28,13 +28,13 @@ export function agentsOf({ graph, settings, env }: LoadedWorkflow): NodeAgent[] 
 
 async function firstWhere(
   programs: readonly AgentProgram[],
-  holds: (program: AgentProgram) => Promise<boolean>,
+  predicate: (program: AgentProgram) => Promise<boolean>,
 ): Promise<AgentProgram | undefined> {
-  for (const program of programs) if (await holds(program)) return program;
+  for (const program of programs) if (await predicate(program)) return program;
   return undefined;
 }
 
-/** Settles which program `cli` means here. With no key at all, a program that is logged in becomes the default. */
+/** Picks the program behind `backend=cli`. With no API key set, a logged-in program becomes the default backend. */
 export async function withDefaultAgent(loaded: LoadedWorkflow): Promise<LoadedWorkflow & { notice?: string }> {
   const { settings } = loaded;
   if (settings.dry_run || !loaded.valid) return loaded;
@@ -72,12 +72,12 @@ async function problemWith(
   if (program !== "acp" && program !== "exec") {
     if (!findOnPath(program, env))
       return `This run needs ${AGENT_PROGRAMS[program].title}, and ${program} is not on the PATH. Get it with: ${howToInstall(program)}`;
-    // Asking for the payer starts the program, which is worth it only with a gateway.
+    // `payerOf` starts the program, which is slow, so it is called only when a gateway is set.
     return program === "claude" && env.ANTHROPIC_BASE_URL ? (await payerOf(program, env)).problem : undefined;
   }
   if (!command?.trim())
     return `"${node.id}" uses the backend ${program}, so it needs ${program}.command, or the setting run.agent.${program}.command.`;
-  // A relative path may be made by an earlier stage, and anything but a plain word is for the shell to judge.
+  // Check only a plain name or an absolute path: an earlier stage may create a relative one.
   const [name] = /^(?:[\w.+-]+|\/[\w./+-]+)(?=\s|$)/.exec(command.trim()) ?? [];
   if (!name || (await outputOf("bash", ["--norc", "-c", 'command -v -- "$0"', name], env))) return undefined;
   return `${program}.command runs ${name}, which is not on the PATH. Install it, or give its full path.`;
@@ -89,7 +89,7 @@ export async function programProblems(loaded: LoadedWorkflow, agents: readonly N
     const why = command && isGuarded(node, loaded.settings) && whyUnguardable(program, command);
     return why ? `Stage "${node.id}": ${why}` : [];
   });
-  // The programs that count are those on the far side's PATH.
+  // With a launcher the programs run on another machine, so this machine's PATH is not checked.
   if (loaded.settings.launcher || unguardable.length > 0) return unguardable.slice(0, 1);
   const env = withSettings(loaded.env, loaded.settings);
   const kinds = new Map(
@@ -99,9 +99,9 @@ export async function programProblems(loaded: LoadedWorkflow, agents: readonly N
   return [...new Set(problems.filter((problem) => problem !== undefined))];
 }
 
-/** None is needed, so one that is absent is no fault. */
+/** Agent programs are optional, so a missing one still passes. */
 export function programChecks(env: Environment): Promise<Check[]> {
-  const PAYERS = { login: "logged in", key: "not logged in, so the key pays", none: "with no login or key" };
+  const PAYERS = { login: "logged in", key: "not logged in, so the API key is billed", none: "with no login or key" };
   return Promise.all(
     PROGRAM_NAMES.map(async (program): Promise<Check> => {
       const name = AGENT_PROGRAMS[program].title;

@@ -8,7 +8,7 @@ type Use = ModelChoice & { speed?: string };
 
 const distinct = (uses: readonly Use[]): Use[] => [...new Map(uses.map((use) => [JSON.stringify(use), use])).values()];
 
-/** Why the workflow's models cannot be used here, and which fallbacks it will have to do without. */
+/** Reports why the workflow's models cannot be used here, and warns of each fallback that will be skipped. */
 export async function checkModels(loaded: LoadedWorkflow): Promise<{ problem?: string; warnings: string[] }> {
   const { graph, settings, env } = loaded;
   if (settings.dry_run) return { warnings: [] };
@@ -43,17 +43,17 @@ export async function checkModels(loaded: LoadedWorkflow): Promise<{ problem?: s
 
   const runs = (wanted: string): boolean => agents.some(({ program }) => program === wanted);
   if (runs("exec")) {
-    const problem = "A program run by backend=exec reports no cost, so --max-cost cannot hold it. Use --no-max-cost.";
+    const problem = "A program run by backend=exec reports no cost, so --max-cost cannot limit it. Use --no-max-cost.";
     return { problem, warnings };
   }
-  if (runs("acp")) warnings.push("--max-cost holds an ACP agent only if it reports its cost.");
+  if (runs("acp")) warnings.push("--max-cost limits an ACP agent only if it reports its cost.");
   // Claude Code, Codex and Gemini CLI use their vendors' models, of which some always have a price.
   const usable: Use[] = [...ofStages, ...ofHooks, ...fallbacks.filter((use) => !catalog.problemWith(use))];
   for (const use of usable) {
     const { costOf, highestCostOf } = await factsOf(catalog, use, use.speed);
     if ((costOf(NO_TOKENS) ?? highestCostOf(NO_TOKENS)) !== undefined) continue;
     const where = `[llm.providers.${use.provider}.models."${use.model}".costs]`;
-    const problem = `The price of ${use.model} is unknown, so --max-cost cannot hold it.\nUse --no-max-cost with --max-total-tokens, or set its price under ${where} in your settings.toml.`;
+    const problem = `The price of ${use.model} is unknown, so --max-cost cannot limit it.\nUse --no-max-cost with --max-total-tokens, or set its price under ${where} in your settings.toml.`;
     return { problem, warnings };
   }
   return { warnings };

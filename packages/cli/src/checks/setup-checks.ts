@@ -9,11 +9,11 @@ import { repositoryFor } from "../connection/connect.ts";
 import { serviceFile } from "../connection/service-file.ts";
 import type { Check } from "../views/report.ts";
 
-/** The first whose rev-parse takes --end-of-options. */
+/** The first version whose rev-parse takes --end-of-options. */
 const MIN_GIT_VERSION = "2.30.0";
 const GET_GIT = `Install git ${MIN_GIT_VERSION} or newer, for instance with: apt install git, or: brew install git`;
 
-/** It names variables, and never shows a value. */
+/** The results name variables, and never show their values. */
 export async function keyChecks(env: Environment): Promise<Check[]> {
   const keyed = [...providersIn(env).values()].filter((provider) => keyOf(provider, env) && !provider.isDisabled);
   const names = keyed.flatMap(({ keyVariables }) => keyVariables.find((name) => env[name]?.trim()) ?? []);
@@ -22,7 +22,7 @@ export async function keyChecks(env: Environment): Promise<Check[]> {
     return mangled.map((name) => ({
       name: "Keys",
       status: "error",
-      summary: `${name} holds a quote, a space or another character that no key has.`,
+      summary: `${name} holds a quote, a space or another character that is not valid in a key.`,
       remediation: `Copy the key again, and set it with: export ${name}=KEY`,
     }));
   if (names.length > 0)
@@ -50,7 +50,7 @@ export async function gitCheck(env: Environment): Promise<Check> {
     return { name, status: "error", summary: `git ${version} is too old.`, remediation: GET_GIT };
   const root = await repositoryFor(process.cwd());
   if (root === undefined)
-    return { name, status: "pass", summary: `${version}. This is no repository, so a run here works in place` };
+    return { name, status: "pass", summary: `${version}. Not in a repository, so a run here works in place` };
   if (/^true$/m.test(await outputOf("git", ["-C", root, "rev-parse", "--is-inside-work-tree"], env)))
     return { name, status: "pass", summary: `${version}. A run here gets its own copy of ${root}` };
   const remediation = `To see why: git -C ${shellQuote(root)} status. Until then, run with --in-place.`;
@@ -80,7 +80,7 @@ export function homeCheck({ root }: Home): Check {
   return { name, status: "warning", summary, remediation: `chmod 700 ${shellQuote(root)}` };
 }
 
-/** The Node and the script that a unit or an agent of `fabro server install` starts. */
+/** The paths of Node and of fabro's script in a service file written by `fabro server install`. */
 function programsIn(service: string): string[] {
   const [, ...inUnit] = /^ExecStart="([^"\\]*)" "([^"\\]*)"/m.exec(service) ?? [];
   const [, ...inAgent] = /<array><string>([^<]*)<\/string><string>([^<]*)</.exec(service) ?? [];
@@ -99,7 +99,7 @@ export function serviceChecks(): Check[] {
     : [];
 }
 
-/** Also gives the environment with the providers that the settings define. */
+/** Also returns the environment, extended with the providers that the settings define. */
 export function settingsCheck({ settings }: Home, given: Environment): { check: Check; env: Environment } {
   const name = "Settings";
   const diagnostics = new Diagnostics();
@@ -111,7 +111,7 @@ export function settingsCheck({ settings }: Home, given: Environment): { check: 
     if (faults.length > 0) return { env, check: { name, status, summary: faults.slice(0, 3).join(" "), remediation } };
     return {
       env,
-      check: { name, status: "pass", summary: existsSync(settings) ? settings : `none. They would be in ${settings}` },
+      check: { name, status: "pass", summary: existsSync(settings) ? settings : `none. Add them in ${settings}` },
     };
   } catch (error) {
     return { env: given, check: { name, status: "error", summary: messageOf(error), remediation } };

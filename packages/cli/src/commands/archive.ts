@@ -5,7 +5,7 @@ import { messageOf, shortId } from "@fabro/protocol";
 import { findRun, namedServer } from "../connection/connect.ts";
 import { EXIT, type GlobalOptions, printJson, printProgress } from "../output.ts";
 
-/** Tries every run, and fails if any did. */
+/** Acts on every run, even after an error. Returns a failure exit code if any action failed. */
 async function forEachRun(
   selectors: string[],
   done: string,

@@ -20,7 +20,7 @@ interface AskOptions extends GlobalOptions {
   provider?: string;
 }
 
-/** A terminal gets the reply as it streams. A pipe gets only the answers, whole. */
+/** A terminal gets the reply as it streams. A pipe gets only complete answers. */
 function printer({ json, quiet }: GlobalOptions): (event: SessionEvent) => void {
   if (json) return printJson;
   const isStreamed = takesControlCodes(process.stdout);
@@ -48,7 +48,7 @@ export async function ask(selector: string, words: string[], options: AskOptions
   const { model, provider } = options;
   const last = options.new || model || provider ? undefined : await client.lastSession(run.run_id);
   const session = last ?? (await client.createSession(run.run_id, { model, provider }));
-  // Keys stay on this machine.
+  // Never send API keys to a server named with --server.
   const { turnId, events } = await client.tell(session.id, {
     input: text,
     env: namedServer() ? undefined : callerEnvironment(),

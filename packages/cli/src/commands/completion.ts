@@ -19,7 +19,7 @@ export async function completion(shell: Shell, options: GlobalOptions): Promise<
   printEither(options, { shell, script: SCRIPTS[shell] }, SCRIPTS[shell]);
 }
 
-/** Bash inserts a candidate as it is, and only in place of what follows the last quote or separator, such as an @. */
+/** Bash inserts a candidate unquoted, and replaces only the text after the last quote or separator, such as @. */
 function forBash(value: string, kept: string): string | undefined {
   const rest = value.slice(unquoted(kept).length);
   if (!/['"]$/.test(kept)) return rest.replace(/[^\p{L}\p{N}_@%+:,./-]/gu, "\\$&");

@@ -3,7 +3,7 @@ import { isFinished, shortId } from "@fabro/protocol";
 import { findRun } from "../connection/connect.ts";
 import { type GlobalOptions, printEither } from "../output.ts";
 
-/** Returns once the run has ended, so that its files are at rest for whatever the user does next. */
+/** Waits for the run to end, so that its files have stopped changing before the user's next command. */
 export async function cancel(selector: string, options: GlobalOptions): Promise<void> {
   const { client, run } = await findRun(selector, "change");
   let summary = await client.control(run.run_id, "cancel");

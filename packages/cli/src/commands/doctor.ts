@@ -11,30 +11,29 @@ import { EXIT, type GlobalOptions, printEither } from "../output.ts";
 import { type Check, describeChecks, reportOf } from "../views/report.ts";
 
 const LOW_SPACE_BYTES = 200 * 2 ** 20;
-const FREE_SOME =
-  "Free some space, for instance with: fabro system prune. Runs go on by themselves once their journals take writes.";
+const DISK_FIX =
+  "Free some space, for instance with: fabro system prune. Runs go on by themselves once their journals can be written.";
 
 function diskCheck({ root }: Home): Check {
   const { bavail, bsize } = statfsSync(root);
   const summary = `${Math.floor((bavail * bsize) / 2 ** 20)} MiB free under ${root}`;
   if (bavail * bsize >= LOW_SPACE_BYTES) return { name: "Disk", status: "pass", summary };
-  return { name: "Disk", status: bavail === 0 ? "error" : "warning", summary, remediation: FREE_SOME };
+  return { name: "Disk", status: bavail === 0 ? "error" : "warning", summary, remediation: DISK_FIX };
 }
 
 function journalChecks(home: Home, runs: readonly RunSummary[]): Check[] {
   const faults = runs.flatMap(({ run_id, status, error }): Check[] => {
     const name = `Run ${shortId(run_id)}`;
     if (status.kind === "dead") {
-      const remediation = `No other run is affected. Mend that line or restore the file, and run this again. Cutting lines off would lose their steers and answers, and repeat their work. Or discard the run: fabro rm ${shortId(run_id)}`;
+      const remediation = `No other run is affected. Repair that line or restore the file, then run fabro doctor again. Deleting lines would lose their steers and answers, and repeat their work. Or discard the run: fabro rm ${shortId(run_id)}`;
       return [{ name, status: "error", summary: `Its journal is damaged. ${error?.message}`, remediation }];
     }
     if (error && !isFinished(status))
-      return [{ name, status: "error", summary: `It is stopped. ${error.message}`, remediation: FREE_SOME }];
+      return [{ name, status: "error", summary: `It is stopped. ${error.message}`, remediation: DISK_FIX }];
     const torn = join(home.runs, run_id, TORN_LINES);
-    const summary =
-      "A crash left a torn last line in its journal, which was cut off. Nothing that had been accepted was in it.";
+    const summary = "A crash left a torn last line in its journal, which was cut off. No accepted event was lost.";
     return existsSync(torn)
-      ? [{ name, status: "warning", summary, remediation: `Nothing is needed. To quiet this, delete ${torn}` }]
+      ? [{ name, status: "warning", summary, remediation: `No action is needed. To clear this, delete ${torn}` }]
       : [];
   });
   return faults.length > 0
@@ -48,21 +47,21 @@ function indexCheck(home: Home, wasThere: boolean): Check {
 }
 
 function outboxChecks(home: Home, runs: readonly RunSummary[]): Check[] {
-  const owed = existsSync(home.outbox) ? readdirSync(home.outbox) : [];
+  const pending = existsSync(home.outbox) ? readdirSync(home.outbox) : [];
   return runs
-    .filter(({ run_id, status }) => owed.includes(run_id) && isFinished(status))
+    .filter(({ run_id, status }) => pending.includes(run_id) && isFinished(status))
     .map(({ run_id }) => ({
       name: `Run ${shortId(run_id)}`,
       status: "warning",
       summary: "A notification about it is still being tried.",
-      remediation: `The tries are in ${join(home.runs, run_id, "notifications.jsonl")}`,
+      remediation: `The attempts are logged in ${join(home.runs, run_id, "notifications.jsonl")}`,
     }));
 }
 
 function versionCheck({ version, pid, install }: Health): Check {
   const name = "Supervisor";
   const who = `fabro ${version}, pid ${pid}`;
-  const remediation = "Runs carry on after: fabro server restart";
+  const remediation = "Restart the supervisor; its runs will carry on: fabro server restart";
   if (install?.fault)
     return { name, status: "error", summary: `${who}, cannot start its workers. ${install.fault}`, remediation };
   if (isOlderVersion(version, VERSION))
@@ -76,7 +75,7 @@ async function supervisorChecks(home: Home): Promise<Check[]> {
   const name = "Supervisor";
   const hadIndex = existsSync(home.index);
   try {
-    // Unlike a client's request, this gives up on one that hangs.
+    // Unlike an ordinary client request, `ensureSupervisor` times out if the supervisor hangs.
     const client = connect();
     const health = await (namedServer() ? client.health() : ensureSupervisor(home));
     await client.request("verifyJournals");
@@ -91,7 +90,7 @@ async function supervisorChecks(home: Home): Promise<Check[]> {
       name,
       status: "error",
       summary: messageOf(error),
-      remediation: "Mend that, then run: fabro server restart",
+      remediation: "Fix that, then run: fabro server restart",
     };
     return [failed, ...(existsSync(home.root) ? [diskCheck(home)] : [])];
   }

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import type { WatchedEvent } from "@fabro/protocol";
 import { findRun } from "../connection/connect.ts";
-import { parseMoment } from "../input/time-option.ts";
+import { parseTime } from "../input/time-option.ts";
 import { EXIT, type GlobalOptions, onClosedPipe, printJson, styled } from "../output.ts";
 import { clip } from "../views/cells.ts";
 import { prettyEvent } from "../views/pretty-event.ts";
@@ -27,7 +27,7 @@ export async function events(
 ): Promise<void> {
   onClosedPipe(() => process.exit(EXIT.ok));
   const print = pretty && !json ? printPretty : printJson;
-  const earliest = since === undefined ? 0 : parseMoment("--since", since);
+  const earliest = since === undefined ? 0 : parseTime("--since", since);
   const { client, run } = await findRun(selector, "read");
   const sinceSeq = tail === undefined ? 1 : Math.max(1, run.last_seq - tail + 1);
   const source = follow || live ? client.follow(run.run_id, { sinceSeq, live }) : client.events(run.run_id, sinceSeq);

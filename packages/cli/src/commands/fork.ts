@@ -48,14 +48,14 @@ async function forkOrRewind(
   if (result.missing_files.length > 0) {
     const files = excerpt(result.missing_files.join(", "), 400);
     printProgress(
-      `note: A checkpoint holds no ignored file and none with a secret, so the new run lacks what this one made of: ${files}`,
+      `note: Checkpoints leave out ignored files and files with secrets, so the new run lacks the old run's changes to: ${files}`,
       "yellow",
     );
   }
   if (result.archive_error) printProgress(`The old run was not archived: ${result.archive_error}`, "yellow");
   if (!options.json)
     printProgress(
-      `The new run stands at ${result.target} of ${nameOf(run)}. Start it with: fabro resume ${shortId(result.new_run_id)}`,
+      `The new run starts from ${result.target} of ${nameOf(run)}. Start it with: fabro resume ${shortId(result.new_run_id)}`,
     );
   return EXIT.ok;
 }

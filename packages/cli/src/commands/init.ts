@@ -91,7 +91,7 @@ export async function init(options: GlobalOptions & { test?: string }): Promise<
     writeFileSync(path, text, { flag: "wx" });
   }
   const paths = files.map(([path]) => path);
-  // Files that were already there are the repository's, and are not trusted along with these.
+  // Trust only the files written here. Those that already existed came with the repository.
   const written = paths.map(realPathOf);
   if (!isInsideRun()) recordConsent(load(graph, {}).requests.filter(({ file }) => written.includes(file)));
   const lines = [

@@ -13,7 +13,7 @@ interface Service {
   enable: string;
 }
 
-/** The `supervisor` role exits 0 if the home already has one, so neither manager restarts it in a loop. */
+/** `fabro supervisor` exits 0 if one is already running, so neither systemd nor launchd restarts it in a loop. */
 function systemdUnit(command: readonly string[], env: Record<string, string>): Service {
   // See systemd.service(5): % starts a specifier everywhere, and $ a variable in a command.
   const quoted = (word: string): string => JSON.stringify(word).replaceAll("%", "%%");
@@ -21,7 +21,7 @@ function systemdUnit(command: readonly string[], env: Record<string, string>): S
     ...["[Unit]", "Description=fabro supervisor", "", "[Service]"],
     `ExecStart=${command.map((word) => quoted(word).replaceAll("$", () => "$$")).join(" ")}`,
     ...Object.entries(env).map(([name, value]) => `Environment=${quoted(`${name}=${value}`)}`),
-    // Only the supervisor gets SIGTERM: a command that got its own would be recorded as having failed.
+    // Send SIGTERM only to the supervisor: a stage's command that received it would be recorded as failed.
     ...["KillMode=mixed", "Restart=on-failure", "", "[Install]", "WantedBy=default.target", ""],
   ];
   const path = serviceFile();

@@ -30,7 +30,7 @@ export async function list(options: Options & { query?: string }): Promise<void>
       .filter(isWanted)
       .map(async (choice) => {
         const { contextWindow, costOf } = await factsOf(catalog, choice);
-        // Of a thousand tokens, since a long request can cost more.
+        // Price a small request and scale it up, since some models charge a higher rate for long requests.
         const perMillion = (kind: "input_tokens" | "output_tokens"): number | null => {
           const nanos = costOf({ ...NO_TOKENS, [kind]: 1000 });
           return nanos === undefined ? null : nanos / 1e6;
@@ -54,7 +54,7 @@ export async function list(options: Options & { query?: string }): Promise<void>
     configured ? "ready" : `needs ${catalog.providers.get(provider)?.keyVariables[0]}`,
   ]);
   printEither(options, models, table([["MODEL", "PROVIDER", "ALIAS", "WINDOW", "IN/M", "OUT/M", "KEY"], ...rows]));
-  if (!options.json) printProgress("Any other goes by PROVIDER/MODEL, such as ollama/qwen3.", "dim");
+  if (!options.json) printProgress("Name any other model as PROVIDER/MODEL, such as ollama/qwen3.", "dim");
 }
 
 export function tester({

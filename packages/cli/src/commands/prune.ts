@@ -5,7 +5,7 @@ import { excerpt, formatDuration, isFinished, messageOf, plural, shortId, ULID_P
 import { locateHome, removeTree } from "@fabro/system";
 import { connect, refuseNamedServer } from "../connection/connect.ts";
 import { type FilterOptions, runFilter } from "../input/run-filter.ts";
-import { parseMoment } from "../input/time-option.ts";
+import { parseTime } from "../input/time-option.ts";
 import { type GlobalOptions, printEither } from "../output.ts";
 import { table } from "../views/table.ts";
 
@@ -24,7 +24,7 @@ interface Listed {
   size_bytes: number;
 }
 
-/** A file with another hard link, such as a git object of the user's, frees no space. */
+/** Skips files with another hard link, such as the user's git objects, since deleting them frees no space. */
 function sizeOf(path: string): number {
   const stats = lstatSync(path, { throwIfNoEntry: false });
   if (stats?.isDirectory()) return readdirSync(path).reduce((sum, name) => sum + sizeOf(join(path, name)), 0);
@@ -51,15 +51,15 @@ function tableOf(runs: readonly Listed[]): string[] {
 export async function prune(options: PruneOptions): Promise<void> {
   const { workflow, label, before, yes = false, force = false } = options;
   const age = options.olderThan ?? (workflow || label || before ? "0s" : "24h");
-  const endedBy = parseMoment("--older-than", age);
+  const endedBy = parseTime("--older-than", age);
   const isWanted = runFilter(options);
   const endOf = (run: RunSummary): string => run.end_time ?? run.created_at;
   const isOld = (run: RunSummary): boolean => isFinished(run.status) && Date.parse(endOf(run)) <= endedBy;
-  // To another supervisor, every workspace here would look like an orphan.
+  // A supervisor named with --server does not know this home's runs, so every workspace would look orphaned.
   if (options.orphans) refuseNamedServer("--orphans");
   const home = locateHome(process.env);
   const client = connect();
-  // Listed first, so that the workspace of a run that starts meanwhile cannot look like an orphan.
+  // List workspaces before runs, so that the workspace of a run that starts in between does not look orphaned.
   const workspaces =
     options.orphans && existsSync(home.worktrees)
       ? readdirSync(home.worktrees).filter((name) => ULID_PATTERN.test(name))
@@ -71,7 +71,7 @@ export async function prune(options: PruneOptions): Promise<void> {
 
   for (const run of all.filter((run) => isOld(run) && isWanted(run))) {
     const { run_id, workflow_name, goal, workspace } = run;
-    // A workspace that several runs share counts for the newest.
+    // A workspace shared by several runs counts toward the size of the newest.
     const isNewest = all.find((other) => other.workspace?.directory === workspace?.directory) === run;
     const size = (): number =>
       sizeOf(join(home.runs, run_id)) + (workspace && isNewest ? sizeOf(dirname(workspace.directory)) : 0);
@@ -83,7 +83,7 @@ export async function prune(options: PruneOptions): Promise<void> {
       runs.push(listed);
       continue;
     }
-    // The reason why it is kept covers whatever stops this too.
+    // A failure is ignored, since `reason` already says why the run cannot be cleaned up.
     if (yes) await client.request("freeRunCopies", [run_id]).catch(() => {});
     const size_bytes = yes ? size() : listed.size_bytes;
     freedCopies += Math.max(0, listed.size_bytes - size_bytes);

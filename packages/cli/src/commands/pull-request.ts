@@ -5,7 +5,7 @@ export async function create(selector: string, options: GlobalOptions & { force?
   const { client, run } = await findRun(selector, "change_files");
   const opened = await client.request("createPullRequest", [run.run_id], {
     body: {
-      // Keys stay on this machine.
+      // Never send API keys to a server named with --server.
       env: namedServer() ? undefined : process.env,
       force: options.force,
     },

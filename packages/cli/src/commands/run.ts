@@ -32,7 +32,7 @@ async function submit(
 ): Promise<number> {
   const run_id = ulid();
   const submitted = await specFor(run_id, workflow, options, "command");
-  // A watcher sees them among the run's first events.
+  // An attached run shows these notices among its first events, so only a detached one prints them here.
   for (const message of (options.detach && submitted.spec.settings.bound_notices) || [])
     printProgress(message, "yellow");
   const client = connect();
@@ -77,12 +77,12 @@ export async function continueRun(selector: string, words: string[], options: St
   if (attachment !== undefined)
     throw new FabroError(
       "usage",
-      "continue takes text alone, of up to 8192 characters. Put the bulk in a file, and name it.",
+      "continue takes text alone, of up to 8192 characters. Put longer input in a file, and give its path in the text.",
     );
   const { client, run } = await findRun(selector, "change_files");
   const request = { text, env: callerEnvironment(), new_run_id: ulid() };
   const created = await client.request("continueRun", [run.run_id], { body: request });
-  // What it inherited has been seen before.
+  // Skip the events inherited from the earlier run, which the user has already seen.
   let sinceSeq = 1;
   for await (const { event, seq } of options.detach ? [] : client.events(created.run_id))
     if (event === "run.submitted") sinceSeq = seq;

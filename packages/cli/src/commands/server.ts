@@ -14,7 +14,7 @@ interface ServerOptions extends GlobalOptions {
 
 type ServerCommand = (options: ServerOptions) => Promise<number>;
 
-/** Only those that are given, so that the others stay as they were saved. */
+/** Returns only the flags that were given, so that the others keep their saved values. */
 function flagsIn({ maxConcurrentRuns: max_concurrent_runs, bind }: ServerOptions): ServerFlags | undefined {
   if (bind !== undefined) parseAddress(bind);
   return max_concurrent_runs || bind
@@ -77,9 +77,9 @@ export function serverCommands(
     },
     async restart(options) {
       refuseNamedServer("server restart");
-      // An attached command may be the one to start the successor, so the flags are saved first.
+      // An attached command may start the new supervisor before this one does, so save the flags first.
       const flags = flagsIn(options);
-      // A new address is saved only once it works, and until then the old one must not be in its way.
+      // A new address is saved only once it works. Drop the old one now, so that the two cannot conflict.
       const { bind: old, ...saved } = { ...readServerFlags(home), ...flags, bind: readServerFlags(home).bind };
       if (flags) saveServerFlags(home, flags.bind ? saved : { ...saved, bind: old });
       await stopSupervisor(home, { timeoutMs: options.timeout * 1000, forGood: false });

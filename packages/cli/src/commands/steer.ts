@@ -36,11 +36,11 @@ async function send({ client, run, options }: Target, content: SteerContent): Pr
   const { interrupt, followUp: follow_up, stage } = options;
   const receipt = await client.steer(run.run_id, { ...content, interrupt, follow_up, stage });
   if (receipt.text !== content.text)
-    printProgress(`note: It held the value of a credential, so it reads: ${excerpt(receipt.text, 200)}`, "yellow");
+    printProgress(`note: The steer held a credential, so it now reads: ${excerpt(receipt.text, 200)}`, "yellow");
   return receipt;
 }
 
-/** A line that is refused costs only itself, unless no later one could fare better. */
+/** Goes on after a line that is refused for its own content. Any other error stops the remaining lines. */
 async function steerEachLine(target: Target): Promise<number> {
   let exitCode: number = EXIT.ok;
   let count = 0;
@@ -81,7 +81,7 @@ async function steerEachLine(target: Target): Promise<number> {
 async function settled({ client, run }: Target, first: SteerReceipt): Promise<SteerReceipt> {
   if (isFinalStatus(first.status)) return first;
   const id = first.steer_id;
-  // The run was looked up before the steer was sent, so all that concerns the steer comes after its last_seq.
+  // The run was looked up before the steer was sent, so all of the steer's events come after `last_seq`.
   for await (const event of client.follow(run.run_id, { sinceSeq: run.last_seq + 1 })) {
     if (event.event === "agent.steering.injected" && event.properties.steer_id === id) break;
     if (event.event === "agent.steer.dropped" && event.properties.steer_ids.includes(id)) break;
@@ -95,9 +95,11 @@ async function report(target: Target, first: SteerReceipt): Promise<number> {
   if (options.json) printJson(receipt);
   else {
     const sent: Sent = { kind: options.interrupt ? "interrupt" : receipt.kind, stage: options.stage };
-    // The steer is safe by now, so a failure to say more about it must not look like a failure to send it.
-    const outlook = isFinalStatus(receipt.status) ? undefined : await client.outlook(run.run_id).catch(() => undefined);
-    printResult(describeReceipt(run, receipt, sent, outlook));
+    // The steer is already accepted, so a failure to fetch details must not look like a failure to send it.
+    const steering = isFinalStatus(receipt.status)
+      ? undefined
+      : await client.outlook(run.run_id).catch(() => undefined);
+    printResult(describeReceipt(run, receipt, sent, steering));
   }
   return receipt.status === "dropped" ? EXIT.failure : EXIT.ok;
 }

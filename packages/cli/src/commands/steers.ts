@@ -9,8 +9,8 @@ export async function steers(selector: string, options: GlobalOptions & { withdr
   if (options.withdraw) {
     await client.withdraw(run.run_id, options.withdraw);
     const receipt = await client.receipt(run.run_id, options.withdraw);
-    const fate = receipt.reason === "withdrawn" ? "is withdrawn" : `had already been dropped (${receipt.reason})`;
-    return printEither(options, receipt, `Steer ${receipt.steer_id} to ${nameOf(run)} ${fate}.`);
+    const outcome = receipt.reason === "withdrawn" ? "is withdrawn" : `had already been dropped (${receipt.reason})`;
+    return printEither(options, receipt, `Steer ${receipt.steer_id} to ${nameOf(run)} ${outcome}.`);
   }
   const receipts = await client.receipts(run.run_id);
   const rows = receipts.map(({ steer_id, kind, status, reason, stages, text }) => [

@@ -20,7 +20,7 @@ export async function top(options: GlobalOptions): Promise<void> {
     if (codeOf(error) === "route_not_found")
       throw new FabroError(
         "supervisor_outdated",
-        "The supervisor is too old for top. Its runs carry on after: fabro server restart",
+        "The supervisor is too old for top. Restart it; its runs will carry on: fabro server restart",
       );
     if (!quit.signal.aborted) throw error;
   } finally {

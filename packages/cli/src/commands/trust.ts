@@ -18,7 +18,7 @@ async function requestsOf(workflow: string | undefined, options: SpecOptions): P
   return [...requests, ...agentFileRequests(workingDirectory), ...(await readsOfIgnored(reads))];
 }
 
-/** Those of `fabro exec`, and of each workflow here that can be read. */
+/** The trust requests of `fabro exec`, and of each readable workflow in this project. */
 async function requestsHere({ input }: TrustOptions): Promise<TrustRequest[]> {
   const requests = await requestsOf(undefined, { task: "" });
   for (const path of workflowsHere(locateHome(process.env).root)) {
@@ -47,6 +47,6 @@ export async function trust(workflow: string | undefined, options: TrustOptions)
   const requests = [...new Map(all.map((request) => [request.file + request.digest, request])).values()];
   const listing = describeRequests(requests, (request) => !hasConsent(request));
   recordConsent(requests);
-  const text = `${listing}\nTrusted. A change will ask again. To take it back: fabro trust --revoke`;
+  const text = `${listing}\nTrusted. fabro will ask again if this changes. To take it back: fabro trust --revoke`;
   printEither(options, { trusted: requests }, requests.length > 0 ? text : "Nothing here needs trust.");
 }

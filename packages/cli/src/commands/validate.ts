@@ -23,10 +23,10 @@ export async function validate(workflow: string | undefined, options: GlobalOpti
   return valid ? EXIT.ok : EXIT.failure;
 }
 
-/** All that `run` would check, without a run. */
+/** Makes all the checks of `fabro run`, without creating a run. */
 export async function preflight(workflow: string | undefined, options: GlobalOptions & SpecOptions): Promise<number> {
   const read = load(workflow, options);
-  // The checks of agent programs run what the settings' PATH leads to, so they wait for consent.
+  // Checking agent programs executes whatever is on the settings' PATH, so it needs trust first.
   const before = await trustProblem(read, workflow, options);
   const loaded: LoadedWorkflow & { notice?: string } = before ? read : await withDefaultAgent(read);
   const untrusted = before ?? (await trustProblem(loaded, workflow, options));

@@ -27,7 +27,7 @@ async function whatItWaitsFor(client: Client, runId: string): Promise<string | u
     const asked = questions.map((question) => `${describeQuestion(question)}\n  ${answerCommand(runId, question)}`);
     return ["The run is waiting for an answer:", ...asked].join("\n");
   }
-  if (error && !isFinished(status)) return `The run is waiting for its journal. ${error.message}`;
+  if (error && !isFinished(status)) return `The run is waiting until its journal can be written. ${error.message}`;
   const reasons = reasonsToWait(summary);
   if (reasons.length > 0) return `The run is waiting. ${reasons.join(" ")}`;
   if (status.kind === "paused") return `The run is paused. To go on: fabro unpause ${id}`;
@@ -63,7 +63,7 @@ async function untilEnd(
 }
 
 export async function wait(selector: string, options: GlobalOptions & { timeout?: number }): Promise<number> {
-  // The deadline holds even against a supervisor that hangs.
+  // Enforce --timeout even if the supervisor hangs.
   const giveUp = (): void => {
     printProgress(
       `error: Timed out after ${options.timeout} s: the supervisor does not answer. Try: fabro server restart`,
@@ -85,7 +85,7 @@ export async function wait(selector: string, options: GlobalOptions & { timeout?
   const cause = error && describeStatus(ended) !== "cancelled" ? ` ${error.message}` : "";
   const text = `${describeStatus(ended)}: ${nameOf(run)}, after ${formatDuration(duration_ms ?? 0)}.${cause}`;
   printEither(options, { run_id, status: status.kind, duration_ms, total_usd_micros }, text);
-  // A supervisor from before pull requests has no such route.
+  // Ignore errors: an older supervisor has no pull request route.
   for (const line of await Promise.race([pullRequestLines(client, run_id).catch(() => []), timeUp]))
     printProgress(...line);
   return hasSucceeded(status) ? EXIT.ok : EXIT.failure;

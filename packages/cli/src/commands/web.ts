@@ -7,7 +7,7 @@ import { connect, findRun, namedServer } from "../connection/connect.ts";
 import { type GlobalOptions, printEither, printProgress } from "../output.ts";
 import { callerEnvironment, requireCurrentSupervisor } from "../submit/submission.ts";
 
-/** A browser has no keys, so what is started from one uses this command's environment. */
+/** A browser has no API keys, so runs started from the web app use this command's environment. */
 export function saveEnvironmentForWeb(): void {
   const home = locateHome(process.env);
   createHome(home);
@@ -19,7 +19,7 @@ export function saveEnvironmentForWeb(): void {
 export function warnIfExposed(url: string): void {
   if (!isLoopback(new URL(url).hostname))
     printProgress(
-      "warning: Other machines can reach it, and plain HTTP hides neither the token nor the runs. An ssh tunnel does.",
+      "warning: Other machines can reach this address, and plain HTTP exposes the token and the runs. Use an ssh tunnel instead.",
       "yellow",
     );
 }
@@ -39,7 +39,7 @@ export async function web(
   await requireCurrentSupervisor(client);
   const newLink = async (): Promise<WebLink> => {
     const { url, sign_in_url } = await client.request("openWeb", [], { body: { bind: options.bind } });
-    // Through a tunnel, the supervisor goes by another address here than it knows.
+    // Through a tunnel, the address that the supervisor reports is not the one that reaches it from here.
     const origin = /^https?:/.test(namedServer() ?? "") ? new URL(namedServer() ?? "").origin : url;
     return { url: origin, sign_in_url: origin + sign_in_url.slice(url.length) + next };
   };

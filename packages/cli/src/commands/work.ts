@@ -16,7 +16,7 @@ import { FabroError, isFinished, plural, shortId } from "@fabro/protocol";
 import { findRun, namedServer, type Purpose } from "../connection/connect.ts";
 import { type GlobalOptions, plain, printEither, printJson, printProgress } from "../output.ts";
 
-/** These commands work on a run's files themselves. */
+/** Like `findRun`, for commands that read a run's files directly and so need them on this machine. */
 async function findRunHere(selector: string, purpose: Purpose): ReturnType<typeof findRun> {
   const found = await findRun(selector, purpose);
   const directory = found.run.workspace?.directory ?? found.run.source_directory;
@@ -52,7 +52,7 @@ export async function diff(selector: string, options: GlobalOptions & { stat?: b
   const patch = await diffOf(works, options.stat ? ["--stat"] : undefined);
   const notes = await notesOn(run, works);
   if (options.json) printJson({ run_id: run.run_id, diff: patch.toString() });
-  // A pipe gets the bytes as they are, so that `git apply` takes them.
+  // A pipe gets the raw bytes, so that `git apply` accepts them.
   else if (patch.length > 0) process.stdout.write(process.stdout.isTTY ? plain(patch.toString()) : patch);
   else if (!notes.some(({ isUnsaved }) => isUnsaved)) printProgress(`No file has changed in ${nameOf(run)}.`);
   printNotes(notes);
@@ -92,7 +92,7 @@ export async function apply(selector: string, options: GlobalOptions & { undo?: 
   printNotes(notes);
 }
 
-/** A patch is worth having, and an apply is done, even if these cannot be found out. */
+/** A failure becomes a note, because it should not fail a diff or an apply that has already worked. */
 function notesOn(run: RunSummary, works: readonly Work[]): Promise<Note[]> {
   return notesOnWork(run, works).catch((error: Error) => [{ text: error.message, isUnsaved: true }]);
 }

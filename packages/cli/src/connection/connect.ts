@@ -6,7 +6,7 @@ import { socketTransport } from "@fabro/client/node";
 import type { RunSummary } from "@fabro/protocol";
 import { CALLER_RUN_HEADER, FabroError, ULID_PATTERN } from "@fabro/protocol";
 import { locateHome } from "@fabro/system";
-// Not a late import: a command needs it just when an upgrade has replaced the files.
+// Imported statically: a lazy import would run just when an upgrade has replaced the files.
 import { ensureSupervisor } from "./daemon.ts";
 
 const RECONNECT_MS = 1000;
@@ -38,14 +38,14 @@ function transportTo(server: string): Transport {
   throw new FabroError("usage", `--server takes an http URL or the absolute path of a socket, not "${server}".`);
 }
 
-/** It asks once, and starts nothing. */
-export function bareTransport({
+/** A transport that never retries, and never starts a supervisor. */
+export function directTransport({
   server = namedServer(),
   token = process.env.FABRO_TOKEN?.trim(),
 }: ServerOptions = {}): Transport {
   if (server === undefined) return socketTransport(locateHome(process.env).socket);
   if (token && /[^!-~]/.test(token))
-    throw new FabroError("usage", "FABRO_TOKEN holds a space or another character that no token has.");
+    throw new FabroError("usage", "FABRO_TOKEN holds a space or another character that is not valid in a token.");
   const transport = transportTo(server);
   return (request) =>
     transport({ ...request, headers: { ...request.headers, ...(token && { authorization: `Bearer ${token}` }) } });
@@ -53,7 +53,7 @@ export function bareTransport({
 
 const own = new WeakSet<Client>();
 
-/** Whether its supervisor is this home's, and so ours to replace. */
+/** Whether the client talks to this home's supervisor, the only one that the CLI may restart. */
 export function isOwn(client: Client): boolean {
   return own.has(client);
 }
@@ -69,12 +69,12 @@ async function restartOwn(hasConnected: boolean): Promise<void> {
 }
 
 /**
- * A client that starts the home's supervisor when none answers, unless `server stop` took away the one it was talking to.
- * A server that is named is never started, only waited for once it has answered.
+ * A client that starts the home's supervisor when none answers, unless `server stop` ended the one it was using.
+ * A server named with --server is never started. If it has answered before, the client waits for it to return.
  */
 export function connect(options: ServerOptions = {}): Client {
   const server = options.server ?? namedServer();
-  const bare = bareTransport(options);
+  const bare = directTransport(options);
   let hasConnected = false;
   const transport: Transport = async (request) => {
     const response = await bare(request);
@@ -97,7 +97,7 @@ export function connect(options: ServerOptions = {}): Client {
   return client;
 }
 
-/** Like git, it passes over an empty `.git`, which is what a sandbox leaves. */
+/** Like git, skips an empty `.git` directory, which a sandbox leaves behind. */
 function repositoryAround(directory: string): string | undefined {
   const git = join(directory, ".git");
   if (existsSync(git) && (statSync(git).isFile() || existsSync(join(git, "HEAD")))) return directory;
@@ -117,11 +117,11 @@ export async function repositoryFor(directory: string): Promise<string | undefin
       `${cause} Go on with fabro continue, or apply its work and start from your checkout.`,
     );
   }
-  // What is wrong with a repository that git cannot read is said later.
+  // If git cannot read the repository, a later step reports why.
   return (await isRepositoryOf(new Repo(root, process.env), directory).catch(() => true)) ? root : undefined;
 }
 
-/** To look at a run, to change it, or to change files: its own or the user's. */
+/** Why a command wants a run: to read it, to change its state, or to change its files or the user's. */
 export type Purpose = "read" | "change" | "change_files";
 
 export function selectionOf(selector: string, purpose: Purpose): Parameters<Client["resolve"]>[0] {

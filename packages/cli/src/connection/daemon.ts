@@ -21,12 +21,12 @@ import { installDirectory, selfCommand } from "../self.ts";
 const START_TIMEOUT_MS = 60_000;
 const HUNG_AFTER_MS = 15_000;
 const POLL_MS = 10;
-/** How long to leave the winner of a race to come up before racing again. */
+/** After losing the race for the home's lock, how long to let the winner start before spawning again. */
 const RESPAWN_AFTER_MS = 1000;
 /** How long an upgrade may leave the install missing or incomplete. */
 const UPGRADE_MS = 5000;
 
-/** Never starts one. */
+/** Returns undefined if no supervisor is running. Never starts one. */
 export async function healthOf(home: Home): Promise<Health | undefined> {
   const signal = AbortSignal.timeout(HUNG_AFTER_MS);
   try {
@@ -42,13 +42,13 @@ export async function healthOf(home: Home): Promise<Health | undefined> {
   }
 }
 
-/** Resolves with its exit code, which is 0 if another supervisor has the home. */
+/** Resolves with the supervisor's exit code, which is 0 if another one already holds the home. */
 async function spawnSupervisor(home: Home, script: string, args: readonly string[]): Promise<number | null> {
   // Not execa: it would add to the start-up time of every command, and would tie the child's life to ours.
   const [node] = selfCommand();
   // A supervisor started from inside a run is not part of it, and must not be killed with it.
   const { [PROCESS_MARKER]: _marker, FABRO_RUN_ID: _run, ...inherited } = process.env;
-  // Keys come with each run, and a supervisor that held one would show it to every tool that can read /proc.
+  // Each run brings its own keys. Any in the supervisor's environment would be readable by tools through /proc.
   const env = withoutCredentials(inherited as Environment, {});
   const log = openSync(home.log, "a", 0o600);
   const options = { cwd: "/", detached: true, env: { ...env, FABRO_HOME: home.root } };
@@ -58,7 +58,7 @@ async function spawnSupervisor(home: Home, script: string, args: readonly string
   return new Promise((resolve) => child.on("exit", resolve).on("error", () => resolve(1)));
 }
 
-/** Undefined while the install may yet come back. If it was moved, the last supervisor's copy of it stands in. */
+/** Undefined while an upgrade may be in progress. If the install was moved, uses the last supervisor's copy. */
 function supervisorScript(home: Home, waitedMs: number): string | undefined {
   const [, script] = selfCommand();
   if (isBuilt(installDirectory())) return script;
@@ -73,7 +73,7 @@ function isBeingInstalled(): boolean {
   return Math.abs(Date.now() - changedAt) < UPGRADE_MS;
 }
 
-/** Resolves once a supervisor answers, whether ours or a rival's. `args` are flags of `server start`. */
+/** Resolves once a supervisor answers, whichever process started it. `args` are flags of `server start`. */
 export async function ensureSupervisor(home: Home, args: readonly string[] = []): Promise<Health> {
   createHome(home);
   const startedAt = performance.now();
@@ -88,7 +88,7 @@ export async function ensureSupervisor(home: Home, args: readonly string[] = [])
     if (script) {
       spawnAt = Number.POSITIVE_INFINITY;
       const exited = (code: number | null): void => {
-        // One that was killed may do better next time; one that gave up will not.
+        // Retry a supervisor that was killed, but not one that exited with an error.
         hasFailed = code !== 0 && code !== null && !isBeingInstalled();
         spawnAt = performance.now() + (code === null ? 0 : RESPAWN_AFTER_MS);
       };
@@ -109,9 +109,9 @@ function recordedSupervisor(home: Home): ProcessId | undefined {
   }
 }
 
-/** Resolves once it is gone, with whether there was one. `forGood` keeps attached commands from starting another. */
+/** Resolves on exit, with whether one was running. `forGood` stops attached commands from starting another. */
 export async function stopSupervisor(home: Home, options: { timeoutMs: number; forGood: boolean }): Promise<boolean> {
-  // The pid file also finds one that hangs, or is still reading its journals.
+  // The pid file also finds a supervisor that hangs, or is still reading its journals.
   const supervisor = recordedSupervisor(home) ?? identify((await healthOf(home))?.pid ?? -1);
   for (const path of options.forGood ? [home.flagsFile, home.webEnv] : []) rmSync(path, { force: true });
   if (!supervisor) return false;

@@ -1,5 +1,5 @@
 import type { RunSummary } from "@fabro/protocol";
-import { parseMoment } from "./time-option.ts";
+import { parseTime } from "./time-option.ts";
 
 export interface FilterOptions {
   workflow?: string;
@@ -8,7 +8,7 @@ export interface FilterOptions {
 }
 
 export function runFilter({ workflow = "", label = {}, before }: FilterOptions): (run: RunSummary) => boolean {
-  const latest = before === undefined ? Number.POSITIVE_INFINITY : parseMoment("--before", before);
+  const latest = before === undefined ? Number.POSITIVE_INFINITY : parseTime("--before", before);
   return (run) =>
     Date.parse(run.created_at) < latest &&
     [run.workflow_name, run.workflow_slug].some((name) => name.toLowerCase().includes(workflow.toLowerCase())) &&

@@ -3,7 +3,7 @@ import { FabroError } from "@fabro/protocol";
 
 const NEWLINE = 0x0a;
 
-/** A shell's `|` makes a FIFO. What a parent program or `< /dev/null` leaves there is something else. */
+/** A shell's `|` makes a FIFO. The stdin given by a parent program or by `< /dev/null` is not one. */
 export function stdinIsShellPipe(): boolean {
   return fstatSync(0).isFIFO();
 }
@@ -18,11 +18,11 @@ function notText(bytes: Buffer, what: string): FabroError {
   return new FabroError("invalid_request", `${what} is not UTF-8 text: ${cause} -t utf-8`);
 }
 
-/** Decodes one stream, piece by piece, and throws at what is not text. `what` names the piece in the error. */
+/** Decodes one stream in chunks, and throws on bytes that are not text. `what` names the chunk in the error. */
 function strictDecoder(): (bytes: Buffer, what: string, isLast: boolean) => string {
   const decoder = new TextDecoder("utf-8", { fatal: true });
   return (bytes, what, isLast) => {
-    // NUL is valid UTF-8, but it is all that gives away UTF-16 without a byte order mark.
+    // NUL is valid UTF-8, but it is the only sign of UTF-16 without a byte order mark.
     if (bytes.includes(0)) throw notText(bytes, what);
     try {
       return decoder.decode(bytes, { stream: !isLast });
@@ -45,7 +45,7 @@ export async function wholeStdin(): Promise<string> {
 }
 
 /**
- * Each line as it arrives, up to the first that is not text. Nothing is read until the first is asked for.
+ * Yields lines as they arrive, and throws at the first that is not text. Reads nothing before the first `next()`.
  * Not readline, which hides bad bytes and, from Node 24, also ends a line at U+2028.
  */
 export async function* stdinLines(): AsyncGenerator<string> {

@@ -18,8 +18,8 @@ export interface SteerContent {
   attachment?: string;
 }
 
-/** Escape codes can be most of a coloured log, so much more is kept than will fit. */
-const KEPT_BEFORE_CLEANING = 4 * 1024 * 1024;
+/** Escape codes can be most of a coloured log, so keep far more than an attachment holds until they are stripped. */
+const MAX_RAW_BYTES = 4 * 1024 * 1024;
 const TEXT_FOR_BARE_ATTACHMENT = "Take the attached input into account.";
 
 export function checkedText(text: string): string {
@@ -30,7 +30,7 @@ export function checkedText(text: string): string {
 
 async function readStdin(): Promise<{ text: string; bytes: number; hadEscapes: boolean }> {
   if (isatty(0)) printProgress("Reading from the terminal. End with Ctrl-D.", "dim");
-  const ends = new HeadTailBuffer(KEPT_BEFORE_CLEANING);
+  const ends = new HeadTailBuffer(MAX_RAW_BYTES);
   for await (const chunk of stdinText()) ends.add(chunk);
   const raw = ends.toString();
   return { text: plain(raw), bytes: ends.bytes, hadEscapes: raw.includes("\u001b") };
@@ -56,7 +56,7 @@ function checkDashIsStdin(words: readonly string[], isPiped: boolean): void {
   );
 }
 
-/** The task of `exec`: its words, and then stdin if they call for it. */
+/** The task of `exec`: its words, followed by stdin if the last word is `-` or there are no words. */
 export async function readTask(words: readonly string[]): Promise<string> {
   const hasDash = words.at(-1) === "-";
   if (hasDash) checkDashIsStdin(words, !isatty(0));
@@ -66,7 +66,7 @@ export async function readTask(words: readonly string[]): Promise<string> {
   return [typed, input].filter(Boolean).join("\n\n").replaceAll("\r\n", "\n").trim();
 }
 
-/** Works out a steer's text and attachment from the words on the command line, and from stdin where they call for it. */
+/** Builds a steer's text and attachment from the words on the command line and, if needed, from stdin. */
 export async function readSteer(words: readonly string[], textStdin: boolean): Promise<SteerContent> {
   const hasDash = words.at(-1) === "-" || words[0] === "-";
   const typed = words.filter((word, index) => word !== "-" || (index > 0 && index < words.length - 1));

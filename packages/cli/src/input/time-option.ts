@@ -1,7 +1,7 @@
 import { FabroError, parseDuration } from "@fabro/protocol";
 
 /** Reads a date, a timestamp, or a duration that stands for that long ago. */
-export function parseMoment(flag: string, text: string): number {
+export function parseTime(flag: string, text: string): number {
   const ago = parseDuration(text);
   const moment = ago === undefined ? Date.parse(/^\d{4}-/.test(text) ? text : "") : Date.now() - ago;
   if (Number.isNaN(moment)) {

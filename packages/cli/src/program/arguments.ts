@@ -22,7 +22,7 @@ export function dollars(text: string): number {
 export function withCaps(command: Command): Command {
   return command
     .option("--max-cost <usd>", "pause before the first request after this much is spent", dollars)
-    .option("--max-total-tokens <count>", "the same for tokens, cached ones included", wholeNumber(1));
+    .option("--max-total-tokens <count>", "pause after this many tokens, cached ones included", wholeNumber(1));
 }
 
 export function nonBlank(text: string): string {
@@ -40,7 +40,7 @@ export function pairs(text: string, earlier: Record<string, string> = {}): Recor
 /** Takes a command's arguments, then its options with the global ones. May resolve with an exit code. */
 type Handler = (...args: never[]) => Promise<number | undefined> | Promise<void>;
 
-/** Loads a command's code only when it runs, so that `steer` pays for nothing else. */
+/** Loads a command's code only when it runs, to keep start-up fast. */
 export function lazily(load: () => Promise<Handler>): (this: Command) => Promise<void> {
   return async function (this: Command) {
     const handler = (await load()) as (...args: unknown[]) => Promise<number | undefined>;
@@ -52,5 +52,5 @@ export function onRun(program: Command, name: string, description: string): Comm
   return program
     .command(name)
     .description(description)
-    .argument("<run>", "an id or its start, a run's name, a workflow's name, or `last`");
+    .argument("<run>", "an id or id prefix, a run's name, a workflow's name, or `last`");
 }

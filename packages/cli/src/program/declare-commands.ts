@@ -44,10 +44,10 @@ function declareModels(program: Command, roles: Roles): void {
   model
     .command("list", { isDefault: true })
     .description("list the known models, their prices, and whether each has its key")
-    .option("-p, --provider <provider>", "only this provider's", nonBlank)
-    .option("-q, --query <text>", "only those with this in a name", nonBlank)
+    .option("-p, --provider <provider>", "only this provider's models", nonBlank)
+    .option("-q, --query <text>", "only models whose name or alias contains this text", nonBlank)
     .allowExcessArguments()
-    // As the default command it is also handed any name that is no command.
+    // As the default subcommand, `list` also receives any mistyped subcommand name.
     .hook("preAction", async ({ args: [word] }) => {
       if (word !== undefined) await refuseSubcommand(model, word);
     })
@@ -57,8 +57,8 @@ function declareModels(program: Command, roles: Roles): void {
     .description("send a small request to each provider that has its key")
     .option("-p, --provider <provider>", "try all the models of this provider", nonBlank)
     .option("-m, --model <model>", "try this model", nonBlank)
-    .option("-j, --jobs <count>", "how many at once", wholeNumber(1), 4)
-    .option("--deep", "also have it call a tool")
+    .option("-j, --jobs <count>", "how many models to test at once", wholeNumber(1), 4)
+    .option("--deep", "also test that the model can call a tool")
     .action(lazily(async () => (await commands()).tester(roles)));
 }
 
@@ -73,7 +73,7 @@ function declareSteering(program: Command): void {
     .addOption(new Option("--lines", "send each line of stdin as its own steer").conflicts("textStdin"))
     .action(lazily(async () => (await import("../commands/steer.ts")).steer));
 
-  onRun(program, "steers", "list what became of a run's steers")
+  onRun(program, "steers", "list a run's steers, and whether each was delivered")
     .option("--withdraw <steer-id>", "take back a steer that has not been delivered", nonBlank)
     .action(lazily(async () => (await import("../commands/steers.ts")).steers));
 
@@ -81,13 +81,13 @@ function declareSteering(program: Command): void {
     .argument("[answer...]", "an option's key or label, or free text where the question allows it")
     .option("--question <id>", "which question, if several are open", nonBlank)
     .option("--note <text>", "a remark for the next agent stage")
-    .option("--by <name>", "who is answering, recorded as a claim beside your own login", nonBlank)
+    .option("--by <name>", "who is answering, recorded unverified beside your own login", nonBlank)
     .action(lazily(async () => (await import("../commands/answer.ts")).answer));
 
   program
     .command("questions")
     .description("list the questions that are waiting, with the command that answers each")
-    .argument("[run]", "only this run's")
+    .argument("[run]", "only this run's questions")
     .action(lazily(async () => (await import("../commands/questions.ts")).questions));
 
   const controls = (): Promise<typeof import("../commands/controls.ts")> => import("../commands/controls.ts");
@@ -119,11 +119,11 @@ function declareWatching(program: Command): void {
     .option("--no-open", "only print the link")
     .action(lazily(async () => (await import("../commands/web.ts")).web));
 
-  onRun(program, "ask", "ask an agent that can only read to explain a run")
-    .argument("[question...]", "- reads stdin. It goes on from the last conversation about the run")
+  onRun(program, "ask", "ask a read-only agent to explain a run")
+    .argument("[question...]", "what to ask; - reads stdin. Continues the last conversation about the run")
     .option("--new", "begin a new conversation")
-    .option("--model <model>", "begin one with this model", nonBlank)
-    .option("--provider <provider>", "begin one with this provider", nonBlank)
+    .option("--model <model>", "begin a new conversation with this model", nonBlank)
+    .option("--provider <provider>", "begin a new conversation with this provider", nonBlank)
     .action(lazily(async () => (await import("../commands/ask.ts")).ask));
 
   program
@@ -140,7 +140,7 @@ function declareWatching(program: Command): void {
     .alias("logs")
     .option("-f, --follow", "keep printing until the run ends")
     .option("--live", "follow, and include streamed text and output")
-    .option("-p, --pretty", "a short line for each, to read")
+    .option("-p, --pretty", "print a short, readable line for each event")
     .option("-n, --tail <count>", "only the last events", wholeNumber(0))
     .option("--since <time>", "only events after this time, or from this long ago, such as 42m")
     .action(lazily(async () => (await import("../commands/events.ts")).events));
@@ -159,26 +159,26 @@ function declareServer(program: Command, roles: Roles): void {
       .option("--max-concurrent-runs <count>", "how many runs may work at once (default: 16)", wholeNumber(1))
       .option(...BIND);
   const withTimeout = (command: Command): Command =>
-    command.option("--timeout <seconds>", "kill it if it has not stopped by then", seconds, 10);
+    command.option("--timeout <seconds>", "kill the supervisor if it has not stopped by then", seconds, 10);
 
   const server = program.command("server").description("manage the supervisor, which otherwise starts on demand");
-  withFlags(server.command("start").description("start it; these flags hold until `server stop`"))
+  withFlags(server.command("start").description("start the supervisor; these flags apply until `server stop`"))
     .option("--foreground", "run in this terminal")
     .action(lazily(async () => (await commands()).start));
-  withTimeout(server.command("stop").description("stop it, suspending its runs")).action(
+  withTimeout(server.command("stop").description("stop the supervisor, suspending its runs")).action(
     lazily(async () => (await commands()).stop),
   );
-  withTimeout(withFlags(server.command("restart").description("replace it; runs carry on")))
+  withTimeout(withFlags(server.command("restart").description("restart the supervisor; runs carry on")))
     .option("--foreground", "run in this terminal")
     .action(lazily(async () => (await commands()).restart));
   server
     .command("status")
-    .description("say whether it runs; never starts it")
+    .description("say whether the supervisor is running, without starting it")
     .action(lazily(async () => (await commands()).status));
 
   server
     .command("install")
-    .description("write a systemd user unit or a launchd agent, so that it comes back after a reboot")
+    .description("write a systemd user unit or a launchd agent, so that the supervisor starts after a reboot")
     .action(lazily(async () => (await import("../commands/install.ts")).install));
 
   withFlags(program.command("supervisor", { hidden: true })).action(lazily(async () => (await commands()).daemon));

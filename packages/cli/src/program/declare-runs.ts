@@ -14,7 +14,7 @@ function onWorkflow(program: Command, name: string, description: string): Comman
 
 function withRunFlags(command: Command): Command {
   return withCaps(command)
-    .option("--no-max-cost", "lift the cost cap of the settings")
+    .option("--no-max-cost", "ignore the cost cap in the settings")
     .addOption(
       new Option("--permissions <level>", "what agents may do without asking (default: full)").choices([
         "read-only",
@@ -30,9 +30,9 @@ function withRunFlags(command: Command): Command {
     )
     .option("--name <name>", "a name to use for this run in other commands", nonBlank)
     .option("--model <model>", "the model for stages that name none", nonBlank)
-    .option("--provider <provider>", "the provider for a model that implies none", nonBlank)
+    .option("--provider <provider>", "the provider to use when a model's name does not imply one", nonBlank)
     .option("--sandbox <provider>", "bubblewrap, or local for none; it replaces what the settings ask for", nonBlank)
-    .option("--on <launcher>", "start its worker with a launcher of your settings", nonBlank)
+    .option("--on <launcher>", "start the run's worker with a launcher from your settings", nonBlank)
     .option("--label <key=value>", "attach a label; repeatable", pairs)
     .option("--dry-run", "walk the graph with no model, command or git write")
     .option("--auto-approve", "answer every gate with its first option")
@@ -53,7 +53,7 @@ export function declareStarting(program: Command): void {
   program
     .command("init")
     .description("write a starter workflow: implement, verify and fix")
-    .option("--test <command>", "the project's test command, if it is not found by itself", nonBlank)
+    .option("--test <command>", "the project's test command, if fabro does not detect it", nonBlank)
     .action(lazily(async () => (await import("../commands/init.ts")).init));
   program
     .command("trust")
@@ -96,8 +96,8 @@ export function declareStarting(program: Command): void {
     lazily(async () => (await checks()).preflight),
   );
   onWorkflow(program, "graph", "draw a workflow as SVG")
-    .option("-o, --output <file>", "write it here, not to stdout")
-    .addOption(new Option("-d, --direction <direction>", "which way it flows").choices(["lr", "tb"]))
+    .option("-o, --output <file>", "write to this file instead of stdout")
+    .addOption(new Option("-d, --direction <direction>", "left to right, or top to bottom").choices(["lr", "tb"]))
     .addOption(new Option("--format <format>").choices(["svg"]).hideHelp())
     .action(lazily(async () => (await checks()).graph));
 }
@@ -109,15 +109,15 @@ export function declareWork(program: Command): void {
   onRun(program, "diff", "print what a run has changed so far")
     .option("--stat", "only a summary")
     .action(lazily(async () => (await work()).diff));
-  onRun(program, "apply", "bring a run's work into your checkout, or change nothing")
+  onRun(program, "apply", "bring a run's work into your checkout; on a conflict, change nothing")
     .option("--undo", "put back the files that the last apply of this run changed")
     .action(lazily(async () => (await work()).apply));
   onRun(
     program.command("pr").description("turn a run's work into a pull request"),
     "create",
-    "push its branch, and open one with gh",
+    "push the run's branch, and open a pull request with gh",
   )
-    .option("-f, --force", "also if its base holds files that you had not committed")
+    .option("-f, --force", "even if the run started from files that you had not committed")
     .action(lazily(async () => (await import("../commands/pull-request.ts")).create));
   onRun(program, "inspect", "print a run's spec and outcome as JSON").action(
     lazily(async () => (await records()).inspect),
@@ -135,7 +135,7 @@ export function declareCleanup(program: Command): void {
       .description(description)
       .argument("<run...>")
       .action(lazily(async () => (await tidy())[name]));
-  const force = "also if its work was neither merged nor applied";
+  const force = "even if a run's work was neither merged nor applied";
   program
     .command("doctor")
     .description("check keys, git, the home and the supervisor, and say how to fix each")
@@ -144,18 +144,18 @@ export function declareCleanup(program: Command): void {
   onRuns("unarchive", "bring archived runs back");
   onRuns("rm", "delete runs, with their workspaces and branches").option(
     "-f, --force",
-    `${force}, or it is still at work`,
+    `${force}, or it is still running`,
   );
   program
     .command("system")
-    .description("look after the home")
+    .description("clean up fabro's home directory")
     .command("prune")
     .description("delete runs that have ended; without --yes, only say which")
     .option("--older-than <duration>", "only runs that ended this long ago (default: 24h, if there is no other filter)")
     .option("--before <time>", "only runs created before this date")
     .option("--workflow <name>", "only runs of this workflow")
     .option("--label <key=value>", "only runs with this label; repeatable", pairs)
-    .option("--orphans", "also workspaces that belong to no run")
+    .option("--orphans", "also delete workspaces that belong to no run")
     .option("-f, --force", force)
     .option("--yes", "really delete")
     .action(lazily(async () => (await import("../commands/prune.ts")).prune));

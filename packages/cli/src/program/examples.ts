@@ -57,7 +57,7 @@ const EXAMPLES: Record<string, string[]> = {
   unarchive: ["fabro unarchive api"],
   rm: ["fabro rm api", "fabro rm --force last  # also if its work was never applied"],
   system: ["fabro system prune"],
-  "system prune": ["fabro system prune  # only says what would go", "fabro system prune --older-than 7d --yes"],
+  "system prune": ["fabro system prune  # only lists the runs", "fabro system prune --older-than 7d --yes"],
   model: ["fabro model list", "fabro model test"],
   "model list": ["fabro model list", "fabro model list -q sonnet"],
   "model test": ["fabro model test", "fabro model test -m sonnet --deep"],

@@ -26,7 +26,7 @@ function flushed(stream: NodeJS.WriteStream): Promise<unknown> {
 /** Runs one command line, and exits. */
 export async function runProgram(args: readonly string[], roles: Roles): Promise<never> {
   if (args.length === 1 && args[0] === "worker") return roles.worker();
-  // A reader that has seen enough is no error, and must not stop a command halfway through a change.
+  // A closed pipe, as with `| head`, is not an error, and must not stop a command halfway through a change.
   process.stdout.on("error", (error) => codeOf(error) === "EPIPE" || process.exit(EXIT.failure));
   process.stderr.on("error", () => {});
 
@@ -60,7 +60,7 @@ export async function runProgram(args: readonly string[], roles: Roles): Promise
   if (args.length === 0 || args.some((word) => /^(?:-h|--help|help)$/.test(word)))
     (await import("./examples.ts")).addExamples(program);
 
-  // Commander suggests a command only for one that is run.
+  // Commander suggests a near name for `fabro TYPO` but not for `fabro help TYPO`, so parse the latter as the former.
   const isHelpOnUnknown =
     args[0] === "help" &&
     /^\w/.test(args[1] ?? "") &&

@@ -4,7 +4,7 @@ import type { Command, Option } from "commander";
 
 type Token =
   | { kind: "word" | "separator"; typed: string[] }
-  /** `argument` holds the value too. `option` is missing for --help, and for one that fabro does not have. */
+  /** `argument` includes the value. `option` is undefined for --help and for an unknown option. */
   | { kind: "option"; typed: string[]; argument: string; option: Option | undefined };
 
 const PRINTS_AND_EXITS = /^(?:--help|-h|--version|-V)$/;
@@ -62,7 +62,7 @@ const takesText = (token: Token): boolean => token.kind === "option" && token.op
 /** A final or leading `-` stands for stdin. */
 const isText = ({ kind, typed }: Token): boolean => kind === "word" && typed[0] !== "-";
 
-/** Sorts out the tokens that follow RUN. Gives the one that could be meant either way, if there is one. */
+/** Splits the tokens after RUN into options and text. If a token could be either, returns that token instead. */
 function splitText(command: Command, tokens: readonly Token[]): Token[] | { ambiguous: Token } {
   const words = tokens.filter(isText);
   const start = tokens.findIndex(isText);
@@ -78,7 +78,7 @@ function splitText(command: Command, tokens: readonly Token[]): Token[] | { ambi
     const isInText = start !== -1 && index > start;
     if (token.kind !== "option") return token.kind === "separator" && isInText;
     if (PRINTS_AND_EXITS.test(token.argument)) return start === -1 ? token.option !== undefined : !isQuoted;
-    // A steer and an answer have no output for --verbose to add to, so there it can only be a word.
+    // --verbose has no effect on `steer` or `answer`, so there it is probably part of the text.
     const isIdle =
       token.option?.long === "--verbose" && /^(?:steer|answer)$/.test(command.name()) && start !== -1 && !isQuoted;
     // Beside a quoted text an unknown option is a typo, which commander refuses with the nearest name.
@@ -110,7 +110,7 @@ function refuseAmbiguous(command: Command, lead: readonly string[], tokens: read
 }
 
 /**
- * Rewrites a command line so that commander takes no part of a text for an option. Where a word could be either,
+ * Rewrites a command line so that commander never mistakes free text for an option. Where a word could be either,
  * it fails with a usage error that shows how to quote the text.
  */
 export function withTextProtected(program: Command, args: readonly string[]): string[] {
@@ -118,7 +118,7 @@ export function withTextProtected(program: Command, args: readonly string[]): st
   const declared = command.registeredArguments;
   const words = tokens.filter(({ kind }) => kind === "word");
   const last = declared.at(-1);
-  // Commander would keep only the last.
+  // Commander would silently keep only the last value of a repeated option.
   const flags = tokens.filter(takesText).map(({ typed }) => typed[0]?.replace(/=.*/s, ""));
   const repeated = flags.find((flag, index) => flags.indexOf(flag) !== index);
   if (repeated) command.error(`error: ${repeated} is given twice, so nothing was sent. Put both texts in one.`);

@@ -20,13 +20,13 @@ export function launcherFor({ launchers }: LoadedWorkflow, wanted: string | unde
   );
 }
 
-/** The sandbox hides fabro's home by its name, which helps neither with a deeper path nor with a link to one above. */
+/** The sandbox hides fabro's home by path, which does not cover a mount inside it or a link to a parent of it. */
 function exposesConsent(path: string): boolean {
   const [real, consent] = [realPathOf(path), realPathOf(consentDirectory())];
   return isInside(real, consent) || (isInside(consent, real) && real !== path && !isInside(consentDirectory(), path));
 }
 
-/** Why the run cannot have the sandbox that it asks for. Isolation is never given up without a word. */
+/** Why the run cannot have the sandbox that it asks for. A run never silently falls back to no sandbox. */
 export async function sandboxProblem(loaded: LoadedWorkflow, options: SpecOptions): Promise<string | undefined> {
   const { sandbox, settings, bounds, env } = loaded;
   if (sandbox === "local" || settings.dry_run) return undefined;
@@ -47,7 +47,7 @@ export async function sandboxProblem(loaded: LoadedWorkflow, options: SpecOption
   const exposing = bounds.writable.find(exposesConsent);
   if (exposing)
     return `With ${exposing} writable, the run could trust any repository for you. Take it out of [run.sandbox.bubblewrap].`;
-  // A worker on another machine checks that machine.
+  // A worker on another machine makes the remaining checks there.
   if (settings.launcher || namedServer()) return undefined;
   const missing = [...bounds.readable, ...bounds.writable].find((path) => !existsSync(path));
   return missing ? `[run.sandbox.bubblewrap] names ${missing}, which does not exist.` : bubblewrapProblem(env);

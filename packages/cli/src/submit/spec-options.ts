@@ -18,11 +18,11 @@ export interface SpecOptions {
   from?: string;
   permissions?: RunSpec["settings"]["permissions"];
   backend?: RunSpec["settings"]["backend"];
-  /** False lifts the cap of the settings. */
+  /** False removes the cap in the settings. */
   maxCost?: number | false;
   maxTotalTokens?: number;
-  /** Stands for a workflow of one agent. */
+  /** Runs this task with one agent, instead of a workflow. */
   task?: string;
-  /** For the library: is given the warnings that the command would print. */
+  /** Library only: receives the warnings that the command would print. */
   onWarning?(text: string): void;
 }

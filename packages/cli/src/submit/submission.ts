@@ -24,12 +24,12 @@ import { launcherFor, sandboxProblem } from "./placement.ts";
 import type { SpecOptions } from "./spec-options.ts";
 import { requireTrust } from "./trust/check.ts";
 
-/** A fabro inside the run is on the supervisor's own machine, and has no token. */
+/** Drops FABRO_SERVER: a `fabro` command inside the run is on the supervisor's machine, and has no token. */
 function withoutServer({ FABRO_SERVER: _server, ...env }: Environment): Environment {
   return env;
 }
 
-/** With the providers of the user's settings. Throws if those cannot be read. */
+/** This process's environment, plus the providers in the user's settings. Throws if the settings are invalid. */
 export function callerEnvironment(): Environment {
   const diagnostics = new Diagnostics();
   const { settings } = locateHome(process.env);
@@ -39,7 +39,7 @@ export function callerEnvironment(): Environment {
   return withoutServer(env);
 }
 
-/** The workflow with the flags laid over its settings. */
+/** Loads the workflow, with the command-line flags overriding its settings. */
 export function load(workflow: string | undefined, options: SpecOptions): LoadedWorkflow {
   const inputs = Object.fromEntries(
     Object.entries(options.input ?? {}).map(([name, text]) => [name, typedInput(text)]),
@@ -49,7 +49,7 @@ export function load(workflow: string | undefined, options: SpecOptions): Loaded
   const loaded =
     options.task === undefined ? loadWorkflow(workflow, given) : loadTask({ ...given, goal: options.task });
   const { settings } = loaded;
-  // A model named on the command line is not the one that the settings' provider was for.
+  // The settings' provider belongs to the settings' model, so --model discards it.
   const provider = options.provider ?? (options.model === undefined ? settings.provider : undefined);
   const sandbox = options.sandbox ?? loaded.sandbox;
   const flagFor: Record<string, unknown> = {
@@ -100,7 +100,7 @@ export async function checkCanRun(
 
 /**
  * Loads and checks all that can be checked before a run exists, and takes the snapshot that it starts from.
- * A command prints what it finds, and asks a terminal for any trust that is missing. The library prints nothing.
+ * A command prints its findings, and prompts for trust on a terminal. The library prints nothing.
  */
 export async function specFor(
   runId: string,
@@ -122,7 +122,7 @@ export async function specFor(
   // The search for an agent program runs what it finds on the settings' PATH, so consent comes first.
   await requireTrust(read, workflow, options, mayAsk);
   const loaded = await withDefaultAgent(read);
-  // The program that was found may obey files of the repository's.
+  // The chosen program may read its own configuration from the repository, which needs trust too.
   if (loaded !== read) await requireTrust(loaded, workflow, options, mayAsk);
   const { graph, settings } = loaded;
   const problems = await checkCanRun(loaded, options);
@@ -174,14 +174,14 @@ export async function specFor(
   };
 }
 
-/** An older supervisor might misread a new run, so an idle one is replaced, and a busy one is left to the user. */
+/** An older supervisor might misread a new run. Stops it if it is idle, and throws if it is busy. */
 export async function requireCurrentSupervisor(client: Client): Promise<void> {
   const { version, active_runs, install } = await client.health();
   const isIdleAndStale = (install?.changed || install?.fault) && active_runs === 0 && isOwn(client);
   if (!isOlderVersion(version, VERSION) && !isIdleAndStale) return;
   if (active_runs > 0 || !isOwn(client)) {
     const cause = `The supervisor is fabro ${version}, older than this ${VERSION}, and is ${isOwn(client) ? `busy with ${plural(active_runs, "run")}` : "not this home's"}.`;
-    throw new FabroError("supervisor_outdated", `${cause} They carry on after: fabro server restart`);
+    throw new FabroError("supervisor_outdated", `${cause} Restart it; its runs will carry on: fabro server restart`);
   }
   await stopSupervisor(locateHome(process.env), { timeoutMs: 10_000, forGood: false });
 }

@@ -6,7 +6,7 @@ export type Row = Span[];
 const ONE_COLUMN_EACH = /^[ -~…]*$/;
 /** A character with its marks, modifiers and joined parts. Intl.Segmenter is exact, but too slow for every frame. */
 const CLUSTER = /\p{RI}{2}|.(?:\p{M}|\p{Emoji_Modifier}|[\u{e0020}-\u{e007f}]|\u200d\S)*/gsu;
-const MAX_REMEMBERED = 10_000;
+const MAX_CACHED_WIDTHS = 10_000;
 const MAX_TAIL_LENGTH = 16_384;
 const widths = new Map<string, number>();
 
@@ -18,7 +18,7 @@ function clusterWidth(cluster: string): number {
   // A tab is left only in the editor, which shows it as a space.
   if (cluster.length === 1 && cluster < "\x7f") return 1;
   const width = widths.get(cluster) ?? stringWidth(cluster);
-  if (widths.size < MAX_REMEMBERED) widths.set(cluster, width);
+  if (widths.size < MAX_CACHED_WIDTHS) widths.set(cluster, width);
   return width;
 }
 
@@ -29,7 +29,7 @@ export function widthOf(text: string): number {
     : clustersOf(text).reduce((sum, cluster) => sum + clusterWidth(cluster), 0);
 }
 
-/** The longest start of `text` that fits. */
+/** The longest prefix of `text` that fits in `width` columns. */
 export function fitting(text: string, width: number): string {
   if (ONE_COLUMN_EACH.test(text.slice(0, width + 1))) return text.slice(0, Math.max(0, width));
   let left = width;
@@ -67,7 +67,7 @@ export function paragraph(margin: Span, [text, style]: Span, width: number): Row
   return linesOf(text).flatMap((line) => piecesOf(line, room).map((piece): Row => [margin, [piece.trimEnd(), style]]));
 }
 
-/** The last rows of a text of any length, at the cost of those rows alone. */
+/** The last `count` wrapped rows of a text. Only the end is wrapped, so a long text costs no more. */
 export function lastRows(margin: Span, [text, style]: Span, { width, count }: { width: number; count: number }): Row[] {
   let rows: Row[] = [];
   const lines = text.trim() === "" ? [] : linesOf(text.slice(-MAX_TAIL_LENGTH));
@@ -80,7 +80,7 @@ export function rowWidth(row: Row): number {
   return row.reduce((sum, [text]) => sum + widthOf(text), 0);
 }
 
-/** One row of at most `width` columns, with nothing in it but text. */
+/** Cuts a row to `width` columns, and removes control codes and line breaks. */
 export function clip(row: Row, width: number): Row {
   const clean = row.map(([text, style]): Span => [oneLine(text), style]);
   if (rowWidth(clean) <= width) return clean;
@@ -112,7 +112,7 @@ export function around<Item>(items: readonly Item[], index: number, count: numbe
   return items.slice(start, start + Math.max(0, count));
 }
 
-/** Rows with `lead` before the first, and as much space before the others. */
+/** A hanging indent: `lead` goes before the first row, and spaces of the same width before the others. */
 export function hanging(lead: Row, rows: readonly Row[]): Row[] {
   return rows.map((row, index): Row => (index === 0 ? [...lead, ...row] : [[" ".repeat(rowWidth(lead))], ...row]));
 }

@@ -34,10 +34,10 @@ function costLines({ total, byStage, byModel }: Billing): Span[] {
   const describe = (spending: Spending): string =>
     `${formatUsd(microsOf(spending), spending.tokens.estimated)}, ${formatTokens(spending.tokens.total_tokens)} tokens`;
   const parts = (title: string, table: Map<string, Spending>): Span => {
-    const dearest = [...table].sort(
+    const byCost = [...table].sort(
       ([, a], [, b]) => b.usdNanos - a.usdNanos || b.tokens.total_tokens - a.tokens.total_tokens,
     );
-    const shown = dearest.slice(0, MAX_PARTS).map(([name, spending]) => `${name} (${describe(spending)})`);
+    const shown = byCost.slice(0, MAX_PARTS).map(([name, spending]) => `${name} (${describe(spending)})`);
     return [
       `    ${title} ${shown.join(", ")}${table.size > MAX_PARTS ? ` and ${table.size - MAX_PARTS} more` : ""}`,
       "dim",

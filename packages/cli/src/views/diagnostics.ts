@@ -2,7 +2,7 @@ import { plural } from "@fabro/protocol";
 import { type Diagnostic, formatDiagnostic } from "@fabro/workflow";
 import { printProgress } from "../output.ts";
 
-/** Prints them, and returns their count in words. */
+/** Prints the diagnostics, and returns a count such as "2 errors, 1 warning". */
 export function printDiagnostics(diagnostics: readonly Diagnostic[], print = printProgress): string {
   for (const diagnostic of diagnostics) {
     const [headline = "", ...rest] = formatDiagnostic(diagnostic).split("\n");

@@ -4,7 +4,7 @@ import { type Activity, callOf, type OpenCall, plural, wasCut, workingDirectoryO
 import type { Span, Style } from "../output.ts";
 import { clip, firstRows, hanging, linesOf, paragraph, type Row, widthOf } from "./cells.ts";
 
-/** What an event leaves on a terminal for good, laid out for a width. */
+/** The rows that an event adds to the scrollback, laid out for a width. */
 export type Entry = (width: number) => Row[];
 
 const MAX_ROWS = { thinking: 4, steer: 12, diff: 24, diffLine: 3, tool: 4, command: 20 };
@@ -15,10 +15,10 @@ const DIFF_MARKS: Record<DiffLine["kind"], [mark: string, style: Style]> = {
   gap: ["⋮ ", "dim"],
 };
 
-interface Setting {
+interface Layout {
   state: RunState;
   margin: string;
-  most: typeof MAX_ROWS;
+  maxRows: typeof MAX_ROWS;
   verbose: boolean;
 }
 
@@ -26,44 +26,45 @@ export function callTitle({ name, arguments: args, isFromSubAgent }: OpenCall, {
   return [[`${isFromSubAgent ? "↳ " : ""}${name} `, "bold"], [subjectOf(args, workingDirectoryOf(spec))]];
 }
 
-function outputRows(margin: string, output: string, most: number, width: number): Row[] {
+function outputRows(margin: string, output: string, maxRows: number, width: number): Row[] {
   const lines = output.trim() === "" ? [] : linesOf(output);
   const rowOf = (text: string): Row => [
     [`${margin}│ `, "dim"],
     [text, "dim"],
   ];
-  if (most === Number.POSITIVE_INFINITY) return lines.map(rowOf);
-  // What was cut before it was stored cannot be counted.
-  const earlier = wasCut(output) ? "earlier lines" : plural(lines.length - most + 1, "earlier line");
-  const skipped = lines.length > most ? [`… ${earlier}`] : [];
-  return [...skipped, ...lines.slice(skipped.length - most)].map((line) => clip(rowOf(line), width));
+  if (maxRows === Number.POSITIVE_INFINITY) return lines.map(rowOf);
+  // If the output was truncated before it was stored, the number of earlier lines is unknown.
+  const earlier = wasCut(output) ? "earlier lines" : plural(lines.length - maxRows + 1, "earlier line");
+  const skipped = lines.length > maxRows ? [`… ${earlier}`] : [];
+  return [...skipped, ...lines.slice(skipped.length - maxRows)].map((line) => clip(rowOf(line), width));
 }
 
-function ofCall(call: OpenCall, result: PropertiesOf<"agent.tool.completed">, setting: Setting): Entry {
-  const { margin, most, state, verbose } = setting;
+function ofCall(call: OpenCall, result: PropertiesOf<"agent.tool.completed">, layout: Layout): Entry {
+  const { margin, maxRows, state, verbose } = layout;
   const mark: Span = result.is_error ? ["✗ ", "red"] : ["✓ ", "green"];
   const inner: Span = [`${margin}  `, "dim"];
   return (width) => {
     const title = clip([[margin, "dim"], mark, ...callTitle(call, state)], width);
     const diff = result.is_error ? [] : diffOfCall(call.arguments);
-    const changes = diff.slice(0, most.diff).flatMap(({ kind, text }) => {
+    const changes = diff.slice(0, maxRows.diff).flatMap(({ kind, text }) => {
       const [sign, style] = DIFF_MARKS[kind];
-      const rows = firstRows(paragraph([""], [text, style], width - widthOf(inner[0] + sign)), most.diffLine, [""]);
+      const rows = firstRows(paragraph([""], [text, style], width - widthOf(inner[0] + sign)), maxRows.diffLine, [""]);
       return hanging([[sign, style]], rows).map((row): Row => [inner, ...row]);
     });
-    if (diff.length > most.diff) changes.push([inner, [`… ${plural(diff.length - most.diff, "more line")}`, "dim"]]);
+    if (diff.length > maxRows.diff)
+      changes.push([inner, [`… ${plural(diff.length - maxRows.diff, "more line")}`, "dim"]]);
     if (diff.length > 0) return [title, ...changes];
-    // The end of a file or of a search says little.
-    const isTelling = verbose || result.is_error || result.tool_name === "shell";
-    return [title, ...(isTelling ? outputRows(inner[0], result.output, most.tool, width) : [])];
+    // The last lines of a file read or a search are of little use, so they are hidden by default.
+    const showsOutput = verbose || result.is_error || result.tool_name === "shell";
+    return [title, ...(showsOutput ? outputRows(inner[0], result.output, maxRows.tool, width) : [])];
   };
 }
 
-function ofReply({ text, content }: PropertiesOf<"agent.message">, { margin, most }: Setting): Entry {
+function ofReply({ text, content }: PropertiesOf<"agent.message">, { margin, maxRows }: Layout): Entry {
   const thinking = content.flatMap((part) => (part.type === "reasoning" ? part.text : [])).join("\n");
   const label: Span = [`${margin}thinking: `, "dim"];
   return (width) => [
-    ...(thinking.trim() ? firstRows(paragraph(label, [thinking.trim(), "dim"], width), most.thinking, label) : []),
+    ...(thinking.trim() ? firstRows(paragraph(label, [thinking.trim(), "dim"], width), maxRows.thinking, label) : []),
     ...(text.trim() ? paragraph([margin, "dim"], [text.replace(/^\s*\n/, "")], width) : []),
   ];
 }
@@ -85,27 +86,27 @@ export function entryFor(
 ): Entry | undefined {
   const margin = marginOf(event);
   const all = Number.POSITIVE_INFINITY;
-  const most = verbose ? { thinking: all, steer: all, diff: all, diffLine: all, tool: all, command: all } : MAX_ROWS;
-  const setting = { state, margin, most, verbose };
+  const maxRows = verbose ? { thinking: all, steer: all, diff: all, diffLine: all, tool: all, command: all } : MAX_ROWS;
+  const layout = { state, margin, maxRows, verbose };
   switch (event.event) {
-    // These are shown while they last.
+    // These are shown in the live area instead, while they are pending.
     case "agent.tool.started":
     case "run.steer":
     case "agent.steer.buffered":
       return undefined;
     case "agent.message":
-      return event.parent_session_id === undefined ? ofReply(event.properties, setting) : undefined;
+      return event.parent_session_id === undefined ? ofReply(event.properties, layout) : undefined;
     case "agent.tool.completed": {
       const call = callOf(activity, event);
-      return call && ofCall(call, event.properties, setting);
+      return call && ofCall(call, event.properties, layout);
     }
     case "command.completed":
-      return (width) => outputRows(margin, event.properties.output, most.command, width);
+      return (width) => outputRows(margin, event.properties.output, maxRows.command, width);
     case "agent.steering.injected": {
       const { kind, text } = event.properties;
       const said = `${kind === "append" ? "steer" : kind.replace("_", "-")} delivered to ${event.stage_id}: ${text}`;
       const before: Span = [`${margin}» `, "magenta"];
-      return (width) => firstRows(paragraph(before, [said, "magenta"], width), most.steer, before);
+      return (width) => firstRows(paragraph(before, [said, "magenta"], width), maxRows.steer, before);
     }
     case "interview.completed":
     case "interview.timeout":

@@ -4,11 +4,11 @@ import { excerpt, formatDuration, formatUsd } from "@fabro/protocol";
 import type { Span, Style } from "../output.ts";
 
 const MAX_VALUE_LENGTH = 120;
-/** Bookkeeping, or said again by another property. */
+/** Properties that are internal, or that repeat another. */
 const HIDDEN_FIELDS =
   /^(?:visit|index|pid|start_time|format_version|workflow_source|run_dir|tool_call_id|answer_id|max_attempts|language|\w+_bytes|is_jump|\w+_sha|no_verdict|stopped|action|count)$/;
-/** The first that an event has is shown bare, before the others. */
-const PRINCIPAL = ["message", "error", "text", "question", "script", "delta", "output"];
+/** The first of these properties that an event has is shown first, without its name. */
+const MAIN_FIELDS = ["message", "error", "text", "question", "script", "delta", "output"];
 
 function styleOf(name: string): Style | undefined {
   if (/failed|error|dropped|timeout/.test(name)) return "red";
@@ -22,11 +22,11 @@ function detailsOf(event: WatchedEvent): string {
   const given: Record<string, unknown> = { ...event.properties };
   if (event.event === "stage.failed") given.error = event.properties.failure?.message;
   if (event.event === "command.started") given.command = undefined;
-  const principal = PRINCIPAL.find((name) => given[name]);
+  const mainField = MAIN_FIELDS.find((name) => given[name]);
   const others = Object.entries(given)
     .filter(
       ([name, value]) =>
-        name !== principal && !HIDDEN_FIELDS.test(name) && typeof value !== "object" && (value || value === 0),
+        name !== mainField && !HIDDEN_FIELDS.test(name) && typeof value !== "object" && (value || value === 0),
     )
     .map(([name, value]) => {
       if (name === "duration_ms") return `took=${formatDuration(Number(value))}`;
@@ -35,10 +35,10 @@ function detailsOf(event: WatchedEvent): string {
       const text = excerpt(String(value), MAX_VALUE_LENGTH / 2);
       return `${name}=${text.includes(" ") ? `"${text}"` : text}`;
     });
-  return [...(principal ? [`"${excerpt(String(given[principal]), MAX_VALUE_LENGTH)}"`] : []), ...others].join(" ");
+  return [...(mainField ? [`"${excerpt(String(given[mainField]), MAX_VALUE_LENGTH)}"`] : []), ...others].join(" ");
 }
 
-/** One line: the local time, the number, the name, the stage and the gist. */
+/** One line: the local time, sequence number, event name, stage and main properties. */
 export function prettyEvent(event: WatchedEvent): Span[] {
   const lead = `${new Date(event.ts).toTimeString().slice(0, 8)} ${String(event.seq ?? "").padStart(4)}  `;
   const stage: Span[] = event.stage_id ? [[`${excerpt(event.stage_id, 80)} `, "cyan"]] : [];

@@ -7,22 +7,22 @@ export interface Sent {
   stage: string | undefined;
 }
 
-function waitOf(kind: SteerKind, { status, active_stages }: SteeringOutlook, stage: string | undefined): string {
-  const isMeant = ({ stage_id, handler_type }: ActiveStage): boolean =>
+function whyQueued(kind: SteerKind, { status, active_stages }: SteeringOutlook, stage: string | undefined): string {
+  const isTarget = ({ stage_id, handler_type }: ActiveStage): boolean =>
     stage === undefined ? handler_type === "agent" : selectorNames(stage, stage_id);
-  const meant = active_stages.filter(isMeant);
-  const tools = [...new Set(meant.flatMap((active) => active.tools))].join(", ");
-  const who = meant.map(({ stage_id }) => stage_id).join(", ") || "the agent";
+  const targets = active_stages.filter(isTarget);
+  const tools = [...new Set(targets.flatMap((active) => active.tools))].join(", ");
+  const who = targets.map(({ stage_id }) => stage_id).join(", ") || "the agent";
   if (status.kind === "paused") return `queued for ${who}; it waits for the run to be unpaused`;
   if (kind === "follow_up") return `queued for ${who}; it waits until the agent would finish its stage`;
   if (kind === "interrupt") return `queued for ${who}; interrupting ${tools || "its reply"}`;
   if (status.kind === "blocked") return `queued for ${who}; it waits for the open question to be answered`;
-  if (meant.some(({ retrying }) => retrying))
+  if (targets.some(({ retrying }) => retrying))
     return `queued for ${who}; it waits for the model request to be tried again`;
   return `queued for ${who}; it waits for ${tools ? `the running tools (${tools})` : "the model's reply"} to finish`;
 }
 
-function holdOf(sent: Sent, { status, active_stages, ahead }: SteeringOutlook): string {
+function whyBuffered(sent: Sent, { status, active_stages, ahead }: SteeringOutlook): string {
   const running = active_stages
     .filter(({ handler_type }) => !isContainer(handler_type))
     .slice(0, 3)
@@ -46,8 +46,13 @@ function holdOf(sent: Sent, { status, active_stages, ahead }: SteeringOutlook): 
   return parts.join("; ");
 }
 
-/** One line on where a steer stands. `outlook` is needed only for a steer that still waits. */
-export function describeReceipt(run: RunSummary, receipt: SteerReceipt, sent: Sent, outlook?: SteeringOutlook): string {
+/** One line on a steer's status. `steering` is needed only for a steer that still waits. */
+export function describeReceipt(
+  run: RunSummary,
+  receipt: SteerReceipt,
+  sent: Sent,
+  steering?: SteeringOutlook,
+): string {
   const lead = `Steer ${receipt.steer_id} to ${nameOf(run)}:`;
   switch (receipt.status) {
     case "delivered": {
@@ -57,14 +62,14 @@ export function describeReceipt(run: RunSummary, receipt: SteerReceipt, sent: Se
     case "dropped":
       return `${lead} dropped, because ${DROP_REASONS[receipt.reason ?? "run_ended"]}.`;
     case "queued":
-      return `${lead} ${outlook ? waitOf(receipt.kind, outlook, sent.stage) : "queued"}.`;
+      return `${lead} ${steering ? whyQueued(receipt.kind, steering, sent.stage) : "queued"}.`;
     case "buffered":
-      return `${lead} buffered${outlook ? ` ${holdOf(sent, outlook)}` : ""}.`;
+      return `${lead} buffered${steering ? ` ${whyBuffered(sent, steering)}` : ""}.`;
     case "accepted": {
-      const isSlow = outlook?.active_stages.some(({ handler_type }) => handler_type === "agent");
+      const isSlow = steering?.active_stages.some(({ handler_type }) => handler_type === "agent");
       if (isSlow)
-        return `${lead} accepted; it waits for the run's worker to take it (the run is ${outlook?.status.kind}).`;
-      return `${lead} accepted${outlook ? `, and held ${holdOf(sent, outlook)}` : ""}.`;
+        return `${lead} accepted; it waits for the run's worker to take it (the run is ${steering?.status.kind}).`;
+      return `${lead} accepted${steering ? `, and held ${whyBuffered(sent, steering)}` : ""}.`;
     }
   }
 }

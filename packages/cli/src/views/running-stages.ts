@@ -25,7 +25,7 @@ function statusRow(stage: StageState, state: RunState, activity: StageActivity |
   ];
 }
 
-/** The end of what a stage is in the middle of. */
+/** The last rows of a stage's live output: thinking, reply, command output and open tool calls. */
 export function activityRows(activity: StageActivity | undefined, state: RunState, { width, height }: Size): Row[] {
   if (!activity || height <= 0) return [];
   const { thinking, reply, output, calls } = activity;
@@ -55,7 +55,7 @@ export function runningRows(state: RunState, activity: Activity, { width, height
   const rows = stages.flatMap((stage) => {
     const status = statusRow(stage, state, activity.get(stage.id));
     const body = activityRows(activity.get(stage.id), state, { width, height: room });
-    // On the trunk the text follows on from the scrollback, and stays in place when it joins it.
+    // Outside a parallel branch the text sits right below the scrollback, so it does not move when it is final.
     return stage.scope.parallel_branch_id === undefined ? [...body, status] : [status, ...body];
   });
   return [...rows, ...more];

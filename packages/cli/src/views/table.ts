@@ -1,6 +1,6 @@
 import { oneLine, widthOf } from "./cells.ts";
 
-/** Down a column most cells repeat, so each text is cleaned, measured and padded once. */
+/** Most cells in a column repeat, so each distinct text is cleaned, measured and padded once. */
 function paddedColumn(cells: readonly string[]): string[] {
   const lines = [...new Set(cells)].map((cell) => {
     const text = oneLine(cell);

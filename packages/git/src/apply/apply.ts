@@ -11,12 +11,12 @@ import { FileSwap } from "./file-swap.ts";
 import { checkoutOf, isFileChange, type Plan, plan } from "./plan.ts";
 import { type FileOutcome, saveForUndo } from "./undo.ts";
 
-/** Without the submodules that the user has not checked out. */
+/** Leaves out work in submodules that the user has not checked out. */
 export function applicable(run: RunSummary, works: readonly Work[]): Work[] {
   return works.filter((work) => work.prefix === "" || isRepository(checkoutOf(run, work).directory));
 }
 
-/** Brings a run's work into the checkout that it started from, as uncommitted changes: all of it, or none. */
+/** Applies a run's work to the checkout that it started from, as uncommitted changes. All or nothing. */
 export function applyWork(run: RunSummary, workspace: Workspace, all: readonly Work[]): Promise<FileOutcome[]> {
   return withScratch(tmpdir(), async (scratch) => {
     const works = applicable(run, all);

@@ -1,4 +1,4 @@
-// The bytes that `apply` writes. Git's objects hold converted files, and the user is to get the run's edit and nothing else.
+// Computes the bytes that `apply` writes. Git stores converted files, but the user must get only the run's edit.
 import { createHash } from "node:crypto";
 import { readFileSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
@@ -8,10 +8,10 @@ import { type Entry, EXECUTABLE, isRegular, SYMLINK, type TreeChange } from "../
 import type { Plan } from "./plan.ts";
 
 export interface Contents {
-  /** Of a link: its target. */
+  /** For a symlink, its target. */
   bytes: Buffer;
   isLink: boolean;
-  /** Without them, a file gets the usual ones. */
+  /** If absent, the file gets the default permissions. */
   permissions?: number;
   isExecutable?: boolean;
 }
@@ -23,7 +23,7 @@ export function readContents(path: string): Contents | undefined {
   return stats?.isFile() ? { bytes: readFileSync(path), isLink: false, permissions: stats.mode & 0o7777 } : undefined;
 }
 
-/** The name that git gives these bytes, in the format of the name `like`. */
+/** Git's blob hash of these bytes, using the same algorithm as the hash `like`. */
 export function blobName(bytes: Buffer, like: string): string {
   return createHash(like.length === 40 ? "sha1" : "sha256")
     .update(`blob ${bytes.length}\0`)
@@ -33,7 +33,7 @@ export function blobName(bytes: Buffer, like: string): string {
 
 const withLf = (bytes: Buffer): Buffer => Buffer.from(bytes.toString("latin1").replaceAll("\r\n", "\n"), "latin1");
 
-/** Each line of `text` gets the ending that it has in `original`, and a new line gets the commoner one. */
+/** Each line of `text` gets the ending that it has in `original`, and a new line gets the more common ending. */
 export function withLineEndingsOf(original: Buffer, text: Buffer): Buffer {
   const lines = [...original.toString("latin1").matchAll(/([^\n]*?)(\r?\n)/g)];
   const endings = new Map<string, string[]>();
@@ -47,7 +47,7 @@ export function withLineEndingsOf(original: Buffer, text: Buffer): Buffer {
   return Buffer.from(parts.map((line) => line + (endings.get(line)?.pop() ?? usual)).join("") + last, "latin1");
 }
 
-/** The run's own file if that is what `entry` stands for, and otherwise what git would check out. */
+/** The workspace's file if it hashes to the entry, and otherwise what git would check out. */
 async function bytesOf({ work: { workspace }, checkout }: Plan, path: string, { sha }: Entry): Promise<Buffer> {
   const own = workspace?.files.read(path);
   if (workspace && own) {
@@ -57,7 +57,7 @@ async function bytesOf({ work: { workspace }, checkout }: Plan, path: string, { 
   return checkout.bytes(["cat-file", "--filters", `--path=${path}`, sha]);
 }
 
-/** A filter, such as one that strips a notebook's output, hides lines of the user's from git and so from the run. */
+/** Merges back the user's lines that a git filter, such as a notebook output stripper, hid from the run. */
 async function withFilteredLines(
   { checkout }: Plan,
   path: string,
@@ -82,13 +82,13 @@ export async function contentsFor(plan: Plan, { from, path, before }: TreeChange
     before.sha === after.sha
       ? old.bytes
       : await withFilteredLines(plan, from, old.bytes, before, await bytesOf(plan, path, after));
-  // Git sees no line ending in such a file, so a difference in them is not the run's doing.
+  // Git normalizes line endings in such a file, so a difference in them is not the run's change.
   const hidesEndings = (raw: Buffer, { sha }: Entry): boolean => blobName(withLf(raw), sha) === sha;
   const keepsEndings =
     (old.bytes.includes("\r\n") || bytes.includes("\r\n")) &&
     hidesEndings(old.bytes, before) &&
     hidesEndings(bytes, after);
-  // Whoever may read the file may then run it.
+  // Grant execute permission wherever there is read permission.
   const changed = isExecutable ? old.permissions | ((old.permissions & 0o444) >> 2) : old.permissions & ~0o111;
   const permissions = before.mode === after.mode ? old.permissions : changed;
   return { bytes: keepsEndings ? withLineEndingsOf(old.bytes, bytes) : bytes, isLink: false, permissions };

@@ -27,8 +27,8 @@ function holdsFiles(path: string): boolean {
 }
 
 /**
- * Changes many files, or none. New contents are written beside the old first, so a full disk stops it before any file
- * has changed. Then everything moves by rename, which can be taken back.
+ * Changes many files atomically. New contents are staged first, so a full disk fails before any file has changed.
+ * Then everything moves by rename, which can be rolled back.
  */
 export class FileSwap {
   readonly #root: string;
@@ -57,7 +57,7 @@ export class FileSwap {
 
   private constructor(root: string) {
     this.#root = root;
-    // In the checkout, since a rename cannot leave a file system.
+    // Stage inside the checkout, since a rename cannot cross file systems.
     this.#staging = mkdtempSync(join(root, ".fabro-apply-"));
   }
 
@@ -118,7 +118,7 @@ export class FileSwap {
     }
   }
 
-  /** As git does. The directory that the user stands in stays. */
+  /** Removes emptied directories as git does, except for the current directory and its parents. */
   #removeEmptyParents(path: string): void {
     for (
       let parent = dirname(path);

@@ -11,9 +11,9 @@ import { ConfinedDirectory } from "../workspace/confined.ts";
 
 export interface Plan {
   work: Work;
-  /** The user's repository, with the run's objects too. What it writes is temporary. */
+  /** The user's repository, able to read the run's objects. New objects go to a temporary directory. */
   checkout: Repo;
-  /** From the user's files as they are to what they become. It may move a submodule's link, which is no file. */
+  /** From the user's current files to the result. May include a submodule's gitlink, which is not a file. */
   changes: TreeChange[];
   conflicts: string[];
 }
@@ -39,23 +39,23 @@ export async function plan(run: RunSummary, work: Work, scratch: string): Promis
   const checkout = await withRunObjects(run, work, scratch);
   const { base } = work;
   const earlier = work.workspace?.readApplied();
-  // If the run has merged the user's commits since the last apply, that work is first carried over to the new base.
+  // If the run has merged the user's commits since the last apply, first rebase the applied work onto the new base.
   const applied =
     earlier &&
     (earlier.base === base ? earlier.tree : (await mergeTrees(checkout, earlier.base, base, earlier.tree)).tree);
   const touched = await Promise.all([work.tree, applied ?? base].map((tree) => changesBetween(checkout, base, tree)));
   const before = await treeWith(checkout, work.prefix === "" ? run.source_directory : undefined, touched.flat());
 
-  // The run may have changed or undone what an earlier apply brought, so the merge is from that.
-  // It is replayed first, in case the user threw it away. Where they have edited it since, their side stands.
+  // The run may have changed or undone what an earlier apply brought, so that applied tree is the merge base.
+  // Replay it first, in case the user discarded it. Where the user has edited it since, the user's side wins.
   const ours = applied ? (await mergeTrees(checkout, base, before, applied)).tree : before;
   const { tree: after, conflicts } = await mergeTrees(checkout, applied ?? base, ours, work.tree);
   if (conflicts.length > 0) return { work, checkout, changes: [], conflicts };
   const changes = await changesBetween(checkout, before, after, true);
-  return { work, checkout, changes, conflicts: inTheWay(checkout.directory, changes.filter(isFileChange)) };
+  return { work, checkout, changes, conflicts: obstructions(checkout.directory, changes.filter(isFileChange)) };
 }
 
-/** The user's files. Those that the run touched are among them even if git ignores them here. */
+/** A tree of the user's files. It includes every file that the run touched, even one that git ignores here. */
 function treeWith(checkout: Repo, start: string | undefined, touched: readonly TreeChange[]): Promise<string> {
   const files = new ConfinedDirectory(checkout.directory);
   const isFile = (path: string): boolean => {
@@ -68,11 +68,11 @@ function treeWith(checkout: Repo, start: string | undefined, touched: readonly T
   });
 }
 
-/** The files that git does not see, and that a new file would replace: at its path, above it or below it. */
-function inTheWay(root: string, changes: readonly TreeChange[]): string[] {
+/** Files unknown to git that a new file would overwrite: at its path, above it or below it. */
+function obstructions(root: string, changes: readonly TreeChange[]): string[] {
   const deleted = new Set(changes.filter(({ from, path, after }) => !after || from !== path).map(({ from }) => from));
   const inodeOf = (path: string): number | undefined => statOf(join(root, path))?.ino;
-  // Where case does not count, `README` is found under its new name `readme` as well.
+  // On a case-insensitive file system, `README` is also found under its new name `readme`.
   const byLowerCase = new Map([...deleted].map((path) => [path.toLowerCase(), inodeOf(path)]));
   const isFile = (path: string): boolean => statOf(join(root, path))?.isDirectory() === false;
   const filesAt = (path: string): string[] => {

@@ -11,14 +11,14 @@ import { blobName, readContents } from "./contents.ts";
 import { FileSwap } from "./file-swap.ts";
 
 export interface FileOutcome {
-  /** From the top of the checkout. */
+  /** Relative to the top of the checkout. */
   path: string;
   change: "added" | "changed" | "renamed" | "deleted";
   /** The earlier path of a renamed file. */
   from?: string;
 }
 
-/** The body of the commit's message. Its tree has the saved files. */
+/** Stored as the body of the undo commit's message. The commit's tree holds the saved files. */
 interface UndoRecord {
   files: { path: string; saved?: string; isLink?: boolean; permissions?: number; written?: string }[];
   /** By the prefix of each repository: the work that had been applied before. */
@@ -27,9 +27,9 @@ interface UndoRecord {
 
 const SUBJECT = "fabro: the files before apply";
 const WITH_UNCOMMITTED = ", some of them uncommitted";
-const DURABLY = ["core.fsync=loose-object,reference"];
+const FSYNC_CONFIG = ["core.fsync=loose-object,reference"];
 
-/** `written` has the blob name of each path's new bytes, and nothing for a deletion. Resolves with a way to drop the save. */
+/** `written` maps each path to its new blob hash, or undefined if deleted. Returns a function that drops the save. */
 export async function saveForUndo(
   checkout: Repo,
   branch: string,
@@ -43,7 +43,7 @@ export async function saveForUndo(
   const store = ["hash-object", "-w", "--no-filters"];
   const regular = present.filter(({ stats }) => stats.isFile()).map(({ path }) => path);
   const quoted = regular.map((path) => `"${path.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`);
-  const names = await checkout.lines([...store, "--stdin-paths"], { input: asLines(quoted), config: DURABLY });
+  const names = await checkout.lines([...store, "--stdin-paths"], { input: asLines(quoted), config: FSYNC_CONFIG });
   const saved = new Map(regular.map((path, at) => [path, names[at] ?? ""]));
   const edits: Edits = new Map();
   const files = new Map(
@@ -72,7 +72,7 @@ export async function saveForUndo(
   const previous = await checkout.resolve(ref);
   const message = `${SUBJECT}${hasUncommitted ? WITH_UNCOMMITTED : ""}\n\n${JSON.stringify(record)}\n`;
   const commit = await checkout.commit(await editTree(checkout, undefined, edits), [previous], message);
-  await checkout.text(["update-ref", ref, commit, previous ?? ""], { config: DURABLY });
+  await checkout.text(["update-ref", ref, commit, previous ?? ""], { config: FSYNC_CONFIG });
   return () => dropSave(checkout, ref, commit, previous);
 }
 
@@ -80,7 +80,7 @@ function dropSave(checkout: Repo, ref: string, commit: string, previous: string 
   return checkout.text(["update-ref", ...(previous ? [ref, previous] : ["-d", ref]), commit]);
 }
 
-/** Takes back the last apply that has not been taken back. Undefined if there is none. */
+/** Undoes the latest apply that has not been undone. Undefined if there is none. */
 export async function undoApply(workspace: Workspace): Promise<FileOutcome[] | undefined> {
   const { checkout } = workspace;
   const ref = runRef("undo", workspace.branch);
@@ -122,7 +122,7 @@ export async function undoApply(workspace: Workspace): Promise<FileOutcome[] | u
   return differing.map(({ path, saved, now }) => ({ path, change: !saved ? "deleted" : now ? "changed" : "added" }));
 }
 
-/** The saved files stay if they are the only copy of something that the user wrote. */
+/** Deletes the undo ref, unless it holds uncommitted files, of which it may be the only copy. */
 export async function dropSavesOfCommittedFiles(checkout: Repo, branch: string): Promise<void> {
   const ref = runRef("undo", branch);
   if ((await checkout.commits([ref], [], [`--grep=^${SUBJECT}${WITH_UNCOMMITTED}$`])).length === 0)

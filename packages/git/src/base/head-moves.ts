@@ -11,7 +11,7 @@ export interface HeadMove {
 
 export interface FileSource {
   from: string;
-  /** Git may have discarded changes on the way, as `git stash` and `git clean` do after a reset. */
+  /** Git may have discarded changes in this step, as `git stash` and `git clean` do after a reset. */
   mayDiscard: boolean;
 }
 
@@ -27,12 +27,12 @@ export function parseReflog(text: string): HeadMove[] {
     .map(([, from = "", to = "", reason = ""]) => ({ from, to, reason }));
 }
 
-/** These are the run's own even if it has pushed them and fetched them back. */
+/** The commits created in these moves. They count as the run's even if it pushed them and fetched them back. */
 export function commitsMadeIn(moves: readonly HeadMove[]): string[] {
   return moves.flatMap(({ to, reason }) => (MAKES_A_COMMIT.test(reason) && !/: fast-forward$/i.test(reason) ? to : []));
 }
 
-/** Checkpoints and the present files are in no reflog, and count as commits. */
+/** Checkpoints and the current files are not in the reflog, so this adds a commit move for each. */
 function withGapsFilled(moves: readonly HeadMove[], head: string, tree: string): HeadMove[] {
   const filled: HeadMove[] = [];
   for (const move of [...moves, { from: head, to: tree, reason: "commit:" }]) {
@@ -44,7 +44,7 @@ function withGapsFilled(moves: readonly HeadMove[], head: string, tree: string):
   return filled;
 }
 
-/** By commit, and by `tree` for the present files: where the files came from, if not simply from the parents. */
+/** Maps each commit, and `tree` for the current files, to where its files came from, if not from its parents. */
 export async function fileSourcesOf(
   repo: Repo,
   moves: readonly HeadMove[],
@@ -71,7 +71,7 @@ export async function fileSourcesOf(
   return sources;
 }
 
-/** The last record of the files before git next replaces them, if there is one. */
+/** The last commit of the working tree's files before git next replaces them, if there is one. */
 function filesAfter(moves: readonly HeadMove[]): string | undefined {
   let files: string | undefined;
   for (const { to, reason } of moves) {
@@ -81,7 +81,7 @@ function filesAfter(moves: readonly HeadMove[]): string | undefined {
   return files;
 }
 
-/** The reflog does not say whether a reset was hard. So each file in which the two commits differ votes for the nearer one. */
+/** Guesses whether a reset was soft, which the reflog omits: are most `files` nearer to `origin` than to `target`? */
 export async function keepsFilesOf(repo: Repo, files: string, origin: string, target: string): Promise<boolean> {
   const distances = Promise.all([
     repo.changedPaths(origin, target),

@@ -8,13 +8,13 @@ import { commitsMadeIn, type FileSource, fileSourcesOf, keepsFilesOf } from "./h
 import { withoutSweptChanges } from "./user-changes.ts";
 import { commitBase, committedPartOf, type WorkBase, workBaseOf } from "./work-base.ts";
 
-/** The state, with what the run has fetched and committed since the last checkpoint. */
+/** The workspace's state, plus what the run has fetched and committed since the last checkpoint. */
 export async function stateWith(workspace: Workspace, run: RunRepository | undefined): Promise<WorkspaceState> {
   const { history: repo } = workspace;
   const state = workspace.readState();
   const fetched = run?.fetched.filter((commit) => !state.userCommits.includes(commit)) ?? [];
   const made = [...new Set([...state.runCommits, ...commitsMadeIn(run?.moves ?? [])])];
-  // What others pushed on top of the run's commits cannot be left out without them, unless the user has it all.
+  // Fetched commits on top of the run's own count as the run's, unless the user has them: the two cannot be separated.
   const onTop = fetched.length > 0 && made.length > 0 ? await repo.commits(fetched, made, ["--ancestry-path"]) : [];
   const beyondUsers = new Set(onTop.length > 0 ? await repo.commits(onTop, state.userCommits) : []);
   return {
@@ -24,7 +24,7 @@ export async function stateWith(workspace: Workspace, run: RunRepository | undef
   };
 }
 
-/** Also gives the files that the run untracked, which are ignored now and so no part of its work. */
+/** The base to compare a snapshot with. Also returns the files that the run untracked and now ignores. */
 export async function baseOfSnapshot(
   workspace: Workspace,
   snapshot: Snapshot,
@@ -46,7 +46,7 @@ async function baseOfTop(workspace: Workspace, { tree, run }: Snapshot): Promise
   const { history: repo } = workspace;
   const lastCheckpoint = workspace.lastCheckpoint();
   const head = run?.head;
-  // With no HEAD, nothing tells how a file went missing.
+  // Without a HEAD there is no history to tell why a file is missing, so assume that git may have discarded it.
   const sources: ReadonlyMap<string, FileSource> = head
     ? await fileSourcesOf(repo, run.moves, { head, tree, lastCheckpoint })
     : new Map([[tree, { from: lastCheckpoint, mayDiscard: true }]]);
@@ -63,7 +63,7 @@ async function baseOfSubmodule(workspace: Workspace, { tree }: Snapshot): Promis
   return { base: swept.length === 0 ? base : await commitBase(repo, kept, start), taken: [], swept };
 }
 
-/** For changes of the user's that the run was given as files only, so that no history tells what became of them. */
+/** Like `withoutSweptChanges`, for user changes that reached the run only as files, and so have no history. */
 async function keptUncommitted(
   repo: Repo,
   given: { without: string; with: string },
@@ -75,7 +75,7 @@ async function keptUncommitted(
   ]);
 }
 
-/** `base` with the user's uncommitted files that hold a secret, which are in no commit and are not the run's work either. */
+/** Adds to `base` the user's uncommitted files that hold a secret. No commit has them, but they are not run work. */
 export async function withSecretFiles(workspace: Workspace, base: string, tree: string): Promise<string> {
   const { history: repo } = workspace;
   const { secretFiles = [] } = workspace.readState();

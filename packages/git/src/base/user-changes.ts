@@ -1,5 +1,5 @@
-// When a change of the user's is missing from the run's files, either the run took it out on purpose, which is its work,
-// or a git command swept it away, which is not. Where that cannot be told, the user's change stays.
+// When a user's change is missing from the run's files, either the run removed it on purpose, which is its work,
+// or a command such as `git stash` discarded ("swept") it, which is not. When in doubt, the user keeps the change.
 import { mergeTrees } from "../merge-trees.ts";
 import { asLines, type Repo } from "../repo.ts";
 import { changesBetween, editTree, isSame, type TreeChange } from "../trees.ts";
@@ -8,9 +8,9 @@ import { changesBetween, editTree, isSame, type TreeChange } from "../trees.ts";
 export interface Step {
   from: string;
   to: string;
-  /** Git may have discarded any change in it. */
+  /** Git may have discarded any change in this step. */
   mayDiscard?: boolean;
-  /** Git may have deleted untracked files in it. */
+  /** Git may have deleted untracked files in this step. */
   mayClean?: boolean;
 }
 
@@ -18,11 +18,11 @@ export interface UserChanges {
   /** Two commits or trees, which differ by the changes. */
   without: string;
   with: string;
-  /** For uncommitted changes: the same two as the user gave them, before the run merged anything. */
+  /** For uncommitted changes: the same pair as at the start of the run, before it merged anything. */
   given?: { without: string; with: string };
 }
 
-/** `changes.with`, less the changes that the run's files `tree` lost by accident. Also gives their paths. */
+/** `changes.with`, minus the changes that the run's files (`tree`) lost by accident. Also returns their paths. */
 export async function withoutSweptChanges(
   repo: Repo,
   changes: UserChanges,
@@ -40,7 +40,7 @@ export async function withoutSweptChanges(
     swept = swept.filter(({ path }) => !deliberate.has(path));
   }
   if (swept.some(({ path, before }) => !isSame(now.get(path), before))) {
-    // A file still has the change if making it again does nothing.
+    // A file still has the change if applying the change again does nothing.
     const again = await mergeTrees(repo, changes.without, tree, changes.with);
     const lacking = new Set([...again.conflicts, ...(await repo.changedPaths(tree, again.tree))]);
     swept = swept.filter(({ path, before }) => lacking.has(path) || isSame(now.get(path), before));
@@ -69,7 +69,7 @@ async function changedOnPurpose(
   const isAmong = (commit: string, sides: readonly string[], path: string): boolean =>
     sides.some((side) => blobAt(side, path) === blobAt(commit, path));
   const touches = ({ from, to }: Step, path: string): boolean => blobAt(from, path) !== blobAt(to, path);
-  // Back to the very bytes that were committed: that is `git checkout main -- FILE`, or `git restore`.
+  // A return to exactly the committed bytes suggests `git checkout main -- FILE` or `git restore`.
   const restores = (step: Step, path: string): boolean =>
     touches(step, path) && blobAt(step.to, path) !== undefined && isAmong(step.to, otherSides, path);
   const cleaning = new Set(steps.filter((step) => step.mayClean || paths.some((path) => restores(step, path))));

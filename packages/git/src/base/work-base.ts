@@ -1,5 +1,5 @@
-// What a run's files are compared with, so that the difference is the run's own work: neither the user's uncommitted
-// files, which a `git checkout` or `git reset` takes out of the workspace, nor commits merged from the user's branches.
+// Finds the base to diff a run's files against, so that the diff is only the run's own work. It must exclude the user's
+// uncommitted files, which `git checkout` or `git reset` can remove, and commits merged from the user's branches.
 import { UNCOMMITTED_BASE } from "../checkout.ts";
 import { mergeTrees } from "../merge-trees.ts";
 import type { Repo } from "../repo.ts";
@@ -10,9 +10,9 @@ import { type Step, withoutSweptChanges } from "./user-changes.ts";
 type History = Pick<WorkspaceState, "base" | "userCommits" | "runCommits" | "workBases">;
 
 export interface WorkBase {
-  /** A commit. If it has uncommitted files of the user's, its parent is the same without them. */
+  /** A commit. If it includes the user's uncommitted files, its parent is the same without them. */
   base: string;
-  /** The commits of others that the run built on, besides the one it started from. */
+  /** Other people's commits that the run built on, besides the one it started from. */
   taken: string[];
   /** The files whose uncommitted changes the run no longer has. */
   swept: string[];
@@ -39,7 +39,7 @@ async function emptyCommit(repo: Repo): Promise<string> {
   return repo.commit(await repo.emptyTree(), [], "nothing");
 }
 
-/** Follows the files `tree` back through the run's own commits, to those of others and to checkpoints whose base is known. */
+/** Walks back from `tree` through the run's own commits, stopping at others' commits and at checkpoints with a base. */
 async function trace(
   repo: Repo,
   history: History,
@@ -76,7 +76,7 @@ async function trace(
   return found;
 }
 
-/** `heads` are the commits that the run's files `tree` build on, unless `sources` says otherwise. */
+/** `heads` are the parents of the run's files (`tree`), unless `sources` says that the files came from elsewhere. */
 export async function workBaseOf(
   repo: Repo,
   history: History,

@@ -25,7 +25,7 @@ import { selectByPatterns, withWholeEnvironments } from "./select.ts";
 export interface ChangedCopy {
   /** Relative to the workspace, or absolute for an environment beside it. */
   path: string;
-  /** False if nothing is lost with it: a deletion, or what a package manager or a build can make again. */
+  /** False if losing the change loses nothing: a deletion, or something that an install or a build can recreate. */
   isWork: boolean;
 }
 
@@ -62,14 +62,14 @@ export async function changedCopies(place: CopyPlace, ignored: readonly string[]
   return changes.flat().sort((a, b) => (a.path < b.path ? -1 : 1));
 }
 
-/** With no baseline, all that is there was made by the run. */
+/** With no baseline, everything in the copy counts as made by the run. */
 export async function changesIn(
   copy: Copy,
   baseline: Baseline | undefined,
   inspector: Inspector,
 ): Promise<ChangedCopy[]> {
   const whole = (isWork: boolean): ChangedCopy[] => [{ path: copy.label, isWork }];
-  if (!holds(copy.root, copy.path)) return baseline && statOf(usersOwn(copy, "", inspector)) ? whole(false) : [];
+  if (!holds(copy.root, copy.path)) return baseline && statOf(originalPath(copy, "", inspector)) ? whole(false) : [];
   const isBuilt = BUILD_PRODUCT.test(copy.path);
   const stats = statOf(copy.to);
   const stampedAt = baseline ? (statOf(stampOf(copy))?.mtimeMs ?? 0) : 0;
@@ -81,7 +81,7 @@ export async function changesIn(
 
   const changes = await treeChanges(copy, baseline, inspector.run);
   const install = findInstall(copy, changes, stampedAt);
-  // A venv that the run made and left empty has no marker, nor has what Bun installs.
+  // Neither an empty venv that the run made nor a Bun install has an install marker.
   const isReplaceable =
     isBuilt || (!baseline && !install && (basename(copy.path) === "node_modules" || isEnvironment(copy.to)));
   if (isReplaceable) return (await differing(copy, changes.written, 1, inspector)).length > 0 ? whole(false) : [];
@@ -93,12 +93,12 @@ export async function changesIn(
     ? install.markers
     : changes.written.filter((path) => install || isGenerated(path));
   const isAltered =
-    changes.deleted.some((path) => statOf(usersOwn(copy, path, inspector))) ||
+    changes.deleted.some((path) => statOf(originalPath(copy, path, inspector))) ||
     (await differing(copy, installed, 1, inspector)).length > 0;
   return [...(isAltered ? whole(false) : []), ...edits.map((path) => ({ path: join(copy.label, path), isWork: true }))];
 }
 
-/** From file times and names alone, so that what the user does to the original later raises no alarm. */
+/** Uses only file times and names, so that the user's later edits to the original do not count as changes. */
 async function treeChanges(copy: Copy, baseline: Baseline | undefined, run: RunProgram): Promise<TreeChanges> {
   const find = (...tests: string[]): Promise<Buffer> => run("find", [".", ...tests, "-print0"], copy.to);
   const withoutCaches = (paths: string[]): string[] => paths.filter((path) => !CACHE.test(path)).sort();
@@ -107,7 +107,7 @@ async function treeChanges(copy: Copy, baseline: Baseline | undefined, run: RunP
     const tests = baseline?.kind === "adopted" ? ["-type", "f", "-newer", stampOf(copy)] : ["!", "-type", "d"];
     return { written: withoutCaches(pathsIn(await find(...tests))), deleted: [], existed: () => false };
   }
-  // The ctime, since `cp -p` and `tar` set the mtime back.
+  // Compare ctimes, since `cp -p` and `tar` set the mtime back.
   const [touched, now, listing] = await Promise.all([
     find("!", "-type", "d", "-cnewer", stampOf(copy)),
     listTree(copy.to),
@@ -123,7 +123,7 @@ async function treeChanges(copy: Copy, baseline: Baseline | undefined, run: RunP
   };
 }
 
-/** The first of `paths`, up to `limit`, that the checkout does not have just so. */
+/** Up to `limit` of the `paths` that differ from the checkout's. */
 async function differing(copy: Copy, paths: string[], limit: number, inspector: Inspector): Promise<string[]> {
   const found: string[] = [];
   for (const path of paths) {
@@ -132,13 +132,13 @@ async function differing(copy: Copy, paths: string[], limit: number, inspector: 
   return found;
 }
 
-function usersOwn(copy: Copy, path: string, { checkout }: Inspector): string {
+function originalPath(copy: Copy, path: string, { checkout }: Inspector): string {
   return copy.label === copy.path ? join(checkout, copy.path, path) : join(copy.from, path);
 }
 
 /** True too for a socket or a FIFO, which holds nothing to lose. */
 async function isAsInCheckout(copy: Copy, path: string, inspector: Inspector): Promise<boolean> {
-  const [ours, theirs] = [join(copy.to, path), usersOwn(copy, path, inspector)];
+  const [ours, theirs] = [join(copy.to, path), originalPath(copy, path, inspector)];
   const [stats, other] = [statOf(ours), statOf(theirs)];
   try {
     if (stats?.isSymbolicLink()) {

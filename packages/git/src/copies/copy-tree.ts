@@ -3,10 +3,10 @@ import { copyFile, lstat, mkdir, readdir, readlink, symlink, utimes } from "node
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { messageOf } from "@fabro/protocol";
-import { ifVanished, listTree } from "./list-tree.ts";
+import { ifMissing, listTree } from "./list-tree.ts";
 import type { RunProgram } from "./programs.ts";
 
-/** Directories that hold nearly all of their tree, so that their entries are what there is to share out. */
+/** Directories that hold most of their tree, so their entries are split among the `cp` processes instead. */
 const BULK = /^(\.pnpm|\.bun|lib|python[\d.]+t?|site-packages)$/;
 /** A monorepo has a small tree for each package, and starting `cp` takes longer than copying one. */
 const MAX_ENTRIES_WITHOUT_CP = 64;
@@ -27,7 +27,7 @@ export function cpArguments(platform: NodeJS.Platform): string[] {
   return platform === "darwin" ? ["-a", "-c"] : ["-a"];
 }
 
-/** Copies a file, link or directory to a new path, and follows no link. Makes nothing of anything else. */
+/** Copies a file, link or directory to a new path, without following links. Skips anything else. */
 export async function copyTree(from: string, to: string, run: RunProgram): Promise<void> {
   const stats = await lstat(from);
   if (stats.isSymbolicLink()) return symlink(await readlink(from), to);
@@ -40,7 +40,7 @@ export async function copyTree(from: string, to: string, run: RunProgram): Promi
   if (tree.size > MAX_ENTRIES_WITHOUT_CP) return copyWithCp(from, to, run);
   await mkdir(to, { mode: stats.mode | 0o700 });
   const names = [...tree.keys()].filter((path) => !path.includes("/"));
-  await settle(names.map((name) => copyTree(join(from, name), join(to, name), run).catch(ifVanished(undefined))));
+  await settle(names.map((name) => copyTree(join(from, name), join(to, name), run).catch(ifMissing(undefined))));
 }
 
 async function copyWithCp(from: string, to: string, run: RunProgram): Promise<void> {
@@ -61,23 +61,23 @@ export async function settle(tasks: readonly Promise<unknown>[]): Promise<void> 
   await Promise.all(tasks);
 }
 
-/** Makes the directories that are shared out. */
+/** Splits a directory's entries into batches for `cp`, and creates their destination directories. */
 async function batchesOf(from: string, to: string): Promise<Batch[]> {
   await mkdir(to, { mode: (await lstat(from)).mode | 0o700 });
   const names: string[] = [];
   const batches: Batch[] = [];
   for (const entry of await readdir(from, { withFileTypes: true })) {
     if (entry.isDirectory() && BULK.test(entry.name)) {
-      batches.push(...(await batchesOf(join(from, entry.name), join(to, entry.name)).catch(ifVanished([]))));
+      batches.push(...(await batchesOf(join(from, entry.name), join(to, entry.name)).catch(ifMissing([]))));
     } else names.push(entry.name);
   }
-  // Dealt like cards, since neighbours in the alphabet are alike in size: the scopes of npm all start with @.
+  // Assign round-robin, since alphabetical neighbours are alike in size: npm's scopes all start with @.
   const count = Math.max(
     Math.min(Math.ceil(names.length / NAMES_PER_PROCESS), 3 * MAX_PROCESSES),
     Math.ceil(names.length / MAX_NAMES_PER_PROCESS),
   );
-  for (let hand = 0; hand < count; hand++) {
-    batches.push({ from, to, names: names.filter((_, index) => index % count === hand) });
+  for (let batch = 0; batch < count; batch++) {
+    batches.push({ from, to, names: names.filter((_, index) => index % count === batch) });
   }
   return batches;
 }

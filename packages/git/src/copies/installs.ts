@@ -1,4 +1,4 @@
-// Tells what a package manager did to a dependency directory from what was edited by hand.
+// Distinguishes a package manager's changes to a dependency directory from edits made by hand.
 import { basename, dirname, join } from "node:path";
 import { statOf } from "../files.ts";
 import { holds, parentsOf } from "./paths.ts";
@@ -11,12 +11,12 @@ const PYTHON_MARKER = /(^|\/)([^/]+\.(dist-info|egg-link)|easy-install\.pth|cond
 /** Written after the marker: launchers, and what tools keep beside the packages, such as `.prisma`. */
 export const GENERATED = /^bin\/|(^|node_modules\/)\.(?!pnpm\/[^/]+\/)/;
 
-/** Relative to the copy. */
+/** Paths are relative to the copy. */
 export interface TreeChanges {
   /** Edited or added. No directories. */
   written: string[];
   deleted: string[];
-  /** Whether the run was given this path. */
+  /** Whether this path was in the copy when the run got it. */
   existed(path: string): boolean;
 }
 
@@ -26,7 +26,7 @@ export interface Install {
   isHandEdit(path: string): boolean;
 }
 
-/** Undefined if no package manager has been at work in the copy since `stampedAt`. */
+/** Undefined if no package manager has run in the copy since `stampedAt`. */
 export function findInstall(copy: Copy, changes: TreeChanges, stampedAt: number): Install | undefined {
   const markers = changes.written.filter((path) => PYTHON_MARKER.test(path) || NODE_MARKERS.includes(basename(path)));
   // In a monorepo, only the top `node_modules` has a marker.

@@ -4,13 +4,13 @@ import { dirname, join } from "node:path";
 export interface CopyPlace {
   /** The user's checkout. */
   checkout: string;
-  /** Copied from: the checkout, or a parallel branch's parent workspace, whose links are never followed. */
+  /** Where copies come from: the checkout, or a parallel branch's parent workspace, whose links are never followed. */
   source: string;
   /** The top of the workspace. */
   target: string;
   /** Private to this workspace, on the target's file system and out of the agent's reach. */
   records: string;
-  /** Beside the workspace, for copies of environments that have no place in it. */
+  /** A directory beside the workspace, for copies of environments that cannot go inside it. */
   outside: string;
 }
 
@@ -24,14 +24,14 @@ export interface OutsideEnvironment {
   aliases: string[];
 }
 
-/** What was planned. How far each copy has got is in its own record. */
+/** The planned copies. Each copy's progress is in its own record. */
 export interface Manifest {
   paths: string[];
   outside: OutsideEnvironment[];
   /** Absent for the default. */
   patterns?: readonly string[] | undefined;
   interpreters: string[];
-  /** Relative. Where the editable installs of Pythons that are not copied import from. */
+  /** Relative paths that editable installs import from, for Python installations that are not copied. */
   importPaths: string[];
 }
 
@@ -41,7 +41,7 @@ export function readJson<Value>(file: string): Value | undefined {
   return existsSync(file) ? JSON.parse(readFileSync(file, "utf8")) : undefined;
 }
 
-/** Whole or not at all. */
+/** Writes atomically. */
 export function writeJson(file: string, value: unknown): void {
   mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
   writeFileSync(`${file}.new`, JSON.stringify(value));
@@ -65,7 +65,7 @@ export function copiedPaths(records: string): string[] {
   return readManifest(records).paths;
 }
 
-/** Where the base interpreters of the copied environments are, for a sandbox to show. */
+/** Where the base interpreters of the copied environments are, for a sandbox to mount. */
 export function interpreterDirectories(records: string): string[] {
   return readManifest(records).interpreters;
 }

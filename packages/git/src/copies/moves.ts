@@ -3,7 +3,7 @@ import { isInside } from "@fabro/system";
 import type { CopyPlace, Manifest } from "./manifest.ts";
 import { realPathOf } from "./paths.ts";
 
-/** What is at or below `from` is at or below `to` for the run. Where several apply, the longest `from` does. */
+/** Maps paths at or below `from` to the same place below `to`. Where several apply, the longest `from` wins. */
 export interface Move {
   from: string;
   to: string;
@@ -13,7 +13,7 @@ export function movesOf(place: CopyPlace, { outside }: Pick<Manifest, "outside">
   const move = (from: string, to: string): Move[] => [resolve(from), realPathOf(from)].map((from) => ({ from, to }));
   const stay = (path: string): Move[] => [path, realPathOf(path)].map((from) => ({ from, to: from }));
   return [
-    // The workspace may lie inside the checkout, and what leads there already must not be moved again.
+    // The workspace may lie inside the checkout, and a path that already points into it must not be mapped again.
     ...stay(place.target),
     ...stay(place.outside),
     ...move(place.checkout, place.target),
@@ -26,7 +26,7 @@ export function longestFirst(moves: readonly Move[]): Move[] {
   return moves.toSorted((a, b) => b.from.length - a.from.length);
 }
 
-/** Where an absolute path leads for the run, by its spelling or else by its real path. Unchanged if no move applies. */
+/** Maps an absolute path as written, or else by its real path. Unchanged if no move applies. */
 export function movePath(moves: readonly Move[], path: string): string {
   const apply = (spelling: string): string | undefined => {
     const [move] = longestFirst(moves.filter(({ from }) => isInside(spelling, from)));

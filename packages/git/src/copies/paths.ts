@@ -24,7 +24,7 @@ export function isObstructed(root: string, path: string): boolean {
   return parentsOf(path).some((parent) => statOf(join(root, parent))?.isDirectory() === false);
 }
 
-/** Whether `root` itself holds `path`, and not by way of a link. */
+/** Whether `path` exists under `root`, without going through a link. */
 export function holds(root: string, path: string): boolean {
   return !isObstructed(root, path) && statOf(join(root, path)) !== undefined;
 }
@@ -56,6 +56,6 @@ export function subdirectoriesOf(directory: string, pattern = /./): string[] {
     .map(({ name }) => join(directory, name));
 }
 
-/** What tools make again by themselves. */
+/** Caches, which tools recreate by themselves. */
 export const CACHE =
   /(^|\/)(__pycache__|\.cache|\.vite|\.vite-temp|\.vitest|\.tmp|\.(pytest|mypy|ruff)_cache|\.lock|\.DS_Store)(\/|$)|\.(pyc|tsbuildinfo)$/;

@@ -57,7 +57,7 @@ function enclosing(paths: ReadonlySet<string>, path: string): string | undefined
   return [...parentsOf(path), path].find((candidate) => paths.has(candidate));
 }
 
-/** An agent may have written the source, so nothing in it decides what is read from elsewhere or shown to a sandbox. */
+/** An agent may have written the source, so its contents never decide what else is read or mounted in a sandbox. */
 function selectFromParent(place: CopyPlace, ignored: string[], wanted: string[], records?: string): Selection {
   const parent = readManifest(records ?? place.records);
   const paths = [...wanted, ...parent.paths];
@@ -76,7 +76,7 @@ function selectFromParent(place: CopyPlace, ignored: string[], wanted: string[],
 function selectFromCheckout(place: CopyPlace, ignoredPaths: string[], wanted: string[], env: Variables): Selection {
   const root = realPathOf(place.checkout);
   const ignored = new Set(ignoredPaths);
-  /** Those that lead into the checkout, made relative. */
+  /** The paths that resolve into the checkout, made relative. */
   const inCheckout = (paths: readonly string[]): string[] =>
     paths
       .map((path) => realPathOf(resolve(root, path)))
@@ -142,7 +142,7 @@ function outsideEnvironments(place: CopyPlace, venvs: readonly string[]): Outsid
 }
 
 /**
- * Takes over the copies in a workspace of an earlier release. The next `startCopies` relocates them.
+ * Takes over the copies in a workspace made by an earlier release. The next `startCopies` relocates them.
  * A file that was written after `madeAt` may be the run's edit.
  */
 export function adoptCopies(place: CopyPlace, copied: readonly string[], madeAt: Date): void {

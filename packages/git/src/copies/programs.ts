@@ -6,16 +6,16 @@ import { execa } from "execa";
 import type { CopyPlace } from "./manifest.ts";
 import { realPathOf } from "./paths.ts";
 
-/** Runs `cp` or `find` in a directory, and returns its output. A file that vanishes meanwhile is no failure. */
+/** Runs `cp` or `find` in a directory, and returns its output. A file that vanishes meanwhile is not an error. */
 export type RunProgram = (program: "cp" | "find", args: readonly string[], cwd: string) => Promise<Buffer>;
 
 const HARMLESS = /No such file or directory$|is a socket \(not copied\)\.?$/;
 
-/** Starting a process blocks the event loop, so only one is started in each of its turns. */
+/** Spawning blocks the event loop, so at most one process is started per turn of the loop. */
 let lastStart: Promise<void> = Promise.resolve();
 
 export function programRunner(place: CopyPlace, env: Record<string, string>, signal?: AbortSignal): RunProgram {
-  // These programs run outside any sandbox, so they never come from where an agent writes.
+  // These programs run outside any sandbox, so never take them from a directory that an agent can write to.
   const writable = [place.target, place.outside, place.source].map((directory) => realPathOf(directory));
   if (writable.at(-1) === realPathOf(place.checkout)) writable.pop();
   // The `cp` on a Mac's PATH may be GNU's, which has no -c.

@@ -9,7 +9,7 @@ import { entriesOf, realPathOf, subdirectoriesOf } from "./paths.ts";
 export const PATH_FILE = /\.(pth|egg-link)$/;
 /** The import hooks that setuptools, editables (hatch, pdm), scikit-build and meson write for an editable install. */
 export const IMPORT_HOOK = /^_.*editable.*\.py$/;
-/** What an editable install leaves in the source tree, and does not work without. */
+/** Files that an editable install builds in the source tree, and needs in order to work. */
 export const BUILD_PRODUCT = /(\.(egg-info|so|pyd|dylib)|(^|\/)(_version|__version__|version)\.py)$/;
 
 export function isVenv(directory: string): boolean {
@@ -41,9 +41,9 @@ export function sitesOf(prefix: string): string[] {
 }
 
 export interface Editable {
-  /** As the install spells it. */
+  /** As written in the install's files. */
   path: string;
-  /** What to put on PYTHONPATH to import the same. */
+  /** The PYTHONPATH entry that makes the same module importable. */
   importPath: string;
 }
 
@@ -90,7 +90,7 @@ export function interpretersOf(venv: string, home = "/"): string[] {
     .flatMap((bin) => {
       const prefix = dirname(bin);
       const standard = librariesOf(prefix).filter((library) => existsSync(join(library, "os.py")));
-      // Not the whole of a prefix that holds much else, like ~/.local.
+      // Never return the whole of a shared prefix, such as ~/.local.
       const isShared = prefix === "/" || isInside(home, prefix) || prefix === join(home, ".local");
       return standard.length > 0 && !isShared ? [prefix] : [bin, ...standard];
     });

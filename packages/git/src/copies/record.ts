@@ -8,7 +8,7 @@ import { type CopyPlace, type Manifest, readJson, writeJson } from "./manifest.t
 import { entriesOf, holds } from "./paths.ts";
 
 export interface Copy {
-  /** As the user is told: relative in the workspace, absolute beside it. */
+  /** The path shown to the user: relative if in the workspace, absolute if beside it. */
   label: string;
   /** The original is `path` below `root`. */
   original: { root: string; path: string };
@@ -30,8 +30,8 @@ export type Baseline =
   | { kind: "adopted"; isRelocated: boolean };
 
 /**
- * Written before the copy is renamed into place from `staging`. The copy is the run's exactly while nothing has that
- * name, so one rename both moves a copy and records the move, in either direction.
+ * Written before the copy is renamed into place from `staging`. The copy counts as in place exactly when `staging`
+ * does not exist, so one atomic rename both moves a copy and records the move, in either direction.
  */
 export type CopyRecord = Baseline & { staging: string };
 
@@ -78,14 +78,14 @@ export function dropRecord(copy: Copy): void {
   rmSync(recordOf(copy), { force: true });
 }
 
-/** Deletes all that is kept of a copy that is not in place. */
+/** Deletes the record and staged files of a copy that is not in place. */
 export async function discard(copy: Copy): Promise<void> {
-  // First, since a record whose staged copy is gone says that the copy is in place.
+  // Drop the record first, since a record whose staged copy is gone means that the copy is in place.
   dropRecord(copy);
   for (const { name } of entriesOf(copy.directory)) await removeTree(join(copy.directory, name));
 }
 
-/** Of a file's bytes or a link's destination. Undefined for anything else. */
+/** Identifies a file's bytes or a link's destination. Undefined for anything else. */
 export async function fingerprintOf(path: string): Promise<string | undefined> {
   const stats = statOf(path);
   if (stats?.isSymbolicLink()) return `link ${await readlink(path)}`;

@@ -1,4 +1,4 @@
-// Makes a copy lead into the workspace wherever its original leads into the checkout. Doing it twice changes nothing.
+// Rewrites a copy's links and paths to point into the workspace instead of the checkout. Idempotent.
 import { chmod, readFile, readlink, rename, rm, symlink, utimes, writeFile } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, normalize, resolve } from "node:path";
 import { isInside } from "@fabro/system";
@@ -21,11 +21,11 @@ import {
 
 /** Anything larger in a `bin` directory is a compiled program. */
 const MAX_SCRIPT_BYTES = 1024 * 1024;
-const ENTRIES_AT_ONCE = 32;
+const MAX_CONCURRENT_ENTRIES = 32;
 const ENVIRONMENT_MARKER = /(^|\/)(pyvenv\.cfg|conda-meta)$/;
 const SHIM = /(^|\/)\.bin\/[^/]+$/;
 
-/** `at` is where the copy is now: in place, or still staged. Returns the paths in it. */
+/** `at` is where the copy is now: in place, or still staged. Returns the paths inside the copy. */
 export async function relocate(copy: Copy, at: string, moves: readonly Move[]): Promise<string[]> {
   const top = statOf(at);
   if (top?.isSymbolicLink()) await relocateLink(copy, "", at, moves);
@@ -41,7 +41,7 @@ export async function relocate(copy: Copy, at: string, moves: readonly Move[]): 
       tasks.push(() => relocatePython(join(at, dirname(path)), join(copy.to, dirname(path)), moves));
     } else if (SHIM.test(path)) tasks.push(() => rewriteFile(join(at, path), ifScript, moves));
   }
-  while (tasks.length > 0) await settle(tasks.splice(0, ENTRIES_AT_ONCE).map((task) => task()));
+  while (tasks.length > 0) await settle(tasks.splice(0, MAX_CONCURRENT_ENTRIES).map((task) => task()));
   return [...tree.keys()];
 }
 
@@ -49,7 +49,7 @@ export async function relocate(copy: Copy, at: string, moves: readonly Move[]): 
 export function linkDestination(copy: Copy, path: string, destination: string, moves: readonly Move[]): string {
   if (isAbsolute(destination)) return movePath(moves, destination);
   const fromRoot = normalize(join(dirname(join(copy.path, path)), destination));
-  // Beside the workspace, only the environment itself has come along.
+  // For a copy beside the workspace, only the environment itself was copied.
   const staysInside = isAbsolute(copy.label) ? isInside(fromRoot, copy.path) : !isInside(fromRoot, "..");
   return staysInside ? destination : movePath(moves, originalDestination(copy, path, destination));
 }
@@ -69,7 +69,7 @@ async function relocateLink(copy: Copy, path: string, link: string, moves: reado
   if (moved !== destination) await replace(link, (next) => symlink(moved, next));
 }
 
-/** By a rename, so that a kill leaves the old or the new, and no hard link to the old one changes. */
+/** Replaces by rename, so that a kill leaves the old or the new file, and hard links to the old one are unchanged. */
 async function replace(path: string, make: (next: string) => Promise<void>): Promise<void> {
   const next = join(dirname(path), `.fabro-${basename(path)}`);
   await rm(next, { force: true });
@@ -107,7 +107,7 @@ async function relocatePython(prefix: string, finalPrefix: string, general: read
   const moves = [
     ...(recorded ? [{ from: recorded, to: finalPrefix }] : []),
     ...general,
-    // An install may name the checkout through a link that only its real path gives away.
+    // An install may name the checkout through a symlink, so map its paths by their real paths too.
     ...editablesOf(prefix).map(({ path }) => ({ from: path, to: movePath(general, path) })),
   ];
   await rewriteFile(join(prefix, "pyvenv.cfg"), rewriteVenvConfig, moves);

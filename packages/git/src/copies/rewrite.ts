@@ -1,4 +1,4 @@
-// Moves the paths that a text spells out, quoted as the text's language needs.
+// Rewrites the paths in a text, quoting them as the text's language needs.
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { shellQuote } from "@fabro/protocol";
 import { longestFirst, type Move, movePath } from "./moves.ts";
@@ -15,7 +15,7 @@ const inSingleQuotes = (path: string): string => path.replaceAll("'", `'"'"'`);
 const inDoubleQuotes = (path: string): string => path.replace(/["$`\\]/g, "\\$&");
 const inPythonString = (path: string): string => path.replace(/["'\\]/g, "\\$&");
 
-/** In one pass, so that nothing is moved twice. `spell` gets what the line has before and after each path. */
+/** Replaces in one pass, so that no path is mapped twice. `spell` gets the text before and after each path. */
 function replacePaths(
   text: string,
   moves: readonly Move[],
@@ -65,7 +65,7 @@ export const rewriteScript: Rewrite = (text, moves) => {
   const [line, python, flags = ""] = PYTHON_SHEBANG.exec(text) ?? [];
   if (!line || !python)
     return /^#!.*\b(python[\d.]*|node)\b/.test(text) ? rewritePython(text, moves) : rewriteShell(text, moves);
-  // The directory is what moves: the program is a link to the base interpreter.
+  // Map only the directory, since the program itself is a link to the base interpreter.
   const moved = python.replace(/^.*(?=\/)/, (directory) => movePath(moves, directory));
   const fits = !/\s/.test(moved) && Buffer.byteLength(`#!${moved}${flags}\n`) <= MAX_SHEBANG_BYTES;
   const header = fits

@@ -7,7 +7,7 @@ const DEFAULT_PATTERNS = [".env*", "node_modules"];
 /** Directories in which tools keep environments. Others are not searched, since they may be huge. */
 const ENVIRONMENT_HOLDER = /(^|\/)\.(tox|nox|direnv|venvs)$/;
 
-/** Git lists a venv that ignores itself, by a `.gitignore` of `*`, entry by entry. This names the venv instead. */
+/** Git lists a venv with a `.gitignore` of `*` entry by entry. This replaces those entries with the venv itself. */
 export function withWholeEnvironments(root: string, ignored: readonly string[]): string[] {
   const environments = new Set(
     ignored

@@ -6,7 +6,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { FabroError, messageOf } from "@fabro/protocol";
 import { statOf } from "../files.ts";
 import { copyTree, settle } from "./copy-tree.ts";
-import { ifVanished } from "./list-tree.ts";
+import { ifMissing } from "./list-tree.ts";
 import { type CopyPlace, readManifest } from "./manifest.ts";
 import { type Move, movesOf } from "./moves.ts";
 import { holds, isObstructed, overlaps, realPathOf } from "./paths.ts";
@@ -47,7 +47,7 @@ export function startCopies(
       const message = `Could not copy ${copy.from} into the workspace: ${messageOf(cause)}`;
       throw new FabroError("no_workspace", message, { cause });
     });
-    // Nobody may ever wait for it.
+    // Avoid an unhandled rejection, since nothing may ever await this copy.
     done.catch(() => {});
     return { locations: [copy.to, join(realPathOf(copy.root), copy.path)], done };
   });
@@ -84,7 +84,7 @@ async function provide(copy: Copy, { moves, run, signal }: Copier): Promise<void
   const staged = join(copy.directory, staging);
   try {
     await mkdir(copy.directory, { recursive: true, mode: 0o700 });
-    await copyTree(copy.from, staged, run).catch(ifVanished(undefined));
+    await copyTree(copy.from, staged, run).catch(ifMissing(undefined));
     if (!statOf(staged)) return;
     const listing = await relocate(copy, staged, moves);
     writeRecord(copy, { ...(await takeBaseline(copy, staged, listing)), staging });
@@ -93,7 +93,7 @@ async function provide(copy: Copy, { moves, run, signal }: Copier): Promise<void
     mkdirSync(dirname(copy.to), { recursive: true });
     renameSync(staged, copy.to);
   } catch (error) {
-    // A full disk gets its space back. An abort must be quick, and leaves that to the next start.
+    // Free the space, in case the disk is full. An abort must be quick, so it leaves that to the next start.
     if (!signal.aborted) await discard(copy).catch(() => {});
     throw error;
   }
@@ -108,7 +108,7 @@ async function takeBaseline(copy: Copy, staged: string, listing: readonly string
   };
   const stampedAt = touch(stampOf(copy));
   await writeFile(listingOf(copy), listing.join("\0"));
-  // File times move in ticks, and an edit in the stamp's own tick would go unseen.
+  // File times are coarse. Wait for the next tick, or an edit in the stamp's own tick would be missed.
   while (touch(join(copy.directory, "clock")) === stampedAt) await delay(1);
   return { kind: "directory" };
 }

@@ -5,7 +5,7 @@ import { type CopyPlace, readManifest } from "./manifest.ts";
 import { movePath, movesOf } from "./moves.ts";
 import { overlaps } from "./paths.ts";
 
-/** Finding nothing there is better than running the checkout's code, or installing into the user's environment. */
+/** Mapped even if the target is missing, which beats running the checkout's code or installing into the user's venv. */
 const ALWAYS_MOVED = new Set(["PYTHONPATH", "NODE_PATH", "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "PWD"]);
 
 /** The variables for commands in the workspace. The same before and after the copies are made. */
@@ -16,7 +16,7 @@ export function relocateEnvironment(place: CopyPlace, env: Record<string, string
   const isProvided = (path: string): boolean =>
     isInside(path, place.outside) || planned.some((copy) => overlaps(path, copy)) || statOf(path) !== undefined;
   const relocate = (name: string, entry: string): string => {
-    // Two slashes are the rest of a URL.
+    // A leading // is the rest of a URL that was split at its colon.
     if (!/^\/[^/]/.test(entry)) return entry;
     const moved = movePath(moves, entry);
     return moved !== entry && (ALWAYS_MOVED.has(name) || isProvided(moved.replace(/\/$/, ""))) ? moved : entry;

@@ -1,6 +1,6 @@
-// A run's own commits lose their secrets only when the stage ends, so a `git push` inside the stage is checked first.
-// Every push starts `git pack-objects` from GIT_EXEC_PATH and hands it the outgoing commits, so the check stands there.
-// A pre-push hook is turned off by `--no-verify` and `core.hooksPath`, and a login shell resets the PATH.
+// Secrets are removed from a run's commits only when the stage ends, so a `git push` inside the stage is checked first.
+// Every push starts `git pack-objects` from GIT_EXEC_PATH and hands it the outgoing commits, so the check wraps that.
+// A pre-push hook can be skipped (`--no-verify`, `core.hooksPath`), and a login shell would drop a wrapper on the PATH.
 import { createHash } from "node:crypto";
 import { mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -9,7 +9,7 @@ import { shellQuote } from "@fabro/protocol";
 import { replaceFile } from "../files.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 
-/** Enough to recognise a secret, and not to use it: the run's commands can read the list. */
+/** Enough to recognise a secret but not to use it, since the run's commands can read the list. */
 export interface Fingerprint {
   start: string;
   length: number;
@@ -20,13 +20,13 @@ export function fingerprintOf(text: string): Fingerprint {
   return { start: text.slice(0, 2), length: text.length, sha256: createHash("sha256").update(text).digest("hex") };
 }
 
-/** `execPath` is for the run's GIT_EXEC_PATH, and `files` are what a sandbox has to be shown. */
+/** `execPath` is for the run's GIT_EXEC_PATH, and `files` are what a sandbox must mount. */
 export function pushGuardOf({ privateRoot }: Workspace): { execPath: string; files: [string, string, string] } {
   const execPath = join(privateRoot, "exec-path");
   return { execPath, files: [execPath, process.execPath, fileURLToPath(new URL("push-check.mjs", import.meta.url))] };
 }
 
-/** Commits up to `committed` are the user's own, and are not searched. None of the run's commands may be at work. */
+/** Commits up to `committed` are the user's own, and are not searched. Call only while no command is running. */
 export async function installPushGuard(workspace: Workspace, committed: string): Promise<void> {
   const [directory, ...check] = pushGuardOf(workspace).files;
   const real = await workspace.checkout.text(["--exec-path"]);

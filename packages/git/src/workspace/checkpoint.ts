@@ -17,17 +17,17 @@ export interface Checkpoint {
   workFiles: string[];
   /** The files that were left out, since they have gained a secret. */
   secretFiles?: string[];
-  /** Those of them that are part of the run's work now. */
+  /** The `secretFiles` that are still part of the run's work. */
   withheld?: string[];
-  /** The git operation that kept it from committing. */
+  /** The unfinished git operation, such as a merge, that prevented the commit. */
   unfinished?: string;
   /** Why the user's copy of the run's branch was left where it is. */
   obstacle?: string;
 }
 
 /**
- * Commits the workspace's files if they have changed, and gives the commit to the user's repository. Doing it twice does
- * no more. No command of the run may be at work.
+ * Commits the workspace's files if they have changed, and publishes the commit to the user's repository. Idempotent.
+ * Call only while none of the run's commands is running.
  */
 export async function commitCheckpoint(
   workspace: Workspace,
@@ -79,7 +79,7 @@ export async function commitCheckpoint(
       if (sha !== run.head) writeRefs(gitDirectory, new Map([[branch, sha]]));
       writeIndex(gitDirectory, index);
     }
-    // The user's own files with a secret are left out too, which is news only if the run has changed them.
+    // The user's own files with a secret are left out too, but are reported only if the run has changed them.
     const withheld = workFiles.filter((path) => edits.has(path));
     const secretFiles = [...filter.paths].filter((path) => !edits.has(path) || withheld.includes(path));
     return { sha, workFiles, secretFiles, withheld };

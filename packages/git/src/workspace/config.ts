@@ -1,4 +1,4 @@
-// The user's git settings, as a run's repository gets them: with no credential, and none that locates a repository.
+// The user's git settings as a run's repository gets them: without credentials, or settings that locate a repository.
 import { isAbsolute, join, relative, resolve } from "node:path";
 import { shellQuote } from "@fabro/protocol";
 import { isInside } from "@fabro/system";
@@ -32,7 +32,7 @@ function splitEntry(entry: string): [string, string] {
   return at < 0 ? [entry, "true"] : [entry.slice(0, at), entry.slice(at + 1)];
 }
 
-/** Every setting that holds in the checkout. Includes are resolved, since their conditions would not match a workspace. */
+/** Every setting in effect in the checkout. Includes are resolved, as their conditions would not match a workspace. */
 export async function readUserConfig(checkout: Repo): Promise<Config> {
   const fields = await checkout.list(["config", "--list", "-z", "--show-scope"]);
   return toConfig(fields.filter((_, at) => at % 2 === 1 && fields[at - 1] !== "command").map(splitEntry));
@@ -68,7 +68,7 @@ export function repositoryFormat(objectFormat: string, extensions: Config = {}):
   return { "core.repositoryformatversion": [Object.keys(all).length > 0 ? "1" : "0"], "core.bare": ["false"], ...all };
 }
 
-/** An absolute path into the user's git directory or checkout, as the same place in the working tree at `directory`. */
+/** Maps an absolute path in the user's git directory or checkout to the same place in the working tree `directory`. */
 export function inWorkspace(
   path: string,
   user: { checkout: Repo; commonDirectory: string },
@@ -85,7 +85,7 @@ function isSecret(key: string, value: string): boolean {
   return SECRET_NAME.test(name) || (name === "proxy" && value.includes("@"));
 }
 
-/** Whether a remote needs this setting, and no credential helper can stand in for it. */
+/** Whether this setting is a login that a remote needs, and that no credential helper can replace. */
 function isUncopiableLogin([key, value]: readonly [string, string]): boolean {
   if (!/^(?:url\.|http\.|core\.sshcommand$|remote\..*\.proxy$)/.test(key) || BASIC_HEADER.test(value)) return false;
   return isSecret(key, value) || withoutCredential(key) !== key;
@@ -119,10 +119,10 @@ export function configForRun(
     .map(([key, value]) => [withoutCredential(key), withoutCredential(relocate(key, value))] as const);
   const partialClone = user["extensions.partialclone"];
   return {
-    // Git reads the user's own file each time, so its secrets are written nowhere.
+    // Git reads the user's own file each time, so its secrets are never copied.
     ...(isIncluded && { "include.path": [join(from.commonDirectory, "config")] }),
     ...repositoryFormat(from.objectFormat, partialClone && { "extensions.partialclone": partialClone }),
-    // What the run's work is depends on how its HEAD moved.
+    // fabro reads HEAD's reflog to work out which changes are the run's.
     "core.logallrefupdates": ["true"],
     ...(!user["user.name"] && { "user.name": ["Fabro"] }),
     ...(!user["user.email"] && !checkout.env.EMAIL && { "user.email": ["noreply@fabro.sh"] }),

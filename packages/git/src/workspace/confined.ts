@@ -11,7 +11,7 @@ import {
   rmSync,
 } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { statOf, writeWhole } from "../files.ts";
+import { statOf, writeAtomic } from "../files.ts";
 
 const { O_RDONLY, O_DIRECTORY, O_NOFOLLOW, O_NONBLOCK } = constants;
 /** Node has no `openat`. On Linux, the only system with a sandbox, a path through a descriptor does the same. */
@@ -32,13 +32,13 @@ function withOpen<Result>(path: string, flags: number, use: (descriptor: number)
   }
 }
 
-function enter<Result>(directory: string, use: (held: string) => Result): Result | undefined {
+function enter<Result>(directory: string, use: (pinned: string) => Result): Result | undefined {
   return withOpen(directory, O_DIRECTORY, (descriptor) =>
     use(DESCRIPTORS ? `${DESCRIPTORS}/${descriptor}` : directory),
   );
 }
 
-/** A directory below a `root` that the run cannot replace. What lies behind a link counts as not there. */
+/** A directory below a `root` that the run cannot replace. Anything behind a symlink counts as missing. */
 export class ConfinedDirectory {
   readonly #root: string;
   readonly #path: string;
@@ -56,8 +56,8 @@ export class ConfinedDirectory {
     return new ConfinedDirectory(this.#root, join(this.#path, path));
   }
 
-  /** Calls `use` with a name for `path` whose directories cannot change meanwhile. Its last part may still be a link. */
-  use<Result>(path: string, use: (held: string) => Result, { makeParents = false } = {}): Result | undefined {
+  /** Calls `use` with a name for `path` whose parents cannot be swapped. Its last part may still be a link. */
+  use<Result>(path: string, use: (pinned: string) => Result, { makeParents = false } = {}): Result | undefined {
     const whole = join(this.#path, path);
     const names = dirname(whole).split("/");
     if (names.includes("..") || basename(whole) === "..") return undefined;
@@ -65,7 +65,7 @@ export class ConfinedDirectory {
       if (name === undefined) return use(`${directory}/${basename(whole)}`);
       const next = `${directory}/${name}`;
       if (makeParents && !statOf(next)) mkdirSync(next);
-      return enter(next, (held) => descend(held, rest));
+      return enter(next, (pinned) => descend(pinned, rest));
     };
     return descend(this.#root, names);
   }
@@ -76,32 +76,32 @@ export class ConfinedDirectory {
 
   /** Undefined for anything but a regular file. */
   read(path: string): Buffer | undefined {
-    return this.use(path, (held) =>
-      withOpen(held, 0, (file) => (fstatSync(file).isFile() ? readFileSync(file) : undefined)),
+    return this.use(path, (pinned) =>
+      withOpen(pinned, 0, (file) => (fstatSync(file).isFile() ? readFileSync(file) : undefined)),
     );
   }
 
   write(path: string, data: string | Uint8Array): void {
-    this.use(path, (held) => writeWhole(held, data), { makeParents: true });
+    this.use(path, (pinned) => writeAtomic(pinned, data), { makeParents: true });
   }
 
   removeFile(path: string): void {
-    this.use(path, (held) => statOf(held)?.isDirectory() || rmSync(held, { force: true }));
+    this.use(path, (pinned) => statOf(pinned)?.isDirectory() || rmSync(pinned, { force: true }));
   }
 
   names(): string[] {
-    return this.use(".", (held) => enter(held, (directory) => readdirSync(directory))) ?? [];
+    return this.use(".", (pinned) => enter(pinned, (directory) => readdirSync(directory))) ?? [];
   }
 
   /** Visits each regular file at or below `path`. */
-  eachFile(path: string, visit: (held: string, path: string) => void): void {
-    const walk = (held: string, name: string): void => {
-      if (statOf(held)?.isFile()) visit(held, name);
+  eachFile(path: string, visit: (pinned: string, path: string) => void): void {
+    const walk = (pinned: string, name: string): void => {
+      if (statOf(pinned)?.isFile()) visit(pinned, name);
       else
-        enter(held, (directory) => {
+        enter(pinned, (directory) => {
           for (const entry of readdirSync(directory)) walk(`${directory}/${entry}`, join(name, entry));
         });
     };
-    this.use(path, (held) => walk(held, path));
+    this.use(path, (pinned) => walk(pinned, path));
   }
 }

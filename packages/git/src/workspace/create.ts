@@ -35,7 +35,7 @@ export interface WorkspaceRequest {
   base: string;
   /** The commit to check out. */
   commit: string;
-  /** What `commit` is compared with, if that is known. */
+  /** The base commit to diff `commit` against, if known. */
   workBase?: string;
   /** The files of `base`, and those that it lacks because they hold a secret. */
   treeWithSecrets?: string;
@@ -43,9 +43,9 @@ export interface WorkspaceRequest {
   start: string;
   /** For an isolated branch: the working tree that it branches from. */
   parent?: Workspace;
-  /** Submodules come as committed, not as they are. */
+  /** Check out submodules as committed, without their uncommitted changes. */
   clean?: boolean;
-  /** Which ignored paths come along, if not the usual ones. */
+  /** Patterns for the ignored paths to copy. Undefined means the defaults. */
   copy: readonly string[] | undefined;
   /** The run's variables, which name its virtual environment. */
   env: Record<string, string>;
@@ -59,8 +59,8 @@ interface Made {
 const SUBMODULE_BASE = "fabro: base, with the uncommitted files";
 
 /**
- * Makes a working tree in place of whatever a killed attempt left, and plans its copies without making them.
- * Returns the ignored paths that it leaves behind.
+ * Creates a working tree, replacing whatever a killed attempt left, and plans its copies without making them.
+ * Returns the ignored paths that will not be copied.
  */
 export async function createWorkspace(workspace: Workspace, request: WorkspaceRequest): Promise<string[]> {
   const { parent, commit, base } = request;
@@ -70,7 +70,7 @@ export async function createWorkspace(workspace: Workspace, request: WorkspaceRe
     ? { head: commit, refs: await refsOf(parent) }
     : { head: `ref: ${branch}`, refs: new Map([[branch, commit]]) };
   const listing = parent ? ignoredInWorkspace(parent) : ignoredInCheckout(workspace.checkout, request.start);
-  // It is awaited only after the checkout, which may fail first.
+  // Avoid an unhandled rejection: `listing` is awaited only after the checkout, which may fail first.
   listing.catch(() => {});
   const made = await checkOut(workspace, { ...own, base, index: commit, files: commit }, request);
 
@@ -120,7 +120,7 @@ async function checkOut(
   const { git } = workspace;
   const user = await readUserRepository(workspace.checkout, workspace.branch);
   linkUserObjects(workspace, user);
-  // The history of a workspace outlives its files.
+  // Keep the top workspace's private directory, which holds its history, and reset only its index.
   rmSync(workspace.prefix === "" ? workspace.index : workspace.gitDirectory, { recursive: true, force: true });
   if (workspace.hasState) workspace.updateState({ refs: user.refs, config: runConfigOf(workspace, user) });
   else
@@ -165,7 +165,7 @@ async function checkOut(
   return made;
 }
 
-/** Gives `commit`'s files with the user's that hold a secret, where the commit has not changed those. */
+/** Returns `commit`'s files plus the user's files that hold a secret, except those that the commit changed. */
 async function addSecretFiles(workspace: Workspace, commit: string, request: WorkspaceRequest): Promise<string> {
   const { git } = workspace;
   // No ref keeps that tree, so git may have pruned it before a late fork.

@@ -11,7 +11,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
-import { readIfThere, withScratch, writeWhole } from "../files.ts";
+import { readIfExists, withScratch, writeAtomic } from "../files.ts";
 import { type Config, configForRun, formatConfig, inWorkspace } from "./config.ts";
 import { ConfinedDirectory } from "./confined.ts";
 import { linkObjects } from "./objects.ts";
@@ -20,7 +20,7 @@ import { sandboxedFilters } from "./sandbox.ts";
 import { infoFilesOf, lfsDirectoryOf, type UserRepository } from "./user-repository.ts";
 import type { Workspace, WorkspaceState } from "./workspace.ts";
 
-const LEFT_BY_A_KILLED_TOOL = ".fabro-*.tmp";
+const TOOL_TEMP_FILES = ".fabro-*.tmp";
 
 export type History = Pick<WorkspaceState, "base" | "checkpoints" | "userCommits" | "runCommits" | "workBases">;
 
@@ -41,7 +41,7 @@ export function infoFilesFor(workspace: Workspace, user: UserRepository): Record
     ...files,
     "info/exclude": Buffer.concat([
       files["info/exclude"] ?? Buffer.alloc(0),
-      Buffer.from(`\n${LEFT_BY_A_KILLED_TOOL}${patterns.join("")}\n`),
+      Buffer.from(`\n${TOOL_TEMP_FILES}${patterns.join("")}\n`),
     ]),
   };
 }
@@ -52,7 +52,7 @@ export function linkUserObjects(workspace: Workspace, user: UserRepository): voi
   linkObjects(join(user.commonDirectory, "objects"), workspace.store);
 }
 
-/** Gives the private git directory, or the one that is to become it, the user's present settings. */
+/** Writes the user's current settings to the private git directory, or to the `directory` that will become it. */
 export function writePrivateSettings(
   workspace: Workspace,
   user: UserRepository,
@@ -67,13 +67,13 @@ export function writePrivateSettings(
     ...(existsSync(workspace.sandboxMarker) && sandboxedFilters(user.config, workspace)),
   };
   mkdirSync(join(directory, "info"), { recursive: true });
-  const shallow = readIfThere(join(user.commonDirectory, "shallow"));
+  const shallow = readIfExists(join(user.commonDirectory, "shallow"));
   const files = { ...infoFilesFor(workspace, user), config: formatConfig(config), ...(shallow && { shallow }) };
   for (const [name, data] of Object.entries(files))
-    if (!readIfThere(join(directory, name))?.equals(Buffer.from(data))) writeWhole(join(directory, name), data);
+    if (!readIfExists(join(directory, name))?.equals(Buffer.from(data))) writeAtomic(join(directory, name), data);
 }
 
-/** It appears whole or not at all. If another process makes it first, that one stands. */
+/** Creates the private git directory atomically. If another process creates it first, that one is kept. */
 export async function createPrivateDirectory(
   workspace: Workspace,
   user: UserRepository,
@@ -113,9 +113,9 @@ function relocateLinks(directory: string, relocate: (target: string) => string):
 export interface RunRepositoryRequest {
   /** A commit, or `ref: NAME`. */
   head: string;
-  /** Besides the user's. */
+  /** Refs to create besides the user's. */
   refs?: ReadonlyMap<string, string>;
-  /** Adds to the new git directory before it takes the place of whatever `.git` was. */
+  /** Adds files to the new git directory before it replaces the existing `.git`. */
   fill?(directory: string): void;
 }
 
@@ -129,7 +129,7 @@ export async function createRunRepository(
     const directory = join(scratch, ".git");
     for (const name of ["refs/heads", "refs/tags", "objects/info", "objects/pack", "info", "hooks"])
       mkdirSync(join(directory, name), { recursive: true });
-    const shallow = readIfThere(join(user.commonDirectory, "shallow"));
+    const shallow = readIfExists(join(user.commonDirectory, "shallow"));
     const files = {
       HEAD: `${request.head}\n`,
       config: formatConfig(runConfigOf(workspace, user)),
@@ -145,9 +145,9 @@ export async function createRunRepository(
     relocateLinks(join(directory, "hooks"), (target) => inWorkspace(target, user, workspace.directory));
     writeRefs(new ConfinedDirectory(directory), new Map([...Object.entries(user.refs), ...(request.refs ?? [])]));
     request.fill?.(directory);
-    workspace.files.use(".git", (held) => {
-      rmSync(held, { force: true });
-      renameSync(directory, held);
+    workspace.files.use(".git", (pinned) => {
+      rmSync(pinned, { force: true });
+      renameSync(directory, pinned);
     });
   });
 }

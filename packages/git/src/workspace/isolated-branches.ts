@@ -2,7 +2,7 @@
 import { readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import type { RunSettings } from "@fabro/protocol";
-import { statOf, writeWhole } from "../files.ts";
+import { statOf, writeAtomic } from "../files.ts";
 import { NOT_SPARSE } from "../staging.ts";
 import { gitlinksIn } from "../trees.ts";
 import { submodulesOf } from "./restore.ts";
@@ -11,11 +11,11 @@ import { writeIndex, writeRefs } from "./run-repository-edits.ts";
 import { commitWorkspace, withSnapshot } from "./snapshot.ts";
 import type { Workspace } from "./workspace.ts";
 
-/** Holds the commits of the submodules' files, by path, as they were beside `commit`. */
+/** A file that maps each submodule's path to the commit of its files, captured along with `commit`. */
 const submoduleRecord = ({ privateRoot }: Workspace, commit: string): string =>
   join(privateRoot, `submodules-${commit}.json`);
 
-/** A branch's files, as a commit that `adoptBranch` takes even after the working tree is gone. */
+/** Commits a branch's files, so that `adoptBranch` works even after the working tree is gone. */
 export async function captureBranch(
   branch: Workspace,
   message: string,
@@ -29,11 +29,11 @@ export async function captureBranch(
     return commit;
   };
   const commit = await capture(branch);
-  writeWhole(submoduleRecord(branch, commit), JSON.stringify(submodules));
+  writeAtomic(submoduleRecord(branch, commit), JSON.stringify(submodules));
   return commit;
 }
 
-/** Makes the files of `parent` those of a captured branch. Its ignored files and HEAD stay as they are. */
+/** Replaces the files of `parent` with those of a captured branch. Its ignored files and HEAD stay as they are. */
 export async function adoptBranch(parent: Workspace, commit: string): Promise<void> {
   const record = submoduleRecord(parent, commit);
   const submodules: Record<string, string> = statOf(record) ? JSON.parse(readFileSync(record, "utf8")) : {};
@@ -55,7 +55,7 @@ export async function adoptBranch(parent: Workspace, commit: string): Promise<vo
   await adopt(parent, commit);
 }
 
-/** Gives `parent` the branches, tags and stash entries that an isolated branch made. One whose name is taken gets a suffix. */
+/** Copies an isolated branch's new branches, tags and stashes to `parent`. A name that is taken gets a suffix. */
 export async function moveRefsToParent(branch: Workspace, parent: Workspace): Promise<void> {
   const made = (await readRunRepository(branch))?.refs ?? [];
   const [existing, gitDirectory] = await Promise.all([readRunRepository(parent), runGitDirectory(parent)]);

@@ -1,8 +1,8 @@
-// Commits hold only pointers to Git LFS files. The files themselves pass between the user's repository and the run's here.
+// Commits hold only pointers to Git LFS files. This module passes the files between the user's and run's repositories.
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, symlinkSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { statOf, writeWhole } from "../files.ts";
+import { statOf, writeAtomic } from "../files.ts";
 import { ConfinedDirectory } from "./confined.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -18,10 +18,10 @@ export function linkLfsFiles(workspace: Workspace): void {
   if (!lfs) return;
   const own = workspace.files.at(".git/lfs");
   for (const path of filesIn(new ConfinedDirectory(lfs)))
-    own.use(path, (held) => statOf(held) ?? symlinkSync(join(lfs, path), held), { makeParents: true });
+    own.use(path, (pinned) => statOf(pinned) ?? symlinkSync(join(lfs, path), pinned), { makeParents: true });
 }
 
-/** Gives the user the files of the commits that the run made. */
+/** Copies the run's new LFS files to the user's repository, checking the hash of each. */
 export function importLfsFiles(runGitDirectory: ConfinedDirectory, userLfs: string): void {
   const own = runGitDirectory.at("lfs");
   for (const path of filesIn(own)) {
@@ -30,6 +30,6 @@ export function importLfsFiles(runGitDirectory: ConfinedDirectory, userLfs: stri
     const bytes = existsSync(to) ? undefined : own.read(path);
     if (!bytes || createHash("sha256").update(bytes).digest("hex") !== oid) continue;
     mkdirSync(dirname(to), { recursive: true });
-    writeWhole(to, bytes);
+    writeAtomic(to, bytes);
   }
 }

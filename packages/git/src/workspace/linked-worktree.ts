@@ -1,13 +1,13 @@
 // Up to version 0.1, a workspace was a linked worktree of the user's repository. Stored runs still have those.
 import { existsSync, readdirSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
-import { isRepository, readIfThere } from "../files.ts";
+import { isRepository, readIfExists } from "../files.ts";
 import { readIndex } from "../trees.ts";
 import { linkObjects } from "./objects.ts";
 import type { RunRepository } from "./run-repository.ts";
 import type { Workspace } from "./workspace.ts";
 
-/** The directories in which the user's repository keeps linked worktrees at or below `directory`. They outlive the files. */
+/** The user's `.git/worktrees/` entries for worktrees at or below `directory`. They outlive the worktrees' files. */
 export async function linkedRecords({ checkout }: Workspace, directory: string): Promise<string[]> {
   if (!isRepository(checkout.directory)) return [];
   const records = resolve(checkout.directory, await checkout.text(["rev-parse", "--git-path", "worktrees"]));
@@ -15,7 +15,7 @@ export async function linkedRecords({ checkout }: Workspace, directory: string):
   const part = `${directory.slice(directory.search(/\/worktrees\/[0-9A-Z]{26}/))}/`;
   return (existsSync(records) ? readdirSync(records) : [])
     .map((name) => join(records, name))
-    .filter((record) => readIfThere(join(record, "gitdir"))?.includes(part));
+    .filter((record) => readIfExists(join(record, "gitdir"))?.includes(part));
 }
 
 /** Undefined unless the workspace is still a linked worktree. */
@@ -23,11 +23,11 @@ export async function linkedGitDirectory(workspace: Workspace): Promise<string |
   if (workspace.prefix !== "" || !workspace.files.read(".git")) return undefined;
   const records = await linkedRecords(workspace, workspace.directory);
   return records.find((record) =>
-    readIfThere(join(record, "gitdir"))?.includes(`/${basename(workspace.directory)}/.git`),
+    readIfExists(join(record, "gitdir"))?.includes(`/${basename(workspace.directory)}/.git`),
   );
 }
 
-/** Its branches and stash are the user's, so only the run's branch counts as its own. */
+/** A linked worktree shares the user's branches and stash, so only the run's branch counts as its own. */
 export async function readLinkedWorktree(
   workspace: Workspace,
   gitDirectory: string,

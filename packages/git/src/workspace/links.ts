@@ -8,10 +8,10 @@ import type { Workspace, WorkspaceState } from "./workspace.ts";
 type Links = WorkspaceState["links"];
 
 function targetOf({ files }: Workspace, path: string): string | undefined {
-  return files.use(path, (held) => (statOf(held)?.isSymbolicLink() ? readlinkSync(held) : undefined));
+  return files.use(path, (pinned) => (statOf(pinned)?.isSymbolicLink() ? readlinkSync(pinned) : undefined));
 }
 
-/** A link into the checkout is to lead into the workspace, and one that leaves it to the same place as before. */
+/** Links into the checkout must point into the workspace, and links that leave it must keep their destination. */
 export function linksToRedirect(workspace: Workspace, paths: readonly string[]): Links {
   const { checkout } = workspace.copyPlace();
   const links: Links = {};
@@ -27,18 +27,18 @@ export function linksToRedirect(workspace: Workspace, paths: readonly string[]):
   return links;
 }
 
-/** Also after a `git reset --hard` has put a link back. */
+/** Safe to repeat, as is needed after `git reset --hard` restores a link. */
 export function redirectLinks(workspace: Workspace, links: Links): void {
   for (const [path, { tracked, actual }] of Object.entries(links)) {
     if (targetOf(workspace, path) !== tracked) continue;
-    workspace.files.use(path, (held) => {
-      rmSync(held);
-      symlinkSync(actual, held);
+    workspace.files.use(path, (pinned) => {
+      rmSync(pinned);
+      symlinkSync(actual, pinned);
     });
   }
 }
 
-/** The links that still lead where fabro made them lead. That is no work of the run's. */
+/** The links that still point where fabro redirected them, and so are not changes made by the run. */
 export function redirectedLinks(workspace: Workspace, links: Links): string[] {
   return Object.entries(links).flatMap(([path, { actual }]) => (targetOf(workspace, path) === actual ? path : []));
 }

@@ -1,11 +1,11 @@
 // Filling a run's object store, from the user's repository and from the run's own.
 import { existsSync, readdirSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { linkOrCopy, readIfThere, withScratch } from "../files.ts";
+import { linkOrCopy, readIfExists, withScratch } from "../files.ts";
 import { asLines, type Repo } from "../repo.ts";
 import type { Workspace } from "./workspace.ts";
 
-/** Within an object directory. Indexes over several packs are left out, since they describe that directory alone. */
+/** Relative to an object directory. Multi-pack indexes are left out, since they describe only their own directory. */
 export const OBJECT_FILE = /^(?:[0-9a-f]{2}\/[0-9a-f]{38,}|pack\/[\w-]+\.(?:pack|idx|promisor))$/;
 
 const namesIn = (directory: string): string[] => (existsSync(directory) ? readdirSync(directory) : []);
@@ -19,12 +19,12 @@ export function linkObjects(objects: string, store: string, seen = new Set<strin
     const names = namesIn(join(objects, directory)).filter(
       (name) => OBJECT_FILE.test(`${directory}/${name}`) && !present.has(name),
     );
-    // Git starts to use a pack when it sees the index.
+    // Link the .idx files last, since git starts to use a pack as soon as it sees the index.
     for (const name of names.toSorted((a, b) => Number(a.endsWith(".idx")) - Number(b.endsWith(".idx"))))
       linkOrCopy(join(objects, directory, name), join(store, directory, name));
     return true;
   };
-  // A `git gc` meanwhile writes its new pack before it deletes anything, so a pass in which no file vanished has it all.
+  // A concurrent `git gc` writes its new pack before deleting anything, so retry until no file vanishes during a pass.
   for (let isWhole = false; !isWhole; ) {
     try {
       isWhole = [...namesIn(objects).filter((name) => name.length === 2), "pack"].every(link);
@@ -34,11 +34,11 @@ export function linkObjects(objects: string, store: string, seen = new Set<strin
         throw error;
     }
   }
-  const alternates = readIfThere(join(objects, "info", "alternates"))?.toString() ?? "";
+  const alternates = readIfExists(join(objects, "info", "alternates"))?.toString() ?? "";
   for (const line of alternates.split("\n")) if (/^[^#]/.test(line)) linkObjects(resolve(objects, line), store, seen);
 }
 
-/** Copies the objects in `names` that the store lacks. `index-pack` hashes each, so none can pass for another. */
+/** Copies the objects in `names` that the store lacks. `index-pack` rehashes each, so none can be forged. */
 export async function importObjects(workspace: Workspace, view: Repo, names: readonly string[]): Promise<void> {
   const answers = await view
     .using({ GIT_OBJECT_DIRECTORY: workspace.store })

@@ -16,7 +16,7 @@ function changedKeys(given: Record<string, unknown>, now: Record<string, unknown
   return Object.keys({ ...given, ...now }).filter((key) => !isEqual(given[key], now[key]));
 }
 
-/** No command of the run may be at work. */
+/** Call only while none of the run's commands is running. */
 export async function refreshWorkspace(workspace: Workspace): Promise<void> {
   const state = workspace.readState();
   const user = await readUserRepository(workspace.checkout, workspace.branch);
@@ -34,7 +34,7 @@ export async function refreshWorkspace(workspace: Workspace): Promise<void> {
   }
   linkLfsFiles(workspace);
   if (refs.length + settings.length === 0) return;
-  // First, so that no commit of the user's can be in the run's repository and pass for the run's work.
+  // Record these first, so that a user's commit in the run's repository is never mistaken for the run's work.
   workspace.updateState({ userCommits: [...new Set([...state.userCommits, ...userCommitsOf(user)])] });
 
   const run =

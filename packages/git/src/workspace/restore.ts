@@ -1,11 +1,11 @@
-// Gives a private git directory to a working tree that has none: one of version 0.1, or a submodule that the run checked out.
+// Creates a missing private git directory, for a version 0.1 workspace or for a submodule that the run checked out.
 import { cpSync, readdirSync, rmSync } from "node:fs";
 import { basename, join } from "node:path";
 import type { RunSpec } from "@fabro/protocol";
 import { decodeTime } from "ulid";
 import { UNCOMMITTED_BASE } from "../checkout.ts";
 import { adoptCopies } from "../copies/plan.ts";
-import { isRepository, readIfThere } from "../files.ts";
+import { isRepository, readIfExists } from "../files.ts";
 import { clearRefLocks, historyInCheckout, runRef } from "../refs.ts";
 import { GITLINK, gitlinksIn, type readIndex } from "../trees.ts";
 import { createPrivateDirectory, createRunRepository, linkUserObjects } from "./git-directories.ts";
@@ -17,7 +17,7 @@ import type { Workspace } from "./workspace.ts";
 
 type Origin = Pick<NonNullable<RunSpec["git"]>, "base_sha" | "base_branch">;
 
-/** It changes nothing in the working tree, where a worker of version 0.1 may still be at work. */
+/** Changes nothing in the working tree, where a worker of version 0.1 may still be running. */
 export async function restorePrivateDirectory(workspace: Workspace, origin: Origin): Promise<void> {
   if (workspace.hasState) return;
   const { checkout, branch } = workspace;
@@ -39,10 +39,10 @@ export async function restorePrivateDirectory(workspace: Workspace, origin: Orig
 }
 
 function copiesRecordedIn(gitDirectory: string): string[] {
-  return readIfThere(join(gitDirectory, "fabro-copied"))?.toString().split("\0").filter(Boolean) ?? [];
+  return readIfExists(join(gitDirectory, "fabro-copied"))?.toString().split("\0").filter(Boolean) ?? [];
 }
 
-/** The submodules of a snapshot that are checked out, each with a private git directory. `base` is what the snapshot is compared with. */
+/** A snapshot's checked-out submodules, each given a private git directory. `base` is the snapshot's base commit. */
 export async function submodulesOf(workspace: Workspace, tree: string, base: string): Promise<Workspace[]> {
   const found: Workspace[] = [];
   for (const { path, sha } of await gitlinksIn(workspace.history, tree)) {
@@ -61,7 +61,7 @@ async function adoptSubmodule(inner: Workspace, sha: string, shaInBase: string |
     inner.branch,
   );
   if (isCheckedOut) linkUserObjects(inner, user);
-  // Of the repository around it, only the settings for files apply.
+  // When the settings come from the enclosing repository, only those about files apply.
   const settings = Object.entries(user.config).filter(([key]) => isCheckedOut || /^(?:core|filter)\./.test(key));
   const history = { base: sha, checkpoints: [sha], userCommits: [], runCommits: [], workBases: {} };
   await createPrivateDirectory(inner, { ...user, config: Object.fromEntries(settings), refs: {} }, history);
@@ -86,7 +86,7 @@ async function adoptSubmodule(inner: Workspace, sha: string, shaInBase: string |
 export async function reopenWorkspace(workspace: Workspace, origin: Origin): Promise<void> {
   await clearRefLocks(workspace.checkout, workspace.branch);
   for (const each of [workspace, ...workspace.isolatedBranches()]) {
-    // An isolated branch with neither was never finished, and is made again.
+    // An isolated branch with no state and no linked worktree was never fully created, and will be created again.
     if (each !== workspace && !each.hasState && !(await linkedGitDirectory(each))) continue;
     await restorePrivateDirectory(each, origin);
     await detachLinkedWorktree(each);
@@ -95,8 +95,8 @@ export async function reopenWorkspace(workspace: Workspace, origin: Origin): Pro
   }
 }
 
-/** What belongs to the link between a worktree and its repository, and not to the work in it. */
-const OF_THE_LINK = /^(?:HEAD|commondir|gitdir|locked|config\.worktree|fabro-.*|refs|reftable|modules|.*\.lock)$/;
+/** Entries that only link a worktree to its repository, and hold none of its work. */
+const LINK_FILES = /^(?:HEAD|commondir|gitdir|locked|config\.worktree|fabro-.*|refs|reftable|modules|.*\.lock)$/;
 
 /** Turns a linked worktree into a repository of its own, with the same HEAD, index and unfinished merge or rebase. */
 async function detachLinkedWorktree(workspace: Workspace): Promise<void> {
@@ -106,7 +106,7 @@ async function detachLinkedWorktree(workspace: Workspace): Promise<void> {
     const { head, branch, refs } = await readLinkedWorktree(workspace, linked);
     await embedSubmodules(workspace, linked, await readIndexOf(workspace));
     const fill = (directory: string): void => {
-      for (const name of readdirSync(linked).filter((name) => !OF_THE_LINK.test(name)))
+      for (const name of readdirSync(linked).filter((name) => !LINK_FILES.test(name)))
         cpSync(join(linked, name), join(directory, name), { recursive: true, preserveTimestamps: true });
     };
     await createRunRepository(workspace, user, {
@@ -130,7 +130,7 @@ async function readIndexOf(workspace: Workspace): ReturnType<typeof readIndex> {
   return (await readRunRepository(workspace))?.index ?? new Map();
 }
 
-/** Git kept the repositories of submodules that the run checked out in `linked`, which is about to go. */
+/** Moves the repositories of the run's submodules out of `linked`, which is about to be deleted. */
 async function embedSubmodules(
   workspace: Workspace,
   linked: string,
@@ -146,9 +146,9 @@ async function embedSubmodules(
     await workspace.history.text(["config", `--file=${join(from, "config")}`, "--unset", "core.worktree"], {
       allow: [5],
     });
-    inner.files.use(".git", (held) => {
-      rmSync(held);
-      cpSync(from, held, { recursive: true, preserveTimestamps: true });
+    inner.files.use(".git", (pinned) => {
+      rmSync(pinned);
+      cpSync(from, pinned, { recursive: true, preserveTimestamps: true });
     });
   }
 }

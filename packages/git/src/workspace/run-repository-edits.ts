@@ -1,4 +1,4 @@
-// Changing the run's repository without running git in it. Call these only while no command of the run is at work.
+// Changes the run's repository without running git in it. Call these only while none of the run's commands is running.
 import { constants, copyFileSync, lutimesSync, rmSync, statSync } from "node:fs";
 import { replaceFile } from "../files.ts";
 import type { ConfinedDirectory } from "./confined.ts";
@@ -18,11 +18,11 @@ export function writeRefs(gitDirectory: ConfinedDirectory, updates: ReadonlyMap<
   }
   gitDirectory.write("packed-refs", [...packed].map(([name, sha]) => `${sha} ${name}\n`).join(""));
   // A ref's own file takes precedence over its line in packed-refs.
-  gitDirectory.eachFile("refs", (held, name) => updates.has(name) && rmSync(held, { force: true }));
+  gitDirectory.eachFile("refs", (pinned, name) => updates.has(name) && rmSync(pinned, { force: true }));
   for (const [name, value] of updates) if (value?.startsWith("ref: ")) gitDirectory.write(name, `${value}\n`);
 }
 
-/** It keeps the time, by which git knows whether it can trust what the index remembers of a file. */
+/** Keeps the mtime, which git uses to decide whether the index's cached stat data is still valid. */
 export function copyIndex(from: string, to: string): void {
   const { atime, mtime } = statSync(from);
   replaceFile(to, (temporary) => {
@@ -32,11 +32,11 @@ export function copyIndex(from: string, to: string): void {
 }
 
 export function writeIndex(gitDirectory: ConfinedDirectory, from: string): void {
-  gitDirectory.use("index", (held) => copyIndex(from, held));
+  gitDirectory.use("index", (pinned) => copyIndex(from, pinned));
 }
 
-/** A git that was killed leaves its locks, and the next one refuses to work. */
+/** A killed git process leaves its lock files behind, which block the next one. */
 export function clearLocks(gitDirectory: ConfinedDirectory): void {
   for (const path of [...gitDirectory.names().filter((name) => name.endsWith(".lock")), "refs", "reftable"])
-    gitDirectory.eachFile(path, (held, name) => name.endsWith(".lock") && rmSync(held, { force: true }));
+    gitDirectory.eachFile(path, (pinned, name) => name.endsWith(".lock") && rmSync(pinned, { force: true }));
 }

@@ -5,7 +5,7 @@ import { dirname, join, relative, resolve } from "node:path";
 import { FabroError } from "@fabro/protocol";
 import { isInside } from "@fabro/system";
 import { type HeadMove, parseReflog } from "../base/head-moves.ts";
-import { linkOrCopy, readIfThere, statOf, withScratch } from "../files.ts";
+import { linkOrCopy, readIfExists, statOf, withScratch } from "../files.ts";
 import type { Repo } from "../repo.ts";
 import { type IndexEntry, readIndex } from "../trees.ts";
 import { formatConfig, repositoryFormat } from "./config.ts";
@@ -15,7 +15,7 @@ import { importObjects, OBJECT_FILE } from "./objects.ts";
 import type { Workspace } from "./workspace.ts";
 
 export interface RunRepository {
-  /** Undefined if it has no commit, or one whose history cannot be read. */
+  /** Undefined if there is no commit, or if its history cannot be read. */
   head?: string;
   /** The full name of the branch that is checked out. */
   branch?: string;
@@ -54,7 +54,7 @@ export async function runGitDirectory(workspace: Workspace): Promise<ConfinedDir
   return directory?.has("HEAD") ? directory : undefined;
 }
 
-/** `objectFormat` is that of the repository around it. `work` also gets the names of the repository's own objects. */
+/** `objectFormat` is the enclosing repository's. `work` also gets the hashes of the repository's own objects. */
 export function withView<Result>(
   workspace: Workspace,
   gitDirectory: ConfinedDirectory,
@@ -64,15 +64,15 @@ export function withView<Result>(
   return withScratch(workspace.privateRoot, async (scratch) => {
     for (const name of ["refs", "objects/info"]) mkdirSync(join(scratch, name), { recursive: true });
     let hasObjects = false;
-    const link = (held: string, path: string): void => {
+    const link = (pinned: string, path: string): void => {
       const isObject = path.startsWith("objects/");
       if (isObject ? !OBJECT_FILE.test(relative("objects", path)) : path.endsWith(".lock")) return;
       hasObjects ||= isObject;
       try {
-        linkOrCopy(held, join(scratch, path));
+        linkOrCopy(pinned, join(scratch, path));
       } catch (error) {
-        // The run may be at work.
-        if (statOf(held)) throw error;
+        // The run may have deleted the file meanwhile.
+        if (statOf(pinned)) throw error;
       }
       if (!statOf(join(scratch, path))?.isFile()) rmSync(join(scratch, path), { force: true });
     };
@@ -80,7 +80,7 @@ export function withView<Result>(
     for (const path of [...VIEWED, ...sharedIndexes]) gitDirectory.eachFile(path, link);
     const extensions = gitDirectory.has("reftable") ? { "extensions.refstorage": ["reftable"] } : undefined;
     writeFileSync(join(scratch, "config"), formatConfig(repositoryFormat(objectFormat, extensions)));
-    const shallow = [readIfThere(join(workspace.gitDirectory, "shallow")), gitDirectory.read("shallow")].join("");
+    const shallow = [readIfExists(join(workspace.gitDirectory, "shallow")), gitDirectory.read("shallow")].join("");
     if (shallow) writeFileSync(join(scratch, "shallow"), shallow);
 
     const view = workspace.checkout.at(scratch, { GIT_DIR: scratch, GIT_WORK_TREE: scratch });
@@ -122,7 +122,7 @@ async function fetchedCommits(view: Repo): Promise<string[]> {
   return lines.flatMap((line) => /^(\w+) (?:fetch|pull|remote update)/.exec(line)?.[1] ?? []);
 }
 
-/** Also brings its objects into the store. Undefined if the run has deleted its repository, or broken it. */
+/** Also imports the repository's objects into the store. Undefined if the run has deleted or broken it. */
 export async function readRunRepository(workspace: Workspace): Promise<RunRepository | undefined> {
   const gitDirectory = await runGitDirectory(workspace);
   if (!gitDirectory) return undefined;

@@ -6,7 +6,7 @@ import { interpreterDirectories } from "../copies/manifest.ts";
 import type { Config } from "./config.ts";
 import type { Workspace } from "./workspace.ts";
 
-/** What a sandbox needs besides the working tree. The store shares its files with the user, so it is only read. */
+/** What a sandbox must mount besides the working tree. The store is read-only, as it hard-links the user's files. */
 export function sandboxPathsOf(workspace: Workspace): { readable: string[]; writable: string[] } {
   const lfs = workspace.allStates().flatMap(({ lfs }) => (lfs ? join(lfs, "objects") : []));
   const { records, outside } = workspace.copyPlace();

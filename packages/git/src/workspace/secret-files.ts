@@ -1,11 +1,11 @@
-// Keeps known secrets out of the commits that the user's repository is given.
+// Keeps known secrets out of the commits that are published to the user's repository.
 import { isEnvFile } from "@fabro/protocol";
 import { asLines, type Repo } from "../repo.ts";
 import { changesBetween, type Edits, editTree, isRegular } from "../trees.ts";
 
-const PATHS_AT_ONCE = 500;
+const MAX_PATHS = 500;
 
-/** The secrets in each file. They go in on stdin, since other users can read a command line. */
+/** Returns [path, secret] for each match. Secrets are passed on stdin, since other users can read a command line. */
 async function find(
   repo: Repo,
   tree: string | undefined,
@@ -35,12 +35,12 @@ async function find(
   return [...output.matchAll(hit)].map(([, path = "", secret = ""]) => [path, secret]);
 }
 
-/** The values that `commit` has in a file other than a .env file, which makes them no secret. */
+/** The values that `commit` has in a file other than a .env file, and that therefore are not secret. */
 export async function committedAmong(checkout: Repo, commit: string, values: readonly string[]): Promise<string[]> {
   if (values.length === 0) return [];
   // The working tree is searched first, since that is quicker and makes a partial clone download nothing.
   const hits = await find(checkout, undefined, values, []);
-  const paths = [...new Set(hits.map(([path]) => path))].filter((path) => !isEnvFile(path)).slice(0, PATHS_AT_ONCE);
+  const paths = [...new Set(hits.map(([path]) => path))].filter((path) => !isEnvFile(path)).slice(0, MAX_PATHS);
   return paths.length === 0 ? [] : (await find(checkout, commit, values, paths)).map(([, value]) => value);
 }
 
@@ -51,14 +51,14 @@ export class SecretFilter {
   readonly #secrets: readonly string[];
   readonly #committed: string;
 
-  /** A secret that `committed` has is public already, and keeps no file out. */
+  /** A secret that `committed` already contains is public, and is not filtered. */
   constructor(repo: Repo, secrets: readonly string[], committed: string) {
     this.#repo = repo;
     this.#secrets = secrets;
     this.#committed = committed;
   }
 
-  /** The edits to `tree` that put each file which has gained a secret back as it is in `before`. */
+  /** The edits to `tree` that revert each file that has gained a secret to its content in `before`. */
   async editsFor(tree: string, before: string): Promise<Edits> {
     const repo = this.#repo;
     const changes =
@@ -66,13 +66,13 @@ export class SecretFilter {
         ? (await changesBetween(repo, before, tree)).filter(({ after }) => isRegular(after))
         : [];
     const hits: [string, string][] = [];
-    for (let at = 0; at < changes.length; at += PATHS_AT_ONCE)
+    for (let at = 0; at < changes.length; at += MAX_PATHS)
       hits.push(
         ...(await find(
           repo,
           tree,
           this.#secrets,
-          changes.slice(at, at + PATHS_AT_ONCE).map(({ path }) => path),
+          changes.slice(at, at + MAX_PATHS).map(({ path }) => path),
         )),
       );
     if (hits.length === 0) return new Map();
@@ -90,7 +90,7 @@ export class SecretFilter {
     return new Map(changes.filter(({ path }) => gained.includes(path)).map(({ path, before }) => [path, before]));
   }
 
-  /** `tip`, with the run's own commits above `known` written again if they have such files or a secret in their message. */
+  /** Rewrites the commits from `known` to `tip` to drop secrets from their files and messages. Returns the new tip. */
   async history(tip: string, known: readonly string[]): Promise<string> {
     const repo = this.#repo;
     if (this.#secrets.length === 0 || known.includes(tip)) return tip;

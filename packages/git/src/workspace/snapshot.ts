@@ -3,7 +3,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { RunSettings } from "@fabro/protocol";
 import { ignoredInCheckout } from "../checkout.ts";
-import { isRepository, readIfThere, withParents } from "../files.ts";
+import { isRepository, readIfExists, withParents } from "../files.ts";
 import type { Repo } from "../repo.ts";
 import { NOT_SPARSE, stageAll } from "../staging.ts";
 import {
@@ -36,7 +36,7 @@ export interface Snapshot {
   index: string;
 }
 
-/** It can be taken at any moment, takes no lock, and changes nothing but the store. */
+/** Safe at any moment: takes no lock, and changes nothing but the object store. */
 export async function withSnapshot<Result>(
   workspace: Workspace,
   excludeGlobs: readonly string[] | undefined,
@@ -46,7 +46,7 @@ export async function withSnapshot<Result>(
     const staged = withRunExcludes(workspace, plain, `${index}.exclude`);
     const [run, own] = await Promise.all([readRunRepository(workspace), readIndex(staged)]);
     const tracked = run?.index ?? own;
-    await trackAsTheRunDoes(staged, own, tracked);
+    await syncWithRunIndex(staged, own, tracked);
     const copied = workspace.copiedPaths();
     const fresh = new Set([...tracked.keys()].filter((path) => !own.has(path)));
     const ignored = await untrackIgnored(workspace, staged, {
@@ -64,7 +64,7 @@ export async function withSnapshot<Result>(
  * The files alone cannot tell a submodule, a file that was added although it is ignored, or one that a sparse checkout
  * leaves out. The run's index does. Every entry taken from it is compared with its file afterwards.
  */
-async function trackAsTheRunDoes(
+async function syncWithRunIndex(
   staged: Repo,
   own: ReadonlyMap<string, IndexEntry>,
   run: ReadonlyMap<string, IndexEntry>,
@@ -82,9 +82,9 @@ async function trackAsTheRunDoes(
   );
 }
 
-/** Agents put their scratch files in `.git/info/exclude`. */
+/** Also honours the run's `.git/info/exclude`, where agents list their scratch files. */
 function withRunExcludes({ files, gitDirectory }: Workspace, staged: Repo, file: string): Repo {
-  const lists = [readIfThere(join(gitDirectory, "info/global-exclude")), files.read(".git/info/exclude")];
+  const lists = [readIfExists(join(gitDirectory, "info/global-exclude")), files.read(".git/info/exclude")];
   writeFileSync(file, lists.join("\n"));
   return staged.using({ GIT_CONFIG_PARAMETERS: `'core.excludesfile=${file.replaceAll("'", "'\\''")}'` });
 }
@@ -100,7 +100,7 @@ async function untrackIgnored(
   const ignored = new Set(
     await staged.list(["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"], { config: NOT_SPARSE }),
   );
-  // `git add -A` before there is a .gitignore does not mean these.
+  // Installed packages staged by a `git add -A` before there was a .gitignore do not count as added on purpose.
   const added = new Set([...addedByRun, ...[...fresh].filter((path) => ignored.has(path) || !INSTALLED.test(path))]);
   const doubtful = [...new Set([...ignored, ...(copied.size > 0 ? tracked.filter(isCopy) : [])])];
   if (doubtful.length === 0) return { addedByRun: [...added], nowIgnored: [] };
@@ -123,7 +123,7 @@ export function commitWorkspace(
   );
 }
 
-/** The ignored paths in a working tree and its submodules, with directories not looked into. */
+/** The ignored paths in a working tree and its submodules, without descending into directories. */
 export async function ignoredInWorkspace(workspace: Workspace): Promise<string[]> {
   const [ignored, index] = await Promise.all([ignoredInCheckout(workspace.git), readIndex(workspace.git)]);
   for (const [path, { mode }] of index) {

@@ -1,6 +1,6 @@
 // What a run's repository takes from the user's.
 import { join, relative, resolve } from "node:path";
-import { readIfThere } from "../files.ts";
+import { readIfExists } from "../files.ts";
 import type { Repo } from "../repo.ts";
 import { type Config, readGlobalConfig, readUserConfig } from "./config.ts";
 
@@ -17,7 +17,7 @@ export interface UserRepository {
   refs: Record<string, string>;
 }
 
-/** It leaves out `runBranch`, of which the run has its own. */
+/** Leaves `runBranch` out of `refs`, since the run has its own copy of it. */
 export async function readUserRepository(checkout: Repo, runBranch: string): Promise<UserRepository> {
   const format = "--format=%(refname) %(if)%(symref)%(then)ref: %(symref)%(else)%(objectname)%(end)";
   const [[gitDirectory = "", common = "", objectFormat = ""], config, globalConfig, lines] = await Promise.all([
@@ -41,7 +41,7 @@ export async function readUserRepository(checkout: Repo, runBranch: string): Pro
   };
 }
 
-/** The branches of runs hold no commit of the user's. */
+/** The commits at the user's refs, leaving out the branches of runs. */
 export function userCommitsOf({ refs }: UserRepository): string[] {
   return Object.entries(refs).flatMap(([name, sha]) =>
     name.includes("/fabro/run/") || sha.startsWith("ref: ") ? [] : sha,
@@ -81,6 +81,6 @@ export function infoFilesOf({
     "info/sparse-checkout": join(gitDirectory, "info/sparse-checkout"),
   };
   return Object.fromEntries(
-    Object.entries(sources).map(([name, path]) => [name, readIfThere(path) ?? Buffer.alloc(0)]),
+    Object.entries(sources).map(([name, path]) => [name, readIfExists(path) ?? Buffer.alloc(0)]),
   );
 }

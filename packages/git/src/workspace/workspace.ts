@@ -9,7 +9,7 @@ import { basename, dirname, join, relative } from "node:path";
 import type { WorkBase } from "../base/work-base.ts";
 import type { CopyPlace } from "../copies/manifest.ts";
 import { copiedPaths } from "../copies/manifest.ts";
-import { readIfThere, writeWhole } from "../files.ts";
+import { readIfExists, writeAtomic } from "../files.ts";
 import { Repo, type Variables } from "../repo.ts";
 import type { Entry } from "../trees.ts";
 import { ConfinedDirectory } from "./confined.ts";
@@ -27,7 +27,7 @@ export interface WorkspaceState {
   checkpoints: string[];
   /** The run's HEAD when the last checkpoint was made. */
   lastHead?: string;
-  /** By checkpoint: what it is compared with. */
+  /** For each checkpoint, the base to diff it against. */
   workBases: Record<string, WorkBase>;
   /** Every commit that a ref of the user's has pointed to. These and their ancestors are not the run's work... */
   userCommits: string[];
@@ -36,11 +36,11 @@ export interface WorkspaceState {
   /** The user's refs and settings, as they were last given to the run. */
   refs: Record<string, string>;
   config: Record<string, string[]>;
-  /** The files that the run gave to git itself, as against those that only a checkpoint took. They stay if ignored. */
+  /** The files that the run staged itself, not those only a checkpoint took. They stay tracked even if ignored. */
   addedByRun: string[];
   /** The files that left the run's work when it ignored them. */
   nowIgnored: string[];
-  /** The tracked links that lead somewhere else in the workspace than git has it. */
+  /** Tracked symlinks that fabro redirected: the target that git has, and the target in the workspace. */
   links: Record<string, { tracked: string; actual: string }>;
 }
 
@@ -65,7 +65,7 @@ export class Workspace {
   /** Empty, or the submodule's path and a slash. */
   readonly prefix: string;
   readonly directory: string;
-  /** The user's repository that this one stands for. */
+  /** The user's repository that this working tree was made from. */
   readonly checkout: Repo;
   /** The private git directory. */
   readonly gitDirectory: string;
@@ -127,7 +127,7 @@ export class Workspace {
     return join(this.privateRoot, "store", "objects");
   }
 
-  /** For commands that need no files, which may have been deleted. */
+  /** Git for commands that need only history. It works even if the working tree has been deleted. */
   get history(): Repo {
     return this.checkout.at(this.gitDirectory, { GIT_DIR: this.gitDirectory, GIT_WORK_TREE: this.gitDirectory });
   }
@@ -149,10 +149,10 @@ export class Workspace {
     return JSON.parse(readFileSync(join(this.gitDirectory, "state.json"), "utf8"));
   }
 
-  /** Of every working tree of the run. */
+  /** The states of all the run's working trees. */
   allStates(): WorkspaceState[] {
     return readdirSync(this.privateRoot).flatMap((name) =>
-      JSON.parse(readIfThere(join(this.privateRoot, name, "state.json"))?.toString() ?? "[]"),
+      JSON.parse(readIfExists(join(this.privateRoot, name, "state.json"))?.toString() ?? "[]"),
     );
   }
 
@@ -162,16 +162,16 @@ export class Workspace {
   }
 
   updateState(changes: Partial<WorkspaceState>): void {
-    writeWhole(join(this.gitDirectory, "state.json"), JSON.stringify({ ...this.readState(), ...changes }));
+    writeAtomic(join(this.gitDirectory, "state.json"), JSON.stringify({ ...this.readState(), ...changes }));
   }
 
   /** The work that `apply` last brought to the checkout. */
   readApplied(): AppliedWork | undefined {
-    return JSON.parse(readIfThere(join(this.gitDirectory, "applied.json"))?.toString() ?? "null") ?? undefined;
+    return JSON.parse(readIfExists(join(this.gitDirectory, "applied.json"))?.toString() ?? "null") ?? undefined;
   }
 
   writeApplied(work: AppliedWork | undefined): void {
-    writeWhole(join(this.gitDirectory, "applied.json"), JSON.stringify(work ?? null));
+    writeAtomic(join(this.gitDirectory, "applied.json"), JSON.stringify(work ?? null));
   }
 
   /** The outermost working tree keeps the record of all copies, those in its submodules too. */

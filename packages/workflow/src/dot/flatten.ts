@@ -25,7 +25,7 @@ export interface DraftEdge {
   at: Place;
 }
 
-/** A graph whose values are still text, and still know where they were written. */
+/** A graph whose values are still text, each with its source location. */
 export interface DraftGraph {
   name: string | undefined;
   attributes: Attributes;
@@ -94,7 +94,7 @@ export function flatten(digraph: Digraph, diagnostics: Diagnostics): DraftGraph 
       if (statement.kind === "graph") {
         const own = isRoot ? undefined : statement.attributes.findLast(({ name }) => name === "label");
         label = own?.value ?? label;
-        // A cluster's own label and look are not the workflow's.
+        // A cluster's label and drawing attributes belong to the cluster, not to the workflow.
         assign(
           graph.attributes,
           statement.attributes.filter(({ name }) => isRoot || !DRAWING_ATTRIBUTES.has(name)),
@@ -134,7 +134,7 @@ function declare(node: DraftNode, { at }: NodeMention, attributes: Attribute[]):
   assign(node.attributes, attributes);
 }
 
-/** In a subgraph, the first default for a name holds from the subgraph's first line, even if it is written lower. */
+/** In a subgraph, the first default for a name applies from the subgraph's first line, even if written later. */
 function hoistDefaults(statements: readonly Statement[], defaults: Defaults): void {
   for (const { kind, attributes } of statements.toReversed()) {
     if (kind === "node" || kind === "edge") assign(defaults[kind], attributes);

@@ -11,7 +11,7 @@ export interface Attribute {
   value: string;
   nameAt: Place;
   valueAt: Place;
-  /** Its template or file has a fault that was reported, so the value is not to be judged. */
+  /** An error in its template or file was already reported, so the value is not validated. */
   unresolved?: boolean;
 }
 
@@ -28,18 +28,18 @@ export interface Subgraph {
 
 export type Statement =
   | { kind: "graph" | "node" | "edge"; attributes: Attribute[] }
-  /** One link declares nodes or a subgraph; more are joined by edges. */
+  /** A single link declares nodes or a subgraph. Several links are joined by edges. */
   | { kind: "chain"; links: (NodeMention[] | Subgraph)[]; attributes: Attribute[] };
 
 export interface Digraph extends Subgraph {
   strict: boolean;
 }
 
-/** Unwinds to where parsing can pick up again. The diagnostic has been recorded by then. */
+/** Thrown to unwind to where parsing can resume, after the diagnostic has been recorded. */
 const RECOVER = Symbol("recover");
 const GIVE_UP = Symbol("give up");
 
-/** Returns what could be read. Syntax errors go to `diagnostics`; parsing picks up after each. */
+/** Returns what could be parsed. Syntax errors go to `diagnostics`, and parsing resumes after each. */
 export function parseDot(source: Source, diagnostics: Diagnostics): Digraph {
   return new Parser(source, diagnostics).parse();
 }
@@ -101,7 +101,7 @@ class Parser {
   #statement(depth: number): Statement {
     for (const kind of ["graph", "node", "edge"] as const) {
       if (!this.#acceptKeyword(kind)) continue;
-      if (!this.#is("[")) this.#fail(`[ after ${kind}`, `"${kind}" is a keyword. To name a node so, put it in quotes.`);
+      if (!this.#is("[")) this.#fail(`[ after ${kind}`, `"${kind}" is a keyword. To use it as a node name, quote it.`);
       return { kind, attributes: this.#attributeLists() };
     }
     const first = this.#link(depth);
@@ -187,7 +187,7 @@ class Parser {
     throw ++this.#errors < MAX_SYNTAX_ERRORS ? RECOVER : GIVE_UP;
   }
 
-  /** An error that runs into the end of the file says it all; unclosed brackets would only be its echo. */
+  /** Gives up at the end of the file: errors about unclosed brackets would only repeat the first error. */
   #skipUntil(arrived: () => boolean): void {
     while (!this.#is("end") && !arrived()) this.#advance();
     if (this.#is("end")) throw GIVE_UP;

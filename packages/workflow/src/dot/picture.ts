@@ -3,10 +3,10 @@ import { excerpt, labelOf } from "@fabro/protocol";
 import { SHAPE_OF_KIND } from "../node-kind.ts";
 import { quote } from "./print.ts";
 
-/** Graphviz reads entities in a label, and XML has no place for control characters. */
+/** Graphviz decodes entities in a label, and XML does not allow control characters. */
 const text = (label: string): string => quote(excerpt(label.replace(/\p{Cc}/gu, " "), 80).replaceAll("&", "&amp;"));
 
-/** Past this, a full layout can take minutes: each label takes a rank of its own, and edges are straightened without end. */
+/** Past this, a full layout can take minutes: each edge label adds a rank, and straightening edges is unbounded. */
 const MAX_EDGES_FOR_FULL_LAYOUT = 40;
 const QUICK_LAYOUT = ["nslimit=1", "nslimit1=1", "mclimit=0.2", "ranksep=0.8"];
 

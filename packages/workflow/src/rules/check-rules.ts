@@ -2,14 +2,14 @@ import type { Graph } from "@fabro/protocol";
 import { GraphIndex } from "@fabro/protocol";
 import type { DraftGraph } from "../dot/flatten.ts";
 import type { Reading } from "../reading.ts";
-import type { Checked } from "./checked.ts";
+import type { RuleContext } from "./checked.ts";
 import { checkEdge, checkEnds, checkOutgoing, checkReachability, checkRetryTargets } from "./flow-rules.ts";
 import { checkInertAttributes, checkNode } from "./node-rules.ts";
 
-/** With `isWhole` false, as after a syntax error, only what is wrong in itself is reported, not what is missing. */
+/** With `isWhole` false, as after a syntax error, only edges are checked, since other parts may be missing. */
 export function checkRules(graph: Graph, draft: DraftGraph, isWhole: boolean, { diagnostics, catalog }: Reading): void {
   const draftEdges = new Map(graph.edges.map((edge, position) => [edge, draft.edges[position]]));
-  const checked: Checked = {
+  const context: RuleContext = {
     graph,
     index: new GraphIndex(graph),
     draft,
@@ -27,14 +27,14 @@ export function checkRules(graph: Graph, draft: DraftGraph, isWhole: boolean, { 
       };
     },
   };
-  for (const edge of graph.edges) checkEdge(checked, edge);
+  for (const edge of graph.edges) checkEdge(context, edge);
   if (!isWhole) return;
-  checkEnds(checked);
-  checkReachability(checked);
-  checkRetryTargets(checked);
-  checkInertAttributes(checked);
+  checkEnds(context);
+  checkReachability(context);
+  checkRetryTargets(context);
+  checkInertAttributes(context);
   for (const node of graph.nodes) {
-    checkNode(checked, node);
-    checkOutgoing(checked, node);
+    checkNode(context, node);
+    checkOutgoing(context, node);
   }
 }

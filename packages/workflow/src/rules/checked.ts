@@ -4,8 +4,8 @@ import { type Condition, ConditionError, parseCondition } from "../conditions.ts
 import type { Diagnostics, Subject } from "../diagnostics.ts";
 import type { DraftGraph } from "../dot/flatten.ts";
 
-/** What every rule is handed. */
-export interface Checked {
+/** The context passed to every rule. */
+export interface RuleContext {
   graph: Graph;
   index: GraphIndex;
   draft: DraftGraph;
@@ -18,7 +18,7 @@ export interface Checked {
 
 export function checkCondition(text: string | undefined, at: Subject, diagnostics: Diagnostics): Condition | undefined {
   try {
-    // A template that could not be filled has been reported.
+    // Skip a template that failed to render, since that was already reported.
     return text === undefined || text.includes("{{") ? undefined : parseCondition(text);
   } catch (error) {
     if (!(error instanceof ConditionError)) throw error;

@@ -1,9 +1,9 @@
 import type { GraphEdge, GraphNode } from "@fabro/protocol";
 import { didYouMean, usesModel } from "@fabro/protocol";
 import { defaultChoiceOf } from "../gate-choices.ts";
-import { type Checked, checkCondition } from "./checked.ts";
+import { checkCondition, type RuleContext } from "./checked.ts";
 
-export function checkEdge({ graph, index, diagnostics, atEdge }: Checked, edge: GraphEdge): void {
+export function checkEdge({ graph, index, diagnostics, atEdge }: RuleContext, edge: GraphEdge): void {
   checkCondition(edge.attrs.condition, atEdge(edge, "condition"), diagnostics);
   const fidelity = edge.attrs.fidelity ?? index.node(edge.to).attrs.fidelity ?? graph.attrs.default_fidelity;
   if (edge.attrs.thread_id !== undefined && fidelity !== "full") {
@@ -12,7 +12,7 @@ export function checkEdge({ graph, index, diagnostics, atEdge }: Checked, edge: 
   }
 }
 
-export function checkEnds({ graph, index, draft, diagnostics, atNode, atEdge }: Checked): void {
+export function checkEnds({ graph, index, draft, diagnostics, atNode, atEdge }: RuleContext): void {
   const ends = [
     { kind: "start", rule: "start_node", example: "start [shape=Mdiamond]" },
     { kind: "exit", rule: "terminal_node", example: "exit [shape=Msquare]" },
@@ -39,17 +39,12 @@ export function checkEnds({ graph, index, draft, diagnostics, atNode, atEdge }: 
       );
     }
     if (index.node(edge.from).kind === "exit") {
-      diagnostics.error(
-        "exit_no_outgoing",
-        atEdge(edge),
-        "An edge leaves the exit node.",
-        "Remove it, or turn it round.",
-      );
+      diagnostics.error("exit_no_outgoing", atEdge(edge), "An edge leaves the exit node.", "Remove it, or reverse it.");
     }
   }
 }
 
-export function checkReachability({ graph, index, diagnostics, atNode }: Checked): void {
+export function checkReachability({ graph, index, diagnostics, atNode }: RuleContext): void {
   const start = index.start();
   if (!start) return;
   const reached = index.reachableFrom([start.id]);
@@ -64,7 +59,7 @@ export function checkReachability({ graph, index, diagnostics, atNode }: Checked
   }
 }
 
-export function checkRetryTargets({ graph, index, draft, diagnostics, atNode }: Checked): void {
+export function checkRetryTargets({ graph, index, draft, diagnostics, atNode }: RuleContext): void {
   const ids = graph.nodes.map(({ id }) => id);
   for (const name of ["retry_target", "fallback_retry_target"] as const) {
     for (const node of [undefined, ...graph.nodes]) {
@@ -91,12 +86,12 @@ export function checkRetryTargets({ graph, index, draft, diagnostics, atNode }: 
   }
 }
 
-export function checkOutgoing(checked: Checked, node: GraphNode): void {
-  const { index, diagnostics, atNode } = checked;
+export function checkOutgoing(context: RuleContext, node: GraphNode): void {
+  const { index, diagnostics, atNode } = context;
   const edges = index.outgoing(node.id);
   const conditional = edges.filter(({ attrs }) => attrs.condition);
-  if (node.kind === "parallel") return checkFanOut(checked, node, edges);
-  if (node.kind === "human") checkGate(checked, node, edges);
+  if (node.kind === "parallel") return checkFanOut(context, node, edges);
+  if (node.kind === "human") checkGate(context, node, edges);
 
   if (edges.length > 0 && conditional.length === edges.length) {
     const fix = "Add an edge without a condition.";
@@ -110,7 +105,7 @@ export function checkOutgoing(checked: Checked, node: GraphNode): void {
       diagnostics.warn(
         "orphan_custom_outcome",
         atNode(node),
-        `"${node.id}" routes on outcomes of its own, and has no edge for any other.`,
+        `"${node.id}" routes on custom outcomes, and has no edge for any other outcome.`,
         fix,
       );
     }
@@ -121,7 +116,7 @@ export function checkOutgoing(checked: Checked, node: GraphNode): void {
   }
 }
 
-function checkGate({ diagnostics, atNode, atEdge }: Checked, node: GraphNode, edges: readonly GraphEdge[]): void {
+function checkGate({ diagnostics, atNode, atEdge }: RuleContext, node: GraphNode, edges: readonly GraphEdge[]): void {
   for (const extra of edges.filter(({ attrs }) => attrs.freeform).slice(1)) {
     diagnostics.error("freeform_edge_count", atEdge(extra), `"${node.id}" has a second freeform edge.`, "Keep one.");
   }
@@ -134,7 +129,7 @@ function checkGate({ diagnostics, atNode, atEdge }: Checked, node: GraphNode, ed
 }
 
 function checkFanOut(
-  { index, diagnostics, atNode, atEdge }: Checked,
+  { index, diagnostics, atNode, atEdge }: RuleContext,
   node: GraphNode,
   edges: readonly GraphEdge[],
 ): void {
@@ -165,7 +160,7 @@ function checkFanOut(
       "parallel_branch_inert_attribute",
       atEdge(edge, "condition"),
       message,
-      "Put a diamond first in the branch.",
+      "To skip a branch, start it with a conditional node (shape=diamond).",
     );
   }
 }

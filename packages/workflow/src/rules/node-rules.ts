@@ -5,7 +5,7 @@ import { KNOWN_TYPES } from "../node-kind.ts";
 import { schemaProblem } from "../output-schema.ts";
 import { acpCommandIn } from "../stage-agent.ts";
 import { checkModelNames } from "../stylesheet.ts";
-import { type Checked, checkCondition } from "./checked.ts";
+import { checkCondition, type RuleContext } from "./checked.ts";
 
 const KEYWORDS = new Set(["graph", "digraph", "subgraph", "node", "edge", "strict", "if"]);
 const CONTEXT_KEY = /^(?!context\.?$)\S+$/;
@@ -48,12 +48,12 @@ const KINDS_BY_ATTRIBUTE = new Map<string, NodeKind[]>(
   ONLY_FOR.flatMap(([kinds, names]) => names.map((name) => [name, kinds] as const)),
 );
 
-export function checkInertAttributes({ graph, draft, diagnostics }: Checked): void {
+export function checkInertAttributes({ graph, draft, diagnostics }: RuleContext): void {
   for (const node of graph.nodes) {
     const written = draft.nodes.get(node.id);
     for (const { name, nameAt } of written?.attributes.values() ?? []) {
       const kinds = KINDS_BY_ATTRIBUTE.get(canonicalName(name));
-      // One that is written before the node's own statement is a default, which was meant for the other nodes.
+      // An attribute written before the node's own statement is a default, meant for the other nodes.
       const isOwn = written?.declared && nameAt.source === written.at.source && nameAt.offset > written.at.offset;
       if (!kinds || kinds.includes(node.kind) || !isOwn) continue;
       const fix = `Remove it, or make the node a stage of type ${kinds[0]}.`;
@@ -67,8 +67,8 @@ export function checkInertAttributes({ graph, draft, diagnostics }: Checked): vo
   }
 }
 
-export function checkNode(checked: Checked, node: GraphNode): void {
-  const { graph, diagnostics, atNode } = checked;
+export function checkNode(context: RuleContext, node: GraphNode): void {
+  const { graph, diagnostics, atNode } = context;
   const { id, kind, attrs } = node;
   const warn = (rule: string, attribute: string, message: string, fix: string): void =>
     diagnostics.warn(rule, atNode(node, attribute), message, fix);
@@ -79,7 +79,7 @@ export function checkNode(checked: Checked, node: GraphNode): void {
     error("node_id", "", `"${id}" cannot name a node.`, "Use a name that does not end in @ and a number.");
   if (KEYWORDS.has(id.toLowerCase())) warn("reserved_keyword_node_id", "", `"${id}" is a keyword.`, "Rename the node.");
   if (attrs.type !== undefined && !KNOWN_TYPES.includes(attrs.type.trim().toLowerCase())) {
-    warn("type_known", "type", `Unknown type "${attrs.type}"; the shape decides.`, didYouMean(attrs.type, KNOWN_TYPES));
+    warn("type_known", "type", `Unknown type "${attrs.type}"; its shape is used.`, didYouMean(attrs.type, KNOWN_TYPES));
   }
   if (attrs.auto_status)
     warn("auto_status_deprecated", "auto_status", "auto_status is an old spelling.", 'Write on_failure="succeed".');
@@ -128,7 +128,7 @@ export function checkNode(checked: Checked, node: GraphNode): void {
       "acp.config is not JSON with a command.",
       'Write acp.command="program --acp" instead.',
     );
-  const isUnread = checked.draft.nodes.get(id)?.attributes.get("output_schema")?.unresolved;
+  const isUnread = context.draft.nodes.get(id)?.attributes.get("output_schema")?.unresolved;
   const problem = attrs.output_schema === undefined || isUnread ? undefined : schemaProblem(attrs.output_schema);
   if (problem)
     error(
@@ -140,7 +140,7 @@ export function checkNode(checked: Checked, node: GraphNode): void {
   checkCondition(attrs["manager.stop_condition"], atNode(node, "manager.stop_condition"), diagnostics);
 
   if (kind !== "agent" && kind !== "prompt") return;
-  checkModelStage(checked, node);
+  checkModelStage(context, node);
   const isFull = (attrs.fidelity ?? graph.attrs.default_fidelity) === "full";
   if (
     attrs.thread_id !== undefined &&
@@ -156,7 +156,7 @@ export function checkNode(checked: Checked, node: GraphNode): void {
   }
 }
 
-function checkModelStage({ draft, diagnostics, catalog, atNode }: Checked, node: GraphNode): void {
+function checkModelStage({ draft, diagnostics, catalog, atNode }: RuleContext, node: GraphNode): void {
   const { id, attrs } = node;
   const written = draft.nodes.get(id);
   checkModelNames("node_model_known", attrs, (name) => atNode(node, name), { diagnostics, catalog });

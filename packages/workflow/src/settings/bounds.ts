@@ -4,7 +4,7 @@ import { Permissions } from "@fabro/protocol/spec";
 import { isInside, realPathOf } from "@fabro/system";
 import type { Settings } from "./resolve.ts";
 
-/** Says whose value holds, for a key on which the user and the repository differ. */
+/** Says which value applies, for a key on which the user's and the repository's settings differ. */
 export interface BoundNotice {
   key: string;
   message: string;
@@ -17,12 +17,12 @@ export interface Bounds {
   notices: BoundNotice[];
 }
 
-/** A user who chose a sandbox and listed no paths allowed none. */
+/** Whether the user's settings limit these paths. Choosing a sandbox and listing no paths allows none. */
 export function limitsPaths(users: Settings, key: string): boolean {
   return users.sandboxProvider() !== "local" || users.get(key) !== undefined;
 }
 
-/** Key by key, the stricter of the user's value and the one that the repository's files lay over it. */
+/** For each key, the stricter of the user's value and the repository's. */
 export function stricterBounds(users: Settings, merged: Settings, env: Environment): Bounds {
   const notices: BoundNotice[] = [];
 

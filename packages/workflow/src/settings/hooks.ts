@@ -103,8 +103,8 @@ function hookOf(written: Written, references: SecretReferences): Hook {
 }
 
 /**
- * The hooks of all layers, the weakest first. One with the `id` of an earlier one takes its place, unless
- * that is the user's and it is the repository's: the user's may be a guard.
+ * The hooks of all layers, lowest priority first. A hook replaces an earlier one with the same `id`, except that
+ * a repository's hook never replaces the user's, which may be a guard.
  */
 export function hooksIn(
   layers: readonly Layer[],

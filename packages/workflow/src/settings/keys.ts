@@ -23,7 +23,7 @@ const Header = z.union([
   z.object({ literal: Text }).transform(({ literal }) => literal),
 ]);
 
-/** The keys that we act on. `*` stands for any name. A key's value replaces a weaker layer's whole. */
+/** The supported keys. `*` matches any name. A value replaces that of a lower layer entirely. */
 export const KEYS: Record<string, z.ZodType> = {
   _version: z.literal(1),
   "project.name": Text,
@@ -100,7 +100,7 @@ export const KEYS: Record<string, z.ZodType> = {
   "environments.*.env.*": Scalar,
 };
 
-/** Keys and tables that other runners act on. They load, with a warning that says so and no guess at a typo. */
+/** Keys and tables that only other runners support. They get a warning that says so, not a spelling suggestion. */
 export const INERT_KEYS: readonly string[] = `cli server features run.agent.fabro_tools run.agent.skills
   run.execution.retros run.checkpoint.skip_git_hooks run.checkpoint.commit_timeout run.scm run.interviews
   run.notifications.*.slack run.notifications.*.discord run.notifications.*.teams run.integrations run.clone run.run_branch run.meta_branch run.children run.sandbox.preserve run.sandbox.devcontainer

@@ -31,7 +31,7 @@ const matches = (pattern: readonly string[], path: readonly string[]): boolean =
 const isTable = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof Date);
 
-/** The parser keeps no positions, so a key is found again: each part of its path, after the one before. */
+/** The TOML parser keeps no positions, so this searches the text for each part of the key's path in turn. */
 function locate(source: Source, path: readonly string[]): Place {
   let offset = 0;
   for (const part of path) {
@@ -105,7 +105,7 @@ export function readLayer(source: Source, diagnostics: Diagnostics): Layer {
     }
     if (!isTable(value))
       return diagnostics.error("settings_value", at(), `${key} is a table.`, `Write [${key}], with its keys below.`);
-    // A model may be listed with nothing to say about it.
+    // A model's table may be empty, and still declares the model.
     if (matches(MODEL_TABLE, path)) entries.set(key, { value: true, at: at(), path });
     for (const [name, inner] of Object.entries(value)) visit(inner, [...path, name], [...written, name]);
   }

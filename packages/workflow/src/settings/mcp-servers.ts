@@ -22,7 +22,7 @@ const Written = z
   })
   .partial();
 
-/** `layers` go from weakest to strongest, and a stronger server of the same name replaces the whole entry. */
+/** `layers` go from lowest to highest priority. A later server replaces an earlier one of the same name entirely. */
 export function mcpServersIn(
   layers: readonly Layer[],
   references: SecretReferences,

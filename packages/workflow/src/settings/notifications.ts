@@ -5,7 +5,7 @@ import type { Diagnostics } from "../diagnostics.ts";
 import type { Entry, Layer } from "./layer.ts";
 import type { SecretReferences } from "./secret-references.ts";
 
-/** The `[run.notifications.NAME]` tables that are on and complete. `layers` go from weakest to strongest. */
+/** The enabled and complete `[run.notifications.NAME]` tables. `layers` go from lowest to highest priority. */
 export function notificationTargets(
   layers: readonly Layer[],
   env: Environment,
@@ -18,7 +18,7 @@ export function notificationTargets(
     if (root !== "run" || section !== "notifications") continue;
     const values = tables.get(name)?.values ?? {};
     const weaker = values[key] as string[] | undefined;
-    // "..." stands for the weaker layer's list, and in the weakest for the default events.
+    // "..." expands to the lower layer's list. In the lowest layer it stays, and means the default events.
     values[key] =
       key === "events" ? (value as string[]).flatMap((event) => (event === "..." ? (weaker ?? event) : event)) : value;
     tables.set(name, { at, values });

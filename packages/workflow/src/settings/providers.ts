@@ -56,7 +56,7 @@ function providersOf({ entries }: Layer, diagnostics: Diagnostics): Record<strin
       if (rest.length > 0) setOnModel(model, rest.at(-1) ?? "", value);
     }
   }
-  // Half a price would make the other half look free.
+  // Drop prices that lack the input or the output rate, since the missing one would look free.
   for (const model of Object.values(providers).flatMap(({ models = {} }) => Object.values(models)))
     if (model.prices?.input === undefined || model.prices.output === undefined) model.prices = undefined;
   return providers;
@@ -78,13 +78,13 @@ export function withProviders(env: Environment, userLayer: Layer | undefined, di
     provider.headers &&= references.headers(provider.headers);
     provider.baseUrl &&= fillFrom(env, provider.baseUrl);
   }
-  // A command inside a run has inherited that run's.
+  // Drop the providers and secrets that a command inside a run inherits from that run.
   const own = Object.entries(env).filter(([name]) => name !== PROVIDERS_VARIABLE && !isSettingSecret(name));
   const defined = Object.keys(providers).length > 0 && { [PROVIDERS_VARIABLE]: JSON.stringify(providers) };
   return { ...Object.fromEntries(own), ...references.secrets, ...defined };
 }
 
-/** For a command that loads no workflow. */
+/** `withProviders`, for a command that loads no workflow. */
 export function environmentWith(settingsPath: string, env: Environment, diagnostics = new Diagnostics()): Environment {
   return withProviders(
     env,

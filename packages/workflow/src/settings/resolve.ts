@@ -15,7 +15,7 @@ const PREPARE_TIMEOUT_MS = 5 * 60_000;
 
 type Fallbacks = NonNullable<RunSettings["fallbacks"]>;
 
-/** "..." stands for the weaker layer's list. */
+/** "..." expands to the lower layer's list. */
 function spliced(stronger: Fallbacks, weaker: Fallbacks = {}): Fallbacks {
   const lists = Object.entries(stronger).map(([model, list]) => [
     model,
@@ -24,7 +24,7 @@ function spliced(stronger: Fallbacks, weaker: Fallbacks = {}): Fallbacks {
   return { ...weaker, ...Object.fromEntries(lists) };
 }
 
-/** Of `[run.sandbox.env]`, `[run.environment.env]` or `[environments.ID.env]`. */
+/** Whether the entry is in `[run.sandbox.env]`, `[run.environment.env]` or `[environments.ID.env]`. */
 export function isVariable({ path: [root, section, table] }: Entry): boolean {
   return (
     table === "env" &&
@@ -32,7 +32,7 @@ export function isVariable({ path: [root, section, table] }: Entry): boolean {
   );
 }
 
-/** A relative path starts at the file that names it. A path is shown and journaled, so no credential is filled in. */
+/** Resolves paths relative to their settings file. They are shown and journaled, so credentials are not expanded. */
 export function pathsIn(entry: Entry | undefined, env: Environment): string[] {
   if (!entry) return [];
   const visible = withoutCredentials(env, {});
@@ -40,7 +40,7 @@ export function pathsIn(entry: Entry | undefined, env: Environment): string[] {
   return (entry.value as string[]).map((path) => resolve(pathFrom(entry.at.source, expanded(path))));
 }
 
-/** The settings files that bear on a run, merged. `layers` go from weakest to strongest. */
+/** A run's merged settings files. `layers` go from lowest to highest priority. */
 export class Settings {
   readonly #entries = new Map<string, Entry>();
   readonly #diagnostics: Diagnostics;
@@ -52,7 +52,7 @@ export class Settings {
       for (const [key, entry] of entries) {
         const value =
           key === "run.model.fallbacks" ? spliced(entry.value as Fallbacks, this.get<Fallbacks>(key)) : entry.value;
-        // The order of entries is their strength, which decides between the two schemas for a sandbox.
+        // Re-insert to keep entries in priority order, which decides between [run.sandbox] and [run.environment].
         this.#entries.delete(key);
         this.#entries.set(key, { ...entry, value });
       }
@@ -102,11 +102,11 @@ export class Settings {
   sandboxProvider(): string {
     const entries = this.#inSandbox().filter(({ path }) => path.length === 3 && path[2] === "provider");
     const id = this.environmentId();
-    // An environment that is named but not defined is some other runner's, and may well have been a container.
+    // An environment that is named but not defined may be another runner's container, so do not assume "local".
     return (entries.at(-1)?.value as string | undefined) ?? (id === "default" || this.#defines(id) ? "local" : id);
   }
 
-  /** All but the bounds, which do not simply merge. */
+  /** All run settings except the bounds, which `stricterBounds` merges. */
   forRun(values: TemplateValues): RunSettings {
     const variables = this.#inSandbox().filter(isVariable);
     return {
@@ -151,14 +151,14 @@ export class Settings {
       reportRendering(rendered, at, this.#diagnostics);
       return rendered.text;
     });
-    // The worker would fill it in, though nobody who read the setting saw that it takes a variable.
-    const smuggled = filled.match(ENV_REFERENCE)?.find((reference) => !written.includes(reference));
-    if (smuggled)
+    // Refuse an env reference that came from an input: the worker would expand it, unseen by whoever read the setting.
+    const injected = filled.match(ENV_REFERENCE)?.find((reference) => !written.includes(reference));
+    if (injected)
       this.#diagnostics.error(
         "settings_value",
         at,
-        `An input puts ${smuggled} into ${path.at(-1)}, but an input is never a template.`,
-        `Write ${smuggled} in the setting itself.`,
+        `An input puts ${injected} into ${path.at(-1)}, but an input is never a template.`,
+        `Write ${injected} in the setting itself.`,
       );
     return filled;
   }
@@ -183,7 +183,7 @@ export class Settings {
     const timeout_ms = this.get<number>("run.prepare.timeout") ?? PREPARE_TIMEOUT_MS;
     return (entry.value as z.infer<typeof PrepareSteps>).map(({ script, command = [], env = {} }) => {
       const exports = Object.entries(env).map(([name, value]) => `export ${shellQuote(`${name}=${value}`)}; `);
-      // A command is a list of words. Operators and a lone string are left as they are, since files rely on that.
+      // Quote only words with spaces. Existing files rely on operators and a lone string reaching the shell unquoted.
       const words = command.map((word) =>
         command.length === 1 || !/\s/.test(word.replace(/\{\{.*?\}\}/g, "")) ? word : shellQuote(word),
       );

@@ -4,13 +4,13 @@ export const SECRET_HEADER = /auth|key|token|secret|cookie|password/i;
 const SECRET_VARIABLE = /(?:^|_)(?:auth|(?:api)?key|token|secret|passw(?:or)?d|pass|credentials?|pat|dsn)$/i;
 export const URL_WITH_PASSWORD = /:\/\/[^/\s]*:[^/\s]*@/;
 
-/** Collects the secrets that settings files spell out, and leaves a reference to a variable in the place of each. */
+/** Collects secrets written in settings files, and replaces each with an `{{ env.NAME }}` reference. */
 export class SecretReferences {
   readonly secrets: Environment = {};
 
   readonly #label: string;
 
-  /** `label` keeps its names apart from another collector's. */
+  /** `label` keeps the generated names distinct from those of another instance. */
   constructor(label = "") {
     this.#label = label;
   }

@@ -17,7 +17,7 @@ export const Words = z.union([
     .transform((words) => words.map(shellQuote).join(" ")),
 ]);
 
-/** Reads a table that is replaced whole, such as a hook. A key that it does not know is a warning, as anywhere else. */
+/** Reads a table that layers replace whole, such as a hook. An unknown key is a warning. */
 export function readTable<Schema extends z.ZodObject>(
   schema: Schema,
   table: object,

@@ -50,21 +50,21 @@ export function renderTemplate(template: string, values: TemplateValues, origin:
     const said = hasCrashed ? "it is too large to render" : messageOf(error);
     const [, message = "", line = "1"] = /^(.*?)(?: \(in <string>:(\d+)\))?$/m.exec(said) ?? [];
     if (message.startsWith("undefined value") && missing.size === 0) missing.add(`a name on line ${line}`);
-    // What goes wrong after an undefined name is only its echo.
+    // An error after an undefined name is probably caused by it, so report only the name.
     return {
       text: template,
       undefinedNames: [...missing],
       error: missing.size > 0 ? undefined : { message, line: Number(line) },
     };
   } finally {
-    // One that crashed is still borrowed, and freeing it would throw.
+    // After a crash the WebAssembly object is still borrowed, and freeing it would throw.
     if (!hasCrashed) environment.free();
   }
 }
 
 /**
  * Renders any text but a script. `$goal`, and `$name` for each of `dollarNames`, are filled in the same single pass:
- * they stand aside as tokens meanwhile, so that nothing in a value is ever rendered.
+ * they are swapped for placeholders during rendering, so that nothing in a value is ever treated as a template.
  */
 export function renderText(
   template: string,

@@ -4,7 +4,7 @@ import type { Rendered } from "./render.ts";
 /** A warning in `validate`, since the value may come with the run. A run is refused while one remains. */
 const UNDEFINED_RULE = "template_undefined_variable";
 
-/** Returns whether the rendering is whole. */
+/** Reports a rendering's problems. Returns true if there were none. */
 export function reportRendering({ undefinedNames, error }: Rendered, at: Subject, diagnostics: Diagnostics): boolean {
   for (const name of undefinedNames) {
     const [, input] = /^(?:inputs|vars)\.(.*)$/.exec(name) ?? [];

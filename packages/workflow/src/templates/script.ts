@@ -3,12 +3,12 @@ import type { Source } from "../source.ts";
 import { readsOurNames, type TemplateValues } from "./names.ts";
 import { fillPython } from "./python.ts";
 import { type Rendered, renderTemplate } from "./render.ts";
-import { fillShell, Unplaceable } from "./shell.ts";
+import { fillShell, UnsafeValueError } from "./shell.ts";
 import { HOLE } from "./shell-scan.ts";
 
 const EXPRESSION = /\{\{(?!\{)-?((?:(?!\{\{|\}\}).)*?)-?\}\}/gs;
 
-/** Fills in the `{{ }}` expressions over our names, each so that it stays text where it stands, and leaves all else alone. */
+/** Fills in `{{ }}` expressions that read `inputs`, `vars` or `goal`, quoted as literal text. Leaves others alone. */
 export function renderScript(
   script: string,
   language: "shell" | "python",
@@ -36,12 +36,12 @@ export function renderScript(
   try {
     return { text: language === "python" ? fillPython(holed, values) : fillShell(holed, values), undefinedNames };
   } catch (thrown) {
-    if (!(thrown instanceof Unplaceable)) throw thrown;
+    if (!(thrown instanceof UnsafeValueError)) throw thrown;
     return { text: script, undefinedNames, error: { message: thrown.message, line: 1 } };
   }
 }
 
-/** Fills in each `{{ env.NAME }}` of a shell line, so that it stays text. One that is unset is empty, as in the shell. */
+/** Fills in each `{{ env.NAME }}` of a shell line as literal text. An unset variable is empty, as in the shell. */
 export function fillScriptFrom(env: Environment, script: string): string {
   const values = [...script.matchAll(ENV_REFERENCE)].map(([, name = ""]) => env[name] ?? "");
   return values.length === 0 ? script : fillShell(script.replace(ENV_REFERENCE, HOLE), values);

@@ -1,4 +1,4 @@
-/** Stands in a script for a value. No script can hold it. */
+/** The placeholder for a value in a script. It is NUL, which no script can contain. */
 export const HOLE = "\0";
 
 /** A construct of bash that a character stands inside. */
@@ -6,7 +6,7 @@ export interface Frame {
   kind:
     | ("script" | "substitution" | "backticks" | "parameter" | "comment")
     | ("single" | "ansi" | "double" | "document" | "arithmetic");
-  /** The offset of its inside. */
+  /** The offset at which its content starts. */
   from: number;
   closer?: string;
   outer?: Frame;
@@ -37,7 +37,7 @@ export function nearest(frame: Frame | undefined, ...kinds: Frame["kind"][]): Fr
   return found;
 }
 
-/** Reads a bash script as far as quoting goes. */
+/** Scans a bash script for the quoting context of each character. It is not a full parser. */
 export function scanShell(script: string): Scan {
   const scan: Scan = { frames: new Array(script.length), literalDocuments: [] };
   const documents: { opening: Span; stripsTabs: boolean }[] = [];

@@ -2,20 +2,20 @@ import { shellQuote } from "@fabro/protocol";
 import { type Evaluation, evaluationsIn } from "./shell-evaluation.ts";
 import { type Frame, HOLE, nearest, scanShell } from "./shell-scan.ts";
 
-/** Means the same in every position, and nothing to the shell. */
+/** A word with no special meaning to the shell, in any quoting context. */
 const PLAIN_WORD = /^[\w@%+:./-]+$/;
 const DELIMITER = "FABRO_END_OF_DOCUMENT";
 
-export class Unplaceable extends Error {}
+export class UnsafeValueError extends Error {}
 
-/** A value written into a here-document could end it. So one that is quoted becomes one that expands, with its own text escaped. */
+/** An inlined value could end a quoted here-document, so make it an expanding one, with its own text escaped. */
 function openDocuments(script: string): string {
   const { frames, literalDocuments } = scanShell(script);
   const edits = literalDocuments.flatMap(({ opening, body, closing }) => {
     const text = script.slice(...body);
     if (!text.includes(HOLE)) return [];
     if (nearest(frames[body[0]], "backticks"))
-      throw new Unplaceable("a value in a quoted here-document needs $( ) around it, not backticks");
+      throw new UnsafeValueError("a value in a quoted here-document needs $( ) around it, not backticks");
     return [
       { span: opening, text: DELIMITER },
       {
@@ -31,27 +31,27 @@ function openDocuments(script: string): string {
 
 function checkEvaluated(value: string, evaluation: Evaluation | undefined): void {
   if (evaluation === "number" && !/^-?\d+$/.test(value))
-    throw new Unplaceable("a value that bash takes as arithmetic has to be a whole number");
+    throw new UnsafeValueError("a value that bash takes as arithmetic has to be a whole number");
   if (evaluation !== undefined && /[[\]$`]/.test(value))
-    throw new Unplaceable("a value that bash may take as arithmetic or as a name cannot hold [, ], $ or `");
+    throw new UnsafeValueError("a value that bash may take as arithmetic or as a name cannot hold [, ], $ or `");
 }
 
-/** The value as it can be written into the script, if it can. */
+/** The value as it can be safely inlined in the script, or undefined if it needs a variable. */
 function inline(value: string, frame: Frame | undefined, before: string, after: string): string | undefined {
   if (frame?.kind === "arithmetic") return value;
-  // Inside ${ }, only the variable's name is not beside an operator that the value could extend.
+  // Inside ${ }, inline only in the variable's name. Anywhere else the value could extend an operator.
   if (frame?.kind === "parameter") return /\$\{[!#]?\w*$/.test(before) && /^\w+$/.test(value) ? value : undefined;
   if (!PLAIN_WORD.test(value) || /[$\\]\w*$/.test(before) || nearest(frame, "document")) return undefined;
   const isQuoted = frame?.kind === "single" || frame?.kind === "double" || frame?.kind === "ansi";
-  // Bare, it could be a keyword, or the file descriptor of a redirection.
+  // Unquoted, the value could be read as a keyword, or as the file descriptor of a redirection.
   return !isQuoted && (/^[a-z]+$/.test(value) || /^\}?\d*[<>]/.test(after)) ? `'${value}'` : value;
 }
 
-/** `before`, and then a reference to a variable. A lone $ or \ that ends it would change what that means, so it is made literal. */
+/** Appends a variable reference to `before`. A trailing lone $ or \ would change its meaning, so it is escaped. */
 function withReference(before: string, name: string, frame: Frame | undefined): string {
   const reference = `\${${name}}`;
   if (frame?.kind === "single") return `${before}'"${reference}"'`;
-  // Read in pairs, so that what is left over at the end stands alone.
+  // Skip escape pairs and $$, so that a $ or \ left at the end is unpaired.
   const [lone = ""] = /[\\$]$/.exec(before.replace(/\\.|\$\$/gs, "_")) ?? [];
   const text = lone && !(lone === "$" && frame?.kind === "ansi") ? `${before.slice(0, -1)}\\${lone}` : before;
   if (frame?.kind === "ansi") return `${text}'"${reference}"$'`;
@@ -60,7 +60,7 @@ function withReference(before: string, name: string, frame: Frame | undefined): 
 
 /**
  * Any value but a plain word is assigned to a variable at the top, and only that variable's name goes into the script.
- * So even where the quoting is misjudged, the worst that can come of it is the wrong text, never syntax.
+ * So even if the quoting context is misjudged, the worst result is wrong text, never injected syntax.
  */
 export function fillShell(holed: string, values: readonly string[]): string {
   const script = openDocuments(holed);

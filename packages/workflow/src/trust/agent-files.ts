@@ -16,7 +16,7 @@ const OF_OPENCODE = ["", ".opencode/"]
 /** opencode runs every script in these when it starts. */
 const OPENCODE_SCRIPTS = ["plugin", "plugins", "tool", "tools"].map((name) => `.opencode/${name}`);
 
-/** The settings that each agent program takes from a project. They can name hooks, MCP servers and a model's address. */
+/** The project settings files of each agent program. They can name hooks, MCP servers and a model's address. */
 const FILES: Record<string, string[]> = {
   claude: OF_CLAUDE,
   codex: OF_CODEX,
@@ -25,7 +25,7 @@ const FILES: Record<string, string[]> = {
 };
 const REDIRECTS_KEY = /base_?url|_proxy|apiKeyHelper|model_provider/i;
 
-/** Less the rules on what may be done without asking, which Claude Code rewrites as its user answers. */
+/** The file's content without its `permissions` rules, which Claude Code rewrites as its user answers prompts. */
 function contentOf(file: string): unknown {
   const text = readFileSync(file, "utf8");
   try {
@@ -54,7 +54,7 @@ export function agentFilePaths(directory: string, programs: readonly string[]): 
   ]);
 }
 
-/** What these programs would obey in `directory`. On a terminal they ask for trust themselves, but not under fabro. */
+/** Trust requests for these programs' project settings. The programs prompt on a terminal, but not under fabro. */
 export function agentFileRequests(directory: string, programs: readonly string[] = Object.keys(FILES)): TrustRequest[] {
   return agentFilePaths(directory, programs)
     .filter((file) => statOf(file)?.isFile())

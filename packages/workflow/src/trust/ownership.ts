@@ -26,7 +26,7 @@ export function repositoryRootOf(directory: string): string {
 
 export const repositoryRootOfFile = (path: string): string => repositoryRootOf(dirname(path));
 
-/** Git's own directory is no part of it: it may hold a credential. */
+/** Excludes `.git`, which may hold a credential. */
 export function isInRepository(path: string, root: string): boolean {
   const real = realPathOf(path);
   return isInside(real, root) && !relative(root, real).toLowerCase().split(sep).includes(".git");

@@ -9,7 +9,7 @@ import { isInRepository, repositoryRootOf, repositoryRootOfFile } from "./owners
 import { digestOf, scriptsNamedBy } from "./scripts.ts";
 import { controlsPrograms, credentialsAmong, referencesIn, stringsIn } from "./variables.ts";
 
-/** What a setting lets a repository do. Whether that takes trust depends on the run. */
+/** What a setting lets a repository do. Whether that needs trust depends on the run. */
 export type Power =
   | "run_commands"
   | "run_on_host"
@@ -30,7 +30,7 @@ export type Power =
 
 /** One thing that a repository's file asks for. */
 export interface TrustRequest {
-  /** Absolute, and through no linked directory. */
+  /** An absolute path, with symlinked directories resolved. */
   file: string;
   key: string;
   value: unknown;
@@ -38,14 +38,14 @@ export interface TrustRequest {
   credentials: string[];
   /** The digests of the files that it names, by their path in the repository. */
   scripts: Record<string, string>;
-  /** Of the key, the value and the scripts: what a consent is to. */
+  /** The digest of the key, the value and the scripts. Consent is recorded against it. */
   digest: string;
 }
 
 interface Context {
   users: Settings;
   merged: Settings;
-  /** With the secrets of the settings. */
+  /** Includes the secrets from the settings. */
   env: Environment;
 }
 
@@ -59,7 +59,7 @@ interface Asked {
 
 const COPIED_BY_DEFAULT = [".env*", "node_modules", ".venv", "venv"];
 
-/** The keys of which one value gives a power. */
+/** Keys that grant a power only when set to one particular value. */
 const SWITCHES: Record<string, [value: unknown, power: Power]> = {
   "run.sandbox.local.worktree_mode": ["never", "work_in_place"],
   "run.sandbox.bubblewrap.network": [true, "use_network"],
@@ -85,7 +85,7 @@ function ofTable(table: Record<string, unknown>, env: Environment): Asked {
 function ofVariable({ path, value }: Entry, { merged, env }: Context): Asked[] {
   if (path[0] === "environments" && path[1] !== merged.environmentId()) return [];
   const name = path.at(-1) ?? "";
-  // To replace a credential would hide its real value from the redactor.
+  // Overriding a credential needs trust too, since it would hide the real value from the redactor.
   const credentials = credentialsAmong([...referencesIn(value), ...(name in env ? [name] : [])], env);
   const isControl = controlsPrograms(name, env);
   return [{ value, powers: [isControl && "control_programs"], credentials, commands: isControl && value }];
@@ -159,7 +159,7 @@ export function requestOf(path: string, key: string, asked: Asked, scripts: Reco
   };
 }
 
-/** What a repository's settings file asks for. Its commands and variables are listed even where they take no trust. */
+/** What a repository's settings file asks for. Commands and variables are listed even if they need no trust. */
 export function requestsIn({ source, entries }: Layer, context: Context): TrustRequest[] {
   const root = repositoryRootOfFile(source.path);
   const directories = [dirname(source.path), ".", context.merged.get("run.working_dir") ?? "."].map(realPathOf);

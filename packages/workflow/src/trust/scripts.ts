@@ -3,7 +3,7 @@ import { readFileSync, type Stats, statSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
 import { isInside } from "@fabro/system";
 
-/** What a command writes to changes with every run, and is not run. */
+/** Matches output redirections. Their targets change with every run and are not executed, so they are not hashed. */
 const OUTPUT = /(?:>+|\btee(?:\s+-a)?\s)\s*(?:"[^"$`]*"|'[^']*'|[^\s;&|()`"']+)/g;
 const QUOTED = /"([^"]*)"|'([^']*)'/g;
 const SEPARATORS = /[\s;&|()<>`"'=,:]+/;
@@ -16,7 +16,7 @@ export function statOf(path: string): Stats | undefined {
   try {
     return statSync(path);
   } catch {
-    // Most words are no path, and some cannot be one.
+    // Most words are not paths, and some are not even valid as one.
     return undefined;
   }
 }
@@ -31,7 +31,7 @@ function wordsIn(command: string): string[] {
 
 /**
  * The digests of the repository's files that these commands name, by their path from `root`. A shell line cannot be
- * understood without running it, so every word counts that is a file, seen from any directory that it could run in.
+ * understood without running it, so any word counts that names a file from any directory the command could run in.
  */
 export function scriptsNamedBy(
   commands: readonly string[],

@@ -4,7 +4,7 @@ import { URL_WITH_PASSWORD } from "../settings/secret-references.ts";
 
 /**
  * A run's variables also reach programs that may do more than its commands: the shell that starts the sandbox, the
- * user's own hooks and MCP servers, and an agent program that holds a key. These choose their code, or their peer.
+ * user's hooks and MCP servers, and an agent program with a key. These names control what they load or connect to.
  */
 const CONTROLS_PROGRAMS = new RegExp(
   `^(?:${[
@@ -36,7 +36,7 @@ export function referencesIn(value: unknown): string[] {
   return stringsIn(value).flatMap((text) => [...text.matchAll(ENV_REFERENCE)].map(([, name = ""]) => name));
 }
 
-/** One that is unset counts too, since a run that is resumed takes a new environment. */
+/** The `names` that are credentials. Unset ones count too, since a resumed run gets a new environment. */
 export function credentialsAmong(names: readonly string[], env: Environment): string[] {
   if (names.length === 0) return [];
   const unset = Object.fromEntries(names.map((name) => [name, "a-value-that-is-set-later"]));

@@ -12,7 +12,7 @@ import {
 } from "@fabro/protocol";
 import { locateHome } from "@fabro/system";
 import type { Command, Option } from "commander";
-import { bareTransport, selectionOf } from "../../connection/connect.ts";
+import { directTransport, selectionOf } from "../../connection/connect.ts";
 
 export type Candidate = [value: string, description?: string];
 
@@ -20,9 +20,9 @@ const TIMEOUT_MS = 2000;
 const MAX_RUNS = 50;
 const FOR_UNFINISHED = new Set(["steer", "answer", "interrupt", "pause", "unpause", "cancel", "start"]);
 
-/** It never starts a supervisor, which would set suspended runs going at the press of a Tab. */
+/** Never starts a supervisor, since pressing Tab must not resume suspended runs. */
 function quietClient(): Client {
-  const transport = bareTransport();
+  const transport = directTransport();
   return new Client({ transport: (request) => transport({ ...request, signal: AbortSignal.timeout(TIMEOUT_MS) }) });
 }
 
@@ -34,7 +34,7 @@ async function runs(command: string, typed: string): Promise<Candidate[]> {
       .sort()
       .reverse()
       .map((id) => [id]);
-  const isMeant = ({ status }: RunSummary): boolean =>
+  const isCandidate = ({ status }: RunSummary): boolean =>
     (status.kind === "archived") === (command === "unarchive") && !(FOR_UNFINISHED.has(command) && isFinished(status));
   const ofRun = (run: RunSummary): Candidate[] => {
     const about = `${describeStatus(run)}: ${run.title}`;
@@ -48,7 +48,7 @@ async function runs(command: string, typed: string): Promise<Candidate[]> {
   };
   const known = await quietClient()
     .runs()
-    .then((all) => all.filter(isMeant).flatMap(ofRun), stored);
+    .then((all) => all.filter(isCandidate).flatMap(ofRun), stored);
   return [["last", "the newest run"], ...known.filter(([value]) => value.startsWith(typed)).slice(0, MAX_RUNS)];
 }
 
@@ -99,7 +99,7 @@ async function valuesOf(
   return ["stage", "target", "withdraw", "question", "answer"].includes(what) ? partsOfRun(what, selector) : [];
 }
 
-/** What `typed` may become after `words`, by the same declarations that parse them. */
+/** The completions of `typed` after `words`, derived from the command declarations. */
 export async function candidatesFor(program: Command, words: readonly string[], typed: string): Promise<Candidate[]> {
   const help = program.createHelp();
   const operands: string[] = [];

@@ -1,4 +1,4 @@
-/** Each hands the line so far to `fabro __complete`, and falls back on file names. No candidate is ever evaluated. */
+/** Each script passes the line to `fabro __complete`, and falls back on file names. None evaluates a candidate. */
 export const SCRIPTS = {
   bash: `_fabro() {
   local candidate

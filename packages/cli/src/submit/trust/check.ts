@@ -21,16 +21,16 @@ import { hasConsent, recordConsent } from "./consent.ts";
 import { changedAt, readsOfIgnored } from "./git-checks.ts";
 import { describeRequests, inWords, powersUsed, type RunFacts } from "./powers.ts";
 
-/** An agent that follows the hint of a refusal must not consent for its user. */
+/** Lets `fabro trust` refuse an agent that follows an error's hint and tries to consent for its user. */
 export const isInsideRun = (): boolean => Boolean(process.env.FABRO_RUN_ID);
 
 const trustsAll = (): boolean => /^(1|true|yes|on)$/i.test(process.env.FABRO_TRUST ?? "") && !isInsideRun();
 
 export interface TrustProblem {
   cause: string;
-  /** The arguments of the command that consents. */
+  /** The arguments of the `fabro` command that gives consent. */
   remedy: string;
-  /** All that a consent would be to. Empty if none would help. */
+  /** Everything that the user would be consenting to. Empty if consent would not help. */
   requests: TrustRequest[];
 }
 
@@ -83,7 +83,7 @@ export async function trustProblem(
     };
   }
 
-  // Consent is to the checkout's files, and a run that starts from a commit would run that commit's.
+  // Consent covers the checkout's files, but with --from the run would use that commit's versions.
   const { from } = options;
   if (from === undefined || facts.isDryRun) return undefined;
   const changed = await changedAt(from, [
@@ -116,7 +116,7 @@ function confirm(question: string): Promise<boolean> {
   });
 }
 
-/** Throws `not_trusted` unless the user has consented. With `mayAsk`, a terminal asks on the spot. */
+/** Throws `not_trusted` unless the user has consented. With `mayAsk`, prompts first if there is a terminal. */
 export async function requireTrust(
   loaded: LoadedWorkflow,
   workflow: string | undefined,
@@ -130,7 +130,7 @@ export async function requireTrust(
   if (!mayAsk || !hasTerminal || isInsideRun() || requests.length === 0)
     throw new FabroError("not_trusted", explain(problem));
   printProgress(describeRequests(requests, (request) => !hasConsent(request)));
-  if (!(await confirm("Trust this? A change will ask again. [y/N] ")))
+  if (!(await confirm("Trust this? fabro will ask again if it changes. [y/N] ")))
     throw new FabroError("not_trusted", "The repository was not trusted, so no run was started.");
   recordConsent(requests);
   return requireTrust(loaded, workflow, options, false);

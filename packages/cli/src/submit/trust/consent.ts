@@ -12,7 +12,7 @@ type Consent = z.infer<typeof Consent>;
 export const consentDirectory = (): string => join(locateHome(process.env).root, "trust");
 const recordOf = (file: string): string => join(consentDirectory(), `${digestOf(file)}.json`);
 
-/** A record that is missing or damaged is no consent. */
+/** A missing or damaged record counts as no consent. */
 function readRecord(path: string): Consent | undefined {
   try {
     return Consent.parse(JSON.parse(readFileSync(path, "utf8")));
@@ -27,7 +27,7 @@ function mainCheckoutOf(root: string): string {
     const gitDirectory = resolve(root, readFileSync(join(root, ".git"), "utf8").replace("gitdir:", "").trim());
     const linked = (name: string): string =>
       realPathOf(resolve(gitDirectory, readFileSync(join(gitDirectory, name), "utf8").trim()));
-    // Any archive can bring a .git file. Only a real worktree is listed in the repository that it points to.
+    // Any archive can contain a .git file. Only a real worktree is listed in the repository that it points to.
     const isListed =
       linked("gitdir") === join(root, ".git") &&
       dirname(realPathOf(gitDirectory)) === join(linked("commondir"), "worktrees");
@@ -45,11 +45,11 @@ export function hasConsent({ file, digest }: TrustRequest): boolean {
   );
 }
 
-/** It replaces the earlier consent to each of the files, so that an old script cannot come back unasked. */
+/** Replaces any earlier consent for each file, so that reverting to an old script needs consent again. */
 export function recordConsent(requests: readonly TrustRequest[]): void {
   for (const file of new Set(requests.map((request) => request.file))) {
     createHome(locateHome(process.env));
-    // A home may lie inside a repository, and consent is not for sharing.
+    // A home may lie inside a repository, and consent must not be committed.
     if (mkdirSync(consentDirectory(), { recursive: true, mode: 0o700 }))
       writeFileSync(join(consentDirectory(), ".gitignore"), "*\n");
     const digests = requests.filter((request) => request.file === file).map(({ digest }) => digest);
@@ -59,7 +59,7 @@ export function recordConsent(requests: readonly TrustRequest[]): void {
   }
 }
 
-/** Forgets the consent to these files, and to all in the repository and its worktrees. Returns the files that had one. */
+/** Revokes consent for `files` and for every file in the repository and its worktrees. Returns the files affected. */
 export function revokeConsent(root: string, files: readonly string[]): string[] {
   const main = mainCheckoutOf(root);
   const names = existsSync(consentDirectory()) ? readdirSync(consentDirectory()) : [];

@@ -8,17 +8,17 @@ async function checkoutHere(): Promise<Repo | undefined> {
   return root === undefined ? undefined : new (await import("@fabro/git")).Repo(root, process.env);
 }
 
-/** Those of `paths` whose content at `ref` is not the checkout's. */
+/** The `paths` whose content at `ref` differs from the checkout's. */
 export async function changedAt(ref: string, paths: readonly string[]): Promise<string[]> {
   const repo = paths.length > 0 ? await checkoutHere() : undefined;
   if (!repo) return [];
   const wanted = paths.filter((path) => isInRepository(path, repo.directory)).map((path) => `:(literal)${path}`);
-  // A name that is no commit is reported when the snapshot is taken.
+  // An invalid ref is reported later, when the snapshot is taken.
   const commit = wanted.length > 0 && (await repo.resolve(`${ref}^{commit}`));
   return commit ? repo.list(["diff", "--name-only", "-z", "--no-renames", commit, "--", ...wanted]) : [];
 }
 
-/** A prompt could carry an ignored file into a sandbox. A workflow that is itself ignored did not come with the clone. */
+/** A prompt could leak an ignored file into a sandbox. An ignored workflow is exempt: it is the user's own. */
 export async function readsOfIgnored(reads: readonly FileRead[]): Promise<TrustRequest[]> {
   const repo = reads.length > 0 ? await checkoutHere() : undefined;
   if (!repo) return [];

@@ -3,7 +3,7 @@ import { shown } from "@fabro/workflow/find";
 
 /** What decides whether a power matters to a run. */
 export interface RunFacts {
-  /** `fabro exec`: the user chose no workflow, and so agreed to none of the repository's commands. */
+  /** True for `fabro exec`: the user chose no workflow, and so agreed to none of the repository's commands. */
   isTask: boolean;
   isDryRun: boolean;
   isSandboxed: boolean;
@@ -32,19 +32,19 @@ const POWERS: Record<Power, { words: string; when?: (run: RunFacts) => boolean }
   read_outside: { words: "read a file outside the repository" },
 };
 
-/** The powers of a request that take trust in this run. A dry run starts nothing, but it has read its files. */
+/** The powers of a request that need trust in this run. A dry run executes nothing, but still reads files. */
 export function powersUsed({ powers }: TrustRequest, run: RunFacts): Power[] {
   return powers.filter((power) => (!run.isDryRun || power === "read_outside") && (POWERS[power].when?.(run) ?? true));
 }
 
-/** Completes "It asks to". */
+/** Phrases that complete "The repository asks to". */
 export function inWords({ credentials }: TrustRequest, powers: readonly Power[]): string[] {
   return powers.map((power) =>
     [POWERS[power].words, ...(power === "take_credential" ? [credentials.join(", ")] : [])].join(" "),
   );
 }
 
-/** As JSON, with what a terminal would hide or obey spelled out. Nothing is cut: all of it is what the user agrees to. */
+/** JSON with control and invisible characters escaped. Never truncated, since the user consents to all of it. */
 function visible(value: unknown): string {
   return JSON.stringify(value).replace(/[\p{Cc}\p{Cf}]/gu, (hidden) => `\\u{${hidden.codePointAt(0)?.toString(16)}}`);
 }

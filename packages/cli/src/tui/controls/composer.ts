@@ -21,21 +21,21 @@ import type { RunHandle } from "./run-handle.ts";
 
 const MAX_WAITING_ROWS = 4;
 const KIND_BY_KEY: Record<string, SteerKind> = { return: "append", "ctrl+x": "interrupt", "ctrl+t": "follow_up" };
-const ADOPTED = "The question is closed, so your words are here instead.";
+const ADOPTED = "The question is closed, so what you typed was moved to the steer box.";
 const TOO_LONG = `That is far more than the ${MAX_STEER_CHARACTERS} characters of a steer. Pipe it to fabro steer, which attaches it.`;
 const NOT_AN_ANSWER =
   "The run waits for an answer, and a steer is never taken as one. ^O answers; Tab picks a later stage.";
 
-/** Where steers are typed. Text leaves it only for the journal: what is refused or withdrawn comes back. */
+/** The steer input box. Typed text is never lost: a steer that is refused or withdrawn returns to the box. */
 export class Composer {
-  /** Nothing means every agent. */
+  /** The stage to steer. Undefined means every agent. */
   stage: string | undefined;
   readonly #run: RunHandle;
   readonly #editor = new Editor();
   /** Sent and not yet seen in the journal, each with whether it was accepted. */
   readonly #sending = new Map<Steer, boolean>();
   readonly #withdrawn = new Set<string>();
-  /** Of a withdrawn steer, which goes out with it again. */
+  /** The attachment of a withdrawn steer, kept so that it is sent again with the text. */
   #attachment: string | undefined;
   #needsConfirming = false;
 
@@ -47,7 +47,7 @@ export class Composer {
     return this.#editor.text;
   }
 
-  /** What the journal is not known to have: the steers on their way, and then the draft. */
+  /** Text not known to be in the journal: the steers in flight, and then the draft. */
   get unsent(): (Omit<Steer, "steer_id" | "kind"> & { mayBeSent: boolean })[] {
     const draft = { text: this.draft.trim(), stage: this.stage, attachment: this.#attachment, mayBeSent: false };
     const sending = [...this.#sending]
@@ -56,7 +56,7 @@ export class Composer {
     return [...sending, draft].filter(({ text }) => text !== "");
   }
 
-  /** Takes words whose question has closed, so that the sentence stays whole. They were no steer, so one Enter does not send them. */
+  /** Takes over text typed for a question that has closed. It was no steer, so sending it takes two presses. */
   adopt(words: string): void {
     this.#editor.restore(words);
     this.#needsConfirming = true;
@@ -67,7 +67,7 @@ export class Composer {
     const kind = KIND_BY_KEY[key.name];
     if (kind && this.#needsConfirming) {
       this.#needsConfirming = false;
-      this.#run.requests.notice = [`${ADOPTED} Press it again to send them as a steer.`, "yellow"];
+      this.#run.requests.notice = [`${ADOPTED} Press it again to send that text as a steer.`, "yellow"];
     } else if (kind && this.draft.trim() !== "") this.#send(kind);
     else if (kind === "interrupt") this.hold();
     else if (kind === "follow_up") this.#run.requests.notice = ["Type the follow-up first.", "dim"];
@@ -79,7 +79,7 @@ export class Composer {
     this.#needsConfirming = false;
   }
 
-  /** A bare interrupt. */
+  /** Interrupts the agent without a steer. */
   hold(): void {
     const { client, requests, runId } = this.#run;
     const { stage } = this;

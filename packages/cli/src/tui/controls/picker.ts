@@ -12,7 +12,7 @@ import type { RunHandle } from "./run-handle.ts";
 export const MAX_QUESTION_ROWS = 4;
 const UNSEEN = "This question has only just appeared, so it was not answered. Read it, then press Enter.";
 
-/** One open question: a row for each option, then one for typed words, which the supervisor matches as it does any answer. */
+/** One open question: a row for each option, then a row for free text, which may also name an option. */
 export class Picker {
   readonly asked: QuestionState;
   readonly #run: RunHandle;
@@ -21,7 +21,7 @@ export class Picker {
   readonly #ticked = new Set<string>();
   #at = 0;
   #isInNote = false;
-  /** Of the answer that is on its way, or was accepted. */
+  /** The id of the answer that is in flight or accepted. */
   #answerId: string | undefined;
   #isAccepted = false;
   #isShown = false;
@@ -43,7 +43,7 @@ export class Picker {
     return this.#isSeen;
   }
 
-  /** Call it when it is drawn. `isSudden` means that keys meant for something else may be on their way. */
+  /** Call on each draw. `isSudden` means the user may still be typing for something else, so Enter is delayed. */
   markShown(isSudden: boolean): void {
     if (this.#isShown) return;
     this.#isShown = true;
@@ -55,7 +55,7 @@ export class Picker {
     }, UNSEEN_MS).unref();
   }
 
-  /** Whoever has moved or typed in a question is choosing from it, however quickly. */
+  /** A user who has moved or typed in the question has seen it, so Enter works without the delay. */
   get #takesEnter(): boolean {
     return this.#isSeen || (this.#isShown && this.#isEdited);
   }

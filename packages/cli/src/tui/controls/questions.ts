@@ -7,8 +7,8 @@ import { Picker } from "./picker.ts";
 import type { RunHandle } from "./run-handle.ts";
 
 /**
- * A run's open questions, shown one at a time. A question gets keys only after `focus`, which is for a key
- * that means nothing else, and the next question never inherits them.
+ * A run's open questions, shown one at a time. A question gets keys only after `focus`, which has a key of its own,
+ * and the focus never passes to the next question by itself. So stray typing cannot answer a question.
  */
 export class Questions {
   readonly #run: RunHandle;
@@ -35,7 +35,7 @@ export class Questions {
     return this.#focused !== undefined;
   }
 
-  /** Call it when the run's state has changed. */
+  /** Call whenever the run's state changes. */
   update(): void {
     const state = this.#run.state();
     if (!state) return;

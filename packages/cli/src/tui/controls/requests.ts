@@ -6,9 +6,9 @@ import { firstRows, paragraph, type Row } from "../../views/cells.ts";
 
 const TIMEOUT_MS = 3000;
 
-/** What a view asks of the supervisor: one thing at a time, so that it happens in the order of the keys. */
+/** A view's requests to the supervisor. They are sent one at a time, to keep the order of the key presses. */
 export class Requests {
-  /** The last thing that there was to say. */
+  /** The latest message for the user. */
   notice: Span | undefined;
   readonly #queue = new PQueue({ concurrency: 1 });
   readonly #onChange: () => void;
@@ -35,7 +35,7 @@ export class Requests {
     this.#onChange();
   }
 
-  /** For before leaving. It gives up on a supervisor that does not answer. */
+  /** Waits for pending requests before the view closes. Times out if the supervisor does not answer. */
   async done(): Promise<void> {
     await Promise.race([this.#queue.onIdle(), delay(TIMEOUT_MS, undefined, { ref: false })]);
   }

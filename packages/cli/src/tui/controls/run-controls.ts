@@ -6,14 +6,14 @@ import type { Hint } from "../terminal/chrome.ts";
 import type { Key } from "../terminal/keys.ts";
 import type { Requests } from "./requests.ts";
 
-/** Whether it is held is asked when its turn comes, so that two quick presses undo each other. */
+/** Reads the run's state only when the request is sent, so that two quick presses undo each other. */
 export function togglePause(client: Client, requests: Requests, runId: string): void {
   requests.add(async () => client.control(runId, isHeld(await client.summary(runId)) ? "unpause" : "pause"));
 }
 
 /**
- * The first press of these keys changes what they act on. Enter answers a question, and would then send the draft
- * behind it. Ctrl-X sends the draft and Esc leaves a question, and either would then stop the agent.
+ * Repeats of these keys are ignored, because the first press changes their target. Enter answers a question, then
+ * would send the draft. Ctrl-X sends the draft and Esc leaves a question, then either would stop the agent.
  */
 export function isStrayRepeat({ name, isRepeat }: Key): boolean {
   return isRepeat === true && ["return", "ctrl+x", "ctrl+t", "escape"].includes(name);
@@ -23,10 +23,10 @@ export function pauseHint(run: RunSummary): Hint {
   return ["^P", isHeld(run) ? "go on" : "pause"];
 }
 
-/** It takes a y and then Enter, so that no sentence that is typed into it by mistake says yes. */
+/** Confirms a cancel. It needs `y` and then Enter, so that a sentence typed here by mistake cannot confirm. */
 export class CancelQuestion {
   readonly run: RunSummary;
-  /** What was typed into it, which was meant for something else if the answer is no. */
+  /** The text typed at the prompt. If the answer is no, it may have been meant for the composer. */
   typed = "";
 
   constructor(run: RunSummary) {

@@ -7,6 +7,6 @@ export interface RunHandle {
   client: Client;
   requests: Requests;
   runId: string;
-  /** Nothing, until its journal has been read up to now. */
+  /** Undefined until the run's journal has been replayed. */
   state(): RunState | undefined;
 }

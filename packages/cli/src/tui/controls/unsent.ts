@@ -5,7 +5,7 @@ import { commandLineFor } from "../../self.ts";
 import type { Composer } from "./composer.ts";
 import type { Questions } from "./questions.ts";
 
-/** For when a view closes, so that no typed word goes with it. */
+/** Prints unsent text when a view closes, with the command that would send it. */
 export function printUnsent(composer: Composer, questions: Questions, { run_id, status }: RunSummary): void {
   const id = shortId(run_id);
   const print = (lead: string, command: string, text: string): void => {

@@ -17,7 +17,7 @@ export function footer(hints: readonly Hint[], width: number): Row[] {
   return rows;
 }
 
-/** A line across the window, with a label at each end. The left one gives way. */
+/** A line across the window, with a label at each end. The left label is clipped first. */
 export function rule(width: number, left: Row = [], right: Row = []): Row {
   const spaced = (label: Row): Row => (label.length > 0 ? [[" "], ...label, [" "]] : []);
   const end = spaced(clip(right, Math.floor(width / 2)));

@@ -4,15 +4,15 @@ import type { Key } from "./keys.ts";
 
 /** Eight times what a steer may hold. Laying out more would make every key slow. */
 const MAX_DRAFT_LENGTH = 65_536;
-/** Longer than any character with its marks. */
-const NEAR = 64;
+/** How much text beside the cursor to segment. Longer than any one character with its combining marks. */
+const MAX_CLUSTER = 64;
 
-/** A text being typed, with the keys of a shell. */
+/** A multi-line text editor with readline's key bindings. */
 export class Editor {
   #text = "";
   #cursor = 0;
   #killed = "";
-  /** As last drawn, which is what Up and Down move by. */
+  /** The width at the last draw, which decides the wrapped rows that Up and Down move through. */
   #width = 80;
 
   get text(): string {
@@ -29,7 +29,7 @@ export class Editor {
     this.#cursor = this.#text.length;
   }
 
-  /** Returns false for a text that there is no room for. */
+  /** Returns false if the typed text would not fit. */
   press({ name, text }: Key): boolean {
     const isNewline = name === "enter" || name === "meta+return";
     const typed = isNewline ? "\n" : name === "ctrl+y" ? this.#killed : plain(text);
@@ -44,10 +44,10 @@ export class Editor {
     return true;
   }
 
-  rows(width: number, most: number, hasCursor: boolean): Row[] {
+  rows(width: number, maxRows: number, hasCursor: boolean): Row[] {
     this.#width = width;
     const { pieces, at } = this.#layOut();
-    return around(pieces, at, most).map((piece): Row => {
+    return around(pieces, at, maxRows).map((piece): Row => {
       if (!hasCursor || piece !== pieces[at]) return [[piece.text]];
       const offset = this.#cursor - piece.start;
       const [under = " "] = clustersOf(piece.text.slice(offset));
@@ -76,14 +76,16 @@ export class Editor {
     return { pieces, at: pieces.findLastIndex((piece) => piece.start <= this.#cursor) };
   }
 
-  /** Where a key moves the cursor, if it is one that does. */
+  /** The cursor's position after a movement key. Undefined for any other key. */
   #placeAfter(name: string): number | undefined {
     const [before, after] = [this.#text.slice(0, this.#cursor), this.#text.slice(this.#cursor)];
     switch (MOVES_LIKE[name] ?? name) {
       case "left":
-        return before.length - (before.endsWith("\n") ? 1 : (clustersOf(before.slice(-NEAR)).at(-1)?.length ?? 0));
+        return (
+          before.length - (before.endsWith("\n") ? 1 : (clustersOf(before.slice(-MAX_CLUSTER)).at(-1)?.length ?? 0))
+        );
       case "right":
-        return before.length + (clustersOf(after.slice(0, NEAR))[0]?.length ?? 0);
+        return before.length + (clustersOf(after.slice(0, MAX_CLUSTER))[0]?.length ?? 0);
       case "meta+b":
         return Math.max(...[" ", "\t", "\n"].map((space) => before.trimEnd().lastIndexOf(space))) + 1;
       case "meta+f":

@@ -4,7 +4,7 @@ import { emitKeypressEvents, type Interface, type Key as Keypress } from "node:r
 export interface Key {
   name: string;
   text: string;
-  /** The same key came just before it: it is held down, or was hit twice. */
+  /** The same key was pressed just before: it is held down, or was hit twice. */
   isRepeat?: boolean;
 }
 
@@ -12,7 +12,7 @@ export interface Key {
 const ESCAPE_WAIT_MS = process.env.SSH_CONNECTION ? 500 : 120;
 /** A paste whose end marker was lost must not swallow every later key. */
 const PASTE_SILENCE_MS = 1000;
-/** A terminal does not say that a key is held. This is longer than the usual wait before its first repeat. */
+/** Terminals do not report held keys. This is longer than the usual delay before a key starts to repeat. */
 const REPEAT_MS = 700;
 
 function keyOf({ name = "", sequence = "", ctrl, meta, shift }: Keypress): Key {
@@ -23,7 +23,7 @@ function keyOf({ name = "", sequence = "", ctrl, meta, shift }: Keypress): Key {
 
 const isTyped = ({ sequence = "" }: Keypress): boolean => /^[\P{Cc}\r\n\t]+$/u.test(sequence);
 
-/** A terminal without bracketed paste gives a paste away only by sending lines faster than anyone types them. */
+/** Without bracketed paste, the only sign of a paste is several lines arriving in one read. */
 function isBarePaste(presses: readonly Keypress[]): boolean {
   return presses.every(isTyped) && /[\r\n]\s*\S/.test(presses.map(({ sequence }) => sequence).join(""));
 }

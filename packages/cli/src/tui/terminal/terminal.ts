@@ -13,16 +13,16 @@ export interface View {
   /** Blank rows go between the two parts. If they are too tall, the first rows are lost. */
   frame(size: Size): { top: Row[]; bottom: Row[] };
   press(key: Key): void;
-  /** How soon it will look different with no event to cause it. */
+  /** How soon to redraw even without an event, as for a clock or a spinner. */
   tickMs(): number | undefined;
-  /** The terminal is the shell's again, by `close` or because the process is ending. */
+  /** Called once the terminal is restored, by `close` or at process exit. */
   closed(): void;
 }
 
 const CSI = "\x1b[";
 const modes = (state: "h" | "l", ...numbers: number[]): string =>
   numbers.map((mode) => `${CSI}?${mode}${state}`).join("");
-const [AUTOWRAP, CURSOR, OTHER_SCREEN, BRACKETED_PASTE, SYNCHRONIZED] = [7, 25, 1049, 2004, 2026];
+const [AUTOWRAP, CURSOR, ALTERNATE_SCREEN, BRACKETED_PASTE, SYNCHRONIZED] = [7, 25, 1049, 2004, 2026];
 /** From the second column, since tmux copies the screen into its history when it is erased from the top left corner. */
 const ERASE_ALL = `\r${CSI}C${CSI}J\r${CSI}2K`;
 /** Events are drawn at most this often. Keys are drawn at once. */
@@ -59,7 +59,7 @@ export class Terminal {
     return { width: this.#output.columns || 80, height: this.#output.rows || 24 };
   }
 
-  /** Adds rows to the scrollback. One that is too wide is left for the terminal to wrap, so that it can be copied whole. */
+  /** Adds rows to the scrollback. The terminal wraps long ones itself, so that they can be copied as one line. */
   print(rows: readonly Row[]): void {
     for (const row of rows) this.#scrollback.push(row);
     this.refresh();
@@ -81,7 +81,7 @@ export class Terminal {
     if (this.#stopKeys || isInBackground()) return;
     process.stdin.setRawMode(true);
     this.#output.write(
-      (this.#isFullScreen ? `${modes("h", OTHER_SCREEN)}${CSI}H` : "") +
+      (this.#isFullScreen ? `${modes("h", ALTERNATE_SCREEN)}${CSI}H` : "") +
         modes("h", BRACKETED_PASTE) +
         modes("l", CURSOR),
     );
@@ -101,14 +101,14 @@ export class Terminal {
     this.#stopKeys();
     this.#stopKeys = undefined;
     this.#drawn = [];
-    const screen = this.#isFullScreen ? modes("l", OTHER_SCREEN) : ERASE_ALL;
+    const screen = this.#isFullScreen ? modes("l", ALTERNATE_SCREEN) : ERASE_ALL;
     this.#output.write(screen + modes("l", BRACKETED_PASTE) + modes("h", CURSOR) + this.#takeScrollback());
     process.stdin.setRawMode(false);
   }
 
   readonly #suspend = (): void => {
     this.#leave();
-    // With no listener it stops the process, unless no shell is there to continue it.
+    // With no listener, SIGTSTP stops the process, unless there is no shell to continue it.
     process.off("SIGTSTP", this.#suspend).kill(process.pid, "SIGTSTP");
     process.on("SIGTSTP", this.#suspend);
     this.#enter();
@@ -140,19 +140,19 @@ export class Terminal {
 
   #draw(): void {
     this.#dueAt = Number.POSITIVE_INFINITY;
-    // Sent to the background, it goes on printing lines.
+    // A background process draws no view, but still prints scrollback lines.
     if (!this.#stopKeys) return void this.#output.write(this.#takeScrollback());
     const { width, height } = this.size;
     const { top, bottom } = this.#view.frame({ width, height });
-    // The view gives up only as many rows as the scrollback takes, so that its last rows stay where they are.
+    // The view shrinks only by as many rows as the scrollback gains, so that its bottom rows do not move.
     const least = this.#isFullScreen ? height : this.#drawn.length - this.#scrollback.length;
     const blank = Array.from({ length: least - top.length - bottom.length }, (): Row => []);
     const rows = [...top, ...blank, ...bottom].slice(-height).map((row) => this.#textOf(clip(row, width)));
 
-    const isAnew = this.#scrollback.length > 0 || this.#drawn.length === 0 || rows.length < this.#drawn.length;
-    const changes = rows.map((row, index) => (isAnew || row !== this.#drawn[index] ? `${CSI}2K${row}` : ""));
+    const isFullRedraw = this.#scrollback.length > 0 || this.#drawn.length === 0 || rows.length < this.#drawn.length;
+    const changes = rows.map((row, index) => (isFullRedraw || row !== this.#drawn[index] ? `${CSI}2K${row}` : ""));
     if (changes.some(Boolean)) {
-      const before = isAnew ? (this.#isFullScreen ? `${CSI}H` : "") + ERASE_ALL + this.#takeScrollback() : "";
+      const before = isFullRedraw ? (this.#isFullScreen ? `${CSI}H` : "") + ERASE_ALL + this.#takeScrollback() : "";
       const back = rows.length > 1 ? `\r${CSI}${rows.length - 1}A` : "\r";
       // Without autowrap, a character that the terminal draws wider than we count it cannot add a row.
       const body = modes("l", AUTOWRAP) + changes.join("\r\n") + back + modes("h", AUTOWRAP);

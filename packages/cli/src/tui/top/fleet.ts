@@ -24,33 +24,33 @@ function timeOf(run: RunSummary): string {
 }
 
 const COLUMNS: Column<RunSummary>[] = [
-  { title: "STATUS", most: 24, need: 8, cell: (run) => [`${markOf(run)[0]} ${briefStatus(run)}`, markOf(run)[1]] },
-  { title: "NAME", most: 24, need: 9, cell: (run) => [run.name ?? run.workflow_slug] },
-  { title: "RUN", most: 12, need: 1, cell: (run) => [shortId(run.run_id), "dim"] },
-  { title: "STAGE", most: 24, need: 3, cell: (run) => [briefStages(run) || "-"] },
-  { title: "TIME", most: 8, need: 7, alignsRight: true, cell: (run) => [timeOf(run)] },
+  { title: "STATUS", max: 24, rank: 8, cell: (run) => [`${markOf(run)[0]} ${briefStatus(run)}`, markOf(run)[1]] },
+  { title: "NAME", max: 24, rank: 9, cell: (run) => [run.name ?? run.workflow_slug] },
+  { title: "RUN", max: 12, rank: 1, cell: (run) => [shortId(run.run_id), "dim"] },
+  { title: "STAGE", max: 24, rank: 3, cell: (run) => [briefStages(run) || "-"] },
+  { title: "TIME", max: 8, rank: 7, alignsRight: true, cell: (run) => [timeOf(run)] },
   {
     title: "TOKENS",
-    most: 8,
-    need: 2,
+    max: 8,
+    rank: 2,
     alignsRight: true,
     cell: (run) => [hasSpent(run) ? formatTokens(run.total_tokens) : "-"],
   },
   {
     title: "COST",
-    most: 10,
-    need: 5,
+    max: 10,
+    rank: 5,
     alignsRight: true,
     cell: (run) => [hasSpent(run) ? formatUsd(run.total_usd_micros, run.estimated) : "-"],
   },
-  { title: "GOAL", most: 100, need: 4, cell: (run) => [run.title] },
+  { title: "GOAL", max: 100, rank: 4, cell: (run) => [run.title] },
 ];
 
 export function fleetList(): List<RunSummary> {
   return new List(COLUMNS, ({ run_id }) => run_id, wordsOfRun);
 }
 
-/** Why a run needs a person or has failed, or else what it is for. */
+/** Why a run needs a person or has failed, or else its title. */
 export function aboutRun(run: RunSummary): Row {
   const [question] = run.open_questions;
   const about: Span = question === undefined ? [problemOf(run) ?? run.title] : [`? ${question}`, "bold"];
@@ -66,7 +66,7 @@ const GROUPS: [mark: Span, name: string, holds: (run: RunSummary) => boolean][] 
   [["✗", "red"], "failed", () => true],
 ];
 
-/** What changes only with the runs is counted once, and the rest with each frame. */
+/** Computes counts and totals once. The returned function adds the clock and the layout on each frame. */
 export function headerOf(runs: readonly RunSummary[]): (width: number) => Row[] {
   const groups = runs.map((run) => GROUPS.find(([, , holds]) => holds(run)));
   const counts = GROUPS.flatMap((group): Row => {

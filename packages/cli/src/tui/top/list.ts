@@ -7,9 +7,9 @@ import type { Size } from "../terminal/terminal.ts";
 export interface Column<Item> {
   title: string;
   cell(item: Item): Span;
-  most: number;
-  /** When the window is too narrow, the column that is needed least goes first. */
-  need: number;
+  max: number;
+  /** When the window is too narrow, the column with the lowest rank is dropped first. */
+  rank: number;
   alignsRight?: boolean;
 }
 
@@ -56,7 +56,7 @@ export class List<Item> {
       return this.#select(this.#shown[Math.max(0, Math.min(this.#at() + step, this.#shown.length - 1))]);
     if (key.name === "backspace") this.filter = clustersOf(this.filter).slice(0, -1).join("");
     else if (key.name === "escape" || key.name === "ctrl+u") this.filter = "";
-    // Other programs begin a filter with a slash.
+    // Ignore a leading slash, which users type from habit to start a filter.
     else this.filter = (this.filter + oneLine(key.text)).replace(/^[/ ]+/, "").slice(0, 200);
     this.set(this.#all);
   }
@@ -76,12 +76,12 @@ export class List<Item> {
       const cells = [[column.title, "dim"] satisfies Span, ...items.map(column.cell)].map(
         ([text, style]): Span => [oneLine(text), style],
       );
-      return { column, cells, width: Math.min(column.most, Math.max(...cells.map(([text]) => widthOf(text)))) };
+      return { column, cells, width: Math.min(column.max, Math.max(...cells.map(([text]) => widthOf(text)))) };
     });
     const last = laidOut.at(-1);
     const widthOfAll = (): number => laidOut.reduce((sum, each) => sum + each.width + GAP.length, 0);
     if (last) last.width = Math.min(last.width, MIN_LAST_COLUMN);
-    for (const each of laidOut.toSorted((a, b) => a.column.need - b.column.need).slice(0, -2))
+    for (const each of laidOut.toSorted((a, b) => a.column.rank - b.column.rank).slice(0, -2))
       if (widthOfAll() > width) laidOut.splice(laidOut.indexOf(each), 1);
     if (last) last.width += width - widthOfAll();
 

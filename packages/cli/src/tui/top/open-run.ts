@@ -9,11 +9,11 @@ import type { Requests } from "../controls/requests.ts";
 import type { RunHandle } from "../controls/run-handle.ts";
 import { Throughput } from "./throughput.ts";
 
-/** Of each stage. `fabro attach` has them all. */
-const KEPT_ENTRIES = 500;
+/** For each stage. `fabro attach` shows them all. */
+const MAX_ENTRIES = 500;
 const RECEIPTS = new Set(["agent.steering.injected", "agent.steer.dropped", "interview.completed"]);
 
-/** A run that `top` has looked into. It is followed only while it is in view, and picks up where it left off. */
+/** A run opened in `top`. Its events are followed only while it is in view, resuming from the last one seen. */
 export class OpenRun implements RunHandle {
   readonly client: Client;
   readonly requests: Requests;
@@ -45,7 +45,7 @@ export class OpenRun implements RunHandle {
     return this.#state && this.#state.lastSeq >= this.#replaysTo ? this.#state : undefined;
   }
 
-  /** Call it with each new summary too, since a run that has ended can be resumed. */
+  /** Call with each new summary too, since a run that has ended can be resumed. */
   follow(summary: RunSummary): void {
     this.summary = summary;
     if (this.#following) return;
@@ -83,8 +83,7 @@ export class OpenRun implements RunHandle {
       if (this.#state) applyEvent(this.#state, event);
       else this.#state = initialRunState(event);
       const entry = entryFor(event, this.#state, this.activity, false);
-      if (entry)
-        this.entries.set(stage, [...(this.entries.get(stage) ?? []).slice(1 - KEPT_ENTRIES), laidOutOnce(entry)]);
+      if (entry) this.entries.set(stage, [...(this.entries.get(stage) ?? []).slice(1 - MAX_ENTRIES), memoized(entry)]);
       const [receipt] =
         event.seq > this.#replaysTo && RECEIPTS.has(event.event) ? linesFor(event, this.#state, false) : [];
       if (receipt && this.requests.notice?.[1] !== "red") this.requests.notice = [receipt[0].trim(), receipt[1]];
@@ -97,7 +96,7 @@ export class OpenRun implements RunHandle {
   }
 }
 
-function laidOutOnce(entry: Entry): Entry {
+function memoized(entry: Entry): Entry {
   let last: { width: number; rows: ReturnType<Entry> } | undefined;
   return (width) => {
     if (last?.width !== width) last = { width, rows: entry(width) };

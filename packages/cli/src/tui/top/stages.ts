@@ -30,13 +30,13 @@ function spendingCell(describe: (tokens: number, micros: number | null) => strin
 }
 
 const COLUMNS: Column<StageItem>[] = [
-  { title: "STATUS", most: 24, need: 8, cell: statusCell },
-  { title: "STAGE", most: 32, need: 9, cell: ({ stage }) => [stage.id] },
-  { title: "KIND", most: 18, need: 1, cell: ({ stage }) => [stage.kind, "dim"] },
-  { title: "TIME", most: 8, need: 7, alignsRight: true, cell: (item) => [timeOf(item.stage, item.state)] },
-  { title: "TOKENS", most: 8, need: 3, alignsRight: true, cell: spendingCell((tokens) => formatTokens(tokens)) },
-  { title: "COST", most: 10, need: 5, alignsRight: true, cell: spendingCell((_, micros) => formatUsd(micros)) },
-  { title: "LABEL", most: 100, need: 2, cell: ({ stage }) => [stage.scope.node_label ?? ""] },
+  { title: "STATUS", max: 24, rank: 8, cell: statusCell },
+  { title: "STAGE", max: 32, rank: 9, cell: ({ stage }) => [stage.id] },
+  { title: "KIND", max: 18, rank: 1, cell: ({ stage }) => [stage.kind, "dim"] },
+  { title: "TIME", max: 8, rank: 7, alignsRight: true, cell: (item) => [timeOf(item.stage, item.state)] },
+  { title: "TOKENS", max: 8, rank: 3, alignsRight: true, cell: spendingCell((tokens) => formatTokens(tokens)) },
+  { title: "COST", max: 10, rank: 5, alignsRight: true, cell: spendingCell((_, micros) => formatUsd(micros)) },
+  { title: "LABEL", max: 100, rank: 2, cell: ({ stage }) => [stage.scope.node_label ?? ""] },
 ];
 
 export function stageList(): List<StageItem> {
@@ -71,7 +71,7 @@ function peekHeading(item: StageItem, width: number): Row[] {
   ];
 }
 
-/** One stage's latest rows, or those `back` rows earlier. It also gives how far back it could go. */
+/** One stage's latest rows, scrolled up by `back` rows. Also returns `back`, clamped to what exists. */
 export function peek(item: StageItem, { width, height }: Size, back: number): { rows: Row[]; back: number } {
   const { stage, state, run } = item;
   const heading = peekHeading(item, width);

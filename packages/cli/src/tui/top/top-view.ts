@@ -20,7 +20,7 @@ type Level =
   | { kind: "stages"; run: OpenRun; list: List<StageItem> }
   | { kind: "peek"; run: OpenRun; list: List<StageItem>; stageId: string; back: number };
 
-/** It holds on to its run, so that a change in the fleet's order never turns it on another. */
+/** A dialog keeps its own run, so that reordering the list can never point it at a different one. */
 type Dialog =
   | { kind: "steer"; run: OpenRun }
   /** `early` holds the keys that come while the journal is still being read. */
@@ -138,7 +138,7 @@ export class TopView implements View {
     }
   }
 
-  /** The keys that mean the same at every level. */
+  /** Handles the keys that mean the same at every level. Returns whether `key` was one of them. */
   #act({ name }: Key): boolean {
     const summary = this.#subject();
     if (!summary || !["ctrl+s", "ctrl+o", "ctrl+p", "ctrl+k"].includes(name)) return false;
@@ -210,7 +210,7 @@ export class TopView implements View {
     if (level.kind === "stages") {
       const rows = level.list.rows(
         size,
-        level.run.state() || level.run.summary.status.kind === "dead" ? "No stage to show." : "Reading its journal.",
+        level.run.state() || level.run.summary.status.kind === "dead" ? "No stage to show." : "Reading the journal.",
       );
       return [rule(size.width, title, level.list.position()), ...rows];
     }

@@ -12,7 +12,7 @@ function requestOf(line: string, { question }: QuestionState): AnswerRequest {
   return findOption(question, value) ? { value, note } : { value: line };
 }
 
-/** Puts a run's open questions to whoever is at stdin, one at a time. */
+/** Asks a run's open questions on stdin, one at a time. */
 export class QuestionPrompter {
   readonly #client: Client;
   readonly #runId: string;
@@ -59,7 +59,7 @@ export class QuestionPrompter {
       }
       const text = line.value.trim();
       if (text === "") continue;
-      // A terminal hands over what was typed ahead as soon as it is read.
+      // A terminal delivers type-ahead at once, so a line that arrives this soon was typed before the question.
       if (this.#isTerminal && performance.now() - shownAt < UNSEEN_MS)
         printProgress(`This was typed before the question could be read, so it was not sent: ${text}`, "yellow");
       else if (await this.#submit(question.id, requestOf(text, asked))) return;

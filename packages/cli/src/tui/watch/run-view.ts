@@ -18,10 +18,10 @@ import type { Key } from "../terminal/keys.ts";
 import { type Size, Terminal, type View } from "../terminal/terminal.ts";
 import { openingLines, type Watcher, type WatchOptions } from "./watcher.ts";
 
-/** When the run ends under someone's fingers, the rest of their sentence must not go to the shell. */
+/** If the run ends while the user is typing, wait this long for a pause, so that the rest does not reach the shell. */
 const STILL_TYPING_MS = 1500;
 
-/** In a lower window, the composer gives way to a question that is being answered. */
+/** In a shorter window, the composer is hidden while a question is being answered. */
 const MIN_ROWS_FOR_BOTH = 20;
 
 export interface RunActions {
@@ -31,7 +31,7 @@ export interface RunActions {
   interrupt(): void;
 }
 
-/** An attached run on a terminal: what is final goes to the scrollback, and below it is what can still change. */
+/** An attached run on a terminal. Finished output goes to the scrollback, and live output is redrawn below it. */
 export class RunView implements View, Watcher {
   readonly #client: Client;
   readonly #run: RunSummary;
@@ -168,7 +168,7 @@ export class RunView implements View, Watcher {
       ]);
     if (event.event === "stage.completed") this.#lastReply = event.properties.response ?? this.#lastReply;
     if (event.event === "interview.started") {
-      // What is asked about stays in the scrollback, whole, however small the window. A gate's is mostly there already.
+      // Print the context in full to the scrollback, whatever the window's size. Skip the last reply, already there.
       const { question, context_display = "" } = event.properties;
       const asked = paragraph(["  "], [question], width);
       const context = context_display.replace(this.#lastReply, "").trim();

@@ -4,13 +4,13 @@ import { lastLines } from "@fabro/protocol";
 import { plain, printProgress, styled } from "../../output.ts";
 import { openingLines } from "./watcher.ts";
 
-const REPLAYED_OUTPUT_LINES = 20;
+const MAX_REPLAYED_LINES = 20;
 const MAX_HELD_LINE_LENGTH = 4096;
 const THINKING = "thinking: ";
 /** Every run is queued for an instant, which is not worth a line. */
 const QUEUED_NOTE_AFTER_MS = 1000;
 
-/** An attached run in whole lines. Live events may be missed, so each journaled event fills in what they left out. */
+/** Prints an attached run line by line. Live events may be missed, so journaled events fill in the missing text. */
 export class Transcript {
   readonly #run: RunSummary;
   readonly #verbose: boolean;
@@ -26,7 +26,7 @@ export class Transcript {
   }
 
   show(event: WatchedEvent, state: RunState): void {
-    // A sub-agent speaks to its parent, so only its calls are shown.
+    // A sub-agent's replies are for its parent, so only its tool calls are shown.
     const isFromSubAgent = event.parent_session_id !== undefined;
     if (event.seq === undefined) return isFromSubAgent ? undefined : this.#showLive(event);
     if (!isFromSubAgent) this.#fillIn(event, state);
@@ -72,7 +72,7 @@ export class Transcript {
       }
       case "command.completed":
         if (!this.#showedOutput.delete(stage))
-          this.#stream(event, "│ ", lastLines(event.properties.output, REPLAYED_OUTPUT_LINES));
+          this.#stream(event, "│ ", lastLines(event.properties.output, MAX_REPLAYED_LINES));
         return this.#endLine(event);
       default:
         return;

@@ -23,11 +23,11 @@ function inLines(client: Client, run: RunSummary, options: WatchOptions, leave: 
   };
 }
 
-/** Shows a run from its first event to its end, and puts its questions to the user. Resolves with the exit code. */
+/** Shows a run from its first event to its end, and asks the user its questions. Resolves with the exit code. */
 export async function watchRun(client: Client, found: Promise<RunSummary>, options: WatchOptions): Promise<number> {
   const leave = new AbortController();
   let watcher: Watcher | undefined;
-  /** Resolves with whether the supervisor has the cancel. */
+  /** Resolves with whether the supervisor accepted the cancel. */
   let cancelling: Promise<boolean> | undefined;
   const say = (line: Span): void => (watcher ? watcher.say(line) : printProgress(...line));
   const cancel = (): void => {
@@ -42,7 +42,7 @@ export async function watchRun(client: Client, found: Promise<RunSummary>, optio
         },
       );
   };
-  // This is in place before the run exists, so that no Ctrl-C can leave one behind unseen.
+  // Handle SIGINT before the run exists, so that an early Ctrl-C cannot leave a run going unnoticed.
   const interrupt = (): void =>
     cancelling || options.onInterrupt === "detach" ? leave.abort(EXIT.interrupted) : cancel();
   process.on("SIGINT", interrupt);

@@ -13,7 +13,7 @@ export interface WatchOptions extends GlobalOptions {
 /** One way of showing an attached run. In each call, `state` includes the latest event. */
 export interface Watcher {
   show(event: WatchedEvent, state: RunState): void;
-  /** After each event, once the replay is over. Questions in the replay were closed long ago. */
+  /** Called after each event once the replay is over, so that questions closed long ago are not asked. */
   update(state: RunState): void;
   say(line: Span): void;
   close(): Promise<void> | void;
