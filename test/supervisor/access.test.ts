@@ -108,8 +108,8 @@ scenario("an address that cannot be used is named, and costs no run", async (wor
   const taken = new URL(await serve(world, (_request, response) => response.end())).port;
   for (const [bind, cause] of [
     [taken, /Cannot listen on 127.0.0.1:\d+.*--bind/],
-    ["no such:thing", /is no address/],
-    ["70000", /is no address/],
+    ["no such:thing", /is not a valid address/],
+    ["70000", /is not a valid address/],
   ]) {
     const { code, stderr } = await world.cli(["web", "--bind", bind]);
     assert.equal(code, 1);

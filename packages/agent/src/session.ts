@@ -43,7 +43,7 @@ export interface SteerDelivery {
 /** The steering interface of a stage's main agent. A sub-agent gets only a `SteerSource`. */
 export interface StageSteers extends SteerSource, SteerDelivery {
   /** Resolves once `take` would take something. */
-  whenOwed(signal: AbortSignal): Promise<unknown>;
+  whenPending(signal: AbortSignal): Promise<unknown>;
   holdingFor(subAgentId: string): HoldPort;
 }
 

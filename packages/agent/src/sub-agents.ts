@@ -60,7 +60,7 @@ export class SubAgents {
     if (ended) {
       await withChildController([signal], (waiting) =>
         this.#steers
-          .whileIdle(untilAborted(Promise.race([ended, this.#steers.whenOwed(waiting.signal)]), signal))
+          .whileIdle(untilAborted(Promise.race([ended, this.#steers.whenPending(waiting.signal)]), signal))
           .finally(() => waiting.abort()),
       );
     }

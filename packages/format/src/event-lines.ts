@@ -5,8 +5,8 @@ import {
   describeOption,
   excerpt,
   formatDuration,
-  ITS_OWN_MODEL,
   lastLines,
+  PROGRAM_DEFAULT_MODEL,
   passedCap,
   plural,
   SCRIPTED,
@@ -57,7 +57,11 @@ function stageLines(event: JournalEvent, state: RunState, verbose: boolean): Spa
     case "agent.acp.started": {
       const { mode, model, command, paid_by } = event.properties;
       if (!paid_by) return [[`  agent: ${excerpt(command, 160)}`, "dim"]];
-      const parts = [AGENT_PROGRAMS[mode as AgentProgram].title, model !== ITS_OWN_MODEL && model, PAYERS[paid_by]];
+      const parts = [
+        AGENT_PROGRAMS[mode as AgentProgram].title,
+        model !== PROGRAM_DEFAULT_MODEL && model,
+        PAYERS[paid_by],
+      ];
       return [[`  agent: ${parts.filter(Boolean).join(", ")}`, "dim"]];
     }
     case "command.started":

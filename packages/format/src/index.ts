@@ -17,7 +17,7 @@ export {
   matchesFilter,
   problemOf,
   reasonsToWait,
+  searchTextOf,
   spentIn,
-  wordsOfRun,
 } from "./status.ts";
 export { subjectOf } from "./tool-calls.ts";

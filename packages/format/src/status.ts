@@ -104,7 +104,7 @@ export function briefStages({ active_stages }: RunSummary): string {
 }
 
 /** The text that a filter is matched against. */
-export function wordsOfRun(run: RunSummary): string {
+export function searchTextOf(run: RunSummary): string {
   return [
     run.name,
     run.workflow_slug,

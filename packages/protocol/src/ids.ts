@@ -28,7 +28,7 @@ export function parseStageSelector(selector: string): { nodeId: string; visit?: 
   return nodeId === undefined ? { nodeId: selector } : { nodeId, visit: Number(visit) };
 }
 
-export function selectorNames(selector: string, stage: string): boolean {
+export function selectorMatches(selector: string, stage: string): boolean {
   return selector === stage || selector === parseStageSelector(stage).nodeId;
 }
 

@@ -8,9 +8,9 @@ export const PIECE_LENGTH = 1024 * 1024;
 export const DEFAULT_MAX_CONCURRENT_RUNS = 16;
 
 /** Input this soon after a question or a control appears is ignored, since it was meant for something else. */
-export const UNSEEN_MS = 500;
+export const INPUT_GUARD_MS = 500;
 
 /** For remote workers: the heartbeat interval, and how many missed ones end the link and allow a new worker. */
 export const HEARTBEAT_MS = 5000;
-export const SILENT_BEATS = 3;
-export const BEATS_BEFORE_SUCCESSOR = 6;
+export const MAX_MISSED_HEARTBEATS = 3;
+export const HEARTBEATS_BEFORE_RELAUNCH = 6;

@@ -14,7 +14,7 @@ interface SandboxPlan {
   ownFiles: string;
   workspace: string;
   /** Paths that the run's git repository needs. Undefined for a plain directory, where creating `.git` is blocked. */
-  besideWorkspace: { readable: readonly string[]; writable: readonly string[] } | undefined;
+  repositoryPaths: { readable: readonly string[]; writable: readonly string[] } | undefined;
 }
 
 /** A bubblewrap sandbox around one workspace. */
@@ -24,7 +24,7 @@ export class Bubblewrap implements Sandbox {
   readonly #env: Environment;
   readonly #mounts: Mount[];
 
-  constructor({ env, bounds, fabroHome, ownFiles, workspace, besideWorkspace: beside }: SandboxPlan) {
+  constructor({ env, bounds, fabroHome, ownFiles, workspace, repositoryPaths: beside }: SandboxPlan) {
     const home = join(env.HOME || "/nonexistent", ".");
     const own = (path: string, name: string): Mount => {
       const source = join(ownFiles, name);

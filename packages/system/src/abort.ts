@@ -53,7 +53,7 @@ export interface Clock {
  * Calls `expire` once `clock` has reached `ms`, and returns a function that cancels it.
  * It counts in ticks, so time for which the machine slept or the process was stopped costs one tick at most.
  */
-export function afterAwake(
+export function setAwakeTimeout(
   ms: number,
   expire: () => void,
   clock: Clock = { usedMs: 0, isRunning: () => true },
@@ -86,7 +86,7 @@ export function withTimeLimit<Result>(
   clock?: Clock,
 ): Promise<Result> {
   return withChildController([parent], async (controller) => {
-    const cancel = limitMs ? afterAwake(limitMs, () => controller.abort(new TimedOut(limitMs)), clock) : undefined;
+    const cancel = limitMs ? setAwakeTimeout(limitMs, () => controller.abort(new TimedOut(limitMs)), clock) : undefined;
     try {
       return await work(controller.signal);
     } finally {

@@ -1,7 +1,7 @@
 // Finding the secrets in a project's .env files.
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { hasKnownFormat, isEnvFile, readsAsWords, type Secret, secretsInEnvFile } from "@fabro/protocol";
+import { hasKnownFormat, isEnvFile, looksLikePlaceholder, type Secret, secretsInEnvFile } from "@fabro/protocol";
 
 const MAX_FILE_BYTES = 256 * 1024;
 const MAX_DIRECTORIES = 300;
@@ -29,7 +29,7 @@ export function secretsInFiles(paths: readonly string[]): Secret[] {
     const found = secretsInFile(path);
     const templates = found.length > 0 ? TEMPLATES.flatMap((name) => secretsInFile(join(dirname(path), name))) : [];
     const isPlaceholder = (value: string): boolean =>
-      readsAsWords(value) && !hasKnownFormat(value) && templates.some((other) => other.value === value);
+      looksLikePlaceholder(value) && !hasKnownFormat(value) && templates.some((other) => other.value === value);
     return found.filter(({ value, encodes = value }) => !isPlaceholder(encodes));
   });
 }

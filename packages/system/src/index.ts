@@ -1,7 +1,7 @@
 // What fabro needs from the operating system: its home, processes, locks, synced writes, threads, timers and HTTP.
 export {
-  afterAwake,
   type Clock,
+  setAwakeTimeout,
   sleepUntil,
   TimedOut,
   untilAborted,

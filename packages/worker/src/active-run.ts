@@ -8,7 +8,7 @@ import {
   Redactor,
   type RunState,
   redactEvent,
-  selectorNames,
+  selectorMatches,
   stamp,
   withNewCaps,
   withSettings,
@@ -128,7 +128,7 @@ function eventOf(command: Exclude<Command, { type: "run.steer.withdraw" }>, stat
       return { event: type, properties };
     }
     case "run.interrupt": {
-      const stage_ids = [...state.steers.attached].filter((id) => selectorNames(command.stage ?? id, id));
+      const stage_ids = [...state.steers.attached].filter((id) => selectorMatches(command.stage ?? id, id));
       return { event: "run.interrupt", properties: { stage_ids } };
     }
     case "interview.answer": {

@@ -1,7 +1,7 @@
 import { hostname } from "node:os";
 import type { Readable, Writable } from "node:stream";
-import type { AskBrief, Environment, Received } from "@fabro/protocol";
-import { messageOf, notice, SILENT_BEATS, VERSION } from "@fabro/protocol";
+import type { AskTurnConfig, Environment, Received } from "@fabro/protocol";
+import { MAX_MISSED_HEARTBEATS, messageOf, notice, VERSION } from "@fabro/protocol";
 import { ControlMessage } from "@fabro/protocol/events";
 import { identify } from "@fabro/system";
 import { readMessages } from "@fabro/system/pipe";
@@ -36,7 +36,7 @@ export function runWorker(stdio: WorkerStdio): Promise<number> {
   return new Worker(stdio).run();
 }
 
-function replaying(env: Environment, ask: AskBrief | undefined, outbox: Outbox): PendingJob {
+function replaying(env: Environment, ask: AskTurnConfig | undefined, outbox: Outbox): PendingJob {
   const pending = <Folded>(replay: Replay<Folded>, create: (folded: Folded) => Job): PendingJob => ({
     add: (piece) => replay.add(piece),
     finish: () => create(replay.finish()),
@@ -127,7 +127,7 @@ class Worker {
       this.#exitCode = 1;
       this.#stop.abort(new Error("The worker is stopping."));
     };
-    this.#silenceTimer = setTimeout(giveUp, SILENT_BEATS * heartbeatMs);
+    this.#silenceTimer = setTimeout(giveUp, MAX_MISSED_HEARTBEATS * heartbeatMs);
     input.on("data", () => this.#stop.signal.aborted || this.#silenceTimer?.refresh());
     // A login banner may not have ended with a newline.
     output.write("\n");

@@ -1,6 +1,13 @@
 import type { Catalog, ModelChoice } from "@fabro/models";
 import type { GraphIndex, GraphNode, RunSettings } from "@fabro/protocol";
-import { AGENT_PROGRAMS, type AgentProgram, backendOf, ITS_OWN_MODEL, programFor, shellQuote } from "@fabro/protocol";
+import {
+  AGENT_PROGRAMS,
+  type AgentProgram,
+  backendOf,
+  PROGRAM_DEFAULT_MODEL,
+  programFor,
+  shellQuote,
+} from "@fabro/protocol";
 import * as z from "zod";
 import { modelOf } from "./stage-model.ts";
 
@@ -54,5 +61,5 @@ export function agentOf(node: GraphNode, index: GraphIndex, settings: RunSetting
   const program = programFor(choice.provider);
   // Claude Code and Codex may pick their own model. Gemini CLI would not report its pick, so the cost would be unknown.
   const chooses = named === undefined && (program === "claude" || program === "codex");
-  return { ...choice, program, model: chooses ? ITS_OWN_MODEL : choice.model };
+  return { ...choice, program, model: chooses ? PROGRAM_DEFAULT_MODEL : choice.model };
 }

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { ModelError } from "@fabro/models/client";
-import { addTokens, ITS_OWN_MODEL, NO_TOKENS, shellQuote } from "@fabro/protocol";
+import { addTokens, NO_TOKENS, PROGRAM_DEFAULT_MODEL, shellQuote } from "@fabro/protocol";
 import { savedHistory, textOf } from "./claude-files.ts";
 import {
   type Answer,
@@ -66,7 +66,7 @@ export class Claude implements ExternalAgent {
       // Nobody is present to answer a question or approve a plan, and the run already has a worktree.
       hasTools ? "--disallowedTools AskUserQuestion,EnterPlanMode,EnterWorktree" : "--tools '' --strict-mcp-config",
       `${history ? "--resume" : "--session-id"} ${shellQuote(sessionId)}`,
-      choice.model !== ITS_OWN_MODEL && `--model ${shellQuote(choice.model)}`,
+      choice.model !== PROGRAM_DEFAULT_MODEL && `--model ${shellQuote(choice.model)}`,
       effort && `--effort ${effort}`,
       `--settings ${shellQuote(JSON.stringify(claudeSettings(this.#host)))}`,
     ];

@@ -1,4 +1,4 @@
-import { ITS_OWN_MODEL } from "@fabro/protocol";
+import { PROGRAM_DEFAULT_MODEL } from "@fabro/protocol";
 import type { Host } from "./external-agent.ts";
 
 /** What a thread is started or resumed with. `ownProvider` is the one that the user's Codex settings name. */
@@ -14,7 +14,7 @@ export function threadSettings(
   const provider = { name: "OpenAI key", base_url: `${baseUrl}/v1`, wire_api: "responses", env_key: "OPENAI_API_KEY" };
   return {
     cwd: toolEnvironment.cwd,
-    model: choice.model === ITS_OWN_MODEL ? undefined : choice.model,
+    model: choice.model === PROGRAM_DEFAULT_MODEL ? undefined : choice.model,
     modelProvider: withKey ? "fabro" : undefined,
     // Makes Codex ask before every command and edit. The run's permissions and hooks answer.
     approvalPolicy: "untrusted",

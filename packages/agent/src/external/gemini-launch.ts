@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { ITS_OWN_MODEL, shellQuote } from "@fabro/protocol";
+import { PROGRAM_DEFAULT_MODEL, shellQuote } from "@fabro/protocol";
 import { parse, stringify } from "smol-toml";
 import { credentialRemover } from "./credential-remover.ts";
 import type { ExternalSession, Host } from "./external-agent.ts";
@@ -78,7 +78,7 @@ export function launchGemini({ session, launch, baseUrl, paidBy }: Host): Promis
   const directory = `"\${GEMINI_CLI_HOME:-$HOME}"/.gemini/tmp`;
   const path = `${directory}/fabro-${createHash("sha256").update(policy).digest("hex").slice(0, 16)}.toml`;
   const write = `mkdir -p ${directory} && draft=$(mktemp ${path}.XXXXXX) && printf %s "$FABRO_GEMINI_POLICY" >"$draft" && mv "$draft" ${path}`;
-  const flags = `--acp --policy ${path}${model === ITS_OWN_MODEL ? "" : ` --model ${shellQuote(model)}`}`;
+  const flags = `--acp --policy ${path}${model === PROGRAM_DEFAULT_MODEL ? "" : ` --model ${shellQuote(model)}`}`;
   return launch(`${write} && exec gemini ${flags}`, {
     FABRO_GEMINI_POLICY: policy,
     // Each run has a new worktree, and Gemini CLI would ask whether to trust it.

@@ -1,6 +1,6 @@
 import { DROP_REASONS, nameOf } from "@fabro/format";
 import type { ActiveStage, RunSummary, SteeringOutlook, SteerKind, SteerReceipt } from "@fabro/protocol";
-import { isContainer, selectorNames } from "@fabro/protocol";
+import { isContainer, selectorMatches } from "@fabro/protocol";
 
 export interface Sent {
   kind: SteerKind;
@@ -9,7 +9,7 @@ export interface Sent {
 
 function whyQueued(kind: SteerKind, { status, active_stages }: SteeringOutlook, stage: string | undefined): string {
   const isTarget = ({ stage_id, handler_type }: ActiveStage): boolean =>
-    stage === undefined ? handler_type === "agent" : selectorNames(stage, stage_id);
+    stage === undefined ? handler_type === "agent" : selectorMatches(stage, stage_id);
   const targets = active_stages.filter(isTarget);
   const tools = [...new Set(targets.flatMap((active) => active.tools))].join(", ");
   const who = targets.map(({ stage_id }) => stage_id).join(", ") || "the agent";

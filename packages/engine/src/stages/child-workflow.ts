@@ -1,5 +1,5 @@
 import { notice } from "@fabro/protocol";
-import { afterAwake, withChildController } from "@fabro/system";
+import { setAwakeTimeout, withChildController } from "@fabro/system";
 import { holds, parseCondition } from "@fabro/workflow/runtime";
 import { type AttemptResult, failed, RunFailure, runFailureFor } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
@@ -75,7 +75,7 @@ function poll(stage: StageContext, decide: (result: AttemptResult) => void): () 
     );
   };
   const polling = setInterval(test, Math.min(intervalMs, 2 ** 31 - 1));
-  const stopClock = afterAwake(limitMs, giveUp, clockOf(stage, limitMs));
+  const stopClock = setAwakeTimeout(limitMs, giveUp, clockOf(stage, limitMs));
   return () => {
     clearInterval(polling);
     stopClock();

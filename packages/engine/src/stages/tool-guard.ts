@@ -1,7 +1,7 @@
 import type { Caller, GuardedCall, ToolGuard } from "@fabro/agent";
 import { isAllowedAt } from "@fabro/agent";
 import type { ToolCall } from "@fabro/protocol";
-import { allowsCall, excerpt, FOR_THE_RUN, keepHeadAndTail, PERMISSION_OPTIONS } from "@fabro/protocol";
+import { ALLOW_FOR_RUN_KEY, allowsCall, excerpt, keepHeadAndTail, PERMISSION_OPTIONS } from "@fabro/protocol";
 import { fireHooks, type HookTrigger } from "../hooks/fire.ts";
 import type { StageContext } from "../run-context.ts";
 import { permissionsOf } from "./permissions.ts";
@@ -38,7 +38,7 @@ export function guardOf(stage: StageContext): ToolGuard | undefined {
       const { decision, reason } = await fireHooks(run, { ...trigger(session, call), event: "pre_tool_use" }, signal);
       if (decision === "block") return reason;
       if (decision === "skip") return `A hook skipped this call. ${reason ?? ""}`.trim();
-      return isAllowedAt(permissions, tool) || run.interviewer.wasAnswered(grantFor(stage, call), FOR_THE_RUN)
+      return isAllowedAt(permissions, tool) || run.interviewer.wasAnswered(grantFor(stage, call), ALLOW_FOR_RUN_KEY)
         ? undefined
         : ask(stage, session, call, signal);
     },

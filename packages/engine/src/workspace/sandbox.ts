@@ -22,7 +22,7 @@ export function sandboxAt(run: RunContext, directory = run.spec.workspace?.direc
   const ownFiles = join(spec.workspace ? dirname(spec.workspace.directory) : runDirectory, ".sandbox-files");
   const make = (): Sandbox => {
     const own = workspaceOf(run, directory);
-    return new Bubblewrap({ env, bounds, fabroHome, ownFiles, workspace, besideWorkspace: own && sandboxPathsOf(own) });
+    return new Bubblewrap({ env, bounds, fabroHome, ownFiles, workspace, repositoryPaths: own && sandboxPathsOf(own) });
   };
   const sandbox = known.get(workspace) ?? make();
   made.set(spec, known.set(workspace, sandbox));

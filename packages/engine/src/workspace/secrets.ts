@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import { committedAmong, committedPartOf, installPushGuard, Repo, setGuardedSecrets } from "@fabro/git";
 import type { Redactor } from "@fabro/protocol";
-import { hasKnownFormat, isEnvFile, readsAsWords, workingDirectoryOf } from "@fabro/protocol";
+import { hasKnownFormat, isEnvFile, looksLikePlaceholder, workingDirectoryOf } from "@fabro/protocol";
 import { envFilesAbove, envFilesBelow, secretsInFiles } from "@fabro/system";
 import type { RunContext } from "../run-context.ts";
 import { helperEnvironment, workspaceOf } from "./open-workspace.ts";
@@ -33,7 +33,7 @@ export function loadSecrets(run: RunContext): void {
       ])
     : [];
   // An agent that sets up a project makes up values such as `change-me`, and uses them in the code too.
-  redactor.makePublic(madeByRun.filter(readsAsWords));
+  redactor.makePublic(madeByRun.filter(looksLikePlaceholder));
 
   const update = (updates.get(redactor) ?? firstUpdate(run, fromUser)).then(
     () => workspace && setGuardedSecrets(workspace, redactor.distinctValues),

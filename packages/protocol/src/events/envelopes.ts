@@ -7,7 +7,7 @@ import { Actor, Answer, Count, ProcessId, Steer } from "./values.ts";
 export const PROTOCOL_VERSION = 1;
 
 /** Tells a worker to run one turn of an Ask Fabro session instead of a run. The replay is the session's journal. */
-export const AskBrief = z.object({
+export const AskTurnConfig = z.object({
   provider: z.string(),
   model: z.string(),
   /** The agent's file tools read nothing outside this directory. */
@@ -17,7 +17,7 @@ export const AskBrief = z.object({
   socket: z.string(),
   token: z.string(),
 });
-export type AskBrief = z.infer<typeof AskBrief>;
+export type AskTurnConfig = z.infer<typeof AskTurnConfig>;
 
 const Heartbeat = z.object({ type: z.literal("heartbeat") });
 
@@ -27,7 +27,7 @@ export const ControlMessage = z.discriminatedUnion("type", [
     type: z.literal("run.start"),
     env: z.record(z.string(), z.string()),
     replay_lines: Count,
-    ask: AskBrief.optional(),
+    ask: AskTurnConfig.optional(),
   }),
   /** Joined, the pieces are the journal's text, whose first event holds the run spec. */
   z.object({ type: z.literal("run.replay"), text: z.string() }),

@@ -45,7 +45,7 @@ const toUpperSnakeCase = (name: string): string =>
 export const hasKnownFormat = (value: string): boolean => KNOWN_FORMAT.test(value);
 
 /** Such as `dev-secret-change-me` or `test_key_123`. */
-export function readsAsWords(value: string): boolean {
+export function looksLikePlaceholder(value: string): boolean {
   return value.split(/[-_. ]/).every((word) => /^(?:[A-Z]?[a-z]{0,15}|[A-Z]{1,15})\d{0,6}$/.test(word));
 }
 

@@ -14,7 +14,7 @@ export const PROGRAM_NAMES = Object.keys(AGENT_PROGRAMS) as AgentProgram[];
 export const SCRIPTED = "scripted";
 
 /** The model name used when the agent program chooses its own model. */
-export const ITS_OWN_MODEL = "default";
+export const PROGRAM_DEFAULT_MODEL = "default";
 
 export function programFor(provider: string): AgentProgram | undefined {
   return PROGRAM_NAMES.find((name) => AGENT_PROGRAMS[name].provider === provider);

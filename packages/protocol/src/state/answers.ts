@@ -104,17 +104,17 @@ export function answerText(answer: Answer): string {
   }
 }
 
-export const FOR_THE_RUN = "R";
+export const ALLOW_FOR_RUN_KEY = "R";
 const ONCE = "O";
 export const PERMISSION_OPTIONS = [
   { key: ONCE, label: "Once" },
-  { key: FOR_THE_RUN, label: "For this run" },
+  { key: ALLOW_FOR_RUN_KEY, label: "For this run" },
   { key: "D", label: "Deny" },
 ];
 
 /** Whether the answer to a permission question allows the call. */
 export function allowsCall(answer: Answer): boolean {
-  return answer.kind === "selected" && (answer.key === ONCE || answer.key === FOR_THE_RUN);
+  return answer.kind === "selected" && (answer.key === ONCE || answer.key === ALLOW_FOR_RUN_KEY);
 }
 
 /** The event that closes a question with this answer. */

@@ -6,7 +6,7 @@ import type { RunState } from "./run-state.ts";
 export function billingOf({ stages, billing: { total, byStage, byModel, caps }, durationMs }: RunState): BillingReport {
   const worked = [...stages.values()].filter(({ kind }) => kind !== "start" && kind !== "exit");
   const rows = worked.map(({ id, nodeId, scope, durationMs: stageMs = 0 }) => {
-    const model = [...(byStage.get(id)?.partners ?? [])].at(-1);
+    const model = [...(byStage.get(id)?.relatedIds ?? [])].at(-1);
     return {
       stage: { id, name: scope.node_label ?? nodeId },
       model: model === undefined ? null : { id: model },
@@ -22,7 +22,7 @@ export function billingOf({ stages, billing: { total, byStage, byModel, caps }, 
     },
     by_model: [...byModel].map(([id, spending]) => ({
       model: { id },
-      stages: spending.partners.size,
+      stages: spending.relatedIds.size,
       billing: tokensOf(spending),
     })),
     caps,

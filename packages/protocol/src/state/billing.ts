@@ -24,7 +24,7 @@ export interface Spending {
   /** Some of it is counted at its provider's highest price. */
   hasAssumed: boolean;
   /** For a stage its models, and for a model its stages. */
-  partners: Set<string>;
+  relatedIds: Set<string>;
 }
 
 export function addTokens(a: Tokens, b: Tokens, sign: 1 | -1 = 1): Tokens {
@@ -61,7 +61,7 @@ const emptySpending = (): Spending => ({
   hasUnpriced: false,
   hasUncounted: false,
   hasAssumed: false,
-  partners: new Set(),
+  relatedIds: new Set(),
 });
 
 export function emptyBilling({ max_cost_usd, max_total_tokens }: Caps): Billing {
@@ -90,7 +90,7 @@ export function applyToBilling(billing: Billing, event: EventDraft): void {
   const entry = (table: Map<string, Spending>, key: string, partner: string | undefined): Spending => {
     const spending = table.get(key) ?? emptySpending();
     table.set(key, spending);
-    if (partner !== undefined) spending.partners.add(partner);
+    if (partner !== undefined) spending.relatedIds.add(partner);
     return spending;
   };
   const stage = event.stage_id === undefined ? [] : [entry(billing.byStage, event.stage_id, model)];

@@ -57,9 +57,9 @@ export function applyToFanOuts(fanOuts: FanOuts, event: EventDraft & { ts: strin
 }
 
 /** `path`, then the path that it branched from, and so on to the trunk. */
-export function pathsAround(fanOuts: FanOuts, path: string): string[] {
+export function enclosingPaths(fanOuts: FanOuts, path: string): string[] {
   const parent = path === TRUNK ? undefined : fanOuts.get(fanOutIdOf(path))?.path;
-  return parent === undefined ? [path] : [path, ...pathsAround(fanOuts, parent)];
+  return parent === undefined ? [path] : [path, ...enclosingPaths(fanOuts, parent)];
 }
 
 function fanOutOn(fanOuts: FanOuts, path: string): FanOut | undefined {

@@ -1,7 +1,7 @@
 import { stageScopeOf } from "../events/drafts.ts";
 import type { RunEvent, Scope } from "../events/events.ts";
 import type { Actor, Answer, Question } from "../events/values.ts";
-import { selectorNames } from "../ids.ts";
+import { selectorMatches } from "../ids.ts";
 
 export interface QuestionState {
   question: Question;
@@ -23,7 +23,7 @@ function interruptsCall(event: RunEvent, { callId, scope: { stage_id = "" } }: Q
   if (callId === undefined) return false;
   if (event.event === "run.interrupt") return event.properties.stage_ids.includes(stage_id);
   if (event.event === "run.steer")
-    return event.properties.kind === "interrupt" && selectorNames(event.properties.stage ?? stage_id, stage_id);
+    return event.properties.kind === "interrupt" && selectorMatches(event.properties.stage ?? stage_id, stage_id);
   return event.event === "agent.tool.completed" && event.stage_id === stage_id && event.tool_call_id === callId;
 }
 

@@ -2,7 +2,7 @@ import type { ActiveStage, StageStatus, TimelineEntry, UnarchivedStatus } from "
 import { filesWrittenBy, stageScopeOf } from "../events/drafts.ts";
 import type { JournalEvent, RunEvent, Scope } from "../events/events.ts";
 import type { ProcessId } from "../events/values.ts";
-import { parseStageSelector, selectorNames } from "../ids.ts";
+import { parseStageSelector, selectorMatches } from "../ids.ts";
 import type { NodeKind, RunSpec } from "../spec/run-spec.ts";
 import { applyToBilling, type Billing, emptyBilling, passedCap } from "./billing.ts";
 import { applyToFanOuts, type FanOuts } from "./fan-outs.ts";
@@ -260,7 +260,7 @@ function applyStages(state: RunState, event: RunEvent): void {
   } else if (event.event === "run.steer") {
     const named = event.properties.stage;
     for (const stage of state.activeStages)
-      stage.held &&= named === undefined ? stage.kind !== "agent" : !selectorNames(named, stage.id);
+      stage.held &&= named === undefined ? stage.kind !== "agent" : !selectorMatches(named, stage.id);
   } else if (event.event === "stage.started") {
     startStage(state, event, event.properties.handler_type);
   }

@@ -2,7 +2,7 @@ import type { AskAvailability, AskSession, SessionDraft, SessionEvent } from "..
 import type { EventDraft } from "../events/events.ts";
 import { excerpt } from "../text.ts";
 
-export const ASK_OBSTACLES: Record<NonNullable<AskAvailability["unavailable_reason"]>, string> = {
+export const ASK_UNAVAILABLE_MESSAGES: Record<NonNullable<AskAvailability["unavailable_reason"]>, string> = {
   no_sandbox: "The run's workspace is gone.",
   sandbox_not_ready: "The run has no workspace until it starts.",
   llm_unconfigured: "No model has a key. Set one, such as ANTHROPIC_API_KEY, and run fabro web or fabro ask again.",
@@ -14,7 +14,7 @@ export interface SessionState {
   /** By turn: the `seq` of its first event, and of its last once it has ended. */
   turns: Map<string, { first: number; last?: number }>;
   /** The text of each undelivered steer, by steer id. */
-  owed: Map<string, string>;
+  pendingSteers: Map<string, string>;
   steerIds: Set<string>;
   /** The agent's replies in this turn that had no tool calls. */
   answers: string[];
@@ -35,7 +35,7 @@ export function initialSessionState(event: SessionEvent): SessionState {
     active_turn: null,
     ...times,
   };
-  return { session, turns: new Map(), owed: new Map(), steerIds: new Set(), answers: [], isMidReply: false };
+  return { session, turns: new Map(), pendingSteers: new Map(), steerIds: new Set(), answers: [], isMidReply: false };
 }
 
 export function endsTurn({ event }: SessionDraft): boolean {
@@ -64,11 +64,11 @@ export function applyToSession(state: SessionState, event: SessionEvent): void {
       return;
     }
     case "run.session.steer":
-      state.owed.set(event.properties.steer_id, event.properties.text);
+      state.pendingSteers.set(event.properties.steer_id, event.properties.text);
       state.steerIds.add(event.properties.steer_id);
       return;
     case "run.session.user_message":
-      return void state.owed.delete(event.properties.steer_id ?? "");
+      return void state.pendingSteers.delete(event.properties.steer_id ?? "");
     case "run.session.assistant_delta":
     case "run.session.assistant_discarded":
       state.isMidReply = event.event === "run.session.assistant_delta";

@@ -1,13 +1,13 @@
 import type { SteerReceipt } from "../api/messages.ts";
 import type { EventDraft } from "../events/events.ts";
 import type { Actor, DropReason, Steer } from "../events/values.ts";
-import { type FanOuts, openPaths, pathOf, pathsAround } from "./fan-outs.ts";
+import { enclosingPaths, type FanOuts, openPaths, pathOf } from "./fan-outs.ts";
 
 export interface SteerRecord extends Steer {
   actor: Actor | undefined;
   buffered: boolean;
   /** Stages that will take the steer at their next round. */
-  owedTo: Set<string>;
+  queuedFor: Set<string>;
   /** Stages that the steer has been delivered to. */
   givenTo: string[];
   /** The paths (see fan-outs.ts) on which no agent has received the steer yet. Empty if the steer names a stage. */
@@ -38,7 +38,7 @@ export function applyToLedger(ledger: SteerLedger, fanOuts: FanOuts, event: Even
     const steer = ledger.all.get(id);
     if (!steer) return;
     change(steer);
-    if (steer.dropped || (steer.givenTo.length > 0 && steer.owedTo.size + steer.awaitedBy.size === 0))
+    if (steer.dropped || (steer.givenTo.length > 0 && steer.queuedFor.size + steer.awaitedBy.size === 0))
       ledger.unsettled.delete(steer);
     else ledger.unsettled.add(steer);
   };
@@ -49,7 +49,7 @@ export function applyToLedger(ledger: SteerLedger, fanOuts: FanOuts, event: Even
   };
   // A cancelled branch may end with fan-outs of its own still open.
   const stopAwaiting = ({ awaitedBy }: SteerRecord): void => {
-    for (const open of awaitedBy) if (pathsAround(fanOuts, open).includes(path)) awaitedBy.delete(open);
+    for (const open of awaitedBy) if (enclosingPaths(fanOuts, open).includes(path)) awaitedBy.delete(open);
   };
 
   switch (event.event) {
@@ -59,7 +59,7 @@ export function applyToLedger(ledger: SteerLedger, fanOuts: FanOuts, event: Even
         ...event.properties,
         actor: event.actor,
         buffered: false,
-        owedTo: new Set<string>(),
+        queuedFor: new Set<string>(),
         givenTo: [],
         awaitedBy: new Set(event.properties.stage === undefined ? openPaths(fanOuts) : []),
         reached: new Set<string>(),
@@ -71,7 +71,7 @@ export function applyToLedger(ledger: SteerLedger, fanOuts: FanOuts, event: Even
     case "agent.steer.queued":
       update(event.properties.steer_id, (steer) => {
         steer.buffered = false;
-        steer.owedTo.add(stage);
+        steer.queuedFor.add(stage);
       });
       return;
     case "agent.steer.kept":
@@ -87,17 +87,17 @@ export function applyToLedger(ledger: SteerLedger, fanOuts: FanOuts, event: Even
       return;
     case "agent.steering.injected":
       update(event.properties.steer_id, (steer) => {
-        steer.owedTo.delete(stage);
+        steer.queuedFor.delete(stage);
         steer.givenTo.push(stage);
         steer.awaitedBy.delete(path);
-        for (const around of pathsAround(fanOuts, path)) steer.reached.add(around);
+        for (const around of enclosingPaths(fanOuts, path)) steer.reached.add(around);
       });
       return;
     case "agent.steer.dropped":
       for (const id of event.properties.steer_ids) {
         update(id, (steer) => {
           steer.dropped = event.properties.reason;
-          steer.owedTo.clear();
+          steer.queuedFor.clear();
         });
       }
       return;
@@ -106,7 +106,7 @@ export function applyToLedger(ledger: SteerLedger, fanOuts: FanOuts, event: Even
       return;
     case "agent.steering.detached":
       ledger.attached.delete(stage);
-      updateAll((steer) => steer.owedTo.delete(stage));
+      updateAll((steer) => steer.queuedFor.delete(stage));
       return;
     case "parallel.started":
       updateAll(({ awaitedBy }) => {
@@ -129,7 +129,7 @@ export function applyToLedger(ledger: SteerLedger, fanOuts: FanOuts, event: Even
 export function statusOfSteer(steer: SteerRecord): SteerReceipt["status"] {
   if (steer.givenTo.length > 0) return "delivered";
   if (steer.dropped) return "dropped";
-  if (steer.owedTo.size > 0) return "queued";
+  if (steer.queuedFor.size > 0) return "queued";
   return steer.buffered ? "buffered" : "accepted";
 }
 

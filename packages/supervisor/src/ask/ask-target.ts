@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { Catalog, type ModelChoice } from "@fabro/models";
 import type { AskAvailability, CreateSessionRequest, Environment, RunSummary } from "@fabro/protocol";
-import { ASK_OBSTACLES, SCRIPTED } from "@fabro/protocol";
+import { ASK_UNAVAILABLE_MESSAGES, SCRIPTED } from "@fabro/protocol";
 
 /** What an Ask Fabro turn needs, or why Ask Fabro is unavailable. */
 export type AskTarget =
@@ -18,7 +18,7 @@ export function askTargetOf(
   const isReady = !run.workspace || run.workspace_ready;
   if (!isReady || !existsSync(directory)) {
     const reason = isReady || run.end_time !== null ? "no_sandbox" : "sandbox_not_ready";
-    return { reason, message: ASK_OBSTACLES[reason] };
+    return { reason, message: ASK_UNAVAILABLE_MESSAGES[reason] };
   }
   const isNamed = Boolean(model ?? provider);
   let problem: string | undefined;
@@ -31,5 +31,5 @@ export function askTargetOf(
       if (problem === undefined) return { directory, env, choice };
     }
   }
-  return { reason: "llm_unconfigured", message: (isNamed && problem) || ASK_OBSTACLES.llm_unconfigured };
+  return { reason: "llm_unconfigured", message: (isNamed && problem) || ASK_UNAVAILABLE_MESSAGES.llm_unconfigured };
 }

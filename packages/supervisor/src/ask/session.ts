@@ -1,8 +1,8 @@
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type {
-  AskBrief,
   AskSession,
+  AskTurnConfig,
   EventDraft,
   LiveEvent,
   SessionDraft,
@@ -46,7 +46,7 @@ export interface SessionPorts {
   spawnWorker: SpawnWorker;
   /** `env` is the environment that the turn's request carried, if any. */
   targetFor(session: AskSession, env: Environment | undefined): AskTarget;
-  access(): Pick<AskBrief, "home" | "socket" | "token">;
+  access(): Pick<AskTurnConfig, "home" | "socket" | "token">;
 }
 
 function turnFailed(turn_id: string, error: string, code: string): SessionDraft {
@@ -213,7 +213,7 @@ export class Session extends EventLog<SessionDraft, SessionEvent> {
     if (end.event === "agent.error" || end.event === "agent.llm.waiting") {
       const code = end.event === "agent.error" ? "agent_error" : "provider_unavailable";
       await this.#endTurn(append, turn_id, turnFailed(turn_id, end.properties.error, code));
-    } else if (this.state.owed.size > 0) {
+    } else if (this.state.pendingSteers.size > 0) {
       // A steer was sent just as the worker finished, so a new worker must answer it.
       void this.#stopWorker();
       this.#resume();
@@ -232,8 +232,8 @@ export class Session extends EventLog<SessionDraft, SessionEvent> {
 
   /** Undelivered steers become user messages, so that the next turn sees them. */
   async #endTurn(append: Append, turn_id: string, ending: SessionDraft): Promise<SessionEvent | undefined> {
-    const { owed, isMidReply } = this.state;
-    const drafts = [...owed].map(
+    const { pendingSteers, isMidReply } = this.state;
+    const drafts = [...pendingSteers].map(
       ([steer_id, text]): SessionDraft => ({
         event: "run.session.user_message",
         properties: { turn_id, steer_id, text },

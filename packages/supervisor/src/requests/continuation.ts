@@ -1,5 +1,5 @@
 import type { Actor, ContinueRequest, EventDraft, JournalEvent } from "@fabro/protocol";
-import { FabroError, fanOutIdOf, isFinished, pathOf, pathsAround, shortId } from "@fabro/protocol";
+import { enclosingPaths, FabroError, fanOutIdOf, isFinished, pathOf, shortId } from "@fabro/protocol";
 import { ulid } from "ulid";
 import { redactorFor } from "../runs/redact-spec.ts";
 import type { Run } from "../runs/run.ts";
@@ -34,14 +34,14 @@ async function lastConversationEvent({ id, journal, state }: Run): Promise<Journ
   const refuse = (cause: string): FabroError =>
     new FabroError("no_such_stage", `Run ${shortId(id)} ${cause}. Try: fabro fork ${shortId(id)} --list`);
   if (!last) throw refuse("had no agent stage, so there is no conversation to continue");
-  if (pathsAround(state.fanOuts, pathOf(last)).some((path) => isolated.has(path)))
+  if (enclosingPaths(state.fanOuts, pathOf(last)).some((path) => isolated.has(path)))
     throw refuse("had its last agent in an isolated branch, whose worktree is gone");
   return last;
 }
 
 /** Matches the events of sibling branches, which a continuation inherits so that they do not run again. */
 function inSibling({ state }: Run, branch: string | undefined): (event: EventDraft) => boolean {
-  const lineOf = (path = ""): string[] => pathsAround(state.fanOuts, path).filter(Boolean);
+  const lineOf = (path = ""): string[] => enclosingPaths(state.fanOuts, path).filter(Boolean);
   const own = lineOf(branch);
   const fanOuts = own.map(fanOutIdOf);
   return ({ parallel_branch_id }) =>

@@ -18,7 +18,7 @@ import {
   parseStageSelector,
   receiptOf,
   type SteerRecord,
-  selectorNames,
+  selectorMatches,
   shortId,
   statusOfSteer,
   steersDropped,
@@ -82,7 +82,9 @@ function checkNotMeantAsAnswer({ openQuestions, activeStages, runId }: RunState)
 
 /** A one-shot program has read all its input by the time it runs. */
 function checkSteerable({ spec, activeStages, runId }: RunState, selector: string | null | undefined): void {
-  const meant = [...activeStages].filter(({ id, kind }) => (selector ? selectorNames(selector, id) : kind === "agent"));
+  const meant = [...activeStages].filter(({ id, kind }) =>
+    selector ? selectorMatches(selector, id) : kind === "agent",
+  );
   const isOneShot = ({ nodeId }: StageState): boolean => {
     const node = indexOf(spec.graph).find(nodeId);
     return node !== undefined && backendOf(node, spec.settings) === "exec";
@@ -173,7 +175,7 @@ export function interruptAgents(run: Run, stage: string | undefined, actor: Acto
     if (stage) checkStage(state, stage);
     checkSteerable(state, stage);
     const isMeant = (id: string): boolean =>
-      stage ? selectorNames(stage, id) : state.stages.get(id)?.kind === "agent";
+      stage ? selectorMatches(stage, id) : state.stages.get(id)?.kind === "agent";
     const stage_ids = [...state.steers.attached].filter(isMeant);
     if (stage_ids.length === 0) {
       const hint = `To hold the run at its next stage: fabro pause ${shortId(run.id)}`;

@@ -1,5 +1,5 @@
 import type { ControlMessage, WorkerMessage } from "@fabro/protocol";
-import { SILENT_BEATS } from "@fabro/protocol";
+import { MAX_MISSED_HEARTBEATS } from "@fabro/protocol";
 
 export type WorkerHello = Extract<WorkerMessage, { type: "worker.hello" }>;
 
@@ -25,9 +25,9 @@ export class Heartbeat {
     if (message.type !== "worker.hello" || this.hello) return;
     this.hello = message;
     this.#beating = setInterval(() => {
-      if (this.#unanswered++ < SILENT_BEATS) return this.#send({ type: "heartbeat" });
+      if (this.#unanswered++ < MAX_MISSED_HEARTBEATS) return this.#send({ type: "heartbeat" });
       this.close();
-      this.#onLost(`was silent for ${(SILENT_BEATS * this.#heartbeatMs) / 1000} s`);
+      this.#onLost(`was silent for ${(MAX_MISSED_HEARTBEATS * this.#heartbeatMs) / 1000} s`);
     }, this.#heartbeatMs);
   }
 

@@ -8,12 +8,12 @@ const QUEUED = ["run.queued"];
 const RUNNING = [...QUEUED, "run.running", STAGE];
 const PAUSED = [...RUNNING, "run.pause.requested", "run.paused"];
 const CANCELLED = [...RUNNING, "run.cancel.requested"];
-const WORKING = { worker: "working", hasRun: true };
+const WORKING = { worker: "working", workerHasRun: true };
 
 function stepAfter(events, facts) {
   const state = initialRunState({ ...stamp("run", { event: "run.created", properties: { settings: {} } }), seq: 1 });
   for (const event of events) applyEvent(state, stamp("run", event.event ? event : { event, properties: {} }));
-  const step = nextStep({ state, worker: "none", hasRun: false, slot: "none", parkAt: 200, now: 100, ...facts });
+  const step = nextStep({ state, worker: "none", workerHasRun: false, slot: "none", parkAt: 200, now: 100, ...facts });
   return [step.action, step.until, step.events?.at(-1).event].filter(Boolean).join(" ");
 }
 

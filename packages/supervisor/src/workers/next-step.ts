@@ -21,7 +21,7 @@ export interface DriverFacts {
   state: RunState;
   worker: WorkerStatus;
   /** Whether a worker has been given the run. Stays true while that worker stops. */
-  hasRun: boolean;
+  workerHasRun: boolean;
   slot: "none" | "requested" | "granted";
   isJournalFull: boolean;
   /** For a run behind a launcher: the earliest time at which another worker may start. */
@@ -39,7 +39,7 @@ export type Step =
   | { action: "wait"; until: number };
 
 export function nextStep(facts: DriverFacts): Step {
-  const { state, worker, hasRun, isJournalFull, remoteLaunchAt, now } = facts;
+  const { state, worker, workerHasRun, isJournalFull, remoteLaunchAt, now } = facts;
   const isAbsent = worker === "none" || worker === "failed_to_cancel";
   if (worker === "lost") return { action: "kill_leftovers" };
   if (isFinished(state.phase)) return { action: "retire" };
@@ -49,7 +49,7 @@ export function nextStep(facts: DriverFacts): Step {
   const mayCommit = !isJournalFull && remoteLaunchAt === undefined && state.activeStages.size > 0;
   if (state.cancelRequested && worker === "none" && mayCommit) return { action: "launch" };
 
-  const events = dueEvents(state, hasRun, now);
+  const events = dueEvents(state, workerHasRun, now);
   if (events.length > 0) return { action: "append", events };
   const step = hasWork(state) ? withWork(facts, isAbsent) : withoutWork(facts, isAbsent);
   return step.action === "wait" ? { ...step, until: Math.min(step.until, nextDeadline(state)) } : step;

@@ -1,8 +1,8 @@
 import type { EventDraft, LauncherSettings } from "@fabro/protocol";
 import {
-  BEATS_BEFORE_SUCCESSOR,
   type Environment,
   excerpt,
+  HEARTBEATS_BEFORE_RELAUNCH,
   isFinished,
   lastLines,
   notice,
@@ -34,7 +34,7 @@ export class RemoteWorker {
     // The old worker may have had heartbeats until this supervisor started, or until the run ended.
     const sinceEnd = endedAt ? Math.max(0, Date.now() - Date.parse(endedAt)) : undefined;
     if (hasRemoteWorker)
-      this.#wait(BEATS_BEFORE_SUCCESSOR, sinceEnd ?? (run.wasIdleWhenOpened ? performance.now() : 0));
+      this.#wait(HEARTBEATS_BEFORE_RELAUNCH, sinceEnd ?? (run.wasIdleWhenOpened ? performance.now() : 0));
   }
 
   /** Read each time, because a resume may change the launcher. */
@@ -65,7 +65,7 @@ export class RemoteWorker {
   afterExit(hadRun: boolean, { clean, crash }: WorkerEnd): { events: EventDraft[]; crash: string | undefined } {
     const { state, files } = this.#run;
     const isGone = clean && crash === undefined;
-    if (hadRun && !isGone) this.#wait(BEATS_BEFORE_SUCCESSOR);
+    if (hadRun && !isGone) this.#wait(HEARTBEATS_BEFORE_RELAUNCH);
     if (isFinished(state.phase)) return { events: [], crash: undefined };
     if (crash === undefined)
       return { events: hadRun && isGone ? [{ event: "worker.stopped", properties: {} }] : [], crash };

@@ -127,7 +127,7 @@ export class RunDriver {
     return {
       state,
       worker: typeof this.#worker === "string" ? this.#worker : this.#worker.status,
-      hasRun: worker !== undefined,
+      workerHasRun: worker !== undefined,
       slot: this.#slot?.status ?? "none",
       isJournalFull: writeFault !== undefined,
       remoteLaunchAt: this.#remote && now + this.#remote.waitMs,

@@ -1,7 +1,7 @@
 import { open } from "node:fs/promises";
 import type { Writable } from "node:stream";
 import { StringDecoder } from "node:string_decoder";
-import type { AskBrief, Environment } from "@fabro/protocol";
+import type { AskTurnConfig, Environment } from "@fabro/protocol";
 import { writeMessage } from "@fabro/system/pipe";
 import type { Journal } from "../storage/journal.ts";
 
@@ -10,7 +10,7 @@ const PIECE_BYTES = 256 * 1024;
 
 export interface WorkerStart {
   env: Environment;
-  ask?: AskBrief;
+  ask?: AskTurnConfig;
   journal: Pick<Journal, "path" | "size">;
 }
 

@@ -95,7 +95,7 @@ function Thread({ feed }: { feed: AskFeed }): ReactNode {
             </Empty>
           )}
           <ThreadPrimitive.Messages components={MESSAGES} />
-          {[...(feed.state?.owed ?? [])].map(([id, text]) => (
+          {[...(feed.state?.pendingSteers ?? [])].map(([id, text]) => (
             <div key={id} className="said waiting">
               <p className="verbatim">{text}</p>
               <p className="facts">Steers this turn</p>

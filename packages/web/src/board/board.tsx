@@ -1,4 +1,4 @@
-import { DAY_MS, matchesFilter, needsPerson, wordsOfRun } from "@fabro/format";
+import { DAY_MS, matchesFilter, needsPerson, searchTextOf } from "@fabro/format";
 import type { RunSummary } from "@fabro/protocol";
 import { isFinished } from "@fabro/protocol";
 import { type ReactNode, useMemo, useState } from "react";
@@ -54,7 +54,7 @@ export function Board(): ReactNode {
   const { runs, error } = feed;
   const waiting = runs?.filter(needsPerson).length;
   useTitle(waiting ? `(${waiting}) Runs` : "Runs");
-  const shown = runs?.filter((run) => filter === "" || matchesFilter(wordsOfRun(run), filter)) ?? [];
+  const shown = runs?.filter((run) => filter === "" || matchesFilter(searchTextOf(run), filter)) ?? [];
   const places = shown.map((run) => COLUMNS.find(({ holds }) => holds(run)));
 
   return (

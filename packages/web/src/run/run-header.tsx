@@ -1,6 +1,6 @@
 import { isHeld, needsPerson, problemOf } from "@fabro/format";
 import type { RunDetail, RunState, RunSummary } from "@fabro/protocol";
-import { ASK_OBSTACLES, isFinished, shortId } from "@fabro/protocol";
+import { ASK_UNAVAILABLE_MESSAGES, isFinished, shortId } from "@fabro/protocol";
 import { type ReactNode, useId, useState } from "react";
 import { client } from "../data/connection.ts";
 import { useAction } from "../data/requests.ts";
@@ -72,7 +72,7 @@ export function RunHeader({ run, state, detail, isAsking, onAsk }: Props): React
   useTitle(`${needsPerson(run) ? "? " : ""}${titleOf(run)}`);
   const close = (): void => setDialog(undefined);
   const start = (resume: boolean): void => action.run(() => client.request("startRun", [run_id], { body: { resume } }));
-  const obstacle = ask?.unavailable_reason && ASK_OBSTACLES[ask.unavailable_reason];
+  const obstacle = ask?.unavailable_reason && ASK_UNAVAILABLE_MESSAGES[ask.unavailable_reason];
 
   return (
     <div className="run-header">

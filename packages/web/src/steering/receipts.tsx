@@ -15,7 +15,7 @@ function receiptOf(steer: SteerRecord): { mark: Span; detail: string } {
     case "dropped":
       return { mark: ["⊘", "yellow"], detail: DROP_REASONS[steer.dropped ?? "run_ended"] };
     case "queued":
-      return { mark: ["»", "magenta"], detail: `for ${[...steer.owedTo].join(", ")}` };
+      return { mark: ["»", "magenta"], detail: `for ${[...steer.queuedFor].join(", ")}` };
     default:
       return { mark: ["»", "magenta"], detail: `for ${steer.stage ?? "the next agent stage"}` };
   }

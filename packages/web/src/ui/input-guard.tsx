@@ -1,5 +1,5 @@
 // The page changes by itself, so input that was meant for one control can land on another that has taken its place.
-import { UNSEEN_MS } from "@fabro/protocol";
+import { INPUT_GUARD_MS } from "@fabro/protocol";
 import { type ComponentProps, type ReactNode, useEffect, useState } from "react";
 
 /** For the whole page: a double click presses a button or a link once, and so does an Enter that is held down. */
@@ -29,7 +29,7 @@ export function GuardedButton({
   const [seen, setSeen] = useState<string>();
   useEffect(() => {
     setSeen(undefined);
-    const timer = setTimeout(() => setSeen(about), UNSEEN_MS);
+    const timer = setTimeout(() => setSeen(about), INPUT_GUARD_MS);
     return () => clearTimeout(timer);
   }, [about]);
   const isSeen = seen === about;

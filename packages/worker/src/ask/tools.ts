@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { get } from "node:http";
 import { json } from "node:stream/consumers";
 import { confined, defineTool, FILE_TOOLS, realPathOf, type Tool } from "@fabro/agent";
-import type { AskBrief, BillingReport, ErrorBody, JournalEvent, Page, RunSummary } from "@fabro/protocol";
+import type { AskTurnConfig, BillingReport, ErrorBody, JournalEvent, Page, RunSummary } from "@fabro/protocol";
 import { addressOf, keepHeadAndTail, type RouteId } from "@fabro/protocol";
 import { isInside } from "@fabro/system";
 import * as z from "zod";
@@ -23,7 +23,7 @@ function trimmed(value: unknown, textBytes: number): string {
 }
 
 /** The tools accept any run id. The supervisor enforces access, because the token can read only this run. */
-export function askTools(runId: string, { socket, token, directory, home }: AskBrief): Tool[] {
+export function askTools(runId: string, { socket, token, directory, home }: AskTurnConfig): Tool[] {
   async function read<Body>(
     route: RouteId,
     id: string | undefined,

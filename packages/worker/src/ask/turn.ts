@@ -8,7 +8,7 @@ import {
   runSideSession,
 } from "@fabro/agent";
 import { unansweredCalls } from "@fabro/models/client";
-import type { AskBrief, Reporter, SessionEvent } from "@fabro/protocol";
+import type { AskTurnConfig, Reporter, SessionEvent } from "@fabro/protocol";
 import {
   agentDraftOf,
   applyToSession,
@@ -65,12 +65,12 @@ export function foldSessionLine(session: ReplayedSession | undefined, line: stri
 export class AskTurn {
   readonly reporter: Reporter;
   readonly #env: Environment;
-  readonly #brief: AskBrief;
+  readonly #brief: AskTurnConfig;
   readonly #redactor: Redactor;
   readonly #state: SessionState;
   readonly #conversation: Conversation;
 
-  constructor({ state, conversation }: ReplayedSession, env: Environment, brief: AskBrief, outbox: Outbox) {
+  constructor({ state, conversation }: ReplayedSession, env: Environment, brief: AskTurnConfig, outbox: Outbox) {
     this.#state = state;
     this.#conversation = conversation;
     const runId = this.#state.session.run_id;
@@ -119,7 +119,7 @@ export class AskTurn {
         takeSteers: () => this.#takeSteers(),
         signal,
       });
-      const isOutOfRounds = this.#conversation.replyCount >= MAX_ROUNDS && this.#state.owed.size > 0;
+      const isOutOfRounds = this.#conversation.replyCount >= MAX_ROUNDS && this.#state.pendingSteers.size > 0;
       if (answer === undefined || isOutOfRounds)
         throw new Error(`Ask Fabro stopped after ${MAX_ROUNDS} rounds. Ask again to continue.`);
       this.reporter.emit({ event: "agent.session.ended", properties: { visit: 1 } });
@@ -130,12 +130,12 @@ export class AskTurn {
   }
 
   handleControl(command: Command): void {
-    if (command.type === "run.steer") this.#state.owed.set(command.steer_id, command.text);
+    if (command.type === "run.steer") this.#state.pendingSteers.set(command.steer_id, command.text);
   }
 
   #takeSteers(): boolean {
-    const steers = [...this.#state.owed];
-    this.#state.owed.clear();
+    const steers = [...this.#state.pendingSteers];
+    this.#state.pendingSteers.clear();
     for (const [steer_id, text] of steers)
       this.reporter.emit({
         event: "agent.steering.injected",

@@ -77,18 +77,18 @@ class Bench {
     if (this.sources.has(node)) this.sources.set(node, this.hub.attach(this.stageOf(node)));
   }
 
-  owedTo = (name) => [...this.state.steers.unsettled].filter(({ owedTo }) => owedTo.has(this.stageOf(name)));
+  queuedFor = (name) => [...this.state.steers.unsettled].filter(({ queuedFor }) => queuedFor.has(this.stageOf(name)));
 
   take({ node }) {
     const source = this.sources.get(node);
     if (!source) return;
-    if (this.owedTo(node).some(({ kind }) => kind === "interrupt")) assert.ok(source.roundSignal().aborted);
+    if (this.queuedFor(node).some(({ kind }) => kind === "interrupt")) assert.ok(source.roundSignal().aborted);
     source.take();
-    assert.ok(!source.roundSignal().aborted && this.owedTo(node).every(({ kind }) => kind === "follow_up"));
+    assert.ok(!source.roundSignal().aborted && this.queuedFor(node).every(({ kind }) => kind === "follow_up"));
   }
 
   finish({ node }) {
-    const isOwed = this.owedTo(node).length > 0;
+    const isOwed = this.queuedFor(node).length > 0;
     const result = this.sources.get(node)?.takeOrDetach();
     if (result) assert.equal(result, isOwed ? "took" : "detached");
     if (result === "detached") this.sources.delete(node);
@@ -104,17 +104,17 @@ class Bench {
   }
 }
 
-function assertEverySteerHasAPlace({ state, owedTo }) {
+function assertEverySteerHasAPlace({ state, queuedFor }) {
   const waiting = [...state.steers.unsettled];
   assert.ok(
-    waiting.every(({ buffered, owedTo }) => buffered !== owedTo.size > 0),
+    waiting.every(({ buffered, queuedFor }) => buffered !== queuedFor.size > 0),
     "buffered or owed, and not both",
   );
   const most = state.spec.settings.drop_oldest_past;
   if (most === undefined) assert.ok([...state.steers.all.values()].every(({ dropped }) => dropped !== "queue_full"));
   else {
     assert.ok(waiting.filter(({ buffered }) => buffered).length <= most);
-    for (const name of Object.keys(NODES)) assert.ok(owedTo(name).length <= most);
+    for (const name of Object.keys(NODES)) assert.ok(queuedFor(name).length <= most);
   }
   const hasAgent = [...state.steers.attached].some((id) => !id.startsWith("p"));
   assert.ok(

@@ -1,7 +1,7 @@
 import type { HoldPort, StageSteers, SteerDelivery, Via } from "@fabro/agent";
 import type { SteeringPort } from "@fabro/engine";
 import type { Actor, Scope, Steer, SteerLedger, SteerRecord } from "@fabro/protocol";
-import { parseStageSelector, pathOf, selectorNames, steersDropped } from "@fabro/protocol";
+import { parseStageSelector, pathOf, selectorMatches, steersDropped } from "@fabro/protocol";
 import type { Holds } from "./holds.ts";
 import { type RunView, until } from "./run-view.ts";
 
@@ -29,7 +29,7 @@ export class SteeringHub implements SteeringPort {
     for (const steer of [...this.#ledger.unsettled]) {
       const stages = [...this.#ledger.attached].filter((stageId) => this.#isFor(steer, stageId));
       for (const stageId of stages) this.#queue(steer, stageId);
-      if (steer.owedTo.size + steer.givenTo.length === 0 && !steer.buffered) this.#buffer(steer);
+      if (steer.queuedFor.size + steer.givenTo.length === 0 && !steer.buffered) this.#buffer(steer);
     }
     const maxWaiting = this.#view.state.spec.settings.drop_oldest_past;
     if (maxWaiting === undefined) return;
@@ -69,7 +69,7 @@ export class SteeringHub implements SteeringPort {
       roundSignal: () => this.#rounds.get(stageId)?.signal ?? AbortSignal.abort(),
       ...this.#holds.holding(stageId),
       holdingFor: (subAgentId) => this.#holds.holding(stageId, subAgentId),
-      whenOwed: (signal) => until(this.#view, signal, () => pendingNow().length > 0),
+      whenPending: (signal) => until(this.#view, signal, () => pendingNow().length > 0),
       take: () => this.#give(pendingNow(), stageId),
       takeOrDetach: () => {
         const steers = pendingNow().length > 0 ? pendingNow() : this.#pendingFor(stageId);
@@ -92,7 +92,7 @@ export class SteeringHub implements SteeringPort {
     const { nodeId } = parseStageSelector(stageId);
     const concerns = ({ stage }: Steer): boolean => stage === undefined || parseStageSelector(stage).nodeId === nodeId;
     return [...this.#ledger.all.values()].filter(
-      (steer) => steer.givenTo.length > 0 && concerns(steer) && !steer.owedTo.has(stageId),
+      (steer) => steer.givenTo.length > 0 && concerns(steer) && !steer.queuedFor.has(stageId),
     );
   }
 
@@ -149,14 +149,14 @@ export class SteeringHub implements SteeringPort {
   }
 
   #isFor(steer: SteerRecord, stageId: string): boolean {
-    if (steer.givenTo.includes(stageId) || steer.owedTo.has(stageId)) return false;
-    if (steer.stage !== undefined) return selectorNames(steer.stage, stageId);
+    if (steer.givenTo.includes(stageId) || steer.queuedFor.has(stageId)) return false;
+    if (steer.stage !== undefined) return selectorMatches(steer.stage, stageId);
     const stage = this.#view.state.stages.get(stageId);
     return stage?.kind === "agent" && steer.awaitedBy.has(pathOf(stage.scope));
   }
 
   #pendingFor(stageId: string): SteerRecord[] {
-    return [...this.#ledger.unsettled].filter(({ owedTo }) => owedTo.has(stageId));
+    return [...this.#ledger.unsettled].filter(({ queuedFor }) => queuedFor.has(stageId));
   }
 
   #scopeOf(stageId: string): Scope | undefined {

@@ -2,9 +2,9 @@ import type { Graph } from "@fabro/protocol";
 import { GraphIndex } from "@fabro/protocol";
 import type { DraftGraph } from "../dot/flatten.ts";
 import type { Reading } from "../reading.ts";
-import type { RuleContext } from "./checked.ts";
 import { checkEdge, checkEnds, checkOutgoing, checkReachability, checkRetryTargets } from "./flow-rules.ts";
 import { checkInertAttributes, checkNode } from "./node-rules.ts";
+import type { RuleContext } from "./rule-context.ts";
 
 /** With `isWhole` false, as after a syntax error, only edges are checked, since other parts may be missing. */
 export function checkRules(graph: Graph, draft: DraftGraph, isWhole: boolean, { diagnostics, catalog }: Reading): void {

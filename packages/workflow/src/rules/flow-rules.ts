@@ -1,7 +1,7 @@
 import type { GraphEdge, GraphNode } from "@fabro/protocol";
 import { didYouMean, usesModel } from "@fabro/protocol";
 import { defaultChoiceOf } from "../gate-choices.ts";
-import { checkCondition, type RuleContext } from "./checked.ts";
+import { checkCondition, type RuleContext } from "./rule-context.ts";
 
 export function checkEdge({ graph, index, diagnostics, atEdge }: RuleContext, edge: GraphEdge): void {
   checkCondition(edge.attrs.condition, atEdge(edge, "condition"), diagnostics);

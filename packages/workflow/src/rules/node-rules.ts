@@ -5,7 +5,7 @@ import { KNOWN_TYPES } from "../node-kind.ts";
 import { schemaProblem } from "../output-schema.ts";
 import { acpCommandIn } from "../stage-agent.ts";
 import { checkModelNames } from "../stylesheet.ts";
-import { checkCondition, type RuleContext } from "./checked.ts";
+import { checkCondition, type RuleContext } from "./rule-context.ts";
 
 const KEYWORDS = new Set(["graph", "digraph", "subgraph", "node", "edge", "strict", "if"]);
 const CONTEXT_KEY = /^(?!context\.?$)\S+$/;

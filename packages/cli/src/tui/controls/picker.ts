@@ -1,6 +1,6 @@
 import { formatClock } from "@fabro/format";
 import type { AnswerRequest, QuestionState } from "@fabro/protocol";
-import { describeOption, noteOf, UNSEEN_MS } from "@fabro/protocol";
+import { describeOption, INPUT_GUARD_MS, noteOf } from "@fabro/protocol";
 import { ulid } from "ulid";
 import { around, firstRows, hanging, paragraph, type Row } from "../../views/cells.ts";
 import type { Hint } from "../terminal/chrome.ts";
@@ -52,7 +52,7 @@ export class Picker {
     setTimeout(() => {
       this.#isSeen = true;
       this.#run.requests.redraw();
-    }, UNSEEN_MS).unref();
+    }, INPUT_GUARD_MS).unref();
   }
 
   /** A user who has moved or typed in the question has seen it, so Enter works without the delay. */

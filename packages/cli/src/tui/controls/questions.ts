@@ -1,4 +1,4 @@
-import { questionsForPeople, UNSEEN_MS } from "@fabro/protocol";
+import { INPUT_GUARD_MS, questionsForPeople } from "@fabro/protocol";
 import type { Row } from "../../views/cells.ts";
 import type { Hint } from "../terminal/chrome.ts";
 import type { Key } from "../terminal/keys.ts";
@@ -70,7 +70,7 @@ export class Questions {
   rows(size: Size, withContext: boolean): Row[] {
     const shown = this.#focused ?? this.#pickers[0];
     if (!shown) return [];
-    shown.markShown(this.haveFocus || performance.now() - this.#lastClosedAt < 2 * UNSEEN_MS);
+    shown.markShown(this.haveFocus || performance.now() - this.#lastClosedAt < 2 * INPUT_GUARD_MS);
     const count =
       this.#pickers.length > 1 &&
       `${this.#pickers.indexOf(shown) + 1} of ${this.#pickers.length} questions, from ${shown.asked.scope.stage_id}`;

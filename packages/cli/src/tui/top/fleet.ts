@@ -8,7 +8,7 @@ import {
   markOf,
   needsPerson,
   problemOf,
-  wordsOfRun,
+  searchTextOf,
 } from "@fabro/format";
 import type { RunSummary } from "@fabro/protocol";
 import { formatTokens, formatUsd, isFinished, shortId } from "@fabro/protocol";
@@ -47,7 +47,7 @@ const COLUMNS: Column<RunSummary>[] = [
 ];
 
 export function fleetList(): List<RunSummary> {
-  return new List(COLUMNS, ({ run_id }) => run_id, wordsOfRun);
+  return new List(COLUMNS, ({ run_id }) => run_id, searchTextOf);
 }
 
 /** Why a run needs a person or has failed, or else its title. */

@@ -56,7 +56,7 @@ function peekHeading(item: StageItem, width: number): Row[] {
   const facts = [
     timeOf(item.stage, item.state),
     ...spentIn(state, stage.id),
-    ...(state.billing.byStage.get(stage.id)?.partners ?? []),
+    ...(state.billing.byStage.get(stage.id)?.relatedIds ?? []),
   ];
   const heading: Row = [[`${stage.id} `, "bold"], statusCell(item), [` · ${facts.join(" · ")}`, "dim"]];
   if (!state.activeStages.has(stage)) return [heading];

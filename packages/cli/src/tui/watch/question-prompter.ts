@@ -1,7 +1,7 @@
 import { isatty } from "node:tty";
 import type { Client } from "@fabro/client";
 import type { AnswerRequest, QuestionState, RunState } from "@fabro/protocol";
-import { codeOf, findOption, messageOf, openQuestionOf, questionsForPeople, UNSEEN_MS } from "@fabro/protocol";
+import { codeOf, findOption, INPUT_GUARD_MS, messageOf, openQuestionOf, questionsForPeople } from "@fabro/protocol";
 import { stdinLines } from "../../input/stdin.ts";
 import { EXIT, printProgress } from "../../output.ts";
 import { answerCommand, describeQuestion } from "../../views/question.ts";
@@ -60,7 +60,7 @@ export class QuestionPrompter {
       const text = line.value.trim();
       if (text === "") continue;
       // A terminal delivers type-ahead at once, so a line that arrives this soon was typed before the question.
-      if (this.#isTerminal && performance.now() - shownAt < UNSEEN_MS)
+      if (this.#isTerminal && performance.now() - shownAt < INPUT_GUARD_MS)
         printProgress(`This was typed before the question could be read, so it was not sent: ${text}`, "yellow");
       else if (await this.#submit(question.id, requestOf(text, asked))) return;
     }
