@@ -1,20 +1,23 @@
-// Runs the given test files, or all of them. Node 20's --test expands no globs, so they are found here.
+// Runs the tests in the given files and folders. Node 20's --test expands no globs, so the files are found here.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { availableParallelism, tmpdir } from "node:os";
 import { join } from "node:path";
 
-function testFilesUnder(directory: string): string[] {
-  return readdirSync(directory, { recursive: true, encoding: "utf8" })
-    .filter((path) => path.endsWith(".test.ts"))
-    .map((path) => join(directory, path));
+/** What runs when no path is given: the unit tests, and the end-to-end tests of fabro's core. */
+const DEFAULT_PATHS = ["test/steering", "test/workflows", "test/agent", "test/project", "packages"];
+
+function testFilesAt(path: string): string[] {
+  if (statSync(path).isFile()) return [path];
+  return readdirSync(path, { recursive: true, encoding: "utf8" })
+    .filter((file) => file.endsWith(".test.ts") && !file.includes("node_modules"))
+    .map((file) => join(path, file));
 }
 
 const given = process.argv.slice(2);
-const directories = ["test", ...readdirSync("packages").map((name) => join("packages", name, "src"))];
-const named = given.filter((argument) => !argument.startsWith("-"));
-const files = named.length > 0 ? named : directories.flatMap(testFilesUnder);
+const paths = given.filter((argument) => !argument.startsWith("-"));
+const files = (paths.length > 0 ? paths : DEFAULT_PATHS).flatMap(testFilesAt);
 
 const scratch = mkdtempSync(join(tmpdir(), "fabro-report-"));
 const report = join(scratch, "report.tap");

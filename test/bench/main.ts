@@ -55,7 +55,7 @@ if (values.peers && !process.env.FABRO_BENCH_PI) {
 const rows = [];
 for (const name of names) {
   console.error(`Measuring ${name}`);
-  const world = await World.create({ FABRO_STANDBY_MS: undefined }, ["anthropic", "openai"]);
+  const world = await World.create({}, ["anthropic", "openai"]);
   try {
     rows.push(...(await BENCHES[name](world, values)));
   } finally {

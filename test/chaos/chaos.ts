@@ -16,7 +16,7 @@ import {
 } from "./subject.ts";
 
 const RUNS_AT_ONCE = 2;
-/** On a slow machine the blows outpace the relaunches. Only once they cease does a run that fails to end show a fault. */
+/** On a slow machine, kills come faster than relaunches. A run that does not end is a fault only once the kills stop. */
 const MAX_KILLS = 300;
 const TO_END_MS = 120_000;
 const PROGRESS = /^(agent\.message|agent\.tool\.completed|stage\.completed|stage\.failed)$/;
@@ -58,7 +58,7 @@ export async function killSupervisor(world, tally, supervisorPid, workerPid) {
 /** Takes a few runs from start to end under SIGKILLs, steers and answers, and checks them. It adds to `tally`. */
 export async function chaosRound(seed, tally, maxKills = Number.POSITIVE_INFINITY) {
   const random = randomFrom(seed);
-  const world = await World.create({ FABRO_PARK_AFTER_MS: "50", FABRO_STANDBY_MS: undefined }, PROVIDERS);
+  const world = await World.create({ FABRO_PARK_AFTER_MS: "50" }, PROVIDERS);
   try {
     world.commit({ "flow.fabro": SUBJECT });
     world.settings(settingsWith(`command = ${MCP_SERVER}`));
@@ -94,20 +94,20 @@ export async function chaosRound(seed, tally, maxKills = Number.POSITIVE_INFINIT
       if (question.permits_tool && answerTo(question) !== "D") run.allowedCalls++;
     };
 
-    let [blows, lastBlowAt] = [0, Date.now()];
+    let [kills, lastKillAt] = [0, Date.now()];
     while (!runs.every(hasEnded)) {
-      assert.ok(Date.now() < lastBlowAt + TO_END_MS, "the runs end once they are left alone");
+      assert.ok(Date.now() < lastKillAt + TO_END_MS, "the runs end once they are left alone");
       await delay(random(220));
       const run = runs[random(runs.length)];
       const [supervisorPid, { worker_pid }] = [await world.supervisorPid(), await run.summary()];
       await (random(2) === 0 ? steer(run) : answer(run));
       // Straight after the acknowledgement, which is when a late write would be lost.
-      const blow = random(10);
-      if (blow >= 6 || blows >= MAX_KILLS || tally.workerKills + tally.supervisorKills >= maxKills) continue;
-      blows++;
-      if (blow < 4) await killWorker(run, tally);
-      else await killSupervisor(world, tally, supervisorPid, blow === 5 && worker_pid);
-      lastBlowAt = Date.now();
+      const roll = random(10);
+      if (roll >= 6 || kills >= MAX_KILLS || tally.workerKills + tally.supervisorKills >= maxKills) continue;
+      kills++;
+      if (roll < 4) await killWorker(run, tally);
+      else await killSupervisor(world, tally, supervisorPid, roll === 5 && worker_pid);
+      lastKillAt = Date.now();
     }
 
     for (const run of runs) {

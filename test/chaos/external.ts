@@ -33,7 +33,7 @@ export async function externalRound(seed, tally, maxKills = KILLS_PER_ROUND) {
 
     const steers = [];
     for (let kills = 0; kills < maxKills && !hasEnded(run); kills++) {
-      // Most blows wait for it to be at work again, or all would fall on its start.
+      // Most kills wait for it to be at work again, or all would fall on its start.
       const seen = run.named("agent.tool.completed").length;
       if (random(4) > 0 || kills % 2 === 1)
         await eventually(() => run.named("agent.tool.completed").length > seen + 1 || hasEnded(run));

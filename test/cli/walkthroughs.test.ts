@@ -10,8 +10,6 @@ const WORKFLOW = workflow(`
   lint -> implement -> tidy_a -> tidy_b -> verify
   verify -> exit [condition="outcome=succeeded"]; verify -> fix; fix -> verify`);
 
-const AS_SHIPPED = { env: { FABRO_STANDBY_MS: undefined } };
-
 const RUN_JSON = {
   "": "spec start checkpoint checkpoints conclusion sandbox pending_interviews stages graph_source status status_updated_at pending_control final_patch pull_request superseded_by",
   spec: "run_id settings graph workflow_slug source_directory provenance git manifest_blob definition_blob in_place",
@@ -86,70 +84,62 @@ scenario(
       ["fixed\n", "tidy\n", "because\n"],
     );
   },
-  { ...AS_SHIPPED, providers: PROVIDERS },
+  { providers: PROVIDERS },
 );
 
-scenario(
-  "a first run, in a repository whose tests need its ignored dependencies",
-  async (world) => {
-    world.commit({
-      ".gitignore": "node_modules\n",
-      "package.json": JSON.stringify({ scripts: { test: "node check.js" } }),
-      "check.js": 'require("assert").equal(require("double")(require("./value.js")), 4);\n',
-      "value.js": "module.exports = 1;\n",
-      "node_modules/double/index.js": "module.exports = (number) => 2 * number;\n",
-    });
-    const running = world.cli(["exec", "Make the test pass"]);
-    (await world.model.next()).shell("node check.js");
-    const failed = await world.model.next();
-    assert.match(failed.raw, /2 == 4/);
-    failed.shell("echo 'module.exports = 2;' > value.js && node check.js && echo all $((1 + 1)) pass");
-    const passed = await world.model.next();
-    assert.match(passed.raw, /all 2 pass/);
-    passed.say("Done.");
-    const { code, stderr } = await running;
-    assert.deepEqual([code, world.git("status", "--short")], [0, ""], stderr);
-    assert.equal((await world.sh(/Take them: +(.*)/.exec(stderr)[1])).code, 0);
-    assert.equal(world.git("status", "--short"), " M value.js");
-  },
-  AS_SHIPPED,
-);
+scenario("a first run, in a repository whose tests need its ignored dependencies", async (world) => {
+  world.commit({
+    ".gitignore": "node_modules\n",
+    "package.json": JSON.stringify({ scripts: { test: "node check.js" } }),
+    "check.js": 'require("assert").equal(require("double")(require("./value.js")), 4);\n',
+    "value.js": "module.exports = 1;\n",
+    "node_modules/double/index.js": "module.exports = (number) => 2 * number;\n",
+  });
+  const running = world.cli(["exec", "Make the test pass"]);
+  (await world.model.next()).shell("node check.js");
+  const failed = await world.model.next();
+  assert.match(failed.raw, /2 == 4/);
+  failed.shell("echo 'module.exports = 2;' > value.js && node check.js && echo all $((1 + 1)) pass");
+  const passed = await world.model.next();
+  assert.match(passed.raw, /all 2 pass/);
+  passed.say("Done.");
+  const { code, stderr } = await running;
+  assert.deepEqual([code, world.git("status", "--short")], [0, ""], stderr);
+  assert.equal((await world.sh(/Take them: +(.*)/.exec(stderr)[1])).code, 0);
+  assert.equal(world.git("status", "--short"), " M value.js");
+});
 
-scenario(
-  "five runs, across a sleep, an outage and a restart",
-  async (world) => {
-    const [runs, requests] = [[], []];
-    for (let count = 0; count < 5; count++) {
-      runs.push(await world.start(ONE_AGENT));
-      (await world.model.next()).shell(`echo ${count} >> ran.txt`);
-      requests.push((await world.model.next()).delta("Half a"));
-    }
-    const steerAll = (when) => Promise.all(runs.map(({ id }) => world.ok(["steer", id, `${when} ${id}`])));
-    await steerAll("before");
+scenario("five runs, across a sleep, an outage and a restart", async (world) => {
+  const [runs, requests] = [[], []];
+  for (let count = 0; count < 5; count++) {
+    runs.push(await world.start(ONE_AGENT));
+    (await world.model.next()).shell(`echo ${count} >> ran.txt`);
+    requests.push((await world.model.next()).delta("Half a"));
+  }
+  const steerAll = (when) => Promise.all(runs.map(({ id }) => world.ok(["steer", id, `${when} ${id}`])));
+  await steerAll("before");
 
-    // To a process, a sleep is a stop from which it wakes with its connections gone.
-    const asleep = [
-      await world.supervisorPid(),
-      ...(await Promise.all(runs.map(async (run) => (await run.summary()).worker_pid))),
-    ];
-    for (const pid of asleep) process.kill(pid, "SIGSTOP");
-    world.model.respond = (request) => request.fail(503, "Down", { "retry-after": "7200" });
-    for (const request of requests) request.reset();
-    for (const pid of asleep) process.kill(pid, "SIGCONT");
-    await Promise.all(runs.map((run) => run.event("agent.llm.waiting")));
-    await steerAll("during");
+  // To a process, a sleep is a stop from which it wakes with its connections gone.
+  const asleep = [
+    await world.supervisorPid(),
+    ...(await Promise.all(runs.map(async (run) => (await run.summary()).worker_pid))),
+  ];
+  for (const pid of asleep) process.kill(pid, "SIGSTOP");
+  world.model.respond = (request) => request.fail(503, "Down", { "retry-after": "7200" });
+  for (const request of requests) request.reset();
+  for (const pid of asleep) process.kill(pid, "SIGCONT");
+  await Promise.all(runs.map((run) => run.event("agent.llm.waiting")));
+  await steerAll("during");
 
-    await world.ok(["server", "restart"]);
-    world.model.respond = (request) => request.say(request.steers.join());
-    for (const run of runs) await (await run.watch()).steer(`after ${run.id}`, { interrupt: true });
-    for (const run of runs) {
-      await run.succeeded();
-      assert.equal(
-        run.named("agent.message").at(-1).properties.text,
-        ["before", "during", "after"].map((when) => `${when} ${run.id}`).join(),
-      );
-    }
-    assert.equal(world.read("ran.txt"), "0\n1\n2\n3\n4\n");
-  },
-  AS_SHIPPED,
-);
+  await world.ok(["server", "restart"]);
+  world.model.respond = (request) => request.say(request.steers.join());
+  for (const run of runs) await (await run.watch()).steer(`after ${run.id}`, { interrupt: true });
+  for (const run of runs) {
+    await run.succeeded();
+    assert.equal(
+      run.named("agent.message").at(-1).properties.text,
+      ["before", "during", "after"].map((when) => `${when} ${run.id}`).join(),
+    );
+  }
+  assert.equal(world.read("ran.txt"), "0\n1\n2\n3\n4\n");
+});

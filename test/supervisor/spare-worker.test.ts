@@ -34,7 +34,6 @@ scenario(
     await world.ok(["server", "stop"]);
     assert.equal(isAlive(last), false);
   },
-  { env: { FABRO_STANDBY_MS: undefined } },
 );
 
 scenario(

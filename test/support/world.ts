@@ -8,6 +8,8 @@ import { dirname, join, resolve } from "node:path";
 import { text as readAll } from "node:stream/consumers";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
+import { locateHome } from "@fabro/system";
+import { stopSupervisor } from "../../packages/cli/src/connection/daemon.ts";
 import { API_KEY, startModelServer } from "./model-server.ts";
 import { assertDocumented } from "./openapi.ts";
 import { commandLineOf, eventually, isAlive, processesWithHome } from "./processes.ts";
@@ -53,8 +55,6 @@ export class World {
       FABRO_DESKTOP_NOTIFICATIONS: "0",
       // Most scenarios write a repository's settings as their own user would. Those about trust turn this off.
       FABRO_TRUST: "1",
-      // Most scenarios have one run, and would start a spare worker for nothing.
-      FABRO_STANDBY_MS: "0",
       ...Object.fromEntries(model),
       ...env,
     };
@@ -234,7 +234,7 @@ export class World {
     for (const cleanup of this.cleanups) await cleanup();
     const exits = [...this.#children].map((child) => child.kill("SIGKILL") && once(child, "exit"));
     await Promise.all(exits);
-    if (existsSync(this.home)) await this.cli(["server", "stop"]);
+    if (existsSync(this.home)) await stopSupervisor(locateHome(this.env), { timeoutMs: 10_000, forGood: true });
     this.model.close();
     try {
       await eventually(() => processesWithHome(this.root).length === 0).catch(() => {

@@ -10,7 +10,6 @@ export { initialLoopState } from "./conversation/loop-detection.ts";
 export { initialRetryState } from "./conversation/retry-state.ts";
 export { ProgramFault } from "./external/program.ts";
 export { readText } from "./files/read-text.ts";
-export { realPathOf } from "./files/real-path.ts";
 export { CUT_SHORT } from "./loop/tool-round.ts";
 export { billFor } from "./loop/usage.ts";
 export { expandSkill, projectPaths, UnknownSkill } from "./prompt/project.ts";

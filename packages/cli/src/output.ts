@@ -1,6 +1,5 @@
 import { styleText } from "node:util";
-import type { Span, Style } from "@fabro/format";
-import { plain } from "@fabro/format";
+import { plain, type Span, type Style } from "@fabro/format";
 
 export const EXIT = { ok: 0, failure: 1, usage: 2, waitingForAnswer: 3, interrupted: 130, closedPipe: 141 } as const;
 

@@ -1,5 +1,4 @@
-import type { ErrorBody } from "@fabro/protocol";
-import { addressOf, FabroError, isApiErrorCode, type ResultOf, type RouteId } from "@fabro/protocol";
+import { addressOf, type ErrorBody, FabroError, isApiErrorCode, type ResultOf, type RouteId } from "@fabro/protocol";
 import { dataOf } from "./sse.ts";
 import { ConnectionLost, type HttpRequest, type HttpResponse, type Transport } from "./transport.ts";
 

@@ -38,3 +38,5 @@ export function classify(text: string): Failure["failure_class"] {
   if (BUDGET.test(text)) return "budget_exhausted";
   return /scope[ _]violation/i.test(text) ? "structural" : "deterministic";
 }
+
+export const isSuccess = (status?: string): boolean => status === "succeeded" || status === "partially_succeeded";

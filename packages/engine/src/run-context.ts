@@ -1,5 +1,5 @@
-import type { Environment, Failure, GraphNode, Redactor, Reporter, RunSpec, Scope } from "@fabro/protocol";
-import { type GraphIndex, labelOf } from "@fabro/protocol";
+import type { Environment, Failure, GraphIndex, GraphNode, Redactor, Reporter, RunSpec, Scope } from "@fabro/protocol";
+import { labelOf } from "@fabro/protocol";
 import type { InterviewPort, SteeringPort } from "./ports.ts";
 import type { EngineState } from "./state/engine-state.ts";
 import type { Lane, StageProgress } from "./state/lane.ts";

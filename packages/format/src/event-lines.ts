@@ -1,7 +1,6 @@
-import type { Actor, JournalEvent, RunState, Scope } from "@fabro/protocol";
+import type { Actor, AgentProgram, JournalEvent, RunState, Scope } from "@fabro/protocol";
 import {
   AGENT_PROGRAMS,
-  type AgentProgram,
   describeOption,
   excerpt,
   formatDuration,
@@ -180,7 +179,9 @@ function runLines(event: JournalEvent, state: RunState): Span[] {
     }
     case "hook.completed": {
       const { hook, hook_event, decision, reason = "", error } = event.properties;
-      const what = error === undefined ? `says ${decision}. ${reason}` : `failed and was ignored. ${error}`;
+      const isIgnored = state.spec.settings.hooks?.some(({ name, blocking }) => name === hook && !blocking);
+      const said = `says ${decision}${isIgnored ? ", which is ignored because the hook is not blocking" : ""}. ${reason}`;
+      const what = error === undefined ? said : `failed and was ignored. ${error}`;
       return error === undefined && decision === "proceed"
         ? []
         : [[`  The ${hook_event} hook "${hook}" ${excerpt(what, 300)}`, "yellow"]];

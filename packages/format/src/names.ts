@@ -1,5 +1,4 @@
-import type { DropReason, RunSummary } from "@fabro/protocol";
-import { shortId } from "@fabro/protocol";
+import { type DropReason, type RunSummary, shortId } from "@fabro/protocol";
 
 export const DROP_REASONS: Record<DropReason, string> = {
   queue_full: "newer steers took its place (queue_full)",

@@ -1,5 +1,4 @@
-import type { RunSummary } from "@fabro/protocol";
-import { isFinished } from "@fabro/protocol";
+import { isFinished, type RunSummary } from "@fabro/protocol";
 
 export const DAY_MS = 86_400_000;
 

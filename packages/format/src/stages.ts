@@ -1,5 +1,4 @@
-import type { RunState, StageActivity, StageState, StageStatus } from "@fabro/protocol";
-import { isContainer } from "@fabro/protocol";
+import { isContainer, type RunState, type StageActivity, type StageState, type StageStatus } from "@fabro/protocol";
 import type { Span } from "./span.ts";
 import { formatClock } from "./status.ts";
 

@@ -1,8 +1,7 @@
 // Reading the user's checkout. Nothing here changes its files, index or refs.
 import { existsSync, realpathSync } from "node:fs";
 import { join, relative } from "node:path";
-import type { RunSpec } from "@fabro/protocol";
-import { FabroError } from "@fabro/protocol";
+import { FabroError, type RunSpec } from "@fabro/protocol";
 import { isInside } from "@fabro/system";
 import type { Repo } from "./repo.ts";
 import { environmentsAmong, stageAll } from "./staging.ts";

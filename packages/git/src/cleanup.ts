@@ -1,7 +1,6 @@
 // Deletes a run's workspace, or only the parts of it that can be recreated.
 import { existsSync } from "node:fs";
-import type { RunSummary } from "@fabro/protocol";
-import { FabroError, shortId } from "@fabro/protocol";
+import { FabroError, type RunSummary, shortId } from "@fabro/protocol";
 import { removeTree } from "@fabro/system";
 import { applicable } from "./apply/apply.ts";
 import { dropSavesOfCommittedFiles } from "./apply/undo.ts";

@@ -4,16 +4,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { withParents, withScratch } from "./files.ts";
 import type { Repo } from "./repo.ts";
-import {
-  changesBetween,
-  type Edits,
-  type Entry,
-  editTree,
-  GITLINK,
-  isRegular,
-  isSame,
-  type TreeChange,
-} from "./trees.ts";
+import type { Edits, Entry, TreeChange } from "./trees.ts";
+import { changesBetween, editTree, GITLINK, isRegular, isSame } from "./trees.ts";
 
 export interface Merge {
   /** Each conflict is resolved to our side. */

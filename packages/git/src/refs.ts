@@ -1,8 +1,7 @@
 // The refs that fabro keeps in the user's repository: the run's branch, and those under refs/fabro/.
 import { rmSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import type { RunSpec } from "@fabro/protocol";
-import { FabroError } from "@fabro/protocol";
+import { FabroError, type RunSpec } from "@fabro/protocol";
 import { statOf } from "./files.ts";
 import { asLines, Repo } from "./repo.ts";
 import type { History } from "./workspace/git-directories.ts";

@@ -1,8 +1,7 @@
 import { existsSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
-import type { RunSummary } from "@fabro/protocol";
-import { excerpt, shellQuote, shortId } from "@fabro/protocol";
+import { excerpt, type RunSummary, shellQuote, shortId } from "@fabro/protocol";
 import { checkoutOf, plan, withRunObjects } from "./apply/plan.ts";
 import { stateWith } from "./base/snapshot-base.ts";
 import { workBaseOf } from "./base/work-base.ts";

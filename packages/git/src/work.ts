@@ -1,6 +1,5 @@
 import { existsSync } from "node:fs";
-import type { RunSummary } from "@fabro/protocol";
-import { FabroError, shortId } from "@fabro/protocol";
+import { FabroError, type RunSummary, shortId } from "@fabro/protocol";
 import { baseOfSnapshot, withSecretFiles } from "./base/snapshot-base.ts";
 import { type WorkBase, workBaseOf } from "./base/work-base.ts";
 import { withCheckoutStaged } from "./checkout.ts";

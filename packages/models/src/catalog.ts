@@ -1,5 +1,4 @@
-import type { Environment } from "@fabro/protocol";
-import { SCRIPTED } from "@fabro/protocol";
+import { type Environment, SCRIPTED } from "@fabro/protocol";
 import { keyOf, type ModelSettings, type Provider, providerId, providersIn, variableFor } from "./providers.ts";
 
 export interface ModelChoice {
@@ -124,7 +123,7 @@ export class Catalog {
 
   /** Why this model cannot be used; undefined if it can. */
   problemWith({ provider: id, model }: ModelChoice): string | undefined {
-    const needs = (what: string): string => `The model ${model} needs ${what}. Set it and run again.`;
+    const needs = (what: string): string => `The model ${model} needs ${what}, which is not set.`;
     if (id === SCRIPTED) return this.#env.FABRO_MODEL_SCRIPT?.trim() ? undefined : needs("FABRO_MODEL_SCRIPT");
     const provider = this.providers.get(id);
     if (!provider)

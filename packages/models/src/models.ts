@@ -1,6 +1,5 @@
 import { resolve } from "node:path";
-import type { Environment } from "@fabro/protocol";
-import { NO_TOKENS, SCRIPTED } from "@fabro/protocol";
+import { type Environment, NO_TOKENS, SCRIPTED } from "@fabro/protocol";
 import { Catalog, type ModelChoice } from "./catalog.ts";
 import { type Model, ModelError } from "./model.ts";
 import { factsOf, type ModelFacts } from "./prices.ts";

@@ -1,5 +1,4 @@
-import type { Tokens } from "@fabro/protocol";
-import { SCRIPTED } from "@fabro/protocol";
+import { SCRIPTED, type Tokens } from "@fabro/protocol";
 import type { Catalog, ModelChoice } from "./catalog.ts";
 
 /** For an unlisted model. If too low, compaction comes early; if too high, the provider's error starts it. */

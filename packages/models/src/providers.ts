@@ -1,5 +1,4 @@
-import type { Environment } from "@fabro/protocol";
-import { PROVIDERS_VARIABLE } from "@fabro/protocol";
+import { type Environment, PROVIDERS_VARIABLE } from "@fabro/protocol";
 
 export const WIRES = ["anthropic", "openai", "gemini", "openai_compatible"] as const;
 export type Wire = (typeof WIRES)[number];

@@ -1,7 +1,6 @@
 import { readFileSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
-import type { ReplyPart } from "@fabro/protocol";
-import { describeIssues, messageOf, NO_TOKENS } from "@fabro/protocol";
+import { describeIssues, messageOf, NO_TOKENS, type ReplyPart } from "@fabro/protocol";
 import * as z from "zod";
 import { type Model, ModelError } from "./model.ts";
 import { STEER_PREFIX, type Turn } from "./turns.ts";

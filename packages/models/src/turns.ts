@@ -1,5 +1,4 @@
-import type { ReplyPart, ToolCall } from "@fabro/protocol";
-import { fence } from "@fabro/protocol";
+import { fence, type ReplyPart, type ToolCall } from "@fabro/protocol";
 
 export interface ToolResult {
   output: string;

@@ -39,6 +39,7 @@ export * from "./state/fan-outs.ts";
 export * from "./state/question-state.ts";
 export * from "./state/run-state.ts";
 export * from "./state/session-state.ts";
+export * from "./state/stage-state.ts";
 export * from "./state/status.ts";
 export * from "./state/steer-ledger.ts";
 export * from "./state/summary.ts";

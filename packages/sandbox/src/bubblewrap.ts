@@ -1,7 +1,7 @@
 import { mkdirSync, realpathSync } from "node:fs";
 import { join } from "node:path";
 import type { Environment, RunSettings } from "@fabro/protocol";
-import { isInside } from "@fabro/system";
+import { isInside, realPathOf } from "@fabro/system";
 import { bwrapCommand, type Mount, readable, systemMounts, writable } from "./bwrap-command.ts";
 import type { Command, CommandInSandbox, Sandbox } from "./sandbox.ts";
 import { toolchainsOn } from "./toolchains.ts";
@@ -67,16 +67,8 @@ export class Bubblewrap implements Sandbox {
 
   readonly shows = (realPath: string): boolean =>
     this.#mounts.some(({ path }) => {
-      const real = realPathOr(path);
+      const real = realPathOf(path);
       const inside = isInside(realPath, real) ? path + realPath.slice(real.length) : undefined;
       return inside !== undefined && this.pathOutside(inside) === inside;
     });
-}
-
-function realPathOr(path: string): string {
-  try {
-    return realpathSync(path);
-  } catch {
-    return path;
-  }
 }

@@ -1,16 +1,8 @@
 import { rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { DEFAULT_MAX_CONCURRENT_RUNS, messageOf, VERSION } from "@fabro/protocol";
-import {
-  createHome,
-  findNode,
-  type Home,
-  identify,
-  lockHome,
-  readServerFlags,
-  type ServerFlags,
-  saveServerFlags,
-} from "@fabro/system";
+import type { Home, ServerFlags } from "@fabro/system";
+import { createHome, findNode, identify, lockHome, readServerFlags, saveServerFlags } from "@fabro/system";
 import { Build } from "./build.ts";
 import { startSupervisor } from "./supervisor.ts";
 import { spawnByCommand } from "./workers/spawn-worker.ts";

@@ -25,7 +25,7 @@ export { createFetch, readUpTo } from "./http-fetch.ts";
 export { findNode, isBuilt } from "./install.ts";
 export { killLeftovers, killLeftoversHere } from "./leftovers.ts";
 export { onLines } from "./lines.ts";
-export { isInside, realPathOf } from "./paths.ts";
+export { entryPathOf, isInside, realPathOf } from "./paths.ts";
 export {
   groupIsRunning,
   identify,

@@ -1,7 +1,6 @@
 // Reads and writes messages between the supervisor and a worker. A separate entry point, because it loads zod.
 import type { Readable, Writable } from "node:stream";
-import type { MessageSchema, Received } from "@fabro/protocol";
-import { excerpt, MAX_LINE_BYTES, PIECE_LENGTH } from "@fabro/protocol";
+import { excerpt, MAX_LINE_BYTES, type MessageSchema, PIECE_LENGTH, type Received } from "@fabro/protocol";
 import { decodeMessage, Piece, PROTOCOL_VERSION } from "@fabro/protocol/events";
 import { readJsonLines } from "./json-lines.ts";
 

@@ -1,12 +1,10 @@
 import { applyToEngineState, type EngineState, RunFailure, runWorkflow } from "@fabro/engine";
-import type { ControlMessage, EventDraft, ProcessId, Reporter, RunEvent } from "@fabro/protocol";
+import type { ControlMessage, Environment, EventDraft, ProcessId, Reporter, RunEvent, RunState } from "@fabro/protocol";
 import {
   applyEvent,
   closingEvent,
-  type Environment,
   notice,
   Redactor,
-  type RunState,
   redactEvent,
   selectorMatches,
   stamp,

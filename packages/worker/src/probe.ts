@@ -1,6 +1,5 @@
 import type { ModelChoice } from "@fabro/models";
-import type { Reply } from "@fabro/models/client";
-import { callsIn, Models, type Turn } from "@fabro/models/client";
+import { callsIn, Models, type Reply, type Turn } from "@fabro/models/client";
 import { type Environment, messageOf, Redactor } from "@fabro/protocol";
 import { withTimeLimit } from "@fabro/system";
 

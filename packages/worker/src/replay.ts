@@ -1,7 +1,6 @@
 import { hostname } from "node:os";
 import { applyToEngineState, type EngineState, initialEngineState } from "@fabro/engine";
-import type { ProcessId } from "@fabro/protocol";
-import { applyEvent, initialRunState, type RunState } from "@fabro/protocol";
+import { applyEvent, initialRunState, type ProcessId, type RunState } from "@fabro/protocol";
 import { parseJournalLine } from "@fabro/protocol/events";
 
 /** Takes the next line of a journal. `folded` is undefined for the first. */

@@ -1,5 +1,4 @@
-import type { Graph } from "@fabro/protocol";
-import { GraphIndex } from "@fabro/protocol";
+import { type Graph, GraphIndex } from "@fabro/protocol";
 import { EdgeAttributes, GraphAttributes, NodeAttributes } from "@fabro/protocol/spec";
 import { coerceAttributes } from "./attributes.ts";
 import type { Diagnostics } from "./diagnostics.ts";

@@ -1,7 +1,7 @@
 // Reads workflow and settings files into a validated run spec, and lists what in them needs the user's consent.
 export { type Diagnostic, Diagnostics, formatDiagnostic } from "./diagnostics.ts";
 export { pictureOf } from "./dot/picture.ts";
-export { quote } from "./dot/print.ts";
+export { quote } from "./dot/quote.ts";
 export { typedInput } from "./inputs.ts";
 export { type LoadedWorkflow, loadTask, loadWorkflow } from "./load.ts";
 export { launchersAt } from "./settings/launchers.ts";

@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { Duration, EdgeAttributes, GraphAttributes, NodeAttributes } from "@fabro/protocol/spec";
 import fc from "fast-check";
 import { compile } from "./compile.ts";
 import { Diagnostics } from "./diagnostics.ts";
-import { printDot } from "./dot/print.ts";
+import { quote } from "./dot/quote.ts";
 import { readGraph } from "./read-graph.ts";
 import { Reading } from "./reading.ts";
 import { Source } from "./source.ts";
@@ -55,6 +56,25 @@ const graphs = fc.uniqueArray(text, { minLength: 1, maxLength: 6 }).chain((ids) 
     ),
   }),
 );
+
+function attributeList(table, attrs) {
+  const pairs = Object.entries(attrs).map(([name, value]) => {
+    const text = table.shape[name]?.unwrap() === Duration ? `${value}ms` : String(value);
+    return `${name.includes(".") ? quote(name) : name}=${quote(text)}`;
+  });
+  return pairs.length > 0 ? ` [${pairs.join(", ")}]` : "";
+}
+
+/** DOT that parses back to the same graph. */
+function printDot({ name, attrs, nodes, edges }) {
+  const settings = attributeList(GraphAttributes, attrs);
+  const statements = [
+    ...(settings ? [`graph${settings}`] : []),
+    ...nodes.map((node) => quote(node.id) + attributeList(NodeAttributes, node.attrs)),
+    ...edges.map((edge) => `${quote(edge.from)} -> ${quote(edge.to)}${attributeList(EdgeAttributes, edge.attrs)}`),
+  ];
+  return `digraph ${quote(name)} {\n${statements.map((statement) => `    ${statement}\n`).join("")}}\n`;
+}
 
 test("printing a graph and parsing it again gives the same graph", () => {
   const property = fc.property(graphs, (graph) => {

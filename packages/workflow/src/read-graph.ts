@@ -1,7 +1,6 @@
 import { existsSync, realpathSync } from "node:fs";
 import { basename, dirname, extname, resolve } from "node:path";
-import type { Graph, GraphNode } from "@fabro/protocol";
-import { GraphIndex } from "@fabro/protocol";
+import { type Graph, GraphIndex, type GraphNode } from "@fabro/protocol";
 import { compile, prefixed } from "./compile.ts";
 import type { Subject } from "./diagnostics.ts";
 import type { DraftGraph } from "./dot/flatten.ts";

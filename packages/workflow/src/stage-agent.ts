@@ -1,13 +1,6 @@
 import type { Catalog, ModelChoice } from "@fabro/models";
-import type { GraphIndex, GraphNode, RunSettings } from "@fabro/protocol";
-import {
-  AGENT_PROGRAMS,
-  type AgentProgram,
-  backendOf,
-  PROGRAM_DEFAULT_MODEL,
-  programFor,
-  shellQuote,
-} from "@fabro/protocol";
+import type { AgentProgram, GraphIndex, GraphNode, RunSettings } from "@fabro/protocol";
+import { AGENT_PROGRAMS, backendOf, PROGRAM_DEFAULT_MODEL, programFor, shellQuote } from "@fabro/protocol";
 import * as z from "zod";
 import { modelOf } from "./stage-model.ts";
 

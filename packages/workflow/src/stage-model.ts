@@ -1,6 +1,5 @@
 import type { Catalog, ModelChoice } from "@fabro/models";
-import type { GraphIndex, GraphNode, RunSettings } from "@fabro/protocol";
-import { SCRIPTED } from "@fabro/protocol";
+import { type GraphIndex, type GraphNode, type RunSettings, SCRIPTED } from "@fabro/protocol";
 
 /** A node's own model outranks the run's, which outranks the graph's default. */
 export function modelOf(

@@ -1,5 +1,4 @@
-import type { Graph, GraphNode } from "@fabro/protocol";
-import { classesOf, excerpt } from "@fabro/protocol";
+import { classesOf, excerpt, type Graph, type GraphNode } from "@fabro/protocol";
 import { NodeAttributes } from "@fabro/protocol/spec";
 import { canonicalName, coerceAttributes } from "./attributes.ts";
 import type { Attributes } from "./dot/flatten.ts";

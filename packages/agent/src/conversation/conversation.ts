@@ -1,6 +1,5 @@
 import { callsIn, steerText, type Turn } from "@fabro/models/client";
-import type { EventDraft, PropertiesOf, Skill } from "@fabro/protocol";
-import { filesWrittenBy } from "@fabro/protocol";
+import { type EventDraft, filesWrittenBy, type PropertiesOf, type Skill } from "@fabro/protocol";
 import { applyToLoops, initialLoopState, type LoopState } from "./loop-detection.ts";
 import { applyToRetryState, initialRetryState, type RetryState } from "./retry-state.ts";
 import { compacted, type Earlier } from "./summary-turn.ts";

@@ -1,6 +1,5 @@
 import type { SessionUpdate, ToolCallUpdate, Usage } from "@agentclientprotocol/sdk/unstable";
-import type { Tokens } from "@fabro/protocol";
-import { NO_TOKENS, opencodeIn } from "@fabro/protocol";
+import { NO_TOKENS, opencodeIn, type Tokens } from "@fabro/protocol";
 import type { ExternalCall } from "./calls.ts";
 import type { Host } from "./external-agent.ts";
 import { addSpent, estimatedTokens, NOTHING_SPENT } from "./meter.ts";

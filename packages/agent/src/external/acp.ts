@@ -1,15 +1,13 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import {
-  type AnyMessage,
-  type ClientContext,
-  client,
-  type InitializeResponse,
-  PROTOCOL_VERSION,
-  RequestError,
-  type RequestPermissionRequest,
-  type RequestPermissionResponse,
-  type SessionNotification,
+import type {
+  AnyMessage,
+  ClientContext,
+  InitializeResponse,
+  RequestPermissionRequest,
+  RequestPermissionResponse,
+  SessionNotification,
 } from "@agentclientprotocol/sdk/unstable";
+import { client, PROTOCOL_VERSION, RequestError } from "@agentclientprotocol/sdk/unstable";
 import { providersIn } from "@fabro/models";
 import { kindOfFailure, ModelError } from "@fabro/models/client";
 import { messageOf, opencodeIn, VERSION } from "@fabro/protocol";

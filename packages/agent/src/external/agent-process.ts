@@ -1,7 +1,6 @@
 import { Catalog, factsOf, findOnPath, payerOf, providersIn } from "@fabro/models";
 import { ModelError } from "@fabro/models/client";
-import type { ProcessId } from "@fabro/protocol";
-import { AGENT_PROGRAMS, excerpt, howToInstall, whyUnguardable } from "@fabro/protocol";
+import { AGENT_PROGRAMS, excerpt, howToInstall, type ProcessId, whyUnguardable } from "@fabro/protocol";
 import { untilAborted } from "@fabro/system";
 import type { ExternalAgent, ExternalSession, Host } from "./external-agent.ts";
 import { Program, ProgramFault } from "./program.ts";

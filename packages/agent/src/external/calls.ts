@@ -1,6 +1,5 @@
 import { callsIn } from "@fabro/models/client";
-import type { RedactingStream, ToolCall } from "@fabro/protocol";
-import { asFilesWritten, keepHeadAndTail } from "@fabro/protocol";
+import { asFilesWritten, keepHeadAndTail, type RedactingStream, type ToolCall } from "@fabro/protocol";
 import PQueue from "p-queue";
 import { CUT_SHORT, LOST_TO_RESTART, NOT_RUN, neverEmpty } from "../loop/tool-round.ts";
 import type { GuardedCall } from "../session.ts";

@@ -1,8 +1,7 @@
 // The part of Claude Code's stream-json that fabro reads, and what it means in fabro's terms.
 
 import { kindOfFailure, ModelError } from "@fabro/models/client";
-import type { Tokens } from "@fabro/protocol";
-import { addTokens, NO_TOKENS } from "@fabro/protocol";
+import { addTokens, NO_TOKENS, type Tokens } from "@fabro/protocol";
 import type { ExternalCall } from "./calls.ts";
 
 export interface Usage {

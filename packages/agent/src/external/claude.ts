@@ -2,21 +2,8 @@ import { randomUUID } from "node:crypto";
 import { ModelError } from "@fabro/models/client";
 import { addTokens, NO_TOKENS, PROGRAM_DEFAULT_MODEL, shellQuote } from "@fabro/protocol";
 import { savedHistory, textOf } from "./claude-files.ts";
-import {
-  type Answer,
-  type ChatMessage,
-  callOf,
-  failureOf,
-  type Incoming,
-  leastUsdNanosIn,
-  type Request,
-  type Result,
-  type StreamEvent,
-  tokensOf,
-  totalTokensIn,
-  type Usage,
-  unfinishedIn,
-} from "./claude-protocol.ts";
+import type { Answer, ChatMessage, Incoming, Request, Result, StreamEvent, Usage } from "./claude-protocol.ts";
+import { callOf, failureOf, leastUsdNanosIn, tokensOf, totalTokensIn, unfinishedIn } from "./claude-protocol.ts";
 import { claudeEnvironment, claudeSettings } from "./claude-settings.ts";
 import type { ExternalAgent, Host, Message } from "./external-agent.ts";
 import { type Deferred, deferred, type Program } from "./program.ts";

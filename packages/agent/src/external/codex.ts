@@ -2,18 +2,8 @@ import { isDeepStrictEqual } from "node:util";
 import { ModelError } from "@fabro/models/client";
 import { messageOf, VERSION } from "@fabro/protocol";
 import { HOOK_COMMAND, HOOK_FLAGS, serveHook } from "./codex-hook.ts";
-import {
-  callOf,
-  failureOf,
-  type HookList,
-  type Incoming,
-  type Item,
-  outputOf,
-  type Params,
-  type RateLimits,
-  type Turn,
-  tokensOf,
-} from "./codex-protocol.ts";
+import type { HookList, Incoming, Item, Params, RateLimits, Turn } from "./codex-protocol.ts";
+import { callOf, failureOf, outputOf, tokensOf } from "./codex-protocol.ts";
 import { threadSettings } from "./codex-settings.ts";
 import type { ExternalAgent, Host, Message } from "./external-agent.ts";
 import { MAIN } from "./meter.ts";

@@ -1,10 +1,9 @@
 import type { ModelFacts } from "@fabro/models";
-import type { PropertiesOf, Tokens } from "@fabro/protocol";
-import { addTokens, billed, NO_TOKENS } from "@fabro/protocol";
+import { addTokens, billed, NO_TOKENS, type PropertiesOf, type Tokens } from "@fabro/protocol";
 import { transcriptOf } from "../conversation/compaction.ts";
+import { CHARACTERS_PER_TOKEN } from "../loop/usage.ts";
 import type { ExternalSession } from "./external-agent.ts";
 
-const CHARACTERS_PER_TOKEN = 4;
 /** About what these programs' own instructions and tool definitions take. */
 const OWN_PROMPT_TOKENS = 10_000;
 /** The key of the agent's own request. Each of its sub-agents has another. */

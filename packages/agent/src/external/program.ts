@@ -1,8 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
-import type { Redactor } from "@fabro/protocol";
-import { excerpt, lastBytes, lastLines, messageOf } from "@fabro/protocol";
-import type { HeldShell } from "@fabro/sandbox";
-import { endGroup, KILL_GRACE_MS } from "@fabro/sandbox";
+import { excerpt, lastBytes, lastLines, messageOf, type Redactor } from "@fabro/protocol";
+import { endGroup, type HeldShell, KILL_GRACE_MS } from "@fabro/sandbox";
 import { onLines } from "@fabro/system";
 
 const MAX_STDERR_BYTES = 4096;

@@ -7,6 +7,7 @@ test("a command that shows a secret file is told from one that only names it", (
     "cat .env",
     "ls; head -n 3 'app/.env.local'",
     "cat .env*",
+    "cat .envprod",
     "grep KEY prod.env | sort",
     "sed -n 1,5p .envrc",
     'echo "$PWD" && /bin/cat < .env',

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { basename, resolve } from "node:path";
 import type { ExternalCall } from "./calls.ts";
 
-export const SECRET_FILES = [".env", ".env.*", ".env-*", ".env_*", "*.env", ".envrc", ".dev.vars", ".npmrc"];
+export const SECRET_FILES = [".env*", "*.env", ".dev.vars", ".npmrc"];
 /** A name that ends in one of these shows which variables there are, without their values. */
 export const TEMPLATE_ENDINGS = ["example", "sample", "template", "dist", "defaults", "schema"];
 /** Programs that show a file. Others may name it: `source .env` and `node --env-file .env` print nothing. */

@@ -68,7 +68,7 @@ export function waitForProvider(
 ): void {
   const about = { ...choice, error: error.message, visit };
   const { waits = 0, waitedMs = 0 } = conversation.retryState.outage ?? {};
-  const advice = "The provider has been unavailable for 12 hours. Run `fabro resume RUN` to try again.";
+  const advice = "The provider has been unavailable for 12 hours. To try again, resume the run with `fabro resume`.";
   if (waitedMs >= MAX_OUTAGE_MS) throw new ModelError(`${error.message} ${advice}`, error.kind);
   const backoffMs = jittered(Math.min(FIRST_WAIT_MS * 2 ** waits, MAX_WAIT_MS));
   const askedMs = Math.min(error.retryAfterMs ?? 0, maxRetryAfterMs);

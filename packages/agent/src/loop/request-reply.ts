@@ -1,5 +1,4 @@
-import type { Reply } from "@fabro/models/client";
-import { callsIn, textIn } from "@fabro/models/client";
+import { callsIn, type Reply, textIn } from "@fabro/models/client";
 import type { ReplyPart } from "@fabro/protocol";
 import { tokensUsed } from "../conversation/compaction.ts";
 import type { Session } from "../session.ts";

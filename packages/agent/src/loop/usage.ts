@@ -1,9 +1,8 @@
 import type { ModelChoice } from "@fabro/models";
 import type { Models, ReplyProgress } from "@fabro/models/client";
-import type { PropertiesOf, Tokens } from "@fabro/protocol";
-import { addTokens, billed, NO_TOKENS } from "@fabro/protocol";
+import { addTokens, billed, NO_TOKENS, type PropertiesOf, type Tokens } from "@fabro/protocol";
 
-const CHARACTERS_PER_TOKEN = 4;
+export const CHARACTERS_PER_TOKEN = 4;
 
 export type Bill = Omit<PropertiesOf<"agent.usage">, "visit">;
 

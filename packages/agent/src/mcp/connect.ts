@@ -1,15 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
-import type { McpServer, ProcessId } from "@fabro/protocol";
-import {
-  type Environment,
-  excerpt,
-  fillAllFrom,
-  fillFrom,
-  formatDuration,
-  lastLines,
-  messageOf,
-  VERSION,
-} from "@fabro/protocol";
+import type { Environment, McpServer, ProcessId } from "@fabro/protocol";
+import { excerpt, fillAllFrom, fillFrom, formatDuration, lastLines, messageOf, VERSION } from "@fabro/protocol";
 import { createFetch, TimedOut, untilAborted, withTimeLimit } from "@fabro/system";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";

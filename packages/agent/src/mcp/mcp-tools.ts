@@ -1,6 +1,5 @@
 import { createHash } from "node:crypto";
-import type { McpServer } from "@fabro/protocol";
-import { keepHeadAndTail } from "@fabro/protocol";
+import { keepHeadAndTail, type McpServer } from "@fabro/protocol";
 import { withChildController } from "@fabro/system";
 import type { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import type { CallToolResult, Tool as Listed } from "@modelcontextprotocol/sdk/types.js";

@@ -1,7 +1,6 @@
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
-import type { Skill } from "@fabro/protocol";
-import { excerpt, firstBytes } from "@fabro/protocol";
+import { excerpt, firstBytes, type Skill } from "@fabro/protocol";
 import type { Sandbox } from "@fabro/sandbox";
 import { parse } from "yaml";
 import { readText } from "../files/read-text.ts";

@@ -1,21 +1,14 @@
 import type { Stats } from "node:fs";
 import { lstat } from "node:fs/promises";
+import { resolve } from "node:path";
 import { messageOf } from "@fabro/protocol";
+import { entryPathOf, realPathOf } from "@fabro/system";
 import * as z from "zod";
 import { writeAtomically } from "../files/atomic-write.ts";
-import { entryPathOf, realPathOf } from "../files/real-path.ts";
 import { checkEncoding } from "../files/text-format.ts";
 import { changeFile } from "./masked-files.ts";
 import { applyHunks, type FileChange, parsePatch } from "./patch-format.ts";
-import {
-  absolutePath,
-  defineTool,
-  isOpenAiFamily,
-  shownPath,
-  type Tool,
-  type ToolContext,
-  type ToolOutcome,
-} from "./tool.ts";
+import { defineTool, isOpenAiFamily, shownPath, type Tool, type ToolContext, type ToolOutcome } from "./tool.ts";
 import {
   checkRead,
   checkSize,
@@ -79,9 +72,9 @@ class PatchPlan {
   }
 
   async #load(name: string): Promise<PlannedFile> {
-    const absolute = absolutePath(this.#context.cwd, name);
-    const entry = await entryPathOf(absolute);
-    const path = this.#deletions.has(entry) ? entry : await realPathOf(absolute);
+    const absolute = resolve(this.#context.cwd, name);
+    const entry = entryPathOf(absolute);
+    const path = this.#deletions.has(entry) ? entry : realPathOf(absolute);
     const planned = this.#writes.get(path);
     if (planned) return planned;
     return this.#deletions.has(path) ? newTarget(name, path, this.#context) : loadTarget(name, this.#context);
@@ -89,7 +82,7 @@ class PatchPlan {
 
   /** Models rewrite a text file by deleting and adding it. As one replacement, that keeps its mode and line endings. */
   async #cancelDeletion(name: string): Promise<void> {
-    const entry = await entryPathOf(absolutePath(this.#context.cwd, name));
+    const entry = entryPathOf(resolve(this.#context.cwd, name));
     if (!this.#deletions.has(entry) || this.#writes.has(entry) || !(await lstat(entry)).isFile()) return;
     if (!isBinary(await loadTarget(name, this.#context))) this.#deletions.delete(entry);
   }
@@ -107,7 +100,7 @@ class PatchPlan {
   }
 
   async #delete(name: string): Promise<void> {
-    const entry = await entryPathOf(absolutePath(this.#context.cwd, name));
+    const entry = entryPathOf(resolve(this.#context.cwd, name));
     const stats = await lstat(entry).catch(() => undefined);
     const wasPlanned = this.#writes.delete(entry);
     if (!stats && !wasPlanned) throw new Error("there is no such file");

@@ -1,9 +1,9 @@
 import { readdir } from "node:fs/promises";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { keepHeadAndTail, messageOf } from "@fabro/protocol";
 import * as z from "zod";
 import { readFileTool } from "./read-file.ts";
-import { absolutePath, defineTool, type Tool, type ToolOutcome } from "./tool.ts";
+import { defineTool, type Tool, type ToolOutcome } from "./tool.ts";
 
 const MAX_ENTRIES = 500;
 const isGemini = (model: string): boolean => model.includes("gemini");
@@ -43,7 +43,7 @@ export const listDirTool: Tool = defineTool({
   async run({ path, depth = 1 }, { cwd, maxOutputBytes = 20_000 }) {
     const entries: string[] = [];
     const visit = async (directory: string, levels: number): Promise<void> => {
-      for (const entry of await readdir(join(absolutePath(cwd, path), directory), { withFileTypes: true })) {
+      for (const entry of await readdir(join(resolve(cwd, path), directory), { withFileTypes: true })) {
         if (entries.length > MAX_ENTRIES) return;
         const name = directory + entry.name + (entry.isDirectory() ? "/" : "");
         entries.push(name);

@@ -1,7 +1,6 @@
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { isInside } from "@fabro/system";
-import { realPathOf } from "../files/real-path.ts";
+import { isInside, realPathOf } from "@fabro/system";
 import type { ToolEnvironment } from "./tool.ts";
 
 const RIPGREP_IGNORE_FILES = [".ignore", ".rgignore"];
@@ -16,15 +15,8 @@ function ancestorsOf(path: string): string[] {
  * It has no flag for where to stop: it reads those of every parent directory or of none,
  * except that .gitignore files end at a repository's root unless --no-require-git is given.
  */
-export async function ignoreFlags(
-  searched: string,
-  { cwd, home }: Pick<ToolEnvironment, "cwd" | "home">,
-): Promise<string[]> {
-  const [path, realCwd, realHome] = await Promise.all([
-    realPathOf(searched),
-    realPathOf(cwd),
-    home && realPathOf(home),
-  ]);
+export function ignoreFlags(searched: string, { cwd, home }: Pick<ToolEnvironment, "cwd" | "home">): string[] {
+  const [path, realCwd, realHome] = [realPathOf(searched), realPathOf(cwd), home && realPathOf(home)];
   // A repository of dotfiles often ignores everything, and is not the project of the directories under it.
   const repository = ancestorsOf(path).find(
     (directory) => directory !== realHome && existsSync(join(directory, ".git")),

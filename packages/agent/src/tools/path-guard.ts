@@ -1,9 +1,8 @@
 import { existsSync } from "node:fs";
-import { join, relative } from "node:path";
-import { isInside, untilAborted } from "@fabro/system";
+import { join, relative, resolve } from "node:path";
+import { entryPathOf, isInside, realPathOf, untilAborted } from "@fabro/system";
 import PQueue from "p-queue";
-import { entryPathOf, realPathOf } from "../files/real-path.ts";
-import { absolutePath, type Tool, type ToolContext, type ToolOutcome } from "./tool.ts";
+import type { Tool, ToolContext, ToolOutcome } from "./tool.ts";
 
 /** Sub-agents and parallel branches share files, and none may write between another's check and its write. */
 const writeQueue = new PQueue({ concurrency: 1 });
@@ -15,12 +14,10 @@ export function withPathGuard(tool: Tool): Tool {
   return {
     ...tool,
     async run(args, context): Promise<ToolOutcome> {
-      const given = paths(args).map((path) => absolutePath(context.cwd, path));
+      const given = paths(args).map((path) => resolve(context.cwd, path));
       await waitForCopies(given, context);
       // A link may lead into a directory that is still being copied.
-      const targets = (await Promise.all(given.map((path) => realPathOf(path)))).filter(
-        (path) => !given.includes(path),
-      );
+      const targets = given.map(realPathOf).filter((path) => !given.includes(path));
       await waitForCopies(targets, context);
       for (const path of given) await checkOutsideCheckout(path, tool.effect === "write", context);
       if (tool.effect !== "write") return tool.run(args, context);
@@ -39,15 +36,15 @@ async function waitForCopies(paths: readonly string[], { copied, signal }: ToolC
 async function checkOutsideCheckout(path: string, isWrite: boolean, context: ToolContext): Promise<void> {
   const { checkout } = context;
   if (!checkout) return;
-  const [root, workspace] = await Promise.all([realPathOf(checkout.root), realPathOf(checkout.workspace)]);
+  const [root, workspace] = [realPathOf(checkout.root), realPathOf(checkout.workspace)];
   const isUsers = (real: string): boolean => isInside(real, root) && !isInside(real, workspace);
   // A link in the checkout is the user's too, wherever it leads.
-  const inCheckout = [await realPathOf(path), await entryPathOf(path)].find(isUsers);
+  const inCheckout = [realPathOf(path), entryPathOf(path)].find(isUsers);
   if (inCheckout === undefined) return;
 
   const counterpart = join(checkout.workspace, relative(root, inCheckout));
   await waitForCopies([counterpart], context);
-  const leadsBack = isUsers(await realPathOf(counterpart));
+  const leadsBack = isUsers(realPathOf(counterpart));
   // What only the checkout has, such as ignored data, may be read there.
   if (!isWrite && (leadsBack || !existsSync(counterpart))) return;
   const advice = leadsBack

@@ -1,11 +1,12 @@
 import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
+import { resolve } from "node:path";
 import { StringDecoder } from "node:string_decoder";
 import { HeadTailBuffer } from "@fabro/protocol";
+import { realPathOf } from "@fabro/system";
 import * as z from "zod";
 import { fingerprintOf, MAX_EDITABLE_BYTES, readStatusOf, startHash } from "../files/fingerprint.ts";
-import { realPathOf } from "../files/real-path.ts";
-import { absolutePath, defineTool, hashKeyOf, shownPath, type Tool } from "./tool.ts";
+import { defineTool, hashKeyOf, shownPath, type Tool } from "./tool.ts";
 
 const MAX_BYTES = 50_000;
 
@@ -22,7 +23,7 @@ export const readFileTool: Tool = defineTool({
   effect: "read",
   paths: ({ file_path }) => [file_path],
   async run({ file_path, offset, limit }, { cwd, signal, redactor, maxOutputBytes, fileHashes }) {
-    const path = absolutePath(cwd, file_path);
+    const path = resolve(cwd, file_path);
     // Opening a FIFO or a device could block, and an interrupt could not cancel that.
     const stats = await stat(path);
     if (!stats.isFile()) throw new Error(`${file_path} is not a regular file. Use glob to list a directory.`);
@@ -54,7 +55,7 @@ export const readFileTool: Tool = defineTool({
     }
     addLines(redacting.push(decoder.end()) + redacting.flush());
 
-    const key = await hashKeyOf(cwd, await realPathOf(path));
+    const key = hashKeyOf(cwd, realPathOf(path));
     const isPartial =
       (first > 1 || line > last || shown.bytes > maxBytes) && readStatusOf(hash, fileHashes.get(key)) !== "whole";
     const nothing = line === 0 ? "The file is empty." : `The file has only ${line} lines.`;

@@ -1,11 +1,11 @@
 import { existsSync } from "node:fs";
-import { isAbsolute, relative } from "node:path";
+import { isAbsolute, relative, resolve } from "node:path";
 import { firstBytes } from "@fabro/protocol";
 import { execa } from "execa";
 import picomatch from "picomatch";
 import * as z from "zod";
 import { ignoreFlags } from "./ignore-flags.ts";
-import { absolutePath, defineTool, shownPath, type Tool, type ToolContext } from "./tool.ts";
+import { defineTool, shownPath, type Tool, type ToolContext } from "./tool.ts";
 
 const MAX_BYTES = 20_000;
 const MAX_MATCHES = 200;
@@ -26,7 +26,7 @@ async function ripgrep(
   // A sandbox can see the ripgrep binary, but not its npm package.
   const rgPath = process.env.FABRO_RIPGREP ?? (await import("@vscode/ripgrep")).rgPath;
   const options = { cwd, cancelSignal: signal, stdin: "ignore", reject: false, buffer: { stdout: false } } as const;
-  const flags = [...PROJECT_FILES, ...(await ignoreFlags(root, context)), ...args];
+  const flags = [...PROJECT_FILES, ...ignoreFlags(root, context), ...args];
   const search = execa(rgPath, [...flags, "--", shownPath(cwd, root) || "."], options);
   const lines: string[] = [];
   let bytes = 0;
@@ -73,7 +73,7 @@ export const grepTool: Tool = defineTool({
     const args = ["--line-number", "--with-filename", "--null", "--max-columns=500", "--max-columns-preview"];
     if (case_insensitive) args.push("--ignore-case");
     args.push(`--regexp=${pattern}`);
-    const root = absolutePath(context.cwd, path ?? ".");
+    const root = resolve(context.cwd, path ?? ".");
     const split = (line: string): string[] => line.replace(/^\.\//, "").split("\0");
     const isWanted = glob_filter ? matcher(`**/${glob_filter}`) : () => true;
     const limit = Math.min(max_results ?? MAX_MATCHES, MAX_MATCHES);
@@ -95,11 +95,11 @@ export const globTool: Tool = defineTool({
   effect: "read",
   paths: ({ pattern, path = "." }) => (isAbsolute(pattern) ? [path, picomatch.scan(pattern).base] : [path]),
   async run({ pattern, path }, context) {
-    const root = absolutePath(context.cwd, path ?? ".");
+    const root = resolve(context.cwd, path ?? ".");
     if (!existsSync(root)) throw new Error(`There is no directory ${path}.`);
     const inside = pattern.startsWith(`${root}/`) ? pattern.slice(root.length + 1) : pattern.replace(/^\.\//, "");
     const matches = matcher(inside);
-    const isWanted = (file: string): boolean => matches(relative(root, absolutePath(context.cwd, file)));
+    const isWanted = (file: string): boolean => matches(relative(root, resolve(context.cwd, file)));
     const { lines, more } = await ripgrep(["--files"], root, MAX_FILES, context, isWanted);
     const files = lines.map((file) => shownPath(context.cwd, file));
     return { output: listing(files, more, "No files match.") };

@@ -1,6 +1,5 @@
 import { formatDuration, HeadTailBuffer, keepHeadAndTailLines } from "@fabro/protocol";
-import type { ShellEnding } from "@fabro/sandbox";
-import { WatchedOutput } from "@fabro/sandbox";
+import { type ShellEnding, WatchedOutput } from "@fabro/sandbox";
 import * as z from "zod";
 import { defineTool, type Tool } from "./tool.ts";
 import { masksWrittenBy } from "./written-masks.ts";

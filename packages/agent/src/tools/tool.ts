@@ -2,8 +2,8 @@ import { isAbsolute, relative, resolve } from "node:path";
 import type { ToolDefinition } from "@fabro/models/client";
 import type { Permissions, ProcessId, Redactor } from "@fabro/protocol";
 import type { Sandbox, StageProcesses } from "@fabro/sandbox";
+import { realPathOf } from "@fabro/system";
 import * as z from "zod";
-import { realPathOf } from "../files/real-path.ts";
 
 /** Where a stage's tools work. */
 export interface ToolEnvironment {
@@ -87,18 +87,14 @@ export function definitionsFor(tools: readonly Tool[], model: string): ToolDefin
   return tools.filter((tool) => tool.isOfferedTo?.(model) ?? true).map(definitionOf);
 }
 
-export function absolutePath(cwd: string, path: string): string {
-  return resolve(cwd, path);
-}
-
 /** One name for each file: relative inside the working directory, absolute outside it. */
 export function shownPath(cwd: string, path: string): string {
-  const absolute = absolutePath(cwd, path);
+  const absolute = resolve(cwd, path);
   const inside = relative(cwd, absolute);
   return inside === ".." || inside.startsWith("../") || isAbsolute(inside) ? absolute : inside;
 }
 
 /** A key for a file that is the same through every symlink to it, and in every workspace of the run. */
-export async function hashKeyOf(cwd: string, realPath: string): Promise<string> {
-  return shownPath(await realPathOf(cwd), realPath);
+export function hashKeyOf(cwd: string, realPath: string): string {
+  return shownPath(realPathOf(cwd), realPath);
 }

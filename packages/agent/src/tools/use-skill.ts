@@ -1,6 +1,5 @@
 import { dirname } from "node:path";
-import type { Skill } from "@fabro/protocol";
-import { keepHeadAndTail } from "@fabro/protocol";
+import { keepHeadAndTail, type Skill } from "@fabro/protocol";
 import * as z from "zod";
 import { readSkill } from "../prompt/project.ts";
 import { defineTool, type Tool } from "./tool.ts";

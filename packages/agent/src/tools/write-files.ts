@@ -5,15 +5,8 @@ import { writeAtomically } from "../files/atomic-write.ts";
 import { asBytes, checkEncoding, inFormatOf, replaceText } from "../files/text-format.ts";
 import { changeAsSeen, changeFile } from "./masked-files.ts";
 import { defineTool, isOpenAiFamily, shownPath, type Tool, type ToolOutcome } from "./tool.ts";
-import {
-  checkRead,
-  hardLinkNote,
-  hashesAfter,
-  loadTarget,
-  replacementFor,
-  type WriteTarget,
-  writeOf,
-} from "./write-target.ts";
+import type { WriteTarget } from "./write-target.ts";
+import { checkRead, hardLinkNote, hashesAfter, loadTarget, replacementFor, writeOf } from "./write-target.ts";
 
 async function save(cwd: string, target: WriteTarget, content: string, report: string): Promise<ToolOutcome> {
   await writeAtomically([writeOf(target, content)]);

@@ -1,13 +1,14 @@
 import { createReadStream, type Stats } from "node:fs";
 import { stat } from "node:fs/promises";
+import { resolve } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { codeOf } from "@fabro/protocol";
+import { realPathOf } from "@fabro/system";
 import type { FileWrite } from "../files/atomic-write.ts";
 import { fingerprintOf, MAX_EDITABLE_BYTES, type ReadStatus, readStatusOf, startHash } from "../files/fingerprint.ts";
-import { realPathOf } from "../files/real-path.ts";
 import { asBytes, checkEncoding, inFormatOf } from "../files/text-format.ts";
 import { changeFile } from "./masked-files.ts";
-import { absolutePath, hashKeyOf, type ToolContext } from "./tool.ts";
+import { hashKeyOf, type ToolContext } from "./tool.ts";
 
 /** read_file calls a file binary if its first chunk has a NUL. */
 const FIRST_CHUNK_BYTES = 64 * 1024;
@@ -27,13 +28,13 @@ export interface WriteTarget {
 }
 
 /** A file that is yet to be made at the real path `path`. */
-export async function newTarget(name: string, path: string, { cwd }: ToolContext): Promise<WriteTarget> {
-  return { name, path, hashKey: await hashKeyOf(cwd, path), content: "", readStatus: "whole" };
+export function newTarget(name: string, path: string, { cwd }: ToolContext): WriteTarget {
+  return { name, path, hashKey: hashKeyOf(cwd, path), content: "", readStatus: "whole" };
 }
 
 export async function loadTarget(name: string, context: ToolContext): Promise<WriteTarget> {
-  const path = await realPathOf(absolutePath(context.cwd, name));
-  const target = await newTarget(name, path, context);
+  const path = realPathOf(resolve(context.cwd, name));
+  const target = newTarget(name, path, context);
   const stats = await stat(path).catch((error: unknown) =>
     codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR" ? undefined : Promise.reject(error),
   );

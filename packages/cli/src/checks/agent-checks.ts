@@ -1,9 +1,7 @@
 import { Catalog, findOnPath, isLoggedIn, keyOf, outputOf, payerOf } from "@fabro/models";
-import type { GraphNode } from "@fabro/protocol";
+import type { AgentProgram, Environment, GraphNode } from "@fabro/protocol";
 import {
   AGENT_PROGRAMS,
-  type AgentProgram,
-  type Environment,
   GraphIndex,
   howToInstall,
   isGuarded,

@@ -34,9 +34,7 @@ export async function checkModels(loaded: LoadedWorkflow): Promise<{ problem?: s
   const problemsOf = (uses: readonly Use[]): string[] => [
     ...new Set(uses.flatMap((use) => catalog.problemWith(use) ?? [])),
   ];
-  const warnings = problemsOf(fallbacks).map(
-    (problem) => `A fallback is left out. ${problem.replace(" Set it and run again.", "")}`,
-  );
+  const warnings = problemsOf(fallbacks).map((problem) => `A fallback is left out. ${problem}`);
   const problems = [...(await programProblems(loaded, agents)), ...problemsOf([...ofStages, ...ofHooks])];
   if (problems.length > 0 || settings.max_cost_usd === undefined)
     return { problem: problems.join("\n") || undefined, warnings };

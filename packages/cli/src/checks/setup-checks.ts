@@ -1,8 +1,7 @@
 import { accessSync, constants, existsSync, readFileSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { keyOf, outputOf, payerOf, providersIn } from "@fabro/models";
-import type { Environment } from "@fabro/protocol";
-import { isOlderVersion, messageOf, shellQuote } from "@fabro/protocol";
+import { type Environment, isOlderVersion, messageOf, shellQuote } from "@fabro/protocol";
 import type { Home } from "@fabro/system";
 import { Diagnostics, environmentWith } from "@fabro/workflow";
 import { repositoryFor } from "../connection/connect.ts";

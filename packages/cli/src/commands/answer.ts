@@ -1,7 +1,6 @@
 import { isatty } from "node:tty";
 import { nameOf } from "@fabro/format";
-import type { OpenQuestion, RunSummary } from "@fabro/protocol";
-import { excerpt, FabroError } from "@fabro/protocol";
+import { excerpt, FabroError, type OpenQuestion, type RunSummary } from "@fabro/protocol";
 import { findRun } from "../connection/connect.ts";
 import { stdinLines, wholeStdin } from "../input/stdin.ts";
 import { type GlobalOptions, printEither, printProgress } from "../output.ts";

@@ -1,7 +1,6 @@
 import type { Client } from "@fabro/client";
 import { isRepository, Repo, runRef } from "@fabro/git";
-import type { RunSummary } from "@fabro/protocol";
-import { messageOf, shortId } from "@fabro/protocol";
+import { messageOf, type RunSummary, shortId } from "@fabro/protocol";
 import { findRun, namedServer } from "../connection/connect.ts";
 import { EXIT, type GlobalOptions, printJson, printProgress } from "../output.ts";
 

@@ -1,17 +1,9 @@
 import { subjectOf } from "@fabro/format";
-import type { SessionEvent } from "@fabro/protocol";
-import { endsTurn, FabroError } from "@fabro/protocol";
+import { endsTurn, FabroError, type SessionEvent } from "@fabro/protocol";
 import { findRun, namedServer } from "../connection/connect.ts";
 import { readSteer } from "../input/steer-input.ts";
-import {
-  EXIT,
-  type GlobalOptions,
-  plain,
-  printJson,
-  printProgress,
-  printResult,
-  takesControlCodes,
-} from "../output.ts";
+import type { GlobalOptions } from "../output.ts";
+import { EXIT, plain, printJson, printProgress, printResult, takesControlCodes } from "../output.ts";
 import { callerEnvironment } from "../submit/submission.ts";
 
 interface AskOptions extends GlobalOptions {

@@ -1,6 +1,5 @@
 import { nameOf } from "@fabro/format";
-import type { ForkResult } from "@fabro/protocol";
-import { excerpt, shortId } from "@fabro/protocol";
+import { excerpt, type ForkResult, shortId } from "@fabro/protocol";
 import { ulid } from "ulid";
 import { findRun } from "../connection/connect.ts";
 import { EXIT, type GlobalOptions, printEither, printProgress } from "../output.ts";

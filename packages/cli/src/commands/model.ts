@@ -79,12 +79,7 @@ export function tester({
     const [failures = 0, skipped = 0] = ["fail", "skip"].map(
       (kind) => results.filter(({ result }) => result === kind).length,
     );
-    const rows = results.map(({ provider, model, result, error }) => [
-      model,
-      provider,
-      result,
-      error?.replace(" Set it and run again.", "") ?? "",
-    ]);
+    const rows = results.map(({ provider, model, result, error }) => [model, provider, result, error ?? ""]);
     printEither(
       options,
       { results, total: results.length, failures, skipped },

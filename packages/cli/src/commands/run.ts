@@ -1,6 +1,5 @@
 import type { Client } from "@fabro/client";
-import type { RunSummary } from "@fabro/protocol";
-import { FabroError } from "@fabro/protocol";
+import { FabroError, type RunSummary } from "@fabro/protocol";
 import { locateHome } from "@fabro/system";
 import { launchersAt } from "@fabro/workflow";
 import { ulid } from "ulid";

@@ -1,7 +1,6 @@
 import { FabroError } from "@fabro/protocol";
 import { locateHome } from "@fabro/system";
-import type { TrustRequest } from "@fabro/workflow";
-import { agentFileRequests, repositoryRootOf } from "@fabro/workflow";
+import { agentFileRequests, repositoryRootOf, type TrustRequest } from "@fabro/workflow";
 import { shown, workflowsHere } from "@fabro/workflow/find";
 import { type GlobalOptions, printEither, printProgress } from "../output.ts";
 import type { SpecOptions } from "../submit/spec-options.ts";

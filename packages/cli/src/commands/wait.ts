@@ -1,8 +1,6 @@
 import type { Client } from "@fabro/client";
-import type { Span } from "@fabro/format";
-import { describeStatus, nameOf, reasonsToWait } from "@fabro/format";
-import type { RunSummary } from "@fabro/protocol";
-import { FabroError, formatDuration, hasSucceeded, isFinished, shortId } from "@fabro/protocol";
+import { describeStatus, nameOf, reasonsToWait, type Span } from "@fabro/format";
+import { FabroError, formatDuration, hasSucceeded, isFinished, type RunSummary, shortId } from "@fabro/protocol";
 import { findRun } from "../connection/connect.ts";
 import { EXIT, type GlobalOptions, printEither, printProgress } from "../output.ts";
 import { pullRequestLines } from "../views/closing.ts";

@@ -1,7 +1,6 @@
 import { spawn } from "node:child_process";
 import { renameSync, writeFileSync } from "node:fs";
-import type { WebLink } from "@fabro/protocol";
-import { isLoopback } from "@fabro/protocol";
+import { isLoopback, type WebLink } from "@fabro/protocol";
 import { createHome, locateHome } from "@fabro/system";
 import { connect, findRun, namedServer } from "../connection/connect.ts";
 import { type GlobalOptions, printEither, printProgress } from "../output.ts";

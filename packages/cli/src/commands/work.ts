@@ -1,18 +1,8 @@
 import { existsSync } from "node:fs";
 import { nameOf } from "@fabro/format";
-import {
-  applyWork,
-  diffOf,
-  type FileOutcome,
-  type Note,
-  notesOnWork,
-  undoApply,
-  type Work,
-  workOf,
-  workspaceOf,
-} from "@fabro/git";
-import type { RunSummary } from "@fabro/protocol";
-import { FabroError, isFinished, plural, shortId } from "@fabro/protocol";
+import type { FileOutcome, Note, Work } from "@fabro/git";
+import { applyWork, diffOf, notesOnWork, undoApply, workOf, workspaceOf } from "@fabro/git";
+import { FabroError, isFinished, plural, type RunSummary, shortId } from "@fabro/protocol";
 import { findRun, namedServer, type Purpose } from "../connection/connect.ts";
 import { type GlobalOptions, plain, printEither, printJson, printProgress } from "../output.ts";
 

@@ -1,10 +1,8 @@
 import { existsSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
-import type { Transport } from "@fabro/client";
-import { Client, fetchTransport } from "@fabro/client";
+import { Client, fetchTransport, type Transport } from "@fabro/client";
 import { socketTransport } from "@fabro/client/node";
-import type { RunSummary } from "@fabro/protocol";
-import { CALLER_RUN_HEADER, FabroError, ULID_PATTERN } from "@fabro/protocol";
+import { CALLER_RUN_HEADER, FabroError, type RunSummary, ULID_PATTERN } from "@fabro/protocol";
 import { locateHome } from "@fabro/system";
 // Imported statically: a lazy import would run just when an upgrade has replaced the files.
 import { ensureSupervisor } from "./daemon.ts";
@@ -108,8 +106,7 @@ function repositoryAround(directory: string): string | undefined {
 export async function repositoryFor(directory: string): Promise<string | undefined> {
   const root = repositoryAround(directory);
   if (root === undefined) return undefined;
-  const [{ Repo }, { isRepositoryOf }] = await Promise.all([import("@fabro/git"), import("@fabro/git")]);
-  const { isInSandboxedRun } = await import("@fabro/git");
+  const { Repo, isInSandboxedRun, isRepositoryOf } = await import("@fabro/git");
   if (isInSandboxedRun(root)) {
     const cause = `${root} belongs to a sandboxed run, and git would obey the settings that the run wrote there.`;
     throw new FabroError(

@@ -4,18 +4,10 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { Client, ConnectionLost } from "@fabro/client";
 import { socketTransport } from "@fabro/client/node";
-import type { Health, ProcessId } from "@fabro/protocol";
-import { type Environment, excerpt, FabroError, lastLines, withoutCredentials } from "@fabro/protocol";
-import {
-  createHome,
-  endOfLog,
-  type Home,
-  identify,
-  isBuilt,
-  isRunning,
-  PROCESS_MARKER,
-  sendSignal,
-} from "@fabro/system";
+import type { Environment, Health, ProcessId } from "@fabro/protocol";
+import { excerpt, FabroError, lastLines, withoutCredentials } from "@fabro/protocol";
+import type { Home } from "@fabro/system";
+import { createHome, endOfLog, identify, isBuilt, isRunning, PROCESS_MARKER, sendSignal } from "@fabro/system";
 import { installDirectory, selfCommand } from "../self.ts";
 
 const START_TIMEOUT_MS = 60_000;

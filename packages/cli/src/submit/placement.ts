@@ -1,7 +1,6 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
-import type { RunSettings } from "@fabro/protocol";
-import { FabroError } from "@fabro/protocol";
+import { FabroError, type RunSettings } from "@fabro/protocol";
 import { bubblewrapProblem } from "@fabro/sandbox";
 import { isInside, realPathOf } from "@fabro/system";
 import type { LoadedWorkflow } from "@fabro/workflow";

@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Client } from "@fabro/client";
-import type { NotificationTarget, RunSpec } from "@fabro/protocol";
-import { type Environment, FabroError, isOlderVersion, plural, Redactor, VERSION, withSettings } from "@fabro/protocol";
+import type { Environment, NotificationTarget, RunSpec } from "@fabro/protocol";
+import { FabroError, isOlderVersion, plural, Redactor, VERSION, withSettings } from "@fabro/protocol";
 import { envFilesAbove, envFilesBelow, locateHome, secretsInFiles } from "@fabro/system";
 import {
   Diagnostics,
@@ -144,7 +144,7 @@ export async function specFor(
   }
   let git: RunSpec["git"];
   if (repository_root !== undefined && !settings.dry_run) {
-    const [{ Repo }, { baseOf }] = await Promise.all([import("@fabro/git"), import("@fabro/git")]);
+    const { Repo, baseOf } = await import("@fabro/git");
     const redactor = new Redactor(withSettings(loaded.env, settings));
     redactor.add(secretsInFiles([...envFilesAbove(given, repository_root), ...envFilesBelow(repository_root)]));
     // In place, the snapshot serves only `fabro diff`, so a repository that git cannot read is no obstacle.

@@ -95,10 +95,6 @@ export function clip(row: Row, width: number): Row {
   return kept;
 }
 
-export function padding(text: string, width: number): string {
-  return " ".repeat(Math.max(0, width - widthOf(text)));
-}
-
 /** Up to `count` rows. If some are left out, the last says how many. */
 export function firstRows(rows: readonly Row[], count: number, margin: Span): Row[] {
   if (rows.length <= count) return [...rows];

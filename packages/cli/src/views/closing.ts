@@ -1,14 +1,12 @@
 import type { Client } from "@fabro/client";
-import type { RunState } from "@fabro/protocol";
+import type { Billing, RunState, Spending } from "@fabro/protocol";
 import {
-  type Billing,
   excerpt,
   formatDuration,
   formatTokens,
   formatUsd,
   microsOf,
   plural,
-  type Spending,
   shortId,
   statusOfSteer,
 } from "@fabro/protocol";

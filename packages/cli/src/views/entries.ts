@@ -1,6 +1,6 @@
 import { type DiffLine, diffOfCall, linesFor, marginOf, subjectOf } from "@fabro/format";
-import type { JournalEvent, PropertiesOf, RunState } from "@fabro/protocol";
-import { type Activity, callOf, type OpenCall, plural, wasCut, workingDirectoryOf } from "@fabro/protocol";
+import type { Activity, JournalEvent, OpenCall, PropertiesOf, RunState } from "@fabro/protocol";
+import { callOf, plural, wasCut, workingDirectoryOf } from "@fabro/protocol";
 import type { Span, Style } from "../output.ts";
 import { clip, firstRows, hanging, linesOf, paragraph, type Row, widthOf } from "./cells.ts";
 

@@ -1,6 +1,5 @@
 import { subjectOf } from "@fabro/format";
-import type { WatchedEvent } from "@fabro/protocol";
-import { excerpt, formatDuration, formatUsd } from "@fabro/protocol";
+import { excerpt, formatDuration, formatUsd, type WatchedEvent } from "@fabro/protocol";
 import type { Span, Style } from "../output.ts";
 
 const MAX_VALUE_LENGTH = 120;

@@ -1,5 +1,4 @@
-import type { OpenQuestion } from "@fabro/protocol";
-import { describeOption, formatDuration } from "@fabro/protocol";
+import { describeOption, formatDuration, type OpenQuestion } from "@fabro/protocol";
 import { commandLineFor } from "../self.ts";
 
 export function describeQuestion({

@@ -1,6 +1,5 @@
 import { describeActivity, formatClock, spentIn, waitOf, workingStages } from "@fabro/format";
-import type { Activity, RunState, StageActivity, StageState } from "@fabro/protocol";
-import { plural } from "@fabro/protocol";
+import { type Activity, plural, type RunState, type StageActivity, type StageState } from "@fabro/protocol";
 import type { Span } from "../output.ts";
 import type { Size } from "../tui/terminal/terminal.ts";
 import { lastRows, type Row } from "./cells.ts";

@@ -1,5 +1,4 @@
-import type { HookEvent } from "@fabro/protocol";
-import { labelOf, workingDirectoryOf } from "@fabro/protocol";
+import { type HookEvent, labelOf, workingDirectoryOf } from "@fabro/protocol";
 import { type AttemptResult, RunFailure } from "../results.ts";
 import { retryPolicyOf } from "../routing/failure-policy.ts";
 import { type RunContext, scopeOf } from "../run-context.ts";

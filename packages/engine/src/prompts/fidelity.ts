@@ -1,5 +1,4 @@
-import type { Fidelity } from "@fabro/protocol";
-import { classesOf } from "@fabro/protocol";
+import { classesOf, type Fidelity } from "@fabro/protocol";
 import type { StageContext } from "../run-context.ts";
 
 function statedFidelity({ run, node, progress }: StageContext): Fidelity {

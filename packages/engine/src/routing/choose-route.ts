@@ -1,5 +1,4 @@
-import type { GraphEdge, GraphNode, PropertiesOf, StageResult } from "@fabro/protocol";
-import { normalizeLabel } from "@fabro/protocol";
+import { type GraphEdge, type GraphNode, normalizeLabel, type PropertiesOf, type StageResult } from "@fabro/protocol";
 import { type Condition, holds, isCalled, parseCondition } from "@fabro/workflow/runtime";
 import type { Context } from "../state/context.ts";
 

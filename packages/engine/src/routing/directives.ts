@@ -1,5 +1,4 @@
-import type { GraphEdge } from "@fabro/protocol";
-import { excerpt, normalizeLabel } from "@fabro/protocol";
+import { excerpt, type GraphEdge, normalizeLabel } from "@fabro/protocol";
 import { isCalled, outcomeNamed, outcomesTestedBy, parseCondition } from "@fabro/workflow/runtime";
 import { type AttemptResult, failed } from "../results.ts";
 import { hasLabel } from "./choose-route.ts";

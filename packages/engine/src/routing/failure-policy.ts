@@ -1,6 +1,5 @@
 import { createHash } from "node:crypto";
-import type { Graph, GraphNode, StageResult } from "@fabro/protocol";
-import { firstBytes, isContainer, lastBytes } from "@fabro/protocol";
+import { firstBytes, type Graph, type GraphNode, isContainer, lastBytes, type StageResult } from "@fabro/protocol";
 import type { AttemptResult } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
 import { keysAfter } from "../state/context.ts";

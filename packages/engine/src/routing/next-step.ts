@@ -1,13 +1,11 @@
-import type { GraphEdge, GraphNode, Outcome, PropertiesOf } from "@fabro/protocol";
-import { RunFailure } from "../results.ts";
+import type { GraphEdge, GraphNode, PropertiesOf } from "@fabro/protocol";
+import { isSuccess, RunFailure } from "../results.ts";
 import { type Ending, type RunContext, scopeOf } from "../run-context.ts";
 import type { Lane, StageProgress, StageRecord } from "../state/lane.ts";
 import { emitStart } from "../walk/run-stage.ts";
 import { chooseRoute } from "./choose-route.ts";
 
 const DEFAULT_SIGNATURE_LIMIT = 3;
-const isMet = (outcome: Outcome | undefined): boolean => outcome === "succeeded" || outcome === "partially_succeeded";
-
 function move(
   run: RunContext,
   lane: Lane,
@@ -115,7 +113,7 @@ export function atEnd(run: RunContext, lane: Lane): Ending | undefined {
   const sendBack = (to: GraphNode): undefined =>
     move(run, lane, last ?? { id: here, nodeId: here, result: { status: "succeeded" } }, to.id, "jump");
 
-  const unmet = gates.find(({ id }) => state.outcomes.has(id) && !isMet(state.outcomes.get(id)));
+  const unmet = gates.find(({ id }) => state.outcomes.has(id) && !isSuccess(state.outcomes.get(id)));
   if (unmet) {
     const target = graph.retryTargetOf(unmet.id);
     if (target && target.kind !== "exit") return sendBack(target);

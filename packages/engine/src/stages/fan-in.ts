@@ -1,4 +1,4 @@
-import { type AttemptResult, failed } from "../results.ts";
+import { type AttemptResult, failed, isSuccess } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
 import type { JoinedBranch } from "../state/lane.ts";
 import { bestOf, Isolation } from "./isolation.ts";
@@ -22,7 +22,7 @@ function outcomeOfFork({ run, lane }: StageContext, own: AttemptResult): Partial
 export async function runFanIn(stage: StageContext): Promise<AttemptResult> {
   const branches = stage.lane.joined;
   if (!branches) return failed("No fan-out came before this fan-in.");
-  const usable = branches.filter(({ status }) => status === "succeeded" || status === "partially_succeeded");
+  const usable = branches.filter(({ status }) => isSuccess(status));
   if (usable.length === 0 && branches.some(({ status }) => status === "failed")) return failed("Every branch failed.");
 
   const result: AttemptResult =

@@ -1,7 +1,6 @@
-import type { BranchResult, Scope } from "@fabro/protocol";
-import { labelOf, msSince, notice } from "@fabro/protocol";
+import { type BranchResult, labelOf, msSince, notice, type Scope } from "@fabro/protocol";
 import { withChildController } from "@fabro/system";
-import { type AttemptResult, failed, RunFailure, runFailureFor } from "../results.ts";
+import { type AttemptResult, failed, isSuccess, RunFailure, runFailureFor } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
 import type { Branch } from "../state/lane.ts";
 import { itemsOf, joinedBranches, lastStageOf } from "../state/sub-lanes.ts";
@@ -14,7 +13,6 @@ const RACE_LOST = new Error("Another branch succeeded first.");
 
 const limitOf = ({ node }: StageContext): number => node.attrs.max_parallel || DEFAULT_MAX_PARALLEL;
 const isRace = ({ node }: StageContext): boolean => node.attrs.join_policy === "first_success";
-const isSuccess = (status?: string): boolean => status === "succeeded" || status === "partially_succeeded";
 const hasWinner = (stage: StageContext, branches: readonly Branch[]): boolean =>
   isRace(stage) && branches.some(({ result }) => result?.status === "succeeded");
 

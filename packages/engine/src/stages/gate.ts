@@ -1,5 +1,4 @@
-import type { Answer } from "@fabro/protocol";
-import { keepHeadAndTail, labelOf } from "@fabro/protocol";
+import { type Answer, keepHeadAndTail, labelOf } from "@fabro/protocol";
 import { asText, type Choice, choicesOf, defaultChoiceOf } from "@fabro/workflow/runtime";
 import { type AttemptResult, noVerdict } from "../results.ts";
 import type { StageContext } from "../run-context.ts";

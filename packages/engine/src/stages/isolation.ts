@@ -1,6 +1,5 @@
 import { mkdirSync } from "node:fs";
 import { basename, relative } from "node:path";
-import type { Workspace } from "@fabro/git";
 import {
   adoptBranch,
   captureBranch,
@@ -10,6 +9,7 @@ import {
   moveRefsToParent,
   removeIsolatedBranch,
   startCopies,
+  type Workspace,
   workIn,
 } from "@fabro/git";
 import { excerpt, messageOf, notice, workingDirectoryOf } from "@fabro/protocol";

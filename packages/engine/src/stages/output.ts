@@ -1,8 +1,7 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { readText } from "@fabro/agent";
-import type { GraphEdge } from "@fabro/protocol";
-import { fence } from "@fabro/protocol";
+import { fence, type GraphEdge } from "@fabro/protocol";
 import { ROUTING, violationsOf } from "@fabro/workflow/runtime";
 import { type AttemptResult, failed, noVerdict } from "../results.ts";
 import { chooseRoute } from "../routing/choose-route.ts";

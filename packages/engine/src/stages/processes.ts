@@ -1,6 +1,5 @@
 import type { ToolEnvironment } from "@fabro/agent";
-import type { Workspace } from "@fabro/git";
-import { pushGuardOf, relocateEnvironment, withoutRepositoryVariables } from "@fabro/git";
+import { pushGuardOf, relocateEnvironment, type Workspace, withoutRepositoryVariables } from "@fabro/git";
 import type { CommandResult, Environment, EventDraft, ProcessId, Reporter } from "@fabro/protocol";
 import { HeadTailBuffer, workingDirectoryOf } from "@fabro/protocol";
 import { LOCAL, processEnvironment, StageProcesses, type StreamName, WatchedOutput } from "@fabro/sandbox";

@@ -1,8 +1,7 @@
 import { projectPaths, readProject, runStageSession, type StageRequest } from "@fabro/agent";
 import { Catalog } from "@fabro/models";
 import { DRY_RUN } from "@fabro/models/client";
-import type { Reporter } from "@fabro/protocol";
-import { isGuarded } from "@fabro/protocol";
+import { isGuarded, type Reporter } from "@fabro/protocol";
 import { untilAborted } from "@fabro/system";
 import { agentOf, fillScriptFrom } from "@fabro/workflow/runtime";
 import { threadOf } from "../prompts/fidelity.ts";

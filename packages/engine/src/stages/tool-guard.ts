@@ -1,5 +1,4 @@
-import type { Caller, GuardedCall, ToolGuard } from "@fabro/agent";
-import { isAllowedAt } from "@fabro/agent";
+import { type Caller, type GuardedCall, isAllowedAt, type ToolGuard } from "@fabro/agent";
 import type { ToolCall } from "@fabro/protocol";
 import { ALLOW_FOR_RUN_KEY, allowsCall, excerpt, keepHeadAndTail, PERMISSION_OPTIONS } from "@fabro/protocol";
 import { fireHooks, type HookTrigger } from "../hooks/fire.ts";

@@ -1,5 +1,4 @@
-import type { Graph, RunSpec, StageResult } from "@fabro/protocol";
-import { firstBytes, workingDirectoryOf } from "@fabro/protocol";
+import { firstBytes, type Graph, type RunSpec, type StageResult, workingDirectoryOf } from "@fabro/protocol";
 
 /** The flat keys that conditions read. Keys that follow from an event are derived here, not journaled again. */
 export type Context = Map<string, unknown>;

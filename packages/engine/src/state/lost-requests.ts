@@ -1,7 +1,6 @@
 import { billFor } from "@fabro/agent";
 import { Models } from "@fabro/models/client";
-import type { RunEvent } from "@fabro/protocol";
-import { HOOK_SESSION, stageScopeOf } from "@fabro/protocol";
+import { HOOK_SESSION, type RunEvent, stageScopeOf } from "@fabro/protocol";
 import type { RunContext } from "../run-context.ts";
 
 /** By session, the model request that was sent and has not been billed. */

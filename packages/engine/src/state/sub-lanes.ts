@@ -1,5 +1,5 @@
-import type { Graph, GraphEdge, GraphNode } from "@fabro/protocol";
-import { branchId, excerpt, type GraphIndex, startOf } from "@fabro/protocol";
+import type { Graph, GraphEdge, GraphIndex, GraphNode } from "@fabro/protocol";
+import { branchId, excerpt, startOf } from "@fabro/protocol";
 import { asText, lookUp } from "@fabro/workflow/runtime";
 import { isObject } from "../routing/json-objects.ts";
 import { graphKeys } from "./context.ts";

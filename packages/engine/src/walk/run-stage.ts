@@ -1,5 +1,4 @@
-import type { GraphNode, NodeKind, StageResult } from "@fabro/protocol";
-import { msSince, stageId, withScope } from "@fabro/protocol";
+import { type GraphNode, msSince, type NodeKind, type StageResult, stageId, withScope } from "@fabro/protocol";
 import { sleepUntil } from "@fabro/system";
 import { beforeStage } from "../hooks/lifecycle-hooks.ts";
 import { type AttemptResult, RunFailure } from "../results.ts";

@@ -1,5 +1,4 @@
-import type { Reporter } from "@fabro/protocol";
-import { formatDuration, isContainer } from "@fabro/protocol";
+import { formatDuration, isContainer, type Reporter } from "@fabro/protocol";
 import { RunFailure } from "../results.ts";
 import type { RunContext } from "../run-context.ts";
 import type { Lane } from "../state/lane.ts";

@@ -1,5 +1,4 @@
-import type { Workspace } from "@fabro/git";
-import { startCopies } from "@fabro/git";
+import { startCopies, type Workspace } from "@fabro/git";
 import type { Environment } from "@fabro/protocol";
 
 /** Copies ignored files, such as node_modules, into the workspace while the first model request is in flight. */

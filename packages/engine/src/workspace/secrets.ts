@@ -1,8 +1,7 @@
 // Finds a run's secrets in the project's .env files, and keeps the push guard's list of secrets up to date.
 import { join } from "node:path";
 import { committedAmong, committedPartOf, installPushGuard, Repo, setGuardedSecrets } from "@fabro/git";
-import type { Redactor } from "@fabro/protocol";
-import { hasKnownFormat, isEnvFile, looksLikePlaceholder, workingDirectoryOf } from "@fabro/protocol";
+import { hasKnownFormat, isEnvFile, looksLikePlaceholder, type Redactor, workingDirectoryOf } from "@fabro/protocol";
 import { envFilesAbove, envFilesBelow, secretsInFiles } from "@fabro/system";
 import type { RunContext } from "../run-context.ts";
 import { helperEnvironment, workspaceOf } from "./open-workspace.ts";

@@ -1,6 +1,5 @@
 import { tmpdir } from "node:os";
-import type { RunSummary } from "@fabro/protocol";
-import { excerpt, FabroError, messageOf } from "@fabro/protocol";
+import { excerpt, FabroError, messageOf, type RunSummary } from "@fabro/protocol";
 import { isRepository, withScratch } from "../files.ts";
 import { keepSubmoduleCommits } from "../run-commits.ts";
 import type { TreeChange } from "../trees.ts";

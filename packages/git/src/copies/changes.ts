@@ -9,16 +9,8 @@ import { type Move, movesOf } from "./moves.ts";
 import { CACHE, holds, outermost } from "./paths.ts";
 import { pathsIn, programRunner, type RunProgram } from "./programs.ts";
 import { BUILD_PRODUCT, isEnvironment } from "./python.ts";
-import {
-  type Baseline,
-  type Copy,
-  copiesOf,
-  copyInWorkspace,
-  fingerprintOf,
-  listingOf,
-  readRecord,
-  stampOf,
-} from "./record.ts";
+import type { Baseline, Copy } from "./record.ts";
+import { copiesOf, copyInWorkspace, fingerprintOf, listingOf, readRecord, stampOf } from "./record.ts";
 import { linkDestination } from "./relocate.ts";
 import { selectByPatterns, withWholeEnvironments } from "./select.ts";
 

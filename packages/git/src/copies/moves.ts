@@ -1,7 +1,6 @@
 import { join, normalize, resolve } from "node:path";
-import { isInside } from "@fabro/system";
+import { isInside, realPathOf } from "@fabro/system";
 import type { CopyPlace, Manifest } from "./manifest.ts";
-import { realPathOf } from "./paths.ts";
 
 /** Maps paths at or below `from` to the same place below `to`. Where several apply, the longest `from` wins. */
 export interface Move {

@@ -1,6 +1,5 @@
-import { type Dirent, readdirSync, readlinkSync, realpathSync } from "node:fs";
-import { basename, dirname, join, resolve } from "node:path";
-import { codeOf } from "@fabro/protocol";
+import { type Dirent, readdirSync } from "node:fs";
+import { join } from "node:path";
 import { isInside } from "@fabro/system";
 import { statOf } from "../files.ts";
 
@@ -27,18 +26,6 @@ export function isObstructed(root: string, path: string): boolean {
 /** Whether `path` exists under `root`, without going through a link. */
 export function holds(root: string, path: string): boolean {
   return !isObstructed(root, path) && statOf(join(root, path)) !== undefined;
-}
-
-/** Like `realpath`, but also for a path whose end does not exist, or is a dangling link. */
-export function realPathOf(path: string, linksLeft = 8): string {
-  try {
-    return realpathSync.native(path);
-  } catch (error) {
-    if (codeOf(error) !== "ENOENT" || dirname(path) === path) return path;
-    const real = join(realPathOf(dirname(path), linksLeft), basename(path));
-    if (linksLeft === 0 || !statOf(real)?.isSymbolicLink()) return real;
-    return realPathOf(resolve(dirname(real), readlinkSync(real)), linksLeft - 1);
-  }
 }
 
 /** Empty for a link, and for what cannot be listed. */

@@ -1,17 +1,11 @@
 import { existsSync, mkdirSync, utimesSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, relative, resolve } from "node:path";
-import { isInside } from "@fabro/system";
+import { isInside, realPathOf } from "@fabro/system";
 import { statOf } from "../files.ts";
-import {
-  type CopyPlace,
-  hasManifest,
-  type Manifest,
-  type OutsideEnvironment,
-  readManifest,
-  writeManifest,
-} from "./manifest.ts";
-import { CACHE, holds, outermost, parentsOf, realPathOf } from "./paths.ts";
+import type { CopyPlace, Manifest, OutsideEnvironment } from "./manifest.ts";
+import { hasManifest, readManifest, writeManifest } from "./manifest.ts";
+import { CACHE, holds, outermost, parentsOf } from "./paths.ts";
 import { BUILD_PRODUCT, editablesOf, interpretersOf, isEnvironment, isVenv, sharedPrefixes } from "./python.ts";
 import { copiesOf, dropRecord, stampOf, writeRecord } from "./record.ts";
 import { selectByPatterns, withWholeEnvironments } from "./select.ts";
@@ -133,7 +127,7 @@ function selectFromCheckout(place: CopyPlace, ignoredPaths: string[], wanted: st
 
 function outsideEnvironments(place: CopyPlace, venvs: readonly string[]): OutsideEnvironment[] {
   const root = realPathOf(place.checkout);
-  return unique(venvs.map((venv) => realPathOf(venv))).map((from, index) => {
+  return unique(venvs.map(realPathOf)).map((from, index) => {
     const name = `${index}-${basename(from)}`;
     // A link in the checkout is no alias: the workspace has a link of its own there.
     const aliases = venvs.filter((venv) => realPathOf(venv) === from && !isInside(venv, root));

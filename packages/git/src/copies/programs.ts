@@ -1,10 +1,9 @@
 import { existsSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { isInside } from "@fabro/system";
+import { isInside, realPathOf } from "@fabro/system";
 import { execa } from "execa";
 import type { CopyPlace } from "./manifest.ts";
-import { realPathOf } from "./paths.ts";
 
 /** Runs `cp` or `find` in a directory, and returns its output. A file that vanishes meanwhile is not an error. */
 export type RunProgram = (program: "cp" | "find", args: readonly string[], cwd: string) => Promise<Buffer>;
@@ -16,7 +15,7 @@ let lastStart: Promise<void> = Promise.resolve();
 
 export function programRunner(place: CopyPlace, env: Record<string, string>, signal?: AbortSignal): RunProgram {
   // These programs run outside any sandbox, so never take them from a directory that an agent can write to.
-  const writable = [place.target, place.outside, place.source].map((directory) => realPathOf(directory));
+  const writable = [place.target, place.outside, place.source].map(realPathOf);
   if (writable.at(-1) === realPathOf(place.checkout)) writable.pop();
   // The `cp` on a Mac's PATH may be GNU's, which has no -c.
   const path = process.platform === "darwin" ? [] : (env.PATH ?? "").split(":").filter(isAbsolute);

@@ -1,9 +1,10 @@
 // What can be learned of a Python installation from its files, without running it.
+
 import { existsSync, readFileSync } from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
-import { isInside } from "@fabro/system";
+import { isInside, realPathOf } from "@fabro/system";
 import { statOf } from "../files.ts";
-import { entriesOf, realPathOf, subdirectoriesOf } from "./paths.ts";
+import { entriesOf, subdirectoriesOf } from "./paths.ts";
 
 /** Files in site-packages whose lines are import paths. */
 export const PATH_FILE = /\.(pth|egg-link)$/;

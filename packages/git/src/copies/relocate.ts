@@ -1,12 +1,13 @@
 // Rewrites a copy's links and paths to point into the workspace instead of the checkout. Idempotent.
+
 import { chmod, readFile, readlink, rename, rm, symlink, utimes, writeFile } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, normalize, resolve } from "node:path";
-import { isInside } from "@fabro/system";
+import { isInside, realPathOf } from "@fabro/system";
 import { statOf } from "../files.ts";
 import { settle } from "./copy-tree.ts";
 import { listTree } from "./list-tree.ts";
 import { type Move, movePath } from "./moves.ts";
-import { entriesOf, realPathOf, subdirectoriesOf } from "./paths.ts";
+import { entriesOf, subdirectoriesOf } from "./paths.ts";
 import { editablesOf, IMPORT_HOOK, isEnvironment, PATH_FILE, sitesOf, textOf } from "./python.ts";
 import type { Copy } from "./record.ts";
 import {

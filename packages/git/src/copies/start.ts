@@ -4,16 +4,16 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { FabroError, messageOf } from "@fabro/protocol";
+import { realPathOf } from "@fabro/system";
 import { statOf } from "../files.ts";
 import { copyTree, settle } from "./copy-tree.ts";
 import { ifMissing } from "./list-tree.ts";
 import { type CopyPlace, readManifest } from "./manifest.ts";
 import { type Move, movesOf } from "./moves.ts";
-import { holds, isObstructed, overlaps, realPathOf } from "./paths.ts";
+import { holds, isObstructed, overlaps } from "./paths.ts";
 import { programRunner, type RunProgram } from "./programs.ts";
+import type { Baseline, Copy } from "./record.ts";
 import {
-  type Baseline,
-  type Copy,
   copiesOf,
   discard,
   fingerprintOf,
@@ -61,7 +61,7 @@ export function startCopies(
     async ready(paths = ["/"]) {
       await waitFor(paths.map((path) => resolve(path)));
       // A path may lead into a copy through a link, which may itself have been copied just now.
-      await waitFor(paths.map((path) => realPathOf(path)));
+      await waitFor(paths.map(realPathOf));
     },
   };
 }

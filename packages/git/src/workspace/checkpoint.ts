@@ -1,5 +1,4 @@
-import type { RunSettings } from "@fabro/protocol";
-import { messageOf } from "@fabro/protocol";
+import { messageOf, type RunSettings } from "@fabro/protocol";
 import { baseOfSnapshot, stateWith, withSecretFiles } from "../base/snapshot-base.ts";
 import { committedPartOf, runCommitsOf } from "../base/work-base.ts";
 import { publishCheckpoint } from "../refs.ts";

@@ -1,15 +1,5 @@
 // A sandboxed run can put a link anywhere in its workspace, at any moment. These operations follow none.
-import {
-  closeSync,
-  constants,
-  existsSync,
-  fstatSync,
-  mkdirSync,
-  openSync,
-  readdirSync,
-  readFileSync,
-  rmSync,
-} from "node:fs";
+import { closeSync, constants, existsSync, fstatSync, mkdirSync, openSync, readdirSync, readFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { statOf, writeAtomic } from "../files.ts";
 
@@ -83,10 +73,6 @@ export class ConfinedDirectory {
 
   write(path: string, data: string | Uint8Array): void {
     this.use(path, (pinned) => writeAtomic(pinned, data), { makeParents: true });
-  }
-
-  removeFile(path: string): void {
-    this.use(path, (pinned) => statOf(pinned)?.isDirectory() || rmSync(pinned, { force: true }));
   }
 
   names(): string[] {

@@ -3,16 +3,8 @@ import { isInside, removeTree } from "@fabro/system";
 import { commitCheckout, ignoredInCheckout } from "../checkout.ts";
 import { planCopies } from "../copies/plan.ts";
 import { isRepository } from "../files.ts";
-import {
-  changesBetween,
-  type Entry,
-  editTree,
-  GITLINK,
-  readIndex,
-  SYMLINK,
-  updateIndex,
-  withOwnIndex,
-} from "../trees.ts";
+import type { Entry } from "../trees.ts";
+import { changesBetween, editTree, GITLINK, readIndex, SYMLINK, updateIndex, withOwnIndex } from "../trees.ts";
 import {
   createPrivateDirectory,
   createRunRepository,

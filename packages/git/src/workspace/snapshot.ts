@@ -6,17 +6,8 @@ import { ignoredInCheckout } from "../checkout.ts";
 import { isRepository, readIfExists, withParents } from "../files.ts";
 import type { Repo } from "../repo.ts";
 import { NOT_SPARSE, stageAll } from "../staging.ts";
-import {
-  type Edits,
-  editIndex,
-  filesOfTree,
-  GITLINK,
-  type IndexEntry,
-  isSame,
-  readIndex,
-  updateIndex,
-  withOwnIndex,
-} from "../trees.ts";
+import type { Edits, IndexEntry } from "../trees.ts";
+import { editIndex, filesOfTree, GITLINK, isSame, readIndex, updateIndex, withOwnIndex } from "../trees.ts";
 import { redirectedLinks } from "./links.ts";
 import { type RunRepository, readRunRepository } from "./run-repository.ts";
 import type { Workspace } from "./workspace.ts";

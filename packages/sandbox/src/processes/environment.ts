@@ -1,5 +1,5 @@
-import type { RunSettings } from "@fabro/protocol";
-import { type Environment, isSettingSecret, PROVIDERS_VARIABLE, withoutCredentials } from "@fabro/protocol";
+import type { Environment, RunSettings } from "@fabro/protocol";
+import { isSettingSecret, PROVIDERS_VARIABLE, withoutCredentials } from "@fabro/protocol";
 
 /** Nobody is there to type, so anything that would wait for a person returns at once instead. */
 const UNATTENDED = {

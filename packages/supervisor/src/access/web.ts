@@ -3,8 +3,8 @@ import { existsSync, readFileSync } from "node:fs";
 import type { Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { hostname, networkInterfaces } from "node:os";
-import type { Environment } from "@fabro/protocol";
-import { type Address, DEFAULT_ADDRESS, FabroError, isLoopback, messageOf, parseAddress } from "@fabro/protocol";
+import type { Address, Environment } from "@fabro/protocol";
+import { DEFAULT_ADDRESS, FabroError, isLoopback, messageOf, parseAddress } from "@fabro/protocol";
 import { type Home, readServerFlags, saveServerFlags } from "@fabro/system";
 import PQueue from "p-queue";
 

@@ -3,22 +3,16 @@ import { join } from "node:path";
 import type {
   AskSession,
   AskTurnConfig,
+  Environment,
   EventDraft,
   LiveEvent,
   SessionDraft,
   SessionEvent,
+  SessionState,
   TurnRequest,
   TurnSteerRequest,
 } from "@fabro/protocol";
-import {
-  applyToSession,
-  type Environment,
-  FabroError,
-  messageOf,
-  Redactor,
-  type SessionState,
-  sessionDraftOf,
-} from "@fabro/protocol";
+import { applyToSession, FabroError, messageOf, Redactor, sessionDraftOf } from "@fabro/protocol";
 import { ulid } from "ulid";
 import { redactorFor } from "../runs/redact-spec.ts";
 import { type AppendTo, EventLog, WRITE_RETRY_MS } from "../storage/event-log.ts";

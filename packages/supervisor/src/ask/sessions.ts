@@ -1,18 +1,10 @@
 import { existsSync, readdirSync } from "node:fs";
 import { mkdir, rename } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import type { AskAvailability, CreateSessionRequest, Environment, RunSummary } from "@fabro/protocol";
-import {
-  applyToSession,
-  FabroError,
-  initialSessionState,
-  messageOf,
-  type SessionState,
-  ULID_PATTERN,
-} from "@fabro/protocol";
+import type { AskAvailability, CreateSessionRequest, Environment, RunSummary, SessionState } from "@fabro/protocol";
+import { applyToSession, FabroError, initialSessionState, messageOf, ULID_PATTERN } from "@fabro/protocol";
 import { parseSessionLine, SESSION_FORMAT } from "@fabro/protocol/events";
-import type { Home } from "@fabro/system";
-import { syncDirectory, writeDurably } from "@fabro/system";
+import { type Home, syncDirectory, writeDurably } from "@fabro/system";
 import PQueue from "p-queue";
 import { ulid } from "ulid";
 import type { Credentials } from "../access/credentials.ts";

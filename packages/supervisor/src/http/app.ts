@@ -1,29 +1,12 @@
 import { STATUS_CODES } from "node:http";
-import type { ErrorBody } from "@fabro/protocol";
-import {
-  API_ERRORS,
-  type ApiErrorCode,
-  codeOf,
-  endpointOf,
-  FabroError,
-  isApiErrorCode,
-  ROUTES,
-  type Route,
-  type RouteId,
-} from "@fabro/protocol";
+import type { ApiErrorCode, ErrorBody, Route, RouteId } from "@fabro/protocol";
+import { API_ERRORS, codeOf, endpointOf, FabroError, isApiErrorCode, ROUTES } from "@fabro/protocol";
 import { openApiDocument, routeSchemas } from "@fabro/protocol/api";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { Hono } from "hono";
 import * as z from "zod";
-import {
-  type Api,
-  bodyOf,
-  checked,
-  type Handlers,
-  type Request,
-  type RequestContext,
-  type Services,
-} from "./context.ts";
+import type { Api, Handlers, Request, RequestContext, Services } from "./context.ts";
+import { bodyOf, checked } from "./context.ts";
 import { eventHandlers } from "./event-routes.ts";
 import { guard, SIGN_IN_PATH } from "./guard.ts";
 import { addPages, signInPage } from "./pages.ts";

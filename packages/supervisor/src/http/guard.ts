@@ -1,6 +1,5 @@
 import { userInfo } from "node:os";
-import type { Actor } from "@fabro/protocol";
-import { BROWSER_KEY_HEADER, FabroError } from "@fabro/protocol";
+import { type Actor, BROWSER_KEY_HEADER, FabroError } from "@fabro/protocol";
 import type { MiddlewareHandler } from "hono";
 import { getCookie } from "hono/cookie";
 import { type Credentials, RUN_TOKEN_PREFIX } from "../access/credentials.ts";

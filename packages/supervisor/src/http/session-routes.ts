@@ -1,5 +1,4 @@
-import type { SessionEvent } from "@fabro/protocol";
-import { ACTIVE_TURN_HEADER, TURN_HEADER } from "@fabro/protocol";
+import { ACTIVE_TURN_HEADER, type SessionEvent, TURN_HEADER } from "@fabro/protocol";
 import type { Session } from "../ask/session.ts";
 import { type Handlers, pageOf, type RequestContext, type Services, written } from "./context.ts";
 import { eventPage } from "./event-routes.ts";

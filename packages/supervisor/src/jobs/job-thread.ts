@@ -1,7 +1,6 @@
 // dist/job-thread.mjs: does one job for the supervisor. Arguments and results must be plain, cloneable data.
 import { checkWorkIsSaved, deleteWorkspace, freeUnchangedCopies, ignoredFilesOf } from "@fabro/git";
-import type { RunSummary } from "@fabro/protocol";
-import { FabroError, messageOf } from "@fabro/protocol";
+import { FabroError, messageOf, type RunSummary } from "@fabro/protocol";
 import { serveThread } from "@fabro/system";
 import { recordOf } from "../runs/run-record.ts";
 import { filesWithSizes } from "../storage/artifacts.ts";

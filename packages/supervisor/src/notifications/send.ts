@@ -1,7 +1,6 @@
 import { existsSync } from "node:fs";
 import { urlToHttpOptions } from "node:url";
-import type { Environment, NotificationTarget } from "@fabro/protocol";
-import { codeOf } from "@fabro/protocol";
+import { codeOf, type Environment, type NotificationTarget } from "@fabro/protocol";
 import { PROCESS_MARKER, sendSignal } from "@fabro/system";
 import { execa } from "execa";
 import type { Message } from "./message.ts";

@@ -1,5 +1,4 @@
 import { shownStages, spentIn } from "@fabro/format";
-import type { RunState } from "@fabro/protocol";
 import {
   answerText,
   describeOption,
@@ -11,6 +10,7 @@ import {
   keepHeadAndTail,
   keepHeadAndTailLines,
   microsOf,
+  type RunState,
 } from "@fabro/protocol";
 
 /** Four sections of this size stay under GitHub's limit of 65,536 characters. */

@@ -1,6 +1,6 @@
 import { Repo, readRunBranch, runRef, UNCOMMITTED_BASE, withoutRepositoryVariables } from "@fabro/git";
-import type { PullRequest, RunState } from "@fabro/protocol";
-import { type Environment, excerpt, FabroError, isFinished, Redactor, shortId, summaryOf } from "@fabro/protocol";
+import type { Environment, PullRequest, RunState } from "@fabro/protocol";
+import { excerpt, FabroError, isFinished, Redactor, shortId, summaryOf } from "@fabro/protocol";
 import { PROCESS_MARKER, signalMarked } from "@fabro/system";
 import { execa } from "execa";
 import { pullRequestBody } from "./body.ts";

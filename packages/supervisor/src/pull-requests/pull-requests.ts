@@ -2,8 +2,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, w
 import { join } from "node:path";
 import type { Environment, PullRequest, PullRequestOutcome } from "@fabro/protocol";
 import { codeOf, endsRun, isFinished, messageOf, shortId } from "@fabro/protocol";
-import type { Home } from "@fabro/system";
-import { signalMarked } from "@fabro/system";
+import { type Home, signalMarked } from "@fabro/system";
 import type { Run } from "../runs/run.ts";
 import type { RunStore } from "../runs/run-store.ts";
 import { readEnvironment, runFiles } from "../storage/run-files.ts";

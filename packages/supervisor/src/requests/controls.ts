@@ -1,5 +1,5 @@
-import type { Actor, EventDraft, RunState } from "@fabro/protocol";
-import { type Caps, FabroError, isFinished, passedCap, shortId, statusOf, withNewCaps } from "@fabro/protocol";
+import type { Actor, Caps, EventDraft, RunState } from "@fabro/protocol";
+import { FabroError, isFinished, passedCap, shortId, statusOf, withNewCaps } from "@fabro/protocol";
 import type { Run } from "../runs/run.ts";
 
 export function wrongState(state: RunState, verb: string): FabroError {

@@ -1,5 +1,4 @@
-import type { RunSummary } from "@fabro/protocol";
-import { excerpt, FabroError, isFinished, shortId } from "@fabro/protocol";
+import { excerpt, FabroError, isFinished, type RunSummary, shortId } from "@fabro/protocol";
 
 export interface Selection {
   selector: string;

@@ -1,5 +1,4 @@
-import type { RunSummary } from "@fabro/protocol";
-import { initialRunState, type RunState, stamp, summaryOf } from "@fabro/protocol";
+import { initialRunState, type RunState, type RunSummary, stamp, summaryOf } from "@fabro/protocol";
 import { JOURNAL_FORMAT } from "@fabro/protocol/events";
 import { RunSpec } from "@fabro/protocol/spec";
 import { decodeTime } from "ulid";

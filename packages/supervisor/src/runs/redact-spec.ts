@@ -1,5 +1,4 @@
-import type { Graph, RunSpec } from "@fabro/protocol";
-import { type Environment, Redactor } from "@fabro/protocol";
+import { type Environment, type Graph, Redactor, type RunSpec } from "@fabro/protocol";
 import { envFilesAbove, secretsInFiles } from "@fabro/system";
 
 /** For user input to a run. Covers the .env files at and above the source directory; the worker finds the rest. */

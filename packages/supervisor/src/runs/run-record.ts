@@ -1,5 +1,5 @@
-import type { JournalEvent } from "@fabro/protocol";
-import { applyEvent, initialRunState, type RunState, statusOf, tokensOf, workingDirectoryOf } from "@fabro/protocol";
+import type { JournalEvent, RunState } from "@fabro/protocol";
+import { applyEvent, initialRunState, statusOf, tokensOf, workingDirectoryOf } from "@fabro/protocol";
 import { parseJournalLine } from "@fabro/protocol/events";
 import type { Journal } from "../storage/journal.ts";
 

@@ -9,21 +9,12 @@ import type {
   JournalEvent,
   NotificationTarget,
   RunSpec,
+  RunState,
   RunSummary,
 } from "@fabro/protocol";
-import {
-  applyEvent,
-  FabroError,
-  initialRunState,
-  isFinished,
-  messageOf,
-  type RunState,
-  stamp,
-  ULID_PATTERN,
-} from "@fabro/protocol";
+import { applyEvent, FabroError, initialRunState, isFinished, messageOf, stamp, ULID_PATTERN } from "@fabro/protocol";
 import { JOURNAL_FORMAT, parseJournalLine } from "@fabro/protocol/events";
-import type { Home } from "@fabro/system";
-import { killLeftovers, removeTree, syncDirectory, writeDurably } from "@fabro/system";
+import { type Home, killLeftovers, removeTree, syncDirectory, writeDurably } from "@fabro/system";
 import { EventEmitter } from "eventemitter3";
 import PQueue from "p-queue";
 import type { Jobs } from "../jobs/jobs.ts";

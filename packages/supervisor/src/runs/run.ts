@@ -1,5 +1,14 @@
-import type { ControlMessage, Environment, EventDraft, JournalEvent, Redactor, RunSummary } from "@fabro/protocol";
-import { type Activity, applyEvent, applyToActivity, endsRun, type RunState, stamp, summaryOf } from "@fabro/protocol";
+import type {
+  Activity,
+  ControlMessage,
+  Environment,
+  EventDraft,
+  JournalEvent,
+  Redactor,
+  RunState,
+  RunSummary,
+} from "@fabro/protocol";
+import { applyEvent, applyToActivity, endsRun, stamp, summaryOf } from "@fabro/protocol";
 import { controlsFor } from "@fabro/protocol/events";
 import { type AppendTo, EventLog } from "../storage/event-log.ts";
 import type { Journal } from "../storage/journal.ts";

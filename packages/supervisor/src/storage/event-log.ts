@@ -1,5 +1,4 @@
-import type { LiveEvent } from "@fabro/protocol";
-import { FabroError, messageOf } from "@fabro/protocol";
+import { FabroError, type LiveEvent, messageOf } from "@fabro/protocol";
 import { EventEmitter } from "eventemitter3";
 import PQueue from "p-queue";
 import { type Journal, toLine } from "./journal.ts";

@@ -1,6 +1,5 @@
 import { open } from "node:fs/promises";
-import type { EventDraft, JournalEvent } from "@fabro/protocol";
-import { applyEvent, initialRunState, type RunState, stamp } from "@fabro/protocol";
+import { applyEvent, type EventDraft, initialRunState, type JournalEvent, type RunState, stamp } from "@fabro/protocol";
 import { toLine } from "./journal.ts";
 
 const WRITE_LENGTH = 256 * 1024;

@@ -1,7 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import type { Environment, NotificationTarget } from "@fabro/protocol";
-import { FabroError, messageOf } from "@fabro/protocol";
+import { type Environment, FabroError, messageOf, type NotificationTarget } from "@fabro/protocol";
 import { syncDirectory, writeDurably } from "@fabro/system";
 
 export interface RunFiles {

@@ -1,5 +1,4 @@
-import type { ControlMessage, WorkerMessage } from "@fabro/protocol";
-import { MAX_MISSED_HEARTBEATS } from "@fabro/protocol";
+import { type ControlMessage, MAX_MISSED_HEARTBEATS, type WorkerMessage } from "@fabro/protocol";
 
 export type WorkerHello = Extract<WorkerMessage, { type: "worker.hello" }>;
 

@@ -1,6 +1,5 @@
 // Decides what a run's driver does next. The function is pure, so each rule can be tested without a process.
-import type { EventDraft, RunState } from "@fabro/protocol";
-import { hasWork, isFinished } from "@fabro/protocol";
+import { type EventDraft, hasWork, isFinished, type RunState } from "@fabro/protocol";
 import { dueEvents, nextDeadline } from "../runs/due-events.ts";
 import { WRITE_RETRY_MS } from "../storage/event-log.ts";
 

@@ -1,6 +1,5 @@
-import type { EventDraft, LauncherSettings } from "@fabro/protocol";
+import type { Environment, EventDraft, LauncherSettings } from "@fabro/protocol";
 import {
-  type Environment,
   excerpt,
   HEARTBEATS_BEFORE_RELAUNCH,
   isFinished,

@@ -1,6 +1,6 @@
 import { rmSync } from "node:fs";
-import type { EventDraft } from "@fabro/protocol";
-import { codeOf, hasWork, isFinished, messageOf, notice, type RunState, WORKER_CRASHED } from "@fabro/protocol";
+import type { EventDraft, RunState } from "@fabro/protocol";
+import { codeOf, hasWork, isFinished, messageOf, notice, WORKER_CRASHED } from "@fabro/protocol";
 import { groupIsRunning, killLeftovers } from "@fabro/system";
 import { pauseIfStale } from "../runs/due-events.ts";
 import { failure } from "../runs/endings.ts";

@@ -56,6 +56,8 @@ export class SpareWorker {
   }
 
   #refill(): void {
+    this.#timer = setTimeout(() => void this.dismiss(), this.#keepMs);
+    if (this.#waiting) return;
     try {
       rmSync(this.#logPath, { force: true });
       const worker = this.#spawnWorker(this.#logPath);
@@ -63,7 +65,6 @@ export class SpareWorker {
       void worker.exited.then(() => {
         if (this.#waiting === worker) this.#waiting = undefined;
       });
-      this.#timer = setTimeout(() => void this.dismiss(), this.#keepMs);
     } catch {
       // Without a spare, the next run spawns its own worker and reports the error.
     }

@@ -1,7 +1,6 @@
 import { closeSync, openSync } from "node:fs";
 import { PassThrough, type Readable, type Writable } from "node:stream";
-import type { ProcessId } from "@fabro/protocol";
-import { messageOf } from "@fabro/protocol";
+import { messageOf, type ProcessId } from "@fabro/protocol";
 import { identify, sendSignal } from "@fabro/system";
 import { execa, type Options } from "execa";
 

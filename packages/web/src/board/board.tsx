@@ -1,6 +1,5 @@
 import { DAY_MS, matchesFilter, needsPerson, searchTextOf } from "@fabro/format";
-import type { RunSummary } from "@fabro/protocol";
-import { isFinished } from "@fabro/protocol";
+import { isFinished, type RunSummary } from "@fabro/protocol";
 import { type ReactNode, useMemo, useState } from "react";
 import { useChanges } from "../data/changes.ts";
 import { useFollowing } from "../data/connection.ts";

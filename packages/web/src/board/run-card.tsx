@@ -1,6 +1,5 @@
 import { briefStages, problemOf } from "@fabro/format";
-import type { RunSummary } from "@fabro/protocol";
-import { isFinished } from "@fabro/protocol";
+import { isFinished, type RunSummary } from "@fabro/protocol";
 import { memo, type ReactNode } from "react";
 import { Link } from "../ui/navigation.tsx";
 import { RunBadge, RunFacts, titleOf } from "../ui/run-facts.tsx";

@@ -1,6 +1,5 @@
 import { byUrgency } from "@fabro/format";
-import type { RunSummary } from "@fabro/protocol";
-import { messageOf } from "@fabro/protocol";
+import { messageOf, type RunSummary } from "@fabro/protocol";
 import { Changes } from "./changes.ts";
 import { client, type Feed } from "./connection.ts";
 

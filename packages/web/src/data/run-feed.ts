@@ -1,17 +1,6 @@
-import type { Span } from "@fabro/format";
-import { linesFor } from "@fabro/format";
-import type { JournalEvent, RunDetail, WatchedEvent } from "@fabro/protocol";
-import {
-  type Activity,
-  applyEvent,
-  applyToActivity,
-  callOf,
-  initialRunState,
-  isFinished,
-  messageOf,
-  type OpenCall,
-  type RunState,
-} from "@fabro/protocol";
+import { linesFor, type Span } from "@fabro/format";
+import type { Activity, JournalEvent, OpenCall, RunDetail, RunState, WatchedEvent } from "@fabro/protocol";
+import { applyEvent, applyToActivity, callOf, initialRunState, isFinished, messageOf } from "@fabro/protocol";
 import { Changes } from "./changes.ts";
 import { client, type Feed } from "./connection.ts";
 

@@ -1,6 +1,5 @@
 import { diffOfFile } from "@fabro/format";
-import type { FileChange, FilePage } from "@fabro/protocol";
-import { plural } from "@fabro/protocol";
+import { type FileChange, type FilePage, plural } from "@fabro/protocol";
 import { type ReactNode, useEffect, useRef, useState } from "react";
 import { client } from "../data/connection.ts";
 import { useLoaded } from "../data/requests.ts";

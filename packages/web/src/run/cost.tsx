@@ -1,5 +1,4 @@
-import type { RunState } from "@fabro/protocol";
-import { formatTokens, formatUsd, microsOf, type Spending } from "@fabro/protocol";
+import { formatTokens, formatUsd, microsOf, type RunState, type Spending } from "@fabro/protocol";
 import type { ReactNode } from "react";
 import { Empty, Scroller, useMore } from "../ui/parts.tsx";
 

@@ -1,6 +1,5 @@
 import { shownStages, workingStages } from "@fabro/format";
-import type { RunState } from "@fabro/protocol";
-import { summaryOf } from "@fabro/protocol";
+import { type RunState, summaryOf } from "@fabro/protocol";
 import { lazy, type ReactNode, Suspense, useEffect, useState } from "react";
 import { useChanges } from "../data/changes.ts";
 import { useFollowing } from "../data/connection.ts";

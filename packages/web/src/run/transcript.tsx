@@ -1,6 +1,5 @@
 import { describeActivity, diffOfCall, marginOf, plain, subjectOf } from "@fabro/format";
-import type { OpenCall, RunState } from "@fabro/protocol";
-import { keepHeadAndTail, lastLines, workingDirectoryOf } from "@fabro/protocol";
+import { keepHeadAndTail, lastLines, type OpenCall, type RunState, workingDirectoryOf } from "@fabro/protocol";
 import { memo, type ReactNode, useLayoutEffect, useRef } from "react";
 import { useChanges } from "../data/changes.ts";
 import type { Entry, RunFeed } from "../data/run-feed.ts";

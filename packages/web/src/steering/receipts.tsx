@@ -1,7 +1,5 @@
-import type { Span } from "@fabro/format";
-import { DROP_REASONS } from "@fabro/format";
-import type { Steer } from "@fabro/protocol";
-import { isFinalStatus, type SteerLedger, type SteerRecord, statusOfSteer } from "@fabro/protocol";
+import { DROP_REASONS, type Span } from "@fabro/format";
+import { isFinalStatus, type Steer, type SteerLedger, type SteerRecord, statusOfSteer } from "@fabro/protocol";
 import { type ReactNode, useState } from "react";
 import { GuardedButton } from "../ui/input-guard.tsx";
 import { Badge, Scroller } from "../ui/parts.tsx";

@@ -1,6 +1,5 @@
 import { briefStatus, describeSpending, elapsedOf, formatClock, markOf } from "@fabro/format";
-import type { RunSummary } from "@fabro/protocol";
-import { isFinished } from "@fabro/protocol";
+import { isFinished, type RunSummary } from "@fabro/protocol";
 import type { ReactNode } from "react";
 import { Badge, Ticking } from "./parts.tsx";
 

@@ -1,7 +1,5 @@
-import type { Style } from "@fabro/format";
-import { DROP_REASONS } from "@fabro/format";
-import type { JournalEvent, RunState } from "@fabro/protocol";
-import { excerpt } from "@fabro/protocol";
+import { DROP_REASONS, type Style } from "@fabro/format";
+import { excerpt, type JournalEvent, type RunState } from "@fabro/protocol";
 import type { ReactNode } from "react";
 import { Changes, useChanges } from "../data/changes.ts";
 

@@ -1,10 +1,10 @@
 import { once } from "node:events";
 import { get } from "node:http";
 import { json } from "node:stream/consumers";
-import { confined, defineTool, FILE_TOOLS, realPathOf, type Tool } from "@fabro/agent";
-import type { AskTurnConfig, BillingReport, ErrorBody, JournalEvent, Page, RunSummary } from "@fabro/protocol";
-import { addressOf, keepHeadAndTail, type RouteId } from "@fabro/protocol";
-import { isInside } from "@fabro/system";
+import { confined, defineTool, FILE_TOOLS, type Tool } from "@fabro/agent";
+import type { AskTurnConfig, BillingReport, ErrorBody, JournalEvent, Page, RouteId, RunSummary } from "@fabro/protocol";
+import { addressOf, keepHeadAndTail } from "@fabro/protocol";
+import { isInside, realPathOf } from "@fabro/system";
 import * as z from "zod";
 
 const MAX_PAGE_BYTES = 24_000;
@@ -107,8 +107,8 @@ export function askTools(runId: string, { socket, token, directory, home }: AskT
   });
 
   /** Allows only the workspace. If that contains fabro's home, also refuses the home and its ancestors. */
-  async function allows(path: string): Promise<boolean> {
-    const [workspace, hidden] = await Promise.all([realPathOf(directory), realPathOf(home)]);
+  function allows(path: string): boolean {
+    const [workspace, hidden] = [realPathOf(directory), realPathOf(home)];
     return (
       isInside(path, workspace) && (isInside(workspace, hidden) || !(isInside(path, hidden) || isInside(hidden, path)))
     );

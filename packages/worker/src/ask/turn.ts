@@ -8,16 +8,14 @@ import {
   runSideSession,
 } from "@fabro/agent";
 import { unansweredCalls } from "@fabro/models/client";
-import type { AskTurnConfig, Reporter, SessionEvent } from "@fabro/protocol";
+import type { AskTurnConfig, Environment, Reporter, SessionEvent, SessionState } from "@fabro/protocol";
 import {
   agentDraftOf,
   applyToSession,
-  type Environment,
   initialSessionState,
   messageOf,
   Redactor,
   redactEvent,
-  type SessionState,
   stamp,
 } from "@fabro/protocol";
 import { parseSessionLine } from "@fabro/protocol/events";

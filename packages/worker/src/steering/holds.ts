@@ -1,6 +1,5 @@
 import type { HoldPort, SteerDelivery } from "@fabro/agent";
-import type { StageState } from "@fabro/protocol";
-import { addTokens, isBlocked, isContainer, passedCap } from "@fabro/protocol";
+import { addTokens, isBlocked, isContainer, passedCap, type StageState } from "@fabro/protocol";
 import { type RunView, until } from "./run-view.ts";
 
 /** `stageId` is "" for the engine between stages. `subAgentId` is "" for a stage's main agent. */

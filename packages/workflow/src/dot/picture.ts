@@ -1,7 +1,6 @@
-import type { Graph } from "@fabro/protocol";
-import { excerpt, labelOf } from "@fabro/protocol";
+import { excerpt, type Graph, labelOf } from "@fabro/protocol";
 import { SHAPE_OF_KIND } from "../node-kind.ts";
-import { quote } from "./print.ts";
+import { quote } from "./quote.ts";
 
 /** Graphviz decodes entities in a label, and XML does not allow control characters. */
 const text = (label: string): string => quote(excerpt(label.replace(/\p{Cc}/gu, " "), 80).replaceAll("&", "&amp;"));

@@ -1,5 +1,4 @@
-import type { Graph } from "@fabro/protocol";
-import { GraphIndex } from "@fabro/protocol";
+import { type Graph, GraphIndex } from "@fabro/protocol";
 import type { DraftGraph } from "../dot/flatten.ts";
 import type { Reading } from "../reading.ts";
 import { checkEdge, checkEnds, checkOutgoing, checkReachability, checkRetryTargets } from "./flow-rules.ts";

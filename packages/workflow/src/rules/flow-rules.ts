@@ -1,5 +1,4 @@
-import type { GraphEdge, GraphNode } from "@fabro/protocol";
-import { didYouMean, usesModel } from "@fabro/protocol";
+import { didYouMean, type GraphEdge, type GraphNode, usesModel } from "@fabro/protocol";
 import { defaultChoiceOf } from "../gate-choices.ts";
 import { checkCondition, type RuleContext } from "./rule-context.ts";
 

@@ -1,5 +1,4 @@
-import type { GraphNode, NodeAttributes, NodeKind } from "@fabro/protocol";
-import { didYouMean, nearest } from "@fabro/protocol";
+import { didYouMean, type GraphNode, type NodeAttributes, type NodeKind, nearest } from "@fabro/protocol";
 import { canonicalName } from "../attributes.ts";
 import { KNOWN_TYPES } from "../node-kind.ts";
 import { schemaProblem } from "../output-schema.ts";

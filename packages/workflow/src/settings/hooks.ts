@@ -1,5 +1,4 @@
-import type { Hook } from "@fabro/protocol";
-import { ENV_REFERENCE, excerpt, messageOf } from "@fabro/protocol";
+import { ENV_REFERENCE, excerpt, type Hook, messageOf } from "@fabro/protocol";
 import { HookEvent } from "@fabro/protocol/spec";
 import { RE2JS } from "re2js";
 import * as z from "zod";

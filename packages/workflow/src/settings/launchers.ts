@@ -1,6 +1,5 @@
 import { existsSync } from "node:fs";
-import type { LauncherSettings } from "@fabro/protocol";
-import { DEFAULT_MAX_CONCURRENT_RUNS } from "@fabro/protocol";
+import { DEFAULT_MAX_CONCURRENT_RUNS, type LauncherSettings } from "@fabro/protocol";
 import { Diagnostics } from "../diagnostics.ts";
 import { readSource } from "../source.ts";
 import { type Layer, readLayer } from "./layer.ts";

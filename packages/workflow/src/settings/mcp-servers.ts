@@ -1,5 +1,4 @@
-import type { McpServer } from "@fabro/protocol";
-import { shellQuote } from "@fabro/protocol";
+import { type McpServer, shellQuote } from "@fabro/protocol";
 import * as z from "zod";
 import type { Diagnostics } from "../diagnostics.ts";
 import type { Layer } from "./layer.ts";

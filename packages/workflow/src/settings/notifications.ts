@@ -1,5 +1,4 @@
-import type { NotificationTarget } from "@fabro/protocol";
-import { didYouMean, ENV_REFERENCE, type Environment, fillFrom } from "@fabro/protocol";
+import { didYouMean, ENV_REFERENCE, type Environment, fillFrom, type NotificationTarget } from "@fabro/protocol";
 import { EVENT_NAMES } from "@fabro/protocol/events";
 import type { Diagnostics } from "../diagnostics.ts";
 import type { Entry, Layer } from "./layer.ts";

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
-import type { RunSettings } from "@fabro/protocol";
-import { ENV_REFERENCE, type Environment, fillFrom, messageOf, shellQuote, withoutCredentials } from "@fabro/protocol";
+import type { Environment, RunSettings } from "@fabro/protocol";
+import { ENV_REFERENCE, fillFrom, messageOf, shellQuote, withoutCredentials } from "@fabro/protocol";
 import type * as z from "zod";
 import type { Diagnostics } from "../diagnostics.ts";
 import { pathFrom, readSource } from "../source.ts";

@@ -1,11 +1,11 @@
 import { existsSync, readdirSync } from "node:fs";
 import { Client } from "@fabro/client";
 import { describeStatus } from "@fabro/format";
-import type { RunSummary } from "@fabro/protocol";
 import {
   isFinalStatus,
   isFinished,
   parseStageSelector,
+  type RunSummary,
   shortId,
   splitAccelerator,
   ULID_PATTERN,

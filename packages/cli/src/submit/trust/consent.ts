@@ -1,8 +1,7 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { createHome, isInside, locateHome, realPathOf } from "@fabro/system";
-import type { TrustRequest } from "@fabro/workflow";
-import { digestOf, repositoryRootOfFile } from "@fabro/workflow";
+import { digestOf, repositoryRootOfFile, type TrustRequest } from "@fabro/workflow";
 import * as z from "zod";
 
 /** The requests of one file that the user has agreed to. */

@@ -1,6 +1,5 @@
 import { formatClock } from "@fabro/format";
-import type { AnswerRequest, QuestionState } from "@fabro/protocol";
-import { describeOption, INPUT_GUARD_MS, noteOf } from "@fabro/protocol";
+import { type AnswerRequest, describeOption, INPUT_GUARD_MS, noteOf, type QuestionState } from "@fabro/protocol";
 import { ulid } from "ulid";
 import { around, firstRows, hanging, paragraph, type Row } from "../../views/cells.ts";
 import type { Hint } from "../terminal/chrome.ts";

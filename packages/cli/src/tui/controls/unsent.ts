@@ -1,5 +1,4 @@
-import type { RunSummary } from "@fabro/protocol";
-import { isFinished, shellQuote, shortId } from "@fabro/protocol";
+import { isFinished, type RunSummary, shellQuote, shortId } from "@fabro/protocol";
 import { printProgress } from "../../output.ts";
 import { commandLineFor } from "../../self.ts";
 import type { Composer } from "./composer.ts";

@@ -10,8 +10,7 @@ import {
   problemOf,
   searchTextOf,
 } from "@fabro/format";
-import type { RunSummary } from "@fabro/protocol";
-import { formatTokens, formatUsd, isFinished, shortId } from "@fabro/protocol";
+import { formatTokens, formatUsd, isFinished, type RunSummary, shortId } from "@fabro/protocol";
 import type { Span } from "../../output.ts";
 import { type Row, rowWidth } from "../../views/cells.ts";
 import { type Column, List } from "./list.ts";

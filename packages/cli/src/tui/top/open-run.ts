@@ -1,7 +1,7 @@
 import type { Client } from "@fabro/client";
 import { linesFor } from "@fabro/format";
-import type { RunSummary, WatchedEvent } from "@fabro/protocol";
-import { type Activity, applyEvent, applyToActivity, initialRunState, messageOf, type RunState } from "@fabro/protocol";
+import type { Activity, RunState, RunSummary, WatchedEvent } from "@fabro/protocol";
+import { applyEvent, applyToActivity, initialRunState, messageOf } from "@fabro/protocol";
 import { type Entry, entryFor } from "../../views/entries.ts";
 import { Composer } from "../controls/composer.ts";
 import { Questions } from "../controls/questions.ts";

@@ -1,6 +1,5 @@
 import { shownStages, spentIn, stageMarkAndText, timeOf } from "@fabro/format";
-import type { RunState, StageState } from "@fabro/protocol";
-import { formatTokens, formatUsd, microsOf } from "@fabro/protocol";
+import { formatTokens, formatUsd, microsOf, type RunState, type StageState } from "@fabro/protocol";
 import type { Span } from "../../output.ts";
 import type { Row } from "../../views/cells.ts";
 import { activityRows } from "../../views/running-stages.ts";

@@ -1,7 +1,6 @@
 import type { Client } from "@fabro/client";
 import { byUrgency, DAY_MS, headline, nameOf, workingStages } from "@fabro/format";
-import type { RunSummary } from "@fabro/protocol";
-import { isFinished } from "@fabro/protocol";
+import { isFinished, type RunSummary } from "@fabro/protocol";
 import { printProgress } from "../../output.ts";
 import type { Row } from "../../views/cells.ts";
 import { Requests } from "../controls/requests.ts";

@@ -1,8 +1,8 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { Client } from "@fabro/client";
 import { headline, waitOf, workingStages } from "@fabro/format";
-import type { JournalEvent, RunState, RunSummary, WatchedEvent } from "@fabro/protocol";
-import { type Activity, applyToActivity, isFinished, summaryOf } from "@fabro/protocol";
+import type { Activity, JournalEvent, RunState, RunSummary, WatchedEvent } from "@fabro/protocol";
+import { applyToActivity, isFinished, summaryOf } from "@fabro/protocol";
 import type { Span } from "../../output.ts";
 import { paragraph, type Row } from "../../views/cells.ts";
 import { entryFor } from "../../views/entries.ts";

@@ -1,7 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { Client } from "@fabro/client";
-import type { RunSummary } from "@fabro/protocol";
-import { applyEvent, initialRunState, isFinished, messageOf, type RunState } from "@fabro/protocol";
+import { applyEvent, initialRunState, isFinished, messageOf, type RunState, type RunSummary } from "@fabro/protocol";
 import { EXIT, onClosedPipe, printJson, printProgress, printResult, type Span } from "../../output.ts";
 import { commandLineFor } from "../../self.ts";
 import { closingLines, pullRequestLines } from "../../views/closing.ts";
