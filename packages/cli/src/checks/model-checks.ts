@@ -36,6 +36,7 @@ export async function checkModels(loaded: LoadedWorkflow): Promise<{ problem?: s
   ];
   const warnings = problemsOf(fallbacks).map((problem) => `A fallback is left out. ${problem}`);
   const problems = [...(await programProblems(loaded, agents)), ...problemsOf([...ofStages, ...ofHooks])];
+  if (problemsOf(ofStages).length > 0) problems.push("For other providers and their keys, run: fabro model list");
   if (problems.length > 0 || settings.max_cost_usd === undefined)
     return { problem: problems.join("\n") || undefined, warnings };
 

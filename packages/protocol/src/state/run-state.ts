@@ -6,7 +6,7 @@ import type { RunSpec } from "../spec/run-spec.ts";
 import { applyToBilling, type Billing, emptyBilling, passedCap } from "./billing.ts";
 import { applyToFanOuts, type FanOuts } from "./fan-outs.ts";
 import { applyToQuestions, type Questions } from "./question-state.ts";
-import { applyToStages, processIn, type StageState } from "./stage-state.ts";
+import { applyToStages, HOOK_SESSION, processIn, type StageState } from "./stage-state.ts";
 import { applyToLedger, emptyLedger, type SteerLedger } from "./steer-ledger.ts";
 
 /** What the supervisor, a worker and every client know about a run: a fold over its events. */
