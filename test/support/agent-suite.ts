@@ -213,8 +213,11 @@ export function agentSuite(program) {
   });
 
   test("a failing call that it repeats after a reminder pauses the run", async (world) => {
+    // Gemini CLI ends its turn at the fifth repeat of a cycle, so its cycle is long enough for fabro to notice first.
+    const cycle = program === "gemini" ? 5 : 1;
+    let calls = 0;
     world.model.respond = (request) =>
-      timesIn(request, "stop-now") ? request.say("Done.") : callShell(request, "exit 3");
+      timesIn(request, "stop-now") ? request.say("Done.") : callShell(request, `exit ${3 + (calls++ % cycle)}`);
     const run = await start(world);
     await run.event("run.paused");
     assert.ok(timesIn(world.model.requests.at(-1), "repeated the same tool calls") > 0);
