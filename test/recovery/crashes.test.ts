@@ -231,7 +231,7 @@ scenario(
     await limit(before.length + 3000);
     assert.equal((await run.api("POST", "/steer", { text: "no room".repeat(1000) })).code, "journal_unavailable");
     assert.deepEqual(readFileSync(run.journalPath).subarray(0, before.length), before);
-    assert.match((await world.cli(["doctor"])).stdout, /It is stopped. Cannot write.*Free some space/s);
+    assert.match((await world.cli(["doctor"])).stdout, /The run is stopped. Cannot write.*Free some space/s);
     await other.answer("y");
     await other.succeeded();
 

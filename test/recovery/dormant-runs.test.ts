@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
+import { Journal } from "../../packages/supervisor/src/storage/journal.ts";
+import { superviseInProcess } from "../support/in-process.ts";
 import { eventually } from "../support/processes.ts";
-import { scenario, workflow } from "../support/world.ts";
+import { ONE_AGENT, scenario, workflow } from "../support/world.ts";
 
 const gate = (attributes = "") =>
   workflow(`gate [shape=hexagon${attributes}]; start -> gate; gate -> exit [label="Yes"]`);
@@ -34,3 +36,19 @@ scenario(
   },
   { env: { FABRO_PARK_AFTER_MS: "50" } },
 );
+
+scenario("a stale run that finds the disk full at start-up is paused once there is room", async (world, t) => {
+  const run = await world.start(ONE_AGENT);
+  await world.model.next();
+  await world.ok(["server", "stop"]);
+  const old = run.journal().map((event) => `${JSON.stringify({ ...event, ts: "2020-01-01T00:00:00.000Z" })}\n`);
+  writeFileSync(run.journalPath, old.join(""));
+
+  const full = () => {
+    throw new Error("ENOSPC");
+  };
+  t.mock.method(Journal.prototype, "append", async () => full(), { times: 1 });
+  t.mock.method(Journal.prototype, "checkRoom", full, { times: 2 });
+  await superviseInProcess(world);
+  await eventually(() => run.named("run.paused").length > 0);
+});

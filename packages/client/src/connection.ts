@@ -11,7 +11,7 @@ export interface ClientOptions {
   /** Restarts or waits for the supervisor, or throws. If omitted, ConnectionLost is thrown to the caller. */
   reconnect?(lost: ConnectionLost): Promise<void>;
   /** How many times in a row a stream may break without getting a response. Default 8. */
-  maxStreamLosses?: number;
+  mostStreamLosses?: number;
 }
 
 async function textOf(response: HttpResponse): Promise<string> {
@@ -49,7 +49,7 @@ export class Connection {
         if (await isOver()) return;
       } catch (error) {
         request.signal?.throwIfAborted();
-        await this.#recover(error, ++losses, this.#options.maxStreamLosses);
+        await this.#recover(error, ++losses, this.#options.mostStreamLosses);
       }
     }
   }
@@ -66,7 +66,10 @@ export class Connection {
 
   /** For a route whose response is not JSON. */
   download(id: RouteId, params: readonly string[], query?: object): Promise<Uint8Array> {
-    return this.#repeating(addressOf(id, params, query), (response) => response.bytes());
+    return this.#repeating(addressOf(id, params, query), (response) => {
+      if (!response.bytes) throw new FabroError("unsupported", "This transport cannot download bytes.");
+      return response.bytes();
+    });
   }
 
   /** Calls any path. Resolves with the parsed JSON body, or undefined if the body is empty. */

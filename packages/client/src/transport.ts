@@ -8,9 +8,10 @@ export interface HttpRequest {
 
 export interface HttpResponse {
   status: number;
-  /** Read the body in one of these two ways. Each throws a ConnectionLost if it breaks off. */
+  /** Throws a ConnectionLost if the body breaks off. */
   text: AsyncIterable<string>;
-  bytes(): Promise<Uint8Array>;
+  /** The same body, undecoded. Only `download` needs it. */
+  bytes?(): Promise<Uint8Array>;
 }
 
 /** Rejects with a ConnectionLost if no response came. */

@@ -48,6 +48,6 @@ export async function interrupt(selector: string, options: GlobalOptions & { sta
   const { client, run } = await findRun(selector, "change");
   await client.interrupt(run.run_id, options.stage);
   const id = shortId(run.run_id);
-  const next = `It goes on after: fabro steer ${id} "text"${options.stage ? ` --stage ${options.stage}` : ""}, or: fabro unpause ${id}`;
+  const next = `To go on: fabro steer ${id} "text"${options.stage ? ` --stage ${options.stage}` : ""}, or: fabro unpause ${id}`;
   printEither(options, await client.summary(run.run_id), `Interrupted the agent of ${nameOf(run)}. ${next}`);
 }

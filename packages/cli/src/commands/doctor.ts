@@ -29,7 +29,7 @@ function journalChecks(home: Home, runs: readonly RunSummary[]): Check[] {
       return [{ name, status: "error", summary: `Its journal is damaged. ${error?.message}`, remediation }];
     }
     if (error && !isFinished(status))
-      return [{ name, status: "error", summary: `It is stopped. ${error.message}`, remediation: DISK_FIX }];
+      return [{ name, status: "error", summary: `The run is stopped. ${error.message}`, remediation: DISK_FIX }];
     const torn = join(home.runs, run_id, TORN_LINES);
     const summary = "A crash left a torn last line in its journal, which was cut off. No accepted event was lost.";
     return existsSync(torn)

@@ -96,7 +96,7 @@ export async function init(options: GlobalOptions & { test?: string }): Promise<
   if (!isInsideRun()) recordConsent(load(graph, {}).requests.filter(({ file }) => written.includes(file)));
   const lines = [
     ...paths.map((path) => `Wrote ${path}`),
-    ...(command ? [`It verifies with: ${command}`] : []),
+    ...(command ? [`The workflow verifies with: ${command}`] : []),
     'Next: fabro run implement --goal "what to build"',
   ];
   printEither(options, { workflow: "implement", test_command: command ?? null, files: paths }, lines.join("\n"));

@@ -83,7 +83,7 @@ export function connect(options: ServerOptions = {}): Client {
   const client = new Client({
     transport,
     headers: ULID_PATTERN.test(callerRun) ? { [CALLER_RUN_HEADER]: callerRun } : {},
-    maxStreamLosses: server === undefined ? undefined : MAX_STREAM_LOSSES,
+    mostStreamLosses: server === undefined ? undefined : MAX_STREAM_LOSSES,
     async reconnect(lost) {
       if (server === undefined) return restartOwn(hasConnected);
       if (!hasConnected)

@@ -53,7 +53,7 @@ async function askToRepeat({ run, node, progress, scope, signal }: StageContext)
   const { answer } = await run.interviewer.answerTo(questionId, signal);
   if (answer.kind !== "selected") return noVerdict("The question was closed without an answer.", "canceled");
   if (answer.key === "S")
-    return { status: "succeeded", notes: "It was cut off, and the operator said that it had succeeded." };
+    return { status: "succeeded", notes: "The command was cut off, and the operator said that it had succeeded." };
   return answer.key === "Y" ? undefined : failed("The command was cut off, and the operator chose not to repeat it.");
 }
 

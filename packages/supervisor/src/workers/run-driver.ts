@@ -38,6 +38,7 @@ export class RunDriver {
   readonly #run: Run;
   readonly #options: DriverOptions;
   readonly #remote: RemoteWorker | undefined;
+  /** `starting` lasts until the events that are due after a restart have been written. */
   #phase: "starting" | "driving" | "suspended" = "starting";
   #worker: WorkerLink | Extract<WorkerStatus, "none" | "lost" | "failed_to_cancel">;
   #slot: Slot | undefined;
@@ -93,14 +94,19 @@ export class RunDriver {
 
   #wakeIn(ms: number): void {
     clearTimeout(this.#timer);
-    if (this.#phase === "suspended" || ms === Number.POSITIVE_INFINITY) return;
+    if (this.#isSuspended() || ms === Number.POSITIVE_INFINITY) return;
     this.#timer = setTimeout(() => this.#schedule(), Math.min(ms, MAX_TIMER_MS));
   }
 
+  #isSuspended(): boolean {
+    return this.#phase === "suspended";
+  }
+
   async #reconcile(append: Append): Promise<void> {
-    if (this.#phase === "suspended") return;
+    if (this.#isSuspended()) return;
+    await this.#killLeftovers();
     await this.#recover(append);
-    while (this.#phase === "driving") {
+    while (!this.#isSuspended()) {
       const step = nextStep(this.#facts());
       await this.#take(step, append);
       if (step.action === "wait" || step.action === "retire") return;
@@ -254,7 +260,7 @@ export class RunDriver {
     if (crash !== undefined && state.cancelRequested) this.#worker = "failed_to_cancel";
     run.emit("changed");
     await append(events);
-    if (crash === undefined || state.cancelRequested || isFinished(state.phase) || this.#phase === "suspended") return;
+    if (crash === undefined || state.cancelRequested || isFinished(state.phase) || this.#isSuspended()) return;
     await append(afterCrash(state, `The worker ${crash}`, run.files.workerLog));
   }
 }

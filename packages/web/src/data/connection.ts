@@ -31,7 +31,7 @@ export const client = new Client({
     setState("reconnecting");
     return new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
   },
-  maxStreamLosses: Number.POSITIVE_INFINITY,
+  mostStreamLosses: Number.POSITIVE_INFINITY,
 });
 
 /** Reads a stream. Calling `follow` again resumes where the last call stopped. */

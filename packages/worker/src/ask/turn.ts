@@ -63,19 +63,19 @@ export function foldSessionLine(session: ReplayedSession | undefined, line: stri
 export class AskTurn {
   readonly reporter: Reporter;
   readonly #env: Environment;
-  readonly #brief: AskTurnConfig;
+  readonly #config: AskTurnConfig;
   readonly #redactor: Redactor;
   readonly #state: SessionState;
   readonly #conversation: Conversation;
 
-  constructor({ state, conversation }: ReplayedSession, env: Environment, brief: AskTurnConfig, outbox: Outbox) {
+  constructor({ state, conversation }: ReplayedSession, env: Environment, config: AskTurnConfig, outbox: Outbox) {
     this.#state = state;
     this.#conversation = conversation;
     const runId = this.#state.session.run_id;
     this.#env = env;
-    this.#brief = brief;
+    this.#config = config;
     this.#redactor = new Redactor(env);
-    this.#redactor.add(secretsInFiles(envFilesBelow(brief.directory)));
+    this.#redactor.add(secretsInFiles(envFilesBelow(config.directory)));
     this.reporter = {
       emit: (draft) => {
         const event = stamp(runId, redactEvent(draft, this.#redactor));
@@ -90,7 +90,7 @@ export class AskTurn {
   }
 
   async execute(signal: AbortSignal): Promise<void> {
-    const { provider, model, directory: cwd } = this.#brief;
+    const { provider, model, directory: cwd } = this.#config;
     const { id, run_id: runId } = this.#state.session;
     const redactor = this.#redactor;
     const { askTools } = await import("./tools.ts");
@@ -103,7 +103,7 @@ export class AskTurn {
         sourceDirectory: cwd,
         maxReplies: MAX_ROUNDS,
         system: systemPrompt(runId),
-        tools: askTools(runId, this.#brief),
+        tools: askTools(runId, this.#config),
         toolEnvironment: {
           cwd,
           home: this.#env.HOME,
