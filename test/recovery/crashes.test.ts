@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { appendFileSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { eventually, isAlive, processesWithHome } from "../support/processes.ts";
+import { commandLineOf, eventually, isAlive, processesWithHome } from "../support/processes.ts";
 import { heldUntil, ONE_AGENT, scenario, workflow } from "../support/world.ts";
 
 const GATE = (more = "") =>
@@ -251,7 +251,8 @@ scenario("idle sleep is held off only while a run is at work, and install writes
   await eventually(() => world.exists("../awake"));
   (await world.model.next()).say("Done.");
   await run.succeeded();
-  await eventually(() => !world.exists("../awake") && processesWithHome(world.root).length <= 1);
+  const isOurs = (pid) => / (?:supervisor|worker) $/.test(commandLineOf(pid));
+  await eventually(() => !world.exists("../awake") && processesWithHome(world.root).every(isOurs));
 
   const { path } = await world.json(["server", "install"]);
   assert.ok(path.startsWith(world.root));

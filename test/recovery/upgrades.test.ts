@@ -1,6 +1,6 @@
 // The install is moved, replaced or missing while its supervisor, its workers and its commands are running.
 import assert from "node:assert/strict";
-import { cpSync, mkdirSync, readdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { eventually } from "../support/processes.ts";
 import { heldUntil, ROOT, scenario, workflow } from "../support/world.ts";
@@ -37,10 +37,15 @@ async function finishes(world, run) {
   assert.match(run.named("agent.tool.completed")[0].properties.output, /flow\.fabro/);
 }
 
-/** Gives it another build's id and none of its chunks. Only the single scripts still work. */
+/** Turns it into another build, whose chunks all have other names. */
 function replaceBuild(install) {
   const dist = join(install, "dist");
-  for (const name of readdirSync(dist)) if (/-[A-Z0-9]{8}\.js$/.test(name)) rmSync(join(dist, name));
+  const renamed = (text) => text.replace(/(-[A-Z0-9]{8})\.js\b/g, "$1-new.js");
+  for (const name of readdirSync(dist).filter((name) => /\.m?js$/.test(name))) {
+    const text = readFileSync(join(dist, name), "utf8");
+    rmSync(join(dist, name));
+    writeFileSync(join(dist, renamed(name)), renamed(text));
+  }
   writeFileSync(join(dist, "build-id"), "another");
 }
 

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
+import { readdirSync, readFileSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { ROUTES } from "@fabro/protocol";
 import { spawnInProcess } from "../../packages/supervisor/src/workers/spawn-worker.ts";
@@ -20,6 +20,14 @@ async function startAsking(world, run, question = "What happened?") {
     return is_error ? `ERROR ${content}` : content;
   };
   return asking;
+}
+
+function logOf(pid) {
+  try {
+    return readlinkSync(`/proc/${pid}/fd/2`);
+  } catch {
+    return "";
+  }
 }
 
 async function sessionOf(run) {
@@ -148,7 +156,9 @@ scenario(
     for (const _ of [1, 2])
       assert.equal((await world.api("POST", `${path}/turns/${active_turn.id}/steer`, steer)).status, 202);
 
-    const workers = () => processesWithHome(world.root).filter((pid) => / worker $/.test(commandLineOf(pid)));
+    // The spare worker still logs to the supervisor's own file.
+    const isAsking = (pid) => / worker $/.test(commandLineOf(pid)) && logOf(pid).includes("/sessions/");
+    const workers = () => processesWithHome(world.root).filter(isAsking);
     await world.kill(await eventually(() => workers().length === 1 && workers()[0]));
     assert.deepEqual((await world.model.next()).steers, ["be brief"]);
     await world.kill(await world.supervisorPid());
