@@ -57,6 +57,18 @@ async function buildProgram(root, outdir) {
       entryPoints: { library: "packages/cli/src/library.ts", worker: "packages/worker/src/standalone.ts" },
       outdir,
     }),
+    esbuild.build({
+      ...forNode,
+      entryPoints: [entryPoints.main],
+      outfile: join(outdir, "cli.cjs"),
+      format: "cjs",
+      external: ["@fabro/worker", "@fabro/supervisor"],
+      // bin/cached.js calls this function. A script has no `import`, so these two stand in for it.
+      supported: { "dynamic-import": false },
+      define: { "import.meta.url": "urlOfBundle" },
+      banner: { js: '(function(require,urlOfBundle){"use strict";' },
+      footer: { js: "})" },
+    }),
     // Each runs in a process or a thread of its own, as one file. The first two are all of fabro that a sandbox is shown.
     esbuild.build({
       ...forNode,
@@ -75,7 +87,16 @@ async function buildProgram(root, outdir) {
     fileURLToPath(import.meta.resolve("minijinja-js/dist/web/minijinja_js_bg.wasm")),
     join(outdir, "minijinja_js_bg.wasm"),
   );
+  await saveBytecode(root, outdir);
   return builds;
+}
+
+/** V8 saves only the code that has run, so this submits a workflow, to a socket that cannot exist. */
+async function saveBytecode(root, outdir) {
+  const script = `require("./bin/cached.js").runCached(${JSON.stringify(outdir)}, { savesBytecode: true })`;
+  const args = ["run", "fixtures/workflows/fix-tests.fabro", "--dry-run", "-d", "--server", "/dev/null/no.sock"];
+  const options = { cwd: root, env: { HOME: outdir }, timeout: 60_000 };
+  await promisify(execFile)(process.execPath, ["-e", script, "fabro", ...args], options).catch(() => {});
 }
 
 function buildClient(root, outdir) {
@@ -137,7 +158,7 @@ async function buildDeclarations(root, outdir) {
 function digestOf(directory) {
   const hash = createHash("sha256");
   for (const name of readdirSync(directory, { recursive: true }).sort())
-    if (/\.(?:m?js|css|html|wasm)$/.test(name)) hash.update(name).update(readFileSync(join(directory, name)));
+    if (/\.(?:[cm]?js|css|html|wasm)$/.test(name)) hash.update(name).update(readFileSync(join(directory, name)));
   return hash.digest("hex");
 }
 

@@ -1,6 +1,6 @@
 // Calls a model, and describes the conversation that it is sent. Each wire format has an adapter in `wire/`.
 export { ModelError, type ModelRequest, type Reply, type ReplyProgress, type ToolDefinition } from "./model.ts";
-export { DRY_RUN, Models } from "./models.ts";
+export { DRY_RUN, Models, preloadClients } from "./models.ts";
 export {
   type AssistantTurn,
   callsIn,
@@ -15,4 +15,5 @@ export {
   withAttachment,
 } from "./turns.ts";
 export { kindOfFailure } from "./wire/provider-errors.ts";
+export { setStreamPause } from "./wire/reply-body.ts";
 export { sdkModel } from "./wire/sdk-model.ts";

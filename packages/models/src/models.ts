@@ -17,13 +17,20 @@ const PLACEHOLDER: Model = {
   }),
 };
 
-/** A worker loads only the clients that it uses. */
+/** A worker that is in a hurry loads only the clients that it uses. */
 const ADAPTERS: Record<Wire, () => Promise<{ adapter: Adapter }>> = {
   anthropic: () => import("./wire/anthropic.ts"),
   openai: () => import("./wire/openai.ts"),
   gemini: () => import("./wire/gemini.ts"),
   openai_compatible: () => import("./wire/chat.ts"),
 };
+
+/** For a worker that has time to spare before its run. */
+export async function preloadClients(): Promise<void> {
+  for (const load of Object.values(ADAPTERS)) await load();
+  // Node loads its web classes, which every client uses, when one is first made.
+  await new Response("").text();
+}
 
 function memoized<Value>(known: Map<string, Value>, { provider, model }: ModelChoice, make: () => Value): Value {
   const key = `${provider} ${model}`;

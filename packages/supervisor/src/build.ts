@@ -6,7 +6,7 @@ import type { Health } from "@fabro/protocol";
 import { findNode, isBuilt } from "@fabro/system";
 
 /** Files that only CLI commands, library users and remote workers load. */
-const NOT_COPIED = /^types(?:\/|$)|^(?:library|client|worker)\.js$/;
+const NOT_COPIED = /^types(?:\/|$)|^(?:library|client|worker)\.js$|^cli[.-]/;
 const RIPGREP_PACKAGE = `@vscode/ripgrep-${process.platform}-${process.arch}`;
 const RIPGREP = `node_modules/${RIPGREP_PACKAGE}/bin/rg`;
 

@@ -22,6 +22,7 @@ import { RunDriver } from "./workers/run-driver.ts";
 import { Slots } from "./workers/slots.ts";
 import { SpareWorker } from "./workers/spare-worker.ts";
 import type { SpawnWorker } from "./workers/spawn-worker.ts";
+import { StreamPacer } from "./workers/stream-pacer.ts";
 
 export interface SupervisorOptions {
   home: Home;
@@ -65,7 +66,7 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
   const spare = new SpareWorker(options.spawnWorker, join(home.root, "standby.log"), options.spareWorkerMs ?? 0);
   const { launch: spawnWorker } = spare;
   const heartbeatMs = options.heartbeatMs ?? HEARTBEAT_MS;
-  const driving = { ...options, spawnWorker, heartbeatMs, slots, keepAwake: new KeepAwake() };
+  const driving = { ...options, spawnWorker, heartbeatMs, slots, keepAwake: new KeepAwake(), pacer: new StreamPacer() };
   const pullRequests = new PullRequests(home, store, log);
   const credentials = new Credentials(home);
   const web = new Web(home, () => {

@@ -24,7 +24,7 @@ import type { RunView } from "./steering/run-view.ts";
 
 export type Command = Exclude<
   ControlMessage,
-  { type: "run.start" | "run.replay" | "journal.ack" | "worker.hello" | "heartbeat" }
+  { type: "run.start" | "run.replay" | "journal.ack" | "worker.hello" | "worker.pace" | "heartbeat" }
 >;
 
 const UNPRICED = notice(

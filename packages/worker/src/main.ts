@@ -1,4 +1,8 @@
+import { preloadClients } from "@fabro/models/client";
 import { runWorker } from "./worker.ts";
+
+/** A worker that has been sent nothing by now is the spare. */
+const IDLE_MS = 50;
 
 /** The `fabro worker` process. */
 export async function workerMain(): Promise<never> {
@@ -6,6 +10,8 @@ export async function workerMain(): Promise<never> {
   for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"] as const) process.on(signal, () => terminated.abort());
   // A full disk under the log must not end the run.
   process.stderr.on("error", () => {});
+  const idle = setTimeout(() => preloadClients().catch(() => {}), IDLE_MS);
+  process.stdin.once("data", () => clearTimeout(idle));
   const exitCode = await runWorker({
     input: process.stdin,
     output: process.stdout,

@@ -1,5 +1,6 @@
 import { hostname } from "node:os";
 import type { Readable, Writable } from "node:stream";
+import { setStreamPause } from "@fabro/models/client";
 import type { AskTurnConfig, Environment, Received } from "@fabro/protocol";
 import { MAX_MISSED_HEARTBEATS, messageOf, notice, VERSION } from "@fabro/protocol";
 import { ControlMessage } from "@fabro/protocol/events";
@@ -99,6 +100,8 @@ class Worker {
     const phase = this.#phase;
     if (message.type === "worker.hello") {
       this.#greet(message.heartbeat_ms);
+    } else if (message.type === "worker.pace") {
+      setStreamPause(message.rest_ms);
     } else if (message.type === "heartbeat") {
       this.#outbox.send({ type: "heartbeat" });
     } else if (message.type === "run.start" && phase.at === "waiting") {

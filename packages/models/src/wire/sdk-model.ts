@@ -41,9 +41,12 @@ export function withVersion(version: string): Adapter["versioned"] {
   return (url) => (/\/v\d+\w*$/.test(url) ? url : `${url}/${version}`);
 }
 
-export function sdkModel(adapter: Adapter, target: Target): Model {
+function fetchFor({ env }: Target): typeof fetch {
+  return createFetch(env, { silenceMs: Number(env.FABRO_MODEL_SILENCE_MS) || undefined, bodyOf: replyBody });
+}
+
+export function sdkModel(adapter: Adapter, target: Target, send: typeof fetch = fetchFor(target)): Model {
   const { choice, provider, env } = target;
-  const send = createFetch(env, { silenceMs: Number(env.FABRO_MODEL_SILENCE_MS) || undefined, bodyOf: replyBody });
   const { apiId: modelId = choice.model, maxOutput } = provider.models[choice.model] ?? {};
   const baseURL = adapter.versioned((provider.baseUrl ?? "").replace(/\/+$/, ""));
   const { origin } = new URL(baseURL);

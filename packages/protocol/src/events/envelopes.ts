@@ -46,6 +46,8 @@ export const ControlMessage = z.discriminatedUnion("type", [
   z.object({ type: z.literal("run.cancel"), actor: Actor }),
   /** The first message to a remote worker. The run is sent only once the worker has answered. */
   z.object({ type: z.literal("worker.hello"), heartbeat_ms: Count }),
+  /** How long to leave a model's stream unread between reads. */
+  z.object({ type: z.literal("worker.pace"), rest_ms: Count }),
   Heartbeat,
   /** The worker's events up to and including `id` are on disk. */
   z.object({ type: z.literal("journal.ack"), id: z.string() }),

@@ -13,6 +13,7 @@ import { RemoteWorker } from "./remote-worker.ts";
 import { runAsOwner } from "./run-owner.ts";
 import type { Slot, Slots } from "./slots.ts";
 import type { SpawnWorker } from "./spawn-worker.ts";
+import type { StreamPacer } from "./stream-pacer.ts";
 import { MAX_CRASHES, type WorkerEnd, WorkerLink } from "./worker-link.ts";
 
 /** Deadlines are wall-clock times, but timers stop while the machine sleeps, so long waits are split up. */
@@ -25,6 +26,7 @@ export interface DriverOptions {
   spawnWorker: SpawnWorker;
   slots: Slots;
   keepAwake: KeepAwake;
+  pacer: StreamPacer;
   parkAfterMs: number;
   heartbeatMs: number;
   log(message: string): void;
@@ -220,6 +222,7 @@ export class RunDriver {
     }
     const link = new WorkerLink(runAsOwner(run), worker, this.#remote && heartbeatMs);
     this.#worker = link;
+    if (!this.#remote) this.#options.pacer.add(link);
     void link.ended.then((end) => this.#inTurn((append) => this.#afterExit(append, end)));
     // The worker does nothing until it has the replay, and by then its pid is on disk.
     const starting = state.phase.kind === "queued" ? [{ event: "run.starting", properties: {} } as const] : [];

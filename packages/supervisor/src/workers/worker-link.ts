@@ -55,6 +55,7 @@ export class WorkerLink {
   #askedToStop = false;
   #violation: string | undefined;
   #skipped = 0;
+  #streamPauseMs = 0;
   #hasBegun = false;
   #killer: NodeJS.Timeout | undefined;
 
@@ -93,6 +94,11 @@ export class WorkerLink {
     if (this.#askedToStop || !this.#listening) return "stopping";
     if (this.#hasBegun) return "working";
     return this.heartbeat?.hello ? "connected" : "connecting";
+  }
+
+  setStreamPause(ms: number): void {
+    if (ms !== this.#streamPauseMs) this.send({ type: "worker.pace", rest_ms: ms });
+    this.#streamPauseMs = ms;
   }
 
   send(message: ControlMessage): void {
