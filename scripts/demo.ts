@@ -1,43 +1,41 @@
-// `npm start`: runs the bundled example for someone to watch and steer.
+// `npm start`: runs the bundled example for someone to watch and steer, and undoes its agent's wrong turn.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
-import { BIN, demoProject, RUN_ARGUMENTS, STEER } from "./demo-project.ts";
+import { setTimeout as delay } from "node:timers/promises";
+import { BIN, CORRECTION, demoProject, RUN_ARGUMENTS } from "./demo-project.ts";
 
-const { cwd, env, fabro, remove } = demoProject();
+/** Long enough to see that the tests are gone. */
+const BEFORE_UNDO_MS = 1500;
 
-/** If nobody has steered by the time the agent checks its fix, the demo does, so that there is always one to see. */
-async function steerIfNobodyDoes(): Promise<void> {
+const { cwd, env, fabro, remove, undoWrongTurn } = demoProject();
+
+async function undoOnceTestsAreGone(): Promise<void> {
   const watcher = spawn(process.execPath, [BIN, "events", "last", "--follow"], {
     cwd,
     env,
     stdio: ["ignore", "pipe", "ignore"],
   });
-  let hasEdited = false;
   for await (const line of createInterface(watcher.stdout)) {
     const { event, properties } = JSON.parse(line);
-    if (event === "run.steer") break;
-    if (event === "agent.tool.started" && hasEdited) {
-      fabro("steer", "last", STEER);
-      break;
-    }
-    hasEdited ||= properties.tool_name === "edit_file" && event === "agent.tool.completed";
+    if (event === "agent.tool.started" && properties.arguments.command?.startsWith("rm "))
+      await delay(BEFORE_UNDO_MS).then(undoWrongTurn);
   }
-  watcher.kill();
 }
 
 // Ctrl-C ends the attached command. This process stays to clean up.
 process.on("SIGINT", () => {});
-console.error("Demo: an agent fixes a failing test. The tools are real; the model is scripted, so no key is needed.");
-console.error("It takes about 20 seconds. Steer it with any text. If you do not, the demo sends a steer of its own.\n");
+console.error("Demo: an agent is to fix a failing test, and deletes it instead. The demo then takes that back with:");
+console.error(`  fabro undo last --from 3 "${CORRECTION}"`);
+console.error("The tools are real; the model is scripted, so no key is needed. It takes about 20 seconds.\n");
 try {
   const runId = fabro(...RUN_ARGUMENTS, "--detach").trim();
   const attached = spawn(process.execPath, [BIN, "attach", runId], { cwd, env, stdio: "inherit" });
-  const steering = steerIfNobodyDoes();
+  const undoing = undoOnceTestsAreGone();
   const [exitCode] = await once(attached, "exit");
   // It may only have been left.
   fabro("cancel", runId);
-  await steering;
+  await undoing;
   process.exitCode = exitCode ?? 1;
 } finally {
   remove();

@@ -1,16 +1,16 @@
-// `npm run picture`: runs the bundled example in tmux, types a steer, and saves the screen and the run's page for the README.
+// `npm run picture`: runs the bundled example in tmux, undoes its wrong turn, and saves the screen and the run's page for the README.
 import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { chromium } from "playwright-core";
-import { BIN, demoProject, ROOT, RUN_ARGUMENTS, STEER } from "./demo-project.ts";
+import { BIN, demoProject, ROOT, RUN_ARGUMENTS } from "./demo-project.ts";
 import { screenSvg, THEMES } from "./screen-svg.ts";
 
-const [COLUMNS, ROWS] = [100, 21];
+const [COLUMNS, ROWS] = [100, 27];
 const TIMEOUT_MS = 60_000;
 
-const { cwd, env, fabro, remove } = demoProject();
+const { cwd, env, fabro, remove, undoWrongTurn } = demoProject();
 const options = {
   cwd,
   env: { ...env, NO_COLOR: undefined, CI: undefined, LANG: "C.UTF-8" },
@@ -35,8 +35,8 @@ try {
   tmux("set", "-g", "status", "off", ";", "new-session", "-d", ...size, process.execPath, BIN, ...RUN_ARGUMENTS);
   await screenWith("I will start");
   await page.goto(fabro("web", "last", "--bind", "0", "--no-open"));
-  await screenWith("There is the cause");
-  tmux("send-keys", STEER, "Enter");
+  await screenWith("Nothing fails now");
+  undoWrongTurn();
   await screenWith("That is a one-line");
   tmux("send-keys", "then run the linter too", "C-t", "and keep the commit sm");
   writeFileSync(

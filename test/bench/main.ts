@@ -11,6 +11,7 @@ import { benchRepository } from "./repository.ts";
 import { benchStartUp, buildOf } from "./start-up.ts";
 import { benchSteering } from "./steering.ts";
 import { benchTop, benchTyping } from "./terminal.ts";
+import { benchUndo } from "./undo.ts";
 import { benchWeb } from "./web.ts";
 import { benchValidation } from "./workflows.ts";
 
@@ -18,6 +19,7 @@ const BENCHES = {
   steering: benchSteering,
   "start-up": benchStartUp,
   repository: benchRepository,
+  undo: benchUndo,
   relaunch: benchRelaunch,
   load: benchLoad,
   crowd: benchCrowd,

@@ -2,6 +2,7 @@
 import { AGENTS_PATH } from "../support/real-agents.ts";
 import { chaosRound, emptyTally } from "./chaos.ts";
 import { externalRound } from "./external.ts";
+import { undoRound } from "./undo.ts";
 
 const [kills = 1000, firstSeed = 1] = process.argv.slice(2).map(Number);
 
@@ -25,5 +26,8 @@ async function play(subject, round, wantedKills) {
 }
 
 if (AGENTS_PATH) await play("Claude Code, Codex and Gemini CLI", externalRound, kills / 8);
+await play("Undos", undoRound, kills / 4);
 await play("fabro's own agent", chaosRound, kills);
-console.log("No accepted steer or answer was lost, no tool call ran twice, and no process was left.");
+console.log(
+  "No accepted steer or answer was lost, no undo was left half done, no tool call ran twice, and no process was left.",
+);

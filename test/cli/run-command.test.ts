@@ -92,7 +92,7 @@ scenario("a workflow that cannot run names the cause, and starts nothing", async
   assert.equal((await world.cli(["frobnicate"])).code, 2);
 });
 
-scenario("npm start takes a steer from a second shell, and exits 0 by itself", async (world) => {
+scenario("npm start shows an undo, takes a steer from a second shell, and exits 0 by itself", async (world) => {
   const demo = world.exec(process.execPath, ["--import", "tsx", "scripts/demo.ts"], { cwd: ROOT, input: "" });
   await demo.shows(/"your correction"\n/);
   const line = /^ {2}(FABRO_HOME=(\S+) .*)$/m.exec(demo.stderr);
@@ -100,6 +100,9 @@ scenario("npm start takes a steer from a second shell, and exits 0 by itself", a
   const { code, stderr } = await demo.done;
   assert.equal(code, 0);
   assert.match(stderr, /model: scripted.*You steered me: "keep it small".*ok: counts every unit.*run succeeded/s);
-  assert.match(stderr, /Steers: 1 delivered/);
+  assert.match(
+    stderr,
+    /rm -r test.*Undid steps 3.*test\/check-total\.js.*1 file changed: src\/total\.js.*Steers: 2 delivered/s,
+  );
   assert.equal(world.exists(line[2]), false);
 });

@@ -15,6 +15,7 @@ import {
   timesIn,
   withAgents,
 } from "./real-agents.ts";
+import { FILES, playing } from "./undo.ts";
 import { heldUntil } from "./world.ts";
 
 const vias = (run) => run.named("agent.steering.injected").map(({ properties }) => properties.via);
@@ -225,6 +226,56 @@ export function agentSuite(program) {
     await run.steer("stop-now");
     await world.ok(["unpause", "last"]);
     await run.succeeded();
+  });
+
+  test("three bad steps are undone, and its next request has none of their output and each steer once", async (world) => {
+    world.commit(FILES);
+    const agent = await playing(world, await start(world));
+    const { run } = agent;
+    const step = async (command) => {
+      callShell(agent.request, command);
+      await agent.next();
+    };
+    await step("echo good > good.txt; echo kept-$((1+1))");
+    await run.steer("an-early-steer", { interrupt: true });
+    await agent.next();
+    await step("echo also-$((1+1))");
+    const [before, head] = [agent.files(), agent.sh("git rev-parse HEAD")];
+    await step("echo bad >> api.js; git commit -qam bad; echo output-$((40+1))");
+    await run.steer("a-steer-in-between", { interrupt: true });
+    await agent.next();
+    await step("rm -r lib README.md; echo output-$((40+2))");
+    const pid = await startTool(world, agent.request, "bad", "echo new > new.txt; echo output-$((40+3)); sleep 600");
+    await eventually(() => agent.exists("new.txt"));
+
+    const { steps, files } = await agent.undo({ from_step: 3, text: "keep-the-old-api" });
+    assert.deepEqual(
+      [steps, files],
+      [
+        [3, 4, 5],
+        ["README.md", "api.js", "lib/util.js", "new.txt"],
+      ],
+    );
+    assert.deepEqual([agent.files(), agent.sh("git rev-parse HEAD"), isAlive(pid)], [before, head, false]);
+    const request = await agent.next();
+    assertOnce(
+      request,
+      "Do the work",
+      "kept-2",
+      "also-2",
+      "an-early-steer",
+      "a-steer-in-between",
+      "keep-the-old-api",
+      "operator undid",
+    );
+    assert.equal(timesIn(request, "output-4"), 0);
+    // What it keeps in its own history, rather than being told again.
+    assert.equal(request.toolResults.length, { claude: 2, codex: 1, gemini: 0 }[program]);
+
+    await step("echo second > second.txt");
+    assert.deepEqual((await agent.undo({ text: "nor-that" })).files, ["second.txt"]);
+    assertOnce(await agent.next(), "kept-2", "also-2", "an-early-steer", "keep-the-old-api", "nor-that");
+    await agent.finish();
   });
 
   test("a usage limit makes the run wait", async (world) => {

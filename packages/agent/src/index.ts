@@ -13,7 +13,17 @@ export { readText } from "./files/read-text.ts";
 export { CUT_SHORT } from "./loop/tool-round.ts";
 export { billFor } from "./loop/usage.ts";
 export { expandSkill, projectPaths, UnknownSkill } from "./prompt/project.ts";
-export type { Caller, GuardedCall, HoldPort, StageSteers, SteerDelivery, ToolGuard, Via } from "./session.ts";
+export type {
+  Caller,
+  GuardedCall,
+  HoldPort,
+  StageSteers,
+  SteerDelivery,
+  StepPort,
+  ToolGuard,
+  Via,
+  Writing,
+} from "./session.ts";
 export { runSideSession } from "./side-session.ts";
 export { readProject, runStageSession, type StageRequest } from "./stage-session.ts";
 export { codingTools } from "./tools/coding-tools.ts";

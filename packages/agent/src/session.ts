@@ -63,6 +63,23 @@ export interface ToolGuard {
   report(session: Caller, call: GuardedCall, result: ToolResult, signal: AbortSignal): Promise<void>;
 }
 
+/** Some tool calls that may change files. They start once `ready` has resolved. */
+export interface Writing {
+  ready: Promise<unknown>;
+  end(): void;
+}
+
+/** Has the files snapshotted around a step's tool calls, so that the step can be undone. */
+export interface StepPort {
+  /**
+   * `paths` are absolute, and given if the calls write nothing else. `hasBegun` is for a call that did not wait for
+   * fabro, and `isBeforeReply` for a program that replies only after its work.
+   */
+  beginWriting(options?: { paths?: string[]; hasBegun?: boolean; isBeforeReply?: boolean }): Writing;
+  isSnapshotPending(): boolean;
+  snapshotsTaken(): Promise<void>;
+}
+
 /** Everything that the agent loop needs. `conversation` must be the fold of the events sent to `reporter`. */
 export interface Session {
   id: string;
@@ -80,6 +97,8 @@ export interface Session {
   system: string;
   tools: readonly Tool[];
   guard?: ToolGuard;
+  /** Absent if the run has no workspace. */
+  steps?: StepPort;
   toolEnvironment: ToolEnvironment;
   conversation: Conversation;
   reporter: Reporter;

@@ -24,7 +24,7 @@ const AS_SUB_AGENT = "You are a sub-agent. Another agent gave you the task below
 export interface StageRequest
   extends Pick<
     Session,
-    "id" | "visit" | "conversation" | "reached" | "guard" | "toolEnvironment" | "reporter" | "signal"
+    "id" | "visit" | "conversation" | "reached" | "guard" | "steps" | "toolEnvironment" | "reporter" | "signal"
   > {
   choice: ModelChoice;
   steers: StageSteers;
@@ -41,6 +41,8 @@ export interface StageRequest
   external?: Pick<ExternalSession, "program" | "command" | "isGuarded">;
   /** The text of the run's earlier steers, for a new sub-agent. */
   corrections(): string;
+  /** Runs `work`. An undo aborts it, cuts the conversation, and runs it again. */
+  undoably(work: (signal: AbortSignal) => Promise<void>): Promise<void>;
 }
 
 /** Reads the project's instructions and skills, for a new conversation's system prompt. */
@@ -63,17 +65,20 @@ export async function runStageSession(given: StageRequest): Promise<void> {
     effort: attrs.reasoning_effort ?? settings.reasoning_effort,
     toolEnvironment: { ...given.toolEnvironment, maxOutputBytes: attrs.max_tool_output },
   };
-  if (external)
-    return (await import("./external/driver.ts")).runExternalAgent({
+  if (external) {
+    const { runExternalAgent } = await import("./external/driver.ts");
+    const session = {
       ...request,
       ...external,
       env: agentEnvironment(given.env, settings),
       passedNames: settings.env_pass ?? [],
       // A login is stored in the home directory, which a sandbox hides by default, so prefer the key there.
-      preferredPayer: settings.agent_auth ?? (settings.sandbox && "key"),
-    });
+      preferredPayer: settings.agent_auth ?? (settings.sandbox && ("key" as const)),
+    };
+    return given.undoably((signal) => runExternalAgent({ ...session, signal }));
+  }
   const plain = sessionOf(request);
-  if (!given.hasTools || settings.dry_run) return runAgent(plain);
+  if (!given.hasTools || settings.dry_run) return given.undoably((signal) => runAgent({ ...plain, signal }));
 
   const shared = [...plain.tools];
   const briefing = (): string => [AS_SUB_AGENT, given.corrections()].filter(Boolean).join("\n\n");
@@ -86,9 +91,8 @@ export async function runStageSession(given: StageRequest): Promise<void> {
       // An interrupt does not wait for the servers. Their tools then come with a later request.
       await untilAborted(connecting, steers.roundSignal()).catch(() => {});
       await subAgents.reportLost();
-      await runAgent({ ...plain, tools: own });
+      await given.undoably((signal) => runAgent({ ...plain, tools: own, signal }).finally(() => subAgents.closeAll()));
     } finally {
-      await subAgents.closeAll();
       lifetime.abort();
       await (await connecting)?.close();
     }

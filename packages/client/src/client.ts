@@ -18,8 +18,11 @@ import type {
   SteeringOutlook,
   SteerReceipt,
   SteerRequest,
+  StepSummary,
   TurnRequest,
   TurnSteerRequest,
+  UndoReceipt,
+  UndoRequest,
   WatchedEvent,
 } from "@fabro/protocol";
 import { addressOf, codeOf, endsTurn, isFinished } from "@fabro/protocol";
@@ -77,7 +80,7 @@ export class Client extends Connection {
     return this.request("listFiles", [runId], { query: { "page[offset]": offset } });
   }
 
-  /** The new run is not started. `target` is NODE, NODE@VISIT or @ORDINAL; by default, the last checkpoint. */
+  /** The new run is not started. `target` is NODE, NODE@VISIT, @ORDINAL or step:N; by default, the last checkpoint. */
   fork(runId: string, target?: string): Promise<ForkResult> {
     return this.request("forkRun", [runId], { body: { target, new_run_id: ulid() } });
   }
@@ -112,6 +115,19 @@ export class Client extends Connection {
 
   interrupt(runId: string, stage?: string): Promise<void> {
     return this.request("interrupt", [runId], { body: { stage } });
+  }
+
+  async steps(runId: string): Promise<StepSummary[]> {
+    return (await this.request("listSteps", [runId])).data;
+  }
+
+  /** Resolves once the files are restored. With `new_run_id`, the work goes on in that run. */
+  async undo(runId: string, request: UndoRequest = {}): Promise<UndoReceipt> {
+    const repeatable = withId(request);
+    for (;;) {
+      const receipt = await this.request("undo", [runId], repeatable);
+      if (receipt.status !== "accepted") return receipt;
+    }
   }
 
   async questions(runId: string): Promise<OpenQuestion[]> {

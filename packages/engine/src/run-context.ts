@@ -1,8 +1,19 @@
-import type { Environment, Failure, GraphIndex, GraphNode, Redactor, Reporter, RunSpec, Scope } from "@fabro/protocol";
+import type {
+  Environment,
+  Failure,
+  GraphIndex,
+  GraphNode,
+  Redactor,
+  Reporter,
+  RunSpec,
+  RunState,
+  Scope,
+} from "@fabro/protocol";
 import { labelOf } from "@fabro/protocol";
 import type { InterviewPort, SteeringPort } from "./ports.ts";
 import type { EngineState } from "./state/engine-state.ts";
 import type { Lane, StageProgress } from "./state/lane.ts";
+import type { StepRecorder } from "./undo/step-recorder.ts";
 import type { BackgroundCopies } from "./workspace/background-copies.ts";
 
 export type Ending =
@@ -19,10 +30,16 @@ export interface RunContext {
   env: Environment;
   redactor: Redactor;
   state: EngineState;
+  /** The fold that the supervisor shares. The engine reads its steps and undos. */
+  runState: RunState;
+  /** Resolves with the first value that `read` gives, now or after an event. Rejects once `signal` aborts. */
+  until<Value>(read: () => Value | undefined | false, signal: AbortSignal): Promise<Value>;
   reporter: Reporter;
   steering: SteeringPort;
   interviewer: InterviewPort;
   copies: BackgroundCopies;
+  /** By the name of their working tree. */
+  recorders: Map<string, StepRecorder>;
   /** Lets fan-outs and child workflows walk their inner lanes. */
   walk(lane: Lane, signal: AbortSignal): Promise<Ending>;
 }

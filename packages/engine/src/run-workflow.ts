@@ -5,6 +5,8 @@ import { atRunEnd, fireOrFail } from "./hooks/lifecycle-hooks.ts";
 import { RunFailure, runFailureFor } from "./results.ts";
 import type { RunContext } from "./run-context.ts";
 import { billLostRequests } from "./state/lost-requests.ts";
+import { closeRecorders } from "./undo/recorders.ts";
+import { finishStartedUndos } from "./undo/undo-steps.ts";
 import { stopLane } from "./walk/stop-lane.ts";
 import { walk } from "./walk/walk.ts";
 import { watchForStalls } from "./walk/watchdog.ts";
@@ -21,19 +23,20 @@ import { loadSecrets } from "./workspace/secrets.ts";
  * On `stop` or an internal error it rejects without a terminal event, so that a relaunch can continue the run.
  */
 export async function runWorkflow(
-  dependencies: Omit<RunContext, "walk" | "copies">,
+  dependencies: Omit<RunContext, "walk" | "copies" | "recorders">,
   stop: AbortSignal,
   cancel: AbortSignal,
 ): Promise<void> {
   const run: RunContext = {
     ...dependencies,
     copies: new BackgroundCopies(),
+    recorders: new Map(),
     walk: (lane, signal) => walk(run, lane, signal),
   };
   try {
     await runToEnd(run, stop, cancel);
   } finally {
-    await run.copies.stop();
+    await Promise.all([run.copies.stop(), closeRecorders(run)]);
   }
 }
 
@@ -47,6 +50,7 @@ async function runToEnd(run: RunContext, stop: AbortSignal, cancel: AbortSignal)
     error instanceof RunFailure ? error : Promise.reject(error);
   let outcome = await withChildController([stop, cancel], (controller) => work(run, controller)).catch(asFailure);
   if (outcome instanceof RunFailure) stopLane(run, state.trunk, outcome.message);
+  await closeRecorders(run);
   const uncommitted = await lastCheckpoint(run).catch(asFailure);
   if (uncommitted && !(outcome instanceof RunFailure)) outcome = uncommitted;
 
@@ -84,6 +88,7 @@ async function work(run: RunContext, controller: AbortController): Promise<reado
   try {
     await checkMachine(run);
     await openWorkspace(run);
+    await finishStartedUndos(run);
     loadSecrets(run);
     const workspace = workspaceOf(run);
     if (workspace) run.copies.start(workspace, helperEnvironment(run));

@@ -37,6 +37,27 @@ export function diffOfFile(unifiedPatch: string): DiffLine[] {
     .map((line) => (line.startsWith("@@") ? { kind: "gap", text: line } : marked(line)));
 }
 
+/** A patch of several files as git prints it. Each file opens with its name, and a file that may hold secrets has no more. */
+export function diffOfFiles(patch: string): DiffLine[] {
+  return patch
+    .split(/^diff --git /m)
+    .slice(1)
+    .flatMap((file): DiffLine[] => {
+      const [header = ""] = file.split(/^(?:@@|GIT binary patch)/m, 1);
+      const name = / "?b\/(.*?)"?$/m.exec(header)?.[1] ?? "";
+      const how =
+        /^(?:new file|deleted|new mode|rename from .*)/m.exec(header)?.[0] ??
+        (file.includes("\nGIT binary patch") && "binary");
+      const title: DiffLine = { kind: "gap", text: how ? `${name} (${how})` : name };
+      return mayHoldSecrets(name) ? [title] : [title, ...diffOfFile(file).slice(1)];
+    });
+}
+
+/** By its name alone. Such a file's contents are not put on a screen unasked. */
+export function mayHoldSecrets(path: string): boolean {
+  return /(?:^|\/)(?:\.env[^/]*|id_rsa[^/]*|id_ed25519[^/]*|[^/]*\.(?:pem|key|p12))$/.test(path);
+}
+
 function ofPatch(patch: string): DiffLine[] {
   const lines = patch
     .trim()

@@ -1,4 +1,4 @@
-import type { Actor, AgentProgram, JournalEvent, RunState, Scope } from "@fabro/protocol";
+import type { Actor, AgentProgram, JournalEvent, RunState, Scope, StageState } from "@fabro/protocol";
 import {
   AGENT_PROGRAMS,
   describeOption,
@@ -9,12 +9,14 @@ import {
   passedCap,
   plural,
   SCRIPTED,
+  shortId,
+  subjectOf,
   workingDirectoryOf,
 } from "@fabro/protocol";
 import { DROP_REASONS } from "./names.ts";
 import type { Span } from "./span.ts";
 import { spentIn } from "./status.ts";
-import { subjectOf } from "./tool-calls.ts";
+import { describeUndo } from "./undo.ts";
 
 const NOTICE_STYLES = { info: "dim", warn: "yellow", error: "red" } as const;
 const PAYERS = {
@@ -26,6 +28,12 @@ const FAILED_OUTPUT_LINES = 4;
 
 function by(actor: Actor | undefined): string {
   return actor?.kind === "user" ? ` by ${actor.login}` : " automatically";
+}
+
+/** The number of the stage's newest step, to follow what that step does. */
+export function stepLabel(stage: StageState | undefined): string {
+  const step = stage?.steps.at(-1);
+  return step ? `  (step ${step.number})` : "";
 }
 
 function toolOutput(output: string, isError: boolean, verbose: boolean): Span[] {
@@ -64,11 +72,11 @@ function stageLines(event: JournalEvent, state: RunState, verbose: boolean): Spa
       return [[`  agent: ${parts.filter(Boolean).join(", ")}`, "dim"]];
     }
     case "command.started":
-      return [[`  $ ${excerpt(event.properties.script, 160)}`, "cyan"]];
+      return [[`  $ ${excerpt(event.properties.script, 160)}${stepLabel(stage)}`, "cyan"]];
     case "agent.tool.started":
       return [
         [
-          `  ${event.parent_session_id ? "↳ " : ""}⚙ ${event.properties.tool_name}: ${subjectOf(event.properties.arguments, workingDirectoryOf(state.spec))}`,
+          `  ${event.parent_session_id ? "↳ " : ""}⚙ ${event.properties.tool_name}: ${subjectOf(event.properties.arguments, workingDirectoryOf(state.spec))}${stepLabel(stage)}`,
           "cyan",
         ],
       ];
@@ -102,6 +110,13 @@ function stageLines(event: JournalEvent, state: RunState, verbose: boolean): Spa
       return [
         [`  Continuing without the MCP server ${event.properties.server_name}. ${event.properties.error}`, "yellow"],
       ];
+    case "undo.completed":
+      return describeUndo({ ...event.properties, commands: [] }).map((line, at) => [
+        `  ${at === 0 ? "↶" : " "} ${line}`,
+        "magenta",
+      ]);
+    case "undo.refused":
+      return [[`  ↶ An undo was refused. ${event.properties.message}`, "yellow"]];
     case "stage.retrying":
       return [[`  Trying ${stage.id} again in ${formatDuration(event.properties.delay_ms)}.`, "yellow"]];
     case "parallel.started":
@@ -188,6 +203,19 @@ function runLines(event: JournalEvent, state: RunState): Span[] {
     }
     case "run.unpaused":
       return [["Unpaused.", "dim"]];
+    case "run.undo": {
+      const { new_run_id, from_step } = event.properties;
+      return new_run_id
+        ? [
+            [
+              `Undone from step ${from_step}${by(event.actor)}. This run is cancelled, and run ${shortId(new_run_id)} takes its place.`,
+              "magenta",
+            ],
+          ]
+        : [];
+    }
+    case "snapshot.failed":
+      return [[`A snapshot failed, so the steps around it cannot be undone. ${event.properties.error}`, "yellow"]];
     case "run.interrupt":
       return [[`Interrupted${by(event.actor)}. The agent waits for a steer or an unpause.`, "yellow"]];
     case "interview.completed": {

@@ -1,7 +1,7 @@
 // The wording and numbers that the terminal and the browser both show. It does no I/O.
-export { type DiffLine, diffOfCall, diffOfFile } from "./edit-diff.ts";
+export { type DiffLine, diffOfCall, diffOfFile, diffOfFiles, mayHoldSecrets } from "./edit-diff.ts";
 export { plain } from "./escapes.ts";
-export { linesFor, marginOf } from "./event-lines.ts";
+export { linesFor, marginOf, stepLabel } from "./event-lines.ts";
 export { DROP_REASONS, nameOf } from "./names.ts";
 export { byUrgency, DAY_MS, elapsedOf, isHeld, needsPerson } from "./run-order.ts";
 export type { Span, Style } from "./span.ts";
@@ -20,4 +20,4 @@ export {
   searchTextOf,
   spentIn,
 } from "./status.ts";
-export { subjectOf } from "./tool-calls.ts";
+export { describeUndo, nameSteps, undoHeadline } from "./undo.ts";

@@ -4,6 +4,7 @@ export const DROP_REASONS: Record<DropReason, string> = {
   queue_full: "newer steers took its place (queue_full)",
   run_ended: "the run ended before any stage took it (run_ended)",
   withdrawn: "it was withdrawn",
+  undo_refused: "the undo that it came with was refused",
 };
 
 export function nameOf(run: RunSummary): string {

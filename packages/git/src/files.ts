@@ -7,6 +7,7 @@ import {
   lstatSync,
   mkdirSync,
   mkdtempSync,
+  readdirSync,
   readFileSync,
   renameSync,
   rmSync,
@@ -23,6 +24,11 @@ export function statOf(path: string): Stats | undefined {
   } catch {
     return undefined;
   }
+}
+
+/** False only for a directory with nothing but empty directories in it. */
+export function holdsFiles(path: string): boolean {
+  return !statOf(path)?.isDirectory() || readdirSync(path).some((name) => holdsFiles(join(path, name)));
 }
 
 /** Checks for `.git` itself, since git would answer for an enclosing repository. */

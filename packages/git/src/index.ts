@@ -1,4 +1,4 @@
-// A run's workspace: creating it, checkpoints, its diff, applying it to the user's checkout, and deleting it.
+// A run's workspace: creating it, checkpoints, its diff, undoing steps, applying it to the user's checkout, and deleting it.
 export { applyWork } from "./apply/apply.ts";
 export { type FileOutcome, undoApply } from "./apply/undo.ts";
 export { committedPartOf } from "./base/work-base.ts";
@@ -18,6 +18,12 @@ export { leftoversOf } from "./leftovers.ts";
 export { installPushGuard, pushGuardOf, setGuardedSecrets } from "./push-guard/install.ts";
 export { createRunBranch, pinBase, readRunBranch, runRef } from "./refs.ts";
 export { Repo, withoutRepositoryVariables } from "./repo.ts";
+export { inheritSnapshots, restoreInherited } from "./steps/inherit.ts";
+export { ignoredAmong, restore } from "./steps/restore.ts";
+export { planReversal, type Reversal } from "./steps/reversal.ts";
+export { Snapshotter } from "./steps/snapshotter.ts";
+export { diffOfStep, pathsChanged } from "./steps/step-diff.ts";
+export { fileChanges, type StepSnapshot } from "./steps/step-snapshot.ts";
 export { gitlinksIn } from "./trees.ts";
 export { ignoredFilesOf, type Note, notesOnWork } from "./unsaved.ts";
 export { type ChangedFile, diffOf, filesIn, type Work, workBaseAt, workIn, workOf, workspaceOf } from "./work.ts";

@@ -90,7 +90,8 @@ async function stepFor(
   return entry && { remove: isRenamed ? ourPath : undefined, put: { path: isRenamed ? path : ourPath, entry } };
 }
 
-async function mergeFile(repo: Repo, base: Entry, ours: Entry, theirs: Entry): Promise<Entry | undefined> {
+/** Undefined means a conflict. */
+export async function mergeFile(repo: Repo, base: Entry, ours: Entry, theirs: Entry): Promise<Entry | undefined> {
   if (isSame(ours, base) || isSame(ours, theirs)) return theirs;
   if (isSame(theirs, base)) return ours;
   if (![base, ours, theirs].every(isRegular)) return undefined;

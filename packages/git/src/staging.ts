@@ -96,7 +96,7 @@ async function nestedToOpen(repo: Repo, untracked: readonly string[], isWorkspac
   return found;
 }
 
-function exclusions(excludeGlobs: readonly string[]): string[] {
+export function exclusions(excludeGlobs: readonly string[]): string[] {
   const globs = excludeGlobs
     .map((glob) => glob.replace(/\/$/, ""))
     .map((glob) => (glob.includes("/") ? glob.replace(/^\.?\//, "") : `**/${glob}`));

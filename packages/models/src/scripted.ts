@@ -11,11 +11,18 @@ const Step = z.strictObject({
 });
 type Step = z.infer<typeof Step>;
 
+const Reaction = z.strictObject({
+  if_contains: z.string().default(""),
+  steps: z.array(Step).min(1),
+  /** The script's remaining steps are not played afterwards. */
+  replaces_rest: z.boolean().default(false),
+});
+
 const Script = z.strictObject({
   ms_per_word: z.number().nonnegative().default(0),
   steps: z.array(Step).min(1),
   /** The first entry whose `if_contains` is in a steer puts its steps next. `{steer}` in `say` quotes the steer. */
-  on_steer: z.array(z.strictObject({ if_contains: z.string().default(""), steps: z.array(Step).min(1) })).default([]),
+  on_steer: z.array(Reaction).default([]),
 });
 type Script = z.infer<typeof Script>;
 
@@ -28,14 +35,15 @@ function readScript(path: string): Script {
   }
 }
 
-function stepsFor(script: Script, steer: string): Step[] {
+function reactionTo(script: Script, steer: string): { steps: Step[]; replacesRest: boolean } {
   const entry = script.on_steer.find(({ if_contains }) => steer.toLowerCase().includes(if_contains.toLowerCase()));
-  return (entry?.steps ?? []).map((step) => ({ ...step, say: step.say.replaceAll("{steer}", () => steer) }));
+  const steps = (entry?.steps ?? []).map((step) => ({ ...step, say: step.say.replaceAll("{steer}", () => steer) }));
+  return { steps, replacesRest: entry?.replaces_rest === true };
 }
 
 /** The next reply depends on the history alone, so an interrupt or a relaunch cannot put the script out of step. */
 function nextStep(script: Script, turns: readonly Turn[]): Step {
-  const planned = [...script.steps];
+  let planned = [...script.steps];
   const reactions: Step[] = [];
   const take = (): Step => {
     const reaction = reactions.shift();
@@ -46,8 +54,11 @@ function nextStep(script: Script, turns: readonly Turn[]): Step {
   };
   for (const turn of turns) {
     if (turn.role === "assistant") take();
-    else if (turn.text.startsWith(STEER_PREFIX))
-      reactions.push(...stepsFor(script, turn.text.slice(STEER_PREFIX.length)));
+    else if (turn.text.startsWith(STEER_PREFIX)) {
+      const { steps, replacesRest } = reactionTo(script, turn.text.slice(STEER_PREFIX.length));
+      if (replacesRest) planned = steps;
+      else reactions.push(...steps);
+    }
   }
   return take();
 }

@@ -2,6 +2,8 @@ export const MAX_STEER_CHARACTERS = 8192;
 export const MAX_ATTACHMENT_BYTES = 32 * 1024;
 /** How many undelivered steers a run holds before it refuses the next. */
 export const MAX_WAITING_STEERS = 1000;
+/** For the lists of files in events and receipts. */
+export const MAX_FILES_LISTED = 1000;
 export const MAX_LINE_BYTES = 8 * 1024 * 1024;
 /** JSON can spend six bytes on one UTF-16 unit, so a piece of this length always fits a line. */
 export const PIECE_LENGTH = 1024 * 1024;

@@ -116,13 +116,15 @@ export function groupIsRunning(leader: ProcessId): boolean {
   });
 }
 
-/** Signals the processes whose marker starts with `prefix`, and says how many there were. Finds none outside Linux. */
-export async function signalMarked(prefix: string, signal: NodeJS.Signals): Promise<number> {
+/** Signals the processes whose marker starts with a prefix, and says how many there were. Finds none outside Linux. */
+export async function signalMarked(prefixes: string | readonly string[], signal: NodeJS.Signals): Promise<number> {
   if (!hasProcfs) return 0;
   let found = 0;
   for (const [index, pid] of allPids().entries()) {
     if (index % PIDS_PER_TURN === 0) await nextTurn();
-    if (`\0${environmentOf(pid)}`.includes(`\0${PROCESS_MARKER}=${prefix}`) && sendSignal(pid, signal)) found++;
+    const environment = `\0${environmentOf(pid)}`;
+    const isMarked = [prefixes].flat().some((prefix) => environment.includes(`\0${PROCESS_MARKER}=${prefix}`));
+    if (isMarked && sendSignal(pid, signal)) found++;
   }
   return found;
 }

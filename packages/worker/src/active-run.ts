@@ -11,6 +11,7 @@ import {
   withNewCaps,
   withSettings,
   withSpending,
+  withStepNumber,
 } from "@fabro/protocol";
 import { isRunning, killLeftoversHere, sendSignal } from "@fabro/system";
 import { EventEmitter } from "eventemitter3";
@@ -20,7 +21,7 @@ import type { ReplayedRun } from "./replay.ts";
 import { Holds } from "./steering/holds.ts";
 import { SteeringHub } from "./steering/hub.ts";
 import { createInterviewer } from "./steering/interviewer.ts";
-import type { RunView } from "./steering/run-view.ts";
+import { type RunView, until } from "./steering/run-view.ts";
 
 export type Command = Exclude<
   ControlMessage,
@@ -51,10 +52,15 @@ export class ActiveRun {
   constructor({ state, engineState, runDirectory, workersHere }: ReplayedRun, env: Environment, outbox: Outbox) {
     const changes = new EventEmitter<{ changed: [] }>();
     const emit = (draft: EventDraft): void => {
-      const event = stamp(state.runId, withSpending(redactEvent(draft, this.#redactor), state.billing));
+      const event = stamp(
+        state.runId,
+        withStepNumber(withSpending(redactEvent(draft, this.#redactor), state.billing), state),
+      );
       const wasPriced = !state.billing.total.hasUnpriced;
       this.#fold(event);
       outbox.event(event);
+      if (draft.event === "undo.completed" || draft.event === "undo.refused") this.#hub.place();
+      if (draft.event === "stage.completed" || draft.event === "stage.failed") this.#refuseLateUndos();
       changes.emit("changed");
       if (wasPriced && state.billing.total.hasUnpriced && state.billing.caps.max_cost_usd !== undefined) emit(UNPRICED);
     };
@@ -83,6 +89,7 @@ export class ActiveRun {
     const { runId, spec, cancelRequested } = this.#view.state;
     if (cancelRequested) this.#cancel.abort(cancellation());
     this.#hub.place();
+    this.#refuseLateUndos();
     const run = {
       runId,
       runDirectory: this.#runDirectory,
@@ -91,6 +98,8 @@ export class ActiveRun {
       env: this.#env,
       redactor: this.#redactor,
       state: this.#engineState,
+      runState: this.#view.state,
+      until: <Value>(read: () => Value | undefined | false, signal: AbortSignal) => until(this.#view, signal, read),
       reporter: this.reporter,
       steering: this.#hub,
       interviewer: createInterviewer(this.#view),
@@ -107,8 +116,20 @@ export class ActiveRun {
     this.#fold(stamp(state.runId, { ...draft, actor: command.actor }));
     if (draft.event === "run.steer") this.#hub.place();
     if (draft.event === "run.interrupt") for (const id of draft.properties.stage_ids) this.#hub.abortRound(id);
+    if (draft.event === "run.undo") this.#refuseLateUndos();
     if (state.cancelRequested) this.#cancel.abort(cancellation());
     changes.emit("changed");
+  }
+
+  /** The supervisor may accept an undo while the end of its stage is still in the pipe. */
+  #refuseLateUndos(): void {
+    const { state, emit } = this.#view;
+    for (const { undo_id, stageId, started } of state.owedUndos) {
+      const stage = state.stages.get(stageId);
+      if (started || (stage?.status === "running" && state.activeStages.has(stage))) continue;
+      const message = `${stageId} ended just before the undo reached it, so nothing was undone. Repeat it with --from.`;
+      emit({ ...stage?.scope, event: "undo.refused", properties: { undo_id, code: "undo_unavailable", message } });
+    }
   }
 
   /** Everything changes the state this way, so a live worker agrees with one that replays the journal. */
@@ -128,6 +149,10 @@ function eventOf(command: Exclude<Command, { type: "run.steer.withdraw" }>, stat
     case "run.interrupt": {
       const stage_ids = [...state.steers.attached].filter((id) => selectorMatches(command.stage ?? id, id));
       return { event: "run.interrupt", properties: { stage_ids } };
+    }
+    case "run.undo": {
+      const { type, actor: _actor, stage, ...properties } = command;
+      return { ...state.stages.get(stage)?.scope, event: type, properties };
     }
     case "interview.answer": {
       const { qid, answer, note } = command;

@@ -16,8 +16,10 @@ export interface Conversation {
   turns: Turn[];
   /** The project's instructions and skills, for the system prompt. */
   project?: { memory?: string; skills?: Skill[] };
-  /** The external agent's own session for this conversation. */
-  linked?: { agent_session_id: string; cwd: string };
+  /** The external agent's own session. After an undo, only the part before the call `cutBefore` still holds. */
+  linked?: { agent_session_id: string; cwd: string; cutBefore?: string };
+  /** The number of the newest step. */
+  step?: number;
   /** The last input, until an external agent has been started for it. */
   unsentInput?: Turn;
   /** The last bill of an external agent. */
@@ -126,6 +128,7 @@ function applyToTurns(conversation: Conversation, event: EventDraft): void {
     }
     case "agent.reminder":
     case "agent.loop.detected":
+    case "undo.completed":
       turns.push({ role: "user", kind: "note", text: event.properties.text });
       return;
     case "agent.message": {
@@ -137,6 +140,7 @@ function applyToTurns(conversation: Conversation, event: EventDraft): void {
       }
       turns.push({ role: "assistant", parts, results: new Map(), stopReason, model, provider });
       conversation.replyCount++;
+      conversation.step = event.properties.step;
       conversation.contextTokens = billing.total_tokens;
       conversation.cachedTokens = Math.min(billing.cache_read_tokens, billing.total_tokens);
       if (conversation.earlier) conversation.tokensAfterCompaction ??= billing.total_tokens;

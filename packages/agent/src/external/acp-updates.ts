@@ -107,6 +107,7 @@ export class AcpUpdates {
         transcript.calls.end(call.toolCallId, outputOf(call), call.status === "failed");
         this.#calls.delete(call.toolCallId);
         if (transcript.calls.areOpen) return;
+        transcript.endStep();
         this.#endRequest();
         stopIfHeld();
         meter.sentUnless(transcript.calls.signal);

@@ -191,7 +191,8 @@ export class AcpAgent implements ExternalAgent {
   }
 
   async #permit({ toolCall, options }: RequestPermissionRequest): Promise<RequestPermissionResponse> {
-    const { calls } = this.#host.transcript;
+    const { transcript } = this.#host;
+    const { calls } = transcript;
     const { signal } = calls;
     if (!this.#prompting) return { outcome: { outcome: "cancelled" } };
     this.#prompting.confirmDelivery();
@@ -200,7 +201,11 @@ export class AcpAgent implements ExternalAgent {
     // Prefer the "once" options: after an "always", the agent would stop asking.
     const kinds = refusal === undefined ? ["allow_once", "allow_always"] : ["reject_once", "reject_always"];
     const [option] = kinds.flatMap((wanted) => options.filter(({ kind }) => kind === wanted));
-    if (refusal !== undefined) void nextTurn().then(() => calls.end(toolCall.toolCallId, refusal, true));
+    if (refusal !== undefined)
+      void nextTurn().then(() => {
+        calls.end(toolCall.toolCallId, refusal, true);
+        if (!calls.areOpen) transcript.endStep();
+      });
     return {
       outcome:
         option && !signal.aborted ? { outcome: "selected", optionId: option.optionId } : { outcome: "cancelled" },

@@ -1,7 +1,7 @@
 import { Catalog, factsOf, findOnPath, payerOf, providersIn } from "@fabro/models";
 import { ModelError } from "@fabro/models/client";
 import { AGENT_PROGRAMS, excerpt, howToInstall, type ProcessId, whyUnguardable } from "@fabro/protocol";
-import { untilAborted } from "@fabro/system";
+import { signalGroup, untilAborted } from "@fabro/system";
 import type { ExternalAgent, ExternalSession, Host } from "./external-agent.ts";
 import { Program, ProgramFault } from "./program.ts";
 import type { Transcript } from "./transcript.ts";
@@ -72,6 +72,10 @@ export async function prepareAgentProcess(
     host,
     agentFor: (rest) => new Agent({ ...rest, ...host }),
     fault: async (what) => (await launched.at(-1)?.fault(what)) ?? new ProgramFault(`${name} ${what}.`),
-    close: (isCleanExit) => Promise.all(launched.map((each) => each.close(isCleanExit))),
+    close(isCleanExit) {
+      // On SIGTERM, Gemini CLI ends its command and sends the result to the model: a paid request that nobody wants.
+      if (program === "gemini" && !isCleanExit) for (const { shell } of launched) signalGroup(shell.id, "SIGKILL");
+      return Promise.all(launched.map((each) => each.close(isCleanExit)));
+    },
   };
 }

@@ -1,9 +1,10 @@
+import { resolve } from "node:path";
 import { callsIn } from "@fabro/models/client";
 import { asFilesWritten, keepHeadAndTail, type RedactingStream, type ToolCall } from "@fabro/protocol";
 import PQueue from "p-queue";
 import { CUT_SHORT, LOST_TO_RESTART, NOT_RUN, neverEmpty } from "../loop/tool-round.ts";
-import type { GuardedCall } from "../session.ts";
-import { shownPath, type Tool } from "../tools/tool.ts";
+import type { GuardedCall, Writing } from "../session.ts";
+import { mayChangeFiles, shownPath, type Tool } from "../tools/tool.ts";
 import type { ExternalSession } from "./external-agent.ts";
 import { readsSecretFile, SECRET_REFUSAL } from "./secret-files.ts";
 import type { Transcript } from "./transcript.ts";
@@ -20,6 +21,7 @@ interface OpenCall {
   verdict?: Promise<string | undefined>;
   refusal?: string;
   output?: RedactingStream;
+  writing?: Writing;
 }
 
 /** Identifies a call that a person allowed, so that it is recognised when the agent makes it again. */
@@ -74,7 +76,10 @@ export class Calls {
   start(id: string): void {
     const open = this.#open.get(id);
     if (!open || open.isStarted) return;
-    this.#journal(open);
+    const isUnasked = !open.verdict && mayChangeFiles(open.call);
+    // The last step's snapshot is still being taken, and may catch this call's changes.
+    this.#journal(open, isUnasked && this.#session.steps?.isSnapshotPending());
+    if (isUnasked) this.#beginWriting(open, true);
     open.isStarted = true;
     this.#emitStart(open.call);
   }
@@ -106,8 +111,12 @@ export class Calls {
     this.#transcript.meter.addToContext(JSON.stringify(open.call.arguments ?? "") + output);
     const isChange = open.call.effect === "write" || open.call.name === "shell";
     if (this.#session.isGuarded && isChange && !open.verdict && !result.isError) this.onUnguardedCall(open.call);
+    // A hook after the call, such as a formatter, is part of the step.
     if (guard && !cut)
-      this.#reporting.add(() => guard.report(this.#session, open.call, result, signal)).catch(() => {});
+      this.#reporting
+        .add(() => guard.report(this.#session, open.call, result, signal).finally(open.writing?.end))
+        .catch(() => {});
+    else open.writing?.end();
     if (!cut && !this.areOpen) this.onRoundEnd();
   }
 
@@ -155,18 +164,26 @@ export class Calls {
     else if (!this.#allowed.delete(signatureOf(call)))
       open.refusal = await guard?.refusal(this.#session, call, call, signal);
     signal.throwIfAborted();
+    if (open.refusal === undefined && mayChangeFiles(call) && this.#open.has(call.id)) this.#beginWriting(open, false);
     this.start(call.id);
     if (open.refusal !== undefined) this.onRefusal(`${describe(call)}: ${open.refusal}`);
+    await open.writing?.ready;
     await reporter.synced();
     signal.throwIfAborted();
     return open.refusal;
   }
 
-  #journal(open: OpenCall): void {
+  #beginWriting(open: OpenCall, hasBegun: boolean): void {
+    const { steps, toolEnvironment } = this.#session;
+    const paths = open.call.writes?.map((path) => resolve(toolEnvironment.cwd, path));
+    open.writing ??= steps?.beginWriting({ paths: paths?.length ? paths : undefined, hasBegun });
+  }
+
+  #journal(open: OpenCall, joinsLastStep = false): void {
     if (open.isJournaled) return;
     const { id, name, arguments: args } = open.call;
     open.isJournaled = true;
-    this.#transcript.reply({ type: "tool_call", id, name, arguments: args });
+    this.#transcript.reply({ type: "tool_call", id, name, arguments: args }, joinsLastStep);
   }
 
   #emitStart({ id, name, arguments: args }: ToolCall): void {

@@ -7,10 +7,12 @@ import { onLines } from "@fabro/system";
 
 interface Entry {
   type?: string;
+  subtype?: string;
+  parentUuid?: string | null;
   /** These two mark messages that Claude Code wrote itself. */
   isMeta?: boolean;
   isCompactSummary?: boolean;
-  message?: { content?: unknown };
+  message?: { id?: string; content?: unknown };
   attachment?: { type?: string; prompt?: unknown };
 }
 
@@ -19,28 +21,54 @@ export function textOf(content: unknown): string {
   return Array.isArray(content) ? content.flatMap((block) => block?.text ?? []).join("\n") : String(content ?? "");
 }
 
-function userTextIn(line: string): string {
+/** What fabro needs of one line of a saved session. */
+interface Saved extends Pick<Entry, "parentUuid"> {
+  userText: string;
+  messageId?: string;
+  callIds: string[];
+  isCompaction: boolean;
+}
+
+function savedIn(line: string): Saved[] {
   try {
-    const { type, message, attachment, isMeta, isCompactSummary }: Entry = JSON.parse(line);
-    if (attachment?.type === "queued_command") return textOf(attachment.prompt);
-    return type === "user" && !isMeta && !isCompactSummary ? textOf(message?.content) : "";
+    const { type, subtype, parentUuid, message, attachment, isMeta, isCompactSummary }: Entry = JSON.parse(line);
+    const own = type === "user" && !isMeta && !isCompactSummary ? message?.content : "";
+    const blocks = Array.isArray(message?.content) ? message.content : [];
+    const callIds = blocks.flatMap((block) => (block?.type === "tool_use" ? block.id : []));
+    const userText = textOf(attachment?.type === "queued_command" ? attachment.prompt : own);
+    return [{ userText, parentUuid, messageId: message?.id, callIds, isCompaction: subtype === "compact_boundary" }];
   } catch {
     // The last line may be incomplete if Claude Code was killed.
-    return "";
+    return [];
   }
 }
 
-/** The user messages of a saved session, which no request returns. If the format changes, fabro just resends them. */
-export async function savedHistory(sessionId: string, env: Environment, sandbox: Sandbox): Promise<string> {
+/**
+ * The user messages of a saved session, which no request returns. If the format changes, fabro just resends them.
+ * With `cutBefore`, only those before the reply that made that call, and the entry to resume at.
+ */
+export async function savedHistory(
+  { sessionId, cutBefore }: { sessionId: string; cutBefore?: string },
+  env: Environment,
+  sandbox: Sandbox,
+): Promise<{ history: string; resumeAt?: string }> {
   const pathInSandbox = join(env.CLAUDE_CONFIG_DIR || join(env.HOME ?? "/", ".claude"), "projects");
   const projects = sandbox.pathOutside(pathInSandbox) ?? pathInSandbox;
   const paths = (existsSync(projects) ? readdirSync(projects) : []).map((name) =>
     join(projects, name, `${sessionId}.jsonl`),
   );
   const path = paths.find((candidate) => existsSync(candidate));
-  if (!path) return "";
-  const [file, said] = [createReadStream(path), [] as string[]];
-  onLines(file, (line) => said.push(userTextIn(line)));
+  if (!path) return { history: "" };
+  const [file, saved] = [createReadStream(path), [] as Saved[]];
+  onLines(file, (line) => saved.push(...savedIn(line)));
   await finished(file);
-  return said.filter(Boolean).join("\n");
+  const historyOf = (entries: readonly Saved[]): string => entries.flatMap(({ userText }) => userText || []).join("\n");
+  if (cutBefore === undefined) return { history: historyOf(saved) };
+
+  const reply = saved.find(({ callIds }) => callIds.includes(cutBefore))?.messageId;
+  const at = reply === undefined ? -1 : saved.findIndex(({ messageId }) => messageId === reply);
+  const resumeAt = saved[at]?.parentUuid;
+  // Claude Code loads nothing from before its last compaction.
+  if (!resumeAt || saved.slice(at).some(({ isCompaction }) => isCompaction)) return { history: "" };
+  return { history: historyOf(saved.slice(0, at)), resumeAt };
 }

@@ -5,7 +5,7 @@ import { savedHistory, textOf } from "./claude-files.ts";
 import type { Answer, ChatMessage, Incoming, Request, Result, StreamEvent, Usage } from "./claude-protocol.ts";
 import { callOf, failureOf, leastUsdNanosIn, tokensOf, totalTokensIn, unfinishedIn } from "./claude-protocol.ts";
 import { claudeEnvironment, claudeSettings } from "./claude-settings.ts";
-import type { ExternalAgent, Host, Message } from "./external-agent.ts";
+import type { ExternalAgent, Host, Message, Opened } from "./external-agent.ts";
 import { type Deferred, deferred, type Program } from "./program.ts";
 
 /** In seconds, and near the most that Claude Code's timers allow: a hook may wait for a person. */
@@ -42,17 +42,25 @@ export class Claude implements ExternalAgent {
     this.#host = host;
   }
 
-  async open(earlier: string | undefined): Promise<{ sessionId: string; history: string }> {
+  openCut(earlier: string, callId: string): Promise<Opened> {
+    return this.open(earlier, callId);
+  }
+
+  async open(earlier: string | undefined, cutBefore?: string): Promise<Opened> {
     const { session, launch, useModel } = this.#host;
     const { choice, effort, hasTools, env, toolEnvironment } = session;
-    const history = earlier === undefined ? "" : await savedHistory(earlier, env, toolEnvironment.sandbox);
-    const sessionId = (history && earlier) || randomUUID();
+    const { history = "", resumeAt = "" } =
+      earlier === undefined ? {} : await savedHistory({ sessionId: earlier, cutBefore }, env, toolEnvironment.sandbox);
+    const sessionId = (history && !resumeAt && earlier) || randomUUID();
     const flags = [
       "-p --input-format stream-json --output-format stream-json --verbose --include-partial-messages",
       "--permission-mode manual --permission-prompt-tool stdio",
       // Nobody is present to answer a question or approve a plan, and the run already has a worktree.
       hasTools ? "--disallowedTools AskUserQuestion,EnterPlanMode,EnterWorktree" : "--tools '' --strict-mcp-config",
-      `${history ? "--resume" : "--session-id"} ${shellQuote(sessionId)}`,
+      `${sessionId === earlier ? "--resume" : "--session-id"} ${shellQuote(sessionId)}`,
+      history &&
+        resumeAt &&
+        `--fork-session --resume ${shellQuote(earlier ?? "")} --resume-session-at ${shellQuote(resumeAt)}`,
       choice.model !== PROGRAM_DEFAULT_MODEL && `--model ${shellQuote(choice.model)}`,
       effort && `--effort ${effort}`,
       `--settings ${shellQuote(JSON.stringify(claudeSettings(this.#host)))}`,
@@ -181,6 +189,7 @@ export class Claude implements ExternalAgent {
     if (type === "message_start") {
       this.#seen.set(message?.id, true);
       this.#usage = {};
+      transcript.endStep();
       // Claude Code may retry a broken stream without reporting it.
       meter.failed();
     }
@@ -205,6 +214,7 @@ export class Claude implements ExternalAgent {
     if (!this.#seen.has(id)) {
       this.#seen.set(id, false);
       if (isOwn) {
+        transcript.endStep();
         transcript.discard();
         transcript.meter.failed();
       }

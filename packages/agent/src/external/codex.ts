@@ -5,16 +5,17 @@ import { HOOK_COMMAND, HOOK_FLAGS, serveHook } from "./codex-hook.ts";
 import type { HookList, Incoming, Item, Params, RateLimits, Turn } from "./codex-protocol.ts";
 import { callOf, failureOf, outputOf, tokensOf } from "./codex-protocol.ts";
 import { threadSettings } from "./codex-settings.ts";
-import type { ExternalAgent, Host, Message } from "./external-agent.ts";
+import type { ExternalAgent, Host, Message, Opened } from "./external-agent.ts";
 import { MAIN } from "./meter.ts";
 import { type Deferred, deferred, type Program } from "./program.ts";
 
 const APPROVALS = ["item/commandExecution/requestApproval", "item/fileChange/requestApproval"];
 const METHOD_NOT_FOUND = -32601;
 
-interface Opened {
+interface OpenedThread {
   model?: string;
   thread: { id: string; turns?: Turn[] };
+  lackedCalls?: string[];
 }
 
 interface ActiveTurn {
@@ -49,7 +50,11 @@ export class Codex implements ExternalAgent {
     this.#host = host;
   }
 
-  async open(earlier: string | undefined): Promise<{ sessionId: string; history: string }> {
+  openCut(earlier: string, callId: string): Promise<Opened> {
+    return this.open(earlier, callId);
+  }
+
+  async open(earlier: string | undefined, cutBefore?: string): Promise<Opened> {
     const { launch, useModel, session, paidBy } = this.#host;
     // Some versions would send the login to this address.
     const program = `${paidBy === "login" && session.env.OPENAI_BASE_URL ? "env -u OPENAI_BASE_URL " : ""}codex app-server`;
@@ -63,19 +68,33 @@ export class Codex implements ExternalAgent {
     });
     this.#program.send({ method: "initialized" });
     const settings = await this.#threadSettings();
-    const resumed =
-      earlier &&
-      (await this.#request<Opened>("thread/resume", { ...settings, threadId: earlier }).catch(() => undefined));
+    const reopening =
+      earlier && cutBefore !== undefined
+        ? this.#forkBefore(earlier, cutBefore, settings)
+        : earlier && this.#request<OpenedThread>("thread/resume", { ...settings, threadId: earlier });
+    const resumed = reopening && (await reopening.catch(() => undefined));
     // The raw events tell a request's usage before its calls run. A resumed thread cannot have them.
     const { thread, model = session.choice.model } =
-      resumed || (await this.#requestOrFault<Opened>("thread/start", { ...settings, experimentalRawEvents: true }));
+      resumed ||
+      (await this.#requestOrFault<OpenedThread>("thread/start", { ...settings, experimentalRawEvents: true }));
     this.#threadId = thread.id;
     await useModel(model);
     const said = thread.turns?.flatMap(({ items = [] }) => items.filter(({ type }) => type === "userMessage")) ?? [];
     return {
       sessionId: thread.id,
       history: said.flatMap(({ content = [] }) => content.map(({ text }) => text)).join("\n"),
+      lackedCalls: resumed ? resumed.lackedCalls : undefined,
     };
+  }
+
+  /** Codex cuts only between turns, so the driver retells the start of the turn that made the call. */
+  async #forkBefore(threadId: string, callId: string, settings: object): Promise<OpenedThread | undefined> {
+    const { turns = [] } = (await this.#request<OpenedThread>("thread/read", { threadId, includeTurns: true })).thread;
+    const at = turns.findIndex(({ items = [] }) => items.some(({ id }) => id === callId));
+    const lastTurnId = turns[at - 1]?.id;
+    if (lastTurnId === undefined) return undefined;
+    const forked = await this.#request<OpenedThread>("thread/fork", { ...settings, threadId, lastTurnId });
+    return { ...forked, lackedCalls: turns[at]?.items?.map(({ id }) => id) };
   }
 
   async prompt(message: Message): Promise<"finished" | "stopped"> {
@@ -274,6 +293,7 @@ export class Codex implements ExternalAgent {
     meter.close(key);
     meter.bill(meter.priced(tokens));
     if (key === MAIN) meter.contextTokens = tokens.total_tokens;
+    if (key === MAIN) transcript.endStep();
     if (turn.hasCalls || turn.unconfirmed.size > 0) meter.sentUnless(calls.signal, key);
     if (!turn.hasCalls) return;
     turn.hasCalls = false;

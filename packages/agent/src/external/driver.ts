@@ -66,7 +66,7 @@ class Driver {
   }
 
   async run(): Promise<void> {
-    const { conversation, steers, signal } = this.#session;
+    const { conversation, steers, signal, steps, program } = this.#session;
     const inRound = <Result>(work: (round: AbortSignal) => Promise<Result>): Promise<Result> =>
       withChildController([signal, steers.roundSignal()], (round) => work(round.signal));
     const isDone = (): boolean => finalReplyIn(conversation.turns) !== undefined;
@@ -89,9 +89,12 @@ class Driver {
       // The pending steers may have been withdrawn meanwhile.
       if (isDone() && !steers.hasOffer(true)) continue;
       const message = this.#message(this.#via, isDone(), recapOf(conversation.turns.slice(this.#knownTurnCount)));
+      // A one-shot program reports no calls, so its whole turn is one step.
+      const writing = program === "exec" ? steps?.beginWriting({ isBeforeReply: true }) : undefined;
+      await writing?.ready;
       await withChildController(this.#agent.interrupt ? [signal, steers.roundSignal()] : [signal], (turn) =>
         this.#runTurn(message, turn),
-      );
+      ).finally(writing?.end);
     }
   }
 
@@ -114,22 +117,28 @@ class Driver {
   }
 
   async #open(): Promise<void> {
-    const { conversation, toolEnvironment, reporter, visit } = this.#session;
+    const { conversation, toolEnvironment, reporter, visit, steps } = this.#session;
     const { linked, turns, unsentInput } = conversation;
     // A fork works elsewhere, and must not add to the session of its source.
     const earlier = linked?.cwd === toolEnvironment.cwd ? linked.agent_session_id : undefined;
-    const { sessionId, history } = await this.#withTimeout(
-      this.#agent.open(earlier),
-      START_TIMEOUT_MS,
-      "did not start",
-    );
+    const opening =
+      earlier !== undefined && linked?.cutBefore !== undefined
+        ? (this.#agent.openCut?.(earlier, linked.cutBefore) ?? this.#agent.open(undefined))
+        : this.#agent.open(earlier);
+    const { sessionId, history, lackedCalls } = await this.#withTimeout(opening, START_TIMEOUT_MS, "did not start");
     if (sessionId !== undefined && sessionId !== earlier)
       reporter.emit({
         event: "agent.session.linked",
         properties: { agent_session_id: sessionId, cwd: toolEnvironment.cwd, visit },
       });
     // A short prompt may well be found in the history by chance.
-    this.#knownTurnCount = turnsKnown(unsentInput ? turns.slice(0, turns.lastIndexOf(unsentInput)) : turns, history);
+    this.#knownTurnCount = turnsKnown(
+      unsentInput ? turns.slice(0, turns.lastIndexOf(unsentInput)) : turns,
+      history,
+      lackedCalls,
+    );
+    // A call that does not wait for fabro must not run before the first snapshot.
+    await steps?.snapshotsTaken();
   }
 
   #message(via: Via, withFollowUps: boolean, recap: string[] = []): Message {
@@ -180,6 +189,7 @@ class Driver {
         transcript.discard();
       }
       transcript.calls.endAll();
+      transcript.endStep();
       turn.abort();
       if (ending instanceof ModelError) transcript.meter.failed();
       transcript.meter.billUnreported();

@@ -8,7 +8,7 @@ import type { Transcript } from "./transcript.ts";
 export interface ExternalSession
   extends Pick<
     Session,
-    "id" | "visit" | "effort" | "guard" | "toolEnvironment" | "conversation" | "reporter" | "signal"
+    "id" | "visit" | "effort" | "guard" | "steps" | "toolEnvironment" | "conversation" | "reporter" | "signal"
   > {
   program: "claude" | "codex" | "gemini" | "acp" | "exec";
   /** The shell line of `acp` and `exec`. */
@@ -56,6 +56,13 @@ export interface Host {
   stop(): void;
 }
 
+export interface Opened {
+  sessionId?: string;
+  history: string;
+  /** Calls that the session lacks, although it may have the user messages before them. */
+  lackedCalls?: readonly string[];
+}
+
 /** An adapter for one protocol. Only `interrupt` and `sendPendingSteers` are called while another method runs. */
 export interface ExternalAgent {
   /** The `via` to journal for a steer that is sent after an interrupted turn, and after a finished one. */
@@ -63,7 +70,9 @@ export interface ExternalAgent {
   /** The protocol itself tells the agent why a call was refused, so the driver need not. */
   isToldOfRefusals?: boolean;
   /** Starts the program, resuming `sessionId` if it can. `history` is the text of that session's user messages. */
-  open(sessionId: string | undefined): Promise<{ sessionId?: string; history: string }>;
+  open(sessionId: string | undefined): Promise<Opened>;
+  /** Like `open`, on a copy of the session that ends before the call `callId`. If absent, an undo starts a new one. */
+  openCut?(sessionId: string, callId: string): Promise<Opened>;
   /** One turn. Rejects with a ModelError if the provider failed it. */
   prompt(message: Message): Promise<"finished" | "stopped">;
   /** Makes `prompt` settle, for an operator's interrupt or for a pause or cap. If absent, a turn runs to its end. */

@@ -1,4 +1,4 @@
-import type { Turn } from "@fabro/models/client";
+import { callsIn, type Turn } from "@fabro/models/client";
 import { fence, keepHeadAndTail } from "@fabro/protocol";
 import { transcriptOf } from "../conversation/compaction.ts";
 
@@ -8,10 +8,10 @@ const MAX_WORK_BYTES = 200_000;
  * How many turns appear in the agent's own history. A delivery confirmation is not enough: Claude Code saves a
  * message a moment after confirming it, and Gemini CLI forgets a whole prompt that is cancelled mid-stream.
  */
-export function turnsKnown(turns: readonly Turn[], history: string): number {
+export function turnsKnown(turns: readonly Turn[], history: string, lackedCalls: readonly string[] = []): number {
   let from = 0;
   const forgotten = turns.findIndex((turn) => {
-    if (turn.role !== "user") return false;
+    if (turn.role !== "user") return callsIn(turn.parts).some(({ id }) => lackedCalls.includes(id));
     const text = turn.text.trim();
     const at = history.indexOf(text, from);
     from = at + text.length;

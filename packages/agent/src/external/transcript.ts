@@ -12,6 +12,9 @@ export class Transcript {
   readonly #session: ExternalSession;
   readonly #streams = new Map<"text" | "reasoning", RedactingStream>();
   #parts: ReplyPart[] = [];
+  /** The number of the last step that had a call. */
+  #step: number | undefined;
+  #isInStep = false;
 
   constructor(session: ExternalSession) {
     this.#session = session;
@@ -44,8 +47,17 @@ export class Transcript {
     this.#streams.clear();
   }
 
-  /** Journals the streamed text, with the tool call that follows it. Without a call, it is a final reply. */
-  reply(call?: ReplyPart): void {
+  /** The agent's next call begins a new step. Until then, its calls are part of the same reply. */
+  endStep(): void {
+    this.#isInStep = false;
+  }
+
+  /**
+   * Journals the streamed text, with the tool call that follows it. Without a call, it is a final reply.
+   * `joinsLastStep` is for a call whose changes cannot be told from those of the step before it.
+   */
+  reply(call?: ReplyPart, joinsLastStep = false): void {
+    const step = call && (this.#isInStep || joinsLastStep) ? this.#step : undefined;
     for (const [type, stream] of this.#streams) this.#show(type, stream.flush());
     this.#streams.clear();
     const content = [...this.#parts.splice(0), ...(call ? [call] : [])];
@@ -58,8 +70,10 @@ export class Transcript {
     this.#session.reporter.emit({
       event: "agent.message",
       actor: this.actor,
-      properties: { ...said, ...this.meter.takeBill() },
+      properties: { ...said, step, ...this.meter.takeBill() },
     });
+    this.#isInStep = call !== undefined;
+    this.#step = call && this.#session.conversation.step;
   }
 
   /** The agent is trying a request again by itself. */

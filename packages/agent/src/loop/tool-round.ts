@@ -1,8 +1,10 @@
+import { resolve } from "node:path";
 import { callsIn } from "@fabro/models/client";
 import type { ProcessId, ToolCall } from "@fabro/protocol";
 import { argumentsAsWritten, asFilesWritten, describeIssues, excerpt, messageOf } from "@fabro/protocol";
-import type { Session } from "../session.ts";
-import { definitionsFor, type Tool, type ToolOutcome } from "../tools/tool.ts";
+import { untilAborted } from "@fabro/system";
+import type { Session, Writing } from "../session.ts";
+import { definitionsFor, mayChangeFiles, type Tool, type ToolOutcome } from "../tools/tool.ts";
 import { agentActor, currentModel } from "./ask-model.ts";
 
 export const NOT_RUN = "The call was interrupted before it started, and did not run.";
@@ -25,6 +27,37 @@ export async function runToolCalls(session: Session, calls: readonly ToolCall[],
   const checked: CheckedCall[] = [];
   for (const call of calls) checked.push(await checkCall(session, call, round));
 
+  const writing = round.aborted ? undefined : beginWriting(session, checked);
+  try {
+    if (writing) await untilAborted(writing.ready, round).catch(() => {});
+    await answerCalls(session, calls, checked, round);
+  } finally {
+    writing?.end();
+  }
+}
+
+function beginWriting({ steps, toolEnvironment }: Session, checked: readonly CheckedCall[]): Writing | undefined {
+  const writers = checked.flatMap((plan) => (typeof plan !== "string" && mayChangeFiles(plan.tool) ? plan : []));
+  if (!steps || writers.length === 0) return undefined;
+  const paths = writers.every(({ tool }) => tool.paths) ? writers.flatMap(pathsOf) : undefined;
+  return steps.beginWriting({ paths: paths?.map((path) => resolve(toolEnvironment.cwd, path)) });
+}
+
+/** A malformed patch names no file, and writes none. */
+function pathsOf({ tool, args }: Exclude<CheckedCall, string>): string[] {
+  try {
+    return tool.paths?.(args) ?? [];
+  } catch {
+    return [];
+  }
+}
+
+async function answerCalls(
+  session: Session,
+  calls: readonly ToolCall[],
+  checked: readonly CheckedCall[],
+  round: AbortSignal,
+): Promise<void> {
   let earlierWrites: Promise<unknown> = Promise.resolve();
   const earlierFileCalls: Promise<void>[] = [];
   const running = calls.map((call, index) => {

@@ -71,6 +71,10 @@ export function isAllowedAt(level: Permissions | undefined, { effect }: Pick<Too
   return level !== "read-write" || (effect !== "process" && effect !== "remote");
 }
 
+export function mayChangeFiles({ effect }: Pick<Tool, "effect">): boolean {
+  return effect !== "read" && effect !== "agents";
+}
+
 const definitions = new WeakMap<Tool, ToolDefinition>();
 
 function definitionOf(tool: Tool): ToolDefinition {

@@ -1,5 +1,4 @@
-import { subjectOf } from "@fabro/format";
-import { endsTurn, FabroError, type SessionEvent } from "@fabro/protocol";
+import { endsTurn, FabroError, type SessionEvent, subjectOf } from "@fabro/protocol";
 import { findRun, namedServer } from "../connection/connect.ts";
 import { readSteer } from "../input/steer-input.ts";
 import type { GlobalOptions } from "../output.ts";

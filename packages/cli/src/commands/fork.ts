@@ -47,7 +47,7 @@ async function forkOrRewind(
   if (result.missing_files.length > 0) {
     const files = excerpt(result.missing_files.join(", "), 400);
     printProgress(
-      `note: Checkpoints leave out ignored files and files with secrets, so the new run lacks the old run's changes to: ${files}`,
+      `note: ${result.target.startsWith("step:") ? "Snapshots leave out ignored files" : "Checkpoints leave out ignored files and files with secrets"}, so the new run lacks the old run's changes to: ${files}`,
       "yellow",
     );
   }

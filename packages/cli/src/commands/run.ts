@@ -8,7 +8,7 @@ import { readSteer, readTask } from "../input/steer-input.ts";
 import { EXIT, type GlobalOptions, printEither, printJson, printProgress } from "../output.ts";
 import type { SpecOptions } from "../submit/spec-options.ts";
 import { callerEnvironment, requireCurrentSupervisor, specFor } from "../submit/submission.ts";
-import { watchRun } from "../tui/watch/watch-run.ts";
+import { firstOwnSeq, watchRun } from "../tui/watch/watch-run.ts";
 
 type StartOptions = GlobalOptions & { detach?: boolean };
 
@@ -81,9 +81,6 @@ export async function continueRun(selector: string, words: string[], options: St
   const { client, run } = await findRun(selector, "change_files");
   const request = { text, env: callerEnvironment(), new_run_id: ulid() };
   const created = await client.request("continueRun", [run.run_id], { body: request });
-  // Skip the events inherited from the earlier run, which the user has already seen.
-  let sinceSeq = 1;
-  for await (const { event, seq } of options.detach ? [] : client.events(created.run_id))
-    if (event === "run.submitted") sinceSeq = seq;
+  const sinceSeq = options.detach ? 1 : await firstOwnSeq(client, created.run_id);
   return watchOrDetach(client, Promise.resolve(created), options, sinceSeq);
 }

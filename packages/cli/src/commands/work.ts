@@ -36,14 +36,29 @@ export async function path(selector: string, options: GlobalOptions): Promise<vo
   printEither(options, { run_id, path: directory, branch: workspace?.branch ?? null }, directory);
 }
 
-export async function diff(selector: string, options: GlobalOptions & { stat?: boolean }): Promise<void> {
+type DiffOptions = GlobalOptions & { stat?: boolean; step?: number };
+
+/** A pipe gets the raw bytes, so that `git apply` accepts them. */
+function printPatch(patch: Buffer): void {
+  process.stdout.write(process.stdout.isTTY ? plain(patch.toString()) : patch);
+}
+
+async function diffStep(selector: string, { step, stat, json }: DiffOptions): Promise<void> {
+  const { client, run } = await findRun(selector, "read");
+  const patch = Buffer.from(await client.download("getStepDiff", [run.run_id, `${step}`], { stat }));
+  if (json) printJson({ run_id: run.run_id, step, diff: patch.toString() });
+  else if (patch.length > 0) printPatch(patch);
+  else printProgress(`There is no change to show for step ${step} of ${nameOf(run)}.`);
+}
+
+export async function diff(selector: string, options: DiffOptions): Promise<void> {
+  if (options.step !== undefined) return diffStep(selector, options);
   const { run } = await findRunHere(selector, "read");
   const works = await workOf(run, process.env);
   const patch = await diffOf(works, options.stat ? ["--stat"] : undefined);
   const notes = await notesOn(run, works);
   if (options.json) printJson({ run_id: run.run_id, diff: patch.toString() });
-  // A pipe gets the raw bytes, so that `git apply` accepts them.
-  else if (patch.length > 0) process.stdout.write(process.stdout.isTTY ? plain(patch.toString()) : patch);
+  else if (patch.length > 0) printPatch(patch);
   else if (!notes.some(({ isUnsaved }) => isUnsaved)) printProgress(`No file has changed in ${nameOf(run)}.`);
   printNotes(notes);
 }

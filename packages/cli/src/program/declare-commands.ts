@@ -77,6 +77,16 @@ function declareSteering(program: Command): void {
     .option("--withdraw <steer-id>", "take back a steer that has not been delivered", nonBlank)
     .action(lazily(async () => (await import("../commands/steers.ts")).steers));
 
+  const undoing = (): Promise<typeof import("../commands/undo.ts")> => import("../commands/undo.ts");
+  onRun(program, "steps", "list a run's steps, with the files that each changed").action(
+    lazily(async () => (await undoing()).steps),
+  );
+  onRun(program, "undo", "take back the agent's last steps, in its files and its conversation")
+    .argument("[text...]", "a steer to go on with; without it, the agent is held")
+    .option("--from <step>", "the first step to take back (default: the newest that changed files)", wholeNumber(1))
+    .option("--force", "also take back other changes that overlap those steps")
+    .action(lazily(async () => (await undoing()).undo));
+
   onRun(program, "answer", "answer the question that a run is waiting on")
     .argument("[answer...]", "an option's key or label, or free text where the question allows it")
     .option("--question <id>", "which question, if several are open", nonBlank)

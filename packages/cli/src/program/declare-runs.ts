@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { lazily, nonBlank, onRun, pairs, withCaps } from "./arguments.ts";
+import { lazily, nonBlank, onRun, pairs, wholeNumber, withCaps } from "./arguments.ts";
 
 /** A command that loads a workflow. */
 function onWorkflow(program: Command, name: string, description: string): Command {
@@ -81,11 +81,11 @@ export function declareStarting(program: Command): void {
     .option(...DETACH)
     .action(lazily(async () => (await runs()).continueRun));
   for (const [name, description] of [
-    ["fork", "make a new run from a checkpoint"],
+    ["fork", "make a new run from a checkpoint or a step"],
     ["rewind", "fork a run that has ended, and archive it"],
   ] as const) {
     onRun(program, name, description)
-      .argument("[target]", "NODE, NODE@VISIT or @ORDINAL")
+      .argument("[target]", name === "fork" ? "NODE, NODE@VISIT, @ORDINAL or step:N" : "NODE, NODE@VISIT or @ORDINAL")
       .option("--list", "list the checkpoints")
       .action(lazily(async () => (await forks())[name]));
   }
@@ -108,6 +108,7 @@ export function declareWork(program: Command): void {
   onRun(program, "path", "print a run's workspace").action(lazily(async () => (await work()).path));
   onRun(program, "diff", "print what a run has changed so far")
     .option("--stat", "only a summary")
+    .option("--step <step>", "only what this step changed", wholeNumber(1))
     .action(lazily(async () => (await work()).diff));
   onRun(program, "apply", "bring a run's work into your checkout; on a conflict, change nothing")
     .option("--undo", "put back the files that the last apply of this run changed")

@@ -78,9 +78,9 @@ function splitText(command: Command, tokens: readonly Token[]): Token[] | { ambi
     const isInText = start !== -1 && index > start;
     if (token.kind !== "option") return token.kind === "separator" && isInText;
     if (PRINTS_AND_EXITS.test(token.argument)) return start === -1 ? token.option !== undefined : !isQuoted;
-    // --verbose has no effect on `steer` or `answer`, so there it is probably part of the text.
+    // --verbose has no effect on `steer`, `answer` or `undo`, so there it is probably part of the text.
     const isIdle =
-      token.option?.long === "--verbose" && /^(?:steer|answer)$/.test(command.name()) && start !== -1 && !isQuoted;
+      token.option?.long === "--verbose" && /^(?:steer|answer|undo)$/.test(command.name()) && start !== -1 && !isQuoted;
     // Beside a quoted text an unknown option is a typo, which commander refuses with the nearest name.
     return (!token.option && !isQuoted) || isIdle || (isInText && !isOneText);
   });

@@ -1,6 +1,6 @@
-import { type DiffLine, diffOfCall, linesFor, marginOf, subjectOf } from "@fabro/format";
+import { type DiffLine, diffOfCall, linesFor, marginOf, stepLabel } from "@fabro/format";
 import type { Activity, JournalEvent, OpenCall, PropertiesOf, RunState } from "@fabro/protocol";
-import { callOf, plural, wasCut, workingDirectoryOf } from "@fabro/protocol";
+import { callOf, plural, subjectOf, wasCut, workingDirectoryOf } from "@fabro/protocol";
 import type { Span, Style } from "../output.ts";
 import { clip, firstRows, hanging, linesOf, paragraph, type Row, widthOf } from "./cells.ts";
 
@@ -8,7 +8,7 @@ import { clip, firstRows, hanging, linesOf, paragraph, type Row, widthOf } from 
 export type Entry = (width: number) => Row[];
 
 const MAX_ROWS = { thinking: 4, steer: 12, diff: 24, diffLine: 3, tool: 4, command: 20 };
-const DIFF_MARKS: Record<DiffLine["kind"], [mark: string, style: Style]> = {
+export const DIFF_MARKS: Record<DiffLine["kind"], [mark: string, style: Style]> = {
   added: ["+ ", "green"],
   removed: ["- ", "red"],
   context: ["  ", "dim"],
@@ -39,12 +39,15 @@ function outputRows(margin: string, output: string, maxRows: number, width: numb
   return [...skipped, ...lines.slice(skipped.length - maxRows)].map((line) => clip(rowOf(line), width));
 }
 
-function ofCall(call: OpenCall, result: PropertiesOf<"agent.tool.completed">, layout: Layout): Entry {
+function ofCall(call: OpenCall, result: PropertiesOf<"agent.tool.completed">, layout: Layout, step: string): Entry {
   const { margin, maxRows, state, verbose } = layout;
   const mark: Span = result.is_error ? ["✗ ", "red"] : ["✓ ", "green"];
   const inner: Span = [`${margin}  `, "dim"];
   return (width) => {
-    const title = clip([[margin, "dim"], mark, ...callTitle(call, state)], width);
+    const title: Row = [
+      ...clip([[margin, "dim"], mark, ...callTitle(call, state)], width - step.length),
+      [step, "dim"],
+    ];
     const diff = result.is_error ? [] : diffOfCall(call.arguments);
     const changes = diff.slice(0, maxRows.diff).flatMap(({ kind, text }) => {
       const [sign, style] = DIFF_MARKS[kind];
@@ -98,7 +101,7 @@ export function entryFor(
       return event.parent_session_id === undefined ? ofReply(event.properties, layout) : undefined;
     case "agent.tool.completed": {
       const call = callOf(activity, event);
-      return call && ofCall(call, event.properties, layout);
+      return call && ofCall(call, event.properties, layout, stepLabel(state.stages.get(event.stage_id ?? "")));
     }
     case "command.completed":
       return (width) => outputRows(margin, event.properties.output, maxRows.command, width);

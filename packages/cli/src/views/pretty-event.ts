@@ -1,5 +1,4 @@
-import { subjectOf } from "@fabro/format";
-import { excerpt, formatDuration, formatUsd, type WatchedEvent } from "@fabro/protocol";
+import { excerpt, formatDuration, formatUsd, subjectOf, type WatchedEvent } from "@fabro/protocol";
 import type { Span, Style } from "../output.ts";
 
 const MAX_VALUE_LENGTH = 120;

@@ -1,7 +1,9 @@
-import { formatDuration, lastBytes, messageOf, shellQuote } from "@fabro/protocol";
+import type { Writing } from "@fabro/agent";
+import { formatDuration, lastBytes, messageOf, type ProcessId, shellQuote } from "@fabro/protocol";
 import { asText, lookUp } from "@fabro/workflow/runtime";
 import { type AttemptResult, classify, failed, noVerdict } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
+import { stepPortOf } from "../undo/recorders.ts";
 import { checkOutput } from "./output.ts";
 import { processSiteOf, runScript } from "./processes.ts";
 
@@ -70,15 +72,22 @@ async function execute(stage: StageContext, timeoutMs: number): Promise<AttemptR
     input === undefined
       ? command
       : `eval ${shellQuote(command)} < <(printf %s ${shellQuote(asText(input).replaceAll("\0", ""))})`;
+  const steps = stepPortOf(stage);
+  let writing: Writing | undefined;
+  const announce = async (process: ProcessId): Promise<void> => {
+    const properties = { script, command, language, timeout_ms: timeoutMs, ...process };
+    reporter.emit({ event: "command.started", properties });
+    writing = steps?.beginWriting();
+    await writing?.ready;
+  };
   try {
-    const result = await runScript(run, processSiteOf(stage), { script: whole, timeoutMs, signal }, (process) => ({
-      event: "command.started",
-      properties: { script, command, language, timeout_ms: timeoutMs, ...process },
-    }));
+    const result = await runScript(run, processSiteOf(stage), { script: whole, timeoutMs, signal }, announce);
     reporter.emit({ event: "command.completed", properties: result });
     return undefined;
   } catch (error) {
     signal.throwIfAborted();
     return { ...failed(messageOf(error)), retry: "error" };
+  } finally {
+    writing?.end();
   }
 }

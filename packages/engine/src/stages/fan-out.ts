@@ -130,8 +130,8 @@ async function runBranch(
 ): Promise<void> {
   const { run, progress } = stage;
   const { lane } = branch;
-  if (!branch.startedAt) {
-    const directory = isolation && (await isolation.create(index, progress.fanOut?.baseSha ?? ""));
+  if (!branch.startedAt || branch.lacksWorkingTree) {
+    const directory = await isolation?.create(index, progress.fanOut?.baseSha ?? "", branch.lacksWorkingTree);
     run.reporter.emit({
       ...scopeOfBranch(stage, branch),
       event: "parallel.branch.started",

@@ -17,7 +17,13 @@ import { untilAborted } from "@fabro/system";
 import { RunFailure } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
 import type { JoinedBranch } from "../state/lane.ts";
-import { helperEnvironment, workspaceOf, workspaceOptionsOf } from "../workspace/open-workspace.ts";
+import { closeRecorders } from "../undo/recorders.ts";
+import {
+  helperEnvironment,
+  restoreInheritedSteps,
+  workspaceOf,
+  workspaceOptionsOf,
+} from "../workspace/open-workspace.ts";
 
 const RANKS = ["succeeded", "partially_succeeded", "failed", "skipped"];
 
@@ -59,13 +65,15 @@ export class Isolation {
     return this.#step(() => captureBranch(branch, message, run.spec.settings.git_author));
   }
 
-  create(index: number, commit: string): Promise<string> {
+  create(index: number, commit: string, isInherited = false): Promise<string> {
     const { run, signal } = this.#stage;
     const [branch, parent] = [this.#branch(index), this.#parent];
     return this.#step(async () => {
       await untilAborted(run.copies.ready(), signal);
+      await closeRecorders(run, [basename(branch.directory)]);
       await removeIsolatedBranch(branch);
       await createWorkspace(branch, { ...workspaceOptionsOf(run), base: commit, commit, parent });
+      if (isInherited) await restoreInheritedSteps(run, branch, basename(branch.directory));
       await startCopies(branch.copyPlace(parent.directory), { env: helperEnvironment(run), signal }).ready();
       mkdirSync(workingDirectoryOf(run.spec, branch.directory), { recursive: true });
       return branch.directory;
@@ -76,6 +84,7 @@ export class Isolation {
   remove(index: number, mayBeChosen: boolean): Promise<void> {
     const branch = this.#branch(index);
     return this.#step(async () => {
+      await closeRecorders(this.#stage.run, [basename(branch.directory)]);
       if (branch.hasState) await moveRefsToParent(branch, this.#parent);
       const left = mayBeChosen && branch.hasState ? await this.#leftoversOf(branch) : [];
       if (left.length === 0) return removeIsolatedBranch(branch);

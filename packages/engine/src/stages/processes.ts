@@ -1,6 +1,6 @@
 import type { ToolEnvironment } from "@fabro/agent";
 import { pushGuardOf, relocateEnvironment, type Workspace, withoutRepositoryVariables } from "@fabro/git";
-import type { CommandResult, Environment, EventDraft, ProcessId, Reporter } from "@fabro/protocol";
+import type { CommandResult, Environment, ProcessId, Reporter } from "@fabro/protocol";
 import { HeadTailBuffer, workingDirectoryOf } from "@fabro/protocol";
 import { LOCAL, processEnvironment, StageProcesses, type StreamName, WatchedOutput } from "@fabro/sandbox";
 import { createFetch } from "@fabro/system";
@@ -87,12 +87,12 @@ export async function withToolEnvironment<Result>(
   }
 }
 
-/** Runs a script once the event that `started` makes is synced, streaming its output to watchers and to its log. */
+/** Runs a script once the events that `announce` emits are synced, streaming its output to watchers and to its log. */
 export async function runScript(
   run: RunContext,
   site: ProcessSite,
   request: { script: string; timeoutMs: number; signal: AbortSignal },
-  started: (process: ProcessId) => EventDraft,
+  announce: (process: ProcessId) => Promise<void> | void,
 ): Promise<CommandResult> {
   const { reporter, name } = site;
   const output = new HeadTailBuffer(MAX_OUTPUT_BYTES);
@@ -105,8 +105,8 @@ export async function runScript(
     processes.run({
       ...request,
       killGraceMs: KILL_GRACE_MS,
-      announce(process) {
-        reporter.emit(started(process));
+      async announce(process) {
+        await announce(process);
         return reporter.synced();
       },
       onOutput(stream, delta) {

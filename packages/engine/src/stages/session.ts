@@ -7,6 +7,8 @@ import { agentOf, fillScriptFrom } from "@fabro/workflow/runtime";
 import { threadOf } from "../prompts/fidelity.ts";
 import { corrections } from "../prompts/preamble.ts";
 import type { StageContext } from "../run-context.ts";
+import { stepPortOf } from "../undo/recorders.ts";
+import { runUndoably } from "../undo/undo-steps.ts";
 import { sandboxAt } from "../workspace/sandbox.ts";
 import { loadSecrets } from "../workspace/secrets.ts";
 import { statusFileStamp } from "./output.ts";
@@ -72,6 +74,8 @@ export function runSession(
     date: (state.startedAt ?? progress.startedAt).slice(0, 10),
     hasTools: node.kind === "agent",
     guard: guardOf(stage),
+    steps: stepPortOf(stage),
+    undoably: (work) => runUndoably(stage, given.toolEnvironment.processes, given.signal, work),
     corrections: () => corrections(run.steering.history(progress.id)),
     external: program && {
       program,

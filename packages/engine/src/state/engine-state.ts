@@ -2,6 +2,7 @@ import { applyToConversation, continuationOf, emptyConversation, initialRetrySta
 import type { HookDecision, Outcome, PropertiesOf, RunEvent, RunSpec } from "@fabro/protocol";
 import { applyToBranches, GraphIndex, parseStageSelector, stageScopeOf } from "@fabro/protocol";
 import { initialContext, keysAfter, keysFromInside, survivesRestart } from "./context.ts";
+import { cutConversation, keepForUndo } from "./cut-conversation.ts";
 import { type Lane, lanesInside, newLane, type StageProgress, type StageRecord } from "./lane.ts";
 import { applyToRequests, type OpenRequests } from "./lost-requests.ts";
 import { branchesOf, childLaneOf, joinedBranches, losingBranchNodes } from "./sub-lanes.ts";
@@ -13,6 +14,9 @@ const MAX_HISTORY_STAGES = 128;
 export interface EngineState {
   graph: GraphIndex;
   isDryRun: boolean;
+  /** Only a run with a workspace has snapshots to undo with. */
+  hasUndo: boolean;
+  isFork: boolean;
   startedAt?: string;
   hasWorkspace: boolean;
   preparedSteps: number;
@@ -50,6 +54,8 @@ export function initialEngineState(runId: string, spec: RunSpec): EngineState {
     ...counters,
     graph,
     isDryRun: spec.settings.dry_run === true,
+    hasUndo: spec.workspace !== undefined,
+    isFork: spec.fork_source_ref?.kind === "fork",
     hasWorkspace: false,
     trunk,
     lanes: new Map([["", trunk]]),
@@ -77,8 +83,12 @@ export function applyToEngineState(state: EngineState, event: RunEvent): void {
     lane.resumed = false;
   } else if (event.event === "stage.retrying" && step.at === "retrying") {
     step.until = Date.parse(event.ts) + event.properties.delay_ms;
-  } else if (step.at !== "entering" && step.at !== "routing" && step.stage.id === event.stage_id) {
-    applyInStage(state, lane, step.stage, event);
+  } else if (step.at !== "entering" && step.stage.id === event.stage_id) {
+    const { stage } = step;
+    // An undo that a failure cut short is finished when the run is resumed, before its stage starts again.
+    if (event.event === "undo.completed")
+      cutConversation(stage, event.properties.from_step, (kept) => applyInStage(state, lane, stage, kept));
+    if (step.at !== "routing" || event.event === "undo.completed") applyInStage(state, lane, stage, event);
   }
 }
 
@@ -114,7 +124,10 @@ function applyToRun(state: EngineState, event: RunEvent): void {
       for (const lane of state.lanes.values()) {
         lane.resumed = lane.step.at !== "stage";
         if (lane.step.at === "stage") resetLimits(lane.step.stage);
-        if (lane.step.at !== "entering") applyToBranches(lane.step.stage.fanOut?.branches ?? [], event);
+        const branches = (lane.step.at !== "entering" && lane.step.stage.fanOut?.branches) || [];
+        applyToBranches(branches, event);
+        if (event.event === "run.submitted" && state.isFork)
+          for (const branch of branches) branch.lacksWorkingTree = branch.directory !== undefined;
         // A question that the end of the run closed is asked again.
         if (lane.step.at === "stage" && lane.step.stage.questionWasInterrupted) lane.step.stage.questionId = undefined;
       }
@@ -125,8 +138,10 @@ function applyToRun(state: EngineState, event: RunEvent): void {
         step.at === "stage" && step.stage.id === event.parallel_group_id ? [step.stage] : [],
       );
       const branches = forks[0]?.fanOut?.branches ?? [];
-      const lane = branches[event.properties.index]?.lane;
-      if (!lane) return;
+      const branch = branches[event.properties.index];
+      if (!branch) return;
+      const { lane } = branch;
+      branch.lacksWorkingTree = false;
       applyToBranches(branches, event);
       if (event.event === "parallel.branch.started") {
         lane.directory = event.properties.directory ?? lane.directory;
@@ -185,7 +200,14 @@ function startStage(
 
   const { nodeId, visit = 1 } = parseStageSelector(id);
   const via = step.at === "entering" ? step.via : step.stage.via;
-  const blank = { workedMs: 0, resumes: 0, unfinishedStarts: 0, conversation: emptyConversation(), replies: [] };
+  const blank = {
+    workedMs: 0,
+    resumes: 0,
+    unfinishedStarts: 0,
+    conversation: emptyConversation(),
+    events: [],
+    replies: [],
+  };
   const stage: StageProgress = { ...blank, id, nodeId, visit, index, attempt, startedAt: ts, via };
   if (step.at !== "entering") forgetLanesInside(state, step.stage);
   if (attempt === 1) lane.counts.entries.set(nodeId, (lane.counts.entries.get(nodeId) ?? 0) + 1);
@@ -205,6 +227,7 @@ function startStage(
 
 function applyInStage(state: EngineState, lane: Lane, stage: StageProgress, event: RunEvent): void {
   applyToConversation(stage.conversation, event);
+  if (state.hasUndo) keepForUndo(stage, event);
   // Events of sub-agents and of single tool calls affect only the conversation, not the stage.
   if (event.parent_session_id !== undefined || event.tool_call_id !== undefined) return;
   switch (event.event) {

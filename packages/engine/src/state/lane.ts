@@ -5,6 +5,7 @@ import type {
   CommandResult,
   EdgeAttributes,
   PropertiesOf,
+  RunEvent,
   Scope,
   StageResult,
 } from "@fabro/protocol";
@@ -13,6 +14,8 @@ import type { Context } from "./context.ts";
 export interface Branch extends BranchState {
   lane: Lane;
   firstNodeId: string;
+  /** A fork inherited it while it was under way, so its working tree is yet to be made. */
+  lacksWorkingTree?: boolean;
 }
 
 /** How far one attempt at a stage has come. */
@@ -30,6 +33,8 @@ export interface StageProgress {
   resumes: number;
   session?: { id: string; properties: PropertiesOf<"agent.session.started">; inputs: number; ended: boolean };
   conversation: Conversation;
+  /** What the conversation was folded from, for an undo to cut. */
+  events: RunEvent[];
   /** Every final reply, also those before a repair turn. */
   replies: string[];
   /** The last reply hit the token limit, so the next reply continues it. */

@@ -12,6 +12,7 @@ import { runGate } from "../stages/gate.ts";
 import { runModelStage } from "../stages/model-stage.ts";
 import { runConditional, runNoOp, runWait } from "../stages/simple.ts";
 import type { Lane, StageProgress } from "../state/lane.ts";
+import { withSnapshots } from "../undo/recorders.ts";
 
 const DEFAULT_MAX_VISITS = 500;
 const DRY_RUN_MAX_VISITS = 10;
@@ -20,9 +21,9 @@ const DRY_RUN_MAX_VISITS = 10;
 const HANDLERS: Record<NodeKind, (stage: StageContext) => Promise<AttemptResult>> = {
   start: runNoOp,
   exit: runNoOp,
-  agent: runModelStage,
-  prompt: runModelStage,
-  command: runCommandStage,
+  agent: (stage) => withSnapshots(stage, () => runModelStage(stage)),
+  prompt: (stage) => withSnapshots(stage, () => runModelStage(stage)),
+  command: (stage) => withSnapshots(stage, () => runCommandStage(stage)),
   human: runGate,
   conditional: runConditional,
   wait: runWait,

@@ -1,12 +1,10 @@
 import { commitCheckpoint } from "@fabro/git";
-import { excerpt, messageOf, notice } from "@fabro/protocol";
+import { excerpt, MAX_FILES_LISTED, messageOf, notice } from "@fabro/protocol";
 import { RunFailure } from "../results.ts";
 import { type RunContext, scopeOf } from "../run-context.ts";
 import type { StageRecord } from "../state/lane.ts";
 import { workspaceOf } from "./open-workspace.ts";
 import { loadSecrets, secretsReady } from "./secrets.ts";
-
-const MAX_FILES_LISTED = 1000;
 
 /** By run, the files with secrets that a notice has already named. */
 const named = new WeakMap<RunContext["spec"], Set<string>>();

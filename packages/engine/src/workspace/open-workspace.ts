@@ -10,6 +10,7 @@ import {
   refreshWorkspace,
   removeLinkedRecords,
   reopenWorkspace,
+  restoreInherited,
   restorePrivateDirectory,
   uncommittedFilesIn,
   Workspace,
@@ -98,10 +99,11 @@ async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git): P
     treeWithSecrets: git.tree_with_secrets,
     clean: git.clean,
   });
+  const isFromStep = !wasLost && (await restoreInheritedSteps(run, workspace, ""));
   mkdirSync(workingDirectoryOf(spec), { recursive: true });
 
   await warnOfIgnoredStart(run, workspace, relative(checkout.directory, spec.source_directory));
-  if (wasLost || git.start_sha) await warnOfSubmodules(run, workspace);
+  if (wasLost || (git.start_sha && !isFromStep)) await warnOfSubmodules(run, workspace);
   warnOfOutwardLinks(run, workspace);
   if (uncommitted.length > 0) {
     const message = `The run starts from a commit of your uncommitted files. A merge or push of the run's branch therefore includes: ${excerpt(uncommitted.join(", "), 200)}`;
@@ -122,6 +124,16 @@ async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git): P
   if (leftBehind.length === 0) return;
   const message = `These git-ignored paths were not copied: ${excerpt(leftBehind.join(", "), 400)}. List any that the run needs under [run.workspace] copy.`;
   reporter.emit(notice("info", "ignored_not_copied", message));
+}
+
+/** For a fork from a step: brings a new working tree to its newest inherited snapshot, if it has one. */
+export async function restoreInheritedSteps(run: RunContext, workspace: Workspace, name: string): Promise<boolean> {
+  const snapshot = run.runState.steps.snapshots.get(name)?.newest;
+  if (snapshot === undefined) return false;
+  const lacking = excerpt((await restoreInherited(workspace, snapshot)).join(", "), 400);
+  const message = `No snapshot holds these files, so they are not as the source run had them: ${lacking}`;
+  if (lacking) run.reporter.emit(notice("warn", "files_not_restored", message));
+  return true;
 }
 
 /** Updates the workspace's copy of the user's branches and git settings. A failure only warns. */

@@ -11,10 +11,9 @@ export async function prepare(run: RunContext, signal: AbortSignal): Promise<voi
     const fail = (cause: string): RunFailure =>
       new RunFailure(`The prepare step \`${excerpt(script, 80)}\` ${cause}`, "bootstrap_failed");
     const site = { cwd: workingDirectoryOf(spec), name: `prepare@${index + 1}`, reporter };
-    const result = await runScript(run, site, { script, timeoutMs: timeout_ms, signal }, (process) => ({
-      event: "prepare.started",
-      properties: { index, script, ...process },
-    })).catch((error: unknown) =>
+    const result = await runScript(run, site, { script, timeoutMs: timeout_ms, signal }, (process) =>
+      reporter.emit({ event: "prepare.started", properties: { index, script, ...process } }),
+    ).catch((error: unknown) =>
       Promise.reject(signal.aborted ? signal.reason : fail(`could not start: ${messageOf(error)}`)),
     );
     reporter.emit({ event: "prepare.completed", properties: { ...result, index } });

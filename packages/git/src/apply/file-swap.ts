@@ -3,7 +3,6 @@ import {
   lchownSync,
   mkdirSync,
   mkdtempSync,
-  readdirSync,
   renameSync,
   rmdirSync,
   rmSync,
@@ -14,17 +13,13 @@ import {
 import { dirname, join } from "node:path";
 import { FabroError, messageOf } from "@fabro/protocol";
 import { isInside } from "@fabro/system";
-import { statOf, withParents } from "../files.ts";
+import { holdsFiles, statOf, withParents } from "../files.ts";
 import type { Contents } from "./contents.ts";
 
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 const versionOf = (stats: Stats | undefined): string =>
   stats && !stats.isDirectory() ? `${stats.ino} ${stats.size} ${stats.mtimeMs}` : "";
-
-function holdsFiles(path: string): boolean {
-  return !statOf(path)?.isDirectory() || readdirSync(path).some((name) => holdsFiles(join(path, name)));
-}
 
 /**
  * Changes many files atomically. New contents are staged first, so a full disk fails before any file has changed.

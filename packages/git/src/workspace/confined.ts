@@ -1,5 +1,15 @@
 // A sandboxed run can put a link anywhere in its workspace, at any moment. These operations follow none.
-import { closeSync, constants, existsSync, fstatSync, mkdirSync, openSync, readdirSync, readFileSync } from "node:fs";
+import {
+  closeSync,
+  constants,
+  existsSync,
+  fchmodSync,
+  fstatSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+} from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { statOf, writeAtomic } from "../files.ts";
 
@@ -73,6 +83,10 @@ export class ConfinedDirectory {
 
   write(path: string, data: string | Uint8Array): void {
     this.use(path, (pinned) => writeAtomic(pinned, data), { makeParents: true });
+  }
+
+  chmod(path: string, permissions: number): void {
+    this.use(path, (pinned) => withOpen(pinned, 0, (file) => fchmodSync(file, permissions)));
   }
 
   names(): string[] {

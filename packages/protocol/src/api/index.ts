@@ -4,3 +4,4 @@ export * from "./openapi.ts";
 export * from "./queries.ts";
 export * from "./reports.ts";
 export * as routeSchemas from "./route-schemas.ts";
+export * from "./steps.ts";

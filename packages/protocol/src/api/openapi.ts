@@ -10,6 +10,7 @@ import * as api from "./messages.ts";
 import * as reports from "./reports.ts";
 import * as routeSchemas from "./route-schemas.ts";
 import { endpointOf, ROUTES, type Route, type RouteId } from "./routes.ts";
+import * as steps from "./steps.ts";
 
 const byName = { ...routeSchemas };
 
@@ -69,6 +70,7 @@ export function openApiDocument(): object {
     ...shapes,
     ...api,
     ...reports,
+    ...steps,
     ...sessions,
     Graph,
     RunSpec,

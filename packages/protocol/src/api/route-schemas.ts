@@ -9,6 +9,7 @@ export * from "../events/event-unions.ts";
 export * from "./messages.ts";
 export * from "./queries.ts";
 export * from "./reports.ts";
+export * from "./steps.ts";
 
 export const RunListQuery = PageQuery.extend(ListQuery.shape);
 export const OpenApiDocument = z.looseObject({ openapi: z.string() });

@@ -32,7 +32,7 @@ const SESSION = "/api/v1/sessions/{session}";
 const CHANGE = { json: "RunStatusBody", errors: ["wrong_run_state"] } as const;
 const FORK = {
   body: "ForkRequest",
-  errors: ["checkpoint_not_found", "wrong_run_state", "no_workspace", "git_failed"],
+  errors: ["checkpoint_not_found", "step_not_found", "wrong_run_state", "no_workspace", "git_failed"],
 } as const;
 const UNREACHABLE = ["run_not_steerable", "no_such_stage", "cli_agent_not_steerable"] as const;
 
@@ -116,7 +116,7 @@ export const ROUTES = {
     status: 201,
     json: "RunStatusBody",
   },
-  forkRun: { at: `POST ${RUN}/fork`, summary: "Create a run from a checkpoint", ...FORK, json: "ForkResult" },
+  forkRun: { at: `POST ${RUN}/fork`, summary: "Create a run from a checkpoint or a step", ...FORK, json: "ForkResult" },
   rewindRun: {
     at: `POST ${RUN}/rewind`,
     summary: "Fork a run and archive it. 207 if only the fork was made",
@@ -209,6 +209,28 @@ export const ROUTES = {
     body: "InterruptRequest",
     status: 202,
     errors: [...UNREACHABLE, "no_active_steerable_session"],
+  },
+  listSteps: { at: `GET ${RUN}/steps`, summary: "Every step, and the files that it changed", list: "StepSummary" },
+  getStepDiff: {
+    at: `GET ${RUN}/steps/{step}/diff`,
+    summary: "What one step changed, as a patch",
+    query: "StepDiffQuery",
+    media: "text/plain",
+    errors: ["step_not_found", "no_workspace", "git_failed"],
+  },
+  undo: {
+    at: `POST ${RUN}/undo`,
+    summary: "Take back steps, with their files. An existing id returns its receipt",
+    body: "UndoRequest",
+    status: 202,
+    json: "UndoReceipt",
+    errors: ["step_not_found", "undo_conflict", "undo_unavailable", "queue_full", "git_failed"],
+  },
+  getUndo: {
+    at: `GET ${RUN}/undos/{undo}`,
+    summary: "An undo's receipt",
+    json: "UndoReceipt",
+    errors: ["undo_not_found"],
   },
   listQuestions: {
     at: `GET ${RUN}/questions`,

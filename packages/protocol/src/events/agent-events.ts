@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { StepNumber } from "./step-events.ts";
 import { Count, ProcessId, ReplyPart, Tokens } from "./values.ts";
 
 const Text = z.string();
@@ -60,6 +61,8 @@ export const agentEvents = {
     content: z.array(ReplyPart),
     stop_reason: Text,
     tool_call_count: Count,
+    /** Absent for a sub-agent or a hook. Several messages of an external agent may be one step. */
+    step: StepNumber.optional(),
     ...Billed,
   }),
   /** Spending that led to no reply of its own. */

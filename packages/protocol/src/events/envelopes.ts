@@ -2,6 +2,7 @@ import * as z from "zod";
 import { describeIssues } from "../errors.ts";
 import { SpendingCaps } from "../spec/agent-settings.ts";
 import { type JournalEvent, LiveEvent, WorkerEvent } from "./events.ts";
+import { UndoOrder } from "./step-events.ts";
 import { Actor, Answer, Count, ProcessId, Steer } from "./values.ts";
 
 export const PROTOCOL_VERSION = 1;
@@ -34,6 +35,7 @@ export const ControlMessage = z.discriminatedUnion("type", [
   Steer.extend({ type: z.literal("run.steer"), actor: Actor }),
   z.object({ type: z.literal("run.steer.withdraw"), steer_id: z.string(), actor: Actor }),
   z.object({ type: z.literal("run.interrupt"), actor: Actor, stage: z.string().optional() }),
+  UndoOrder.extend({ type: z.literal("run.undo"), actor: Actor, stage: z.string() }),
   z.object({
     type: z.literal("interview.answer"),
     qid: z.string(),
@@ -62,6 +64,8 @@ export function controlsFor(event: JournalEvent): ControlMessage[] {
       return [{ type: "run.steer", ...event.properties, actor }];
     case "run.interrupt":
       return event.properties.stage_ids.map((stage) => ({ type: "run.interrupt", stage, actor }));
+    case "run.undo":
+      return [{ type: "run.undo", ...event.properties, stage: event.stage_id ?? "", actor }];
     case "interview.completed": {
       const { question_id: qid, choice: answer, note } = event.properties;
       return [{ type: "interview.answer", qid, answer, note, actor }];

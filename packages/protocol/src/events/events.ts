@@ -2,6 +2,7 @@ import * as z from "zod";
 import { HookDecision, HookEvent, SpendingCaps } from "../spec/agent-settings.ts";
 import { JoinPolicy, LauncherSettings, NodeKind, RunSpec } from "../spec/run-spec.ts";
 import { agentEvents } from "./agent-events.ts";
+import { StepNumber, stepEvents, UndoOrder } from "./step-events.ts";
 import {
   Actor,
   Answer,
@@ -98,6 +99,7 @@ const supervisorEvents = {
   "run.unpause.requested": SpendingCaps.extend({ action: z.literal("unpause") }),
   "run.steer": Steer,
   "run.interrupt": z.object({ stage_ids: Strings }),
+  "run.undo": UndoOrder,
   /** Behind a launcher, the process is the launcher's command. */
   "worker.started": ProcessId.partial(),
   /** A worker behind a launcher has answered. The process is on its host. */
@@ -214,10 +216,12 @@ const workerEvents = {
     command: z.string(),
     language: z.string(),
     timeout_ms: z.number().optional(),
+    step: StepNumber.optional(),
     ...ProcessId.partial().shape,
   }),
   "command.completed": CommandResult,
 
+  ...stepEvents,
   ...agentEvents,
   "agent.steering.attached": None,
   "agent.steering.detached": None,

@@ -5,4 +5,5 @@ export * from "./envelopes.ts";
 export * from "./event-unions.ts";
 export * from "./events.ts";
 export * from "./journal-line.ts";
+export * from "./step-events.ts";
 export * from "./values.ts";

@@ -65,7 +65,7 @@ export type ProcessId = z.infer<typeof ProcessId>;
 export const SteerKind = z.enum(["append", "interrupt", "follow_up"]);
 export type SteerKind = z.infer<typeof SteerKind>;
 
-export const DropReason = z.enum(["queue_full", "run_ended", "withdrawn"]);
+export const DropReason = z.enum(["queue_full", "run_ended", "withdrawn", "undo_refused"]);
 export type DropReason = z.infer<typeof DropReason>;
 
 export const Steer = z.object({

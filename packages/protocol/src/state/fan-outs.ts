@@ -4,6 +4,8 @@ import { branchId, fanOutIdOf } from "../ids.ts";
 
 export interface BranchState {
   startedAt?: string;
+  /** Its own working tree, if it is isolated. */
+  directory?: string;
   /** With an `error`, the branch is halted until the run is resumed. */
   result?: BranchResult;
 }
@@ -33,8 +35,8 @@ export function applyToBranches(branches: readonly BranchState[], event: EventDr
   if (event.event === "parallel.branch.started" || event.event === "parallel.branch.completed") {
     const branch = branches[event.properties.index];
     if (!branch) return;
-    if (event.event === "parallel.branch.started") branch.startedAt = event.ts;
-    else branch.result = event.properties;
+    if (event.event === "parallel.branch.completed") branch.result = event.properties;
+    else Object.assign(branch, { startedAt: event.ts, directory: event.properties.directory });
   } else if (event.event === "run.resumed" || event.event === "run.submitted") {
     // Before `run.submitted` come the events that a fork or a continuation inherits.
     for (const branch of branches) if (branch.result?.error) branch.result = undefined;
@@ -60,6 +62,14 @@ export function applyToFanOuts(fanOuts: FanOuts, event: EventDraft & { ts: strin
 export function enclosingPaths(fanOuts: FanOuts, path: string): string[] {
   const parent = path === TRUNK ? undefined : fanOuts.get(fanOutIdOf(path))?.path;
   return parent === undefined ? [path] : [path, ...enclosingPaths(fanOuts, parent)];
+}
+
+/** The directory name of the innermost isolated branch around `scope`, or "" for the run's own workspace. */
+export function workingTreeOf(fanOuts: FanOuts, scope: Scope): string {
+  const directories = enclosingPaths(fanOuts, pathOf(scope)).map(
+    (path) => fanOuts.get(fanOutIdOf(path))?.branches[Number(path.split(":").at(-1))]?.directory,
+  );
+  return directories.find(Boolean)?.split("/").at(-1) ?? "";
 }
 
 function fanOutOn(fanOuts: FanOuts, path: string): FanOut | undefined {

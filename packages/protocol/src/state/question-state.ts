@@ -22,6 +22,7 @@ export interface Questions {
 function interruptsCall(event: RunEvent, { callId, scope: { stage_id = "" } }: QuestionState): boolean {
   if (callId === undefined) return false;
   if (event.event === "run.interrupt") return event.properties.stage_ids.includes(stage_id);
+  if (event.event === "undo.started") return event.stage_id === stage_id;
   if (event.event === "run.steer")
     return event.properties.kind === "interrupt" && selectorMatches(event.properties.stage ?? stage_id, stage_id);
   return event.event === "agent.tool.completed" && event.stage_id === stage_id && event.tool_call_id === callId;

@@ -8,9 +8,11 @@ import { applyToFanOuts, type FanOuts } from "./fan-outs.ts";
 import { applyToQuestions, type Questions } from "./question-state.ts";
 import { applyToStages, HOOK_SESSION, processIn, type StageState } from "./stage-state.ts";
 import { applyToLedger, emptyLedger, type SteerLedger } from "./steer-ledger.ts";
+import { applyToSteps, emptySteps, type Steps } from "./steps.ts";
+import { applyToUndos, type Undos } from "./undos.ts";
 
 /** What the supervisor, a worker and every client know about a run: a fold over its events. */
-export interface RunState extends Questions {
+export interface RunState extends Questions, Undos {
   runId: string;
   spec: RunSpec;
   createdAt: string;
@@ -55,6 +57,7 @@ export interface RunState extends Questions {
   filesChanged: Set<string>;
   models: Set<string>;
   steers: SteerLedger;
+  steps: Steps;
   billing: Billing;
 }
 
@@ -90,6 +93,9 @@ export function initialRunState(event: JournalEvent): RunState {
     filesChanged: new Set(),
     models: new Set(),
     steers: emptyLedger(),
+    steps: emptySteps(),
+    undos: new Map(),
+    owedUndos: new Set(),
     questions: new Map(),
     openQuestions: new Set(),
   };
@@ -105,6 +111,8 @@ export function applyEvent(state: RunState, event: RunEvent & { seq?: number }):
   applyLifecycle(state, event);
   applyToStages(state, event);
   applyToQuestions(state, event);
+  applyToSteps(state, event);
+  applyToUndos(state, event);
 }
 
 function applyLifecycle(state: RunState, event: RunEvent): void {
@@ -189,9 +197,14 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
       state.worker = processIn(event.properties);
       if (state.spec.settings.launcher) state.awaitsRemoteWorker = true;
       return;
+    // Before this come the events that a fork inherits, whose hooks and pauses were the source run's.
+    case "run.submitted":
+      state.hasRemoteWorker = state.awaitsRemoteWorker = state.pauseRequested = false;
+      state.loop = undefined;
+      state.sideProcesses.clear();
+      return;
     case "worker.connected":
     case "worker.stopped":
-    case "run.submitted":
       state.hasRemoteWorker = event.event === "worker.connected";
       state.awaitsRemoteWorker = false;
       return;

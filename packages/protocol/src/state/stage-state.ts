@@ -1,11 +1,12 @@
 import type { ActiveStage, StageStatus } from "../api/messages.ts";
 import { filesWrittenBy, stageScopeOf } from "../events/drafts.ts";
-import type { RunEvent, Scope } from "../events/events.ts";
+import type { PropertiesOf, RunEvent, Scope } from "../events/events.ts";
 import type { ProcessId } from "../events/values.ts";
 import { selectorMatches } from "../ids.ts";
 import type { NodeKind } from "../spec/run-spec.ts";
-
 import type { RunState } from "./run-state.ts";
+import type { StepState } from "./steps.ts";
+import { awaitsUndo } from "./undos.ts";
 
 export interface StageState {
   id: string;
@@ -14,6 +15,10 @@ export interface StageState {
   scope: Scope;
   status: StageStatus;
   startedAt: string;
+  /** The `stage.started` event of this attempt. */
+  startSeq: number;
+  /** The steps of this attempt, oldest first. */
+  steps: StepState[];
   durationMs?: number;
   /** Tool call id to tool name. */
   openTools: Map<string, string>;
@@ -37,15 +42,18 @@ export function processIn({ pid, start_time }: Partial<ProcessId>): ProcessId | 
 }
 
 export function applyToStages(state: RunState, event: RunEvent): void {
-  // Only the supervisor's own events set and clear a hold, so it and the worker see them in the same order.
+  // These are the supervisor's own events, so it and the worker see them in the same order.
   if (event.event === "run.interrupt") {
     for (const stage of state.activeStages) stage.held ||= event.properties.stage_ids.includes(stage.id);
-  } else if (event.event === "run.steer") {
+  } else if (event.event === "run.steer" && !awaitsUndo(state, event.properties.steer_id)) {
     const named = event.properties.stage;
     for (const stage of state.activeStages)
       stage.held &&= named === undefined ? stage.kind !== "agent" : !selectorMatches(named, stage.id);
   } else if (event.event === "stage.started") {
-    startStage(state, event, event.properties.handler_type);
+    startStage(state, event, event.properties);
+  } else if (event.event === "run.submitted") {
+    // The processes that a fork inherits are the source run's, which may still be using them.
+    for (const stage of state.stages.values()) stage.processes = [];
   }
 
   const stage = state.stages.get(event.stage_id ?? "");
@@ -116,8 +124,14 @@ export function applyToStages(state: RunState, event: RunEvent): void {
   }
 }
 
-function startStage(state: RunState, event: RunEvent, kind: NodeKind): void {
+function startStage(
+  state: RunState,
+  event: RunEvent,
+  { handler_type: kind, resumed }: PropertiesOf<"stage.started">,
+): void {
   const { stage_id: id = "", node_id: nodeId = "" } = event;
+  const earlierAttempt = state.stages.get(id);
+  const continued = resumed ? earlierAttempt : undefined;
   const stage: StageState = {
     id,
     nodeId,
@@ -125,13 +139,14 @@ function startStage(state: RunState, event: RunEvent, kind: NodeKind): void {
     scope: stageScopeOf(event),
     status: "running",
     startedAt: event.ts,
+    startSeq: continued?.startSeq ?? state.lastSeq,
+    steps: continued?.steps ?? [],
     openTools: new Map(),
     processes: [],
     held: false,
     retrying: false,
     subAgents: new Set(),
   };
-  const earlierAttempt = state.stages.get(id);
   if (earlierAttempt) state.activeStages.delete(earlierAttempt);
   state.stages.set(id, stage);
   state.activeStages.add(stage);

@@ -32,6 +32,7 @@ export function statusOf(state: RunState): RunStatus {
 /** Whether a worker would have something to do. */
 export function hasWork(state: RunState): boolean {
   const { kind } = statusOf(state);
+  if (kind === "paused" || kind === "blocked") return state.owedUndos.size > 0;
   return kind === "queued" || kind === "starting" || kind === "running";
 }
 

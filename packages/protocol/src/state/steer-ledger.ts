@@ -10,6 +10,8 @@ export interface SteerRecord extends Steer {
   queuedFor: Set<string>;
   /** Stages that the steer has been delivered to. */
   givenTo: string[];
+  /** The event that first delivered it. A worker does not know this. */
+  deliveredSeq?: number;
   /** The paths (see fan-outs.ts) on which no agent has received the steer yet. Empty if the steer names a stage. */
   awaitedBy: Set<string>;
   /** The paths on which some stage received the steer, and the paths that enclose them. */
@@ -32,7 +34,7 @@ export function emptyLedger(): SteerLedger {
 }
 
 /** `fanOuts` must have been given the event already. */
-export function applyToLedger(ledger: SteerLedger, fanOuts: FanOuts, event: EventDraft): void {
+export function applyToLedger(ledger: SteerLedger, fanOuts: FanOuts, event: EventDraft & { seq?: number }): void {
   const stage = event.stage_id ?? "";
   const update = (id: string, change: (steer: SteerRecord) => void): void => {
     const steer = ledger.all.get(id);
@@ -89,6 +91,7 @@ export function applyToLedger(ledger: SteerLedger, fanOuts: FanOuts, event: Even
       update(event.properties.steer_id, (steer) => {
         steer.queuedFor.delete(stage);
         steer.givenTo.push(stage);
+        steer.deliveredSeq ??= event.seq;
         steer.awaitedBy.delete(path);
         for (const around of enclosingPaths(fanOuts, path)) steer.reached.add(around);
       });

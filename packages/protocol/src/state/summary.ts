@@ -69,7 +69,7 @@ export function summaryOf(state: RunState, workerPid: number | null): RunSummary
     active_stages: activeStagesOf(state),
     open_questions: questionsForPeople(state).map(({ question }) => excerpt(question.question, 200)),
     failed_stages: [...state.failedNodes],
-    files_changed: state.filesChanged.size,
+    files_changed: state.steps.filesChanged ?? state.filesChanged.size,
   };
 }
 

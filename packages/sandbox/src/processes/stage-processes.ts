@@ -47,6 +47,8 @@ function readThrottle(): (length: number) => Promise<void> | undefined {
   };
 }
 
+const keyOf = ({ pid, start_time }: ProcessId): string => `${pid} ${start_time}`;
+
 export interface StageProcessOptions extends Pick<CommandInSandbox, "cwd" | "env" | "envInside" | "alsoReadable"> {
   sandbox: Sandbox;
   redactor: Redactor;
@@ -61,6 +63,8 @@ export class StageProcesses {
   readonly #options: StageProcessOptions;
   readonly #marker: string;
   readonly #lingering = new Set<HeldShell>();
+  /** The marker of each shell that was started. */
+  readonly #markers = new Map<string, string>();
   readonly #sweeps = new Set<Promise<void>>();
   #started = 0;
 
@@ -116,6 +120,16 @@ export class StageProcesses {
     return shell;
   }
 
+  /** Ends whatever these commands or programs left running. Ids from an earlier worker are skipped. */
+  async end(ids: readonly ProcessId[]): Promise<void> {
+    const markers = ids.flatMap((id) => this.#markers.get(keyOf(id)) ?? []);
+    if (markers.length === 0) return;
+    const keys = new Set(ids.map(keyOf));
+    const shells = [...this.#lingering].filter(({ id }) => keys.has(keyOf(id)));
+    await Promise.all(shells.map(({ id }) => endGroup(id, KILL_GRACE_MS)));
+    await endMarked(markers);
+  }
+
   async close(): Promise<void> {
     if (this.#started === 0) return;
     await Promise.all([...this.#lingering].map(({ id }) => endGroup(id, KILL_GRACE_MS)));
@@ -132,6 +146,7 @@ export class StageProcesses {
     const place = { cwd, env: { ...env, ...own, [PROCESS_MARKER]: marker }, envInside: inside, alsoReadable };
     const shell = await spawnHeldShell(sandbox, place, stdin);
     this.#lingering.add(shell);
+    this.#markers.set(keyOf(shell.id), marker);
     return { shell, marker };
   }
 

@@ -13,6 +13,7 @@ import { addPages, signInPage } from "./pages.ts";
 import { runHandlers } from "./run-routes.ts";
 import { sessionHandlers } from "./session-routes.ts";
 import { steeringHandlers } from "./steering-routes.ts";
+import { stepHandlers } from "./step-routes.ts";
 import { workHandlers } from "./work-routes.ts";
 
 const schemas = { ...routeSchemas };
@@ -36,6 +37,7 @@ function handlersFor(services: Services): Handlers {
     ...runHandlers(services),
     ...eventHandlers(services),
     ...steeringHandlers(services),
+    ...stepHandlers(services),
     ...workHandlers(services),
     ...sessionHandlers(services),
   };

@@ -37,7 +37,7 @@ export interface Services {
 export interface Request<Id extends RouteId = RouteId> {
   c: RequestContext;
   actor: Actor;
-  params: Record<"id" | "stage" | "path" | "steer" | "question" | "session" | "turn", string>;
+  params: Record<"id" | "stage" | "path" | "steer" | "step" | "undo" | "question" | "session" | "turn", string>;
   body(maxBytes?: number): Promise<BodyOf<Id>>;
   query(): QueryOf<Id>;
   /** The run that the path names. */

@@ -6,6 +6,7 @@ import { type Control, control } from "../requests/controls.ts";
 import { forkRun, rewindRun } from "../requests/forks.ts";
 import { deleteRun, freeCopies, setArchived, startRun } from "../requests/lifecycle.ts";
 import { resolveRun } from "../requests/resolve.ts";
+import { forkAfterStep } from "../requests/step-forks.ts";
 import { redactorFor, redactSpec } from "../runs/redact-spec.ts";
 import type { Run } from "../runs/run.ts";
 import { type Handlers, pageOf, type Request, type Services, written } from "./context.ts";
@@ -77,7 +78,10 @@ export function runHandlers({
     },
     continueRun: async ({ run, body, actor }) => statusBody(await continueRun(store, await run(), await body(), actor)),
     async forkRun({ run, body, actor }) {
-      const { checkpoint: _checkpoint, ...result } = await forkRun(store, await run(), await body(), actor);
+      const [source, request] = [await run(), await body()];
+      const ofStep = await forkAfterStep(store, source, request, actor);
+      if (ofStep) return ofStep;
+      const { checkpoint: _checkpoint, ...result } = await forkRun(store, source, request, actor);
       return result;
     },
     async rewindRun({ c, run, body, actor }) {

@@ -1,8 +1,8 @@
+import { mayHoldSecrets } from "@fabro/format";
 import { type ChangedFile, filesIn, workOf } from "@fabro/git";
 import type { FileChange, RunSummary } from "@fabro/protocol";
 
 const MAX_FILE_BYTES = 256 * 1024;
-const SENSITIVE = /(?:^|\/)(?:\.env[^/]*|id_rsa[^/]*|id_ed25519[^/]*|[^/]*\.(?:pem|key|p12))$/;
 
 async function describeFile({ work: { repo, prefix, base, tree }, path, change }: ChangedFile): Promise<FileChange> {
   const name = prefix + path;
@@ -10,7 +10,7 @@ async function describeFile({ work: { repo, prefix, base, tree }, path, change }
     isThere ? repo.bytes(["cat-file", "blob", `${treeish}:${path}`]) : Buffer.alloc(0);
   const sides = await Promise.all([read(base, change !== "added"), read(tree, change !== "deleted")]);
   const flags = {
-    sensitive: SENSITIVE.test(name),
+    sensitive: mayHoldSecrets(name),
     binary: sides.some((bytes) => bytes.includes(0)),
     truncated: sides.some(({ length }) => length > MAX_FILE_BYTES),
   };

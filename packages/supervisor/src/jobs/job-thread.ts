@@ -1,6 +1,13 @@
 // dist/job-thread.mjs: does one job for the supervisor. Arguments and results must be plain, cloneable data.
-import { checkWorkIsSaved, deleteWorkspace, freeUnchangedCopies, ignoredFilesOf } from "@fabro/git";
-import { FabroError, messageOf, type RunSummary } from "@fabro/protocol";
+import {
+  checkWorkIsSaved,
+  deleteWorkspace,
+  diffOfStep,
+  freeUnchangedCopies,
+  ignoredFilesOf,
+  inheritSnapshots,
+} from "@fabro/git";
+import { FabroError, messageOf, type RunSummary, type StepChange } from "@fabro/protocol";
 import { serveThread } from "@fabro/system";
 import { recordOf } from "../runs/run-record.ts";
 import { filesWithSizes } from "../storage/artifacts.ts";
@@ -22,6 +29,9 @@ const JOBS = {
   },
   freeCopies: (run: RunSummary): Promise<void> => freeUnchangedCopies(run, process.env),
   ignoredFiles: (run: RunSummary): Promise<string[]> => ignoredFilesOf(run, process.env),
+  inheritSnapshots: (source: RunSummary, fork: RunSummary): void => inheritSnapshots(source, fork, process.env),
+  stepDiff: async (run: RunSummary, changes: StepChange[], stat: boolean): Promise<Uint8Array<ArrayBuffer>> =>
+    new Uint8Array(await diffOfStep(run, changes, stat, process.env)),
 
   // These return encoded JSON, because a response may be too large to encode on the event loop.
   changedFiles: async (run: RunSummary, start: number, end: number): Promise<Uint8Array<ArrayBuffer>> =>

@@ -13,6 +13,8 @@ const JOB_DESCRIPTIONS: Record<keyof JobTable, string> = {
   deleteWorkspace: "Deleting the workspace",
   freeCopies: "Deleting the run's copies of ignored files",
   ignoredFiles: "Listing the run's ignored files",
+  inheritSnapshots: "Linking the source run's snapshots",
+  stepDiff: "Reading the step's changes",
   changedFiles: "Reading the run's changes",
   artifacts: "Listing the run's artifacts",
   record: "Reading the run's journal",

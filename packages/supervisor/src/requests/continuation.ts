@@ -5,8 +5,9 @@ import { redactorFor } from "../runs/redact-spec.ts";
 import type { Run } from "../runs/run.ts";
 import type { RunStore } from "../runs/run-store.ts";
 import { readInherited } from "../storage/run-files.ts";
-import { inheritedEvents } from "./forks.ts";
+import { inheritedEvents, type LaterEvents } from "./forks.ts";
 import { checkWorkspaceIsFree, untilWorkerExits } from "./lifecycle.ts";
+import { laterSnapshots } from "./step-forks.ts";
 
 const ADDS_TO_CONVERSATION = new Set([
   "agent.input",
@@ -71,13 +72,15 @@ export async function continueRun(store: RunStore, run: Run, request: ContinueRe
       { event: "run.queued", properties: {} },
     ];
     const spec = { ...run.state.spec, fork_source_ref: { source_run_id: run.id, seq, kind: "continue" } as const };
+    const [isInSibling, snapshotIn] = [inSibling(run, parallel_branch_id), laterSnapshots(run, seq, stage_id)];
+    const later: LaterEvents = (event) => snapshotIn(event) ?? (isInSibling(event) ? event : undefined);
     return store.create({
       runId,
       spec,
       env,
       ...readInherited(run.files),
       actor,
-      following: inheritedEvents(run, seq, own, { names: SETUP_EVENTS, later: inSibling(run, parallel_branch_id) }),
+      following: inheritedEvents(run, seq, own, { names: SETUP_EVENTS, later }),
     });
   });
 }

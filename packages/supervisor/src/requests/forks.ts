@@ -1,5 +1,15 @@
+import { dirname, join } from "node:path";
 import { workBaseAt } from "@fabro/git";
-import type { Actor, EventDraft, ForkRequest, ForkResult, JournalEvent, TimelineEntry } from "@fabro/protocol";
+import type {
+  Actor,
+  Environment,
+  EventDraft,
+  ForkRequest,
+  ForkResult,
+  JournalEvent,
+  RunSpec,
+  TimelineEntry,
+} from "@fabro/protocol";
 import { excerpt, FabroError, isFinished, notice, parseStageSelector, shortId } from "@fabro/protocol";
 import { ulid } from "ulid";
 import type { Run } from "../runs/run.ts";
@@ -24,23 +34,85 @@ function checkpointAt({ id, state: { checkpoints } }: Run, target: string | null
   );
 }
 
-/** Yields the events up to `lastSeq` that a new run starts from, then `own`. Undelivered steers are left out. */
+/** Picks events from after the point that a new run starts from. It is given each, in order. */
+export type LaterEvents = (event: JournalEvent) => EventDraft | undefined;
+
+/** Yields the events up to `lastSeq` that a new run starts from, then `own`. Steers not delivered by then are left out. */
 export async function* inheritedEvents(
   run: Run,
   lastSeq: number,
   own: readonly EventDraft[],
-  also: { names?: RegExp; later?(event: EventDraft): boolean } = {},
+  also: { names?: RegExp; later?: LaterEvents; steersUpTo?: number } = {},
 ): AsyncGenerator<EventDraft> {
-  const isDelivered = (id: string): boolean => (run.state.steers.all.get(id)?.givenTo.length ?? 0) > 0;
+  const { names, later, steersUpTo = Number.POSITIVE_INFINITY } = also;
+  const isDelivered = (id: string): boolean => (run.state.steers.all.get(id)?.deliveredSeq ?? Number.NaN) <= steersUpTo;
   for await (const line of run.journal.linesFrom(2)) {
-    const { seq, run_id: _run, id: _id, ...draft }: JournalEvent = JSON.parse(line);
-    if (seq > lastSeq && !also.later) break;
-    if (seq > lastSeq && !also.later?.(draft as EventDraft)) continue;
+    const stored: JournalEvent = JSON.parse(line);
+    if (stored.seq > lastSeq && !later) break;
+    const event = stored.seq > lastSeq ? later?.(stored) : stored;
+    if (!event) continue;
+    const { seq: _seq, run_id: _run, id: _id, ...draft } = event as JournalEvent;
     const { steer_id } = draft.properties as { steer_id?: string };
     const isLeftBehind = draft.event === "agent.steer.dropped" || (steer_id !== undefined && !isDelivered(steer_id));
-    if (!isLeftBehind && (!NOT_INHERITED.test(draft.event) || also.names?.test(draft.event))) yield draft as EventDraft;
+    if (!isLeftBehind && (!NOT_INHERITED.test(draft.event) || names?.test(draft.event))) yield draft as EventDraft;
   }
   yield* own;
+}
+
+/** Points the paths in inherited events at the fork's own workspace, or its agent would go on in the source's. */
+async function* relocated(events: AsyncIterable<EventDraft>, run: Run, runId: string): AsyncGenerator<EventDraft> {
+  const root = run.state.spec.workspace && dirname(run.state.spec.workspace.directory);
+  const move = (value: unknown): unknown => {
+    if (typeof value === "string") return root ? value.replaceAll(root, () => join(dirname(root), runId)) : value;
+    // A provider checks reasoning against its signature.
+    if (typeof value !== "object" || value === null || ("type" in value && value.type === "reasoning")) return value;
+    return Array.isArray(value)
+      ? value.map(move)
+      : Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, move(inner)]));
+  };
+  // An external agent's session stays the source's.
+  for await (const event of events) yield event.event === "agent.session.linked" ? event : (move(event) as EventDraft);
+}
+
+interface Fork {
+  runId: string;
+  /** The last event to inherit. */
+  seq: number;
+  /** The commit that its branch starts at. By default, the run's base. */
+  startSha: string | undefined;
+  actor: Actor;
+  env?: Environment;
+  settings?: RunSpec["settings"];
+  own?: readonly EventDraft[];
+  later?: LaterEvents;
+}
+
+/** The new run is not started. A repeat returns the same run. */
+export async function createFork(store: RunStore, run: Run, fork: Fork): Promise<Run> {
+  const { runId, seq, startSha, actor, env, own = [], later, settings = run.state.spec.settings } = fork;
+  const { name: _name, workspace: _workspace, git, ...spec } = run.state.spec;
+  const start = startSha && { start_sha: startSha, start_base_sha: workBaseAt(run.summary(), startSha, process.env) };
+  const fromBase = { start_sha: undefined, start_base_sha: undefined };
+  const events = inheritedEvents(run, seq, [{ event: "run.submitted", properties: {} }, ...own], {
+    later,
+    steersUpTo: later && seq,
+  });
+  const created = await store.create({
+    runId,
+    spec: {
+      ...spec,
+      settings,
+      fork_source_ref: { source_run_id: run.id, seq, kind: "fork" },
+      git: git && { ...git, ...(start || fromBase) },
+    },
+    env,
+    ...readInherited(run.files),
+    actor,
+    following: relocated(events, run, runId),
+  });
+  const { all, snapshots } = created.state.steps;
+  if (all.size + snapshots.size > 0) await store.jobs.run("inheritSnapshots", run.summary(), created.summary());
+  return created;
 }
 
 /** Creates a run from one of `run`'s checkpoints. The new run is not started. */
@@ -51,26 +123,18 @@ export async function forkRun(
   actor: Actor,
 ): Promise<ForkResult & { checkpoint: TimelineEntry }> {
   const checkpoint = checkpointAt(run, request.target);
-  const { name: _name, workspace: _workspace, git, ...spec } = run.state.spec;
-  const fork_source_ref = { source_run_id: run.id, seq: checkpoint.checkpoint_seq, kind: "fork" } as const;
-  // The list is advice, so a workspace that cannot be read does not stop the fork.
-  const ignored = await store.jobs.run("ignoredFiles", run.summary()).catch(() => []);
-  const missing_files = [...(run.state.secretFilesAt.get(checkpoint.checkpoint_seq) ?? []), ...ignored];
+  const { checkpoint_seq: seq, run_commit_sha, ordinal } = checkpoint;
+  const missing_files = [...(run.state.secretFilesAt.get(seq) ?? []), ...(await ignoredFilesOf(store, run))];
   const warning = `Checkpoints leave out ignored files and files with secrets, so this run starts without the source run's ${excerpt(missing_files.join(", "), 400)}.`;
-  const notices = missing_files.length > 0 ? [notice("warn", "ignored_not_restored", warning)] : [];
-  const start_sha = checkpoint.run_commit_sha ?? undefined;
-  const start_base_sha = start_sha && workBaseAt(run.summary(), start_sha, process.env);
-  const fork = await store.create({
-    runId: request.new_run_id ?? ulid(),
-    spec: { ...spec, fork_source_ref, git: git && { ...git, start_sha, start_base_sha } },
-    ...readInherited(run.files),
-    actor,
-    following: inheritedEvents(run, checkpoint.checkpoint_seq, [
-      { event: "run.submitted", properties: {} },
-      ...notices,
-    ]),
-  });
-  return { source_run_id: run.id, new_run_id: fork.id, target: `@${checkpoint.ordinal}`, missing_files, checkpoint };
+  const own = missing_files.length > 0 ? [notice("warn", "ignored_not_restored", warning)] : [];
+  const runId = request.new_run_id ?? ulid();
+  const fork = await createFork(store, run, { runId, seq, startSha: run_commit_sha ?? undefined, actor, own });
+  return { source_run_id: run.id, new_run_id: fork.id, target: `@${ordinal}`, missing_files, checkpoint };
+}
+
+/** The ignored files that the run made or changed. This is advice, so a workspace that cannot be read has none. */
+export function ignoredFilesOf(store: RunStore, run: Run): Promise<string[]> {
+  return store.jobs.run("ignoredFiles", run.summary()).catch(() => []);
 }
 
 /** A fork that takes the place of its source. */

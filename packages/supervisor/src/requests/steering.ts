@@ -38,7 +38,12 @@ function indexOf(graph: Graph): GraphIndex {
   return index;
 }
 
-function checkNotEnded({ phase, runId }: RunState): void {
+function checkNotEnded({ phase, runId, undoneInto }: RunState): void {
+  if (undoneInto)
+    throw new FabroError(
+      "run_not_steerable",
+      `An undo replaced run ${shortId(runId)} with run ${shortId(undoneInto)}. Steer that one.`,
+    );
   if (!isFinished(phase)) return;
   const id = shortId(runId);
   throw new FabroError(
@@ -96,7 +101,7 @@ function checkSteerable({ spec, activeStages, runId }: RunState, selector: strin
 }
 
 /** With `drop_oldest_past` the queue never fills, because the worker drops the oldest steers. */
-function checkQueueNotFull({ spec, steers, runId }: RunState): void {
+export function checkQueueNotFull({ spec, steers, runId }: RunState): void {
   if (spec.settings.drop_oldest_past !== undefined || undeliveredSteers(steers).length < MAX_WAITING_STEERS) return;
   throw new FabroError(
     "queue_full",

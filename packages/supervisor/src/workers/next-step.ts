@@ -69,6 +69,8 @@ function withoutWork({ state, worker, slot, parkAt, now }: DriverFacts, isAbsent
   if (slot !== "none") return { action: "release_slot" };
   if (isAbsent || worker === "stopping" || state.cancelRequested) return UNTIL_A_CHANGE;
   if (parkAt > now) return { action: "wait", until: parkAt };
+  // Without its last snapshot, a step would be blamed for what a person edits while the run is parked.
+  if ([...state.steps.snapshots.values()].some(({ openSteps }) => openSteps.length > 0)) return UNTIL_A_CHANGE;
   // Sub-agents do not outlive their worker, and a pause must not cost their work.
   return [...state.activeStages].some(({ subAgents }) => subAgents.size > 0) ? UNTIL_A_CHANGE : { action: "park" };
 }

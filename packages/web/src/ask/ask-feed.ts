@@ -1,7 +1,6 @@
 import type { ThreadMessageLike } from "@assistant-ui/react";
-import { subjectOf } from "@fabro/format";
 import type { SessionEvent, SessionState } from "@fabro/protocol";
-import { applyToSession, codeOf, initialSessionState, messageOf } from "@fabro/protocol";
+import { applyToSession, codeOf, initialSessionState, messageOf, subjectOf } from "@fabro/protocol";
 import { Changes } from "../data/changes.ts";
 import { client, type Feed } from "../data/connection.ts";
 

@@ -1,5 +1,5 @@
 import { linesFor, type Span } from "@fabro/format";
-import type { Activity, JournalEvent, OpenCall, RunDetail, RunState, WatchedEvent } from "@fabro/protocol";
+import type { Activity, JournalEvent, OpenCall, RunDetail, RunState, StepState, WatchedEvent } from "@fabro/protocol";
 import { applyEvent, applyToActivity, callOf, initialRunState, isFinished, messageOf } from "@fabro/protocol";
 import { Changes } from "./changes.ts";
 import { client, type Feed } from "./connection.ts";
@@ -9,6 +9,9 @@ export interface Entry {
   event: JournalEvent;
   call?: OpenCall;
   lines?: Span[];
+  /** The step that it belongs to. */
+  step?: StepState;
+  startsStep?: boolean;
 }
 
 const WITH_A_VIEW = new Set([
@@ -19,6 +22,7 @@ const WITH_A_VIEW = new Set([
   "interview.started",
 ]);
 const SHOWN_ELSEWHERE = /^(?:stage\.started|run\.steer|agent\.steer\.|agent\.tool\.started)/;
+const PART_OF_A_STEP = /^(?:agent\.message|agent\.tool\.completed|command\.\w+)$/;
 const CHANGES_ASK = new Set(["workspace.ready", "run.completed", "run.failed"]);
 
 /** A run, folded from its first event on. */
@@ -93,6 +97,10 @@ export class RunFeed implements Feed {
     else this.#state = initialRunState(event);
     const entry = this.#entryFor(event, this.#state);
     const entries = this.entries.get(event.stage_id ?? "") ?? [];
+    if (entry && PART_OF_A_STEP.test(event.event)) {
+      entry.step = this.#state.stages.get(event.stage_id ?? "")?.steps.at(-1);
+      entry.startsStep = entry.step !== entries.findLast(({ step }) => step)?.step;
+    }
     if (entry && entries.push(entry) === 1) this.entries.set(event.stage_id ?? "", entries);
     if (event.seq <= (this.#replaysTo ?? 0)) return;
     this.#onEvent(event, this.#state);

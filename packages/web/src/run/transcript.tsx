@@ -1,8 +1,17 @@
-import { describeActivity, diffOfCall, marginOf, plain, subjectOf } from "@fabro/format";
-import { keepHeadAndTail, lastLines, type OpenCall, type RunState, workingDirectoryOf } from "@fabro/protocol";
-import { memo, type ReactNode, useLayoutEffect, useRef } from "react";
+import { describeActivity, diffOfCall, marginOf, plain } from "@fabro/format";
+import {
+  keepHeadAndTail,
+  lastLines,
+  type OpenCall,
+  type RunState,
+  type StepState,
+  subjectOf,
+  workingDirectoryOf,
+} from "@fabro/protocol";
+import { Fragment, memo, type ReactNode, useLayoutEffect, useRef, useState } from "react";
 import { useChanges } from "../data/changes.ts";
 import type { Entry, RunFeed } from "../data/run-feed.ts";
+import { UndoDialog } from "../steering/undo-dialog.tsx";
 import { Markdown } from "../ui/markdown.tsx";
 import { Collapsible, Diff, Empty, Scroller, useMore } from "../ui/parts.tsx";
 
@@ -67,6 +76,24 @@ function ToolCall({
   );
 }
 
+function StepHeading({ step, onUndo }: { step: StepState; onUndo?: (step: StepState) => void }): ReactNode {
+  return (
+    <p className={step.undone ? "step undone" : "step"}>
+      <span>{`Step ${step.number}${step.undone ? ", undone" : ""}`}</span>
+      {onUndo && !step.undone && !step.unrecorded && (
+        <button
+          type="button"
+          className="quiet"
+          aria-label={`Undo from here, step ${step.number}`}
+          onClick={() => onUndo(step)}
+        >
+          Undo from here
+        </button>
+      )}
+    </p>
+  );
+}
+
 const EntryView = memo(function EntryView({
   entry: { event, call, lines },
   directory,
@@ -109,7 +136,7 @@ const EntryView = memo(function EntryView({
     default:
       return lines?.map(([text, tone]) => (
         <p key={text} className={`note tone-${tone}`}>
-          {text.replace(marginOf(event), (margin, at) => (at === 0 ? "" : margin))}
+          {text.replace(marginOf(event), (margin, at) => (at === 0 ? "" : margin)).replace(/ {2}\(step \d+\)$/, "")}
         </p>
       ));
   }
@@ -121,6 +148,7 @@ export function Transcript({ feed, state, stageId }: { feed: RunFeed; state: Run
   const entries = feed.entries.get(stageId) ?? [];
   const [count, more] = useMore(entries.length, 80, "earlier");
   const frame = useRef<HTMLDivElement>(null);
+  const [undoing, setUndoing] = useState<StepState>();
   const isAtEnd = useRef(true);
   /** While someone reads, new entries must not push old ones out from above them. */
   const from = useRef(0);
@@ -132,6 +160,7 @@ export function Transcript({ feed, state, stageId }: { feed: RunFeed; state: Run
   const isActive = stage !== undefined && state.activeStages.has(stage);
   const activity = isActive ? feed.activity.get(stageId) : undefined;
   const directory = workingDirectoryOf(state.spec);
+  const canUndo = state.spec.workspace !== undefined;
 
   return (
     <Scroller
@@ -146,8 +175,14 @@ export function Transcript({ feed, state, stageId }: { feed: RunFeed; state: Run
       {from.current > 0 && more}
       {entries.length === 0 && !isActive && <Empty>Nothing has happened here yet.</Empty>}
       {entries.slice(from.current).map((entry) => (
-        <EntryView key={entry.event.seq} entry={entry} directory={directory} />
+        <Fragment key={entry.event.seq}>
+          {entry.step && entry.startsStep && (
+            <StepHeading step={entry.step} onUndo={canUndo ? setUndoing : undefined} />
+          )}
+          <EntryView entry={entry} directory={directory} />
+        </Fragment>
       ))}
+      {undoing && <UndoDialog state={state} step={undoing} onClose={() => setUndoing(undefined)} />}
       {activity && (
         <>
           <Thinking text={activity.thinking} isOpen />

@@ -1,5 +1,5 @@
 import type { HoldPort, SteerDelivery } from "@fabro/agent";
-import { addTokens, isBlocked, isContainer, passedCap, type StageState } from "@fabro/protocol";
+import { addTokens, isBlocked, isContainer, passedCap, type StageState, undoOwedTo } from "@fabro/protocol";
 import { type RunView, until } from "./run-view.ts";
 
 /** `stageId` is "" for the engine between stages. `subAgentId` is "" for a stage's main agent. */
@@ -9,7 +9,7 @@ interface Waiter {
   isToSpend?: boolean;
 }
 
-/** Where the engine and its agents wait out a pause, a bare interrupt, a loop or a cap. */
+/** Where the engine and its agents wait out a pause, a bare interrupt, an undo, a loop or a cap. */
 export class Holds {
   readonly #view: RunView;
   readonly #waiting = new Set<Waiter>();
@@ -49,8 +49,9 @@ export class Holds {
   }
 
   #isStopped(stageId: string): boolean {
-    const { pauseRequested, paused, stages } = this.#view.state;
-    return pauseRequested || paused || stages.get(stageId)?.held === true;
+    const { state } = this.#view;
+    const isHeld = state.stages.get(stageId)?.held === true || undoOwedTo(state, stageId) !== undefined;
+    return state.pauseRequested || state.paused || isHeld;
   }
 
   #allWait(stageId: string): boolean {

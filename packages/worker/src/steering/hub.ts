@@ -1,7 +1,7 @@
 import type { HoldPort, StageSteers, SteerDelivery, Via } from "@fabro/agent";
 import type { SteeringPort } from "@fabro/engine";
 import type { Actor, Scope, Steer, SteerLedger, SteerRecord } from "@fabro/protocol";
-import { parseStageSelector, pathOf, selectorMatches, steersDropped } from "@fabro/protocol";
+import { awaitsUndo, parseStageSelector, pathOf, selectorMatches, steersDropped } from "@fabro/protocol";
 import type { Holds } from "./holds.ts";
 import { type RunView, until } from "./run-view.ts";
 
@@ -26,12 +26,15 @@ export class SteeringHub implements SteeringPort {
 
   /** Queues each steer for the attached stages that it targets, or buffers it if there are none. */
   place(): void {
+    const { state, emit } = this.#view;
     for (const steer of [...this.#ledger.unsettled]) {
+      if (state.undos.get(steer.steer_id)?.refusal && !steer.dropped) emit(steersDropped([steer], "undo_refused"));
+      if (awaitsUndo(state, steer.steer_id)) continue;
       const stages = [...this.#ledger.attached].filter((stageId) => this.#isFor(steer, stageId));
       for (const stageId of stages) this.#queue(steer, stageId);
       if (steer.queuedFor.size + steer.givenTo.length === 0 && !steer.buffered) this.#buffer(steer);
     }
-    const maxWaiting = this.#view.state.spec.settings.drop_oldest_past;
+    const maxWaiting = state.spec.settings.drop_oldest_past;
     if (maxWaiting === undefined) return;
     for (const stageId of this.#ledger.attached) this.#dropOverflow(this.#pendingFor(stageId), maxWaiting);
     this.#dropOverflow(

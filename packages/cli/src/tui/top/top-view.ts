@@ -5,6 +5,7 @@ import { printProgress } from "../../output.ts";
 import type { Row } from "../../views/cells.ts";
 import { Requests } from "../controls/requests.ts";
 import { CancelQuestion, isStrayRepeat, pauseHint, togglePause } from "../controls/run-controls.ts";
+import { StepPicker, UNDO_HINT } from "../controls/step-picker.ts";
 import { printUnsent } from "../controls/unsent.ts";
 import { footer, type Hint, rule } from "../terminal/chrome.ts";
 import type { Key } from "../terminal/keys.ts";
@@ -24,6 +25,7 @@ type Dialog =
   | { kind: "steer"; run: OpenRun }
   /** `early` holds the keys that come while the journal is still being read. */
   | { kind: "answer"; run: OpenRun; early?: Key[] }
+  | { kind: "undo"; run: OpenRun; picker: StepPicker }
   | { kind: "cancel"; question: CancelQuestion };
 
 const CLOCK_MS = 1000;
@@ -140,8 +142,10 @@ export class TopView implements View {
   /** Handles the keys that mean the same at every level. Returns whether `key` was one of them. */
   #act({ name }: Key): boolean {
     const summary = this.#subject();
-    if (!summary || !["ctrl+s", "ctrl+o", "ctrl+p", "ctrl+k"].includes(name)) return false;
-    if (isFinished(summary.status)) this.#requests.notice = [`It is too late: ${nameOf(summary)} has ended.`, "yellow"];
+    if (!summary || !["ctrl+s", "ctrl+o", "ctrl+p", "ctrl+k", "ctrl+g"].includes(name)) return false;
+    if (name === "ctrl+g") this.#pickStep(this.#open(summary));
+    else if (isFinished(summary.status))
+      this.#requests.notice = [`It is too late: ${nameOf(summary)} has ended.`, "yellow"];
     else if (name === "ctrl+p") togglePause(this.#client, this.#requests, summary.run_id);
     else if (name === "ctrl+k") this.#dialog = { kind: "cancel", question: new CancelQuestion(summary) };
     else if (name === "ctrl+s") this.#steer(this.#open(summary));
@@ -161,7 +165,20 @@ export class TopView implements View {
     this.#dialog = { kind: "steer", run };
   }
 
+  #pickStep(run: OpenRun): void {
+    const picker = new StepPicker(run, (receipt) => {
+      if (this.#dialog?.kind !== "undo" || this.#dialog.picker !== picker) return;
+      this.#dialog = undefined;
+      if (receipt?.new_run_id === undefined) return receipt && this.#steer(run);
+      const { new_run_id } = receipt;
+      this.#level = { kind: "fleet" };
+      this.#requests.add(async () => this.#steer(this.#open(await this.#client.summary(new_run_id))));
+    });
+    this.#dialog = { kind: "undo", run, picker };
+  }
+
   #pressInDialog(dialog: Dialog, key: Key): void {
+    if (dialog.kind === "undo") return dialog.picker.press(key);
     if (key.name === "escape") this.#dialog = undefined;
     if (dialog.kind === "steer") dialog.run.composer.press(key);
     else if (dialog.kind === "answer") dialog.early?.push(key) ?? dialog.run.questions.press(key);
@@ -224,6 +241,7 @@ export class TopView implements View {
     const subject = this.#subject();
     if (!dialog) return [rule(size.width), ...(subject ? [aboutRun(subject)] : [])];
     if (dialog.kind === "cancel") return [rule(size.width), dialog.question.row()];
+    if (dialog.kind === "undo") return dialog.picker.rows(size);
     const { composer, questions, summary } = dialog.run;
     const title: Row = [[`${dialog.kind === "steer" ? "Steer" : "Answer"} ${nameOf(summary)}`, "bold"]];
     if (dialog.kind === "steer") return [...composer.waitingRows(), ...composer.rows(size, title, true)];
@@ -237,6 +255,7 @@ export class TopView implements View {
         ["y Enter", "cancel it"],
         ["n", "go back"],
       ];
+    if (dialog?.kind === "undo") return dialog.picker.hints();
     if (dialog)
       return dialog.kind === "answer"
         ? dialog.run.questions.hints()
@@ -245,7 +264,7 @@ export class TopView implements View {
     const answer: Hint[] = subject?.open_questions.length ? [["^O", "answer"]] : [];
     const actions: Hint[] =
       subject && !isFinished(subject.status) ? [["^S", "steer"], ...answer, pauseHint(subject), ["^K", "cancel"]] : [];
-    return [...MOVES[this.#level.kind], ...actions, ["^C", "quit"]];
+    return [...MOVES[this.#level.kind], ...actions, ...(subject?.workspace ? [UNDO_HINT] : []), ["^C", "quit"]];
   }
 }
 

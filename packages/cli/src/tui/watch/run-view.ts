@@ -12,6 +12,8 @@ import { MAX_QUESTION_ROWS } from "../controls/picker.ts";
 import { Questions } from "../controls/questions.ts";
 import { Requests } from "../controls/requests.ts";
 import { CancelQuestion, isStrayRepeat, pauseHint, togglePause } from "../controls/run-controls.ts";
+import type { RunHandle } from "../controls/run-handle.ts";
+import { StepPicker, UNDO_HINT } from "../controls/step-picker.ts";
 import { printUnsent } from "../controls/unsent.ts";
 import { footer, type Hint } from "../terminal/chrome.ts";
 import type { Key } from "../terminal/keys.ts";
@@ -39,12 +41,14 @@ export class RunView implements View, Watcher {
   readonly #actions: RunActions;
   readonly #activity: Activity = new Map();
   readonly #requests = new Requests(() => this.#terminal.refresh());
+  readonly #handle: RunHandle;
   readonly #composer: Composer;
   readonly #questions: Questions;
   readonly #terminal: Terminal;
   #state: RunState | undefined;
   #lastReply = "";
   #cancelQuestion: CancelQuestion | undefined;
+  #stepPicker: StepPicker | undefined;
   #pressedAt = Number.NEGATIVE_INFINITY;
 
   constructor(client: Client, run: RunSummary, options: WatchOptions, actions: RunActions) {
@@ -53,6 +57,7 @@ export class RunView implements View, Watcher {
     this.#options = options;
     this.#actions = actions;
     const handle = { client, requests: this.#requests, runId: run.run_id, state: () => this.#state };
+    this.#handle = handle;
     this.#composer = new Composer(handle);
     this.#questions = new Questions(handle, (words) => this.#composer.adopt(words));
     this.#terminal = new Terminal(this, "inline");
@@ -94,6 +99,8 @@ export class RunView implements View, Watcher {
     else if (key.name === "ctrl+c" && this.#state?.cancelRequested) this.#actions.interrupt();
     else if (key.name === "ctrl+c") this.#cancelQuestion = new CancelQuestion(this.#summary());
     else if (key.name === "ctrl+p") togglePause(this.#client, this.#requests, this.#run.run_id);
+    else if (this.#stepPicker) this.#stepPicker.press(key);
+    else if (key.name === "ctrl+g") this.#pickStep();
     else if (this.#questions.haveFocus) this.#questions.press(key);
     else if (key.name === "ctrl+o") this.#questions.focus();
     else if (key.name === "escape") this.#composer.hold();
@@ -110,6 +117,10 @@ export class RunView implements View, Watcher {
   frame(size: Size): { top: Row[]; bottom: Row[] } {
     const { width, height } = size;
     const summary = this.#summary();
+    if (this.#stepPicker && !this.#cancelQuestion) {
+      const keys = [...this.#requests.rows(width), ...footer(this.#stepPicker.hints(), width)];
+      return { top: [], bottom: [[], ...this.#stepPicker.rows({ width, height: height - keys.length - 2 }), ...keys] };
+    }
     const hasFocus = !this.#cancelQuestion && !this.#questions.haveFocus;
     const composer = [...this.#composer.waitingRows(), ...this.#composer.rows(size, headline(summary), hasFocus)];
     const controls = [
@@ -125,6 +136,12 @@ export class RunView implements View, Watcher {
 
   #summary(): RunSummary {
     return this.#state ? summaryOf(this.#state, null) : this.#run;
+  }
+
+  #pickStep(): void {
+    this.#stepPicker = new StepPicker(this.#handle, () => {
+      this.#stepPicker = undefined;
+    });
   }
 
   #decide(question: CancelQuestion, key: Key): void {
@@ -154,6 +171,7 @@ export class RunView implements View, Watcher {
       ...answer,
       ...this.#composer.hints(),
       ["Esc", "stop the agent"],
+      ...(summary.workspace ? [UNDO_HINT] : []),
       pauseHint(summary),
       detach,
       ["^C", "cancel"],

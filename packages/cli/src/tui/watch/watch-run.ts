@@ -22,7 +22,17 @@ function inLines(client: Client, run: RunSummary, options: WatchOptions, leave: 
   };
 }
 
-/** Shows a run from its first event to its end, and asks the user its questions. Resolves with the exit code. */
+/** Where a fork's or a continuation's own events begin. The user has already seen those that it inherited. */
+export async function firstOwnSeq(client: Client, runId: string): Promise<number> {
+  let first = 1;
+  for await (const { event, seq } of client.events(runId)) if (event === "run.submitted") first = seq;
+  return first;
+}
+
+/**
+ * Shows a run from its first event to its end, and asks the user its questions. If an undo replaces the run, it goes
+ * on with the new one. Resolves with the exit code.
+ */
 export async function watchRun(client: Client, found: Promise<RunSummary>, options: WatchOptions): Promise<number> {
   const leave = new AbortController();
   let watcher: Watcher | undefined;
@@ -88,6 +98,11 @@ export async function watchRun(client: Client, found: Promise<RunSummary>, optio
     else if (reason !== EXIT.waitingForAnswer)
       printProgress(`Detached. To watch again: ${commandLineFor(`attach ${run.run_id}`)}`);
     return cancelling ? EXIT.interrupted : reason;
+  }
+  if (state?.undoneInto && !cancelling && !isFinished(run.status)) {
+    process.off("SIGINT", interrupt);
+    const sinceSeq = await firstOwnSeq(client, state.undoneInto);
+    return watchRun(client, client.summary(state.undoneInto), { ...options, sinceSeq });
   }
   const succeeded = state?.phase.kind === "succeeded";
   if (state && (showsProgress || !succeeded)) for (const line of closingLines(state)) printProgress(...line);

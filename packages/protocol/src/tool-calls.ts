@@ -1,4 +1,4 @@
-import { excerpt } from "@fabro/protocol";
+import { excerpt } from "./text.ts";
 
 const SUBJECT_ARGUMENTS = ["command", "file_path", "pattern", "url", "task", "skill_name", "path"];
 

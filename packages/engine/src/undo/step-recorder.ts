@@ -1,0 +1,139 @@
+import type { Writing } from "@fabro/agent";
+import { fileChanges, pathsChanged, Snapshotter, type StepSnapshot, type Workspace } from "@fabro/git";
+import type { Reporter, RunState, StepChange, TreeSnapshots } from "@fabro/protocol";
+import { messageOf } from "@fabro/protocol";
+import PQueue from "p-queue";
+import { changesByWriter, type Writer } from "./attribution.ts";
+
+/**
+ * Journals a snapshot of one working tree whenever a step starts or stops writing, so that each change is either a
+ * known step's or nobody's. A step waits for the snapshot before it, and nothing waits for the one after it.
+ */
+export class StepRecorder {
+  readonly snapshots: Snapshotter;
+  readonly #name: string;
+  readonly #state: RunState;
+  readonly #reporter: Reporter;
+  readonly #jobs = new PQueue({ concurrency: 1 });
+  readonly #writers = new Set<Writer>();
+  /** Those that have been writing at any time since the last snapshot was asked for. */
+  #recent: Writer[];
+  #last: string | undefined;
+
+  /** `name` is the directory name of an isolated branch, or "". */
+  constructor(workspace: Workspace, name: string, state: RunState, reporter: Reporter) {
+    this.#name = name;
+    this.#state = state;
+    this.#reporter = reporter;
+    const { newest, openSteps = [] } = this.#journaled ?? {};
+    this.snapshots = new Snapshotter(workspace, newest);
+    // Notifications do not cover edits from another machine.
+    if (state.spec.settings.launcher) this.snapshots.touched.close();
+    this.#last = newest;
+    // These were writing when the last worker ended.
+    this.#recent = openSteps.map((step) => ({ stageId: state.steps.all.get(step)?.stageId ?? "", step }));
+  }
+
+  get isBusy(): boolean {
+    return this.#jobs.size + this.#jobs.pending > 0;
+  }
+
+  settled(): Promise<void> {
+    return this.#jobs.onIdle();
+  }
+
+  /** With `hasBegun` it is too late for a snapshot before the writes, so they count from the last one. */
+  beginWriting(writer: Writer, hasBegun = false): Writing {
+    const isOfSameStep = ({ stageId, step }: Writer): boolean => stageId === writer.stageId && step === writer.step;
+    const isJoining = [...this.#writers].some(isOfSameStep) || (hasBegun && this.#recent.length > 0);
+    this.#writers.add(writer);
+    if (isJoining) this.#recent.push(writer);
+    const ready = isJoining ? this.#jobs.add(() => {}) : this.#record({ skipsScan: hasBegun });
+    const end = (): void => {
+      if (this.#writers.delete(writer) && ![...this.#writers].some(isOfSameStep)) void this.#record();
+    };
+    return { ready, end };
+  }
+
+  /** The files as they are now. Undefined if the snapshot failed, which is journaled. */
+  snapshot(): Promise<StepSnapshot | undefined> {
+    return this.#record({ isExact: true });
+  }
+
+  /** No step starts writing while `work` runs. */
+  exclusively<Result>(work: () => Promise<Result>): Promise<Result> {
+    return this.#jobs.add(work);
+  }
+
+  async close(): Promise<void> {
+    await this.settled();
+    this.snapshots.touched.close();
+  }
+
+  get #journaled(): TreeSnapshots | undefined {
+    return this.#state.steps.snapshots.get(this.#name);
+  }
+
+  /** Never rejects: a run goes on without snapshots, and only its undo is lost. */
+  #record({ skipsScan = false, isExact = false } = {}): Promise<StepSnapshot | undefined> {
+    const newestStepOf = (stageId: string): number | undefined => this.#state.stages.get(stageId)?.steps.at(-1)?.number;
+    const writers = this.#recent.map((writer) => ({ ...writer, step: writer.step ?? newestStepOf(writer.stageId) }));
+    this.#recent = [...this.#writers];
+    const open = stepsOf(this.#recent);
+    const asOf = writers.length > 0 && !isExact ? this.snapshots.touched.now() : undefined;
+    return this.#jobs.add(async () => {
+      try {
+        const snapshot =
+          skipsScan && this.#last
+            ? await this.snapshots.read(this.#last)
+            : await this.snapshots.take({ asOf: await asOf, ifTouched: writers.length === 0 });
+        await this.#journal(snapshot, writers, open);
+        return snapshot;
+      } catch (error) {
+        const steps = [...new Set([...stepsOf(writers), ...open])];
+        const properties = { working_tree: this.#name || undefined, steps, error: messageOf(error) };
+        this.#last = undefined;
+        this.#reporter.emit({ event: "snapshot.failed", properties });
+        return undefined;
+      }
+    });
+  }
+
+  async #journal(snapshot: StepSnapshot, writers: readonly Writer[], open: number[]): Promise<void> {
+    const [changes, files_changed] = await Promise.all([
+      this.#changesUpTo(snapshot, writers),
+      this.#countFiles(snapshot),
+    ]);
+    this.#last = snapshot.id;
+    const { newest, openSteps = [] } = this.#journaled ?? {};
+    if (newest === snapshot.id && openSteps.join() === open.join()) return;
+    const unlessEmpty = <Item>(items: Item[]): Item[] | undefined => (items.length > 0 ? items : undefined);
+    const properties = { snapshot: snapshot.id, changes: unlessEmpty(changes), open_steps: unlessEmpty(open) };
+    this.#reporter.emit({
+      event: "snapshot.taken",
+      properties: { working_tree: this.#name || undefined, ...properties, files_changed },
+    });
+  }
+
+  async #changesUpTo(after: StepSnapshot, writers: readonly Writer[]): Promise<StepChange[]> {
+    if (writers.length === 0 || this.#last === undefined || this.#last === after.id) return [];
+    const before = await this.snapshots.read(this.#last);
+    const files = [...(await fileChanges(this.snapshots.git, before, after)).keys()].sort();
+    return changesByWriter(writers, files).map((change) => ({ ...change, before: before.id, after: after.id }));
+  }
+
+  /** The files of the last checkpoint's work, and those that have changed since. */
+  async #countFiles({ id, tree }: StepSnapshot): Promise<number | undefined> {
+    const { first, newest } = this.#journaled ?? {};
+    if (this.#name !== "" || first === undefined || newest === id) return undefined;
+    const { filesChanged, spec } = this.#state;
+    const since = await pathsChanged(this.snapshots.workspace, first, tree, spec.settings.exclude_globs).catch(
+      () => [],
+    );
+    return new Set([...filesChanged, ...since]).size;
+  }
+}
+
+function stepsOf(writers: readonly Writer[]): number[] {
+  return [...new Set(writers.flatMap(({ step }) => step ?? []))];
+}

@@ -1,0 +1,68 @@
+import { basename } from "node:path";
+import { statOf } from "../files.ts";
+import { asList } from "../repo.ts";
+import { NO_REPOSITORY, restoreRepository } from "./repository-state.ts";
+import { type StagedFiles, withStagedFiles, writeFiles } from "./restore-files.ts";
+import type { RestorePlan } from "./reversal.ts";
+import { type Snapshotter, usualPermissions } from "./snapshotter.ts";
+import { keysThatDiffer } from "./step-snapshot.ts";
+
+export interface Restored {
+  files: string[];
+  notRestored: string[];
+}
+
+/** Carries out a plan. `beforeChanging` is awaited once nothing but renames is left. Safe to repeat after a crash. */
+export function restore(
+  snapshots: Snapshotter,
+  plan: RestorePlan,
+  beforeChanging?: () => Promise<void>,
+): Promise<Restored> {
+  const { workspace, git } = snapshots;
+  return withStagedFiles(git, workspace.privateRoot, plan.edits, async (staged) => {
+    await beforeChanging?.();
+    const write = (some: StagedFiles): Promise<string[]> =>
+      writeFiles(workspace.files, some, (path) => plan.existing.has(path));
+    const rules = new Map([...staged].filter(([path]) => basename(path) === ".gitignore"));
+    const blocked = await write(rules);
+    const deleted = [...staged].flatMap(([path, file]) => (file || rules.has(path) ? [] : path));
+    // A file that a step only stopped ignoring looks new, but was there before.
+    const ignored = new Set(rules.size > 0 ? await ignoredAmong(snapshots, deleted) : []);
+    const rest = [...staged].filter(([path]) => !ignored.has(path) && (!rules.has(path) || blocked.includes(path)));
+    const failed = await write(new Map(rest));
+
+    const changed = new Set([...staged.keys(), ...keysThatDiffer(plan.from.permissions, plan.permissions)]);
+    const files = [...changed].filter((path) => !ignored.has(path) && !failed.includes(path)).sort();
+    for (const path of files) {
+      const stats = workspace.files.use(path, statOf);
+      if (stats?.isFile()) workspace.files.chmod(path, plan.permissions.get(path) ?? usualPermissions(stats.mode));
+    }
+    for (const [prefix, state] of plan.repositories) {
+      const repository = prefix === "" ? workspace : workspace.submodule(prefix.slice(0, -1));
+      await restoreRepository(repository, git, plan.from.repositories.get(prefix) ?? NO_REPOSITORY, state);
+    }
+    await snapshots.noteRestored(files, [...ignored]);
+    const exposed = rules.size > 0 ? await noLongerIgnored(snapshots, files) : [];
+    return { files, notRestored: [...new Set([...plan.unsaved, ...failed, ...exposed])].sort() };
+  });
+}
+
+export async function ignoredAmong({ git }: Snapshotter, paths: readonly string[]): Promise<string[]> {
+  if (paths.length === 0) return [];
+  // Git exits 128 at a path that is behind a link.
+  const options = { input: asList(paths.map((path) => `./${path}`)), allow: [1, 128] };
+  return (await git.list(["check-ignore", "-z", "--no-index", "--stdin"], options)).map((path) => path.slice(2));
+}
+
+/** What the steps made while their own rules ignored it. No snapshot holds that, so it is named and not deleted. */
+async function noLongerIgnored({ git }: Snapshotter, restored: readonly string[]): Promise<string[]> {
+  const paths = await git.list([
+    "ls-files",
+    "-z",
+    "--others",
+    "--exclude-standard",
+    "--directory",
+    "--no-empty-directory",
+  ]);
+  return paths.filter((path) => !restored.some((file) => (path.endsWith("/") ? file.startsWith(path) : file === path)));
+}

@@ -1,0 +1,97 @@
+import { type FSWatcher, watch } from "node:fs";
+import { join, posix } from "node:path";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { codeOf } from "@fabro/protocol";
+import { statOf, withParents } from "../files.ts";
+
+/** Watches count against a limit that the user's editor and dev servers need too. */
+const MAX_WATCHED_DIRECTORIES = 10_000;
+
+/**
+ * Which paths of a working tree were touched, and in what order. It tells a person's edit from a step's without a
+ * second scan before each step. A step's own changes never depend on it: those are always found by a full scan.
+ */
+export class TouchedPaths {
+  readonly #root: string;
+  readonly #watchers = new Map<string, { watcher: FSWatcher; identity: string }>();
+  /** When each path was first and last touched, as a count of notifications. */
+  readonly #touched = new Map<string, { first: number; last: number }>();
+  #count = 0;
+  /** Only Linux notifies before the write returns. */
+  #isWatching = process.platform === "linux";
+
+  constructor(root: string) {
+    this.#root = root;
+  }
+
+  /** False if anything may have been touched since the last `forgetUpTo`. */
+  get isQuiet(): boolean {
+    return this.#isWatching && this.#touched.size === 0;
+  }
+
+  get paths(): string[] {
+    return [...this.#touched.keys()];
+  }
+
+  /** A moment in the order of notifications. Everything written before the call is at or before it. */
+  async now(): Promise<number> {
+    // The event loop reads notifications between two turns.
+    await nextTurn();
+    await nextTurn();
+    return this.#count;
+  }
+
+  wasTouchedOnlyAfter(path: string, moment: number): boolean {
+    const times = withParents(path).flatMap((part) => this.#touched.get(part)?.first ?? []);
+    return times.length > 0 && times.every((time) => time > moment);
+  }
+
+  forgetUpTo(moment: number): void {
+    for (const [path, times] of this.#touched) {
+      if (times.last <= moment) this.#touched.delete(path);
+      else times.first = Math.max(times.first, moment + 1);
+    }
+  }
+
+  /** Watches the directories around these files. If the system refuses, it stops watching altogether. */
+  watchAround(files: readonly string[]): void {
+    const directories = new Set(files.map((file) => posix.dirname(file)));
+    for (const directory of new Set([".", ...[...directories].flatMap(withParents)])) {
+      if (this.#watchers.size >= MAX_WATCHED_DIRECTORIES) this.close();
+      if (!this.#isWatching || this.#watchers.has(directory)) continue;
+      try {
+        const watcher = watch(join(this.#root, directory), { persistent: false }, (_, name) =>
+          this.#record(posix.join(directory, name ?? "")),
+        ).on("error", () => this.close());
+        this.#watchers.set(directory, { watcher, identity: this.#identityOf(directory) });
+      } catch (error) {
+        if (codeOf(error) !== "ENOENT" && codeOf(error) !== "ENOTDIR") this.close();
+      }
+    }
+  }
+
+  close(): void {
+    this.#isWatching = false;
+    for (const { watcher } of this.#watchers.values()) watcher.close();
+    this.#watchers.clear();
+    this.#touched.clear();
+  }
+
+  #identityOf(directory: string): string {
+    const stats = statOf(join(this.#root, directory));
+    return `${stats?.ino} ${stats?.birthtimeMs}`;
+  }
+
+  #record(path: string): void {
+    const last = ++this.#count;
+    this.#touched.set(path, { first: this.#touched.get(path)?.first ?? last, last });
+    const watched = this.#watchers.get(path);
+    if (!watched || watched.identity === this.#identityOf(path)) return;
+    // A watch follows a directory that is moved, and ends with one that is deleted.
+    for (const [directory, { watcher }] of this.#watchers) {
+      if (directory !== path && !directory.startsWith(`${path}/`)) continue;
+      watcher.close();
+      this.#watchers.delete(directory);
+    }
+  }
+}
