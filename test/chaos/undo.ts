@@ -72,6 +72,9 @@ export async function undoRound(seed, tally, maxKills = KILLS_PER_ROUND) {
       if (random(2) === 0) await killWorker(run, tally);
       else await killSupervisor(world, tally, supervisorPid, worker_pid);
       await sent;
+      const has = (name) => run.named(name).some(({ properties }) => properties.undo_id === body.id);
+      // An accepted undo is finished without being sent again.
+      if (has("run.undo")) await eventually(() => has("undo.completed"));
       const { body: receipt } = await run.api("POST", "/undo", body);
       assert.equal(receipt.status, "completed", JSON.stringify(receipt));
       texts.push(body.text);

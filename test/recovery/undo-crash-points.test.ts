@@ -50,6 +50,8 @@ scenario(
       );
       sh(`rm -rf "${directory}"; cp -a ${files} "${directory}"`);
       const supervisor = await superviseInProcess(world);
+      await eventually(() => run.named("undo.completed").length > 0);
+      // A client that got no reply sends it again.
       await agent.undo(body);
       const request = await agent.next();
       assert.deepEqual(stateOf(), wanted, where);

@@ -103,7 +103,7 @@ scenario(
     await Promise.all(following.map(({ read }) => read));
 
     const [artifact] = (await ok("GET", `${at}/artifacts`)).data;
-    for (const rest of `/state /billing /timeline /stages /stages/x@1/log /files /graph /graph/source /artifacts/${artifact.path} /events /stages/work@1/events /steers /steering `.split(
+    for (const rest of `/state /billing /timeline /stages /stages/x@1/log /files /graph /graph/source /artifacts/${artifact.path} /events /stages/work@1/events /steers /steering /steps /steps/3/diff `.split(
       " ",
     ))
       await ok("GET", at + rest);
@@ -132,6 +132,9 @@ scenario(
 
     const next = await ok("POST", `${at}/continue`, { text: "More", env: world.env });
     await ok("POST", `/runs/${next.run_id}/cancel`);
+    const { undo_id } = await ok("POST", `${at}/undo`, { env: world.env });
+    await ok("GET", `${at}/undos/${undo_id}`);
+    await ok("POST", `/runs/${undo_id}/cancel`);
     for (const action of ["fork", "archive", "unarchive", "rewind"]) await ok("POST", `${at}/${action}`);
     await ok("DELETE", `${at}/copies`);
     const { format_version: _format, run_dir: _directory, ...spec } = run.journal()[0].properties;

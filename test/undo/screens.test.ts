@@ -20,7 +20,7 @@ for (const command of [["attach", "last"], ["top"]]) {
       terminal.press("Enter");
       await terminal.shows(/in: third\.txt.*press !/s);
       terminal.type("!");
-      await terminal.shows(/Type a correction.*Undid steps 2 and 3, and restored 2 files/s);
+      await terminal.shows(/Type a correction.*Undid steps 2 and 3, and the changes to 2 files/s);
       assert.deepEqual(["first.txt", "second.txt"].map(agent.exists), [true, false]);
       terminal.type("do it this way");
       await terminal.shows(/> do it this way/);

@@ -22,9 +22,9 @@ onEveryFormat(
     const stdout = await world.ok(["undo", "last", "--from", "2", "keep the old API"]);
     assert.match(
       stdout,
-      /^Undid steps 2 to 4, and restored 4 files:\n {2}README.md\n {2}api.js\n {2}lib\/util.js\n {2}new\/api2.js\n/,
+      /^Undid steps 2 to 4, and the changes to 4 files:\n {2}README.md\n {2}api.js\n {2}lib\/util.js\n {2}new\/api2.js\n/,
     );
-    assert.match(stdout, /such as a push, is not undone:\n {2}rm -r lib/);
+    assert.match(stdout, /such as a push, remains:\n {2}rm -r lib/);
     assert.deepEqual(agent.files(), before);
     assert.equal(agent.exists("new"), false);
 
@@ -249,7 +249,7 @@ scenario("an undo that cannot be done says why, and changes nothing", async (wor
 
   const { run, shell } = await startAgent(world);
   await shell("true");
-  assert.match(await refusal(world, ["undo", run.id]), /No step has changed a file/);
+  assert.match(await refusal(world, ["undo", run.id]), /no change to a file to undo/);
   assert.match(await refusal(world, ["undo", run.id, "1"]), /--from 1/);
   const codeOf = async (body) => (await run.api("POST", "/undo", body)).code;
   assert.equal(await codeOf({ from_step: 7 }), "step_not_found");

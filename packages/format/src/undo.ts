@@ -1,4 +1,4 @@
-import { excerpt, plural, type UndoResult } from "@fabro/protocol";
+import { excerpt, MAX_FILES_LISTED, plural, type UndoResult } from "@fabro/protocol";
 
 const MAX_LINES_PER_LIST = 20;
 
@@ -17,19 +17,26 @@ export function nameSteps(steps: readonly number[]): string {
 }
 
 export function undoHeadline({ steps, files }: Pick<UndoResult, "steps" | "files">): string {
-  return `Undid ${nameSteps(steps)}, and restored ${plural(files.length, "file")}`;
+  if (files.length === 0) return `Undid ${nameSteps(steps)}`;
+  return `Undid ${nameSteps(steps)}, and the changes to ${plural(files.length, "file")}${files.length < MAX_FILES_LISTED ? "" : " or more"}`;
 }
 
-/** What an undo took back and what it could not, as lines. */
-export function describeUndo(result: Omit<UndoResult, "from_step">): string[] {
-  const { files, commands, not_restored, kept_commits } = result;
+/** What an undo took back and what it could not, as lines. `recovery` says where to find others' changes. */
+export function describeUndo(
+  result: Omit<UndoResult, "from_step">,
+  recovery = "A fork from the last undone step has them.",
+): string[] {
+  const { files, commands, not_restored, kept_commits, reversed_refs, others_changes = [] } = result;
   return [
     ...(files.length > 0 ? list(`${undoHeadline(result)}:`, files) : [`${undoHeadline(result)}.`]),
-    ...list("Not restored, because they are ignored, over 32 MiB, outside the workspace or blocked:", not_restored),
-    ...(kept_commits ? ["The steps' commits stay in the history, because other commits came after them."] : []),
+    ...(reversed_refs ? ["Their commits, branches, tags and stashes were undone too."] : []),
     ...list(
-      "What these commands did to ignored files or outside the workspace, such as a push, is not undone:",
-      commands,
+      "Not restored, because they are or were ignored, over 32 MiB, outside the workspace, or edited meanwhile:",
+      not_restored,
     ),
+    ...list("The run no longer has some changes that others made to:", others_changes),
+    ...(others_changes.length > 0 ? [recovery] : []),
+    ...(kept_commits ? ["The steps' commits stay in the history, because other commits came after them."] : []),
+    ...list("The undone commands. Any effect outside the workspace, such as a push, remains:", commands),
   ];
 }

@@ -1,6 +1,6 @@
 // A run's workspace: creating it, checkpoints, its diff, undoing steps, applying it to the user's checkout, and deleting it.
 export { applyWork } from "./apply/apply.ts";
-export { type FileOutcome, undoApply } from "./apply/undo.ts";
+export { type FileOutcome, isApplied, undoApply } from "./apply/undo.ts";
 export { committedPartOf } from "./base/work-base.ts";
 export {
   baseOf,
@@ -18,9 +18,11 @@ export { leftoversOf } from "./leftovers.ts";
 export { installPushGuard, pushGuardOf, setGuardedSecrets } from "./push-guard/install.ts";
 export { createRunBranch, pinBase, readRunBranch, runRef } from "./refs.ts";
 export { Repo, withoutRepositoryVariables } from "./repo.ts";
+export { ignoredAmong } from "./steps/ignored-files.ts";
 export { inheritSnapshots, restoreInherited } from "./steps/inherit.ts";
-export { ignoredAmong, restore } from "./steps/restore.ts";
-export { planReversal, type Reversal } from "./steps/reversal.ts";
+export { type LeftBehind, leftBehindAt } from "./steps/left-behind.ts";
+export { restore } from "./steps/restore.ts";
+export { keepLaterEdits, planReversal, type Reversal } from "./steps/reversal.ts";
 export { Snapshotter } from "./steps/snapshotter.ts";
 export { diffOfStep, pathsChanged } from "./steps/step-diff.ts";
 export { fileChanges, type StepSnapshot } from "./steps/step-snapshot.ts";

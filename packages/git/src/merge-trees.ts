@@ -90,8 +90,14 @@ async function stepFor(
   return entry && { remove: isRenamed ? ourPath : undefined, put: { path: isRenamed ? path : ourPath, entry } };
 }
 
-/** Undefined means a conflict. */
-export async function mergeFile(repo: Repo, base: Entry, ours: Entry, theirs: Entry): Promise<Entry | undefined> {
+/** Undefined means a conflict. `flags` are those of `git merge-file`. */
+export async function mergeFile(
+  repo: Repo,
+  base: Entry,
+  ours: Entry,
+  theirs: Entry,
+  flags: readonly string[] = [],
+): Promise<Entry | undefined> {
   if (isSame(ours, base) || isSame(ours, theirs)) return theirs;
   if (isSame(theirs, base)) return ours;
   if (![base, ours, theirs].every(isRegular)) return undefined;
@@ -99,15 +105,20 @@ export async function mergeFile(repo: Repo, base: Entry, ours: Entry, theirs: En
   if (ours.sha === base.sha || ours.sha === theirs.sha) return { mode, sha: theirs.sha };
   if (theirs.sha === base.sha) return { mode, sha: ours.sha };
   const read = ({ sha }: Entry): Promise<Buffer> => repo.bytes(["cat-file", "blob", sha]);
-  const merged = await mergeText(repo, { ours: await read(ours), base: await read(base), theirs: await read(theirs) });
+  const sides = { ours: await read(ours), base: await read(base), theirs: await read(theirs) };
+  const merged = await mergeText(repo, sides, flags);
   return merged && { mode, sha: await repo.text(["hash-object", "-w", "--stdin", "--no-filters"], { input: merged }) };
 }
 
 /** Undefined means a conflict. */
-export function mergeText(repo: Repo, sides: Record<"ours" | "base" | "theirs", Buffer>): Promise<Buffer | undefined> {
+export function mergeText(
+  repo: Repo,
+  sides: Record<"ours" | "base" | "theirs", Buffer>,
+  flags: readonly string[] = [],
+): Promise<Buffer | undefined> {
   return withScratch(tmpdir(), (scratch) => {
     for (const [name, bytes] of Object.entries(sides)) writeFileSync(join(scratch, name), bytes);
     const files = ["ours", "base", "theirs"].map((name) => join(scratch, name));
-    return repo.bytes(["merge-file", "--stdout", "--quiet", ...files]).catch(() => undefined);
+    return repo.bytes(["merge-file", "--stdout", "--quiet", ...flags, ...files]).catch(() => undefined);
   });
 }

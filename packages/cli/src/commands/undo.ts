@@ -52,7 +52,10 @@ export async function undo(
       : text
         ? "The agent goes on with your text."
         : `The agent is held. To go on: fabro steer ${id} "text", or: fabro unpause ${id}`;
-  const lines = [...describeUndo(receipt), next].join("\n");
+  const keeper = receipt.new_run_id
+    ? `They are still in the original: fabro path ${shortId(run.run_id)}`
+    : `To get them back in a new run: fabro fork ${id} step:${receipt.steps.at(-1)}`;
+  const lines = [...describeUndo(receipt, keeper), next].join("\n");
   if (!receipt.new_run_id) return printResult(lines);
   printResult(receipt.new_run_id);
   const original = isFinished(run.status) ? "keeps its files" : "is cancelled, and keeps its files";

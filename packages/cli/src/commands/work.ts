@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { nameOf } from "@fabro/format";
 import type { FileOutcome, Note, Work } from "@fabro/git";
-import { applyWork, diffOf, notesOnWork, undoApply, workOf, workspaceOf } from "@fabro/git";
+import { applyWork, diffOf, isApplied, notesOnWork, undoApply, workOf, workspaceOf } from "@fabro/git";
 import { FabroError, isFinished, plural, type RunSummary, shortId } from "@fabro/protocol";
 import { findRun, namedServer, type Purpose } from "../connection/connect.ts";
 import { type GlobalOptions, plain, printEither, printJson, printProgress } from "../output.ts";
@@ -64,7 +64,7 @@ export async function diff(selector: string, options: DiffOptions): Promise<void
 }
 
 export async function apply(selector: string, options: GlobalOptions & { undo?: boolean }): Promise<void> {
-  const { run } = await findRunHere(selector, "change_files");
+  const { client, run } = await findRunHere(selector, "change_files");
   const { run_id, repository_root: root } = run;
   const print = (changes: readonly FileOutcome[], heading: string): void => {
     const lines = changes.map(({ change, from, path }) => `  ${change.padEnd(7)}  ${from ? `${from} -> ` : ""}${path}`);
@@ -95,6 +95,18 @@ export async function apply(selector: string, options: GlobalOptions & { undo?: 
   print(changes, changes.length > 0 ? `Applied ${plural(changes.length, "file")} to ${root}, uncommitted:` : nothing);
   if (changes.length > 0 && !options.json) printProgress(`To take it back: fabro apply --undo ${shortId(run_id)}`);
   printNotes(notes);
+  if (run.forked_from) await noteIfApplied(client.summary(run.forked_from));
+}
+
+/** Applying a linked run does not take out the undone work that an apply of its original brought in. */
+async function noteIfApplied(finding: Promise<RunSummary>): Promise<void> {
+  // The source run may have been deleted.
+  const source = await finding.catch(() => undefined);
+  const workspace = source && workspaceOf(source, process.env);
+  if (!source || !workspace || !(await isApplied(workspace))) return;
+  const cause = `This run was made from ${nameOf(source)}, which you have applied too, so your files also have that run's later work.`;
+  const advice = `To be rid of it, undo both applies, this one first, and then apply this run again.`;
+  printProgress(`note: ${cause} ${advice}`, "yellow");
 }
 
 /** A failure becomes a note, because it should not fail a diff or an apply that has already worked. */

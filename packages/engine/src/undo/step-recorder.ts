@@ -1,7 +1,7 @@
 import type { Writing } from "@fabro/agent";
 import { fileChanges, pathsChanged, Snapshotter, type StepSnapshot, type Workspace } from "@fabro/git";
 import type { Reporter, RunState, StepChange, TreeSnapshots } from "@fabro/protocol";
-import { messageOf } from "@fabro/protocol";
+import { MAX_FILES_LISTED, messageOf } from "@fabro/protocol";
 import PQueue from "p-queue";
 import { changesByWriter, type Writer } from "./attribution.ts";
 
@@ -106,8 +106,7 @@ export class StepRecorder {
     ]);
     this.#last = snapshot.id;
     const { newest, openSteps = [] } = this.#journaled ?? {};
-    if (newest === snapshot.id && openSteps.join() === open.join()) return;
-    const unlessEmpty = <Item>(items: Item[]): Item[] | undefined => (items.length > 0 ? items : undefined);
+    if (changes.length === 0 && newest === snapshot.id && openSteps.join() === open.join()) return;
     const properties = { snapshot: snapshot.id, changes: unlessEmpty(changes), open_steps: unlessEmpty(open) };
     this.#reporter.emit({
       event: "snapshot.taken",
@@ -116,10 +115,17 @@ export class StepRecorder {
   }
 
   async #changesUpTo(after: StepSnapshot, writers: readonly Writer[]): Promise<StepChange[]> {
-    if (writers.length === 0 || this.#last === undefined || this.#last === after.id) return [];
+    const ignored = this.snapshots.ignored.takeChanged().slice(0, MAX_FILES_LISTED);
+    if (writers.length === 0 || this.#last === undefined) return [];
+    if (this.#last === after.id && ignored.length === 0) return [];
     const before = await this.snapshots.read(this.#last);
     const files = [...(await fileChanges(this.snapshots.git, before, after)).keys()].sort();
-    return changesByWriter(writers, files).map((change) => ({ ...change, before: before.id, after: after.id }));
+    return changesByWriter(writers, files).map((change) => ({
+      ...change,
+      ignored: unlessEmpty(ignored),
+      before: before.id,
+      after: after.id,
+    }));
   }
 
   /** The files of the last checkpoint's work, and those that have changed since. */
@@ -132,6 +138,10 @@ export class StepRecorder {
     );
     return new Set([...filesChanged, ...since]).size;
   }
+}
+
+function unlessEmpty<Item>(items: Item[]): Item[] | undefined {
+  return items.length > 0 ? items : undefined;
 }
 
 function stepsOf(writers: readonly Writer[]): number[] {

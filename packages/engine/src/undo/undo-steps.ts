@@ -2,7 +2,7 @@
 // The conversation is cut by the fold of `undo.completed`.
 import { mkdirSync } from "node:fs";
 import { isAbsolute, join, relative } from "node:path";
-import { ignoredAmong, planReversal, type Reversal, restore } from "@fabro/git";
+import { ignoredAmong, keepLaterEdits, planReversal, type Reversal, restore } from "@fabro/git";
 import type { ProcessId, StageState, StepState, UndoState } from "@fabro/protocol";
 import {
   excerpt,
@@ -128,7 +128,7 @@ async function check(target: Target, earlier?: Checked): Promise<Checked | undef
   if (!plan || plan.conflicts.size === 0 || undo.force)
     return plan && { fromStep: steps[0]?.number ?? fromStep, steps, plan };
   const files = excerpt([...plan.conflicts].slice(0, 100).join(", "), 400);
-  const cause = `Nothing was undone, because changes by you or by another branch overlap those of the steps in: ${files}.`;
+  const cause = `Nothing was undone, because someone else has also changed what the steps changed in: ${files}.`;
   return refuse(target, "undo_conflict", `${cause} To take those changes back too, use --force.`);
 }
 
@@ -154,10 +154,14 @@ export async function finishStartedUndos(run: RunContext): Promise<void> {
     const { snapshots } = target.recorder;
     const { from_step: fromStep, snapshot } = undo.started;
     const steps = stepsToUndo(target.stage.steps, fromStep);
-    // This saves any edit that was made since the crash.
-    await target.recorder.snapshot();
-    const planning = snapshots.read(snapshot).then((from) => planReversal(snapshots, changesOf(steps), from));
-    await complete(target, { fromStep, steps, plan: await planning.catch(unfinished) });
+    const planAgain = async (): Promise<Reversal> => {
+      const now = await target.recorder.snapshot();
+      if (!now) throw new Error("the files could not be saved first");
+      const plan = await planReversal(snapshots, changesOf(steps), await snapshots.read(snapshot));
+      await keepLaterEdits(snapshots, plan, now);
+      return plan;
+    };
+    await complete(target, { fromStep, steps, plan: await planAgain().catch(unfinished) });
   }
 }
 
@@ -185,6 +189,8 @@ async function complete(
       MAX_FILES_LISTED,
     ),
     kept_commits: plan.keptCommits || undefined,
+    reversed_refs: restored.hasMovedRefs || undefined,
+    others_changes: plan.conflicts.size > 0 ? [...plan.conflicts].slice(0, MAX_FILES_LISTED) : undefined,
   };
   const questions = [...run.runState.questions.values()].filter(({ scope }) => scope.stage_id === stage.id);
   // The note also stands for the steps of an earlier undo, whose own note is cut now.
@@ -216,5 +222,5 @@ async function writtenOutsideSnapshots(
   const outside = written
     .filter((path) => path.startsWith("../"))
     .map((path) => join(recorder.snapshots.workspace.directory, path));
-  return [...(await ignoredAmong(recorder.snapshots, inside)), ...outside];
+  return [...(await ignoredAmong(recorder.snapshots.git, inside)), ...outside];
 }

@@ -80,6 +80,10 @@ function dropSave(checkout: Repo, ref: string, commit: string, previous: string 
   return checkout.text(["update-ref", ...(previous ? [ref, previous] : ["-d", ref]), commit]);
 }
 
+export async function isApplied({ checkout, branch }: Workspace): Promise<boolean> {
+  return (await checkout.resolve(runRef("undo", branch))) !== undefined;
+}
+
 /** Undoes the latest apply that has not been undone. Undefined if there is none. */
 export async function undoApply(workspace: Workspace): Promise<FileOutcome[] | undefined> {
   const { checkout } = workspace;

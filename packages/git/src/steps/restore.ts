@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import { statOf } from "../files.ts";
-import { asList } from "../repo.ts";
+import { ignoredAmong } from "./ignored-files.ts";
 import { NO_REPOSITORY, restoreRepository } from "./repository-state.ts";
 import { type StagedFiles, withStagedFiles, writeFiles } from "./restore-files.ts";
 import type { RestorePlan } from "./reversal.ts";
@@ -10,6 +10,7 @@ import { keysThatDiffer } from "./step-snapshot.ts";
 export interface Restored {
   files: string[];
   notRestored: string[];
+  hasMovedRefs: boolean;
 }
 
 /** Carries out a plan. `beforeChanging` is awaited once nothing but renames is left. Safe to repeat after a crash. */
@@ -27,7 +28,7 @@ export function restore(
     const blocked = await write(rules);
     const deleted = [...staged].flatMap(([path, file]) => (file || rules.has(path) ? [] : path));
     // A file that a step only stopped ignoring looks new, but was there before.
-    const ignored = new Set(rules.size > 0 ? await ignoredAmong(snapshots, deleted) : []);
+    const ignored = new Set(rules.size > 0 ? await ignoredAmong(git, deleted) : []);
     const rest = [...staged].filter(([path]) => !ignored.has(path) && (!rules.has(path) || blocked.includes(path)));
     const failed = await write(new Map(rest));
 
@@ -37,21 +38,17 @@ export function restore(
       const stats = workspace.files.use(path, statOf);
       if (stats?.isFile()) workspace.files.chmod(path, plan.permissions.get(path) ?? usualPermissions(stats.mode));
     }
+    let hasMovedRefs = false;
     for (const [prefix, state] of plan.repositories) {
+      const current = plan.from.repositories.get(prefix) ?? NO_REPOSITORY;
+      hasMovedRefs ||= keysThatDiffer(current.files, state.files).some((path) => /^(?:refs|reftable)\//.test(path));
       const repository = prefix === "" ? workspace : workspace.submodule(prefix.slice(0, -1));
-      await restoreRepository(repository, git, plan.from.repositories.get(prefix) ?? NO_REPOSITORY, state);
+      await restoreRepository(repository, git, current, state);
     }
     await snapshots.noteRestored(files, [...ignored]);
     const exposed = rules.size > 0 ? await noLongerIgnored(snapshots, files) : [];
-    return { files, notRestored: [...new Set([...plan.unsaved, ...failed, ...exposed])].sort() };
+    return { files, notRestored: [...new Set([...plan.unsaved, ...failed, ...exposed])].sort(), hasMovedRefs };
   });
-}
-
-export async function ignoredAmong({ git }: Snapshotter, paths: readonly string[]): Promise<string[]> {
-  if (paths.length === 0) return [];
-  // Git exits 128 at a path that is behind a link.
-  const options = { input: asList(paths.map((path) => `./${path}`)), allow: [1, 128] };
-  return (await git.list(["check-ignore", "-z", "--no-index", "--stdin"], options)).map((path) => path.slice(2));
 }
 
 /** What the steps made while their own rules ignored it. No snapshot holds that, so it is named and not deleted. */

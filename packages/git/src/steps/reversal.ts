@@ -1,5 +1,6 @@
 // Works out how to reverse what some steps changed, while keeping what changed between them and since.
 import type { StepChange } from "@fabro/protocol";
+import { withParents } from "../files.ts";
 import { mergeFile, mergeTrees } from "../merge-trees.ts";
 import { type Edits, type Entry, isSame } from "../trees.ts";
 import { NO_REPOSITORY } from "./repository-state.ts";
@@ -24,6 +25,10 @@ export interface Reversal extends RestorePlan {
   conflicts: Set<string>;
   keptCommits: boolean;
 }
+
+/** The files of a git directory that say where its branches are. */
+const HISTORY = /^(?:HEAD|packed-refs|reftable\/.*|refs\/heads\/.*)$/;
+const HISTORY_LOGS = /^logs\/(?:HEAD|refs\/heads\/.*)$/;
 
 /** Joins changes with nothing between them, since each costs a few git commands. */
 export function joined(changes: readonly StepChange[]): StepChange[] {
@@ -58,11 +63,26 @@ export async function planReversal(
     await reverseFiles(snapshots, plan, current, { ...span, before, after });
     await reverseRepositories(snapshots, plan, { ...span, before, after });
   }
+  for (const path of changes.flatMap(({ ignored = [] }) => ignored)) plan.unsaved.add(path);
   for (const [path, entry] of current) {
     if (entry) plan.existing.add(path);
-    if (plan.unsaved.has(path) || isSame(entry, plan.edits.get(path))) plan.edits.delete(path);
+    // An ignored file that a step moved here has no other copy.
+    const isMovedIn = withParents(path).some((parent) => plan.unsaved.has(`${parent}/`));
+    if (isMovedIn || plan.unsaved.has(path) || isSame(entry, plan.edits.get(path))) plan.edits.delete(path);
   }
   return plan;
+}
+
+/** For a plan that a crash cut short: merges in what a person has edited since, or else leaves their file alone. */
+export async function keepLaterEdits({ git }: Snapshotter, plan: Reversal, now: StepSnapshot): Promise<void> {
+  for (const [path, { before, after }] of await fileChanges(git, plan.from, now)) {
+    const wanted = plan.edits.get(path);
+    const isEdited = now.unsaved.has(path) || (after && !isSame(after, wanted));
+    if (!plan.edits.has(path) || !isEdited) continue;
+    const merged = before && after && wanted && (await mergeFile(git, before, after, wanted));
+    if (merged) plan.edits.set(path, merged);
+    else if (plan.edits.delete(path)) plan.unsaved.add(path);
+  }
 }
 
 type Span = Pick<StepChange, "files" | "overlap"> & Record<"before" | "after", StepSnapshot>;
@@ -88,24 +108,26 @@ async function reverseFiles({ git }: Snapshotter, plan: Reversal, current: Edits
     if (!current.has(path)) current.set(path, since.get(path)?.isInTree ? since.get(path)?.after : change.after);
     const now = (plan.edits.has(path) ? plan.edits : current).get(path);
     const isUntouched = isSame(now, change.after) || isSame(now, change.before);
-    const merged: Entry | undefined =
-      !isUntouched && now && change.after && change.before
-        ? await mergeFile(git, change.after, now, change.before)
-        : undefined;
+    const merge = async (...flags: string[]): Promise<Entry | undefined> =>
+      now && change.after && change.before && mergeFile(git, change.after, now, change.before, flags);
+    const merged = isUntouched ? change.before : await merge();
     if (!isUntouched && !merged) plan.conflicts.add(path);
-    plan.edits.set(path, merged ?? change.before);
+    // If the undo is forced, only the lines that overlap are taken back.
+    plan.edits.set(path, isUntouched || merged ? merged : ((await merge("--theirs")) ?? change.before));
   }
 }
 
-/** History is reversed whole or not at all: once someone has built on a step's commit, it has to stay. */
+/** Branches are reversed all or none: once someone has built on a step's commit, it has to stay. */
 async function reverseRepositories({ git }: Snapshotter, plan: Reversal, span: Span): Promise<void> {
   for (const [prefix, before] of span.before.repositories) {
     const after = span.after.repositories.get(prefix) ?? NO_REPOSITORY;
     const now = plan.repositories.get(prefix) ?? NO_REPOSITORY;
-    const paths = keysThatDiffer(before.files, after.files);
-    const isBuiltOn = paths.some((path) => path !== "index" && now.files.get(path) !== after.files.get(path));
-    plan.keptCommits ||= isBuiltOn || (span.overlap !== undefined && paths.length > 0);
-    if (plan.keptCommits || span.overlap) continue;
+    const changed = keysThatDiffer(before.files, after.files);
+    const isChangedSince = (path: string): boolean => path !== "index" && now.files.get(path) !== after.files.get(path);
+    plan.keptCommits ||= changed.some((path) => HISTORY.test(path) && (span.overlap || isChangedSince(path)));
+    if (span.overlap) continue;
+    const isKept = (path: string): boolean => plan.keptCommits && (HISTORY.test(path) || HISTORY_LOGS.test(path));
+    const paths = changed.filter((path) => !isChangedSince(path) && !isKept(path));
     const files = new Map([...now.files].filter(([path]) => !paths.includes(path)));
     for (const [path, sha] of before.files) if (paths.includes(path)) files.set(path, sha);
     const [was, left, is] = [before.indexTree, after.indexTree, now.indexTree];

@@ -5,6 +5,7 @@ import { statOf } from "../files.ts";
 import type { Repo } from "../repo.ts";
 import { editIndex, gitlinksIn, updateIndex } from "../trees.ts";
 import type { Workspace } from "../workspace/workspace.ts";
+import { IgnoredFiles, ignoredAmong } from "./ignored-files.ts";
 import { RepositoryReader } from "./repository-state.ts";
 import type { SnapshotContent, StepSnapshot } from "./step-snapshot.ts";
 import { createRawGitDirectory, MAX_SNAPSHOT_FILE_BYTES, messageOf, rawGitOf, readSnapshot } from "./step-snapshot.ts";
@@ -48,6 +49,7 @@ export class Snapshotter {
   readonly workspace: Workspace;
   readonly git: Repo;
   readonly touched: TouchedPaths;
+  readonly ignored: IgnoredFiles;
   readonly #seed: string | undefined;
   readonly #readers = new Map<string, RepositoryReader>();
   /** Paths to store next time even if they are ignored. */
@@ -63,6 +65,7 @@ export class Snapshotter {
     this.workspace = workspace;
     this.git = rawGitOf(workspace);
     this.touched = new TouchedPaths(workspace.directory);
+    this.ignored = new IgnoredFiles(this.git, workspace.directory);
     this.#seed = seed;
   }
 
@@ -131,6 +134,7 @@ export class Snapshotter {
 
   async #scan(before: Files, asOf: number | undefined): Promise<Files> {
     const { git, touched, workspace } = this;
+    await touched.watchDirectories((paths) => ignoredAmong(git, paths));
     const [modified, untracked] = await Promise.all([git.list(["diff-files", "-z", "--name-only"]), this.#untracked()]);
     await touched.now();
     const listed = [...modified, ...untracked.files, ...before.unsaved.keys(), ...this.#tracked];
@@ -138,6 +142,7 @@ export class Snapshotter {
       (path) => asOf === undefined || !touched.wasTouchedOnlyAfter(path, asOf),
     );
     touched.watchAround(paths);
+    if (before.tree === "" || !touched.hasOnly(new Set(listed))) await this.ignored.update(untracked.files);
 
     const [permissions, unsaved] = [new Map(before.permissions), new Map(before.unsaved)];
     const [saved, gone] = [[] as string[], untracked.placeholders];

@@ -4,11 +4,11 @@ import { workspaceOf } from "../work.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import { joined } from "./reversal.ts";
 
-/** What a step changed: a patch that `git apply` takes, or with `stat` its summary. */
+/** What a step changed: a patch that `git apply` takes, or with `stat` its summary. Withheld files are only named. */
 export async function diffOfStep(
   run: RunSummary,
   changes: readonly StepChange[],
-  stat: boolean,
+  { stat, isWithheld }: { stat: boolean; isWithheld: (path: string) => boolean },
   env: NodeJS.ProcessEnv,
 ): Promise<Buffer> {
   const workspace = workspaceOf(run, env);
@@ -20,12 +20,19 @@ export async function diffOfStep(
   const { history } = workspace;
   const flags = stat ? ["--stat"] : ["--patch", "--binary"];
   const patches: Buffer[] = [];
+  const notes = new Set<string>();
   for (const { before, after, files, overlap } of joined(changes)) {
     if (overlap && files.length === 0) continue;
     const paths = overlap ? files.slice(0, MAX_FILES_LISTED).map((path) => `:(literal)${path}`) : [];
-    patches.push(await history.bytes(["diff-tree", "-r", "--find-renames", ...flags, before, after, "--", ...paths]));
+    const compared = [before, after, "--", ...paths];
+    const withheld = stat
+      ? []
+      : (await history.list(["diff-tree", "-r", "-z", "--name-only", ...compared])).filter(isWithheld);
+    for (const path of withheld) notes.add(`# Not shown, because it may hold secrets: ${JSON.stringify(path)}\n`);
+    const excluded = withheld.map((path) => `:(exclude,literal)${path}`);
+    patches.push(await history.bytes(["diff-tree", "-r", "--find-renames", ...flags, ...compared, ...excluded]));
   }
-  return Buffer.concat(patches);
+  return Buffer.concat([Buffer.from([...notes].join("")), ...patches]);
 }
 
 /** The paths whose contents differ between two snapshots, less those that checkpoints leave out. */

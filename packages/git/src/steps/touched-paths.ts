@@ -1,4 +1,4 @@
-import { type FSWatcher, watch } from "node:fs";
+import { type FSWatcher, readdirSync, watch } from "node:fs";
 import { join, posix } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { codeOf } from "@fabro/protocol";
@@ -29,6 +29,11 @@ export class TouchedPaths {
     return this.#isWatching && this.#touched.size === 0;
   }
 
+  /** Whether nothing but these paths has been touched. */
+  hasOnly(paths: ReadonlySet<string>): boolean {
+    return this.#isWatching && this.paths.every((path) => paths.has(path));
+  }
+
   get paths(): string[] {
     return [...this.#touched.keys()];
   }
@@ -53,10 +58,42 @@ export class TouchedPaths {
     }
   }
 
-  /** Watches the directories around these files. If the system refuses, it stops watching altogether. */
+  /**
+   * Watches every directory that is not ignored. Call it before a scan, so that each write is either notified or
+   * scanned. After the first call, it looks only below the directories that were made or moved in since.
+   */
+  async watchDirectories(ignoredAmong: (paths: string[]) => Promise<string[]>): Promise<void> {
+    const isNew = (path: string): boolean =>
+      !this.#watchers.has(path) && statOf(join(this.#root, path))?.isDirectory() === true;
+    const walksAll = !this.#watchers.has(".") || this.paths.some((path) => posix.basename(path) === ".gitignore");
+    for (let level = walksAll ? ["."] : this.paths.filter(isNew); level.length > 0 && this.#isWatching; ) {
+      const candidates = level.filter((path) => posix.basename(path) !== ".git");
+      const ignored = new Set(await ignoredAmong(candidates.filter((path) => path !== ".")));
+      const wanted = candidates.filter((path) => !ignored.has(path));
+      this.#watch(wanted);
+      level = wanted.flatMap((directory) => this.#directoriesIn(directory));
+    }
+  }
+
+  /** For tracked files, which may be in an ignored directory. */
   watchAround(files: readonly string[]): void {
     const directories = new Set(files.map((file) => posix.dirname(file)));
-    for (const directory of new Set([".", ...[...directories].flatMap(withParents)])) {
+    this.#watch(new Set([...directories].flatMap(withParents)));
+  }
+
+  #directoriesIn(directory: string): string[] {
+    try {
+      const entries = readdirSync(join(this.#root, directory), { withFileTypes: true });
+      return entries.flatMap((entry) => (entry.isDirectory() ? posix.join(directory, entry.name) : []));
+    } catch {
+      // It has just been removed, which is notified.
+      return [];
+    }
+  }
+
+  /** If the system refuses, it stops watching altogether. */
+  #watch(directories: Iterable<string>): void {
+    for (const directory of directories) {
       if (this.#watchers.size >= MAX_WATCHED_DIRECTORIES) this.close();
       if (!this.#isWatching || this.#watchers.has(directory)) continue;
       try {

@@ -15,6 +15,8 @@ export const StepChange = z.object({
   after: SnapshotId,
   /** Up to 1,000 paths, or all of them if `overlap` is set. */
   files: Strings,
+  /** The ignored files and directories that were changed, moved or deleted, and where any were moved to. */
+  ignored: Strings.optional(),
   /** Another branch ran calls meanwhile, so only `files` count. They are this step's own, or may be either's. */
   overlap: z.enum(["own_files", "shared_files"]).optional(),
 });
@@ -31,6 +33,10 @@ export const UndoResult = z.object({
   not_restored: Strings,
   /** The steps' commits stay in the history, because someone else has moved it on since. */
   kept_commits: z.boolean().optional(),
+  /** Commits, branches, tags or stashes were taken back. */
+  reversed_refs: z.boolean().optional(),
+  /** Files with changes by others that the run no longer has: after a forced undo, or in a linked run. */
+  others_changes: Strings.optional(),
 });
 export type UndoResult = z.infer<typeof UndoResult>;
 

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { UndoResult } from "../events/step-events.ts";
 import { Count, QuestionType } from "../events/values.ts";
 import { Backend, Hook, McpServer, Permissions, ReasoningEffort, SpendingCaps } from "./agent-settings.ts";
 
@@ -253,6 +254,14 @@ export const RunSpec = z.object({
     .optional(),
   /** Set by the supervisor for a run that is not in place. A continuation shares its predecessor's. */
   workspace: z.object({ directory: Text, branch: Text }).optional(),
-  fork_source_ref: z.object({ source_run_id: Text, seq: Count, kind: z.enum(["fork", "continue"]) }).optional(),
+  fork_source_ref: z
+    .object({
+      source_run_id: Text,
+      seq: Count,
+      kind: z.enum(["fork", "continue"]),
+      /** For a linked run: the parts of its undo's receipt that were read from the source's files. */
+      left_behind: UndoResult.pick({ not_restored: true, others_changes: true }).optional(),
+    })
+    .optional(),
 });
 export type RunSpec = z.infer<typeof RunSpec>;

@@ -15,6 +15,12 @@ function describeAnswer({ question, closed }: QuestionState): string[] {
   return [`- ${asked} Answer: ${answer}${closed.note ? `. Their note: ${closed.note}` : ""}`];
 }
 
+/** The answers that people gave from the first of these steps on. Empty if there are none. */
+export function answersSince(steps: readonly StepState[], questions: readonly QuestionState[]): string {
+  const answers = questions.filter(({ askedAt }) => askedAt >= (steps[0]?.startedAt ?? "")).flatMap(describeAnswer);
+  return answers.length > 0 ? `The operator's answers during the undone work still hold:\n${answers.join("\n")}` : "";
+}
+
 /** What the model is told in place of the undone steps. It names their commands and files, and none of their output. */
 export function undoNote(
   steps: readonly StepState[],
@@ -25,15 +31,15 @@ export function undoNote(
   const files = filesOfSteps(steps).filter((path) => !not_restored.includes(path));
   const commands = steps.flatMap((step) => step.commands).map((command) => excerpt(command, 200));
   const shown = commands.slice(-MAX_COMMANDS);
-  const answers = questions.filter(({ askedAt }) => askedAt >= (steps[0]?.startedAt ?? "")).flatMap(describeAnswer);
   const paragraphs = [
     "The operator undid the work that you did after this point, and it was removed from this conversation.",
     files.length > 0 && `Its changes to these files were reversed: ${list(files)}`,
-    not_restored.length > 0 && `These could not be restored, and are as that work left them: ${list(not_restored)}`,
+    not_restored.length > 0 &&
+      `These could not be restored, so check them before you rely on them: ${list(not_restored)}`,
     kept_commits && "Its git commits are still in the history.",
     shown.length > 0 &&
       `It ran these commands${commands.length > shown.length ? ", among others" : ""}. Their effects on ignored files and outside the workspace remain:\n${fence(shown.join("\n"))}`,
-    answers.length > 0 && `The operator's answers from that time still hold:\n${answers.join("\n")}`,
+    answersSince(steps, questions),
   ];
   return paragraphs.filter(Boolean).join("\n\n");
 }

@@ -34,7 +34,9 @@ export function newestStepWithChanges(
 export function nothingToUndo(state: RunState): string {
   const id = shortId(state.runId);
   const step = newestStepWithChanges(state, state.steps.all.values());
-  if (!step) return `No step has changed a file. To go back all the same, name a step from: fabro steps ${id}`;
+  const { unrecorded } = [...state.steps.all.values()].at(-1) ?? {};
+  if (!step && unrecorded) return `The newest step cannot be undone, because ${unrecorded}.`;
+  if (!step) return `There is no change to a file to undo. To go back anyway, name a step from: fabro steps ${id}`;
   const cause = `The newest step that changed files is step ${step.number}, in ${step.stageId}.`;
   return `${cause} Going back there cancels this run and starts a new one. To do so: fabro undo ${id} --from ${step.number}`;
 }

@@ -2,17 +2,19 @@
 import {
   checkWorkIsSaved,
   deleteWorkspace,
-  diffOfStep,
   freeUnchangedCopies,
   ignoredFilesOf,
   inheritSnapshots,
+  type LeftBehind,
+  leftBehindAt,
 } from "@fabro/git";
-import { FabroError, messageOf, type RunSummary, type StepChange } from "@fabro/protocol";
+import { FabroError, messageOf, type RunSummary } from "@fabro/protocol";
 import { serveThread } from "@fabro/system";
 import { recordOf } from "../runs/run-record.ts";
 import { filesWithSizes } from "../storage/artifacts.ts";
 import { Journal } from "../storage/journal.ts";
 import { changedFilesOf } from "./changed-files.ts";
+import { maskedDiffOfStep } from "./step-diff.ts";
 
 const encoded = (value: unknown): Uint8Array<ArrayBuffer> => new TextEncoder().encode(JSON.stringify(value));
 
@@ -30,8 +32,9 @@ const JOBS = {
   freeCopies: (run: RunSummary): Promise<void> => freeUnchangedCopies(run, process.env),
   ignoredFiles: (run: RunSummary): Promise<string[]> => ignoredFilesOf(run, process.env),
   inheritSnapshots: (source: RunSummary, fork: RunSummary): void => inheritSnapshots(source, fork, process.env),
-  stepDiff: async (run: RunSummary, changes: StepChange[], stat: boolean): Promise<Uint8Array<ArrayBuffer>> =>
-    new Uint8Array(await diffOfStep(run, changes, stat, process.env)),
+  leftBehind: (run: RunSummary, snapshot: string | undefined): Promise<LeftBehind> =>
+    leftBehindAt(run, snapshot, process.env),
+  stepDiff: maskedDiffOfStep,
 
   // These return encoded JSON, because a response may be too large to encode on the event loop.
   changedFiles: async (run: RunSummary, start: number, end: number): Promise<Uint8Array<ArrayBuffer>> =>

@@ -14,6 +14,7 @@ const JOB_DESCRIPTIONS: Record<keyof JobTable, string> = {
   freeCopies: "Deleting the run's copies of ignored files",
   ignoredFiles: "Listing the run's ignored files",
   inheritSnapshots: "Linking the source run's snapshots",
+  leftBehind: "Reading the run's snapshots",
   stepDiff: "Reading the step's changes",
   changedFiles: "Reading the run's changes",
   artifacts: "Listing the run's artifacts",

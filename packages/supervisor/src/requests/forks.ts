@@ -74,7 +74,7 @@ async function* relocated(events: AsyncIterable<EventDraft>, run: Run, runId: st
   for await (const event of events) yield event.event === "agent.session.linked" ? event : (move(event) as EventDraft);
 }
 
-interface Fork {
+export interface Fork {
   runId: string;
   /** The last event to inherit. */
   seq: number;
@@ -83,8 +83,10 @@ interface Fork {
   actor: Actor;
   env?: Environment;
   settings?: RunSpec["settings"];
+  /** What follows `run.submitted` in the new run. */
   own?: readonly EventDraft[];
   later?: LaterEvents;
+  leftBehind?: NonNullable<RunSpec["fork_source_ref"]>["left_behind"];
 }
 
 /** The new run is not started. A repeat returns the same run. */
@@ -102,7 +104,7 @@ export async function createFork(store: RunStore, run: Run, fork: Fork): Promise
     spec: {
       ...spec,
       settings,
-      fork_source_ref: { source_run_id: run.id, seq, kind: "fork" },
+      fork_source_ref: { source_run_id: run.id, seq, kind: "fork", left_behind: fork.leftBehind },
       git: git && { ...git, ...(start || fromBase) },
     },
     env,
@@ -110,9 +112,14 @@ export async function createFork(store: RunStore, run: Run, fork: Fork): Promise
     actor,
     following: relocated(events, run, runId),
   });
-  const { all, snapshots } = created.state.steps;
-  if (all.size + snapshots.size > 0) await store.jobs.run("inheritSnapshots", run.summary(), created.summary());
+  await shareSnapshots(store, run, created);
   return created;
+}
+
+/** Safe to repeat. */
+export async function shareSnapshots(store: RunStore, source: Run, fork: Run): Promise<void> {
+  const { all, snapshots } = fork.state.steps;
+  if (all.size + snapshots.size > 0) await store.jobs.run("inheritSnapshots", source.summary(), fork.summary());
 }
 
 /** Creates a run from one of `run`'s checkpoints. The new run is not started. */
@@ -124,7 +131,7 @@ export async function forkRun(
 ): Promise<ForkResult & { checkpoint: TimelineEntry }> {
   const checkpoint = checkpointAt(run, request.target);
   const { checkpoint_seq: seq, run_commit_sha, ordinal } = checkpoint;
-  const missing_files = [...(run.state.secretFilesAt.get(seq) ?? []), ...(await ignoredFilesOf(store, run))];
+  const missing_files = [...(run.state.secretFilesAt.get(seq) ?? []), ...(await ignoredFilesIn(store, run))];
   const warning = `Checkpoints leave out ignored files and files with secrets, so this run starts without the source run's ${excerpt(missing_files.join(", "), 400)}.`;
   const own = missing_files.length > 0 ? [notice("warn", "ignored_not_restored", warning)] : [];
   const runId = request.new_run_id ?? ulid();
@@ -133,7 +140,7 @@ export async function forkRun(
 }
 
 /** The ignored files that the run made or changed. This is advice, so a workspace that cannot be read has none. */
-export function ignoredFilesOf(store: RunStore, run: Run): Promise<string[]> {
+export function ignoredFilesIn(store: RunStore, run: Run): Promise<string[]> {
   return store.jobs.run("ignoredFiles", run.summary()).catch(() => []);
 }
 

@@ -2,20 +2,26 @@
 import { existsSync } from "node:fs";
 import type { Actor, EventDraft, RunState, StageState, StepState, UndoReceipt } from "@fabro/protocol";
 import {
+  answersSince,
+  FabroError,
   filesOfSteps,
+  isFinished,
   MAX_FILES_LISTED,
   parseStageSelector,
   type Spending,
+  shortId,
   stepsToUndo,
   tokensOf,
   undoNote,
   undoneWorkOf,
 } from "@fabro/protocol";
+import { ulid } from "ulid";
 import { redactorFor } from "../runs/redact-spec.ts";
 import type { Run } from "../runs/run.ts";
 import type { RunStore } from "../runs/run-store.ts";
 import { readEnvironment } from "../storage/run-files.ts";
-import { forkAtStep, type StepFork } from "./step-forks.ts";
+import { ignoredFilesIn } from "./forks.ts";
+import { changedBySteps, forkAtStep, type StepFork } from "./step-forks.ts";
 
 /** In a branch the text is for that stage alone. Elsewhere it is a correction that later stages hear of too. */
 export function textAsSteer(id: string, text: string | undefined, stage: StageState, actor: Actor): EventDraft[] {
@@ -24,7 +30,7 @@ export function textAsSteer(id: string, text: string | undefined, stage: StageSt
   return text ? [{ event: "run.steer", actor, properties: { steer_id: id, text, kind: "append", stage: target } }] : [];
 }
 
-export function linkRun(
+export async function linkRun(
   store: RunStore,
   run: Run,
   { text: given, ...fork }: Omit<StepFork, "at"> & { text: string | undefined },
@@ -35,7 +41,8 @@ export function linkRun(
   const env = existsSync(files.env) ? readEnvironment(files) : fork.env;
   const text = given && redactorFor(state.spec, env ?? {}).text(given);
   const undone = [...state.steps.all.values()].filter(({ number }) => number >= step.number);
-  const note = undoNote(undone, [...state.questions.values()], { not_restored: [] });
+  const leftBehind = await leftBehindBy(store, run, undone);
+  const note = undoNote(undone, [], leftBehind);
   const { visit = 1 } = parseStageSelector(stage.id);
   const hold: EventDraft =
     stage.kind === "command"
@@ -47,10 +54,32 @@ export function linkRun(
       ? []
       : [{ ...stage.scope, event: "agent.reminder", properties: { text: note, visit } } as const]),
     ...steersAfter(state, step),
+    // As a steer, they outlast any further undo.
+    ...textAsSteer(ulid(), answersSince(undone, [...state.questions.values()]), stage, actor),
     ...(text ? textAsSteer(runId, text, stage, actor) : [hold]),
   ];
   const settings = { ...state.spec.settings, ...state.billing.caps };
-  return forkAtStep(store, run, { ...fork, at: "before", env, settings, own });
+  return forkAtStep(store, run, { ...fork, at: "before", env, settings, own, leftBehind });
+}
+
+/** Also checks, before anything is made or cancelled, that the steps' snapshots can be read. */
+async function leftBehindBy(
+  store: RunStore,
+  run: Run,
+  undone: readonly StepState[],
+): Promise<Pick<UndoReceipt, "not_restored" | "others_changes">> {
+  const [first] = undone.flatMap(({ workingTree, changes }) => (workingTree === "" ? changes : []));
+  const { unsaved, changedSince } = await store.jobs
+    .run("leftBehind", run.summary(), first?.before)
+    .catch((error: Error) => {
+      throw new FabroError("undo_unavailable", error.message);
+    });
+  const ofSteps = new Set(filesOfSteps(undone));
+  const others = changedSince.filter((path) => !ofSteps.has(path) && !unsaved.includes(path));
+  return {
+    not_restored: [...changedBySteps(run, unsaved), ...(await ignoredFilesIn(store, run))].slice(0, MAX_FILES_LISTED),
+    others_changes: others.length > 0 ? others.slice(0, MAX_FILES_LISTED) : undefined,
+  };
 }
 
 /** The spending is carried over, so that a cap still counts it. */
@@ -79,15 +108,20 @@ function steersAfter({ steers, undos }: RunState, { seqBefore }: StepState): Eve
 }
 
 export function linkedReceipt({ state }: Run, linked: Run): UndoReceipt {
-  const { seq = 0 } = linked.state.spec.fork_source_ref ?? {};
+  const { spec, hasWorkspace, paused, phase } = linked.state;
+  const { seq = 0, left_behind = { not_restored: [] as string[] } } = spec.fork_source_ref ?? {};
+  const hasFailed = !hasWorkspace && isFinished(phase);
   const steps = stepsToUndo(state.steps.all.values(), 1).filter(({ seqBefore }) => seqBefore >= seq);
   return {
     undo_id: linked.id,
-    status: "completed",
+    status: hasFailed ? "refused" : hasWorkspace || paused ? "completed" : "accepted",
+    reason: hasFailed ? `The linked run could not start. To see why: fabro logs ${shortId(linked.id)}` : undefined,
     from_step: steps[0]?.number ?? null,
     ...undoneWorkOf(steps),
-    files: filesOfSteps(steps).slice(0, MAX_FILES_LISTED),
-    not_restored: [],
+    files: filesOfSteps(steps)
+      .filter((path) => !left_behind.not_restored.includes(path))
+      .slice(0, MAX_FILES_LISTED),
+    ...left_behind,
     new_run_id: linked.id,
   };
 }

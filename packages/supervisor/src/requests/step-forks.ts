@@ -1,10 +1,10 @@
 // Makes a run that starts from just before or just after one of another run's steps.
-import type { Actor, Environment, EventDraft, ForkRequest, ForkResult, RunSpec, StepState } from "@fabro/protocol";
-import { excerpt, FabroError, shortId } from "@fabro/protocol";
+import type { Actor, ForkRequest, ForkResult, StepState } from "@fabro/protocol";
+import { excerpt, FabroError, filesOfSteps, shortId } from "@fabro/protocol";
 import { ulid } from "ulid";
 import type { Run } from "../runs/run.ts";
 import type { RunStore } from "../runs/run-store.ts";
-import { createFork, ignoredFilesOf, type LaterEvents } from "./forks.ts";
+import { createFork, type Fork, ignoredFilesIn, type LaterEvents } from "./forks.ts";
 
 /** A step that has just ended is in a snapshot well within this. */
 const SNAPSHOT_WAIT_MS = 3000;
@@ -44,15 +44,15 @@ export function laterSnapshots({ state }: Run, lastSeq: number, stageId: string 
   };
 }
 
-export interface StepFork {
-  runId: string;
+/** A large file that no step has touched comes from the repository, as it did for the source run. */
+export function changedBySteps({ state }: Run, paths: readonly string[]): string[] {
+  const changed = new Set(filesOfSteps([...state.steps.all.values()]));
+  return paths.filter((path) => changed.has(path));
+}
+
+export interface StepFork extends Omit<Fork, "seq" | "startSha" | "later"> {
   step: StepState;
   at: "before" | "after";
-  actor: Actor;
-  env?: Environment;
-  settings?: RunSpec["settings"];
-  /** What follows `run.submitted` in the new run. */
-  own?: readonly EventDraft[];
 }
 
 /** The new run is not started. Its branch starts at the checkpoint before the step, and its worker restores the rest. */
@@ -82,7 +82,8 @@ export async function forkAfterStep(
       "wrong_run_state",
       `Step ${step.number} is still running. Wait for it, or fork the step before it.`,
     );
-  const missing_files = await ignoredFilesOf(store, run);
+  const { unsaved } = await store.jobs.run("leftBehind", run.summary(), step.changes.at(-1)?.after);
+  const missing_files = [...(await ignoredFilesIn(store, run)), ...changedBySteps(run, unsaved)];
   const fork = await forkAtStep(store, run, { runId: new_run_id ?? ulid(), step, at: "after", actor });
   return { source_run_id: run.id, new_run_id: fork.id, target: `step:${step.number}`, missing_files };
 }

@@ -14,6 +14,7 @@ import {
 import { ulid } from "ulid";
 import type { Append, Run } from "../runs/run.ts";
 import type { RunStore } from "../runs/run-store.ts";
+import { shareSnapshots } from "./forks.ts";
 import { startRun } from "./lifecycle.ts";
 import { linkedReceipt, linkRun, textAsSteer } from "./linked-runs.ts";
 import { checkQueueNotFull } from "./steering.ts";
@@ -69,9 +70,15 @@ export async function acceptUndo(store: RunStore, run: Run, request: UndoRequest
     return findUndo(store, run, id);
   }
   const { state } = outcome;
-  if (state.phase.kind === "submitted") await startRun(store, outcome, { env: request.env }, actor);
+  if (state.phase.kind === "submitted") {
+    // A crash may have come before the first attempt did this.
+    await shareSnapshots(store, run, outcome);
+    await startRun(store, outcome, { env: request.env }, actor);
+  }
   await outcome.waitFor(() => state.hasWorkspace || state.paused || isFinished(state.phase), MAX_WAIT_MS);
-  return linkedReceipt(run, outcome);
+  const receipt = linkedReceipt(run, outcome);
+  if (receipt.reason) throw unavailable(receipt.reason);
+  return receipt;
 }
 
 function cancellation(run: Run, linked: Run, actor: Actor): EventDraft[] {

@@ -66,11 +66,11 @@ export function UndoDialog({
         {plural(filesOfSteps(steps).length, "file")}.{stage ? "" : ` It starts a new run from there. ${fate}`} Ignored
         files, and effects outside the workspace such as a push, stay as they are.
       </p>
-      <Collapsible className="call" summary={`What step ${step.number} changed`}>
+      <Collapsible summary={`What step ${step.number} changed`}>
         {() => <StepDiff runId={runId} step={step} />}
       </Collapsible>
       <div className="composer">
-        <Problem>{error?.replace("use --force", "choose Undo all the same")}</Problem>
+        <Problem>{error?.replace("use --force", "choose Force the undo")}</Problem>
         <div className="box">
           <textarea
             aria-label="What to do instead"
@@ -86,7 +86,7 @@ export function UndoDialog({
             <span className="hint" />
             {hasConflict && (
               <button type="button" onClick={() => run(() => undo({ force: true }))}>
-                Undo all the same
+                Force the undo
               </button>
             )}
             <button type="button" className="primary" onClick={() => run(() => undo({}))}>

@@ -59,7 +59,7 @@ export class StepPicker {
   }
 
   hints(): Hint[] {
-    const force: Hint[] = this.#warned === "of_conflict" ? [["!", "undo all the same"]] : [];
+    const force: Hint[] = this.#warned === "of_conflict" ? [["!", "force the undo"]] : [];
     return [["↑↓", "choose"], ["PgUp PgDn", "scroll"], ["Enter", "undo from here"], ...force, ["Esc", "close"]];
   }
 

@@ -1,0 +1,21 @@
+import { mayHoldSecrets } from "@fabro/format";
+import { diffOfStep } from "@fabro/git";
+import type { Environment, RunSummary, StepChange } from "@fabro/protocol";
+import { envFilesBelow, secretsInFiles } from "@fabro/system";
+import { redactorFor } from "../runs/redact-spec.ts";
+
+/** The body of `GET ~/steps/N/diff`. It reaches browsers and screens, so it has no known secret and no secret file. */
+export async function maskedDiffOfStep(
+  run: RunSummary,
+  changes: StepChange[],
+  stat: boolean,
+  env: Environment,
+): Promise<Uint8Array<ArrayBuffer>> {
+  const patch = await diffOfStep(run, changes, { stat, isWithheld: mayHoldSecrets }, process.env);
+  const redactor = redactorFor({ ...run, repository_root: run.repository_root ?? undefined }, env);
+  if (run.workspace) redactor.add(secretsInFiles(envFilesBelow(run.workspace.directory)));
+  const text = patch.toString();
+  const masked = redactor.text(text);
+  // A patch with nothing to mask keeps its bytes, which need not be UTF-8.
+  return new Uint8Array(masked === text ? patch : Buffer.from(masked));
+}
