@@ -175,7 +175,7 @@ inBrowser("a supervisor restart under an open page leaves no gap and no repeat",
   request.shell("true");
   await shows(page.getByRole("main"), "succeeded");
   await shows(transcript, "Step 5.");
-  const said = (await transcript.innerText()).match(/Step \d.*|Lost.*|while you were away|and back/g);
+  const said = (await transcript.innerText()).match(/Step \d[.,].*|Lost.*|while you were away|and back/g);
   assert.deepEqual(
     said.filter((text) => text.startsWith("Step")),
     ["Step 1.", "Step 2.", "Step 3.", "Step 4, whole.", "Step 5."],
