@@ -19,6 +19,9 @@ const pathOf = (at) => {
 function fillTo(world, count) {
   for (let at = 0; at < count; at++)
     if (!world.exists(pathOf(at))) world.write(pathOf(at), `export const value = ${at}; // filler\n`.repeat(120));
+  world.git("init", "-q", "--initial-branch=main");
+  // A commit of this size would start a gc in the background.
+  world.git("config", "gc.auto", "0");
   world.commit();
   world.git("gc", "-q");
   execFileSync("sync");

@@ -20,9 +20,10 @@ const NOT_SAVED = /^(?:logs\/)?refs\/remotes\/|\.lock$/;
 
 export const NO_REPOSITORY: RepositoryState = { files: new Map() };
 
+/** Without the ctime, which changes whenever fabro hard-links the file to read it. */
 function versionOf(pinned: string): string {
   const stats = statOf(pinned);
-  return `${stats?.ino} ${stats?.size} ${stats?.mtimeMs} ${stats?.ctimeMs}`;
+  return `${stats?.ino} ${stats?.size} ${stats?.mtimeMs}`;
 }
 
 /** Reads one repository's state again and again, and starts git only for what has changed. */
