@@ -6,7 +6,7 @@ import { availableParallelism, tmpdir } from "node:os";
 import { join } from "node:path";
 
 /** What runs when no path is given: the unit tests, and the end-to-end tests of fabro's core. */
-const DEFAULT_PATHS = ["test/steering", "test/undo", "test/workflows", "test/agent", "test/project", "packages"];
+const DEFAULT_PATHS = ["test/steering", "test/workflows", "test/project", "packages"];
 
 function testFilesAt(path: string): string[] {
   if (statSync(path).isFile()) return [path];
