@@ -26,6 +26,11 @@ export function statOf(path: string): Stats | undefined {
   }
 }
 
+/** Stays the same when a file is moved. The birth time tells it from a new file that reuses its inode. */
+export function identityOf(stats: Stats | undefined): string {
+  return `${stats?.ino} ${stats?.birthtimeMs}`;
+}
+
 /** False only for a directory with nothing but empty directories in it. */
 export function holdsFiles(path: string): boolean {
   return !statOf(path)?.isDirectory() || readdirSync(path).some((name) => holdsFiles(join(path, name)));

@@ -1,6 +1,6 @@
 // Snapshots hold no ignored file. This notices when one is changed, moved or deleted, so that an undo can say so.
 import { join } from "node:path";
-import { statOf, withParents } from "../files.ts";
+import { identityOf, statOf, withParents } from "../files.ts";
 import { asList, type Repo } from "../repo.ts";
 
 export async function ignoredAmong(git: Repo, paths: readonly string[]): Promise<string[]> {
@@ -62,7 +62,7 @@ export class IgnoredFiles {
 
   #look(path: string): Seen {
     const stats = statOf(join(this.#root, path.replace(/\/$/, "")));
-    const identity = `${stats?.ino} ${stats?.birthtimeMs}`;
+    const identity = identityOf(stats);
     return { identity, version: stats?.isDirectory() ? identity : `${identity} ${stats?.size} ${stats?.mtimeMs}` };
   }
 }

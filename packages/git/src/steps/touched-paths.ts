@@ -2,7 +2,7 @@ import { type FSWatcher, readdirSync, watch } from "node:fs";
 import { join, posix } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { codeOf } from "@fabro/protocol";
-import { statOf, withParents } from "../files.ts";
+import { identityOf, statOf, withParents } from "../files.ts";
 
 /** Watches count against a limit that the user's editor and dev servers need too. */
 const MAX_WATCHED_DIRECTORIES = 10_000;
@@ -115,8 +115,7 @@ export class TouchedPaths {
   }
 
   #identityOf(directory: string): string {
-    const stats = statOf(join(this.#root, directory));
-    return `${stats?.ino} ${stats?.birthtimeMs}`;
+    return identityOf(statOf(join(this.#root, directory)));
   }
 
   #record(path: string): void {
