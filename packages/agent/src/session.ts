@@ -66,7 +66,8 @@ export interface ToolGuard {
 /** Some tool calls that may change files. They start once `ready` has resolved. */
 export interface Writing {
   ready: Promise<unknown>;
-  end(): void;
+  /** An edit that is made after this resolves does not count as the calls' own. */
+  end(): Promise<void>;
 }
 
 /** Has the files snapshotted around a step's tool calls, so that the step can be undone. */

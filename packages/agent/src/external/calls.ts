@@ -116,7 +116,7 @@ export class Calls {
       this.#reporting
         .add(() => guard.report(this.#session, open.call, result, signal).finally(open.writing?.end))
         .catch(() => {});
-    else open.writing?.end();
+    else void open.writing?.end();
     if (!cut && !this.areOpen) this.onRoundEnd();
   }
 

@@ -32,7 +32,7 @@ export async function runToolCalls(session: Session, calls: readonly ToolCall[],
     if (writing) await untilAborted(writing.ready, round).catch(() => {});
     await answerCalls(session, calls, checked, round);
   } finally {
-    writing?.end();
+    await writing?.end();
   }
 }
 

@@ -88,6 +88,6 @@ async function execute(stage: StageContext, timeoutMs: number): Promise<AttemptR
     signal.throwIfAborted();
     return { ...failed(messageOf(error)), retry: "error" };
   } finally {
-    writing?.end();
+    await writing?.end();
   }
 }

@@ -49,8 +49,9 @@ export class StepRecorder {
     this.#writers.add(writer);
     if (isJoining) this.#recent.push(writer);
     const ready = isJoining ? this.#jobs.add(() => {}) : this.#record({ skipsScan: hasBegun });
-    const end = (): void => {
+    const end = async (): Promise<void> => {
       if (this.#writers.delete(writer) && ![...this.#writers].some(isOfSameStep)) void this.#record();
+      await this.snapshots.touched.now();
     };
     return { ready, end };
   }
