@@ -9,9 +9,11 @@ const TRIALS = 20;
 
 /** Starts runs in a clone of this project with its node_modules, in turn with making a worktree by hand. */
 export async function benchRepository(world) {
+  // Until a `git status` in a later second, git reads every file of a new clone each time, as it does in no real checkout.
   await asUser(
     world,
-    `git clone -q --no-local "$FROM" .; cp -a "$FROM/node_modules" .; echo edit >> README.md; touch notes .env`,
+    `git clone -q --no-local "$FROM" .; cp -a "$FROM/node_modules" .; echo edit >> README.md; touch notes .env
+     sleep 1; git status`,
     {
       env: { FROM: ROOT },
     },

@@ -4,8 +4,8 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { removeTree } from "@fabro/system";
 import { changedCopies } from "../../packages/git/src/copies/changes.ts";
+import { Copier } from "../../packages/git/src/copies/copier.ts";
 import { planCopies } from "../../packages/git/src/copies/plan.ts";
-import { startCopies } from "../../packages/git/src/copies/start.ts";
 import { relocateEnvironment } from "../../packages/git/src/copies/variables.ts";
 
 export const NEEDS_PYTHON = {
@@ -90,7 +90,7 @@ export class CopyFixture {
   }
 
   start({ place = this.place, env = this.env, signal = new AbortController().signal } = {}) {
-    return startCopies(place, { env, signal });
+    return new Copier(place, { env, signal }).start();
   }
 
   async copy(options) {

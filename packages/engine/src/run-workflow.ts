@@ -87,11 +87,11 @@ async function work(run: RunContext, controller: AbortController): Promise<reado
   run.reporter = watchdog.reporter;
   try {
     await checkMachine(run);
-    await openWorkspace(run);
+    await openWorkspace(run, () => loadSecrets(run));
     await finishStartedUndos(run);
     loadSecrets(run);
     const workspace = workspaceOf(run);
-    if (workspace) run.copies.start(workspace, helperEnvironment(run));
+    if (workspace) run.copies.copierFor(workspace, helperEnvironment(run)).start();
     await fireOrFail(run, { event: "sandbox_ready" }, signal);
     await prepare(run, signal);
     await fireOrFail(run, { event: "run_start" }, signal);

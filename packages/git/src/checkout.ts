@@ -27,8 +27,12 @@ function projectDirectory(checkout: Repo, start: string): string | undefined {
   return holdsHome(checkout.at(start)) ? undefined : relative(checkout.directory, start);
 }
 
-export async function hidesUntrackedFiles(checkout: Repo): Promise<boolean> {
-  return /^(?:no|false|off|0)$/i.test(await checkout.text(["config", "status.showUntrackedFiles"], { allow: [1] }));
+export function isOff(setting: string | undefined): boolean {
+  return /^(?:no|false|off|0)$/i.test(setting ?? "");
+}
+
+async function hidesUntrackedFiles(checkout: Repo): Promise<boolean> {
+  return isOff(await checkout.text(["config", "status.showUntrackedFiles"], { allow: [1] }));
 }
 
 /** Calls `work` with a temporary index of the checkout's current files, committed or not, and with their tree. */

@@ -4,14 +4,13 @@ export { type FileOutcome, isApplied, undoApply } from "./apply/undo.ts";
 export { committedPartOf } from "./base/work-base.ts";
 export {
   baseOf,
-  hidesUntrackedFiles,
   isIgnoredDirectory,
   isRepositoryOf,
   UNCOMMITTED_BASE,
   uncommittedFilesIn,
 } from "./checkout.ts";
 export { checkWorkIsSaved, deleteWorkspace, freeUnchangedCopies } from "./cleanup.ts";
-export { startCopies } from "./copies/start.ts";
+export { Copier } from "./copies/copier.ts";
 export { relocateEnvironment } from "./copies/variables.ts";
 export { isRepository } from "./files.ts";
 export { leftoversOf } from "./leftovers.ts";

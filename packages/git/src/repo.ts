@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { delimiter } from "node:path";
 import { excerpt, FabroError } from "@fabro/protocol";
 import { directoriesOnPath } from "@fabro/sandbox";
-import { execa } from "execa";
+import { runProgram } from "./run-program.ts";
 
 export type Variables = Record<string, string | undefined>;
 
@@ -70,20 +70,18 @@ export class Repo {
   }
 
   async bytes(args: readonly string[], options: GitOptions = {}): Promise<Buffer> {
-    const { env, input = "", inputFile, allow = [], config = [] } = options;
-    const result = await execa("git", [...[...CONFIG, ...config].flatMap((setting) => ["-c", setting]), ...args], {
+    const { env, input, inputFile, allow = [], config = [] } = options;
+    const flags = [...CONFIG, ...config].flatMap((setting) => ["-c", setting]);
+    const { error, stdout, stderr } = await runProgram("git", [...flags, ...args], {
       cwd: this.directory,
       env: { ...this.env, ...this.#location, ...env },
-      extendEnv: false,
-      ...(inputFile ? { inputFile } : { input }),
-      maxBuffer: 2 ** 30,
-      encoding: "buffer",
-      stripFinalNewline: false,
-      reject: false,
+      input,
+      inputFile,
     });
-    if (result.exitCode === 0 || allow.includes(result.exitCode ?? -1)) return Buffer.from(result.stdout);
-    const said = Buffer.from(result.stderr ?? "").toString() || result.originalMessage || result.shortMessage;
-    const cause = existsSync(this.directory) ? excerpt(said ?? "", 500) : "there is no such directory";
+    if (!error || allow.some((code) => code === error.code)) return stdout;
+    const said =
+      stderr || (typeof error.code === "string" ? error.message : `it ended with ${error.signal ?? error.code}`);
+    const cause = existsSync(this.directory) ? excerpt(said, 500) : "there is no such directory";
     throw new FabroError("git_failed", `git ${args[0]} failed in ${this.directory}: ${cause}`);
   }
 

@@ -46,8 +46,8 @@ export function envFilesBelow(root: string): string[] {
   const files: string[] = [];
   for (const directory of directories) {
     for (const entry of orNothing(() => readdirSync(directory, { withFileTypes: true }))) {
-      const path = join(directory, entry.name);
-      if (!entry.isDirectory()) files.push(...(isEnvFile(path) ? [path] : []));
+      const path = `${directory}/${entry.name}`;
+      if (!entry.isDirectory()) files.push(...(isEnvFile(entry.name) ? [path] : []));
       else if (directories.length < MAX_DIRECTORIES && !/^\.|^(?:node_modules|venv|vendor|target)$/.test(entry.name))
         directories.push(path);
     }

@@ -1,7 +1,7 @@
 import { hostname } from "node:os";
 import { applyToEngineState, type EngineState, initialEngineState } from "@fabro/engine";
 import { applyEvent, initialRunState, type ProcessId, type RunState } from "@fabro/protocol";
-import { parseJournalLine } from "@fabro/protocol/events";
+import { decodeJournalLine } from "@fabro/protocol/events";
 
 /** Takes the next line of a journal. `folded` is undefined for the first. */
 export type FoldLine<Folded> = (folded: Folded | undefined, line: string, seq: number) => Folded;
@@ -41,7 +41,8 @@ export interface ReplayedRun {
 }
 
 export function foldRunLine(run: ReplayedRun | undefined, line: string, seq: number): ReplayedRun {
-  const event = parseJournalLine(line, seq);
+  // The supervisor has checked each line against its schema.
+  const event = decodeJournalLine(line, seq);
   if (!run) {
     const state = initialRunState(event);
     const runDirectory = event.event === "run.created" ? event.properties.run_dir : "";

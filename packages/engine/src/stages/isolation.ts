@@ -2,13 +2,13 @@ import { mkdirSync } from "node:fs";
 import { basename, relative } from "node:path";
 import {
   adoptBranch,
+  Copier,
   captureBranch,
   commitWorkspace,
   createWorkspace,
   leftoversOf,
   moveRefsToParent,
   removeIsolatedBranch,
-  startCopies,
   type Workspace,
   workIn,
 } from "@fabro/git";
@@ -74,7 +74,7 @@ export class Isolation {
       await removeIsolatedBranch(branch);
       await createWorkspace(branch, { ...workspaceOptionsOf(run), base: commit, commit, parent });
       if (isInherited) await restoreInheritedSteps(run, branch, basename(branch.directory));
-      await startCopies(branch.copyPlace(parent.directory), { env: helperEnvironment(run), signal }).ready();
+      await new Copier(branch.copyPlace(parent.directory), { env: helperEnvironment(run), signal }).start().ready();
       mkdirSync(workingDirectoryOf(run.spec, branch.directory), { recursive: true });
       return branch.directory;
     });

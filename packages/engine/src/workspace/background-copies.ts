@@ -1,13 +1,14 @@
-import { startCopies, type Workspace } from "@fabro/git";
+import { Copier, type Workspace } from "@fabro/git";
 import type { Environment } from "@fabro/protocol";
 
-/** Copies ignored files, such as node_modules, into the workspace while the first model request is in flight. */
+/** Copies ignored files, such as node_modules, into the workspace while it is made and the model is first asked. */
 export class BackgroundCopies {
   readonly #controller = new AbortController();
-  #copies: ReturnType<typeof startCopies> | undefined;
+  #copies: Copier | undefined;
 
-  start(workspace: Workspace, env: Environment): void {
-    this.#copies = startCopies(workspace.copyPlace(), { env, signal: this.#controller.signal });
+  copierFor(workspace: Workspace, env: Environment): Copier {
+    this.#copies ??= new Copier(workspace.copyPlace(), { env, signal: this.#controller.signal });
+    return this.#copies;
   }
 
   /** Waits for the copies at, above or below these absolute paths, or for all. */

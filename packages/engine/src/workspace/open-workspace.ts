@@ -4,7 +4,6 @@ import {
   createRunBranch,
   createWorkspace,
   gitlinksIn,
-  hidesUntrackedFiles,
   isIgnoredDirectory,
   readRunBranch,
   refreshWorkspace,
@@ -55,20 +54,21 @@ export function workspaceOptionsOf({ runId, env, spec }: RunContext): {
   };
 }
 
-/** Creates the run's workspace, or reopens and repairs it after a relaunch. */
-export async function openWorkspace(run: RunContext): Promise<void> {
+/** Creates the run's workspace, or reopens and repairs it after a relaunch. `whileWaiting` may be called as git works. */
+export async function openWorkspace(run: RunContext, whileWaiting: () => void): Promise<void> {
   const { git } = run.spec;
   const workspace = workspaceOf(run);
   if (!workspace || !git) return;
   try {
-    if (!run.state.hasWorkspace || !existsSync(workspace.directory)) return await makeWorkspace(run, workspace, git);
+    if (!run.state.hasWorkspace || !existsSync(workspace.directory))
+      return await makeWorkspace(run, workspace, git, whileWaiting);
     await reopenWorkspace(workspace, git);
   } catch (error) {
     throw new RunFailure(`The workspace could not be made: ${messageOf(error)}`, "bootstrap_failed");
   }
 }
 
-async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git): Promise<void> {
+async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git, whileWaiting: () => void): Promise<void> {
   const { spec, state, reporter } = run;
   const { checkout, branch, root } = workspace;
   const wasLost = state.hasWorkspace;
@@ -84,20 +84,27 @@ async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git): P
   const first = state.headSha ?? git.base_sha;
   const hasHistory =
     wasLost && (workspace.hasState || (await readRunBranch(checkout, branch)).checkpoint !== undefined);
-  const [, hidesUntracked, uncommitted] = await Promise.all([
-    hasHistory || createRunBranch(checkout, branch, first),
-    !wasLost && !git.clean && hidesUntrackedFiles(checkout),
-    wasLost ? [] : uncommittedFilesIn(checkout, git.base_sha),
-  ]);
+  if (wasLost && !hasHistory) await createRunBranch(checkout, branch, first);
   if (wasLost) await restorePrivateDirectory(workspace, git);
   const commit = wasLost ? workspace.lastCheckpoint() : first;
-  const leftBehind = await createWorkspace(workspace, {
+  let uncommitted: string[] = [];
+  const { leftBehind, hidesUntracked } = await createWorkspace(workspace, {
     ...workspaceOptionsOf(run),
     base: git.base_sha,
     commit,
     workBase: commit === git.start_sha ? git.start_base_sha : undefined,
     treeWithSecrets: git.tree_with_secrets,
     clean: git.clean,
+    onCopiesPlanned: () => run.copies.copierFor(workspace, helperEnvironment(run)).stageEarly(),
+    async meanwhile() {
+      if (wasLost) return;
+      const branching = Promise.all([
+        uncommittedFilesIn(checkout, git.base_sha),
+        createRunBranch(checkout, branch, first),
+      ]);
+      whileWaiting();
+      [uncommitted] = await branching;
+    },
   });
   const isFromStep = !wasLost && (await restoreInheritedSteps(run, workspace, ""));
   mkdirSync(workingDirectoryOf(spec), { recursive: true });
@@ -116,7 +123,7 @@ async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git): P
   }
   if (!spec.settings.prepare?.length) needsNoRefresh.add(spec);
   reporter.emit({ event: "workspace.ready", properties: {} });
-  if (hidesUntracked) {
+  if (hidesUntracked && !wasLost && !git.clean) {
     const message =
       "Your untracked files are not in the workspace, since status.showUntrackedFiles is no. Use git add on any that the run needs.";
     reporter.emit(notice("info", "untracked_not_copied", message));

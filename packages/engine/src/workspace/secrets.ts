@@ -23,7 +23,8 @@ export function loadSecrets(run: RunContext): void {
   const fromUser = add([
     ...envFilesAbove(start, root),
     ...copied.map((path) => join(root, path)),
-    ...envFilesBelow(workspace ? root : start),
+    // A file that the checkout gains later never reaches a workspace.
+    ...(workspace && updates.has(redactor) ? [] : envFilesBelow(workspace ? root : start)),
   ]);
   const madeByRun = workspace
     ? add([

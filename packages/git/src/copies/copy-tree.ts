@@ -9,7 +9,7 @@ import type { RunProgram } from "./programs.ts";
 /** Directories that hold most of their tree, so their entries are split among the `cp` processes instead. */
 const BULK = /^(\.pnpm|\.bun|lib|python[\d.]+t?|site-packages)$/;
 /** A monorepo has a small tree for each package, and starting `cp` takes longer than copying one. */
-const MAX_ENTRIES_WITHOUT_CP = 64;
+export const MAX_ENTRIES_WITHOUT_PROGRAM = 64;
 const MAX_PROCESSES = 4;
 /** Small enough for the processes to finish together, large enough to be worth starting one. */
 const NAMES_PER_PROCESS = 32;
@@ -36,8 +36,8 @@ export async function copyTree(from: string, to: string, run: RunProgram): Promi
     return utimes(to, stats.atimeMs / 1000, stats.mtimeMs / 1000);
   }
   if (!stats.isDirectory()) return;
-  const tree = await listTree(from, MAX_ENTRIES_WITHOUT_CP);
-  if (tree.size > MAX_ENTRIES_WITHOUT_CP) return copyWithCp(from, to, run);
+  const tree = await listTree(from, MAX_ENTRIES_WITHOUT_PROGRAM);
+  if (tree.size > MAX_ENTRIES_WITHOUT_PROGRAM) return copyWithCp(from, to, run);
   await mkdir(to, { mode: stats.mode | 0o700 });
   const names = [...tree.keys()].filter((path) => !path.includes("/"));
   await settle(names.map((name) => copyTree(join(from, name), join(to, name), run).catch(ifMissing(undefined))));
@@ -56,9 +56,11 @@ async function copyWithCp(from: string, to: string, run: RunProgram): Promise<vo
 }
 
 /** Like `Promise.all`, but a failure is reported only once nothing is running any more. */
-export async function settle(tasks: readonly Promise<unknown>[]): Promise<void> {
+export async function settle<const Tasks extends readonly unknown[]>(
+  tasks: Tasks,
+): Promise<{ -readonly [At in keyof Tasks]: Awaited<Tasks[At]> }> {
   await Promise.allSettled(tasks);
-  await Promise.all(tasks);
+  return Promise.all(tasks);
 }
 
 /** Splits a directory's entries into batches for `cp`, and creates their destination directories. */

@@ -6,7 +6,7 @@ import { holds } from "./paths.ts";
 import { copiesOf, discard, hasOriginal, readRecord } from "./record.ts";
 
 /**
- * Deletes the copies that the run did not change and that can be made again, which the next `startCopies` does.
+ * Deletes the copies that the run did not change and that can be made again, which the next `Copier` does.
  * Nothing may be running in the workspace, nor copying into it.
  */
 export async function freeCopies(place: CopyPlace): Promise<void> {

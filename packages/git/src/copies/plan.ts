@@ -136,7 +136,7 @@ function outsideEnvironments(place: CopyPlace, venvs: readonly string[]): Outsid
 }
 
 /**
- * Takes over the copies in a workspace made by an earlier release. The next `startCopies` relocates them.
+ * Takes over the copies in a workspace made by an earlier release. The next `Copier` relocates them.
  * A file that was written after `madeAt` may be the run's edit.
  */
 export function adoptCopies(place: CopyPlace, copied: readonly string[], madeAt: Date): void {

@@ -1,14 +1,24 @@
 import { existsSync } from "node:fs";
+import { getPriority, setPriority } from "node:os";
 import { isAbsolute, join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { isInside, realPathOf } from "@fabro/system";
-import { execa } from "execa";
+import { runProgram } from "../run-program.ts";
 import type { CopyPlace } from "./manifest.ts";
 
 /** Runs `cp` or `find` in a directory, and returns its output. A file that vanishes meanwhile is not an error. */
 export type RunProgram = (program: "cp" | "find", args: readonly string[], cwd: string) => Promise<Buffer>;
 
 const HARMLESS = /No such file or directory$|is a socket \(not copied\)\.?$/;
+
+/** Copying keeps every core busy, and the first model request must not queue behind it. */
+function lowerPriority(pid: number): void {
+  try {
+    setPriority(pid, Math.min(getPriority() + 10, 19));
+  } catch {
+    // The process has already ended.
+  }
+}
 
 /** Spawning blocks the event loop, so at most one process is started per turn of the loop. */
 let lastStart: Promise<void> = Promise.resolve();
@@ -30,29 +40,14 @@ export function programRunner(place: CopyPlace, env: Record<string, string>, sig
     lastStart = lastStart.then(() => nextTurn());
     await lastStart;
     signal?.throwIfAborted();
-    const result = await execa(locate(program) ?? `/bin/${program}`, args, {
-      cwd,
-      env: { ...env, LC_ALL: "C" },
-      extendEnv: false,
-      stdin: "ignore",
-      encoding: "buffer",
-      maxBuffer: 2 ** 30,
-      killSignal: "SIGKILL",
-      reject: false,
-      ...(signal && { cancelSignal: signal }),
-    });
+    const options = { cwd, env: { ...env, LC_ALL: "C" }, signal, onStart: lowerPriority };
+    const { error, stdout, stderr } = await runProgram(locate(program) ?? `/bin/${program}`, args, options);
     signal?.throwIfAborted();
-    const complaints = Buffer.from(result.stderr ?? [])
-      .toString()
-      .split("\n")
-      .filter(Boolean);
+    const complaints = stderr.split("\n").filter(Boolean);
     const problem = complaints.find((line) => !HARMLESS.test(line));
-    if (result.failed && (problem || complaints.length === 0 || result.exitCode !== 1)) {
-      throw new Error(
-        problem ?? `${program} failed: ${result.signal ?? result.code ?? `exit code ${result.exitCode}`}`,
-      );
-    }
-    return Buffer.from(result.stdout.buffer, result.stdout.byteOffset, result.stdout.length);
+    if (error && (problem || complaints.length === 0 || error.code !== 1))
+      throw new Error(problem ?? `${program} failed with ${error.signal ?? error.code}`);
+    return stdout;
   };
 }
 

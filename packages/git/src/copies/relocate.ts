@@ -4,10 +4,11 @@ import { chmod, readFile, readlink, rename, rm, symlink, utimes, writeFile } fro
 import { basename, dirname, isAbsolute, join, normalize, resolve } from "node:path";
 import { isInside, realPathOf } from "@fabro/system";
 import { statOf } from "../files.ts";
-import { settle } from "./copy-tree.ts";
+import { MAX_ENTRIES_WITHOUT_PROGRAM, settle } from "./copy-tree.ts";
 import { listTree } from "./list-tree.ts";
 import { type Move, movePath } from "./moves.ts";
 import { entriesOf, subdirectoriesOf } from "./paths.ts";
+import { pathsIn, type RunProgram } from "./programs.ts";
 import { editablesOf, IMPORT_HOOK, isEnvironment, PATH_FILE, sitesOf, textOf } from "./python.ts";
 import type { Copy } from "./record.ts";
 import {
@@ -25,25 +26,36 @@ const MAX_SCRIPT_BYTES = 1024 * 1024;
 const MAX_CONCURRENT_ENTRIES = 32;
 const ENVIRONMENT_MARKER = /(^|\/)(pyvenv\.cfg|conda-meta)$/;
 const SHIM = /(^|\/)\.bin\/[^/]+$/;
+const CANDIDATES = "( ! -type f ! -type d -o -name pyvenv.cfg -o -name conda-meta -o -path */.bin/* )".split(" ");
 
 /** `at` is where the copy is now: in place, or still staged. Returns the paths inside the copy. */
-export async function relocate(copy: Copy, at: string, moves: readonly Move[]): Promise<string[]> {
+export async function relocate(copy: Copy, at: string, moves: readonly Move[], run: RunProgram): Promise<string[]> {
   const top = statOf(at);
   if (top?.isSymbolicLink()) await relocateLink(copy, "", at, moves);
   if (!top?.isDirectory()) return [];
-  const tree = await listTree(at);
-  const tasks: (() => Promise<void>)[] = [];
-  for (const [path, entry] of tree) {
-    if (entry.isSymbolicLink()) tasks.push(() => relocateLink(copy, path, join(at, path), moves));
-    else if (entry.isFIFO() || entry.isSocket()) {
-      tasks.push(() => rm(join(at, path)));
-      tree.delete(path);
-    } else if (ENVIRONMENT_MARKER.test(path)) {
-      tasks.push(() => relocatePython(join(at, dirname(path)), join(copy.to, dirname(path)), moves));
-    } else if (SHIM.test(path)) tasks.push(() => rewriteFile(join(at, path), ifScript, moves));
-  }
+  const { all, candidates } = await listCopy(at, run);
+  const tasks = candidates.map((path) => async (): Promise<void> => {
+    const stats = statOf(join(at, path));
+    if (stats?.isSymbolicLink()) await relocateLink(copy, path, join(at, path), moves);
+    else if (stats?.isFIFO() || stats?.isSocket()) {
+      await rm(join(at, path));
+      all.splice(all.indexOf(path), 1);
+    } else if (ENVIRONMENT_MARKER.test(path))
+      await relocatePython(join(at, dirname(path)), join(copy.to, dirname(path)), moves);
+    else if (SHIM.test(path)) await rewriteFile(join(at, path), ifScript, moves);
+  });
   while (tasks.length > 0) await settle(tasks.splice(0, MAX_CONCURRENT_ENTRIES).map((task) => task()));
-  return [...tree.keys()];
+  return all;
+}
+
+/** The paths in a directory, and those among them that may need relocating. `find` is quicker for all but a few. */
+async function listCopy(at: string, run: RunProgram): Promise<{ all: string[]; candidates: string[] }> {
+  const few = [...(await listTree(at, MAX_ENTRIES_WITHOUT_PROGRAM)).keys()];
+  if (few.length <= MAX_ENTRIES_WITHOUT_PROGRAM) return { all: few, candidates: [...few] };
+  const find = async (...tests: string[]): Promise<string[]> =>
+    pathsIn(await run("find", [".", ...tests, "-print0"], at));
+  const [all, candidates] = await Promise.all([find(), find(...CANDIDATES)]);
+  return { all, candidates };
 }
 
 /** Where a link must lead in the copy, if it leads to `destination` at `path` in the original. */

@@ -3,7 +3,7 @@ import { accessSync, constants, rmSync, type Stats } from "node:fs";
 import { join } from "node:path";
 import { statOf } from "../files.ts";
 import type { Repo } from "../repo.ts";
-import { editIndex, gitlinksIn, updateIndex } from "../trees.ts";
+import { directoriesIn, editIndex, updateIndex } from "../trees.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import { IgnoredFiles, ignoredAmong } from "./ignored-files.ts";
 import { RepositoryReader } from "./repository-state.ts";
@@ -119,13 +119,16 @@ export class Snapshotter {
     createRawGitDirectory(workspace);
     for (const name of ["index", "index.lock"]) rmSync(join(workspace.gitDirectory, "steps", name), { force: true });
     const checkpoint = workspace.lastCheckpoint();
-    const [seed, links] = await Promise.all([
+    const [seed, directories] = await Promise.all([
       this.#last ?? (this.#seed === undefined ? undefined : this.read(this.#seed).catch(() => undefined)),
-      gitlinksIn(git, checkpoint),
+      directoriesIn(git, checkpoint),
     ]);
     this.#last = seed;
     await git.text(["read-tree", seed?.tree ?? checkpoint]);
-    const submodules = links.map(({ path }) => path);
+    const submodules = directories.flatMap(({ path, link }) => (link ? path : []));
+    const isReachable = reachableIn(workspace.directory);
+    const tracked = directories.flatMap(({ path }) => (isReachable(`${path}/file`) ? path : []));
+    await this.touched.watchDirectories((paths) => ignoredAmong(git, paths), tracked);
     if (!seed) await updateIndex(git, "--force-remove", submodules);
     for (const each of [workspace, ...submodules.map((path) => workspace.submodule(path))])
       this.#readers.set(each.prefix, new RepositoryReader(each, git));

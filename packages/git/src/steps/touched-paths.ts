@@ -62,15 +62,22 @@ export class TouchedPaths {
    * Watches every directory that is not ignored. Call it before a scan, so that each write is either notified or
    * scanned. After the first call, it looks only below the directories that were made or moved in since.
    */
-  async watchDirectories(ignoredAmong: (paths: string[]) => Promise<string[]>): Promise<void> {
+  async watchDirectories(
+    ignoredAmong: (paths: string[]) => Promise<string[]>,
+    tracked: readonly string[] = [],
+  ): Promise<void> {
     const isNew = (path: string): boolean =>
       !this.#watchers.has(path) && statOf(join(this.#root, path))?.isDirectory() === true;
     const walksAll = !this.#watchers.has(".") || this.paths.some((path) => posix.basename(path) === ".gitignore");
-    for (let level = walksAll ? ["."] : this.paths.filter(isNew); level.length > 0 && this.#isWatching; ) {
-      const candidates = level.filter((path) => posix.basename(path) !== ".git");
-      const ignored = new Set(await ignoredAmong(candidates.filter((path) => path !== ".")));
+    // Starting from the tracked directories takes one question to git, where each level would take its own.
+    const known = new Set([".", ...tracked]);
+    const seen = new Set<string>();
+    for (let level = walksAll ? [...known] : this.paths.filter(isNew); level.length > 0 && this.#isWatching; ) {
+      const candidates = level.filter((path) => posix.basename(path) !== ".git" && !seen.has(path));
+      const ignored = new Set(await ignoredAmong(candidates.filter((path) => !known.has(path))));
       const wanted = candidates.filter((path) => !ignored.has(path));
       this.#watch(wanted);
+      for (const path of wanted) seen.add(path);
       level = wanted.flatMap((directory) => this.#directoriesIn(directory));
     }
   }

@@ -32,15 +32,23 @@ function splitEntry(entry: string): [string, string] {
   return at < 0 ? [entry, "true"] : [entry.slice(0, at), entry.slice(at + 1)];
 }
 
-/** Every setting in effect in the checkout. Includes are resolved, as their conditions would not match a workspace. */
-export async function readUserConfig(checkout: Repo): Promise<Config> {
+async function readScopedConfig(checkout: Repo): Promise<{ scope?: string; entry: [string, string] }[]> {
   const fields = await checkout.list(["config", "--list", "-z", "--show-scope"]);
-  return toConfig(fields.filter((_, at) => at % 2 === 1 && fields[at - 1] !== "command").map(splitEntry));
+  return fields
+    .flatMap((field, at) => (at % 2 === 1 ? { scope: fields[at - 1], entry: splitEntry(field) } : []))
+    .filter(({ scope }) => scope !== "command");
 }
 
-/** The settings that git finds in any repository of this user's. */
-export async function readGlobalConfig(checkout: Repo): Promise<Config> {
-  return readUserConfig(checkout.using({ GIT_DIR: "/dev/null" }));
+/**
+ * `config` is every setting in effect in the checkout. Includes are resolved, as their conditions would not match a
+ * workspace. `globalConfig` is what git finds in any repository of this user's.
+ */
+export async function readUserConfig(checkout: Repo): Promise<{ config: Config; globalConfig: Config }> {
+  const all = await readScopedConfig(checkout);
+  const global = all.some(({ entry: [key] }) => key.startsWith("includeif."))
+    ? await readScopedConfig(checkout.using({ GIT_DIR: "/dev/null" }))
+    : all.filter(({ scope }) => scope !== "local" && scope !== "worktree");
+  return { config: toConfig(all.map(({ entry }) => entry)), globalConfig: toConfig(global.map(({ entry }) => entry)) };
 }
 
 /** Only parses: nothing that the text names is read or run. */

@@ -1,6 +1,7 @@
-import { mkdirSync, rmSync } from "node:fs";
+import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { isInside, removeTree } from "@fabro/system";
-import { commitCheckout, ignoredInCheckout } from "../checkout.ts";
+import { commitCheckout, ignoredInCheckout, isOff } from "../checkout.ts";
+import { settle } from "../copies/copy-tree.ts";
 import { planCopies } from "../copies/plan.ts";
 import { isRepository } from "../files.ts";
 import type { Entry } from "../trees.ts";
@@ -41,6 +42,10 @@ export interface WorkspaceRequest {
   copy: readonly string[] | undefined;
   /** The run's variables, which name its virtual environment. */
   env: Record<string, string>;
+  /** Called once most copies are planned, which may be before the files are checked out. */
+  onCopiesPlanned?(): void;
+  /** Other work to do after that, while git writes the files. */
+  meanwhile?(): Promise<unknown>;
 }
 
 interface Made {
@@ -52,21 +57,38 @@ const SUBMODULE_BASE = "fabro: base, with the uncommitted files";
 
 /**
  * Creates a working tree, replacing whatever a killed attempt left, and plans its copies without making them.
- * Returns the ignored paths that will not be copied.
+ * `leftBehind` are the ignored paths that will not be copied.
  */
-export async function createWorkspace(workspace: Workspace, request: WorkspaceRequest): Promise<string[]> {
+export async function createWorkspace(
+  workspace: Workspace,
+  request: WorkspaceRequest,
+): Promise<{ leftBehind: string[]; hidesUntracked: boolean }> {
   const { parent, commit, base } = request;
   await removeTree(workspace.directory);
   const branch = `refs/heads/${workspace.branch}`;
   const own = parent
     ? { head: commit, refs: await refsOf(parent) }
     : { head: `ref: ${branch}`, refs: new Map([[branch, commit]]) };
+  const plan = (ignored: readonly string[], needed: readonly string[] = []): ReturnType<typeof planCopies> =>
+    planCopies(workspace.copyPlace(parent?.directory), {
+      ignored,
+      needed,
+      patterns: request.copy,
+      env: request.env,
+      parentRecords: parent?.copyPlace().records,
+    });
   const listing = parent ? ignoredInWorkspace(parent) : ignoredInCheckout(workspace.checkout, request.start);
-  // Avoid an unhandled rejection: `listing` is awaited only after the checkout, which may fail first.
-  listing.catch(() => {});
-  const made = await checkOut(workspace, { ...own, base, index: commit, files: commit }, request);
-
+  const planning = listing.then((ignored) => {
+    const planned = plan(ignored);
+    request.onCopiesPlanned?.();
+    return planned;
+  });
+  const meanwhile = (): Promise<unknown> => planning.then(request.meanwhile);
+  const checkingOut = checkOut(workspace, { ...own, base, index: commit, files: commit }, request, meanwhile);
+  const [planned, made] = await settle([planning, checkingOut]);
   const ignored = await listing;
+
+  // Submodules and hooks add to the plan.
   for (const {
     workspace: { checkout, prefix },
   } of parent ? [] : made.slice(1))
@@ -79,19 +101,13 @@ export async function createWorkspace(workspace: Workspace, request: WorkspaceRe
   const needed = ignored.filter((path) =>
     hooks.some((directory) => isInside(path, directory) || isInside(directory, path)),
   );
-  const from = {
-    ignored,
-    needed,
-    patterns: request.copy,
-    env: request.env,
-    parentRecords: parent?.copyPlace().records,
-  };
-  const { leftBehind } = planCopies(workspace.copyPlace(parent?.directory), from);
+  const { leftBehind } = made.length > 1 || needed.length > 0 ? plan(ignored, needed) : planned;
   for (const { workspace: inner, user } of made) {
     writePrivateSettings(inner, user);
-    inner.files.write(".git/info/exclude", infoFilesFor(inner, user)["info/exclude"] ?? "");
+    const exclude = infoFilesFor(inner, user)["info/exclude"] ?? "";
+    inner.files.use(".git/info/exclude", (pinned) => writeFileSync(pinned, exclude));
   }
-  return leftBehind;
+  return { leftBehind, hidesUntracked: isOff(made[0]?.user.config["status.showuntrackedfiles"]?.at(-1)) };
 }
 
 async function refsOf(parent: Workspace): Promise<Map<string, string>> {
@@ -108,6 +124,7 @@ async function checkOut(
     ...repository
   }: { head: string; refs?: Map<string, string>; base: string; index: string; files: string },
   request: WorkspaceRequest,
+  meanwhile?: () => Promise<unknown>,
 ): Promise<Made[]> {
   const { git } = workspace;
   const user = await readUserRepository(workspace.checkout, workspace.branch);
@@ -127,10 +144,12 @@ async function checkOut(
           : {},
     });
   mkdirSync(workspace.directory, { recursive: true });
-  await createRunRepository(workspace, user, repository);
-
   const given = workspace.prefix === "" ? await addSecretFiles(workspace, files, request) : files;
-  await git.text(["read-tree", "--reset", "-u", given]);
+  await settle([
+    git.text(["read-tree", "--reset", "-u", given]),
+    createRunRepository(workspace, user, repository),
+    meanwhile?.(),
+  ]);
   linkLfsFiles(workspace);
   const entries = [...(await readIndex(git))];
   const withMode = (mode: string): typeof entries =>

@@ -11,7 +11,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
-import { readIfExists, withScratch, writeAtomic } from "../files.ts";
+import { readIfExists, replaceFile, withScratch } from "../files.ts";
 import { type Config, configForRun, formatConfig, inWorkspace } from "./config.ts";
 import { ConfinedDirectory } from "./confined.ts";
 import { linkObjects } from "./objects.ts";
@@ -69,8 +69,10 @@ export function writePrivateSettings(
   mkdirSync(join(directory, "info"), { recursive: true });
   const shallow = readIfExists(join(user.commonDirectory, "shallow"));
   const files = { ...infoFilesFor(workspace, user), config: formatConfig(config), ...(shallow && { shallow }) };
+  // Not synced, since every stage writes them again.
   for (const [name, data] of Object.entries(files))
-    if (!readIfExists(join(directory, name))?.equals(Buffer.from(data))) writeAtomic(join(directory, name), data);
+    if (!readIfExists(join(directory, name))?.equals(Buffer.from(data)))
+      replaceFile(join(directory, name), (temporary) => writeFileSync(temporary, data));
 }
 
 /** Creates the private git directory atomically. If another process creates it first, that one is kept. */

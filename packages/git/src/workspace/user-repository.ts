@@ -2,7 +2,7 @@
 import { join, relative, resolve } from "node:path";
 import { readIfExists } from "../files.ts";
 import type { Repo } from "../repo.ts";
-import { type Config, readGlobalConfig, readUserConfig } from "./config.ts";
+import { type Config, readUserConfig } from "./config.ts";
 
 export interface UserRepository {
   checkout: Repo;
@@ -20,10 +20,9 @@ export interface UserRepository {
 /** Leaves `runBranch` out of `refs`, since the run has its own copy of it. */
 export async function readUserRepository(checkout: Repo, runBranch: string): Promise<UserRepository> {
   const format = "--format=%(refname) %(if)%(symref)%(then)ref: %(symref)%(else)%(objectname)%(end)";
-  const [[gitDirectory = "", common = "", objectFormat = ""], config, globalConfig, lines] = await Promise.all([
+  const [[gitDirectory = "", common = "", objectFormat = ""], { config, globalConfig }, lines] = await Promise.all([
     checkout.lines(["rev-parse", "--absolute-git-dir", "--git-common-dir", "--show-object-format"]),
     readUserConfig(checkout),
-    readGlobalConfig(checkout),
     checkout.lines(["for-each-ref", format, "refs/heads", "refs/tags", "refs/remotes", "refs/notes"]),
   ]);
   const refs = lines
