@@ -92,7 +92,7 @@ export async function benchRelaunch(world) {
   const run = await world.start(ONE_AGENT);
   await world.model.next();
   const samples = await repeated(15, async () => {
-    await delay(1000);
+    await delay(2500);
     const { worker_pid } = await run.summary();
     const killedAt = performance.now();
     process.kill(worker_pid, "SIGKILL");

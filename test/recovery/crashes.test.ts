@@ -177,6 +177,11 @@ scenario(
       [["Done."], "run.completed"],
     );
 
+    const journal = (await world.handle(second.run_id)).journal();
+    const submitted = journal.find(({ event }) => event === "run.submitted");
+    const { properties } = journal.find(({ event, stage_id }) => event === "stage.completed" && stage_id === "work@1");
+    assert.ok(properties.duration_ms <= Date.parse(journal.at(-1).ts) - Date.parse(submitted.ts), "no idle time");
+
     await world.ok(["rm", first.id]);
     await world.ok(["apply", second.run_id]);
     assert.equal(world.read("f"), "one\ntwo\n");

@@ -167,7 +167,6 @@ for (const [where, args, options] of [
     async (world) => {
       withDotenv(world, { "fixture.txt": "dummy-committed-secret\n" });
       world.write(".env", `${DOTENV}TEST_TOKEN=dummy-committed-secret\n`);
-      world.write("notes.txt", "uncommitted\n");
       world.git("config", "core.hooksPath", ".husky/_");
       const { run, call, finish } = await startAgent(world, args);
       const shell = (command) => call("shell", { command });

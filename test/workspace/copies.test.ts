@@ -79,6 +79,30 @@ test("links into the checkout lead into the workspace, and links out of it still
   assert.deepEqual(await fixture.changes(), {});
 });
 
+test("a .env or a node_modules that is a link out of the checkout is copied, so the run cannot write to it", async (t) => {
+  const fixture = new CopyFixture(t, { ".gitignore": "node_modules\n.env\n" });
+  writeFiles(fixture.root, { "shared/env": "A=1\n", "shared/packages/a.js": "a\n" });
+  writeFiles(fixture.checkout, { ".env": { link: "../shared/env" }, node_modules: { link: "../shared/packages" } });
+  const before = fixture.snapshot(join(fixture.root, "shared"));
+  await fixture.copy();
+  assert.deepEqual(await fixture.changes(), {});
+  assert.equal(
+    fixture.inWorkspace("echo B=2 >> .env; echo b >> node_modules/a.js; cat .env node_modules/a.js"),
+    "A=1\nB=2\na\nb",
+  );
+  assert.equal(fixture.snapshot(join(fixture.root, "shared")), before);
+  assert.deepEqual(await fixture.changes(), { ".env": true, "node_modules/a.js": true });
+});
+
+test("paths in a copied .env lead into the workspace, where it has them", async (t) => {
+  const fixture = new CopyFixture(t, { ".gitignore": ".env\ndata\n", "src/a": "", "dev.db": "", "data/big": "" });
+  const dotenv = (top) =>
+    `export PYTHONPATH="${top}/src:/opt"\r\nDB=sqlite:///${top}/dev.db # ours\nDATA=${fixture.checkout}/data\nURL=https://a.test/src\n`;
+  writeFiles(fixture.checkout, { ".env": dotenv(fixture.checkout) });
+  await fixture.copy();
+  assert.deepEqual([fixture.read(".env"), await fixture.changes()], [dotenv(fixture.target), {}]);
+});
+
 test("a node_modules that is a link to an ignored directory brings that directory", async (t) => {
   const fixture = new CopyFixture(t, { ".gitignore": "node_modules\ndeps\n", "deps/a.js": "a" });
   writeFiles(fixture.checkout, { node_modules: { link: join(fixture.checkout, "deps") } });

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
+import { runAround } from "../support/repository.ts";
 import { scenario } from "../support/world.ts";
 
 const command = (script) => `s [script="${script}"]; start -> s -> exit`;
@@ -24,6 +25,17 @@ async function refusal(world) {
   assert.equal(code, 1);
   return stderr;
 }
+
+scenario("a branch that the user makes in a submodule is there at the run's next stage", async (world) => {
+  withSubmodule(world);
+  const run = await runAround(
+    world,
+    "true",
+    () => world.git("-C", "lib", "branch", "later"),
+    "git -C lib branch --list later",
+  );
+  assert.equal(run.outputs()[2], "  later\n");
+});
 
 scenario("a repository that a run makes counts as files, and its commits hold rm back", async (world) => {
   world.commit();

@@ -48,7 +48,13 @@ for (const script of [
     );
   });
 
-for (const script of ["git merge -q main", "git rebase -q main", "git merge -q --no-commit --no-ff main"])
+for (const script of [
+  "git merge -q main",
+  "git rebase -q main",
+  "git merge -q --no-commit --no-ff main",
+  "git merge -q --squash main; git commit -qm Squashed",
+  "git cherry-pick main",
+])
   scenario(`after \`${script}\`, the user's commits are neither the run's work nor in its way`, async (world) => {
     world.commit({ theirs: "v1\n", shared: LINES });
     world.write("loose", "loose\n");
@@ -69,6 +75,54 @@ for (const script of ["git merge -q main", "git rebase -q main", "git merge -q -
       ["v3\n", LINES.replace("1", "v3").replace("8", "run")],
     );
   });
+
+scenario("a line that the run squashed in from main and then changed is the run's work", async (world) => {
+  world.commit({ a: LINES });
+  const meanwhile = () =>
+    asUser(world, "sed -i s/1/mine/ a; git commit -qam One; sed -i s/mine/mine2/ a; git commit -qam Two");
+  const squash = "git merge -q --squash main; git commit -qm Squashed; sed -i s/mine2/run/ a";
+  assert.deepEqual(await applied(world, await runAround(world, "true", meanwhile, squash)), ["changed a"]);
+  assert.equal(world.read("a"), LINES.replace("1", "run"));
+});
+
+scenario("what the run squashed in from a branch that the user is not on is applied", async (world) => {
+  world.commit({ a: LINES });
+  await asUser(world, "git checkout -qb topic; sed -i s/1/topic/ a; git commit -qam Topic; git checkout -q main");
+  assert.deepEqual(await applied(world, await runScripts(world, "git merge -q --squash topic")), ["changed a"]);
+});
+
+for (const script of [
+  "git fetch -q --depth=1 origin; git reset -q --hard origin/main",
+  "git fetch -q --depth=1 origin main; git reset -q --hard FETCH_HEAD",
+  "git pull -q file://$HOME/other main",
+])
+  scenario(`what \`${script}\` brings is not the run's work`, async (world) => {
+    world.commit({ a: "a\n" });
+    const commit = (name) => `echo ${name} > ${name}; git add .; git commit -qm ${name}`;
+    await asUser(
+      world,
+      `git clone -q . ~/other; git remote add origin file://$HOME/other; cd ~/other; ${commit("one")}; ${commit("two")}`,
+    );
+    const run = await runScripts(world, [
+      `${script}; echo own > own`,
+      "git fetch -q . main; echo more > more; git add .; git commit -qm More",
+    ]);
+    assert.deepEqual(await applied(world, run), ["added more", "added own"]);
+    await asUser(world, `fabro rm ${run.id}; git fsck`);
+  });
+
+scenario("a push is refused while it would publish the user's uncommitted files", async (world) => {
+  world.commit({ a: "a\n" });
+  await asUser(world, "git init -q --bare ~/origin.git; git remote add origin ~/origin.git; echo private > diary");
+  const run = await runScripts(world, [
+    "echo b > b",
+    "git push -q origin HEAD:refused 2> ~/refusal || true; FABRO_PUSH_UNCOMMITTED=1 git push -q origin HEAD:meant",
+    "git push -q origin :meant; $(grep -o 'git rebase.*' ~/refusal) -q; git push -q origin HEAD:own",
+  ]);
+  assert.match(world.read("../refusal"), /holds files that the user had not committed/);
+  assert.equal(await asUser(world, "cd ~/origin.git; git branch; git ls-tree --name-only own"), "  own\na\nb");
+  assert.deepEqual([await applied(world, run), world.read("diary")], [["added b"], "private\n"]);
+});
 
 for (const script of ["git reset -q --soft main; git commit -qm Squashed", "git reset -q main"])
   scenario(`\`${script}\` does not undo what is new on main`, async (world) => {

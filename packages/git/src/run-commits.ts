@@ -3,6 +3,7 @@ import { isRepository } from "./files.ts";
 import { fetchFromRun, runRef } from "./refs.ts";
 import type { Repo } from "./repo.ts";
 import type { Work } from "./work.ts";
+import { wholeAmong } from "./workspace/objects.ts";
 import { type RunRepository, readRefs, runGitDirectory, withView } from "./workspace/run-repository.ts";
 import type { Workspace } from "./workspace/workspace.ts";
 
@@ -101,14 +102,15 @@ export async function keepRunCommits(work: Work): Promise<void> {
   for (const tip of await notReachableFrom(workspace.checkout, await runTips(work))) {
     const written = await repo.commits(
       [tip.sha],
-      [base, ...userCommits],
+      [base, ...userCommits, ...(work.run?.fetched ?? [])],
       ["-1", "--invert-grep", "--basic-regexp", "--grep=^fabro([0-9A-Z]*): "],
     );
     const name =
       tip.name === `refs/heads/${workspace.branch}`
         ? "run"
         : `${tip.name.startsWith("refs/tags/") ? "tags" : "branches"}/${shortNameOf(tip)}`;
-    if (written.length > 0) kept.set(`${runRef("kept", workspace.branch)}/${name}`, tip.sha);
+    if (written.length > 0 && (await wholeAmong(repo, [tip.sha], [base])).length > 0)
+      kept.set(`${runRef("kept", workspace.branch)}/${name}`, tip.sha);
   }
   await fetchFromRun(workspace, kept);
 }

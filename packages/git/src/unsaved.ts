@@ -13,6 +13,7 @@ import { readRunBranch } from "./refs.ts";
 import { isReachableFrom, notReachableFrom, runTips, shortNameOf, type Tip } from "./run-commits.ts";
 import { changesBetween } from "./trees.ts";
 import { hasChanged, type Work, workspaceOf } from "./work.ts";
+import { wholeAmong } from "./workspace/objects.ts";
 import { restorePrivateDirectory } from "./workspace/restore.ts";
 import { ignoredInWorkspace } from "./workspace/snapshot.ts";
 import type { Workspace } from "./workspace/workspace.ts";
@@ -70,10 +71,13 @@ async function unsavedTips(run: RunSummary, work: Work, workspace: Workspace): P
   const found: Tip[] = [];
   for (const tip of await notReachableFrom(workspace.checkout, await runTips(work, { outsideHead: true }))) {
     const tree = await work.repo.text(["rev-parse", `${tip.sha}^{tree}`]);
-    const base = await workBaseOf(work.repo, await stateWith(workspace, work.run), [tip.sha], tree);
+    const hasSavedWork = async (): Promise<boolean> => {
+      if ((await wholeAmong(work.repo, [tip.sha], [work.base])).length === 0) return false;
+      const base = await workBaseOf(work.repo, await stateWith(workspace, work.run), [tip.sha], tree);
+      return isSaved(run, { ...work, ...base, tree });
+    };
     // A stash keeps its untracked files outside its tree.
-    const isStash = tip.name.startsWith("stash@");
-    if (isStash || (tree !== work.tree && !(await isSaved(run, { ...work, ...base, tree })))) found.push(tip);
+    if (tip.name.startsWith("stash@") || (tree !== work.tree && !(await hasSavedWork()))) found.push(tip);
   }
   return found;
 }

@@ -28,7 +28,7 @@ function setUp(t, workspaceName = "workspace") {
   }
   const context = {
     cwd: workspace,
-    checkout: { root, workspace },
+    checkout: { root, workspace, runDirectory: workspace },
     signal: new AbortController().signal,
     redactor: new Redactor({}),
     fileHashes: new Map(),
@@ -83,6 +83,14 @@ test("what only the checkout has can be read, and nothing there can be made or r
   assert.equal(await call("read_file", { file_path: "data" }), "1\trows");
   assert.match(await call("write_file", { file_path: "data", content: "x" }), /only a link to it/);
   assert.deepEqual(readdirSync(root).sort(), ["data", "outward", "src"]);
+});
+
+test("a write through a link that leaves the repository is refused, and names where it would land", async (t) => {
+  const { root, workspace, call } = setUp(t);
+  mkdirSync(`${root}-shared`);
+  symlinkSync(`${root}-shared`, join(workspace, "shared"));
+  assert.match(await call("write_file", { file_path: "shared/a", content: "x" }), /Refused: .*link to .*-shared\/a,/);
+  assert.deepEqual(readdirSync(`${root}-shared`), []);
 });
 
 test("a workspace inside the checkout, and a sibling with a longer name, are not the checkout", async (t) => {

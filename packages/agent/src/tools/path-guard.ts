@@ -40,7 +40,7 @@ async function checkOutsideCheckout(path: string, isWrite: boolean, context: Too
   const isUsers = (real: string): boolean => isInside(real, root) && !isInside(real, workspace);
   // A link in the checkout is the user's too, wherever it leads.
   const inCheckout = [realPathOf(path), entryPathOf(path)].find(isUsers);
-  if (inCheckout === undefined) return;
+  if (inCheckout === undefined) return isWrite ? checkNoLinkLeaves(path, checkout) : undefined;
 
   const counterpart = join(checkout.workspace, relative(root, inCheckout));
   await waitForCopies([counterpart], context);
@@ -51,4 +51,12 @@ async function checkOutsideCheckout(path: string, isWrite: boolean, context: Too
     ? `${counterpart} is only a link to it, so write somewhere else in ${checkout.workspace}.`
     : `Use ${counterpart} instead.`;
   throw new Error(`Refused: ${path} leads into the user's checkout, and this run works in a copy of it. ${advice}`);
+}
+
+/** The model takes a path in the workspace for a copy, so it must be told where a link would send the write. */
+function checkNoLinkLeaves(path: string, { workspace, runDirectory }: NonNullable<ToolContext["checkout"]>): void {
+  const real = realPathOf(path);
+  if (!isInside(path, workspace) || isInside(real, realPathOf(runDirectory))) return;
+  const cause = `${path} leads through a link to ${real}, which is the user's own file and is outside this run's copy.`;
+  throw new Error(`Refused: ${cause} Write to that path itself only if the task asks you to change it.`);
 }

@@ -18,7 +18,7 @@ export interface ToolEnvironment {
   /** Replaces each tool's own limit on what the model is shown. */
   maxOutputBytes?: number;
   /** The root of the user's checkout, which file tools stay out of, and the root of the run's copy of it. */
-  checkout?: { root: string; workspace: string };
+  checkout?: { root: string; workspace: string; runDirectory: string };
   /** Resolves once these absolute paths, or all if none is given, are no longer being copied into the workspace. */
   copied?: (paths?: readonly string[]) => Promise<void>;
 }

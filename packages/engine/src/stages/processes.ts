@@ -70,7 +70,11 @@ export async function withToolEnvironment<Result>(
     stageId: name,
     ready,
   });
-  const checkout = workspace && { root: workspace.checkout.directory, workspace: workspace.directory };
+  const checkout = workspace && {
+    root: workspace.checkout.directory,
+    workspace: workspace.directory,
+    runDirectory: workspace.root,
+  };
   try {
     return await work({
       cwd,

@@ -123,7 +123,7 @@ function applyToRun(state: EngineState, event: RunEvent): void {
         if (decision === "block" || /^(?:run|sandbox)_/.test(occasion)) state.hookDecisions.delete(occasion);
       for (const lane of state.lanes.values()) {
         lane.resumed = lane.step.at !== "stage";
-        if (lane.step.at === "stage") resetLimits(lane.step.stage);
+        if (lane.step.at === "stage") takeUpAgain(state, lane.step.stage, event.ts);
         const branches = (lane.step.at !== "entering" && lane.step.stage.fanOut?.branches) || [];
         applyToBranches(branches, event);
         if (event.event === "run.submitted" && state.isFork)
@@ -176,6 +176,12 @@ function restart(lane: Lane): void {
   for (const key of lane.context.keys()) if (!survivesRestart(key)) lane.context.delete(key);
 }
 
+/** The time for which a stage stood still does not count toward its duration, unless it is a wait. */
+function takeUpAgain(state: EngineState, stage: StageProgress, ts: string): void {
+  resetLimits(stage);
+  if (state.graph.node(stage.nodeId).kind !== "wait") stage.startedAt = ts;
+}
+
 function startStage(
   state: EngineState,
   lane: Lane,
@@ -189,7 +195,7 @@ function startStage(
     if (lane.history.at(-1) === step.finished) lane.history.pop();
     const { stage } = step;
     const session = stage.session && { ...stage.session, ended: false };
-    resetLimits(stage);
+    takeUpAgain(state, stage, ts);
     const command = stage.command?.termination === "cancelled" ? undefined : stage.command;
     // An answer that the stage had not yet acted on when it was stopped still stands.
     const questionId = step.finished.result.stopped && stage.questionWasAnswered ? stage.questionId : undefined;

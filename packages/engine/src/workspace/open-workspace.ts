@@ -113,7 +113,7 @@ async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git, wh
   if (wasLost || (git.start_sha && !isFromStep)) await warnOfSubmodules(run, workspace);
   warnOfOutwardLinks(run, workspace);
   if (uncommitted.length > 0) {
-    const message = `The run starts from a commit of your uncommitted files. A merge or push of the run's branch therefore includes: ${excerpt(uncommitted.join(", "), 200)}`;
+    const message = `The run starts from a commit of your uncommitted files. A merge of the run's branch therefore includes: ${excerpt(uncommitted.join(", "), 200)}`;
     reporter.emit(notice("info", "uncommitted_included", message));
   }
   const secretFiles = (workspace.readState().secretFiles ?? []).map(([path]) => path);

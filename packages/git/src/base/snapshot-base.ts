@@ -1,6 +1,7 @@
 import { statOf, withParents } from "../files.ts";
 import { asList, type Repo } from "../repo.ts";
 import { changesBetween, editTree } from "../trees.ts";
+import { wholeAmong } from "../workspace/objects.ts";
 import type { RunRepository } from "../workspace/run-repository.ts";
 import type { Snapshot } from "../workspace/snapshot.ts";
 import type { Workspace, WorkspaceState } from "../workspace/workspace.ts";
@@ -15,7 +16,10 @@ export async function stateWith(workspace: Workspace, run: RunRepository | undef
   const fetched = run?.fetched.filter((commit) => !state.userCommits.includes(commit)) ?? [];
   const made = [...new Set([...state.runCommits, ...commitsMadeIn(run?.moves ?? [])])];
   // Fetched commits on top of the run's own count as the run's, unless the user has them: the two cannot be separated.
-  const onTop = fetched.length > 0 && made.length > 0 ? await repo.commits(fetched, made, ["--ancestry-path"]) : [];
+  const onTop =
+    fetched.length > 0 && made.length > 0
+      ? await repo.commits(await wholeAmong(repo, fetched, made), made, ["--ancestry-path"])
+      : [];
   const beyondUsers = new Set(onTop.length > 0 ? await repo.commits(onTop, state.userCommits) : []);
   return {
     ...state,
@@ -46,11 +50,21 @@ async function baseOfTop(workspace: Workspace, { tree, run }: Snapshot): Promise
   const { history: repo } = workspace;
   const lastCheckpoint = workspace.lastCheckpoint();
   const head = run?.head;
+  if (!head && run?.shallowBase) return baseAfterShallowFetch(workspace, tree, run.shallowBase);
   // Without a HEAD there is no history to tell why a file is missing, so assume that git may have discarded it.
   const sources: ReadonlyMap<string, FileSource> = head
     ? await fileSourcesOf(repo, run.moves, { head, tree, lastCheckpoint })
     : new Map([[tree, { from: lastCheckpoint, mayDiscard: true }]]);
   return workBaseOf(repo, await stateWith(workspace, run), head ? [head, ...run.merging] : [], tree, sources);
+}
+
+/** The store lacks the history of `fetched`, so a commit with its files stands in for it. */
+async function baseAfterShallowFetch(workspace: Workspace, tree: string, fetched: string): Promise<WorkBase> {
+  const { history: repo } = workspace;
+  const state = workspace.readState();
+  const standIn = await repo.commit(`${fetched}^{tree}`, [await committedPartOf(repo, state.base)], "fetched");
+  const sources = new Map([[tree, { from: standIn, mayDiscard: true }]]);
+  return { ...(await workBaseOf(repo, { ...state, userCommits: [standIn] }, [], tree, sources)), taken: [fetched] };
 }
 
 /** The user's changes in a submodule are not committed there, so a `git stash` or `git clean` takes them away. */

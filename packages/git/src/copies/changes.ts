@@ -1,6 +1,6 @@
 import { readFile, readlink } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { isInside } from "@fabro/system";
+import { isInside, realPathOf } from "@fabro/system";
 import { statOf } from "../files.ts";
 import { findInstall, GENERATED, type TreeChanges } from "./installs.ts";
 import { listTree } from "./list-tree.ts";
@@ -131,14 +131,15 @@ function originalPath(copy: Copy, path: string, { checkout }: Inspector): string
 /** True too for a socket or a FIFO, which holds nothing to lose. */
 async function isAsInCheckout(copy: Copy, path: string, inspector: Inspector): Promise<boolean> {
   const [ours, theirs] = [join(copy.to, path), originalPath(copy, path, inspector)];
-  const [stats, other] = [statOf(ours), statOf(theirs)];
+  const stats = statOf(ours);
   try {
     if (stats?.isSymbolicLink()) {
       const [destination, original] = await Promise.all([readlink(ours), readlink(theirs)]);
       return destination === original || destination === linkDestination(copy, path, original, inspector.moves);
     }
     if (!stats?.isFile()) return true;
-    return stats.size === other?.size && (await fingerprintOf(ours)) === (await fingerprintOf(theirs));
+    const original = realPathOf(theirs);
+    return stats.size === statOf(original)?.size && (await fingerprintOf(ours)) === (await fingerprintOf(original));
   } catch {
     return false;
   }

@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { mkdirSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
-import { dirname, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { FabroError, messageOf } from "@fabro/protocol";
-import { realPathOf } from "@fabro/system";
+import { FabroError, isEnvFile, messageOf } from "@fabro/protocol";
+import { isInside, realPathOf } from "@fabro/system";
 import { statOf } from "../files.ts";
 import { copyTree, settle } from "./copy-tree.ts";
 import { ifMissing } from "./list-tree.ts";
@@ -23,7 +23,8 @@ import {
   stampOf,
   writeRecord,
 } from "./record.ts";
-import { relocate } from "./relocate.ts";
+import { relocate, rewriteFile } from "./relocate.ts";
+import { relocateEnvFile } from "./variables.ts";
 
 /** Makes a working tree's planned copies in the background. After an abort, `ready` rejects with the signal's reason. */
 export class Copier {
@@ -79,7 +80,7 @@ export class Copier {
   }
 
   #stage(copy: Copy): Promise<string | undefined> {
-    const staging = this.#staged.get(copy.directory) ?? stage(copy, this.#run);
+    const staging = this.#staged.get(copy.directory) ?? stage(copy, originalOf(this.#place, copy), this.#run);
     this.#staged.set(copy.directory, staging);
     return staging;
   }
@@ -95,6 +96,7 @@ export class Copier {
       const staging = await this.#stage(copy);
       if (staging === undefined) return;
       const staged = join(copy.directory, staging);
+      if (isEnvFile(copy.path)) await rewriteFile(staged, (text) => relocateEnvFile(this.#place, text), moves);
       const listing = await relocate(copy, staged, moves, this.#run);
       writeRecord(copy, { ...(await takeBaseline(copy, staged, listing)), staging });
       this.#signal.throwIfAborted();
@@ -113,14 +115,23 @@ function isVacant({ root, path, to }: Copy): boolean {
   return !isObstructed(root, path) && !statOf(to);
 }
 
+/** A link out of the checkout would let the run write to the user's own `.env` or packages, so those are copied. */
+function originalOf({ source, checkout }: CopyPlace, { from, path }: Copy): string {
+  const [real, root] = [realPathOf(from), realPathOf(checkout)];
+  // An agent may have made the links of any other source.
+  if (realPathOf(source) !== root || isInside(real, root)) return from;
+  const stats = statOf(real);
+  return stats?.isFile() || (stats?.isDirectory() && basename(path) === "node_modules") ? real : from;
+}
+
 /** Copies the original into the copy's own directory. Returns its name there, unless there is nothing to copy. */
-async function stage(copy: Copy, run: RunProgram): Promise<string | undefined> {
+async function stage(copy: Copy, original: string, run: RunProgram): Promise<string | undefined> {
   // The `cp` of a killed worker may still be writing here, which is also why each attempt has a new name.
   await discard(copy).catch(() => {});
   if (!isVacant(copy) || !hasOriginal(copy)) return undefined;
   const staging = randomUUID();
   await mkdir(copy.directory, { recursive: true, mode: 0o700 });
-  await copyTree(copy.from, join(copy.directory, staging), run).catch(ifMissing(undefined));
+  await copyTree(original, join(copy.directory, staging), run).catch(ifMissing(undefined));
   return statOf(join(copy.directory, staging)) && staging;
 }
 

@@ -75,7 +75,7 @@ async function batchesOf(from: string, to: string): Promise<Batch[]> {
   }
   // Assign round-robin, since alphabetical neighbours are alike in size: npm's scopes all start with @.
   const count = Math.max(
-    Math.min(Math.ceil(names.length / NAMES_PER_PROCESS), 3 * MAX_PROCESSES),
+    Math.min(Math.ceil(names.length / NAMES_PER_PROCESS), 2 * MAX_PROCESSES),
     Math.ceil(names.length / MAX_NAMES_PER_PROCESS),
   );
   for (let batch = 0; batch < count; batch++) {

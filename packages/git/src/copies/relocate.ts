@@ -52,10 +52,10 @@ export async function relocate(copy: Copy, at: string, moves: readonly Move[], r
 async function listCopy(at: string, run: RunProgram): Promise<{ all: string[]; candidates: string[] }> {
   const few = [...(await listTree(at, MAX_ENTRIES_WITHOUT_PROGRAM)).keys()];
   if (few.length <= MAX_ENTRIES_WITHOUT_PROGRAM) return { all: few, candidates: [...few] };
-  const find = async (...tests: string[]): Promise<string[]> =>
-    pathsIn(await run("find", [".", ...tests, "-print0"], at));
-  const [all, candidates] = await Promise.all([find(), find(...CANDIDATES)]);
-  return { all, candidates };
+  // A candidate is printed twice.
+  const printed = pathsIn(await run("find", [".", "-print0", ...CANDIDATES, "-print0"], at));
+  const isRepeat = (path: string, index: number): boolean => path === printed[index - 1];
+  return { all: printed.filter((path, index) => !isRepeat(path, index)), candidates: printed.filter(isRepeat) };
 }
 
 /** Where a link must lead in the copy, if it leads to `destination` at `path` in the original. */
@@ -92,7 +92,7 @@ async function replace(path: string, make: (next: string) => Promise<void>): Pro
 
 const ifScript: Rewrite = (text, moves) => (text.startsWith("#!") ? rewriteScript(text, moves) : text);
 
-async function rewriteFile(file: string, rewrite: Rewrite, moves: readonly Move[]): Promise<void> {
+export async function rewriteFile(file: string, rewrite: Rewrite, moves: readonly Move[]): Promise<void> {
   const stats = statOf(file);
   if (!stats?.isFile() || stats.size > MAX_SCRIPT_BYTES) return;
   const bytes = await readFile(file);

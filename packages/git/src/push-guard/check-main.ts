@@ -1,9 +1,11 @@
-// dist/push-check.mjs GIT FINGERPRINTS COMMITTED: exits 1 if the revisions on stdin add a secret to a file or message.
+// dist/push-check.mjs GIT FINGERPRINTS COMMITTED: exits 1 if the revisions on stdin add a secret to a file or message,
+// or include the commit that holds the user's uncommitted files.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import { onLines } from "@fabro/system";
+import { UNCOMMITTED_BASE } from "../checkout.ts";
 import { type Fingerprint, fingerprintOf } from "./install.ts";
 
 const [git = "", listPath = "", committed = ""] = process.argv.slice(2);
@@ -24,10 +26,14 @@ const flags = [format, ...diff, "--root", "--no-show-signature", "--ignore-missi
 const log = spawn(git, ["-c", "core.quotePath=false", "log", ...flags], { stdio: ["pipe", "pipe", "inherit"] });
 log.stdin.end(`^${committed}\n${await text(process.stdin)}`);
 
+const MESSAGE = "the message of commit ";
+const BASE_SUBJECT = new RegExp(`^ fabro(?:\\(\\w+\\))?: ${UNCOMMITTED_BASE}$`);
 const places = new Set<string>();
 let place = "";
+let base: string | undefined;
 onLines(log.stdout, (line) => {
-  if (line.startsWith("commit ")) place = `the message of ${line}`;
+  if (line.startsWith("commit ")) place = MESSAGE + line.slice("commit ".length);
+  else if (place.startsWith(MESSAGE) && BASE_SUBJECT.test(line)) base = place.slice(MESSAGE.length);
   else if (line.startsWith("diff --git ")) place = "";
   else if (place === "" && line.startsWith("+++ ")) place = line.slice(4).trimEnd();
   else if (/^[+ ]/.test(line) && hasSecret(line)) places.add(place);
@@ -37,4 +43,10 @@ if (places.size > 0) {
   console.error(`fabro: nothing was pushed, because there is a secret in: ${[...places].join(", ")}`);
   console.error("Take the secret out of every commit that has it, and push again. A later deletion is not enough.");
 }
-process.exitCode = places.size > 0 ? 1 : (exitCode ?? 1);
+const leaksBase = base !== undefined && process.env.FABRO_PUSH_UNCOMMITTED !== "1";
+if (leaksBase) {
+  console.error(`fabro: nothing was pushed, because commit ${base} holds files that the user had not committed.`);
+  console.error(`To push only the run's own work, first run: git rebase --onto ${base}^ ${base}`);
+  console.error("If the user wants those files published too, push with FABRO_PUSH_UNCOMMITTED=1 set.");
+}
+process.exitCode = places.size > 0 || leaksBase ? 1 : (exitCode ?? 1);

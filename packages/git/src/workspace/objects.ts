@@ -52,3 +52,20 @@ export async function importObjects(workspace: Workspace, view: Repo, names: rea
     await workspace.history.text(["index-pack", "--stdin"], { inputFile: join(scratch, `new-${name}.pack`) });
   });
 }
+
+/** The commits whose history can be read. What a shallow fetch brought has parents that are missing. */
+export async function wholeAmong(
+  repo: Repo,
+  commits: readonly string[],
+  known: readonly string[] = [],
+): Promise<string[]> {
+  const isWhole = (tips: readonly string[]): Promise<boolean> =>
+    repo.commits(tips, known, ["--quiet"]).then(
+      () => true,
+      () => false,
+    );
+  if (commits.length === 0 || (await isWhole(commits))) return [...commits];
+  const whole: string[] = [];
+  for (const commit of commits) if (await isWhole([commit])) whole.push(commit);
+  return whole;
+}

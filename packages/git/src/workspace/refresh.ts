@@ -1,5 +1,6 @@
 // Keeps the run's view of the user's branches, remotes and settings up to date, without undoing what the run changed.
-import { withParents } from "../files.ts";
+import { isRepository, withParents } from "../files.ts";
+import { gitlinksIn } from "../trees.ts";
 import { formatConfig, parseConfig } from "./config.ts";
 import { setRunIndex } from "./create.ts";
 import { createRunRepository, linkUserObjects, runConfigOf, writePrivateSettings } from "./git-directories.ts";
@@ -18,6 +19,16 @@ function changedKeys(given: Record<string, unknown>, now: Record<string, unknown
 
 /** Call only while none of the run's commands is running. */
 export async function refreshWorkspace(workspace: Workspace): Promise<void> {
+  await refreshRepository(workspace);
+  if (!workspace.files.has(".gitmodules")) return;
+  for (const { path } of await gitlinksIn(workspace.history, workspace.lastCheckpoint())) {
+    const inner = workspace.submodule(path);
+    if (inner.hasState && inner.files.has(".git") && isRepository(inner.checkout.directory))
+      await refreshWorkspace(inner);
+  }
+}
+
+async function refreshRepository(workspace: Workspace): Promise<void> {
   const state = workspace.readState();
   const user = await readUserRepository(workspace.checkout, workspace.branch);
   const config = runConfigOf(workspace, user);

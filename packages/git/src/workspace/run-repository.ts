@@ -17,6 +17,8 @@ import type { Workspace } from "./workspace.ts";
 export interface RunRepository {
   /** Undefined if there is no commit, or if its history cannot be read. */
   head?: string;
+  /** If a shallow fetch has cut HEAD off from its history: the newest fetched commit that it builds on. */
+  shallowBase?: string;
   /** The full name of the branch that is checked out. */
   branch?: string;
   /** By full name. Stash entries are `stash@{0}` and so on. */
@@ -122,6 +124,15 @@ async function fetchedCommits(view: Repo): Promise<string[]> {
   return lines.flatMap((line) => /^(\w+) (?:fetch|pull|remote update)/.exec(line)?.[1] ?? []);
 }
 
+/** What was fetched into no remote-tracking branch. A local path is left out, since it may be the run's own clone. */
+function fetchedByUrl(gitDirectory: ConfinedDirectory, moves: readonly HeadMove[]): string[] {
+  const lines = (gitDirectory.read("FETCH_HEAD")?.toString() ?? "").matchAll(
+    /^([0-9a-f]{40,64})\t.*[\t ][^\s./]\S*:\S+$/gm,
+  );
+  const pulls = moves.filter(({ reason }) => /^pull .*\S:\S.*: fast-forward$/i.test(reason));
+  return [...[...lines].map(([, commit = ""]) => commit), ...pulls.map(({ to }) => to)];
+}
+
 /** Also imports the repository's objects into the store. Undefined if the run has deleted or broken it. */
 export async function readRunRepository(workspace: Workspace): Promise<RunRepository | undefined> {
   const gitDirectory = await runGitDirectory(workspace);
@@ -154,10 +165,17 @@ export async function readRunRepository(workspace: Workspace): Promise<RunReposi
     ]);
     const [refs, fetched, index, imported] = results;
     if (refs.status === "rejected" || index.status === "rejected" || imported.status === "rejected") return undefined;
+    const fromRemotes = [
+      ...(fetched.status === "fulfilled" ? fetched.value : []),
+      ...fetchedByUrl(gitDirectory, progress.moves),
+    ];
+    const { head } = refs.value;
+    const recent = head && gitDirectory.has("shallow") ? await view.commits([head], [], ["--topo-order", "-1000"]) : [];
     return {
       ...refs.value,
       ...progress,
-      fetched: fetched.status === "fulfilled" ? fetched.value : [],
+      fetched: fromRemotes,
+      shallowBase: recent.find((commit) => fromRemotes.includes(commit)),
       index: index.value,
     };
   });

@@ -202,6 +202,7 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
       state.hasRemoteWorker = state.awaitsRemoteWorker = state.pauseRequested = false;
       state.loop = undefined;
       state.sideProcesses.clear();
+      for (const stage of state.activeStages) stage.startedAt = event.ts;
       return;
     case "worker.connected":
     case "worker.stopped":

@@ -20,7 +20,7 @@ test("a spare that a run with a long log could not take stays the only spare, an
   const spare = new SpareWorker(spawn, spareLog, 60_000);
   for (let launches = 0; launches < 3; launches++) {
     spare.launch(longLog);
-    t.mock.timers.tick(1000);
+    t.mock.timers.tick(2000);
   }
   t.mock.timers.tick(60_000);
   assert.deepEqual(

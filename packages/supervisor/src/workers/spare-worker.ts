@@ -1,8 +1,8 @@
 import { appendFileSync, readFileSync, renameSync, rmSync, statSync } from "node:fs";
 import type { SpawnedWorker, SpawnWorker } from "./spawn-worker.ts";
 
-/** Delays the next spare, so that it does not compete for CPU with the run that took the last one. */
-const REFILL_AFTER_MS = 500;
+/** Delays the next spare, so that it does not compete for CPU with the start of the run that took the last one. */
+const REFILL_AFTER_MS = 1500;
 
 /** Copying a longer log would block the supervisor, so such a run starts a new worker instead of the spare. */
 const MAX_COPIED_LOG_BYTES = 1024 * 1024;
