@@ -121,12 +121,14 @@ scenario("a login is not sent to a gateway that has no key of its own", async (w
   chmodSync(join(world.project, world.write("bin/claude", "#!/bin/bash\nexit 1\n")), 0o755);
   const env = {
     PATH: `${join(world.project, "bin")}:${world.env.PATH}`,
-    ANTHROPIC_BASE_URL: "https://gateway.invalid",
     ANTHROPIC_API_KEY: "",
     CLAUDE_CODE_OAUTH_TOKEN: "personal-login",
   };
-  const { code, stderr } = await world.cli(["exec", "task", "--backend", "cli", "--model", "sonnet"], { env });
-  assert.deepEqual([code, /would send your Claude Code login to gateway.invalid/.test(stderr)], [1, true], stderr);
+  for (const ANTHROPIC_BASE_URL of ["https://gateway.invalid", world.model.url]) {
+    const args = ["exec", "task", "--backend", "cli", "--model", "sonnet"];
+    const { code, stderr } = await world.cli(args, { env: { ...env, ANTHROPIC_BASE_URL } });
+    assert.deepEqual([code, /would send your Claude Code login to (gateway|127)/.test(stderr)], [1, true], stderr);
+  }
 });
 
 scenario("a missing program or command is named before any stage runs", async (world) => {

@@ -87,7 +87,7 @@ withAgents("max_tool_output reaches Claude Code", async (world) => {
 withAgents(
   "with no key, a logged-in claude runs agent and prompt stages, and the run says so",
   async (world) => {
-    Object.assign(world.env, { CLAUDE_CODE_OAUTH_TOKEN: API_KEY, ANTHROPIC_BASE_URL: world.model.url });
+    logInToClaude(world);
     world.model.respond = (request) => request.say("Done.");
     const file = world.write("flow.fabro", workflow("a [prompt=A]; b [prompt=B, shape=tab]; start -> a -> b -> exit"));
     const { code, stderr } = await world.cli(["run", file]);

@@ -34,6 +34,8 @@ scenario("a word that could be an option exits 2, sends nothing, and shows a com
   await world.model.next();
   for (const line of [
     "steer last use --verbose",
+    "steer last use --json",
+    "exec add --dry-run",
     "steer last --version",
     "steer last stop that now --interrupt",
     "steer last --force is wrong",

@@ -272,3 +272,15 @@ scenario("creating a session again with its id gives the same one", async (world
   const [first, second] = await Promise.all([create(), create()]);
   assert.deepEqual([second.body.id, (await run.api("GET", "/sessions")).body.data.length], [first.body.id, 1]);
 });
+
+scenario("a conversation stops at the run's cap, which counts a request that was stopped", async (world) => {
+  const run = await world.finish(SCRIPT, ["--max-total-tokens", "100"]);
+  const { command } = await startAsking(world, run);
+  command.child.kill("SIGINT");
+  await command.done;
+  const { code, stderr } = await world.cli(["ask", run.id, "And then?"]);
+  assert.match(stderr, /This conversation has used an estimated \d+ tokens, and its cap is 100.*--new/);
+  assert.deepEqual([code, world.model.requests.length], [1, 1]);
+  world.model.respond = (request) => request.say("Afresh.");
+  assert.match(await world.ok(["ask", run.id, "--new", "And then?"]), /Afresh/);
+});

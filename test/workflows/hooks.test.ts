@@ -99,15 +99,15 @@ scenario("a script, a service, a prompt and an agent can each refuse a tool call
   assert.equal((await run.summary()).total_tokens, world.model.requests.length * 110);
 });
 
-scenario("an HTTP hook that is down stops a run only if it is said to be blocking", async (world) => {
+scenario("an HTTP hook that is down stops a run unless it is said not to be blocking", async (world) => {
   const hook = {
     event: "run_start",
     url: await serve(world, (_, response) => response.writeHead(503).end()),
     tls: "off",
   };
-  world.settings(hooks(hook));
+  world.settings(hooks({ ...hook, blocking: false }));
   assert.equal((await world.finish("start -> exit")).end.error, undefined);
-  world.settings(hooks({ ...hook, blocking: true }));
+  world.settings(hooks(hook));
   assert.match((await world.finish("start -> exit")).end.error, /Blocked .*HTTP 503/);
 });
 

@@ -15,7 +15,7 @@ import type {
   RunDetail,
   RunSummary,
   SessionEvent,
-  SteeringOutlook,
+  SteeringStatus,
   SteerReceipt,
   SteerRequest,
   StepSummary,
@@ -109,7 +109,7 @@ export class Client extends Connection {
     return this.request("withdrawSteer", [runId, steerId]);
   }
 
-  outlook(runId: string): Promise<SteeringOutlook> {
+  steeringStatus(runId: string): Promise<SteeringStatus> {
     return this.request("getSteering", [runId]);
   }
 

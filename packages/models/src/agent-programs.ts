@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
 import { accessSync, constants, existsSync, readFileSync, statSync } from "node:fs";
 import { delimiter, join, resolve } from "node:path";
-import { AGENT_PROGRAMS, type AgentProgram, type Environment, isLoopback, withoutCredentials } from "@fabro/protocol";
+import { AGENT_PROGRAMS, type AgentProgram, type Environment, withoutCredentials } from "@fabro/protocol";
 import { keyOf, providersIn } from "./providers.ts";
 
 const TIMEOUT_MS = 10_000;
@@ -80,8 +80,8 @@ export async function payerOf(
   // Gemini CLI goes by its own settings, whatever it is given.
   const prefersKey = key && (preferred === "key" || gateway !== undefined) && program !== "gemini";
   if (prefersKey || !(await isLoggedIn(program, env))) return { kind: key ? "key" : "none", credential: key ?? {} };
-  // A loopback proxy with no key only forwards requests, so the login is safe. Codex is started without the address.
-  if (gateway === undefined || isLoopback(gateway) || program !== "claude")
+  // Codex is started without the address.
+  if (gateway === undefined || program !== "claude")
     return { kind: "login", credential: variable(TOKENS[program].login) ?? {} };
   const problem = `ANTHROPIC_BASE_URL would send your Claude Code login to ${gateway}. Set ANTHROPIC_AUTH_TOKEN to that gateway's key, or unset ANTHROPIC_BASE_URL.`;
   return { kind: "none", credential: {}, problem };

@@ -38,6 +38,7 @@ export * from "./state/answers.ts";
 export * from "./state/billing.ts";
 export * from "./state/billing-report.ts";
 export * from "./state/fan-outs.ts";
+export * from "./state/open-requests.ts";
 export * from "./state/question-state.ts";
 export * from "./state/run-state.ts";
 export * from "./state/session-state.ts";

@@ -74,7 +74,7 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
     credentials.token();
     return serverFor(app, true, options);
   });
-  const sessions = new Sessions({ home, store, spawnWorker, credentials, web });
+  const sessions = new Sessions({ home, store, spawnWorker, credentials, web, log: options.log });
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
   store.on("opened", (run) => {

@@ -26,6 +26,16 @@ export async function keyChecks(env: Environment): Promise<Check[]> {
     }));
   if (names.length > 0)
     return [{ name: "Keys", status: "pass", summary: `${names.join(", ")}. To try them: fabro model test` }];
+  const builtIn = providersIn({});
+  const keyless = [...providersIn(env)].filter(([id, own]) => own.isKeyOptional && !own.isDisabled && !builtIn.has(id));
+  if (keyless.length > 0)
+    return [
+      {
+        name: "Keys",
+        status: "pass",
+        summary: `none is set, and ${keyless.map(([id]) => id).join(", ")} may need none`,
+      },
+    ];
   const payers = await Promise.all((["claude", "codex"] as const).map((program) => payerOf(program, env)));
   if (payers.some(({ kind }) => kind === "login"))
     return [{ name: "Keys", status: "pass", summary: "none is set, so runs use an agent program's login" }];

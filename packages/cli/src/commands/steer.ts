@@ -98,7 +98,7 @@ async function report(target: Target, first: SteerReceipt): Promise<number> {
     // The steer is already accepted, so a failure to fetch details must not look like a failure to send it.
     const steering = isFinalStatus(receipt.status)
       ? undefined
-      : await client.outlook(run.run_id).catch(() => undefined);
+      : await client.steeringStatus(run.run_id).catch(() => undefined);
     printResult(describeReceipt(run, receipt, sent, steering));
   }
   return receipt.status === "dropped" ? EXIT.failure : EXIT.ok;

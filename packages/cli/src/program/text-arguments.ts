@@ -8,6 +8,9 @@ type Token =
   | { kind: "option"; typed: string[]; argument: string; option: Option | undefined };
 
 const PRINTS_AND_EXITS = /^(?:--help|-h|--version|-V)$/;
+/** None of these means anything alone, so an option after it is the rest of the text, as in `use --json`. */
+const NEEDS_OBJECT =
+  /^(?:add|avoid|document|drop|explain|implement|omit|pass|prefer|remove|rename|support|try|use|with|without)$/i;
 
 function optionNamed(command: Command | null, flag: string): Option | undefined {
   if (!command) return undefined;
@@ -73,7 +76,8 @@ function splitText(command: Command, tokens: readonly Token[]): Token[] | { ambi
     const isWord = isShort && start !== -1 && index > start && !isQuoted;
     return isWord && !command.options.some((own) => own === token.option) ? { ...token, kind: "word" } : token;
   });
-  const isOneText = sorted.filter(isText).length === 1;
+  const [only = "", ...others] = sorted.filter(isText).flatMap(({ typed }) => typed);
+  const isOneText = others.length === 0 && (command.name() === "answer" || !NEEDS_OBJECT.test(only));
   const ambiguous = sorted.find((token, index) => {
     const isInText = start !== -1 && index > start;
     if (token.kind !== "option") return token.kind === "separator" && isInText;

@@ -1,5 +1,5 @@
 import { DROP_REASONS, nameOf } from "@fabro/format";
-import type { ActiveStage, RunSummary, SteeringOutlook, SteerKind, SteerReceipt } from "@fabro/protocol";
+import type { ActiveStage, RunSummary, SteeringStatus, SteerKind, SteerReceipt } from "@fabro/protocol";
 import { isContainer, selectorMatches } from "@fabro/protocol";
 
 export interface Sent {
@@ -7,7 +7,7 @@ export interface Sent {
   stage: string | undefined;
 }
 
-function whyQueued(kind: SteerKind, { status, active_stages }: SteeringOutlook, stage: string | undefined): string {
+function whyQueued(kind: SteerKind, { status, active_stages }: SteeringStatus, stage: string | undefined): string {
   const isTarget = ({ stage_id, handler_type }: ActiveStage): boolean =>
     stage === undefined ? handler_type === "agent" : selectorMatches(stage, stage_id);
   const targets = active_stages.filter(isTarget);
@@ -22,7 +22,7 @@ function whyQueued(kind: SteerKind, { status, active_stages }: SteeringOutlook, 
   return `queued for ${who}; it waits for ${tools ? `the running tools (${tools})` : "the model's reply"} to finish`;
 }
 
-function whyBuffered(sent: Sent, { status, active_stages, ahead }: SteeringOutlook): string {
+function whyBuffered(sent: Sent, { status, active_stages, ahead }: SteeringStatus): string {
   const running = active_stages
     .filter(({ handler_type }) => !isContainer(handler_type))
     .slice(0, 3)
@@ -47,12 +47,7 @@ function whyBuffered(sent: Sent, { status, active_stages, ahead }: SteeringOutlo
 }
 
 /** One line on a steer's status. `steering` is needed only for a steer that still waits. */
-export function describeReceipt(
-  run: RunSummary,
-  receipt: SteerReceipt,
-  sent: Sent,
-  steering?: SteeringOutlook,
-): string {
+export function describeReceipt(run: RunSummary, receipt: SteerReceipt, sent: Sent, steering?: SteeringStatus): string {
   const lead = `Steer ${receipt.steer_id} to ${nameOf(run)}:`;
   switch (receipt.status) {
     case "delivered": {

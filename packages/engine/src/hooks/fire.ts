@@ -48,12 +48,6 @@ export async function fireHooks(run: RunContext, trigger: HookTrigger, signal: A
   return result;
 }
 
-/** Guards fail closed. Most HTTP hooks only report, so an endpoint that is down must not stop the run. */
-function blocksOnError({ action, blocking, event }: Hook): boolean {
-  if (action.type === "script") return true;
-  return blocking && (action.type === "model" || event === "pre_tool_use" || action.is_guard === true);
-}
-
 async function runHook(
   run: RunContext,
   hook: Hook,
@@ -98,7 +92,10 @@ async function runHook(
           signal.reason instanceof TimedOut
             ? `It timed out after ${formatDuration(timeout_ms ?? 0)}.`
             : messageOf(thrown);
-        return blocksOnError(hook) ? { decision: "block", reason: error } : { decision: "proceed", error };
+        // A guard that cannot answer has not said yes.
+        return hook.blocking || action.type === "script"
+          ? { decision: "block", reason: error }
+          : { decision: "proceed", error };
       },
     );
   // Time spent waiting for the cap to be raised does not count toward the hook's timeout.

@@ -1,10 +1,16 @@
 import { applyToConversation, continuationOf, emptyConversation, initialRetryState } from "@fabro/agent";
 import type { HookDecision, Outcome, PropertiesOf, RunEvent, RunSpec } from "@fabro/protocol";
-import { applyToBranches, GraphIndex, parseStageSelector, stageScopeOf } from "@fabro/protocol";
+import {
+  applyToBranches,
+  applyToRequests,
+  GraphIndex,
+  type OpenRequests,
+  parseStageSelector,
+  stageScopeOf,
+} from "@fabro/protocol";
 import { initialContext, keysAfter, keysFromInside, survivesRestart } from "./context.ts";
 import { cutConversation, keepForUndo } from "./cut-conversation.ts";
 import { type Lane, lanesInside, newLane, type StageProgress, type StageRecord } from "./lane.ts";
-import { applyToRequests, type OpenRequests } from "./lost-requests.ts";
 import { branchesOf, childLaneOf, joinedBranches, losingBranchNodes } from "./sub-lanes.ts";
 
 /** Enough for any preamble or branch. Each record holds its output, so unbounded history would exhaust memory. */

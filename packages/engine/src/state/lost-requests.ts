@@ -1,28 +1,7 @@
 import { billFor } from "@fabro/agent";
 import { Models } from "@fabro/models/client";
-import { HOOK_SESSION, type RunEvent, stageScopeOf } from "@fabro/protocol";
+import { HOOK_SESSION, stageScopeOf } from "@fabro/protocol";
 import type { RunContext } from "../run-context.ts";
-
-/** By session, the model request that was sent and has not been billed. */
-export type OpenRequests = Map<string, Extract<RunEvent, { event: "agent.llm.started" }>>;
-
-export function applyToRequests(open: OpenRequests, event: RunEvent): void {
-  switch (event.event) {
-    case "agent.llm.started":
-      open.set(event.session_id ?? "", event);
-      return;
-    case "agent.message":
-    case "agent.compaction.completed":
-    case "agent.usage":
-    case "agent.llm.rejected":
-      open.delete(event.session_id ?? "");
-      return;
-    // Requests that a fork inherits are billed to the source run.
-    case "run.submitted":
-      open.clear();
-      return;
-  }
-}
 
 /** Bills the requests that were under way when the last worker ended. */
 export async function billLostRequests({ state, graph, spec, env, reporter }: RunContext): Promise<void> {

@@ -217,13 +217,13 @@ export const FleetUpdate = z.object({ whole: z.boolean(), runs: z.array(RunSumma
 export type FleetUpdate = z.infer<typeof FleetUpdate>;
 
 /** The stages that a steer sent now could reach. */
-export const SteeringOutlook = z.object({
+export const SteeringStatus = z.object({
   status: RunStatus,
   active_stages: z.array(ActiveStage),
   /** The nodes with a model that the run can still reach. */
   ahead: z.array(z.object({ node_id: z.string(), handler_type: NodeKind })),
 });
-export type SteeringOutlook = z.infer<typeof SteeringOutlook>;
+export type SteeringStatus = z.infer<typeof SteeringStatus>;
 
 export const OpenQuestion = z.object({
   id: z.string(),

@@ -201,7 +201,7 @@ export const ROUTES = {
   getSteering: {
     at: `GET ${RUN}/steering`,
     summary: "The stages that a steer could reach now",
-    json: "SteeringOutlook",
+    json: "SteeringStatus",
   },
   interrupt: {
     at: `POST ${RUN}/interrupt`,

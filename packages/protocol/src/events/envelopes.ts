@@ -17,6 +17,8 @@ export const AskTurnConfig = z.object({
   home: z.string(),
   socket: z.string(),
   token: z.string(),
+  /** The run's caps, which each of its conversations is held to on its own. */
+  caps: SpendingCaps,
 });
 export type AskTurnConfig = z.infer<typeof AskTurnConfig>;
 

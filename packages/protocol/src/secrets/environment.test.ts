@@ -75,3 +75,28 @@ test("with leeway, an innocent ending shows at once, and no more than the leeway
     "asks sk-1REDACTED_X_API_KEY sk-12x",
   );
 });
+
+test("a long start or end of a key is masked and can be put back, but not what keys have in common", () => {
+  const [random, signature] = ["Zq81xLm0Pw7RtY2vBn5KsD9f", "dBjftJeZ4CVPmB92K27uhbUJU1p1r"];
+  const header = "eyJhbGciOiJIUzI1NiJ9";
+  const env = {
+    X_API_KEY: `sk-ant-api03-${random}`,
+    JWT_TOKEN: `${header}.e30.${signature}`,
+    A_SECRET: "development-only-secret",
+  };
+  const redactor = new Redactor(env);
+  const common = `sk-ant-api03-other ${header} development-only ${random.slice(0, 8)}`;
+  const text = `sk-ant-api03-${random.slice(0, 14)}... ...${random.slice(-13)} ${signature} ${common}`;
+  const masked = `sk-ant-api03-REDACTED_FIRST_14_OF_X_API_KEY... ...REDACTED_LAST_13_OF_X_API_KEY REDACTED_FIRST_29_OF_JWT_TOKEN ${common}`;
+  assert.equal(redactor.text(redactor.text(text)), masked);
+  assert.equal(
+    new Redactor(env).replaceMasks(masked, (_, value) => value),
+    text,
+  );
+  const cutShort = `key=${env.X_API_KEY} key=${env.X_API_KEY.slice(0, -3)}`;
+  for (let cut = 0; cut <= cutShort.length; cut++) {
+    const stream = redactor.stream();
+    const shown = stream.push(cutShort.slice(0, cut)) + stream.push(cutShort.slice(cut)) + stream.flush();
+    assert.equal(shown, "key=REDACTED_X_API_KEY key=sk-ant-api03-REDACTED_FIRST_21_OF_X_API_KEY");
+  }
+});

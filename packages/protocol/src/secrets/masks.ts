@@ -1,4 +1,5 @@
 import { assignmentsTo, type Secret } from "./credentials.ts";
+import { FragmentMasks } from "./fragments.ts";
 
 export interface RedactingStream {
   /** The text that is safe to show so far. An ending that may be the start of a secret is held back. */
@@ -31,6 +32,7 @@ export class SecretMasks {
   readonly #replacements = new Map<string, string>();
   #anySecret = anyOf([]);
   #anyMask = anyOf([]);
+  #fragments = new FragmentMasks([]);
 
   constructor(secrets: readonly Secret[]) {
     this.add(secrets);
@@ -71,7 +73,9 @@ export class SecretMasks {
   #compile(): void {
     // A mask is matched too, so that masking twice changes nothing.
     this.#anySecret = anyOf([...this.#replacements.keys(), ...this.#valueOfMask.keys()]);
-    this.#anyMask = anyOf(this.#valueOfMask.keys());
+    const distinct = this.secrets.filter(({ prefixes, encodes }) => !prefixes && !encodes);
+    this.#fragments = new FragmentMasks(distinct.map(({ value }) => [this.#replacements.get(value) ?? "", value]));
+    this.#anyMask = new RegExp([...this.#fragments.patterns, anyOf(this.#valueOfMask.keys()).source].join("|"), "g");
   }
 
   /** The values that are secret wherever they stand. */
@@ -87,6 +91,10 @@ export class SecretMasks {
   }
 
   text(text: string): string {
+    return this.#fragments.text(this.#maskWhole(text));
+  }
+
+  #maskWhole(text: string): string {
     return this.secrets.length === 0
       ? text
       : text.replace(this.#anySecret, (found) => this.#replacements.get(found) ?? found);
@@ -104,7 +112,9 @@ export class SecretMasks {
 
   /** Puts what `choose` gives in the place of each mask. `at` is where the mask starts. */
   replaceMasks(text: string, choose: (mask: string, value: string, at: number) => string): string {
-    return text.replace(this.#anyMask, (mask, at: number) => choose(mask, this.#valueOfMask.get(mask) ?? mask, at));
+    return text.replace(this.#anyMask, (mask, at: number) =>
+      choose(mask, this.#valueOfMask.get(mask) ?? this.#fragments.valueOfMask(mask) ?? mask, at),
+    );
   }
 
   /**
@@ -116,26 +126,26 @@ export class SecretMasks {
     let shownOfHeld = 0;
     return {
       push: (text) => {
-        const safe = this.text(held + text);
+        const safe = this.#maskWhole(held + text);
         const from = safe.startsWith(held.slice(0, shownOfHeld)) ? shownOfHeld : 0;
         const cut = this.#startOfPartialSecret(safe);
         const to = Math.max(from, safe.length - cut <= leeway ? safe.length : cut);
         held = safe.slice(cut);
         shownOfHeld = to - cut;
-        return safe.slice(from, to);
+        return this.#fragments.text(safe.slice(from, to));
       },
       flush: () => {
         const rest = held.slice(shownOfHeld);
         held = "";
         shownOfHeld = 0;
-        return rest;
+        return this.#fragments.text(rest);
       },
     };
   }
 
   #startOfPartialSecret(text: string): number {
     let earliest = text.length;
-    for (const secret of this.#replacements.keys()) {
+    for (const secret of [...this.#replacements.keys(), ...this.#fragments.parts]) {
       let start = text.indexOf(secret.charAt(0), Math.max(0, text.length - secret.length + 1));
       while (start !== -1 && !secret.startsWith(text.slice(start))) start = text.indexOf(secret.charAt(0), start + 1);
       if (start !== -1) earliest = Math.min(earliest, start);

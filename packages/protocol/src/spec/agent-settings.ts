@@ -62,8 +62,6 @@ export const Hook = z.object({
       url: Text,
       headers: Variables,
       tls: z.enum(["verify", "no_verify", "off"]),
-      /** The hook's settings set `blocking = true` explicitly. */
-      is_guard: z.boolean().optional(),
     }),
     /** Without `max_tool_rounds`, one reply and no tools. */
     z.object({ type: z.literal("model"), prompt: Text, model: Text.optional(), max_tool_rounds: z.int().optional() }),

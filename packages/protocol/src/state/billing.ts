@@ -142,21 +142,21 @@ export function formatTokens(count: number): string {
 }
 
 /** Which cap is used up, if any, and the flag that raises it. */
-export function passedCap({
-  total,
-  caps,
-}: Pick<Billing, "total" | "caps">): { message: string; flag: string } | undefined {
+export function passedCap(
+  { total, caps }: Pick<Billing, "total" | "caps">,
+  spender = "The run",
+): { message: string; flag: string } | undefined {
   const { max_cost_usd, max_total_tokens } = caps;
   const about = total.tokens.estimated ? "an estimated " : "";
   if (max_cost_usd !== undefined && total.usdNanos >= Math.round(max_cost_usd * 1e9)) {
     return {
-      message: `The run has spent ${about}${formatUsd(total.usdNanos / 1000)}, and its cap is ${formatUsd(max_cost_usd * 1e6)}.`,
+      message: `${spender} has spent ${about}${formatUsd(total.usdNanos / 1000)}, and its cap is ${formatUsd(max_cost_usd * 1e6)}.`,
       flag: "--max-cost USD",
     };
   }
   if (max_total_tokens === undefined || total.tokens.total_tokens < max_total_tokens) return undefined;
   return {
-    message: `The run has used ${about}${total.tokens.total_tokens} tokens, and its cap is ${max_total_tokens}.`,
+    message: `${spender} has used ${about}${total.tokens.total_tokens} tokens, and its cap is ${max_total_tokens}.`,
     flag: "--max-total-tokens N",
   };
 }

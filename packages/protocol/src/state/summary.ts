@@ -1,4 +1,4 @@
-import type { ActiveStage, OpenQuestion, RunSummary, SteeringOutlook } from "../api/messages.ts";
+import type { ActiveStage, OpenQuestion, RunSummary, SteeringStatus } from "../api/messages.ts";
 import type { Question } from "../events/values.ts";
 import { GraphIndex, usesModel } from "../spec/graph.ts";
 import { excerpt } from "../text.ts";
@@ -73,7 +73,7 @@ export function summaryOf(state: RunState, workerPid: number | null): RunSummary
   };
 }
 
-export function steeringStatusOf(state: RunState): SteeringOutlook {
+export function steeringStatusOf(state: RunState): SteeringStatus {
   const graph = new GraphIndex(state.spec.graph);
   const here = [state.lastNodeId ?? graph.start()?.id ?? "", ...[...state.activeStages].map(({ nodeId }) => nodeId)];
   const reachable = isFinished(state.phase) ? new Set() : graph.reachableFrom(here);

@@ -18,8 +18,9 @@ import { redactorFor } from "../runs/redact-spec.ts";
 import { type AppendTo, EventLog, WRITE_RETRY_MS } from "../storage/event-log.ts";
 import type { Journal } from "../storage/journal.ts";
 import { writeEnvironment } from "../storage/run-files.ts";
+import { Driver } from "../workers/driver.ts";
 import type { SpawnWorker } from "../workers/spawn-worker.ts";
-import { MAX_CRASHES, WorkerLink, type WorkerOwner } from "../workers/worker-link.ts";
+import { MAX_CRASHES, type WorkerOwner } from "../workers/worker-link.ts";
 import type { AskTarget } from "./ask-target.ts";
 
 /** Every text delta of a session is journaled, so deltas are batched for this long. */
@@ -27,6 +28,9 @@ const DELTA_BATCH_MS = 40;
 const SYSTEM = { kind: "system", system_kind: "engine" } as const;
 
 type Append = AppendTo<SessionDraft, SessionEvent>;
+
+/** What a turn may reach and spend. */
+type Bounds = Pick<AskTurnConfig, "home" | "socket" | "token" | "caps">;
 
 export function sessionFiles(directory: string): Record<"journal" | "env" | "workerLog", string> {
   return {
@@ -40,7 +44,8 @@ export interface SessionPorts {
   spawnWorker: SpawnWorker;
   /** `env` is the environment that the turn's request carried, if any. */
   targetFor(session: AskSession, env: Environment | undefined): AskTarget;
-  access(): Pick<AskTurnConfig, "home" | "socket" | "token">;
+  bounds(): Promise<Bounds>;
+  log(message: string): void;
 }
 
 function turnFailed(turn_id: string, error: string, code: string): SessionDraft {
@@ -53,8 +58,7 @@ export class Session extends EventLog<SessionDraft, SessionEvent> {
   readonly state: SessionState;
   readonly #files: ReturnType<typeof sessionFiles>;
   readonly #ports: SessionPorts;
-  #link: WorkerLink | undefined;
-  #isClosing = false;
+  readonly #driver: Driver<SessionDraft, SessionEvent>;
   #redactor = new Redactor({});
   #crashes = 0;
   /** What the worker has streamed, and the journal does not have yet. */
@@ -65,16 +69,13 @@ export class Session extends EventLog<SessionDraft, SessionEvent> {
     this.#files = files;
     this.state = state;
     this.#ports = ports;
-    this.on("closing", (waitFor) => {
-      this.#isClosing = true;
-      waitFor(this.#stopWorker());
+    this.#driver = new Driver(this, {
+      reconcile: (append) => this.#reconcile(append),
+      afterExit: (append, { crash }) => this.#afterExit(append, crash),
+      log: (message) => ports.log(`Session ${state.session.id}: ${message}`),
     });
-    // The turn starts again from what the journal does hold.
-    this.on("writeFailed", () => {
-      void this.#stopWorker();
-      setTimeout(() => this.#resume(), WRITE_RETRY_MS).unref();
-    });
-    this.#resume();
+    this.on("closing", (waitFor) => waitFor(this.#driver.suspend()));
+    this.#driver.schedule();
   }
 
   get lastSeq(): number {
@@ -110,7 +111,6 @@ export class Session extends EventLog<SessionDraft, SessionEvent> {
         { event: "run.session.user_message", properties: { turn_id, text } },
       ]);
       this.#crashes = 0;
-      this.#resume();
       return turn_id;
     });
   }
@@ -122,7 +122,7 @@ export class Session extends EventLog<SessionDraft, SessionEvent> {
       this.#checkActive(turn_id);
       const text = this.#redactor.text(given);
       await append([{ event: "run.session.steer", properties: { turn_id, steer_id, text } }]);
-      this.#link?.send({ type: "run.steer", steer_id, text, kind: "append", actor: SYSTEM });
+      this.#driver.link?.send({ type: "run.steer", steer_id, text, kind: "append", actor: SYSTEM });
     });
   }
 
@@ -138,53 +138,34 @@ export class Session extends EventLog<SessionDraft, SessionEvent> {
       throw new FabroError("turn_not_active", "That turn is not running.");
   }
 
-  /** Kills without a grace period: an Ask Fabro worker only reads, so it has nothing to finish. */
-  async #stopWorker(): Promise<unknown> {
-    const link = this.#link;
-    this.#link = undefined;
-    this.#deltas = [];
-    link?.kill();
-    return link?.ended;
+  /** Gives a running turn a worker, if it has none. The turn goes on from what the journal holds. */
+  async #reconcile(append: Append): Promise<unknown> {
+    const turn_id = this.state.session.active_turn?.id;
+    if (turn_id === undefined || this.#driver.link) return;
+    if (this.writeFault) this.checkRoom();
+    if (this.writeFault) return this.#driver.wakeIn(WRITE_RETRY_MS);
+    if (this.state.isMidReply) await append([{ event: "run.session.assistant_discarded", properties: { turn_id } }]);
+    try {
+      const kept = existsSync(this.#files.env) ? JSON.parse(readFileSync(this.#files.env, "utf8")) : undefined;
+      const target = this.#ports.targetFor(this.state.session, kept);
+      if (!("reason" in target)) return this.#launch(turn_id, target, await this.#ports.bounds());
+      return await this.#endTurn(append, turn_id, turnFailed(turn_id, target.message, target.reason));
+    } catch (error) {
+      this.#driver.schedule();
+      return this.#afterExit(append, `could not be launched (${messageOf(error)})`);
+    }
   }
 
-  /** Errors are dropped here, because the `writeFailed` listener handles a failed write. */
-  #inBackground(work: (append: Append) => Promise<unknown>): void {
-    this.exclusively(work).catch(() => {});
-  }
-
-  /** Gives a running turn a worker, if it has none. */
-  #resume(): void {
-    this.#inBackground(async (append) => {
-      const turn_id = this.state.session.active_turn?.id;
-      if (turn_id === undefined || this.#link) return;
-      if (this.state.isMidReply) await append([{ event: "run.session.assistant_discarded", properties: { turn_id } }]);
-      if (this.#isClosing) return;
-      try {
-        const kept = existsSync(this.#files.env) ? JSON.parse(readFileSync(this.#files.env, "utf8")) : undefined;
-        const target = this.#ports.targetFor(this.state.session, kept);
-        if ("reason" in target)
-          await this.#endTurn(append, turn_id, turnFailed(turn_id, target.message, target.reason));
-        else this.#launch(turn_id, target);
-      } catch (error) {
-        await this.#afterCrash(append, turn_id, `could not be launched (${messageOf(error)})`);
-      }
-    });
-  }
-
-  #launch(turnId: string, { env, choice, directory }: Exclude<AskTarget, { reason: unknown }>): void {
+  #launch(turnId: string, { env, choice, directory }: Exclude<AskTarget, { reason: unknown }>, bounds: Bounds): void {
     const owner: WorkerOwner = {
       runId: this.state.session.run_id,
-      isFinished: () => this.#link !== link,
+      isFinished: () => this.state.session.active_turn?.id !== turnId,
       inTurn: (work) => this.exclusively((append) => work((drafts) => this.#record(append, turnId, drafts))),
       onLive: (event) => this.#batchDelta(turnId, event),
     };
-    const link: WorkerLink = new WorkerLink(owner, this.#ports.spawnWorker(this.#files.workerLog));
-    this.#link = link;
     this.#redactor = redactorFor({ source_directory: directory }, env);
-    link.begin({ env, ask: { ...choice, directory, ...this.#ports.access() }, journal: this.journal });
-    void link.ended.then(({ crash = "exited" }) =>
-      this.#inBackground(async (append) => this.#link === link && this.#afterCrash(append, turnId, crash)),
-    );
+    const link = this.#driver.connect(owner, this.#ports.spawnWorker(this.#files.workerLog));
+    link.begin({ env, ask: { ...choice, directory, ...bounds }, journal: this.journal });
   }
 
   #batchDelta(turn_id: string, event: LiveEvent): void {
@@ -194,7 +175,7 @@ export class Session extends EventLog<SessionDraft, SessionEvent> {
     else if (event.event !== "agent.text.delta") return;
     else if (last?.event === "run.session.assistant_delta") last.properties.delta += event.properties.delta;
     else this.#deltas.push({ event: "run.session.assistant_delta", properties: { turn_id, ...event.properties } });
-    if (!last) setTimeout(() => this.#inBackground((append) => append(this.#deltas.splice(0))), DELTA_BATCH_MS);
+    if (!last) setTimeout(() => this.#driver.inTurn((append) => append(this.#deltas.splice(0))), DELTA_BATCH_MS);
   }
 
   /** Journals the agent's events as the session's, up to one that ends the turn. */
@@ -209,19 +190,25 @@ export class Session extends EventLog<SessionDraft, SessionEvent> {
       await this.#endTurn(append, turn_id, turnFailed(turn_id, end.properties.error, code));
     } else if (this.state.pendingSteers.size > 0) {
       // A steer was sent just as the worker finished, so a new worker must answer it.
-      void this.#stopWorker();
-      this.#resume();
+      this.#stopWorker();
     } else {
       const properties = { turn_id, output: this.state.answers.join("\n\n") };
       await this.#endTurn(append, turn_id, { event: "run.session.turn.succeeded", properties });
     }
   }
 
-  async #afterCrash(append: Append, turnId: string, how: string): Promise<unknown> {
-    void this.#stopWorker();
-    if (++this.#crashes < MAX_CRASHES) return this.#resume();
-    const error = `The worker ${how}, ${MAX_CRASHES} times. See ${this.#files.workerLog}`;
-    return this.#endTurn(append, turnId, turnFailed(turnId, error, "worker_crashed"));
+  async #afterExit(append: Append, crash: string | undefined): Promise<void> {
+    const turnId = this.state.session.active_turn?.id;
+    this.#deltas = [];
+    if (crash === undefined || turnId === undefined || ++this.#crashes < MAX_CRASHES) return;
+    const error = `The worker ${crash}, ${MAX_CRASHES} times. See ${this.#files.workerLog}`;
+    await this.#endTurn(append, turnId, turnFailed(turnId, error, "worker_crashed"));
+  }
+
+  /** Kills without a grace period: an Ask Fabro worker only reads, so it has nothing to finish. */
+  #stopWorker(): void {
+    this.#deltas = [];
+    this.#driver.link?.kill();
   }
 
   /** Undelivered steers become user messages, so that the next turn sees them. */
@@ -236,7 +223,7 @@ export class Session extends EventLog<SessionDraft, SessionEvent> {
     if (isMidReply) drafts.unshift({ event: "run.session.assistant_discarded", properties: { turn_id } });
     const events = await append([...drafts, ending]);
     rmSync(this.#files.env, { force: true });
-    void this.#stopWorker();
+    this.#stopWorker();
     return events.at(-1);
   }
 }

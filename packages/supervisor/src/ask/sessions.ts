@@ -11,7 +11,7 @@ import type { Credentials } from "../access/credentials.ts";
 import type { Web } from "../access/web.ts";
 import type { RunStore } from "../runs/run-store.ts";
 import { Journal, toLine } from "../storage/journal.ts";
-import { readEnvironment, runFiles } from "../storage/run-files.ts";
+import { runFiles, storedEnvironment } from "../storage/run-files.ts";
 import type { SpawnWorker } from "../workers/spawn-worker.ts";
 import { askTargetOf } from "./ask-target.ts";
 import { Session, sessionFiles } from "./session.ts";
@@ -22,6 +22,7 @@ export interface SessionsOptions {
   spawnWorker: SpawnWorker;
   credentials: Credentials;
   web: Web;
+  log(message: string): void;
 }
 
 /** The Ask Fabro sessions. Each is stored in its run's directory, and has an id of the form RUN_ID-ULID. */
@@ -104,14 +105,13 @@ export class Sessions {
   }
 
   #environmentsOf(runId: string): Environment[] {
-    const files = runFiles(this.#options.home.runs, runId);
-    return [existsSync(files.env) ? readEnvironment(files) : undefined, this.#options.web.environment()].filter(
+    return [storedEnvironment(runFiles(this.#options.home.runs, runId)), this.#options.web.environment()].filter(
       (env) => env !== undefined,
     );
   }
 
   async #read(id: string): Promise<Session> {
-    const { home, store, spawnWorker, credentials } = this.#options;
+    const { home, store, spawnWorker, credentials, log } = this.#options;
     const files = sessionFiles(this.#directoryOf(id));
     const [runId = ""] = id.split("-");
     let state: SessionState | undefined;
@@ -129,7 +129,13 @@ export class Sessions {
       spawnWorker,
       targetFor: (session, env) =>
         askTargetOf(store.summary(runId), [...(env ? [env] : []), ...this.#environmentsOf(runId)], session),
-      access: () => ({ home: home.root, socket: home.socket, token: credentials.runToken(runId) }),
+      bounds: async () => ({
+        home: home.root,
+        socket: home.socket,
+        token: credentials.runToken(runId),
+        caps: (await store.get(runId)).state.billing.caps,
+      }),
+      log,
     });
   }
 }

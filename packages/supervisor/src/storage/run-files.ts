@@ -52,6 +52,11 @@ export function readEnvironment(files: RunFiles): Environment {
   return { ...JSON.parse(readFileSync(files.env, "utf8")), ...readSecrets(files) };
 }
 
+/** Undefined once the run has ended. */
+export function storedEnvironment(files: RunFiles): Environment | undefined {
+  return existsSync(files.env) ? readEnvironment(files) : undefined;
+}
+
 function readSecrets(files: RunFiles): Environment {
   return existsSync(files.secrets) ? JSON.parse(readFileSync(files.secrets, "utf8")) : {};
 }

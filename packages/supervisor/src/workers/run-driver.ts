@@ -1,12 +1,12 @@
 import { rmSync } from "node:fs";
-import type { EventDraft, RunState } from "@fabro/protocol";
-import { codeOf, hasWork, isFinished, messageOf, notice, WORKER_CRASHED } from "@fabro/protocol";
+import type { EventDraft, JournalEvent, RunState } from "@fabro/protocol";
+import { hasWork, isFinished, messageOf, notice, WORKER_CRASHED } from "@fabro/protocol";
 import { groupIsRunning, killLeftovers } from "@fabro/system";
 import { pauseIfStale } from "../runs/due-events.ts";
 import { failure } from "../runs/endings.ts";
 import type { Append, Run } from "../runs/run.ts";
-import { WRITE_RETRY_MS } from "../storage/event-log.ts";
 import { readEnvironment } from "../storage/run-files.ts";
+import { Driver } from "./driver.ts";
 import type { KeepAwake } from "./keep-awake.ts";
 import { type DriverFacts, nextStep, type Step, type WorkerStatus } from "./next-step.ts";
 import { RemoteWorker } from "./remote-worker.ts";
@@ -14,10 +14,7 @@ import { runAsOwner } from "./run-owner.ts";
 import type { Slot, Slots } from "./slots.ts";
 import type { SpawnWorker } from "./spawn-worker.ts";
 import type { StreamPacer } from "./stream-pacer.ts";
-import { MAX_CRASHES, type WorkerEnd, WorkerLink } from "./worker-link.ts";
-
-/** Deadlines are wall-clock times, but timers stop while the machine sleeps, so long waits are split up. */
-const MAX_TIMER_MS = 30_000;
+import { MAX_CRASHES, type WorkerEnd, type WorkerLink } from "./worker-link.ts";
 
 const launchFailure = (state: RunState, error: unknown): EventDraft[] =>
   failure(state, "launch_failed", `The worker could not be launched: ${messageOf(error)}.`);
@@ -33,82 +30,51 @@ export interface DriverOptions {
 }
 
 /**
- * Keeps one run's worker, slot and timers in line with its journal, by carrying out what `nextStep` decides. It acts on
- * the state and never on an event, so a supervisor that has just started does the same as one that was there all along.
+ * Keeps one run's worker, slot and timers in line with its journal, by carrying out what `nextStep` decides.
+ * A supervisor that has just started does the same as one that was there all along.
  */
 export class RunDriver {
   readonly #run: Run;
   readonly #options: DriverOptions;
+  readonly #driver: Driver<EventDraft, JournalEvent>;
   readonly #remote: RemoteWorker | undefined;
-  /** `starting` lasts until the events that are due after a restart have been written. */
-  #phase: "starting" | "driving" | "suspended" = "starting";
-  #worker: WorkerLink | Extract<WorkerStatus, "none" | "lost" | "failed_to_cancel">;
+  /** Until the events that are due after a restart have been written. */
+  #isStarting = true;
+  /** The worker's status while there is no worker. */
+  #absence: Extract<WorkerStatus, "none" | "lost" | "failed_to_cancel">;
   #slot: Slot | undefined;
-  #timer: NodeJS.Timeout | undefined;
   #idleSince: number | undefined;
-  /** Coalesces a burst of changes into one `#reconcile`. */
-  #isTurnQueued = false;
 
   constructor(run: Run, options: DriverOptions) {
     const { state } = run;
     this.#run = run;
     this.#options = options;
     this.#remote = state.spec.settings.launcher && new RemoteWorker(run, options.heartbeatMs);
-    this.#worker = state.worker !== undefined && !isFinished(state.phase) && !run.wasIdleWhenOpened ? "lost" : "none";
-    run.on("changed", () => this.#schedule());
-    run.on("closing", (waitFor) => waitFor(this.suspend().then(() => this.#releaseSlot())));
-    run.on("writeFailed", () => {
-      this.#link?.abandon();
-      this.#wakeIn(WRITE_RETRY_MS);
+    this.#absence = state.worker !== undefined && !isFinished(state.phase) && !run.wasIdleWhenOpened ? "lost" : "none";
+    this.#driver = new Driver(run, {
+      reconcile: (append) => this.#reconcile(append),
+      afterExit: (append, end) => this.#afterExit(append, end),
+      log: (message) => options.log(`Run ${run.id}: ${message}`),
     });
-    this.#schedule();
+    run.on("closing", (waitFor) => waitFor(this.suspend().then(() => this.#releaseSlot())));
+    this.#driver.schedule();
   }
 
-  /** Stops the worker as a crash would, and launches no other. Resolves once it is gone. */
+  /** Stops the worker as a crash would, and launches no other. Resolves once it and its processes are gone. */
   async suspend(): Promise<void> {
-    this.#phase = "suspended";
     this.#options.keepAwake.set(this, false);
-    clearTimeout(this.#timer);
-    await this.#run.exclusively(() => this.#link?.stop());
-    await this.#link?.ended;
+    await this.#driver.suspend();
     await this.#run.exclusively(() => this.#killLeftovers());
   }
 
   get #link(): WorkerLink | undefined {
-    return typeof this.#worker === "string" ? undefined : this.#worker;
-  }
-
-  #schedule(): void {
-    if (this.#isTurnQueued) return;
-    this.#isTurnQueued = true;
-    this.#inTurn((append) => {
-      this.#isTurnQueued = false;
-      return this.#reconcile(append);
-    });
-  }
-
-  #inTurn(work: (append: Append) => Promise<void>): void {
-    this.#run.exclusively(work).catch((error: unknown) => {
-      if (codeOf(error) !== "journal_unavailable") this.#options.log(`Run ${this.#run.id}: ${messageOf(error)}`);
-      this.#wakeIn(WRITE_RETRY_MS);
-    });
-  }
-
-  #wakeIn(ms: number): void {
-    clearTimeout(this.#timer);
-    if (this.#isSuspended() || ms === Number.POSITIVE_INFINITY) return;
-    this.#timer = setTimeout(() => this.#schedule(), Math.min(ms, MAX_TIMER_MS));
-  }
-
-  #isSuspended(): boolean {
-    return this.#phase === "suspended";
+    return this.#driver.link;
   }
 
   async #reconcile(append: Append): Promise<void> {
-    if (this.#isSuspended()) return;
     await this.#killLeftovers();
     await this.#recover(append);
-    while (!this.#isSuspended()) {
+    while (!this.#driver.isSuspended) {
       const step = nextStep(this.#facts());
       await this.#take(step, append);
       if (step.action === "wait" || step.action === "retire") return;
@@ -121,11 +87,11 @@ export class RunDriver {
     const { state, writeFault } = run;
     if (writeFault) run.checkRoom();
     if (!run.writeFault && !isFinished(state.phase)) {
-      if (this.#phase === "starting") await append(pauseIfStale(state));
+      if (this.#isStarting) await append(pauseIfStale(state));
       if (writeFault)
         await append([notice("error", "journal_unavailable", `${writeFault} The journal is writable again.`)]);
     }
-    if (this.#phase === "starting" && !run.writeFault) this.#phase = "driving";
+    if (!run.writeFault) this.#isStarting = false;
   }
 
   #facts(): DriverFacts {
@@ -134,7 +100,7 @@ export class RunDriver {
     this.#idleSince = hasWork(state) ? undefined : (this.#idleSince ?? now);
     return {
       state,
-      worker: typeof this.#worker === "string" ? this.#worker : this.#worker.status,
+      worker: this.#link?.status ?? this.#absence,
       workerHasRun: worker !== undefined,
       slot: this.#slot?.status ?? "none",
       isJournalFull: writeFault !== undefined,
@@ -153,7 +119,9 @@ export class RunDriver {
         return this.#killLeftovers();
       case "request_slot": {
         const priority = state.phase.kind === "queued" ? -Date.parse(state.createdAt) : 0;
-        this.#slot = this.#options.slots.of(state.spec.settings.launcher).request(priority, () => this.#schedule());
+        this.#slot = this.#options.slots
+          .of(state.spec.settings.launcher)
+          .request(priority, () => this.#driver.schedule());
         return;
       }
       case "release_slot":
@@ -175,7 +143,7 @@ export class RunDriver {
     const { state } = this.#run;
     this.#options.keepAwake.set(this, this.#link !== undefined && hasWork(state));
     if (state.cancelRequested) this.#link?.killAfterGrace();
-    this.#wakeIn(time - Date.now());
+    this.#driver.wakeIn(time - Date.now());
     if (!this.#link && !hasWork(state) && time === Number.POSITIVE_INFINITY) this.#run.emit("dormant");
   }
 
@@ -189,10 +157,10 @@ export class RunDriver {
   }
 
   #retire(): void {
-    if (this.#worker === "failed_to_cancel") this.#worker = "none";
+    if (this.#absence === "failed_to_cancel") this.#absence = "none";
     this.#idleSince = undefined;
     this.#options.keepAwake.set(this, false);
-    clearTimeout(this.#timer);
+    this.#driver.wakeIn(Number.POSITIVE_INFINITY);
     this.#releaseSlot();
     this.#link?.stop();
     rmSync(this.#run.files.env, { force: true });
@@ -204,9 +172,9 @@ export class RunDriver {
   }
 
   async #killLeftovers(): Promise<void> {
-    if (this.#worker !== "lost") return;
+    if (this.#absence !== "lost") return;
     await killLeftovers(this.#run.id, this.#run.state);
-    this.#worker = "none";
+    this.#absence = "none";
   }
 
   async #launch(append: Append): Promise<unknown> {
@@ -220,10 +188,8 @@ export class RunDriver {
     } catch (error) {
       return append(launchFailure(state, error));
     }
-    const link = new WorkerLink(runAsOwner(run), worker, this.#remote && heartbeatMs);
-    this.#worker = link;
+    const link = this.#driver.connect(runAsOwner(run), worker, this.#remote && heartbeatMs);
     if (!this.#remote) this.#options.pacer.add(link);
-    void link.ended.then((end) => this.#inTurn((append) => this.#afterExit(append, end)));
     // The worker does nothing until it has the replay, and by then its pid is on disk.
     const starting = state.phase.kind === "queued" ? [{ event: "run.starting", properties: {} } as const] : [];
     await append([...starting, { event: "worker.started", properties: { ...worker.process } }]);
@@ -258,12 +224,12 @@ export class RunDriver {
       crash: end.crash,
     };
     run.worker = undefined;
-    this.#worker = end.clean ? "none" : "lost";
+    this.#absence = end.clean ? "none" : "lost";
     await this.#killLeftovers();
-    if (crash !== undefined && state.cancelRequested) this.#worker = "failed_to_cancel";
+    if (crash !== undefined && state.cancelRequested) this.#absence = "failed_to_cancel";
     run.emit("changed");
     await append(events);
-    if (crash === undefined || state.cancelRequested || isFinished(state.phase) || this.#isSuspended()) return;
+    if (crash === undefined || state.cancelRequested || isFinished(state.phase) || this.#driver.isSuspended) return;
     await append(afterCrash(state, `The worker ${crash}`, run.files.workerLog));
   }
 }

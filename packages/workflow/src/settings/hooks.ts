@@ -89,7 +89,6 @@ function hookOf(written: Written, references: SecretReferences): Hook {
       url: references.url(url),
       headers: references.headers(written.headers),
       tls,
-      ...(written.blocking && { is_guard: true }),
     } as const;
     return { ...common, timeout_ms: timeout ?? 60_000, action };
   }

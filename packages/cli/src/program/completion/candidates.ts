@@ -63,7 +63,7 @@ async function partsOfRun(what: string, selector: string): Promise<Candidate[]> 
   const { run_id } = await client.resolve(selectionOf(selector, "read"));
   switch (what) {
     case "stage": {
-      const { active_stages, ahead } = await client.outlook(run_id);
+      const { active_stages, ahead } = await client.steeringStatus(run_id);
       const running = active_stages.filter(({ handler_type }) => handler_type === "agent" || handler_type === "prompt");
       return [
         ...running.flatMap(({ stage_id }): Candidate[] => [
