@@ -5,8 +5,10 @@ import { emptyTally } from "../chaos/chaos.ts";
 import { undoRound } from "../chaos/undo.ts";
 import { superviseInProcess } from "../support/in-process.ts";
 import { eventually } from "../support/processes.ts";
-import { startAgent, toldIn, workspaceAt } from "../support/undo.ts";
-import { scenario } from "../support/world.ts";
+import { playing, startAgent, toldIn, workspaceAt } from "../support/undo.ts";
+import { scenario, workflow } from "../support/world.ts";
+
+const THEN_ASK = workflow('work [prompt="Work"]; ask [shape=hexagon]; start -> work -> ask; ask -> exit [label="Yes"]');
 
 scenario(
   "cut after any event of an undo, with the files at any point of it, the undo is finished once",
@@ -65,6 +67,48 @@ scenario(
   },
   { timeout: 120_000 },
 );
+
+scenario("cut at any point of making a linked run, the same undo sent again finishes it", async (world) => {
+  const agent = await startAgent(world, { source: THEN_ASK });
+  const { run } = agent;
+  const wanted = agent.files();
+  await agent.shell("rm -r lib");
+  agent.request.say("Done.");
+  await run.event("run.blocked");
+  await world.ok(["server", "stop"]);
+  const { sh } = workspaceAt(world, world.root);
+  sh("cp -a home before");
+  await world.ok(["ps"]);
+  const body = { id: ulid(), from_step: 1, text: "go on" };
+  await agent.undo(body);
+  await agent.next();
+  await world.ok(["server", "stop"]);
+  sh("mv home after");
+
+  const read = (id) => world.read(`../after/runs/${id}/events.jsonl`).split(/(?<=\n)/);
+  const upTo = (lines, name) =>
+    lines
+      .slice(
+        0,
+        lines.findIndex((line) => line.includes(`"event":"${name}"`)),
+      )
+      .join("");
+  const [source, linked] = [read(run.id), read(body.id)];
+  for (const cutBefore of ["run.undo", "run.cancel.requested", "run.failed"]) {
+    sh(
+      `rm -rf home; cp -a before home; cp -a after/runs/${body.id} home/runs; cp -a after/worktrees/${run.id} home/worktrees`,
+    );
+    world.write(run.journalPath, upTo(source, cutBefore));
+    world.write(`../home/runs/${body.id}/events.jsonl`, upTo(linked, "run.queued"));
+    await world.ok(["ps"]);
+    assert.equal((await agent.undo(body)).new_run_id, body.id);
+    const next = await playing(world, await world.handle(body.id));
+    assert.deepEqual([next.files(), next.request.steers], [wanted, ["go on"]], cutBefore);
+    await eventually(() => run.named("run.failed").length > 0);
+    assert.equal(run.named("run.undo").length, 1, cutBefore);
+    await world.ok(["server", "stop"]);
+  }
+});
 
 scenario("a run that is cancelled in the middle of an undo finishes the undo first", async (world) => {
   const agent = await startAgent(world);

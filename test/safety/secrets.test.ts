@@ -229,9 +229,9 @@ scenario(
     assert.deepEqual([(await run.summary()).secret_files, await inDiff(world, run)], [["config"], ["config", "made"]]);
 
     const fork = await world.json(["fork", run.id, "s1"]);
-    assert.deepEqual(fork.missing_files, ["config"]);
+    assert.deepEqual(fork.missing_files, []);
     await world.ok(["resume", fork.new_run_id]);
-    assert.deepEqual(await inDiff(world, { id: fork.new_run_id }), ["made"]);
+    assert.deepEqual(await inDiff(world, { id: fork.new_run_id }), ["config", "made"]);
 
     await asUser(world, "rm scratch.http");
     assert.match(

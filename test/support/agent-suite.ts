@@ -236,7 +236,9 @@ export function agentSuite(program) {
       callShell(agent.request, command);
       await agent.next();
     };
-    await step("echo good > good.txt; echo kept-$((1+1))");
+    await step(
+      "echo good > good.txt; setsid sleep 600 >/dev/null 2>&1 & echo $! > $HOME/server; sleep 0.2; echo kept-$((1+1))",
+    );
     await run.steer("an-early-steer", { interrupt: true });
     await agent.next();
     await step("echo also-$((1+1))");
@@ -257,6 +259,7 @@ export function agentSuite(program) {
       ],
     );
     assert.deepEqual([agent.files(), agent.sh("git rev-parse HEAD"), isAlive(pid)], [before, head, false]);
+    assert.ok(isAlive(Number(world.read("../server"))), "a server from an earlier step keeps running");
     const request = await agent.next();
     assertOnce(
       request,

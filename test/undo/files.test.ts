@@ -4,11 +4,12 @@ import { statSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { asUser, inDiff } from "../support/repository.ts";
+import { needs } from "../support/terminal.ts";
 import { FILES, startAgent } from "../support/undo.ts";
-import { scenario } from "../support/world.ts";
+import { BIN, scenario } from "../support/world.ts";
 
 const GIT_STATE =
-  "git for-each-ref; cat .git/HEAD; git rev-parse HEAD; git ls-files --stage; git stash list; git status --porcelain; ls .git | grep -E 'MERGE_HEAD|rebase' || true";
+  "find . -name .git -prune -o -type d -printf '%p %m\\n' | sort; git for-each-ref; cat .git/HEAD; git rev-parse HEAD; git ls-files --stage; git stash list; git status --porcelain; ls .git | grep -E 'MERGE_HEAD|rebase' || true";
 
 /** Runs each command as a step, undoes it, and expects everything to be as it was. */
 async function assertUndoable(agent, commands) {
@@ -35,12 +36,14 @@ scenario("files come back byte for byte, whatever their line endings, names, kin
   world.write("uncommitted.md", "not committed\n");
   const agent = await startAgent(world);
   await agent.shell(
-    "printf 'a\\r\\nb\\n' > mixed.txt; printf '\\0\\377' > data.bin; ln -s api.js link; echo k > key; chmod 600 key",
+    "printf 'a\\r\\nb\\n' > mixed.txt; printf '\\0\\377' > data.bin; ln -s api.js link; echo k > key; chmod 600 key; mkdir -p empty/inner private; touch private/a; chmod 700 private empty",
   );
   await assertUndoable(agent, [
     "rm mixed.txt run.bat version.id data.bin link key uncommitted.md constructor naïve*",
     "sed -i 's/\\r//' run.bat mixed.txt",
     "chmod 644 key; chmod 640 api.js; chmod +x README.md",
+    "rm -r empty private; mkdir -p made/deep",
+    "touch empty/inner/new; chmod 755 private; echo x >> lib/util.js; chmod 500 lib",
     "rm -r lib; echo file > lib; rm api.js; mkdir api.js; echo inner > api.js/index.js",
     "mv lib moved; ln -s moved lib; rm link; echo plain > link",
     "git init -q nested; echo inner > nested/file; rm -rf nested/.git; mkdir -p a/b/c; touch a/b/c/empty",
@@ -170,3 +173,20 @@ scenario(
   },
   { timeout: 120_000 },
 );
+
+scenario(
+  "steps are undone in a sandbox",
+  async (world) => {
+    const agent = await startAgent(world, { args: ["--sandbox", "bubblewrap"] });
+    await assertUndoable(agent, ["rm -r lib; echo bad > bad.txt; git add -A; git commit -qm bad"]);
+    await agent.finish();
+  },
+  needs("bwrap"),
+);
+
+scenario("steps are undone behind a launcher", async (world) => {
+  world.settings(`[launchers.far]\ncommand = ${JSON.stringify([process.execPath, BIN, "worker"])}`);
+  const agent = await startAgent(world, { args: ["--on", "far"] });
+  await assertUndoable(agent, ["rm -r lib; mkdir new; echo bad > bad.txt; git add -A; git commit -qm bad"]);
+  await agent.finish();
+});

@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
 import { dirname } from "node:path";
+import { totalSpendingOf } from "../../packages/cli/src/tui/top/fleet.ts";
 import { eventually } from "../support/processes.ts";
 import { refusal } from "../support/repository.ts";
 import { FILES, playing, startAgent, toldIn } from "../support/undo.ts";
@@ -102,12 +103,64 @@ scenario("a linked run names what it lacks, and its apply says that the original
 
   const receipt = await agent.undo({ from_step: 2, text: "no", env: world.env });
   const { files, others_changes, not_restored } = receipt;
-  assert.deepEqual([files, others_changes, not_restored], [["bad.txt"], ["mine.txt"], ["big.bin", "dist"]]);
+  assert.deepEqual([files, others_changes, not_restored], [["bad.txt"], undefined, ["big.bin", "dist"]]);
   const linked = await playing(world, await world.handle(receipt.new_run_id));
+  assert.equal(linked.read("mine.txt"), "mine\n");
   assert.match(toldIn(linked.request), /could not be restored.*big\.bin/);
   await linked.finish();
   assert.match((await world.cli(["apply", "last"])).stderr, /which you have applied too/);
 });
+
+scenario("a linked run keeps a person's edits, and is refused if they overlap the steps' own", async (world) => {
+  const agent = await startAgent(world);
+  await agent.shell("sed -i s/two/agent/ api.js");
+  await agent.snapshotted();
+  agent.sh("sed -i s/seven/between/ api.js");
+  await agent.shell("echo bad >> README.md");
+  await agent.finish();
+  agent.sh("sed -i s/bad/overlap/ README.md; rm lib/util.js; echo later > mine.txt; chmod 600 mine.txt");
+
+  assert.match(await refusal(world, ["undo", "last", "--from", "1"]), /someone else has also changed.*: README\.md\./);
+  assert.equal((await world.json(["ps", "-a"])).length, 1);
+  const { new_run_id, others_changes } = await agent.undo({ from_step: 1, text: "no", force: true, env: world.env });
+  const linked = await playing(world, await world.handle(new_run_id));
+  assert.deepEqual(
+    [
+      others_changes,
+      linked.read("api.js"),
+      linked.read("README.md"),
+      linked.exists("lib/util.js"),
+      linked.files()["mine.txt"],
+    ],
+    [["README.md"], FILES["api.js"].replace("seven", "between"), FILES["README.md"], false, agent.files()["mine.txt"]],
+  );
+  assert.match(await world.ok(["ps"]), new RegExp(`Started by an undo of ${agent.run.id.slice(0, 12)}`));
+  const runs = await world.json(["ps", "-a"]);
+  assert.deepEqual(totalSpendingOf(runs), totalSpendingOf(runs.slice(0, 1)), "inherited spending counts once");
+});
+
+scenario(
+  "the secrets of the environment stay masked in a step's diff after the run has ended, and in a fork",
+  async (world) => {
+    const agent = await startAgent(world);
+    await agent.call("write_file", { file_path: "config.txt", content: `key ${SECRET}\nPGPASSWORD=hunter2\n` });
+    await agent.finish();
+    await eventually(() => !world.exists(`${world.home}/runs/${agent.run.id}/env.json`));
+    const fork = (await world.ok(["fork", "last", "step:1"])).trim();
+    for (const id of [agent.run.id, fork]) {
+      if (id === fork)
+        await world
+          .ok(["resume", fork, "-d"], { env: { DEPLOY_TOKEN: "", PGPASSWORD: "" } })
+          .then(() => world.model.next());
+      assert.match(
+        await world.ok(["diff", id, "--step", "1"]),
+        /key REDACTED_DEPLOY_TOKEN\n\+PGPASSWORD=REDACTED_PGPASSWORD\n/,
+      );
+    }
+    assert.doesNotMatch(world.read(`${world.home}/runs/${fork}/secret-hashes.json`), new RegExp(`${SECRET}|hunter2`));
+  },
+  { env: { DEPLOY_TOKEN: SECRET, PGPASSWORD: "hunter2" } },
+);
 
 scenario("a linked run is refused when the snapshots are gone", async (world) => {
   const agent = await startAgent(world);

@@ -63,12 +63,12 @@ scenario("edits in a submodule that the run checks out are seen, and wait for th
   assert.equal(world.read("lib/file"), "lib\nmore\n");
 });
 
-scenario("a submodule's commits outlive the run, and a fork says that it lacks them", async (world) => {
+scenario("a submodule's commits outlive the run, and a fork has their files", async (world) => {
   withSubmodule(world);
   const run = await world.finish(command(`cd lib; echo more >> file; ${COMMIT}`));
   const { new_run_id } = await world.json(["fork", run.id, "s"]);
   await world.ok(["resume", new_run_id]);
-  assert.match((await world.handle(new_run_id)).notices("submodules_not_restored")[0], /: lib\. .*fabro diff/);
+  assert.match(await world.ok(["diff", new_run_id]), /b\/lib\/file.*\+more/s);
 
   world.git("merge", "-q", `fabro/run/${run.id}`);
   await world.ok(["apply", run.id]);

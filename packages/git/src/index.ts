@@ -18,8 +18,8 @@ export { installPushGuard, pushGuardOf, setGuardedSecrets } from "./push-guard/i
 export { createRunBranch, pinBase, readRunBranch, runRef } from "./refs.ts";
 export { Repo, withoutRepositoryVariables } from "./repo.ts";
 export { ignoredAmong } from "./steps/ignored-files.ts";
-export { inheritSnapshots, restoreInherited } from "./steps/inherit.ts";
-export { type LeftBehind, leftBehindAt } from "./steps/left-behind.ts";
+export { inheritSnapshots, restoreInherited, restoreUncommitted } from "./steps/inherit.ts";
+export { type LinkedStart, type LinkedStartRequest, planLinkedStart, unsavedIn } from "./steps/linked-start.ts";
 export { restore } from "./steps/restore.ts";
 export { keepLaterEdits, planReversal, type Reversal } from "./steps/reversal.ts";
 export { Snapshotter } from "./steps/snapshotter.ts";

@@ -1,5 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
+import { uptime } from "node:os";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { ProcessId } from "@fabro/protocol";
 
@@ -116,15 +117,27 @@ export function groupIsRunning(leader: ProcessId): boolean {
   });
 }
 
-/** Signals the processes whose marker starts with a prefix, and says how many there were. Finds none outside Linux. */
-export async function signalMarked(prefixes: string | readonly string[], signal: NodeJS.Signals): Promise<number> {
+/** When a process started, on the clock of `Date.now`, to about 10 ms. Linux gives it in hundredths since boot. */
+function startedAt(pid: number): number {
+  return Date.now() - uptime() * 1000 + Number(statusOf(pid)?.startTime.split("+")[1]) * 10;
+}
+
+/**
+ * Signals the processes whose marker starts with a prefix, and says how many there were. Finds none outside Linux.
+ * Those that started before the time `since` are spared.
+ */
+export async function signalMarked(
+  prefixes: string | readonly string[],
+  signal: NodeJS.Signals,
+  since?: number,
+): Promise<number> {
   if (!hasProcfs) return 0;
   let found = 0;
   for (const [index, pid] of allPids().entries()) {
     if (index % PIDS_PER_TURN === 0) await nextTurn();
     const environment = `\0${environmentOf(pid)}`;
     const isMarked = [prefixes].flat().some((prefix) => environment.includes(`\0${PROCESS_MARKER}=${prefix}`));
-    if (isMarked && sendSignal(pid, signal)) found++;
+    if (isMarked && (since === undefined || startedAt(pid) >= since) && sendSignal(pid, signal)) found++;
   }
   return found;
 }

@@ -42,9 +42,7 @@ export class Claude implements ExternalAgent {
     this.#host = host;
   }
 
-  openCut(earlier: string, callId: string): Promise<Opened> {
-    return this.open(earlier, callId);
-  }
+  readonly canCut = true;
 
   async open(earlier: string | undefined, cutBefore?: string): Promise<Opened> {
     const { session, launch, useModel } = this.#host;

@@ -50,9 +50,7 @@ export class Codex implements ExternalAgent {
     this.#host = host;
   }
 
-  openCut(earlier: string, callId: string): Promise<Opened> {
-    return this.open(earlier, callId);
-  }
+  readonly canCut = true;
 
   async open(earlier: string | undefined, cutBefore?: string): Promise<Opened> {
     const { launch, useModel, session, paidBy } = this.#host;

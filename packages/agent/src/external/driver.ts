@@ -121,10 +121,11 @@ class Driver {
     const { linked, turns, unsentInput } = conversation;
     // A fork works elsewhere, and must not add to the session of its source.
     const earlier = linked?.cwd === toolEnvironment.cwd ? linked.agent_session_id : undefined;
+    const cutBefore = earlier === undefined ? undefined : linked?.cutBefore;
     const opening =
-      earlier !== undefined && linked?.cutBefore !== undefined
-        ? (this.#agent.openCut?.(earlier, linked.cutBefore) ?? this.#agent.open(undefined))
-        : this.#agent.open(earlier);
+      cutBefore === undefined || this.#agent.canCut
+        ? this.#agent.open(earlier, cutBefore)
+        : this.#agent.open(undefined);
     const { sessionId, history, lackedCalls } = await this.#withTimeout(opening, START_TIMEOUT_MS, "did not start");
     if (sessionId !== undefined && sessionId !== earlier)
       reporter.emit({

@@ -70,9 +70,9 @@ export interface ExternalAgent {
   /** The protocol itself tells the agent why a call was refused, so the driver need not. */
   isToldOfRefusals?: boolean;
   /** Starts the program, resuming `sessionId` if it can. `history` is the text of that session's user messages. */
-  open(sessionId: string | undefined): Promise<Opened>;
-  /** Like `open`, on a copy of the session that ends before the call `callId`. If absent, an undo starts a new one. */
-  openCut?(sessionId: string, callId: string): Promise<Opened>;
+  open(sessionId: string | undefined, cutBefore?: string): Promise<Opened>;
+  /** Whether `open` can copy the session up to the call `cutBefore`. If not, an undo starts a new session. */
+  canCut?: boolean;
   /** One turn. Rejects with a ModelError if the provider failed it. */
   prompt(message: Message): Promise<"finished" | "stopped">;
   /** Makes `prompt` settle, for an operator's interrupt or for a pause or cap. If absent, a turn runs to its end. */

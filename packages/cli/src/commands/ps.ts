@@ -31,6 +31,10 @@ function rowOf(run: RunSummary): string[] {
   ];
 }
 
+function originOf({ inherited, forked_from }: RunSummary): string[] {
+  return inherited && forked_from ? [`Started by an undo of ${shortId(forked_from)}, whose cost it includes.`] : [];
+}
+
 export async function ps(options: PsOptions): Promise<void> {
   const isWanted = runFilter(options);
   const forPeople = !options.json && !options.ids;
@@ -41,7 +45,9 @@ export async function ps(options: PsOptions): Promise<void> {
   else if (options.ids) for (const { run_id } of runs) printResult(run_id);
   else if (runs.length === 0) printProgress("No runs. Start one with: fabro run WORKFLOW");
   else {
-    const notes = runs.flatMap((run) => reasonsToWait(run).map((reason) => `${shortId(run.run_id)}: ${reason}`));
+    const notes = runs.flatMap((run) =>
+      [...reasonsToWait(run), ...originOf(run)].map((note) => `${shortId(run.run_id)}: ${note}`),
+    );
     printResult([table([HEADINGS, ...runs.map(rowOf)]), ...(notes.length > 0 ? ["", ...notes] : [])].join("\n"));
   }
 }

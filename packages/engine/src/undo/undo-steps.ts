@@ -3,9 +3,9 @@
 import { mkdirSync } from "node:fs";
 import { isAbsolute, join, relative } from "node:path";
 import { ignoredAmong, keepLaterEdits, planReversal, type Reversal, restore } from "@fabro/git";
-import type { ProcessId, StageState, StepState, UndoState } from "@fabro/protocol";
+import type { StageState, StepState, UndoState } from "@fabro/protocol";
 import {
-  excerpt,
+  describeUndoConflict,
   filesOfSteps,
   MAX_FILES_LISTED,
   messageOf,
@@ -91,15 +91,19 @@ export async function runUndoably(
     });
     if (!due) return;
     const [target, checked] = due;
-    await processes.end(processesToEnd(target.stage, checked.steps, progress.session?.properties.program));
+    if (progress.session?.properties.program)
+      await processes.end(target.stage.processes, timeBefore(target.stage, checked.fromStep));
+    else await processes.end(checked.steps.flatMap((step) => step.processes));
     await carryOut(target, checked);
     signal.throwIfAborted();
   }
 }
 
-/** An external agent's commands cannot be told apart, so all of them end with it. */
-function processesToEnd(stage: StageState, steps: readonly StepState[], program: string | undefined): ProcessId[] {
-  return program === undefined ? steps.flatMap(({ processes }) => processes) : stage.processes;
+/** A moment between a step and the one before it. An external agent's commands can be told apart only by time. */
+function timeBefore({ steps }: StageState, number: number): number | undefined {
+  const at = steps.findIndex((step) => step.number === number);
+  const [earlier, step] = [steps[at - 1], steps[at]];
+  return earlier && step && (Date.parse(earlier.lastEventAt) + Date.parse(step.startedAt)) / 2;
 }
 
 function refuse({ run, undo, stage }: Target, code: "undo_conflict" | "undo_unavailable", message: string): undefined {
@@ -127,9 +131,7 @@ async function check(target: Target, earlier?: Checked): Promise<Checked | undef
   );
   if (!plan || plan.conflicts.size === 0 || undo.force)
     return plan && { fromStep: steps[0]?.number ?? fromStep, steps, plan };
-  const files = excerpt([...plan.conflicts].slice(0, 100).join(", "), 400);
-  const cause = `Nothing was undone, because someone else has also changed what the steps changed in: ${files}.`;
-  return refuse(target, "undo_conflict", `${cause} To take those changes back too, use --force.`);
+  return refuse(target, "undo_conflict", describeUndoConflict([...plan.conflicts]));
 }
 
 const changesOf = (steps: readonly StepState[]): StepState["changes"] => steps.flatMap(({ changes }) => changes);

@@ -11,6 +11,7 @@ import {
   reopenWorkspace,
   restoreInherited,
   restorePrivateDirectory,
+  restoreUncommitted,
   uncommittedFilesIn,
   Workspace,
 } from "@fabro/git";
@@ -107,10 +108,12 @@ async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git, wh
     },
   });
   const isFromStep = !wasLost && (await restoreInheritedSteps(run, workspace, ""));
+  const inherited = wasLost || isFromStep ? undefined : run.runState.steps.lastSnapshot;
+  if (inherited) await restoreUncommitted(workspace, inherited, run.runState.secretFiles);
   mkdirSync(workingDirectoryOf(spec), { recursive: true });
 
   await warnOfIgnoredStart(run, workspace, relative(checkout.directory, spec.source_directory));
-  if (wasLost || (git.start_sha && !isFromStep)) await warnOfSubmodules(run, workspace);
+  if (wasLost || (git.start_sha && !isFromStep && !inherited)) await warnOfSubmodules(run, workspace);
   warnOfOutwardLinks(run, workspace);
   if (uncommitted.length > 0) {
     const message = `The run starts from a commit of your uncommitted files. A merge of the run's branch therefore includes: ${excerpt(uncommitted.join(", "), 200)}`;

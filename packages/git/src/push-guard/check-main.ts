@@ -1,9 +1,10 @@
 // dist/push-check.mjs GIT FINGERPRINTS COMMITTED: exits 1 if the revisions on stdin add a secret to a file or message,
 // or include the commit that holds the user's uncommitted files.
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { text } from "node:stream/consumers";
+import { excerpt } from "@fabro/protocol";
 import { onLines } from "@fabro/system";
 import { UNCOMMITTED_BASE } from "../checkout.ts";
 import { type Fingerprint, fingerprintOf } from "./install.ts";
@@ -17,6 +18,15 @@ function hasSecret(line: string): boolean {
       if (fingerprintOf(line.slice(at, at + length)).sha256 === sha256) return true;
     return false;
   });
+}
+
+/** A workflow that is being tried out is not committed yet, and is meant for the repository. */
+function privateFilesIn(commit: string): string[] {
+  const flags = ["-r", "-z", "--root", "--no-commit-id", "--name-only"];
+  const paths = execFileSync(git, ["diff-tree", ...flags, commit], { encoding: "utf8", maxBuffer: 2 ** 30 }).split(
+    "\0",
+  );
+  return paths.filter((path) => path !== "" && !/(?:^|\/)\.fabro\/|\.fabro$/.test(path));
 }
 
 // The lines of a message are indented, so that none looks like a part of the patch.
@@ -43,9 +53,13 @@ if (places.size > 0) {
   console.error(`fabro: nothing was pushed, because there is a secret in: ${[...places].join(", ")}`);
   console.error("Take the secret out of every commit that has it, and push again. A later deletion is not enough.");
 }
-const leaksBase = base !== undefined && process.env.FABRO_PUSH_UNCOMMITTED !== "1";
+const privateFiles = base && process.env.FABRO_PUSH_UNCOMMITTED !== "1" ? privateFilesIn(base) : [];
+const leaksBase = privateFiles.length > 0;
 if (leaksBase) {
-  console.error(`fabro: nothing was pushed, because commit ${base} holds files that the user had not committed.`);
+  const list = excerpt(privateFiles.join(", "), 200);
+  console.error(
+    `fabro: nothing was pushed, because commit ${base} holds files that the user had not committed: ${list}`,
+  );
   console.error(`To push only the run's own work, first run: git rebase --onto ${base}^ ${base}`);
   console.error("If the user wants those files published too, push with FABRO_PUSH_UNCOMMITTED=1 set.");
 }

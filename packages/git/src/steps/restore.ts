@@ -1,11 +1,12 @@
 import { basename } from "node:path";
 import { statOf } from "../files.ts";
+import { restoreDirectories, unlockDirectories } from "./directories.ts";
 import { ignoredAmong } from "./ignored-files.ts";
 import { NO_REPOSITORY, restoreRepository } from "./repository-state.ts";
 import { type StagedFiles, withStagedFiles, writeFiles } from "./restore-files.ts";
 import type { RestorePlan } from "./reversal.ts";
-import { type Snapshotter, usualPermissions } from "./snapshotter.ts";
-import { keysThatDiffer } from "./step-snapshot.ts";
+import type { Snapshotter } from "./snapshotter.ts";
+import { keysThatDiffer, usualPermissions } from "./step-snapshot.ts";
 
 export interface Restored {
   files: string[];
@@ -22,6 +23,7 @@ export function restore(
   const { workspace, git } = snapshots;
   return withStagedFiles(git, workspace.privateRoot, plan.edits, async (staged) => {
     await beforeChanging?.();
+    unlockDirectories(workspace.files, plan.from.directories, [...staged.keys()]);
     const write = (some: StagedFiles): Promise<string[]> =>
       writeFiles(workspace.files, some, (path) => plan.existing.has(path));
     const rules = new Map([...staged].filter(([path]) => basename(path) === ".gitignore"));
@@ -38,6 +40,7 @@ export function restore(
       const stats = workspace.files.use(path, statOf);
       if (stats?.isFile()) workspace.files.chmod(path, plan.permissions.get(path) ?? usualPermissions(stats.mode));
     }
+    restoreDirectories(workspace.files, plan.from.directories, plan.directories, [...staged.keys()]);
     let hasMovedRefs = false;
     for (const [prefix, state] of plan.repositories) {
       const current = plan.from.repositories.get(prefix) ?? NO_REPOSITORY;

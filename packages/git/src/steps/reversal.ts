@@ -15,6 +15,7 @@ export interface RestorePlan {
   existing: Set<string>;
   /** Like a snapshot's, as they are to be. */
   permissions: Map<string, number>;
+  directories: Map<string, number>;
   repositories: Map<string, RepositoryState>;
   /** Changed files that stay as they are, because a snapshot lacks their contents. */
   unsaved: Set<string>;
@@ -52,6 +53,7 @@ export async function planReversal(
     edits: new Map(),
     existing: new Set(),
     permissions: new Map(from.permissions),
+    directories: new Map(from.directories),
     repositories: new Map(from.repositories),
     unsaved: new Set(),
     conflicts: new Set(),
@@ -87,11 +89,27 @@ export async function keepLaterEdits({ git }: Snapshotter, plan: Reversal, now: 
 
 type Span = Pick<StepChange, "files" | "overlap"> & Record<"before" | "after", StepSnapshot>;
 
+/** Leaves an entry that someone has changed since. */
+function reverseEntry(
+  plan: Reversal,
+  { before, after }: Span,
+  table: "permissions" | "directories",
+  path: string,
+): void {
+  const earlier = before[table].get(path);
+  if (plan[table].get(path) !== after[table].get(path)) return;
+  if (earlier === undefined) plan[table].delete(path);
+  else plan[table].set(path, earlier);
+}
+
 /** `current` gathers what `plan.from` has at each path that is edited. */
 async function reverseFiles({ git }: Snapshotter, plan: Reversal, current: Edits, span: Span): Promise<void> {
   const { before, after, overlap } = span;
   const [changed, since] = await Promise.all([fileChanges(git, before, after), fileChanges(git, after, plan.from)]);
   const own = new Set(span.files);
+  const ownDirectories = new Set(span.files.flatMap(withParents));
+  for (const path of keysThatDiffer(before.directories, after.directories))
+    if (!overlap || ownDirectories.has(path)) reverseEntry(plan, span, "directories", path);
   for (const [path, change] of changed) {
     if (overlap && !own.has(path)) continue;
     if (overlap === "shared_files") plan.conflicts.add(path);
@@ -99,11 +117,7 @@ async function reverseFiles({ git }: Snapshotter, plan: Reversal, current: Edits
       plan.unsaved.add(path);
       continue;
     }
-    if (plan.permissions.get(path) === after.permissions.get(path)) {
-      const earlier = before.permissions.get(path);
-      if (earlier === undefined) plan.permissions.delete(path);
-      else plan.permissions.set(path, earlier);
-    }
+    reverseEntry(plan, span, "permissions", path);
     if (!change.isInTree) continue;
     if (!current.has(path)) current.set(path, since.get(path)?.isInTree ? since.get(path)?.after : change.after);
     const now = (plan.edits.has(path) ? plan.edits : current).get(path);

@@ -5,10 +5,19 @@ import { statOf } from "../files.ts";
 import type { Repo } from "../repo.ts";
 import { directoriesIn, editIndex, updateIndex } from "../trees.ts";
 import type { Workspace } from "../workspace/workspace.ts";
+import { readDirectories } from "./directories.ts";
 import { IgnoredFiles, ignoredAmong } from "./ignored-files.ts";
 import { RepositoryReader } from "./repository-state.ts";
 import type { SnapshotContent, StepSnapshot } from "./step-snapshot.ts";
-import { createRawGitDirectory, MAX_SNAPSHOT_FILE_BYTES, messageOf, rawGitOf, readSnapshot } from "./step-snapshot.ts";
+import {
+  createRawGitDirectory,
+  keysThatDiffer,
+  MAX_SNAPSHOT_FILE_BYTES,
+  messageOf,
+  rawGitOf,
+  readSnapshot,
+  usualPermissions,
+} from "./step-snapshot.ts";
 import { TouchedPaths } from "./touched-paths.ts";
 
 /** A file that another process is writing can make git give up. */
@@ -16,14 +25,6 @@ const MAX_ATTEMPTS = 3;
 const MAX_PATHS_PER_COMMAND = 500;
 
 type Files = Omit<SnapshotContent, "repositories">;
-
-let umask: number | undefined;
-
-/** What git gives a file that it checks out. */
-export function usualPermissions(mode: number): number {
-  umask ??= process.umask();
-  return (mode & 0o100 ? 0o777 : 0o666) & ~umask;
-}
 
 function unusualPermissionsOf(stats: Stats | undefined): number | undefined {
   return stats?.isFile() && (stats.mode & 0o777) !== usualPermissions(stats.mode) ? stats.mode & 0o777 : undefined;
@@ -44,13 +45,14 @@ function setOrDelete<Value>(map: Map<string, Value>, key: string, value: Value |
   else map.set(key, value);
 }
 
-/** Only the run's worker may use one, and only one call at a time. */
+/** Takes one call at a time. Anyone but the run's worker must give it an index of their own. */
 export class Snapshotter {
   readonly workspace: Workspace;
   readonly git: Repo;
   readonly touched: TouchedPaths;
   readonly ignored: IgnoredFiles;
   readonly #seed: string | undefined;
+  readonly #index: string;
   readonly #readers = new Map<string, RepositoryReader>();
   /** Paths to store next time even if they are ignored. */
   readonly #tracked = new Set<string>();
@@ -61,9 +63,10 @@ export class Snapshotter {
   readonly #known = new Map<string, StepSnapshot>();
 
   /** `seed` is an earlier snapshot of this tree, whose files stay in later ones even if they are ignored now. */
-  constructor(workspace: Workspace, seed: string | undefined) {
+  constructor(workspace: Workspace, seed: string | undefined, index = join(workspace.gitDirectory, "steps/index")) {
     this.workspace = workspace;
-    this.git = rawGitOf(workspace);
+    this.#index = index;
+    this.git = rawGitOf(workspace).using({ GIT_INDEX_FILE: index });
     this.touched = new TouchedPaths(workspace.directory);
     this.ignored = new IgnoredFiles(this.git, workspace.directory);
     this.#seed = seed;
@@ -117,7 +120,7 @@ export class Snapshotter {
   async #buildIndex(): Promise<Files> {
     const { workspace, git } = this;
     createRawGitDirectory(workspace);
-    for (const name of ["index", "index.lock"]) rmSync(join(workspace.gitDirectory, "steps", name), { force: true });
+    for (const file of [this.#index, `${this.#index}.lock`]) rmSync(file, { force: true });
     const checkpoint = workspace.lastCheckpoint();
     const [seed, directories] = await Promise.all([
       this.#last ?? (this.#seed === undefined ? undefined : this.read(this.#seed).catch(() => undefined)),
@@ -132,7 +135,7 @@ export class Snapshotter {
     if (!seed) await updateIndex(git, "--force-remove", submodules);
     for (const each of [workspace, ...submodules.map((path) => workspace.submodule(path))])
       this.#readers.set(each.prefix, new RepositoryReader(each, git));
-    return { tree: "", permissions: new Map(), unsaved: new Map(seed?.unsaved) };
+    return { tree: "", permissions: new Map(), unsaved: new Map(seed?.unsaved), directories: new Map() };
   }
 
   async #scan(before: Files, asOf: number | undefined): Promise<Files> {
@@ -145,7 +148,8 @@ export class Snapshotter {
       (path) => asOf === undefined || !touched.wasTouchedOnlyAfter(path, asOf),
     );
     touched.watchAround(paths);
-    if (before.tree === "" || !touched.hasOnly(new Set(listed))) await this.ignored.update(untracked.files);
+    const isOnlyFiles = before.tree !== "" && touched.hasOnly(new Set(listed));
+    if (!isOnlyFiles) await this.ignored.update(untracked.files);
 
     const [permissions, unsaved] = [new Map(before.permissions), new Map(before.unsaved)];
     const [saved, gone] = [[] as string[], untracked.placeholders];
@@ -164,7 +168,19 @@ export class Snapshotter {
     await updateIndex(git, "--add --remove --replace", saved);
     for (const path of paths) this.#tracked.delete(path);
     const isSame = saved.length + gone.length === 0 && before.tree !== "";
-    return { tree: isSame ? before.tree : await this.#writeTree(), permissions, unsaved };
+    const tree = isSame ? before.tree : await this.#writeTree();
+    const mayDiffer = !isOnlyFiles || gone.length > 0 || untracked.files.length > 0;
+    const directories = mayDiffer ? await this.#directoriesAsOf(asOf, tree, before) : before.directories;
+    return { tree, permissions, unsaved, directories };
+  }
+
+  async #directoriesAsOf(asOf: number | undefined, tree: string, before: Files): Promise<Files["directories"]> {
+    const directories = await readDirectories(this.git, this.workspace.directory, tree);
+    await this.touched.now();
+    for (const path of keysThatDiffer(before.directories, directories))
+      if (asOf !== undefined && this.touched.wasTouchedOnlyAfter(path, asOf))
+        setOrDelete(directories, path, before.directories.get(path));
+    return directories;
   }
 
   /** Git lists the files of a nested repository only once the index has an entry inside it: a placeholder. */

@@ -2,7 +2,7 @@
 // exactly as they are on disk, those of submodules too, and its message holds what a tree cannot.
 import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { statOf, writeAtomic } from "../files.ts";
+import { statOf, withParents, writeAtomic } from "../files.ts";
 import type { Repo } from "../repo.ts";
 import { changesBetween, type Entry } from "../trees.ts";
 import { formatConfig, repositoryFormat } from "../workspace/config.ts";
@@ -25,6 +25,8 @@ export interface SnapshotContent {
   permissions: Map<string, number>;
   /** The size and time of each file that is too large to store, or unreadable. */
   unsaved: Map<string, string>;
+  /** The permission bits of the directories that are empty, or do not have the usual ones. */
+  directories: Map<string, number>;
   /** By prefix: empty, or a submodule's path and a slash. */
   repositories: Map<string, RepositoryState>;
 }
@@ -36,7 +38,7 @@ export interface StepSnapshot extends SnapshotContent {
 export interface FileChange {
   before?: Entry;
   after?: Entry;
-  /** If false, only the file's permissions changed, or it is unsaved. */
+  /** If false, only the file's permissions changed, or it is unsaved, or it is a directory. */
   isInTree: boolean;
 }
 
@@ -50,6 +52,14 @@ const CONFIG = {
   // The index is rebuilt by each worker, so its checksum would protect nothing. It is a large part of each write.
   "index.skiphash": ["true"],
 };
+
+let umask: number | undefined;
+
+/** What git gives a file that it checks out. */
+export function usualPermissions(mode: number): number {
+  umask ??= process.umask();
+  return (mode & 0o100 ? 0o777 : 0o666) & ~umask;
+}
 
 /** Git on the working tree's files, through a git directory that converts no line ending and runs no filter. */
 export function rawGitOf({ git, gitDirectory }: Workspace): Repo {
@@ -80,10 +90,10 @@ export function createRawGitDirectory(workspace: Workspace): void {
 }
 
 /** Equal contents give equal text. */
-export function messageOf({ permissions, unsaved, repositories }: SnapshotContent): string {
+export function messageOf({ permissions, unsaved, directories, repositories }: SnapshotContent): string {
   const sorted = (_key: string, value: unknown): unknown =>
     value instanceof Map ? [...value].sort(([a], [b]) => (a < b ? -1 : 1)) : value;
-  return JSON.stringify({ permissions, unsaved, repositories }, sorted);
+  return JSON.stringify({ permissions, unsaved, directories, repositories }, sorted);
 }
 
 export async function readSnapshot(repo: Repo, id: string): Promise<StepSnapshot> {
@@ -97,6 +107,7 @@ export async function readSnapshot(repo: Repo, id: string): Promise<StepSnapshot
     tree: /^tree (\w+)/.exec(commit)?.[1] ?? "",
     permissions: new Map(stored.permissions),
     unsaved: new Map(stored.unsaved),
+    directories: new Map(stored.directories),
     repositories: new Map(repositories),
   };
 }
@@ -105,7 +116,7 @@ export function keysThatDiffer<Value>(a: ReadonlyMap<string, Value>, b: Readonly
   return [...new Set([...a.keys(), ...b.keys()])].filter((key) => a.get(key) !== b.get(key));
 }
 
-/** By path. */
+/** By path. A directory, whose path ends in a slash, is listed only if nothing else explains its change. */
 export async function fileChanges(
   repo: Repo,
   from: SnapshotContent,
@@ -113,6 +124,13 @@ export async function fileChanges(
 ): Promise<Map<string, FileChange>> {
   const inTree = from.tree === to.tree ? [] : await changesBetween(repo, from.tree, to.tree);
   const beside = [...keysThatDiffer(from.permissions, to.permissions), ...keysThatDiffer(from.unsaved, to.unsaved)];
+  const directories = keysThatDiffer(from.directories, to.directories);
+  const changed = directories.length > 0 ? [...beside, ...inTree.map(({ path }) => path)] : [];
+  const explained = new Set([
+    ...changed.flatMap(withParents),
+    ...directories.flatMap((path) => withParents(path).slice(0, -1)),
+  ]);
+  beside.push(...directories.filter((path) => !explained.has(path)).map((path) => `${path}/`));
   return new Map<string, FileChange>([
     ...beside.map((path) => [path, { isInTree: false }] as const),
     ...inTree.map(({ path, before, after }) => [path, { before, after, isInTree: true }] as const),

@@ -181,6 +181,8 @@ export const RunSummary = z.object({
   workspace_ready: z.boolean(),
   exclude_globs: z.array(z.string()),
   forked_from: z.string().nullable(),
+  /** For a run that an undo started: the part of its totals that `forked_from` spent. */
+  inherited: RunSpec.shape.fork_source_ref.unwrap().shape.inherited,
   superseded_by: z.string().nullable(),
   created_at: z.string(),
   start_time: z.string().nullable(),

@@ -35,7 +35,7 @@ export const UndoResult = z.object({
   kept_commits: z.boolean().optional(),
   /** Commits, branches, tags or stashes were taken back. */
   reversed_refs: z.boolean().optional(),
-  /** Files with changes by others that the run no longer has: after a forced undo, or in a linked run. */
+  /** Files with changes by others that a forced undo took back. */
   others_changes: Strings.optional(),
 });
 export type UndoResult = z.infer<typeof UndoResult>;

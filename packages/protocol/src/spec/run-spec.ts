@@ -261,6 +261,8 @@ export const RunSpec = z.object({
       kind: z.enum(["fork", "continue"]),
       /** For a linked run: the parts of its undo's receipt that were read from the source's files. */
       left_behind: UndoResult.pick({ not_restored: true, others_changes: true }).optional(),
+      /** For a linked run: the part of its spending that was its source's. */
+      inherited: z.object({ usd_micros: Count, tokens: Count }).optional(),
     })
     .optional(),
 });

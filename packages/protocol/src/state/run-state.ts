@@ -46,9 +46,7 @@ export interface RunState extends Questions, Undos {
   activeStages: Set<StageState>;
   fanOuts: FanOuts;
   checkpoints: TimelineEntry[];
-  /** By a checkpoint's `seq`: the files of the run's work that its commit lacks, since they hold a secret. */
-  secretFilesAt: Map<number, string[]>;
-  /** The `secretFilesAt` entry of the last checkpoint. */
+  /** The files of the run's work that its last checkpoint lacks, since they hold a secret. */
   secretFiles: string[];
   /** The process groups of the prepare step and the hooks that are running. */
   sideProcesses: Map<string, ProcessId | undefined>;
@@ -85,7 +83,6 @@ export function initialRunState(event: JournalEvent): RunState {
     activeStages: new Set(),
     fanOuts: new Map(),
     checkpoints: [],
-    secretFilesAt: new Map(),
     secretFiles: [],
     sideProcesses: new Map(),
     billing: emptyBilling(spec.settings),
@@ -152,7 +149,6 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
       const { current_node, git_commit_sha = null, files_changed = [], work_files, partial } = event.properties;
       state.filesChanged = new Set(work_files ?? [...state.filesChanged, ...files_changed]);
       state.secretFiles = event.properties.secret_files ?? [];
-      state.secretFilesAt.set(state.lastSeq, state.secretFiles);
       const { visit = 1 } = parseStageSelector(event.stage_id ?? "");
       const entry = { node_name: current_node, visit, checkpoint_seq: state.lastSeq, run_commit_sha: git_commit_sha };
       if (!partial) state.checkpoints.push({ ordinal: state.checkpoints.length + 1, ...entry });

@@ -21,6 +21,9 @@ export interface StepState {
   /** The directory name of its isolated branch, or "" for the run's own workspace. */
   workingTree: string;
   startedAt: string;
+  lastEventAt: string;
+  /** The newest snapshot of the run's own workspace when the step began. */
+  snapshotBefore?: string;
   /** The last event before the step, and the last event of the step. A worker does not know these. */
   seqBefore: number;
   lastSeq: number;
@@ -48,12 +51,15 @@ export interface Steps {
   lastNumber: number;
   /** By working tree. */
   snapshots: Map<string, TreeSnapshots>;
+  /** Of the run's own workspace, across checkpoints: its newest snapshot, and its steps' changes in order. */
+  lastSnapshot?: string;
+  changes: StepChange[];
   /** How many files the run has changed, if a snapshot is newer than the last checkpoint. */
   filesChanged?: number;
 }
 
 export function emptySteps(): Steps {
-  return { all: new Map(), lastNumber: 0, snapshots: new Map() };
+  return { all: new Map(), lastNumber: 0, snapshots: new Map(), changes: [] };
 }
 
 /** The step that an event begins or continues. Undefined for any other event. */
@@ -82,6 +88,9 @@ export function applyToSteps(state: RunState, event: RunEvent): void {
       steps.snapshots.set(working_tree, { first, newest: snapshot, openSteps: open_steps });
       steps.filesChanged = files_changed ?? steps.filesChanged;
       for (const change of changes) steps.all.get(change.step)?.changes.push(change);
+      if (working_tree !== "") return;
+      steps.lastSnapshot = snapshot;
+      steps.changes.push(...changes);
       return;
     }
     case "snapshot.failed": {
@@ -146,6 +155,7 @@ function applyInStage(state: RunState, stage: StageState, event: RunEvent): void
       return;
   }
   step.lastSeq = state.lastSeq;
+  step.lastEventAt = event.ts;
 }
 
 function addStep(state: RunState, stage: StageState, number: number, event: RunEvent): void {
@@ -154,6 +164,8 @@ function addStep(state: RunState, stage: StageState, number: number, event: RunE
     stageId: stage.id,
     workingTree: workingTreeOf(state.fanOuts, stage.scope),
     startedAt: event.ts,
+    lastEventAt: event.ts,
+    snapshotBefore: state.steps.lastSnapshot,
     // To go back to before a command is to go back to before its stage.
     seqBefore: (stage.kind === "command" ? stage.startSeq : state.lastSeq) - 1,
     lastSeq: state.lastSeq,

@@ -2,6 +2,7 @@
 import type { UndoResult } from "../events/step-events.ts";
 import { shortId } from "../ids.ts";
 import { MAX_FILES_LISTED } from "../limits.ts";
+import { excerpt } from "../text.ts";
 import { workingTreeOf } from "./fan-outs.ts";
 import type { RunState } from "./run-state.ts";
 import type { StageState } from "./stage-state.ts";
@@ -61,4 +62,10 @@ export function undoneWorkOf(steps: readonly StepState[]): Pick<UndoResult, "ste
     steps: steps.map(({ number }) => number).slice(0, MAX_FILES_LISTED),
     commands: steps.flatMap(({ commands }) => commands).slice(-MAX_FILES_LISTED),
   };
+}
+
+export function describeUndoConflict(paths: readonly string[]): string {
+  const files = excerpt(paths.slice(0, 100).join(", "), 400);
+  const cause = `Nothing was undone, because someone else has also changed what the steps changed in: ${files}.`;
+  return `${cause} To take those changes back too, use --force.`;
 }

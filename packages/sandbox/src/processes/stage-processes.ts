@@ -120,14 +120,17 @@ export class StageProcesses {
     return shell;
   }
 
-  /** Ends whatever these commands or programs left running. Ids from an earlier worker are skipped. */
-  async end(ids: readonly ProcessId[]): Promise<void> {
+  /**
+   * Ends whatever these commands or programs left running, except what left their group and started before `since`.
+   * Ids from an earlier worker are skipped.
+   */
+  async end(ids: readonly ProcessId[], since?: number): Promise<void> {
     const markers = ids.flatMap((id) => this.#markers.get(keyOf(id)) ?? []);
     if (markers.length === 0) return;
     const keys = new Set(ids.map(keyOf));
     const shells = [...this.#lingering].filter(({ id }) => keys.has(keyOf(id)));
     await Promise.all(shells.map(({ id }) => endGroup(id, KILL_GRACE_MS)));
-    await endMarked(markers);
+    await endMarked(markers, since);
   }
 
   async close(): Promise<void> {

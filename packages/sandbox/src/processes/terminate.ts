@@ -19,8 +19,8 @@ export async function endGroup(leader: ProcessId, graceMs: number, leaderExited?
 }
 
 /** Like `endGroup`, for processes that left their group. They are found by the prefix of their PROCESS_MARKER. */
-export async function endMarked(prefix: string | readonly string[]): Promise<void> {
-  if ((await signalMarked(prefix, "SIGTERM")) === 0) return;
+export async function endMarked(prefix: string | readonly string[], since?: number): Promise<void> {
+  if ((await signalMarked(prefix, "SIGTERM", since)) === 0) return;
   await delay(KILL_GRACE_MS);
-  await signalMarked(prefix, "SIGKILL");
+  await signalMarked(prefix, "SIGKILL", since);
 }

@@ -1,8 +1,8 @@
-import { existsSync } from "node:fs";
 import { FabroError, stepSummaryOf } from "@fabro/protocol";
 import { findStep, whyNoSnapshots } from "../requests/step-forks.ts";
 import { acceptUndo, findUndo } from "../requests/undo.ts";
-import { readEnvironment } from "../storage/run-files.ts";
+import { storedEnvironment } from "../storage/run-files.ts";
+import { secretHashesOf } from "../storage/secret-hashes.ts";
 import { AS_TEXT, type Handlers, type Services } from "./context.ts";
 
 /** The routes that list a run's steps, show their changes and undo them. */
@@ -20,9 +20,9 @@ export function stepHandlers({
       const step = findStep(run, request.params.step);
       const problem = whyNoSnapshots(run, step);
       if (problem) throw new FabroError("no_workspace", problem);
-      const env = existsSync(run.files.env) ? readEnvironment(run.files) : {};
+      const secrets = { env: storedEnvironment(run.files) ?? {}, hashes: secretHashesOf(run.files) };
       const patch =
-        step.changes.length > 0 ? await store.jobs.run("stepDiff", run.summary(), step.changes, stat, env) : "";
+        step.changes.length > 0 ? await store.jobs.run("stepDiff", run.summary(), step.changes, stat, secrets) : "";
       return new Response(patch, { headers: AS_TEXT });
     },
     async undo({ run, body, actor }) {

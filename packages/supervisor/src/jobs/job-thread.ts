@@ -5,8 +5,10 @@ import {
   freeUnchangedCopies,
   ignoredFilesOf,
   inheritSnapshots,
-  type LeftBehind,
-  leftBehindAt,
+  type LinkedStart,
+  type LinkedStartRequest,
+  planLinkedStart,
+  unsavedIn,
 } from "@fabro/git";
 import { FabroError, messageOf, type RunSummary } from "@fabro/protocol";
 import { serveThread } from "@fabro/system";
@@ -32,8 +34,10 @@ const JOBS = {
   freeCopies: (run: RunSummary): Promise<void> => freeUnchangedCopies(run, process.env),
   ignoredFiles: (run: RunSummary): Promise<string[]> => ignoredFilesOf(run, process.env),
   inheritSnapshots: (source: RunSummary, fork: RunSummary): void => inheritSnapshots(source, fork, process.env),
-  leftBehind: (run: RunSummary, snapshot: string | undefined): Promise<LeftBehind> =>
-    leftBehindAt(run, snapshot, process.env),
+  unsavedFiles: (run: RunSummary, snapshot: string | undefined): Promise<string[]> =>
+    unsavedIn(run, snapshot, process.env),
+  linkedStart: (run: RunSummary, request: LinkedStartRequest): Promise<LinkedStart> =>
+    planLinkedStart(run, request, process.env),
   stepDiff: maskedDiffOfStep,
 
   // These return encoded JSON, because a response may be too large to encode on the event loop.

@@ -4,7 +4,7 @@ import { ulid } from "ulid";
 import { redactorFor } from "../runs/redact-spec.ts";
 import type { Run } from "../runs/run.ts";
 import type { RunStore } from "../runs/run-store.ts";
-import { readInherited } from "../storage/run-files.ts";
+import { readInherited } from "../storage/inherited-files.ts";
 import { inheritedEvents, type LaterEvents } from "./forks.ts";
 import { checkWorkspaceIsFree, untilWorkerExits } from "./lifecycle.ts";
 import { laterSnapshots } from "./step-forks.ts";

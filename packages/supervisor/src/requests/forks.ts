@@ -14,7 +14,7 @@ import { excerpt, FabroError, isFinished, notice, parseStageSelector, shortId } 
 import { ulid } from "ulid";
 import type { Run } from "../runs/run.ts";
 import type { RunStore } from "../runs/run-store.ts";
-import { readInherited } from "../storage/run-files.ts";
+import { readInherited } from "../storage/inherited-files.ts";
 import { wrongState } from "./controls.ts";
 import { freeCopies, setArchived } from "./lifecycle.ts";
 
@@ -86,7 +86,8 @@ export interface Fork {
   /** What follows `run.submitted` in the new run. */
   own?: readonly EventDraft[];
   later?: LaterEvents;
-  leftBehind?: NonNullable<RunSpec["fork_source_ref"]>["left_behind"];
+  /** For a linked run. */
+  link?: Pick<NonNullable<RunSpec["fork_source_ref"]>, "left_behind" | "inherited">;
 }
 
 /** The new run is not started. A repeat returns the same run. */
@@ -104,7 +105,7 @@ export async function createFork(store: RunStore, run: Run, fork: Fork): Promise
     spec: {
       ...spec,
       settings,
-      fork_source_ref: { source_run_id: run.id, seq, kind: "fork", left_behind: fork.leftBehind },
+      fork_source_ref: { source_run_id: run.id, seq, kind: "fork", ...fork.link },
       git: git && { ...git, ...(start || fromBase) },
     },
     env,
@@ -131,8 +132,8 @@ export async function forkRun(
 ): Promise<ForkResult & { checkpoint: TimelineEntry }> {
   const checkpoint = checkpointAt(run, request.target);
   const { checkpoint_seq: seq, run_commit_sha, ordinal } = checkpoint;
-  const missing_files = [...(run.state.secretFilesAt.get(seq) ?? []), ...(await ignoredFilesIn(store, run))];
-  const warning = `Checkpoints leave out ignored files and files with secrets, so this run starts without the source run's ${excerpt(missing_files.join(", "), 400)}.`;
+  const missing_files = await ignoredFilesIn(store, run);
+  const warning = `Checkpoints leave out ignored files, so this run starts without the source run's ${excerpt(missing_files.join(", "), 400)}.`;
   const own = missing_files.length > 0 ? [notice("warn", "ignored_not_restored", warning)] : [];
   const runId = request.new_run_id ?? ulid();
   const fork = await createFork(store, run, { runId, seq, startSha: run_commit_sha ?? undefined, actor, own });

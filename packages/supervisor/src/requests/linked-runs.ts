@@ -1,12 +1,14 @@
 // An undo of a step that no running agent can take back: a new run from just before the step.
-import { existsSync } from "node:fs";
+import type { LinkedStartRequest } from "@fabro/git";
 import type { Actor, EventDraft, RunState, StageState, StepState, UndoReceipt } from "@fabro/protocol";
 import {
   answersSince,
+  describeUndoConflict,
   FabroError,
   filesOfSteps,
   isFinished,
   MAX_FILES_LISTED,
+  microsOf,
   parseStageSelector,
   type Spending,
   shortId,
@@ -19,7 +21,7 @@ import { ulid } from "ulid";
 import { redactorFor } from "../runs/redact-spec.ts";
 import type { Run } from "../runs/run.ts";
 import type { RunStore } from "../runs/run-store.ts";
-import { readEnvironment } from "../storage/run-files.ts";
+import { storedEnvironment } from "../storage/run-files.ts";
 import { ignoredFilesIn } from "./forks.ts";
 import { changedBySteps, forkAtStep, type StepFork } from "./step-forks.ts";
 
@@ -33,15 +35,15 @@ export function textAsSteer(id: string, text: string | undefined, stage: StageSt
 export async function linkRun(
   store: RunStore,
   run: Run,
-  { text: given, ...fork }: Omit<StepFork, "at"> & { text: string | undefined },
+  { text: given, force, ...fork }: Omit<StepFork, "at"> & { text: string | undefined; force: boolean },
 ): Promise<Run> {
   const { state, files } = run;
   const { runId, step, actor } = fork;
   const stage = state.stages.get(step.stageId) as StageState;
-  const env = existsSync(files.env) ? readEnvironment(files) : fork.env;
+  const env = storedEnvironment(files) ?? fork.env;
   const text = given && redactorFor(state.spec, env ?? {}).text(given);
   const undone = [...state.steps.all.values()].filter(({ number }) => number >= step.number);
-  const leftBehind = await leftBehindBy(store, run, undone);
+  const { snapshot, leftBehind } = await filesFor(store, run, undone, force);
   const note = undoNote(undone, [], leftBehind);
   const { visit = 1 } = parseStageSelector(stage.id);
   const hold: EventDraft =
@@ -49,6 +51,7 @@ export async function linkRun(
       ? { event: "run.pause.requested", actor, properties: { action: "pause" } }
       : { event: "run.interrupt", actor, properties: { stage_ids: [stage.id] } };
   const own: EventDraft[] = [
+    ...(snapshot ? [{ event: "snapshot.taken", properties: { snapshot } } as const] : []),
     ...[...state.billing.byModel].map(([model, spending]) => usageOf(model, spending)),
     ...(stage.kind === "command"
       ? []
@@ -59,27 +62,72 @@ export async function linkRun(
     ...(text ? textAsSteer(runId, text, stage, actor) : [hold]),
   ];
   const settings = { ...state.spec.settings, ...state.billing.caps };
-  return forkAtStep(store, run, { ...fork, at: "before", env, settings, own, leftBehind });
+  const { total } = state.billing;
+  const inherited = { usd_micros: microsOf(total) ?? 0, tokens: total.tokens.total_tokens };
+  return forkAtStep(store, run, {
+    ...fork,
+    at: "before",
+    env,
+    settings,
+    own,
+    link: { left_behind: leftBehind, inherited },
+  });
 }
 
-/** Also checks, before anything is made or cancelled, that the steps' snapshots can be read. */
-async function leftBehindBy(
+/** Decides the linked run's files. Also checks, before anything is made or cancelled, that the undo is possible. */
+async function filesFor(
   store: RunStore,
   run: Run,
   undone: readonly StepState[],
-): Promise<Pick<UndoReceipt, "not_restored" | "others_changes">> {
-  const [first] = undone.flatMap(({ workingTree, changes }) => (workingTree === "" ? changes : []));
-  const { unsaved, changedSince } = await store.jobs
-    .run("leftBehind", run.summary(), first?.before)
-    .catch((error: Error) => {
-      throw new FabroError("undo_unavailable", error.message);
-    });
-  const ofSteps = new Set(filesOfSteps(undone));
-  const others = changedSince.filter((path) => !ofSteps.has(path) && !unsaved.includes(path));
-  return {
-    not_restored: [...changedBySteps(run, unsaved), ...(await ignoredFilesIn(store, run))].slice(0, MAX_FILES_LISTED),
-    others_changes: others.length > 0 ? others.slice(0, MAX_FILES_LISTED) : undefined,
+  force: boolean,
+): Promise<{ snapshot?: string; leftBehind: Pick<UndoReceipt, "not_restored" | "others_changes"> }> {
+  const unavailable = (error: Error): never => {
+    throw new FabroError("undo_unavailable", error.message);
   };
+  const [first] = undone.flatMap(({ workingTree, changes }) => (workingTree === "" ? changes : []));
+  const unsaved = await store.jobs.run("unsavedFiles", run.summary(), first?.before).catch(unavailable);
+  const request = startRequestFor(store, run, undone);
+  const { snapshot, conflicts = [] } = request
+    ? await store.jobs.run("linkedStart", run.summary(), request).catch(unavailable)
+    : {};
+  if (conflicts.length > 0 && !force) throw new FabroError("undo_conflict", describeUndoConflict(conflicts));
+  const not_restored = [...changedBySteps(run, unsaved), ...(await ignoredFilesIn(store, run))].slice(
+    0,
+    MAX_FILES_LISTED,
+  );
+  return {
+    snapshot,
+    leftBehind: {
+      not_restored,
+      others_changes: conflicts.length > 0 ? conflicts.slice(0, MAX_FILES_LISTED) : undefined,
+    },
+  };
+}
+
+/** Undefined if the snapshots cannot tell the steps' changes from others'. */
+function startRequestFor(
+  store: RunStore,
+  { id, state }: Run,
+  undone: readonly StepState[],
+): LinkedStartRequest | undefined {
+  const { all, changes, lastSnapshot: newest, snapshots } = state.steps;
+  const [step] = undone;
+  // A branch's step that was still running at the cut goes back too.
+  const reversed = changes.filter((change) => {
+    const { undone: isUndone, lastSeq = 0 } = all.get(change.step) ?? {};
+    return !isUndone && lastSeq > (step?.seqBefore ?? 0);
+  });
+  const own = step?.workingTree === "" ? step.changes[0] : undefined;
+  const before = own?.before ?? step?.snapshotBefore ?? reversed[0]?.before;
+  if (!before || !newest || undone.some(({ unrecorded }) => unrecorded)) return undefined;
+  const isContinued = store
+    .summaries()
+    .some(
+      ({ forked_from, workspace }) => forked_from === id && workspace?.directory === state.spec.workspace?.directory,
+    );
+  const isIdle = !isContinued && !snapshots.get("")?.openSteps.length;
+  const joinedFiles = filesOfSteps(undone.filter(({ workingTree }) => workingTree !== ""));
+  return { before, newest, isIdle, changes: reversed, joinedFiles };
 }
 
 /** The spending is carried over, so that a cap still counts it. */

@@ -82,7 +82,7 @@ export async function forkAfterStep(
       "wrong_run_state",
       `Step ${step.number} is still running. Wait for it, or fork the step before it.`,
     );
-  const { unsaved } = await store.jobs.run("leftBehind", run.summary(), step.changes.at(-1)?.after);
+  const unsaved = await store.jobs.run("unsavedFiles", run.summary(), step.changes.at(-1)?.after);
   const missing_files = [...(await ignoredFilesIn(store, run)), ...changedBySteps(run, unsaved)];
   const fork = await forkAtStep(store, run, { runId: new_run_id ?? ulid(), step, at: "after", actor });
   return { source_run_id: run.id, new_run_id: fork.id, target: `step:${step.number}`, missing_files };

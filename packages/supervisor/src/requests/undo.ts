@@ -1,5 +1,5 @@
 // Accepts an undo. A running agent's steps are undone by the worker, and any others by starting a linked run.
-import type { Actor, EventDraft, RunState, StepState, UndoReceipt, UndoRequest, UndoState } from "@fabro/protocol";
+import type { Actor, EventDraft, RunState, StepState, UndoReceipt, UndoRequest } from "@fabro/protocol";
 import {
   FabroError,
   isFinished,
@@ -45,38 +45,61 @@ export async function findUndo(store: RunStore, run: Run, undoId: string): Promi
 /** Resolves once the files are restored, or else after a while with the undo still owed. A refusal is thrown. */
 export async function acceptUndo(store: RunStore, run: Run, request: UndoRequest, actor: Actor): Promise<UndoReceipt> {
   const id = request.id ?? ulid();
-  const outcome = await run.exclusively(async (append): Promise<UndoState | Run | undefined> => {
-    const known = run.state.undos.get(id);
-    if (known && !known.new_run_id) {
-      // A power cut may have kept the undo's line of the journal, and lost that of its text.
-      const stage = run.state.stages.get(known.stageId);
-      if (stage && request.text && !run.state.steers.all.has(id) && !isFinished(run.state.phase))
-        await append(textAsSteer(id, run.redact(request.text), stage, actor));
-      return known;
-    }
-    const linked =
-      (await linkedRunOf(store, run, id)) ??
-      (known ? undefined : await begin(store, run, append, { ...request, id }, actor));
-    if (!linked) return run.state.undos.get(id);
-    // A crash may have come between making the linked run and this.
-    if (!known && !isFinished(run.state.phase)) await append(cancellation(run, linked, actor));
-    return linked;
-  });
-  if (!outcome || "undo_id" in outcome) {
-    await run.waitFor(() => !outcome || !run.state.owedUndos.has(outcome) || isFinished(run.state.phase), MAX_WAIT_MS);
-    if (outcome?.refusal) throw new FabroError(outcome.refusal.code, outcome.refusal.message);
-    if (outcome && run.state.owedUndos.has(outcome) && isFinished(run.state.phase))
-      throw unavailable(`The run failed in the middle of the undo. To finish it: fabro resume ${shortId(run.id)}`);
-    return findUndo(store, run, id);
+  const linked = await run.exclusively((append) => recordUndo(store, run, append, { ...request, id }, actor));
+  if (linked) return startLinked(store, run, linked, request, actor);
+  const undo = run.state.undos.get(id);
+  const isOwed = (): boolean => undo !== undefined && run.state.owedUndos.has(undo);
+  await run.waitFor(() => !isOwed() || isFinished(run.state.phase), MAX_WAIT_MS);
+  if (undo?.refusal) throw new FabroError(undo.refusal.code, undo.refusal.message);
+  if (isOwed() && isFinished(run.state.phase))
+    throw unavailable(`The run failed in the middle of the undo. To finish it: fabro resume ${shortId(run.id)}`);
+  return findUndo(store, run, id);
+}
+
+/** Journals whatever an earlier attempt did not. Returns the linked run, if the undo has one. */
+async function recordUndo(
+  store: RunStore,
+  run: Run,
+  append: Append,
+  request: UndoRequest & { id: string },
+  actor: Actor,
+): Promise<Run | undefined> {
+  const { id } = request;
+  const known = run.state.undos.get(id);
+  if (known && !known.new_run_id) {
+    // A power cut may have kept the undo's line of the journal, and lost that of its text.
+    const stage = run.state.stages.get(known.stageId);
+    if (stage && request.text && !run.state.steers.all.has(id) && !isFinished(run.state.phase))
+      await append(textAsSteer(id, run.redact(request.text), stage, actor));
+    return undefined;
   }
-  const { state } = outcome;
+  const linked =
+    (await linkedRunOf(store, run, id)) ?? (known ? undefined : await begin(store, run, append, request, actor));
+  // A crash may have come between making the linked run and this, or between the two events.
+  if (
+    linked &&
+    !isFinished(run.state.phase) &&
+    (!known || (linked.state.phase.kind === "submitted" && !run.state.cancelRequested))
+  )
+    await append(cancellation(run, linked, actor).slice(known ? 1 : 0));
+  return linked;
+}
+
+async function startLinked(
+  store: RunStore,
+  run: Run,
+  linked: Run,
+  { env }: UndoRequest,
+  actor: Actor,
+): Promise<UndoReceipt> {
+  const { state } = linked;
   if (state.phase.kind === "submitted") {
     // A crash may have come before the first attempt did this.
-    await shareSnapshots(store, run, outcome);
-    await startRun(store, outcome, { env: request.env }, actor);
+    await shareSnapshots(store, run, linked);
+    await startRun(store, linked, { env }, actor);
   }
-  await outcome.waitFor(() => state.hasWorkspace || state.paused || isFinished(state.phase), MAX_WAIT_MS);
-  const receipt = linkedReceipt(run, outcome);
+  await linked.waitFor(() => state.hasWorkspace || state.paused || isFinished(state.phase), MAX_WAIT_MS);
+  const receipt = linkedReceipt(run, linked);
   if (receipt.reason) throw unavailable(receipt.reason);
   return receipt;
 }
@@ -111,7 +134,7 @@ async function begin(
     if (!from_step && !isFinished(state.phase)) throw unavailable(nothingToUndo(state));
     if (state.undoneInto && !isFinished(state.phase))
       throw unavailable(`An undo has already replaced this run with run ${shortId(state.undoneInto)}.`);
-    return linkRun(store, run, { runId: id, step, text, actor, env: request.env });
+    return linkRun(store, run, { runId: id, step, text, actor, env: request.env, force: force === true });
   }
   const obstacle = obstacleToUndo(state, stage, stepsToUndo(stage.steps, step.number));
   if (obstacle) throw unavailable(obstacle);

@@ -22,6 +22,7 @@ import type { Signals } from "../storage/event-log.ts";
 import { Journal } from "../storage/journal.ts";
 import { writeNewJournal } from "../storage/new-journal.ts";
 import { journalPath, runFiles } from "../storage/run-files.ts";
+import type { SecretHash } from "../storage/secret-hashes.ts";
 import { SummaryIndex } from "../storage/summary-index.ts";
 import { damagedSummary } from "./damaged-summary.ts";
 import { Run } from "./run.ts";
@@ -35,6 +36,7 @@ export interface NewRun {
   env?: Environment;
   targets?: NotificationTarget[];
   secrets?: Environment;
+  secretHashes?: SecretHash[];
   actor: Actor;
   /** Written with the run's first event, all or nothing. */
   following: Iterable<EventDraft> | AsyncIterable<EventDraft>;
@@ -238,7 +240,16 @@ export class RunStore extends EventEmitter<
   }
 
   /** The directory is renamed into place last, so that a crash leaves no partial run. */
-  async #write({ runId, spec, env, targets = [], secrets = {}, actor, following }: NewRun): Promise<Run> {
+  async #write({
+    runId,
+    spec,
+    env,
+    targets = [],
+    secrets = {},
+    secretHashes = [],
+    actor,
+    following,
+  }: NewRun): Promise<Run> {
     const files = runFiles(this.#home.runs, runId);
     const draft = runFiles(this.#home.runs, UNFINISHED_CREATION + runId);
     const directory = join(this.#home.worktrees, runId, basename(spec.repository_root ?? "") || "repository");
@@ -253,6 +264,7 @@ export class RunStore extends EventEmitter<
         writeNewJournal(draft.journal, created, following),
         targets.length > 0 && writeDurably(draft.targets, JSON.stringify(targets)),
         Object.keys(secrets).length > 0 && writeDurably(draft.secrets, JSON.stringify(secrets)),
+        secretHashes.length > 0 && writeDurably(draft.secretHashes, JSON.stringify(secretHashes)),
         env && writeDurably(draft.env, JSON.stringify(env)),
       ]);
       await rename(draft.directory, files.directory);

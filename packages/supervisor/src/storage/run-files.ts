@@ -10,6 +10,8 @@ export interface RunFiles {
   env: string;
   /** The secrets that are written literally in the run's settings. */
   secrets: string;
+  /** Hashes of the secrets in the environments that were deleted. */
+  secretHashes: string;
   workerLog: string;
   pullRequest: string;
   stageLogs: string;
@@ -32,6 +34,7 @@ export function runFiles(runsDirectory: string, runId: string): RunFiles {
     journal: journalPath(runsDirectory, runId),
     env: join(directory, "env.json"),
     secrets: join(directory, "secrets.json"),
+    secretHashes: join(directory, "secret-hashes.json"),
     pullRequest: join(directory, "pull-request.json"),
     workerLog: join(directory, "worker.log"),
     targets: join(directory, "notify.json"),
@@ -57,13 +60,8 @@ export function storedEnvironment(files: RunFiles): Environment | undefined {
   return existsSync(files.env) ? readEnvironment(files) : undefined;
 }
 
-function readSecrets(files: RunFiles): Environment {
+export function readSecrets(files: RunFiles): Environment {
   return existsSync(files.secrets) ? JSON.parse(readFileSync(files.secrets, "utf8")) : {};
-}
-
-/** What a fork or a continuation needs besides events. */
-export function readInherited(files: RunFiles): { targets: NotificationTarget[]; secrets: Environment } {
-  return { targets: readTargets(files), secrets: readSecrets(files) };
 }
 
 export function readTargets(files: RunFiles): NotificationTarget[] {

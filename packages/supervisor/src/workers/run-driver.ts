@@ -1,4 +1,3 @@
-import { rmSync } from "node:fs";
 import type { EventDraft, JournalEvent, RunState } from "@fabro/protocol";
 import { hasWork, isFinished, messageOf, notice, WORKER_CRASHED } from "@fabro/protocol";
 import { groupIsRunning, killLeftovers } from "@fabro/system";
@@ -6,6 +5,7 @@ import { pauseIfStale } from "../runs/due-events.ts";
 import { failure } from "../runs/endings.ts";
 import type { Append, Run } from "../runs/run.ts";
 import { readEnvironment } from "../storage/run-files.ts";
+import { forgetEnvironment } from "../storage/secret-hashes.ts";
 import { Driver } from "./driver.ts";
 import type { KeepAwake } from "./keep-awake.ts";
 import { type DriverFacts, nextStep, type Step, type WorkerStatus } from "./next-step.ts";
@@ -163,7 +163,7 @@ export class RunDriver {
     this.#driver.wakeIn(Number.POSITIVE_INFINITY);
     this.#releaseSlot();
     this.#link?.stop();
-    rmSync(this.#run.files.env, { force: true });
+    forgetEnvironment(this.#run.files, this.#run.state.steps.snapshots.size + this.#run.state.steps.changes.length > 0);
   }
 
   #releaseSlot(): void {

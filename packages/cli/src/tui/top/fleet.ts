@@ -65,6 +65,18 @@ const GROUPS: [mark: Span, name: string, holds: (run: RunSummary) => boolean][] 
   [["✗", "red"], "failed", () => true],
 ];
 
+/** A run that an undo started carries its source's spending, which counts once. */
+export function totalSpendingOf(runs: readonly RunSummary[]): { tokens: number; micros: number } {
+  const ids = new Set(runs.map(({ run_id }) => run_id));
+  const total = { tokens: 0, micros: 0 };
+  for (const { total_tokens, total_usd_micros, forked_from, inherited } of runs) {
+    const counted = ids.has(forked_from ?? "") ? inherited : undefined;
+    total.tokens += total_tokens - (counted?.tokens ?? 0);
+    total.micros += total_usd_micros === null ? 0 : total_usd_micros - (counted?.usd_micros ?? 0);
+  }
+  return total;
+}
+
 /** Computes counts and totals once. The returned function adds the clock and the layout on each frame. */
 export function headerOf(runs: readonly RunSummary[]): (width: number) => Row[] {
   const groups = runs.map((run) => GROUPS.find(([, , holds]) => holds(run)));
@@ -73,8 +85,7 @@ export function headerOf(runs: readonly RunSummary[]): (width: number) => Row[] 
     const count = groups.filter((each) => each === group).length;
     return count === 0 ? [] : [[`  ${symbol} `, style], [`${count} ${name}`]];
   });
-  const tokens = runs.reduce((sum, run) => sum + run.total_tokens, 0);
-  const micros = runs.reduce((sum, run) => sum + (run.total_usd_micros ?? 0), 0);
+  const { tokens, micros } = totalSpendingOf(runs);
   const hasUnpriced = runs.some((run) => run.total_usd_micros === null);
   const spent =
     describeSpending(tokens, hasUnpriced && micros === 0 ? null : micros).join(" · ") +
