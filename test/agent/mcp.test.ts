@@ -25,6 +25,7 @@ scenario("servers on stdio and HTTP work in a run, and one that cannot start is 
   const { run, call, finish } = await startAgent(world);
   assert.equal(await call("mcp__local__add", { a: 2, b: 3 }), "5");
   assert.equal(await call("mcp__far_away__add", { a: 4, b: 5 }), "9");
+  assert.equal(await call("mcp__local__echo", { said: "a\u2028b\u2029c" }), "a\u2028b\u2029c");
   assert.match(await call("mcp__local__add", { a: "two" }), /^ERROR .*number/s);
   const { COLOUR, ANTHROPIC_API_KEY, pid } = JSON.parse(await call("mcp__local__env", {}));
   await finish();

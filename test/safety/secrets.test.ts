@@ -262,3 +262,21 @@ scenario("a placeholder, and a value that the source has committed, are not trea
     ['use("x9-public-Zq7", "dev-secret-change-me");', "made-up-by-agent"],
   );
 });
+
+scenario("most of a key, and a private key in a file, are masked and stay out of commits", async (world) => {
+  const [key, line] = ["sk_live_Zq81xLm0Pw7RtY2vBn5KsD9fHj3Ge6", "b3BlbnNzaC1rZXktdjEAAAAABG5vbmU9dummy7Lq2"];
+  world.commit({ ".gitignore": ".env\n" });
+  world.write(".env", `STRIPE_KEY=${key}\n`);
+  world.write(
+    "credentials.json",
+    JSON.stringify({ key: `-----BEGIN PRIVATE KEY-----\n${line}\n-----END PRIVATE KEY-----` }),
+  );
+  const run = await runScripts(
+    world,
+    "cut -c1-45 .env | tee cut.txt; cat credentials.json; cp -p .env made; chmod 600 made",
+  );
+  assert.match(run.outputs()[0], /=sk_live_REDACTED_PART_1_26_OF_STRIPE_KEY\n.*REDACTED_PRIVATE_KEY/);
+  assert.doesNotMatch(world.git("log", "--all", "--patch"), new RegExp(`${key.slice(8, 20)}|${line}`));
+  await world.ok(["apply", run.id]);
+  assert.equal(await asUser(world, "stat -c %a made"), "600", "a private file stays private");
+});

@@ -65,6 +65,11 @@ scenario("a word that could be an option exits 2, sends nothing, and shows a com
     (await run.receipts()).map(({ text }) => text),
     texts,
   );
+  const capped = await world.sh("fabro exec fix this --max-cost 1");
+  assert.match(
+    capped.stderr,
+    /them:\n {2}fabro exec --max-cost 1 'fix this'\nOr, .*\n {2}fabro exec 'fix this --max-cost 1'/,
+  );
   const unquotedNote = await world.sh("fabro answer last R --note split the migration");
   assert.deepEqual(
     [unquotedNote.code, /fabro answer last R --note 'split the migration'\n/.test(unquotedNote.stderr)],

@@ -10,6 +10,7 @@ const text = (value) => ({ content: [{ type: "text", text: String(value) }] });
 function createMcpServer(callsFile = `${process.env.HOME}/${process.env.FABRO_RUN_ID}.calls`) {
   const server = new McpServer({ name: "test", version: "1.0.0" });
   server.registerTool("add", { inputSchema: { a: z.number(), b: z.number() } }, ({ a, b }) => text(a + b));
+  server.registerTool("echo", { inputSchema: { said: z.string() } }, ({ said }) => text(said));
   server.registerTool("env", {}, () => text(JSON.stringify({ ...process.env, pid: process.pid })));
   server.registerTool("log", { inputSchema: { command: z.string() } }, ({ command }) => {
     appendFileSync(callsFile, `${command}\n`);

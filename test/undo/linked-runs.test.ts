@@ -108,6 +108,7 @@ scenario("a fork starts from after any step, undone or not, and leaves its sourc
   await agent.undo({ from_step: 2 });
 
   const id = (await world.ok(["fork", "last", "step:2"])).trim();
+  assert.match(await refusal(world, ["apply", id]), /only when it starts/);
   await world.ok(["resume", id, "-d"]);
   const fork = await playing(world, await world.handle(id));
   assert.deepEqual([fork.files(), fork.request.toolResults.length], [after, 2]);

@@ -44,6 +44,15 @@ scenario("an ignored file that a step moved is kept, and one that it changed or 
   assert.deepEqual(["env.old", "out/out.js"].map(agent.read), [`API_TOKEN=${SECRET}\n`, "built\n"]);
 });
 
+scenario("an undo with no step named looks past a test run's caches and empty directories", async (world) => {
+  withEnvFile(world);
+  const agent = await startAgent(world);
+  await agent.shell("echo bad >> api.js");
+  await agent.shell("mkdir cache scratch; touch cache/a.log");
+  const { steps, files } = await agent.undo();
+  assert.deepEqual([steps, files, agent.exists("scratch")], [[1, 2], ["api.js"], false]);
+});
+
 scenario("a step's diff has no known secret, and only names a secret file", async (world) => {
   withEnvFile(world);
   const agent = await startAgent(world);

@@ -81,11 +81,15 @@ test("links into the checkout lead into the workspace, and links out of it still
 
 test("a .env or a node_modules that is a link out of the checkout is copied, so the run cannot write to it", async (t) => {
   const fixture = new CopyFixture(t, { ".gitignore": "node_modules\n.env\n" });
-  writeFiles(fixture.root, { "shared/env": "A=1\n", "shared/packages/a.js": "a\n" });
+  writeFiles(fixture.root, {
+    "shared/env": "A=1\n",
+    "shared/packages/a.js": "a\n",
+    "shared/packages/env": { link: "../env" },
+  });
   writeFiles(fixture.checkout, { ".env": { link: "../shared/env" }, node_modules: { link: "../shared/packages" } });
   const before = fixture.snapshot(join(fixture.root, "shared"));
   await fixture.copy();
-  assert.deepEqual(await fixture.changes(), {});
+  assert.deepEqual([await fixture.changes(), fixture.read("node_modules/env")], [{}, "A=1\n"]);
   assert.equal(
     fixture.inWorkspace("echo B=2 >> .env; echo b >> node_modules/a.js; cat .env node_modules/a.js"),
     "A=1\nB=2\na\nb",
@@ -94,13 +98,28 @@ test("a .env or a node_modules that is a link out of the checkout is copied, so 
   assert.deepEqual(await fixture.changes(), { ".env": true, "node_modules/a.js": true });
 });
 
-test("paths in a copied .env lead into the workspace, where it has them", async (t) => {
-  const fixture = new CopyFixture(t, { ".gitignore": ".env\ndata\n", "src/a": "", "dev.db": "", "data/big": "" });
+test("paths in a copied .env lead into the workspace, which gets the ignored data that they name", async (t) => {
+  const fixture = new CopyFixture(t, {
+    ".gitignore": ".env\ndata\nhuge\n",
+    "src/a": "",
+    "dev.db": "",
+    "data/rows": "rows",
+  });
+  fixture.inCheckout("truncate -s 1G huge");
   const dotenv = (top) =>
-    `export PYTHONPATH="${top}/src:/opt"\r\nDB=sqlite:///${top}/dev.db # ours\nDATA=${fixture.checkout}/data\nURL=https://a.test/src\n`;
+    `export PYTHONPATH="${top}/src:/opt"\r\nDB=sqlite:///${top}/dev.db?mode=rwc # ours\nDATA=${top}/data\nHUGE=${top}/huge\nURL=https://a.test/src\n`;
   writeFiles(fixture.checkout, { ".env": dotenv(fixture.checkout) });
-  await fixture.copy();
-  assert.deepEqual([fixture.read(".env"), await fixture.changes()], [dotenv(fixture.target), {}]);
+  assert.deepEqual((await fixture.copy()).leftBehind, ["huge"]);
+  assert.deepEqual(
+    [fixture.read(".env"), fixture.read("data/rows"), await fixture.changes()],
+    [dotenv(fixture.target), "rows", {}],
+  );
+
+  fixture.inWorkspace("echo NEW=1 >> .env");
+  writeFiles(fixture.checkout, { ".env": fixture.read(".env") });
+  assert.deepEqual(await fixture.changes(), { ".env": true }, "a copy that leads into the workspace is not safe yet");
+  writeFiles(fixture.checkout, { ".env": `${dotenv(fixture.checkout)}NEW=1\n` });
+  assert.deepEqual(await fixture.changes(), {});
 });
 
 test("a node_modules that is a link to an ignored directory brings that directory", async (t) => {
@@ -129,9 +148,10 @@ test("variables that lead into the checkout lead into the workspace", (t) => {
     PATH: `${top}/node_modules/.bin:/usr/bin::bin:${fixture.checkout}-2/bin`,
     PYTHONPATH: `${top}/missing`,
     CONFIG: `${top}/package.json`,
+    NOT_COPIED: `${top}/dist`,
   });
   const { checkout, target } = fixture;
-  const kept = { HOME: checkout, FABRO_HOME: checkout, NOT_COPIED: `${checkout}/dist`, URL: "https://a.invalid/b" };
+  const kept = { HOME: checkout, FABRO_HOME: checkout, URL: "https://a.invalid/b" };
   assert.deepEqual(relocateEnvironment(fixture.place, { ...moved(checkout), ...kept }), { ...moved(target), ...kept });
 });
 

@@ -85,6 +85,41 @@ scenario("a line that the run squashed in from main and then changed is the run'
   assert.equal(world.read("a"), LINES.replace("1", "run"));
 });
 
+const COMMIT_FIX = "sed -i s/1/fix/ a; echo new > new; git add .; git commit -qm Fix";
+for (const [what, before, meanwhile, after, expected] of [
+  ["made first", "sed -i s/1/fix/ a", `${COMMIT_FIX}; git revert --no-edit HEAD`, "true", ["changed a"]],
+  [
+    "brought back",
+    "true",
+    `${COMMIT_FIX}; git revert --no-edit HEAD`,
+    "git cherry-pick main~1",
+    ["changed a", "added new"],
+  ],
+  [
+    "took out again",
+    "true",
+    COMMIT_FIX,
+    "git merge -q --squash main; git commit -qm S; git rm -q new",
+    ["deleted new"],
+  ],
+])
+  scenario(`a change of the user's that the run ${what} is the run's work`, async (world) => {
+    world.commit({ a: LINES });
+    assert.deepEqual(
+      await applied(world, await runAround(world, before, () => asUser(world, meanwhile), after)),
+      expected,
+    );
+  });
+
+scenario("a commit that the run picked over the user's uncommitted line is not in the way", async (world) => {
+  world.commit({ a: LINES });
+  await asUser(world, "sed -i s/1/draft/ a");
+  const commit = (word) => asUser(world, `sed -i '1s/.*/${word}/' a; git commit -qam ${word}`);
+  const run = await runAround(world, "true", () => commit("final"), "git cherry-pick -X theirs main; touch own");
+  await commit("third");
+  assert.deepEqual(await applied(world, run), ["added own"]);
+});
+
 scenario("what the run squashed in from a branch that the user is not on is applied", async (world) => {
   world.commit({ a: LINES });
   await asUser(world, "git checkout -qb topic; sed -i s/1/topic/ a; git commit -qam Topic; git checkout -q main");
@@ -105,7 +140,7 @@ for (const script of [
     );
     const run = await runScripts(world, [
       `${script}; echo own > own`,
-      "git fetch -q . main; echo more > more; git add .; git commit -qm More",
+      "git fetch -q . main; echo more > more; git add .; git commit -qm More; git push -q origin HEAD:refs/heads/fix; git fetch -q origin",
     ]);
     assert.deepEqual(await applied(world, run), ["added more", "added own"]);
     await asUser(world, `fabro rm ${run.id}; git fsck`);
@@ -117,6 +152,7 @@ scenario("a push is refused while it would publish the user's uncommitted files"
   const run = await runScripts(world, [
     "echo b > b",
     "git push -q origin HEAD:refused 2> ~/refusal || true; FABRO_PUSH_UNCOMMITTED=1 git push -q origin HEAD:meant",
+    "tip=$(git rev-parse HEAD); git reset -q --soft main; git commit -qm All; git push -q origin HEAD:squashed || true; git reset -q $tip",
     "git push -q origin :meant; $(grep -o 'git rebase.*' ~/refusal) -q; git push -q origin HEAD:own",
   ]);
   assert.match(world.read("../refusal"), /holds files that the user had not committed/);

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
+import { runScripts } from "../support/repository.ts";
 import { scenario } from "../support/world.ts";
 
 const command = (script) => `s [script="${script}"]; start -> s -> exit`;
@@ -104,4 +105,15 @@ scenario("a branch in the way, and a merge that holds up checkpoints, are named 
   const { code, stderr } = await world.cli(["resume", "last"]);
   assert.equal(code, 0);
   assert.match(stderr, /Nothing was committed after "s": a git merge is unfinished in \//);
+});
+
+scenario("an ignored result holds rm back until it is copied, and by-products do not", async (world) => {
+  world.commit({ ".gitignore": "results\ndist\n*.log\n.next\n" });
+  const run = await runScripts(
+    world,
+    "mkdir results dist .next; touch dist/a .next/a a.log; echo rows > results/out.csv",
+  );
+  assert.match((await world.cli(["rm", run.id])).stderr, /made ignored files, which are never applied: results\./);
+  world.write("results/out.csv", "rows\n");
+  await world.ok(["rm", run.id]);
 });

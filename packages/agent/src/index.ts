@@ -11,7 +11,7 @@ export { initialRetryState } from "./conversation/retry-state.ts";
 export { ProgramFault } from "./external/program.ts";
 export { readText } from "./files/read-text.ts";
 export { CUT_SHORT } from "./loop/tool-round.ts";
-export { billFor } from "./loop/usage.ts";
+export { usageOfLost } from "./loop/usage.ts";
 export { expandSkill, projectPaths, UnknownSkill } from "./prompt/project.ts";
 export type {
   Caller,

@@ -24,7 +24,7 @@ const PAYERS = {
   key: "paid by your API key",
   none: "with no login or key that fabro knows of",
 };
-const FAILED_OUTPUT_LINES = 4;
+const MAX_FAILED_OUTPUT_LINES = 4;
 
 function by(actor: Actor | undefined): string {
   return actor?.kind === "user" ? ` by ${actor.login}` : " automatically";
@@ -39,7 +39,7 @@ export function stepLabel(stage: StageState | undefined): string {
 function toolOutput(output: string, isError: boolean, verbose: boolean): Span[] {
   if (!isError && !verbose) return [];
   const [headline = "", ...rest] = output.split("\n");
-  const body = verbose ? rest : lastLines(rest.join("\n"), FAILED_OUTPUT_LINES).split("\n").filter(Boolean);
+  const body = verbose ? rest : lastLines(rest.join("\n"), MAX_FAILED_OUTPUT_LINES).split("\n").filter(Boolean);
   return [headline, ...body].map((line) => [`      ${verbose ? line : excerpt(line, 200)}`, "dim"]);
 }
 

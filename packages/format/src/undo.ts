@@ -23,7 +23,7 @@ export function undoHeadline({ steps, files }: Pick<UndoResult, "steps" | "files
 
 /** What an undo took back and what it could not, as lines. `recovery` says where to find others' changes. */
 export function describeUndo(
-  result: Omit<UndoResult, "from_step">,
+  result: Omit<UndoResult, "from_step"> & { new_run_id?: string },
   recovery = "A fork from the last undone step has them.",
 ): string[] {
   const { files, commands, not_restored, kept_commits, reversed_refs, others_changes = [] } = result;
@@ -31,7 +31,9 @@ export function describeUndo(
     ...(files.length > 0 ? list(`${undoHeadline(result)}:`, files) : [`${undoHeadline(result)}.`]),
     ...(reversed_refs ? ["Their commits, branches, tags and stashes were undone too."] : []),
     ...list(
-      "Not restored, because they are or were ignored, over 32 MiB, outside the workspace, or edited meanwhile:",
+      result.new_run_id
+        ? "The new run lacks the original's changes to these, which are ignored or over 32 MiB:"
+        : "Not restored, because they are or were ignored, over 32 MiB, outside the workspace, or edited meanwhile:",
       not_restored,
     ),
     ...list("The run no longer has some changes that others made to:", others_changes),

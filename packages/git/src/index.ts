@@ -15,6 +15,7 @@ export { relocateEnvironment } from "./copies/variables.ts";
 export { isRepository } from "./files.ts";
 export { leftoversOf } from "./leftovers.ts";
 export { installPushGuard, pushGuardOf, setGuardedSecrets } from "./push-guard/install.ts";
+export { privateFilesIn } from "./push-guard/private-files.ts";
 export { createRunBranch, pinBase, readRunBranch, runRef } from "./refs.ts";
 export { Repo, withoutRepositoryVariables } from "./repo.ts";
 export { ignoredAmong } from "./steps/ignored-files.ts";

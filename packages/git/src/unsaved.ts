@@ -1,17 +1,19 @@
 import { existsSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
-import { excerpt, type RunSummary, shellQuote, shortId } from "@fabro/protocol";
+import { excerpt, isEnvFile, type RunSummary, shellQuote, shortId } from "@fabro/protocol";
 import { checkoutOf, plan, withRunObjects } from "./apply/plan.ts";
 import { stateWith } from "./base/snapshot-base.ts";
 import { workBaseOf } from "./base/work-base.ts";
 import { changedCopies } from "./copies/changes.ts";
+import { overlaps } from "./copies/paths.ts";
 import { isCopy, withParents, withScratch } from "./files.ts";
+import { madeByRun } from "./ignored-results.ts";
 import { type Leftover, leftoversOf } from "./leftovers.ts";
 import { mergeTrees } from "./merge-trees.ts";
 import { readRunBranch } from "./refs.ts";
 import { isReachableFrom, notReachableFrom, runTips, shortNameOf, type Tip } from "./run-commits.ts";
-import { changesBetween } from "./trees.ts";
+import { changesBetween, filesOfTree } from "./trees.ts";
 import { hasChanged, type Work, workspaceOf } from "./work.ts";
 import { wholeAmong } from "./workspace/objects.ts";
 import { restorePrivateDirectory } from "./workspace/restore.ts";
@@ -113,14 +115,29 @@ async function notesOnHistory(run: RunSummary, work: Work, workspace: Workspace)
   return notes;
 }
 
-async function notesOnCopies(workspace: Workspace): Promise<Note[]> {
-  const changed = await changedCopies(workspace.copyPlace(), await ignoredInWorkspace(workspace));
+async function notesOnCopies({ repo, tree }: Work, workspace: Workspace): Promise<Note[]> {
+  const [listing, inTree] = await Promise.all([ignoredInWorkspace(workspace), filesOfTree(repo, tree)]);
+  const ignored = listing.filter((path) => !inTree.has(path));
+  const changed = await changedCopies(workspace.copyPlace(), ignored);
   const [edited, installed] = [true, false].map((wanted) =>
     changed.filter(({ isWork }) => isWork === wanted).map(({ path }) => path),
   );
   const notes: Note[] = [];
   if (edited?.length) {
-    const text = `The run edited ignored files, which are never applied: ${listed(edited)}. Copy what you need from ${workspace.directory}.`;
+    const isMapped = edited.some(
+      (path) => isEnvFile(path) && workspace.files.read(path)?.includes(workspace.directory),
+    );
+    const paths = isMapped ? ` In a .env file, change that path back to ${workspace.checkout.directory}.` : "";
+    const text = `The run edited ignored files, which are never applied: ${listed(edited)}. Copy what you need from ${workspace.directory}.${paths}`;
+    notes.push({ text, isUnsaved: true });
+  }
+  const known = [...workspace.copiedPaths(), ...changed.map(({ path }) => path)];
+  const made = await madeByRun(
+    workspace,
+    ignored.filter((path) => !known.some((copy) => overlaps(path, copy))),
+  );
+  if (made.length > 0) {
+    const text = `The run made ignored files, which are never applied: ${listed(made)}. Copy what you need from ${workspace.directory}.`;
     notes.push({ text, isUnsaved: true });
   }
   if (installed?.length) {
@@ -210,7 +227,7 @@ export async function notesOnWork(run: RunSummary, works: readonly Work[]): Prom
     ...(await notesOnHistory(run, top, workspace)),
     ...(await Promise.all(works.map((work) => notesOnFiles(work, work.workspace ?? workspace)))).flat(),
     ...[...unsaved, ...leftovers.flatMap(advice)].map((text) => ({ text, isUnsaved: true })),
-    ...(existsSync(workspace.directory) ? await notesOnCopies(workspace) : []),
+    ...(existsSync(workspace.directory) ? await notesOnCopies(top, workspace) : []),
   ];
 }
 

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { FabroError, type RunSummary, shortId } from "@fabro/protocol";
 import { withCopiedCommits } from "./base/copied-commits.ts";
-import { baseOfSnapshot, stateWith, withSecretFiles } from "./base/snapshot-base.ts";
+import { baseOfSnapshot, withSecretFiles } from "./base/snapshot-base.ts";
 import { type WorkBase, workBaseOf } from "./base/work-base.ts";
 import { withCheckoutStaged } from "./checkout.ts";
 import { historyInCheckout, readRunBranch } from "./refs.ts";
@@ -40,10 +40,8 @@ export async function workIn(workspace: Workspace, excludeGlobs?: readonly strin
       unstagedIn(staged),
     ]);
     const nowIgnored = [...new Set([...workspace.readState().nowIgnored, ...snapshot.nowIgnored, ...untracked])];
-    if (prefix === "" && run?.head) {
-      const { userCommits } = await stateWith(workspace, run);
-      base.base = await withCopiedCommits(workspace, { base: base.base, tree, head: run.head }, userCommits);
-    }
+    if (prefix === "" && run?.head)
+      base.base = await withCopiedCommits(workspace, { base: base.base, tree, head: run.head });
     base.base = await withSecretFiles(workspace, base.base, tree);
     return { prefix, repo, ...base, tree, unstaged, nowIgnored, workspace, run };
   });

@@ -1,10 +1,19 @@
-// Finding the secrets in a project's .env files.
+// Finding the secrets in a project's .env files and private keys.
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { hasKnownFormat, isEnvFile, looksLikePlaceholder, type Secret, secretsInEnvFile } from "@fabro/protocol";
+import {
+  hasKnownFormat,
+  isEnvFile,
+  looksLikePlaceholder,
+  type Secret,
+  secretsInEnvFile,
+  secretsOf,
+} from "@fabro/protocol";
 
 const MAX_FILE_BYTES = 256 * 1024;
 const MAX_DIRECTORIES = 300;
+const KEY_FILE = /(?:\.(?:pem|key|p8)|(?:credentials|service.?account)[^/]*\.json|\bid_(?:rsa|ecdsa|ed25519))$/i;
+const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END/gs;
 const TEMPLATES = [".env.example", ".env.sample", ".env.template", ".env.dist"];
 
 function orNothing<Item>(read: () => Item[]): Item[] {
@@ -19,7 +28,9 @@ function orNothing<Item>(read: () => Item[]): Item[] {
 function secretsInFile(path: string): Secret[] {
   return orNothing(() => {
     const stats = statSync(path);
-    return stats.isFile() && stats.size <= MAX_FILE_BYTES ? secretsInEnvFile(readFileSync(path, "utf8")) : [];
+    const text = stats.isFile() && stats.size <= MAX_FILE_BYTES ? readFileSync(path, "utf8") : "";
+    if (!KEY_FILE.test(path)) return secretsInEnvFile(text);
+    return [...text.matchAll(PRIVATE_KEY)].flatMap(([block]) => secretsOf("PRIVATE_KEY", block, true));
   });
 }
 
@@ -40,14 +51,14 @@ export function envFilesAbove(directory: string, root = directory): string[] {
   return directory.length <= root.length ? here : [...envFilesAbove(dirname(directory), root), ...here];
 }
 
-/** The env files in a project's top MAX_DIRECTORIES directories, skipping hidden and dependency ones. */
+/** The env files and key files in a project's top MAX_DIRECTORIES directories, skipping hidden and dependency ones. */
 export function envFilesBelow(root: string): string[] {
   const directories = [root];
   const files: string[] = [];
   for (const directory of directories) {
     for (const entry of orNothing(() => readdirSync(directory, { withFileTypes: true }))) {
       const path = `${directory}/${entry.name}`;
-      if (!entry.isDirectory()) files.push(...(isEnvFile(entry.name) ? [path] : []));
+      if (!entry.isDirectory()) files.push(...(isEnvFile(entry.name) || KEY_FILE.test(entry.name) ? [path] : []));
       else if (directories.length < MAX_DIRECTORIES && !/^\.|^(?:node_modules|venv|vendor|target)$/.test(entry.name))
         directories.push(path);
     }

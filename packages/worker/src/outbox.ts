@@ -4,7 +4,7 @@ import type { LiveEvent, RunEvent, WorkerMessage } from "@fabro/protocol";
 import { writeMessage } from "@fabro/system/pipe";
 
 /** With more than this unread, live events are dropped and a command's output waits. */
-const BEHIND_BYTES = 256 * 1024;
+const MAX_BACKLOG_BYTES = 256 * 1024;
 
 interface Waiter {
   resolve(): void;
@@ -68,7 +68,7 @@ export class Outbox {
   }
 
   #isBehind(): boolean {
-    return this.#output.writableLength > BEHIND_BYTES;
+    return this.#output.writableLength > MAX_BACKLOG_BYTES;
   }
 
   send(message: WorkerMessage): void {

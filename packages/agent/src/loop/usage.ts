@@ -1,6 +1,14 @@
 import type { ModelChoice } from "@fabro/models";
 import type { Models, ReplyProgress } from "@fabro/models/client";
-import { addTokens, billed, NO_TOKENS, type PropertiesOf, type Tokens } from "@fabro/protocol";
+import {
+  addTokens,
+  billed,
+  type EventDraft,
+  NO_TOKENS,
+  type PropertiesOf,
+  stageScopeOf,
+  type Tokens,
+} from "@fabro/protocol";
 
 export const CHARACTERS_PER_TOKEN = 4;
 
@@ -41,4 +49,21 @@ export async function billFor(models: Models, choice: ModelChoice, tokens: Token
   const { costOf, highestCostOf } = await models.factsOf(choice);
   const cost = usdNanos ?? costOf(tokens);
   return { ...choice, ...billed(tokens, cost, cost === undefined ? highestCostOf(tokens) : undefined) };
+}
+
+/** Bills a request whose worker ended before its reply did. */
+export async function usageOfLost(
+  models: Models,
+  started: Extract<EventDraft, { event: "agent.llm.started" }>,
+): Promise<EventDraft> {
+  const { session_id, parent_session_id } = started;
+  const { provider, model, estimated_input, visit } = started.properties;
+  const bill = await billFor(models, { provider, model }, estimated_input);
+  return {
+    ...stageScopeOf(started),
+    session_id,
+    parent_session_id,
+    event: "agent.usage",
+    properties: { ...bill, visit },
+  };
 }

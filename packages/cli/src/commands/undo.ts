@@ -55,7 +55,14 @@ export async function undo(
   const keeper = receipt.new_run_id
     ? `They are still in the original: fabro path ${shortId(run.run_id)}`
     : `To get them back in a new run: fabro fork ${id} step:${receipt.steps.at(-1)}`;
-  const lines = [...describeUndo(receipt, keeper), next].join("\n");
+  // An edit of yours that was made while one of these commands ran was undone with it.
+  const recovery =
+    !receipt.new_run_id && receipt.commands.length > 0 && !receipt.others_changes
+      ? [
+          `All that changed while they ran is kept. To get it back in a new run: fabro fork ${id} step:${receipt.steps.at(-1)}`,
+        ]
+      : [];
+  const lines = [...describeUndo(receipt, keeper), ...recovery, next].join("\n");
   if (!receipt.new_run_id) return printResult(lines);
   printResult(receipt.new_run_id);
   const original = isFinished(run.status) ? "keeps its files" : "is cancelled, and keeps its files";

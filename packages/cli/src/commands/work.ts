@@ -51,9 +51,16 @@ async function diffStep(selector: string, { step, stat, json }: DiffOptions): Pr
   else printProgress(`There is no change to show for step ${step} of ${nameOf(run)}.`);
 }
 
+function checkForkHasFiles(run: RunSummary): void {
+  if (!run.is_from_step || run.workspace_ready) return;
+  const cause = `${nameOf(run)} starts from a step, and gets that step's files only when it starts.`;
+  throw new FabroError("no_workspace", `${cause} Start it with: fabro resume ${shortId(run.run_id)}`);
+}
+
 export async function diff(selector: string, options: DiffOptions): Promise<void> {
   if (options.step !== undefined) return diffStep(selector, options);
   const { run } = await findRunHere(selector, "read");
+  checkForkHasFiles(run);
   const works = await workOf(run, process.env);
   const patch = await diffOf(works, options.stat ? ["--stat"] : undefined);
   const notes = await notesOn(run, works);
@@ -80,6 +87,7 @@ export async function apply(selector: string, options: GlobalOptions & { undo?: 
     if (!changes) throw new FabroError("usage", `Nothing to undo: no work of ${nameOf(run)} is applied to ${root}.`);
     return print(changes, `Undid the last apply of ${nameOf(run)} in ${root}:`);
   }
+  checkForkHasFiles(run);
   if (!isFinished(run.status))
     printProgress(`note: The run is still ${run.status.kind}, so this is its work so far.`, "yellow");
   const works = await workOf(run, process.env);

@@ -10,7 +10,7 @@ type Token =
 const PRINTS_AND_EXITS = /^(?:--help|-h|--version|-V)$/;
 /** None of these means anything alone, so an option after it is the rest of the text, as in `use --json`. */
 const NEEDS_OBJECT =
-  /^(?:add|avoid|document|drop|explain|implement|omit|pass|prefer|remove|rename|support|try|use|with|without)$/i;
+  /^(?:add|avoid|document|drop|implement|omit|pass|prefer|remove|rename|support|try|use|with|without)$/i;
 
 function optionNamed(command: Command | null, flag: string): Option | undefined {
   if (!command) return undefined;
@@ -108,8 +108,16 @@ function refuseAmbiguous(command: Command, lead: readonly string[], tokens: read
   const quoted = [...lead, ...options, ...(text[0]?.startsWith("-") ? ["--"] : []), text.join(" ")].map(shellQuote);
   const isUnknown = token.kind === "option" && !token.option && !PRINTS_AND_EXITS.test(token.argument);
   const cause = isUnknown ? `unknown option '${token.typed[0]}'` : `'${token.typed[0]}' could be an option or text`;
+  // Quoting an option such as --max-cost into the text would silently lift it.
+  const rest = tokens.slice(tokens.indexOf(token));
+  const isOwnOption = (each: Token): boolean =>
+    each.kind === "option" && command.options.some((own) => own === each.option);
+  const before = tokens.slice(start, tokens.indexOf(token)).flatMap(({ typed }) => typed);
+  const withOptions = [...lead, ...options, ...rest.flatMap(({ typed }) => typed), before.join(" ")].map(shellQuote);
+  const choices = before.length > 0 && rest.every(isOwnOption) ? [withOptions, quoted] : [quoted];
+  const commands = choices.map((words) => `  fabro ${words.join(" ")}`).join("\nOr, if it is all text:\n");
   return command.error(
-    `error: ${cause}, so nothing was sent. Put the text in quotes, and any options outside them:\n  fabro ${quoted.join(" ")}`,
+    `error: ${cause}, so nothing was sent. Put the text in quotes, and any options outside them:\n${commands}`,
   );
 }
 

@@ -152,7 +152,7 @@ export async function specFor(
       from: options.from,
       start: given,
       author: settings.git_author,
-      secrets: in_place ? [] : redactor.distinctValues,
+      secrets: in_place ? [] : redactor.guardedValues,
     }).catch((error: unknown) => (in_place ? undefined : Promise.reject(error)));
   }
   const origin = { workflow_slug: loaded.slug, workflow_source: loaded.text, source_directory: given, repository_root };

@@ -92,9 +92,11 @@ async function runHook(
           signal.reason instanceof TimedOut
             ? `It timed out after ${formatDuration(timeout_ms ?? 0)}.`
             : messageOf(thrown);
+        const advice =
+          action.type === "http" && hook.blocking ? " If the hook only reports, set blocking = false." : "";
         // A guard that cannot answer has not said yes.
         return hook.blocking || action.type === "script"
-          ? { decision: "block", reason: error }
+          ? { decision: "block", reason: error + advice }
           : { decision: "proceed", error };
       },
     );

@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { afterCheckpoint, afterStage, onEdge } from "../hooks/lifecycle-hooks.ts";
-import { atEnd, leaveStage } from "../routing/next-step.ts";
+import { atEnd, leaveStage } from "../routing/leave-stage.ts";
 import type { Ending, RunContext } from "../run-context.ts";
 import type { Lane } from "../state/lane.ts";
 import { checkpoint } from "../workspace/checkpoints.ts";

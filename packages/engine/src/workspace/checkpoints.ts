@@ -33,7 +33,7 @@ async function record(run: RunContext, { id, nodeId, result }: StageRecord, part
       const message = `fabro(${runId}): ${nodeId} (${outcome})\n\nFabro-Run: ${runId}\nFabro-Completed: ${state.checkpoints + 1}\n`;
       loadSecrets(run);
       await secretsReady(run);
-      const made = await commitCheckpoint(workspace, message, spec.settings, run.redactor.distinctValues);
+      const made = await commitCheckpoint(workspace, message, spec.settings, run.redactor.guardedValues);
       const { sha, workFiles, unfinished, obstacle } = made;
       warnOfSecretFiles(run, made.secretFiles ?? []);
       if (obstacle) {

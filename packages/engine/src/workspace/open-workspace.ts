@@ -47,11 +47,13 @@ export function workspaceOptionsOf({ runId, env, spec }: RunContext): {
   start: string;
   copy: readonly string[] | undefined;
   env: Environment;
+  fromSettings: string[];
 } {
   return {
     start: spec.source_directory,
     copy: spec.settings.workspace_copy,
     env: processEnvironment(runId, env, spec.settings).env,
+    fromSettings: Object.keys(spec.settings.env ?? {}),
   };
 }
 
@@ -108,8 +110,15 @@ async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git, wh
     },
   });
   const isFromStep = !wasLost && (await restoreInheritedSteps(run, workspace, ""));
-  const inherited = wasLost || isFromStep ? undefined : run.runState.steps.lastSnapshot;
-  if (inherited) await restoreUncommitted(workspace, inherited, run.runState.secretFiles);
+  const { steps, secretFiles: withheld } = run.runState;
+  // The snapshot is gone if someone has deleted the source run's directory.
+  const inherited =
+    !wasLost &&
+    !isFromStep &&
+    steps.lastSnapshot &&
+    (await workspace.history.resolve(`${steps.lastSnapshot}^{commit}`));
+  if (inherited) await restoreUncommitted(workspace, inherited, withheld);
+  else if (!isFromStep && withheld.length > 0) warnOfMissingFiles(run, withheld);
   mkdirSync(workingDirectoryOf(spec), { recursive: true });
 
   await warnOfIgnoredStart(run, workspace, relative(checkout.directory, spec.source_directory));
@@ -140,10 +149,13 @@ async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git, wh
 export async function restoreInheritedSteps(run: RunContext, workspace: Workspace, name: string): Promise<boolean> {
   const snapshot = run.runState.steps.snapshots.get(name)?.newest;
   if (snapshot === undefined) return false;
-  const lacking = excerpt((await restoreInherited(workspace, snapshot)).join(", "), 400);
-  const message = `No snapshot holds these files, so they are not as the source run had them: ${lacking}`;
-  if (lacking) run.reporter.emit(notice("warn", "files_not_restored", message));
+  warnOfMissingFiles(run, await restoreInherited(workspace, snapshot));
   return true;
+}
+
+function warnOfMissingFiles({ reporter }: RunContext, paths: readonly string[]): void {
+  const message = `No snapshot holds these files, so they are not as they were: ${excerpt(paths.join(", "), 400)}`;
+  if (paths.length > 0) reporter.emit(notice("warn", "files_not_restored", message));
 }
 
 /** Updates the workspace's copy of the user's branches and git settings. A failure only warns. */

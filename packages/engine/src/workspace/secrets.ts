@@ -36,7 +36,7 @@ export function loadSecrets(run: RunContext): void {
   redactor.makePublic(madeByRun.filter(looksLikePlaceholder));
 
   const update = (updates.get(redactor) ?? firstUpdate(run, fromUser)).then(
-    () => workspace && setGuardedSecrets(workspace, redactor.distinctValues),
+    () => workspace && setGuardedSecrets(workspace, redactor.guardedValues),
   );
   // A failure is ignored here, because the first command reports it through `secretsReady`.
   update.catch(() => {});

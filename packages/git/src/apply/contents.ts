@@ -75,8 +75,12 @@ export async function contentsFor(plan: Plan, { from, path, before }: TreeChange
   if (after.mode === SYMLINK) return { bytes: await checkout.bytes(["cat-file", "blob", after.sha]), isLink: true };
   const isExecutable = after.mode === EXECUTABLE;
   const old = isRegular(before) ? readContents(join(checkout.directory, from)) : undefined;
-  if (!before || old?.permissions === undefined)
-    return { bytes: await bytesOf(plan, path, after), isLink: false, isExecutable };
+  if (!before || old?.permissions === undefined) {
+    // Git does not record that a file, such as a key, is for its owner alone.
+    const { mode = 0o644 } = plan.work.workspace?.files.use(path, statOf) ?? {};
+    const permissions = mode & 0o077 ? undefined : mode & 0o700;
+    return { bytes: await bytesOf(plan, path, after), isLink: false, isExecutable, permissions };
+  }
 
   const bytes =
     before.sha === after.sha

@@ -1,5 +1,6 @@
 import { readFile, readlink } from "node:fs/promises";
 import { basename, join } from "node:path";
+import { isEnvFile } from "@fabro/protocol";
 import { isInside, realPathOf } from "@fabro/system";
 import { statOf } from "../files.ts";
 import { findInstall, GENERATED, type TreeChanges } from "./installs.ts";
@@ -13,6 +14,7 @@ import type { Baseline, Copy } from "./record.ts";
 import { copiesOf, copyInWorkspace, fingerprintOf, listingOf, readRecord, stampOf } from "./record.ts";
 import { linkDestination } from "./relocate.ts";
 import { selectByPatterns, withWholeEnvironments } from "./select.ts";
+import { relocateEnvFile } from "./variables.ts";
 
 export interface ChangedCopy {
   /** Relative to the workspace, or absolute for an environment beside it. */
@@ -22,7 +24,7 @@ export interface ChangedCopy {
 }
 
 export interface Inspector {
-  checkout: string;
+  place: CopyPlace;
   moves: readonly Move[];
   run: RunProgram;
 }
@@ -31,7 +33,7 @@ const MAX_FILES_NAMED = 20;
 
 export function inspectorOf(place: CopyPlace, manifest: Manifest): Inspector {
   const run = programRunner(place, { PATH: process.env.PATH ?? "" });
-  return { checkout: place.checkout, moves: movesOf(place, manifest), run };
+  return { place, moves: movesOf(place, manifest), run };
 }
 
 /** What the run changed in its copies, and what it made among `ignored` that the copy patterns match. */
@@ -124,7 +126,7 @@ async function differing(copy: Copy, paths: string[], limit: number, inspector: 
   return found;
 }
 
-function originalPath(copy: Copy, path: string, { checkout }: Inspector): string {
+function originalPath(copy: Copy, path: string, { place: { checkout } }: Inspector): string {
   return copy.label === copy.path ? join(checkout, copy.path, path) : join(copy.from, path);
 }
 
@@ -139,6 +141,11 @@ async function isAsInCheckout(copy: Copy, path: string, inspector: Inspector): P
     }
     if (!stats?.isFile()) return true;
     const original = realPathOf(theirs);
+    if (path === "" && isEnvFile(copy.path) && statOf(original)?.isFile()) {
+      const [mine, users] = await Promise.all([readFile(ours, "utf8"), readFile(original, "utf8")]);
+      // Copied back as it is, it would name a workspace that is about to be deleted.
+      return !users.includes(inspector.place.target) && [users, relocateEnvFile(inspector.place, users)].includes(mine);
+    }
     return stats.size === statOf(original)?.size && (await fingerprintOf(ours)) === (await fingerprintOf(original));
   } catch {
     return false;

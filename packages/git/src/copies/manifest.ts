@@ -33,6 +33,8 @@ export interface Manifest {
   interpreters: string[];
   /** Relative paths that editable installs import from, for Python installations that are not copied. */
   importPaths: string[];
+  /** Whether a variable's path is mapped into the workspace even if nothing is there. */
+  movesAllPaths?: boolean;
 }
 
 const MANIFEST = "copies.json";

@@ -1,17 +1,22 @@
 import { existsSync, mkdirSync, utimesSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, relative, resolve } from "node:path";
+import { isEnvFile } from "@fabro/protocol";
 import { isInside, realPathOf } from "@fabro/system";
 import { statOf } from "../files.ts";
 import type { CopyPlace, Manifest, OutsideEnvironment } from "./manifest.ts";
 import { hasManifest, readManifest, writeManifest } from "./manifest.ts";
-import { CACHE, holds, outermost, parentsOf } from "./paths.ts";
-import { BUILD_PRODUCT, editablesOf, interpretersOf, isEnvironment, isVenv, sharedPrefixes } from "./python.ts";
+import { CACHE, entriesOf, holds, outermost, parentsOf } from "./paths.ts";
+import { BUILD_PRODUCT, editablesOf, interpretersOf, isEnvironment, isVenv, sharedPrefixes, textOf } from "./python.ts";
 import { copiesOf, dropRecord, stampOf, writeRecord } from "./record.ts";
 import { selectByPatterns, withWholeEnvironments } from "./select.ts";
+import { pathsInValues, valuesInEnvFile } from "./variables.ts";
 
 type Variables = Record<string, string>;
 type Selection = Omit<Manifest, "patterns">;
+
+/** Ignored data that a variable names is copied only up to this size. */
+const MAX_NAMED_DATA = { bytes: 256 * 1024 * 1024, entries: 2000 };
 
 const unique = (values: readonly string[]): string[] => [...new Set(values)];
 
@@ -26,6 +31,8 @@ export function planCopies(
     needed?: readonly string[];
     patterns: readonly string[] | undefined;
     env: Variables;
+    /** The variables of `env` that settings give. A repository must not get ignored data just by naming it. */
+    fromSettings?: readonly string[];
     parentRecords?: string;
   },
 ): { copied: string[]; leftBehind: string[] } {
@@ -34,7 +41,7 @@ export function planCopies(
   const isBranch = from.parentRecords !== undefined || realPathOf(place.source) !== realPathOf(place.checkout);
   const selection = isBranch
     ? selectFromParent(place, ignored, wanted, from.parentRecords)
-    : selectFromCheckout(place, ignored, wanted, from.env);
+    : selectFromCheckout(place, ignored, wanted, from.env, from.fromSettings ?? []);
   // In a repository at ~, a directory that holds the workspace would be copied into itself.
   const [source, target] = [realPathOf(place.source), realPathOf(place.target)];
   const paths = outermost(selection.paths.filter((path) => !isInside(target, join(source, path))));
@@ -67,7 +74,13 @@ function selectFromParent(place: CopyPlace, ignored: string[], wanted: string[],
   return { ...parent, outside, paths: [...paths, ...ignored.filter((path) => usesPython && BUILD_PRODUCT.test(path))] };
 }
 
-function selectFromCheckout(place: CopyPlace, ignoredPaths: string[], wanted: string[], env: Variables): Selection {
+function selectFromCheckout(
+  place: CopyPlace,
+  ignoredPaths: string[],
+  wanted: string[],
+  env: Variables,
+  fromSettings: readonly string[],
+): Selection {
   const root = realPathOf(place.checkout);
   const ignored = new Set(ignoredPaths);
   /** The paths that resolve into the checkout, made relative. */
@@ -91,6 +104,9 @@ function selectFromCheckout(place: CopyPlace, ignoredPaths: string[], wanted: st
   const paths = [
     ...wanted,
     ...ignoredAmong([...active, ...linked]),
+    ...(isHome
+      ? []
+      : ignoredAmong(pathsInVariables(root, wanted, env, fromSettings)).filter((path) => isSmall(join(root, path)))),
     ...searched.map((path) => (isHome ? path : (enclosing(ignored, path) ?? path))),
   ];
 
@@ -122,7 +138,32 @@ function selectFromCheckout(place: CopyPlace, ignoredPaths: string[], wanted: st
     paths.push(...ignoredAmong(editable), ...ignoredPaths.filter((path) => BUILD_PRODUCT.test(path)));
   }
   const interpreters = unique(environments.flatMap((venv) => interpretersOf(venv, env.HOME)));
-  return { paths, outside, interpreters, importPaths };
+  return { paths, outside, interpreters, importPaths, movesAllPaths: !isHome };
+}
+
+/** The paths that variables and the `.env` files among `copied` name, such as that of a development database. */
+function pathsInVariables(
+  root: string,
+  copied: readonly string[],
+  env: Variables,
+  skipped: readonly string[],
+): string[] {
+  const inFiles = copied.filter(isEnvFile).flatMap((path) => valuesInEnvFile(textOf(realPathOf(join(root, path)))));
+  const values = Object.entries(env).flatMap(([name, value]) =>
+    skipped.includes(name) || /^(?:HOME|FABRO_.*|_|(?:OLD)?PWD)$/.test(name) ? [] : value,
+  );
+  return pathsInValues([...values, ...inFiles]).filter((path) => isInside(path, root));
+}
+
+function isSmall(top: string): boolean {
+  let bytes = 0;
+  const paths = [top];
+  for (const path of paths) {
+    bytes += statOf(path)?.size ?? 0;
+    if (bytes > MAX_NAMED_DATA.bytes || paths.length > MAX_NAMED_DATA.entries) return false;
+    for (const { name } of entriesOf(path)) paths.push(`${path}/${name}`);
+  }
+  return true;
 }
 
 function outsideEnvironments(place: CopyPlace, venvs: readonly string[]): OutsideEnvironment[] {

@@ -62,12 +62,19 @@ async function listCopy(at: string, run: RunProgram): Promise<{ all: string[]; c
 export function linkDestination(copy: Copy, path: string, destination: string, moves: readonly Move[]): string {
   if (isAbsolute(destination)) return movePath(moves, destination);
   const fromRoot = normalize(join(dirname(join(copy.path, path)), destination));
-  // For a copy beside the workspace, only the environment itself was copied.
-  const staysInside = isAbsolute(copy.label) ? isInside(fromRoot, copy.path) : !isInside(fromRoot, "..");
+  // Of an original outside the checkout, only it was copied, and not its neighbours.
+  const staysInside =
+    isAbsolute(copy.label) || isBehindLink(copy, path) ? isInside(fromRoot, copy.path) : !isInside(fromRoot, "..");
   return staysInside ? destination : movePath(moves, originalDestination(copy, path, destination));
 }
 
-function originalDestination({ original }: Copy, path: string, destination: string): string {
+function isBehindLink({ from }: Copy, path: string): boolean {
+  return path !== "" && statOf(from)?.isSymbolicLink() === true;
+}
+
+function originalDestination(copy: Copy, path: string, destination: string): string {
+  const { original } = copy;
+  if (isBehindLink(copy, path)) return resolve(realPathOf(copy.from), dirname(path), destination);
   return resolve(realPathOf(original.root), dirname(join(original.path, path)), destination);
 }
 

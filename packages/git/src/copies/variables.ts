@@ -8,10 +8,21 @@ import { overlaps } from "./paths.ts";
 /** Mapped even if the target is missing, which beats running the checkout's code or installing into the user's venv. */
 const ALWAYS_MOVED = new Set(["PYTHONPATH", "NODE_PATH", "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "PWD"]);
 /** In a list that colons separate, or in a URL that has no host, such as `sqlite:////a/b`. */
-const ABSOLUTE_PATH = /(?<=^|:|:\/{2,3})\/[^/:][^:]*/g;
+const ABSOLUTE_PATH = /(?<=^|:|:\/{2,3})\/[^/:][^:?]*/g;
 const ASSIGNMENT = /^([\uFEFF \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*["']?)([^"'#\r\n]*[^"'#\s])/gm;
 
-/** Maps each path in a variable's value that leads into the checkout, if the workspace has that path too. */
+export function pathsInValues(values: Iterable<string>): string[] {
+  return [...values].flatMap((value) => value.match(ABSOLUTE_PATH) ?? []);
+}
+
+export function valuesInEnvFile(text: string): string[] {
+  return [...text.matchAll(ASSIGNMENT)].map(([, , , value = ""]) => value);
+}
+
+/**
+ * Maps each path in a variable's value that leads into the checkout, so that nothing writes to the user's own data.
+ * In a repository at ~ most such paths are no part of the project, so only those that the workspace has are mapped.
+ */
 function relocatorOf(place: CopyPlace, manifest: Manifest): (name: string, value: string) => string {
   const moves = movesOf(place, manifest);
   const planned = manifest.paths.map((path) => join(place.target, path));
@@ -22,7 +33,10 @@ function relocatorOf(place: CopyPlace, manifest: Manifest): (name: string, value
       ? value
       : value.replace(ABSOLUTE_PATH, (path) => {
           const moved = movePath(moves, path);
-          return moved !== path && (ALWAYS_MOVED.has(name) || isProvided(moved.replace(/\/$/, ""))) ? moved : path;
+          return moved !== path &&
+            (manifest.movesAllPaths || ALWAYS_MOVED.has(name) || isProvided(moved.replace(/\/$/, "")))
+            ? moved
+            : path;
         });
 }
 

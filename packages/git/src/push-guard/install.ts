@@ -2,12 +2,12 @@
 // Every push starts `git pack-objects` from GIT_EXEC_PATH and hands it the outgoing commits, so the check wraps that.
 // A pre-push hook can be skipped (`--no-verify`, `core.hooksPath`), and a login shell would drop a wrapper on the PATH.
 import { createHash } from "node:crypto";
-import { mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { shellQuote } from "@fabro/protocol";
 import { replaceFile } from "../files.ts";
-import type { Workspace } from "../workspace/workspace.ts";
+import type { Workspace, WorkspaceState } from "../workspace/workspace.ts";
 
 /** Enough to recognise a secret but not to use it, since the run's commands can read the list. */
 export interface Fingerprint {
@@ -45,6 +45,7 @@ esac
 exec ${shellQuote(git)} "$@"
 `;
   writeFileSync(join(directory, "git"), script, { mode: 0o755 });
+  setGuardedHistory(workspace);
 }
 
 const listIn = (directory: string): string => join(directory, "secrets.json");
@@ -53,4 +54,15 @@ export function setGuardedSecrets(workspace: Workspace, secrets: readonly string
   replaceFile(listIn(pushGuardOf(workspace).execPath), (path) =>
     writeFileSync(path, JSON.stringify(secrets.map(fingerprintOf)), { mode: 0o600 }),
   );
+}
+
+/** The commit that holds the user's uncommitted files, and the user's own commits, which may hold them by now. */
+export type GuardedHistory = Pick<WorkspaceState, "base" | "userCommits">;
+
+export const historyIn = (directory: string): string => join(directory, "history.json");
+
+export function setGuardedHistory(workspace: Workspace): void {
+  const [{ execPath }, { base, userCommits }] = [pushGuardOf(workspace), workspace.readState()];
+  if (existsSync(execPath))
+    replaceFile(historyIn(execPath), (path) => writeFileSync(path, JSON.stringify({ base, userCommits })));
 }

@@ -7,7 +7,7 @@ import { directoriesIn } from "../trees.ts";
 import type { ConfinedDirectory } from "../workspace/confined.ts";
 import { keysThatDiffer, usualPermissions } from "./step-snapshot.ts";
 
-/** The permission bits of each directory that is not in the tree, or does not have the usual ones. */
+/** The permission bits of each directory that has no file in it, or does not have the usual ones. */
 export type Directories = Map<string, number>;
 
 /** `git` has `tree` in its index. */
@@ -16,12 +16,11 @@ export async function readDirectories(git: Repo, root: string, tree: string): Pr
     directoriesIn(git, tree),
     git.list(["ls-files", "-z", "--others", "--exclude-standard", "--directory"]),
   ]);
-  const withEmptyChildren = (path: string): string[] => [
-    path,
-    ...readdirSync(join(root, path)).flatMap((name) =>
-      holdsFiles(join(root, path, name)) ? [] : withEmptyChildren(`${path}/${name}`),
-    ),
-  ];
+  // One that holds only ignored files, such as a cache, is as good as ignored itself.
+  const withEmptyChildren = (path: string): string[] =>
+    holdsFiles(join(root, path))
+      ? []
+      : [path, ...readdirSync(join(root, path)).flatMap((name) => withEmptyChildren(`${path}/${name}`))];
   const outsideTree = others.flatMap((path) => {
     try {
       return path.endsWith("/") ? withEmptyChildren(path.slice(0, -1)) : [];

@@ -8,7 +8,7 @@ import { workspaceOf } from "../work.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import { planReversal } from "./reversal.ts";
 import { Snapshotter } from "./snapshotter.ts";
-import { messageOf, readSnapshot } from "./step-snapshot.ts";
+import { keysThatDiffer, messageOf, readSnapshot } from "./step-snapshot.ts";
 
 export interface LinkedStartRequest {
   /** The snapshot from before the first undone step, and the run's newest. */
@@ -27,6 +27,8 @@ export interface LinkedStart {
   snapshot?: string;
   /** The files in which others' changes overlap the steps'. The snapshot lacks the overlapping lines. */
   conflicts: string[];
+  /** The files that are too large for a snapshot, and that have changed since `before`. */
+  unsaved: string[];
 }
 
 function withSnapshots(run: RunSummary, env: NodeJS.ProcessEnv): Workspace {
@@ -69,7 +71,10 @@ export function planLinkedStart(
       isOthers(path),
     );
     const conflicts = [...plan.conflicts].filter(isOthers);
-    if (others.length === 0) return { conflicts };
+    const unsaved = keysThatDiffer(before.unsaved, now.unsaved).filter(
+      (path) => now.unsaved.has(path) && isOthers(path),
+    );
+    if (others.length === 0) return { conflicts, unsaved };
 
     const paths = new Set(others.map(({ path }) => path));
     const permissions = new Map([
@@ -81,6 +86,10 @@ export function planLinkedStart(
       before.tree,
       new Map(others.map(({ path, after }) => [path, after])),
     );
-    return { snapshot: await workspace.history.commit(tree, [], messageOf({ ...before, permissions })), conflicts };
+    return {
+      snapshot: await workspace.history.commit(tree, [], messageOf({ ...before, permissions })),
+      unsaved,
+      conflicts,
+    };
   });
 }

@@ -23,7 +23,8 @@ export function restore(
   const { workspace, git } = snapshots;
   return withStagedFiles(git, workspace.privateRoot, plan.edits, async (staged) => {
     await beforeChanging?.();
-    unlockDirectories(workspace.files, plan.from.directories, [...staged.keys()]);
+    const edited = [...staged.keys(), ...keysThatDiffer(plan.from.directories, plan.directories)];
+    unlockDirectories(workspace.files, plan.from.directories, edited);
     const write = (some: StagedFiles): Promise<string[]> =>
       writeFiles(workspace.files, some, (path) => plan.existing.has(path));
     const rules = new Map([...staged].filter(([path]) => basename(path) === ".gitignore"));
@@ -40,7 +41,7 @@ export function restore(
       const stats = workspace.files.use(path, statOf);
       if (stats?.isFile()) workspace.files.chmod(path, plan.permissions.get(path) ?? usualPermissions(stats.mode));
     }
-    restoreDirectories(workspace.files, plan.from.directories, plan.directories, [...staged.keys()]);
+    restoreDirectories(workspace.files, plan.from.directories, plan.directories, edited);
     let hasMovedRefs = false;
     for (const [prefix, state] of plan.repositories) {
       const current = plan.from.repositories.get(prefix) ?? NO_REPOSITORY;

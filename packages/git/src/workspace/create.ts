@@ -42,6 +42,8 @@ export interface WorkspaceRequest {
   copy: readonly string[] | undefined;
   /** The run's variables, which name its virtual environment. */
   env: Record<string, string>;
+  /** The names of those that settings give. */
+  fromSettings: readonly string[];
   /** Called once most copies are planned, which may be before the files are checked out. */
   onCopiesPlanned?(): void;
   /** Other work to do after that, while git writes the files. */
@@ -75,6 +77,7 @@ export async function createWorkspace(
       needed,
       patterns: request.copy,
       env: request.env,
+      fromSettings: request.fromSettings,
       parentRecords: parent?.copyPlace().records,
     });
   const listing = parent ? ignoredInWorkspace(parent) : ignoredInCheckout(workspace.checkout, request.start);

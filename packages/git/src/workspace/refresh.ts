@@ -1,5 +1,6 @@
 // Keeps the run's view of the user's branches, remotes and settings up to date, without undoing what the run changed.
 import { isRepository, withParents } from "../files.ts";
+import { setGuardedHistory } from "../push-guard/install.ts";
 import { gitlinksIn } from "../trees.ts";
 import { formatConfig, parseConfig } from "./config.ts";
 import { setRunIndex } from "./create.ts";
@@ -46,7 +47,12 @@ async function refreshRepository(workspace: Workspace): Promise<void> {
   linkLfsFiles(workspace);
   if (refs.length + settings.length === 0) return;
   // Record these first, so that a user's commit in the run's repository is never mistaken for the run's work.
-  workspace.updateState({ userCommits: [...new Set([...state.userCommits, ...userCommitsOf(user)])] });
+  const known = new Set(state.userCommits);
+  const fresh = [...new Set(userCommitsOf(user))].filter((commit) => !known.has(commit));
+  const checkpoint = workspace.lastCheckpoint();
+  const seenAfter = { ...state.seenAfter, ...Object.fromEntries(fresh.map((commit) => [commit, checkpoint])) };
+  workspace.updateState({ userCommits: [...known, ...fresh], seenAfter });
+  if (workspace.prefix === "") setGuardedHistory(workspace);
 
   const run =
     gitDirectory && refs.length > 0 && !gitDirectory.has("reftable") ? await readRunRepository(workspace) : undefined;

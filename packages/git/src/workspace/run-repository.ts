@@ -4,7 +4,7 @@ import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { FabroError } from "@fabro/protocol";
 import { isInside } from "@fabro/system";
-import { type HeadMove, parseReflog } from "../base/head-moves.ts";
+import { commitsMadeIn, type HeadMove, parseReflog } from "../base/head-moves.ts";
 import { linkOrCopy, readIfExists, statOf, withScratch } from "../files.ts";
 import type { Repo } from "../repo.ts";
 import { type IndexEntry, readIndex } from "../trees.ts";
@@ -169,13 +169,16 @@ export async function readRunRepository(workspace: Workspace): Promise<RunReposi
       ...(fetched.status === "fulfilled" ? fetched.value : []),
       ...fetchedByUrl(gitDirectory, progress.moves),
     ];
-    const { head } = refs.value;
+    const [{ head }, made] = [refs.value, commitsMadeIn(progress.moves)];
     const recent = head && gitDirectory.has("shallow") ? await view.commits([head], [], ["--topo-order", "-1000"]) : [];
     return {
       ...refs.value,
       ...progress,
       fetched: fromRemotes,
-      shallowBase: recent.find((commit) => fromRemotes.includes(commit)),
+      // The run may have pushed its own commits, and fetched them back.
+      shallowBase: recent
+        .slice(recent.findLastIndex((commit) => made.includes(commit)) + 1)
+        .find((commit) => fromRemotes.includes(commit)),
       index: index.value,
     };
   });

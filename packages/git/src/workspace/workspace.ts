@@ -32,6 +32,8 @@ export interface WorkspaceState {
   userCommits: string[];
   /** ...except for these, which the user may have merged since. */
   runCommits: string[];
+  /** For each of `userCommits` that a refresh brought: the last checkpoint at that time. */
+  seenAfter?: Record<string, string>;
   /** The user's refs and settings, as they were last given to the run. */
   refs: Record<string, string>;
   config: Record<string, string[]>;

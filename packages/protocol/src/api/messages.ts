@@ -183,6 +183,8 @@ export const RunSummary = z.object({
   forked_from: z.string().nullable(),
   /** For a run that an undo started: the part of its totals that `forked_from` spent. */
   inherited: RunSpec.shape.fork_source_ref.unwrap().shape.inherited,
+  /** The run has no workspace yet, and will fill it from a step's snapshot. */
+  is_from_step: z.boolean().optional(),
   superseded_by: z.string().nullable(),
   created_at: z.string(),
   start_time: z.string().nullable(),

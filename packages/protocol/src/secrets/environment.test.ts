@@ -76,27 +76,47 @@ test("with leeway, an innocent ending shows at once, and no more than the leeway
   );
 });
 
-test("a long start or end of a key is masked and can be put back, but not what keys have in common", () => {
-  const [random, signature] = ["Zq81xLm0Pw7RtY2vBn5KsD9f", "dBjftJeZ4CVPmB92K27uhbUJU1p1r"];
-  const header = "eyJhbGciOiJIUzI1NiJ9";
-  const env = {
-    X_API_KEY: `sk-ant-api03-${random}`,
-    JWT_TOKEN: `${header}.e30.${signature}`,
-    A_SECRET: "development-only-secret",
-  };
+const RANDOM = "Zq81xLm0Pw7RtY2vBn5KsD9fHj3Ge6";
+
+test("a long piece of a key is masked, and can be put back", () => {
+  const env = { X_API_KEY: `sk-ant-api03-${RANDOM}`, MAIL_KEY: "SG.a9!Kd2#Lq7.Mz4$Np8%Rt1" };
   const redactor = new Redactor(env);
-  const common = `sk-ant-api03-other ${header} development-only ${random.slice(0, 8)}`;
-  const text = `sk-ant-api03-${random.slice(0, 14)}... ...${random.slice(-13)} ${signature} ${common}`;
-  const masked = `sk-ant-api03-REDACTED_FIRST_14_OF_X_API_KEY... ...REDACTED_LAST_13_OF_X_API_KEY REDACTED_FIRST_29_OF_JWT_TOKEN ${common}`;
-  assert.equal(redactor.text(redactor.text(text)), masked);
+  const text = `sk-ant-api03-${RANDOM.slice(0, 14)}... ...${RANDOM.slice(-13)} ${RANDOM.slice(4, 24)} ${env.MAIL_KEY.slice(0, -2)}`;
+  const masked = redactor.text(redactor.text(text));
+  assert.equal(
+    masked.replaceAll("REDACTED_PART_", ""),
+    "sk-ant-api03-1_14_OF_X_API_KEY... ...18_30_OF_X_API_KEY 5_24_OF_X_API_KEY 1_23_OF_MAIL_KEY",
+  );
   assert.equal(
     new Redactor(env).replaceMasks(masked, (_, value) => value),
     text,
   );
-  const cutShort = `key=${env.X_API_KEY} key=${env.X_API_KEY.slice(0, -3)}`;
-  for (let cut = 0; cut <= cutShort.length; cut++) {
-    const stream = redactor.stream();
-    const shown = stream.push(cutShort.slice(0, cut)) + stream.push(cutShort.slice(cut)) + stream.flush();
-    assert.equal(shown, "key=REDACTED_X_API_KEY key=sk-ant-api03-REDACTED_FIRST_21_OF_X_API_KEY");
-  }
+  assert.ok(redactor.guardedValues.some((value) => RANDOM.slice(0, -5).includes(value)));
+});
+
+test("what a key has in common with ordinary text is not masked", () => {
+  const redactor = new Redactor({
+    STRIPE_KEY: `sk_test_51Hx7Kq2Lm9Pz4Rt${RANDOM}${RANDOM}`,
+    JWT_TOKEN: `eyJhbGciOiJIUzI1NiJ9.e30.${RANDOM}`,
+    SECRET_KEY_BASE: "development_secret_9f8a7b6c",
+    ENCRYPTION_KEY: "0123456789abcdef0123456789abcdef",
+    PRIVATE_KEY: `0x${"0".repeat(39)}1`,
+    DB_PASSWORD: "SuperSecretPassword123",
+  });
+  const text = `pk_test_51Hx7Kq2Lm9Pz4RtPub1 eyJhbGciOiJIUzI1NiJ9 development_mode 0123456789abcdef 0x${"0".repeat(40)} SuperSecretPassword ${RANDOM.slice(0, 8)}`;
+  assert.equal(redactor.text(text), text);
+  assert.ok(!redactor.guardedValues.some((value) => text.includes(value)));
+});
+
+test("a piece of a key is masked however small the chunks of its stream are", () => {
+  const redactor = new Redactor({ X_API_KEY: `sk-ant-api03-${RANDOM}` });
+  for (const leeway of [0, 4])
+    for (const piece of [`sk-ant-api03-${RANDOM.slice(0, -3)}`, RANDOM.slice(3), RANDOM.slice(0, 25)])
+      for (let size = 3; size < 40; size++) {
+        const stream = redactor.stream(leeway);
+        const chunks = `key: ${piece} and more`.match(new RegExp(`.{1,${size}}`, "g"));
+        const shown = chunks.map(stream.push).join("") + stream.flush();
+        assert.match(shown, /^key: .{0,17}REDACTED_PART_\d+_\d+_OF_X_API_KEY and more$/, `${leeway} ${size}`);
+        assert.ok(!shown.includes(RANDOM.slice(8, 14)), shown);
+      }
 });

@@ -32,7 +32,7 @@ export class SecretMasks {
   readonly #replacements = new Map<string, string>();
   #anySecret = anyOf([]);
   #anyMask = anyOf([]);
-  #fragments = new FragmentMasks([]);
+  #fragments = new FragmentMasks([], anyOf);
 
   constructor(secrets: readonly Secret[]) {
     this.add(secrets);
@@ -74,13 +74,21 @@ export class SecretMasks {
     // A mask is matched too, so that masking twice changes nothing.
     this.#anySecret = anyOf([...this.#replacements.keys(), ...this.#valueOfMask.keys()]);
     const distinct = this.secrets.filter(({ prefixes, encodes }) => !prefixes && !encodes);
-    this.#fragments = new FragmentMasks(distinct.map(({ value }) => [this.#replacements.get(value) ?? "", value]));
+    this.#fragments = new FragmentMasks(
+      distinct.map(({ value }) => [this.#replacements.get(value) ?? "", value]),
+      anyOf,
+    );
     this.#anyMask = new RegExp([...this.#fragments.patterns, anyOf(this.#valueOfMask.keys()).source].join("|"), "g");
   }
 
   /** The values that are secret wherever they stand. */
   get distinctValues(): string[] {
     return this.secrets.flatMap(({ value, prefixes }) => (prefixes ? [] : value));
+  }
+
+  /** What must stay out of commits: those values, and enough of each key to recognise most of it. */
+  get guardedValues(): string[] {
+    return [...this.distinctValues, ...this.#fragments.middles];
   }
 
   #newMask(name: string): string {
@@ -132,20 +140,26 @@ export class SecretMasks {
         const to = Math.max(from, safe.length - cut <= leeway ? safe.length : cut);
         held = safe.slice(cut);
         shownOfHeld = to - cut;
-        return this.#fragments.text(safe.slice(from, to));
+        return this.#maskUnshown(safe.slice(0, to), from);
       },
       flush: () => {
-        const rest = held.slice(shownOfHeld);
+        const rest = this.#maskUnshown(held, shownOfHeld);
         held = "";
         shownOfHeld = 0;
-        return this.#fragments.text(rest);
+        return rest;
       },
     };
   }
 
+  /** `text` from `shown` on. If what was shown turns out to start a piece of a secret, the mask follows it. */
+  #maskUnshown(text: string, shown: number): string {
+    const masked = this.#fragments.text(text);
+    return masked.startsWith(text.slice(0, shown)) ? masked.slice(shown) : masked;
+  }
+
   #startOfPartialSecret(text: string): number {
-    let earliest = text.length;
-    for (const secret of [...this.#replacements.keys(), ...this.#fragments.parts]) {
+    let earliest = this.#fragments.startOfOpenPiece(text);
+    for (const secret of this.#replacements.keys()) {
       let start = text.indexOf(secret.charAt(0), Math.max(0, text.length - secret.length + 1));
       while (start !== -1 && !secret.startsWith(text.slice(start))) start = text.indexOf(secret.charAt(0), start + 1);
       if (start !== -1) earliest = Math.min(earliest, start);

@@ -20,7 +20,7 @@ export function stepsToUndo(steps: Iterable<StepState>, first: number): StepStat
   return [...steps].filter(({ number, undone }) => number >= first && !undone);
 }
 
-/** With `orMayHave`, a step whose calls are not in a snapshot yet counts too. */
+/** An empty directory, as a test run may leave, is no change. With `orMayHave`, a step whose calls are not in a snapshot yet counts too. */
 export function newestStepWithChanges(
   { steps: { snapshots } }: RunState,
   steps: Iterable<StepState>,
@@ -28,7 +28,9 @@ export function newestStepWithChanges(
 ): StepState | undefined {
   const isOpen = ({ workingTree, number }: StepState): boolean =>
     snapshots.get(workingTree)?.openSteps.includes(number) === true;
-  return stepsToUndo(steps, 1).findLast((step) => filesOfSteps([step]).length > 0 || (orMayHave && isOpen(step)));
+  return stepsToUndo(steps, 1).findLast(
+    (step) => filesOfSteps([step]).some((path) => !path.endsWith("/")) || (orMayHave && isOpen(step)),
+  );
 }
 
 /** The refusal of an undo with no step named, on a run that has not ended, when no running agent has changed a file. */

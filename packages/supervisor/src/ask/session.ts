@@ -18,8 +18,8 @@ import { redactorFor } from "../runs/redact-spec.ts";
 import { type AppendTo, EventLog, WRITE_RETRY_MS } from "../storage/event-log.ts";
 import type { Journal } from "../storage/journal.ts";
 import { writeEnvironment } from "../storage/run-files.ts";
-import { Driver } from "../workers/driver.ts";
 import type { SpawnWorker } from "../workers/spawn-worker.ts";
+import { WorkerDriver } from "../workers/worker-driver.ts";
 import { MAX_CRASHES, type WorkerOwner } from "../workers/worker-link.ts";
 import type { AskTarget } from "./ask-target.ts";
 
@@ -58,7 +58,7 @@ export class Session extends EventLog<SessionDraft, SessionEvent> {
   readonly state: SessionState;
   readonly #files: ReturnType<typeof sessionFiles>;
   readonly #ports: SessionPorts;
-  readonly #driver: Driver<SessionDraft, SessionEvent>;
+  readonly #driver: WorkerDriver<SessionDraft, SessionEvent>;
   #redactor = new Redactor({});
   #crashes = 0;
   /** What the worker has streamed, and the journal does not have yet. */
@@ -69,7 +69,7 @@ export class Session extends EventLog<SessionDraft, SessionEvent> {
     this.#files = files;
     this.state = state;
     this.#ports = ports;
-    this.#driver = new Driver(this, {
+    this.#driver = new WorkerDriver(this, {
       reconcile: (append) => this.#reconcile(append),
       afterExit: (append, { crash }) => this.#afterExit(append, crash),
       log: (message) => ports.log(`Session ${state.session.id}: ${message}`),

@@ -2,7 +2,7 @@ import type { ServerResponse } from "node:http";
 
 const KEEP_ALIVE_MS = 15_000;
 /** A client with this much unread is behind: it misses live events, and gets the rest later from the journal. */
-const BEHIND_BYTES = 256 * 1024;
+const MAX_BACKLOG_BYTES = 256 * 1024;
 
 /** One response of server-sent events. */
 export class EventStream {
@@ -28,7 +28,7 @@ export class EventStream {
   }
 
   get isBehind(): boolean {
-    return this.#response.writableLength > BEHIND_BYTES;
+    return this.#response.writableLength > MAX_BACKLOG_BYTES;
   }
 
   /** `fieldsOf` gives the lines that go before an event's data. */

@@ -1,4 +1,12 @@
-import { Repo, readRunBranch, runRef, UNCOMMITTED_BASE, withoutRepositoryVariables } from "@fabro/git";
+import {
+  committedPartOf,
+  privateFilesIn,
+  Repo,
+  readRunBranch,
+  runRef,
+  UNCOMMITTED_BASE,
+  withoutRepositoryVariables,
+} from "@fabro/git";
 import type { Environment, PullRequest, RunState } from "@fabro/protocol";
 import { excerpt, FabroError, isFinished, Redactor, shortId, summaryOf } from "@fabro/protocol";
 import { PROCESS_MARKER, signalMarked } from "@fabro/system";
@@ -17,7 +25,7 @@ const UNATTENDED = {
 };
 
 /** The user's uncommitted files that a push would publish, from the base of this run or of one it builds on. */
-async function uncommittedFilesIn(repo: Repo, branch: string, remote: string): Promise<string[]> {
+async function uncommittedFilesIn(repo: Repo, branch: string, remote: string, base: string): Promise<string[]> {
   const unpublished = [`refs/heads/${branch}`, "--not", `--remotes=${remote}`];
   const bases = await repo.text([
     "rev-list",
@@ -25,6 +33,11 @@ async function uncommittedFilesIn(repo: Repo, branch: string, remote: string): P
     "--basic-regexp",
     ...unpublished,
   ]);
+  // The run may have amended or squashed its base commit.
+  if (bases === "") {
+    const committed = await committedPartOf(repo, base);
+    return privateFilesIn(repo, [`refs/heads/${branch}`, `^${committed}`, "^HEAD"], { committed, base });
+  }
   return repo.list(["diff-tree", "--stdin", "-r", "-z", "--root", "--no-commit-id", "--name-only"], {
     input: `${bases}\n`,
   });
@@ -84,7 +97,7 @@ export async function publish(
   }
 
   const remote = (await repo.text(["config", "remote.pushDefault"], { allow: [1] })) || "origin";
-  const uncommitted = force ? [] : await uncommittedFilesIn(repo, branch, remote);
+  const uncommitted = force ? [] : await uncommittedFilesIn(repo, branch, remote, git.base_sha);
   if (uncommitted.length > 0)
     throw new FabroError(
       "uncommitted_base",

@@ -87,11 +87,13 @@ async function filesFor(
   const [first] = undone.flatMap(({ workingTree, changes }) => (workingTree === "" ? changes : []));
   const unsaved = await store.jobs.run("unsavedFiles", run.summary(), first?.before).catch(unavailable);
   const request = startRequestFor(store, run, undone);
-  const { snapshot, conflicts = [] } = request
-    ? await store.jobs.run("linkedStart", run.summary(), request).catch(unavailable)
-    : {};
+  const {
+    snapshot,
+    conflicts = [],
+    unsaved: ofOthers = [],
+  } = request ? await store.jobs.run("linkedStart", run.summary(), request).catch(unavailable) : {};
   if (conflicts.length > 0 && !force) throw new FabroError("undo_conflict", describeUndoConflict(conflicts));
-  const not_restored = [...changedBySteps(run, unsaved), ...(await ignoredFilesIn(store, run))].slice(
+  const not_restored = [...changedBySteps(run, unsaved), ...ofOthers, ...(await ignoredFilesIn(store, run))].slice(
     0,
     MAX_FILES_LISTED,
   );

@@ -6,14 +6,14 @@ import { failure } from "../runs/endings.ts";
 import type { Append, Run } from "../runs/run.ts";
 import { readEnvironment } from "../storage/run-files.ts";
 import { forgetEnvironment } from "../storage/secret-hashes.ts";
-import { Driver } from "./driver.ts";
 import type { KeepAwake } from "./keep-awake.ts";
-import { type DriverFacts, nextStep, type Step, type WorkerStatus } from "./next-step.ts";
+import { type Action, type DriverFacts, nextAction, type WorkerStatus } from "./next-action.ts";
 import { RemoteWorker } from "./remote-worker.ts";
 import { runAsOwner } from "./run-owner.ts";
 import type { Slot, Slots } from "./slots.ts";
 import type { SpawnWorker } from "./spawn-worker.ts";
 import type { StreamPacer } from "./stream-pacer.ts";
+import { WorkerDriver } from "./worker-driver.ts";
 import { MAX_CRASHES, type WorkerEnd, type WorkerLink } from "./worker-link.ts";
 
 const launchFailure = (state: RunState, error: unknown): EventDraft[] =>
@@ -30,13 +30,13 @@ export interface DriverOptions {
 }
 
 /**
- * Keeps one run's worker, slot and timers in line with its journal, by carrying out what `nextStep` decides.
+ * Keeps one run's worker, slot and timers in line with its journal, by carrying out what `nextAction` decides.
  * A supervisor that has just started does the same as one that was there all along.
  */
 export class RunDriver {
   readonly #run: Run;
   readonly #options: DriverOptions;
-  readonly #driver: Driver<EventDraft, JournalEvent>;
+  readonly #driver: WorkerDriver<EventDraft, JournalEvent>;
   readonly #remote: RemoteWorker | undefined;
   /** Until the events that are due after a restart have been written. */
   #isStarting = true;
@@ -51,7 +51,7 @@ export class RunDriver {
     this.#options = options;
     this.#remote = state.spec.settings.launcher && new RemoteWorker(run, options.heartbeatMs);
     this.#absence = state.worker !== undefined && !isFinished(state.phase) && !run.wasIdleWhenOpened ? "lost" : "none";
-    this.#driver = new Driver(run, {
+    this.#driver = new WorkerDriver(run, {
       reconcile: (append) => this.#reconcile(append),
       afterExit: (append, end) => this.#afterExit(append, end),
       log: (message) => options.log(`Run ${run.id}: ${message}`),
@@ -75,9 +75,9 @@ export class RunDriver {
     await this.#killLeftovers();
     await this.#recover(append);
     while (!this.#driver.isSuspended) {
-      const step = nextStep(this.#facts());
-      await this.#take(step, append);
-      if (step.action === "wait" || step.action === "retire") return;
+      const action = nextAction(this.#facts());
+      await this.#take(action, append);
+      if (action.kind === "wait" || action.kind === "retire") return;
     }
   }
 
@@ -110,11 +110,11 @@ export class RunDriver {
     };
   }
 
-  async #take(step: Step, append: Append): Promise<unknown> {
+  async #take(action: Action, append: Append): Promise<unknown> {
     const { state } = this.#run;
-    switch (step.action) {
+    switch (action.kind) {
       case "append":
-        return append([...(this.#remote?.warningsOfLeftovers() ?? []), ...step.events]);
+        return append([...(this.#remote?.warningsOfLeftovers() ?? []), ...action.events]);
       case "kill_leftovers":
         return this.#killLeftovers();
       case "request_slot": {
@@ -135,7 +135,7 @@ export class RunDriver {
       case "retire":
         return this.#retire();
       case "wait":
-        return this.#waitUntil(step.until);
+        return this.#waitUntil(action.until);
     }
   }
 

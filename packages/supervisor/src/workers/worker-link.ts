@@ -3,7 +3,7 @@ import { codeOf, messageOf, notice } from "@fabro/protocol";
 import { WorkerMessage } from "@fabro/protocol/events";
 import { readMessages, writeMessage } from "@fabro/system/pipe";
 import { Heartbeat } from "./heartbeat.ts";
-import type { WorkerStatus } from "./next-step.ts";
+import type { WorkerStatus } from "./next-action.ts";
 import { sendJournal, type WorkerStart } from "./send-journal.ts";
 import type { SpawnedWorker } from "./spawn-worker.ts";
 

@@ -16,7 +16,7 @@ import { Markdown } from "../ui/markdown.tsx";
 import { Collapsible, Diff, Empty, Scroller, useMore } from "../ui/parts.tsx";
 
 const MAX_OUTPUT_BYTES = 60_000;
-const LIVE_LINES = 14;
+const MAX_LIVE_LINES = 14;
 const NEAR_THE_END_PX = 60;
 
 function Output({ text }: { text: string }): ReactNode {
@@ -68,7 +68,7 @@ function ToolCall({
           {diff.length > 0 ? (
             <Diff lines={diff} />
           ) : (
-            <Output text={result?.output ?? lastLines(call.output, LIVE_LINES)} />
+            <Output text={result?.output ?? lastLines(call.output, MAX_LIVE_LINES)} />
           )}
         </>
       )}
@@ -187,7 +187,7 @@ export function Transcript({ feed, state, stageId }: { feed: RunFeed; state: Run
         <>
           <Thinking text={activity.thinking} isOpen />
           {activity.reply.trim() !== "" && <Markdown text={activity.reply} />}
-          <Output text={lastLines(activity.output, 10 * LIVE_LINES)} />
+          <Output text={lastLines(activity.output, 10 * MAX_LIVE_LINES)} />
           {[...activity.calls].map(([key, call]) => (
             <ToolCall key={key} call={call} directory={directory} />
           ))}

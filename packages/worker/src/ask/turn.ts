@@ -1,12 +1,12 @@
 import {
   applyToConversation,
-  billFor,
   type Conversation,
   CUT_SHORT,
   emptyConversation,
   initialLoopState,
   initialRetryState,
   runSideSession,
+  usageOfLost,
 } from "@fabro/agent";
 import { Models, unansweredCalls } from "@fabro/models/client";
 import type {
@@ -170,15 +170,14 @@ export class AskTurn {
   /** A turn that is stopped loses its worker at once, so the next worker bills the request that was under way. */
   async #billLostRequests(): Promise<void> {
     const models = new Models(this.#env, this.#config.directory);
-    for (const { session_id, properties } of [...this.#session.openRequests.values()]) {
-      const { provider, model, estimated_input } = properties;
-      const bill = await billFor(models, { provider, model }, estimated_input);
-      this.reporter.emit({ session_id, event: "agent.usage", properties: { ...bill, visit: 1 } });
-    }
+    for (const started of [...this.#session.openRequests.values()])
+      this.reporter.emit(await usageOfLost(models, started));
   }
 
   #checkCaps(): void {
-    const passed = passedCap({ total: this.#session.billing.total, caps: this.#config.caps }, "This conversation");
+    const { total } = this.#session.billing;
+    total.tokens.estimated ||= total.hasAssumed;
+    const passed = passedCap({ total, caps: this.#config.caps }, "This conversation");
     if (passed) throw new Error(`${passed.message} To go on, start a new conversation: fabro ask --new`);
   }
 

@@ -30,47 +30,47 @@ export interface DriverFacts {
   now: number;
 }
 
-export type Step =
-  | { action: "append"; events: EventDraft[] }
-  | { action: "kill_leftovers" | "request_slot" | "release_slot" | "launch" | "admit" | "park" }
+export type Action =
+  | { kind: "append"; events: EventDraft[] }
+  | { kind: "kill_leftovers" | "request_slot" | "release_slot" | "launch" | "admit" | "park" }
   /** These two end the driver's turn. */
-  | { action: "retire" }
-  | { action: "wait"; until: number };
+  | { kind: "retire" }
+  | { kind: "wait"; until: number };
 
-export function nextStep(facts: DriverFacts): Step {
+export function nextAction(facts: DriverFacts): Action {
   const { state, worker, workerHasRun, isJournalFull, remoteLaunchAt, now } = facts;
   const isAbsent = worker === "none" || worker === "failed_to_cancel";
-  if (worker === "lost") return { action: "kill_leftovers" };
-  if (isFinished(state.phase)) return { action: "retire" };
+  if (worker === "lost") return { kind: "kill_leftovers" };
+  if (isFinished(state.phase)) return { kind: "retire" };
   // A cancelled run's final events are small, and may fit even though the failed write did not.
-  if (isJournalFull && !(state.cancelRequested && isAbsent)) return { action: "wait", until: now + WRITE_RETRY_MS };
+  if (isJournalFull && !(state.cancelRequested && isAbsent)) return { kind: "wait", until: now + WRITE_RETRY_MS };
   // Only a worker can commit what a stage had done, so one is launched to carry out the cancel.
   const mayCommit = !isJournalFull && remoteLaunchAt === undefined && state.activeStages.size > 0;
-  if (state.cancelRequested && worker === "none" && mayCommit) return { action: "launch" };
+  if (state.cancelRequested && worker === "none" && mayCommit) return { kind: "launch" };
 
   const events = dueEvents(state, workerHasRun, now);
-  if (events.length > 0) return { action: "append", events };
-  const step = hasWork(state) ? withWork(facts, isAbsent) : withoutWork(facts, isAbsent);
-  return step.action === "wait" ? { ...step, until: Math.min(step.until, nextDeadline(state)) } : step;
+  if (events.length > 0) return { kind: "append", events };
+  const action = hasWork(state) ? withWork(facts, isAbsent) : withoutWork(facts, isAbsent);
+  return action.kind === "wait" ? { ...action, until: Math.min(action.until, nextDeadline(state)) } : action;
 }
 
-const UNTIL_A_CHANGE = { action: "wait", until: Number.POSITIVE_INFINITY } as const;
+const UNTIL_A_CHANGE = { kind: "wait", until: Number.POSITIVE_INFINITY } as const;
 
-function withWork({ state, worker, slot, remoteLaunchAt = 0, now }: DriverFacts, isAbsent: boolean): Step {
-  if (slot === "none") return { action: "request_slot" };
-  if (worker === "connected") return { action: "admit" };
+function withWork({ state, worker, slot, remoteLaunchAt = 0, now }: DriverFacts, isAbsent: boolean): Action {
+  if (slot === "none") return { kind: "request_slot" };
+  if (worker === "connected") return { kind: "admit" };
   if (!isAbsent) return UNTIL_A_CHANGE;
-  if (remoteLaunchAt > now) return { action: "wait", until: remoteLaunchAt };
+  if (remoteLaunchAt > now) return { kind: "wait", until: remoteLaunchAt };
   // A run that had started goes on at once, even over the limit, and takes the next slot that comes free.
-  return slot === "granted" || state.phase.kind !== "queued" ? { action: "launch" } : UNTIL_A_CHANGE;
+  return slot === "granted" || state.phase.kind !== "queued" ? { kind: "launch" } : UNTIL_A_CHANGE;
 }
 
-function withoutWork({ state, worker, slot, parkAt, now }: DriverFacts, isAbsent: boolean): Step {
-  if (slot !== "none") return { action: "release_slot" };
+function withoutWork({ state, worker, slot, parkAt, now }: DriverFacts, isAbsent: boolean): Action {
+  if (slot !== "none") return { kind: "release_slot" };
   if (isAbsent || worker === "stopping" || state.cancelRequested) return UNTIL_A_CHANGE;
-  if (parkAt > now) return { action: "wait", until: parkAt };
+  if (parkAt > now) return { kind: "wait", until: parkAt };
   // Without its last snapshot, a step would be blamed for what a person edits while the run is parked.
   if ([...state.steps.snapshots.values()].some(({ openSteps }) => openSteps.length > 0)) return UNTIL_A_CHANGE;
   // Sub-agents do not outlive their worker, and a pause must not cost their work.
-  return [...state.activeStages].some(({ subAgents }) => subAgents.size > 0) ? UNTIL_A_CHANGE : { action: "park" };
+  return [...state.activeStages].some(({ subAgents }) => subAgents.size > 0) ? UNTIL_A_CHANGE : { kind: "park" };
 }

@@ -5,7 +5,7 @@ import type { Lane, StageProgress, StageRecord } from "../state/lane.ts";
 import { emitStart } from "../walk/run-stage.ts";
 import { chooseRoute } from "./choose-route.ts";
 
-const DEFAULT_SIGNATURE_LIMIT = 3;
+const DEFAULT_MAX_SAME_FAILURES = 3;
 function move(
   run: RunContext,
   lane: Lane,
@@ -37,7 +37,7 @@ function move(
 
 function checkBreaker({ graph }: RunContext, lane: Lane, { nodeId, result: { failure } }: StageRecord): void {
   if (lane.resumed || (failure?.failure_class !== "deterministic" && failure?.failure_class !== "structural")) return;
-  const limit = graph.ownerOf(nodeId).attrs.loop_restart_signature_limit ?? DEFAULT_SIGNATURE_LIMIT;
+  const limit = graph.ownerOf(nodeId).attrs.loop_restart_signature_limit ?? DEFAULT_MAX_SAME_FAILURES;
   const count = lane.counts.signatures.get(failure.failure_signature ?? "") ?? 0;
   if (limit === 0 || count < limit) return;
   const hint = "Raise loop_restart_signature_limit to allow more.";

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { applyEvent, initialRunState, stamp } from "@fabro/protocol";
-import { nextStep } from "./next-step.ts";
+import { nextAction } from "./next-action.ts";
 
 const STAGE = { event: "stage.started", stage_id: "a@1", node_id: "a", properties: { handler_type: "agent" } };
 const QUEUED = ["run.queued"];
@@ -10,11 +10,19 @@ const PAUSED = [...RUNNING, "run.pause.requested", "run.paused"];
 const CANCELLED = [...RUNNING, "run.cancel.requested"];
 const WORKING = { worker: "working", workerHasRun: true };
 
-function stepAfter(events, facts) {
+function actionAfter(events, facts) {
   const state = initialRunState({ ...stamp("run", { event: "run.created", properties: { settings: {} } }), seq: 1 });
   for (const event of events) applyEvent(state, stamp("run", event.event ? event : { event, properties: {} }));
-  const step = nextStep({ state, worker: "none", workerHasRun: false, slot: "none", parkAt: 200, now: 100, ...facts });
-  return [step.action, step.until, step.events?.at(-1).event].filter(Boolean).join(" ");
+  const action = nextAction({
+    state,
+    worker: "none",
+    workerHasRun: false,
+    slot: "none",
+    parkAt: 200,
+    now: 100,
+    ...facts,
+  });
+  return [action.kind, action.until, action.events?.at(-1).event].filter(Boolean).join(" ");
 }
 
 for (const [rule, events, facts, expected] of [
@@ -35,4 +43,4 @@ for (const [rule, events, facts, expected] of [
   ["a full journal does not stop a cancel", CANCELLED, { isJournalFull: true }, "append run.failed"],
   ["a finished run is retired", [...RUNNING, "run.completed"], WORKING, "retire"],
 ])
-  test(rule, () => assert.equal(stepAfter(events, facts), expected));
+  test(rule, () => assert.equal(actionAfter(events, facts), expected));

@@ -19,7 +19,7 @@ export interface DriverRules<Append> {
  * Keeps a journal's worker in line with it: reconciles after every change, exit and failed write. A relaunch is
  * nothing special, since it acts on the state and never on an event. Call `schedule` to begin.
  */
-export class Driver<Draft, Event extends { seq: number }> {
+export class WorkerDriver<Draft, Event extends { seq: number }> {
   link: WorkerLink | undefined;
   isSuspended = false;
   readonly #log: EventLog<Draft, Event>;
