@@ -21,7 +21,7 @@ async function session(world, { start, shell }, samples) {
   const agent = await start(world);
   let request = await world.model.next();
   samples.start.push(request.receivedAt - began);
-  await delay(1500);
+  await delay(2500);
   const pids = treeOf(await agent.pid());
   for (const name of ["Rss", "Pss"]) samples[name].push(pids.reduce((sum, pid) => sum + mibOf(pid, name), 0));
 
