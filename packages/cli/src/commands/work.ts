@@ -54,7 +54,8 @@ async function diffStep(selector: string, { step, stat, json }: DiffOptions): Pr
 function checkForkHasFiles(run: RunSummary): void {
   if (!run.is_from_step || run.workspace_ready) return;
   const cause = `${nameOf(run)} starts from a step, and gets that step's files only when it starts.`;
-  throw new FabroError("no_workspace", `${cause} Start it with: fabro resume ${shortId(run.run_id)}`);
+  const command = run.status.kind === "paused" ? "unpause" : "resume";
+  throw new FabroError("no_workspace", `${cause} Start it with: fabro ${command} ${shortId(run.run_id)}`);
 }
 
 export async function diff(selector: string, options: DiffOptions): Promise<void> {

@@ -141,7 +141,11 @@ export class Snapshotter {
   async #scan(before: Files, asOf: number | undefined): Promise<Files> {
     const { git, touched, workspace } = this;
     await touched.watchDirectories((paths) => ignoredAmong(git, paths));
-    const [modified, untracked] = await Promise.all([git.list(["diff-files", "-z", "--name-only"]), this.#untracked()]);
+    const places = asOf === undefined ? undefined : touched.placesOfNewFiles;
+    const [modified, untracked] = await Promise.all([
+      git.list(["diff-files", "-z", "--name-only"]),
+      this.#untracked(places),
+    ]);
     await touched.now();
     const listed = [...modified, ...untracked.files, ...before.unsaved.keys(), ...this.#tracked];
     const paths = [...new Set([...listed, ...(await this.#withNewPermissions(before, new Set(listed)))])].filter(
@@ -184,10 +188,12 @@ export class Snapshotter {
   }
 
   /** Git lists the files of a nested repository only once the index has an entry inside it: a placeholder. */
-  async #untracked(): Promise<{ files: string[]; placeholders: string[] }> {
+  async #untracked(places?: readonly string[]): Promise<{ files: string[]; placeholders: string[] }> {
     const placeholders: string[] = [];
+    if (places?.length === 0) return { files: [], placeholders };
+    const pathspecs = places?.map((path) => `:(literal)${path}`) ?? [];
     for (;;) {
-      const paths = await this.git.list(["ls-files", "-z", "--others", "--exclude-standard"]);
+      const paths = await this.git.list(["ls-files", "-z", "--others", "--exclude-standard", "--", ...pathspecs]);
       const nested = paths.flatMap((path) => (path.endsWith("/") ? `${path}.fabro-placeholder` : []));
       if (nested.every((path) => placeholders.includes(path)))
         return { files: paths.filter((path) => !path.endsWith("/")), placeholders };

@@ -6,10 +6,13 @@ import { identityOf, statOf, withParents } from "../files.ts";
 
 /** Watches count against a limit that the user's editor and dev servers need too. */
 const MAX_WATCHED_DIRECTORIES = 10_000;
+/** The kernel drops notifications once 16,384 are waiting, and Node does not say so. */
+const MAX_TRUSTED_NOTIFICATIONS = 10_000;
+const MAX_PLACES = 200;
 
 /**
  * Which paths of a working tree were touched, and in what order. It tells a person's edit from a step's without a
- * second scan before each step. A step's own changes never depend on it: those are always found by a full scan.
+ * second scan before each step, and it says where to look for new files. Changed files are always found by a full scan.
  */
 export class TouchedPaths {
   readonly #root: string;
@@ -17,6 +20,7 @@ export class TouchedPaths {
   /** When each path was first and last touched, as a count of notifications. */
   readonly #touched = new Map<string, { first: number; last: number }>();
   #count = 0;
+  #forgottenUpTo = 0;
   /** Only Linux notifies before the write returns. */
   #isWatching = process.platform === "linux";
 
@@ -38,6 +42,17 @@ export class TouchedPaths {
     return [...this.#touched.keys()];
   }
 
+  /** The only places where a new file can be, if the notifications show that. */
+  get placesOfNewFiles(): string[] | undefined {
+    const isComplete = this.#isWatching && this.#count - this.#forgottenUpTo < MAX_TRUSTED_NOTIFICATIONS;
+    if (!isComplete || this.#touched.size > MAX_PLACES) return undefined;
+    // New ignore rules can reveal a file anywhere, and git does not look for a path inside a nested repository.
+    const isUnbounded = (path: string): boolean =>
+      posix.basename(path) === ".gitignore" ||
+      withParents(path).some((parent) => statOf(join(this.#root, parent, ".git")));
+    return this.paths.some(isUnbounded) ? undefined : this.paths;
+  }
+
   /** A moment in the order of notifications. Everything written before the call is at or before it. */
   async now(): Promise<number> {
     // The event loop reads notifications between two turns.
@@ -52,6 +67,7 @@ export class TouchedPaths {
   }
 
   forgetUpTo(moment: number): void {
+    this.#forgottenUpTo = moment;
     for (const [path, times] of this.#touched) {
       if (times.last <= moment) this.#touched.delete(path);
       else times.first = Math.max(times.first, moment + 1);

@@ -31,6 +31,7 @@ export function questionsForPeople({ openQuestions, spec }: RunState): QuestionS
 
 export function summaryOf(state: RunState, workerPid: number | null): RunSummary {
   const { spec } = state;
+  const tree = state.steps.snapshots.get("");
   return {
     run_id: state.runId,
     name: spec.name ?? null,
@@ -50,7 +51,7 @@ export function summaryOf(state: RunState, workerPid: number | null): RunSummary
     exclude_globs: spec.settings.exclude_globs ?? [],
     forked_from: spec.fork_source_ref?.source_run_id ?? null,
     inherited: spec.fork_source_ref?.inherited,
-    is_from_step: (!state.hasWorkspace && state.steps.snapshots.has("")) || undefined,
+    is_from_step: (!state.hasWorkspace && tree?.first !== tree?.newest) || undefined,
     superseded_by: state.supersededBy ?? null,
     created_at: state.createdAt,
     start_time: state.startedAt ?? null,
