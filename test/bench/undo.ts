@@ -6,7 +6,8 @@ import { ONE_AGENT } from "../support/world.ts";
 import { figure, median, post, repeated, timeOf, timing } from "./measure.ts";
 
 const MODEL_MS = 300;
-const ROUNDS = 30;
+const TURNS = 6;
+const ROUNDS_PER_TURN = 10;
 const UNDOS = 20;
 const FILES_PER_DIRECTORY = 10;
 
@@ -39,22 +40,30 @@ async function timeRound(world, agent) {
   return agent.request.receivedAt - receivedAt;
 }
 
-async function timeRounds(world, agent) {
-  // The first round waits for the first snapshot, which reads every file.
-  const first = await timeRound(world, agent);
-  return { first, rounds: await repeated(ROUNDS, () => timeRound(world, agent)) };
+/** The first round is not counted: its request has waited since the run's last turn. */
+async function timeTurn(world, agent) {
+  await timeRound(world, agent);
+  return repeated(ROUNDS_PER_TURN, () => timeRound(world, agent));
 }
 
 async function benchAt(world, count) {
   fillTo(world, count);
   const flow = world.write(join(world.root, "flow.fabro"), ONE_AGENT);
+  const agent = await playing(world, await world.startFile(flow));
+  // The first round waits for the first snapshot, which reads every file.
+  const first = await timeRound(world, agent);
+  await agent.snapshotted();
   const inPlace = { run: await world.startFile(flow, ["--in-place"]), request: await world.model.next() };
-  const without = await timeRounds(world, inPlace);
+  // They take turns, because the machine's speed drifts by more than the difference between them.
+  const [without, rounds] = [[], []];
+  for (let turn = 0; turn < TURNS; turn++) {
+    without.push(...(await timeTurn(world, inPlace)));
+    rounds.push(...(await timeTurn(world, agent)));
+    await agent.snapshotted();
+  }
   await world.ok(["cancel", inPlace.run.id]);
   world.git("checkout", "-q", ".");
 
-  const agent = await playing(world, await world.startFile(flow));
-  const { first, rounds } = await timeRounds(world, agent);
   const status = () => execFileSync("git", ["status", "--porcelain"], { cwd: agent.directory, env: world.env });
   const [statuses, undos] = [[], []];
   for (let trial = 0; trial < UNDOS; trial++) {
@@ -72,9 +81,9 @@ async function benchAt(world, count) {
   await world.ok(["rm", "--force", agent.run.id]);
   const files = `${count.toLocaleString("en")} files`;
   return [
-    timing(`${files}: a round without snapshots`, without.rounds, ""),
+    timing(`${files}: a round without snapshots`, without, ""),
     timing("The same with snapshots", rounds, ""),
-    figure("The same, as a share of the first", (median(rounds) / median(without.rounds)).toFixed(3), "1.05"),
+    figure("The same, as a share of the first", (median(rounds) / median(without)).toFixed(3), "1.05"),
     figure("The run's first round", `${first.toFixed(0)} ms`),
     timing("`git status` there", statuses, ""),
     timing("An undo of three steps, to the next model request", undos, ""),
