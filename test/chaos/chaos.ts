@@ -87,7 +87,7 @@ export async function chaosRound(seed, tally, maxKills = Number.POSITIVE_INFINIT
       run.isInLastStage ||= question.stage === "gate";
       const { status } = await run.api("POST", `/questions/${question.id}/answer`, {
         value: answerTo(question),
-        note: "yes",
+        note: `note ${question.id}`,
       });
       assert.equal(status, 204);
       run.answers.push(question.id);
@@ -116,7 +116,7 @@ export async function chaosRound(seed, tally, maxKills = Number.POSITIVE_INFINIT
       // The note on an allowed call is a steer too.
       const texts = recorded("run.steer", "text");
       assert.deepEqual(
-        texts.filter((text) => text !== "yes"),
+        texts.filter((text) => !text.startsWith("note ")),
         run.steers,
         "every accepted steer is in the journal",
       );
