@@ -237,3 +237,34 @@ onScreen("the composer carries on across a killed supervisor", async (world) => 
   assert.match(terminal.screen(), /delivered to work@1: still here/);
   assert.doesNotMatch(terminal.screen(), /Lost with/);
 });
+
+onScreen("Tab completes @path, and lines that it names go with the steer, also after a withdrawal", async (world) => {
+  world.commit({ "src/cart.ts": "one\ntwo\n", "src/card view.ts": "card\n" });
+  const { terminal, request } = await runOnTerminal(world);
+  terminal.type("ask @host:8080 about @s");
+  terminal.press("Tab");
+  terminal.press("Tab");
+  await terminal.shows(/about @src\/car\b/);
+  await terminal.shows(/card view\.ts +cart\.ts/);
+  terminal.type("t");
+  terminal.press("Tab");
+  terminal.type(":2.");
+  terminal.press("Enter");
+  await terminal.shows(/waiting \(on src\/cart\.ts:2\)/);
+  terminal.press("C-r");
+  await terminal.shows(/> ask @host/);
+  terminal.press("Enter");
+  await terminal.shows(/waiting \(on src\/cart\.ts:2\)/);
+  request.finish();
+  const { steers } = await world.model.next();
+  assert.match(steers.join(), /^ask @host:8080 about @src\/cart\.ts:2\.\n\nOn src\/cart\.ts:2\.\n.*\n```\ntwo\n```$/);
+});
+
+onScreen("an agent's question shows on the terminal until it is answered", async (world) => {
+  const { terminal, request } = await runOnTerminal(world);
+  request.tool("ask_user", { question: "Which database?", options: ["Postgres", "SQLite"] }).finish();
+  await terminal.shows(/Which database\?.*\[A\] Postgres.*\[B\] SQLite.*Enter/s);
+  await world.ok(["answer", "last", "sqlite"]);
+  assert.equal((await world.model.next()).toolResults[0].content, "The operator answered: SQLite");
+  await terminal.loses(/\[A\] Postgres/);
+});

@@ -5,6 +5,7 @@ export {
   type Conversation,
   continuationOf,
   emptyConversation,
+  questionKey,
 } from "./conversation/conversation.ts";
 export { initialLoopState } from "./conversation/loop-detection.ts";
 export { initialRetryState } from "./conversation/retry-state.ts";
@@ -13,7 +14,10 @@ export { readText } from "./files/read-text.ts";
 export { CUT_SHORT } from "./loop/tool-round.ts";
 export { usageOfLost } from "./loop/usage.ts";
 export { expandSkill, projectPaths, UnknownSkill } from "./prompt/project.ts";
+export { describeRules } from "./prompt/rules.ts";
 export type {
+  AgentQuestion,
+  AskUser,
   Caller,
   GuardedCall,
   HoldPort,

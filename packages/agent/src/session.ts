@@ -63,6 +63,26 @@ export interface ToolGuard {
   report(session: Caller, call: GuardedCall, result: ToolResult, signal: AbortSignal): Promise<void>;
 }
 
+export interface AgentQuestion {
+  question: string;
+  options: { label: string; description?: string }[];
+  allowsSeveral?: boolean;
+}
+
+/** What the agent is told, and the answer to each of its questions if all were answered. */
+export interface Answers {
+  output: string;
+  answers?: string[];
+}
+
+/** Puts an agent's questions to a person, one at a time. After a relaunch it reuses the answers that were given. */
+export type AskUser = (
+  session: Caller,
+  callId: string,
+  questions: readonly AgentQuestion[],
+  signal: AbortSignal,
+) => Promise<Answers>;
+
 /** Some tool calls that may change files. They start once `ready` has resolved. */
 export interface Writing {
   ready: Promise<unknown>;
@@ -98,6 +118,8 @@ export interface Session {
   system: string;
   tools: readonly Tool[];
   guard?: ToolGuard;
+  /** Absent if nobody is there to answer. */
+  askUser?: AskUser;
   /** Absent if the run has no workspace. */
   steps?: StepPort;
   toolEnvironment: ToolEnvironment;

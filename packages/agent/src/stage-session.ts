@@ -11,9 +11,11 @@ import type { ExternalSession } from "./external/external-agent.ts";
 import { runAgent } from "./loop/run-agent.ts";
 import type { McpConnections } from "./mcp/connect.ts";
 import { findSkills, readMemory } from "./prompt/project.ts";
+import { describeRules } from "./prompt/rules.ts";
 import { codingSystemPrompt, toollessSystemPrompt } from "./prompt/system-prompt.ts";
 import type { Session, StageSteers } from "./session.ts";
 import { SubAgents } from "./sub-agents.ts";
+import { askUserTool } from "./tools/ask-user.ts";
 import { codingTools } from "./tools/coding-tools.ts";
 import { subAgentTools } from "./tools/sub-agent-tools.ts";
 import type { Tool } from "./tools/tool.ts";
@@ -24,7 +26,16 @@ const AS_SUB_AGENT = "You are a sub-agent. Another agent gave you the task below
 export interface StageRequest
   extends Pick<
     Session,
-    "id" | "visit" | "conversation" | "reached" | "guard" | "steps" | "toolEnvironment" | "reporter" | "signal"
+    | "id"
+    | "visit"
+    | "conversation"
+    | "reached"
+    | "guard"
+    | "askUser"
+    | "steps"
+    | "toolEnvironment"
+    | "reporter"
+    | "signal"
   > {
   choice: ModelChoice;
   steers: StageSteers;
@@ -83,7 +94,7 @@ export async function runStageSession(given: StageRequest): Promise<void> {
   const shared = [...plain.tools];
   const briefing = (): string => [AS_SUB_AGENT, given.corrections()].filter(Boolean).join("\n\n");
   const subAgents = new SubAgents({ ...plain, tools: shared }, steers, briefing);
-  const own = [...shared, ...subAgentTools(subAgents)];
+  const own = [...shared, ...subAgentTools(subAgents), ...(given.askUser ? [askUserTool(given.askUser, plain)] : [])];
   await withChildController([given.signal], async (lifetime) => {
     const session = { ...plain, signal: lifetime.signal };
     const connecting = connectServers(settings.mcp_servers ?? [], given.env, session, [shared, own]);
@@ -101,7 +112,9 @@ export async function runStageSession(given: StageRequest): Promise<void> {
 
 function sessionOf(request: StageRequest): Session {
   const { choice, env, settings, attrs, toolEnvironment, date, hasTools } = request;
-  const { project } = request.conversation;
+  const { project, rules } = request.conversation;
+  const facts = { cwd: toolEnvironment.cwd, date, project };
+  const prompt = hasTools ? codingSystemPrompt(facts) : toollessSystemPrompt(project);
   const catalog = new Catalog(env);
   const fallbacks = settings.dry_run ? [] : catalog.chainOf(choice, settings.fallbacks).slice(1);
   return {
@@ -109,7 +122,7 @@ function sessionOf(request: StageRequest): Session {
     models: new Models(env, request.sourceDirectory, attrs.speed ?? settings.speed),
     chain: [choice, ...fallbacks.filter((fallback) => catalog.problemWith(fallback) === undefined)],
     maxTokens: attrs.max_tokens,
-    system: hasTools ? codingSystemPrompt({ cwd: toolEnvironment.cwd, date, project }) : toollessSystemPrompt(project),
+    system: [prompt, describeRules(rules)].filter(Boolean).join("\n\n"),
     tools: hasTools
       ? [...codingTools(toolEnvironment), ...(project?.skills ? [useSkillTool(project.skills)] : [])]
       : [],

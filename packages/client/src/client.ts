@@ -12,6 +12,7 @@ import type {
   JournalEvent,
   OpenQuestion,
   Page,
+  Remembered,
   RunDetail,
   RunSummary,
   SessionEvent,
@@ -107,6 +108,11 @@ export class Client extends Connection {
 
   withdraw(runId: string, steerId: string): Promise<void> {
     return this.request("withdrawSteer", [runId, steerId]);
+  }
+
+  /** Saves a steer as a rule: in the run's repository, or with "user" in fabro's home. */
+  remember(runId: string, steerId: string, scope?: "project" | "user"): Promise<Remembered> {
+    return this.request("rememberSteer", [runId, steerId], { body: { scope } });
   }
 
   steeringStatus(runId: string): Promise<SteeringStatus> {

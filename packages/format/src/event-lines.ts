@@ -1,4 +1,4 @@
-import type { Actor, AgentProgram, JournalEvent, RunState, Scope, StageState } from "@fabro/protocol";
+import type { Actor, AgentProgram, JournalEvent, LineComment, RunState, Scope, StageState } from "@fabro/protocol";
 import {
   AGENT_PROGRAMS,
   describeOption,
@@ -7,6 +7,7 @@ import {
   lastLines,
   PROGRAM_DEFAULT_MODEL,
   passedCap,
+  placeOf,
   plural,
   SCRIPTED,
   shortId,
@@ -141,14 +142,23 @@ function stageLines(event: JournalEvent, state: RunState, verbose: boolean): Spa
   }
 }
 
+/** Such as "on src/cart.ts:40-52 and 3 more". */
+export function describeComments(comments: readonly LineComment[]): string {
+  const [first = ""] = comments.map(placeOf);
+  return `on ${excerpt(first, 80)}${comments.length > 1 ? ` and ${comments.length - 1} more` : ""}`;
+}
+
 function steerLines(event: JournalEvent, { steers }: RunState): Span[] {
   const quote = (id: string): string => `"${excerpt(steers.all.get(id)?.text ?? id, 100)}"`;
   switch (event.event) {
     case "run.steer": {
-      const { steer_id, kind, stage, attachment } = event.properties;
-      const details = [kind.replace("_", "-"), stage && `for ${stage}`, attachment && "with an attachment"].filter(
-        Boolean,
-      );
+      const { steer_id, kind, stage, attachment, comments } = event.properties;
+      const details = [
+        kind.replace("_", "-"),
+        stage && `for ${stage}`,
+        attachment && "with an attachment",
+        comments && describeComments(comments),
+      ].filter(Boolean);
       return [[`  » steer accepted (${details.join(", ")}): ${quote(steer_id)}`, "magenta"]];
     }
     case "agent.steer.buffered": {

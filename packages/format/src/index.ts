@@ -1,7 +1,7 @@
 // The wording and numbers that the terminal and the browser both show. It does no I/O.
 export { type DiffLine, diffOfCall, diffOfFile, diffOfFiles, mayHoldSecrets } from "./edit-diff.ts";
 export { plain } from "./escapes.ts";
-export { linesFor, marginOf, stepLabel } from "./event-lines.ts";
+export { describeComments, linesFor, marginOf, stepLabel } from "./event-lines.ts";
 export { DROP_REASONS, nameOf } from "./names.ts";
 export { byUrgency, DAY_MS, elapsedOf, isHeld, needsPerson } from "./run-order.ts";
 export type { Span, Style } from "./span.ts";

@@ -12,6 +12,7 @@ export {
 export { checkWorkIsSaved, deleteWorkspace, freeUnchangedCopies } from "./cleanup.ts";
 export { Copier } from "./copies/copier.ts";
 export { relocateEnvironment } from "./copies/variables.ts";
+export { type FileVersion, MAX_VERSION_BYTES, versionOnDisk, versionsInDiff } from "./file-versions.ts";
 export { isRepository } from "./files.ts";
 export { leftoversOf } from "./leftovers.ts";
 export { installPushGuard, pushGuardOf, setGuardedSecrets } from "./push-guard/install.ts";

@@ -4,6 +4,7 @@ export { DRY_RUN, Models, preloadClients } from "./models.ts";
 export {
   type AssistantTurn,
   callsIn,
+  describeSteer,
   finalReplyIn,
   STEER_PREFIX,
   steerText,
@@ -12,7 +13,6 @@ export {
   textIn,
   type UserTurn,
   unansweredCalls,
-  withAttachment,
 } from "./turns.ts";
 export { kindOfFailure } from "./wire/provider-errors.ts";
 export { setStreamPause } from "./wire/reply-body.ts";

@@ -15,6 +15,7 @@ import { BROWSER_HEADERS } from "./http/pages.ts";
 import { Jobs } from "./jobs/jobs.ts";
 import { Notifier } from "./notifications/notifier.ts";
 import { PullRequests } from "./pull-requests/pull-requests.ts";
+import { Rules } from "./requests/rules.ts";
 import type { Run } from "./runs/run.ts";
 import { RunStore } from "./runs/run-store.ts";
 import { KeepAwake } from "./workers/keep-awake.ts";
@@ -87,6 +88,7 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
     store,
     sessions,
     pullRequests,
+    rules: new Rules(home),
     credentials,
     web,
     appDirectory: join(build.directory, "dist", "web"),

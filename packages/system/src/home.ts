@@ -22,6 +22,8 @@ export interface Home {
   /** Summaries of finished runs: a cache. */
   index: string;
   log: string;
+  /** Hashes of recent steers, to notice one that is repeated: a cache. */
+  pastSteers: string;
   /** The bearer token for TCP. */
   token: string;
   /** The environment of the command that turned on TCP, for work started from a browser. Kept until `server stop`. */
@@ -56,6 +58,7 @@ export function locateHome(env: NodeJS.ProcessEnv): Home {
     settings: resolve(env.FABRO_CONFIG || join(root, "settings.toml")),
     index: join(root, "index.jsonl"),
     log: join(root, "server.log"),
+    pastSteers: join(root, "server.steers"),
     token: join(root, "token"),
     webEnv: join(root, "server.env"),
     buildCopy: join(root, "server.build"),

@@ -37,4 +37,5 @@ export {
   signalMarked,
 } from "./processes.ts";
 export { removeTree } from "./remove-tree.ts";
+export { keyOfCorrection, type RuleScope, type RulesFile, rulesFilesOf } from "./rules.ts";
 export { inThread, serveThread } from "./thread.ts";

@@ -16,6 +16,8 @@ export interface Conversation {
   turns: Turn[];
   /** The project's instructions and skills, for the system prompt. */
   project?: { memory?: string; skills?: Skill[] };
+  /** The saved corrections, as of the latest stage. */
+  rules?: string[];
   /** The external agent's own session. After an undo, only the part before the call `cutBefore` still holds. */
   linked?: { agent_session_id: string; cwd: string; cutBefore?: string };
   /** The number of the newest step. */
@@ -28,7 +30,7 @@ export interface Conversation {
   steerIds: Set<string>;
   /** Calls of the last reply whose start was journaled, and which may therefore have had effects. */
   startedCalls: Set<string>;
-  /** By call id: the permission question asked for each call of the last reply. */
+  /** The questions about the calls of the last reply, by `questionKey`. */
   questionIds: Map<string, string>;
   replyCount: number;
   retryState: RetryState;
@@ -48,6 +50,11 @@ export interface Conversation {
   rereadHashes: Map<string, string>;
   /** Ordered by latest write, oldest first. */
   filesWritten: Set<string>;
+}
+
+/** `position` is that of one of the agent's own questions. Without it, the key is for the call's permission question. */
+export function questionKey(callId: string, position?: number): string {
+  return position === undefined ? callId : `${callId} ${position}`;
 }
 
 export function emptyConversation(): Conversation {
@@ -106,6 +113,7 @@ function applyToTurns(conversation: Conversation, event: EventDraft): void {
   switch (event.event) {
     case "agent.session.started":
       conversation.project ??= { memory: event.properties.memory, skills: event.properties.skills };
+      conversation.rules = event.properties.rules;
       return;
     case "agent.session.linked":
       conversation.linked = event.properties;
@@ -153,7 +161,10 @@ function applyToTurns(conversation: Conversation, event: EventDraft): void {
       });
       return;
     case "interview.started":
-      if (event.tool_call_id) conversation.questionIds.set(event.tool_call_id, event.properties.question_id);
+      if (event.tool_call_id) {
+        const { agent_question, question_id } = event.properties;
+        conversation.questionIds.set(questionKey(event.tool_call_id, agent_question), question_id);
+      }
       return;
     case "agent.tool.started":
       conversation.startedCalls.add(event.properties.tool_call_id);

@@ -2,8 +2,10 @@ import { resolve } from "node:path";
 import { callsIn } from "@fabro/models/client";
 import { asFilesWritten, keepHeadAndTail, type RedactingStream, type ToolCall } from "@fabro/protocol";
 import PQueue from "p-queue";
+import { questionKey } from "../conversation/conversation.ts";
 import { CUT_SHORT, LOST_TO_RESTART, NOT_RUN, neverEmpty } from "../loop/tool-round.ts";
-import type { GuardedCall, Writing } from "../session.ts";
+import type { Answers, GuardedCall, Writing } from "../session.ts";
+import { ASK_USER, nativeQuestionsIn } from "../tools/ask-user.ts";
 import { mayChangeFiles, shownPath, type Tool } from "../tools/tool.ts";
 import type { ExternalSession } from "./external-agent.ts";
 import { readsSecretFile, SECRET_REFUSAL } from "./secret-files.ts";
@@ -20,6 +22,8 @@ interface OpenCall {
   isStarted?: boolean;
   verdict?: Promise<string | undefined>;
   refusal?: string;
+  /** What came of its questions to the operator. */
+  answer?: string;
   output?: RedactingStream;
   writing?: Writing;
 }
@@ -72,6 +76,17 @@ export class Calls {
     return open.verdict;
   }
 
+  /** Puts the questions of an `ask_user` call to the operator, unless a hook refuses the call. */
+  async ask(id: string): Promise<Answers> {
+    const { signal } = this;
+    const open = this.#open.get(id);
+    const refusal = await this.permit(id);
+    if (!open || refusal !== undefined) return { output: refusal ?? NOT_RUN };
+    const answers = await this.#guarding.add(() => this.#answersTo(open.call, signal));
+    open.answer = answers.output;
+    return answers;
+  }
+
   /** For a call that the agent runs without asking. */
   start(id: string): void {
     const open = this.#open.get(id);
@@ -102,7 +117,10 @@ export class Calls {
     this.#closed.add(id);
     // Some agents report a call that they killed as completed.
     const cut = this.signal.aborted && `${CUT_SHORT}\n${output}`.trim();
-    const kept = keepHeadAndTail(toolEnvironment.redactor.text(open.refusal ?? (cut || output)), MAX_OUTPUT_BYTES);
+    const kept = keepHeadAndTail(
+      toolEnvironment.redactor.text(open.refusal ?? open.answer ?? (cut || output)),
+      MAX_OUTPUT_BYTES,
+    );
     const result = {
       output: neverEmpty(kept),
       isError: isError || Boolean(open.refusal ?? cut),
@@ -136,22 +154,35 @@ export class Calls {
     const lost = conversation.turns.flatMap((turn) =>
       turn.role === "assistant" ? callsIn(turn.parts).filter(({ id }) => !turn.results.has(id)) : [],
     );
-    const notes: string[] = [];
+    // The agent may have been killed before it saved an answer, unless it has replied since.
+    const last = conversation.turns.findLast((turn) => turn.role === "assistant");
+    const notes = callsIn(last?.parts ?? []).flatMap((call) => {
+      const result = last?.results.get(call.id);
+      return call.name === ASK_USER && result ? `${describe(call)}: ${result.output}` : [];
+    });
     for (const call of lost) {
       const wasStarted = conversation.startedCalls.has(call.id);
       let output = wasStarted ? LOST_TO_RESTART : NOT_RUN;
       // The worker exited while a permission question about this call was open. Apply the answer now.
       if (!wasStarted && guard && conversation.questionIds.has(call.id)) {
         const refusal = await guard.refusal(this.#session, call, { effect: "process" }, signal).catch(() => NOT_RUN);
-        this.#session.signal.throwIfAborted();
         if (refusal === undefined) this.#allowed.add(signatureOf(call));
         output = refusal ?? "It has not run. The operator has now allowed it, so make exactly that call again.";
       }
+      const isQuestion = conversation.questionIds.has(questionKey(call.id, 0));
+      if (isQuestion) ({ output } = await this.#answersTo(call, signal));
+      this.#session.signal.throwIfAborted();
       if (!wasStarted) this.#emitStart(call);
-      this.#emitEnd(call, { output, isError: true });
+      this.#emitEnd(call, { output, isError: !isQuestion });
       notes.push(`${describe(call)}: ${output}`);
     }
     return notes;
+  }
+
+  async #answersTo(call: ToolCall, signal: AbortSignal): Promise<Answers> {
+    const questions = nativeQuestionsIn(call.arguments);
+    const asking = questions.length > 0 && this.#session.askUser?.(this.#session, call.id, questions, signal);
+    return asking || { output: "The question could not be put to anyone. Go on with your best judgement." };
   }
 
   async #check(open: OpenCall, signal: AbortSignal): Promise<string | undefined> {

@@ -2,6 +2,7 @@
 
 import { kindOfFailure, ModelError } from "@fabro/models/client";
 import { addTokens, NO_TOKENS, type Tokens } from "@fabro/protocol";
+import { ASK_USER } from "../tools/ask-user.ts";
 import type { ExternalCall } from "./calls.ts";
 
 export interface Usage {
@@ -39,7 +40,7 @@ export interface Request {
   callback_id?: string;
   tool_name?: string;
   tool_use_id?: string;
-  input: { tool_name?: string; tool_input?: unknown; agent_id?: string };
+  input: { tool_name?: string; tool_input?: unknown; agent_id?: string; questions?: { question: string }[] };
 }
 
 export interface Result {
@@ -89,9 +90,11 @@ const NAMES = new Map(
     Grep: "grep",
     Glob: "glob",
     WebFetch: "web_fetch",
+    AskUserQuestion: ASK_USER,
   }),
 );
-const READS = /^(?:Read|Grep|Glob|Skill|ToolSearch|TodoWrite|Task(?:Create|Get|List|Update)|Agent|Task)$/;
+const READS =
+  /^(?:Read|Grep|Glob|Skill|ToolSearch|TodoWrite|Task(?:Create|Get|List|Update)|Agent|Task|AskUserQuestion)$/;
 const WRITES = /^(?:Write|Edit|NotebookEdit)$/;
 
 export function callOf(id: string, nativeName: string, input: unknown): ExternalCall {

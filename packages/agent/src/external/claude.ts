@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { ModelError } from "@fabro/models/client";
 import { addTokens, NO_TOKENS, PROGRAM_DEFAULT_MODEL, shellQuote } from "@fabro/protocol";
+import { describeRules } from "../prompt/rules.ts";
 import { savedHistory, textOf } from "./claude-files.ts";
 import type { Answer, ChatMessage, Incoming, Request, Result, StreamEvent, Usage } from "./claude-protocol.ts";
 import { callOf, failureOf, leastUsdNanosIn, tokensOf, totalTokensIn, unfinishedIn } from "./claude-protocol.ts";
@@ -53,8 +54,10 @@ export class Claude implements ExternalAgent {
     const flags = [
       "-p --input-format stream-json --output-format stream-json --verbose --include-partial-messages",
       "--permission-mode manual --permission-prompt-tool stdio",
-      // Nobody is present to answer a question or approve a plan, and the run already has a worktree.
-      hasTools ? "--disallowedTools AskUserQuestion,EnterPlanMode,EnterWorktree" : "--tools '' --strict-mcp-config",
+      // Plans are approved at a workflow's gates, and the run already has a worktree.
+      hasTools
+        ? `--disallowedTools ${session.askUser ? "" : "AskUserQuestion,"}EnterPlanMode,EnterWorktree`
+        : "--tools '' --strict-mcp-config",
       `${sessionId === earlier ? "--resume" : "--session-id"} ${shellQuote(sessionId)}`,
       history &&
         resumeAt &&
@@ -65,7 +68,12 @@ export class Claude implements ExternalAgent {
     ];
     this.#program = await launch(`exec claude ${flags.filter(Boolean).join(" ")}`, claudeEnvironment(this.#host));
     this.#program.listen<Incoming>((message) => this.#receive(message));
-    await Promise.all([this.#control({ subtype: "initialize", hooks: HOOKS }), useModel(choice.model)]);
+    // Its compaction may drop the rules from the prompt, but keeps the system prompt.
+    const appendSystemPrompt = describeRules(session.conversation.rules) || undefined;
+    await Promise.all([
+      this.#control({ subtype: "initialize", hooks: HOOKS, appendSystemPrompt }),
+      useModel(choice.model),
+    ]);
     // After a clean exit, a resumed session's totals include earlier turns, which are already billed.
     const { total_cost_usd = 0, model_usage } =
       (history && (await this.#control({ subtype: "get_usage" }))?.session) || {};
@@ -159,6 +167,13 @@ export class Claude implements ExternalAgent {
       transcript.calls.note(callOf(tool_use_id, name ?? "unknown", args));
       return transcript.calls.permit(tool_use_id);
     };
+    if (subtype === "can_use_tool" && tool_name === "AskUserQuestion") {
+      transcript.calls.note(callOf(tool_use_id, tool_name, input));
+      const { output, answers } = await transcript.calls.ask(tool_use_id);
+      if (!answers) return { behavior: "deny", message: output };
+      const byQuestion = input.questions?.map(({ question }, at) => [question, answers[at]]) ?? [];
+      return { behavior: "allow", updatedInput: { ...input, answers: Object.fromEntries(byQuestion) } };
+    }
     if (subtype === "can_use_tool") {
       const message = await permit(tool_name, input);
       return message === undefined ? { behavior: "allow", updatedInput: input } : { behavior: "deny", message };

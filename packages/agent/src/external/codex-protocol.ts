@@ -57,6 +57,7 @@ export interface Params {
   rateLimits: RateLimits;
   error: TurnError;
   willRetry?: boolean;
+  questions?: { id: string }[];
   serverName?: string;
   _meta?: { codex_approval_kind?: string; tool_params?: unknown } | null;
 }

@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
 import { ModelError } from "@fabro/models/client";
 import { messageOf, VERSION } from "@fabro/protocol";
+import { ASK_USER } from "../tools/ask-user.ts";
 import { HOOK_COMMAND, HOOK_FLAGS, serveHook } from "./codex-hook.ts";
 import type { HookList, Incoming, Item, Params, RateLimits, Turn } from "./codex-protocol.ts";
 import { callOf, failureOf, outputOf, tokensOf } from "./codex-protocol.ts";
-import { threadSettings } from "./codex-settings.ts";
+import { type OwnSettings, threadSettings } from "./codex-settings.ts";
 import type { ExternalAgent, Host, Message, Opened } from "./external-agent.ts";
 import { MAIN } from "./meter.ts";
 import { type Deferred, deferred, type Program } from "./program.ts";
@@ -143,14 +144,10 @@ export class Codex implements ExternalAgent {
 
   async #threadSettings(): Promise<object> {
     const { toolEnvironment, isGuarded } = this.#host.session;
-    const own = await this.#request<{ config?: { model_provider?: string | null } }>("config/read", {
+    const own = await this.#request<{ config?: OwnSettings }>("config/read", {
       cwd: toolEnvironment.cwd,
     }).catch(() => undefined);
-    return threadSettings(
-      this.#host,
-      own?.config?.model_provider ?? "openai",
-      isGuarded ? await this.#hookTrust() : {},
-    );
+    return threadSettings(this.#host, own?.config ?? {}, isGuarded ? await this.#hookTrust() : {});
   }
 
   /** Codex runs a hook only once its hash is trusted. This trusts fabro's alone, and only in this thread. */
@@ -199,7 +196,19 @@ export class Codex implements ExternalAgent {
       void this.#mayCallMcp(params).then((may) =>
         this.#program?.send({ id, result: may ? { action: "accept", content: {} } : { action: "decline" } }),
       );
+    else if (method === "item/tool/requestUserInput" && params.threadId === this.#threadId)
+      void this.#askUser(params).then((answers) => this.#program?.send({ id, result: { answers } }));
     else this.#program?.send({ id, error: { code: METHOD_NOT_FOUND, message: "Nobody is there to ask." } });
+  }
+
+  /** Codex reports no item for this call, so its start and end are journaled here. */
+  async #askUser({ itemId: id, questions = [] }: Params): Promise<object> {
+    const { calls } = this.#host.transcript;
+    if (this.#turn) this.#turn.hasCalls = true;
+    calls.note({ id, name: ASK_USER, nativeName: "request_user_input", arguments: { questions }, effect: "agents" });
+    const { output, answers } = await calls.ask(id);
+    calls.end(id, output, false);
+    return Object.fromEntries(questions.map((question, at) => [question.id, { answers: [answers?.[at] ?? output] }]));
   }
 
   async #mayCallMcp({ serverName, _meta }: Params): Promise<boolean> {

@@ -8,7 +8,16 @@ import type { Transcript } from "./transcript.ts";
 export interface ExternalSession
   extends Pick<
     Session,
-    "id" | "visit" | "effort" | "guard" | "steps" | "toolEnvironment" | "conversation" | "reporter" | "signal"
+    | "id"
+    | "visit"
+    | "effort"
+    | "guard"
+    | "askUser"
+    | "steps"
+    | "toolEnvironment"
+    | "conversation"
+    | "reporter"
+    | "signal"
   > {
   program: "claude" | "codex" | "gemini" | "acp" | "exec";
   /** The shell line of `acp` and `exec`. */

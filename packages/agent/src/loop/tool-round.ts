@@ -1,10 +1,11 @@
 import { resolve } from "node:path";
 import { callsIn } from "@fabro/models/client";
-import type { ProcessId, ToolCall } from "@fabro/protocol";
+import type { EventDraft, ProcessId, ToolCall } from "@fabro/protocol";
 import { argumentsAsWritten, asFilesWritten, describeIssues, excerpt, messageOf } from "@fabro/protocol";
 import { untilAborted } from "@fabro/system";
+import { questionKey } from "../conversation/conversation.ts";
 import type { Session, Writing } from "../session.ts";
-import { definitionsFor, mayChangeFiles, type Tool, type ToolOutcome } from "../tools/tool.ts";
+import { definitionsFor, mayChangeFiles, type Tool, type ToolContext, type ToolOutcome } from "../tools/tool.ts";
 import { agentActor, currentModel } from "./ask-model.ts";
 
 export const NOT_RUN = "The call was interrupted before it started, and did not run.";
@@ -15,15 +16,15 @@ export const LOST_TO_RESTART =
 /** Providers refuse an empty result. */
 export const neverEmpty = (output: string): string => (output.trim() === "" ? "(no output)" : output);
 
-/** A call that may run, or why it does not. */
-type CheckedCall = { tool: Tool; args: unknown } | string;
+/** A call that may run, or why it does not. One that waited for a person has its `outcome` already. */
+type CheckedCall = { tool: Tool; args: unknown; outcome?: ToolOutcome } | string;
 
 /**
  * Gives every call exactly one result, even if `round` aborts.
  * Calls run at the same time, except that each waits for the file writes before it, which it may well depend on.
  */
 export async function runToolCalls(session: Session, calls: readonly ToolCall[], round: AbortSignal): Promise<void> {
-  // Check all calls before running any: the worker exits while it waits for a permission, which would kill the others.
+  // Check all calls before running any: the worker exits while it waits for a person, which would kill the others.
   const checked: CheckedCall[] = [];
   for (const call of calls) checked.push(await checkCall(session, call, round));
 
@@ -90,8 +91,10 @@ async function report(session: Session, call: ToolCall, round: AbortSignal): Pro
 
 async function checkCall(session: Session, call: ToolCall, round: AbortSignal): Promise<CheckedCall> {
   const { tools, toolEnvironment, conversation, guard } = session;
-  if (conversation.startedCalls.has(call.id)) return LOST_TO_RESTART;
-  if (round.aborted) return NOT_RUN;
+  // Neither a restart nor an interrupt may cost the agent an answer that was given.
+  const hasAsked = conversation.questionIds.has(questionKey(call.id, 0));
+  if (conversation.startedCalls.has(call.id) && !hasAsked) return LOST_TO_RESTART;
+  if (round.aborted && !hasAsked) return NOT_RUN;
   // Search all tools: a fallback model may call the edit tool that the previous model was offered.
   const tool = tools.find(({ name }) => name === call.name);
   if (!tool) {
@@ -118,54 +121,63 @@ async function checkCall(session: Session, call: ToolCall, round: AbortSignal): 
   // A tool with its own `inputSchema` is an MCP tool, and gets its arguments unchanged.
   const args = tool.parameters.safeParse(tool.inputSchema ? written : Object.fromEntries(expanded));
   if (!args.success) return `Bad arguments for ${tool.name}: ${describeIssues(args.error.issues)}`;
-  const refusal = await guard
-    ?.refusal(session, call, tool, round)
-    .catch((error: unknown) => (round.aborted ? NOT_RUN : Promise.reject(error)));
-  return refusal ?? { tool, args: args.data };
+  const unlessInterrupted = (error: unknown): string | Promise<never> =>
+    round.aborted ? NOT_RUN : Promise.reject(error);
+  const refusal = hasAsked ? undefined : await guard?.refusal(session, call, tool, round).catch(unlessInterrupted);
+  if (refusal !== undefined || !tool.waitsForPerson) return refusal ?? { tool, args: args.data };
+  return tool
+    .run(args.data, contextOf(session, call, round))
+    .then((outcome) => ({ tool, args: args.data, outcome }), unlessInterrupted);
+}
+
+function scopeOf(session: Session, call: ToolCall): Pick<EventDraft, "tool_call_id" | "actor"> {
+  return { tool_call_id: call.id, actor: agentActor(session) };
+}
+
+function emitStart(session: Session, call: ToolCall, process?: ProcessId): void {
+  const { id: tool_call_id, name: tool_name, arguments: args } = call;
+  const properties = { tool_name, tool_call_id, visit: session.visit, arguments: args, ...process };
+  session.reporter.emit({ ...scopeOf(session, call), event: "agent.tool.started", properties });
+}
+
+function announce(session: Session, call: ToolCall, process?: ProcessId): Promise<void> {
+  emitStart(session, call, process);
+  return session.reporter.synced();
+}
+
+function contextOf(session: Session, call: ToolCall, round: AbortSignal): ToolContext {
+  const tool_call_id = call.id;
+  return {
+    ...session.toolEnvironment,
+    signal: round,
+    callId: call.id,
+    fileHashes: session.conversation.fileHashes,
+    announce: (process) => announce(session, call, process),
+    onOutput: (delta) =>
+      session.reporter.live({ event: "agent.tool.output.delta", tool_call_id, properties: { tool_call_id, delta } }),
+  };
 }
 
 async function answerCall(session: Session, call: ToolCall, plan: CheckedCall, round: AbortSignal): Promise<void> {
-  const { reporter, conversation, toolEnvironment, visit } = session;
-  const scope = { tool_call_id: call.id, actor: agentActor(session) };
+  const { reporter, conversation, visit } = session;
   const reference = { tool_name: call.name, tool_call_id: call.id, visit };
-  const emitStart = (process?: ProcessId): void =>
-    reporter.emit({
-      ...scope,
-      event: "agent.tool.started",
-      properties: { ...reference, arguments: call.arguments, ...process },
-    });
-  const announce = (process?: ProcessId): Promise<void> => {
-    emitStart(process);
-    return reporter.synced();
-  };
-  const onOutput = (delta: string): void =>
-    reporter.live({
-      event: "agent.tool.output.delta",
-      tool_call_id: call.id,
-      properties: { tool_call_id: call.id, delta },
-    });
   const execute = async (): Promise<ToolOutcome> => {
     if (typeof plan === "string") return { output: plan, isError: true };
-    if (plan.tool.effect !== "process" && !round.aborted) await announce();
+    if (plan.outcome) return plan.outcome;
+    if (plan.tool.effect !== "process" && !round.aborted) await announce(session, call);
     if (round.aborted) return { output: NOT_RUN, isError: true };
-    return plan.tool.run(plan.args, {
-      ...toolEnvironment,
-      signal: round,
-      fileHashes: conversation.fileHashes,
-      announce,
-      onOutput,
-    });
+    return plan.tool.run(plan.args, contextOf(session, call, round));
   };
 
   const outcome = await execute().catch(
     (error: unknown): ToolOutcome => ({ output: round.aborted ? CUT_SHORT : messageOf(error), isError: true }),
   );
-  if (!conversation.startedCalls.has(call.id)) emitStart();
+  if (!conversation.startedCalls.has(call.id)) emitStart(session, call);
   const { output, isError = false, filesRead, filesWritten = [], fileHashes, warning } = outcome;
   if (warning) reporter.emit({ event: "agent.warning", properties: { kind: "mask_written", message: warning, visit } });
   const files = { files_read: filesRead, ...asFilesWritten(filesWritten), file_hashes: fileHashes };
   reporter.emit({
-    ...scope,
+    ...scopeOf(session, call),
     event: "agent.tool.completed",
     properties: { ...reference, output: neverEmpty(output), is_error: isError, ...files },
   });

@@ -13,7 +13,7 @@ function aboutProject({ memory, skills = [] }: Conversation["project"] = {}): st
 
 /** Depends only on facts that hold for the whole conversation, so that every request shares a cacheable prefix. */
 export function codingSystemPrompt(facts: { cwd: string; date: string; project?: Conversation["project"] }): string {
-  return `You are a software engineer carrying out one stage of an automated workflow. Nobody can answer questions while you work: make reasonable decisions, and report the ones that matter.
+  return `You are a software engineer carrying out one stage of an automated workflow. Nobody answers a question in your reply, and you can ask one only if you have the tool ask_user. Otherwise make reasonable decisions, and report the ones that matter.
 
 # Steering
 ${STEERING}

@@ -25,6 +25,7 @@ export interface ToolEnvironment {
 
 export interface ToolContext extends ToolEnvironment {
   signal: AbortSignal;
+  callId?: string;
   /** The hash of each file as this conversation last read or wrote it, keyed by `hashKeyOf`. */
   fileHashes: ReadonlyMap<string, string>;
   /** Journals the call's start and its process. Only a `process` tool calls it, before letting that process run. */
@@ -50,8 +51,10 @@ export interface Tool<Arguments = unknown> {
   parameters: z.ZodType<Arguments>;
   /** The JSON Schema to send the model. By default it is derived from `parameters`. */
   inputSchema?: Record<string, unknown>;
-  /** `remote` reaches outside the workspace, and `agents` only manages sub-agents. */
+  /** `remote` reaches outside the workspace, and `agents` only talks to sub-agents or the operator. */
   effect: "read" | "write" | "process" | "remote" | "agents";
+  /** It runs before the reply's other calls, since the worker may exit meanwhile. It must be safe to repeat. */
+  waitsForPerson?: boolean;
   /** Whether to offer the tool to this model. Each model family is given the tools that it was trained on. */
   isOfferedTo?(model: string): boolean;
   /** The files and directories that a call of a file tool touches, as the model named them. */

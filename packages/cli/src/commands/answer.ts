@@ -22,10 +22,7 @@ function theOpenQuestion(run: RunSummary, open: readonly OpenQuestion[]): OpenQu
 }
 
 async function readAnswer(runId: string, question: OpenQuestion | undefined): Promise<string> {
-  if (question)
-    printProgress(
-      [!question.permits_tool && question.context_display, describeQuestion(question)].filter(Boolean).join("\n\n"),
-    );
+  if (question) printProgress(describeQuestion(question, true));
   if (isatty(0)) process.stderr.write("> ");
   const text: string = isatty(0) ? ((await stdinLines().next()).value ?? "") : await wholeStdin();
   if (text.trim() !== "") return text;

@@ -12,7 +12,7 @@ export async function questions(selector: string | undefined, options: GlobalOpt
   const describe = (asked: (typeof waiting)[number]): string => {
     const age = formatDuration(Date.now() - Date.parse(asked.asked_at));
     const heading = `${shortId(asked.run_id)}  ${excerpt(asked.title, 50)}  (${asked.stage}, waiting ${age}${asked.to ? `, for ${asked.to}` : ""})`;
-    return [heading, describeQuestion(asked), `  ${asked.command}`].join("\n");
+    return [heading, describeQuestion(asked, true), `  ${asked.command}`].join("\n");
   };
   printEither(options, waiting, waiting.map(describe).join("\n\n") || "No question is waiting.");
 }

@@ -1,16 +1,20 @@
 import type { Client } from "@fabro/client";
-import type { RunSummary, SteerReceipt } from "@fabro/protocol";
-import { codeOf, excerpt, FabroError, isFinalStatus, messageOf } from "@fabro/protocol";
+import type { LineComment, RunSummary, SteerReceipt } from "@fabro/protocol";
+import { codeOf, excerpt, FabroError, isFinalStatus, messageOf, shortId } from "@fabro/protocol";
 import { findRun } from "../connection/connect.ts";
+import { parsePlace, pathInRun } from "../input/places.ts";
 import { stdinLines } from "../input/stdin.ts";
 import { checkedText, readSteer, type SteerContent } from "../input/steer-input.ts";
 import { EXIT, type GlobalOptions, plain, printJson, printProgress, printResult } from "../output.ts";
-import { describeReceipt, type Sent } from "../views/receipts.ts";
+import { describeReceipt, describeRemembered, type Sent } from "../views/receipts.ts";
 
 interface SteerOptions extends GlobalOptions {
   interrupt?: boolean;
   followUp?: boolean;
   stage?: string;
+  at?: string[];
+  remember?: boolean;
+  rememberUser?: boolean;
   wait?: boolean;
   textStdin?: boolean;
   lines?: boolean;
@@ -20,21 +24,30 @@ interface Target {
   client: Client;
   run: RunSummary;
   options: SteerOptions;
+  places: LineComment[];
+}
+
+function placeFrom(text: string): LineComment {
+  const place = parsePlace(text);
+  if (place) return place;
+  throw new FabroError("usage", `--at takes PATH:LINE or PATH:FIRST-LAST, not "${excerpt(text, 100)}".`);
 }
 
 export async function steer(selector: string, words: string[], options: SteerOptions): Promise<number> {
   if (options.lines && words.some((word) => word !== "-")) {
     throw new FabroError("usage", "--lines reads its steers from stdin, so it takes no TEXT.");
   }
-  if (options.lines) return steerEachLine({ ...(await findRun(selector, "change")), options });
+  const places = options.at?.map(placeFrom) ?? [];
+  if (options.lines) return steerEachLine({ ...(await findRun(selector, "change")), options, places });
   const content = await readSteer(words, options.textStdin === true);
-  const target = { ...(await findRun(selector, "change")), options };
+  const target = { ...(await findRun(selector, "change")), options, places };
   return report(target, await send(target, content));
 }
 
-async function send({ client, run, options }: Target, content: SteerContent): Promise<SteerReceipt> {
+async function send({ client, run, options, places }: Target, content: SteerContent): Promise<SteerReceipt> {
   const { interrupt, followUp: follow_up, stage } = options;
-  const receipt = await client.steer(run.run_id, { ...content, interrupt, follow_up, stage });
+  const comments = options.at && places.map((place) => ({ ...place, path: pathInRun(place.path, run) }));
+  const receipt = await client.steer(run.run_id, { ...content, comments, interrupt, follow_up, stage });
   if (receipt.text !== content.text)
     printProgress(`note: The steer held a credential, so it now reads: ${excerpt(receipt.text, 200)}`, "yellow");
   return receipt;
@@ -89,8 +102,34 @@ async function settled({ client, run }: Target, first: SteerReceipt): Promise<St
   return client.receipt(run.run_id, id);
 }
 
+/** Saves the steer as a rule if asked to, and else suggests that for one that is repeated. False if saving failed. */
+async function remember({ client, run, options }: Target, { steer_id, also_given_to }: SteerReceipt): Promise<boolean> {
+  const command = `fabro steers ${shortId(run.run_id)} --remember${options.rememberUser ? "-user" : ""} ${steer_id}`;
+  if (!options.remember && !options.rememberUser) {
+    if (also_given_to)
+      printProgress(
+        `hint: Run ${shortId(also_given_to)} got this correction too. To make it a rule: ${command}`,
+        "yellow",
+      );
+    return true;
+  }
+  try {
+    printProgress(
+      describeRemembered(await client.remember(run.run_id, steer_id, options.remember ? "project" : "user")),
+    );
+    return true;
+  } catch (error) {
+    printProgress(
+      `error: The steer was sent, but not saved as a rule. ${messageOf(error)} Then run: ${command}`,
+      "red",
+    );
+    return false;
+  }
+}
+
 async function report(target: Target, first: SteerReceipt): Promise<number> {
   const { client, run, options } = target;
+  const isSaved = await remember(target, first);
   const receipt = options.wait ? await settled(target, first) : first;
   if (options.json) printJson(receipt);
   else {
@@ -101,5 +140,5 @@ async function report(target: Target, first: SteerReceipt): Promise<number> {
       : await client.steeringStatus(run.run_id).catch(() => undefined);
     printResult(describeReceipt(run, receipt, sent, steering));
   }
-  return receipt.status === "dropped" ? EXIT.failure : EXIT.ok;
+  return receipt.status === "dropped" || !isSaved ? EXIT.failure : EXIT.ok;
 }

@@ -2,10 +2,22 @@ import { nameOf } from "@fabro/format";
 import { excerpt } from "@fabro/protocol";
 import { findRun } from "../connection/connect.ts";
 import { type GlobalOptions, printEither } from "../output.ts";
+import { describeRemembered } from "../views/receipts.ts";
 import { table } from "../views/table.ts";
 
-export async function steers(selector: string, options: GlobalOptions & { withdraw?: string }): Promise<void> {
-  const { client, run } = await findRun(selector, options.withdraw ? "change" : "read");
+interface SteersOptions extends GlobalOptions {
+  withdraw?: string;
+  remember?: string;
+  rememberUser?: string;
+}
+
+export async function steers(selector: string, options: SteersOptions): Promise<void> {
+  const toRemember = options.remember ?? options.rememberUser;
+  const { client, run } = await findRun(selector, (options.withdraw ?? toRemember) ? "change" : "read");
+  if (toRemember !== undefined) {
+    const remembered = await client.remember(run.run_id, toRemember, options.rememberUser ? "user" : "project");
+    return printEither(options, remembered, describeRemembered(remembered));
+  }
   if (options.withdraw) {
     await client.withdraw(run.run_id, options.withdraw);
     const receipt = await client.receipt(run.run_id, options.withdraw);

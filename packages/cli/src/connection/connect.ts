@@ -118,6 +118,11 @@ export async function repositoryFor(directory: string): Promise<string | undefin
   return (await isRepositoryOf(new Repo(root, process.env), directory).catch(() => true)) ? root : undefined;
 }
 
+/** The root of the repository around the current directory, or else that directory. */
+export function checkoutHere(): string {
+  return repositoryAround(process.cwd()) ?? process.cwd();
+}
+
 /** Why a command wants a run: to read it, to change its state, or to change its files or the user's. */
 export type Purpose = "read" | "change" | "change_files";
 

@@ -37,6 +37,11 @@ export function pairs(text: string, earlier: Record<string, string> = {}): Recor
   return { ...earlier, [key]: value };
 }
 
+/** Collects a repeated flag. */
+export function several(text: string, earlier: string[] = []): string[] {
+  return [...earlier, nonBlank(text)];
+}
+
 /** Takes a command's arguments, then its options with the global ones. May resolve with an exit code. */
 type Handler = (...args: never[]) => Promise<number | undefined> | Promise<void>;
 

@@ -1,7 +1,7 @@
 import { nearest } from "@fabro/protocol";
 import { Argument, type Command, Option } from "commander";
 import type { Roles } from "../roles.ts";
-import { lazily, nonBlank, onRun, pairs, seconds, wholeNumber, withCaps } from "./arguments.ts";
+import { lazily, nonBlank, onRun, pairs, seconds, several, wholeNumber, withCaps } from "./arguments.ts";
 import { declareCleanup, declareStarting, declareWork } from "./declare-runs.ts";
 
 const BIND = ["--bind <address>", "also listen for TCP, at HOST:PORT, HOST or PORT", nonBlank] as const;
@@ -68,6 +68,9 @@ function declareSteering(program: Command): void {
     .addOption(new Option("--interrupt", "stop what the agent is doing, and deliver now").conflicts("followUp"))
     .option("--follow-up", "deliver when the agent would otherwise finish its stage")
     .option("--stage <stage>", "only for NODE or NODE@VISIT, now or when it next runs", nonBlank)
+    .option("--at <path:line>", "point at lines of a file, such as src/cart.ts:40-52; repeatable", several)
+    .addOption(new Option("--remember", "also save it as a rule of this repository").conflicts("rememberUser"))
+    .option("--remember-user", "also save it as a rule for all of your repositories")
     .option("--wait", "return when it is delivered (exit 0) or dropped (exit 1)")
     .option("--text-stdin", "read the text from stdin")
     .addOption(new Option("--lines", "send each line of stdin as its own steer").conflicts("textStdin"))
@@ -75,7 +78,20 @@ function declareSteering(program: Command): void {
 
   onRun(program, "steers", "list a run's steers, and whether each was delivered")
     .option("--withdraw <steer-id>", "take back a steer that has not been delivered", nonBlank)
+    .addOption(new Option("--remember <steer-id>", "save a steer as a rule of this repository").conflicts("withdraw"))
+    .addOption(
+      new Option("--remember-user <steer-id>", "save it for all of your repositories").conflicts([
+        "withdraw",
+        "remember",
+      ]),
+    )
     .action(lazily(async () => (await import("../commands/steers.ts")).steers));
+
+  program
+    .command("rules")
+    .description("list the saved corrections that every agent is told")
+    .option("--remove <number>", "delete this rule", wholeNumber(1))
+    .action(lazily(async () => (await import("../commands/rules.ts")).rules));
 
   const undoing = (): Promise<typeof import("../commands/undo.ts")> => import("../commands/undo.ts");
   onRun(program, "steps", "list a run's steps, with the files that each changed").action(

@@ -29,9 +29,12 @@ const EXAMPLES: Record<string, string[]> = {
     'fabro steer last "use the new fixtures" --wait',
     'echo "stop, wrong file" | fabro steer last --interrupt',
     'git diff | fabro steer last "revert this" -',
+    'fabro steer last --at src/cart.ts:40-52 "this must stay synchronous"',
+    'fabro steer last --remember "use pnpm, never npm"',
     "fabro steer last -- run pytest -v again  # after --, nothing is a flag",
   ],
   steers: ["fabro steers last", "fabro steers last --withdraw 01JF3Q8Z5M4X7W2K9R6T1V0B8C"],
+  rules: ["fabro rules", "fabro rules --remove 2"],
   steps: ["fabro steps last", "fabro steps last --json"],
   undo: [
     "fabro undo last  # the newest step that changed files; then holds the agent",

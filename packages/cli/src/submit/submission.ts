@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
+import { isatty } from "node:tty";
 import type { Client } from "@fabro/client";
 import type { Environment, NotificationTarget, RunSpec } from "@fabro/protocol";
 import { FabroError, isOlderVersion, plural, Redactor, VERSION, withSettings } from "@fabro/protocol";
@@ -105,7 +106,7 @@ export async function checkCanRun(
 export async function specFor(
   runId: string,
   workflow: string | undefined,
-  options: SpecOptions,
+  options: SpecOptions & { detach?: boolean },
   caller: "command" | "library",
 ): Promise<{ spec: RunSpec; notifications: NotificationTarget[]; secrets: Environment; env: Environment }> {
   if (options.name === "last")
@@ -156,11 +157,12 @@ export async function specFor(
     }).catch((error: unknown) => (in_place ? undefined : Promise.reject(error)));
   }
   const origin = { workflow_slug: loaded.slug, workflow_source: loaded.text, source_directory: given, repository_root };
+  const isUnattended = settings.auto_approve || (caller === "command" && !options.detach && !isatty(0));
   const spec = {
     name: options.name,
     goal: graph.attrs.goal ?? "",
     graph,
-    settings,
+    settings: isUnattended ? { ...settings, ask_timeout_ms: undefined } : settings,
     labels: loaded.labels,
     ...origin,
     in_place,

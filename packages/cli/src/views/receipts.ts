@@ -1,5 +1,5 @@
 import { DROP_REASONS, nameOf } from "@fabro/format";
-import type { ActiveStage, RunSummary, SteeringStatus, SteerKind, SteerReceipt } from "@fabro/protocol";
+import type { ActiveStage, Remembered, RunSummary, SteeringStatus, SteerKind, SteerReceipt } from "@fabro/protocol";
 import { isContainer, selectorMatches } from "@fabro/protocol";
 
 export interface Sent {
@@ -67,4 +67,8 @@ export function describeReceipt(run: RunSummary, receipt: SteerReceipt, sent: Se
       return `${lead} accepted${steering ? `, and held ${whyBuffered(sent, steering)}` : ""}.`;
     }
   }
+}
+
+export function describeRemembered({ file, is_new }: Remembered): string {
+  return is_new ? `Saved as a rule in ${file}.` : `${file} has that rule already.`;
 }

@@ -1,4 +1,4 @@
-import { withAttachment } from "@fabro/models/client";
+import { describeSteer, textIn } from "@fabro/models/client";
 import type { Fidelity, Steer } from "@fabro/protocol";
 import { excerpt, fence, keepHeadAndTail, lastBytes, lastLines, plural } from "@fabro/protocol";
 import { asText } from "@fabro/workflow/runtime";
@@ -90,11 +90,22 @@ function branchResults(branches: readonly JoinedBranch[]): string {
   return branches.map(describe).join("\n\n");
 }
 
+/** Leaves out a reply that the stage has already, as the `latest` one or in the conversation that it continues. */
+function decisionsAtGates({ lane, progress }: StageContext, latest: StageRecord | undefined): string {
+  const said = progress.conversation.turns.map((turn) => (turn.role === "user" ? turn.text : textIn(turn.parts)));
+  const each = Math.floor(MAX_REPLY_BYTES / lane.decisions.length);
+  const described = lane.decisions.flatMap(({ gate, shown }) => {
+    const reply = keepHeadAndTail(shown.result.response ?? "", each);
+    if (shown === latest || said.some((text) => text.includes(reply))) return [];
+    const answer = keepHeadAndTail(gate.result.notes ?? "", MAX_VALUE_BYTES);
+    return `The operator was shown this reply from ${shown.nodeId}:\n${fence(reply)}\n${answer}`;
+  });
+  return described.join("\n\n");
+}
+
 export function corrections(steers: readonly Steer[]): string {
   if (steers.length === 0) return "";
-  const listed = steers.map(({ text, attachment }) =>
-    item(withAttachment(text, attachment && keepHeadAndTail(attachment, MAX_VALUE_BYTES))),
-  );
+  const listed = steers.map((steer) => item(describeSteer(steer, (data) => keepHeadAndTail(data, MAX_VALUE_BYTES))));
   return [
     "The operator said this earlier in the run, oldest first. It still holds wherever it applies.",
     ...listed,
@@ -113,6 +124,7 @@ export function preambleOf(stage: StageContext, earlierSteers: readonly Steer[])
     fidelity === "truncate" && `Run: ${run.runId}`,
     detail && section("Earlier stages", earlierStages(stage, detail)),
     detail?.context && section("Context", publicContext(lane.context)),
+    fidelity !== "truncate" && section("Decided at gates", decisionsAtGates(stage, reply)),
     reply &&
       section(`Latest reply, from ${reply.nodeId}`, keepHeadAndTail(reply.result.response ?? "", MAX_REPLY_BYTES)),
     // The branches' replies are not in this conversation, so even `full` fidelity includes them.

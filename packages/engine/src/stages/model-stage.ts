@@ -1,4 +1,4 @@
-import { expandSkill, ProgramFault, UnknownSkill } from "@fabro/agent";
+import { describeRules, expandSkill, ProgramFault, UnknownSkill } from "@fabro/agent";
 import type { ModelChoice } from "@fabro/models";
 import { DRY_RUN, ModelError } from "@fabro/models/client";
 import { fence, formatDuration, labelOf, newEventId, notice, type Reporter, withScope } from "@fabro/protocol";
@@ -93,7 +93,11 @@ function sendPrompt(stage: StageContext, choice: ModelChoice, reporter: Reporter
     node.kind === "agent" && !run.state.isDryRun && progress.session?.properties.program === undefined
       ? expandSkill(written, conversation.project?.skills ?? [], sandboxAt(stage.run, stage.lane.directory))
       : written;
-  const text = [preambleOf(stage, recalled), prompt, item, outputInstructions(stage)].filter(Boolean).join("\n\n");
+  // fabro's own agent has the rules in its system prompt.
+  const rules = progress.session?.properties.program && describeRules(conversation.rules);
+  const text = [preambleOf(stage, recalled), prompt, item, rules, outputInstructions(stage)]
+    .filter(Boolean)
+    .join("\n\n");
   // Only a thread outlives the stage, so only a thread records which steers its preamble repeated.
   const recalled_steer_ids =
     progress.session?.properties.thread_id === undefined ? undefined : recalled.map(({ steer_id }) => steer_id);

@@ -1,8 +1,9 @@
+import { dirname } from "node:path";
 import { projectPaths, readProject, runStageSession, type StageRequest } from "@fabro/agent";
 import { Catalog } from "@fabro/models";
 import { DRY_RUN } from "@fabro/models/client";
-import { isGuarded, type Reporter } from "@fabro/protocol";
-import { untilAborted } from "@fabro/system";
+import { isGuarded, messageOf, notice, type Reporter } from "@fabro/protocol";
+import { rulesFilesOf, untilAborted } from "@fabro/system";
 import { agentOf, fillScriptFrom } from "@fabro/workflow/runtime";
 import { threadOf } from "../prompts/fidelity.ts";
 import { corrections } from "../prompts/preamble.ts";
@@ -11,12 +12,27 @@ import { stepPortOf } from "../undo/recorders.ts";
 import { runUndoably } from "../undo/undo-steps.ts";
 import { sandboxAt } from "../workspace/sandbox.ts";
 import { loadSecrets } from "../workspace/secrets.ts";
+import { askUserOf } from "./ask-user.ts";
 import { statusFileStamp } from "./output.ts";
 import { permissionsOf } from "./permissions.ts";
 import { processSiteOf } from "./processes.ts";
 import { guardOf } from "./tool-guard.ts";
 
-/** Journals what stays fixed for the whole session: its model, and the project's instructions and skills. */
+/** From the user's checkout, not the workspace: a rule saved meanwhile applies, and the agent cannot edit one away. */
+function readRules({ run: { spec, runDirectory } }: StageContext, reporter: Reporter): string[] | undefined {
+  const files = rulesFilesOf(spec.repository_root ?? spec.source_directory, dirname(dirname(runDirectory)));
+  const rules = [files.user, files.project].flatMap((file) => {
+    try {
+      return file.read().map(({ text }) => text);
+    } catch (error) {
+      reporter.emit(notice("warn", "rules_unreadable", `The agent was not told some rules. ${messageOf(error)}`));
+      return [];
+    }
+  });
+  return rules.length > 0 ? [...new Set(rules)] : undefined;
+}
+
+/** Journals what stays fixed for the whole session: its model, the project's instructions and skills, and the rules. */
 export async function startSession(stage: StageContext, reporter: Reporter): Promise<void> {
   const { run, lane, node, progress } = stage;
   const { env, state } = run;
@@ -45,6 +61,7 @@ export async function startSession(stage: StageContext, reporter: Reporter): Pro
     thread_id,
     old_status_file: statusFileStamp(stage),
     ...project,
+    rules: readRules(stage, reporter),
   };
   reporter.emit({ event: "agent.session.started", properties });
 }
@@ -74,6 +91,7 @@ export function runSession(
     date: (state.startedAt ?? progress.startedAt).slice(0, 10),
     hasTools: node.kind === "agent",
     guard: guardOf(stage),
+    askUser: askUserOf(stage),
     steps: stepPortOf(stage),
     undoably: (work) => runUndoably(stage, given.toolEnvironment.processes, given.signal, work),
     corrections: () => corrections(run.steering.history(progress.id)),

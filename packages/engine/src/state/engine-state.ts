@@ -8,9 +8,17 @@ import {
   parseStageSelector,
   stageScopeOf,
 } from "@fabro/protocol";
-import { initialContext, keysAfter, keysFromInside, survivesRestart } from "./context.ts";
+import { initialContext, keysAfter, keysFromInside } from "./context.ts";
 import { cutConversation, keepForUndo } from "./cut-conversation.ts";
-import { type Lane, lanesInside, newLane, type StageProgress, type StageRecord } from "./lane.ts";
+import {
+  type Lane,
+  lanesInside,
+  newLane,
+  recordAnswer,
+  restart,
+  type StageProgress,
+  type StageRecord,
+} from "./lane.ts";
 import { branchesOf, childLaneOf, joinedBranches, losingBranchNodes } from "./sub-lanes.ts";
 
 /** Enough for any preamble or branch. Each record holds its output, so unbounded history would exhaust memory. */
@@ -171,17 +179,6 @@ function forgetLanesInside(state: EngineState, stage: StageProgress): void {
   }
 }
 
-function restart(lane: Lane): void {
-  Object.assign(lane, {
-    history: [],
-    lastReply: undefined,
-    joined: undefined,
-    threads: new Map(),
-    lastThreadId: undefined,
-  });
-  for (const key of lane.context.keys()) if (!survivesRestart(key)) lane.context.delete(key);
-}
-
 /** The time for which a stage stood still does not count toward its duration, unless it is a wait. */
 function takeUpAgain(state: EngineState, stage: StageProgress, ts: string): void {
   resetLimits(stage);
@@ -327,7 +324,8 @@ function finishStage(state: EngineState, lane: Lane, stage: StageProgress, resul
   if (lane.kind === "trunk" && kind !== "start" && kind !== "exit") state.uncommitted = finished;
   if (child?.updates.has("last_stage")) lane.lastReply = child.lastReply;
   if (result.response) lane.lastReply = finished;
-  if (kind === "human" && result.notes) lane.answeredGates.push(finished);
+  if (kind === "human" && result.notes) recordAnswer(lane, finished);
+  if (child) lane.decisions = child.decisions;
   if (fanOut) lane.joined = joinedBranches(fanOut.branches, attrs.for_each !== undefined);
   else if (kind === "agent" || kind === "prompt") lane.joined = undefined;
   for (const path of [

@@ -9,7 +9,9 @@ import type {
   Scope,
   StageResult,
 } from "@fabro/protocol";
-import type { Context } from "./context.ts";
+import { type Context, survivesRestart } from "./context.ts";
+
+const MAX_DECISIONS = 4;
 
 export interface Branch extends BranchState {
   lane: Lane;
@@ -106,6 +108,8 @@ export interface Lane {
   lastReply?: StageRecord;
   /** Gates answered since the last agent stage, which is told what was said. */
   answeredGates: StageRecord[];
+  /** The latest answers to gates that showed a reply, such as a plan. Every later stage is told them. */
+  decisions: { gate: StageRecord; shown: StageRecord }[];
   joined?: JoinedBranch[];
   threads: Map<string, { conversation: Conversation; model: string; provider: string; program?: string }>;
   lastThreadId?: string;
@@ -125,12 +129,33 @@ export function newLane(
   const empty = {
     history: [],
     answeredGates: [],
+    decisions: [],
     stops: [],
     updates: new Map(),
     threads: new Map(),
     filesWritten: new Set<string>(),
   };
   return { ...empty, step: { at: "entering", nodeId, via: {} }, counts: newCounts(), resumed: false, ...from };
+}
+
+export function restart(lane: Lane): void {
+  Object.assign(lane, {
+    history: [],
+    lastReply: undefined,
+    decisions: [],
+    joined: undefined,
+    threads: new Map(),
+    lastThreadId: undefined,
+  });
+  for (const key of lane.context.keys()) if (!survivesRestart(key)) lane.context.delete(key);
+}
+
+/** A gate's new answer replaces its earlier one. */
+export function recordAnswer(lane: Lane, gate: StageRecord): void {
+  lane.answeredGates.push(gate);
+  if (!lane.lastReply) return;
+  const others = lane.decisions.filter((earlier) => earlier.gate.nodeId !== gate.nodeId);
+  lane.decisions = [...others, { gate, shown: lane.lastReply }].slice(-MAX_DECISIONS);
 }
 
 export function lanesInside({ fanOut, child }: StageProgress): Lane[] {

@@ -2,6 +2,7 @@ import * as z from "zod";
 import {
   Count,
   DropReason,
+  LineComment,
   Outcome,
   QuestionOption,
   QuestionType,
@@ -10,7 +11,7 @@ import {
   SteerKind,
 } from "../events/values.ts";
 import { ULID_PATTERN } from "../ids.ts";
-import { MAX_ATTACHMENT_BYTES, MAX_STEER_CHARACTERS } from "../limits.ts";
+import { MAX_ATTACHMENT_BYTES, MAX_COMMENT_LINES, MAX_COMMENTS, MAX_STEER_CHARACTERS } from "../limits.ts";
 import { SpendingCaps } from "../spec/agent-settings.ts";
 import { LauncherSettings, NodeKind, RunSpec } from "../spec/run-spec.ts";
 import { byteLength } from "../text.ts";
@@ -74,15 +75,33 @@ export const TimelineEntry = z.object({
 });
 export type TimelineEntry = z.infer<typeof TimelineEntry>;
 
+export const SteerText = z
+  .string()
+  .trim()
+  .superRefine((text, context) => {
+    const problem = steerTextProblem(text);
+    if (problem) context.addIssue(problem);
+  });
+
+const CommentRequest = z
+  .strictObject({
+    path: z.string().min(1).max(4096).describe("From the root of the repository."),
+    line: z.int().min(1),
+    end_line: z.int().min(1).optional(),
+    side: LineComment.shape.side,
+    text: SteerText.optional(),
+    quote: z.string().optional().describe("The lines as the sender saw them. Without it, fabro reads them now."),
+  })
+  .refine(({ line, end_line = line }) => end_line >= line, "end_line is before line.")
+  .refine(
+    ({ line, end_line = line }) => end_line - line < MAX_COMMENT_LINES,
+    `A comment covers ${MAX_COMMENT_LINES} lines at most.`,
+  );
+
 export const SteerRequest = z
   .strictObject({
-    text: z
-      .string()
-      .trim()
-      .superRefine((text, context) => {
-        const problem = steerTextProblem(text);
-        if (problem) context.addIssue(problem);
-      }),
+    text: SteerText.optional().describe("Required, unless each comment has a text."),
+    comments: z.array(CommentRequest).max(MAX_COMMENTS).nullish(),
     interrupt: z.boolean().nullish(),
     follow_up: z.boolean().nullish(),
     stage: StageSelector.nullish(),
@@ -92,11 +111,15 @@ export const SteerRequest = z
       .nullish(),
     id: Ulid.nullish(),
   })
+  .refine(({ text, comments }) => text !== undefined || (comments?.length && comments.every((each) => each.text)), {
+    path: ["text"],
+    error: "A steer needs a text, or comments that each have one.",
+  })
   .refine(({ interrupt, follow_up }) => !(interrupt && follow_up), "A steer is an interrupt or a follow-up, not both.");
 export type SteerRequest = z.infer<typeof SteerRequest>;
 
 export const ContinueRequest = z.strictObject({
-  text: SteerRequest.shape.text,
+  text: SteerText,
   env: RunEnvironment,
   new_run_id: Ulid.optional(),
 });
@@ -132,8 +155,16 @@ export const SteerReceipt = z.object({
   status: z.enum(["accepted", "buffered", "queued", "delivered", "dropped"]),
   stages: z.array(z.string()),
   reason: DropReason.optional(),
+  /** Only when a steer is accepted: an earlier run of this repository that got the same correction. */
+  also_given_to: z.string().optional(),
 });
 export type SteerReceipt = z.infer<typeof SteerReceipt>;
+
+export const RememberRequest = z.strictObject({ scope: z.enum(["project", "user"]).optional() });
+
+/** `is_new` is false if the file already had the rule. */
+export const Remembered = z.object({ rule: z.string(), file: z.string(), is_new: z.boolean() });
+export type Remembered = z.infer<typeof Remembered>;
 
 const BlockedReason = z.literal("human_input_required");
 const UnarchivedStatus = z.discriminatedUnion("kind", [

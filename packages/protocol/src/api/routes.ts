@@ -198,6 +198,13 @@ export const ROUTES = {
     status: 204,
     errors: ["steer_not_found", "steer_already_delivered", "worker_control_unavailable"],
   },
+  rememberSteer: {
+    at: `POST ${RUN}/steers/{steer}/remember`,
+    summary: "Save a steer as a rule for later stages and runs",
+    body: "RememberRequest",
+    json: "Remembered",
+    errors: ["steer_not_found"],
+  },
   getSteering: {
     at: `GET ${RUN}/steering`,
     summary: "The stages that a steer could reach now",

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { StepNumber, UndoResult } from "../events/step-events.ts";
-import { RunEnvironment, SteerRequest, Ulid } from "./messages.ts";
+import { RunEnvironment, SteerText, Ulid } from "./messages.ts";
 
 export const StepSummary = z.object({
   step: StepNumber,
@@ -13,7 +13,7 @@ export type StepSummary = z.infer<typeof StepSummary>;
 
 export const UndoRequest = z.strictObject({
   from_step: StepNumber.nullish().describe("By default, the newest step that changed files."),
-  text: SteerRequest.shape.text.nullish().describe("A steer to go on with. Without it the agent is held."),
+  text: SteerText.nullish().describe("A steer to go on with. Without it the agent is held."),
   force: z.boolean().nullish().describe("Also take back other changes that overlap the steps' own."),
   id: Ulid.nullish(),
   env: RunEnvironment.optional().describe("For the linked run, if this run has ended."),

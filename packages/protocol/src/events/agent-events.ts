@@ -48,6 +48,8 @@ export const agentEvents = {
     /** AGENTS.md and similar files at the session's start, so that editing them does not change the cached prefix. */
     memory: Text.optional(),
     skills: z.array(Skill).optional(),
+    /** The saved corrections, as the rules files had them then. */
+    rules: Strings.optional(),
   }),
   "agent.session.ended": inVisit({}),
   "agent.input": inVisit({ text: Text, recalled_steer_ids: Strings.optional() }),

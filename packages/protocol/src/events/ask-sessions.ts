@@ -1,6 +1,6 @@
 // Ask Fabro: conversations about one run, each with a journal of its own.
 import * as z from "zod";
-import { RunEnvironment, SteerRequest, Ulid } from "../api/messages.ts";
+import { RunEnvironment, SteerText, Ulid } from "../api/messages.ts";
 import { agentEvents } from "./agent-events.ts";
 import { Count, Tokens } from "./values.ts";
 
@@ -25,7 +25,7 @@ export const CreateSessionRequest = SessionOptions.extend({
 export type CreateSessionRequest = z.infer<typeof CreateSessionRequest>;
 
 export const TurnRequest = z.object({
-  input: Text.trim().min(1, "is blank").pipe(SteerRequest.shape.text),
+  input: Text.trim().min(1, "is blank").pipe(SteerText),
   turn_id: Text.regex(/^[\w-]{1,64}$/)
     .nullish()
     .describe("Sending it again follows the same turn."),
@@ -33,7 +33,7 @@ export const TurnRequest = z.object({
 });
 export type TurnRequest = z.infer<typeof TurnRequest>;
 
-export const TurnSteerRequest = z.object({ text: SteerRequest.shape.text, id: Ulid.nullish() });
+export const TurnSteerRequest = z.object({ text: SteerText, id: Ulid.nullish() });
 export type TurnSteerRequest = z.infer<typeof TurnSteerRequest>;
 
 export const AskSession = z.object({

@@ -7,6 +7,7 @@ const FREE_TEXT = new Set([
   "arguments",
   "attachment",
   "command",
+  "comments",
   "content",
   "context_display",
   "context_updates",
@@ -20,6 +21,7 @@ const FREE_TEXT = new Set([
   "question",
   "reason",
   "response",
+  "rules",
   "script",
   "skills",
   "stderr",
@@ -39,5 +41,7 @@ export function redactEvent(draft: EventDraft, redactor: Redactor): EventDraft {
     );
     entries.push(["content", parts]);
   }
+  if (draft.event === "interview.started" && draft.properties.agent_question !== undefined)
+    entries.push(["options", draft.properties.options.map(({ key, label }) => ({ key, label: redactor.text(label) }))]);
   return { ...draft, properties: Object.fromEntries(entries) };
 }

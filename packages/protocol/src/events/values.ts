@@ -68,12 +68,25 @@ export type SteerKind = z.infer<typeof SteerKind>;
 export const DropReason = z.enum(["queue_full", "run_ended", "withdrawn", "undo_refused"]);
 export type DropReason = z.infer<typeof DropReason>;
 
+/** A remark on some lines of a file. The `old` side is the file as it was before the run's changes. */
+export const LineComment = z.object({
+  path: z.string(),
+  line: Count,
+  end_line: Count.optional(),
+  side: z.enum(["new", "old"]).optional(),
+  text: z.string().optional(),
+  /** The lines as the sender saw them. Absent for a file that may hold secrets. */
+  quote: z.string().optional(),
+});
+export type LineComment = z.infer<typeof LineComment>;
+
 export const Steer = z.object({
   steer_id: z.string(),
   text: z.string().min(1),
   kind: SteerKind,
   stage: z.string().optional(),
   attachment: z.string().optional(),
+  comments: z.array(LineComment).optional(),
 });
 export type Steer = z.infer<typeof Steer>;
 
@@ -97,6 +110,8 @@ export const Question = z.object({
   needs_person: z.boolean().optional(),
   /** For a permission question, the tool that the agent wants to call. */
   permits_tool: z.string().optional(),
+  /** The agent itself asks. One call may hold several questions, and this is the position of this one, from 0. */
+  agent_question: Count.optional(),
 });
 export type Question = z.infer<typeof Question>;
 

@@ -184,6 +184,8 @@ export const RunSettings = z
     ...SpendingCaps.shape,
     /** Past this many waiting steers, the oldest is dropped. Without it none ever is. */
     drop_oldest_past: z.int().positive(),
+    /** How long an agent waits for the answer to its question; 0 is without end. Absent if agents may not ask. */
+    ask_timeout_ms: Duration,
     permissions: Permissions,
     backend: Backend,
     /** What `cli` runs for a node with no model or provider. */

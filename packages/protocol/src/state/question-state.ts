@@ -2,6 +2,7 @@ import { stageScopeOf } from "../events/drafts.ts";
 import type { RunEvent, Scope } from "../events/events.ts";
 import type { Actor, Answer, Question } from "../events/values.ts";
 import { selectorMatches } from "../ids.ts";
+import { hasSteerFor, type SteerLedger } from "./steer-ledger.ts";
 
 export interface QuestionState {
   question: Question;
@@ -28,8 +29,17 @@ function interruptsCall(event: RunEvent, { callId, scope: { stage_id = "" } }: Q
   return event.event === "agent.tool.completed" && event.stage_id === stage_id && event.tool_call_id === callId;
 }
 
-export function applyToQuestions(state: Questions, event: RunEvent): void {
+/** `state.steers` must have been given the event already. */
+export function applyToQuestions(state: Questions & { steers: SteerLedger }, event: RunEvent): void {
   for (const asked of state.openQuestions) asked.isCallInterrupted ||= interruptsCall(event, asked);
+  openOrClose(state, event);
+  // A steer ends an agent's wait for an answer, whichever of the two reached the journal first.
+  if (event.event !== "run.steer" && event.event !== "interview.started") return;
+  for (const asked of state.openQuestions)
+    asked.isCallInterrupted ||= asked.question.agent_question !== undefined && hasSteerFor(state.steers, asked.scope);
+}
+
+function openOrClose(state: Questions, event: RunEvent): void {
   switch (event.event) {
     case "interview.started": {
       const asked = {

@@ -1,6 +1,7 @@
 import type { SteerReceipt } from "../api/messages.ts";
-import type { EventDraft } from "../events/events.ts";
+import type { EventDraft, Scope } from "../events/events.ts";
 import type { Actor, DropReason, Steer } from "../events/values.ts";
+import { selectorMatches } from "../ids.ts";
 import { enclosingPaths, type FanOuts, openPaths, pathOf } from "./fan-outs.ts";
 
 export interface SteerRecord extends Steer {
@@ -144,6 +145,17 @@ export function receiptOf(steer: SteerRecord): SteerReceipt {
 
 export function isFinalStatus(status: SteerReceipt["status"]): boolean {
   return status === "delivered" || status === "dropped";
+}
+
+/** Whether a steer waits for the next round of this agent stage. */
+export function hasSteerFor(ledger: SteerLedger, scope: Scope): boolean {
+  const { stage_id = "" } = scope;
+  return [...ledger.unsettled].some(
+    ({ kind, givenTo, stage, awaitedBy }) =>
+      kind !== "follow_up" &&
+      !givenTo.includes(stage_id) &&
+      (stage === undefined ? awaitedBy.has(pathOf(scope)) : selectorMatches(stage, stage_id)),
+  );
 }
 
 /** The steers that would be lost if the run ended now. */

@@ -10,6 +10,7 @@ import type { Credentials } from "../access/credentials.ts";
 import type { Web } from "../access/web.ts";
 import type { Sessions } from "../ask/sessions.ts";
 import type { PullRequests } from "../pull-requests/pull-requests.ts";
+import type { Rules } from "../requests/rules.ts";
 import type { Run } from "../runs/run.ts";
 import type { RunStore } from "../runs/run-store.ts";
 
@@ -25,6 +26,7 @@ export interface Services {
   store: RunStore;
   sessions: Sessions;
   pullRequests: PullRequests;
+  rules: Rules;
   credentials: Credentials;
   web: Web;
   /** Where the built web app is. */

@@ -12,6 +12,7 @@ type Ids =
   | "listSteers"
   | "getSteer"
   | "withdrawSteer"
+  | "rememberSteer"
   | "getSteering"
   | "interrupt"
   | "listAllQuestions"
@@ -19,13 +20,19 @@ type Ids =
   | "answer";
 
 /** The routes for steers, interrupts, questions and answers. */
-export function steeringHandlers({ store }: Services): Pick<Handlers, Ids> {
+export function steeringHandlers({ store, rules }: Services): Pick<Handlers, Ids> {
   return {
     async steer(request) {
       // A retry with a known id returns the existing receipt, without validating the rest of the body.
       const [body, run] = [await bodyOf(request.c, z.looseObject({})), await request.run()];
       const known = run.state.steers.all.get(String(body.id).toUpperCase());
-      return known ? receiptOf(known) : acceptSteer(run, checked(SteerRequest, body), request.actor);
+      if (known) return receiptOf(known);
+      const receipt = await acceptSteer(run, checked(SteerRequest, body), request.actor, store.jobs);
+      return { ...receipt, also_given_to: rules.earlierRunWith(run, findSteer(run, receipt.steer_id)) };
+    },
+    async rememberSteer(request) {
+      const [{ scope = "project" }, run] = [await request.body(), await request.run()];
+      return rules.remember(run, findSteer(run, request.params.steer), scope);
     },
     listSteers: async ({ run }) => ({ data: [...(await run()).state.steers.all.values()].map(receiptOf) }),
     getSteer: async ({ run, params }) => receiptOf(findSteer(await run(), params.steer)),

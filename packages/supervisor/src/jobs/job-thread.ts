@@ -2,6 +2,7 @@
 import {
   checkWorkIsSaved,
   deleteWorkspace,
+  type FileVersion,
   freeUnchangedCopies,
   ignoredFilesOf,
   inheritSnapshots,
@@ -9,8 +10,9 @@ import {
   type LinkedStartRequest,
   planLinkedStart,
   unsavedIn,
+  versionsInDiff,
 } from "@fabro/git";
-import { FabroError, messageOf, type RunSummary } from "@fabro/protocol";
+import { FabroError, type LineComment, messageOf, type RunSummary } from "@fabro/protocol";
 import { serveThread } from "@fabro/system";
 import { recordOf } from "../runs/run-record.ts";
 import { filesWithSizes } from "../storage/artifacts.ts";
@@ -38,6 +40,8 @@ const JOBS = {
     unsavedIn(run, snapshot, process.env),
   linkedStart: (run: RunSummary, request: LinkedStartRequest): Promise<LinkedStart> =>
     planLinkedStart(run, request, process.env),
+  fileVersions: (run: RunSummary, comments: LineComment[]): Promise<FileVersion[]> =>
+    versionsInDiff(run, comments, process.env),
   stepDiff: maskedDiffOfStep,
 
   // These return encoded JSON, because a response may be too large to encode on the event loop.

@@ -16,6 +16,7 @@ const JOB_DESCRIPTIONS: Record<keyof JobTable, string> = {
   inheritSnapshots: "Linking the source run's snapshots",
   unsavedFiles: "Reading the run's snapshots",
   linkedStart: "Reading the run's snapshots",
+  fileVersions: "Reading the lines that the comments name",
   stepDiff: "Reading the step's changes",
   changedFiles: "Reading the run's changes",
   artifacts: "Listing the run's artifacts",

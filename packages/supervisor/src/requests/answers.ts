@@ -34,6 +34,8 @@ export function answerQuestion(run: Run, questionId: string, request: AnswerRequ
       if (answer_id !== undefined && asked.closed.answerId === answer_id) return;
       throw new FabroError("question_closed", `That question is closed: ${howClosed(asked.closed)}.`);
     }
+    if (asked.isCallInterrupted)
+      throw new FabroError("question_closed", "That question is closed: the run no longer waits for it.");
     if (run.state.cancelRequested)
       throw new FabroError("question_closed", "That question is closed: the run is being cancelled.");
 

@@ -20,11 +20,14 @@ import {
   shortId,
   statusOfSteer,
   steersDropped,
+  textForComments,
   undeliveredSteers,
   usesModel,
 } from "@fabro/protocol";
 import { ulid } from "ulid";
+import type { Jobs } from "../jobs/jobs.ts";
 import type { Run } from "../runs/run.ts";
+import { quoteComments } from "./comments.ts";
 
 const HUB_REPLY_TIMEOUT_MS = 1000;
 const WITHDRAW_TIMEOUT_MS = 5000;
@@ -120,9 +123,10 @@ export function findSteer({ state }: Run, steerId: string): SteerRecord {
   throw new FabroError("steer_not_found", `Run ${shortId(state.runId)} has no steer ${excerpt(steerId, 40)}.`);
 }
 
-export async function acceptSteer(run: Run, request: SteerRequest, actor: Actor): Promise<SteerReceipt> {
+export async function acceptSteer(run: Run, request: SteerRequest, actor: Actor, jobs: Jobs): Promise<SteerReceipt> {
   const { state } = run;
   const steer_id = request.id ?? ulid();
+  const comments = request.comments?.length ? await quoteComments(run, request.comments, jobs) : undefined;
   await run.exclusively(async (append) => {
     if (state.steers.all.has(steer_id)) return;
     checkNotEnded(state);
@@ -132,10 +136,11 @@ export async function acceptSteer(run: Run, request: SteerRequest, actor: Actor)
     checkQueueNotFull(state);
     const properties = {
       steer_id,
-      text: run.redact(request.text),
+      text: request.text === undefined ? textForComments(comments ?? []) : run.redact(request.text),
       kind: kindOf(request),
       stage: request.stage ?? undefined,
       attachment: request.attachment ? run.redact(request.attachment) : undefined,
+      comments,
     };
     await append([{ event: "run.steer", actor, properties }]);
   });

@@ -3,6 +3,7 @@ import {
   keepHeadAndTail,
   lastLines,
   type OpenCall,
+  placeOf,
   type RunState,
   type StepState,
   subjectOf,
@@ -120,11 +121,16 @@ const EntryView = memo(function EntryView({
     case "agent.tool.completed":
       return call && <ToolCall call={call} result={event.properties} directory={directory} />;
     case "agent.steering.injected": {
-      const { kind, text, attachment } = event.properties;
+      const { kind, text, attachment, comments = [] } = event.properties;
       return (
         <div className="steer">
           <p className="label">{`${kind === "append" ? "Steer" : kind === "interrupt" ? "Interrupt" : "Follow-up"}${event.actor?.kind === "user" ? ` from ${event.actor.login}` : ""}`}</p>
           <p className="verbatim">{text}</p>
+          {comments.map((comment, at) => (
+            <Collapsible key={at} summary={[placeOf(comment), comment.text].filter(Boolean).join(": ")}>
+              {() => <Output text={comment.quote ?? "The file may hold secrets, so it is not quoted."} />}
+            </Collapsible>
+          ))}
           {attachment && <Collapsible summary="Attachment">{() => <Output text={attachment} />}</Collapsible>}
         </div>
       );

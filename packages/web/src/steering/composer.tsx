@@ -1,5 +1,5 @@
-import type { RunState, Steer, SteerKind, SteerRequest } from "@fabro/protocol";
-import { codeOf, messageOf, steerTargetsOf } from "@fabro/protocol";
+import type { LineComment, RunState, Steer, SteerKind, SteerRequest } from "@fabro/protocol";
+import { codeOf, messageOf, plural, steerTargetsOf } from "@fabro/protocol";
 import { type KeyboardEvent, type ReactNode, useEffect, useId, useRef, useState } from "react";
 import { ulid } from "ulid";
 import { client } from "../data/connection.ts";
@@ -22,12 +22,16 @@ export function Composer({ runId, state }: { runId: string; state: RunState | un
   const { text, wasAdopted, change } = useDraft(runId);
   const [stage, setStage] = useState("");
   const [attachment, setAttachment] = useState<string>();
+  const [comments, setComments] = useState<LineComment[]>([]);
   const [problem, setProblem] = useState<string>();
   const [isSending, setSending] = useState(false);
   const box = useRef<HTMLTextAreaElement>(null);
   const sentAt = useRef(Number.NEGATIVE_INFINITY);
   /** A steer that got no response but may have been accepted. It is looked for in the journal, and resent by id. */
-  const unconfirmed = stored<{ id: string; request: SteerRequest } | null>(`unconfirmed ${runId}`, null);
+  const unconfirmed = stored<{ id: string; request: SteerRequest & { text: string } } | null>(
+    `unconfirmed ${runId}`,
+    null,
+  );
   const hint = useId();
   const isBlank = text.trim() === "";
 
@@ -38,6 +42,7 @@ export function Composer({ runId, state }: { runId: string; state: RunState | un
     change((typed) => (typed.startsWith(sent.request.text) ? typed.slice(sent.request.text.length) : typed));
     sentAt.current = performance.now();
     setAttachment(undefined);
+    setComments([]);
     setSending(false);
   }
 
@@ -65,6 +70,7 @@ export function Composer({ runId, state }: { runId: string; state: RunState | un
       text,
       stage: stage || undefined,
       attachment,
+      comments,
       interrupt: kind === "interrupt",
       follow_up: kind === "follow_up",
     };
@@ -80,6 +86,7 @@ export function Composer({ runId, state }: { runId: string; state: RunState | un
     if (isBlank) setStage(steer.stage ?? "");
     change((typed) => (typed.includes(steer.text) ? typed : [steer.text, typed].filter(Boolean).join("\n")));
     setAttachment((kept) => kept ?? steer.attachment);
+    setComments((kept) => [...(steer.comments ?? []), ...kept]);
   }
 
   const targets = new Set([...(state ? steerTargetsOf(state).slice(0, MAX_TARGETS) : []), stage].filter(Boolean));
@@ -119,6 +126,11 @@ export function Composer({ runId, state }: { runId: string; state: RunState | un
           <span id={hint} className="hint">
             Enter sends, Shift+Enter makes a new line
           </span>
+          {comments.length > 0 && (
+            <button type="button" className="quiet" onClick={() => setComments([])}>
+              Drop {plural(comments.length, "comment")}
+            </button>
+          )}
           {attachment && (
             <button type="button" className="quiet" onClick={() => setAttachment(undefined)}>
               Drop the attachment

@@ -45,6 +45,7 @@ export const KEYS: Record<string, z.ZodType> = {
   "run.model.controls.speed": Text,
   "run.agent.backend": Backend,
   "run.agent.auth": z.enum(["login", "key"]),
+  "run.agent.ask_timeout": Duration,
   "run.agent.acp.command": Text,
   "run.agent.exec.command": Text,
   "run.limits.max_cost": SpendingCaps.shape.max_cost_usd.unwrap(),

@@ -12,6 +12,7 @@ import type { PrepareSteps } from "./keys.ts";
 import type { Entry, Layer } from "./layer.ts";
 
 const PREPARE_TIMEOUT_MS = 5 * 60_000;
+const ASK_TIMEOUT_MS = 30 * 60_000;
 
 type Fallbacks = NonNullable<RunSettings["fallbacks"]>;
 
@@ -120,6 +121,7 @@ export class Settings {
       acp_command: this.get<string>("run.agent.acp.command"),
       exec_command: this.get<string>("run.agent.exec.command"),
       agent_auth: this.get<RunSettings["agent_auth"]>("run.agent.auth"),
+      ask_timeout_ms: this.get<number>("run.agent.ask_timeout") ?? ASK_TIMEOUT_MS,
       inputs: values.inputs,
       auto_approve: this.get("run.execution.approval") === "auto",
       prepare: this.#prepareSteps(values),

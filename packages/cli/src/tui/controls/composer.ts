@@ -1,4 +1,5 @@
-import type { Steer, SteerKind } from "@fabro/protocol";
+import { describeComments } from "@fabro/format";
+import type { LineComment, Steer, SteerKind } from "@fabro/protocol";
 import {
   characterCount,
   codeOf,
@@ -6,17 +7,21 @@ import {
   FabroError,
   MAX_STEER_CHARACTERS,
   messageOf,
+  placeOf,
+  plural,
   steerTargetsOf,
   steerTextProblem,
   undeliveredSteers,
 } from "@fabro/protocol";
 import { ulid } from "ulid";
+import { filesRootOf } from "../../input/places.ts";
 import type { Span } from "../../output.ts";
 import { hanging, type Row } from "../../views/cells.ts";
 import { type Hint, rule } from "../terminal/chrome.ts";
 import { Editor } from "../terminal/editor.ts";
 import type { Key } from "../terminal/keys.ts";
 import type { Size } from "../terminal/terminal.ts";
+import { completeMention, mentionedLines } from "./mentions.ts";
 import type { RunHandle } from "./run-handle.ts";
 
 const MAX_WAITING_ROWS = 4;
@@ -37,6 +42,8 @@ export class Composer {
   readonly #withdrawn = new Set<string>();
   /** The attachment of a withdrawn steer, kept so that it is sent again with the text. */
   #attachment: string | undefined;
+  /** Its comments too, apart from those that its text mentions. */
+  #comments: LineComment[] = [];
   #needsConfirming = false;
 
   constructor(run: RunHandle) {
@@ -49,7 +56,8 @@ export class Composer {
 
   /** Text not known to be in the journal: the steers in flight, and then the draft. */
   get unsent(): (Omit<Steer, "steer_id" | "kind"> & { mayBeSent: boolean })[] {
-    const draft = { text: this.draft.trim(), stage: this.stage, attachment: this.#attachment, mayBeSent: false };
+    const kept = { attachment: this.#attachment, comments: this.#comments };
+    const draft = { text: this.draft.trim(), stage: this.stage, ...kept, mayBeSent: false };
     const sending = [...this.#sending]
       .filter(([, isAccepted]) => !isAccepted)
       .map(([steer]) => ({ ...steer, mayBeSent: true }));
@@ -72,10 +80,12 @@ export class Composer {
     else if (kind === "interrupt") this.hold();
     else if (kind === "follow_up") this.#run.requests.notice = ["Type the follow-up first.", "dim"];
     else if (key.name === "ctrl+r") this.#withdraw();
-    else if (key.name === "tab" || key.name === "shift+tab") this.#pickStage(key.name === "tab" ? 1 : -1);
+    else if (key.name === "tab") this.#completeOrPickStage();
+    else if (key.name === "shift+tab") this.#pickStage(-1);
     else if (!this.#editor.press(key)) this.#run.requests.notice = [TOO_LONG, "red"];
     if (this.draft !== "") return;
     this.#attachment = undefined;
+    this.#comments = [];
     this.#needsConfirming = false;
   }
 
@@ -99,11 +109,12 @@ export class Composer {
 
   waitingRows(): Row[] {
     const rows = this.#waiting().map((steer): Row => {
-      const { text, kind, stage, attachment } = steer;
+      const { text, kind, stage, attachment, comments } = steer;
       const details = [
         kind !== "append" && kind.replace("_", "-"),
         stage && `for ${stage}`,
         attachment && "with an attachment",
+        comments?.length && describeComments(comments),
       ];
       const about = details.filter(Boolean).join(", ");
       return [
@@ -125,10 +136,16 @@ export class Composer {
     const target: Span = this.stage === undefined ? ["to every agent", "dim"] : [`to ${this.stage}`, "magenta"];
     const remark: Row =
       length > MAX_STEER_CHARACTERS ? [[`${length} of ${MAX_STEER_CHARACTERS} characters`, "red"]] : [];
+    const kept = [
+      this.#attachment && "its attachment",
+      this.#comments.length && plural(this.#comments.length, "comment"),
+    ]
+      .filter(Boolean)
+      .join(" and ");
     return [
       rule(width, title, [target]),
       ...hanging([["> ", hasFocus ? "bold" : "dim"]], typed),
-      rule(width, this.#attachment === undefined ? [] : [["with its attachment", "dim"]], remark),
+      rule(width, kept ? [[`with ${kept}`, "dim"]] : [], remark),
     ];
   }
 
@@ -146,12 +163,14 @@ export class Composer {
       requests.notice = [problem, "red"];
       return;
     }
+    const comments = [...this.#comments, ...this.#mentionedIn(this.draft)];
     const steer = {
       steer_id: ulid(),
       text: this.#editor.take().trim(),
       kind,
       stage: this.stage,
       attachment: this.#attachment,
+      comments,
     };
     const { steer_id: id, text, stage, attachment } = steer;
     this.#sending.set(steer, false);
@@ -162,6 +181,7 @@ export class Composer {
           text,
           stage,
           attachment,
+          comments,
           interrupt: kind === "interrupt",
           follow_up: kind === "follow_up",
         });
@@ -188,10 +208,27 @@ export class Composer {
     });
   }
 
-  #takeBack({ text, stage, attachment }: Steer): void {
+  #takeBack({ text, stage, attachment, comments = [] }: Steer): void {
+    const mentioned = this.#mentionedIn(text).map(placeOf);
+    this.#comments.push(...comments.filter((comment) => comment.text || !mentioned.includes(placeOf(comment))));
     if (this.draft === "") this.stage = stage;
     this.#attachment ??= attachment;
     this.#editor.restore(text);
+  }
+
+  #mentionedIn(text: string): LineComment[] {
+    const spec = this.#run.state()?.spec;
+    return spec ? mentionedLines(text, filesRootOf(spec)) : [];
+  }
+
+  #completeOrPickStage(): void {
+    const spec = this.#run.state()?.spec;
+    const completion = spec && completeMention(this.#editor.beforeCursor, filesRootOf(spec));
+    if (!completion) return this.#pickStage(1);
+    const { rest, matches } = completion;
+    this.#editor.insert(rest);
+    if (matches.length !== 1)
+      this.#run.requests.notice = [excerpt(matches.join("  "), 300) || "No file of the run starts like that.", "dim"];
   }
 
   #pickStage(step: 1 | -1): void {

@@ -11,13 +11,14 @@ export function printUnsent(composer: Composer, questions: Questions, { run_id, 
     printProgress(`${lead} To send it:`, "yellow");
     printProgress(`  ${commandLineFor(`${command} -- ${shellQuote(text)}`)}`, "cyan");
   };
-  for (const { text, stage, attachment, mayBeSent } of composer.unsent) {
+  for (const { text, stage, attachment, comments = [], mayBeSent } of composer.unsent) {
     const lead = mayBeSent
       ? `The supervisor has not confirmed this steer; see fabro steers ${id}.`
       : "What you typed was not sent.";
     const steer = `steer ${id}${stage === undefined ? "" : ` --stage ${shellQuote(stage)}`}`;
+    const kept = attachment ? "attachment is" : comments.length > 0 && !mayBeSent && "comments are";
     print(
-      attachment ? `${lead} Its attachment is in fabro events ${id}.` : lead,
+      kept ? `${lead} Its ${kept} in fabro events ${id}.` : lead,
       isFinished(status) ? `continue ${id}` : steer,
       text,
     );

@@ -19,6 +19,14 @@ export class Editor {
     return this.#text;
   }
 
+  get beforeCursor(): string {
+    return this.#text.slice(0, this.#cursor);
+  }
+
+  insert(text: string): void {
+    this.#replace(this.#cursor, this.#cursor, plain(text));
+  }
+
   take(): string {
     return this.#replace(0, this.#text.length, "");
   }

@@ -1,0 +1,91 @@
+// An agent's own questions. Each is an ordinary question of the run, so it notifies, parks the run and outlasts a restart.
+import { type AgentQuestion, type AskUser, questionKey } from "@fabro/agent";
+import type { Question, QuestionState } from "@fabro/protocol";
+import { formatDuration, hasSteerFor, keepHeadAndTail } from "@fabro/protocol";
+import type { StageContext } from "../run-context.ts";
+
+const MAX_CONTEXT_BYTES = 16 * 1024;
+const STEERED = "The operator did not answer, and stopped the wait. If a steer from them follows, act on that.";
+
+const unanswered = (waitedMs: number): string =>
+  `Nobody answered within ${formatDuration(waitedMs)}. That is not consent. Go on with your best judgement, prefer what is easy to reverse, and state your assumption in your final reply. The operator is probably away, so do not ask again.`;
+
+/** The keys are letters that no label is, so that the answer "2" or "C" always means that label. */
+function questionOf({ question, options, allowsSeveral }: AgentQuestion): Omit<Question, "question_id" | "stage"> {
+  const keys = [..."ABCDEFGHIJKLMNOPQRSTUVWXYZ"].filter(
+    (key) => !options.some(({ label }) => label.toUpperCase() === key),
+  );
+  const described = options.flatMap(({ label, description }) => (description ? `${label}: ${description}` : []));
+  const type = allowsSeveral ? "multi_select" : "multiple_choice";
+  return {
+    question,
+    question_type: options.length > 0 ? type : "freeform",
+    options: options.map(({ label }, at) => ({ key: keys[at] ?? "", label })),
+    allow_freeform: true,
+    context_display: keepHeadAndTail(described.join("\n"), MAX_CONTEXT_BYTES) || undefined,
+    needs_person: true,
+  };
+}
+
+/** The answer in words, with its note. Undefined if the question was closed without one. */
+function answerIn({ question, closed }: QuestionState): string | undefined {
+  const labelOf = (key: string): string => question.options.find((option) => option.key === key)?.label ?? key;
+  const note = closed?.note ? `\nTheir note: ${closed.note}` : "";
+  switch (closed?.answer.kind) {
+    case "text":
+      return closed.answer.text + note;
+    case "selected":
+      return labelOf(closed.answer.key) + note;
+    case "multi_selected":
+      return closed.answer.keys.map(labelOf).join(", ") + note;
+    default:
+      return undefined;
+  }
+}
+
+/** Undefined if the stage's agent may not ask. */
+export function askUserOf({ run, node, scope }: StageContext): AskUser | undefined {
+  const { ask_timeout_ms: timeoutMs, auto_approve } = run.spec.settings;
+  if (timeoutMs === undefined || auto_approve || node.kind !== "agent") return undefined;
+  const { questions: all, steers } = run.runState;
+
+  const ask = (callId: string, question: AgentQuestion, position: number): string =>
+    run.interviewer.ask(
+      { ...scope, tool_call_id: callId },
+      {
+        ...questionOf(question),
+        stage: node.id,
+        timeout_seconds: timeoutMs / 1000 || undefined,
+        agent_question: position,
+      },
+    );
+  const ifOver = (id: string): QuestionState | undefined => {
+    const asked = all.get(id);
+    return asked?.closed || asked?.isCallInterrupted ? asked : undefined;
+  };
+
+  return async (session, callId, questions, signal) => {
+    const answers: string[] = [];
+    const told = (): string[] =>
+      answers.map(
+        (answer, at) =>
+          `The operator answered${questions.length > 1 ? ` "${questions[at]?.question}"` : ""}: ${answer}`,
+      );
+    for (const [position, question] of questions.entries()) {
+      const mayAsk = !signal.aborted && !hasSteerFor(steers, scope);
+      const id =
+        session.conversation.questionIds.get(questionKey(callId, position)) ??
+        (mayAsk && ask(callId, question, position));
+      // An answer that came just before an interrupt still counts.
+      const asked =
+        id &&
+        (ifOver(id) ?? (await session.steers.whileIdle(run.until(() => ifOver(id), signal)).catch(() => ifOver(id))));
+      const answer = asked ? answerIn(asked) : undefined;
+      const hasTimedOut = asked && asked.closed?.answer.kind === "timeout";
+      if (answer === undefined)
+        return { output: [...told(), hasTimedOut ? unanswered(timeoutMs) : STEERED].join("\n\n") };
+      answers.push(answer);
+    }
+    return { output: told().join("\n\n"), answers };
+  };
+}

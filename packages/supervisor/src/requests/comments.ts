@@ -1,0 +1,65 @@
+// Quotes the lines that a steer's comments point at. It happens on acceptance, since the file may change before delivery.
+import { posix } from "node:path";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { mayHoldSecrets } from "@fabro/format";
+import { type FileVersion, MAX_VERSION_BYTES, versionOnDisk } from "@fabro/git";
+import type { LineComment } from "@fabro/protocol";
+import { byteLength, excerpt, FabroError, keepHeadAndTail, MAX_COMMENTS_BYTES, plural } from "@fabro/protocol";
+import type { Jobs } from "../jobs/jobs.ts";
+import type { Run } from "../runs/run.ts";
+
+/** One line of a minified file can be megabytes. */
+const MAX_QUOTE_BYTES = 16 * 1024;
+
+function refuse(message: string): never {
+  throw new FabroError("invalid_request", message);
+}
+
+function checkedPath(typed: string): string {
+  const path = posix.normalize(typed);
+  if (/^(?:\/|\.\.(?:\/|$))|(?:^|\/)\.git(?:\/|$)|\0/i.test(path))
+    refuse(`"${excerpt(typed, 200)}" is not one of the run's files. Give a path from the root of the repository.`);
+  return path;
+}
+
+function linesOf({ path, line, end_line = line, side }: LineComment, version: FileVersion): string {
+  const name = excerpt(path, 200);
+  const when = side === "old" ? " before the run's changes" : "";
+  if (version === undefined) return refuse(`The run ${when ? "had" : "has"} no regular file ${name}${when}.`);
+  if (version === "too_large") return refuse(`${name} is over ${MAX_VERSION_BYTES / 2 ** 20} MiB, too large to quote.`);
+  if (version.includes(0)) return refuse(`${name} is not a UTF-8 text file, so it has no lines to quote.`);
+  const lines = new TextDecoder().decode(version).split(/\r?\n/);
+  if (lines.at(-1) === "") lines.pop();
+  if (end_line > lines.length) refuse(`${name} has ${plural(lines.length, "line")}${when}, so no line ${end_line}.`);
+  return lines.slice(line - 1, end_line).join("\n");
+}
+
+/** Throws `invalid_request` if a path or a line does not exist. */
+export async function quoteComments(run: Run, given: readonly LineComment[], jobs: Jobs): Promise<LineComment[]> {
+  const summary = run.summary();
+  const { workspace, workspace_ready, repository_root, source_directory } = summary;
+  const comments = given.map((comment) => ({ ...comment, path: checkedPath(comment.path) }));
+  const fromGit = comments.filter(
+    ({ side, quote }) => quote === undefined && (side === "old" || (workspace && !workspace_ready)),
+  );
+  const versions = fromGit.length > 0 ? await jobs.run("fileVersions", summary, fromGit) : [];
+  const versionOf = (comment: LineComment): FileVersion =>
+    fromGit.includes(comment)
+      ? versions[fromGit.indexOf(comment)]
+      : versionOnDisk(workspace?.directory ?? repository_root ?? source_directory, comment.path);
+
+  const quoted: LineComment[] = [];
+  for (const comment of comments) {
+    const lines = comment.quote ?? linesOf(comment, versionOf(comment));
+    const quote = mayHoldSecrets(comment.path) ? undefined : keepHeadAndTail(run.redact(lines), MAX_QUOTE_BYTES);
+    quoted.push({ ...comment, text: comment.text && run.redact(comment.text), quote });
+    // A long review must not hold up another run's steer.
+    await nextTurn();
+  }
+  const bytes = byteLength(quoted.map(({ text = "", quote = "" }) => text + quote).join(""));
+  if (bytes > MAX_COMMENTS_BYTES)
+    refuse(
+      `The comments and their lines are ${bytes} bytes, and the limit is ${MAX_COMMENTS_BYTES}. Send fewer at once.`,
+    );
+  return quoted;
+}

@@ -1,0 +1,108 @@
+// Rules are the corrections that people have saved. Each file is a Markdown list that they may also edit by hand.
+import { appendFileSync, mkdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { byteLength, FabroError } from "@fabro/protocol";
+import { isInside, realPathOf } from "./paths.ts";
+
+const MAX_RULES_BYTES = 32 * 1024;
+const BULLET = /^(?:[-*+]|\d+[.)])(?:\s+|$)/;
+
+export type RuleScope = "project" | "user";
+
+export interface Rule {
+  text: string;
+  /** Its lines in the file, from `start` to before `end`. */
+  start: number;
+  end: number;
+}
+
+/** Two corrections with the same key differ only in case, spacing or a final stop. */
+export function keyOfCorrection(text: string): string {
+  return text.normalize().toLowerCase().replace(/\s+/g, " ").trim().replace(/[.!]$/, "");
+}
+
+/** Each item is a rule, and so is each paragraph. Headings and comments are not. */
+export function parseRules(source: string): Rule[] {
+  const withoutComments = source.replace(/^<!--.*?-->/gms, (comment) => comment.replace(/[^\n]/g, ""));
+  const lines = withoutComments.split("\n").map((line) => line.trimEnd());
+  const rules: Rule[] = [];
+  let open: Rule | undefined;
+  for (const [at, line] of lines.entries()) {
+    if (/^(?:#{1,6}(?: |$)|[-=*_]{3,}$)/.test(line)) open = undefined;
+    else if (line === "") continue;
+    else if (open && !BULLET.test(line) && (open.end === at || /^\s/.test(line))) {
+      open.text += "\n".repeat(at - open.end + 1) + line.replace(/^(?: {1,2}|\t)/, "");
+      open.end = at + 1;
+    } else {
+      open = { text: line.trim().replace(BULLET, ""), start: at, end: at + 1 };
+      rules.push(open);
+    }
+  }
+  return rules.filter(({ text }) => text !== "");
+}
+
+export class RulesFile {
+  readonly scope: RuleScope;
+  readonly path: string;
+  readonly #directory: string;
+
+  /** `directory` is the root of the user's checkout, or fabro's home. */
+  constructor(scope: RuleScope, directory: string) {
+    this.scope = scope;
+    this.path = join(directory, scope === "project" ? ".fabro/rules.md" : "rules.md");
+    this.#directory = directory;
+  }
+
+  read(): Rule[] {
+    return parseRules(this.#source());
+  }
+
+  has(text: string): boolean {
+    return this.read().some((rule) => keyOfCorrection(rule.text) === keyOfCorrection(text));
+  }
+
+  /** Returns false if the file has the rule already. */
+  add(text: string): boolean {
+    const source = this.#source();
+    const item = `- ${text.replace(/\r?\n/g, "\n  ")}\n`;
+    if (this.has(parseRules(item)[0]?.text ?? text)) return false;
+    const lines = (source === "" || source.endsWith("\n") ? "" : "\n") + item;
+    if (byteLength(source + lines) > MAX_RULES_BYTES) this.#refuse("would be over its limit of 32 KiB. Remove a rule");
+    mkdirSync(dirname(this.path), { recursive: true });
+    appendFileSync(this.path, source.includes("\r\n") ? lines.replaceAll("\n", "\r\n") : lines, { flush: true });
+    return true;
+  }
+
+  /** Every other byte of the file stays as it is. */
+  remove({ start, end }: Rule): void {
+    const target = realPathOf(this.path);
+    const kept = readFileSync(target, "latin1")
+      .split("\n")
+      .toSpliced(start, end - start);
+    const temporary = `${target}.${process.pid}`;
+    const { mode } = statSync(target);
+    writeFileSync(temporary, kept.join("\n"), { encoding: "latin1", flag: "wx", mode, flush: true });
+    renameSync(temporary, target);
+  }
+
+  #source(): string {
+    // A cloned repository could otherwise have any of the user's files sent to a model, or written to.
+    const target = realPathOf(this.path);
+    const isOwn = isInside(target, realPathOf(this.#directory)) && target.endsWith(".md");
+    if (this.scope === "project" && !isOwn) this.#refuse("links to something other than Markdown in the repository");
+    const stats = statSync(target, { throwIfNoEntry: false });
+    if (!stats) return "";
+    if (!stats.isFile()) this.#refuse("is not a regular file");
+    if (stats.size > MAX_RULES_BYTES) this.#refuse("is over its limit of 32 KiB");
+    const source = new TextDecoder().decode(readFileSync(target));
+    return source.includes("\0") ? this.#refuse("is not UTF-8 text") : source;
+  }
+
+  #refuse(problem: string): never {
+    throw new FabroError("invalid_request", `${this.path} ${problem}.`);
+  }
+}
+
+export function rulesFilesOf(checkout: string, home: string): Record<RuleScope, RulesFile> {
+  return { project: new RulesFile("project", checkout), user: new RulesFile("user", home) };
+}
