@@ -41,7 +41,7 @@ scenario("rules reach sub-agents and one-shot programs, and outlast a compaction
     if (requests.length === 1) return request.tool("spawn_agent", { task: "Look around" }).finish();
     if (request.prompt.includes("sub-agent")) return request.say("Looked.");
     if (request.prompt.includes("A summary.")) return request.say("Done.");
-    return request.rounds.length < 4 ? request.shell(`echo ${requests.length}`) : request.tooLong();
+    return request.rounds < 4 ? request.shell(`echo ${requests.length}`) : request.tooLong();
   };
   await run.succeeded();
   for (const text of ["sub-agent", "A summary."])

@@ -93,6 +93,7 @@ scenario(
     following.push(await streams("GET", `${at}/attach?activity=true`, ({ event }) => event === "stage.activity"));
     const { steer_id } = await ok("POST", `${at}/steer`, { text: "never mind" });
     await ok("GET", `${at}/steers/${steer_id}`);
+    await ok("POST", `${at}/steers/${steer_id}/remember`, { scope: "user" });
     await ok("DELETE", `${at}/steers/${steer_id}`);
     world.model.respond = (request) =>
       request.rounds === 0 ? request.tool("glob", { pattern: "*" }).finish() : request.say("Done.");

@@ -79,6 +79,11 @@ async function partsOfRun(what: string, selector: string): Promise<Candidate[]> 
       return (await client.receipts(run_id))
         .filter(({ status }) => !isFinalStatus(status))
         .map(({ steer_id, text }) => [steer_id, text]);
+    case "remember":
+    case "remember-user":
+      return (await client.receipts(run_id))
+        .filter(({ reason }) => reason !== "withdrawn")
+        .map(({ steer_id, text }) => [steer_id, text]);
     case "question":
       return (await client.questions(run_id)).map(({ id, text }) => [id, text]);
     default:
@@ -96,7 +101,8 @@ async function valuesOf(
 ): Promise<Candidate[]> {
   if (what === "run") return runs(command.name(), typed);
   if (what === "workflow") return workflows();
-  return ["stage", "target", "withdraw", "question", "answer"].includes(what) ? partsOfRun(what, selector) : [];
+  const parts = ["stage", "target", "withdraw", "remember", "remember-user", "question", "answer"];
+  return parts.includes(what) ? partsOfRun(what, selector) : [];
 }
 
 /** The completions of `typed` after `words`, derived from the command declarations. */
