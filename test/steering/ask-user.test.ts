@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
+import { asksForSummary } from "../support/compaction.ts";
 import { eventually } from "../support/processes.ts";
-import { ONE_AGENT, onEveryFormat, scenario } from "../support/world.ts";
+import { ONE_AGENT, onEveryFormat, scenario, workflow } from "../support/world.ts";
 
 const QUESTION = { question: "How many workers?", options: ["2", "4", "A"] };
 const resultsOf = (request) => request.toolResults.map(({ content }) => content);
@@ -62,7 +63,9 @@ scenario("an agent with a steer waiting is not left to wait for an answer", asyn
   const first = await world.model.next();
   await run.steer("use four workers");
   first.tool("ask_user", QUESTION).finish();
-  assert.deepEqual((await world.model.next()).steers, ["use four workers"]);
+  const second = await world.model.next();
+  assert.deepEqual(second.steers, ["use four workers"]);
+  assert.match(resultsOf(second)[0], /was not asked.*Ask again/);
   assert.deepEqual(run.named("interview.started"), []);
 });
 
@@ -109,4 +112,20 @@ scenario("it is not offered under --auto-approve, attached with no terminal, or 
   const requests = [await world.model.next(), await world.model.next()];
   for (const { prompt, toolNames } of requests)
     assert.equal(toolNames.includes("ask_user"), !prompt.includes("sub-agent"));
+});
+
+scenario("an answer outlasts a compaction, and reaches later stages", async (world) => {
+  const run = await world.start(workflow('a [prompt="A"]; b [prompt="B"]; start -> a -> b -> exit'));
+  (await world.model.next()).tool("ask_user", QUESTION).finish();
+  await run.event("run.blocked");
+  world.model.respond = (request) => {
+    if (asksForSummary(request)) return request.say("A summary.");
+    if (/A summary|B$/.test(request.prompt)) return false;
+    return request.rounds < 12 ? request.shell(`echo ${request.rounds}`) : request.tooLong();
+  };
+  await run.answer("sixteen");
+  const compacted = await world.model.next();
+  assert.match(compacted.prompt, /How many workers.*The operator answered: sixteen/);
+  compacted.say("Done.");
+  assert.match((await world.model.next()).prompt, /- How many workers\? Answer: sixteen/);
 });

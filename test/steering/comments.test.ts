@@ -98,14 +98,30 @@ scenario("no secret is quoted, and a run that has not started quotes the files t
   const agent = await playing(world, await world.handle(run_id));
   assert.match(agent.request.steers[0], /```\nuncommitted\n```/);
   agent.write("config.js", `token = "${secret}"\n`);
-  agent.write("lib/.env", "OTHER=unknown-to-fabro\n");
+  agent.write("lib/prod.env", "OTHER_TOKEN=unknown-to-fabro-7Hq2\n");
+  agent.write("lib/copy.js", "unknown-to-fabro-7Hq2\n");
   await agent.run.steer("not here", {
     interrupt: true,
     comments: [
       { path: "config.js", line: 1 },
-      { path: "lib/.env", line: 1 },
+      { path: "lib/copy.js", line: 1 },
+      { path: "lib/prod.env", line: 1 },
     ],
   });
-  assert.match((await agent.next()).steers[1], /token = "REDACTED_SERVICE_TOKEN"\n```\n\nOn lib\/\.env:1\.$/);
+  assert.match(
+    (await agent.next()).steers[1],
+    /token = "REDACTED_SERVICE_TOKEN".*REDACTED_OTHER_TOKEN.*On lib\/prod\.env:1\.$/s,
+  );
   assert.doesNotMatch(JSON.stringify(agent.run.journal()), new RegExp(`${secret}|unknown-to-fabro`));
+});
+
+scenario("a comment for a stage in an isolated branch quotes that branch's file", async (world) => {
+  const agent = await started(
+    world,
+    workflow(`fork [shape=component, isolate=true]; a [prompt="A"]; b [shape=parallelogram, script=true]
+      join [shape=tripleoctagon]; start -> fork; fork -> a -> join; fork -> b -> join; join -> exit`),
+  );
+  await agent.shell("echo in-the-branch > api.js");
+  await world.ok(["steer", "last", "--stage", "a", "--interrupt", "--at", "api.js:1", "not like this"]);
+  assert.match((await agent.next()).steers[0], /```\nin-the-branch\n```/);
 });

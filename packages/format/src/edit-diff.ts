@@ -1,3 +1,4 @@
+import { isEnvFile } from "@fabro/protocol";
 import { structuredPatch } from "diff";
 
 export interface DiffLine {
@@ -55,7 +56,7 @@ export function diffOfFiles(patch: string): DiffLine[] {
 
 /** By its name alone. Such a file's contents are not put on a screen unasked. */
 export function mayHoldSecrets(path: string): boolean {
-  return /(?:^|\/)(?:\.env[^/]*|id_rsa[^/]*|id_ed25519[^/]*|[^/]*\.(?:pem|key|p12))$/.test(path);
+  return isEnvFile(path) || /(?:^|\/)(?:\.env[^/]*|id_rsa[^/]*|id_ed25519[^/]*|[^/]*\.(?:pem|key|p12))$/.test(path);
 }
 
 function ofPatch(patch: string): DiffLine[] {

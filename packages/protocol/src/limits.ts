@@ -3,7 +3,7 @@ export const MAX_ATTACHMENT_BYTES = 32 * 1024;
 export const MAX_COMMENTS = 100;
 export const MAX_COMMENT_LINES = 200;
 /** For all of a steer's comments together, with the lines that they quote. */
-export const MAX_COMMENTS_BYTES = 128 * 1024;
+export const MAX_COMMENTS_BYTES = 64 * 1024;
 /** How many undelivered steers a run holds before it refuses the next. */
 export const MAX_WAITING_STEERS = 1000;
 /** For the lists of files in events and receipts. */

@@ -1,10 +1,11 @@
 import { STEER_PREFIX, type Turn, type UserTurn } from "@fabro/models/client";
+import { answersIn } from "../tools/ask-user.ts";
 
 /** About 20,000 tokens. */
 const MAX_EARLIER_INPUT_CHARACTERS = 80_000;
 const MAX_FILES_LISTED = 100;
 
-/** Inputs and steers that are kept verbatim through every compaction, because a summary could distort them. */
+/** Inputs, steers and answers that are kept verbatim through every compaction, because a summary could distort them. */
 export interface Earlier {
   inputs: UserTurn[];
   steers: string[];
@@ -33,7 +34,11 @@ export function compacted(
   ]);
   const steers = [
     ...(earlier?.steers ?? []),
-    ...said.filter(({ kind }) => kind === "steer").map(({ text }) => text.slice(STEER_PREFIX.length)),
+    ...turns
+      .slice(0, cut)
+      .flatMap((turn) =>
+        turn.role === "user" && turn.kind === "steer" ? turn.text.slice(STEER_PREFIX.length) : answersIn([turn]),
+      ),
   ];
   const files = [...filesWritten].slice(-MAX_FILES_LISTED);
   const text = [

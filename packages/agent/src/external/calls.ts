@@ -1,11 +1,11 @@
 import { resolve } from "node:path";
-import { callsIn } from "@fabro/models/client";
+import { callsIn, finalReplyIn } from "@fabro/models/client";
 import { asFilesWritten, keepHeadAndTail, type RedactingStream, type ToolCall } from "@fabro/protocol";
 import PQueue from "p-queue";
 import { questionKey } from "../conversation/conversation.ts";
 import { CUT_SHORT, LOST_TO_RESTART, NOT_RUN, neverEmpty } from "../loop/tool-round.ts";
 import type { Answers, GuardedCall, Writing } from "../session.ts";
-import { ASK_USER, nativeQuestionsIn } from "../tools/ask-user.ts";
+import { answersIn, nativeQuestionsIn } from "../tools/ask-user.ts";
 import { mayChangeFiles, shownPath, type Tool } from "../tools/tool.ts";
 import type { ExternalSession } from "./external-agent.ts";
 import { readsSecretFile, SECRET_REFUSAL } from "./secret-files.ts";
@@ -154,12 +154,9 @@ export class Calls {
     const lost = conversation.turns.flatMap((turn) =>
       turn.role === "assistant" ? callsIn(turn.parts).filter(({ id }) => !turn.results.has(id)) : [],
     );
-    // The agent may have been killed before it saved an answer, unless it has replied since.
-    const last = conversation.turns.findLast((turn) => turn.role === "assistant");
-    const notes = callsIn(last?.parts ?? []).flatMap((call) => {
-      const result = last?.results.get(call.id);
-      return call.name === ASK_USER && result ? `${describe(call)}: ${result.output}` : [];
-    });
+    // The agent may have been killed before it saved an answer, so it is told again those since its last final reply.
+    const finished = conversation.turns.findLastIndex((turn) => finalReplyIn([turn]));
+    const notes = answersIn(conversation.turns.slice(finished + 1));
     for (const call of lost) {
       const wasStarted = conversation.startedCalls.has(call.id);
       let output = wasStarted ? LOST_TO_RESTART : NOT_RUN;

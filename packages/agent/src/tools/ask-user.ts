@@ -1,8 +1,24 @@
+import { callsIn, type Turn } from "@fabro/models/client";
+import { keepHeadAndTail } from "@fabro/protocol";
 import * as z from "zod";
 import type { AgentQuestion, AskUser, Caller } from "../session.ts";
 import { defineTool, type Tool } from "./tool.ts";
 
 export const ASK_USER = "ask_user";
+/** How the tool's result starts if it holds an answer. */
+export const ANSWERED = "The operator answered";
+
+/** The questions in these turns that were answered, each with its answer. */
+export function answersIn(turns: readonly Turn[]): string[] {
+  return turns.flatMap((turn) => {
+    if (turn.role !== "assistant") return [];
+    return callsIn(turn.parts).flatMap(({ id, name, arguments: args }) => {
+      const { output = "" } = turn.results.get(id) ?? {};
+      if (name !== ASK_USER || !output.startsWith(ANSWERED)) return [];
+      return `You asked ${keepHeadAndTail(JSON.stringify(args), 2000)}. ${output}`;
+    });
+  });
+}
 
 const Question = z.string().trim().min(1).max(8192);
 const MAX_OPTIONS = 12;

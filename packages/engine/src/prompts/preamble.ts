@@ -1,6 +1,6 @@
 import { describeSteer, textIn } from "@fabro/models/client";
 import type { Fidelity, Steer } from "@fabro/protocol";
-import { excerpt, fence, keepHeadAndTail, lastBytes, lastLines, plural } from "@fabro/protocol";
+import { answerItem, excerpt, fence, keepHeadAndTail, lastBytes, lastLines, plural } from "@fabro/protocol";
 import { asText } from "@fabro/workflow/runtime";
 import type { StageContext } from "../run-context.ts";
 import { type Context, isPublicKey } from "../state/context.ts";
@@ -8,6 +8,7 @@ import type { JoinedBranch, StageRecord } from "../state/lane.ts";
 import { fidelityOf } from "./fidelity.ts";
 
 // Every part is bounded. Otherwise prompts would grow with the run, and the journal quadratically.
+const MAX_ANSWERS = 10;
 const MAX_CONTEXT_KEYS = 40;
 const MAX_REPLY_BYTES = 32 * 1024;
 const MAX_ALL_BRANCHES_BYTES = 256 * 1024;
@@ -103,9 +104,17 @@ function decisionsAtGates({ lane, progress }: StageContext, latest: StageRecord 
   return described.join("\n\n");
 }
 
+function answersToAgents({ run }: StageContext): string {
+  const asked = [...run.runState.questions.values()].filter(({ question }) => question.agent_question !== undefined);
+  return asked.flatMap(answerItem).slice(-MAX_ANSWERS).join("\n");
+}
+
 export function corrections(steers: readonly Steer[]): string {
   if (steers.length === 0) return "";
-  const listed = steers.map((steer) => item(describeSteer(steer, (data) => keepHeadAndTail(data, MAX_VALUE_BYTES))));
+  const listed = steers.map((steer) => {
+    const each = Math.max(100, Math.floor(MAX_VALUE_BYTES / (steer.comments?.length || 1)));
+    return item(describeSteer(steer, (data) => keepHeadAndTail(data, each)));
+  });
   return [
     "The operator said this earlier in the run, oldest first. It still holds wherever it applies.",
     ...listed,
@@ -130,6 +139,7 @@ export function preambleOf(stage: StageContext, earlierSteers: readonly Steer[])
     // The branches' replies are not in this conversation, so even `full` fidelity includes them.
     fidelity !== "truncate" && section("Parallel branches, in order", branchResults(lane.joined ?? [])),
     section("The operator's answers", lane.answeredGates.map(({ result }) => item(result.notes ?? "")).join("\n")),
+    fidelity !== "truncate" && section("The operator's answers to agents", answersToAgents(stage)),
     section("Earlier corrections", corrections(earlierSteers)),
   ]
     .filter(Boolean)

@@ -1,11 +1,14 @@
 // An agent's own questions. Each is an ordinary question of the run, so it notifies, parks the run and outlasts a restart.
-import { type AgentQuestion, type AskUser, questionKey } from "@fabro/agent";
+import { type AgentQuestion, ANSWERED, type AskUser, questionKey } from "@fabro/agent";
 import type { Question, QuestionState } from "@fabro/protocol";
 import { formatDuration, hasSteerFor, keepHeadAndTail } from "@fabro/protocol";
 import type { StageContext } from "../run-context.ts";
 
 const MAX_CONTEXT_BYTES = 16 * 1024;
 const STEERED = "The operator did not answer, and stopped the wait. If a steer from them follows, act on that.";
+
+const NOT_ASKED =
+  "The question was not asked, because the operator had just steered you. Ask again if you still need to.";
 
 const unanswered = (waitedMs: number): string =>
   `Nobody answered within ${formatDuration(waitedMs)}. That is not consent. Go on with your best judgement, prefer what is easy to reverse, and state your assumption in your final reply. The operator is probably away, so do not ask again.`;
@@ -68,22 +71,21 @@ export function askUserOf({ run, node, scope }: StageContext): AskUser | undefin
     const answers: string[] = [];
     const told = (): string[] =>
       answers.map(
-        (answer, at) =>
-          `The operator answered${questions.length > 1 ? ` "${questions[at]?.question}"` : ""}: ${answer}`,
+        (answer, at) => `${ANSWERED}${questions.length > 1 ? ` "${questions[at]?.question}"` : ""}: ${answer}`,
       );
+    const endWith = (reason: string): { output: string } => ({ output: [...told(), reason].join("\n\n") });
     for (const [position, question] of questions.entries()) {
       const mayAsk = !signal.aborted && !hasSteerFor(steers, scope);
       const id =
         session.conversation.questionIds.get(questionKey(callId, position)) ??
         (mayAsk && ask(callId, question, position));
+      if (!id) return endWith(NOT_ASKED);
       // An answer that came just before an interrupt still counts.
       const asked =
-        id &&
-        (ifOver(id) ?? (await session.steers.whileIdle(run.until(() => ifOver(id), signal)).catch(() => ifOver(id))));
-      const answer = asked ? answerIn(asked) : undefined;
-      const hasTimedOut = asked && asked.closed?.answer.kind === "timeout";
+        ifOver(id) ?? (await session.steers.whileIdle(run.until(() => ifOver(id), signal)).catch(() => ifOver(id)));
+      const answer = asked && answerIn(asked);
       if (answer === undefined)
-        return { output: [...told(), hasTimedOut ? unanswered(timeoutMs) : STEERED].join("\n\n") };
+        return endWith(asked?.closed?.answer.kind === "timeout" ? unanswered(timeoutMs) : STEERED);
       answers.push(answer);
     }
     return { output: told().join("\n\n"), answers };

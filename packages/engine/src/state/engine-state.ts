@@ -11,6 +11,7 @@ import {
 import { initialContext, keysAfter, keysFromInside } from "./context.ts";
 import { cutConversation, keepForUndo } from "./cut-conversation.ts";
 import {
+  adoptDecisions,
   type Lane,
   lanesInside,
   newLane,
@@ -325,7 +326,7 @@ function finishStage(state: EngineState, lane: Lane, stage: StageProgress, resul
   if (child?.updates.has("last_stage")) lane.lastReply = child.lastReply;
   if (result.response) lane.lastReply = finished;
   if (kind === "human" && result.notes) recordAnswer(lane, finished);
-  if (child) lane.decisions = child.decisions;
+  adoptDecisions(lane, stage);
   if (fanOut) lane.joined = joinedBranches(fanOut.branches, attrs.for_each !== undefined);
   else if (kind === "agent" || kind === "prompt") lane.joined = undefined;
   for (const path of [

@@ -158,6 +158,12 @@ export function recordAnswer(lane: Lane, gate: StageRecord): void {
   lane.decisions = [...others, { gate, shown: lane.lastReply }].slice(-MAX_DECISIONS);
 }
 
+/** Takes over the decisions of a stage's branches or child workflow, which began with the lane's own. */
+export function adoptDecisions(lane: Lane, stage: StageProgress): void {
+  const inside = lanesInside(stage).flatMap(({ decisions }) => decisions);
+  if (inside.length > 0) lane.decisions = [...new Set(inside)].slice(-MAX_DECISIONS);
+}
+
 export function lanesInside({ fanOut, child }: StageProgress): Lane[] {
   return child ? [child] : (fanOut?.branches.map(({ lane }) => lane) ?? []);
 }

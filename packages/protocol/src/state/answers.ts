@@ -104,6 +104,13 @@ export function answerText(answer: Answer): string {
   }
 }
 
+/** An answer for a reader, with the labels of its options. */
+export function describeAnswer({ options }: Question, answer: Answer): string {
+  const keys = answer.kind === "multi_selected" ? answer.keys : answer.kind === "selected" ? [answer.key] : [];
+  const chosen = options.filter(({ key }) => keys.includes(key));
+  return chosen.map(describeOption).join(", ") || answerText(answer);
+}
+
 export const ALLOW_FOR_RUN_KEY = "R";
 const ONCE = "O";
 export const PERMISSION_OPTIONS = [

@@ -64,12 +64,17 @@ export function enclosingPaths(fanOuts: FanOuts, path: string): string[] {
   return parent === undefined ? [path] : [path, ...enclosingPaths(fanOuts, parent)];
 }
 
-/** The directory name of the innermost isolated branch around `scope`, or "" for the run's own workspace. */
-export function workingTreeOf(fanOuts: FanOuts, scope: Scope): string {
+/** The working tree of the innermost isolated branch around `scope`, if there is one. */
+export function branchDirectoryOf(fanOuts: FanOuts, scope: Scope): string | undefined {
   const directories = enclosingPaths(fanOuts, pathOf(scope)).map(
     (path) => fanOuts.get(fanOutIdOf(path))?.branches[Number(path.split(":").at(-1))]?.directory,
   );
-  return directories.find(Boolean)?.split("/").at(-1) ?? "";
+  return directories.find(Boolean);
+}
+
+/** The name of that directory, or "" for the run's own workspace. */
+export function workingTreeOf(fanOuts: FanOuts, scope: Scope): string {
+  return branchDirectoryOf(fanOuts, scope)?.split("/").at(-1) ?? "";
 }
 
 function fanOutOn(fanOuts: FanOuts, path: string): FanOut | undefined {

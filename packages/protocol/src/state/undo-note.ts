@@ -1,23 +1,23 @@
 import type { UndoResult } from "../events/step-events.ts";
 import { excerpt, fence } from "../text.ts";
-import { answerText, describeOption } from "./answers.ts";
+import { describeAnswer } from "./answers.ts";
 import type { QuestionState } from "./question-state.ts";
 import { filesOfSteps, type StepState } from "./steps.ts";
 
 const MAX_COMMANDS = 20;
 const MAX_LIST_LENGTH = 1000;
 
-function describeAnswer({ question, closed }: QuestionState): string[] {
+/** A list item for a question that a person answered, and nothing for any other. */
+export function answerItem({ question, closed }: QuestionState): string[] {
   if (closed?.actor?.kind !== "user") return [];
-  const option = question.options.find(({ key }) => key === answerText(closed.answer));
   const asked = excerpt([question.question, question.permits_tool && question.context_display].join(" "), 300);
-  const answer = option ? describeOption(option) : answerText(closed.answer);
+  const answer = describeAnswer(question, closed.answer);
   return [`- ${asked} Answer: ${answer}${closed.note ? `. Their note: ${closed.note}` : ""}`];
 }
 
 /** The answers that people gave from the first of these steps on. Empty if there are none. */
 export function answersSince(steps: readonly StepState[], questions: readonly QuestionState[]): string {
-  const answers = questions.filter(({ askedAt }) => askedAt >= (steps[0]?.startedAt ?? "")).flatMap(describeAnswer);
+  const answers = questions.filter(({ askedAt }) => askedAt >= (steps[0]?.startedAt ?? "")).flatMap(answerItem);
   return answers.length > 0 ? `The operator's answers during the undone work still hold:\n${answers.join("\n")}` : "";
 }
 

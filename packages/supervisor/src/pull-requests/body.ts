@@ -1,7 +1,6 @@
 import { shownStages, spentIn } from "@fabro/format";
 import {
-  answerText,
-  describeOption,
+  describeAnswer,
   excerpt,
   fence,
   formatDuration,
@@ -30,9 +29,8 @@ export function pullRequestBody(state: RunState): string {
   const delivered = [...steers.all.values()].filter(({ givenTo }) => givenTo.length > 0);
   const answers = [...questions.values()].flatMap(({ question, closed }) => {
     if (!closed?.actor || closed.answer.kind === "interrupted") return [];
-    const option = question.options.find(({ key }) => key === answerText(closed.answer));
     const by = closed.actor.kind === "user" ? closed.actor.login : "automatically";
-    return `${excerpt(question.question, 300)}\n  ${by}: ${option ? describeOption(option) : answerText(closed.answer)}${closed.note ? ` (${closed.note})` : ""}`;
+    return `${excerpt(question.question, 300)}\n  ${by}: ${describeAnswer(question, closed.answer)}${closed.note ? ` (${closed.note})` : ""}`;
   });
   const cost = `${formatUsd(microsOf(billing.total))}, for ${formatTokens(billing.total.tokens.total_tokens)} tokens, in ${formatDuration(durationMs)}.`;
   return [

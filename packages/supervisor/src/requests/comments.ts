@@ -3,8 +3,19 @@ import { posix } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { mayHoldSecrets } from "@fabro/format";
 import { type FileVersion, MAX_VERSION_BYTES, versionOnDisk } from "@fabro/git";
-import type { LineComment } from "@fabro/protocol";
-import { byteLength, excerpt, FabroError, keepHeadAndTail, MAX_COMMENTS_BYTES, plural } from "@fabro/protocol";
+import type { LineComment, RunState, SteerRequest } from "@fabro/protocol";
+import {
+  branchDirectoryOf,
+  byteLength,
+  excerpt,
+  FabroError,
+  keepHeadAndTail,
+  MAX_COMMENTS_BYTES,
+  plural,
+  Redactor,
+  selectorMatches,
+} from "@fabro/protocol";
+import { envFilesBelow, secretsInFiles } from "@fabro/system";
 import type { Jobs } from "../jobs/jobs.ts";
 import type { Run } from "../runs/run.ts";
 
@@ -34,25 +45,36 @@ function linesOf({ path, line, end_line = line, side }: LineComment, version: Fi
   return lines.slice(line - 1, end_line).join("\n");
 }
 
+/** The working tree of the one isolated branch in which a selected stage is running. */
+function branchOf({ activeStages, fanOuts }: RunState, selector: string): string | undefined {
+  const [stage, ...others] = [...activeStages].filter(({ id }) => selectorMatches(selector, id));
+  return stage && others.length === 0 ? branchDirectoryOf(fanOuts, stage.scope) : undefined;
+}
+
 /** Throws `invalid_request` if a path or a line does not exist. */
-export async function quoteComments(run: Run, given: readonly LineComment[], jobs: Jobs): Promise<LineComment[]> {
+export async function quoteComments(run: Run, request: SteerRequest, jobs: Jobs): Promise<LineComment[]> {
   const summary = run.summary();
   const { workspace, workspace_ready, repository_root, source_directory } = summary;
-  const comments = given.map((comment) => ({ ...comment, path: checkedPath(comment.path) }));
+  const checkout = repository_root ?? source_directory;
+  const root = (request.stage && branchOf(run.state, request.stage)) || (workspace?.directory ?? checkout);
+  const comments = (request.comments ?? []).map((comment) => ({ ...comment, path: checkedPath(comment.path) }));
   const fromGit = comments.filter(
     ({ side, quote }) => quote === undefined && (side === "old" || (workspace && !workspace_ready)),
   );
   const versions = fromGit.length > 0 ? await jobs.run("fileVersions", summary, fromGit) : [];
   const versionOf = (comment: LineComment): FileVersion =>
-    fromGit.includes(comment)
-      ? versions[fromGit.indexOf(comment)]
-      : versionOnDisk(workspace?.directory ?? repository_root ?? source_directory, comment.path);
+    fromGit.includes(comment) ? versions[fromGit.indexOf(comment)] : versionOnDisk(root, comment.path);
+
+  // The run's own redactor knows only the .env files at and above the directory that it was started in.
+  const nested = new Redactor({});
+  nested.add(secretsInFiles([...new Set([root, checkout])].flatMap(envFilesBelow)));
+  const redact = (text: string): string => nested.text(run.redact(text));
 
   const quoted: LineComment[] = [];
   for (const comment of comments) {
     const lines = comment.quote ?? linesOf(comment, versionOf(comment));
-    const quote = mayHoldSecrets(comment.path) ? undefined : keepHeadAndTail(run.redact(lines), MAX_QUOTE_BYTES);
-    quoted.push({ ...comment, text: comment.text && run.redact(comment.text), quote });
+    const quote = mayHoldSecrets(comment.path) ? undefined : keepHeadAndTail(redact(lines), MAX_QUOTE_BYTES);
+    quoted.push({ ...comment, text: comment.text && redact(comment.text), quote });
     // A long review must not hold up another run's steer.
     await nextTurn();
   }

@@ -126,7 +126,7 @@ export function findSteer({ state }: Run, steerId: string): SteerRecord {
 export async function acceptSteer(run: Run, request: SteerRequest, actor: Actor, jobs: Jobs): Promise<SteerReceipt> {
   const { state } = run;
   const steer_id = request.id ?? ulid();
-  const comments = request.comments?.length ? await quoteComments(run, request.comments, jobs) : undefined;
+  const comments = request.comments?.length ? await quoteComments(run, request, jobs) : undefined;
   await run.exclusively(async (append) => {
     if (state.steers.all.has(steer_id)) return;
     checkNotEnded(state);
