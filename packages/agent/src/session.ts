@@ -86,8 +86,11 @@ export type AskUser = (
 /** Some tool calls that may change files. They start once `ready` has resolved. */
 export interface Writing {
   ready: Promise<unknown>;
-  /** An edit that is made after this resolves does not count as the calls' own. */
-  end(): Promise<void>;
+  /**
+   * An edit that is made after this resolves does not count as the calls' own. With `isBeforeRequest`, the snapshot
+   * lets the model request that follows go first.
+   */
+  end(options?: { isBeforeRequest?: boolean }): Promise<void>;
 }
 
 /** Has the files snapshotted around a step's tool calls, so that the step can be undone. */

@@ -33,7 +33,7 @@ export async function runToolCalls(session: Session, calls: readonly ToolCall[],
     if (writing) await untilAborted(writing.ready, round).catch(() => {});
     await answerCalls(session, calls, checked, round);
   } finally {
-    await writing?.end();
+    await writing?.end({ isBeforeRequest: true });
   }
 }
 

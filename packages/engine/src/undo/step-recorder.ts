@@ -1,9 +1,13 @@
+import { setTimeout as delay } from "node:timers/promises";
 import type { Writing } from "@fabro/agent";
 import { fileChanges, pathsChanged, Snapshotter, type StepSnapshot, type Workspace } from "@fabro/git";
 import type { Reporter, RunState, StepChange, TreeSnapshots } from "@fabro/protocol";
 import { MAX_FILES_LISTED, messageOf } from "@fabro/protocol";
 import PQueue from "p-queue";
 import { changesByWriter, type Writer } from "./attribution.ts";
+
+/** Starting git blocks the worker for several milliseconds, which would delay the request, and any steer in it. */
+const REQUEST_HEAD_START_MS = 20;
 
 /**
  * Journals a snapshot of one working tree whenever a step starts or stops writing, so that each change is either a
@@ -19,6 +23,7 @@ export class StepRecorder {
   /** Those that have been writing at any time since the last snapshot was asked for. */
   #recent: Writer[];
   #last: string | undefined;
+  #headStart: AbortController | undefined;
 
   /** `name` is the directory name of an isolated branch, or "". */
   constructor(workspace: Workspace, name: string, state: RunState, reporter: Reporter) {
@@ -39,6 +44,7 @@ export class StepRecorder {
   }
 
   settled(): Promise<void> {
+    this.#headStart?.abort();
     return this.#jobs.onIdle();
   }
 
@@ -48,9 +54,10 @@ export class StepRecorder {
     const isJoining = [...this.#writers].some(isOfSameStep) || (hasBegun && this.#recent.length > 0);
     this.#writers.add(writer);
     if (isJoining) this.#recent.push(writer);
-    const ready = isJoining ? this.#jobs.add(() => {}) : this.#record({ skipsScan: hasBegun });
-    const end = async (): Promise<void> => {
-      if (this.#writers.delete(writer) && ![...this.#writers].some(isOfSameStep)) void this.#record();
+    const ready = isJoining ? this.exclusively(async () => {}) : this.#record({ skipsScan: hasBegun });
+    const end: Writing["end"] = async ({ isBeforeRequest } = {}) => {
+      if (this.#writers.delete(writer) && ![...this.#writers].some(isOfSameStep))
+        void this.#record({ isBeforeRequest });
       await this.snapshots.touched.now();
     };
     return { ready, end };
@@ -63,6 +70,7 @@ export class StepRecorder {
 
   /** No step starts writing while `work` runs. */
   exclusively<Result>(work: () => Promise<Result>): Promise<Result> {
+    this.#headStart?.abort();
     return this.#jobs.add(work);
   }
 
@@ -76,13 +84,16 @@ export class StepRecorder {
   }
 
   /** Never rejects: a run goes on without snapshots, and only its undo is lost. */
-  #record({ skipsScan = false, isExact = false } = {}): Promise<StepSnapshot | undefined> {
+  #record({ skipsScan = false, isExact = false, isBeforeRequest = false } = {}): Promise<StepSnapshot | undefined> {
     const newestStepOf = (stageId: string): number | undefined => this.#state.stages.get(stageId)?.steps.at(-1)?.number;
     const writers = this.#recent.map((writer) => ({ ...writer, step: writer.step ?? newestStepOf(writer.stageId) }));
     this.#recent = [...this.#writers];
     const open = stepsOf(this.#recent);
     const asOf = writers.length > 0 && !isExact ? this.snapshots.touched.now() : undefined;
-    return this.#jobs.add(async () => {
+    const headStart = isBeforeRequest ? new AbortController() : undefined;
+    const recording = this.exclusively(async () => {
+      // It is cut short as soon as anything waits for this snapshot.
+      if (headStart) await delay(REQUEST_HEAD_START_MS, undefined, { signal: headStart.signal }).catch(() => {});
       try {
         const snapshot =
           skipsScan && this.#last
@@ -98,6 +109,8 @@ export class StepRecorder {
         return undefined;
       }
     });
+    this.#headStart = headStart;
+    return recording;
   }
 
   async #journal(snapshot: StepSnapshot, writers: readonly Writer[], open: number[]): Promise<void> {
