@@ -48,6 +48,7 @@ for (const [when, options] of [
       const run = await asking(world);
       if (options.env) await parked(run);
       await run.steer("afterwards", { follow_up: true });
+      assert.match((await world.cli(["steer", "last", "c"])).stderr, /looks like an answer/);
       assert.equal((await run.summary()).status.kind, "blocked");
       await world.ok(["steer", "last", "use a queue instead"]);
       const request = await world.model.next();

@@ -72,7 +72,7 @@ scenario("a place that does not exist is refused, and nothing is sent", async (w
     ["../outside.txt:1", /not one of the run's files/],
     [".git/config:1", /not one of the run's files/],
     ["api.js:8", /api\.js has 7 lines, so no line 8/],
-    ["api.js:5-2", /end_line is before line/],
+    ["api.js:5-2", /last line is before the first/],
     ["api.js:1-500", /200 lines at most/],
     ["logo.png:1", /not a UTF-8 text file/],
     ["huge.txt:1", /over 4 MiB/],

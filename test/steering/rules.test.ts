@@ -22,11 +22,11 @@ onEveryFormat("a remembered steer is a rule of every later stage and run, across
   assert.deepEqual(relaunched.steers, ["use pnpm, never npm", "write British English"]);
   relaunched.say("Done.");
   const later = await world.model.next();
-  assert.match(later.system, /# Rules\n.*\n- write British English\n- use pnpm, never npm$/);
+  assert.match(later.system, /# Rules\n.*\n```\n- write British English\n```\n```\n- use pnpm, never npm\n```$/);
   later.say("Done.");
   await run.succeeded();
   await world.start(ONE_AGENT, ["--from", "HEAD"]);
-  assert.match((await world.model.next()).system, /- use pnpm, never npm$/);
+  assert.match((await world.model.next()).system, /- use pnpm, never npm\n```$/);
 });
 
 scenario("rules reach sub-agents and one-shot programs, and outlast a compaction", async (world) => {
@@ -45,8 +45,8 @@ scenario("rules reach sub-agents and one-shot programs, and outlast a compaction
   };
   await run.succeeded();
   for (const text of ["sub-agent", "A summary."])
-    assert.match(requests.find(({ prompt }) => prompt.includes(text)).system, /- use pnpm$/, text);
-  assert.match(run.named("stage.completed").at(-2).properties.response, /B\n\n# Rules\n.*\n- use pnpm/);
+    assert.match(requests.find(({ prompt }) => prompt.includes(text)).system, /- use pnpm\n```$/, text);
+  assert.match(run.named("stage.completed").at(-2).properties.response, /B\n\n# Rules\n.*\n```\n- use pnpm/);
 });
 
 scenario("a repeated correction is suggested as a rule, and can be saved from its receipt", async (world) => {
@@ -60,19 +60,22 @@ scenario("a repeated correction is suggested as a rule, and can be saved from it
   assert.equal(await steerNewRun("use pnpm, never npm", "use pnpm, never npm", "carry on"), "");
   const hint = await steerNewRun("Use pnpm,  never npm.", "carry on");
   const [, command] = /^hint: Run \w+ got this correction too\. To make it a rule: fabro (.*)\n$/.exec(hint);
-  assert.match(await world.ok(command.split(" ")), /Saved as a rule in .*rules\.md/);
+  assert.match(await world.ok(command.split(" ")), /Saved in .*rules\.md/);
   assert.match(await world.ok(command.split(" ")), /has that rule already/);
-  assert.equal(world.read(RULES), "\uFEFF# Ours\r\n\r\n* no mocks\r\n- Use pnpm,  never npm.\r\n");
+  assert.equal(
+    world.read(RULES),
+    "\uFEFF# Ours\r\n\r\n* no mocks\r\n\r\n# Saved corrections\r\n\r\n- Use pnpm,  never npm.\r\n",
+  );
   assert.equal(await steerNewRun("use pnpm, never npm"), "");
 
   await world.ok(["steer", "last", "--remember-user", "--at", "a.txt:1", "two lines:\n- like this"]);
   assert.match(
     await world.ok(["rules"]),
-    /rules\.md\n +1 +no mocks\n +2 +Use pnpm.*\n\n.*home\/rules\.md\n +3 +In a\.txt: two lines:\n +- like this\n$/,
+    /rules\.md\n +1 +no mocks\n +2 +Use pnpm.*\n\n.*home\/rules\.md\n +3 +In a\.txt, at "a": two lines:\n +- like this\n$/,
   );
   await world.ok(["rules", "--remove", "3"]);
   await world.ok(["rules", "--remove", "1"]);
-  assert.equal(world.read(RULES), "\uFEFF# Ours\r\n\r\n- Use pnpm,  never npm.\r\n");
+  assert.equal(world.read(RULES), "\uFEFF# Ours\r\n\r\n\r\n# Saved corrections\r\n\r\n- Use pnpm,  never npm.\r\n");
   assert.equal((await world.json(["rules"])).length, 1);
   assert.match((await world.cli(["rules", "--remove", "2"])).stderr, /There is no rule 2/);
 });
@@ -114,4 +117,15 @@ scenario("the plan that was approved, and not the one that was sent back, reache
     /shown this reply from plan:\n```\nthe second plan\n```\n"Go ahead\?" was answered: .*Approve\nTheir note: note 2/,
   );
   assert.doesNotMatch(prompt, /the first plan/);
+});
+
+scenario("a person's headings reach the agent, and a saved rule does not fall under one", async (world) => {
+  world.write(RULES, "<!-- for us -->\n## Never do these\n1. push to main\n");
+  await world.start(TWO_AGENTS);
+  const first = await world.model.next();
+  for (const text of ["run the tests", "use pnpm"])
+    await world.ok(["steer", "last", "--stage", "b", "--remember", text]);
+  first.say("Done.");
+  const told = "```\n## Never do these\n1. push to main\n\n# Saved corrections\n\n- run the tests\n- use pnpm\n```";
+  assert.equal((await world.model.next()).system.slice(-told.length), told);
 });

@@ -238,6 +238,10 @@ function runLines(event: JournalEvent, state: RunState): Span[] {
         ],
       ];
     }
+    case "interview.interrupted":
+      return state.questions.get(event.properties.question_id)?.question.agent_question === undefined
+        ? []
+        : [["  The agent's question was closed without an answer.", "yellow"]];
     case "interview.timeout":
       return [["  Nobody answered before the deadline.", "yellow"]];
     default:

@@ -1,6 +1,6 @@
 import { excerpt } from "./text.ts";
 
-const SUBJECT_ARGUMENTS = ["command", "file_path", "pattern", "url", "task", "skill_name", "path"];
+const SUBJECT_ARGUMENTS = ["command", "file_path", "pattern", "url", "task", "skill_name", "path", "question"];
 
 /** What a tool call is about, on one line. Paths under `directory` are shown relative to it. */
 export function subjectOf(args: unknown, directory?: string): string {

@@ -22,3 +22,8 @@ test("a rule keeps its later lines, nested lists and code", () => {
     { text: "last", start: 6, end: 7 },
   ]);
 });
+
+test("a block of code stays whole, with the rule before it", () => {
+  const code = "```sh\n# lint first\n\n- pnpm lint\n```";
+  assert.deepEqual(textsOf(`- Check with:\n\n${code}\n- last`), [`Check with:\n\n${code}`, "last"]);
+});

@@ -6,6 +6,8 @@ import { isInside, realPathOf } from "./paths.ts";
 
 const MAX_RULES_BYTES = 32 * 1024;
 const BULLET = /^(?:[-*+]|\d+[.)])(?:\s+|$)/;
+const HEADING = /^(?:#{1,6}(?: |$)|[-=*_]{3,}$)/;
+const OWN_HEADING = "# Saved corrections";
 
 export type RuleScope = "project" | "user";
 
@@ -21,16 +23,24 @@ export function keyOfCorrection(text: string): string {
   return text.normalize().toLowerCase().replace(/\s+/g, " ").trim().replace(/[.!]$/, "");
 }
 
-/** Each item is a rule, and so is each paragraph. Headings and comments are not. */
+/** Keeps the line numbers. */
+function withoutComments(source: string): string {
+  return source.replace(/^<!--.*?-->/gms, (comment) => comment.replace(/[^\n]/g, ""));
+}
+
+/** Each item is a rule, and so is each paragraph. A block of code is part of the rule before it. */
 export function parseRules(source: string): Rule[] {
-  const withoutComments = source.replace(/^<!--.*?-->/gms, (comment) => comment.replace(/[^\n]/g, ""));
-  const lines = withoutComments.split("\n").map((line) => line.trimEnd());
   const rules: Rule[] = [];
   let open: Rule | undefined;
-  for (const [at, line] of lines.entries()) {
-    if (/^(?:#{1,6}(?: |$)|[-=*_]{3,}$)/.test(line)) open = undefined;
+  let fence: string | undefined;
+  for (const [at, untrimmed] of withoutComments(source).split("\n").entries()) {
+    const line = untrimmed.trimEnd();
+    const marker = /^\s*(?:- )?(`{3,}(?!.*`)|~{3,})/.exec(line)?.[1];
+    const isCode = fence !== undefined || (marker !== undefined && !BULLET.test(line));
+    fence = fence === undefined ? marker : marker?.startsWith(fence) ? undefined : fence;
+    if (!isCode && HEADING.test(line)) open = undefined;
     else if (line === "") continue;
-    else if (open && !BULLET.test(line) && (open.end === at || /^\s/.test(line))) {
+    else if (open && (isCode || (!BULLET.test(line) && (open.end === at || /^\s/.test(line))))) {
       open.text += "\n".repeat(at - open.end + 1) + line.replace(/^(?: {1,2}|\t)/, "");
       open.end = at + 1;
     } else {
@@ -39,6 +49,12 @@ export function parseRules(source: string): Rule[] {
     }
   }
   return rules.filter(({ text }) => text !== "");
+}
+
+/** A new item must not fall under a person's own heading or lead-in, such as "Never do these". */
+function needsOwnHeading(source: string): boolean {
+  const lastSection = withoutComments(source).split(OWN_HEADING).at(-1) ?? "";
+  return lastSection.split("\n").some((line) => /^\S/.test(line) && !BULLET.test(line));
 }
 
 export class RulesFile {
@@ -57,6 +73,12 @@ export class RulesFile {
     return parseRules(this.#source());
   }
 
+  /** What an agent is told. It is not reduced to a list, since a heading can change what its items mean. */
+  markdown(): string {
+    const source = this.#source();
+    return parseRules(source).length > 0 ? withoutComments(source).replaceAll("\r\n", "\n").trim() : "";
+  }
+
   has(text: string): boolean {
     return this.read().some((rule) => keyOfCorrection(rule.text) === keyOfCorrection(text));
   }
@@ -66,7 +88,10 @@ export class RulesFile {
     const source = this.#source();
     const item = `- ${text.replace(/\r?\n/g, "\n  ")}\n`;
     if (this.has(parseRules(item)[0]?.text ?? text)) return false;
-    const lines = (source === "" || source.endsWith("\n") ? "" : "\n") + item;
+    const lines =
+      (source === "" || source.endsWith("\n") ? "" : "\n") +
+      (needsOwnHeading(source) ? `\n${OWN_HEADING}\n\n` : "") +
+      item;
     if (byteLength(source + lines) > MAX_RULES_BYTES) this.#refuse("would be over its limit of 32 KiB. Remove a rule");
     mkdirSync(dirname(this.path), { recursive: true });
     appendFileSync(this.path, source.includes("\r\n") ? lines.replaceAll("\n", "\r\n") : lines, { flush: true });

@@ -16,7 +16,7 @@ export interface Conversation {
   turns: Turn[];
   /** The project's instructions and skills, for the system prompt. */
   project?: { memory?: string; skills?: Skill[] };
-  /** The saved corrections, as of the latest stage. */
+  /** The text of each rules file, as of the latest stage. */
   rules?: string[];
   /** The external agent's own session. After an undo, only the part before the call `cutBefore` still holds. */
   linked?: { agent_session_id: string; cwd: string; cutBefore?: string };

@@ -51,7 +51,7 @@ export function askUserTool(askUser: AskUser, session: Caller): Tool {
   return defineTool({
     name: ASK_USER,
     description:
-      "Ask the operator one question, and wait for the answer. They may be away, so ask only for a decision that is theirs to make and that the task and the code do not settle. They can always answer in their own words. Never ask for a secret.",
+      "Ask the operator one question, and wait for the answer. They may be away, so ask only for a decision that is theirs to make and that the task and the code do not settle. They can always answer in their own words. Never ask for credentials.",
     parameters: z.object({
       question: Question.describe("With the facts needed to decide, since they may not have followed your work."),
       options: z

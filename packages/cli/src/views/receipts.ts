@@ -1,6 +1,6 @@
 import { DROP_REASONS, nameOf } from "@fabro/format";
 import type { ActiveStage, Remembered, RunSummary, SteeringStatus, SteerKind, SteerReceipt } from "@fabro/protocol";
-import { isContainer, selectorMatches } from "@fabro/protocol";
+import { excerpt, isContainer, selectorMatches } from "@fabro/protocol";
 
 export interface Sent {
   kind: SteerKind;
@@ -69,6 +69,8 @@ export function describeReceipt(run: RunSummary, receipt: SteerReceipt, sent: Se
   }
 }
 
-export function describeRemembered({ file, is_new }: Remembered): string {
-  return is_new ? `Saved as a rule in ${file}.` : `${file} has that rule already.`;
+export function describeRemembered({ rule, file, is_new }: Remembered): string {
+  return is_new
+    ? `Saved in ${file}, as a rule for every stage: ${excerpt(rule, 200)}`
+    : `${file} has that rule already.`;
 }

@@ -1,7 +1,7 @@
 // An agent's own questions. Each is an ordinary question of the run, so it notifies, parks the run and outlasts a restart.
 import { type AgentQuestion, ANSWERED, type AskUser, questionKey } from "@fabro/agent";
 import type { Question, QuestionState } from "@fabro/protocol";
-import { formatDuration, hasSteerFor, keepHeadAndTail } from "@fabro/protocol";
+import { excerpt, formatDuration, hasSteerFor, keepHeadAndTail, splitAccelerator } from "@fabro/protocol";
 import type { StageContext } from "../run-context.ts";
 
 const MAX_CONTEXT_BYTES = 16 * 1024;
@@ -23,7 +23,8 @@ function questionOf({ question, options, allowsSeveral }: AgentQuestion): Omit<Q
   return {
     question,
     question_type: options.length > 0 ? type : "freeform",
-    options: options.map(({ label }, at) => ({ key: keys[at] ?? "", label })),
+    // With its key in front, a label such as "B - other" is not taken for a key and a text.
+    options: options.map(({ label }, at) => ({ key: keys[at] ?? "", label: `[${keys[at]}] ${excerpt(label, 200)}` })),
     allow_freeform: true,
     context_display: keepHeadAndTail(described.join("\n"), MAX_CONTEXT_BYTES) || undefined,
     needs_person: true,
@@ -32,7 +33,8 @@ function questionOf({ question, options, allowsSeveral }: AgentQuestion): Omit<Q
 
 /** The answer in words, with its note. Undefined if the question was closed without one. */
 function answerIn({ question, closed }: QuestionState): string | undefined {
-  const labelOf = (key: string): string => question.options.find((option) => option.key === key)?.label ?? key;
+  const labelOf = (key: string): string =>
+    splitAccelerator(question.options.find((option) => option.key === key)?.label ?? key).text;
   const note = closed?.note ? `\nTheir note: ${closed.note}` : "";
   switch (closed?.answer.kind) {
     case "text":

@@ -23,7 +23,7 @@ function readRules({ run: { spec, runDirectory } }: StageContext, reporter: Repo
   const files = rulesFilesOf(spec.repository_root ?? spec.source_directory, dirname(dirname(runDirectory)));
   const rules = [files.user, files.project].flatMap((file) => {
     try {
-      return file.read().map(({ text }) => text);
+      return file.markdown() || [];
     } catch (error) {
       reporter.emit(notice("warn", "rules_unreadable", `The agent was not told some rules. ${messageOf(error)}`));
       return [];

@@ -92,7 +92,7 @@ const CommentRequest = z
     text: SteerText.optional(),
     quote: z.string().optional().describe("The lines as the sender saw them. Without it, fabro reads them now."),
   })
-  .refine(({ line, end_line = line }) => end_line >= line, "end_line is before line.")
+  .refine(({ line, end_line = line }) => end_line >= line, "The last line is before the first.")
   .refine(
     ({ line, end_line = line }) => end_line - line < MAX_COMMENT_LINES,
     `A comment covers ${MAX_COMMENT_LINES} lines at most.`,

@@ -48,7 +48,7 @@ export const agentEvents = {
     /** AGENTS.md and similar files at the session's start, so that editing them does not change the cached prefix. */
     memory: Text.optional(),
     skills: z.array(Skill).optional(),
-    /** The saved corrections, as the rules files had them then. */
+    /** The text of each rules file at that time. */
     rules: Strings.optional(),
   }),
   "agent.session.ended": inVisit({}),

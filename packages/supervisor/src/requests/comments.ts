@@ -36,7 +36,10 @@ function checkedPath(typed: string): string {
 function linesOf({ path, line, end_line = line, side }: LineComment, version: FileVersion): string {
   const name = excerpt(path, 200);
   const when = side === "old" ? " before the run's changes" : "";
-  if (version === undefined) return refuse(`The run ${when ? "had" : "has"} no regular file ${name}${when}.`);
+  if (version === undefined)
+    return refuse(
+      `The run ${when ? "had" : "has"} no regular file ${name}${when}. A path starts from the repository's root.`,
+    );
   if (version === "too_large") return refuse(`${name} is over ${MAX_VERSION_BYTES / 2 ** 20} MiB, too large to quote.`);
   if (version.includes(0)) return refuse(`${name} is not a UTF-8 text file, so it has no lines to quote.`);
   const lines = new TextDecoder().decode(version).split(/\r?\n/);

@@ -1,5 +1,12 @@
 // Saves steers as rules, and notices those that are worth saving.
-import { FabroError, type Remembered, type SteerRecord, textForComments } from "@fabro/protocol";
+import {
+  excerpt,
+  FabroError,
+  type LineComment,
+  type Remembered,
+  type SteerRecord,
+  textForComments,
+} from "@fabro/protocol";
 import { type Home, type RuleScope, type RulesFile, rulesFilesOf } from "@fabro/system";
 import type { Run } from "../runs/run.ts";
 import { PastSteers } from "../storage/past-steers.ts";
@@ -9,13 +16,18 @@ const TOO_SHORT = /^\S+(?:\s+\S+)?$/;
 
 const checkoutOf = ({ state: { spec } }: Run): string => spec.repository_root ?? spec.source_directory;
 
-/** Line numbers soon go out of date, so a rule names only the files. */
+/** Line numbers soon go out of date, so a rule names the first of the lines instead. */
+function whereIs({ path, quote = "" }: LineComment): string {
+  const [first] = /\S.*/.exec(quote) ?? [];
+  return first ? `${path}, at "${excerpt(first, 80)}"` : path;
+}
+
 function ruleOf({ text, comments = [] }: SteerRecord): string {
-  const paths = [...new Set(comments.flatMap((comment) => (comment.text ? [] : comment.path)))];
-  const own = text === textForComments(comments) ? [] : [paths.length > 0 ? `In ${paths.join(", ")}: ${text}` : text];
-  return [...own, ...comments.flatMap((comment) => (comment.text ? `In ${comment.path}: ${comment.text}` : []))].join(
-    "\n",
-  );
+  const places = comments.flatMap((comment) => (comment.text ? [] : whereIs(comment)));
+  const own =
+    text === textForComments(comments) ? [] : [places.length > 0 ? `In ${places.join(" and ")}: ${text}` : text];
+  const remarks = comments.flatMap((comment) => (comment.text ? `In ${whereIs(comment)}: ${comment.text}` : []));
+  return [...own, ...remarks].join("\n");
 }
 
 export class Rules {

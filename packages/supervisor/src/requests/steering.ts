@@ -86,6 +86,19 @@ function checkNotMeantAsAnswer({ openQuestions, activeStages, runId }: RunState)
   );
 }
 
+/** The model never saw the keys of its options, so one that is sent as a steer would mean nothing to it. */
+function checkNotAnOptionKey({ openQuestions, runId }: RunState, text = ""): void {
+  for (const { question } of openQuestions) {
+    const isKey = question.options.some(({ key }, at) => [key, `${at + 1}`].includes(text.toUpperCase()));
+    if (question.agent_question === undefined || !isKey) continue;
+    throw new FabroError(
+      "use_answer_endpoint",
+      `"${text}" looks like an answer to "${excerpt(question.question, 80)}", and a steer is never taken as one.\n` +
+        `Use: fabro answer ${shortId(runId)} ANSWER`,
+    );
+  }
+}
+
 /** A one-shot program has read all its input by the time it runs. */
 function checkSteerable({ spec, activeStages, runId }: RunState, selector: string | null | undefined): void {
   const meant = [...activeStages].filter(({ id, kind }) =>
@@ -132,6 +145,7 @@ export async function acceptSteer(run: Run, request: SteerRequest, actor: Actor,
     checkNotEnded(state);
     if (request.stage) checkStage(state, request.stage);
     else checkNotMeantAsAnswer(state);
+    checkNotAnOptionKey(state, request.text);
     if (!request.follow_up) checkSteerable(state, request.stage);
     checkQueueNotFull(state);
     const properties = {

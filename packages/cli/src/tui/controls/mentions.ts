@@ -1,6 +1,6 @@
 // `@path` in the composer: completing it, and turning `@path:40-52` into a comment.
 import { readdirSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import type { LineComment } from "@fabro/protocol";
 import { parsePlace } from "../../input/places.ts";
 
@@ -19,7 +19,7 @@ function namesIn(directory: string): string[] {
  */
 export function completeMention(before: string, root: string): { rest: string; matches: string[] } | undefined {
   const typed = /(?:^|[\s(])@((?:\\ |\S)*)$/.exec(before)?.[1]?.replaceAll("\\ ", " ");
-  if (typed === undefined) return undefined;
+  if (typed === undefined || parsePlace(typed)) return undefined;
   const start = typed.slice(typed.lastIndexOf("/") + 1);
   const matches = namesIn(join(root, typed.slice(0, typed.length - start.length))).filter(
     (name) => name.startsWith(start) && (start !== "" || !name.startsWith(".")),
@@ -29,17 +29,20 @@ export function completeMention(before: string, root: string): { rest: string; m
   return { rest: shared.join("").slice(start.length).replaceAll(" ", "\\ "), matches };
 }
 
-/** Only a file that exists counts, so that `@host:8080` stays text. */
+function kindAt(path: string): "file" | "directory" | undefined {
+  try {
+    return statSync(path).isDirectory() ? "directory" : "file";
+  } catch {
+    return undefined;
+  }
+}
+
+/** `@host:8080` stays text. A mistyped name in a real directory counts, so that the steer is refused. */
 export function mentionedLines(text: string, root: string): LineComment[] {
-  const isFile = (path: string): boolean => {
-    try {
-      return !path.split("/").includes("..") && statSync(join(root, path)).isFile();
-    } catch {
-      return false;
-    }
-  };
+  const isMeant = (path: string): boolean =>
+    path.includes("/") ? kindAt(join(root, dirname(path))) === "directory" : kindAt(join(root, path)) === "file";
   return [...text.matchAll(/(?<=^|[\s(])@((?:\\ |\S)*\d)/g)].flatMap(([, mention = ""]) => {
     const place = parsePlace(mention.replaceAll("\\ ", " "));
-    return place && isFile(place.path) ? place : [];
+    return place && isMeant(place.path) ? place : [];
   });
 }

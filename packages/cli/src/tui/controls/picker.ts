@@ -11,6 +11,11 @@ import type { RunHandle } from "./run-handle.ts";
 export const MAX_QUESTION_ROWS = 4;
 const UNSEEN = "This question has only just appeared, so it was not answered. Read it, then press Enter.";
 
+function lastRows(rows: Row[], count: number): Row[] {
+  if (rows.length <= count) return rows;
+  return [[[`… ${rows.length - count + 1} more lines, which fabro questions prints`, "dim"]], ...rows.slice(1 - count)];
+}
+
 /** One open question: a row for each option, then a row for free text, which may also name an option. */
 export class Picker {
   readonly asked: QuestionState;
@@ -93,10 +98,13 @@ export class Picker {
   }
 
   rows({ width, height }: Size, hasFocus: boolean, remark: string, context: string): Row[] {
-    const { question, timeout_seconds } = this.asked.question;
+    const { question, timeout_seconds, options, agent_question } = this.asked.question;
     const left = timeout_seconds && Date.parse(this.asked.askedAt) + timeout_seconds * 1000 - Date.now();
 
-    const title = firstRows(paragraph([""], [question, "bold"], width - 2), MAX_QUESTION_ROWS, [""]);
+    const rows = paragraph([""], [question, "bold"], width - 2);
+    // An agent tends to give the facts first and to ask last.
+    const maxRows = Math.max(MAX_QUESTION_ROWS, height - options.length - 4);
+    const title = agent_question === undefined ? firstRows(rows, MAX_QUESTION_ROWS, [""]) : lastRows(rows, maxRows);
     const hasNote = this.#isInNote || this.#note.text !== "";
     const note = hasNote
       ? hanging([["  Note: ", "dim"]], this.#note.rows(width - 8, 2, hasFocus && this.#isInNote))
