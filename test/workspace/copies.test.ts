@@ -23,10 +23,10 @@ const PROJECT = {
 /** Too many files to be copied without `cp`. */
 const WIDE = Object.fromEntries(Array.from({ length: 150 }, (_, n) => [`node_modules/.pnpm/-p ${n}/i.js`, `${n}`]));
 
-/** Variables under which `cp` runs `script` after it has copied. */
+/** Variables under which `script` runs in place of `cp`. */
 function withCp(fixture, script) {
   writeFiles(fixture.checkout, WIDE);
-  writeFiles(fixture.root, { "bin/cp": `#!/bin/sh\n/bin/cp "$@"\n${script}\n` });
+  writeFiles(fixture.root, { "bin/cp": `#!/bin/sh\n${script}\n` });
   return { ...fixture.env, PATH: `${fixture.root}/bin:${fixture.env.PATH}` };
 }
 const CP_FROM_PATH = { skip: process.platform === "darwin" && "macOS always uses its own cp" };
@@ -171,7 +171,9 @@ test(
     const stop = new AbortController();
     t.after(() => stop.abort());
     fixture.plan();
-    const copies = fixture.start({ env: withCp(fixture, 'touch "$HOME/copied"; exec sleep 600'), signal: stop.signal });
+    // Only shell built-ins, so that it is one process as `cp` is. A child would outlive the kill.
+    const stallHalfWay = 'for to; do :; done; echo half > "$to/index.js"; : > "$HOME/copied"; exec sleep 600';
+    const copies = fixture.start({ env: withCp(fixture, stallHalfWay), signal: stop.signal });
     await copies.ready([join(fixture.target, ".env"), join(fixture.target, "package.json")]);
     assert.equal(fixture.read(".env"), "KEY=dummy\n");
     const waiting = copies.ready([join(fixture.target, "node_modules/left/index.js")]);
@@ -190,7 +192,7 @@ test(
 
 test("a copy that fails says why, and gives its space back", CP_FROM_PATH, async (t) => {
   const fixture = new CopyFixture(t, PROJECT);
-  const env = withCp(fixture, "echo 'cp: No space left on device' >&2; exit 1");
+  const env = withCp(fixture, `/bin/cp "$@"; echo 'cp: No space left on device' >&2; exit 1`);
   await assert.rejects(fixture.copy({ env }), /Could not copy .*node_modules into the workspace: cp: No space left/);
   assert.ok(!existsSync(join(fixture.target, "node_modules")));
   assert.equal(fixture.shell(fixture.place.records, "find . -name index.js"), "");
