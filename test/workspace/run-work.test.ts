@@ -160,6 +160,15 @@ scenario("a push is refused while it would publish the user's uncommitted files"
   assert.deepEqual([await applied(world, run), world.read("diary")], [["added b"], "private\n"]);
 });
 
+scenario("of the uncommitted files under .fabro, only workflows and their settings may be pushed", async (world) => {
+  world.commit({ a: "a\n" });
+  await asUser(world, "git init -q --bare ~/origin.git; git remote add origin ~/origin.git");
+  for (const path of ["project.toml", "workflows/new/prompt.md", "rules.md", "skills/own/SKILL.md"])
+    world.write(`.fabro/${path}`, "# Draft\n");
+  await runScripts(world, ["git push -q origin HEAD:refused 2> ~/refusal || true"]);
+  assert.match(world.read("../refusal"), /not committed: \.fabro\/rules\.md, \.fabro\/skills\/own\/SKILL\.md\n/);
+});
+
 for (const script of ["git reset -q --soft main; git commit -qm Squashed", "git reset -q main"])
   scenario(`\`${script}\` does not undo what is new on main`, async (world) => {
     world.commit({ a: LINES });

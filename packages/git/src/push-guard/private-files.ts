@@ -4,7 +4,7 @@ import { asLines } from "../repo.ts";
 import { changesBetween } from "../trees.ts";
 
 /** A workflow that is being tried out is not committed yet, and is meant for the repository. */
-const WORKFLOW_FILE = /(?:^|\/)\.fabro\/|\.fabro$/;
+const WORKFLOW_FILE = /(?:^|\/)\.fabro\/(?:workflows\/|project\.toml$)|\.fabro$/;
 
 /** The files that `base` adds to `committed`, and that the commits of `revisions` hold just as they are there. */
 export async function privateFilesIn(
