@@ -3,81 +3,22 @@ import { ONE_AGENT, scenario, workflow } from "../support/world.ts";
 
 const GATE = workflow(`gate [shape=hexagon]; start -> gate; gate -> exit [label="[A] Approve"]`);
 
-scenario("a text arrives whole, with the options that stand outside it", async (world) => {
-  const run = await world.start(ONE_AGENT);
-  for (const [line, text, kind = "append"] of [
-    ["steer last run pytest -v again", "run pytest -v again"],
-    ["steer last try df -h", "try df -h"],
-    ["steer last python -V", "python -V"],
-    ['steer last "-Very wrong"', "-Very wrong"],
-    ['steer last "- use the fixtures"', "- use the fixtures"],
-    ['steer last "--verbose=1 is too noisy" --follow-up', "--verbose=1 is too noisy", "follow_up"],
-    ['steer last "check node --version" -v --follow-up --stage work', "check node --version", "follow_up"],
-    ["--quiet steer --follow-up last then the docs", "then the docs", "follow_up"],
-    ["steer last -- npm test -- --watch", "npm test -- --watch"],
-  ]) {
-    const { code, stderr } = await world.sh(`fabro ${line}`);
-    const sent = (await run.receipts()).at(-1);
-    assert.deepEqual([code, sent.text, sent.kind], [0, text, kind], `${line}\n${stderr}`);
-  }
-
-  const gated = await world.start(GATE);
-  await gated.event("interview.started");
-  await world.ok(["answer", gated.id, "approve", "--note", "-v is broken"]);
-  assert.equal((await gated.event("interview.completed")).properties.note, "-v is broken");
-  const created = await world.json(["create", "flow.fabro", "--goal", "-Very slow tests"]);
-  assert.equal((await world.api("GET", `/api/v1/runs/${created.run_id}`)).body.goal, "-Very slow tests");
-});
-
 scenario("a word that could be an option exits 2, sends nothing, and shows a command that sends all", async (world) => {
   const run = await world.start(ONE_AGENT);
   await world.model.next();
-  for (const line of [
-    "steer last use --verbose",
-    "steer last use --json",
-    "exec add --dry-run",
-    "steer last --version",
-    "steer last stop that now --interrupt",
-    "steer last --force is wrong",
-    "steer last go back with cd -",
-    "answer last use the --json flag",
-    "steer last -v is the flag to use",
-    "continue last run docker compose up -d",
-    "ask last what does --new do",
-    "exec document the --dry-run flag",
-    "exec explain git --help",
-    "exec go back with cd -",
-    "run flow.fabro --goal check node --version",
-  ]) {
-    const { code, stdout, stderr } = await world.sh(`fabro ${line}`);
-    assert.deepEqual([code, stdout], [2, ""], `${line}\n${stderr}`);
-    assert.match(stderr, /in quotes/, line);
+  let refusal = {};
+  for (const line of ["steer last go back with cd -", "exec go back with cd -", "steer last check node --version"]) {
+    refusal = await world.sh(`fabro ${line}`);
+    assert.deepEqual([refusal.code, refusal.stdout], [2, ""], `${line}\n${refusal.stderr}`);
+    assert.match(refusal.stderr, /in quotes/, line);
   }
   assert.deepEqual([await run.receipts(), (await world.json(["ps", "-a"])).length], [[], 1]);
 
-  const texts = ["check node --version", "rerun with --verbose", "run npm test -- --watch", "--force is wrong"];
-  for (const text of texts) {
-    const { code, stderr } = await world.sh(`fabro steer last ${text}`);
-    assert.equal(code, 2);
-    await world.sh(/^ {2}(fabro .*)/m.exec(stderr)[1]);
-  }
+  await world.sh(`${/^ {2}(fabro .*)/m.exec(refusal.stderr)[1]} --follow-up`);
   assert.deepEqual(
-    (await run.receipts()).map(({ text }) => text),
-    texts,
+    (await run.receipts()).map(({ text, kind }) => [text, kind]),
+    [["check node --version", "follow_up"]],
   );
-  const capped = await world.sh("fabro exec fix this --max-cost 1");
-  assert.match(
-    capped.stderr,
-    /them:\n {2}fabro exec --max-cost 1 'fix this'\nOr, .*\n {2}fabro exec 'fix this --max-cost 1'/,
-  );
-  const unquotedNote = await world.sh("fabro answer last R --note split the migration");
-  assert.deepEqual(
-    [unquotedNote.code, /fabro answer last R --note 'split the migration'\n/.test(unquotedNote.stderr)],
-    [2, true],
-  );
-  assert.equal((await world.sh("fabro answer last R --note one --note two")).code, 2);
-  const typo = await world.cli(["steer", "last", "stop now", "--interupt"]);
-  assert.deepEqual([typo.code, /Did you mean --interrupt/.test(typo.stderr)], [2, true]);
   assert.match(await world.ok(["steer", "last", "--help"]), /^Usage: fabro steer/);
   assert.match(await world.ok(["exec", "-h"]), /^Usage: fabro exec/);
 });

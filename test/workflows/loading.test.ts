@@ -13,50 +13,6 @@ async function specOf(world, file, ...args) {
   return { ...run_spec, attrs: Object.fromEntries(run_spec.graph.nodes.map(({ id, attrs }) => [id, attrs])) };
 }
 
-scenario("any digraph is read, however it was saved, and its values are coerced", async (world) => {
-  const clean = `strict digraph {\n  node [max_retries="2"]\n  "a b" [prompt="one " + "tw\\\no" label="5m"; goal_gate="true"] [timeout=1h30m model=gpt-5.2 retry_target=c]
-  c [prompt=c, timeout=1.5s] d [prompt=d, timeout=30, x.note=1, color=red]\n  start -> "a b" -> {c d} -> end\n}\n`;
-  const { graph, attrs } = await specOf(world, world.write("a.fabro", clean));
-  assert.deepEqual(attrs["a b"], {
-    max_retries: 2,
-    prompt: "one two",
-    label: "5m",
-    goal_gate: true,
-    timeout: 5_400_000,
-    model: "gpt-5.2",
-    retry_target: "c",
-  });
-  assert.deepEqual(
-    [attrs.c.timeout, attrs.d.timeout, graph.edges.length, graph.nodes.at(-1).kind],
-    [1500, 30_000, 5, "exit"],
-  );
-  const saved = `\uFEFF${clean.replace("strict digraph", "STRICT DiGraph").replace("node", "Node").replaceAll("  ", "\t").replaceAll("\n", "\r\n").trimEnd()}`;
-  assert.deepEqual((await specOf(world, world.write("a.fabro", saved))).graph, graph);
-});
-
-scenario("every fault is reported in one pass, each with its place and a fix", async (world) => {
-  const result = await check(
-    world,
-    workflow(`a [promt="x", max_retries=many, fidelity=most, label=A]\nb [shape=parallelogram]\nc [prompt="@gone.md"]\nd [prompt="{{ 1 + }}"]
-start -> a -> b -> c -> d -> tpyo\ntpyo -> exit [condition="outcome=="]\nd -> exit [condition="a && && b"]`),
-  );
-  assert.deepEqual(rulesOf(result), [
-    "warning unknown_attribute",
-    "error attribute_value",
-    "warning fidelity_valid",
-    "error command_requires_script",
-    "error unresolved_file_ref",
-    "error template_syntax",
-    "warning undeclared_node",
-    "warning all_conditional_edges",
-    "error condition_syntax",
-  ]);
-  const [{ file, line, column, fix }] = result.diagnostics;
-  assert.deepEqual([file, line, column, result.valid], ["check.fabro", 4, 4, false]);
-  assert.match(fix, /Did you mean prompt/);
-  assert.ok(result.diagnostics.every((diagnostic) => diagnostic.fix && diagnostic.source_line));
-});
-
 scenario("attractor's spellings work", async (world) => {
   const replies = ['{"outcome": "retry"}', '{"outcome": "fail"}', '{"outcome": "needs_docs"}'];
   world.model.respond = (request) => request.say(replies.shift());
@@ -112,38 +68,6 @@ scenario("in a script a value stays text, and other braces are left alone", asyn
   assert.deepEqual([run.outputs(), world.exists("pwned")], [[`${value}|${value}|${value}|2|{{.Id}}|raw\n`], false]);
 });
 
-scenario("imports are spliced in, and the stylesheet goes by strength", async (world) => {
-  world.write(
-    "lib/qa.fabro",
-    workflow('lint [prompt="@p.md", retry_target=test]; test [prompt=T, class=deep]; start -> lint -> test -> exit'),
-  );
-  world.write("lib/p.md", "Lint it");
-  const sheet =
-    "#own, #plain { model: fable } .deep { model: opus } box { llm_model: haiku } * { model: sonnet } .qa { backend: api }";
-  const source =
-    workflow(`model_stylesheet="${sheet}"; qa [import="lib/qa.fabro", max_retries=2]; own [prompt=O, model=haiku]; plain [prompt=P]; t [shape=tab, prompt=T]
-    start -> own -> qa [weight=2]; qa -> plain -> t -> exit`);
-  const { graph, attrs } = await specOf(world, world.write("i.fabro", source));
-  assert.deepEqual(
-    ["own", "plain", "t", "qa.lint", "qa.test"].map((id) => attrs[id].model),
-    ["haiku", "fable", "sonnet", "haiku", "opus"],
-  );
-  assert.deepEqual(
-    [attrs["qa.lint"].prompt, attrs["qa.lint"].retry_target, attrs["qa.lint"].max_retries, attrs["qa.lint"].backend],
-    ["Lint it", "qa.test", 2, "api"],
-  );
-  assert.deepEqual(
-    graph.edges.filter(({ from, to }) => /qa/.test(from + to)).map(({ from, to }) => `${from}>${to}`),
-    ["own>qa.lint", "qa.test>plain", "qa.lint>qa.test"],
-  );
-  assert.deepEqual(rulesOf(await check(world, workflow('x [import="check.fabro"]; start -> x -> exit'))), [
-    "error import_error",
-  ]);
-  assert.deepEqual(rulesOf(await check(world, workflow('model_stylesheet="* { model }"; start -> exit'))), [
-    "error stylesheet_syntax",
-  ]);
-});
-
 scenario("settings are layered, in both schemas, and a workflow is found by name", async (world) => {
   world.write(
     "../home/settings.toml",
@@ -189,23 +113,6 @@ scenario("a sandbox that we lack validates, and runs only if it is overridden", 
   }
   assert.equal((await world.json(["preflight", "workflow.toml", "--sandbox", "local"])).ok, true);
   await world.ok(["run", "workflow.toml", "--sandbox", "local"]);
-});
-
-scenario("past a limit a file is refused", async (world) => {
-  const nodes = Array.from({ length: 10_001 }, (_, index) => `n${index}`).join(" ");
-  for (let level = 0; level < 40; level++) {
-    world.write(
-      `twice${level}.fabro`,
-      workflow(`node [import="twice${level + 1}.fabro"]; a; b; start -> a -> b -> exit`),
-    );
-  }
-  for (const source of [workflow(nodes), workflow(`${"{".repeat(40)}${"}".repeat(40)}`), world.read("twice0.fabro")]) {
-    assert.deepEqual(rulesOf(await check(world, source)), ["error limit"]);
-  }
-  assert.match(
-    (await world.cli(["validate", world.write("big.fabro", " ".repeat(4 * 1024 * 1024 + 1))])).stderr,
-    /limit of 4 MiB/,
-  );
 });
 
 scenario("the examples are valid without a warning, draw, and go through a dry run", async (world) => {

@@ -23,14 +23,8 @@ function flushed(stream: NodeJS.WriteStream): Promise<unknown> {
   return new Promise((resolve) => stream.write("", resolve));
 }
 
-/** Runs one command line, and exits. */
-export async function runProgram(args: readonly string[], roles: Roles): Promise<never> {
-  if (args.length === 1 && args[0] === "worker") return roles.worker();
-  // A closed pipe, as with `| head`, is not an error, and must not stop a command halfway through a change.
-  process.stdout.on("error", (error) => codeOf(error) === "EPIPE" || process.exit(EXIT.failure));
-  process.stderr.on("error", () => {});
-
-  const wantsJson = args.includes("--json");
+/** The program with all of its commands. A usage error is printed, and then thrown. */
+export function createProgram(roles: Roles, wantsJson: boolean): Command {
   const program = new Command("fabro")
     .description("Runs coding-agent workflows in the background, and lets you correct them while they run.")
     .version(VERSION)
@@ -57,6 +51,17 @@ export async function runProgram(args: readonly string[], roles: Roles): Promise
   program.on("option:debug", () => Object.assign(process.env, { FABRO_DEBUG: "1" }));
   program.on("option:server", (server: string) => Object.assign(process.env, { FABRO_SERVER: server }));
   declareCommands(program, roles);
+  return program;
+}
+
+/** Runs one command line, and exits. */
+export async function runProgram(args: readonly string[], roles: Roles): Promise<never> {
+  if (args.length === 1 && args[0] === "worker") return roles.worker();
+  // A closed pipe, as with `| head`, is not an error, and must not stop a command halfway through a change.
+  process.stdout.on("error", (error) => codeOf(error) === "EPIPE" || process.exit(EXIT.failure));
+  process.stderr.on("error", () => {});
+
+  const program = createProgram(roles, args.includes("--json"));
   if (args.length === 0 || args.some((word) => /^(?:-h|--help|help)$/.test(word)))
     (await import("./examples.ts")).addExamples(program);
 
