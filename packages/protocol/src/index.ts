@@ -37,6 +37,7 @@ export * from "./state/activity.ts";
 export * from "./state/answers.ts";
 export * from "./state/billing.ts";
 export * from "./state/billing-report.ts";
+export * from "./state/controls.ts";
 export * from "./state/fan-outs.ts";
 export * from "./state/open-requests.ts";
 export * from "./state/question-state.ts";

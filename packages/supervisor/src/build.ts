@@ -3,7 +3,7 @@ import { copyFile, mkdir, rename, rm } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { basename, dirname, join } from "node:path";
 import type { Health } from "@fabro/protocol";
-import { findNode, isBuilt } from "@fabro/system";
+import { findNode, isBuilt, waitForAll } from "@fabro/system";
 
 /** Files that only CLI commands, library users and remote workers load. */
 const NOT_COPIED = /^types(?:\/|$)|^(?:library|client|worker)\.js$|^cli[.-]/;
@@ -94,8 +94,7 @@ export class Build {
         await mkdir(directory, { recursive: true, mode: 0o700 });
       const copies = files.map(([name, source]) => copyFile(source, join(draft, name), constants.COPYFILE_FICLONE));
       // Wait for every copy first, so that none is still writing when a failure removes the draft.
-      await Promise.allSettled(copies);
-      await Promise.all(copies);
+      await waitForAll(copies);
       if (buildIdOf(this.#install) !== this.#id) throw new Error("the install changed meanwhile");
       await rename(draft, this.#copy);
     } finally {

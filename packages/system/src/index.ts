@@ -36,6 +36,7 @@ export {
   signalGroup,
   signalMarked,
 } from "./processes.ts";
+export { waitForAll } from "./promises.ts";
 export { removeTree } from "./remove-tree.ts";
 export { keyOfCorrection, type RuleScope, type RulesFile, rulesFilesOf } from "./rules.ts";
 export { inThread, serveThread } from "./thread.ts";

@@ -1,14 +1,20 @@
 import { applyToEngineState, type EngineState, RunFailure, runWorkflow } from "@fabro/engine";
-import type { ControlMessage, Environment, EventDraft, ProcessId, Reporter, RunEvent, RunState } from "@fabro/protocol";
+import type {
+  ControlMessage,
+  Environment,
+  EventControl,
+  EventDraft,
+  ProcessId,
+  Reporter,
+  RunEvent,
+} from "@fabro/protocol";
 import {
   applyEvent,
-  closingEvent,
+  eventOfControl,
   notice,
   Redactor,
   redactEvent,
-  selectorMatches,
   stamp,
-  withNewCaps,
   withSettings,
   withSpending,
   withStepNumber,
@@ -23,10 +29,7 @@ import { SteeringHub } from "./steering/hub.ts";
 import { createInterviewer } from "./steering/interviewer.ts";
 import { type RunView, until } from "./steering/run-view.ts";
 
-export type Command = Exclude<
-  ControlMessage,
-  { type: "run.start" | "run.replay" | "journal.ack" | "worker.hello" | "worker.pace" | "heartbeat" }
->;
+export type Command = EventControl | Extract<ControlMessage, { type: "run.steer.withdraw" }>;
 
 const UNPRICED = notice(
   "warn",
@@ -111,7 +114,7 @@ export class ActiveRun {
     const { state, changes } = this.#view;
     if (state.endedAt !== undefined) return;
     if (command.type === "run.steer.withdraw") return this.#hub.withdraw(command.steer_id, command.actor);
-    const draft = eventOf(command, state);
+    const draft = eventOfControl(command, state);
     if (!draft) return;
     this.#fold(stamp(state.runId, { ...draft, actor: command.actor }));
     if (draft.event === "run.steer") this.#hub.place();
@@ -136,34 +139,5 @@ export class ActiveRun {
   #fold(event: RunEvent): void {
     applyEvent(this.#view.state, event);
     applyToEngineState(this.#engineState, event);
-  }
-}
-
-/** Rebuilds the event that the supervisor journaled before it sent this command. */
-function eventOf(command: Exclude<Command, { type: "run.steer.withdraw" }>, state: RunState): EventDraft | undefined {
-  switch (command.type) {
-    case "run.steer": {
-      const { type, actor: _actor, ...properties } = command;
-      return { event: type, properties };
-    }
-    case "run.interrupt": {
-      const stage_ids = [...state.steers.attached].filter((id) => selectorMatches(command.stage ?? id, id));
-      return { event: "run.interrupt", properties: { stage_ids } };
-    }
-    case "run.undo": {
-      const { type, actor: _actor, stage, ...properties } = command;
-      return { ...state.stages.get(stage)?.scope, event: type, properties };
-    }
-    case "interview.answer": {
-      const { qid, answer, note } = command;
-      const asked = state.questions.get(qid);
-      return asked && closingEvent(asked, answer, { note });
-    }
-    case "run.pause":
-      return { event: "run.pause.requested", properties: { action: "pause" } };
-    case "run.unpause":
-      return { event: "run.unpause.requested", properties: { action: "unpause", ...withNewCaps({}, command) } };
-    case "run.cancel":
-      return { event: "run.cancel.requested", properties: { action: "cancel" } };
   }
 }

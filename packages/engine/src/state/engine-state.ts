@@ -138,7 +138,7 @@ function applyToRun(state: EngineState, event: RunEvent): void {
         if (decision === "block" || /^(?:run|sandbox)_/.test(occasion)) state.hookDecisions.delete(occasion);
       for (const lane of state.lanes.values()) {
         lane.resumed = lane.step.at !== "stage";
-        if (lane.step.at === "stage") takeUpAgain(state, lane.step.stage, event.ts);
+        if (lane.step.at === "stage") resumeStage(state, lane.step.stage, event.ts);
         const branches = (lane.step.at !== "entering" && lane.step.stage.fanOut?.branches) || [];
         applyToBranches(branches, event);
         if (event.event === "run.submitted" && state.isFork)
@@ -181,7 +181,7 @@ function forgetLanesInside(state: EngineState, stage: StageProgress): void {
 }
 
 /** The time for which a stage stood still does not count toward its duration, unless it is a wait. */
-function takeUpAgain(state: EngineState, stage: StageProgress, ts: string): void {
+function resumeStage(state: EngineState, stage: StageProgress, ts: string): void {
   resetLimits(stage);
   if (state.graph.node(stage.nodeId).kind !== "wait") stage.startedAt = ts;
 }
@@ -199,7 +199,7 @@ function startStage(
     if (lane.history.at(-1) === step.finished) lane.history.pop();
     const { stage } = step;
     const session = stage.session && { ...stage.session, ended: false };
-    takeUpAgain(state, stage, ts);
+    resumeStage(state, stage, ts);
     const command = stage.command?.termination === "cancelled" ? undefined : stage.command;
     // An answer that the stage had not yet acted on when it was stopped still stands.
     const questionId = step.finished.result.stopped && stage.questionWasAnswered ? stage.questionId : undefined;

@@ -57,21 +57,26 @@ export function workspaceOptionsOf({ runId, env, spec }: RunContext): {
   };
 }
 
-/** Creates the run's workspace, or reopens and repairs it after a relaunch. `whileWaiting` may be called as git works. */
-export async function openWorkspace(run: RunContext, whileWaiting: () => void): Promise<void> {
+/** Creates the run's workspace, or reopens and repairs it after a relaunch. `duringCheckout` runs while git writes a new one. */
+export async function openWorkspace(run: RunContext, duringCheckout: () => void): Promise<void> {
   const { git } = run.spec;
   const workspace = workspaceOf(run);
   if (!workspace || !git) return;
   try {
     if (!run.state.hasWorkspace || !existsSync(workspace.directory))
-      return await makeWorkspace(run, workspace, git, whileWaiting);
+      return await makeWorkspace(run, workspace, git, duringCheckout);
     await reopenWorkspace(workspace, git);
   } catch (error) {
     throw new RunFailure(`The workspace could not be made: ${messageOf(error)}`, "bootstrap_failed");
   }
 }
 
-async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git, whileWaiting: () => void): Promise<void> {
+async function makeWorkspace(
+  run: RunContext,
+  workspace: Workspace,
+  git: Git,
+  duringCheckout: () => void,
+): Promise<void> {
   const { spec, state, reporter } = run;
   const { checkout, branch, root } = workspace;
   const wasLost = state.hasWorkspace;
@@ -99,13 +104,13 @@ async function makeWorkspace(run: RunContext, workspace: Workspace, git: Git, wh
     treeWithSecrets: git.tree_with_secrets,
     clean: git.clean,
     onCopiesPlanned: () => run.copies.copierFor(workspace, helperEnvironment(run)).stageEarly(),
-    async meanwhile() {
+    async duringCheckout() {
       if (wasLost) return;
       const branching = Promise.all([
         uncommittedFilesIn(checkout, git.base_sha),
         createRunBranch(checkout, branch, first),
       ]);
-      whileWaiting();
+      duringCheckout();
       [uncommitted] = await branching;
     },
   });

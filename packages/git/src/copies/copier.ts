@@ -4,9 +4,9 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { FabroError, isEnvFile, messageOf } from "@fabro/protocol";
-import { isInside, realPathOf } from "@fabro/system";
+import { isInside, realPathOf, waitForAll } from "@fabro/system";
 import { statOf } from "../files.ts";
-import { copyTree, settle } from "./copy-tree.ts";
+import { copyTree } from "./copy-tree.ts";
 import { ifMissing } from "./list-tree.ts";
 import { type CopyPlace, readManifest } from "./manifest.ts";
 import { type Move, movesOf } from "./moves.ts";
@@ -76,7 +76,7 @@ export class Copier {
 
   async #waitFor(paths: readonly string[]): Promise<void> {
     const isWanted = (at: string): boolean => paths.some((path) => path === "/" || overlaps(path, at));
-    await settle(this.#jobs.filter(({ locations }) => locations.some(isWanted)).map(({ done }) => done));
+    await waitForAll(this.#jobs.filter(({ locations }) => locations.some(isWanted)).map(({ done }) => done));
   }
 
   #stage(copy: Copy): Promise<string | undefined> {

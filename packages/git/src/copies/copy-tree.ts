@@ -3,6 +3,7 @@ import { copyFile, lstat, mkdir, readdir, readlink, symlink, utimes } from "node
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { messageOf } from "@fabro/protocol";
+import { waitForAll } from "@fabro/system";
 import { ifMissing, listTree } from "./list-tree.ts";
 import type { RunProgram } from "./programs.ts";
 
@@ -40,7 +41,7 @@ export async function copyTree(from: string, to: string, run: RunProgram): Promi
   if (tree.size > MAX_ENTRIES_WITHOUT_PROGRAM) return copyWithCp(from, to, run);
   await mkdir(to, { mode: stats.mode | 0o700 });
   const names = [...tree.keys()].filter((path) => !path.includes("/"));
-  await settle(names.map((name) => copyTree(join(from, name), join(to, name), run).catch(ifMissing(undefined))));
+  await waitForAll(names.map((name) => copyTree(join(from, name), join(to, name), run).catch(ifMissing(undefined))));
 }
 
 async function copyWithCp(from: string, to: string, run: RunProgram): Promise<void> {
@@ -52,15 +53,7 @@ async function copyWithCp(from: string, to: string, run: RunProgram): Promise<vo
       batches.length = 0;
     }
   };
-  await settle(Array.from({ length: Math.min(MAX_PROCESSES, availableParallelism() + 1) }, work));
-}
-
-/** Like `Promise.all`, but a failure is reported only once nothing is running any more. */
-export async function settle<const Tasks extends readonly unknown[]>(
-  tasks: Tasks,
-): Promise<{ -readonly [At in keyof Tasks]: Awaited<Tasks[At]> }> {
-  await Promise.allSettled(tasks);
-  return Promise.all(tasks);
+  await waitForAll(Array.from({ length: Math.min(MAX_PROCESSES, availableParallelism() + 1) }, work));
 }
 
 /** Splits a directory's entries into batches for `cp`, and creates their destination directories. */

@@ -2,9 +2,9 @@
 
 import { chmod, readFile, readlink, rename, rm, symlink, utimes, writeFile } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, normalize, resolve } from "node:path";
-import { isInside, realPathOf } from "@fabro/system";
+import { isInside, realPathOf, waitForAll } from "@fabro/system";
 import { statOf } from "../files.ts";
-import { MAX_ENTRIES_WITHOUT_PROGRAM, settle } from "./copy-tree.ts";
+import { MAX_ENTRIES_WITHOUT_PROGRAM } from "./copy-tree.ts";
 import { listTree } from "./list-tree.ts";
 import { type Move, movePath } from "./moves.ts";
 import { entriesOf, subdirectoriesOf } from "./paths.ts";
@@ -44,7 +44,7 @@ export async function relocate(copy: Copy, at: string, moves: readonly Move[], r
       await relocatePython(join(at, dirname(path)), join(copy.to, dirname(path)), moves);
     else if (SHIM.test(path)) await rewriteFile(join(at, path), ifScript, moves);
   });
-  while (tasks.length > 0) await settle(tasks.splice(0, MAX_CONCURRENT_ENTRIES).map((task) => task()));
+  while (tasks.length > 0) await waitForAll(tasks.splice(0, MAX_CONCURRENT_ENTRIES).map((task) => task()));
   return all;
 }
 

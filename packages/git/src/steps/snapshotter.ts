@@ -1,6 +1,7 @@
 // Takes one working tree's snapshots, one after another. Each costs a scan of the tree and a copy of what changed.
 import { accessSync, constants, rmSync, type Stats } from "node:fs";
 import { join } from "node:path";
+import { waitForAll } from "@fabro/system";
 import { statOf } from "../files.ts";
 import type { Repo } from "../repo.ts";
 import { directoriesIn, editIndex, updateIndex } from "../trees.ts";
@@ -105,9 +106,9 @@ export class Snapshotter {
     const readers = [...this.#readers].map(async ([prefix, reader]) => [prefix, await reader.read()] as const);
     // Both must end before a failure is reported, or the next attempt would meet this one's lock.
     const scanning = isCurrent ? before : this.#scan(before, this.#files ? asOf : undefined);
-    await Promise.allSettled([scanning, ...readers]);
-    const content = { ...(await scanning), repositories: new Map(await Promise.all(readers)) };
-    this.#files = await scanning;
+    const [files, ...repositories] = await waitForAll([scanning, ...readers]);
+    const content = { ...files, repositories: new Map(repositories) };
+    this.#files = files;
     this.touched.forgetUpTo(moment);
 
     const message = messageOf(content);

@@ -1,7 +1,6 @@
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
-import { isInside, removeTree } from "@fabro/system";
+import { isInside, removeTree, waitForAll } from "@fabro/system";
 import { commitCheckout, ignoredInCheckout, isOff } from "../checkout.ts";
-import { settle } from "../copies/copy-tree.ts";
 import { planCopies } from "../copies/plan.ts";
 import { isRepository } from "../files.ts";
 import type { Entry } from "../trees.ts";
@@ -47,7 +46,7 @@ export interface WorkspaceRequest {
   /** Called once most copies are planned, which may be before the files are checked out. */
   onCopiesPlanned?(): void;
   /** Other work to do after that, while git writes the files. */
-  meanwhile?(): Promise<unknown>;
+  duringCheckout?(): Promise<unknown>;
 }
 
 interface Made {
@@ -86,9 +85,9 @@ export async function createWorkspace(
     request.onCopiesPlanned?.();
     return planned;
   });
-  const meanwhile = (): Promise<unknown> => planning.then(request.meanwhile);
-  const checkingOut = checkOut(workspace, { ...own, base, index: commit, files: commit }, request, meanwhile);
-  const [planned, made] = await settle([planning, checkingOut]);
+  const duringCheckout = (): Promise<unknown> => planning.then(request.duringCheckout);
+  const checkingOut = checkOut(workspace, { ...own, base, index: commit, files: commit }, request, duringCheckout);
+  const [planned, made] = await waitForAll([planning, checkingOut]);
   const ignored = await listing;
 
   // Submodules and hooks add to the plan.
@@ -127,7 +126,7 @@ async function checkOut(
     ...repository
   }: { head: string; refs?: Map<string, string>; base: string; index: string; files: string },
   request: WorkspaceRequest,
-  meanwhile?: () => Promise<unknown>,
+  duringCheckout?: () => Promise<unknown>,
 ): Promise<Made[]> {
   const { git } = workspace;
   const user = await readUserRepository(workspace.checkout, workspace.branch);
@@ -148,10 +147,10 @@ async function checkOut(
     });
   mkdirSync(workspace.directory, { recursive: true });
   const given = workspace.prefix === "" ? await addSecretFiles(workspace, files, request) : files;
-  await settle([
+  await waitForAll([
     git.text(["read-tree", "--reset", "-u", given]),
     createRunRepository(workspace, user, repository),
-    meanwhile?.(),
+    duringCheckout?.(),
   ]);
   linkLfsFiles(workspace);
   const entries = [...(await readIndex(git))];

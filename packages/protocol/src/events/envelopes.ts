@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { describeIssues } from "../errors.ts";
 import { SpendingCaps } from "../spec/agent-settings.ts";
-import { type JournalEvent, LiveEvent, WorkerEvent } from "./events.ts";
+import { LiveEvent, WorkerEvent } from "./events.ts";
 import { UndoOrder } from "./step-events.ts";
 import { Actor, Answer, Count, ProcessId, Steer } from "./values.ts";
 
@@ -57,35 +57,6 @@ export const ControlMessage = z.discriminatedUnion("type", [
   z.object({ type: z.literal("journal.ack"), id: z.string() }),
 ]);
 export type ControlMessage = z.infer<typeof ControlMessage>;
-
-/** The messages that tell a running worker of an event, sent once it is synced. A later worker reads the replay. */
-export function controlsFor(event: JournalEvent): ControlMessage[] {
-  const actor = event.actor ?? { kind: "system", system_kind: "engine" };
-  switch (event.event) {
-    case "run.steer":
-      return [{ type: "run.steer", ...event.properties, actor }];
-    case "run.interrupt":
-      return event.properties.stage_ids.map((stage) => ({ type: "run.interrupt", stage, actor }));
-    case "run.undo":
-      return [{ type: "run.undo", ...event.properties, stage: event.stage_id ?? "", actor }];
-    case "interview.completed": {
-      const { question_id: qid, choice: answer, note } = event.properties;
-      return [{ type: "interview.answer", qid, answer, note, actor }];
-    }
-    case "interview.timeout":
-      return [{ type: "interview.answer", qid: event.properties.question_id, answer: { kind: "timeout" }, actor }];
-    case "run.pause.requested":
-      return [{ type: "run.pause", actor }];
-    case "run.unpause.requested": {
-      const { max_cost_usd, max_total_tokens } = event.properties;
-      return [{ type: "run.unpause", actor, max_cost_usd, max_total_tokens }];
-    }
-    case "run.cancel.requested":
-      return [{ type: "run.cancel", actor }];
-    default:
-      return [];
-  }
-}
 
 /** Worker to supervisor, on the worker's stdout. */
 export const WorkerMessage = z.discriminatedUnion("type", [

@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { stamp } from "../events/drafts.ts";
+import { closingEvent } from "./answers.ts";
 import { microsOf, NO_TOKENS, passedCap } from "./billing.ts";
+import { controlsFor, eventOfControl } from "./controls.ts";
 import { applyEvent, initialRunState } from "./run-state.ts";
 import { hasWork, statusOf } from "./status.ts";
 import { receiptOf, undeliveredSteers } from "./steer-ledger.ts";
@@ -94,4 +96,25 @@ test("steps are numbered by reply, get their files from snapshots, and stay list
     ],
   );
   assert.equal(newestStepWithChanges(state, steps).number, 1);
+});
+
+test("a control message gives back the event that it was made from", () => {
+  const state = fold([...RUNNING, inStage("agent.steering.attached"), ASKED]);
+  const asked = state.questions.get("q");
+  const comments = [{ path: "a", line: 1, quote: "x" }];
+  const onTheWire = (value) =>
+    JSON.parse(JSON.stringify(value, (key, inner) => (key === "duration_ms" ? undefined : inner)));
+  for (const event of [
+    { event: "run.steer", properties: { steer_id: "s", text: "t", kind: "append", attachment: "a", comments } },
+    { event: "run.interrupt", properties: { stage_ids: ["a@1"] } },
+    inStage("run.undo", { undo_id: "u", from_step: 2, force: true }),
+    closingEvent(asked, { kind: "text", text: "yes" }, { note: "n" }),
+    closingEvent(asked, { kind: "timeout" }),
+    { event: "run.pause.requested", properties: { action: "pause" } },
+    { event: "run.unpause.requested", properties: { action: "unpause", max_cost_usd: 2 } },
+    { event: "run.cancel.requested", properties: { action: "cancel" } },
+  ]) {
+    const rebuilt = onTheWire(controlsFor(event)).map((control) => eventOfControl(control, state));
+    assert.deepEqual(onTheWire(rebuilt), onTheWire([event]));
+  }
 });

@@ -8,8 +8,7 @@ import type {
   RunState,
   RunSummary,
 } from "@fabro/protocol";
-import { applyEvent, applyToActivity, endsRun, stamp, summaryOf } from "@fabro/protocol";
-import { controlsFor } from "@fabro/protocol/events";
+import { applyEvent, applyToActivity, controlsFor, endsRun, stamp, summaryOf } from "@fabro/protocol";
 import { type AppendTo, EventLog } from "../storage/event-log.ts";
 import type { Journal } from "../storage/journal.ts";
 import { type RunFiles, readEnvironment, writeEnvironment } from "../storage/run-files.ts";
