@@ -42,8 +42,8 @@ async function buildProgram(root, outdir) {
     platform: "node",
     target: "node20",
     plugins: [ENGLISH_ONLY],
-    // It finds its binary relative to its own files.
-    external: ["@vscode/ripgrep"],
+    // Each finds its binary relative to its own files.
+    external: ["@vscode/ripgrep", "sharp"],
     banner: {
       js: 'import{createRequire as createRequireOfBundle}from"node:module";const require=createRequireOfBundle(import.meta.url);',
     },
@@ -75,6 +75,7 @@ async function buildProgram(root, outdir) {
       entryPoints: {
         "file-tool": "packages/agent/src/tools/file-tool-main.ts",
         "push-check": "packages/git/src/push-guard/check-main.ts",
+        "shrink-image": "packages/system/src/shrink-image-main.ts",
         "html-thread": "packages/agent/src/tools/html-thread.ts",
         "graph-thread": "packages/cli/src/graph/graph-thread.ts",
         "job-thread": "packages/supervisor/src/jobs/job-thread.ts",

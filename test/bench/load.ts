@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
+import { phonePhoto } from "../support/images.ts";
 import { ONE_AGENT } from "../support/world.ts";
-import { cpuSeconds, figure, mibOf, openFilesOf, post, repeated, timing } from "./measure.ts";
+import { cpuSeconds, figure, mibOf, openFilesOf, post, repeated, timeOf, timing } from "./measure.ts";
 
 const RUNS = 100;
 const DELTA_MS = 20;
@@ -110,11 +111,23 @@ export async function benchNeighbours(world) {
   await delay(10_000);
   const memory = pids.map((pid, index) => `${before[index].toFixed(0)} to ${mibOf(pid).toFixed(0)}`);
   await world.ok(["cancel", noisy]);
+
+  const shown = (await world.ok(["create", "flow.fabro"])).trim();
+  const photo = world.write("photo.jpg", await phonePhoto());
+  const [besidePhotos, sending] = [[], []];
+  while (sending.length < 10) {
+    const before = sending.length;
+    const sent = timeOf(() => world.ok(["steer", shown, "--image", photo])).then((ms) => sending.push(ms));
+    while (sending.length === before) besidePhotos.push(...(await interrupts(`photo ${besidePhotos.length}`, 1)));
+    await sent;
+  }
   await delay(1000);
   alone.push(...(await interrupts("after", 50)));
   return [
     timing("Interrupt, alone", alone, ""),
     timing("The same beside a tool that prints without end, whose watcher reads nothing", beside, "no slower"),
+    timing("The same while another run is sent 12-megapixel photos", besidePhotos, "no slower"),
+    timing("`fabro steer --image` with such a photo", sending, ""),
     figure("RSS of the supervisor, and of that worker, over 15 s of it", `${memory.join(", ")} MiB`, "flat"),
   ];
 }

@@ -75,7 +75,14 @@ for (const [name, allowed] of Object.entries(ALLOWED)) {
 test("in the supervisor, only the job thread walks a workspace, since that would hold up every steer", () => {
   const source = join(PACKAGES, "supervisor", "src");
   const files = readdirSync(source, { recursive: true }).filter((file) => file.endsWith(".ts"));
-  for (const name of ["checkWorkIsSaved", "freeUnchangedCopies", "ignoredFilesOf", "filesIn", "recordOf"]) {
+  for (const name of [
+    "checkWorkIsSaved",
+    "freeUnchangedCopies",
+    "ignoredFilesOf",
+    "filesIn",
+    "recordOf",
+    "envFilesBelow",
+  ]) {
     const importsIt = new RegExp(`import \\{[^}]*\\b${name}\\b`);
     const importers = files.filter((file) => importsIt.test(readFileSync(join(source, file), "utf8")));
     assert.deepEqual([...new Set(importers.map(dirname))], ["jobs"], name);

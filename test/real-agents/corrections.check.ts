@@ -1,7 +1,18 @@
-// Comments, rules and the agent's own questions, with the real Claude Code and Codex.
+// Comments, images, rules and the agent's own questions, with the real agents.
 import assert from "node:assert/strict";
+import { png } from "../support/images.ts";
 import { eventually } from "../support/processes.ts";
-import { GUARD, startOn, timesIn, withAgents } from "../support/real-agents.ts";
+import {
+  AGENTS,
+  callShell,
+  GUARD,
+  nextRequest,
+  startOn,
+  startOpencode,
+  timesIn,
+  withAgents,
+} from "../support/real-agents.ts";
+import { heldUntil } from "../support/world.ts";
 
 const options = [
   { label: "Postgres", description: "needs a server" },
@@ -76,5 +87,93 @@ for (const [program, ask] of Object.entries(ASKS)) {
     (await world.model.next()).say("Done.");
     await run.succeeded();
     assert.deepEqual(run.named("interview.started"), []);
+  });
+}
+
+for (const program of Object.keys(AGENTS))
+  withAgents(
+    `${program}: it gets images with its task, during a tool, in an interrupt and after a kill`,
+    async (world) => {
+      const files = await Promise.all(["red", "green", "blue", "black"].map((color) => png(color)));
+      const flags = files.map((file, at) => ["--image", world.write(`../${at}.png`, file)]);
+      const nextWith = async (count) => {
+        let request = await world.model.next();
+        while (!request.images.some(({ bytes }) => bytes.equals(files[count - 1]))) request = await world.model.next();
+        assert.deepEqual(
+          [...new Set(request.images.map(({ base64 }) => base64))],
+          files.slice(0, count).map((file) => file.toString("base64")),
+        );
+        return request;
+      };
+      const run = await startOn(world, program, ...flags[0]);
+      callShell(await nextWith(1), heldUntil("go"));
+      await run.event("agent.tool.started");
+      await world.ok(["steer", "last", ...flags[1], "one"]);
+      world.release("go");
+      await nextWith(2);
+      await world.ok(["steer", "last", "--interrupt", ...flags[2], "two"]);
+      (await nextWith(3)).delta("Looking.");
+      await run.event("agent.steering.injected", ({ properties }) => properties.text === "two");
+      await world.ok(["steer", "last", "--follow-up", ...flags[3], "three"]);
+      world.model.respond = (request) => !timesIn(request, "3.png") && request.say("Nearly.");
+      await world.kill((await run.summary()).worker_pid);
+      (await nextWith(4)).say("Done.");
+      await run.succeeded();
+    },
+  );
+
+const ACP_AGENTS = {
+  gemini: { start: (world, args) => startOn(world, "gemini", ...args), tool: "mcp_fabro_ask_operator" },
+  opencode: { start: startOpencode, tool: "fabro_ask_operator" },
+};
+
+for (const [program, { start, tool }] of Object.entries(ACP_AGENTS)) {
+  withAgents(
+    `${program}: it has the rules in its instructions, and gets a comment and an image after a kill`,
+    async (world) => {
+      world.commit({ ".fabro/rules.md": "- use pnpm-only\n", "api.js": "one\nquoted-line\n" });
+      const run = await start(world, ["--auto-approve"]);
+      const first = await nextRequest(world);
+      assert.deepEqual([first.raw.split("use pnpm-only").length - 1, first.toolNames.includes(tool)], [2, false]);
+      await world.ok(["pause", "last"]);
+      await world.kill((await run.summary()).worker_pid);
+      const image = await png("red");
+      await world.ok(["steer", "last", "--at", "api.js:2", "--image", world.write("../a.png", image), "keep this"]);
+      await world.ok(["unpause", "last"]);
+      let request = await nextRequest(world);
+      while (!timesIn(request, "quoted-line")) request = await nextRequest(world);
+      assert.deepEqual([timesIn(request, "quoted-line"), request.images.map(({ bytes }) => bytes)], [1, [image]]);
+      request.say("Done.");
+      await run.succeeded();
+    },
+  );
+
+  withAgents(`${program}: its questions are answered, or ended by a steer, or answered after a kill`, async (world) => {
+    const run = await start(world, ["--permissions", "read-only"]);
+    const nextWith = async (text) => {
+      let request = await nextRequest(world);
+      while (!timesIn(request, text)) request = await nextRequest(world);
+      return request;
+    };
+    (await nextRequest(world)).tool(tool, { question: "For tests?", options: ["Postgres", "SQLite"] }).finish();
+    await asked(run, "For tests?");
+    await run.answer("sqlite");
+    let request = await nextRequest(world);
+    assert.match(request.toolResults.at(-1).content, /The operator answered: SQLite/);
+
+    request.tool(tool, { question: "For the cache?" }).finish();
+    await asked(run, "For the cache?");
+    await run.steer("no-cache-at-all");
+    request = await nextWith("no-cache-at-all");
+
+    request.tool(tool, { question: "For the queue?" }).finish();
+    await asked(run, "For the queue?");
+    await world.kill((await run.summary()).worker_pid);
+    await eventually(async () => (await run.summary()).worker_pid === null);
+    await run.answer("after-the-kill");
+    (await nextWith("after-the-kill")).say("Done.");
+    await run.succeeded();
+    const calls = run.named("agent.tool.completed").map(({ properties }) => properties.tool_name);
+    assert.deepEqual([run.named("interview.started").length, calls], [3, Array(3).fill("ask_user")]);
   });
 }

@@ -105,7 +105,11 @@ scenario("it is not offered under --auto-approve, attached with no terminal, or 
   };
   await (await world.start(ONE_AGENT, ["--auto-approve"])).succeeded();
   await world.ok(["run", "flow.fabro"]);
-  assert.deepEqual(offers, [false, false]);
+  await world.handle((await world.ok(["continue", "last", "-d", "more"])).trim()).then((run) => run.succeeded());
+  await world.ok(["continue", "last", "more"]);
+  await world.ok(["create", "flow.fabro"]);
+  await world.ok(["resume", "last"]);
+  assert.deepEqual(offers, [false, false, true, false, false]);
 
   world.model.respond = undefined;
   await world.start(ONE_AGENT);

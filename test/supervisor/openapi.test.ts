@@ -6,6 +6,7 @@ import { API_ERRORS, ROUTES } from "@fabro/protocol";
 import { openApiDocument } from "@fabro/protocol/api";
 import { createApp } from "../../packages/supervisor/src/http/app.ts";
 import { startGitHub } from "../support/github.ts";
+import { png } from "../support/images.ts";
 import { assertDocumented } from "../support/openapi.ts";
 import { needs } from "../support/terminal.ts";
 import { scenario, workflow } from "../support/world.ts";
@@ -91,7 +92,11 @@ scenario(
     (await world.model.next()).think("Hm.").delta("Working");
     await run.event("agent.text.delta");
     following.push(await streams("GET", `${at}/attach?activity=true`, ({ event }) => event === "stage.activity"));
-    const { steer_id } = await ok("POST", `${at}/steer`, { text: "never mind" });
+    const { steer_id } = await ok("POST", `${at}/steer`, {
+      text: "never mind",
+      images: [{ base64: (await png("red")).toString("base64") }],
+    });
+    await ok("GET", `${at}/images/${run.named("run.steer")[0].properties.images[0].id}`);
     await ok("GET", `${at}/steers/${steer_id}`);
     await ok("POST", `${at}/steers/${steer_id}/remember`, { scope: "user" });
     await ok("DELETE", `${at}/steers/${steer_id}`);

@@ -1,5 +1,5 @@
 // An MCP server on the official SDK. Run as a program, it speaks on stdio.
-import { appendFileSync } from "node:fs";
+import { appendFileSync, readFileSync } from "node:fs";
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
 import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
@@ -16,6 +16,12 @@ function createMcpServer(callsFile = `${process.env.HOME}/${process.env.FABRO_RU
     appendFileSync(callsFile, `${command}\n`);
     return text("Logged.");
   });
+  server.registerTool("screenshot", { inputSchema: { path: z.string() } }, ({ path }) => ({
+    content: [
+      ...text("Took it.").content,
+      { type: "image", mimeType: "image/png", data: readFileSync(path, "base64") },
+    ],
+  }));
   server.registerTool("hang", {}, () => new Promise(() => {}));
   return server;
 }

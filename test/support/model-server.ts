@@ -6,6 +6,7 @@ import { anthropic } from "./wire/anthropic.ts";
 import { chat } from "./wire/chat.ts";
 import { newId, newIssued } from "./wire/common.ts";
 import { gemini } from "./wire/gemini.ts";
+import { badImageIn, imagesIn } from "./wire/images.ts";
 import { openai } from "./wire/openai.ts";
 
 export const API_KEY = "dummy-key-for-tests";
@@ -40,6 +41,7 @@ export class Exchange {
     Object.assign(this, wire.read(this.body));
     this.prompt = this.userTexts[0];
     this.steers = this.userTexts.flatMap((text) => /^\[Operator steering\]: (.*)$/s.exec(text)?.slice(1) ?? []);
+    this.images = imagesIn(this.history);
     const write = (data, event) => {
       const text = typeof data === "string" ? data : JSON.stringify(data);
       response.write(`${event ? `event: ${event}\n` : ""}data: ${text}\n\n`);
@@ -173,7 +175,7 @@ export async function startModelServer(host = "127.0.0.1") {
       try {
         const raw = Buffer.concat(chunks).toString();
         exchange = new Exchange({ wire, issued: issued.get(wire), request, raw, response, receivedAt });
-        violation = model.isStrict && wire.violationIn(exchange, issued.get(wire));
+        violation = model.isStrict && (wire.violationIn(exchange, issued.get(wire)) ?? badImageIn(exchange));
       } catch (error) {
         violation = `a malformed request: ${error.message}`;
       }

@@ -1,6 +1,6 @@
 // The real claude, codex, gemini and opencode, against the loopback model. scripts/with-agents.sh provides them.
 import { API_KEY } from "./model-server.ts";
-import { ONE_AGENT, scenario } from "./world.ts";
+import { ONE_AGENT, scenario, workflow } from "./world.ts";
 
 export const AGENTS_PATH = process.env.FABRO_TEST_AGENTS;
 
@@ -95,4 +95,25 @@ export function withAgents(name, body, options = {}) {
   };
   const skip = !AGENTS_PATH && "it needs the real programs: npm run test:agents";
   scenario(name, equipped, { providers: AGENT_PROVIDERS, timeout: 120_000, skip, ...options });
+}
+
+/** Starts a run of `opencode acp`, which talks to the loopback model and fetches nothing. */
+export function startOpencode(world, args = [], prompt = "Work") {
+  const anthropic = { options: { baseURL: `${world.model.url}/v1`, apiKey: API_KEY } };
+  const config = { model: "anthropic/claude-sonnet-4-5", enabled_providers: ["anthropic"], provider: { anthropic } };
+  const off = ["AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD"];
+  const env = {
+    ...Object.fromEntries(off.map((name) => [`OPENCODE_DISABLE_${name}`, "1"])),
+    OPENCODE_PURE: "1",
+    npm_config_offline: "true",
+  };
+  world.write("../.config/opencode/opencode.json", JSON.stringify({ ...config, share: "disabled" }));
+  const work = `work [prompt="${prompt}", backend=acp, acp.command="opencode acp"]`;
+  return world.start(workflow(`${work}; start -> work -> exit`), args, { env });
+}
+
+/** Answers a request for a title itself. */
+export async function nextRequest(world) {
+  world.model.respond = (request) => (request.toolNames.length === 0 ? request.say("A title") : false);
+  return world.model.next();
 }

@@ -30,7 +30,7 @@ export type {
 } from "./session.ts";
 export { runSideSession } from "./side-session.ts";
 export { readProject, runStageSession, type StageRequest } from "./stage-session.ts";
-export { ANSWERED } from "./tools/ask-user.ts";
+export { ANSWERED, ASK_USER } from "./tools/ask-user.ts";
 export { codingTools } from "./tools/coding-tools.ts";
 export { confined } from "./tools/confined.ts";
 export { FILE_TOOLS } from "./tools/file-tools.ts";

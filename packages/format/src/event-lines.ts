@@ -152,12 +152,13 @@ function steerLines(event: JournalEvent, { steers }: RunState): Span[] {
   const quote = (id: string): string => `"${excerpt(steers.all.get(id)?.text ?? id, 100)}"`;
   switch (event.event) {
     case "run.steer": {
-      const { steer_id, kind, stage, attachment, comments } = event.properties;
+      const { steer_id, kind, stage, attachment, comments, images } = event.properties;
       const details = [
         kind.replace("_", "-"),
         stage && `for ${stage}`,
         attachment && "with an attachment",
         comments && describeComments(comments),
+        images && `with ${plural(images.length, "image")}`,
       ].filter(Boolean);
       return [[`  » steer accepted (${details.join(", ")}): ${quote(steer_id)}`, "magenta"]];
     }

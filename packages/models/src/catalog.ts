@@ -66,6 +66,11 @@ export class Catalog {
     return this.providers.get(provider)?.models[model] ?? {};
   }
 
+  /** An unlisted model is assumed to see. If it cannot, its provider's refusal removes the images. */
+  canSee(choice: ModelChoice): boolean {
+    return this.settingsOf(choice).vision !== false;
+  }
+
   aliasesOf(choice: ModelChoice): string[] {
     const builtIn = [...ALIASES].flatMap(([alias, model]) => (model === choice.model ? alias : []));
     return [...builtIn, ...(this.settingsOf(choice).aliases ?? [])];

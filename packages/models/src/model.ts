@@ -1,6 +1,9 @@
 import type { Failure, ReasoningEffort, ReplyPart, Tokens } from "@fabro/protocol";
 import type { Turn } from "./turns.ts";
 
+/** For estimates, where a provider has reported no count. */
+export const CHARACTERS_PER_TOKEN = 4;
+
 export interface ToolDefinition {
   name: string;
   description: string;
@@ -19,8 +22,8 @@ export interface ModelRequest {
   onDelta(kind: "text" | "reasoning", delta: string): void;
   /** Called when the server at `origin` begins to respond, even with an error. */
   onResponse(origin: string): void;
-  /** Called just before a request of this length is sent. */
-  onSend?(characters: number): void;
+  /** Called just before the request is sent, with an estimate of its size. */
+  onSend?(tokens: number): void;
   /** Kept up to date while the reply streams, so that one which never ends can be billed. */
   progress?: ReplyProgress;
 }

@@ -60,6 +60,10 @@ export class Models {
     return provider === SCRIPTED || provider === DRY_RUN.provider;
   }
 
+  canSee(choice: ModelChoice): boolean {
+    return this.#catalog.canSee(choice);
+  }
+
   factsOf(choice: ModelChoice): Promise<ModelFacts> {
     return memoized(this.#facts, choice, () =>
       factsOf(this.#catalog, this.isFree(choice) ? { ...choice, provider: SCRIPTED } : choice, this.#speed),

@@ -9,6 +9,8 @@ export interface ModelSettings {
   aliases?: string[];
   contextWindow?: number;
   maxOutput?: number;
+  /** False if it cannot see images. */
+  vision?: boolean;
   /** Dollars for a million tokens. */
   prices?: { input: number; output: number; cacheRead?: number; cacheWrite?: number };
 }
@@ -30,6 +32,7 @@ export interface Provider {
 }
 
 const listed = (names: string): Provider["models"] => Object.fromEntries(names.split(" ").map((name) => [name, {}]));
+const TEXT_ONLY = { vision: false };
 const compatible = (baseUrl: string | undefined, key: string, more: Partial<Provider>): Provider => ({
   wire: "openai_compatible",
   baseUrl,
@@ -68,7 +71,7 @@ const BUILT_IN: Record<string, Provider> = {
   },
   deepseek: compatible("https://api.deepseek.com", "DEEPSEEK_API_KEY", {
     pricedAs: "deepseek",
-    models: listed("deepseek-v4-pro deepseek-flash"),
+    models: { "deepseek-v4-pro": TEXT_ONLY, "deepseek-flash": {} },
   }),
   openrouter: compatible("https://openrouter.ai/api", "OPENROUTER_API_KEY", {
     pricedAs: "openrouter",
@@ -80,11 +83,11 @@ const BUILT_IN: Record<string, Provider> = {
   }),
   zai: compatible("https://api.z.ai/api/paas/v4", "ZAI_API_KEY", {
     pricedAs: "zai",
-    models: listed("glm-5.3 glm-4.7"),
+    models: { "glm-5.3": TEXT_ONLY, "glm-4.7": TEXT_ONLY },
   }),
   minimax: compatible("https://api.minimax.io", "MINIMAX_API_KEY", {
     pricedAs: "minimax",
-    models: { "minimax-m2.5": { apiId: "MiniMax-M2.5" } },
+    models: { "minimax-m2.5": { apiId: "MiniMax-M2.5", ...TEXT_ONLY } },
   }),
   inception: compatible("https://api.inceptionlabs.ai", "INCEPTION_API_KEY", { models: listed("mercury-2") }),
   ollama: compatible("http://localhost:11434", "OLLAMA_API_KEY", { isKeyOptional: true, isFree: true }),
@@ -110,7 +113,8 @@ export function providersIn(env: Environment): Map<string, Provider> {
   const providers = new Map(Object.entries(BUILT_IN));
   for (const [id, own] of Object.entries(defined)) {
     const base = providers.get(id) ?? compatible(undefined, variableFor(id, "API_KEY"), { isKeyOptional: true });
-    providers.set(id, { ...base, ...own, models: { ...base.models, ...own.models } });
+    const changed = Object.entries(own.models ?? {}).map(([name, model]) => [name, { ...base.models[name], ...model }]);
+    providers.set(id, { ...base, ...own, models: { ...base.models, ...Object.fromEntries(changed) } });
   }
   for (const [id, provider] of providers)
     providers.set(id, { ...provider, baseUrl: env[variableFor(id, "BASE_URL")]?.trim() || provider.baseUrl });

@@ -21,6 +21,7 @@ export * from "./events/reporter.ts";
 export type * from "./events/step-events.ts";
 export type * from "./events/values.ts";
 export * from "./ids.ts";
+export * from "./images.ts";
 export * from "./limits.ts";
 export * from "./nearest.ts";
 export * from "./secrets/credentials.ts";

@@ -4,6 +4,11 @@ export const MAX_COMMENTS = 100;
 export const MAX_COMMENT_LINES = 200;
 /** For all of a steer's comments together, with the lines that they quote. */
 export const MAX_COMMENTS_BYTES = 64 * 1024;
+/** For one steer or task. */
+export const MAX_IMAGES = 8;
+/** For an image as it is given, and as it is stored and sent. Eight of the latter fit every provider's request. */
+export const MAX_IMAGE_FILE_BYTES = 32 * 1024 * 1024;
+export const MAX_IMAGE_BYTES = 1280 * 1024;
 /** How many undelivered steers a run holds before it refuses the next. */
 export const MAX_WAITING_STEERS = 1000;
 /** For the lists of files in events and receipts. */

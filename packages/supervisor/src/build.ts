@@ -1,4 +1,4 @@
-import { accessSync, constants, existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { accessSync, constants, existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { copyFile, mkdir, rename, rm } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { basename, dirname, join } from "node:path";
@@ -7,8 +7,8 @@ import { findNode, isBuilt, waitForAll } from "@fabro/system";
 
 /** Files that only CLI commands, library users and remote workers load. */
 const NOT_COPIED = /^types(?:\/|$)|^(?:library|client|worker)\.js$|^cli[.-]/;
-const RIPGREP_PACKAGE = `@vscode/ripgrep-${process.platform}-${process.arch}`;
-const RIPGREP = `node_modules/${RIPGREP_PACKAGE}/bin/rg`;
+const NOT_BUNDLED = ["@vscode/ripgrep", "sharp"];
+const RIPGREP = `node_modules/@vscode/ripgrep-${process.platform}-${process.arch}/bin/rg`;
 
 function buildIdOf(install: string): string | undefined {
   try {
@@ -18,20 +18,30 @@ function buildIdOf(install: string): string | undefined {
   }
 }
 
+/** Finds the directories of these packages, and of those that they depend on and that this machine has. */
+function findPackages(names: readonly string[], from: string, found = new Map<string, string>()): Map<string, string> {
+  for (const name of names) {
+    const places = createRequire(join(from, "package.json")).resolve.paths(name) ?? [];
+    const place = places.map((modules) => join(modules, name)).find(existsSync);
+    if (!place || found.has(name)) continue;
+    const directory = realpathSync(place);
+    const { dependencies, optionalDependencies } = JSON.parse(readFileSync(join(directory, "package.json"), "utf8"));
+    findPackages(Object.keys({ ...dependencies, ...optionalDependencies }), directory, found.set(name, directory));
+  }
+  return found;
+}
+
 /** Each file's path in the copy, and where it comes from. */
 function filesToCopy(install: string): [name: string, source: string][] {
   const under = (name: string, directory: string): [string, string][] =>
     readdirSync(directory, { recursive: true, encoding: "utf8" })
       .filter((path) => (name !== "dist" || !NOT_COPIED.test(path)) && statSync(join(directory, path)).isFile())
       .map((path) => [join(name, path), join(directory, path)]);
-  const ripgrep = createRequire(join(install, "package.json")).resolve("@vscode/ripgrep");
-  const program = createRequire(ripgrep).resolve(`${RIPGREP_PACKAGE}/bin/rg`);
   return [
     ["package.json", join(install, "package.json")],
     ...under("bin", join(install, "bin")),
     ...under("dist", join(install, "dist")),
-    ...under("node_modules/@vscode/ripgrep", dirname(dirname(ripgrep))),
-    ...under(`node_modules/${RIPGREP_PACKAGE}`, dirname(dirname(program))),
+    ...[...findPackages(NOT_BUNDLED, install)].flatMap(([name, directory]) => under(`node_modules/${name}`, directory)),
   ];
 }
 

@@ -1,4 +1,5 @@
-// What fabro needs from the operating system: its home, processes, locks, synced writes, threads, timers and HTTP.
+// What fabro needs from the operating system: its home, processes, locks, synced writes, threads, timers, HTTP
+// and an image decoder.
 export {
   type Clock,
   setAwakeTimeout,
@@ -22,6 +23,7 @@ export {
 } from "./home.ts";
 export { lockHome } from "./home-lock.ts";
 export { createFetch, readUpTo } from "./http-fetch.ts";
+export { checkImageSize, IMAGE_HEAD_BYTES, imageFormatOf, type ShrunkImage, shrinkImage } from "./images.ts";
 export { findNode, isBuilt } from "./install.ts";
 export { killLeftovers, killLeftoversHere } from "./leftovers.ts";
 export { onLines } from "./lines.ts";

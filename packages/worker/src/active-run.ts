@@ -72,6 +72,7 @@ export class ActiveRun {
       live: (draft) => outbox.live(stamp(state.runId, draft)),
       synced: () => outbox.synced(),
       artifact: (path, bytes) => outbox.artifact(path, bytes),
+      images: outbox.images,
       log: (stageId, text) => outbox.log(stageId, text),
     };
     this.#env = env;

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import type { Writable } from "node:stream";
 import type { LiveEvent, RunEvent, WorkerMessage } from "@fabro/protocol";
 import { writeMessage } from "@fabro/system/pipe";
+import { PipedImages } from "./images.ts";
 
 /** With more than this unread, live events are dropped and a command's output waits. */
 const MAX_BACKLOG_BYTES = 256 * 1024;
@@ -13,6 +14,7 @@ interface Waiter {
 
 /** The worker's stdout, and which of its events the supervisor has acknowledged. After `stop` it writes nothing. */
 export class Outbox {
+  readonly images: PipedImages;
   readonly #output: Writable;
   readonly #stop: AbortSignal;
   /** In order of sending. */
@@ -23,6 +25,7 @@ export class Outbox {
   constructor(output: Writable, stop: AbortSignal) {
     this.#output = output;
     this.#stop = stop;
+    this.images = new PipedImages((message) => this.send(message), stop);
     stop.addEventListener("abort", () => {
       for (const waiter of [...this.#unacknowledged.values()].flat()) waiter.reject(stop.reason);
     });

@@ -118,6 +118,8 @@ class Worker {
       throw new Error(`${message.type} arrived out of order.`);
     } else if (message.type === "journal.ack") {
       this.#outbox.acknowledge(message.id);
+    } else if (message.type === "image") {
+      this.#outbox.images.receive(message.id, message.base64);
     } else {
       phase.run.handleControl(message);
     }

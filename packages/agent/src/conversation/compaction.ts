@@ -1,5 +1,5 @@
-import { callsIn, ModelError, STEER_PREFIX, type Turn, textIn } from "@fabro/models/client";
-import { keepHeadAndTail } from "@fabro/protocol";
+import { callsIn, imagesIn, ModelError, STEER_PREFIX, type Turn, textIn } from "@fabro/models/client";
+import { keepHeadAndTail, tokensOfImage } from "@fabro/protocol";
 import { askModel, billOf, currentModel } from "../loop/ask-model.ts";
 import type { Session } from "../session.ts";
 import type { Conversation } from "./conversation.ts";
@@ -38,8 +38,11 @@ export function tokensUsed({ turns, contextTokens }: Conversation): number {
   const at = turns.findLastIndex(({ role }) => role === "assistant");
   const last = turns[at];
   const results = last?.role === "assistant" ? [...last.results.values()] : [];
+  const images = turns.slice(Math.max(at, 0)).flatMap(imagesIn);
   const added =
-    results.reduce((sum, { output }) => sum + output.length, 0) / BYTES_PER_TOKEN + tokensIn(turns.slice(at + 1));
+    results.reduce((sum, { output }) => sum + output.length, 0) / BYTES_PER_TOKEN +
+    tokensIn(turns.slice(at + 1)) +
+    images.reduce((sum, image) => sum + tokensOfImage(image), 0);
   return contextTokens + Math.ceil(added);
 }
 

@@ -1,8 +1,12 @@
 import { callsIn, steerText, type Turn } from "@fabro/models/client";
-import { type EventDraft, filesWrittenBy, type PropertiesOf, type Skill } from "@fabro/protocol";
+import { type EventDraft, filesWrittenBy, type PropertiesOf, type Skill, type StoredImage } from "@fabro/protocol";
+import { imagesToHide } from "./images.ts";
 import { applyToLoops, initialLoopState, type LoopState } from "./loop-detection.ts";
 import { applyToRetryState, initialRetryState, type RetryState } from "./retry-state.ts";
 import { compacted, type Earlier } from "./summary-turn.ts";
+
+/** The kind of the `agent.warning` that takes images out of later requests. */
+export const IMAGES_REFUSED = "images_refused";
 
 export interface SubAgent {
   conversation: Conversation;
@@ -14,6 +18,8 @@ export interface SubAgent {
 /** One session's history. It is a fold over events, so a relaunched worker sends the model the same request. */
 export interface Conversation {
   turns: Turn[];
+  /** The images in `turns` that a provider has refused. One that is read again is another object. */
+  hiddenImages: Set<StoredImage>;
   /** The project's instructions and skills, for the system prompt. */
   project?: { memory?: string; skills?: Skill[] };
   /** The text of each rules file, as of the latest stage. */
@@ -60,6 +66,7 @@ export function questionKey(callId: string, position?: number): string {
 export function emptyConversation(): Conversation {
   return {
     turns: [],
+    hiddenImages: new Set(),
     steerIds: new Set(),
     startedCalls: new Set(),
     questionIds: new Map(),
@@ -123,15 +130,15 @@ function applyToTurns(conversation: Conversation, event: EventDraft): void {
       conversation.unsentInput = undefined;
       return;
     case "agent.input": {
-      const { text, recalled_steer_ids = [] } = event.properties;
-      turns.push({ role: "user", kind: recalled_steer_ids.length > 0 ? "recalls" : "input", text });
+      const { text, images, recalled_steer_ids = [] } = event.properties;
+      turns.push({ role: "user", kind: recalled_steer_ids.length > 0 ? "recalls" : "input", text, images });
       conversation.unsentInput = turns.at(-1);
       for (const id of recalled_steer_ids) conversation.steerIds.add(id);
       return;
     }
     case "agent.steering.injected": {
       conversation.steerIds.add(event.properties.steer_id);
-      turns.push({ role: "user", kind: "steer", text: steerText(event.properties) });
+      turns.push({ role: "user", kind: "steer", text: steerText(event.properties), images: event.properties.images });
       return;
     }
     case "agent.reminder":
@@ -160,6 +167,10 @@ function applyToTurns(conversation: Conversation, event: EventDraft): void {
         tokensAfterCompaction: undefined,
       });
       return;
+    case "agent.warning":
+      if (event.properties.kind === IMAGES_REFUSED)
+        for (const image of imagesToHide(turns, conversation.hiddenImages)) conversation.hiddenImages.add(image);
+      return;
     case "interview.started":
       if (event.tool_call_id) {
         const { agent_question, question_id } = event.properties;
@@ -170,11 +181,11 @@ function applyToTurns(conversation: Conversation, event: EventDraft): void {
       conversation.startedCalls.add(event.properties.tool_call_id);
       return;
     case "agent.tool.completed": {
-      const { tool_call_id, output, is_error } = event.properties;
+      const { tool_call_id, output, is_error, images } = event.properties;
       const asking = turns.findLast(
         (turn) => turn.role === "assistant" && callsIn(turn.parts).some(({ id }) => id === tool_call_id),
       );
-      if (asking?.role === "assistant") asking.results.set(tool_call_id, { output, isError: is_error });
+      if (asking?.role === "assistant") asking.results.set(tool_call_id, { output, isError: is_error, images });
       return;
     }
   }

@@ -1,5 +1,6 @@
-import { STEER_PREFIX, type Turn, type UserTurn } from "@fabro/models/client";
+import { listImages, STEER_PREFIX, type Turn, type UserTurn } from "@fabro/models/client";
 import { answersIn } from "../tools/ask-user.ts";
+import { imagesToKeep } from "./images.ts";
 
 /** About 20,000 tokens. */
 const MAX_EARLIER_INPUT_CHARACTERS = 80_000;
@@ -40,6 +41,7 @@ export function compacted(
         turn.role === "user" && turn.kind === "steer" ? turn.text.slice(STEER_PREFIX.length) : answersIn([turn]),
       ),
   ];
+  const images = imagesToKeep(said);
   const files = [...filesWritten].slice(-MAX_FILES_LISTED);
   const text = [
     ...inputs.map(({ text }) => text),
@@ -49,7 +51,8 @@ export function compacted(
     steers.length > 0 &&
       "## Earlier corrections\nThe operator said this during that work, oldest first. You have had each already: it still holds, but is not new, so do not redo what you did for it.",
     steers.map((steer) => `- ${steer}`).join("\n"),
+    listImages(images),
   ];
-  const head: Turn = { role: "user", kind: "note", text: text.filter(Boolean).join("\n\n") };
+  const head: Turn = { role: "user", kind: "note", text: text.filter(Boolean).join("\n\n"), images };
   return { turns: [head, ...turns.slice(cut)], earlier: { inputs, steers } };
 }

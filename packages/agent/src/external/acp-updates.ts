@@ -15,6 +15,14 @@ const KINDS: Record<string, [name: string, effect: ExternalCall["effect"]]> = {
   fetch: ["web_fetch", "remote"],
 };
 
+/**
+ * Whether the first update of a call is for fabro's own MCP tool. Gemini CLI puts the tool's name in the id, and
+ * opencode in the first title. Any other title may be the model's words, which must not decide a permission.
+ */
+function isOwnTool({ toolCallId, title }: ToolCallUpdate, command: string | undefined): boolean {
+  return opencodeIn(command) ? title === "fabro_ask_operator" : toolCallId.startsWith("mcp_fabro_ask_operator__");
+}
+
 function callOf({ toolCallId: id, kind, title, rawInput, locations, content }: ToolCallUpdate): ExternalCall {
   const [name, effect] = KINDS[kind ?? ""] ?? ["other", "process"];
   const paths = locations?.map(({ path }) => path) ?? [];
@@ -60,6 +68,9 @@ export class AcpUpdates {
   #usdNanos: number | undefined;
   /** Gemini CLI is trying a request again, and has yet to get a whole reply. */
   isRetrying = false;
+  onQuestionFailed: () => void = () => {};
+  /** The calls of fabro's own MCP tool. Its server journals them, with their arguments. */
+  readonly questionCalls = new Set<string>();
 
   constructor(host: Host) {
     this.#host = host;
@@ -73,8 +84,10 @@ export class AcpUpdates {
       ...Object.fromEntries(given),
       toolCallId: update.toolCallId,
     };
+    if (!this.#calls.has(whole.toolCallId) && isOwnTool(whole, this.#host.session.command))
+      this.questionCalls.add(whole.toolCallId);
     this.#calls.set(whole.toolCallId, whole);
-    this.#host.transcript.calls.note(callOf(whole));
+    if (!this.questionCalls.has(whole.toolCallId)) this.#host.transcript.calls.note(callOf(whole));
     return whole;
   }
 
@@ -106,6 +119,7 @@ export class AcpUpdates {
         if (call.status !== "completed" && call.status !== "failed") return;
         transcript.calls.end(call.toolCallId, outputOf(call), call.status === "failed");
         this.#calls.delete(call.toolCallId);
+        if (this.questionCalls.delete(call.toolCallId) && call.status === "failed") this.onQuestionFailed();
         if (transcript.calls.areOpen) return;
         transcript.endStep();
         this.#endRequest();

@@ -2,7 +2,9 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import type {
   AnyMessage,
   ClientContext,
+  ContentBlock,
   InitializeResponse,
+  McpServer,
   RequestPermissionRequest,
   RequestPermissionResponse,
   SessionNotification,
@@ -10,7 +12,7 @@ import type {
 import { client, PROTOCOL_VERSION, RequestError } from "@agentclientprotocol/sdk/unstable";
 import { providersIn } from "@fabro/models";
 import { kindOfFailure, ModelError } from "@fabro/models/client";
-import { messageOf, opencodeIn, VERSION } from "@fabro/protocol";
+import { mediaTypeOf, messageOf, opencodeIn, VERSION } from "@fabro/protocol";
 import { AcpUpdates } from "./acp-updates.ts";
 import type { ExternalAgent, Host, Message } from "./external-agent.ts";
 import { launchGemini } from "./gemini-launch.ts";
@@ -24,10 +26,12 @@ const PROGRESS_UPDATE = /^(?:agent_(?:message|thought)_chunk|tool_call)$/;
 /** Any agent that speaks ACP. ACP cannot add to a running turn, so a steer cancels the turn and prompts again. */
 export class AcpAgent implements ExternalAgent {
   readonly via = { stopped: "restart", finished: "prompt" } as const;
+  isTextOnly: boolean | undefined;
   readonly #host: Host;
   readonly #updates: AcpUpdates;
   #connection: { program: Program; agent: ClientContext } | undefined;
   #sessionId = "";
+  #mcpServers: McpServer[] = [];
   #forgetsOnCancel = false;
   #prompting: Message | undefined;
   #replayed: string[] | undefined;
@@ -58,12 +62,14 @@ export class AcpAgent implements ExternalAgent {
         clientInfo: { name: "fabro", version: VERSION },
       };
       const { agentCapabilities, agentInfo } = await agent.request<InitializeResponse>("initialize", hello);
+      this.isTextOnly = !agentCapabilities?.promptCapabilities?.image || undefined;
       this.#forgetsOnCancel = agentInfo?.name === "gemini-cli";
       if (this.#host.session.isGuarded && agentInfo?.name === "OpenCode" && !agentInfo.version.startsWith("1."))
         throw new ModelError(
           `Permissions and hooks need opencode 1.x, and this is ${agentInfo.version}. Install opencode 1.x.`,
           "refused",
         );
+      if (agentCapabilities?.mcpCapabilities?.http) await this.#serveMcp();
       const history = earlier && agentCapabilities?.loadSession ? await this.#load(earlier) : undefined;
       if (history === undefined) await this.#openNew();
       return { sessionId: this.#sessionId, history: history ?? "" };
@@ -78,8 +84,15 @@ export class AcpAgent implements ExternalAgent {
     this.#prompting = message;
     this.#updates.isRetrying = false;
     transcript.meter.sent();
+    const images = message.images.map(
+      (image): ContentBlock => ({ type: "image", mimeType: mediaTypeOf(image), data: image.base64 }),
+    );
+    const prompt: ContentBlock[] = [{ type: "text", text: message.text }, ...images];
     const response = await agent
-      .request("session/prompt", { sessionId: this.#sessionId, prompt: [{ type: "text", text: message.text }] })
+      .request("session/prompt", {
+        sessionId: this.#sessionId,
+        prompt,
+      })
       .catch((error: unknown) => ({ error }));
     // The SDK may hand over a response ahead of the updates before it.
     await nextTurn();
@@ -137,10 +150,18 @@ export class AcpAgent implements ExternalAgent {
     return opencode ? launchOpencode(this.#host, command, opencode) : this.#host.launch(command);
   }
 
+  async #serveMcp(): Promise<void> {
+    const { askUser, conversation } = this.#host.session;
+    if (!askUser && !conversation.rules) return;
+    const server = await (await import("./acp-mcp-server.ts")).serveMcp(this.#host);
+    this.#mcpServers = [server.address];
+    this.#updates.onQuestionFailed = server.abandonQuestions;
+  }
+
   async #openNew(): Promise<void> {
     const opened = await this.#connected().agent.request("session/new", {
       cwd: this.#host.session.toolEnvironment.cwd,
-      mcpServers: [],
+      mcpServers: this.#mcpServers,
     });
     this.#sessionId = opened.sessionId;
     await this.#recordModel(opened);
@@ -156,7 +177,7 @@ export class AcpAgent implements ExternalAgent {
         await this.#connected().agent.request("session/load", {
           sessionId,
           cwd: this.#host.session.toolEnvironment.cwd,
-          mcpServers: [],
+          mcpServers: this.#mcpServers,
         }),
       );
       await nextTurn();
@@ -197,7 +218,9 @@ export class AcpAgent implements ExternalAgent {
     if (!this.#prompting) return { outcome: { outcome: "cancelled" } };
     this.#prompting.confirmDelivery();
     this.#updates.noteCall(toolCall);
-    const refusal = await calls.permit(toolCall.toolCallId);
+    // The server puts a question through the stage's hooks itself.
+    const isQuestion = this.#updates.questionCalls.has(toolCall.toolCallId);
+    const refusal = isQuestion ? undefined : await calls.permit(toolCall.toolCallId);
     // Prefer the "once" options: after an "always", the agent would stop asking.
     const kinds = refusal === undefined ? ["allow_once", "allow_always"] : ["reject_once", "reject_always"];
     const [option] = kinds.flatMap((wanted) => options.filter(({ kind }) => kind === wanted));

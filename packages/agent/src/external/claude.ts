@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { ModelError } from "@fabro/models/client";
-import { addTokens, NO_TOKENS, PROGRAM_DEFAULT_MODEL, shellQuote } from "@fabro/protocol";
+import { addTokens, mediaTypeOf, NO_TOKENS, PROGRAM_DEFAULT_MODEL, shellQuote } from "@fabro/protocol";
 import { describeRules } from "../prompt/rules.ts";
 import { savedHistory, textOf } from "./claude-files.ts";
 import type { Answer, ChatMessage, Incoming, Request, Result, StreamEvent, Usage } from "./claude-protocol.ts";
@@ -100,11 +100,16 @@ export class Claude implements ExternalAgent {
   }
 
   #send(message: Message): void {
+    const { text, images } = message;
+    const blocks = images.map((image) => ({
+      type: "image",
+      source: { type: "base64", media_type: mediaTypeOf(image), data: image.base64 },
+    }));
     this.#turn?.queued.set(message.id, message);
     this.#program?.send({
       type: "user",
       uuid: message.id,
-      message: { role: "user", content: message.text },
+      message: { role: "user", content: images.length > 0 ? [...blocks, { type: "text", text }] : text },
       parent_tool_use_id: null,
     });
   }
@@ -190,8 +195,9 @@ export class Claude implements ExternalAgent {
       const turn = this.#turn;
       await this.#catchUpOnCost();
       await whileHeld();
-      const pending = input.agent_id === undefined && turn === this.#turn ? takePendingSteers() : undefined;
-      if (pending) this.#send(pending);
+      const pending = input.agent_id === undefined && turn === this.#turn ? await takePendingSteers() : undefined;
+      // If the turn was stopped while images loaded, the steers stay unconfirmed and start the next one.
+      if (pending && turn === this.#turn && !transcript.calls.signal.aborted) this.#send(pending);
     }
     return {};
   }

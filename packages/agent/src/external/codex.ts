@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { ModelError } from "@fabro/models/client";
-import { messageOf, VERSION } from "@fabro/protocol";
+import { mediaTypeOf, messageOf, VERSION } from "@fabro/protocol";
 import { ASK_USER } from "../tools/ask-user.ts";
 import { HOOK_COMMAND, HOOK_FLAGS, serveHook } from "./codex-hook.ts";
 import type { HookList, Incoming, Item, Params, RateLimits, Turn } from "./codex-protocol.ts";
@@ -25,6 +25,8 @@ interface ActiveTurn {
   isStarted?: boolean;
   /** Sent, and not yet in Codex's history. */
   unconfirmed: Map<string, Message>;
+  /** Steers have been taken, and their images are being loaded. */
+  isLoading?: boolean;
   /** The round has had a call, so another request follows. */
   hasCalls?: boolean;
   keepsCommands?: boolean;
@@ -131,15 +133,26 @@ export class Codex implements ExternalAgent {
   sendPendingSteers(): void {
     const turn = this.#turn;
     // Send one message at a time: a later one could overtake an unconfirmed one that has to be resent.
-    const pending = turn?.isStarted && turn.unconfirmed.size === 0 && this.#host.takePendingSteers();
+    const pending = turn?.isStarted && !turn.isLoading && turn.unconfirmed.size === 0 && this.#host.takePendingSteers();
     if (!pending) return;
-    const input = this.#input(turn, pending);
-    turn.id.promise.then((expectedTurnId) => this.#request("turn/steer", { ...input, expectedTurnId })).catch(() => {});
+    turn.isLoading = true;
+    Promise.all([pending, turn.id.promise])
+      .then(([message, expectedTurnId]) => {
+        turn.isLoading = false;
+        return this.#request("turn/steer", { ...this.#input(turn, message), expectedTurnId });
+      })
+      .catch(() => {});
   }
 
   #input(turn: ActiveTurn, message: Message): object {
     turn.unconfirmed.set(message.id, message);
-    return { threadId: this.#threadId, clientUserMessageId: message.id, input: [{ type: "text", text: message.text }] };
+    // As a data URL, an image needs no file that a sandbox would have to show.
+    const images = message.images.map((image) => ({
+      type: "image",
+      url: `data:${mediaTypeOf(image)};base64,${image.base64}`,
+    }));
+    const input = [{ type: "text", text: message.text }, ...images];
+    return { threadId: this.#threadId, clientUserMessageId: message.id, input };
   }
 
   async #threadSettings(): Promise<object> {

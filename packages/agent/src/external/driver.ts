@@ -1,10 +1,12 @@
 import { randomUUID } from "node:crypto";
-import { finalReplyIn, ModelError, steerText } from "@fabro/models/client";
-import { formatDuration } from "@fabro/protocol";
+import { finalReplyIn, ModelError, steerText, type Turn } from "@fabro/models/client";
+import { formatDuration, type LoadedImage, type StoredImage } from "@fabro/protocol";
 import { sleepUntil, TimedOut, untilAborted, withChildController, withTimeLimit } from "@fabro/system";
+import { imagesToKeep } from "../conversation/images.ts";
 import { waitForProvider } from "../loop/model-errors.ts";
 import { reportLoop } from "../loop/reminders.ts";
 import type { Via } from "../session.ts";
+import { answersIn } from "../tools/ask-user.ts";
 import { type AgentProcess, prepareAgentProcess } from "./agent-process.ts";
 import type { ExternalAgent, ExternalSession, Host, Message } from "./external-agent.ts";
 import { recapOf, turnsKnown } from "./recap.ts";
@@ -88,7 +90,7 @@ class Driver {
       signal.throwIfAborted();
       // The pending steers may have been withdrawn meanwhile.
       if (isDone() && !steers.hasOffer(true)) continue;
-      const message = this.#message(this.#via, isDone(), recapOf(conversation.turns.slice(this.#knownTurnCount)));
+      const message = await this.#message(this.#via, isDone(), conversation.turns.slice(this.#knownTurnCount));
       // A one-shot program reports no calls, so its whole turn is one step.
       const writing = program === "exec" ? steps?.beginWriting({ isBeforeReply: true }) : undefined;
       await writing?.ready;
@@ -130,7 +132,7 @@ class Driver {
     if (sessionId !== undefined && sessionId !== earlier)
       reporter.emit({
         event: "agent.session.linked",
-        properties: { agent_session_id: sessionId, cwd: toolEnvironment.cwd, visit },
+        properties: { agent_session_id: sessionId, cwd: toolEnvironment.cwd, text_only: this.#agent.isTextOnly, visit },
       });
     // A short prompt may well be found in the history by chance.
     this.#knownTurnCount = turnsKnown(
@@ -142,19 +144,25 @@ class Driver {
     await steps?.snapshotsTaken();
   }
 
-  #message(via: Via, withFollowUps: boolean, recap: string[] = []): Message {
+  /** Takes the pending steers at once, and resolves when their images are loaded. `missed` are turns to retell. */
+  async #message(via: Via, withFollowUps: boolean, missed: readonly Turn[] = []): Promise<Message> {
     const { steers, conversation, program } = this.#session;
     const offered = steers.offer(withFollowUps);
     const said = offered.map(steerText);
-    const pieces = [...recap, ...this.#notes.splice(0), ...said];
+    const pieces = [...recapOf(missed), ...this.#notes.splice(0), ...said];
     const endsInWork = said.length === 0 && (pieces.length === 0 || conversation.turns.at(-1)?.role === "assistant");
     const text =
       [...pieces, ...(endsInWork && via !== "native" ? [CONTINUE_PROMPT] : [])].join("\n\n") || CONTINUE_PROMPT;
     for (const steer of said) this.#transcript.meter.addToContext(steer);
+    const { images, note } = await this.#load([
+      ...imagesToKeep(missed),
+      ...offered.flatMap(({ images = [] }) => images),
+    ]);
     let isConfirmed = false;
     return {
       id: randomUUID(),
-      text: program !== "exec" && COMMAND_PREFIX.test(text) ? `[Task]: ${text}` : text,
+      text: (program !== "exec" && COMMAND_PREFIX.test(text) ? `[Task]: ${text}` : text) + note,
+      images,
       confirmDelivery: () => {
         if (isConfirmed) return;
         isConfirmed = true;
@@ -163,6 +171,19 @@ class Driver {
         this.#knownTurnCount = Number.POSITIVE_INFINITY;
       },
     };
+  }
+
+  /** `note` tells the agent of the images that it does not get. The user is warned of them too. */
+  async #load(wanted: readonly StoredImage[]): Promise<{ images: LoadedImage[]; note: string }> {
+    const { reporter, visit } = this.#session;
+    const { isTextOnly } = this.#agent;
+    const loaded = await Promise.all(wanted.map((image) => (isTextOnly ? undefined : reporter.images.load(image))));
+    const images = loaded.filter((image) => image !== undefined);
+    const missing = wanted.filter((_, at) => !loaded[at]).map(({ name }) => name);
+    if (missing.length === 0) return { images, note: "" };
+    const message = `Not shown, because ${isTextOnly ? "this agent takes no images" : "the file is gone"}: ${missing.join(", ")}.`;
+    reporter.emit({ event: "agent.warning", properties: { kind: "images_not_shown", message, visit } });
+    return { images, note: `\n\n[${message}]` };
   }
 
   /** One turn, from a message to its end, to an interrupt or to a failure of the provider's. */
@@ -203,6 +224,8 @@ class Driver {
       waitForProvider(this.#session, choice, ending);
     }
     if (ending === "finished") this.#notes.length = 0;
+    // The turn may have been stopped before the agent had read an answer.
+    if (ending === "stopped") this.#notes.push(...answersIn(conversation.turns.slice(-1)));
     this.#via = agent.via[ending === "stopped" ? "stopped" : "finished"];
     const asking = agent.historyAfter?.(ending === "finished");
     const history = asking && (await this.#withTimeout(asking, START_TIMEOUT_MS, "did not load its session"));

@@ -1,5 +1,5 @@
 import type { ModelChoice, Payer } from "@fabro/models";
-import type { Environment } from "@fabro/protocol";
+import type { Environment, LoadedImage } from "@fabro/protocol";
 import type { Session, StageSteers, Via } from "../session.ts";
 import type { Program } from "./program.ts";
 import type { Transcript } from "./transcript.ts";
@@ -38,6 +38,7 @@ export interface ExternalSession
 export interface Message {
   id: string;
   text: string;
+  images: LoadedImage[];
   /** Call this once the agent has shown that it received the message. */
   confirmDelivery(): void;
 }
@@ -56,7 +57,7 @@ export interface Host {
   useModel(model: string, provider?: string): Promise<void>;
   hasPendingSteers(): boolean;
   /** The pending `append` steers, for an agent that accepts them in the middle of a turn. */
-  takePendingSteers(): Message | undefined;
+  takePendingSteers(): Promise<Message> | undefined;
   /** Resolves when no pause or spending cap applies, or when the turn is stopped. */
   whileHeld(): Promise<void>;
   /** Stops the turn if a pause or a spending cap applies. For an agent that cannot be made to wait. */
@@ -78,6 +79,8 @@ export interface ExternalAgent {
   via: { stopped: Via; finished: Via };
   /** The protocol itself tells the agent why a call was refused, so the driver need not. */
   isToldOfRefusals?: boolean;
+  /** Known once it is open. */
+  isTextOnly?: boolean;
   /** Starts the program, resuming `sessionId` if it can. `history` is the text of that session's user messages. */
   open(sessionId: string | undefined, cutBefore?: string): Promise<Opened>;
   /** Whether `open` can copy the session up to the call `cutBefore`. If not, an undo starts a new session. */

@@ -1,7 +1,7 @@
 import type { ModelFacts } from "@fabro/models";
+import { CHARACTERS_PER_TOKEN } from "@fabro/models/client";
 import { addTokens, billed, NO_TOKENS, type PropertiesOf, type Tokens } from "@fabro/protocol";
 import { transcriptOf } from "../conversation/compaction.ts";
-import { CHARACTERS_PER_TOKEN } from "../loop/usage.ts";
 import type { ExternalSession } from "./external-agent.ts";
 
 /** About what these programs' own instructions and tool definitions take. */

@@ -9,6 +9,7 @@ const LATE_OUTPUT_MS = 100;
 /** `backend=exec`: any program that takes a prompt on stdin and replies on stdout. It remembers nothing. */
 export class OneShot implements ExternalAgent {
   readonly via = { stopped: "prompt", finished: "prompt" } as const;
+  readonly isTextOnly = true;
   readonly #host: Host;
 
   constructor(host: Host) {

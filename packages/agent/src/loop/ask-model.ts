@@ -33,9 +33,9 @@ export async function askModel(
   const choice = currentModel(session);
   const progress: ReplyProgress = { characters: 0 };
   let input: Tokens | undefined;
-  const onSend = (characters: number): void => {
+  const onSend = (tokens: number): void => {
     if (input) return;
-    input = estimateInput(characters, expected);
+    input = estimateInput(tokens, expected);
     reporter.emit({ event: "agent.llm.started", properties: { ...choice, estimated_input: input, visit } });
   };
   const onResponse = (origin: string): void => {

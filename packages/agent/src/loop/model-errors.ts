@@ -3,6 +3,7 @@ import { ModelError } from "@fabro/models/client";
 import { compactAfterOverflow } from "../conversation/compaction.ts";
 import type { Session } from "../session.ts";
 import { currentModel } from "./ask-model.ts";
+import { hideRefusedImages } from "./request-images.ts";
 
 const MAX_RETRIES = 3;
 const FIRST_RETRY_MS = 1000;
@@ -33,6 +34,7 @@ export function failOver(session: Session, error: string, is_outage?: boolean): 
 /** Recovers from a failed request by a compaction, a retry, the next model or a long wait. Throws if none applies. */
 export async function recoverFrom(session: Session, error: unknown): Promise<void> {
   if (!(error instanceof ModelError)) throw error;
+  if (hideRefusedImages(session, error)) return;
   if (error.kind === "too_long") return compactAfterOverflow(session, error);
   const { reporter, visit, conversation } = session;
   const { retries, outage, fallback, earlierModelMayRecover } = conversation.retryState;

@@ -4,6 +4,7 @@ import { tokensUsed } from "../conversation/compaction.ts";
 import type { Session } from "../session.ts";
 import { definitionsFor } from "../tools/tool.ts";
 import { agentActor, askModel, billOf, currentModel } from "./ask-model.ts";
+import { hasImages, turnsWithImages } from "./request-images.ts";
 import { hasCallAsText } from "./text-calls.ts";
 
 export const MAX_SHOWN_SECRET_PREFIX = 4;
@@ -25,7 +26,7 @@ export async function requestReply(session: Session, round: AbortSignal): Promis
   };
   const request = {
     system,
-    turns: conversation.turns,
+    turns: hasImages(session) ? await turnsWithImages(session, round) : conversation.turns,
     tools: definitionsFor(tools, currentModel(session).model),
     maxTokens,
     effort,

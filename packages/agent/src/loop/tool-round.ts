@@ -7,6 +7,7 @@ import { questionKey } from "../conversation/conversation.ts";
 import type { Session, Writing } from "../session.ts";
 import { definitionsFor, mayChangeFiles, type Tool, type ToolContext, type ToolOutcome } from "../tools/tool.ts";
 import { agentActor, currentModel } from "./ask-model.ts";
+import { storeToolImages } from "./tool-images.ts";
 
 export const NOT_RUN = "The call was interrupted before it started, and did not run.";
 export const CUT_SHORT = "The call was interrupted before it finished.";
@@ -173,13 +174,20 @@ async function answerCall(session: Session, call: ToolCall, plan: CheckedCall, r
     (error: unknown): ToolOutcome => ({ output: round.aborted ? CUT_SHORT : messageOf(error), isError: true }),
   );
   if (!conversation.startedCalls.has(call.id)) emitStart(session, call);
-  const { output, isError = false, filesRead, filesWritten = [], fileHashes, warning } = outcome;
+  const { filesRead, filesWritten = [], fileHashes, warning } = outcome;
+  const {
+    output,
+    isError = false,
+    images,
+  } = outcome.images?.length
+    ? await storeToolImages(outcome, reporter.images, round)
+    : { ...outcome, images: undefined };
   if (warning) reporter.emit({ event: "agent.warning", properties: { kind: "mask_written", message: warning, visit } });
   const files = { files_read: filesRead, ...asFilesWritten(filesWritten), file_hashes: fileHashes };
   reporter.emit({
     ...scopeOf(session, call),
     event: "agent.tool.completed",
-    properties: { ...reference, output: neverEmpty(output), is_error: isError, ...files },
+    properties: { ...reference, output: neverEmpty(output), is_error: isError, images, ...files },
   });
   await report(session, call, round);
 }

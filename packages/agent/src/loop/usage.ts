@@ -1,5 +1,5 @@
 import type { ModelChoice } from "@fabro/models";
-import type { Models, ReplyProgress } from "@fabro/models/client";
+import { CHARACTERS_PER_TOKEN, type Models, type ReplyProgress } from "@fabro/models/client";
 import {
   addTokens,
   billed,
@@ -10,8 +10,6 @@ import {
   type Tokens,
 } from "@fabro/protocol";
 
-export const CHARACTERS_PER_TOKEN = 4;
-
 export type Bill = Omit<PropertiesOf<"agent.usage">, "visit">;
 
 /** How large a request is thought to be, from the provider's count of the one before. */
@@ -21,8 +19,8 @@ export interface ExpectedInput {
 }
 
 /** Estimates the input tokens of a request, before the provider has reported any. */
-export function estimateInput(characters: number, expected?: ExpectedInput): Tokens {
-  const { total, cached } = expected ?? { total: Math.ceil(characters / CHARACTERS_PER_TOKEN), cached: 0 };
+export function estimateInput(bySize: number, expected?: ExpectedInput): Tokens {
+  const { total, cached } = expected ?? { total: bySize, cached: 0 };
   return {
     ...NO_TOKENS,
     input_tokens: total - cached,

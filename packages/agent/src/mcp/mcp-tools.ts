@@ -4,7 +4,7 @@ import { withChildController } from "@fabro/system";
 import type { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import type { CallToolResult, Tool as Listed } from "@modelcontextprotocol/sdk/types.js";
 import * as z from "zod";
-import { defineTool, type Tool } from "../tools/tool.ts";
+import { defineTool, type Tool, type ToolOutcome } from "../tools/tool.ts";
 
 const MAX_BYTES = 50_000;
 /** The strictest provider's limit. */
@@ -16,8 +16,23 @@ function nameOf(server: string, tool: string, taken: ReadonlySet<string>): strin
   return `${name.slice(0, MAX_NAME_LENGTH - 9)}_${createHash("sha256").update(`${server} ${tool}`).digest("hex").slice(0, 8)}`;
 }
 
+type Block = CallToolResult["content"][number];
+
+function base64OfImage(block: Block): string | undefined {
+  if (block.type === "image") return block.data;
+  const resource = block.type === "resource" ? block.resource : undefined;
+  return resource && "blob" in resource && resource.mimeType?.startsWith("image/") ? resource.blob : undefined;
+}
+
+function imagesOf({ content }: CallToolResult): ToolOutcome["images"] {
+  return content
+    .flatMap((block) => base64OfImage(block) ?? [])
+    .map((base64, at) => ({ name: `image ${at + 1}`, base64 }));
+}
+
 function textOf({ content, structuredContent }: CallToolResult): string {
-  const texts = content.map((block) => {
+  const texts = content.flatMap((block) => {
+    if (base64OfImage(block) !== undefined) return [];
     if (block.type === "text") return block.text;
     if (block.type === "resource") return "text" in block.resource ? block.resource.text : `[${block.resource.uri}]`;
     return block.type === "resource_link" ? `[${block.uri}]` : `[${block.mimeType}, not shown]`;
@@ -44,7 +59,8 @@ export function mcpTools(client: Client, server: McpServer, listed: readonly Lis
           withChildController([signal], async (call) => {
             const options = { signal: call.signal, timeout: server.tool_timeout_ms };
             const result = (await client.callTool({ name, arguments: args }, undefined, options)) as CallToolResult;
-            return { output: keepHeadAndTail(redactor.text(textOf(result)), maxOutputBytes), isError: result.isError };
+            const output = keepHeadAndTail(redactor.text(textOf(result)), maxOutputBytes);
+            return { output, isError: result.isError, images: imagesOf(result) };
           }),
       });
     });

@@ -47,19 +47,23 @@ export function nativeQuestionsIn(args: unknown): AgentQuestion[] {
   }));
 }
 
+export const ASK_USER_DESCRIPTION =
+  "Ask the operator one question, and wait for the answer. They may be away, so ask only for a decision that is theirs to make and that the task and the code do not settle. They can always answer in their own words. Never ask for credentials.";
+
+export const AskUserArguments = z.object({
+  question: Question.describe("With the facts needed to decide, since they may not have followed your work."),
+  options: z
+    .array(z.string().trim().min(1).max(200))
+    .max(MAX_OPTIONS)
+    .optional()
+    .describe("Short choices, with the one that you recommend first."),
+});
+
 export function askUserTool(askUser: AskUser, session: Caller): Tool {
   return defineTool({
     name: ASK_USER,
-    description:
-      "Ask the operator one question, and wait for the answer. They may be away, so ask only for a decision that is theirs to make and that the task and the code do not settle. They can always answer in their own words. Never ask for credentials.",
-    parameters: z.object({
-      question: Question.describe("With the facts needed to decide, since they may not have followed your work."),
-      options: z
-        .array(z.string().trim().min(1).max(200))
-        .max(MAX_OPTIONS)
-        .optional()
-        .describe("Short choices, with the one that you recommend first."),
-    }),
+    description: ASK_USER_DESCRIPTION,
+    parameters: AskUserArguments,
     effect: "agents",
     waitsForPerson: true,
     async run({ question, options = [] }, { callId = "", signal }) {

@@ -10,7 +10,7 @@ const isGemini = (model: string): boolean => model.includes("gemini");
 
 export const readManyFilesTool: Tool = defineTool({
   name: "read_many_files",
-  description: "Read several text files at once, each as read_file would.",
+  description: "Read several files at once, each as read_file would.",
   parameters: z.object({ paths: z.array(z.string().min(1)).min(1).max(50) }),
   effect: "read",
   isOfferedTo: isGemini,
@@ -24,6 +24,7 @@ export const readManyFilesTool: Tool = defineTool({
     const files = await Promise.all(paths.map(read));
     return {
       output: files.map(({ output }, index) => `=== ${paths[index]} ===\n${output}`).join("\n"),
+      images: files.flatMap(({ images = [] }) => images),
       filesRead: files.flatMap(({ filesRead = [] }) => filesRead),
       fileHashes: Object.fromEntries(files.flatMap(({ fileHashes = {} }) => Object.entries(fileHashes))),
     };

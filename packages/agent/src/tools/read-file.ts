@@ -1,9 +1,9 @@
 import { createReadStream } from "node:fs";
-import { stat } from "node:fs/promises";
+import { readFile, stat } from "node:fs/promises";
 import { resolve } from "node:path";
 import { StringDecoder } from "node:string_decoder";
 import { HeadTailBuffer } from "@fabro/protocol";
-import { realPathOf } from "@fabro/system";
+import { checkImageSize, imageFormatOf, realPathOf } from "@fabro/system";
 import * as z from "zod";
 import { fingerprintOf, MAX_EDITABLE_BYTES, readStatusOf, startHash } from "../files/fingerprint.ts";
 import { defineTool, hashKeyOf, shownPath, type Tool } from "./tool.ts";
@@ -13,7 +13,7 @@ const MAX_BYTES = 50_000;
 export const readFileTool: Tool = defineTool({
   name: "read_file",
   description:
-    "Read a text file. Each line comes after its number and a tab, which are not part of the file. " +
+    "Read a text file, or look at a PNG, JPEG, GIF or WebP image. Each line comes after its number and a tab, which are not part of the file. " +
     "A long file is cut in the middle; use offset and limit to read the part you need.",
   parameters: z.object({
     file_path: z.string().min(1),
@@ -46,6 +46,11 @@ export const readFileTool: Tool = defineTool({
     const hash = startHash();
     const decoder = new StringDecoder("utf8");
     for await (const bytes of createReadStream(path, { signal }) as AsyncIterable<Buffer>) {
+      if (line === 0 && imageFormatOf(bytes)) {
+        checkImageSize(file_path, stats.size);
+        const name = shownPath(cwd, file_path);
+        return { output: "", images: [{ name, base64: await readFile(path, { signal, encoding: "base64" }) }] };
+      }
       if (line === 0 && bytes.includes(0)) throw new Error(`${file_path} is a binary file.`);
       hash.update(bytes);
       if (line <= last) {

@@ -37,6 +37,8 @@ export interface ToolOutcome {
   /** What the model is shown, already within the tool's limits. */
   output: string;
   isError?: boolean;
+  /** Image files in Base64, as the tool found them. The loop shrinks and stores them. */
+  images?: { name: string; base64: string }[];
   /** For the user. */
   warning?: string;
   filesRead?: string[];

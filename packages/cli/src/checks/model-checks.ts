@@ -57,3 +57,21 @@ export async function checkModels(loaded: LoadedWorkflow): Promise<{ problem?: s
   }
   return { warnings };
 }
+
+/** The nodes that are known to take no images, each with the name of its model or program. */
+export function textOnlyNodes(loaded: LoadedWorkflow): Record<string, string> | undefined {
+  const catalog = new Catalog(loaded.env);
+  const named = agentsOf(loaded).flatMap(({ node, program, ...choice }) => {
+    if (program === "exec") return [[node.id, "backend=exec"]];
+    return program || catalog.canSee(choice) ? [] : [[node.id, choice.model]];
+  });
+  return named.length > 0 ? Object.fromEntries(named) : undefined;
+}
+
+/** Why no stage of the workflow would see an image; undefined if one would. */
+export function imageProblem(loaded: LoadedWorkflow): string | undefined {
+  const names = Object.values(textOnlyNodes(loaded) ?? {});
+  if (names.length < agentsOf(loaded).length) return undefined;
+  if (names.length === 0) return "No stage of this workflow has a model, so nothing would see the image.";
+  return `${[...new Set(names)].join(" and ")} cannot see images. Choose another model with --model.`;
+}

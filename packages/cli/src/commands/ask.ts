@@ -33,8 +33,9 @@ function printer({ json, quiet }: GlobalOptions): (event: SessionEvent) => void 
 export async function ask(selector: string, words: string[], options: AskOptions): Promise<number> {
   if (words.length === 0 && process.stdin.isTTY)
     throw new FabroError("usage", 'Say what to ask: fabro ask RUN "question"');
-  const { text, attachment } = await readSteer(words, false);
-  if (attachment !== undefined) throw new FabroError("usage", "ask takes text alone, of up to 8192 characters.");
+  const { text, attachment, images } = await readSteer(words);
+  if (attachment !== undefined || images)
+    throw new FabroError("usage", "ask takes text alone, of up to 8192 characters.");
   const { client, run } = await findRun(selector, "read");
   const { model, provider } = options;
   const last = options.new || model || provider ? undefined : await client.lastSession(run.run_id);

@@ -1,9 +1,9 @@
 import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
-import { dirname, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import type { Client } from "@fabro/client";
-import { FabroError, plural } from "@fabro/protocol";
+import { codeOf, FabroError, plural, type StoredImage } from "@fabro/protocol";
 import { findRun } from "../connection/connect.ts";
-import { type GlobalOptions, printEither, printResult } from "../output.ts";
+import { type GlobalOptions, printEither, printProgress, printResult } from "../output.ts";
 
 type Json = Record<string, unknown>;
 interface RunRecord extends Json {
@@ -56,7 +56,18 @@ export async function dump(selector: string, options: GlobalOptions & { output: 
   };
   write("run.json", record);
   write("graph.fabro", record.graph_source);
-  for await (const event of client.events(run_id)) write("events.jsonl", `${JSON.stringify(event)}\n`, "a");
+  const imageIds = new Set<string>();
+  for await (const event of client.events(run_id)) {
+    write("events.jsonl", `${JSON.stringify(event)}\n`, "a");
+    for (const { id } of (event.properties as { images?: StoredImage[] }).images ?? []) imageIds.add(id);
+  }
+  for (const id of imageIds) {
+    const bytes = await client.download("getImage", [run_id, id]).catch((error: unknown) => {
+      if (codeOf(error) !== "image_not_found") throw error;
+      printProgress(`warning: The image ${id} is gone.`, "yellow");
+    });
+    if (bytes) write(join("images", basename(id)), bytes);
+  }
   for (const [index, [id, stage]] of Object.entries(record.stages).entries()) {
     const directory = join("stages", `${String(index + 1).padStart(3, "0")}-${id.replace(/[/\0]/g, "_").slice(-120)}`);
     for (const [key, name] of Object.entries(STAGE_FILES)) if (stage[key]) write(join(directory, name), stage[key]);

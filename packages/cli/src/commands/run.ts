@@ -1,5 +1,6 @@
+import { isatty } from "node:tty";
 import type { Client } from "@fabro/client";
-import { FabroError, type RunSummary } from "@fabro/protocol";
+import { FabroError, type NewImage, type RunSummary } from "@fabro/protocol";
 import { locateHome } from "@fabro/system";
 import { launchersAt } from "@fabro/workflow";
 import { ulid } from "ulid";
@@ -11,6 +12,9 @@ import { callerEnvironment, requireCurrentSupervisor, specFor } from "../submit/
 import { firstOwnSeq, watchRun } from "../tui/watch/watch-run.ts";
 
 type StartOptions = GlobalOptions & { detach?: boolean };
+
+/** An attached command with no terminal is a script, which would only wait for an agent's question to time out. */
+const isUnattended = ({ detach }: StartOptions): true | undefined => (!detach && !isatty(0)) || undefined;
 
 export async function watchOrDetach(
   client: Client,
@@ -28,15 +32,20 @@ async function submit(
   workflow: string | undefined,
   options: StartOptions & SpecOptions,
   start: boolean,
+  pipedImage?: NewImage,
 ): Promise<number> {
   const run_id = ulid();
-  const submitted = await specFor(run_id, workflow, options, "command");
+  const submitted = await specFor(run_id, workflow, { ...options, pipedImage }, "command");
   // An attached run shows these notices among its first events, so only a detached one prints them here.
   for (const message of (options.detach && submitted.spec.settings.bound_notices) || [])
     printProgress(message, "yellow");
   const client = connect();
   await requireCurrentSupervisor(client);
-  return watchOrDetach(client, client.createRun({ run_id, ...submitted, start }), options);
+  return watchOrDetach(
+    client,
+    client.createRun({ run_id, ...submitted, start, unattended: isUnattended(options) }),
+    options,
+  );
 }
 
 export function run(workflow: string | undefined, options: StartOptions & SpecOptions): Promise<number> {
@@ -44,9 +53,9 @@ export function run(workflow: string | undefined, options: StartOptions & SpecOp
 }
 
 export async function exec(words: string[], options: StartOptions & SpecOptions): Promise<number> {
-  const text = await readTask(words);
+  const { text, image: pipedImage } = await readTask(words, options.image);
   if (text === "") throw new FabroError("usage", 'Say what to do: fabro exec "task"');
-  return submit(undefined, { ...options, task: text }, true);
+  return submit(undefined, { ...options, task: text }, true, pipedImage);
 }
 
 export function create(workflow: string | undefined, options: GlobalOptions & SpecOptions): Promise<number> {
@@ -64,6 +73,7 @@ export async function resume(selector: string, options: StartOptions): Promise<n
   const resuming = client.request("startRun", [run.run_id], {
     body: {
       resume: true,
+      unattended: isUnattended(options),
       env: callerEnvironment(),
       launchers: namedServer() ? undefined : launchersAt(locateHome(process.env).settings),
     },
@@ -71,15 +81,19 @@ export async function resume(selector: string, options: StartOptions): Promise<n
   return watchOrDetach(client, resuming, options, run.last_seq + 1);
 }
 
-export async function continueRun(selector: string, words: string[], options: StartOptions): Promise<number> {
-  const { text, attachment } = await readSteer(words, false);
+export async function continueRun(
+  selector: string,
+  words: string[],
+  options: StartOptions & { image?: string[] },
+): Promise<number> {
+  const { text, attachment, images } = await readSteer(words, options);
   if (attachment !== undefined)
     throw new FabroError(
       "usage",
-      "continue takes text alone, of up to 8192 characters. Put longer input in a file, and give its path in the text.",
+      "continue takes up to 8192 characters of text. Put longer input in a file, and give its path in the text.",
     );
   const { client, run } = await findRun(selector, "change_files");
-  const request = { text, env: callerEnvironment(), new_run_id: ulid() };
+  const request = { text, images, env: callerEnvironment(), new_run_id: ulid(), unattended: isUnattended(options) };
   const created = await client.request("continueRun", [run.run_id], { body: request });
   const sinceSeq = options.detach ? 1 : await firstOwnSeq(client, created.run_id);
   return watchOrDetach(client, Promise.resolve(created), options, sinceSeq);

@@ -13,6 +13,7 @@ interface SteerOptions extends GlobalOptions {
   followUp?: boolean;
   stage?: string;
   at?: string[];
+  image?: string[];
   remember?: boolean;
   rememberUser?: boolean;
   wait?: boolean;
@@ -39,7 +40,7 @@ export async function steer(selector: string, words: string[], options: SteerOpt
   }
   const places = options.at?.map(placeFrom) ?? [];
   if (options.lines) return steerEachLine({ ...(await findRun(selector, "change")), options, places });
-  const content = await readSteer(words, options.textStdin === true);
+  const content = await readSteer(words, options);
   const target = { ...(await findRun(selector, "change")), options, places };
   return report(target, await send(target, content));
 }

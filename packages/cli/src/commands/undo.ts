@@ -20,9 +20,9 @@ export async function steps(selector: string, options: GlobalOptions): Promise<v
 
 async function readText(words: readonly string[]): Promise<string | undefined> {
   if (words.length === 0) return undefined;
-  const { text, attachment } = await readSteer(words, false);
-  if (attachment === undefined) return text;
-  throw new FabroError("usage", "undo takes no attachment. Undo without text, then send it with: fabro steer");
+  const { text, attachment, images } = await readSteer(words);
+  if (attachment === undefined && !images) return text;
+  throw new FabroError("usage", "undo takes no attachment or image. Undo without text, then send it with: fabro steer");
 }
 
 export async function undo(

@@ -1,10 +1,8 @@
 // Reads `src/cart.ts:40-52` as people type it and as tools print it.
 import { existsSync } from "node:fs";
 import { isAbsolute, join, relative } from "node:path";
-import type { LineComment, RunSpec, RunSummary } from "@fabro/protocol";
+import { filesRootOf, type LineComment, type RunDirectories } from "@fabro/protocol";
 import { entryPathOf, isInside } from "@fabro/system";
-
-type Directories = Pick<RunSpec | RunSummary, "workspace" | "repository_root" | "source_directory">;
 
 /** Also `path:40:7`, whose last number is a column, and `path#L40-L52`. */
 export function parsePlace(text: string): LineComment | undefined {
@@ -12,13 +10,8 @@ export function parsePlace(text: string): LineComment | undefined {
   return path === undefined ? undefined : { path, line: Number(line), end_line: end ? Number(end) : undefined };
 }
 
-/** The directory that the paths of a run's comments start from. */
-export function filesRootOf({ workspace, repository_root, source_directory }: Directories): string {
-  return workspace?.directory ?? repository_root ?? source_directory;
-}
-
 /** A path may be absolute, or start from the current directory or from the root of the repository. */
-export function pathInRun(typed: string, run: Directories): string {
+export function pathInRun(typed: string, run: RunDirectories): string {
   const absolute = entryPathOf(typed);
   const roots = [filesRootOf(run), run.repository_root ?? run.source_directory].map((root) => entryPathOf(root));
   const root = roots.find((each) => isInside(absolute, each));

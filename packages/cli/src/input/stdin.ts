@@ -1,5 +1,6 @@
 import { fstatSync } from "node:fs";
 import { FabroError } from "@fabro/protocol";
+import { IMAGE_HEAD_BYTES, imageFormatOf } from "@fabro/system";
 
 const NEWLINE = 0x0a;
 
@@ -32,16 +33,32 @@ function strictDecoder(): (bytes: Buffer, what: string, isLast: boolean) => stri
   };
 }
 
-export async function* stdinText(): AsyncGenerator<string> {
+export async function* stdinText(chunks: AsyncIterable<Buffer> = process.stdin): AsyncGenerator<string> {
   const decode = strictDecoder();
-  for await (const chunk of process.stdin) yield decode(chunk, "stdin", false);
+  for await (const chunk of chunks) yield decode(chunk, "stdin", false);
   yield decode(Buffer.alloc(0), "stdin", true);
 }
 
-export async function wholeStdin(): Promise<string> {
+export async function wholeStdin(chunks?: AsyncIterable<Buffer>): Promise<string> {
   let text = "";
-  for await (const chunk of stdinText()) text += chunk;
+  for await (const chunk of stdinText(chunks)) text += chunk;
   return text;
+}
+
+/** Reads enough of stdin to tell whether it is an image. `chunks` has all of it, from the start. */
+export async function peekAtStdin(): Promise<{ isImage: boolean; chunks: AsyncIterable<Buffer> }> {
+  const rest = process.stdin[Symbol.asyncIterator]();
+  let head = Buffer.alloc(0);
+  while (head.length < IMAGE_HEAD_BYTES) {
+    const { value, done } = await rest.next();
+    if (done) break;
+    head = Buffer.concat([head, value]);
+  }
+  async function* chunks(): AsyncGenerator<Buffer> {
+    yield head;
+    yield* rest;
+  }
+  return { isImage: imageFormatOf(head) !== undefined, chunks: chunks() };
 }
 
 /**

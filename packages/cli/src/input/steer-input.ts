@@ -7,15 +7,19 @@ import {
   keepHeadAndTail,
   MAX_ATTACHMENT_BYTES,
   MAX_STEER_CHARACTERS,
+  type NewImage,
   shellQuote,
   steerTextProblem,
+  textForImages,
 } from "@fabro/protocol";
 import { plain, printProgress } from "../output.ts";
-import { stdinIsShellPipe, stdinText, wholeStdin } from "./stdin.ts";
+import { checkImageCount, readImage, readImageFiles } from "./images.ts";
+import { peekAtStdin, stdinIsShellPipe, stdinText, wholeStdin } from "./stdin.ts";
 
 export interface SteerContent {
   text: string;
   attachment?: string;
+  images?: NewImage[];
 }
 
 /** Escape codes can be most of a coloured log, so keep far more than an attachment holds until they are stripped. */
@@ -28,15 +32,24 @@ export function checkedText(text: string): string {
   return text.trim();
 }
 
-async function readStdin(): Promise<{ text: string; bytes: number; hadEscapes: boolean }> {
+interface Input {
+  text: string;
+  bytes: number;
+  hadEscapes: boolean;
+  image?: NewImage;
+}
+
+async function readStdin(): Promise<Input> {
   if (isatty(0)) printProgress("Reading from the terminal. End with Ctrl-D.", "dim");
+  const { isImage, chunks } = await peekAtStdin();
+  if (isImage) return { text: "", bytes: 0, hadEscapes: false, image: await readImage(chunks, "stdin") };
   const ends = new HeadTailBuffer(MAX_RAW_BYTES);
-  for await (const chunk of stdinText()) ends.add(chunk);
+  for await (const chunk of stdinText(chunks)) ends.add(chunk);
   const raw = ends.toString();
   return { text: plain(raw), bytes: ends.bytes, hadEscapes: raw.includes("\u001b") };
 }
 
-function asAttachment({ text, bytes, hadEscapes }: Awaited<ReturnType<typeof readStdin>>): string {
+function asAttachment({ text, bytes, hadEscapes }: Input): string {
   if (hadEscapes) printProgress("note: Escape codes were removed from the attachment.", "yellow");
   if (byteLength(text) > MAX_ATTACHMENT_BYTES) {
     printProgress(
@@ -56,42 +69,67 @@ function checkDashIsStdin(words: readonly string[], isPiped: boolean): void {
   );
 }
 
-/** The task of `exec`: its words, followed by stdin if the last word is `-` or there are no words. */
-export async function readTask(words: readonly string[]): Promise<string> {
-  const hasDash = words.at(-1) === "-";
-  if (hasDash) checkDashIsStdin(words, !isatty(0));
-  const input = hasDash || (words.length === 0 && !isatty(0)) ? await wholeStdin() : "";
-  if (hasDash) checkDashIsStdin(words, input.trim() !== "");
-  const typed = (hasDash ? words.slice(0, -1) : words).join(" ");
-  return [typed, input].filter(Boolean).join("\n\n").replaceAll("\r\n", "\n").trim();
+function checkStdinIsFree(imagePaths: readonly string[]): void {
+  if (imagePaths.includes("-"))
+    throw new FabroError("usage", "--image - reads stdin, so the text cannot come from there too.");
 }
 
-/** Builds a steer's text and attachment from the words on the command line and, if needed, from stdin. */
-export async function readSteer(words: readonly string[], textStdin: boolean): Promise<SteerContent> {
+/** The task of `exec`: its words, followed by stdin if the last word is `-` or there are no words. */
+export async function readTask(
+  words: readonly string[],
+  imagePaths: readonly string[] = [],
+): Promise<{ text: string; image?: NewImage }> {
+  const hasDash = words.at(-1) === "-";
+  const taskWith = (input: string): string =>
+    [(hasDash ? words.slice(0, -1) : words).join(" "), input]
+      .filter(Boolean)
+      .join("\n\n")
+      .replaceAll("\r\n", "\n")
+      .trim();
+  if (!hasDash && (words.length > 0 || isatty(0))) return { text: taskWith("") };
+  if (hasDash) checkDashIsStdin(words, !isatty(0));
+  checkStdinIsFree(imagePaths);
+  const { isImage, chunks } = await peekAtStdin();
+  if (isImage) return { text: taskWith(""), image: await readImage(chunks, "stdin") };
+  const input = await wholeStdin(chunks);
+  if (hasDash) checkDashIsStdin(words, input.trim() !== "");
+  return { text: taskWith(input) };
+}
+
+/** Builds a steer from the words on the command line, the files of `--image` and, if needed, stdin. */
+export async function readSteer(
+  words: readonly string[],
+  { textStdin = false, image: imagePaths = [] }: { textStdin?: boolean; image?: string[] } = {},
+): Promise<SteerContent> {
   const hasDash = words.at(-1) === "-" || words[0] === "-";
   const typed = words.filter((word, index) => word !== "-" || (index > 0 && index < words.length - 1));
-
-  if (typed.length > 0) {
-    if (textStdin)
-      throw new FabroError("usage", "Give TEXT or --text-stdin, not both. To attach stdin to TEXT, end with -");
-    const text = checkedText(typed.join(" "));
-    if (!hasDash) {
-      if (stdinIsShellPipe())
-        printProgress("hint: stdin was not read. To attach it to the steer, end the command with -", "yellow");
-      return { text };
-    }
-    checkDashIsStdin(words, !isatty(0));
-    const input = await readStdin();
-    checkDashIsStdin(words, input.text.trim() !== "");
-    if (input.text.trim() !== "") return { text, attachment: asAttachment(input) };
-    printProgress("note: stdin was empty, so nothing is attached.", "yellow");
-    return { text };
-  }
-
-  if (!hasDash && !textStdin && isatty(0)) {
+  if (typed.length > 0 && textStdin)
+    throw new FabroError("usage", "Give TEXT or --text-stdin, not both. To attach stdin to TEXT, end with -");
+  const text = typed.length > 0 ? checkedText(typed.join(" ")) : undefined;
+  if (hasDash || textStdin) checkStdinIsFree(imagePaths);
+  const isStdinFree = !imagePaths.includes("-");
+  const readsStdin = hasDash || textStdin || (text === undefined && !isatty(0) && isStdinFree);
+  if (text === undefined && !readsStdin && imagePaths.length === 0)
     throw new FabroError("usage", 'There is no text to send. Write: fabro steer RUN "your correction", or pipe it in.');
-  }
-  const input = await readStdin();
+  if (text !== undefined && !hasDash && isStdinFree && stdinIsShellPipe())
+    printProgress("hint: stdin was not read. To attach it to the steer, end the command with -", "yellow");
+  if (hasDash) checkDashIsStdin(words, !isatty(0));
+
+  const files = await readImageFiles(imagePaths);
+  const input = readsStdin ? await readStdin() : undefined;
+  const hasInput = input !== undefined && input.text.trim() !== "";
+  if (hasDash) checkDashIsStdin(words, hasInput || input?.image !== undefined);
+  const images = [...files, ...(input?.image ? [input.image] : [])];
+  checkImageCount(images.length);
+  const withImages = images.length > 0 ? { images } : {};
+  if (hasInput) return { ...textAndAttachment(text, input), ...withImages };
+  if (text !== undefined && input && !input.image)
+    printProgress("note: stdin was empty, so nothing is attached.", "yellow");
+  return { text: text ?? checkedText(images.length > 0 ? textForImages(images.length) : ""), ...withImages };
+}
+
+function textAndAttachment(text: string | undefined, input: Input): SteerContent {
+  if (text !== undefined) return { text, attachment: asAttachment(input) };
   if (characterCount(input.text.trim()) <= MAX_STEER_CHARACTERS) return { text: checkedText(input.text) };
   printProgress(`note: The input is over ${MAX_STEER_CHARACTERS} characters, so it goes as an attachment.`, "yellow");
   return { text: TEXT_FOR_BARE_ATTACHMENT, attachment: asAttachment(input) };

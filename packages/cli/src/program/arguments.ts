@@ -42,6 +42,8 @@ export function several(text: string, earlier: string[] = []): string[] {
   return [...earlier, nonBlank(text)];
 }
 
+export const IMAGE_FLAG = ["--image <file>", "show a PNG, JPEG, GIF or WebP image; repeatable", several] as const;
+
 /** Takes a command's arguments, then its options with the global ones. May resolve with an exit code. */
 type Handler = (...args: never[]) => Promise<number | undefined> | Promise<void>;
 

@@ -1,7 +1,7 @@
 import { nearest } from "@fabro/protocol";
 import { Argument, type Command, Option } from "commander";
 import type { Roles } from "../roles.ts";
-import { lazily, nonBlank, onRun, pairs, seconds, several, wholeNumber, withCaps } from "./arguments.ts";
+import { IMAGE_FLAG, lazily, nonBlank, onRun, pairs, seconds, several, wholeNumber, withCaps } from "./arguments.ts";
 import { declareCleanup, declareStarting, declareWork } from "./declare-runs.ts";
 
 const BIND = ["--bind <address>", "also listen for TCP, at HOST:PORT, HOST or PORT", nonBlank] as const;
@@ -64,16 +64,17 @@ function declareModels(program: Command, roles: Roles): void {
 
 function declareSteering(program: Command): void {
   onRun(program, "steer", "send a correction to a running workflow")
-    .argument("[text...]", "the correction; a final - reads stdin, as the text or as an attachment to it")
+    .argument("[text...]", "the correction; a final - reads stdin, as the text, an attachment or an image")
     .addOption(new Option("--interrupt", "stop what the agent is doing, and deliver now").conflicts("followUp"))
     .option("--follow-up", "deliver when the agent would otherwise finish its stage")
     .option("--stage <stage>", "only for NODE or NODE@VISIT, now or when it next runs", nonBlank)
     .option("--at <path:line>", "point at lines of a file, such as src/cart.ts:40-52; repeatable", several)
+    .option(...IMAGE_FLAG)
     .addOption(new Option("--remember", "also save it as a rule of this repository").conflicts("rememberUser"))
     .option("--remember-user", "also save it as a rule for all of your repositories")
     .option("--wait", "return when it is delivered (exit 0) or dropped (exit 1)")
     .option("--text-stdin", "read the text from stdin")
-    .addOption(new Option("--lines", "send each line of stdin as its own steer").conflicts("textStdin"))
+    .addOption(new Option("--lines", "send each line of stdin as its own steer").conflicts(["textStdin", "image"]))
     .action(lazily(async () => (await import("../commands/steer.ts")).steer));
 
   onRun(program, "steers", "list a run's steers, and whether each was delivered")

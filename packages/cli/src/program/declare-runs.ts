@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { lazily, nonBlank, onRun, pairs, wholeNumber, withCaps } from "./arguments.ts";
+import { IMAGE_FLAG, lazily, nonBlank, onRun, pairs, wholeNumber, withCaps } from "./arguments.ts";
 
 /** A command that loads a workflow. */
 function onWorkflow(program: Command, name: string, description: string): Command {
@@ -28,6 +28,7 @@ function withRunFlags(command: Command): Command {
         "the agent for stages that name none; cli is Claude Code, Codex or Gemini CLI",
       ).choices(["api", "cli", "acp", "exec"]),
     )
+    .option(...IMAGE_FLAG)
     .option("--name <name>", "a name to use for this run in other commands", nonBlank)
     .option("--model <model>", "the model for stages that name none", nonBlank)
     .option("--provider <provider>", "the provider to use when a model's name does not imply one", nonBlank)
@@ -78,6 +79,7 @@ export function declareStarting(program: Command): void {
     .action(lazily(async () => (await runs()).resume));
   onRun(program, "continue", "give a run that has ended more to do: a new run on the same files and conversation")
     .argument("[text...]", "what to tell its last agent")
+    .option(...IMAGE_FLAG)
     .option(...DETACH)
     .action(lazily(async () => (await runs()).continueRun));
   for (const [name, description] of [
@@ -123,7 +125,7 @@ export function declareWork(program: Command): void {
   onRun(program, "inspect", "print a run's spec and outcome as JSON").action(
     lazily(async () => (await records()).inspect),
   );
-  onRun(program, "dump", "write a run's events, prompts, replies, logs and artifacts to files")
+  onRun(program, "dump", "write a run's events, prompts, replies, logs, images and artifacts to files")
     .requiredOption("-o, --output <directory>", "a new or empty directory", nonBlank)
     .action(lazily(async () => (await records()).dump));
 }

@@ -5,6 +5,8 @@ export interface SpecOptions {
   name?: string;
   goal?: string;
   goalFile?: string;
+  /** The paths of images to show with the goal. */
+  image?: string[];
   input?: Record<string, string>;
   model?: string;
   provider?: string;

@@ -1,8 +1,7 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
-import { isatty } from "node:tty";
 import type { Client } from "@fabro/client";
-import type { Environment, NotificationTarget, RunSpec } from "@fabro/protocol";
+import type { Environment, NewImage, NotificationTarget, RunSpec } from "@fabro/protocol";
 import { FabroError, isOlderVersion, plural, Redactor, VERSION, withSettings } from "@fabro/protocol";
 import { envFilesAbove, envFilesBelow, locateHome, secretsInFiles } from "@fabro/system";
 import {
@@ -16,9 +15,10 @@ import {
   typedInput,
 } from "@fabro/workflow";
 import { withDefaultAgent } from "../checks/agent-checks.ts";
-import { checkModels } from "../checks/model-checks.ts";
+import { checkModels, imageProblem, textOnlyNodes } from "../checks/model-checks.ts";
 import { isOwn, repositoryFor } from "../connection/connect.ts";
 import { stopSupervisor } from "../connection/daemon.ts";
+import { checkImageCount, readImageFiles } from "../input/images.ts";
 import { printProgress } from "../output.ts";
 import { printDiagnostics } from "../views/diagnostics.ts";
 import { launcherFor, sandboxProblem } from "./placement.ts";
@@ -106,9 +106,15 @@ export async function checkCanRun(
 export async function specFor(
   runId: string,
   workflow: string | undefined,
-  options: SpecOptions & { detach?: boolean },
+  options: SpecOptions & { pipedImage?: NewImage },
   caller: "command" | "library",
-): Promise<{ spec: RunSpec; notifications: NotificationTarget[]; secrets: Environment; env: Environment }> {
+): Promise<{
+  spec: RunSpec;
+  notifications: NotificationTarget[];
+  secrets: Environment;
+  env: Environment;
+  images?: NewImage[];
+}> {
   if (options.name === "last")
     throw new FabroError("usage", "A run cannot be named `last`, which means the newest run.");
   const read = load(workflow, options);
@@ -131,6 +137,10 @@ export async function specFor(
   if (problems.sandbox) throw new FabroError("unsupported", problems.sandbox);
   const { problem, warnings } = await checkModels(loaded);
   if (problem) throw new FabroError("model_not_configured", problem);
+  const images = [...(await readImageFiles(options.image)), ...(options.pipedImage ? [options.pipedImage] : [])];
+  checkImageCount(images.length);
+  const unseen = images.length > 0 && imageProblem(loaded);
+  if (unseen) throw new FabroError("images_not_supported", unseen);
   if (loaded.notice) print(loaded.notice);
   for (const warning of warnings) print(`warning: ${warning}`, "yellow");
 
@@ -157,12 +167,12 @@ export async function specFor(
     }).catch((error: unknown) => (in_place ? undefined : Promise.reject(error)));
   }
   const origin = { workflow_slug: loaded.slug, workflow_source: loaded.text, source_directory: given, repository_root };
-  const isUnattended = settings.auto_approve || (caller === "command" && !options.detach && !isatty(0));
   const spec = {
     name: options.name,
     goal: graph.attrs.goal ?? "",
     graph,
-    settings: isUnattended ? { ...settings, ask_timeout_ms: undefined } : settings,
+    text_only: textOnlyNodes(loaded),
+    settings,
     labels: loaded.labels,
     ...origin,
     in_place,
@@ -170,6 +180,7 @@ export async function specFor(
   };
   return {
     spec,
+    images: images.length > 0 ? images : undefined,
     env: withoutServer(loaded.env),
     secrets: loaded.secrets,
     notifications: settings.dry_run ? [] : loaded.notifications,

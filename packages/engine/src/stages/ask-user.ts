@@ -1,7 +1,15 @@
 // An agent's own questions. Each is an ordinary question of the run, so it notifies, parks the run and outlasts a restart.
-import { type AgentQuestion, ANSWERED, type AskUser, questionKey } from "@fabro/agent";
+import { type AgentQuestion, ANSWERED, ASK_USER, type AskUser, questionKey } from "@fabro/agent";
+import { unansweredCalls } from "@fabro/models/client";
 import type { Question, QuestionState } from "@fabro/protocol";
-import { excerpt, formatDuration, hasSteerFor, keepHeadAndTail, splitAccelerator } from "@fabro/protocol";
+import {
+  describeAnswer,
+  excerpt,
+  formatDuration,
+  hasSteerFor,
+  keepHeadAndTail,
+  splitAccelerator,
+} from "@fabro/protocol";
 import type { StageContext } from "../run-context.ts";
 
 const MAX_CONTEXT_BYTES = 16 * 1024;
@@ -33,26 +41,18 @@ function questionOf({ question, options, allowsSeveral }: AgentQuestion): Omit<Q
 
 /** The answer in words, with its note. Undefined if the question was closed without one. */
 function answerIn({ question, closed }: QuestionState): string | undefined {
-  const labelOf = (key: string): string =>
-    splitAccelerator(question.options.find((option) => option.key === key)?.label ?? key).text;
-  const note = closed?.note ? `\nTheir note: ${closed.note}` : "";
-  switch (closed?.answer.kind) {
-    case "text":
-      return closed.answer.text + note;
-    case "selected":
-      return labelOf(closed.answer.key) + note;
-    case "multi_selected":
-      return closed.answer.keys.map(labelOf).join(", ") + note;
-    default:
-      return undefined;
-  }
+  if (!closed || !["text", "selected", "multi_selected"].includes(closed.answer.kind)) return undefined;
+  const answer = describeAnswer(question, closed.answer, ({ label }) => splitAccelerator(label).text);
+  return closed.note ? `${answer}\nTheir note: ${closed.note}` : answer;
 }
 
 /** Undefined if the stage's agent may not ask. */
-export function askUserOf({ run, node, scope }: StageContext): AskUser | undefined {
+export function askUserOf({ run, node, scope, progress }: StageContext): AskUser | undefined {
   const { ask_timeout_ms: timeoutMs, auto_approve } = run.spec.settings;
-  if (timeoutMs === undefined || auto_approve || node.kind !== "agent") return undefined;
-  const { questions: all, steers } = run.runState;
+  const { questions: all, steers, isUnattended } = run.runState;
+  // A call that had asked before the run was resumed still has to get its answer.
+  const hasAsked = unansweredCalls(progress.conversation.turns).some(({ name }) => name === ASK_USER);
+  if (timeoutMs === undefined || auto_approve || node.kind !== "agent" || (isUnattended && !hasAsked)) return undefined;
 
   const ask = (callId: string, question: AgentQuestion, position: number): string =>
     run.interviewer.ask(

@@ -1,7 +1,16 @@
 import { describeRules, expandSkill, ProgramFault, UnknownSkill } from "@fabro/agent";
 import type { ModelChoice } from "@fabro/models";
-import { DRY_RUN, ModelError } from "@fabro/models/client";
-import { fence, formatDuration, labelOf, newEventId, notice, type Reporter, withScope } from "@fabro/protocol";
+import { DRY_RUN, imagesIn, listImages, ModelError } from "@fabro/models/client";
+import {
+  fence,
+  formatDuration,
+  labelOf,
+  MAX_IMAGES,
+  newEventId,
+  notice,
+  type Reporter,
+  withScope,
+} from "@fabro/protocol";
 import { TimedOut, withTimeLimit } from "@fabro/system";
 import { fidelityOf } from "../prompts/fidelity.ts";
 import { preambleOf } from "../prompts/preamble.ts";
@@ -95,14 +104,20 @@ function sendPrompt(stage: StageContext, choice: ModelChoice, reporter: Reporter
       : written;
   // fabro's own agent has the rules in its system prompt.
   const rules = progress.session?.properties.program && describeRules(conversation.rules);
-  const text = [preambleOf(stage, recalled), prompt, item, rules, outputInstructions(stage)]
+  const known = new Set(conversation.turns.flatMap(imagesIn).map(({ id }) => id));
+  const ofSteers = recalled.flatMap(({ images = [] }) => images).slice(-MAX_IMAGES);
+  const images = [...(run.spec.images ?? []), ...ofSteers].filter(({ id }) => !known.has(id));
+  const text = [preambleOf(stage, recalled), prompt, item, listImages(images), rules, outputInstructions(stage)]
     .filter(Boolean)
     .join("\n\n");
   // Only a thread outlives the stage, so only a thread records which steers its preamble repeated.
   const recalled_steer_ids =
     progress.session?.properties.thread_id === undefined ? undefined : recalled.map(({ steer_id }) => steer_id);
   reporter.emit({ event: "stage.prompt", properties: { visit, text, mode: node.kind, ...choice } });
-  reporter.emit({ event: "agent.input", properties: { text, visit, recalled_steer_ids } });
+  reporter.emit({
+    event: "agent.input",
+    properties: { text, visit, recalled_steer_ids, images: images.length > 0 ? images : undefined },
+  });
 }
 
 /**

@@ -30,6 +30,7 @@ function thinkingOf(
 }
 
 export const adapter: Adapter = {
+  takesImagesInResults: true,
   versioned: withVersion("v1"),
   client: ({ options, modelId }) => createAnthropic(options).messages(modelId),
   usageIn(chunk) {

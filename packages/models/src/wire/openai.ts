@@ -13,6 +13,7 @@ function effortFor(modelId: string, effort: ReasoningEffort): ReasoningEffort {
 }
 
 export const adapter: Adapter = {
+  takesImagesInResults: true,
   versioned: withVersion("v1"),
   client: ({ options, modelId, env }) =>
     createOpenAI({

@@ -1,12 +1,13 @@
 import type { LanguageModelV3, LanguageModelV3StreamPart, SharedV3ProviderOptions } from "@ai-sdk/provider";
-import { type Environment, fillAllFrom } from "@fabro/protocol";
+import { type Environment, fillAllFrom, tokensOfImage } from "@fabro/protocol";
 import { createFetch, untilAborted } from "@fabro/system";
 import type { ModelChoice } from "../catalog.ts";
-import type { Model, ModelRequest } from "../model.ts";
+import { CHARACTERS_PER_TOKEN, type Model, type ModelRequest } from "../model.ts";
 import { keyOf, type Provider } from "../providers.ts";
+import { imagesIn, type Turn } from "../turns.ts";
 import { toModelError } from "./provider-errors.ts";
 import { replyBody } from "./reply-body.ts";
-import { type ReplyWriter, toSdkPrompt } from "./sdk-prompt.ts";
+import { type PromptFormat, type ReplyWriter, toSdkPrompt } from "./sdk-prompt.ts";
 import { collectReply, type UsageReader } from "./sdk-stream.ts";
 
 export interface Target {
@@ -23,7 +24,7 @@ export interface Connection extends Target {
 }
 
 /** What differs between wire formats. */
-export interface Adapter {
+export interface Adapter extends Pick<PromptFormat, "takesImagesInResults"> {
   /** Completes a base URL that was given without its version. */
   versioned(url: string): string;
   client(connection: Connection): LanguageModelV3;
@@ -45,6 +46,13 @@ function fetchFor({ env }: Target): typeof fetch {
   return createFetch(env, { silenceMs: Number(env.FABRO_MODEL_SILENCE_MS) || undefined, bodyOf: replyBody });
 }
 
+/** An image costs by its pixels, and far less than its Base64 would as text. */
+function estimateTokens(body: string, turns: readonly Turn[]): number {
+  const images = turns.flatMap(imagesIn).filter(({ base64 }) => base64);
+  const characters = images.reduce((left, { base64 = "" }) => left - base64.length, body.length);
+  return images.reduce((sum, image) => sum + tokensOfImage(image), Math.ceil(characters / CHARACTERS_PER_TOKEN));
+}
+
 export function sdkModel(adapter: Adapter, target: Target, send: typeof fetch = fetchFor(target)): Model {
   const { choice, provider, env } = target;
   const { apiId: modelId = choice.model, maxOutput } = provider.models[choice.model] ?? {};
@@ -56,7 +64,7 @@ export function sdkModel(adapter: Adapter, target: Target, send: typeof fetch = 
     let hasResponded = false;
     const observedFetch: typeof fetch = async (...args) => {
       request.signal.throwIfAborted();
-      request.onSend?.(String(args[1]?.body ?? "").length);
+      request.onSend?.(estimateTokens(String(args[1]?.body ?? ""), request.turns));
       const response = await send(...args);
       // A mistyped base URL, or a captive portal: either way the provider was not reached.
       if (response.ok && response.headers.get("content-type")?.startsWith("text/html")) {
@@ -68,7 +76,10 @@ export function sdkModel(adapter: Adapter, target: Target, send: typeof fetch = 
       return response;
     };
     const connection = { ...target, modelId, options: { ...fixed, fetch: observedFetch } };
-    const prompt = toSdkPrompt(request.system, request.turns, choice, adapter.writeReply?.(connection));
+    const prompt = toSdkPrompt(request.system, request.turns, choice, {
+      write: adapter.writeReply?.(connection),
+      takesImagesInResults: adapter.takesImagesInResults,
+    });
     try {
       const { stream } = await adapter.client(connection).doStream({
         prompt,

@@ -2,6 +2,7 @@ import * as z from "zod";
 import {
   Count,
   DropReason,
+  ImageId,
   LineComment,
   Outcome,
   QuestionOption,
@@ -11,7 +12,7 @@ import {
   SteerKind,
 } from "../events/values.ts";
 import { ULID_PATTERN } from "../ids.ts";
-import { MAX_ATTACHMENT_BYTES, MAX_COMMENT_LINES, MAX_COMMENTS, MAX_STEER_CHARACTERS } from "../limits.ts";
+import { MAX_ATTACHMENT_BYTES, MAX_COMMENT_LINES, MAX_COMMENTS, MAX_IMAGES, MAX_STEER_CHARACTERS } from "../limits.ts";
 import { SpendingCaps } from "../spec/agent-settings.ts";
 import { LauncherSettings, NodeKind, RunSpec } from "../spec/run-spec.ts";
 import { byteLength } from "../text.ts";
@@ -29,7 +30,23 @@ export const NotificationTarget = z.discriminatedUnion("provider", [
 ]);
 export type NotificationTarget = z.infer<typeof NotificationTarget>;
 
+const ImageName = z.string().trim().min(1).max(255).optional();
+
+export const NewImage = z.strictObject({
+  base64: z.string().describe("A PNG, JPEG, GIF or WebP file."),
+  name: ImageName,
+});
+export type NewImage = z.infer<typeof NewImage>;
+
+const ImageOfSteer = z.strictObject({ id: ImageId.describe("Of an image in one of the run's earlier steers.") });
+
+const listOfImages = <Item extends z.ZodType>(item: Item): z.ZodArray<Item> =>
+  z.array(item).max(MAX_IMAGES, `The limit is ${MAX_IMAGES} images.`);
+
+const Unattended = z.boolean().optional().describe("Nobody could answer, so agents are not offered a way to ask.");
+
 export const CreateRunRequest = z.strictObject({
+  images: listOfImages(NewImage).optional(),
   notifications: z.array(NotificationTarget).optional(),
   /** Variables that the spec's settings refer to. Unlike `env`, they last as long as the run is kept. */
   secrets: z.record(z.string(), z.string()).optional(),
@@ -38,6 +55,7 @@ export const CreateRunRequest = z.strictObject({
   env: z.record(z.string(), z.string()),
   /** Queues the run in the same write that creates it. */
   start: z.boolean().optional(),
+  unattended: Unattended,
 });
 export type CreateRunRequest = z.input<typeof CreateRunRequest>;
 
@@ -46,6 +64,7 @@ export const RunEnvironment = z.record(z.string(), z.string());
 export const StartRequest = z.object({
   /** Picks up a run that failed or was cancelled. */
   resume: z.boolean().nullish(),
+  unattended: Unattended,
   /** Used if the run has none: it is deleted when a run ends, and a fork starts without one. */
   env: RunEnvironment.optional(),
   /** A resumed run uses the entry that has the same name as its launcher. */
@@ -100,7 +119,8 @@ const CommentRequest = z
 
 export const SteerRequest = z
   .strictObject({
-    text: SteerText.optional().describe("Required, unless each comment has a text."),
+    text: SteerText.optional().describe("Required, unless there are images, or comments that each have a text."),
+    images: listOfImages(z.union([NewImage, ImageOfSteer])).nullish(),
     comments: z.array(CommentRequest).max(MAX_COMMENTS).nullish(),
     interrupt: z.boolean().nullish(),
     follow_up: z.boolean().nullish(),
@@ -111,15 +131,18 @@ export const SteerRequest = z
       .nullish(),
     id: Ulid.nullish(),
   })
-  .refine(({ text, comments }) => text !== undefined || (comments?.length && comments.every((each) => each.text)), {
-    path: ["text"],
-    error: "A steer needs a text, or comments that each have one.",
-  })
+  .refine(
+    ({ text, comments, images }) =>
+      text !== undefined || (comments?.length ? comments.every((each) => each.text) : images?.length),
+    { path: ["text"], error: "A steer needs a text, an image, or comments that each have a text." },
+  )
   .refine(({ interrupt, follow_up }) => !(interrupt && follow_up), "A steer is an interrupt or a follow-up, not both.");
 export type SteerRequest = z.infer<typeof SteerRequest>;
 
 export const ContinueRequest = z.strictObject({
   text: SteerText,
+  unattended: Unattended,
+  images: listOfImages(NewImage).optional(),
   env: RunEnvironment,
   new_run_id: Ulid.optional(),
 });

@@ -113,6 +113,7 @@ export const ROUTES = {
     summary: "Start a new run from this run's files and conversation",
     ...FORK,
     body: "ContinueRequest",
+    errors: [...FORK.errors, "no_such_stage", "images_not_supported"],
     status: 201,
     json: "RunStatusBody",
   },
@@ -163,6 +164,12 @@ export const ROUTES = {
     media: "application/octet-stream",
     errors: ["artifact_not_found"],
   },
+  getImage: {
+    at: `GET ${RUN}/images/{image}`,
+    summary: "An image that an event names",
+    media: "application/octet-stream",
+    errors: ["image_not_found"],
+  },
   listEvents: { at: `GET ${RUN}/events`, summary: "A page of events", query: "EventPageQuery", page: "StoredEvent" },
   listStageEvents: {
     at: `GET ${RUN}/stages/{stage}/events`,
@@ -183,7 +190,7 @@ export const ROUTES = {
     body: "SteerRequest",
     status: 202,
     json: "SteerReceipt",
-    errors: [...UNREACHABLE, "use_answer_endpoint", "queue_full"],
+    errors: [...UNREACHABLE, "use_answer_endpoint", "queue_full", "images_not_supported", "image_not_found"],
   },
   listSteers: { at: `GET ${RUN}/steers`, summary: "Every steer's receipt", list: "SteerReceipt" },
   getSteer: {

@@ -1,9 +1,10 @@
 import * as z from "zod";
 import { StepNumber } from "./step-events.ts";
-import { Count, ProcessId, ReplyPart, Tokens } from "./values.ts";
+import { Count, ProcessId, ReplyPart, StoredImage, Tokens } from "./values.ts";
 
 const Text = z.string();
 const Strings = z.array(Text);
+const images = z.array(StoredImage).optional();
 const inVisit = <Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape & { visit: typeof Count }> =>
   z.object({ ...shape, visit: Count });
 
@@ -52,7 +53,7 @@ export const agentEvents = {
     rules: Strings.optional(),
   }),
   "agent.session.ended": inVisit({}),
-  "agent.input": inVisit({ text: Text, recalled_steer_ids: Strings.optional() }),
+  "agent.input": inVisit({ text: Text, recalled_steer_ids: Strings.optional(), images }),
   /** A message from fabro to the model, after a reply that was empty or cut off. */
   "agent.reminder": inVisit({ text: Text }),
   "agent.loop.detected": inVisit({ text: Text }),
@@ -74,6 +75,7 @@ export const agentEvents = {
     ...ToolCallRef,
     output: Text,
     is_error: z.boolean(),
+    images,
     files_read: Strings.optional(),
     file_written: Text.optional(),
     /** Every file written, if there was more than one. */
@@ -123,7 +125,12 @@ export const agentEvents = {
   "agent.cli.started": inVisit(Launched),
   "agent.acp.started": inVisit(Launched),
   /** The external agent's own session, which a relaunch in that directory resumes. */
-  "agent.session.linked": inVisit({ agent_session_id: Text, cwd: Text }),
+  "agent.session.linked": inVisit({
+    agent_session_id: Text,
+    cwd: Text,
+    /** The agent has said that it takes no images. */
+    text_only: z.boolean().optional(),
+  }),
   "agent.mcp.started": inVisit({ server_name: Text, ...ProcessId.partial().shape }),
   "agent.mcp.ready": inVisit({ server_name: Text, tool_count: Count }),
   "agent.mcp.failed": inVisit({ server_name: Text, error: Text }),

@@ -3,7 +3,7 @@ import { describeIssues } from "../errors.ts";
 import { SpendingCaps } from "../spec/agent-settings.ts";
 import { LiveEvent, WorkerEvent } from "./events.ts";
 import { UndoOrder } from "./step-events.ts";
-import { Actor, Answer, Count, ProcessId, Steer } from "./values.ts";
+import { Actor, Answer, Count, ImageId, ProcessId, Steer } from "./values.ts";
 
 export const PROTOCOL_VERSION = 1;
 
@@ -52,6 +52,8 @@ export const ControlMessage = z.discriminatedUnion("type", [
   z.object({ type: z.literal("worker.hello"), heartbeat_ms: Count }),
   /** How long to leave a model's stream unread between reads. */
   z.object({ type: z.literal("worker.pace"), rest_ms: Count }),
+  /** The answer to `image.request`. It has no `base64` if the file is gone. */
+  z.object({ type: z.literal("image"), id: ImageId, base64: z.string().optional() }),
   Heartbeat,
   /** The worker's events up to and including `id` are on disk. */
   z.object({ type: z.literal("journal.ack"), id: z.string() }),
@@ -66,6 +68,8 @@ export const WorkerMessage = z.discriminatedUnion("type", [
   z.object({ type: z.literal("worker.hello"), version: z.string(), host: z.string(), ...ProcessId.partial().shape }),
   Heartbeat,
   z.object({ type: z.literal("artifact"), path: z.string(), base64: z.string() }),
+  z.object({ type: z.literal("image"), id: ImageId, base64: z.string() }),
+  z.object({ type: z.literal("image.request"), id: ImageId }),
 ]);
 export type WorkerMessage = z.infer<typeof WorkerMessage>;
 

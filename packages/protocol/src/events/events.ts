@@ -80,7 +80,8 @@ export type CommandResult = z.infer<typeof CommandResult>;
 const supervisorEvents = {
   "run.created": RunSpec.extend({ format_version: z.int(), run_dir: z.string() }),
   "run.submitted": None,
-  "run.queued": None,
+  /** `unattended`: the command that watches the run has no terminal, so agents may not ask. */
+  "run.queued": z.object({ unattended: z.boolean().optional() }),
   "run.resumed": z.object({ launcher: LauncherSettings.optional() }),
   "run.archived": None,
   "run.unarchived": None,

@@ -1,4 +1,6 @@
+import type { LoadedImage } from "../images.ts";
 import type { EventDraft, LiveDraft, Scope } from "./events.ts";
+import type { StoredImage } from "./values.ts";
 
 /** How the code inside a worker reaches the journal. */
 export interface Reporter {
@@ -12,6 +14,15 @@ export interface Reporter {
   log(stageId: string, text: string): Promise<void> | undefined;
   /** Stores a file beside the journal. It is there by the time any later event is synced. */
   artifact(path: string, bytes: Uint8Array): void;
+  images: ImageStore;
+}
+
+/** The images beside the journal. */
+export interface ImageStore {
+  /** Returns the image without its bytes, for an event. */
+  store(image: LoadedImage): StoredImage;
+  /** Undefined if its file is gone. */
+  load(image: StoredImage): Promise<LoadedImage | undefined>;
 }
 
 export function withScope(reporter: Reporter, scope: Scope): Reporter {

@@ -80,6 +80,13 @@ export const LineComment = z.object({
 });
 export type LineComment = z.infer<typeof LineComment>;
 
+/** The name of an image's file: its SHA-256, and its format. */
+export const ImageId = z.string().regex(/^[0-9a-f]{64}\.(?:png|jpg)$/);
+
+/** An image that is stored beside the journal. `name` is for people and the model. */
+export const StoredImage = z.object({ id: ImageId, name: z.string(), width: Count, height: Count, bytes: Count });
+export type StoredImage = z.infer<typeof StoredImage>;
+
 export const Steer = z.object({
   steer_id: z.string(),
   text: z.string().min(1),
@@ -87,6 +94,7 @@ export const Steer = z.object({
   stage: z.string().optional(),
   attachment: z.string().optional(),
   comments: z.array(LineComment).optional(),
+  images: z.array(StoredImage).optional(),
 });
 export type Steer = z.infer<typeof Steer>;
 

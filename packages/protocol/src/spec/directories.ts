@@ -1,4 +1,12 @@
+import type { RunSummary } from "../api/messages.ts";
 import type { RunSpec } from "./run-spec.ts";
+
+export type RunDirectories = Pick<RunSpec | RunSummary, "workspace" | "repository_root" | "source_directory">;
+
+/** The directory that the paths of a run's comments start from. */
+export function filesRootOf({ workspace, repository_root, source_directory }: RunDirectories): string {
+  return workspace?.directory ?? repository_root ?? source_directory;
+}
 
 /** Where a run's stages work: the directory that it was submitted from, or that same place inside its worktree. */
 export function workingDirectoryOf(spec: RunSpec, worktree = spec.workspace?.directory): string {

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { UndoResult } from "../events/step-events.ts";
-import { Count, QuestionType } from "../events/values.ts";
+import { Count, QuestionType, StoredImage } from "../events/values.ts";
 import { Backend, Hook, McpServer, Permissions, ReasoningEffort, SpendingCaps } from "./agent-settings.ts";
 
 /** Milliseconds. The workflow reader recognises this schema and converts what people write. */
@@ -184,7 +184,7 @@ export const RunSettings = z
     ...SpendingCaps.shape,
     /** Past this many waiting steers, the oldest is dropped. Without it none ever is. */
     drop_oldest_past: z.int().positive(),
-    /** How long an agent waits for the answer to its question; 0 is without end. Absent if agents may not ask. */
+    /** How long an agent waits for the answer to its question; 0 is without end. Without it, agents may not ask. */
     ask_timeout_ms: Duration,
     permissions: Permissions,
     backend: Backend,
@@ -231,7 +231,11 @@ const Sha = z.string().regex(/^[0-9a-f]{40,64}$/);
 export const RunSpec = z.object({
   name: z.string().min(1).optional(),
   goal: Text,
+  /** Shown with the goal. Set by the supervisor. */
+  images: z.array(StoredImage).optional(),
   graph: Graph,
+  /** The nodes that are known to take no images, each with the name of its model or program. */
+  text_only: z.record(Text, Text).optional(),
   settings: RunSettings,
   labels: z.record(Text, Text),
   workflow_slug: Text,

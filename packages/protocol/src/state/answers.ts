@@ -104,11 +104,11 @@ export function answerText(answer: Answer): string {
   }
 }
 
-/** An answer for a reader, with the labels of its options. */
-export function describeAnswer({ options }: Question, answer: Answer): string {
+/** An answer for a reader, with the keys and labels of its options, or with what `describe` makes of each. */
+export function describeAnswer({ options }: Question, answer: Answer, describe = describeOption): string {
   const keys = answer.kind === "multi_selected" ? answer.keys : answer.kind === "selected" ? [answer.key] : [];
   const chosen = options.filter(({ key }) => keys.includes(key));
-  return chosen.map(describeOption).join(", ") || answerText(answer);
+  return chosen.map(describe).join(", ") || answerText(answer);
 }
 
 export const ALLOW_FOR_RUN_KEY = "R";

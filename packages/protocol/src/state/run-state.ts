@@ -24,6 +24,8 @@ export interface RunState extends Questions, Undos {
   /** Where the run stands, leaving aside pauses and questions. `statusOf` adds those. */
   phase: UnarchivedStatus;
   archived: boolean;
+  /** Nobody could answer an agent's question, as the command that last started the run said. */
+  isUnattended?: boolean;
   hasWorkspace: boolean;
   supersededBy?: string;
   error?: string;
@@ -116,6 +118,7 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
   switch (event.event) {
     case "run.queued":
       state.phase = { kind: "queued" };
+      state.isUnattended = event.properties.unattended;
       return;
     case "run.resumed":
       state.phase = { kind: "submitted" };

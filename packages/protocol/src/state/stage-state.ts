@@ -29,6 +29,8 @@ export interface StageState {
   /** The stage is retrying a model request, and has had no reply since. */
   retrying: boolean;
   outage?: ActiveStage["outage"];
+  /** Its external agent has said that it takes no images. */
+  isTextOnly?: boolean;
   /** The ids of the running sub-agents. */
   subAgents: Set<string>;
   /** Set if the run ended while this stage was active. A resume restores this status. */
@@ -74,6 +76,9 @@ export function applyToStages(state: RunState, event: RunEvent): void {
       return;
     case "agent.session.started":
       state.models.add(event.properties.program ?? event.properties.model);
+      return;
+    case "agent.session.linked":
+      stage.isTextOnly = event.properties.text_only;
       return;
     case "agent.failover":
       state.models.add(event.properties.to_model);

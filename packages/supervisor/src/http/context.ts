@@ -39,7 +39,10 @@ export interface Services {
 export interface Request<Id extends RouteId = RouteId> {
   c: RequestContext;
   actor: Actor;
-  params: Record<"id" | "stage" | "path" | "steer" | "step" | "undo" | "question" | "session" | "turn", string>;
+  params: Record<
+    "id" | "stage" | "path" | "image" | "steer" | "step" | "undo" | "question" | "session" | "turn",
+    string
+  >;
   body(maxBytes?: number): Promise<BodyOf<Id>>;
   query(): QueryOf<Id>;
   /** The run that the path names. */
@@ -56,6 +59,8 @@ export const AS_JSON = { "content-type": "application/json" };
 export const AS_TEXT = { "content-type": "text/plain; charset=utf-8", "x-content-type-options": "nosniff" };
 
 const MAX_BODY_BYTES = 1024 * 1024;
+/** For a request that may hold a workflow or images. */
+export const MAX_LARGE_BODY_BYTES = 64 * 1024 * 1024;
 
 export function checked<Value>(schema: z.ZodType<Value>, value: unknown): Value {
   const parsed = schema.safeParse(value);

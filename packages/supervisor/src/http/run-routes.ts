@@ -1,5 +1,5 @@
 import type { EventDraft, QueryOf, RunStatusBody, RunSummary, StageState, StageSummary } from "@fabro/protocol";
-import { isFinished } from "@fabro/protocol";
+import { isFinished, withoutBytes } from "@fabro/protocol";
 import { ulid } from "ulid";
 import { continueRun } from "../requests/continuation.ts";
 import { type Control, control } from "../requests/controls.ts";
@@ -9,10 +9,9 @@ import { resolveRun } from "../requests/resolve.ts";
 import { forkAfterStep } from "../requests/step-forks.ts";
 import { redactorFor, redactSpec } from "../runs/redact-spec.ts";
 import type { Run } from "../runs/run.ts";
-import { type Handlers, pageOf, type Request, type Services, written } from "./context.ts";
+import { type Handlers, MAX_LARGE_BODY_BYTES, pageOf, type Request, type Services, written } from "./context.ts";
 import { streamFleet } from "./fleet-stream.ts";
 
-const MAX_SPEC_BYTES = 64 * 1024 * 1024;
 const MAX_RUNS = 100_000;
 
 function statusBody(run: Run): RunStatusBody {
@@ -52,13 +51,17 @@ export function runHandlers({
         spec: given,
         env,
         start,
+        unattended,
         notifications: targets,
         secrets,
-      } = await body(MAX_SPEC_BYTES);
+        images: files,
+      } = await body(MAX_LARGE_BODY_BYTES);
+      const images = await store.jobs.shrinkImages(files);
+      const own = { workspace: undefined, images: images.length > 0 ? images.map(withoutBytes) : undefined };
       const following: EventDraft[] = [{ event: "run.submitted", properties: {} }];
-      if (start) following.push({ event: "run.queued", properties: {} });
-      const spec = redactSpec({ ...given, workspace: undefined }, redactorFor(given, { ...env, ...secrets }));
-      return statusBody(await store.create({ runId, spec, secrets, env, targets, actor, following }));
+      if (start) following.push({ event: "run.queued", properties: { unattended } });
+      const spec = redactSpec({ ...given, ...own }, redactorFor(given, { ...env, ...secrets }));
+      return statusBody(await store.create({ runId, spec, secrets, env, targets, images, actor, following }));
     },
     resolveRun: ({ query }) => resolveRun(store.summaries(), query()),
     getRun({ params }) {
@@ -76,7 +79,8 @@ export function runHandlers({
       if (actor.kind === "user" && actor.auth_method === "cookie") start.env ??= web.environment();
       return changing(request, (run) => startRun(store, run, start, actor));
     },
-    continueRun: async ({ run, body, actor }) => statusBody(await continueRun(store, await run(), await body(), actor)),
+    continueRun: async ({ run, body, actor }) =>
+      statusBody(await continueRun(store, await run(), await body(MAX_LARGE_BODY_BYTES), actor)),
     async forkRun({ run, body, actor }) {
       const [source, request] = [await run(), await body()];
       const ofStep = await forkAfterStep(store, source, request, actor);

@@ -3,17 +3,18 @@ import { Readable } from "node:stream";
 import { billingOf, FabroError } from "@fabro/protocol";
 import { bareEnvironment } from "../requests/lifecycle.ts";
 import { artifactPath } from "../storage/artifacts.ts";
+import { readImage } from "../storage/images.ts";
 import { AS_JSON, AS_TEXT, type Handlers, type Services } from "./context.ts";
 
 const MAX_FILES_PER_PAGE = 100;
 
 type Ids =
-  | `get${"RunRecord" | "PullRequest" | "Billing" | "Timeline" | "Graph" | "GraphSource" | "Artifact"}`
+  | `get${"RunRecord" | "PullRequest" | "Billing" | "Timeline" | "Graph" | "GraphSource" | "Artifact" | "Image"}`
   | "createPullRequest"
   | "listFiles"
   | "listArtifacts";
 
-/** The routes for a run's graph and results: state, billing, changed files, artifacts and pull request. */
+/** The routes for a run's graph and results: state, billing, changed files, artifacts, images and pull request. */
 export function workHandlers({ store, pullRequests }: Services): Pick<Handlers, Ids> {
   const { jobs } = store;
   return {
@@ -45,6 +46,11 @@ export function workHandlers({ store, pullRequests }: Services): Pick<Handlers, 
     },
     listArtifacts: async ({ c, run }) =>
       c.body(await jobs.run("artifacts", (await run()).files.artifacts), 200, AS_JSON),
+    async getImage({ c, run, params }) {
+      const bytes = await readImage((await run()).files, params.image);
+      if (!bytes) throw new FabroError("image_not_found", "The run has no such image.");
+      return c.body(bytes, 200, { ...AS_TEXT, "content-type": "application/octet-stream" });
+    },
     async getArtifact({ run, params }) {
       const path = artifactPath((await run()).files, params.path);
       if (!path || !existsSync(path) || !statSync(path).isFile())

@@ -12,8 +12,8 @@ import {
   unsavedIn,
   versionsInDiff,
 } from "@fabro/git";
-import { FabroError, type LineComment, messageOf, type RunSummary } from "@fabro/protocol";
-import { serveThread } from "@fabro/system";
+import { FabroError, type LineComment, messageOf, type RunSummary, type Secret } from "@fabro/protocol";
+import { envFilesBelow, secretsInFiles, serveThread } from "@fabro/system";
 import { recordOf } from "../runs/run-record.ts";
 import { filesWithSizes } from "../storage/artifacts.ts";
 import { Journal } from "../storage/journal.ts";
@@ -42,6 +42,7 @@ const JOBS = {
     planLinkedStart(run, request, process.env),
   fileVersions: (run: RunSummary, comments: LineComment[]): Promise<FileVersion[]> =>
     versionsInDiff(run, comments, process.env),
+  secretsBelow: (roots: string[]): Secret[] => secretsInFiles(roots.flatMap(envFilesBelow)),
   stepDiff: maskedDiffOfStep,
 
   // These return encoded JSON, because a response may be too large to encode on the event loop.

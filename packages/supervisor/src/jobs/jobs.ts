@@ -1,6 +1,6 @@
 import { join } from "node:path";
-import type { Graph } from "@fabro/protocol";
-import { inThread } from "@fabro/system";
+import type { Graph, LoadedImage, NewImage } from "@fabro/protocol";
+import { inThread, shrinkImage } from "@fabro/system";
 import PQueue from "p-queue";
 import type { JobTable } from "./job-thread.ts";
 
@@ -17,6 +17,7 @@ const JOB_DESCRIPTIONS: Record<keyof JobTable, string> = {
   unsavedFiles: "Reading the run's snapshots",
   linkedStart: "Reading the run's snapshots",
   fileVersions: "Reading the lines that the comments name",
+  secretsBelow: "Looking for the project's secrets",
   stepDiff: "Reading the step's changes",
   changedFiles: "Reading the run's changes",
   artifacts: "Listing the run's artifacts",
@@ -29,6 +30,7 @@ export class Jobs {
   readonly #jobs = new PQueue({ concurrency: 4 });
   /** A separate queue, so that slow drawings do not delay other jobs. */
   readonly #drawings = new PQueue({ concurrency: 2 });
+  readonly #images = new PQueue({ concurrency: 2 });
   readonly #pictures = new WeakMap<Graph, Map<string | undefined, Promise<string>>>();
 
   constructor(distDirectory: () => string) {
@@ -41,6 +43,17 @@ export class Jobs {
   ): Promise<Awaited<ReturnType<JobTable[Name]>>> {
     const limit = { what: JOB_DESCRIPTIONS[name], limitMs: MAX_JOB_MS };
     return this.#jobs.add(() => inThread(join(this.#distDirectory(), "job-thread.mjs"), { name, args }, limit));
+  }
+
+  /** Rejects with `invalid_request` if it is not a usable image. `at` is its position in the request. */
+  shrinkImage({ base64, name }: NewImage, at: number): Promise<LoadedImage> {
+    return this.#images.add(() =>
+      shrinkImage(Buffer.from(base64, "base64"), name ?? `image ${at + 1}`, { distDirectory: this.#distDirectory() }),
+    );
+  }
+
+  shrinkImages(images: readonly NewImage[] = []): Promise<LoadedImage[]> {
+    return Promise.all(images.map((image, at) => this.shrinkImage(image, at)));
   }
 
   /** Requests for the same picture share one drawing. */

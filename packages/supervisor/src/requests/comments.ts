@@ -9,13 +9,13 @@ import {
   byteLength,
   excerpt,
   FabroError,
+  filesRootOf,
   keepHeadAndTail,
   MAX_COMMENTS_BYTES,
   plural,
   Redactor,
   selectorMatches,
 } from "@fabro/protocol";
-import { envFilesBelow, secretsInFiles } from "@fabro/system";
 import type { Jobs } from "../jobs/jobs.ts";
 import type { Run } from "../runs/run.ts";
 
@@ -59,7 +59,7 @@ export async function quoteComments(run: Run, request: SteerRequest, jobs: Jobs)
   const summary = run.summary();
   const { workspace, workspace_ready, repository_root, source_directory } = summary;
   const checkout = repository_root ?? source_directory;
-  const root = (request.stage && branchOf(run.state, request.stage)) || (workspace?.directory ?? checkout);
+  const root = (request.stage && branchOf(run.state, request.stage)) || filesRootOf(summary);
   const comments = (request.comments ?? []).map((comment) => ({ ...comment, path: checkedPath(comment.path) }));
   const fromGit = comments.filter(
     ({ side, quote }) => quote === undefined && (side === "old" || (workspace && !workspace_ready)),
@@ -70,7 +70,7 @@ export async function quoteComments(run: Run, request: SteerRequest, jobs: Jobs)
 
   // The run's own redactor knows only the .env files at and above the directory that it was started in.
   const nested = new Redactor({});
-  nested.add(secretsInFiles([...new Set([root, checkout])].flatMap(envFilesBelow)));
+  nested.add(await jobs.run("secretsBelow", [...new Set([root, checkout])]));
   const redact = (text: string): string => nested.text(run.redact(text));
 
   const quoted: LineComment[] = [];

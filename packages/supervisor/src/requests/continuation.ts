@@ -1,11 +1,12 @@
 import type { Actor, ContinueRequest, EventDraft, JournalEvent } from "@fabro/protocol";
-import { enclosingPaths, FabroError, fanOutIdOf, isFinished, pathOf, shortId } from "@fabro/protocol";
+import { enclosingPaths, FabroError, fanOutIdOf, isFinished, pathOf, shortId, withoutBytes } from "@fabro/protocol";
 import { ulid } from "ulid";
 import { redactorFor } from "../runs/redact-spec.ts";
 import type { Run } from "../runs/run.ts";
 import type { RunStore } from "../runs/run-store.ts";
 import { readInherited } from "../storage/inherited-files.ts";
 import { inheritedEvents, type LaterEvents } from "./forks.ts";
+import { checkNodeSees } from "./images.ts";
 import { checkWorkspaceIsFree, untilWorkerExits } from "./lifecycle.ts";
 import { laterSnapshots } from "./step-forks.ts";
 
@@ -53,6 +54,7 @@ function inSibling({ state }: Run, branch: string | undefined): (event: EventDra
 export async function continueRun(store: RunStore, run: Run, request: ContinueRequest, actor: Actor): Promise<Run> {
   const { env, new_run_id: runId = ulid() } = request;
   if (store.has(runId)) return store.get(runId);
+  const images = await store.jobs.shrinkImages(request.images);
   await untilWorkerExits(run);
   // Under the source run's lock, so that two continuations cannot both find the workspace free.
   return run.exclusively(async () => {
@@ -63,13 +65,18 @@ export async function continueRun(store: RunStore, run: Run, request: ContinueRe
       );
     }
     checkWorkspaceIsFree(store, run.summary());
-    const { seq, stage_id, parallel_branch_id } = await lastConversationEvent(run);
+    const { seq, stage_id, node_id = "", parallel_branch_id } = await lastConversationEvent(run);
+    if (images.length > 0) checkNodeSees(run.state, node_id);
     const text = redactorFor(run.state.spec, env).text(request.text);
     const steer = { steer_id: ulid(), text, kind: "append", stage: parallel_branch_id && stage_id } as const;
     const own: EventDraft[] = [
       { event: "run.submitted", properties: {} },
-      { event: "run.steer", actor, properties: steer },
-      { event: "run.queued", properties: {} },
+      {
+        event: "run.steer",
+        actor,
+        properties: { ...steer, images: images.length > 0 ? images.map(withoutBytes) : undefined },
+      },
+      { event: "run.queued", properties: { unattended: request.unattended } },
     ];
     const spec = { ...run.state.spec, fork_source_ref: { source_run_id: run.id, seq, kind: "continue" } as const };
     const [isInSibling, snapshotIn] = [inSibling(run, parallel_branch_id), laterSnapshots(run, seq, stage_id)];
@@ -78,6 +85,7 @@ export async function continueRun(store: RunStore, run: Run, request: ContinueRe
       runId,
       spec,
       env,
+      images,
       ...readInherited(run.files),
       actor,
       following: inheritedEvents(run, seq, own, { names: SETUP_EVENTS, later }),

@@ -40,7 +40,7 @@ export function untilWorkerExits(run: Run): Promise<unknown> {
 export async function startRun(
   store: RunStore,
   run: Run,
-  { resume, env, launchers }: StartRequest,
+  { resume, env, launchers, unattended }: StartRequest,
   actor: Actor,
 ): Promise<void> {
   const { state } = run;
@@ -54,7 +54,7 @@ export async function startRun(
     if (isResumed || !existsSync(run.files.env)) await run.setEnvironment(env ?? bareEnvironment());
     const launcher = launchers?.find(({ name }) => name === state.spec.settings.launcher?.name);
     const resumed: EventDraft[] = isResumed ? [{ event: "run.resumed", actor, properties: { launcher } }] : [];
-    await append([...resumed, { event: "run.queued", actor, properties: {} }]);
+    await append([...resumed, { event: "run.queued", actor, properties: { unattended } }]);
   });
 }
 

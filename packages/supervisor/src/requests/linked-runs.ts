@@ -149,11 +149,11 @@ function steersAfter({ steers, undos }: RunState, { seqBefore }: StepState): Eve
         deliveredSeq > seqBefore && (dropped ?? "run_ended") === "run_ended",
     )
     .filter(({ steer_id }) => !undos.get(steer_id)?.refusal)
-    .map(({ steer_id, text, kind, stage, attachment, comments, actor }) => ({
+    .map(({ steer_id, text, kind, stage, attachment, comments, images, actor }) => ({
       event: "run.steer",
       actor,
       // There is nothing to interrupt yet.
-      properties: { steer_id, text, kind: kind === "interrupt" ? "append" : kind, stage, attachment, comments },
+      properties: { steer_id, text, kind: kind === "interrupt" ? "append" : kind, stage, attachment, comments, images },
     }));
 }
 

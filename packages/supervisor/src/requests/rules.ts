@@ -49,7 +49,7 @@ export class Rules {
 
   /** An earlier run of this repository that got the same steer, unless the steer is a rule already. */
   earlierRunWith(run: Run, steer: SteerRecord): string | undefined {
-    if (steer.attachment || steer.comments) return undefined;
+    if (steer.attachment || steer.comments || steer.images) return undefined;
     // Chinese and Japanese put no spaces between words.
     if (TOO_SHORT.test(steer.text) && !/\p{Ideographic}.{5}/u.test(steer.text)) return undefined;
     try {

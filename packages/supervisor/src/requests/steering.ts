@@ -21,13 +21,16 @@ import {
   statusOfSteer,
   steersDropped,
   textForComments,
+  textForImages,
   undeliveredSteers,
   usesModel,
+  withoutBytes,
 } from "@fabro/protocol";
 import { ulid } from "ulid";
 import type { Jobs } from "../jobs/jobs.ts";
 import type { Run } from "../runs/run.ts";
 import { quoteComments } from "./comments.ts";
+import { checkCanSee, prepareImages, storeImages } from "./images.ts";
 
 const HUB_REPLY_TIMEOUT_MS = 1000;
 const WITHDRAW_TIMEOUT_MS = 5000;
@@ -49,9 +52,10 @@ function checkNotEnded({ phase, runId, undoneInto }: RunState): void {
     );
   if (!isFinished(phase)) return;
   const id = shortId(runId);
+  const how = phase.kind === "failed" && phase.reason === "cancelled" ? "cancelled" : phase.kind;
   throw new FabroError(
     "run_not_steerable",
-    `Run ${id} has ended (${phase.kind}). To carry on from it: fabro continue ${id} "text"`,
+    `Run ${id} has ended (${how}). To carry on from it: fabro continue ${id} "text"`,
   );
 }
 
@@ -140,6 +144,8 @@ export async function acceptSteer(run: Run, request: SteerRequest, actor: Actor,
   const { state } = run;
   const steer_id = request.id ?? ulid();
   const comments = request.comments?.length ? await quoteComments(run, request, jobs) : undefined;
+  const images = request.images?.length ? await prepareImages(run, request.images, jobs) : undefined;
+  const defaultText = comments ? textForComments(comments) : textForImages(images?.length ?? 0);
   await run.exclusively(async (append) => {
     if (state.steers.all.has(steer_id)) return;
     checkNotEnded(state);
@@ -148,13 +154,18 @@ export async function acceptSteer(run: Run, request: SteerRequest, actor: Actor,
     checkNotAnOptionKey(state, request.text);
     if (!request.follow_up) checkSteerable(state, request.stage);
     checkQueueNotFull(state);
+    if (images) {
+      checkCanSee(state, request.stage);
+      await storeImages(run, images);
+    }
     const properties = {
       steer_id,
-      text: request.text === undefined ? textForComments(comments ?? []) : run.redact(request.text),
+      text: request.text === undefined ? defaultText : run.redact(request.text),
       kind: kindOf(request),
       stage: request.stage ?? undefined,
       attachment: request.attachment ? run.redact(request.attachment) : undefined,
       comments,
+      images: images?.map(withoutBytes),
     };
     await append([{ event: "run.steer", actor, properties }]);
   });

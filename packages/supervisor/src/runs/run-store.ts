@@ -7,6 +7,7 @@ import type {
   Environment,
   EventDraft,
   JournalEvent,
+  LoadedImage,
   NotificationTarget,
   RunSpec,
   RunState,
@@ -19,6 +20,7 @@ import { EventEmitter } from "eventemitter3";
 import PQueue from "p-queue";
 import type { Jobs } from "../jobs/jobs.ts";
 import type { Signals } from "../storage/event-log.ts";
+import { inheritImages, saveImages } from "../storage/images.ts";
 import { Journal } from "../storage/journal.ts";
 import { writeNewJournal } from "../storage/new-journal.ts";
 import { journalPath, runFiles } from "../storage/run-files.ts";
@@ -37,6 +39,8 @@ export interface NewRun {
   targets?: NotificationTarget[];
   secrets?: Environment;
   secretHashes?: SecretHash[];
+  /** New images that its spec or its events name. */
+  images?: readonly LoadedImage[];
   actor: Actor;
   /** Written with the run's first event, all or nothing. */
   following: Iterable<EventDraft> | AsyncIterable<EventDraft>;
@@ -247,6 +251,7 @@ export class RunStore extends EventEmitter<
     targets = [],
     secrets = {},
     secretHashes = [],
+    images = [],
     actor,
     following,
   }: NewRun): Promise<Run> {
@@ -267,6 +272,10 @@ export class RunStore extends EventEmitter<
         secretHashes.length > 0 && writeDurably(draft.secretHashes, JSON.stringify(secretHashes)),
         env && writeDurably(draft.env, JSON.stringify(env)),
       ]);
+      // After the journal, since a live source may have gained an image while its events were copied.
+      if (spec.fork_source_ref)
+        await inheritImages(runFiles(this.#home.runs, spec.fork_source_ref.source_run_id), draft);
+      await saveImages(draft, images);
       await rename(draft.directory, files.directory);
       await Promise.all([syncDirectory(files.directory), syncDirectory(this.#home.runs)]);
     } catch (cause) {

@@ -16,6 +16,8 @@ export interface RunFiles {
   pullRequest: string;
   stageLogs: string;
   artifacts: string;
+  /** The images that events name, each under its id. */
+  images: string;
   /** A directory for each Ask Fabro session. */
   sessions: string;
   /** Where notifications go. */
@@ -40,6 +42,7 @@ export function runFiles(runsDirectory: string, runId: string): RunFiles {
     targets: join(directory, "notify.json"),
     sends: join(directory, "notifications.jsonl"),
     artifacts: join(directory, "artifacts"),
+    images: join(directory, "images"),
     sessions: join(directory, "sessions"),
     stageLogs: join(directory, "stages"),
   };

@@ -2,10 +2,11 @@ import { endsRun, isFinished, messageOf, notice } from "@fabro/protocol";
 import { closeUnsettled } from "../runs/endings.ts";
 import type { Run } from "../runs/run.ts";
 import { storeArtifact } from "../storage/artifacts.ts";
+import { readImage, saveToolImage } from "../storage/images.ts";
 import { appendToStageLog } from "./stage-logs.ts";
 import type { WorkerOwner } from "./worker-link.ts";
 
-/** Adapts a run to WorkerLink: journals the worker's events, and stores its logs and artifacts. */
+/** Adapts a run to WorkerLink: journals the worker's events, and stores its logs, artifacts and images. */
 export function runAsOwner(run: Run): WorkerOwner {
   const { id: runId, state, files } = run;
   return {
@@ -22,12 +23,15 @@ export function runAsOwner(run: Run): WorkerOwner {
       ),
     onLive: (event) => run.emit("live", event),
     onHello: () => run.emit("changed"),
+    readImage: (id) => readImage(files, id),
     storeFile(message) {
       if (message.type === "stage.log") return void appendToStageLog(files, message.stage_id, message.text);
       try {
+        if (message.type === "image") return void saveToolImage(files, message.id, message.base64);
         return void storeArtifact(files, message.path, message.base64);
       } catch (error) {
-        return notice("warn", "artifacts_failed", `The artifact ${message.path} was not stored: ${messageOf(error)}`);
+        const file = message.type === "image" ? `image ${message.id}` : `artifact ${message.path}`;
+        return notice("warn", "artifacts_failed", `The ${file} was not stored: ${messageOf(error)}`);
       }
     },
   };

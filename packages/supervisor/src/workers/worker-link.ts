@@ -35,7 +35,8 @@ export interface WorkerOwner {
   onLive(event: LiveEvent): void;
   onHello?(): void;
   /** Returns a notice to journal if the file could not be stored. */
-  storeFile?(message: Extract<WorkerMessage, { type: "stage.log" | "artifact" }>): EventDraft | undefined;
+  storeFile?(message: Extract<WorkerMessage, { type: "stage.log" | "artifact" | "image" }>): EventDraft | undefined;
+  readImage?(id: string): Promise<Buffer | undefined>;
 }
 
 /** The stdin and stdout of one worker. Journals the worker's events in order, and then acknowledges them. */
@@ -162,7 +163,8 @@ export class WorkerLink {
     const owner = this.#owner;
     if (message.type === "worker.hello") return owner.onHello?.();
     if (message.type === "heartbeat") return;
-    if (message.type === "stage.log" || message.type === "artifact") {
+    if (message.type === "image.request") return void this.#sendImage(message.id);
+    if (message.type === "stage.log" || message.type === "artifact" || message.type === "image") {
       const draft = owner.storeFile?.(message);
       return draft && this.#post({ draft });
     }
@@ -170,6 +172,10 @@ export class WorkerLink {
     if (message.type === "event") this.#post({ draft: message.event, id: message.event.id });
     else if (!this.#flushing) owner.onLive(message.event);
     else if (this.#inbox.length < MAX_INBOX) this.#post({ live: message.event });
+  }
+
+  async #sendImage(id: string): Promise<void> {
+    this.send({ type: "image", id, base64: (await this.#owner.readImage?.(id))?.toString("base64") });
   }
 
   #reject(reason: string): void {

@@ -15,6 +15,7 @@ import type { Entry, RunFeed } from "../data/run-feed.ts";
 import { UndoDialog } from "../steering/undo-dialog.tsx";
 import { Markdown } from "../ui/markdown.tsx";
 import { Collapsible, Diff, Empty, Scroller, useMore } from "../ui/parts.tsx";
+import { Pictures } from "./images.tsx";
 
 const MAX_OUTPUT_BYTES = 60_000;
 const MAX_LIVE_LINES = 14;
@@ -38,7 +39,9 @@ function ToolCall({
   call,
   result,
   directory,
+  children,
 }: {
+  children?: ReactNode;
   call: OpenCall;
   result?: { output: string; is_error: boolean };
   directory: string;
@@ -71,6 +74,7 @@ function ToolCall({
           ) : (
             <Output text={result?.output ?? lastLines(call.output, MAX_LIVE_LINES)} />
           )}
+          {children}
         </>
       )}
     </Collapsible>
@@ -119,9 +123,15 @@ const EntryView = memo(function EntryView({
         </>
       );
     case "agent.tool.completed":
-      return call && <ToolCall call={call} result={event.properties} directory={directory} />;
+      return (
+        call && (
+          <ToolCall call={call} result={event.properties} directory={directory}>
+            <Pictures runId={event.run_id} images={event.properties.images} />
+          </ToolCall>
+        )
+      );
     case "agent.steering.injected": {
-      const { kind, text, attachment, comments = [] } = event.properties;
+      const { kind, text, attachment, images, comments = [] } = event.properties;
       return (
         <div className="steer">
           <p className="label">{`${kind === "append" ? "Steer" : kind === "interrupt" ? "Interrupt" : "Follow-up"}${event.actor?.kind === "user" ? ` from ${event.actor.login}` : ""}`}</p>
@@ -132,6 +142,7 @@ const EntryView = memo(function EntryView({
             </Collapsible>
           ))}
           {attachment && <Collapsible summary="Attachment">{() => <Output text={attachment} />}</Collapsible>}
+          <Pictures runId={event.run_id} images={images} />
         </div>
       );
     }

@@ -23,6 +23,7 @@ export function Composer({ runId, state }: { runId: string; state: RunState | un
   const [stage, setStage] = useState("");
   const [attachment, setAttachment] = useState<string>();
   const [comments, setComments] = useState<LineComment[]>([]);
+  const [images, setImages] = useState<{ id: string }[]>([]);
   const [problem, setProblem] = useState<string>();
   const [isSending, setSending] = useState(false);
   const box = useRef<HTMLTextAreaElement>(null);
@@ -43,6 +44,7 @@ export function Composer({ runId, state }: { runId: string; state: RunState | un
     sentAt.current = performance.now();
     setAttachment(undefined);
     setComments([]);
+    setImages([]);
     setSending(false);
   }
 
@@ -71,6 +73,7 @@ export function Composer({ runId, state }: { runId: string; state: RunState | un
       stage: stage || undefined,
       attachment,
       comments,
+      images,
       interrupt: kind === "interrupt",
       follow_up: kind === "follow_up",
     };
@@ -87,6 +90,7 @@ export function Composer({ runId, state }: { runId: string; state: RunState | un
     change((typed) => (typed.includes(steer.text) ? typed : [steer.text, typed].filter(Boolean).join("\n")));
     setAttachment((kept) => kept ?? steer.attachment);
     setComments((kept) => [...(steer.comments ?? []), ...kept]);
+    setImages((kept) => [...(steer.images ?? []).map(({ id }) => ({ id })), ...kept]);
   }
 
   const targets = new Set([...(state ? steerTargetsOf(state).slice(0, MAX_TARGETS) : []), stage].filter(Boolean));
@@ -129,6 +133,11 @@ export function Composer({ runId, state }: { runId: string; state: RunState | un
           {comments.length > 0 && (
             <button type="button" className="quiet" onClick={() => setComments([])}>
               Drop {plural(comments.length, "comment")}
+            </button>
+          )}
+          {images.length > 0 && (
+            <button type="button" className="quiet" onClick={() => setImages([])}>
+              Drop {plural(images.length, "image")}
             </button>
           )}
           {attachment && (

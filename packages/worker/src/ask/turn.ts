@@ -119,6 +119,7 @@ export class AskTurn {
       live: (draft) => outbox.live(stamp(runId, draft)),
       synced: () => outbox.synced(),
       artifact: () => {},
+      images: outbox.images,
       log: () => undefined,
     };
   }

@@ -186,9 +186,13 @@ export class SteeringHub implements SteeringPort {
     this.#renewRound(stageId);
   }
 
-  #inject({ steer_id, text, kind, attachment, comments, actor }: SteerRecord, stageId: string, via?: Via): void {
+  #inject(
+    { steer_id, text, kind, attachment, comments, images, actor }: SteerRecord,
+    stageId: string,
+    via?: Via,
+  ): void {
     const { visit = 1 } = parseStageSelector(stageId);
-    const properties = { steer_id, text, kind, attachment, comments, visit, via };
+    const properties = { steer_id, text, kind, attachment, comments, images, visit, via };
     this.#view.emit({ ...this.#scopeOf(stageId), actor, event: "agent.steering.injected", properties });
   }
 

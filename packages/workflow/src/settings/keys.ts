@@ -61,6 +61,7 @@ export const KEYS: Record<string, z.ZodType> = {
   "llm.providers.*.extra_headers.*": Header,
   "llm.providers.*.models.*.api_id": Text,
   "llm.providers.*.models.*.aliases": Texts,
+  "llm.providers.*.models.*.features.vision": z.boolean(),
   "llm.providers.*.models.*.limits.context_window": z.int().positive(),
   "llm.providers.*.models.*.limits.max_output": z.int().positive(),
   "llm.providers.*.models.*.costs.input_cost_per_mtok": Price,

@@ -17,6 +17,7 @@ const MODEL_KEYS = {
   aliases: "aliases",
   context_window: "contextWindow",
   max_output: "maxOutput",
+  vision: "vision",
 } as const;
 
 function setOnModel(model: ModelSettings, key: string, value: unknown): void {

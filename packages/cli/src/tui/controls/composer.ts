@@ -5,22 +5,24 @@ import {
   codeOf,
   excerpt,
   FabroError,
+  filesRootOf,
   MAX_STEER_CHARACTERS,
   messageOf,
   placeOf,
   plural,
   steerTargetsOf,
   steerTextProblem,
+  textForImages,
   undeliveredSteers,
 } from "@fabro/protocol";
 import { ulid } from "ulid";
-import { filesRootOf } from "../../input/places.ts";
 import type { Span } from "../../output.ts";
 import { hanging, type Row } from "../../views/cells.ts";
 import { type Hint, rule } from "../terminal/chrome.ts";
 import { Editor } from "../terminal/editor.ts";
 import type { Key } from "../terminal/keys.ts";
 import type { Size } from "../terminal/terminal.ts";
+import { DraftImages, droppedImagePath } from "./draft-images.ts";
 import { completeMention, mentionedLines } from "./mentions.ts";
 import type { RunHandle } from "./run-handle.ts";
 
@@ -44,14 +46,20 @@ export class Composer {
   #attachment: string | undefined;
   /** Its comments too, apart from those that its text mentions. */
   #comments: LineComment[] = [];
+  #images: DraftImages;
   #needsConfirming = false;
 
   constructor(run: RunHandle) {
     this.#run = run;
+    this.#images = new DraftImages(run.requests);
   }
 
   get draft(): string {
     return this.#editor.text;
+  }
+
+  get isEmpty(): boolean {
+    return this.draft === "" && this.#images.count === 0;
   }
 
   /** Text not known to be in the journal: the steers in flight, and then the draft. */
@@ -73,12 +81,16 @@ export class Composer {
 
   press(key: Key): void {
     const kind = KIND_BY_KEY[key.name];
+    const dropped = key.name === "paste" && droppedImagePath(key.text);
+    if (dropped) this.#images.addFile(dropped);
     if (kind && this.#needsConfirming) {
       this.#needsConfirming = false;
       this.#run.requests.notice = [`${ADOPTED} Press it again to send that text as a steer.`, "yellow"];
-    } else if (kind && this.draft.trim() !== "") this.#send(kind);
+    } else if (kind && (this.draft.trim() !== "" || this.#images.count > 0)) this.#send(kind);
     else if (kind === "interrupt") this.hold();
     else if (kind === "follow_up") this.#run.requests.notice = ["Type the follow-up first.", "dim"];
+    else if (key.name === "ctrl+v") this.#images.pasteFromClipboard();
+    else if (key.name === "backspace" && this.#editor.beforeCursor === "" && !key.isRepeat) this.#images.removeLast();
     else if (key.name === "ctrl+r") this.#withdraw();
     else if (key.name === "tab") this.#completeOrPickStage();
     else if (key.name === "shift+tab") this.#pickStage(-1);
@@ -104,17 +116,19 @@ export class Composer {
       ["Tab", "stage"],
       ["^R", "withdraw"],
       ["^J", "new line"],
+      ["^V", "image"],
     ];
   }
 
   waitingRows(): Row[] {
     const rows = this.#waiting().map((steer): Row => {
-      const { text, kind, stage, attachment, comments } = steer;
+      const { text, kind, stage, attachment, comments, images } = steer;
       const details = [
         kind !== "append" && kind.replace("_", "-"),
         stage && `for ${stage}`,
         attachment && "with an attachment",
         comments?.length && describeComments(comments),
+        images && `with ${plural(images.length, "image")}`,
       ];
       const about = details.filter(Boolean).join(", ");
       return [
@@ -139,6 +153,7 @@ export class Composer {
     const kept = [
       this.#attachment && "its attachment",
       this.#comments.length && plural(this.#comments.length, "comment"),
+      this.#images.describe(),
     ]
       .filter(Boolean)
       .join(" and ");
@@ -158,7 +173,8 @@ export class Composer {
 
   #send(kind: SteerKind): void {
     const { client, requests, runId } = this.#run;
-    const problem = steerTextProblem(this.draft.trim());
+    const text = this.draft.trim() || textForImages(this.#images.count);
+    const problem = steerTextProblem(text);
     if (problem) {
       requests.notice = [problem, "red"];
       return;
@@ -166,13 +182,16 @@ export class Composer {
     const comments = [...this.#comments, ...this.#mentionedIn(this.draft)];
     const steer = {
       steer_id: ulid(),
-      text: this.#editor.take().trim(),
+      text,
       kind,
       stage: this.stage,
       attachment: this.#attachment,
       comments,
     };
-    const { steer_id: id, text, stage, attachment } = steer;
+    const { steer_id: id, stage, attachment } = steer;
+    const [images, imagesToSend] = [this.#images, this.#images.toSend()];
+    this.#editor.take();
+    this.#images = new DraftImages(requests);
     this.#sending.set(steer, false);
     requests.add(async () => {
       try {
@@ -182,6 +201,7 @@ export class Composer {
           stage,
           attachment,
           comments,
+          images: imagesToSend(),
           interrupt: kind === "interrupt",
           follow_up: kind === "follow_up",
         });
@@ -189,6 +209,7 @@ export class Composer {
       } catch (error) {
         this.#sending.delete(steer);
         this.#takeBack(steer);
+        this.#images.takeBack(images);
         throw new Error(`Not sent. ${codeOf(error) === "use_answer_endpoint" ? NOT_AN_ANSWER : messageOf(error)}`);
       }
     });
@@ -208,7 +229,8 @@ export class Composer {
     });
   }
 
-  #takeBack({ text, stage, attachment, comments = [] }: Steer): void {
+  #takeBack({ text, stage, attachment, comments = [], images = [] }: Steer): void {
+    this.#images.takeBack(images);
     const mentioned = this.#mentionedIn(text).map(placeOf);
     this.#comments.push(...comments.filter((comment) => comment.text || !mentioned.includes(placeOf(comment))));
     if (this.draft === "") this.stage = stage;

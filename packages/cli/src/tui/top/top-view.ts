@@ -125,7 +125,7 @@ export class TopView implements View {
       else if (typed !== "") run.composer.adopt(typed);
       dialog.early = undefined;
       // Words typed for a question that has closed are in the composer now.
-      if (!run.questions.haveFocus) this.#dialog = run.composer.draft === "" ? undefined : { kind: "steer", run };
+      if (!run.questions.haveFocus) this.#dialog = run.composer.isEmpty ? undefined : { kind: "steer", run };
     }
     this.#terminal.refresh();
   }
@@ -161,7 +161,7 @@ export class TopView implements View {
 
   #steer(run: OpenRun): void {
     if (this.#level.kind === "peek") run.composer.stage = this.#level.stageId;
-    else if (run.composer.draft === "") run.composer.stage = undefined;
+    else if (run.composer.isEmpty) run.composer.stage = undefined;
     this.#dialog = { kind: "steer", run };
   }
 

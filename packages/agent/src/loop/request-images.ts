@@ -1,0 +1,53 @@
+// The images of a model request, and recovering when the provider will not take them.
+import { imagesIn, type ModelError, type Turn } from "@fabro/models/client";
+import type { StoredImage } from "@fabro/protocol";
+import { untilAborted } from "@fabro/system";
+import { IMAGES_REFUSED } from "../conversation/conversation.ts";
+import { imagesToShow, withImagesLoaded } from "../conversation/images.ts";
+import type { Session } from "../session.ts";
+import { currentModel } from "./ask-model.ts";
+
+const ABOUT_IMAGES = /image|vision|multi-?modal|media/i;
+/** Local servers report a model that cannot see with HTTP 500, which would otherwise be waited out. */
+const CANNOT_SEE = /image input|not support image/i;
+
+function shownIn(session: Session): Set<StoredImage> {
+  const { turns, hiddenImages } = session.conversation;
+  return session.models.canSee(currentModel(session)) ? imagesToShow(turns, hiddenImages) : new Set();
+}
+
+export function hasImages({ conversation }: Session): boolean {
+  return conversation.turns.some((turn) => imagesIn(turn).length > 0);
+}
+
+export function turnsWithImages(session: Session, round: AbortSignal): Promise<Turn[]> {
+  const { conversation, models, reporter, visit } = session;
+  const { turns, hiddenImages } = conversation;
+  const choice = currentModel(session);
+  const canSee = models.canSee(choice);
+  const unseen = turns.slice(turns.findLastIndex(({ role }) => role === "assistant") + 1).flatMap(imagesIn);
+  if (!canSee && unseen.length > 0) {
+    const message = `${choice.model} cannot see images, so it got only the names of ${unseen.map(({ name }) => name).join(", ")}.`;
+    reporter.emit({ event: "agent.warning", properties: { kind: "images_not_shown", message, visit } });
+  }
+  const why = (image: StoredImage): string => {
+    if (!canSee) return "you cannot see images. Say so if you need it";
+    return hiddenImages.has(image) ? "the provider refused it" : "it was removed to make room for newer images";
+  };
+  return untilAborted(withImagesLoaded(turns, shownIn(session), reporter.images, why), round);
+}
+
+/** If the error may be caused by the request's images, hides some, so that they do not fail every later request. */
+export function hideRefusedImages(session: Session, { kind, message: said }: ModelError): boolean {
+  const isCause =
+    (kind === "refused" && ABOUT_IMAGES.test(said)) ||
+    (kind === "transient" && CANNOT_SEE.test(said)) ||
+    (kind === "too_long" && said.includes("HTTP 413"));
+  if (!isCause || session.conversation.retryState.isCompacting || shownIn(session).size === 0) return false;
+  const message = `${said} Trying again with fewer images.`;
+  session.reporter.emit({
+    event: "agent.warning",
+    properties: { kind: IMAGES_REFUSED, message, visit: session.visit },
+  });
+  return true;
+}

@@ -1,0 +1,29 @@
+import { describeImage, mediaTypeOf, messageOf, type StoredImage } from "@fabro/protocol";
+import { type ReactNode, useEffect, useState } from "react";
+import { client } from "../data/connection.ts";
+
+/** An `img` cannot send the browser key, and the page's policy allows no `blob:`, so the image becomes a data URL. */
+async function dataUrlOf(runId: string, id: string): Promise<string> {
+  const bytes = await client.download("getImage", [runId, id]);
+  return `data:${mediaTypeOf({ id })};base64,${btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""))}`;
+}
+
+function Picture({ runId, image }: { runId: string; image: StoredImage }): ReactNode {
+  const [loaded, setLoaded] = useState<{ url?: string; problem?: string }>({});
+  useEffect(() => {
+    dataUrlOf(runId, image.id).then(
+      (url) => setLoaded({ url }),
+      (error: unknown) => setLoaded({ problem: messageOf(error) }),
+    );
+  }, [runId, image.id]);
+  return (
+    <figure className="picture">
+      {loaded.url && <img src={loaded.url} alt={image.name} />}
+      <figcaption>{[describeImage(image), loaded.problem].filter(Boolean).join(": ")}</figcaption>
+    </figure>
+  );
+}
+
+export function Pictures({ runId, images = [] }: { runId: string; images?: readonly StoredImage[] }): ReactNode {
+  return images.map((image, at) => <Picture key={at} runId={runId} image={image} />);
+}
