@@ -30,6 +30,7 @@ const EXAMPLES: Record<string, string[]> = {
     'echo "stop, wrong file" | fabro steer last --interrupt',
     'git diff | fabro steer last "revert this" -',
     'fabro steer last --at src/cart.ts:40-52 "this must stay synchronous"',
+    'fabro steer last --image broken.png "the button overlaps"',
     'fabro steer last --remember "use pnpm, never npm"',
     "fabro steer last -- run pytest -v again  # after --, nothing is a flag",
   ],
