@@ -106,8 +106,8 @@ scenario(
     await second.closed;
     await crash(world);
     await (await run.watch()).event("run.running", ({ seq }) => seq > run.named("run.interrupt")[0].seq);
-    await run.steer("I edited it; go on", { follow_up: true });
     world.model.respond = (request) => request.say("Done.");
+    await run.steer("I edited it; go on", { follow_up: true });
     await run.succeeded();
     assert.ok(
       run.named("agent.message")[1].seq > run.named("run.steer")[1].seq,

@@ -31,9 +31,6 @@ onEveryFormat("a remembered steer is a rule of every later stage and run, across
 
 scenario("rules reach sub-agents and one-shot programs, and outlast a compaction", async (world) => {
   world.write(RULES, "- use pnpm\n");
-  const run = await world.start(
-    workflow('a [prompt="A"]; b [prompt="B", backend=exec, "exec.command"=cat]; start -> a -> b -> exit'),
-  );
   const requests = [];
   world.model.respond = (request) => {
     if (asksForSummary(request)) return request.say("A summary.");
@@ -43,6 +40,9 @@ scenario("rules reach sub-agents and one-shot programs, and outlast a compaction
     if (request.prompt.includes("A summary.")) return request.say("Done.");
     return request.rounds < 4 ? request.shell(`echo ${requests.length}`) : request.tooLong();
   };
+  const run = await world.start(
+    workflow('a [prompt="A"]; b [prompt="B", backend=exec, "exec.command"=cat]; start -> a -> b -> exit'),
+  );
   await run.succeeded();
   for (const text of ["sub-agent", "A summary."])
     assert.match(requests.find(({ prompt }) => prompt.includes(text)).system, /- use pnpm\n```$/, text);

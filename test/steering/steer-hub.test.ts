@@ -94,7 +94,7 @@ scenario("a steer that its stage never took goes back to the buffer", async (wor
 });
 
 for (const [where, source, ready] of [
-  ["a stage", ONE_AGENT, "agent.steering.attached"],
+  ["a stage", ONE_AGENT, "agent.llm.started"],
   ["the buffer", COMMAND_THEN_AGENT, "command.started"],
 ]) {
   scenario(`${where} drops its oldest steer past drop_oldest_past`, async (world) => {
@@ -103,9 +103,9 @@ for (const [where, source, ready] of [
     await run.event(ready);
     const texts = Array.from({ length: 4 }, (_, index) => `steer ${index}`);
     for (const text of texts) await run.steer(text);
+    const dropped = await run.event("agent.steer.dropped");
     const [oldest] = await run.receipts();
     assert.deepEqual([oldest.status, oldest.reason], ["dropped", "queue_full"]);
-    const dropped = await run.event("agent.steer.dropped");
     assert.deepEqual(dropped.properties, { steer_ids: [oldest.steer_id], count: 1, reason: "queue_full" });
     assert.deepEqual(dropped.actor, run.named("run.steer")[0].actor);
 
@@ -143,6 +143,7 @@ scenario("1,000 steers wait and all arrive, and the next is refused until there 
     second.steers,
     run.named("run.steer").map(({ properties }) => properties.text),
   );
+  await run.event("agent.steering.injected");
   await run.steer("now there is room");
   assert.deepEqual([second.steers.length, run.named("agent.steer.dropped")], [1000, []]);
 });

@@ -93,9 +93,9 @@ onEveryFormat("tool calls of an interrupted reply never run, whole or half-strea
 onEveryFormat(
   "an interrupt ends a retry wait",
   async (world) => {
-    const run = await world.start(ONE_AGENT);
     world.model.respond = (request) =>
       request.steers.length > 0 ? request.say("Done.") : request.fail(429, "slow down", { "retry-after": "59" });
+    const run = await world.start(ONE_AGENT);
     assert.equal((await run.event("agent.llm.retry")).properties.delay_secs, 59);
     await run.steer("try this", { interrupt: true });
     await run.succeeded();
@@ -193,7 +193,9 @@ onEveryFormat(
 
 scenario("a steer that races the final reply is always delivered once, here or in the next stage", async (world) => {
   const stages = Array.from({ length: 60 }, (_, index) => `s${index}`);
-  const run = await world.start(workflow(`node [prompt="Work"]\nstart -> ${stages.join(" -> ")} -> last -> exit`));
+  const run = await world.start(
+    workflow(`node [prompt="Work"]; s58 [prompt="Wind down"]\nstart -> ${stages.join(" -> ")} -> last -> exit`),
+  );
   let seed = 7;
   const jitter = () => {
     seed = (seed * 48271) % 2147483647;
@@ -201,8 +203,7 @@ scenario("a steer that races the final reply is always delivered once, here or i
   };
   const sent = [];
   let request = await world.model.next();
-  const hasReached = (id) => run.named("stage.started").some(({ node_id }) => node_id === id);
-  while (!hasReached("s58")) {
+  while (!world.model.requests.some(({ prompt }) => prompt.includes("Wind down"))) {
     const text = `steer ${sent.length}`;
     sent.push(text);
     const current = request;

@@ -11,8 +11,8 @@ import { ROOT, scenario } from "../support/world.ts";
 const SCRIPT = 'x [script="echo the needle"]; start -> x -> exit';
 
 /** Starts `fabro ask`, and gives a function that makes one tool call and returns its result. */
-async function startAsking(world, run, question = "What happened?") {
-  const asking = { command: world.spawn(["ask", run.id, question]), request: await world.model.next() };
+async function startAsking(world, run, question = "What happened?", flags = []) {
+  const asking = { command: world.spawn(["ask", run.id, question, ...flags]), request: await world.model.next() };
   asking.call = async (name, input) => {
     asking.request.tool(name, input).finish();
     asking.request = await world.model.next();
@@ -20,6 +20,13 @@ async function startAsking(world, run, question = "What happened?") {
     return is_error ? `ERROR ${content}` : content;
   };
   return asking;
+}
+
+/** Presses Ctrl-C in `fabro ask --json`, once it is following the turn and the turn's request is in the journal. */
+async function interrupt(command) {
+  await command.shows(/"agent\.llm\.started"/);
+  command.child.kill("SIGINT");
+  return command.done;
 }
 
 function logOf(pid) {
@@ -169,13 +176,12 @@ scenario(
     await eventually(() => workers().length === 0);
 
     await world.ok(["server", "stop"]);
-    const next = await startAsking(world, run, "Where?");
+    const next = await startAsking(world, run, "Where?", ["--json"]);
     assert.deepEqual(
       [next.request.userTexts.at(-1), next.request.assistantTexts],
       ["Where?", ["It printed a needle."]],
     );
-    next.command.child.kill("SIGINT");
-    assert.equal((await next.command.done).code, 130);
+    assert.equal((await interrupt(next.command)).code, 130);
     const names = (await world.api("GET", `${path}/events`)).body.data.map(({ event }) =>
       event.replace("run.session.", ""),
     );
@@ -275,9 +281,8 @@ scenario("creating a session again with its id gives the same one", async (world
 
 scenario("a conversation stops at the run's cap, which counts a request that was stopped", async (world) => {
   const run = await world.finish(SCRIPT, ["--max-total-tokens", "100"]);
-  const { command } = await startAsking(world, run);
-  command.child.kill("SIGINT");
-  await command.done;
+  const { command } = await startAsking(world, run, "What happened?", ["--json"]);
+  await interrupt(command);
   const { code, stderr } = await world.cli(["ask", run.id, "And then?"]);
   assert.match(stderr, /This conversation has used an estimated \d+ tokens, and its cap is 100.*--new/);
   assert.deepEqual([code, world.model.requests.length], [1, 1]);

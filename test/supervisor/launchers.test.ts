@@ -159,7 +159,7 @@ scenario("a cancel after the worker was killed says what may be left", async (wo
   const run = await world.start(workflow(`x [script="${heldUntil("end")}"]; start -> x -> exit`), ON);
   const { pid } = (await run.event("command.started")).properties;
   await world.kill((await run.summary()).worker_pid);
-  await run.event("run.notice");
+  await run.event("run.notice", ({ properties }) => properties.code === "worker_crashed");
   await world.ok(["cancel", run.id]);
   await run.event("run.failed");
   assert.match(run.notices("far_processes_left").join(), new RegExp(`^The last worker was lost.*: ${pid}\\.$`));

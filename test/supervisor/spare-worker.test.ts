@@ -5,11 +5,7 @@ import { ONE_AGENT, scenario } from "../support/world.ts";
 
 const workersIn = (world) => processesWithHome(world.root).filter((pid) => / worker\b/.test(commandLineOf(pid)));
 
-async function spareBeside(world, taken) {
-  const find = () => workersIn(world).find((pid) => !taken.includes(pid));
-  await eventually(find);
-  return find();
-}
+const spareBeside = (world, taken) => eventually(() => workersIn(world).find((pid) => !taken.includes(pid)));
 
 scenario(
   "a spare worker takes over from one that died, then takes a new run, and goes with the supervisor",
@@ -40,10 +36,10 @@ scenario(
   "one that no run takes is dismissed",
   async (world) => {
     const run = await world.start(ONE_AGENT);
-    const request = await world.model.next();
-    const spare = await spareBeside(world, [(await run.summary()).worker_pid]);
+    // The spare may have come and gone by the time the model is asked.
+    const spare = await spareBeside(world, [(await run.event("worker.started")).properties.pid]);
     await eventually(() => !isAlive(spare));
-    request.say("Done.");
+    (await world.model.next()).say("Done.");
     await run.succeeded();
   },
   { env: { FABRO_STANDBY_MS: "1500" } },

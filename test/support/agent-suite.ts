@@ -282,8 +282,8 @@ export function agentSuite(program) {
   });
 
   test("a usage limit makes the run wait", async (world) => {
-    const run = await start(world);
     world.model.respond = (request) => (timesIn(request, "it-is-back") ? request.say("Done.") : request.outOfQuota());
+    const run = await start(world);
     await run.event("agent.llm.waiting");
     assert.match(await world.ok(["ps"]), /waiting \(provider\)/);
     await run.steer("it-is-back", { interrupt: true });

@@ -79,6 +79,7 @@ onScreen("own words go with the option chosen, and repeated keys answer and send
   terminal.press("C-o", "Enter");
   const request = await world.model.next();
   assert.match(request.raw, /keep the old flag/);
+  await terminal.loses(/\[Q\] Quit/);
   terminal.press("End", "C-x", "C-x");
   terminal.type("last");
   terminal.press("Enter");

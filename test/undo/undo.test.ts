@@ -187,6 +187,7 @@ scenario("an undone final reply is not part of the stage's response", async (wor
   await agent.run.steer("and more", { follow_up: true });
   agent.request.say("A wrong plan.");
   await agent.next();
+  await agent.run.event("agent.steering.injected");
   await agent.undo({ from_step: 1, text: "plan again" });
   assert.deepEqual((await agent.next()).steers, ["and more", "plan again"]);
   await agent.finish();
@@ -243,6 +244,7 @@ scenario("an undo that cannot be done says why, and changes nothing", async (wor
   const inPlace = await world.start(ONE_AGENT);
   (await world.model.next()).tool("write_file", { file_path: "a.txt", content: "a" }).finish();
   await world.model.next();
+  await inPlace.event("agent.tool.completed");
   const refused = await inPlace.api("POST", "/undo", {});
   assert.deepEqual([refused.code, (await world.json(["steps", "last"]))[0].files], ["undo_unavailable", ["a.txt"]]);
   assert.match(refused.detail, /works in place/);

@@ -107,6 +107,7 @@ scenario(
       start -> talk -> fork -> {a pause gate} -> join -> exit`),
     );
     await world.model.next();
+    await run.event("agent.steering.attached");
     await run.api("POST", "/interrupt");
     await run.event("interview.timeout");
     await run.stage("stage.completed", "pause@1");
