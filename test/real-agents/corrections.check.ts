@@ -100,7 +100,7 @@ for (const program of Object.keys(AGENTS))
         let request = await world.model.next();
         while (!request.images.some(({ bytes }) => bytes.equals(files[count - 1]))) request = await world.model.next();
         assert.deepEqual(
-          [...new Set(request.images.map(({ base64 }) => base64))],
+          request.images.map(({ base64 }) => base64),
           files.slice(0, count).map((file) => file.toString("base64")),
         );
         return request;

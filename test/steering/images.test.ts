@@ -20,7 +20,8 @@ onEveryFormat("the images of a task, a steer and a tool each arrive once, across
   first.tool("read_file", { file_path: "shot.png" }).tool("glob", { pattern: "*" }).finish();
   assert.equal((await world.model.next()).toolResults[0].content, "Image: shot.png (64×48)");
 
-  await world.ok(["steer", "last", "--image", world.write("broken.png", BLUE), "the button overlaps"]);
+  const receipt = await world.ok(["steer", "last", "--image", world.write("broken.png", BLUE), "the button overlaps"]);
+  assert.match(receipt, /with broken\.png \(64×48\)/);
   rmSync(join(world.project, "broken.png"));
   await world.kill((await run.summary()).worker_pid);
   const request = await world.model.next();
@@ -82,6 +83,7 @@ scenario(
       [["steer", "last", "--image", "gone.png", "see"], /gone\.png: there is no such file/],
       [["steer", "last", "--image", "flow.fabro", "see"], /flow\.fabro is not a PNG, JPEG, GIF or WebP/],
       [["steer", "last", "--image", "/dev/zero", "see"], /over the limit of 32 MiB/],
+      [["steer", "last", "--image", "a.png", "a.png", "see"], /a\.png would be sent as text/],
       [["steer", "last", ...Array(9).fill(["--image", "a.png"]).flat(), "see"], /9 images, and the limit is 8/],
       [["steer", "last", "--stage", "b", "--image", "a.png", "see"], /b uses deepseek-v4-pro, which cannot see/],
       [["exec", "--model", "deepseek", "--image", "a.png", "see"], /deepseek-v4-pro cannot see images/],
@@ -133,4 +135,11 @@ scenario("an MCP tool's screenshot is shown, and an image that the provider refu
   assert.deepEqual(bytesIn(request), []);
   request.fail(400, "Could not process image");
   assert.deepEqual([(await run.ended()).event, run.named("agent.warning").length], ["run.failed", 2]);
+
+  await world.ok(["resume", "last", "-d"]);
+  request = await world.model.next();
+  assert.equal(request.images.length, 2);
+  request.fail(403, "Contact support immediately");
+  await (await world.handle(run.id)).ended();
+  assert.equal(run.named("agent.warning").length, 2);
 });

@@ -2,16 +2,17 @@
 import assert from "node:assert/strict";
 import { chmodSync } from "node:fs";
 import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { png } from "../support/images.ts";
-import { onScreen, runOnTerminal } from "../support/terminal.ts";
+import { inTerminal, onScreen, runOnTerminal } from "../support/terminal.ts";
 import { heldUntil, ONE_AGENT } from "../support/world.ts";
 
 const [RED, BLUE] = await Promise.all([png("red"), png("blue")]);
 const byType = (listing) =>
   `case "$*" in *${listing}) echo text/html; [ -e ~/clipboard ] && echo image/png;; *image/png) ${heldUntil("go")}; cat ~/clipboard;; esac`;
 const DESKTOPS = {
-  xclip: [{ DISPLAY: ":99" }, byType("TARGETS")],
-  "wl-paste": [{ WAYLAND_DISPLAY: "none", DISPLAY: ":99" }, byType("--list-types")],
+  xclip: [{ DISPLAY: "none" }, byType("TARGETS")],
+  "wl-paste": [{ WAYLAND_DISPLAY: "none", DISPLAY: "none" }, byType("--list-types")],
   "powershell.exe": [{ WSL_DISTRO_NAME: "Debian", WAYLAND_DISPLAY: "none" }, "base64 -w0 ~/clipboard; printf '\\r\\n'"],
 };
 const ON_LINUX = process.platform === "linux" ? {} : { skip: "it needs Linux" };
@@ -21,8 +22,8 @@ for (const [program, [env, script]] of Object.entries(DESKTOPS))
     `Ctrl-V pastes an image with ${program}, and Enter waits for it`,
     async (world) => {
       chmodSync(world.write(join(world.root, "tools", program), `#!/bin/sh\n${script}\n`), 0o755);
-      world.env.PATH = `${world.root}/tools:${world.env.PATH}`;
-      const { terminal, request } = await runOnTerminal(world, ONE_AGENT, { env });
+      const PATH = `${world.root}/tools:${world.env.PATH}`;
+      const { terminal, request } = await runOnTerminal(world, ONE_AGENT, { env: { ...env, PATH } });
       terminal.press("C-v");
       await terminal.shows(/The clipboard holds no PNG/);
       world.write("../clipboard", RED);
@@ -66,3 +67,16 @@ onScreen(
   },
   ON_LINUX,
 );
+
+onScreen("top takes several files that are dropped at once, and says so if they go unsent", async (world) => {
+  await world.start(ONE_AGENT);
+  const terminal = inTerminal(world, ["top"]);
+  await terminal.shows(/● /);
+  terminal.press("C-s");
+  await terminal.shows(/Type a correction/);
+  const [red, blue] = [RED, BLUE].map((file, at) => world.write(join(world.project, `shot ${at}.png`), file));
+  terminal.paste(`'${red}' ${pathToFileURL(blue)}`);
+  await terminal.shows(/with 2 images ─/);
+  terminal.press("C-d");
+  await terminal.shows(/The 2 images that you attached went unsent/);
+});

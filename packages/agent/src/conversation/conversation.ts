@@ -171,6 +171,11 @@ function applyToTurns(conversation: Conversation, event: EventDraft): void {
       if (event.properties.kind === IMAGES_REFUSED)
         for (const image of imagesToHide(turns, conversation.hiddenImages)) conversation.hiddenImages.add(image);
       return;
+    case "agent.failover":
+    case "agent.llm.waiting":
+      // The next request may go to another model.
+      conversation.hiddenImages.clear();
+      return;
     case "interview.started":
       if (event.tool_call_id) {
         const { agent_question, question_id } = event.properties;

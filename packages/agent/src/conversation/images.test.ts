@@ -15,14 +15,18 @@ const call = (...images) => ({
 });
 const namesShown = (turns) => [...imagesToShow(turns)].map(({ name }) => name);
 
-test("a request has every image of the last turn, and never more than a provider takes", () => {
+test("a request has the newest steer's images or the newest tool image, and never more than a provider takes", () => {
   const images = fc.array(fc.integer({ min: 1, max: MAX_IMAGE_BYTES }), { maxLength: 8 });
   const turn = fc.tuple(fc.constantFrom(steer, call), images);
   const property = fc.property(fc.array(turn, { minLength: 1, maxLength: 30, size: "max" }), (drawn) => {
     const turns = drawn.map(([make, sizes]) => make(...sizes.map((bytes) => image("a", bytes))));
     const shown = imagesToShow(turns);
     assert.ok(shown.size <= 20 && ([...shown].reduce((sum, { bytes }) => sum + bytes, 0) * 4) / 3 < 15e6);
-    assert.ok(imagesIn(turns.at(-1)).every((each) => shown.has(each)));
+    assert.ok(
+      imagesIn(turns.at(-1))
+        .slice(turns.at(-1).role === "user" ? 0 : -1)
+        .every((each) => shown.has(each)),
+    );
   });
   fc.assert(property, { seed: 19 });
 });
@@ -36,6 +40,8 @@ test("the operator's image outlasts a hundred screenshots, which leave ten or so
     if (before.some((name) => !namesShown(turns).includes(name))) removals++;
   }
   assert.deepEqual([namesShown(turns)[0], removals], ["mockup", 8]);
+  turns.push(call(...Array.from({ length: 30 }, (_, at) => image(`icon ${at}`))));
+  assert.equal(namesShown(turns)[0], "mockup");
 });
 
 test("compactions keep the operator's images, and drop the tools'", () => {

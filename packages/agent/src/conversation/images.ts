@@ -30,7 +30,7 @@ export function imagesToShow(turns: readonly Turn[], hidden: ReadonlySet<StoredI
     for (const image of imagesIn(turn)) if (!hidden.has(image)) shown.add(image);
     if (!fits(shown, 1)) {
       removeUntil(0.5, earlierOfTools);
-      removeUntil(1, [...shown]);
+      removeUntil(1, [...ofTools(turn).slice(0, -1), ...shown]);
     }
     earlierOfTools.push(...ofTools(turn));
   }

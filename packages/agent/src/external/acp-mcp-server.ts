@@ -1,7 +1,7 @@
 // ACP has no way to ask a person, or to add to an agent's instructions. An MCP server on loopback provides both.
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { createServer } from "node:http";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import type { McpServer as AcpServer } from "@agentclientprotocol/sdk/unstable";
 import { VERSION } from "@fabro/protocol";
@@ -16,25 +16,18 @@ const TOOL_NAME = "ask_operator";
 /** Agents give up on an MCP call after a minute, unless it reports progress. */
 const PROGRESS_EVERY_MS = 15_000;
 
-export interface OwnMcpServer {
-  /** For `session/new` and `session/load`. */
-  address: AcpServer;
-  /** Closes the open questions, once the agent has stopped waiting for them. */
-  abandonQuestions(): void;
-}
-
-/** Serves until the session ends. */
-export async function serveMcp({ session, transcript: { calls } }: Host): Promise<OwnMcpServer> {
+/** Serves until the session ends. Resolves with the entry for `session/new` and `session/load`. */
+export async function serveMcp({ session, transcript: { calls } }: Host): Promise<AcpServer> {
   const authorization = `Bearer ${randomUUID()}`;
-  const asking = new Set<string>();
+  const transports = new Map<unknown, StreamableHTTPServerTransport>();
 
-  async function ask(question: string, labels: readonly string[]): Promise<string> {
+  async function ask(question: string, labels: readonly string[], cancelled: AbortSignal): Promise<string> {
     const id = randomUUID();
     const questions = [{ question, options: labels.map((label) => ({ label })) }];
-    asking.add(id);
     calls.note({ id, name: ASK_USER, arguments: { questions }, effect: "agents" });
+    // This closes the question, so that nobody gives an answer which the agent would never read.
+    cancelled.addEventListener("abort", () => calls.end(id, "The agent stopped waiting for the answer.", true));
     const { output } = await calls.ask(id);
-    asking.delete(id);
     calls.end(id, output, false);
     return output;
   }
@@ -52,31 +45,32 @@ export async function serveMcp({ session, transcript: { calls } }: Host): Promis
         request.sendNotification({ method: "notifications/progress", params }).catch(() => {});
       };
       const timer = setInterval(report, PROGRESS_EVERY_MS).unref();
-      const text = await ask(question, options).finally(() => clearInterval(timer));
+      const text = await ask(question, options, request.signal).finally(() => clearInterval(timer));
       return { content: [{ type: "text", text }] };
     });
     if (!session.askUser) tool.disable();
     return server;
   }
 
-  const http = createServer((request, response) => {
+  async function answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
     if (request.headers.authorization !== authorization) return void response.writeHead(403).end();
-    // The server keeps no session, so it has nothing to send on a stream of its own.
-    if (request.method !== "POST") return void response.writeHead(405).end();
-    const transport = new StreamableHTTPServerTransport({ sessionIdGenerator: undefined });
-    createMcpServer()
-      .connect(transport)
-      .then(() => transport.handleRequest(request, response))
-      .catch(() => response.destroy());
-  });
+    // The server sends nothing unasked, so it offers no stream of its own.
+    if (request.method === "GET") return void response.writeHead(405).end();
+    const known = transports.get(request.headers["mcp-session-id"]);
+    const transport: StreamableHTTPServerTransport =
+      known ??
+      new StreamableHTTPServerTransport({
+        sessionIdGenerator: randomUUID,
+        onsessioninitialized: (id) => void transports.set(id, transport),
+      });
+    if (!known) await createMcpServer().connect(transport);
+    await transport.handleRequest(request, response);
+  }
+
+  const http = createServer((request, response) => void answer(request, response).catch(() => response.destroy()));
   await once(http.listen({ port: 0, host: "127.0.0.1", signal: session.signal }), "listening", {
     signal: session.signal,
   });
   const url = `http://127.0.0.1:${(http.address() as AddressInfo).port}/mcp`;
-  return {
-    address: { type: "http", name: "fabro", url, headers: [{ name: "Authorization", value: authorization }] },
-    abandonQuestions() {
-      for (const id of asking) calls.end(id, "The agent stopped waiting for the answer.", true);
-    },
-  };
+  return { type: "http", name: "fabro", url, headers: [{ name: "Authorization", value: authorization }] };
 }

@@ -68,7 +68,6 @@ export class AcpUpdates {
   #usdNanos: number | undefined;
   /** Gemini CLI is trying a request again, and has yet to get a whole reply. */
   isRetrying = false;
-  onQuestionFailed: () => void = () => {};
   /** The calls of fabro's own MCP tool. Its server journals them, with their arguments. */
   readonly questionCalls = new Set<string>();
 
@@ -119,7 +118,7 @@ export class AcpUpdates {
         if (call.status !== "completed" && call.status !== "failed") return;
         transcript.calls.end(call.toolCallId, outputOf(call), call.status === "failed");
         this.#calls.delete(call.toolCallId);
-        if (this.questionCalls.delete(call.toolCallId) && call.status === "failed") this.onQuestionFailed();
+        this.questionCalls.delete(call.toolCallId);
         if (transcript.calls.areOpen) return;
         transcript.endStep();
         this.#endRequest();

@@ -153,9 +153,7 @@ export class AcpAgent implements ExternalAgent {
   async #serveMcp(): Promise<void> {
     const { askUser, conversation } = this.#host.session;
     if (!askUser && !conversation.rules) return;
-    const server = await (await import("./acp-mcp-server.ts")).serveMcp(this.#host);
-    this.#mcpServers = [server.address];
-    this.#updates.onQuestionFailed = server.abandonQuestions;
+    this.#mcpServers = [await (await import("./acp-mcp-server.ts")).serveMcp(this.#host)];
   }
 
   async #openNew(): Promise<void> {

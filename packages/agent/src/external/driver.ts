@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
-import { finalReplyIn, ModelError, steerText, type Turn } from "@fabro/models/client";
-import { formatDuration, type LoadedImage, type StoredImage } from "@fabro/protocol";
+import { finalReplyIn, imagesIn, ModelError, steerText, type Turn } from "@fabro/models/client";
+import { formatDuration, type LoadedImage, type Steer } from "@fabro/protocol";
 import { sleepUntil, TimedOut, untilAborted, withChildController, withTimeLimit } from "@fabro/system";
-import { imagesToKeep } from "../conversation/images.ts";
+import { imagesToShow } from "../conversation/images.ts";
 import { waitForProvider } from "../loop/model-errors.ts";
 import { reportLoop } from "../loop/reminders.ts";
 import type { Via } from "../session.ts";
@@ -90,7 +90,14 @@ class Driver {
       signal.throwIfAborted();
       // The pending steers may have been withdrawn meanwhile.
       if (isDone() && !steers.hasOffer(true)) continue;
+      const notes = [...this.#notes];
       const message = await this.#message(this.#via, isDone(), conversation.turns.slice(this.#knownTurnCount));
+      // If a steer or an interrupt came while images loaded, make the message again.
+      if (message.images.length > 0 && (steers.roundSignal().aborted || steers.hasOffer(false))) {
+        steers.reclaim();
+        this.#notes.unshift(...notes);
+        continue;
+      }
       // A one-shot program reports no calls, so its whole turn is one step.
       const writing = program === "exec" ? steps?.beginWriting({ isBeforeReply: true }) : undefined;
       await writing?.ready;
@@ -154,10 +161,7 @@ class Driver {
     const text =
       [...pieces, ...(endsInWork && via !== "native" ? [CONTINUE_PROMPT] : [])].join("\n\n") || CONTINUE_PROMPT;
     for (const steer of said) this.#transcript.meter.addToContext(steer);
-    const { images, note } = await this.#load([
-      ...imagesToKeep(missed),
-      ...offered.flatMap(({ images = [] }) => images),
-    ]);
+    const { images, note } = await this.#load(missed, offered);
     let isConfirmed = false;
     return {
       id: randomUUID(),
@@ -174,14 +178,23 @@ class Driver {
   }
 
   /** `note` tells the agent of the images that it does not get. The user is warned of them too. */
-  async #load(wanted: readonly StoredImage[]): Promise<{ images: LoadedImage[]; note: string }> {
+  async #load(missed: readonly Turn[], steers: readonly Steer[]): Promise<{ images: LoadedImage[]; note: string }> {
     const { reporter, visit } = this.#session;
     const { isTextOnly } = this.#agent;
-    const loaded = await Promise.all(wanted.map((image) => (isTextOnly ? undefined : reporter.images.load(image))));
+    const turns = [
+      ...missed,
+      ...steers.map(({ text, images }): Turn => ({ role: "user", kind: "steer", text, images })),
+    ];
+    const wanted = turns.filter(({ role }) => role === "user").flatMap(imagesIn);
+    const shown = imagesToShow(isTextOnly ? [] : turns.filter(({ role }) => role === "user"));
+    const loaded = await Promise.all(
+      wanted.map((image) => (shown.has(image) ? reporter.images.load(image) : undefined)),
+    );
     const images = loaded.filter((image) => image !== undefined);
     const missing = wanted.filter((_, at) => !loaded[at]).map(({ name }) => name);
     if (missing.length === 0) return { images, note: "" };
-    const message = `Not shown, because ${isTextOnly ? "this agent takes no images" : "the file is gone"}: ${missing.join(", ")}.`;
+    const cause = isTextOnly ? "this agent takes no images" : "one message cannot hold them all, or a file is gone";
+    const message = `Not shown, because ${cause}: ${missing.join(", ")}.`;
     reporter.emit({ event: "agent.warning", properties: { kind: "images_not_shown", message, visit } });
     return { images, note: `\n\n[${message}]` };
   }

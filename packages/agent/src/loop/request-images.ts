@@ -7,7 +7,7 @@ import { imagesToShow, withImagesLoaded } from "../conversation/images.ts";
 import type { Session } from "../session.ts";
 import { currentModel } from "./ask-model.ts";
 
-const ABOUT_IMAGES = /image|vision|multi-?modal|media/i;
+const ABOUT_IMAGES = /(?<![a-z])(?:images?|vision|multi-?modal|media[ _]type)(?![a-z])/i;
 /** Local servers report a model that cannot see with HTTP 500, which would otherwise be waited out. */
 const CANNOT_SEE = /image input|not support image/i;
 
@@ -25,16 +25,21 @@ export function turnsWithImages(session: Session, round: AbortSignal): Promise<T
   const { turns, hiddenImages } = conversation;
   const choice = currentModel(session);
   const canSee = models.canSee(choice);
-  const unseen = turns.slice(turns.findLastIndex(({ role }) => role === "assistant") + 1).flatMap(imagesIn);
-  if (!canSee && unseen.length > 0) {
-    const message = `${choice.model} cannot see images, so it got only the names of ${unseen.map(({ name }) => name).join(", ")}.`;
+  const shown = shownIn(session);
+  const fresh = turns.slice(turns.findLastIndex(({ role }) => role === "assistant") + 1).flatMap(imagesIn);
+  const unseen = fresh.filter((image) => !shown.has(image) && !hiddenImages.has(image)).map(({ name }) => name);
+  if (unseen.length > 0) {
+    const cause = canSee
+      ? "One request cannot hold all the images, so the agent"
+      : `${choice.model} cannot see images, so it`;
+    const message = `${cause} got only the names of ${unseen.join(", ")}.`;
     reporter.emit({ event: "agent.warning", properties: { kind: "images_not_shown", message, visit } });
   }
   const why = (image: StoredImage): string => {
     if (!canSee) return "you cannot see images. Say so if you need it";
     return hiddenImages.has(image) ? "the provider refused it" : "it was removed to make room for newer images";
   };
-  return untilAborted(withImagesLoaded(turns, shownIn(session), reporter.images, why), round);
+  return untilAborted(withImagesLoaded(turns, shown, reporter.images, why), round);
 }
 
 /** If the error may be caused by the request's images, hides some, so that they do not fail every later request. */

@@ -1,5 +1,5 @@
 import { nameOf } from "@fabro/format";
-import { excerpt } from "@fabro/protocol";
+import { excerpt, plural } from "@fabro/protocol";
 import { findRun } from "../connection/connect.ts";
 import { type GlobalOptions, printEither } from "../output.ts";
 import { describeRemembered } from "../views/receipts.ts";
@@ -25,12 +25,12 @@ export async function steers(selector: string, options: SteersOptions): Promise<
     return printEither(options, receipt, `Steer ${receipt.steer_id} to ${nameOf(run)} ${outcome}.`);
   }
   const receipts = await client.receipts(run.run_id);
-  const rows = receipts.map(({ steer_id, kind, status, reason, stages, text }) => [
+  const rows = receipts.map(({ steer_id, kind, status, reason, stages, text, images }) => [
     steer_id,
     kind,
     reason ? `${status} (${reason})` : status,
     stages.join(",") || "-",
-    excerpt(text, 60),
+    excerpt(text, 60) + (images ? ` [${plural(images.length, "image")}]` : ""),
   ]);
   const listing = table([["STEER", "KIND", "STATUS", "STAGES", "TEXT"], ...rows]);
   printEither(options, receipts, rows.length > 0 ? listing : `Nobody has steered ${nameOf(run)}.`);

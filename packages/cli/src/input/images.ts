@@ -1,5 +1,5 @@
 // Images are shrunk before they are sent, so that a bad one is refused at once and a large one holds up no other run.
-import { createReadStream } from "node:fs";
+import { createReadStream, existsSync } from "node:fs";
 import { basename } from "node:path";
 import { codeOf, FabroError, MAX_IMAGES, messageOf, type NewImage } from "@fabro/protocol";
 import { checkImageSize, shrinkImage } from "@fabro/system";
@@ -25,16 +25,26 @@ export async function readImage(chunks: AsyncIterable<Buffer>, name: string): Pr
   return imageOf(Buffer.concat(read), name);
 }
 
+export function readImageFile(path: string): Promise<NewImage> {
+  return readImage(createReadStream(path), basename(path)).catch((error: unknown) => {
+    if (error instanceof FabroError) throw error;
+    const cause = { ENOENT: "there is no such file", EISDIR: "it is a directory" }[String(codeOf(error))];
+    throw new FabroError("invalid_request", `Cannot read the image ${path}: ${cause ?? messageOf(error)}.`);
+  });
+}
+
 /** Reads the values of `--image`, where `-` is stdin. */
 export function readImageFiles(paths: readonly string[] = []): Promise<NewImage[]> {
   checkImageCount(paths.length);
-  const read = (path: string): Promise<NewImage> =>
-    path === "-"
-      ? readImage(process.stdin, "stdin")
-      : readImage(createReadStream(path), basename(path)).catch((error: unknown) => {
-          if (error instanceof FabroError) throw error;
-          const cause = codeOf(error) === "ENOENT" ? "there is no such file" : messageOf(error);
-          throw new FabroError("invalid_request", `Cannot read the image ${path}: ${cause}.`);
-        });
-  return Promise.all(paths.map(read));
+  return Promise.all(paths.map((path) => (path === "-" ? readImage(process.stdin, "stdin") : readImageFile(path))));
+}
+
+export function isImagePath(path: string): boolean {
+  return /\.(?:png|jpe?g|gif|webp|heic)$/i.test(path) && existsSync(path);
+}
+
+/** The shell expands `--image *.png` to one image and some words of text. */
+export function checkNoImageAsText([first = ""]: readonly string[], imagePaths: readonly string[]): void {
+  if (imagePaths.length > 0 && isImagePath(first))
+    throw new FabroError("usage", `${first} would be sent as text. Put --image before each image, or quote the text.`);
 }

@@ -13,7 +13,7 @@ import {
   textForImages,
 } from "@fabro/protocol";
 import { plain, printProgress } from "../output.ts";
-import { checkImageCount, readImage, readImageFiles } from "./images.ts";
+import { checkImageCount, checkNoImageAsText, readImage, readImageFiles } from "./images.ts";
 import { peekAtStdin, stdinIsShellPipe, stdinText, wholeStdin } from "./stdin.ts";
 
 export interface SteerContent {
@@ -79,6 +79,7 @@ export async function readTask(
   words: readonly string[],
   imagePaths: readonly string[] = [],
 ): Promise<{ text: string; image?: NewImage }> {
+  checkNoImageAsText(words, imagePaths);
   const hasDash = words.at(-1) === "-";
   const taskWith = (input: string): string =>
     [(hasDash ? words.slice(0, -1) : words).join(" "), input]
@@ -101,6 +102,7 @@ export async function readSteer(
   words: readonly string[],
   { textStdin = false, image: imagePaths = [] }: { textStdin?: boolean; image?: string[] } = {},
 ): Promise<SteerContent> {
+  checkNoImageAsText(words, imagePaths);
   const hasDash = words.at(-1) === "-" || words[0] === "-";
   const typed = words.filter((word, index) => word !== "-" || (index > 0 && index < words.length - 1));
   if (typed.length > 0 && textStdin)

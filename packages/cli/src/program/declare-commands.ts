@@ -70,8 +70,10 @@ function declareSteering(program: Command): void {
     .option("--stage <stage>", "only for NODE or NODE@VISIT, now or when it next runs", nonBlank)
     .option("--at <path:line>", "point at lines of a file, such as src/cart.ts:40-52; repeatable", several)
     .option(...IMAGE_FLAG)
-    .addOption(new Option("--remember", "also save it as a rule of this repository").conflicts("rememberUser"))
-    .option("--remember-user", "also save it as a rule for all of your repositories")
+    .addOption(
+      new Option("--remember", "also save it as a rule of this repository").conflicts(["rememberUser", "image"]),
+    )
+    .addOption(new Option("--remember-user", "also save it as a rule for all of your repositories").conflicts("image"))
     .option("--wait", "return when it is delivered (exit 0) or dropped (exit 1)")
     .option("--text-stdin", "read the text from stdin")
     .addOption(new Option("--lines", "send each line of stdin as its own steer").conflicts(["textStdin", "image"]))

@@ -1,6 +1,6 @@
 import { DROP_REASONS, nameOf } from "@fabro/format";
 import type { ActiveStage, Remembered, RunSummary, SteeringStatus, SteerKind, SteerReceipt } from "@fabro/protocol";
-import { excerpt, isContainer, selectorMatches } from "@fabro/protocol";
+import { describeImage, excerpt, isContainer, selectorMatches } from "@fabro/protocol";
 
 export interface Sent {
   kind: SteerKind;
@@ -48,7 +48,8 @@ function whyBuffered(sent: Sent, { status, active_stages, ahead }: SteeringStatu
 
 /** One line on a steer's status. `steering` is needed only for a steer that still waits. */
 export function describeReceipt(run: RunSummary, receipt: SteerReceipt, sent: Sent, steering?: SteeringStatus): string {
-  const lead = `Steer ${receipt.steer_id} to ${nameOf(run)}:`;
+  const images = receipt.images ? `, with ${receipt.images.map(describeImage).join(", ")},` : "";
+  const lead = `Steer ${receipt.steer_id}${images} to ${nameOf(run)}:`;
   switch (receipt.status) {
     case "delivered": {
       const wasIdle = sent.kind === "interrupt" && receipt.kind !== "interrupt";

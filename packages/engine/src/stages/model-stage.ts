@@ -113,10 +113,11 @@ function sendPrompt(stage: StageContext, choice: ModelChoice, reporter: Reporter
   // Only a thread outlives the stage, so only a thread records which steers its preamble repeated.
   const recalled_steer_ids =
     progress.session?.properties.thread_id === undefined ? undefined : recalled.map(({ steer_id }) => steer_id);
-  reporter.emit({ event: "stage.prompt", properties: { visit, text, mode: node.kind, ...choice } });
+  const shown = images.length > 0 && { images };
+  reporter.emit({ event: "stage.prompt", properties: { visit, text, mode: node.kind, ...choice, ...shown } });
   reporter.emit({
     event: "agent.input",
-    properties: { text, visit, recalled_steer_ids, images: images.length > 0 ? images : undefined },
+    properties: { text, visit, recalled_steer_ids, ...shown },
   });
 }
 

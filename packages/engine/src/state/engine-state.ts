@@ -171,6 +171,7 @@ function applyToRun(state: EngineState, event: RunEvent): void {
 function resetLimits(stage: StageProgress): void {
   stage.workedMs = 0;
   stage.conversation.retryState = initialRetryState();
+  stage.conversation.hiddenImages.clear();
 }
 
 function forgetLanesInside(state: EngineState, stage: StageProgress): void {

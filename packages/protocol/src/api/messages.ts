@@ -10,6 +10,7 @@ import {
   RunFailureReason,
   RunSuccessReason,
   SteerKind,
+  StoredImage,
 } from "../events/values.ts";
 import { ULID_PATTERN } from "../ids.ts";
 import { MAX_ATTACHMENT_BYTES, MAX_COMMENT_LINES, MAX_COMMENTS, MAX_IMAGES, MAX_STEER_CHARACTERS } from "../limits.ts";
@@ -178,6 +179,7 @@ export const SteerReceipt = z.object({
   status: z.enum(["accepted", "buffered", "queued", "delivered", "dropped"]),
   stages: z.array(z.string()),
   reason: DropReason.optional(),
+  images: z.array(StoredImage).optional(),
   /** Only when a steer is accepted: an earlier run of this repository that got the same correction. */
   also_given_to: z.string().optional(),
 });

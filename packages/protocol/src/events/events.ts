@@ -16,6 +16,7 @@ import {
   RunSuccessReason,
   Steer,
   SteerKind,
+  StoredImage,
   Tokens,
 } from "./values.ts";
 
@@ -172,7 +173,14 @@ const workerEvents = {
   /** How long a stage with a time limit has run, so that a relaunch does not reset its clock. */
   "stage.clock": z.object({ worked_ms: Count }),
   "stage.retrying": z.object({ ...Attempt, delay_ms: Count }),
-  "stage.prompt": z.object({ visit: Count, text: z.string(), mode: NodeKind, provider: z.string(), model: z.string() }),
+  "stage.prompt": z.object({
+    visit: Count,
+    text: z.string(),
+    mode: NodeKind,
+    provider: z.string(),
+    model: z.string(),
+    images: z.array(StoredImage).optional(),
+  }),
   "stage.completed": StageResult.extend({ ...Attempt, duration_ms: Count }),
   "stage.failed": StageResult.extend({ ...Attempt, duration_ms: Count, will_retry: z.boolean() }),
   "prompt.completed": z.object({ response: z.string(), model: z.string(), provider: z.string() }),

@@ -138,9 +138,17 @@ export function statusOfSteer(steer: SteerRecord): SteerReceipt["status"] {
 }
 
 export function receiptOf(steer: SteerRecord): SteerReceipt {
-  const { steer_id, text, kind, givenTo, dropped } = steer;
+  const { steer_id, text, kind, givenTo, dropped, images } = steer;
   const status = statusOfSteer(steer);
-  return { steer_id, text, kind, status, stages: [...givenTo], ...(status === "dropped" && { reason: dropped }) };
+  return {
+    steer_id,
+    text,
+    kind,
+    status,
+    stages: [...givenTo],
+    ...(status === "dropped" && { reason: dropped }),
+    ...(images && { images }),
+  };
 }
 
 export function isFinalStatus(status: SteerReceipt["status"]): boolean {

@@ -16,6 +16,7 @@ import { applyToSession, FabroError, messageOf, Redactor, sessionDraftOf } from 
 import { ulid } from "ulid";
 import { redactorFor } from "../runs/redact-spec.ts";
 import { type AppendTo, EventLog, WRITE_RETRY_MS } from "../storage/event-log.ts";
+import { readImage, saveToolImage } from "../storage/images.ts";
 import type { Journal } from "../storage/journal.ts";
 import { writeEnvironment } from "../storage/run-files.ts";
 import type { SpawnWorker } from "../workers/spawn-worker.ts";
@@ -32,10 +33,11 @@ type Append = AppendTo<SessionDraft, SessionEvent>;
 /** What a turn may reach and spend. */
 type Bounds = Pick<AskTurnConfig, "home" | "socket" | "token" | "caps">;
 
-export function sessionFiles(directory: string): Record<"journal" | "env" | "workerLog", string> {
+export function sessionFiles(directory: string): Record<"journal" | "env" | "workerLog" | "images", string> {
   return {
     journal: join(directory, "events.jsonl"),
     env: join(directory, "env.json"),
+    images: join(directory, "images"),
     workerLog: join(directory, "worker.log"),
   };
 }
@@ -162,6 +164,15 @@ export class Session extends EventLog<SessionDraft, SessionEvent> {
       isFinished: () => this.state.session.active_turn?.id !== turnId,
       inTurn: (work) => this.exclusively((append) => work((drafts) => this.#record(append, turnId, drafts))),
       onLive: (event) => this.#batchDelta(turnId, event),
+      readImage: (id) => readImage(this.#files, id),
+      storeFile: (message) => {
+        try {
+          if (message.type === "image") saveToolImage(this.#files, message.id, message.base64);
+        } catch (error) {
+          this.#ports.log(`An image of a session was not stored: ${messageOf(error)}`);
+        }
+        return undefined;
+      },
     };
     this.#redactor = redactorFor({ source_directory: directory }, env);
     const link = this.#driver.connect(owner, this.#ports.spawnWorker(this.#files.workerLog));

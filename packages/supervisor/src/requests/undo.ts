@@ -96,7 +96,7 @@ async function startLinked(
   if (state.phase.kind === "submitted") {
     // A crash may have come before the first attempt did this.
     await shareSnapshots(store, run, linked);
-    await startRun(store, linked, { env }, actor);
+    await startRun(store, linked, { env, unattended: run.state.isUnattended }, actor);
   }
   await linked.waitFor(() => state.hasWorkspace || state.paused || isFinished(state.phase), MAX_WAIT_MS);
   const receipt = linkedReceipt(run, linked);

@@ -23,7 +23,7 @@ export async function saveImages(files: RunFiles, images: readonly LoadedImage[]
 }
 
 /** For an image that a tool returned. It is not synced, since the agent can read it again. */
-export function saveToolImage(files: RunFiles, id: string, base64: string): void {
+export function saveToolImage(files: Pick<RunFiles, "images">, id: string, base64: string): void {
   const [path, draft] = [join(files.images, id), join(files.images, ".draft")];
   if (existsSync(path)) return;
   mkdirSync(files.images, { mode: 0o700, recursive: true });
@@ -31,7 +31,7 @@ export function saveToolImage(files: RunFiles, id: string, base64: string): void
   renameSync(draft, path);
 }
 
-export async function readImage(files: RunFiles, id: string): Promise<Buffer<ArrayBuffer> | undefined> {
+export async function readImage(files: Pick<RunFiles, "images">, id: string): Promise<Buffer<ArrayBuffer> | undefined> {
   return isImageId(id) ? readFile(join(files.images, id)).catch(() => undefined) : undefined;
 }
 

@@ -43,7 +43,7 @@ function ToolCall({
 }: {
   children?: ReactNode;
   call: OpenCall;
-  result?: { output: string; is_error: boolean };
+  result?: { output: string; is_error: boolean; images?: unknown };
   directory: string;
 }): ReactNode {
   const [symbol, tone, words] = result
@@ -65,7 +65,11 @@ function ToolCall({
   // A command that is truncated in the title is shown in full in the body.
   const isCut = typeof command === "string" && command !== subjectOf(call.arguments);
   return (
-    <Collapsible className="call" summary={summary} isOpen={!result || result.is_error || diff.length > 0}>
+    <Collapsible
+      className="call"
+      summary={summary}
+      isOpen={!result || result.is_error || diff.length > 0 || result.images !== undefined}
+    >
       {() => (
         <>
           {isCut && <Output text={`$ ${command}`} />}
@@ -109,9 +113,12 @@ const EntryView = memo(function EntryView({
   switch (event.event) {
     case "stage.prompt":
       return (
-        <Collapsible className="thinking" summary="Prompt">
-          {() => <p className="verbatim">{event.properties.text}</p>}
-        </Collapsible>
+        <>
+          <Collapsible className="thinking" summary="Prompt">
+            {() => <p className="verbatim">{event.properties.text}</p>}
+          </Collapsible>
+          <Pictures runId={event.run_id} images={event.properties.images} />
+        </>
       );
     case "agent.message":
       return (

@@ -22,7 +22,7 @@ import { type Hint, rule } from "../terminal/chrome.ts";
 import { Editor } from "../terminal/editor.ts";
 import type { Key } from "../terminal/keys.ts";
 import type { Size } from "../terminal/terminal.ts";
-import { DraftImages, droppedImagePath } from "./draft-images.ts";
+import { DraftImages, droppedImagePaths } from "./draft-images.ts";
 import { completeMention, mentionedLines } from "./mentions.ts";
 import type { RunHandle } from "./run-handle.ts";
 
@@ -51,11 +51,15 @@ export class Composer {
 
   constructor(run: RunHandle) {
     this.#run = run;
-    this.#images = new DraftImages(run.requests);
+    this.#images = new DraftImages(run);
   }
 
   get draft(): string {
     return this.#editor.text;
+  }
+
+  get imageCount(): number {
+    return this.#images.count;
   }
 
   get isEmpty(): boolean {
@@ -81,8 +85,8 @@ export class Composer {
 
   press(key: Key): void {
     const kind = KIND_BY_KEY[key.name];
-    const dropped = key.name === "paste" && droppedImagePath(key.text);
-    if (dropped) this.#images.addFile(dropped);
+    const dropped = key.name === "paste" ? droppedImagePaths(key.text) : [];
+    for (const path of dropped) this.#images.addFile(path);
     if (kind && this.#needsConfirming) {
       this.#needsConfirming = false;
       this.#run.requests.notice = [`${ADOPTED} Press it again to send that text as a steer.`, "yellow"];
@@ -94,6 +98,7 @@ export class Composer {
     else if (key.name === "ctrl+r") this.#withdraw();
     else if (key.name === "tab") this.#completeOrPickStage();
     else if (key.name === "shift+tab") this.#pickStage(-1);
+    else if (dropped.length > 0) this.#editor.insert(`${key.text.trim()} `);
     else if (!this.#editor.press(key)) this.#run.requests.notice = [TOO_LONG, "red"];
     if (this.draft !== "") return;
     this.#attachment = undefined;
@@ -190,8 +195,10 @@ export class Composer {
     };
     const { steer_id: id, stage, attachment } = steer;
     const [images, imagesToSend] = [this.#images, this.#images.toSend()];
+    // It may fail before the request's turn comes.
+    imagesToSend.catch(() => {});
     this.#editor.take();
-    this.#images = new DraftImages(requests);
+    this.#images = new DraftImages(this.#run);
     this.#sending.set(steer, false);
     requests.add(async () => {
       try {
@@ -201,7 +208,7 @@ export class Composer {
           stage,
           attachment,
           comments,
-          images: imagesToSend(),
+          images: await imagesToSend,
           interrupt: kind === "interrupt",
           follow_up: kind === "follow_up",
         });

@@ -1,29 +1,41 @@
-import { existsSync } from "node:fs";
-import { type NewImage, plural, type StoredImage } from "@fabro/protocol";
-import { checkImageCount, imageOf, readImageFiles } from "../../input/images.ts";
+import { fileURLToPath } from "node:url";
+import { messageOf, type NewImage, plural, type StoredImage } from "@fabro/protocol";
+import { checkImageCount, imageOf, isImagePath, readImageFile } from "../../input/images.ts";
 import { imageOnClipboard } from "../terminal/clipboard.ts";
-import type { Requests } from "./requests.ts";
+import type { RunHandle } from "./run-handle.ts";
 
 /** A stored image is one of a steer that was withdrawn. */
 type DraftImage = NewImage | StoredImage;
 
-/** Dropping a file on a terminal pastes its path, in quotes or with backslashes. */
-export function droppedImagePath(pasted: string): string | undefined {
-  const [, , quoted] = /^(['"])(.*)\1$/.exec(pasted.trim()) ?? [];
-  const path = quoted ?? pasted.trim().replace(/\\(.)/g, "$1");
-  return /^\/.*\.(?:png|jpe?g|gif|webp|heic)$/i.test(path) && existsSync(path) ? path : undefined;
+/** Dropping files on a terminal pastes their paths: in quotes, with backslashes, or as URLs. Other text has none. */
+export function droppedImagePaths(pasted: string): string[] {
+  const isDropped = (path: string): boolean => path.startsWith("/") && isImagePath(path);
+  if (isDropped(pasted.trim())) return [pasted.trim()];
+  const paths = (pasted.match(/'[^']*'|"[^"]*"|(?:\\.|\S)+/g) ?? []).map((word) => {
+    if (word.startsWith("file:///")) return attempt(() => fileURLToPath(word)) ?? word;
+    return /^['"]/.test(word) ? word.slice(1, -1) : word.replace(/\\(.)/g, "$1");
+  });
+  return paths.every(isDropped) ? paths : [];
 }
 
-/** The images of one draft. Each is read in the queue of requests, so a steer that is sent meanwhile waits for it. */
+function attempt(read: () => string): string | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
+}
+
+/** The images of one draft. They are read apart from the view's requests, so that an interrupt never waits for one. */
 export class DraftImages {
-  readonly #requests: Requests;
+  readonly #run: RunHandle;
   readonly #images: DraftImage[] = [];
   #beingRead = 0;
-  /** The latest image that could not be read. */
-  #failure: unknown;
+  /** Settles with the error of the latest read, if it had one. */
+  #reading: Promise<unknown> = Promise.resolve();
 
-  constructor(requests: Requests) {
-    this.#requests = requests;
+  constructor(run: RunHandle) {
+    this.#run = run;
   }
 
   get count(): number {
@@ -35,11 +47,11 @@ export class DraftImages {
   }
 
   pasteFromClipboard(): void {
-    this.#add(async () => [await imageOf(await imageOnClipboard(), `pasted image ${this.#images.length + 1}`)]);
+    this.#add(async () => imageOf(await imageOnClipboard(), `pasted image ${this.#images.length + 1}`));
   }
 
   addFile(path: string): void {
-    this.#add(() => readImageFiles([path]));
+    this.#add(() => readImageFile(path));
   }
 
   /** For a steer that was refused or withdrawn. */
@@ -51,26 +63,28 @@ export class DraftImages {
     this.#images.pop();
   }
 
-  /** The returned function is for the steer's request. It throws if an image that is still being read then fails. */
-  toSend(): () => (NewImage | { id: string })[] {
-    const earlier = this.#failure;
-    return () => {
-      if (this.#failure !== earlier) throw this.#failure;
-      return this.#images.map((image) => ("id" in image ? { id: image.id } : image));
-    };
+  /** Waits for the images that are still being read, and rejects if one of those fails. */
+  async toSend(): Promise<(NewImage | { id: string })[]> {
+    const expected = this.count;
+    const error = await this.#reading;
+    if (this.#images.length < expected) throw error ?? new Error("An image could not be read.");
+    return this.#images.map((image) => ("id" in image ? { id: image.id } : image));
   }
 
-  #add(read: () => Promise<NewImage[]>): void {
+  #add(read: () => Promise<NewImage>): void {
+    const { requests } = this.#run;
     this.#beingRead++;
-    this.#requests.add(async () => {
+    this.#reading = this.#reading.then(async () => {
       try {
         checkImageCount(this.#images.length + 1);
-        this.#images.push(...(await read()));
+        this.#images.push(await read());
+        return undefined;
       } catch (error) {
-        this.#failure = error;
-        throw error;
+        requests.notice = [messageOf(error), "red"];
+        return error;
       } finally {
         this.#beingRead--;
+        requests.redraw();
       }
     });
   }

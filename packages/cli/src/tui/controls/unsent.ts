@@ -1,4 +1,4 @@
-import { isFinished, type RunSummary, shellQuote, shortId } from "@fabro/protocol";
+import { isFinished, plural, type RunSummary, shellQuote, shortId } from "@fabro/protocol";
 import { printProgress } from "../../output.ts";
 import { commandLineFor } from "../../self.ts";
 import type { Composer } from "./composer.ts";
@@ -23,6 +23,11 @@ export function printUnsent(composer: Composer, questions: Questions, { run_id, 
       text,
     );
   }
+  if (composer.imageCount > 0)
+    printProgress(
+      `The ${plural(composer.imageCount, "image")} that you attached went unsent. Give each with --image FILE.`,
+      "yellow",
+    );
   for (const words of questions.unsent)
     print("What you typed for a question is not known to have arrived.", `answer ${id}`, words);
 }
