@@ -114,6 +114,9 @@ export function startOpencode(world, args = [], prompt = "Work") {
 
 /** Answers a request for a title itself. */
 export async function nextRequest(world) {
-  world.model.respond = (request) => (request.toolNames.length === 0 ? request.say("A title") : false);
-  return world.model.next();
+  for (;;) {
+    const request = await world.model.next();
+    if (request.toolNames.length > 0) return request;
+    request.say("A title");
+  }
 }

@@ -41,11 +41,12 @@ export async function ask(selector: string, words: string[], options: AskOptions
   const last = options.new || model || provider ? undefined : await client.lastSession(run.run_id);
   const session = last ?? (await client.createSession(run.run_id, { model, provider }));
   // Never send API keys to a server named with --server.
-  const { turnId, events } = await client.tell(session.id, {
-    input: text,
-    env: namedServer() ? undefined : callerEnvironment(),
-  });
-  process.once("SIGINT", () => client.interruptTurn(session.id, turnId).catch(() => process.exit(EXIT.interrupted)));
+  const telling = client.tell(session.id, { input: text, env: namedServer() ? undefined : callerEnvironment() });
+  // The turn may start before `telling` resolves, and Ctrl-C must not leave it spending.
+  process.once("SIGINT", () =>
+    telling.then(({ turnId }) => client.interruptTurn(session.id, turnId)).catch(() => process.exit(EXIT.interrupted)),
+  );
+  const { events } = await telling;
 
   const print = printer(options);
   for await (const event of events) {
