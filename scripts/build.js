@@ -76,6 +76,7 @@ async function buildProgram(root, outdir) {
         "file-tool": "packages/agent/src/tools/file-tool-main.ts",
         "push-check": "packages/git/src/push-guard/check-main.ts",
         "shrink-image": "packages/system/src/shrink-image-main.ts",
+        "cloud-credentials": "packages/models/src/clouds/credentials-main.ts",
         "html-thread": "packages/agent/src/tools/html-thread.ts",
         "graph-thread": "packages/cli/src/graph/graph-thread.ts",
         "job-thread": "packages/supervisor/src/jobs/job-thread.ts",

@@ -13,7 +13,11 @@ scenario("the file tools read, write, edit and search", async (world) => {
 
   assert.equal(await call("glob", { pattern: "*.js", path: null }), "src/a.js");
   assert.equal(await call("grep", { pattern: "^ONE", case_insensitive: true }), "src/a.js:1:one");
-  assert.equal(await call("read_file", { file_path: "src/a.js", offset: 1, limit: 1 }), "2\ttwo\n");
+  assert.equal(await call("grep", { pattern: "one", context: 1 }), "src/a.js:1:one\nsrc/a.js-2-two");
+  assert.equal(await call("grep", { pattern: "two", files_only: true, glob_filter: "*.js" }), "src/a.js");
+  for (const offset of [0, 1, "1"])
+    assert.equal(await call("read_file", { file_path: "src/a.js", offset, limit: 1 }), "1\tone\n");
+  assert.equal(await call("read_file", { file_path: "src/a.js", offset: "2", limit: 1 }), "2\ttwo\n");
   assert.match(
     await call("edit_file", { file_path: "src/a.js", old_string: "two", new_string: "2" }),
     /^ERROR .* 2 times/,
@@ -51,8 +55,8 @@ scenario(
       /^ERROR The command timed out after 50ms/,
     );
     const long = await call("shell", { command: "seq 100000" });
-    assert.match(long, /^Exit code: 0\n1\n.*cut.*\n100000$/s);
-    assert.ok(long.length < 30_000);
+    assert.match(long, /^Exit code: 0\n1\n.*cut.*\n100000\n\[The whole output is in [^\n]*$/s);
+    assert.ok(long.indexOf("[The whole") < 30_100);
     const pid = Number((await call("shell", { command: "sleep 600 & echo $!" })).split("\n")[1]);
     assert.equal(await call("shell", { command: `kill -0 ${pid}` }), "Exit code: 0");
     await finish();
@@ -140,7 +144,7 @@ scenario("web_fetch follows redirects and gives a page as text, within max_tool_
   assert.match(await call("web_fetch", { url: `${url}/big` }), /^x{300}\n\[The rest is cut/);
   // Its conversion takes seconds, in which the worker must still hear timers and interrupts.
   assert.match(await call("web_fetch", { url: `${url}/heavy`, timeout_ms: 200 }), /^ERROR .*timed out/);
-  assert.ok((await call("shell", { command: "seq 200" })).length < 400);
+  assert.ok((await call("shell", { command: "seq 200" })).split("[The whole")[0].length < 400);
   await finish();
 });
 

@@ -79,7 +79,7 @@ scenario("a grep hit, a few lines, or a result that the model has yet to see is 
   assert.match(await edit("a", "one", "1"), /^Replaced/);
   assert.match(await write("a", ""), /^ERROR .*only part of it/);
   await read("a");
-  await read("a", { offset: 1 });
+  await read("a", { offset: 2 });
   assert.match(await write("a", "whole\n"), /^Wrote/);
   world.write("long", "a line\n".repeat(10_000));
   await read("long");

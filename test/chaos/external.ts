@@ -14,7 +14,7 @@ const KILLS_PER_ROUND = 15;
 /** Takes one real agent program, chosen by the seed, through SIGKILLs and steers. It adds to `tally`. */
 export async function externalRound(seed, tally, maxKills = KILLS_PER_ROUND) {
   const random = randomFrom(seed);
-  const { model } = Object.values(AGENTS)[(seed - 1) % 3];
+  const { provider } = Object.values(AGENTS)[(seed - 1) % 3];
   const world = await World.create({}, AGENT_PROVIDERS);
   try {
     equip(world);
@@ -28,7 +28,7 @@ export async function externalRound(seed, tally, maxKills = KILLS_PER_ROUND) {
     const file = world.write("flow.fabro", workflow('work [prompt="the-task"]; start -> work -> exit'));
     const run = new RunHandle(
       world,
-      (await world.ok(["run", file, "-d", "--backend", "cli", "--model", model])).trim(),
+      (await world.ok(["run", file, "-d", "--backend", "cli", "--provider", provider])).trim(),
     );
 
     const steers = [];

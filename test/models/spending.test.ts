@@ -7,7 +7,7 @@ const THIRTY_CENTS = { input: 100_000, output: 0 };
 scenario("a cap pauses the run before its next request, through a restart, until it is raised", async (world) => {
   world.model.respond = (request) =>
     request.rounds < 3 ? request.usage(THIRTY_CENTS).shell("echo >> ran") : request.usage(THIRTY_CENTS).say("Done.");
-  const run = await world.start(ONE_AGENT, ["--max-cost", "0.5", "--model", "claude-sonnet-4-5"]);
+  const run = await world.start(ONE_AGENT, ["--max-cost", "0.5", "--model", "claude-sonnet-4-6"]);
   await run.event("run.paused");
   assert.deepEqual([world.model.requests.length, world.read("ran")], [2, "\n\n"]);
   await world.ok(["server", "restart"]);
@@ -35,8 +35,8 @@ scenario("a token cap is a setting too, and holds the first request of the next 
   assert.deepEqual(
     stages.map(({ stage, billing }) => [stage.id, billing.total_tokens, billing.total_usd_micros]),
     [
-      ["a@1", 110, 450],
-      ["b@1", 110, 450],
+      ["a@1", 110, 300],
+      ["b@1", 110, 300],
     ],
   );
 });
@@ -44,7 +44,7 @@ scenario("a token cap is a setting too, and holds the first request of the next 
 const billOf = async (run) => (await run.api("GET", "/billing")).body.totals;
 
 scenario("interrupted requests are billed, and reach the cap", async (world) => {
-  const run = await world.start(ONE_AGENT, ["--max-cost", "1", "--model", "claude-sonnet-4-5"]);
+  const run = await world.start(ONE_AGENT, ["--max-cost", "1", "--model", "claude-sonnet-4-6"]);
   for (const word of ["one", "two", "three"]) {
     (await world.model.next()).usage({ input: 150_000 }).delta(word);
     await run.event("agent.text.delta", ({ properties }) => properties.delta === word);

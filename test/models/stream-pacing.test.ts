@@ -34,7 +34,12 @@ function streamOf(url, play) {
 
 async function replyFrom(provider, module, reads) {
   const { adapter } = await import(`../../packages/models/src/wire/${module}.ts`);
-  const target = { choice: { provider, model: "any" }, provider: new Catalog({}).providers.get(provider), env: {} };
+  const target = {
+    choice: { provider, model: "any" },
+    modelId: "any",
+    provider: new Catalog({}).providers.get(provider),
+    env: {},
+  };
   const send = async () => new Response(Readable.toWeb(Readable.from(reads.map((text) => Buffer.from(text)))));
   const shown = { text: "", reasoning: "" };
   const reply = await sdkModel(adapter, target, send).reply({

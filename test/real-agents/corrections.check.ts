@@ -28,6 +28,8 @@ const ASKS = {
     { questions: texts.map((question, at) => ({ id: `id${at}`, question, header: "Choice", options })) },
   ],
 };
+/** Only Codex's older models have a tool that waits for the answer. They also call their tools without a script. */
+const WAITS = { claude: [], codex: ["--model", "gpt-5.4"] };
 
 const asked = (run, text) => run.event("interview.started", ({ properties }) => properties.question === text);
 
@@ -53,14 +55,15 @@ for (const [program, ask] of Object.entries(ASKS)) {
     `${program}: its questions are answered, or ended by a steer, or answered after a killed worker`,
     async (world) => {
       world.settings(GUARD);
-      const run = await startOn(world, program, "--permissions", "read-only");
+      const run = await startOn(world, program, "--permissions", "read-only", ...WAITS[program]);
       (await world.model.next()).tool(...ask(["For tests?", "For production?"])).finish();
       assert.match((await asked(run, "For tests?")).properties.context_display, /SQLite: one file/);
       await run.answer("sqlite");
       await asked(run, "For production?");
       await run.answer("own-words");
       let request = await world.model.next();
-      assert.match(JSON.stringify(request.toolResults.at(-1).content), /SQLite.*own-words/);
+      // Codex gives the answers in any order.
+      for (const answer of [/SQLite/, /own-words/]) assert.match(request.toolResults.at(-1).content, answer);
 
       request.tool(...ask(["For the cache?"])).finish();
       await asked(run, "For the cache?");
@@ -82,13 +85,35 @@ for (const [program, ask] of Object.entries(ASKS)) {
   );
 
   withAgents(`${program}: under --auto-approve it cannot ask`, async (world) => {
-    const run = await startOn(world, program, "--auto-approve");
+    const run = await startOn(world, program, "--auto-approve", ...WAITS[program]);
     (await world.model.next()).tool(...ask(["For tests?"])).finish();
     (await world.model.next()).say("Done.");
     await run.succeeded();
     assert.deepEqual(run.named("interview.started"), []);
   });
 }
+
+withAgents("codex: a question that it asks without waiting holds it until the answer, or a steer", async (world) => {
+  const ask = (request, title) =>
+    request.tool("request_user_input_async", { questions: [{ title, options: ["SQLite"] }] }).finish();
+  // A request that it sends before it is stopped gets no reply.
+  world.model.respond = (request) => {
+    if (timesIn(request, "no-cache-at-all")) request.say("Done.");
+    else if (timesIn(request, "own-words") && !timesIn(request, "For the cache?")) ask(request, "For the cache?");
+    else if (request.rounds === 0) ask(request, "For tests?");
+  };
+  const run = await startOn(world, "codex");
+  await asked(run, "For tests?");
+  await run.answer("own-words");
+  await asked(run, "For the cache?");
+  await run.steer("no-cache-at-all");
+  await run.succeeded();
+  const last = world.model.requests.at(-1);
+  assert.deepEqual(
+    ["own-words", "no-cache-at-all", "did not answer"].map((text) => timesIn(last, text)),
+    [1, 1, 1],
+  );
+});
 
 for (const program of Object.keys(AGENTS))
   withAgents(

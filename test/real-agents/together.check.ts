@@ -9,7 +9,7 @@ import { ONE_AGENT, workflow } from "../support/world.ts";
 withAgents("one steer reaches Claude Code and Codex in parallel branches, and --stage only one", async (world) => {
   const run = await world.start(
     workflow(`node [backend=cli]; fork [shape=component]; join [shape=tripleoctagon]
-      left [prompt=Left, model="claude-sonnet-4-5"]; right [prompt=Right, model="gpt-5.4"]
+      left [prompt=Left, model=sonnet]; right [prompt=Right, model="gpt-5.4"]
       start -> fork; fork -> left -> join; fork -> right -> join; join -> exit`),
   );
   const both = async () =>

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { ROUTES } from "@fabro/protocol";
+import { ALIASES } from "../../packages/models/src/model-table.ts";
 import { spawnInProcess } from "../../packages/supervisor/src/workers/spawn-worker.ts";
 import { runWorker } from "../../packages/worker/src/worker.ts";
 import { superviseInProcess } from "../support/in-process.ts";
@@ -208,7 +209,7 @@ scenario("it says why it is not available, and why a turn failed", async (world)
   );
   assert.match((await world.cli(["ask", run.id, "Why?", "--model", "gpt-5.4"])).stderr, /needs OPENAI_API_KEY/);
   await world.web();
-  assert.deepEqual(await availability(), [true, "claude-sonnet-4-6", null]);
+  assert.deepEqual(await availability(), [true, ALIASES.get("sonnet"), null]);
 
   world.model.respond = (request) => request.fail(400, "No such model");
   const { code, stderr } = await world.cli(["ask", run.id, "Why?"]);

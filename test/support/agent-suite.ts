@@ -38,7 +38,7 @@ function assertOnce(request, ...texts) {
 }
 
 export function agentSuite(program) {
-  const { model } = AGENTS[program];
+  const { provider } = AGENTS[program];
   const start = (world, ...args) => startOn(world, program, ...args);
   const test = (name, body, options) => withAgents(`${program}: ${name}`, body, options);
   const isNative = program !== "gemini";
@@ -118,7 +118,7 @@ export function agentSuite(program) {
     await world.ok(["unpause", "last", "--max-total-tokens", "1000000"]);
     await run.succeeded();
     const { total_tokens, total_usd_micros } = await run.summary();
-    const usdPerMillion = { claude: 3, codex: 2.5, gemini: 1.25 }[program];
+    const usdPerMillion = { claude: 4, codex: 8, gemini: 4 }[program];
     assert.deepEqual([total_tokens, total_usd_micros], [11_000, 11_000 * usdPerMillion]);
     assert.match(JSON.stringify(run.named("agent.message")[0].properties.content), /"reasoning".*Pondering/);
     assert.equal(run.named("agent.cli.started")[0].properties.paid_by, "key");
@@ -156,7 +156,7 @@ export function agentSuite(program) {
     const prompts = ["/status should return JSON", "/init fails", "/memory show leaks"];
     const nodes = prompts.map((prompt, at) => `n${at} [prompt="${prompt}"]`).join("; ");
     const run = await world.finish(`node [fidelity=full, thread_id=t]; ${nodes}; start -> n0 -> n1 -> n2 -> exit`, [
-      ...["--backend", "cli", "--model", model],
+      ...["--backend", "cli", "--provider", provider],
     ]);
     await run.succeeded();
     assertOnce(world.model.requests.at(-1), ...prompts);
@@ -296,7 +296,7 @@ export function agentSuite(program) {
     world.model.respond = (request) => request.usage({ input: 1000, output: 0 }).say("Done.");
     const run = await world.finish(
       'node [fidelity=full, thread_id=t]; a [prompt="first-task"]; b [prompt="second-task"]; start -> a -> b -> exit',
-      ["--backend", "cli", "--model", model],
+      ["--backend", "cli", "--provider", provider],
     );
     await run.succeeded();
     assertOnce(world.model.requests.at(-1), "first-task", "second-task");

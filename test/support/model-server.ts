@@ -8,6 +8,7 @@ import { newId, newIssued } from "./wire/common.ts";
 import { gemini } from "./wire/gemini.ts";
 import { badImageIn, imagesIn } from "./wire/images.ts";
 import { openai } from "./wire/openai.ts";
+import { badToolIn } from "./wire/tools.ts";
 
 export const API_KEY = "dummy-key-for-tests";
 
@@ -137,6 +138,12 @@ export class Exchange {
     sendError(this.#response, this.#wire, this.#wire.outOfQuota(this.model));
   }
 
+  /** For OpenAI's format, which reports some refusals after status 200. */
+  failInStream(code, message) {
+    this.open().#reply.error({ type: "invalid_request_error", code, message });
+    this.#response.end();
+  }
+
   /** Ends a stream with the event that says the provider is overloaded. */
   errorInStream(message) {
     this.open().#reply.overloaded(message);
@@ -175,7 +182,9 @@ export async function startModelServer(host = "127.0.0.1") {
       try {
         const raw = Buffer.concat(chunks).toString();
         exchange = new Exchange({ wire, issued: issued.get(wire), request, raw, response, receivedAt });
-        violation = model.isStrict && (wire.violationIn(exchange, issued.get(wire)) ?? badImageIn(exchange));
+        violation =
+          model.isStrict &&
+          (wire.violationIn(exchange, issued.get(wire)) ?? badImageIn(exchange) ?? badToolIn(exchange));
       } catch (error) {
         violation = `a malformed request: ${error.message}`;
       }

@@ -7,20 +7,17 @@ export const AGENTS_PATH = process.env.FABRO_TEST_AGENTS;
 export const AGENTS = {
   claude: {
     provider: "anthropic",
-    model: "claude-sonnet-4-5",
     shell: (command) => ["Bash", { command }],
     read: (file_path) => ["Read", { file_path }],
     search: (pattern) => ["Grep", { pattern, output_mode: "content" }],
   },
   codex: {
     provider: "openai",
-    model: "gpt-5.4",
     shell: (cmd) => ["exec_command", { cmd }],
     read: (path) => ["exec_command", { cmd: `sed -n 1,20p '${path}'` }],
   },
   gemini: {
     provider: "gemini",
-    model: "gemini-2.5-pro",
     shell: (command) => ["run_shell_command", { command }],
     read: (file_path) => ["read_file", { file_path }],
   },
@@ -80,8 +77,9 @@ export function logInToClaude(world) {
   world.write("../.claude/settings.json", JSON.stringify({ env: { ANTHROPIC_BASE_URL: world.model.url } }));
 }
 
+/** With the program's own default model. */
 export const startOn = (world, program, ...args) =>
-  world.start(ONE_AGENT, ["--backend", "cli", "--model", AGENTS[program].model, ...args]);
+  world.start(ONE_AGENT, ["--backend", "cli", "--provider", AGENTS[program].provider, ...args]);
 
 /** Settings with a hook that blocks any call whose input has the word "hooked". */
 export const GUARD = `[[run.hooks]]\nevent = "pre_tool_use"\nscript = "if grep -q hooked; then echo not-that-one; exit 2; fi"`;

@@ -117,8 +117,8 @@ inBrowser(
     await shows(page.locator(".diff .added"), "+ new");
     await assertAccessible(page);
     await button(page, "Cost").click();
-    await page.getByRole("row", { name: "plan@1 200 0 20 $0.0009" }).waitFor();
-    await page.getByRole("row", { name: "claude-sonnet-4-6 200 0 20 $0.0009" }).waitFor();
+    await page.getByRole("row", { name: "plan@1 200 0 20 $0.0006" }).waitFor();
+    await page.getByRole("row", { name: "claude-sonnet-5-6 200 0 20 $0.0006" }).waitFor();
     await assertAccessible(page);
 
     await button(page, "Pause").click();

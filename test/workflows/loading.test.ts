@@ -25,7 +25,7 @@ scenario("attractor's spellings work", async (world) => {
   assert.deepEqual([run.path(), run.outputs()], [["a@1", "a@1", "b@1", "t@1", "g@1"], [".\n"]]);
   assert.deepEqual(
     [world.model.requests[0].body.model, /Do Ship/.test(world.model.requests[0].prompt)],
-    ["claude-haiku-4-5", true],
+    ["claude-haiku-5-5", true],
   );
 });
 

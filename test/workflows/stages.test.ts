@@ -236,7 +236,7 @@ scenario("a model's name implies its provider", async (world) => {
   );
   assert.deepEqual(
     world.model.requests.map(({ body }) => body.model),
-    ["claude-haiku-4-5", "custom"],
+    ["claude-haiku-5-5", "custom"],
   );
   const { stderr } = await world.cli([
     "run",

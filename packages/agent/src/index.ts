@@ -13,8 +13,9 @@ export { ProgramFault } from "./external/program.ts";
 export { readText } from "./files/read-text.ts";
 export { CUT_SHORT } from "./loop/tool-round.ts";
 export { usageOfLost } from "./loop/usage.ts";
-export { expandSkill, projectPaths, UnknownSkill } from "./prompt/project.ts";
+export { projectPaths, readProject } from "./prompt/project.ts";
 export { describeRules } from "./prompt/rules.ts";
+export { describeSkillFiles, expandSkill, UnknownSkill } from "./prompt/skills.ts";
 export type {
   AgentQuestion,
   AskUser,
@@ -29,7 +30,7 @@ export type {
   Writing,
 } from "./session.ts";
 export { runSideSession } from "./side-session.ts";
-export { readProject, runStageSession, type StageRequest } from "./stage-session.ts";
+export { runStageSession, type StageRequest } from "./stage-session.ts";
 export { ANSWERED, ASK_USER } from "./tools/ask-user.ts";
 export { codingTools } from "./tools/coding-tools.ts";
 export { confined } from "./tools/confined.ts";

@@ -1,6 +1,7 @@
 import type { ModelChoice } from "@fabro/models";
 import type { Models, ToolResult } from "@fabro/models/client";
 import type { PropertiesOf, ReasoningEffort, Reporter, Steer, Tokens, ToolCall } from "@fabro/protocol";
+import type { InstructionPlace } from "@fabro/system";
 import type { Conversation } from "./conversation/conversation.ts";
 import type { Tool, ToolEnvironment } from "./tools/tool.ts";
 
@@ -119,6 +120,10 @@ export interface Session {
   /** The loop stops once the conversation has this many replies. */
   lastReply?: number;
   system: string;
+  /** What the MCP servers say of their tools. It follows `system`. */
+  serverInstructions?(): string;
+  /** Where to look for the instructions of a directory that the agent enters. */
+  instructions?: InstructionPlace;
   tools: readonly Tool[];
   guard?: ToolGuard;
   /** Absent if nobody is there to answer. */

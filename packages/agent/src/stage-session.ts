@@ -1,24 +1,22 @@
 // Assembles a stage's agent from its model, prompt, tools, sub-agents and MCP servers, or runs an external agent.
-import { join } from "node:path";
 import { Catalog, type ModelChoice } from "@fabro/models";
 import { Models } from "@fabro/models/client";
-import type { Environment, McpServer, NodeAttributes, RunSettings } from "@fabro/protocol";
+import type { Environment, NodeAttributes, RunSettings } from "@fabro/protocol";
 import { agentEnvironment } from "@fabro/protocol";
-import type { Sandbox } from "@fabro/sandbox";
 import { untilAborted, withChildController } from "@fabro/system";
-import type { Conversation } from "./conversation/conversation.ts";
 import type { ExternalSession } from "./external/external-agent.ts";
 import { runAgent } from "./loop/run-agent.ts";
 import type { McpConnections } from "./mcp/connect.ts";
-import { findSkills, readMemory } from "./prompt/project.ts";
+import { placeOf } from "./prompt/project.ts";
 import { describeRules } from "./prompt/rules.ts";
+import { listedAmong } from "./prompt/skills.ts";
 import { codingSystemPrompt, toollessSystemPrompt } from "./prompt/system-prompt.ts";
 import type { Session, StageSteers } from "./session.ts";
 import { SubAgents } from "./sub-agents.ts";
 import { askUserTool } from "./tools/ask-user.ts";
 import { codingTools } from "./tools/coding-tools.ts";
+import { planTool } from "./tools/plan.ts";
 import { subAgentTools } from "./tools/sub-agent-tools.ts";
-import type { Tool } from "./tools/tool.ts";
 import { useSkillTool } from "./tools/use-skill.ts";
 
 const AS_SUB_AGENT = "You are a sub-agent. Another agent gave you the task below, and reads only your last reply.";
@@ -48,24 +46,14 @@ export interface StageRequest
   /** The day on which the run began, so that the system prompt never changes. */
   date: string;
   hasTools: boolean;
+  /** What the workflow adds to the system prompt. */
+  systemPrompt?: string;
   /** Set if another program is the agent. */
   external?: Pick<ExternalSession, "program" | "command" | "isGuarded">;
   /** The text of the run's earlier steers, for a new sub-agent. */
   corrections(): string;
   /** Runs `work`. An undo aborts it, cuts the conversation, and runs it again. */
   undoably(work: (signal: AbortSignal) => Promise<void>): Promise<void>;
-}
-
-/** Reads the project's instructions and skills, for a new conversation's system prompt. */
-export function readProject(
-  { cwd, sandbox, env, model }: { cwd: string; sandbox: Sandbox; env: Environment; model: string },
-  wanted: { memory: boolean; skills: boolean },
-): NonNullable<Conversation["project"]> {
-  const skills = wanted.skills ? findSkills(cwd, env.FABRO_HOME || join(env.HOME ?? "/", ".fabro"), sandbox) : [];
-  return {
-    memory: wanted.memory ? readMemory(cwd, model, sandbox) : undefined,
-    skills: skills.length > 0 ? skills : undefined,
-  };
 }
 
 /** Runs a stage's conversation until the agent finishes, then stops its MCP servers and sub-agents. */
@@ -82,6 +70,8 @@ export async function runStageSession(given: StageRequest): Promise<void> {
       ...request,
       ...external,
       env: agentEnvironment(given.env, settings),
+      mcpServers: (given.hasTools && settings.mcp_servers) || [],
+      runEnv: given.env,
       passedNames: settings.env_pass ?? [],
       // A login is stored in the home directory, which a sandbox hides by default, so prefer the key there.
       preferredPayer: settings.agent_auth ?? (settings.sandbox && ("key" as const)),
@@ -92,17 +82,34 @@ export async function runStageSession(given: StageRequest): Promise<void> {
   if (!given.hasTools || settings.dry_run) return given.undoably((signal) => runAgent({ ...plain, signal }));
 
   const shared = [...plain.tools];
+  let serverInstructions = "";
+  const equipped = { ...plain, serverInstructions: () => serverInstructions };
   const briefing = (): string => [AS_SUB_AGENT, given.corrections()].filter(Boolean).join("\n\n");
-  const subAgents = new SubAgents({ ...plain, tools: shared }, steers, briefing);
-  const own = [...shared, ...subAgentTools(subAgents), ...(given.askUser ? [askUserTool(given.askUser, plain)] : [])];
+  const subAgents = new SubAgents({ ...equipped, tools: shared }, steers, briefing);
+  const own = [
+    ...shared,
+    planTool,
+    ...subAgentTools(subAgents),
+    ...(given.askUser ? [askUserTool(given.askUser, plain)] : []),
+  ];
+  const builtIn = [shared, own].map((tools) => ({ tools, count: tools.length }));
+  const connect = async (session: Session): Promise<McpConnections | undefined> => {
+    if (!settings.mcp_servers?.length) return undefined;
+    const { connectMcp, describeServers, mcpTools } = await import("./mcp/connect.ts");
+    return connectMcp(settings.mcp_servers, given.env, session, (links) => {
+      for (const { tools, count } of builtIn) tools.splice(count, tools.length, ...mcpTools(links));
+      serverInstructions = session.toolEnvironment.redactor.text(describeServers(links));
+    });
+  };
   await withChildController([given.signal], async (lifetime) => {
-    const session = { ...plain, signal: lifetime.signal };
-    const connecting = connectServers(settings.mcp_servers ?? [], given.env, session, [shared, own]);
+    const connecting = connect({ ...plain, signal: lifetime.signal });
     try {
       // An interrupt does not wait for the servers. Their tools then come with a later request.
       await untilAborted(connecting, steers.roundSignal()).catch(() => {});
       await subAgents.reportLost();
-      await given.undoably((signal) => runAgent({ ...plain, tools: own, signal }).finally(() => subAgents.closeAll()));
+      await given.undoably((signal) =>
+        runAgent({ ...equipped, tools: own, signal }).finally(() => subAgents.closeAll()),
+      );
     } finally {
       lifetime.abort();
       await (await connecting)?.close();
@@ -111,32 +118,28 @@ export async function runStageSession(given: StageRequest): Promise<void> {
 }
 
 function sessionOf(request: StageRequest): Session {
-  const { choice, env, settings, attrs, toolEnvironment, date, hasTools } = request;
+  const { choice, env, settings, attrs, toolEnvironment, date, hasTools, systemPrompt } = request;
   const { project, rules } = request.conversation;
-  const facts = { cwd: toolEnvironment.cwd, date, project };
-  const prompt = hasTools ? codingSystemPrompt(facts) : toollessSystemPrompt(project);
+  const { cwd, sandbox, checkout } = toolEnvironment;
+  const prompt = hasTools ? codingSystemPrompt({ cwd, date, project }) : toollessSystemPrompt(project);
   const catalog = new Catalog(env);
   const fallbacks = settings.dry_run ? [] : catalog.chainOf(choice, settings.fallbacks).slice(1);
+  const site = {
+    cwd,
+    sandbox,
+    env,
+    checkout: checkout?.root,
+    model: choice.model,
+    trustedImports: settings.trusted_imports,
+  };
+  const skills = listedAmong(project?.skills);
   return {
     ...request,
     models: new Models(env, request.sourceDirectory, attrs.speed ?? settings.speed),
     chain: [choice, ...fallbacks.filter((fallback) => catalog.problemWith(fallback) === undefined)],
     maxTokens: attrs.max_tokens,
-    system: [prompt, describeRules(rules)].filter(Boolean).join("\n\n"),
-    tools: hasTools
-      ? [...codingTools(toolEnvironment), ...(project?.skills ? [useSkillTool(project.skills)] : [])]
-      : [],
+    system: [prompt, systemPrompt, describeRules(rules)].filter(Boolean).join("\n\n"),
+    instructions: attrs.project_memory === false ? undefined : placeOf(site),
+    tools: hasTools ? [...codingTools(toolEnvironment), ...(skills.length > 0 ? [useSkillTool(skills)] : [])] : [],
   };
-}
-
-async function connectServers(
-  servers: readonly McpServer[],
-  env: Environment,
-  session: Session,
-  toolLists: Tool[][],
-): Promise<McpConnections | undefined> {
-  if (servers.length === 0) return undefined;
-  const connections = await (await import("./mcp/connect.ts")).connectMcp(servers, env, session);
-  for (const tools of toolLists) tools.push(...connections.tools);
-  return connections;
 }

@@ -1,4 +1,13 @@
-import type { Actor, AgentProgram, JournalEvent, LineComment, RunState, Scope, StageState } from "@fabro/protocol";
+import type {
+  Actor,
+  AgentProgram,
+  JournalEvent,
+  LineComment,
+  PlanItem,
+  RunState,
+  Scope,
+  StageState,
+} from "@fabro/protocol";
 import {
   AGENT_PROGRAMS,
   describeOption,
@@ -25,6 +34,11 @@ const PAYERS = {
   key: "paid by your API key",
   none: "with no login or key that fabro knows of",
 };
+const PLAN_MARKS: Record<PlanItem["status"], Span> = {
+  completed: ["[x]", "dim"],
+  in_progress: ["[>]", "bold"],
+  pending: ["[ ]"],
+};
 const MAX_FAILED_OUTPUT_LINES = 4;
 
 function by(actor: Actor | undefined): string {
@@ -42,6 +56,14 @@ function toolOutput(output: string, isError: boolean, verbose: boolean): Span[] 
   const [headline = "", ...rest] = output.split("\n");
   const body = verbose ? rest : lastLines(rest.join("\n"), MAX_FAILED_OUTPUT_LINES).split("\n").filter(Boolean);
   return [headline, ...body].map((line) => [`      ${verbose ? line : excerpt(line, 200)}`, "dim"]);
+}
+
+function planLines(plan: readonly PlanItem[]): Span[] {
+  const lines = plan.map(({ content, status }): Span => {
+    const [mark, style] = PLAN_MARKS[status];
+    return [`    ${mark} ${excerpt(content, 200)}`, style];
+  });
+  return lines.length > 0 ? [["  plan:", "dim"], ...lines] : [];
 }
 
 function stageLines(event: JournalEvent, state: RunState, verbose: boolean): Span[] {
@@ -101,6 +123,10 @@ function stageLines(event: JournalEvent, state: RunState, verbose: boolean): Spa
       return [[`  ${event.properties.error} Switching to ${event.properties.to_model}.`, "yellow"]];
     case "agent.compaction.started":
       return [["  The context is nearly full. Summarizing the earlier work.", "dim"]];
+    case "agent.instructions":
+      return [[`  instructions: ${event.properties.files.join(", ")}`, "dim"]];
+    case "agent.plan":
+      return event.parent_session_id ? [] : planLines(event.properties.plan);
     case "agent.loop.detected":
       return [["  The agent seems to be in a loop. fabro told it to try another approach.", "yellow"]];
     case "agent.sub.failed":

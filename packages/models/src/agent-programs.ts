@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { accessSync, constants, existsSync, readFileSync, statSync } from "node:fs";
 import { delimiter, join, resolve } from "node:path";
 import { AGENT_PROGRAMS, type AgentProgram, type Environment, withoutCredentials } from "@fabro/protocol";
-import { keyOf, providersIn } from "./providers.ts";
+import { type Cloud, keyOf, providersIn } from "./providers.ts";
 
 const TIMEOUT_MS = 10_000;
 
@@ -11,6 +11,18 @@ const TOKENS: Record<AgentProgram, { login?: string; key?: string; address?: str
   claude: { login: "CLAUDE_CODE_OAUTH_TOKEN", key: "ANTHROPIC_AUTH_TOKEN", address: "ANTHROPIC_BASE_URL" },
   codex: { address: "OPENAI_BASE_URL" },
   gemini: {},
+};
+
+/** What Claude Code may need to reach each cloud, or a gateway in front of it. */
+const CLOUD_CREDENTIALS: Partial<Record<Cloud, string[]>> = {
+  bedrock: [
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_CONTAINER_AUTHORIZATION_TOKEN",
+    "ANTHROPIC_AUTH_TOKEN",
+  ],
+  vertex: ["ANTHROPIC_AUTH_TOKEN"],
 };
 
 export function findOnPath(name: AgentProgram, env: Environment): string | undefined {
@@ -49,7 +61,7 @@ export async function isLoggedIn(program: AgentProgram, env: Environment): Promi
 export interface Payer {
   /** With `none`, the program may still have a provider in its own settings. */
   kind: "login" | "key" | "none";
-  /** The only credential that the program is given. */
+  /** The only credentials that the program is given. */
   credential: Environment;
   /** Why the program must not be started. */
   problem?: string;
@@ -72,17 +84,22 @@ export async function payerOf(
 ): Promise<Payer> {
   const provider = providersIn(env).get(AGENT_PROGRAMS[program].provider);
   const variable = (name = ""): Environment | undefined => (env[name] ? { [name]: env[name] } : undefined);
-  const value = provider && keyOf(provider, env);
+  const all = (names: readonly string[]): Environment => Object.assign({}, ...names.map((name) => variable(name)));
+  const headers = program === "claude" ? variable("ANTHROPIC_CUSTOM_HEADERS") : {};
+  if (provider?.cloud)
+    return { kind: "key", credential: { ...all(CLOUD_CREDENTIALS[provider.cloud] ?? []), ...headers } };
+  const value = provider && !provider.isBearer && keyOf(provider, env);
   const gateway = gatewayOf(program, env);
   const token = variable(TOKENS[program].key);
   const apiKey = value ? { [`${AGENT_PROGRAMS[program].provider.toUpperCase()}_API_KEY`]: value } : undefined;
   const key = gateway === undefined ? (apiKey ?? token) : (token ?? apiKey);
   // Gemini CLI goes by its own settings, whatever it is given.
   const prefersKey = key && (preferred === "key" || gateway !== undefined) && program !== "gemini";
-  if (prefersKey || !(await isLoggedIn(program, env))) return { kind: key ? "key" : "none", credential: key ?? {} };
+  if (prefersKey || !(await isLoggedIn(program, env)))
+    return { kind: key ? "key" : "none", credential: { ...key, ...headers } };
   // Codex is started without the address.
   if (gateway === undefined || program !== "claude")
-    return { kind: "login", credential: variable(TOKENS[program].login) ?? {} };
+    return { kind: "login", credential: { ...variable(TOKENS[program].login), ...headers } };
   const problem = `ANTHROPIC_BASE_URL would send your Claude Code login to ${gateway}. Set ANTHROPIC_AUTH_TOKEN to that gateway's key, or unset ANTHROPIC_BASE_URL.`;
   return { kind: "none", credential: {}, problem };
 }

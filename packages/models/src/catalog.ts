@@ -1,39 +1,19 @@
 import { type Environment, SCRIPTED } from "@fabro/protocol";
-import { keyOf, type ModelSettings, type Provider, providerId, providersIn, variableFor } from "./providers.ts";
+import { ALIASES, type Capabilities, capabilitiesOf } from "./model-table.ts";
+import {
+  isSetUp,
+  keyOf,
+  type ModelSettings,
+  type Provider,
+  providerId,
+  providersIn,
+  variableFor,
+} from "./providers.ts";
 
 export interface ModelChoice {
   provider: string;
   model: string;
 }
-
-const ALIASES = new Map(
-  Object.entries({
-    sonnet: "claude-sonnet-4-6",
-    "claude-sonnet": "claude-sonnet-4-6",
-    opus: "claude-opus-5",
-    "claude-opus": "claude-opus-5",
-    haiku: "claude-haiku-4-5",
-    "claude-haiku": "claude-haiku-4-5",
-    fable: "claude-fable-5",
-    gpt5: "gpt-5.2",
-    "gpt5-mini": "gpt-5-mini",
-    codex: "gpt-5.3-codex",
-    "codex-spark": "gpt-5.3-codex-spark",
-    sol: "gpt-5.6-sol",
-    terra: "gpt-5.6-terra",
-    luna: "gpt-5.6-luna",
-    "gemini-pro": "gemini-3.1-pro-preview",
-    "gemini-customtools": "gemini-3.1-pro-preview-customtools",
-    "gemini-flash": "gemini-3-flash-preview",
-    "gemini-flash-lite": "gemini-3.1-flash-lite-preview",
-    kimi: "kimi-k2.5",
-    glm: "glm-5.3",
-    glm4: "glm-4.7",
-    minimax: "minimax-m2.5",
-    deepseek: "deepseek-v4-pro",
-    mercury: "mercury-2",
-  }),
-);
 
 const PROVIDER_BY_PREFIX = Object.entries({
   "claude-": "anthropic",
@@ -68,12 +48,23 @@ export class Catalog {
 
   /** An unlisted model is assumed to see. If it cannot, its provider's refusal removes the images. */
   canSee(choice: ModelChoice): boolean {
-    return this.settingsOf(choice).vision !== false;
+    return this.settingsOf(choice).vision ?? this.capabilitiesOf(choice)?.vision ?? true;
+  }
+
+  /** The name that the provider knows the model by. */
+  apiIdOf(choice: ModelChoice): string {
+    const isBareName = this.providers.get(choice.provider)?.cloud === "bedrock" && choice.model.startsWith("claude-");
+    return this.settingsOf(choice).apiId ?? (isBareName ? `global.anthropic.${choice.model}` : choice.model);
+  }
+
+  capabilitiesOf(choice: ModelChoice): Capabilities | undefined {
+    return capabilitiesOf(choice.model) ?? capabilitiesOf(this.apiIdOf(choice));
   }
 
   aliasesOf(choice: ModelChoice): string[] {
     const builtIn = [...ALIASES].flatMap(([alias, model]) => (model === choice.model ? alias : []));
-    return [...builtIn, ...(this.settingsOf(choice).aliases ?? [])];
+    const all = new Set([...builtIn, ...(this.settingsOf(choice).aliases ?? [])]);
+    return [...all].filter((alias) => this.#within(choice.provider, alias).model === choice.model);
   }
 
   hasProvider(name: string): boolean {
@@ -135,9 +126,10 @@ export class Catalog {
       return `There is no provider "${id}". Define it under [llm.providers.${id}] in your own settings.toml, or see: fabro model list`;
     if (provider.isDisabled) return `The provider "${id}" is disabled in your settings.`;
     if (model === "") return `The provider "${id}" has no default model. Name one with --model.`;
-    const { baseUrl = "", isKeyOptional, keyVariables } = provider;
-    const address = `${variableFor(id, "BASE_URL")}, or base_url under [llm.providers.${id}]`;
-    if (baseUrl === "") return needs(address);
+    const { baseUrl = "", isKeyOptional, keyVariables, cloud } = provider;
+    const variable = cloud === "azure" ? "AZURE_OPENAI_ENDPOINT" : variableFor(cloud ?? id, "BASE_URL");
+    const address = `${variable}, or base_url under [llm.providers.${cloud ?? id}]`;
+    if (baseUrl === "") return cloud && cloud !== "azure" ? undefined : needs(address);
     if (!/^https?:\/\//i.test(baseUrl) || !URL.canParse(baseUrl))
       return `"${baseUrl}" is not an http or https URL. Correct ${address}.`;
     return isKeyOptional || keyOf(provider, this.#env) ? undefined : needs(keyVariables.join(" or "));
@@ -145,7 +137,7 @@ export class Catalog {
 
   #firstWithKey(): string {
     const hasKey = ([, provider]: [string, Provider]): boolean =>
-      !provider.isDisabled && keyOf(provider, this.#env) !== undefined && Object.keys(provider.models).length > 0;
+      isSetUp(provider, this.#env) && Object.keys(provider.models).length > 0;
     return [...this.providers].find(hasKey)?.[0] ?? "anthropic";
   }
 
@@ -159,11 +151,12 @@ export class Catalog {
     return { provider, model: this.#listedAs(this.providers.get(provider), name) ?? unaliased(name) };
   }
 
-  /** A provider that the user defined outranks a built-in one that has the same model. */
+  /** A provider that the user defined outranks a built-in one that has the same model. A reseller is never implied. */
   #implied(name: string): string | undefined {
     const [listing] =
       [...this.providers].findLast(
-        ([id, provider]) => id !== "openrouter" && !provider.isDisabled && this.#listedAs(provider, name),
+        ([id, provider]) =>
+          id !== "openrouter" && id !== provider.cloud && !provider.isDisabled && this.#listedAs(provider, name),
       ) ?? [];
     return listing ?? PROVIDER_BY_PREFIX.find(([start]) => unaliased(name).toLowerCase().startsWith(start))?.[1];
   }

@@ -64,6 +64,8 @@ const FAILURE_CLASSES = {
 export class ModelError extends Error {
   readonly kind: keyof typeof FAILURE_CLASSES;
   readonly failureClass: Failure["failure_class"];
+  /** The HTTP status, or the one that an error inside a stream stands for. */
+  readonly status: number | undefined;
   readonly retryAfterMs: number | undefined;
   /** The provider's origin, if it sent no response. */
   readonly unreached: string | undefined;
@@ -73,11 +75,12 @@ export class ModelError extends Error {
   constructor(
     message: string,
     kind: ModelError["kind"],
-    options: ErrorOptions & { retryAfterMs?: number; unreached?: string; wasAccepted?: boolean } = {},
+    options: ErrorOptions & { status?: number; retryAfterMs?: number; unreached?: string; wasAccepted?: boolean } = {},
   ) {
     super(message, options);
     this.kind = kind;
     this.failureClass = FAILURE_CLASSES[kind];
+    this.status = options.status;
     this.retryAfterMs = options.retryAfterMs;
     this.unreached = options.unreached;
     this.wasAccepted = options.wasAccepted ?? false;

@@ -1,13 +1,17 @@
 import { resolve } from "node:path";
 import { type Environment, NO_TOKENS, SCRIPTED } from "@fabro/protocol";
 import { Catalog, type ModelChoice } from "./catalog.ts";
+import { askForWindow } from "./context-window.ts";
 import { type Model, ModelError } from "./model.ts";
 import { factsOf, type ModelFacts } from "./prices.ts";
-import type { Wire } from "./providers.ts";
+import { type Wire, wireOf } from "./providers.ts";
 import { scriptedModel } from "./scripted.ts";
 import { type Adapter, sdkModel } from "./wire/sdk-model.ts";
 
 export const DRY_RUN: ModelChoice = { provider: "none", model: "dry run" };
+
+/** If too low, compaction comes early; if too high, the provider's error starts it. */
+const DEFAULT_CONTEXT_WINDOW = 128_000;
 
 const PLACEHOLDER: Model = {
   reply: async () => ({
@@ -47,6 +51,7 @@ export class Models {
   readonly #speed: string | undefined;
   readonly #opened = new Map<string, Promise<Model>>();
   readonly #facts = new Map<string, Promise<ModelFacts>>();
+  readonly #windows = new Map<string, Promise<number>>();
 
   /** `directory` is where the run was submitted. */
   constructor(env: Environment, directory: string, speed?: string) {
@@ -70,6 +75,17 @@ export class Models {
     );
   }
 
+  contextWindowOf(choice: ModelChoice): Promise<number> {
+    return memoized(this.#windows, choice, async () => {
+      const provider = this.#catalog.providers.get(choice.provider);
+      const known = (await this.factsOf(choice)).contextWindow;
+      const told =
+        known ??
+        (provider && (await askForWindow(choice.provider, provider, this.#catalog.apiIdOf(choice), this.#env)));
+      return told ?? DEFAULT_CONTEXT_WINDOW;
+    });
+  }
+
   /** Rejects with a ModelError that names what is missing. */
   open(choice: ModelChoice): Promise<Model> {
     return memoized(this.#opened, choice, async () => {
@@ -78,8 +94,15 @@ export class Models {
       if (problem) throw new ModelError(problem, "refused");
       const provider = this.#catalog.providers.get(choice.provider);
       if (!provider) return scriptedModel(resolve(this.#directory, this.#env.FABRO_MODEL_SCRIPT ?? ""));
-      const { adapter } = await ADAPTERS[provider.wire]();
-      return sdkModel(adapter, { choice, provider, env: this.#env, speed: this.#speed });
+      const { adapter } = await ADAPTERS[wireOf(provider, choice.model)]();
+      return sdkModel(adapter, {
+        choice,
+        provider,
+        modelId: this.#catalog.apiIdOf(choice),
+        capabilities: this.#catalog.capabilitiesOf(choice),
+        env: this.#env,
+        speed: this.#speed,
+      });
     });
   }
 }

@@ -1,14 +1,16 @@
 import { SCRIPTED, type Tokens } from "@fabro/protocol";
 import type { Catalog, ModelChoice } from "./catalog.ts";
+import { type ListedModel, listingOf, type Prices } from "./model-table.ts";
+import { wireOf } from "./providers.ts";
 
-/** For an unlisted model. If too low, compaction comes early; if too high, the provider's error starts it. */
-const DEFAULT_CONTEXT_WINDOW = 128_000;
-const GEMINI_CONTEXT_WINDOW = 1_000_000;
-/** The price list lacks Anthropic's fast mode, which has cost up to this many times the usual price. */
+/** Where no list has the price of a fast mode. Anthropic's has cost up to this many times the usual price. */
 const FAST_MODE_FACTOR = 6;
 
+type PriceList = typeof import("@pydantic/genai-prices");
+
 export interface ModelFacts {
-  contextWindow: number;
+  /** Undefined if neither the settings nor a list has it. */
+  contextWindow: number | undefined;
   /** In billionths of a dollar, so that every listed token price is an integer. Undefined if the price is unknown. */
   costOf(tokens: Tokens): number | undefined;
   /**
@@ -18,52 +20,81 @@ export interface ModelFacts {
   highestCostOf(tokens: Tokens): number | undefined;
 }
 
-/** A model's context window and prices, from the user's settings or else the large, lazily loaded price list. */
+const inputOf = (tokens: Tokens): number => tokens.input_tokens + tokens.cache_read_tokens + tokens.cache_write_tokens;
+
+function costAt({ input, output, cacheRead = input, cacheWrite = input }: Prices, tokens: Tokens): number {
+  const cached = tokens.cache_read_tokens * cacheRead + tokens.cache_write_tokens * cacheWrite;
+  return Math.round(
+    (tokens.input_tokens * input + cached + (tokens.output_tokens + tokens.reasoning_tokens) * output) * 1000,
+  );
+}
+
+/** Behind a gateway or a router, a model has its listed context window but not its listed price. */
+function listingWithPrices(catalog: Catalog, choice: ModelChoice): ListedModel | undefined {
+  const { pricedAs } = catalog.providers.get(choice.provider) ?? {};
+  if (pricedAs === undefined || pricedAs === "openrouter") return undefined;
+  return listingOf(choice.model) ?? listingOf(catalog.apiIdOf(choice));
+}
+
+function costInPriceList(
+  list: PriceList,
+  id: string,
+  providerId: string,
+  tokens: Tokens,
+  tier?: string,
+): number | undefined {
+  const { cache_read_tokens, cache_write_tokens, output_tokens, reasoning_tokens } = tokens;
+  const usage = {
+    input_tokens: inputOf(tokens),
+    cache_read_tokens,
+    cache_write_tokens,
+    output_tokens: output_tokens + reasoning_tokens,
+  };
+  const price = list.calcPrice(usage, id, { providerId, priceContext: tier ? { service_tier: tier } : undefined });
+  return price && Object.keys(price.model_price).length > 0 ? Math.round(price.total_price * 1e9) : undefined;
+}
+
+/** A model's context window and prices: from the user's settings, the table of models, or else a larger price list. */
 export async function factsOf(catalog: Catalog, choice: ModelChoice, speed?: string): Promise<ModelFacts> {
   if (choice.provider === SCRIPTED)
     return { contextWindow: Number.POSITIVE_INFINITY, costOf: () => 0, highestCostOf: () => 0 };
-  const { apiId = choice.model, contextWindow, prices } = catalog.settingsOf(choice);
-  const { pricedAs, wire } = catalog.providers.get(choice.provider) ?? {};
-  const { calcPrice } = await import("@pydantic/genai-prices");
-  const priceContext = speed === "fast" && wire === "openai" ? { service_tier: "priority" } : undefined;
-  const isFastMode = speed === "fast" && wire === "anthropic";
+  const own = catalog.settingsOf(choice);
+  const provider = catalog.providers.get(choice.provider);
+  const wire = provider && wireOf(provider, choice.model);
+  const isFast = speed === "fast" && (wire === "anthropic" || wire === "openai");
+  // The list takes 50 ms to load.
+  const list = isFast || !listingWithPrices(catalog, choice) ? await import("@pydantic/genai-prices") : undefined;
 
-  function costWith(priced: ModelChoice, tokens: Tokens): number | undefined {
-    const { apiId = priced.model, prices } = catalog.settingsOf(priced);
-    const { pricedAs: providerId, isFree } = catalog.providers.get(priced.provider) ?? {};
-    const { input_tokens, cache_read_tokens, cache_write_tokens, output_tokens, reasoning_tokens } = tokens;
-    const output = output_tokens + reasoning_tokens;
-    if (prices) {
-      const cached =
-        cache_read_tokens * (prices.cacheRead ?? prices.input) +
-        cache_write_tokens * (prices.cacheWrite ?? prices.input);
-      return Math.round((input_tokens * prices.input + cached + output * prices.output) * 1000);
-    }
+  function usualCostWith(priced: ModelChoice, tokens: Tokens): number | undefined {
+    const { prices } = catalog.settingsOf(priced);
+    const { pricedAs, isFree } = catalog.providers.get(priced.provider) ?? {};
+    if (prices) return costAt(prices, tokens);
     if (isFree) return 0;
-    if (providerId === undefined) return undefined;
-    const usage = {
-      input_tokens: input_tokens + cache_read_tokens + cache_write_tokens,
-      cache_read_tokens,
-      cache_write_tokens,
-      output_tokens: output,
-    };
-    const price = calcPrice(usage, apiId, { providerId, priceContext });
-    return price && Object.keys(price.model_price).length > 0 ? Math.round(price.total_price * 1e9) : undefined;
+    const { prices: listed, longPrices } = listingWithPrices(catalog, priced) ?? {};
+    if (listed) return costAt(longPrices && inputOf(tokens) > longPrices.aboveTokens ? longPrices : listed, tokens);
+    return list && pricedAs ? costInPriceList(list, catalog.apiIdOf(priced), pricedAs, tokens) : undefined;
   }
 
-  // Behind a gateway, a model has its listed context window but an unknown price.
-  const listedWindow = calcPrice({}, apiId, { providerId: pricedAs })?.model.context_window;
+  function costOf(tokens: Tokens): number | undefined {
+    if (!isFast || own.prices) return usualCostWith(choice, tokens);
+    const isListed = list && wire === "openai" && provider?.pricedAs === "openai";
+    return isListed ? costInPriceList(list, catalog.apiIdOf(choice), "openai", tokens, "priority") : undefined;
+  }
+
+  const listedWindow = list?.calcPrice({}, catalog.apiIdOf(choice), { providerId: provider?.pricedAs })?.model
+    .context_window;
+  // A local server has a window of its own, whatever the model could do.
+  const known = provider?.isFree ? undefined : (catalog.capabilitiesOf(choice)?.contextWindow ?? listedWindow);
   return {
-    contextWindow:
-      contextWindow ?? listedWindow ?? (wire === "gemini" ? GEMINI_CONTEXT_WINDOW : DEFAULT_CONTEXT_WINDOW),
-    costOf: (tokens) => (isFastMode && !prices ? undefined : costWith(choice, tokens)),
+    contextWindow: own.contextWindow ?? known,
+    costOf,
     highestCostOf(tokens) {
-      const own = isFastMode ? costWith(choice, tokens) : undefined;
+      const usual = isFast ? usualCostWith(choice, tokens) : undefined;
       const costs =
-        own === undefined
-          ? modelsOfSameProvider(catalog, choice).flatMap((other) => costWith(other, tokens) ?? [])
-          : [own];
-      return costs.length === 0 ? undefined : Math.max(...costs) * (isFastMode ? FAST_MODE_FACTOR : 1);
+        usual === undefined
+          ? modelsOfSameProvider(catalog, choice).flatMap((other) => usualCostWith(other, tokens) ?? [])
+          : [usual];
+      return costs.length === 0 ? undefined : Math.max(...costs) * (isFast ? FAST_MODE_FACTOR : 1);
     },
   };
 }

@@ -1,7 +1,7 @@
 import { mkdirSync, realpathSync } from "node:fs";
 import { join } from "node:path";
 import type { Environment, RunSettings } from "@fabro/protocol";
-import { isInside, realPathOf } from "@fabro/system";
+import { homesIn, isInside, realPathOf, usersSkillLibraries } from "@fabro/system";
 import { bwrapCommand, type Mount, readable, systemMounts, writable } from "./bwrap-command.ts";
 import type { Command, CommandInSandbox, Sandbox } from "./sandbox.ts";
 import { toolchainsOn } from "./toolchains.ts";
@@ -12,6 +12,8 @@ interface SandboxPlan {
   fabroHome: string;
   /** Holds the home and the /tmp that the run sees. */
   ownFiles: string;
+  /** Where the agent's long outputs are saved for it. */
+  outputs: string;
   workspace: string;
   /** Paths that the run's git repository needs. Undefined for a plain directory, where creating `.git` is blocked. */
   repositoryPaths: { readable: readonly string[]; writable: readonly string[] } | undefined;
@@ -24,7 +26,7 @@ export class Bubblewrap implements Sandbox {
   readonly #env: Environment;
   readonly #mounts: Mount[];
 
-  constructor({ env, bounds, fabroHome, ownFiles, workspace, repositoryPaths: beside }: SandboxPlan) {
+  constructor({ env, bounds, fabroHome, ownFiles, outputs, workspace, repositoryPaths: beside }: SandboxPlan) {
     const home = join(env.HOME || "/nonexistent", ".");
     const own = (path: string, name: string): Mount => {
       const source = join(ownFiles, name);
@@ -39,6 +41,7 @@ export class Bubblewrap implements Sandbox {
       own(home, "home"),
       ...[...toolchainsOn(env, home, [workspace, fabroHome, ...bounds.writable]), ...bounds.readable].map(readable),
       ...[...bounds.writable, ...(beside?.writable ?? []), workspace].map(writable),
+      ...[outputs, ...usersSkillLibraries(homesIn(env))].map(readable),
       ...[...(beside?.readable ?? []), join(fabroHome, "skills"), join(fabroHome, "agent-env.sh")].map(readable),
       ...[...new Set([fabroHome, realpathSync(fabroHome), ...(beside ? [] : [join(workspace, ".git")])])].map(
         (path): Mount => ({ path, access: "none" }),

@@ -41,6 +41,15 @@ async function makeAgent(isSecure: boolean, proxy: string | undefined, ca: strin
   return new (await moduleFor(isSecure)).Agent(options);
 }
 
+/** A shared agent that goes through the proxy which `env` names for `url`, if any. */
+export function agentFor(url: URL, env: Environment, ca?: string[]): Promise<Agent> {
+  const [isSecure, proxy] = [url.protocol === "https:", proxyFor(url, env)];
+  const key = JSON.stringify([isSecure, proxy, env.NODE_EXTRA_CA_CERTS]);
+  const agent = agents.get(key) ?? makeAgent(isSecure, proxy, ca);
+  agents.set(key, agent);
+  return agent;
+}
+
 async function send(url: URL, options: RequestOptions, body: string | undefined): Promise<IncomingMessage> {
   const { request } = await moduleFor(url.protocol === "https:");
   return new Promise((resolve, reject) => {
@@ -75,9 +84,6 @@ export function createFetch(
     const { NODE_EXTRA_CA_CERTS: certificates } = env;
     if (isSecure && certificates)
       ca ??= [...(await import("node:tls")).rootCertificates, readFileSync(certificates, "utf8")];
-    const proxy = proxyFor(url, env);
-    const key = JSON.stringify([isSecure, proxy, certificates]);
-    if (!agents.has(key)) agents.set(key, makeAgent(isSecure, proxy, ca));
     const given = init.headers ?? {};
     const headers = (
       Symbol.iterator in given ? Object.fromEntries(given as Iterable<[string, string]>) : given
@@ -90,7 +96,7 @@ export function createFetch(
       ca,
       rejectUnauthorized,
     };
-    const incoming = await send(url, { ...options, agent: await agents.get(key) }, init.body?.toString());
+    const incoming = await send(url, { ...options, agent: await agentFor(url, env, ca) }, init.body?.toString());
     const hasBody = !WITHOUT_BODY.includes(incoming.statusCode ?? 0);
     if (!hasBody) incoming.resume();
     return new Response(hasBody ? bodyOf(incoming, init.signal) : null, {

@@ -1,5 +1,5 @@
-// What fabro needs from the operating system: its home, processes, locks, synced writes, threads, timers, HTTP
-// and an image decoder.
+// What fabro needs from the operating system: its home, processes, locks, synced writes, threads, timers, HTTP,
+// an image decoder, and the files in which people set up their coding agents.
 export {
   type Clock,
   setAwakeTimeout,
@@ -22,7 +22,7 @@ export {
   TORN_LINES,
 } from "./home.ts";
 export { lockHome } from "./home-lock.ts";
-export { createFetch, readUpTo } from "./http-fetch.ts";
+export { agentFor, createFetch, readUpTo } from "./http-fetch.ts";
 export { checkImageSize, IMAGE_HEAD_BYTES, imageFormatOf, type ShrunkImage, shrinkImage } from "./images.ts";
 export { findNode, isBuilt } from "./install.ts";
 export { killLeftovers, killLeftoversHere } from "./leftovers.ts";
@@ -41,4 +41,13 @@ export {
 export { waitForAll } from "./promises.ts";
 export { removeTree } from "./remove-tree.ts";
 export { keyOfCorrection, type RuleScope, type RulesFile, rulesFilesOf } from "./rules.ts";
+export {
+  findInstructions,
+  findNestedInstructions,
+  type InstructionFile,
+  type InstructionPlace,
+  instructionPaths,
+} from "./setup/instructions.ts";
+export { directoriesDownTo, homesIn, namesIn, rootAbove, type SetupPlace, splitFrontMatter } from "./setup/places.ts";
+export { findSkillFiles, skillLibraries, usersSkillLibraries } from "./setup/skills.ts";
 export { inThread, serveThread } from "./thread.ts";

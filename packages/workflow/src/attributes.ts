@@ -1,5 +1,5 @@
 import { excerpt, nearest, parseDuration } from "@fabro/protocol";
-import { Duration } from "@fabro/protocol/spec";
+import { Duration, GoalGate } from "@fabro/protocol/spec";
 import * as z from "zod";
 import type { Diagnostics, Subject } from "./diagnostics.ts";
 import type { Attributes } from "./dot/flatten.ts";
@@ -45,6 +45,10 @@ type AttributeTable = z.ZodObject<Record<string, z.ZodOptional<z.ZodType>>>;
 export function convert(schema: z.ZodType, text: string): { value: unknown; expected: string } {
   const word = text.trim().toLowerCase();
   if (schema === Duration) return { value: parseDuration(text), expected: "a duration, such as 90s, 10m or 1h30m" };
+  if (schema === GoalGate) {
+    const value = BOOLEANS.get(word) ?? (/[=<>]|\s(?:contains|matches)\s|^!?context\./.test(word) ? text : undefined);
+    return { value, expected: "true, false, or a condition such as outcome=succeeded" };
+  }
   if (schema instanceof z.ZodBoolean) return { value: BOOLEANS.get(word), expected: "true or false" };
   if (schema instanceof z.ZodEnum) return { value: word, expected: `one of ${schema.options.join(", ")}` };
   if (schema instanceof z.ZodNumber) {

@@ -21,7 +21,7 @@ export interface FillOptions {
 
 type Owner = Pick<Subject, "node_id" | "edge">;
 
-const MAY_NAME_A_FILE = new Set(["prompt", "goal", "output_schema"]);
+const MAY_NAME_A_FILE = new Set(["prompt", "system_prompt", "goal", "output_schema"]);
 /** JSON is full of braces, and a child's source is rendered when the child is read. */
 const NEVER_RENDERED = new Set(["output_schema", "stack.child_dot_source"]);
 

@@ -11,6 +11,8 @@ export function modelOf(
   const [own, root] = [index.ownerOf(id).attrs, index.graph.attrs];
   // Asking for the scripted model means spending nothing, so it overrides a node's own model.
   if (settings.model === SCRIPTED) return catalog.resolve(SCRIPTED);
+  const { resolved_models = {} } = settings;
+  if (Object.hasOwn(resolved_models, id)) return resolved_models[id] as ModelChoice;
   const fallbackProvider = settings.provider ?? own.default_provider ?? root.default_provider;
   if (attrs.model !== undefined) return catalog.resolve(attrs.model, attrs.provider, fallbackProvider);
   const model = settings.model ?? own.default_model ?? root.default_model;

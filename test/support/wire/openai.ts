@@ -3,9 +3,15 @@ import { badIdIn, firstIn, hasBearer, newId, textsOf, unpaired } from "./common.
 
 const INCOMPLETE = { max_tokens: "max_output_tokens", refusal: "content_filter" };
 
-const isCall = ({ type }) => type === "function_call";
-const isResult = ({ type }) => type === "function_call_output";
-const isReply = (item) => item?.role === "assistant" || item?.type === "reasoning" || item?.type === "function_call";
+const isCall = ({ type }) => type === "function_call" || type === "custom_tool_call";
+const isResult = ({ type }) => type === "function_call_output" || type === "custom_tool_call_output";
+/** With its newer models Codex lists its tools in the input, and most of them can be called only from a script. */
+const toolsInInput = ({ input }) =>
+  [input]
+    .flat()
+    .flatMap((item) => item?.tools ?? [])
+    .flatMap((namespace) => namespace.tools);
+const isReply = (item) => item?.role === "assistant" || item?.type === "reasoning" || (item && isCall(item));
 
 function badPairIn(items) {
   let calls = [];
@@ -92,7 +98,7 @@ export const openai = {
     return {
       history: items,
       system: [...textsOf(instructions), ...texts("system", "developer")].join("\n"),
-      toolNames: tools.map(({ name }) => name),
+      toolNames: [...tools, ...toolsInInput({ input })].map(({ name }) => name),
       userTexts: texts("user"),
       assistantTexts: texts("assistant"),
       rounds: items.filter((item, index) => isReply(item) && !isReply(items[index - 1])).length,
@@ -176,6 +182,18 @@ export const openai = {
       tool(name, json, isWhole) {
         // "namespace::name" is how a test calls a tool that Codex offers in a namespace.
         const [own, namespace] = name.split("::").reverse();
+        const direct = toolsInInput(body).map((tool) => tool.name);
+        if (direct.includes("exec") && (own === "exec" || !direct.includes(own))) {
+          const call = `const result = await tools.${name.replace("::", "__")}(${json}); text(result.output ?? result);`;
+          start({
+            type: "custom_tool_call",
+            id: newId("ctc"),
+            call_id: newId("call"),
+            name: "exec",
+            input: own === "exec" ? json : call,
+          });
+          return stop();
+        }
         start({ type: "function_call", id: newId("fc"), call_id: newId("call"), name: own, namespace, arguments: "" });
         openItem.arguments = json;
         sendPart("function_call_arguments.delta", { delta: json });

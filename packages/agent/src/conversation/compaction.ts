@@ -7,6 +7,10 @@ import type { Conversation } from "./conversation.ts";
 const COMPACTION_THRESHOLD = 0.8;
 const PRESERVED_TURNS = 6;
 const MAX_OVERFLOWS = 3;
+/** Past this share of the window, a provider that refuses a request may mean that it is too long. */
+const NEAR_THE_WINDOW = 0.5;
+/** The system prompt and the tools alone fill half of this. */
+const MIN_USEFUL_WINDOW = 8192;
 /** On the low side, so that estimates come out high. */
 const BYTES_PER_TOKEN = 3;
 const MAX_TRANSCRIPT_BYTES = 600_000;
@@ -60,7 +64,7 @@ export async function needsCompaction(session: Session): Promise<boolean> {
   const { conversation } = session;
   const { isCompacting, isUrgent } = conversation.retryState;
   if (isCompacting || isUrgent || conversation.contextTokens === 0) return isCompacting;
-  const { contextWindow } = await session.models.factsOf(currentModel(session));
+  const contextWindow = await session.models.contextWindowOf(currentModel(session));
   // If the text that is kept verbatim fills the window by itself, another summary would gain nothing.
   const kept = conversation.earlier ? tokensIn(conversation.turns.slice(0, 1)) : 0;
   const full = contextWindow * COMPACTION_THRESHOLD;
@@ -75,10 +79,22 @@ export async function needsCompaction(session: Session): Promise<boolean> {
 export async function compactAfterOverflow(session: Session, error: ModelError): Promise<void> {
   const { turns, retryState } = session.conversation;
   if (retryState.overflows >= MAX_OVERFLOWS || !turns.some(({ role }) => role === "assistant")) throw error;
-  begin(session, (await session.models.factsOf(currentModel(session))).contextWindow, "context_length");
+  begin(session, await session.models.contextWindowOf(currentModel(session)), "context_length");
+}
+
+/** Providers word "too long" in too many ways to list. So a large request that is refused gets one compaction. */
+export async function mayBeTooLong(session: Session, { status }: ModelError): Promise<boolean> {
+  const { conversation } = session;
+  if (status !== 400 || conversation.retryState.overflows > 0) return false;
+  const size = Math.max(tokensUsed(conversation), tokensIn(conversation.turns));
+  return size >= NEAR_THE_WINDOW * (await session.models.contextWindowOf(currentModel(session)));
 }
 
 function begin({ reporter, conversation, visit }: Session, window: number, trigger: "usage" | "context_length"): void {
+  if (window < MIN_USEFUL_WINDOW && !conversation.earlier) {
+    const message = `The model's context window is only ${window} tokens, so the agent will forget much. For Ollama, start it with OLLAMA_CONTEXT_LENGTH=32768 or more.`;
+    reporter.emit({ event: "agent.warning", properties: { kind: "small_window", message, visit } });
+  }
   const properties = { estimated_tokens: tokensUsed(conversation), context_window_size: window, trigger, visit };
   reporter.emit({ event: "agent.compaction.started", properties });
 }
@@ -87,7 +103,7 @@ function begin({ reporter, conversation, visit }: Session, window: number, trigg
 export async function compact(session: Session, round: AbortSignal): Promise<void> {
   const { conversation, reporter, visit } = session;
   const { turns, retryState } = conversation;
-  const { contextWindow } = await session.models.factsOf(currentModel(session));
+  const contextWindow = await session.models.contextWindowOf(currentModel(session));
   // An overflow shows that the real window is smaller than both the listed one and the last request.
   const window =
     retryState.overflows === 0

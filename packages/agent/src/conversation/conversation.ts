@@ -20,8 +20,8 @@ export interface Conversation {
   turns: Turn[];
   /** The images in `turns` that a provider has refused. One that is read again is another object. */
   hiddenImages: Set<StoredImage>;
-  /** The project's instructions and skills, for the system prompt. */
-  project?: { memory?: string; skills?: Skill[] };
+  /** The project's instructions, skills and git status, for the system prompt. */
+  project?: { memory?: string; skills?: Skill[]; git_status?: string };
   /** The text of each rules file, as of the latest stage. */
   rules?: string[];
   /** The external agent's own session. After an undo, only the part before the call `cutBefore` still holds. */
@@ -118,10 +118,12 @@ export function applyToConversation(conversation: Conversation, event: EventDraf
 function applyToTurns(conversation: Conversation, event: EventDraft): void {
   const { turns } = conversation;
   switch (event.event) {
-    case "agent.session.started":
-      conversation.project ??= { memory: event.properties.memory, skills: event.properties.skills };
-      conversation.rules = event.properties.rules;
+    case "agent.session.started": {
+      const { memory, skills, git_status, rules } = event.properties;
+      conversation.project ??= { memory, skills, git_status };
+      conversation.rules = rules;
       return;
+    }
     case "agent.session.linked":
       conversation.linked = event.properties;
       return;
@@ -142,6 +144,7 @@ function applyToTurns(conversation: Conversation, event: EventDraft): void {
       return;
     }
     case "agent.reminder":
+    case "agent.instructions":
     case "agent.loop.detected":
     case "undo.completed":
       turns.push({ role: "user", kind: "note", text: event.properties.text });

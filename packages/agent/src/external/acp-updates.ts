@@ -126,6 +126,9 @@ export class AcpUpdates {
         meter.sentUnless(transcript.calls.signal);
         return;
       }
+      case "plan":
+        transcript.calls.showPlan(update.entries);
+        return;
       case "usage_update": {
         const before = this.#usdNanos ?? 0;
         this.trackCost(update);

@@ -13,6 +13,7 @@ import { client, PROTOCOL_VERSION, RequestError } from "@agentclientprotocol/sdk
 import { providersIn } from "@fabro/models";
 import { kindOfFailure, ModelError } from "@fabro/models/client";
 import { mediaTypeOf, messageOf, opencodeIn, VERSION } from "@fabro/protocol";
+import { addedInstructions } from "../prompt/rules.ts";
 import { AcpUpdates } from "./acp-updates.ts";
 import type { ExternalAgent, Host, Message } from "./external-agent.ts";
 import { launchGemini } from "./gemini-launch.ts";
@@ -70,6 +71,11 @@ export class AcpAgent implements ExternalAgent {
           "refused",
         );
       if (agentCapabilities?.mcpCapabilities?.http) await this.#serveMcp();
+      else if (this.#host.mcpServers.length > 0) {
+        const { reporter, visit } = this.#host.session;
+        const message = "This agent takes no MCP server over HTTP, so it does not get the run's servers.";
+        reporter.emit({ event: "agent.warning", properties: { kind: "mcp_unsupported", message, visit } });
+      }
       const history = earlier && agentCapabilities?.loadSession ? await this.#load(earlier) : undefined;
       if (history === undefined) await this.#openNew();
       return { sessionId: this.#sessionId, history: history ?? "" };
@@ -151,9 +157,15 @@ export class AcpAgent implements ExternalAgent {
   }
 
   async #serveMcp(): Promise<void> {
-    const { askUser, conversation } = this.#host.session;
-    if (!askUser && !conversation.rules) return;
-    this.#mcpServers = [await (await import("./acp-mcp-server.ts")).serveMcp(this.#host)];
+    const { session, mcpServers } = this.#host;
+    const isNeeded = session.askUser || addedInstructions(session);
+    const own = isNeeded ? [await (await import("./acp-mcp-server.ts")).serveMcp(this.#host)] : [];
+    this.#mcpServers = [...own, ...mcpServers].map(({ name, url, authorization }) => ({
+      type: "http",
+      name,
+      url,
+      headers: [{ name: "Authorization", value: authorization }],
+    }));
   }
 
   async #openNew(): Promise<void> {

@@ -19,7 +19,7 @@ const ADAPTERS: Record<ExternalSession["program"], () => Promise<Adapter>> = {
 
 /** Starts a session's program with the right credential, and ends it. */
 export interface AgentProcess {
-  host: Pick<Host, "credential" | "baseUrl" | "launch" | "paidBy" | "useModel">;
+  host: Pick<Host, "credential" | "baseUrl" | "launch" | "paidBy" | "useModel" | "mcpServers">;
   agentFor(host: Omit<Host, keyof AgentProcess["host"]>): ExternalAgent;
   fault(what: string): Promise<ProgramFault>;
   close(isCleanExit: boolean): Promise<unknown>;
@@ -44,25 +44,39 @@ export async function prepareAgentProcess(
   // Wait here, so that this wait does not count toward the driver's start timeout.
   await toolEnvironment.processes.whenReady(signal);
   const name = isVendorProgram ? AGENT_PROGRAMS[program].title : excerpt(session.command ?? "", 60);
-  const [usual, address] = [{}, env].map((from) => providersIn(from).get(choice.provider)?.baseUrl);
+  const [usual, own] = [{}, env].map((from) => providersIn(from).get(choice.provider));
+  // Claude Code finds a cloud's address by itself.
+  const address = own?.cloud || own?.baseUrl === usual?.baseUrl ? undefined : own?.baseUrl;
   const launched: Program[] = [];
+  const servers =
+    program === "exec"
+      ? []
+      : session.mcpServers.filter(({ is_from_claude }) => !is_from_claude || program !== "claude");
+  const mcpServers =
+    servers.length > 0 ? await (await import("./shared-mcp-servers.ts")).shareMcpServers(servers, session) : [];
 
   const host: AgentProcess["host"] = {
+    mcpServers,
     credential: payer?.credential ?? {},
-    baseUrl: address === usual || payer?.kind !== "key" ? undefined : address?.replace(/(?:\/v1\w*)?\/*$/, ""),
+    baseUrl: payer?.kind !== "key" ? undefined : address?.replace(/(?:\/v1\w*)?\/*$/, ""),
     paidBy: payer?.kind,
     async useModel(model, provider = choice.provider) {
       transcript.meter.model = model;
       transcript.meter.prices = await factsOf(new Catalog(env), { provider, model });
     },
-    async launch(command, own = {}) {
+    async launch(command, added = {}) {
       signal.throwIfAborted();
       const announce = (process: ProcessId): Promise<void> => {
         const properties = { mode: program, ...choice, command, paid_by: payer?.kind, visit, ...process };
         reporter.emit({ event: program === "acp" ? "agent.acp.started" : "agent.cli.started", properties });
         return reporter.synced();
       };
-      const shell = await toolEnvironment.processes.serve(command, { ...payer?.credential, ...own }, announce, signal);
+      const shell = await toolEnvironment.processes.serve(
+        command,
+        { ...payer?.credential, ...added },
+        announce,
+        signal,
+      );
       const started = new Program(name, shell, toolEnvironment.redactor, signal, fail);
       launched.push(started);
       return started;

@@ -6,6 +6,7 @@ import { questionKey } from "../conversation/conversation.ts";
 import { CUT_SHORT, LOST_TO_RESTART, NOT_RUN, neverEmpty } from "../loop/tool-round.ts";
 import type { Answers, GuardedCall, Writing } from "../session.ts";
 import { answersIn, nativeQuestionsIn } from "../tools/ask-user.ts";
+import { planIn } from "../tools/plan.ts";
 import { mayChangeFiles, shownPath, type Tool } from "../tools/tool.ts";
 import type { ExternalSession } from "./external-agent.ts";
 import { readsSecretFile, SECRET_REFUSAL } from "./secret-files.ts";
@@ -126,6 +127,7 @@ export class Calls {
       isError: isError || Boolean(open.refusal ?? cut),
     };
     this.#emitEnd(open.call, result, result.isError ? [] : open.call.writes);
+    if (!result.isError) this.showPlan(Object(open.call.arguments).todos);
     this.#transcript.meter.addToContext(JSON.stringify(open.call.arguments ?? "") + output);
     const isChange = open.call.effect === "write" || open.call.name === "shell";
     if (this.#session.isGuarded && isChange && !open.verdict && !result.isError) this.onUnguardedCall(open.call);
@@ -136,6 +138,13 @@ export class Calls {
         .catch(() => {});
     else void open.writing?.end();
     if (!cut && !this.areOpen) this.onRoundEnd();
+  }
+
+  /** Shows watchers the agent's to-do list, if `items` is one. */
+  showPlan(items: unknown): void {
+    const { reporter, visit } = this.#session;
+    const plan = planIn(items);
+    if (plan) reporter.emit({ event: "agent.plan", properties: { plan, visit } });
   }
 
   /** At the end of a turn. */

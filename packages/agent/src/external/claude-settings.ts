@@ -37,8 +37,16 @@ export function claudeEnvironment({ session, credential, baseUrl }: Host): Envir
     ANTHROPIC_AUTH_TOKEN: "",
     CLAUDE_CODE_OAUTH_TOKEN: "",
     ...credential,
-    ...credentialRemover("CLAUDE_ENV_FILE", "ANTHROPIC_API_KEY", session),
+    ...credentialRemover("CLAUDE_ENV_FILE", "ANTHROPIC_API_KEY", session, credential),
     ...(baseUrl && { ANTHROPIC_BASE_URL: baseUrl }),
     ...(maxOutputBytes && { BASH_MAX_OUTPUT_LENGTH: String(maxOutputBytes) }),
   };
+}
+
+export function claudeMcpServers({ mcpServers }: Host): object {
+  const entries = mcpServers.map(({ name, url, authorization, timeoutMs }) => [
+    name,
+    { type: "http", url, headers: { authorization }, timeout: timeoutMs },
+  ]);
+  return Object.fromEntries(entries);
 }

@@ -1,11 +1,12 @@
 import { randomUUID } from "node:crypto";
+import { Catalog } from "@fabro/models";
 import { ModelError } from "@fabro/models/client";
 import { addTokens, mediaTypeOf, NO_TOKENS, PROGRAM_DEFAULT_MODEL, shellQuote } from "@fabro/protocol";
-import { describeRules } from "../prompt/rules.ts";
+import { addedInstructions } from "../prompt/rules.ts";
 import { savedHistory, textOf } from "./claude-files.ts";
 import type { Answer, ChatMessage, Incoming, Request, Result, StreamEvent, Usage } from "./claude-protocol.ts";
 import { callOf, failureOf, leastUsdNanosIn, tokensOf, totalTokensIn, unfinishedIn } from "./claude-protocol.ts";
-import { claudeEnvironment, claudeSettings } from "./claude-settings.ts";
+import { claudeEnvironment, claudeMcpServers, claudeSettings } from "./claude-settings.ts";
 import type { ExternalAgent, Host, Message, Opened } from "./external-agent.ts";
 import { type Deferred, deferred, type Program } from "./program.ts";
 
@@ -62,18 +63,19 @@ export class Claude implements ExternalAgent {
       history &&
         resumeAt &&
         `--fork-session --resume ${shellQuote(earlier ?? "")} --resume-session-at ${shellQuote(resumeAt)}`,
-      choice.model !== PROGRAM_DEFAULT_MODEL && `--model ${shellQuote(choice.model)}`,
+      choice.model !== PROGRAM_DEFAULT_MODEL && `--model ${shellQuote(new Catalog(env).apiIdOf(choice))}`,
       effort && `--effort ${effort}`,
       `--settings ${shellQuote(JSON.stringify(claudeSettings(this.#host)))}`,
     ];
     this.#program = await launch(`exec claude ${flags.filter(Boolean).join(" ")}`, claudeEnvironment(this.#host));
     this.#program.listen<Incoming>((message) => this.#receive(message));
-    // Its compaction may drop the rules from the prompt, but keeps the system prompt.
-    const appendSystemPrompt = describeRules(session.conversation.rules) || undefined;
     await Promise.all([
-      this.#control({ subtype: "initialize", hooks: HOOKS, appendSystemPrompt }),
+      this.#control({ subtype: "initialize", hooks: HOOKS, appendSystemPrompt: addedInstructions(session) }),
       useModel(choice.model),
     ]);
+    // Not as a flag, which would show the servers' tokens to every process.
+    if (this.#host.mcpServers.length > 0)
+      await this.#control({ subtype: "mcp_set_servers", servers: claudeMcpServers(this.#host) });
     // After a clean exit, a resumed session's totals include earlier turns, which are already billed.
     const { total_cost_usd = 0, model_usage } =
       (history && (await this.#control({ subtype: "get_usage" }))?.session) || {};

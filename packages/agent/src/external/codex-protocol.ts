@@ -9,6 +9,7 @@ export interface Item {
   id: string;
   clientId?: string | null;
   text?: string;
+  questions?: { title: string; options?: string[] | null }[] | null;
   content?: { text?: string }[];
   status?: string;
   command?: string;
@@ -58,6 +59,7 @@ export interface Params {
   error: TurnError;
   willRetry?: boolean;
   questions?: { id: string }[];
+  plan?: unknown;
   serverName?: string;
   _meta?: { codex_approval_kind?: string; tool_params?: unknown } | null;
 }

@@ -1,5 +1,5 @@
 import { PROGRAM_DEFAULT_MODEL } from "@fabro/protocol";
-import { describeRules } from "../prompt/rules.ts";
+import { addedInstructions } from "../prompt/rules.ts";
 import type { Host } from "./external-agent.ts";
 
 /** The part of the user's own Codex settings that fabro reads. */
@@ -10,7 +10,7 @@ export interface OwnSettings {
 
 /** What a thread is started or resumed with. */
 export function threadSettings(
-  { session, credential, baseUrl = "https://api.openai.com" }: Host,
+  { session, credential, mcpServers, baseUrl = "https://api.openai.com" }: Host,
   own: OwnSettings,
   moreConfig: object,
 ): object {
@@ -19,7 +19,12 @@ export function threadSettings(
   // Codex's built-in provider reads no key from the environment, and `codex login` would replace the user's login.
   const withKey = hasKey && (own.model_provider ?? "openai") === "openai";
   const provider = { name: "OpenAI key", base_url: `${baseUrl}/v1`, wire_api: "responses", env_key: "OPENAI_API_KEY" };
-  const rules = describeRules(session.conversation.rules);
+  const rules = addedInstructions(session);
+  const servers = mcpServers.map(({ name, url, authorization, timeoutMs = 0 }) => [
+    `mcp_servers.${name}`,
+    // Codex waits only for a required server before its first request.
+    { url, http_headers: { authorization }, tool_timeout_sec: Math.ceil(timeoutMs / 1000), required: true },
+  ]);
   return {
     // These outlast its compaction. They replace the user's own, which are therefore repeated.
     developerInstructions: rules ? [own.developer_instructions, rules].filter(Boolean).join("\n\n") : undefined,
@@ -37,6 +42,7 @@ export function threadSettings(
       ...(withKey && { "model_providers.fabro": provider }),
       // Codex never asks before typing into a terminal or searching the web, so a guarded stage turns both off.
       ...(isGuarded && { "features.unified_exec_tty": false, web_search: "disabled" }),
+      ...Object.fromEntries(servers),
       ...moreConfig,
       ...(!hasTools && { "features.shell_tool": false, "features.multi_agent": false, web_search: "disabled" }),
     },

@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
+import { capabilitiesOf, nearestEffort } from "@fabro/models";
 import { ModelError } from "@fabro/models/client";
 import { mediaTypeOf, messageOf, VERSION } from "@fabro/protocol";
-import { ASK_USER } from "../tools/ask-user.ts";
 import { HOOK_COMMAND, HOOK_FLAGS, serveHook } from "./codex-hook.ts";
 import type { HookList, Incoming, Item, Params, RateLimits, Turn } from "./codex-protocol.ts";
 import { callOf, failureOf, outputOf, tokensOf } from "./codex-protocol.ts";
+import { answerMessage, answerRequest } from "./codex-questions.ts";
 import { type OwnSettings, threadSettings } from "./codex-settings.ts";
 import type { ExternalAgent, Host, Message, Opened } from "./external-agent.ts";
 import { MAIN } from "./meter.ts";
@@ -30,6 +31,8 @@ interface ActiveTurn {
   /** The round has had a call, so another request follows. */
   hasCalls?: boolean;
   keepsCommands?: boolean;
+  /** A message with questions, for which the turn is stopped. */
+  asking?: Item;
   /** Codex's approval request for an MCP call has no call id, so it is matched against these. */
   unaskedMcpCalls: Item[];
   retries: number;
@@ -110,9 +113,14 @@ export class Codex implements ExternalAgent {
     this.#turn = turn;
     await this.#requestOrFault("turn/start", {
       ...this.#input(turn, message),
-      effort: effort === "max" ? "xhigh" : effort,
+      effort: nearestEffort(effort, capabilitiesOf(this.#host.transcript.meter.model)?.efforts ?? (effort && [effort])),
     });
     const { status, error } = await turn.ended.promise;
+    const { calls } = this.#host.transcript;
+    if (turn.asking && !error && !calls.signal.aborted) {
+      const answer = await answerMessage(this.#host, turn.asking, [...turn.unconfirmed.values()]);
+      return calls.signal.aborted ? "stopped" : this.prompt(answer);
+    }
     if (status === "completed") return "finished";
     if (status !== "interrupted")
       throw failureOf(error ?? { message: `The turn ended with status ${status}.` }, this.#limits);
@@ -133,7 +141,12 @@ export class Codex implements ExternalAgent {
   sendPendingSteers(): void {
     const turn = this.#turn;
     // Send one message at a time: a later one could overtake an unconfirmed one that has to be resent.
-    const pending = turn?.isStarted && !turn.isLoading && turn.unconfirmed.size === 0 && this.#host.takePendingSteers();
+    const pending =
+      turn?.isStarted &&
+      !turn.isLoading &&
+      !turn.asking &&
+      turn.unconfirmed.size === 0 &&
+      this.#host.takePendingSteers();
     if (!pending) return;
     turn.isLoading = true;
     Promise.all([pending, turn.id.promise])
@@ -209,19 +222,10 @@ export class Codex implements ExternalAgent {
       void this.#mayCallMcp(params).then((may) =>
         this.#program?.send({ id, result: may ? { action: "accept", content: {} } : { action: "decline" } }),
       );
-    else if (method === "item/tool/requestUserInput" && params.threadId === this.#threadId)
-      void this.#askUser(params).then((answers) => this.#program?.send({ id, result: { answers } }));
-    else this.#program?.send({ id, error: { code: METHOD_NOT_FOUND, message: "Nobody is there to ask." } });
-  }
-
-  /** Codex reports no item for this call, so its start and end are journaled here. */
-  async #askUser({ itemId: id, questions = [] }: Params): Promise<object> {
-    const { calls } = this.#host.transcript;
-    if (this.#turn) this.#turn.hasCalls = true;
-    calls.note({ id, name: ASK_USER, nativeName: "request_user_input", arguments: { questions }, effect: "agents" });
-    const { output, answers } = await calls.ask(id);
-    calls.end(id, output, false);
-    return Object.fromEntries(questions.map((question, at) => [question.id, { answers: [answers?.[at] ?? output] }]));
+    else if (method === "item/tool/requestUserInput" && params.threadId === this.#threadId) {
+      if (this.#turn) this.#turn.hasCalls = true;
+      void answerRequest(this.#host, params).then((result) => this.#program?.send({ id, result }));
+    } else this.#program?.send({ id, error: { code: METHOD_NOT_FOUND, message: "Nobody is there to ask." } });
   }
 
   async #mayCallMcp({ serverName, _meta }: Params): Promise<boolean> {
@@ -253,13 +257,19 @@ export class Codex implements ExternalAgent {
         turn.isStarted = true;
         turn.id.resolve(params.turn.id);
         return this.sendPendingSteers();
+      case "turn/plan/updated":
+        return transcript.calls.showPlan(params.plan);
       case "item/agentMessage/delta":
         return this.#sayPartOf(params.itemId, params.delta);
       case "item/reasoning/summaryTextDelta":
       case "item/reasoning/textDelta":
         return transcript.say("reasoning", params.delta);
       case "item/completed": {
-        const { id, type, clientId, text } = params.item;
+        const { id, type, clientId, text, questions } = params.item;
+        if (questions?.length && this.#host.session.askUser && !turn.asking) {
+          turn.asking = params.item;
+          return this.interrupt(false);
+        }
         if (type === "agentMessage" && text && !this.#streamed.has(id)) this.#sayPartOf(id, text);
         turn.unconfirmed.get(clientId ?? "")?.confirmDelivery();
         if (turn.unconfirmed.delete(clientId ?? "")) this.sendPendingSteers();

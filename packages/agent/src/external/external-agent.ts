@@ -1,5 +1,5 @@
 import type { ModelChoice, Payer } from "@fabro/models";
-import type { Environment, LoadedImage } from "@fabro/protocol";
+import type { Environment, LoadedImage, McpServer } from "@fabro/protocol";
 import type { Session, StageSteers, Via } from "../session.ts";
 import type { Program } from "./program.ts";
 import type { Transcript } from "./transcript.ts";
@@ -26,6 +26,11 @@ export interface ExternalSession
   hasTools: boolean;
   /** The run's whole environment, for reading settings. Of its credentials, the program gets only its own. */
   env: Environment;
+  /** What the workflow adds to the system prompt. */
+  systemPrompt?: string;
+  mcpServers: readonly McpServer[];
+  /** What the references in `mcpServers` are filled from. */
+  runEnv: Environment;
   /** The credentials that the settings pass to commands. */
   passedNames: readonly string[];
   /** A permission level or a hook may refuse its calls. */
@@ -43,6 +48,14 @@ export interface Message {
   confirmDelivery(): void;
 }
 
+export interface SharedServer {
+  name: string;
+  url: string;
+  /** The value of the header that each request needs. */
+  authorization: string;
+  timeoutMs?: number;
+}
+
 /** What an agent's adapter may ask of the stage. */
 export interface Host {
   session: ExternalSession;
@@ -52,6 +65,8 @@ export interface Host {
   paidBy: Payer["kind"] | undefined;
   /** The provider's address, if the user's settings or environment name one. */
   baseUrl: string | undefined;
+  /** Where on loopback the program finds the run's MCP servers. */
+  mcpServers: SharedServer[];
   launch(command: string, env?: Environment): Promise<Program>;
   /** Records the model that the program says it uses, and loads its price. */
   useModel(model: string, provider?: string): Promise<void>;

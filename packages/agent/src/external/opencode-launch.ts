@@ -2,9 +2,10 @@ import { readdirSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import { ModelError } from "@fabro/models/client";
 import type { Environment } from "@fabro/protocol";
+import { PRINTERS } from "../tools/shell-commands.ts";
 import type { Host } from "./external-agent.ts";
 import type { Program } from "./program.ts";
-import { isSecretFile, PRINTERS, SECRET_FILES, TEMPLATE_ENDINGS } from "./secret-files.ts";
+import { isSecretFile, SECRET_FILES, TEMPLATE_ENDINGS } from "./secret-files.ts";
 
 /** By tool, and then by pattern. The last rule that matches wins. */
 type Permissions = Record<string, string | Record<string, string>>;

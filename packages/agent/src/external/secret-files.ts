@@ -1,22 +1,18 @@
 // fabro cannot mask what another program reads, so it keeps that program from reading the files that hold secrets.
 import { existsSync } from "node:fs";
 import { basename, resolve } from "node:path";
+import { commandsIn, filesShownBy } from "../tools/shell-commands.ts";
 import type { ExternalCall } from "./calls.ts";
 
 export const SECRET_FILES = [".env*", "*.env", ".dev.vars", ".npmrc"];
 /** A name that ends in one of these shows which variables there are, without their values. */
 export const TEMPLATE_ENDINGS = ["example", "sample", "template", "dist", "defaults", "schema"];
-/** Programs that show a file. Others may name it: `source .env` and `node --env-file .env` print nothing. */
-export const PRINTERS = "cat tac nl head tail less more bat grep egrep rg sed awk cut sort diff strings".split(" ");
 export const SECRET_REFUSAL =
   "That file holds secrets, so you may not read or rewrite it. Programs that you run can still load it, and you can append to it.";
 
 /** A regular expression for the name of a secret file, in the syntax that JavaScript and RE2 share. */
 export const SECRET_NAME = SECRET_FILES.map((glob) => glob.replaceAll(".", "\\.").replace("*", "[\\w.-]*")).join("|");
 const IS_SECRET = new RegExp(`^(?:${SECRET_NAME})$`, "i");
-/** These take a pattern or a script first, as in `grep .env .gitignore`. */
-const TAKES_PATTERN = /^(?:e?grep|rg|sed|awk)$/;
-const WORD_OR_OPERATOR = /(?:"(?:\\.|[^"\\])*"|'[^']*'|[^\s"';&|<>()`])+|>+|[;&|()`\n]/g;
 
 export function isSecretFile(path: string): boolean {
   const name = basename(path).replace(/\*$/, "");
@@ -25,20 +21,10 @@ export function isSecretFile(path: string): boolean {
 
 /** Recognises the usual ways to print a file. It prevents accidents, and does not stop a determined agent. */
 export function printsSecretFile(script: string): boolean {
-  const commands: string[][] = [[]];
-  for (const [word] of script.matchAll(WORD_OR_OPERATOR))
-    if (/^[;&|()`\n]$/.test(word)) commands.push([]);
-    else commands.at(-1)?.push(word.replace(/^(["'])(.*)\1$/s, "$2"));
-  return commands.some((words, index) => {
-    const [path = "", ...args] = words.filter((word) => !/^(?:sudo|then|else|do|\{)$/.test(word));
-    const program = basename(path);
-    if (/^(?:ba|z)?sh$/.test(program) && /^-l?c$/.test(args[0] ?? "")) return printsSecretFile(args[1] ?? "");
+  return commandsIn(script).some((command, index, commands) => {
     // As in `export $(cat .env | xargs)`, which loads the file.
-    const isLoaded = /^(?:export|env|eval) .*\$$/.test(commands[index - 1]?.join(" ") ?? "");
-    const isQuiet = program === "sed" ? /^-i/ : TAKES_PATTERN.test(program) ? /^-[qcl]$/ : /^$/;
-    if (isLoaded || !PRINTERS.includes(program) || args.some((arg) => isQuiet.test(arg))) return false;
-    const operands = args.filter((arg, at) => !/^(?:[->]|\d+$)/.test(arg) && !args[at - 1]?.startsWith(">"));
-    return operands.slice(TAKES_PATTERN.test(program) ? 1 : 0).some(isSecretFile);
+    const isLoaded = /^(?:export|env|eval) .*\$$/.test(commands[index - 1]?.words.join(" ") ?? "");
+    return !isLoaded && filesShownBy(command).some(isSecretFile);
   });
 }
 

@@ -1,6 +1,6 @@
 import { isSameModel, type ModelChoice } from "@fabro/models";
 import { ModelError } from "@fabro/models/client";
-import { compactAfterOverflow } from "../conversation/compaction.ts";
+import { compactAfterOverflow, mayBeTooLong } from "../conversation/compaction.ts";
 import type { Session } from "../session.ts";
 import { currentModel } from "./ask-model.ts";
 import { hideRefusedImages } from "./request-images.ts";
@@ -35,7 +35,7 @@ export function failOver(session: Session, error: string, is_outage?: boolean): 
 export async function recoverFrom(session: Session, error: unknown): Promise<void> {
   if (!(error instanceof ModelError)) throw error;
   if (hideRefusedImages(session, error)) return;
-  if (error.kind === "too_long") return compactAfterOverflow(session, error);
+  if (error.kind === "too_long" || (await mayBeTooLong(session, error))) return compactAfterOverflow(session, error);
   const { reporter, visit, conversation } = session;
   const { retries, outage, fallback, earlierModelMayRecover } = conversation.retryState;
   // The user must fix a refusal of the model that they chose. A fallback that is refused is just skipped.

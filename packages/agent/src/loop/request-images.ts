@@ -43,11 +43,11 @@ export function turnsWithImages(session: Session, round: AbortSignal): Promise<T
 }
 
 /** If the error may be caused by the request's images, hides some, so that they do not fail every later request. */
-export function hideRefusedImages(session: Session, { kind, message: said }: ModelError): boolean {
+export function hideRefusedImages(session: Session, { kind, status, message: said }: ModelError): boolean {
   const isCause =
     (kind === "refused" && ABOUT_IMAGES.test(said)) ||
     (kind === "transient" && CANNOT_SEE.test(said)) ||
-    (kind === "too_long" && said.includes("HTTP 413"));
+    status === 413;
   if (!isCause || session.conversation.retryState.isCompacting || shownIn(session).size === 0) return false;
   const message = `${said} Trying again with fewer images.`;
   session.reporter.emit({

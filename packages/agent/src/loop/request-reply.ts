@@ -25,7 +25,7 @@ export async function requestReply(session: Session, round: AbortSignal): Promis
     if (delta !== "" && !round.aborted) reporter.live({ event: `agent.${kind}.delta`, properties: { delta } });
   };
   const request = {
-    system,
+    system: [system, session.serverInstructions?.()].filter(Boolean).join("\n\n"),
     turns: hasImages(session) ? await turnsWithImages(session, round) : conversation.turns,
     tools: definitionsFor(tools, currentModel(session).model),
     maxTokens,

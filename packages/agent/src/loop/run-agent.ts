@@ -1,6 +1,7 @@
 import { finalReplyIn, unansweredCalls } from "@fabro/models/client";
 import { sleepUntil, withChildController } from "@fabro/system";
 import { compact, needsCompaction } from "../conversation/compaction.ts";
+import { addNestedInstructions } from "../prompt/instructions.ts";
 import type { Session } from "../session.ts";
 import { recoverFrom } from "./model-errors.ts";
 import { remindIfNeeded } from "./reminders.ts";
@@ -23,6 +24,7 @@ export async function runAgent(session: Session): Promise<void> {
     await steers.whileHeld(signal);
     signal.throwIfAborted();
     if (conversation.replyCount >= lastReply) return;
+    addNestedInstructions(session);
     remindIfNeeded(session);
     if (finalReplyIn(conversation.turns) && steers.takeOrDetach() === "detached") return;
 

@@ -4,8 +4,16 @@ import type { EventDraft, ProcessId, ToolCall } from "@fabro/protocol";
 import { argumentsAsWritten, asFilesWritten, describeIssues, excerpt, messageOf } from "@fabro/protocol";
 import { untilAborted } from "@fabro/system";
 import { questionKey } from "../conversation/conversation.ts";
+import { denialOf } from "../denials/denials.ts";
 import type { Session, Writing } from "../session.ts";
-import { definitionsFor, mayChangeFiles, type Tool, type ToolContext, type ToolOutcome } from "../tools/tool.ts";
+import {
+  definitionsFor,
+  mayChangeFiles,
+  pathsOfCall,
+  type Tool,
+  type ToolContext,
+  type ToolOutcome,
+} from "../tools/tool.ts";
 import { agentActor, currentModel } from "./ask-model.ts";
 import { storeToolImages } from "./tool-images.ts";
 
@@ -41,17 +49,10 @@ export async function runToolCalls(session: Session, calls: readonly ToolCall[],
 function beginWriting({ steps, toolEnvironment }: Session, checked: readonly CheckedCall[]): Writing | undefined {
   const writers = checked.flatMap((plan) => (typeof plan !== "string" && mayChangeFiles(plan.tool) ? plan : []));
   if (!steps || writers.length === 0) return undefined;
-  const paths = writers.every(({ tool }) => tool.paths) ? writers.flatMap(pathsOf) : undefined;
+  const paths = writers.every(({ tool }) => tool.paths)
+    ? writers.flatMap(({ tool, args }) => pathsOfCall(tool, args))
+    : undefined;
   return steps.beginWriting({ paths: paths?.map((path) => resolve(toolEnvironment.cwd, path)) });
-}
-
-/** A malformed patch names no file, and writes none. */
-function pathsOf({ tool, args }: Exclude<CheckedCall, string>): string[] {
-  try {
-    return tool.paths?.(args) ?? [];
-  } catch {
-    return [];
-  }
 }
 
 async function answerCalls(
@@ -122,6 +123,8 @@ async function checkCall(session: Session, call: ToolCall, round: AbortSignal): 
   // A tool with its own `inputSchema` is an MCP tool, and gets its arguments unchanged.
   const args = tool.parameters.safeParse(tool.inputSchema ? written : Object.fromEntries(expanded));
   if (!args.success) return `Bad arguments for ${tool.name}: ${describeIssues(args.error.issues)}`;
+  const denial = denialOf(tool, args.data, toolEnvironment);
+  if (denial) return denial;
   const unlessInterrupted = (error: unknown): string | Promise<never> =>
     round.aborted ? NOT_RUN : Promise.reject(error);
   const refusal = hasAsked ? undefined : await guard?.refusal(session, call, tool, round).catch(unlessInterrupted);
@@ -183,6 +186,7 @@ async function answerCall(session: Session, call: ToolCall, plan: CheckedCall, r
     ? await storeToolImages(outcome, reporter.images, round)
     : { ...outcome, images: undefined };
   if (warning) reporter.emit({ event: "agent.warning", properties: { kind: "mask_written", message: warning, visit } });
+  if (outcome.plan) reporter.emit({ event: "agent.plan", properties: { plan: outcome.plan, visit } });
   const files = { files_read: filesRead, ...asFilesWritten(filesWritten), file_hashes: fileHashes };
   reporter.emit({
     ...scopeOf(session, call),

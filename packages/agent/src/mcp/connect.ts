@@ -1,15 +1,13 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { Environment, McpServer, ProcessId } from "@fabro/protocol";
-import { excerpt, fillAllFrom, fillFrom, formatDuration, lastLines, messageOf, VERSION } from "@fabro/protocol";
-import { createFetch, TimedOut, untilAborted, withTimeLimit } from "@fabro/system";
-import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { excerpt, fillAllFrom, fillFrom, formatDuration, lastLines, messageOf } from "@fabro/protocol";
+import { createFetch, TimedOut, withTimeLimit } from "@fabro/system";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
-import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
-import type { Tool as Listed } from "@modelcontextprotocol/sdk/types.js";
 import type { Session } from "../session.ts";
-import type { Tool } from "../tools/tool.ts";
-import { mcpTools } from "./mcp-tools.ts";
+import { ServerLink } from "./server-link.ts";
 import { shellTransport } from "./shell-transport.ts";
+
+export { describeServers, mcpTools } from "./mcp-tools.ts";
 
 const PORT_POLL_MS = 100;
 const MAX_STDERR_LENGTH = 8192;
@@ -17,81 +15,73 @@ const MAX_STDERR_LENGTH = 8192;
 type Host = Pick<Session, "toolEnvironment" | "reporter" | "visit" | "signal">;
 
 export interface McpConnections {
-  tools: Tool[];
+  /** The servers that started. */
+  links: ServerLink[];
   close(): Promise<unknown>;
 }
 
 /** Connects to each server for one stage. A server that fails is reported, and the agent runs without it. */
-export async function connectMcp(servers: readonly McpServer[], env: Environment, host: Host): Promise<McpConnections> {
-  const clients: Client[] = [];
-  const results = await Promise.all(servers.map((server) => listTools(server, env, host, clients)));
-  const taken = new Set<string>();
-  return {
-    tools: results.flatMap((result) => (result ? mcpTools(result.client, result.server, result.listed, taken) : [])),
-    close: () => Promise.allSettled(clients.map((client) => client.close())),
-  };
-}
-
-async function listTools(
-  server: McpServer,
+export async function connectMcp(
+  servers: readonly McpServer[],
   env: Environment,
   host: Host,
-  clients: Client[],
-): Promise<{ client: Client; server: McpServer; listed: Listed[] } | undefined> {
+  onToolsChanged: (links: readonly ServerLink[]) => void = () => {},
+): Promise<McpConnections> {
+  const { reporter, visit, signal } = host;
+  const links: ServerLink[] = [];
+  const watchers = {
+    onToolsChanged: () => onToolsChanged(links),
+    warn(message: string): void {
+      if (!signal.aborted) reporter.emit({ event: "agent.warning", properties: { kind: "mcp_tool", message, visit } });
+    },
+  };
+  const all = servers.map((server) => new ServerLink(server, watchers));
+  const started = await Promise.all(all.map((link) => start(link, env, host)));
+  links.push(...all.filter((_, index) => started[index]));
+  onToolsChanged(links);
+  return { links, close: () => Promise.all(all.map((link) => link.close())) };
+}
+
+async function start(link: ServerLink, env: Environment, host: Host): Promise<boolean> {
   const { toolEnvironment, reporter, visit } = host;
-  const { name: server_name, script, url, startup_timeout_ms } = server;
+  const { name: server_name, script, url, headers, env: variables, startup_timeout_ms } = link.server;
   let stderr = "";
 
-  const open = async (transport: Transport, signal: AbortSignal): Promise<Client> => {
-    const client = new Client({ name: "fabro", version: VERSION });
-    clients.push(client);
-    await untilAborted(client.connect(transport, { timeout: startup_timeout_ms * 2 }), signal);
-    return client;
-  };
-  const overHttp = async (address: string, signal: AbortSignal): Promise<Client> => {
+  const overHttp = async (address: string, signal: AbortSignal): Promise<void> => {
+    // A server says nothing while a tool works, so only `tool_timeout` limits that.
     const options = {
-      fetch: script ? createFetch({}) : toolEnvironment.fetch,
-      requestInit: { headers: fillAllFrom(env, server.headers) },
+      fetch: createFetch(script ? {} : env, { silenceMs: 0 }),
+      requestInit: { headers: fillAllFrom(env, headers) },
     };
     try {
-      return await open(new StreamableHTTPClientTransport(new URL(fillFrom(env, address)), options), signal);
+      await link.open(() => new StreamableHTTPClientTransport(new URL(fillFrom(env, address)), options), signal);
     } catch (error) {
       // A server that we have only just started may not be listening yet.
       if (!script || signal.aborted) throw error;
-      return delay(PORT_POLL_MS, undefined, { signal }).then(() => overHttp(address, signal));
+      await delay(PORT_POLL_MS, undefined, { signal }).then(() => overHttp(address, signal));
     }
   };
-  const connect = async (signal: AbortSignal): Promise<Client> => {
+  const connect = async (signal: AbortSignal): Promise<void> => {
     if (script === undefined) return overHttp(url ?? "", signal);
     const announce = (process: ProcessId): Promise<void> => {
       reporter.emit({ event: "agent.mcp.started", properties: { server_name, visit, ...process } });
       return reporter.synced();
     };
-    const shell = await toolEnvironment.processes.serve(script, fillAllFrom(env, server.env), announce, signal);
+    const shell = await toolEnvironment.processes.serve(script, fillAllFrom(env, variables), announce, signal);
     shell.stderr.setEncoding("utf8").on("data", (text: string) => {
       stderr = toolEnvironment.redactor.text(stderr + text).slice(-MAX_STDERR_LENGTH);
     });
     if (url !== undefined) shell.stdout.resume();
-    return url === undefined ? open(shellTransport(shell), signal) : overHttp(url, signal);
+    return url === undefined ? link.open(() => shellTransport(shell), signal) : overHttp(url, signal);
   };
 
   // This wait must not count toward the start-up timeout. If it fails, so does `serve`, and that is reported.
   if (script !== undefined) await toolEnvironment.processes.whenReady(host.signal).catch(() => {});
   return withTimeLimit(startup_timeout_ms, host.signal, async (signal) => {
     try {
-      const client = await connect(signal);
-      const listed: Listed[] = [];
-      for (
-        let cursor: string | undefined, more = Boolean(client.getServerCapabilities()?.tools);
-        more;
-        more = Boolean(cursor)
-      ) {
-        const page = await untilAborted(client.listTools({ cursor }), signal);
-        listed.push(...page.tools);
-        cursor = page.nextCursor;
-      }
-      reporter.emit({ event: "agent.mcp.ready", properties: { server_name, tool_count: listed.length, visit } });
-      return { client, server, listed };
+      await connect(signal);
+      reporter.emit({ event: "agent.mcp.ready", properties: { server_name, tool_count: link.tools.length, visit } });
+      return true;
     } catch (thrown) {
       const cause =
         signal.reason instanceof TimedOut
@@ -99,7 +89,7 @@ async function listTools(
           : messageOf(thrown);
       const error = excerpt(toolEnvironment.redactor.text(`${cause} ${lastLines(stderr, 3)}`), 600);
       if (!host.signal.aborted) reporter.emit({ event: "agent.mcp.failed", properties: { server_name, error, visit } });
-      return undefined;
+      return false;
     }
   });
 }

@@ -1,12 +1,13 @@
 import { createHash } from "node:crypto";
-import { keepHeadAndTail, type McpServer } from "@fabro/protocol";
-import { withChildController } from "@fabro/system";
-import type { Client } from "@modelcontextprotocol/sdk/client/index.js";
-import type { CallToolResult, Tool as Listed } from "@modelcontextprotocol/sdk/types.js";
+import { isDeepStrictEqual } from "node:util";
+import { firstBytes, keepHeadAndTail } from "@fabro/protocol";
+import type { CallToolResult } from "@modelcontextprotocol/sdk/types.js";
 import * as z from "zod";
 import { defineTool, type Tool, type ToolOutcome } from "../tools/tool.ts";
+import type { ServerLink } from "./server-link.ts";
 
 const MAX_BYTES = 50_000;
+const MAX_INSTRUCTION_BYTES = 8192;
 /** The strictest provider's limit. */
 const MAX_NAME_LENGTH = 64;
 
@@ -30,6 +31,14 @@ function imagesOf({ content }: CallToolResult): ToolOutcome["images"] {
     .map((base64, at) => ({ name: `image ${at + 1}`, base64 }));
 }
 
+function parsed(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}
+
 function textOf({ content, structuredContent }: CallToolResult): string {
   const texts = content.flatMap((block) => {
     if (base64OfImage(block) !== undefined) return [];
@@ -37,31 +46,41 @@ function textOf({ content, structuredContent }: CallToolResult): string {
     if (block.type === "resource") return "text" in block.resource ? block.resource.text : `[${block.resource.uri}]`;
     return block.type === "resource_link" ? `[${block.uri}]` : `[${block.mimeType}, not shown]`;
   });
-  return texts.join("\n") || (structuredContent ? JSON.stringify(structuredContent) : "");
+  // Servers often repeat the structured result as text, but some send only a summary there.
+  const isRepeated = texts.some((text) => isDeepStrictEqual(parsed(text), structuredContent));
+  return [...texts, ...(structuredContent && !isRepeated ? [JSON.stringify(structuredContent)] : [])].join("\n");
 }
 
-/** Adds the names of the returned tools to `taken`. */
-export function mcpTools(client: Client, server: McpServer, listed: readonly Listed[], taken: Set<string>): Tool[] {
-  // Sorted, so that the cacheable prefix of a request is the same after a relaunch.
-  return listed
-    .toSorted((a, b) => (a.name < b.name ? -1 : 1))
-    .map(({ name, description = "", inputSchema }) => {
-      const ours = nameOf(server.name, name, taken);
+/** The tools of all the servers, each under a name of its own. */
+export function mcpTools(links: readonly ServerLink[]): Tool[] {
+  const taken = new Set<string>();
+  return links.flatMap((link) =>
+    link.tools.map(({ name, description, inputSchema }) => {
+      const ours = nameOf(link.server.name, name, taken);
       taken.add(ours);
       return defineTool({
         name: ours,
         description,
         parameters: z.record(z.string(), z.unknown()),
-        inputSchema: { properties: {}, ...inputSchema },
+        inputSchema,
         effect: "remote",
-        // The SDK never removes its abort listener, and would cancel a finished call when the signal aborts later.
-        run: (args, { signal, redactor, maxOutputBytes = MAX_BYTES }) =>
-          withChildController([signal], async (call) => {
-            const options = { signal: call.signal, timeout: server.tool_timeout_ms };
-            const result = (await client.callTool({ name, arguments: args }, undefined, options)) as CallToolResult;
-            const output = keepHeadAndTail(redactor.text(textOf(result)), maxOutputBytes);
-            return { output, isError: result.isError, images: imagesOf(result) };
-          }),
+        async run(args, { signal, redactor, maxOutputBytes = MAX_BYTES }) {
+          const result = await link.call(name, args, signal);
+          const output = keepHeadAndTail(redactor.text(textOf(result)), maxOutputBytes);
+          return { output, isError: result.isError, images: imagesOf(result) };
+        },
       });
-    });
+    }),
+  );
+}
+
+/** For the system prompt. */
+export function describeServers(links: readonly ServerLink[]): string {
+  return links
+    .filter(({ instructions }) => instructions)
+    .map(
+      ({ server, instructions }) =>
+        `# The MCP server ${server.name}\n${firstBytes(instructions, MAX_INSTRUCTION_BYTES)}`,
+    )
+    .join("\n\n");
 }

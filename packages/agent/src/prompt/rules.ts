@@ -7,3 +7,11 @@ export function describeRules(files: readonly string[] = []): string {
   // The fences keep one file's last heading from applying to the next file.
   return ["# Rules", lead, ...files.map(fence)].join("\n");
 }
+
+/** What an external agent gets beside its own system prompt, where its compaction cannot drop it. */
+export function addedInstructions(session: {
+  systemPrompt?: string;
+  conversation: { rules?: string[] };
+}): string | undefined {
+  return [session.systemPrompt, describeRules(session.conversation.rules)].filter(Boolean).join("\n\n") || undefined;
+}

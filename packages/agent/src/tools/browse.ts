@@ -3,7 +3,7 @@ import { join, resolve } from "node:path";
 import { keepHeadAndTail, messageOf } from "@fabro/protocol";
 import * as z from "zod";
 import { readFileTool } from "./read-file.ts";
-import { defineTool, type Tool, type ToolOutcome } from "./tool.ts";
+import { defineTool, numeric, type Tool, type ToolOutcome } from "./tool.ts";
 
 const MAX_ENTRIES = 500;
 const isGemini = (model: string): boolean => model.includes("gemini");
@@ -36,7 +36,7 @@ export const listDirTool: Tool = defineTool({
   description: "List a directory. Directories end in a slash.",
   parameters: z.object({
     path: z.string().min(1),
-    depth: z.int().positive().optional().describe("How many levels. Default 1."),
+    depth: numeric(z.int().positive()).optional().describe("How many levels. Default 1."),
   }),
   effect: "read",
   isOfferedTo: isGemini,

@@ -5,14 +5,13 @@ import { FILE_TOOLS } from "./file-tools.ts";
 import type { FileToolCall } from "./sandboxed-file-tools.ts";
 import type { ToolContext } from "./tool.ts";
 
-const { name, args, home, fileHashes, maxOutputBytes, secrets } = (await json(process.stdin)) as FileToolCall;
+const { name, args, fileHashes, secrets, ...rest } = (await json(process.stdin)) as FileToolCall;
 const context = {
   cwd: process.cwd(),
   signal: new AbortController().signal,
   redactor: new SecretMasks(secrets),
-  home,
   fileHashes: new Map(fileHashes),
-  maxOutputBytes,
+  ...rest,
 };
 const outcome = await FILE_TOOLS.find((tool) => tool.name === name)
   ?.run(args, context as Partial<ToolContext> as ToolContext)

@@ -6,7 +6,7 @@ import { HeadTailBuffer } from "@fabro/protocol";
 import { checkImageSize, imageFormatOf, realPathOf } from "@fabro/system";
 import * as z from "zod";
 import { fingerprintOf, MAX_EDITABLE_BYTES, readStatusOf, startHash } from "../files/fingerprint.ts";
-import { defineTool, hashKeyOf, shownPath, type Tool } from "./tool.ts";
+import { defineTool, hashKeyOf, numeric, shownPath, type Tool } from "./tool.ts";
 
 const MAX_BYTES = 50_000;
 
@@ -17,8 +17,8 @@ export const readFileTool: Tool = defineTool({
     "A long file is cut in the middle; use offset and limit to read the part you need.",
   parameters: z.object({
     file_path: z.string().min(1),
-    offset: z.int().nonnegative().optional().describe("How many lines to skip."),
-    limit: z.int().positive().optional().describe("How many lines to read."),
+    offset: numeric(z.int().nonnegative()).optional().describe("The number of the first line to read. Default 1."),
+    limit: numeric(z.int().positive()).optional().describe("How many lines to read."),
   }),
   effect: "read",
   paths: ({ file_path }) => [file_path],
@@ -28,7 +28,7 @@ export const readFileTool: Tool = defineTool({
     const stats = await stat(path);
     if (!stats.isFile()) throw new Error(`${file_path} is not a regular file. Use glob to list a directory.`);
 
-    const first = (offset ?? 0) + 1;
+    const first = offset || 1;
     const last = first + (limit ?? Number.POSITIVE_INFINITY) - 1;
     const maxBytes = maxOutputBytes ?? MAX_BYTES;
     const shown = new HeadTailBuffer(maxBytes);

@@ -2,11 +2,11 @@ import { fileURLToPath } from "node:url";
 import type { Secret } from "@fabro/protocol";
 import type { Sandbox } from "@fabro/sandbox";
 import { execa } from "execa";
-import type { Tool, ToolOutcome } from "./tool.ts";
+import type { Tool, ToolEnvironment, ToolOutcome } from "./tool.ts";
 
 const WRITE_TIMEOUT_MS = 60_000;
 
-export interface FileToolCall {
+export interface FileToolCall extends Pick<ToolEnvironment, "denyRules" | "checkout"> {
   name: string;
   args: unknown;
   home: string | undefined;
@@ -23,7 +23,10 @@ export function inSandbox(tool: Tool, sandbox: Sandbox): Tool {
   if (!sandbox.isIsolated || (tool.effect !== "read" && tool.effect !== "write")) return tool;
   return {
     ...tool,
-    async run(args, { cwd, home, signal, fileHashes, maxOutputBytes, redactor }): Promise<ToolOutcome> {
+    async run(
+      args,
+      { cwd, home, signal, fileHashes, maxOutputBytes, redactor, denyRules, checkout },
+    ): Promise<ToolOutcome> {
       const { rgPath } = await import("@vscode/ripgrep");
       const script = fileURLToPath(new URL("file-tool.mjs", import.meta.url));
       const { argv, ...where } = sandbox.wrap({
@@ -39,6 +42,8 @@ export function inSandbox(tool: Tool, sandbox: Sandbox): Tool {
         home,
         fileHashes: [...fileHashes],
         maxOutputBytes,
+        denyRules,
+        checkout,
         secrets: redactor.secrets,
       };
       const { stdout } = await execa(argv[0], argv.slice(1), {

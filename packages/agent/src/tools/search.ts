@@ -4,8 +4,9 @@ import { firstBytes } from "@fabro/protocol";
 import { execa } from "execa";
 import picomatch from "picomatch";
 import * as z from "zod";
+import { isReadDenied } from "../denials/paths.ts";
 import { ignoreFlags } from "./ignore-flags.ts";
-import { defineTool, shownPath, type Tool, type ToolContext } from "./tool.ts";
+import { defineTool, numeric, shownPath, type Tool, type ToolContext } from "./tool.ts";
 
 const MAX_BYTES = 20_000;
 const MAX_MATCHES = 200;
@@ -13,6 +14,9 @@ const MAX_FILES = 500;
 
 /** Hidden files are part of a project; ignored ones and git's own are not. */
 const PROJECT_FILES = ["--no-config", "--hidden", "--glob=!.git", "--sort=path"];
+
+const WITH_LINES =
+  "--line-number --with-filename --null --no-context-separator --max-columns=500 --max-columns-preview".split(" ");
 
 /** Returns ripgrep's first `limit` lines that `wanted` accepts, and stops it there. */
 async function ripgrep(
@@ -65,20 +69,24 @@ export const grepTool: Tool = defineTool({
     path: z.string().optional().describe("A file or directory. Default: the working directory."),
     glob_filter: z.string().optional().describe("Only files that match, such as *.ts"),
     case_insensitive: z.boolean().optional(),
-    max_results: z.int().positive().optional().describe("Default and maximum 200."),
+    context: numeric(z.int().nonnegative()).optional().describe("Lines to show around each match, as path-line-text."),
+    files_only: z.boolean().optional().describe("Give only the paths of the files that match."),
+    max_results: numeric(z.int().positive()).optional().describe("Default and maximum 200."),
   }),
   effect: "read",
   paths: ({ path = "." }) => [path],
-  async run({ pattern, path, glob_filter, case_insensitive, max_results }, context) {
-    const args = ["--line-number", "--with-filename", "--null", "--max-columns=500", "--max-columns-preview"];
+  async run({ pattern, path, glob_filter, case_insensitive, context: around = 0, files_only, max_results }, context) {
+    const args = files_only ? ["--files-with-matches"] : [...WITH_LINES, `--context=${around}`];
     if (case_insensitive) args.push("--ignore-case");
     args.push(`--regexp=${pattern}`);
     const root = resolve(context.cwd, path ?? ".");
     const split = (line: string): string[] => line.replace(/^\.\//, "").split("\0");
-    const isWanted = glob_filter ? matcher(`**/${glob_filter}`) : () => true;
-    const limit = Math.min(max_results ?? MAX_MATCHES, MAX_MATCHES);
-    const { lines, more } = await ripgrep(args, root, limit, context, (line) => isWanted(split(line)[0] ?? ""));
-    const matches = lines.map((line) => split(line).join(":"));
+    const isNamed = glob_filter ? matcher(`**/${glob_filter}`) : () => true;
+    const isWanted = (file = ""): boolean => isNamed(file) && !isReadDenied(file, context);
+    const limit = Math.min(max_results ?? MAX_MATCHES, MAX_MATCHES) * (files_only ? 1 : 1 + 2 * around);
+    const { lines, more } = await ripgrep(args, root, limit, context, (line) => isWanted(split(line)[0]));
+    // The mark after a line's number, which tells a match from its context, also goes before it.
+    const matches = lines.map((line) => split(line).join(/\0\d+-/.test(line) ? "-" : ":"));
     return { output: listing(matches, more, "No matches.") };
   },
 });
@@ -99,7 +107,8 @@ export const globTool: Tool = defineTool({
     if (!existsSync(root)) throw new Error(`There is no directory ${path}.`);
     const inside = pattern.startsWith(`${root}/`) ? pattern.slice(root.length + 1) : pattern.replace(/^\.\//, "");
     const matches = matcher(inside);
-    const isWanted = (file: string): boolean => matches(relative(root, resolve(context.cwd, file)));
+    const isWanted = (file: string): boolean =>
+      matches(relative(root, resolve(context.cwd, file))) && !isReadDenied(file, context);
     const { lines, more } = await ripgrep(["--files"], root, MAX_FILES, context, isWanted);
     const files = lines.map((file) => shownPath(context.cwd, file));
     return { output: listing(files, more, "No files match.") };

@@ -1,6 +1,6 @@
 import { isAbsolute, relative, resolve } from "node:path";
 import type { ToolDefinition } from "@fabro/models/client";
-import type { Permissions, ProcessId, Redactor } from "@fabro/protocol";
+import type { DenyRule, Permissions, PlanItem, ProcessId, Redactor } from "@fabro/protocol";
 import type { Sandbox, StageProcesses } from "@fabro/sandbox";
 import { realPathOf } from "@fabro/system";
 import * as z from "zod";
@@ -17,6 +17,9 @@ export interface ToolEnvironment {
   fetch: typeof fetch;
   /** Replaces each tool's own limit on what the model is shown. */
   maxOutputBytes?: number;
+  /** Where the whole of a long output is kept. A sandbox can read it. */
+  outputDirectory?: string;
+  denyRules?: readonly DenyRule[];
   /** The root of the user's checkout, which file tools stay out of, and the root of the run's copy of it. */
   checkout?: { root: string; workspace: string; runDirectory: string };
   /** Resolves once these absolute paths, or all if none is given, are no longer being copied into the workspace. */
@@ -41,6 +44,7 @@ export interface ToolOutcome {
   images?: { name: string; base64: string }[];
   /** For the user. */
   warning?: string;
+  plan?: PlanItem[];
   filesRead?: string[];
   filesWritten?: string[];
   /** What this call adds to the context's `fileHashes`. */
@@ -68,6 +72,22 @@ export interface Tool<Arguments = unknown> {
 export function defineTool<Arguments>(tool: Tool<Arguments>): Tool {
   return tool;
 }
+
+/** Bad arguments, such as a malformed patch, name no file. */
+export function pathsOfCall(tool: Tool | undefined, args: unknown): string[] {
+  try {
+    return tool?.paths?.(tool.parameters.parse(args)) ?? [];
+  } catch {
+    return [];
+  }
+}
+
+/** A number that a model may also write as text, such as "1". */
+export const numeric = <Schema extends z.ZodNumber>(schema: Schema): z.ZodType<number> =>
+  z.preprocess(
+    (value) => (typeof value === "string" && /^\s*-?[\d.]+\s*$/.test(value) ? Number(value) : value),
+    schema,
+  );
 
 export const isOpenAiFamily = (model: string): boolean => /(?:^|\/)(?:gpt-|o\d|codex)/.test(model);
 

@@ -1,4 +1,4 @@
-import { Catalog, findOnPath, isLoggedIn, keyOf, outputOf, payerOf } from "@fabro/models";
+import { Catalog, findOnPath, isLoggedIn, isSetUp, outputOf, payerOf } from "@fabro/models";
 import type { AgentProgram, Environment, GraphNode } from "@fabro/protocol";
 import {
   AGENT_PROGRAMS,
@@ -40,7 +40,7 @@ export async function withDefaultAgent(loaded: LoadedWorkflow): Promise<LoadedWo
   const agents = agentsOf(loaded);
   const installed = (): AgentProgram[] => PROGRAM_NAMES.filter((name) => findOnPath(name, env));
   const catalog = new Catalog(env);
-  const hasKey = [...catalog.providers.values()].some((provider) => keyOf(provider, env));
+  const hasKey = [...catalog.providers.values()].some((provider) => isSetUp(provider, env));
   const lacksKey = (agent: NodeAgent): boolean =>
     !agent.program && !agent.node.attrs.backend && catalog.problemWith(agent) !== undefined;
 

@@ -1,5 +1,5 @@
-import { Catalog, factsOf, type ModelChoice } from "@fabro/models";
-import { GraphIndex, NO_TOKENS } from "@fabro/protocol";
+import { Catalog, factsOf, type ModelChoice, retirementOf } from "@fabro/models";
+import { GraphIndex, NO_TOKENS, PROGRAM_DEFAULT_MODEL } from "@fabro/protocol";
 import type { LoadedWorkflow } from "@fabro/workflow";
 import { hookModelOf } from "@fabro/workflow/runtime";
 import { agentsOf, programProblems } from "./agent-checks.ts";
@@ -35,6 +35,7 @@ export async function checkModels(loaded: LoadedWorkflow): Promise<{ problem?: s
     ...new Set(uses.flatMap((use) => catalog.problemWith(use) ?? [])),
   ];
   const warnings = problemsOf(fallbacks).map((problem) => `A fallback is left out. ${problem}`);
+  warnings.push(...new Set([...agents, ...ofHooks, ...fallbacks].flatMap(({ model }) => retirementOf(model) ?? [])));
   const problems = [...(await programProblems(loaded, agents)), ...problemsOf([...ofStages, ...ofHooks])];
   if (problemsOf(ofStages).length > 0) problems.push("For other providers and their keys, run: fabro model list");
   if (problems.length > 0 || settings.max_cost_usd === undefined)
@@ -56,6 +57,14 @@ export async function checkModels(loaded: LoadedWorkflow): Promise<{ problem?: s
     return { problem, warnings };
   }
   return { warnings };
+}
+
+/** For `resolved_models`. A program that chooses its own model has none. */
+export function resolvedModels(loaded: LoadedWorkflow): Record<string, ModelChoice> {
+  const chosen = agentsOf(loaded).filter(
+    ({ command, model }) => command === undefined && model !== PROGRAM_DEFAULT_MODEL,
+  );
+  return Object.fromEntries(chosen.map(({ node, provider, model }) => [node.id, { provider, model }]));
 }
 
 /** The nodes that are known to take no images, each with the name of its model or program. */

@@ -1,6 +1,6 @@
 import { accessSync, constants, existsSync, readFileSync, statSync } from "node:fs";
 import { dirname } from "node:path";
-import { keyOf, outputOf, payerOf, providersIn } from "@fabro/models";
+import { checkCloudAccount, isSetUp, keyOf, outputOf, payerOf, providersIn } from "@fabro/models";
 import { type Environment, isOlderVersion, messageOf, shellQuote } from "@fabro/protocol";
 import type { Home } from "@fabro/system";
 import { Diagnostics, environmentWith } from "@fabro/workflow";
@@ -14,6 +14,26 @@ const GET_GIT = `Install git ${MIN_GIT_VERSION} or newer, for instance with: apt
 
 /** The results name variables, and never show their values. */
 export async function keyChecks(env: Environment): Promise<Check[]> {
+  const clouds = await cloudChecks(env);
+  const keys = await apiKeyChecks(env);
+  return clouds.length > 0 ? [...clouds, ...keys.filter(({ status }) => status !== "warning")] : keys;
+}
+
+/** Fetches each cloud's credentials as a run would, and calls no model. */
+function cloudChecks(env: Environment): Promise<Check[]> {
+  const used = [...providersIn(env).values()].filter((provider) => isSetUp(provider, env));
+  const byCloud = new Map(used.flatMap((provider) => (provider.cloud ? [[provider.cloud, provider] as const] : [])));
+  return Promise.all(
+    [...byCloud].map(async ([cloud, provider]): Promise<Check> => {
+      const name = { bedrock: "Amazon Bedrock", vertex: "Google Vertex", azure: "Azure OpenAI" }[cloud];
+      const problem = await checkCloudAccount(provider, cloud, env);
+      if (problem) return { name, status: "error", summary: problem, remediation: "Then run: fabro model test" };
+      return { name, status: "pass", summary: "found its credentials. To try them: fabro model test" };
+    }),
+  );
+}
+
+async function apiKeyChecks(env: Environment): Promise<Check[]> {
   const keyed = [...providersIn(env).values()].filter((provider) => keyOf(provider, env) && !provider.isDisabled);
   const names = keyed.flatMap(({ keyVariables }) => keyVariables.find((name) => env[name]?.trim()) ?? []);
   const mangled = names.filter((name) => /[^!-~]|^['"]|['"]$/.test(env[name]?.trim() ?? ""));

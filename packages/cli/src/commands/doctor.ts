@@ -8,6 +8,7 @@ import { gitCheck, homeCheck, keyChecks, serviceChecks, settingsCheck } from "..
 import { connect, namedServer } from "../connection/connect.ts";
 import { ensureSupervisor } from "../connection/daemon.ts";
 import { EXIT, type GlobalOptions, printEither } from "../output.ts";
+import { agentSetupChecks } from "../submit/agent-setup-report.ts";
 import { type Check, describeChecks, reportOf } from "../views/report.ts";
 
 const LOW_SPACE_BYTES = 200 * 2 ** 20;
@@ -115,7 +116,7 @@ async function homeChecks(given: Environment): Promise<{ checks: Check[]; env: E
 export async function doctor(options: GlobalOptions): Promise<number> {
   const { env, checks: ofHome } = await homeChecks(process.env as Environment);
   const [keys, git, programs] = await Promise.all([keyChecks(env), gitCheck(env), programChecks(env)]);
-  const checks = [...keys, git, ...ofHome, ...serviceChecks(), ...programs];
+  const checks = [...keys, git, ...ofHome, ...serviceChecks(), ...programs, ...agentSetupChecks(env)];
   printEither(options, reportOf("fabro doctor", "This machine", checks), describeChecks(checks));
   return checks.some(({ status }) => status === "error") ? EXIT.failure : EXIT.ok;
 }

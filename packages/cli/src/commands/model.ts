@@ -1,5 +1,5 @@
-import { Catalog, factsOf, type ModelChoice, providerId } from "@fabro/models";
-import { FabroError, formatTokens, formatUsd, NO_TOKENS } from "@fabro/protocol";
+import { Catalog, factsOf, isSetUp, type ModelChoice, providerId } from "@fabro/models";
+import { type Environment, FabroError, formatTokens, formatUsd, NO_TOKENS } from "@fabro/protocol";
 import PQueue from "p-queue";
 import { EXIT, type GlobalOptions, printEither, printProgress } from "../output.ts";
 import type { Roles } from "../roles.ts";
@@ -8,25 +8,29 @@ import { table } from "../views/table.ts";
 
 type Options = GlobalOptions & { provider?: string };
 
-function modelsOf(catalog: Catalog, only: string | undefined): ModelChoice[] {
+/** A cloud repeats its vendors' models, so it is listed only if it is set up or named. */
+function modelsOf(catalog: Catalog, env: Environment, only: string | undefined): ModelChoice[] {
   if (only !== undefined && !catalog.hasProvider(only))
     throw new FabroError(
       "usage",
       `There is no provider "${only}". There are: ${[...catalog.providers.keys()].join(", ")}.`,
     );
   return [...catalog.providers]
-    .filter(([provider]) => provider === providerId(only ?? provider))
+    .filter(([id, provider]) =>
+      only === undefined ? !provider.cloud || isSetUp(provider, env) : id === providerId(only),
+    )
     .flatMap(([provider, { models }]) => Object.keys(models).map((model) => ({ provider, model })));
 }
 
 export async function list(options: Options & { query?: string }): Promise<void> {
-  const catalog = new Catalog(callerEnvironment());
+  const env = callerEnvironment();
+  const catalog = new Catalog(env);
   const isWanted = (choice: ModelChoice): boolean =>
     [choice.model, ...catalog.aliasesOf(choice)].some((name) =>
       name.toLowerCase().includes(options.query?.toLowerCase() ?? ""),
     );
   const models = await Promise.all(
-    modelsOf(catalog, options.provider)
+    modelsOf(catalog, env, options.provider)
       .filter(isWanted)
       .map(async (choice) => {
         const { contextWindow, costOf } = await factsOf(catalog, choice);
@@ -39,7 +43,7 @@ export async function list(options: Options & { query?: string }): Promise<void>
           id: choice.model,
           provider: choice.provider,
           aliases: catalog.aliasesOf(choice),
-          limits: { context_window: contextWindow },
+          limits: { context_window: contextWindow ?? null },
           costs: { input_cost_per_mtok: perMillion("input_tokens"), output_cost_per_mtok: perMillion("output_tokens") },
           configured: catalog.problemWith(choice) === undefined,
         };
@@ -49,7 +53,7 @@ export async function list(options: Options & { query?: string }): Promise<void>
     id,
     provider,
     aliases[0] ?? "-",
-    formatTokens(limits.context_window),
+    limits.context_window === null ? "unknown" : formatTokens(limits.context_window),
     ...Object.values(costs).map((usd) => formatUsd(usd && usd * 1e6)),
     configured ? "ready" : `needs ${catalog.providers.get(provider)?.keyVariables[0]}`,
   ]);
@@ -63,7 +67,7 @@ export function tester({
   return async (options) => {
     const env = callerEnvironment();
     const catalog = new Catalog(env);
-    const listed = modelsOf(catalog, options.provider);
+    const listed = modelsOf(catalog, env, options.provider);
     const isNamed = (options.model ?? options.provider) !== undefined;
     const wanted =
       options.model === undefined

@@ -3,6 +3,7 @@ import { locateHome } from "@fabro/system";
 import { agentFileRequests, repositoryRootOf, type TrustRequest } from "@fabro/workflow";
 import { shown, workflowsHere } from "@fabro/workflow/find";
 import { type GlobalOptions, printEither, printProgress } from "../output.ts";
+import { instructionsIn, withCredentialsNamed } from "../submit/agent-setup.ts";
 import type { SpecOptions } from "../submit/spec-options.ts";
 import { load } from "../submit/submission.ts";
 import { isInsideRun } from "../submit/trust/check.ts";
@@ -13,8 +14,14 @@ import { describeRequests } from "../submit/trust/powers.ts";
 type TrustOptions = GlobalOptions & Pick<SpecOptions, "input"> & { revoke?: boolean };
 
 async function requestsOf(workflow: string | undefined, options: SpecOptions): Promise<TrustRequest[]> {
-  const { requests, reads, workingDirectory = "." } = load(workflow, options);
-  return [...requests, ...agentFileRequests(workingDirectory), ...(await readsOfIgnored(reads))];
+  const { requests, reads, env, workingDirectory = "." } = load(workflow, options);
+  const { imports } = instructionsIn(workingDirectory, env, () => true);
+  return [
+    ...requests,
+    ...agentFileRequests(workingDirectory).map((request) => withCredentialsNamed(request, env)),
+    ...imports,
+    ...(await readsOfIgnored(reads)),
+  ];
 }
 
 /** The trust requests of `fabro exec`, and of each readable workflow in this project. */

@@ -15,12 +15,13 @@ import {
   typedInput,
 } from "@fabro/workflow";
 import { withDefaultAgent } from "../checks/agent-checks.ts";
-import { checkModels, imageProblem, textOnlyNodes } from "../checks/model-checks.ts";
+import { checkModels, imageProblem, resolvedModels, textOnlyNodes } from "../checks/model-checks.ts";
 import { isOwn, repositoryFor } from "../connection/connect.ts";
 import { stopSupervisor } from "../connection/daemon.ts";
 import { checkImageCount, readImageFiles } from "../input/images.ts";
 import { printProgress } from "../output.ts";
 import { printDiagnostics } from "../views/diagnostics.ts";
+import { withAgentSetup } from "./agent-setup.ts";
 import { launcherFor, sandboxProblem } from "./placement.ts";
 import type { SpecOptions } from "./spec-options.ts";
 import { requireTrust } from "./trust/check.ts";
@@ -128,9 +129,10 @@ export async function specFor(
   }
   // The search for an agent program runs what it finds on the settings' PATH, so consent comes first.
   await requireTrust(read, workflow, options, mayAsk);
-  const loaded = await withDefaultAgent(read);
+  const chosen = await withDefaultAgent(read);
   // The chosen program may read its own configuration from the repository, which needs trust too.
-  if (loaded !== read) await requireTrust(loaded, workflow, options, mayAsk);
+  if (chosen !== read) await requireTrust(chosen, workflow, options, mayAsk);
+  const { loaded, warnings: ofSetup } = withAgentSetup(chosen);
   const { graph, settings } = loaded;
   const problems = await checkCanRun(loaded, options);
   if (problems.inputs) throw new FabroError("invalid_workflow", problems.inputs);
@@ -141,8 +143,8 @@ export async function specFor(
   checkImageCount(images.length);
   const unseen = images.length > 0 && imageProblem(loaded);
   if (unseen) throw new FabroError("images_not_supported", unseen);
-  if (loaded.notice) print(loaded.notice);
-  for (const warning of warnings) print(`warning: ${warning}`, "yellow");
+  if (chosen.notice) print(chosen.notice);
+  for (const warning of [...warnings, ...ofSetup]) print(`warning: ${warning}`, "yellow");
 
   const given = resolve(loaded.workingDirectory ?? ".");
   if (!existsSync(given))
@@ -172,7 +174,7 @@ export async function specFor(
     goal: graph.attrs.goal ?? "",
     graph,
     text_only: textOnlyNodes(loaded),
-    settings,
+    settings: { ...settings, resolved_models: resolvedModels(loaded) },
     labels: loaded.labels,
     ...origin,
     in_place,

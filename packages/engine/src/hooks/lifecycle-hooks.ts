@@ -92,7 +92,7 @@ export async function onEdge(
     (id) => run.graph.find(id) && run.graph.ownerOf(id) === run.graph.ownerOf(edge_from),
   );
   if (target === undefined) throw blocked(`A hook sent the run to "${edge_to}", which is not a node of this workflow.`);
-  const stage_status = run.state.outcomes.get(edge_from) ?? "succeeded";
+  const stage_status = run.state.outcomes.get(edge_from)?.status ?? "succeeded";
   const properties = {
     from_node: edge_from,
     to_node: target,

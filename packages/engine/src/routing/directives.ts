@@ -1,4 +1,4 @@
-import { excerpt, type GraphEdge, normalizeLabel } from "@fabro/protocol";
+import { excerpt, type GraphEdge, type GraphNode, normalizeLabel } from "@fabro/protocol";
 import { isCalled, outcomeNamed, outcomesTestedBy, parseCondition } from "@fabro/workflow/runtime";
 import { type AttemptResult, failed } from "../results.ts";
 import { hasLabel } from "./choose-route.ts";
@@ -47,12 +47,16 @@ function lastDirectiveIn(texts: readonly string[]): JsonObject | "broken" | unde
   return undefined;
 }
 
-/** The values, other than fabro's own outcomes, that these edges' conditions compare `outcome` with. */
-function customOutcomes(edges: readonly GraphEdge[]): string[] {
+export function gateOutcomesOf({ attrs: { goal_gate } }: GraphNode): string[] {
+  return typeof goal_gate === "string" ? outcomesTestedBy(parseCondition(goal_gate)) : [];
+}
+
+/** The values, other than fabro's own outcomes, that these edges and a goal gate compare `outcome` with. */
+function customOutcomes(edges: readonly GraphEdge[], ofGate: readonly string[]): string[] {
   const tested = edges.flatMap(({ attrs }) =>
     attrs.condition ? outcomesTestedBy(parseCondition(attrs.condition)) : [],
   );
-  return [...new Set(tested)].filter((word) => word !== "" && word !== "retry" && !outcomeNamed(word));
+  return [...new Set([...tested, ...ofGate])].filter((word) => word !== "" && word !== "retry" && !outcomeNamed(word));
 }
 
 const TESTED_LABEL = /preferred_label\s*[=!]?=\s*"?([^"&|)]+)/g;
@@ -85,13 +89,17 @@ export interface Verdict {
 }
 
 /** The outcome and route that a stage's final replies ask for. Undefined if they contain no directive. */
-export function verdictOf(replies: readonly string[], edges: readonly GraphEdge[]): Verdict | undefined {
+export function verdictOf(
+  replies: readonly string[],
+  edges: readonly GraphEdge[],
+  ofGate: readonly string[] = [],
+): Verdict | undefined {
   const directive = lastDirectiveIn(replies);
   if (directive === "broken") return { result: { status: "succeeded" }, problems: ["it is not valid JSON"] };
-  return directive && followDirective(directive, edges);
+  return directive && followDirective(directive, edges, ofGate);
 }
 
-function followDirective(directive: JsonObject, edges: readonly GraphEdge[]): Verdict {
+function followDirective(directive: JsonObject, edges: readonly GraphEdge[], ofGate: readonly string[]): Verdict {
   const problems: string[] = [];
   const field = <Value>(key: string, fits: (value: unknown) => value is Value, expected: string): Value | undefined => {
     const value = directive[key];
@@ -105,7 +113,7 @@ function followDirective(directive: JsonObject, edges: readonly GraphEdge[]): Ve
   const word = field("outcome", isText, "text");
   const status = word === undefined ? undefined : outcomeNamed(word);
   const wantsRetry = word?.trim().toLowerCase() === "retry";
-  const custom_outcome = customOutcomes(edges).find((custom) => custom === word?.trim());
+  const custom_outcome = customOutcomes(edges, ofGate).find((custom) => custom === word?.trim());
   if (word !== undefined && !status && !wantsRetry && !custom_outcome)
     problems.push(`"${excerpt(word, 40)}" is not an outcome`);
 
@@ -133,7 +141,11 @@ function followDirective(directive: JsonObject, edges: readonly GraphEdge[]): Ve
 }
 
 /** Tells the model how its reply can choose the route. Empty if the reply has no effect on routing. */
-export function routingInstructions(edges: readonly GraphEdge[], doesFailureMatter: boolean): string {
+export function routingInstructions(
+  edges: readonly GraphEdge[],
+  doesFailureMatter: boolean,
+  ofGate: readonly string[] = [],
+): string {
   const labels = [
     ...new Set([
       ...edges.flatMap(({ attrs }) => (attrs.label && !attrs.condition ? [attrs.label] : [])),
@@ -150,7 +162,7 @@ export function routingInstructions(edges: readonly GraphEdge[], doesFailureMatt
   if (doesFailureMatter) {
     lines.push('If this stage did not succeed, end your reply with {"outcome": "failed", "failure_reason": "why"}.');
   }
-  const custom = customOutcomes(edges).map((word) => JSON.stringify(word));
+  const custom = customOutcomes(edges, ofGate).map((word) => JSON.stringify(word));
   if (custom.length > 0) lines.push(`The outcome may also be: ${custom.join(", ")}.`);
   if (lines.length > 1) lines.push("Use one JSON object for all of this.");
   return lines.join("\n");

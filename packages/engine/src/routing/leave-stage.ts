@@ -1,5 +1,5 @@
-import type { GraphEdge, GraphNode, PropertiesOf } from "@fabro/protocol";
-import { isSuccess, RunFailure } from "../results.ts";
+import { type GraphEdge, type GraphNode, notice, type PropertiesOf } from "@fabro/protocol";
+import { RunFailure } from "../results.ts";
 import { type Ending, type RunContext, scopeOf } from "../run-context.ts";
 import type { Lane, StageProgress, StageRecord } from "../state/lane.ts";
 import { emitStart } from "../walk/run-stage.ts";
@@ -82,6 +82,7 @@ export function leaveStage(
 
   const isUnmatched = edges.length > 0 && !result.no_verdict && !result.ends_route;
   if (!failure && !isUnmatched) return lane.kind === "branch" ? { at: "end" } : atEnd(run, lane);
+  if (isUnmatched && run.state.isDryRun) return takeUntriedEdge(run, lane, finished, edges);
   if (lane.resumed) return move(run, lane, finished, lastWorkNodeId(run, lane) ?? nodeId, "jump");
   const cause = isUnmatched
     ? `No edge from "${nodeId}" matches the outcome ${result.custom_outcome ?? result.status}.`
@@ -92,6 +93,15 @@ export function leaveStage(
     failure: { message, failure_class: failure?.failure_class ?? "deterministic" },
     isError: result.no_verdict === true,
   };
+}
+
+/** A dry run has no model or command to meet a condition. Taking the edges in turn gets it out of any loop. */
+function takeUntriedEdge(run: RunContext, lane: Lane, finished: StageRecord, edges: readonly GraphEdge[]): undefined {
+  const timesTaken = (edge: GraphEdge): number => lane.counts.edges.get(edge) ?? 0;
+  const edge = edges.reduce((least, other) => (timesTaken(other) < timesTaken(least) ? other : least));
+  const message = `No condition after "${finished.nodeId}" holds in a dry run, so it goes on to "${edge.to}" as if this one did: ${edge.attrs.condition}`;
+  run.reporter.emit(notice("info", "dry_run_edge", message));
+  return move(run, lane, finished, edge.to, "dry_run", edge);
 }
 
 /** Skips conditional nodes, which would only repeat the same outcome. */
@@ -113,13 +123,13 @@ export function atEnd(run: RunContext, lane: Lane): Ending | undefined {
   const sendBack = (to: GraphNode): undefined =>
     move(run, lane, last ?? { id: here, nodeId: here, result: { status: "succeeded" } }, to.id, "jump");
 
-  const unmet = gates.find(({ id }) => state.outcomes.has(id) && !isSuccess(state.outcomes.get(id)));
+  const unmet = gates.find(({ id }) => state.outcomes.get(id)?.unmet);
   if (unmet) {
     const target = graph.retryTargetOf(unmet.id);
     if (target && target.kind !== "exit") return sendBack(target);
     return lane.resumed
       ? sendBack(unmet)
-      : fail(`The goal gate "${unmet.id}" is unmet: its last outcome was ${state.outcomes.get(unmet.id)}.`);
+      : fail(`The goal gate "${unmet.id}" is unmet: ${state.outcomes.get(unmet.id)?.unmet}.`);
   }
   const skipped = gates.filter(({ id }) => !state.outcomes.has(id)).map(({ id }) => id);
   const lastWork = lane.history.findLast(({ nodeId }) => graph.node(nodeId).kind !== "exit");

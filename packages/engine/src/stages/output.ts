@@ -5,7 +5,7 @@ import { fence, type GraphEdge } from "@fabro/protocol";
 import { ROUTING, violationsOf } from "@fabro/workflow/runtime";
 import { type AttemptResult, failed, noVerdict } from "../results.ts";
 import { chooseRoute } from "../routing/choose-route.ts";
-import { routingInstructions, testsOutcome, type Verdict, verdictOf } from "../routing/directives.ts";
+import { gateOutcomesOf, routingInstructions, testsOutcome, type Verdict, verdictOf } from "../routing/directives.ts";
 import { policyOf } from "../routing/failure-policy.ts";
 import { jsonObjectsIn } from "../routing/json-objects.ts";
 import type { StageContext } from "../run-context.ts";
@@ -79,9 +79,12 @@ function leavesChoiceOpen({ run: { graph }, lane, node, progress }: StageContext
 
 function directiveVerdict(stage: StageContext, texts: readonly string[], isRequired: boolean): Verdict {
   const edges = edgesOpenTo(stage);
+  const ofGate = gateOutcomesOf(stage.node);
   const given =
-    verdictOf(texts, edges) ??
-    (stage.node.kind === "agent" ? directiveFiles(stage) : []).map((text) => verdictOf([text], edges)).find(Boolean);
+    verdictOf(texts, edges, ofGate) ??
+    (stage.node.kind === "agent" ? directiveFiles(stage) : [])
+      .map((text) => verdictOf([text], edges, ofGate))
+      .find(Boolean);
   const { result, problems } = given ?? {
     result: { status: "succeeded" },
     problems: isRequired ? ["there is no JSON object with a directive"] : [],
@@ -123,7 +126,7 @@ export function checkOutput(stage: StageContext, texts: readonly string[]): Outp
   if (problems.length === 0) return { result };
   const fault = `The routing directive cannot be followed: ${problems.join("; ")}.`;
   const instructions =
-    routingInstructions(edgesOpenTo(stage), true) +
+    routingInstructions(edgesOpenTo(stage), true, gateOutcomesOf(node)) +
     '\nWith nothing to choose or report, {"outcome": "succeeded"} will do.';
   // An unconditional edge would be a guess at what was meant.
   return {
@@ -153,7 +156,7 @@ export function outputInstructions(stage: StageContext): string {
     '"outcome" ("succeeded" or "failed"), "failure_reason", "preferred_next_label", "suggested_next_ids" or "context_updates"';
   return [
     schema && `End your reply with one JSON object that has any of: ${keys}.`,
-    routingInstructions(edgesOpenTo(stage), doesFailureMatter(stage)),
+    routingInstructions(edgesOpenTo(stage), doesFailureMatter(stage), gateOutcomesOf(stage.node)),
   ]
     .filter(Boolean)
     .join("\n");

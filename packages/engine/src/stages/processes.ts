@@ -6,7 +6,7 @@ import { LOCAL, processEnvironment, StageProcesses, type StreamName, WatchedOutp
 import { createFetch } from "@fabro/system";
 import type { RunContext, StageContext } from "../run-context.ts";
 import { workspaceOf } from "../workspace/open-workspace.ts";
-import { sandboxAt } from "../workspace/sandbox.ts";
+import { outputDirectoryOf, sandboxAt } from "../workspace/sandbox.ts";
 import { secretsReady } from "../workspace/secrets.ts";
 
 const KILL_GRACE_MS = 2000;
@@ -83,6 +83,8 @@ export async function withToolEnvironment<Result>(
       sandbox,
       redactor,
       fetch: createFetch(run.env),
+      outputDirectory: outputDirectoryOf(run),
+      denyRules: spec.settings.deny_rules,
       checkout,
       copied: ready,
     });

@@ -6,6 +6,7 @@ import { isGuarded, messageOf, notice, type Reporter } from "@fabro/protocol";
 import { rulesFilesOf, untilAborted } from "@fabro/system";
 import { agentOf, fillScriptFrom } from "@fabro/workflow/runtime";
 import { threadOf } from "../prompts/fidelity.ts";
+import { describeGitStatus } from "../prompts/git-status.ts";
 import { corrections } from "../prompts/preamble.ts";
 import type { StageContext } from "../run-context.ts";
 import { stepPortOf } from "../undo/recorders.ts";
@@ -39,7 +40,7 @@ export async function startSession(stage: StageContext, reporter: Reporter): Pro
   const { cwd } = processSiteOf(stage);
   // A failed copy is ignored here, because the first command reports it.
   await untilAborted(
-    run.copies.ready(projectPaths(cwd)).catch(() => {}),
+    run.copies.ready(projectPaths(cwd, env)).catch(() => {}),
     stage.signal,
   );
   loadSecrets(run);
@@ -49,10 +50,14 @@ export async function startSession(stage: StageContext, reporter: Reporter): Pro
   const agent = agentOf(node, run.graph, run.spec.settings, new Catalog(env));
   const { program } = agent;
   const { provider, model } = state.isDryRun ? DRY_RUN : thread && thread.program === program ? thread : agent;
-  // An external agent reads the project's instructions itself.
-  const isFresh = !thread && !state.isDryRun && program === undefined;
-  const wanted = { memory: isFresh && node.attrs.project_memory !== false, skills: isFresh && node.kind === "agent" };
-  const project = readProject({ cwd, sandbox, env, model }, wanted);
+  const isFresh = !thread && !state.isDryRun && program !== "exec";
+  const hasTools = isFresh && node.kind === "agent";
+  const { workspace, repository_root, settings } = run.spec;
+  const project = readProject(
+    { cwd, sandbox, env, model, checkout: workspace && repository_root, trustedImports: settings.trusted_imports },
+    { memory: isFresh && node.attrs.project_memory !== false, skills: hasTools, isExternal: program !== undefined },
+  );
+  const git_status = hasTools && !program ? await untilAborted(describeGitStatus(stage), stage.signal) : undefined;
   const properties = {
     provider,
     model,
@@ -61,9 +66,15 @@ export async function startSession(stage: StageContext, reporter: Reporter): Pro
     thread_id,
     old_status_file: statusFileStamp(stage),
     ...project,
+    git_status,
     rules: readRules(stage, reporter),
   };
   reporter.emit({ event: "agent.session.started", properties });
+}
+
+export function systemPromptOf({ run, node }: StageContext): string | undefined {
+  const written = node.attrs.system_prompt ?? run.graph.ownerOf(node.id).attrs.system_prompt;
+  return written && run.redactor.text(written);
 }
 
 /** Runs the stage's conversation until the model's next final reply. */
@@ -90,6 +101,7 @@ export function runSession(
     sourceDirectory: spec.source_directory,
     date: (state.startedAt ?? progress.startedAt).slice(0, 10),
     hasTools: node.kind === "agent",
+    systemPrompt: systemPromptOf(stage),
     guard: guardOf(stage),
     askUser: askUserOf(stage),
     steps: stepPortOf(stage),

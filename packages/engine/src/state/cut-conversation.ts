@@ -5,7 +5,7 @@ import type { StageProgress } from "./lane.ts";
 
 /** The events that shape what the model is shown. */
 const SHAPES_HISTORY =
-  /^(?:agent\.(?:session\.started|input|message|reminder|tool\.\w+|sub\.\w+|loop\.detected|steering\.injected|compaction\.completed)|undo\.completed)$/;
+  /^(?:agent\.(?:session\.started|input|message|reminder|instructions|tool\.\w+|sub\.\w+|loop\.detected|steering\.injected|compaction\.completed)|undo\.completed)$/;
 
 export function keepForUndo({ events }: StageProgress, event: RunEvent): void {
   if (SHAPES_HISTORY.test(event.event)) events.push(event);

@@ -10,6 +10,7 @@ import {
 } from "@fabro/protocol";
 import { initialContext, keysAfter, keysFromInside } from "./context.ts";
 import { cutConversation, keepForUndo } from "./cut-conversation.ts";
+import { whyUnmet } from "./goal-gates.ts";
 import {
   adoptDecisions,
   type Lane,
@@ -40,8 +41,8 @@ export interface EngineState {
   lanes: Map<string, Lane>;
   visits: Map<string, number>;
   stageCount: number;
-  /** Each node's latest outcome, for goal gates. */
-  outcomes: Map<string, Outcome>;
+  /** Each node's latest result, and why it does not meet the node's goal gate. */
+  outcomes: Map<string, { status: Outcome; unmet?: string }>;
   /** The trunk's last stage, until its checkpoint is made. */
   uncommitted?: StageRecord;
   checkpoints: number;
@@ -91,7 +92,9 @@ export function applyToEngineState(state: EngineState, event: RunEvent): void {
     startStage(state, lane, event.stage_id ?? "", event.ts, event.properties);
   } else if (event.event === "edge.selected") {
     const { from_node, to_node, edge_index = -1, by_hook } = event.properties;
-    const via = state.graph.outgoing(from_node)[edge_index]?.attrs ?? {};
+    const edge = state.graph.outgoing(from_node)[edge_index];
+    const via = edge?.attrs ?? {};
+    if (edge) lane.counts.edges.set(edge, (lane.counts.edges.get(edge) ?? 0) + 1);
     if (step.at === "routing") forgetLanesInside(state, step.stage);
     if (via.loop_restart) restart(lane);
     lane.step = { at: "entering", nodeId: to_node, via, from: by_hook ? undefined : stageScopeOf(event) };
@@ -292,7 +295,7 @@ function applyInStage(state: EngineState, lane: Lane, stage: StageProgress, even
     }
     case "parallel.completed":
       if (stage.fanOut) stage.fanOut.completed = true;
-      for (const id of losingBranchNodes(state.graph, stage)) state.outcomes.set(id, "succeeded");
+      for (const id of losingBranchNodes(state.graph, stage)) state.outcomes.set(id, { status: "succeeded" });
       return;
     case "stage.completed":
     case "stage.failed":
@@ -315,14 +318,14 @@ function settleThread(lane: Lane, { session, conversation }: StageProgress, hasR
 
 function finishStage(state: EngineState, lane: Lane, stage: StageProgress, result: StageRecord["result"]): void {
   const { id, nodeId, session, command, fanOut, child } = stage;
-  const { kind, attrs } = state.graph.node(nodeId);
+  const node = state.graph.node(nodeId);
+  const { kind, attrs } = node;
   const finished = { id, nodeId, result, model: session?.properties.model, command };
   lane.step = { at: "routing", finished, stage };
   // Nothing that routes or prompts may build on a stage that was cut short.
   if (result.stopped) return;
 
   if (lane.history.push(finished) > MAX_HISTORY_STAGES) lane.history.shift();
-  state.outcomes.set(nodeId, result.status);
   if (lane.kind === "trunk" && kind !== "start" && kind !== "exit") state.uncommitted = finished;
   if (child?.updates.has("last_stage")) lane.lastReply = child.lastReply;
   if (result.response) lane.lastReply = finished;
@@ -342,4 +345,5 @@ function finishStage(state: EngineState, lane: Lane, stage: StageProgress, resul
     lane.context.set(key, value);
     lane.updates.set(key, value);
   }
+  state.outcomes.set(nodeId, { status: result.status, unmet: whyUnmet(node, result, lane, state.isDryRun) });
 }

@@ -4,6 +4,7 @@ import type {
   BranchState,
   CommandResult,
   EdgeAttributes,
+  GraphEdge,
   PropertiesOf,
   RunEvent,
   Scope,
@@ -86,6 +87,7 @@ export type Step =
 export interface Counts {
   entries: Map<string, number>;
   signatures: Map<string, number>;
+  edges: Map<GraphEdge, number>;
 }
 
 /** One path through a graph: the trunk, a branch, or a child workflow. */
@@ -119,7 +121,7 @@ export interface Lane {
 }
 
 export function newCounts(): Counts {
-  return { entries: new Map(), signatures: new Map() };
+  return { entries: new Map(), signatures: new Map(), edges: new Map() };
 }
 
 export function newLane(

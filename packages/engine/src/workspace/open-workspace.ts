@@ -24,6 +24,26 @@ import type { RunContext } from "../run-context.ts";
 
 type Git = NonNullable<RunSpec["git"]>;
 
+const MAX_UNCOMMITTED_NAMED = 200;
+
+/** Instructions and skills, which people often keep out of git. */
+const AGENT_FILES = [
+  ...["AGENTS.md", "GEMINI.md", "CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md"],
+  ...[".claude/rules", ".claude/skills", ".claude/commands", ".agents/skills"].flatMap((path) => [
+    path,
+    `**/${path}`,
+    `**/${path}/**/*`,
+  ]),
+];
+/** These may hold keys, so they are copied only for the program that reads them. */
+const CLAUDE_SETTINGS = [
+  ".claude/settings.json",
+  ".claude/settings.local.json",
+  ".claude/agents",
+  ".claude/hooks",
+  ".mcp.json",
+].flatMap((path) => [path, `**/${path}`]);
+
 /** The runs whose first stage comes straight after their workspace was made. */
 const needsNoRefresh = new WeakSet<RunSpec>();
 
@@ -46,12 +66,14 @@ export function workspaceOf(
 export function workspaceOptionsOf({ runId, env, spec }: RunContext): {
   start: string;
   copy: readonly string[] | undefined;
+  alsoCopy: string[];
   env: Environment;
   fromSettings: string[];
 } {
   return {
     start: spec.source_directory,
     copy: spec.settings.workspace_copy,
+    alsoCopy: [...AGENT_FILES, ...(spec.settings.uses_claude_code ? CLAUDE_SETTINGS : [])],
     env: processEnvironment(runId, env, spec.settings).env,
     fromSettings: Object.keys(spec.settings.env ?? {}),
   };
@@ -139,7 +161,10 @@ async function makeWorkspace(
     reporter.emit(notice("info", "secret_not_in_base", message));
   }
   if (!spec.settings.prepare?.length) needsNoRefresh.add(spec);
-  reporter.emit({ event: "workspace.ready", properties: {} });
+  reporter.emit({
+    event: "workspace.ready",
+    properties: { uncommitted: uncommitted.length > 0 ? uncommitted.slice(0, MAX_UNCOMMITTED_NAMED) : undefined },
+  });
   if (hidesUntracked && !wasLost && !git.clean) {
     const message =
       "Your untracked files are not in the workspace, since status.showUntrackedFiles is no. Use git add on any that the run needs.";

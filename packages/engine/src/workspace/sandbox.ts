@@ -9,6 +9,13 @@ import { workspaceOf } from "./open-workspace.ts";
 
 const made = new WeakMap<RunContext["spec"], Map<string, Sandbox>>();
 
+/** A continuation inherits what is kept there. */
+function besideWorkspace({ spec, runDirectory }: RunContext, name: string): string {
+  return join(spec.workspace ? dirname(spec.workspace.directory) : runDirectory, name);
+}
+
+export const outputDirectoryOf = (run: RunContext): string => besideWorkspace(run, ".tool-output");
+
 /** The sandbox around the workspace. An isolated branch at `directory` sees only its own files. */
 export function sandboxAt(run: RunContext, directory = run.spec.workspace?.directory): Sandbox {
   const { spec, env, runDirectory, state } = run;
@@ -17,11 +24,10 @@ export function sandboxAt(run: RunContext, directory = run.spec.workspace?.direc
   const workspace = directory ?? spec.source_directory;
   const known = made.get(spec) ?? new Map<string, Sandbox>();
   const fabroHome = dirname(dirname(runDirectory));
-  // Kept beside the workspace, so that a continuation inherits what the prepare steps put there.
-  const ownFiles = join(spec.workspace ? dirname(spec.workspace.directory) : runDirectory, ".sandbox-files");
+  const files = { ownFiles: besideWorkspace(run, ".sandbox-files"), outputs: outputDirectoryOf(run) };
   const make = (): Sandbox => {
     const own = workspaceOf(run, directory);
-    return new Bubblewrap({ env, bounds, fabroHome, ownFiles, workspace, repositoryPaths: own && sandboxPathsOf(own) });
+    return new Bubblewrap({ env, bounds, fabroHome, ...files, workspace, repositoryPaths: own && sandboxPathsOf(own) });
   };
   const sandbox = known.get(workspace) ?? make();
   made.set(spec, known.set(workspace, sandbox));

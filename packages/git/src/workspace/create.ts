@@ -2,6 +2,7 @@ import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { isInside, removeTree, waitForAll } from "@fabro/system";
 import { commitCheckout, ignoredInCheckout, isOff } from "../checkout.ts";
 import { planCopies } from "../copies/plan.ts";
+import { selectByPatterns } from "../copies/select.ts";
 import { isRepository } from "../files.ts";
 import type { Entry } from "../trees.ts";
 import { changesBetween, editTree, GITLINK, readIndex, SYMLINK, updateIndex, withOwnIndex } from "../trees.ts";
@@ -39,6 +40,8 @@ export interface WorkspaceRequest {
   clean?: boolean;
   /** Patterns for the ignored paths to copy. Undefined means the defaults. */
   copy: readonly string[] | undefined;
+  /** More such patterns, which hold whatever `copy` is. */
+  alsoCopy?: readonly string[];
   /** The run's variables, which name its virtual environment. */
   env: Record<string, string>;
   /** The names of those that settings give. */
@@ -73,7 +76,12 @@ export async function createWorkspace(
   const plan = (ignored: readonly string[], needed: readonly string[] = []): ReturnType<typeof planCopies> =>
     planCopies(workspace.copyPlace(parent?.directory), {
       ignored,
-      needed,
+      needed: [
+        ...needed,
+        ...(parent || !request.alsoCopy
+          ? []
+          : selectByPatterns(workspace.checkout.directory, ignored, request.alsoCopy)),
+      ],
       patterns: request.copy,
       env: request.env,
       fromSettings: request.fromSettings,

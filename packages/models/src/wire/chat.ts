@@ -1,19 +1,17 @@
 import { createOpenAICompatible } from "@ai-sdk/openai-compatible";
 import type { JSONObject } from "@ai-sdk/provider";
-import type { ReasoningEffort } from "@fabro/protocol";
 import type { ModelRequest } from "../model.ts";
+import { nearestEffort } from "../model-table.ts";
 import { callsIn } from "../turns.ts";
 import { type ChatReasoning, readChatStream, usageInChunk } from "./chat-stream.ts";
 import type { Adapter, Connection } from "./sdk-model.ts";
 
 const NAME = "chat";
-const LOW_HIGH_MAX = { low: "low", medium: "high", high: "high", xhigh: "high", max: "max" } as const;
-const upToHigh = (effort: ReasoningEffort | undefined): string | undefined =>
-  effort === "xhigh" || effort === "max" ? "high" : effort;
 
 /** What each service takes besides the common fields. An effort is sent only if one was asked for. */
-function fieldsFor({ choice, modelId }: Connection, { effort, cacheKey }: ModelRequest): JSONObject {
-  const threeLevelEffort = effort && LOW_HIGH_MAX[effort];
+function fieldsFor({ choice, modelId, capabilities }: Connection, { effort, cacheKey }: ModelRequest): JSONObject {
+  // These vendors' older models, which are in no list, take no effort.
+  const reasoningEffort = nearestEffort(effort, capabilities?.efforts ?? []);
   switch (choice.provider) {
     case "openrouter":
       return {
@@ -21,21 +19,15 @@ function fieldsFor({ choice, modelId }: Connection, { effort, cacheKey }: ModelR
         cache_control: modelId.startsWith("anthropic/") ? { type: "ephemeral" } : undefined,
       };
     case "deepseek":
-      return { reasoningEffort: threeLevelEffort };
+      return { reasoningEffort };
     case "kimi":
-      return {
-        prompt_cache_key: cacheKey,
-        reasoningEffort: /^kimi-k[3-9]/.test(modelId) ? threeLevelEffort : undefined,
-      };
+      return { prompt_cache_key: cacheKey, reasoningEffort };
     case "zai":
-      return {
-        thinking: { type: "enabled", clear_thinking: false },
-        reasoningEffort: /^glm-(?:5\.[2-9]|[6-9])/i.test(modelId) ? threeLevelEffort : undefined,
-      };
+      return { thinking: { type: "enabled", clear_thinking: false }, reasoningEffort };
     case "minimax":
       return {};
     default:
-      return { reasoningEffort: upToHigh(effort) };
+      return { reasoningEffort: nearestEffort(effort, capabilities?.efforts) };
   }
 }
 
@@ -46,11 +38,13 @@ export const adapter: Adapter = {
   client: ({ options, modelId }) =>
     createOpenAICompatible({ ...options, name: NAME, includeUsage: true }).chatModel(modelId),
   options: (connection, request) => ({ [NAME]: fieldsFor(connection, request) }),
+  // Some servers number their calls, and the SDK would take that for a broken stream. Inside a string, quotes are escaped.
+  repairLines: (lines) => (lines.includes('"tool_calls"') ? lines.replace(/("id": ?)(\d+)/g, '$1"$2"') : lines),
   usageIn: usageInChunk,
   readStream: readChatStream,
   /** Reasoning goes back in the form it came in: a server that does not know a field may refuse it. */
   writeReply:
-    ({ choice, modelId }) =>
+    ({ choice, capabilities }) =>
     (parts) => {
       const thoughts = parts.filter((part) => part.type === "reasoning");
       const thinking = thoughts.map(({ text }) => text).join("");
@@ -60,7 +54,9 @@ export const adapter: Adapter = {
       if (details) fields.reasoning_details = details;
       else if (form && form !== "tags" && thinking !== "") fields[form] = thinking;
       // These models reject a tool call whose `reasoning_content` is missing or, for some, empty.
-      const needsReasoningField = choice.provider !== "openrouter" && /^(?:deepseek|kimi)/i.test(modelId);
+      const needsReasoningField =
+        ["deepseek", "kimi"].includes(choice.provider) ||
+        (choice.provider !== "openrouter" && capabilities?.needsReasoningBack);
       if (needsReasoningField && callsIn(parts).length > 0) fields.reasoning_content ??= " ";
       // Gemini's signature comes under this provider's name, and the SDK looks for it under Google's.
       const rest = parts.flatMap((part) =>

@@ -1,15 +1,17 @@
 import { createOpenAI, type OpenAILanguageModelResponsesOptions } from "@ai-sdk/openai";
-import type { ReasoningEffort } from "@fabro/protocol";
-import { type Adapter, withVersion } from "./sdk-model.ts";
+import { nearestEffort } from "../model-table.ts";
+import { type Adapter, type Connection, withVersion } from "./sdk-model.ts";
 
 /** The addresses at which this organization may not see summaries of reasoning. */
 const withoutSummaries = new Set<string>();
 
-function effortFor(modelId: string, effort: ReasoningEffort): ReasoningEffort {
-  const version = Number(/^gpt-(\d+(?:\.\d+)?)/.exec(modelId)?.[1] ?? 0);
-  if (effort === "max" && version < 5.6) return effortFor(modelId, "xhigh");
-  if (effort === "low" && modelId.endsWith("-pro")) return "medium";
-  return effort === "xhigh" && version < 5.2 ? "high" : effort;
+/** The Azure deployments that have refused a reasoning setting. */
+const withoutReasoning = new Set<string>();
+
+/** Undefined leaves it to the SDK, which goes by the name. A deployment's name says nothing, so it is tried. */
+function reasons({ capabilities, provider, modelId }: Connection): boolean | undefined {
+  if (capabilities) return capabilities.efforts.length > 0;
+  return provider.cloud && !withoutReasoning.has(modelId);
 }
 
 export const adapter: Adapter = {
@@ -21,17 +23,27 @@ export const adapter: Adapter = {
       organization: env.OPENAI_ORG_ID || undefined,
       project: env.OPENAI_PROJECT_ID || undefined,
     }).responses(modelId),
-  options: ({ modelId, speed, options }, { effort = "high", cacheKey }) => ({
+  options: (connection, { effort = "high", cacheKey }) => ({
     openai: {
       // The journal holds the conversation, so the reasoning comes back encrypted and is sent again.
       store: false,
       promptCacheKey: cacheKey,
-      reasoningEffort: effortFor(modelId, effort),
-      reasoningSummary: withoutSummaries.has(options.baseURL) ? null : "auto",
-      serviceTier: speed === "fast" ? "priority" : undefined,
+      forceReasoning: reasons(connection),
+      reasoningEffort: nearestEffort(effort, connection.capabilities?.efforts),
+      reasoningSummary: withoutSummaries.has(connection.options.baseURL) ? null : "auto",
+      serviceTier: connection.speed === "fast" ? "priority" : undefined,
     } satisfies OpenAILanguageModelResponsesOptions,
   }),
-  adaptToError({ options: { baseURL } }, message) {
+  adaptToError(connection, message) {
+    const { baseURL } = connection.options;
+    if (
+      !connection.capabilities &&
+      reasons(connection) &&
+      /unsupported parameter.*reasoning|encrypted content is not supported/i.test(message)
+    ) {
+      withoutReasoning.add(connection.modelId);
+      return true;
+    }
     if (!/verified to generate reasoning summaries/i.test(message) || withoutSummaries.has(baseURL)) return false;
     withoutSummaries.add(baseURL);
     return true;

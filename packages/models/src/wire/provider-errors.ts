@@ -7,11 +7,16 @@ export interface Endpoint {
   origin: string;
   keyVariables: readonly string[];
   hasResponded: boolean;
+  /** Set if the model is known to be retired, which would explain a refusal. */
+  retirement?: string;
 }
 
 // Providers use different statuses and codes for these errors, so they are recognised by their text.
 const TOO_LONG =
-  /context[ _](?:length|window|limit|size)|prompt (?:is )?too long|exceeds max length|input token count.*exceeds|exceeded model token limit|request_too_large/i;
+  /context[ _](?:length|window|limit|size)|prompt (?:is )?too long|exceeds max length|input token count.*exceeds|exceeded model token limit|request_too_large|(?:input|request|prompt) is too (?:long|large)|maximum (?:allowed )?(?:input|prompt) (?:length|tokens)|too many (?:input |total text )?(?:tokens|bytes)|reduce the length|range of input length|longer than the (?:model|maximum)/i;
+/** With status 429: one request is over the account's whole limit for a minute, so no wait would help. */
+const OVER_RATE_LIMIT = /request too large/i;
+const POLICY = /_policy|policy_|content_filter|usage polic|moderation|flagged/i;
 const QUOTA =
   /insufficient[ _](?:quota|balance|credits)|credit balance|credits are depleted|billing_error|exceeded_current_quota|usage[ _]limit|spend(?:ing)? (?:limit|cap)|PerDay/i;
 const BAD_KEY = /API_KEY_INVALID|API key (?:not valid|expired)/i;
@@ -49,13 +54,17 @@ export function kindOfFailure(said: string, status = 0): ModelError["kind"] {
   return status === 429 || status >= 500 || /rate.?limit|overloaded/i.test(said) ? "transient" : "refused";
 }
 
-export function toModelError(cause: unknown, { provider, origin, keyVariables, hasResponded }: Endpoint): ModelError {
+export function toModelError(
+  cause: unknown,
+  { provider, origin, keyVariables, hasResponded, retirement }: Endpoint,
+): ModelError {
   const response = APICallError.isInstance(cause) ? cause : undefined;
   const status = statusIn(cause);
   const detail = detailOf(cause);
   const said = `${detail} ${Object(cause).code ?? ""} ${response?.responseBody?.slice(0, 8192) ?? ""}`;
   const options = {
     cause,
+    status,
     retryAfterMs: response && retryAfterMs(response),
     unreached: hasResponded ? undefined : origin,
   };
@@ -64,10 +73,18 @@ export function toModelError(cause: unknown, { provider, origin, keyVariables, h
       ? `The request to ${provider} at ${origin} failed: ${detail}.`
       : `${provider} at ${origin} answered HTTP ${status}: ${detail}.`;
   if (status === 402 || QUOTA.test(said)) return new ModelError(message, "quota", options);
-  if (status === 413 || (status !== 429 && TOO_LONG.test(said))) return new ModelError(message, "too_long", options);
+  if (status === 413 || (status === 429 ? OVER_RATE_LIMIT : TOO_LONG).test(said))
+    return new ModelError(message, "too_long", options);
+  // OpenAI reports this inside a stream, where the SDK takes it for a server error. OpenRouter uses status 403.
+  if (POLICY.test(said) && status !== 429) {
+    const refusal = `${provider} refused the request under its content policy: ${detail}.`;
+    return new ModelError(refusal, "refused", { ...options, status: 403, wasAccepted: status < 300 || status >= 500 });
+  }
+  if (retirement && (status === 400 || status === 404))
+    return new ModelError(`${message} ${retirement}`, "refused", options);
   if (status === 401 || status === 403 || BAD_KEY.test(said))
     return new ModelError(
-      `${provider} refused the key (HTTP ${status}: ${detail}). Check ${keyVariables.join(" or ")}.`,
+      `${provider} refused the key (HTTP ${status}: ${detail}). Check ${keyVariables.join(" or ") || "your account's access to this model"}.`,
       "refused",
       options,
     );

@@ -15,16 +15,24 @@ export function setStreamPause(ms: number): void {
  * The body of a model's reply, for the provider's client. After `signal` it neither ends nor fails: passing an error
  * through the client's chain of streams would delay the request that follows an interrupt.
  */
-export function replyBody(incoming: IncomingMessage, signal: RequestInit["signal"]): ReadableStream<Uint8Array> {
+export function replyBody(
+  incoming: IncomingMessage,
+  signal: RequestInit["signal"],
+  repairLines?: (lines: string) => string,
+): ReadableStream<Uint8Array> {
   const { socket } = incoming;
   const began = performance.now();
   let unsent = "";
+  let partialLine = "";
   let isCancelled = false;
 
   function start(controller: ReadableStreamDefaultController<Uint8Array>): void {
     const pass = (): void => {
-      if (unsent !== "" && !isCancelled) controller.enqueue(Buffer.from(pauseMs > 0 ? joinDeltas(unsent) : unsent));
-      unsent = "";
+      const all = partialLine + unsent;
+      const end = repairLines && !incoming.readableEnded ? all.lastIndexOf("\n") + 1 : all.length;
+      const text = repairLines?.(all.slice(0, end)) ?? all;
+      if (text !== "" && !isCancelled) controller.enqueue(Buffer.from(pauseMs > 0 ? joinDeltas(text) : text));
+      [unsent, partialLine] = ["", all.slice(end)];
     };
     const passAndPause = (): void => {
       pass();

@@ -32,8 +32,17 @@ const Launched = {
   ...ProcessId.partial().shape,
 };
 
-export const Skill = z.object({ name: Text, description: Text, path: Text });
+export const Skill = z.object({
+  name: Text,
+  description: Text,
+  path: Text,
+  /** A prompt may name it, but the model is not told of it. */
+  is_unlisted: z.boolean().optional(),
+});
 export type Skill = z.infer<typeof Skill>;
+
+export const PlanItem = z.object({ content: Text, status: z.enum(["pending", "in_progress", "completed"]) });
+export type PlanItem = z.infer<typeof PlanItem>;
 
 /** The events that a conversation is folded from. A sub-agent's events have a `parent_session_id`. */
 export const agentEvents = {
@@ -49,6 +58,8 @@ export const agentEvents = {
     /** AGENTS.md and similar files at the session's start, so that editing them does not change the cached prefix. */
     memory: Text.optional(),
     skills: z.array(Skill).optional(),
+    /** The branch and the changed files at that time, as the model is told them. */
+    git_status: Text.optional(),
     /** The text of each rules file at that time. */
     rules: Strings.optional(),
   }),
@@ -56,6 +67,10 @@ export const agentEvents = {
   "agent.input": inVisit({ text: Text, recalled_steer_ids: Strings.optional(), images }),
   /** A message from fabro to the model, after a reply that was empty or cut off. */
   "agent.reminder": inVisit({ text: Text }),
+  /** The instruction files for a directory or a file that the agent has just touched. */
+  "agent.instructions": inVisit({ files: Strings, text: Text }),
+  /** The agent's whole to-do list, which replaces the one before. */
+  "agent.plan": inVisit({ plan: z.array(PlanItem) }),
   "agent.loop.detected": inVisit({ text: Text }),
   /** The agent went on looping after it was told, so the run pauses. */
   "agent.loop.persisted": inVisit({ reason: Text }),

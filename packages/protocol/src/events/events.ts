@@ -147,7 +147,8 @@ const workerEvents = {
     ...Spent,
   }),
   "watchdog.timeout": z.object({ idle_seconds: z.number() }),
-  "workspace.ready": None,
+  /** `uncommitted` names the first of the user's files that the base commit adds to their own. */
+  "workspace.ready": z.object({ uncommitted: z.array(z.string()).optional() }),
   "prepare.started": z.object({ index: Count, script: Text, ...ProcessId.partial().shape }),
   "prepare.completed": CommandResult.extend({ index: Count }),
   "checkpoint.completed": z.object({
@@ -187,7 +188,7 @@ const workerEvents = {
   "edge.selected": z.object({
     from_node: z.string(),
     to_node: z.string(),
-    reason: z.enum(["condition", "preferred_label", "suggested_next", "unconditional", "jump"]),
+    reason: z.enum(["condition", "preferred_label", "suggested_next", "unconditional", "jump", "dry_run"]),
     stage_status: Outcome,
     is_jump: z.boolean(),
     /** A hook chose this edge, overriding the one selected before. */

@@ -18,6 +18,7 @@ const FREE_TEXT = new Set([
   "message",
   "notes",
   "output",
+  "plan",
   "question",
   "reason",
   "response",

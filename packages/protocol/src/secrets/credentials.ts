@@ -21,6 +21,9 @@ const ABOUT_A_CREDENTIAL =
   /_(?:FILE|PATH|DIR|URL|URI|ENDPOINT|HOST|PORT|SOCK|ID|ARN|NAME|USER|USERNAME|HEADER|LIMIT|BUDGET|TTL|LENGTH|SIZE|COUNT|TYPE|MODE|HELPER|COMMAND|CMD|ENABLED|REQUIRED|EXPIRY|EXPIRES|EXPIRATION|TIMEOUT|IN|MS|SECONDS|MINUTES|DAYS|HOURS|ROUNDS|REGION|PREFIX|ISSUER|AUDIENCE|ALGORITHM|PROVIDER|BACKEND|STORE|SCOPES?|VERSION|FIELD|DOMAIN|POLICY|LIFETIME)$/;
 const NO_CREDENTIAL =
   /(?:^|_)(?:PUBLIC|PUBLISHABLE|PUB|CACHE|SORT|PRIMARY|PARTITION|FOREIGN|PROJECT|ISSUE)_(?:\w+_)?KEY$|(?:TOKEN|LOCAL|SESSION)_STORAGE_KEY$/;
+/** A gateway's headers, one `Name: value` to a line. */
+const HEADER_LINES = /_CUSTOM_HEADERS$/;
+const SECRET_HEADER_LINE = /^\s*([\w-]*(?:key|token|auth|secret|cookie)[\w-]*\s*:\s*(?:Bearer |Basic )?)(.+)$/gim;
 const FLAG = /^(?:[01]|true|false|yes|no|on|off|none|null)$/i;
 const FILE_PATH = /^(?:~|\.{0,2})\/[\w./ @-]*$/;
 const KNOWN_FORMAT =
@@ -50,7 +53,7 @@ export function looksLikePlaceholder(value: string): boolean {
 }
 
 export function isCredential(name: string, value = ""): boolean {
-  if (KNOWN_FORMAT.test(value)) return true;
+  if (KNOWN_FORMAT.test(value) || HEADER_LINES.test(name)) return true;
   const words = toUpperSnakeCase(name);
   if (ABOUT_A_CREDENTIAL.test(words)) return false;
   if (SECRET_WORD.test(words)) return true;
@@ -86,6 +89,10 @@ function secret(name: string, value: string, prefixes: () => string[]): Secret[]
 /** `isWhole` means that the whole value is a credential. Other variables may still contain a password, as in a URL. */
 export function secretsOf(name: string, given: string, isWhole = isCredential(name, given)): Secret[] {
   const value = given.trim();
+  if (HEADER_LINES.test(name))
+    return [...value.matchAll(SECRET_HEADER_LINE)].flatMap(([, before = "", part = ""]) =>
+      secret(name, part.trim(), () => [before]),
+    );
   // A private key or a service account is printed with many kinds of line break and indentation.
   const lines = value.split(/\n|\\n/);
   if (isWhole && lines.length > 1)

@@ -25,8 +25,14 @@ export const McpServer = z.object({
   headers: Variables,
   startup_timeout_ms: Milliseconds,
   tool_timeout_ms: Milliseconds,
+  /** It comes from `.mcp.json`, which Claude Code reads itself. */
+  is_from_claude: z.boolean().optional(),
 });
 export type McpServer = z.infer<typeof McpServer>;
+
+/** An entry of `permissions.deny` in a Claude Code settings file. A path such as `/src` in it starts at `base`. */
+export const DenyRule = z.object({ rule: Text, file: Text, base: Text });
+export type DenyRule = z.infer<typeof DenyRule>;
 
 export const HookEvent = z.enum([
   "sandbox_ready",

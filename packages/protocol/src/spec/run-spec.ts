@@ -1,13 +1,15 @@
 import * as z from "zod";
 import { UndoResult } from "../events/step-events.ts";
 import { Count, QuestionType, StoredImage } from "../events/values.ts";
-import { Backend, Hook, McpServer, Permissions, ReasoningEffort, SpendingCaps } from "./agent-settings.ts";
+import { Backend, DenyRule, Hook, McpServer, Permissions, ReasoningEffort, SpendingCaps } from "./agent-settings.ts";
 
 /** Milliseconds. The workflow reader recognises this schema and converts what people write. */
 export const Duration = z.number().nonnegative();
 const Text = z.string();
 const Texts = z.array(Text);
 const Flag = z.boolean();
+/** The text is a condition. */
+export const GoalGate = z.union([Flag, Text]);
 
 export const NodeKind = z.enum([
   "start",
@@ -42,6 +44,8 @@ export const GraphAttributes = z
   .object({
     ...FailureHandling,
     goal: Text,
+    /** For every stage that has none of its own. */
+    system_prompt: Text,
     model_stylesheet: Text,
     default_model: Text,
     default_provider: Text,
@@ -67,12 +71,13 @@ export const NodeAttributes = z
     max_visits: Count,
     max_retries: Count,
     retry_policy: z.enum(["none", "standard", "aggressive", "linear", "patient"]),
-    goal_gate: Flag,
+    goal_gate: GoalGate,
     auto_status: Flag,
     allow_partial: Flag,
     selection: z.enum(["deterministic", "random"]),
 
     prompt: Text,
+    system_prompt: Text,
     model: Text,
     provider: Text,
     reasoning_effort: ReasoningEffort,
@@ -177,6 +182,8 @@ export const RunSettings = z
   .object({
     model: Text,
     provider: Text,
+    /** By node, what its alias or default meant when the run was made, so that an upgrade changes no run's model. */
+    resolved_models: z.record(Text, z.object({ provider: Text, model: Text })),
     /** Keyed by the model that they replace, or by `*` for any model. */
     fallbacks: z.record(Text, Texts),
     reasoning_effort: ReasoningEffort,
@@ -196,6 +203,11 @@ export const RunSettings = z
     /** Which one pays when an agent program has both a login and a key. */
     agent_auth: z.enum(["login", "key"]),
     mcp_servers: z.array(McpServer),
+    /** A stage may run Claude Code, which needs its settings files in the workspace. */
+    uses_claude_code: Flag,
+    deny_rules: z.array(DenyRule),
+    /** The real paths outside the repository that its instruction files may import. */
+    trusted_imports: Texts,
     hooks: z.array(Hook),
     inputs: z.record(Text, z.unknown()),
     dry_run: Flag,

@@ -55,6 +55,7 @@ export interface RunState extends Questions, Undos {
   lastNodeId?: string;
   failedNodes: Set<string>;
   filesChanged: Set<string>;
+  uncommittedFiles: string[];
   models: Set<string>;
   steers: SteerLedger;
   steps: Steps;
@@ -90,6 +91,7 @@ export function initialRunState(event: JournalEvent): RunState {
     billing: emptyBilling(spec.settings),
     failedNodes: new Set(),
     filesChanged: new Set(),
+    uncommittedFiles: [],
     models: new Set(),
     steers: emptyLedger(),
     steps: emptySteps(),
@@ -138,6 +140,7 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
       return;
     case "workspace.ready":
       state.hasWorkspace = true;
+      state.uncommittedFiles = event.properties.uncommitted ?? state.uncommittedFiles;
       return;
     case "prepare.started":
       state.sideProcesses.set("prepare", processIn(event.properties));

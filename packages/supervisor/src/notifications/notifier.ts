@@ -25,7 +25,7 @@ function parsed<Value>(text: string): Value | undefined {
 }
 
 export interface NotifierOptions {
-  /** A directory with a file for each run that may have unsent messages, holding its commands' environment. */
+  /** A directory with a file for each run that may have unsent messages, holding the environment of its commands and proxy. */
   outbox: string;
   pageOf(runId: string): string | null;
   signal: AbortSignal;
@@ -83,8 +83,7 @@ export class Notifier {
         this.#environment.env = withoutCredentials(readEnvironment(files), state.spec.settings);
       if (this.#targets.length === 0) return;
       mkdirSync(this.#options.outbox, { recursive: true });
-      const hasCommand = this.#targets.some(({ provider }) => provider === "command");
-      writeFileSync(this.#marker, hasCommand ? JSON.stringify(this.#environment.env) : "", { mode: 0o600 });
+      writeFileSync(this.#marker, JSON.stringify(this.#environment.env), { mode: 0o600 });
     } catch (error) {
       this.#options.log(`Run ${this.#run.id}: ${messageOf(error)}`);
     }
@@ -92,7 +91,7 @@ export class Notifier {
 
   async #catchUp(lastSeq: number): Promise<void> {
     const { files, journal } = this.#run;
-    if (this.#targets.some(({ provider }) => provider === "command") && this.#run.state.startedAt !== undefined) {
+    if (this.#run.state.startedAt !== undefined) {
       this.#environment.env = parsed(readFileSync(this.#marker, "utf8")) ?? this.#environment.env;
       await signalMarked(senderMarker(this.#run.id), "SIGKILL");
     }

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { urlToHttpOptions } from "node:url";
 import { codeOf, type Environment, type NotificationTarget } from "@fabro/protocol";
-import { PROCESS_MARKER, sendSignal } from "@fabro/system";
+import { createFetch, PROCESS_MARKER, sendSignal } from "@fabro/system";
 import { execa } from "execa";
 import type { Message } from "./message.ts";
 
@@ -19,9 +19,13 @@ export interface SenderEnvironment {
 /** In Slack's markup these three make links and mentions. */
 const escaped = (text: string): string => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
-async function post(address: string, id: string, body: unknown, signal: AbortSignal): Promise<string | undefined> {
+async function post(
+  address: string,
+  id: string,
+  body: unknown,
+  { env, signal }: SenderEnvironment,
+): Promise<string | undefined> {
   const headers = new Headers({ "content-type": "application/json", "idempotency-key": encodeURIComponent(id) });
-  // fetch refuses a URL that has a user and a password in it.
   const url = new URL(address);
   const { auth } = urlToHttpOptions(url);
   if (auth) headers.set("authorization", `Basic ${Buffer.from(auth).toString("base64")}`);
@@ -31,11 +35,10 @@ async function post(address: string, id: string, body: unknown, signal: AbortSig
   const timer = setTimeout(abort, TIMEOUT_MS);
   signal.addEventListener("abort", abort);
   try {
-    const response = await fetch(url, {
+    const response = await createFetch(env)(url, {
       method: "POST",
       headers,
       body: JSON.stringify(body),
-      redirect: "manual",
       signal: attempt.signal,
     });
     await response.body?.cancel();
@@ -44,7 +47,7 @@ async function post(address: string, id: string, body: unknown, signal: AbortSig
     // Only the code: a message could quote the URL, which is a secret.
     return attempt.signal.aborted
       ? "it did not answer in time"
-      : `it could not be reached (${codeOf((error as Error).cause) ?? "bad URL or response"})`;
+      : `it could not be reached (${codeOf(error) ?? "bad URL or response"})`;
   } finally {
     clearTimeout(timer);
     signal.removeEventListener("abort", abort);
@@ -96,7 +99,7 @@ export function send(
     target.url,
     message.id,
     target.provider === "slack" ? { text: escaped(message.text) } : message,
-    environment.signal,
+    environment,
   );
 }
 

@@ -19,7 +19,7 @@ export function checkEnds({ graph, index, draft, diagnostics, atNode, atEdge }: 
   for (const { kind, rule, example } of ends) {
     const [first, ...others] = graph.nodes.filter((node) => node.kind === kind);
     if (!first) diagnostics.error(rule, draft.at, `The workflow has no ${kind} node.`, `Add one: ${example}`);
-    for (const other of others) {
+    for (const other of kind === "start" ? others : []) {
       diagnostics.error(
         rule,
         atNode(other),

@@ -15,6 +15,7 @@ const ONLY_FOR: [kinds: NodeKind[], names: (keyof NodeAttributes)[]][] = [
     WITH_MODEL,
     [
       "prompt",
+      "system_prompt",
       "model",
       "provider",
       "max_tokens",
@@ -136,6 +137,7 @@ export function checkNode(context: RuleContext, node: GraphNode): void {
       `Bad output_schema: ${problem}.`,
       'Write "routing", a JSON Schema, or "@file.json".',
     );
+  if (typeof attrs.goal_gate === "string") checkCondition(attrs.goal_gate, atNode(node, "goal_gate"), diagnostics);
   checkCondition(attrs["manager.stop_condition"], atNode(node, "manager.stop_condition"), diagnostics);
 
   if (kind !== "agent" && kind !== "prompt") return;

@@ -22,9 +22,7 @@ const MODEL_KEYS = {
 
 function setOnModel(model: ModelSettings, key: string, value: unknown): void {
   if (key in PRICES)
-    model.prices = Object.assign(model.prices ?? {}, {
-      [PRICES[key as keyof typeof PRICES]]: value,
-    }) as ModelSettings["prices"];
+    model.prices = { ...model.prices, [PRICES[key as keyof typeof PRICES]]: value } as ModelSettings["prices"];
   else Object.assign(model, { [MODEL_KEYS[key as keyof typeof MODEL_KEYS]]: value });
 }
 

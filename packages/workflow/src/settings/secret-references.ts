@@ -30,6 +30,18 @@ export class SecretReferences {
     return this.#where((name) => SECRET_VARIABLE.test(name) || URL_WITH_PASSWORD.test(values[name] ?? ""), values);
   }
 
+  /** A command line, which may have a token after a flag such as `--api-key`, or a password in a URL. */
+  arguments(words: readonly string[]): string[] {
+    const isSecretName = (name = ""): boolean => SECRET_VARIABLE.test(name.replaceAll("-", "_"));
+    return words.map((word, index) => {
+      const [, name = "", value = word] = /^([\w-]+=)(.+)$/s.exec(word) ?? [];
+      const flag =
+        name.slice(0, -1) || (words[index - 1]?.startsWith("-") && !word.startsWith("-") ? words[index - 1] : "");
+      const isSecret = isSecretName(flag) || URL_WITH_PASSWORD.test(value) || /\bBearer \S/.test(value);
+      return isSecret && !word.match(ENV_REFERENCE) ? name + this.keep(value) : word;
+    });
+  }
+
   headers(values: Environment = {}): Environment {
     return this.#where((name) => SECRET_HEADER.test(name), values);
   }

@@ -23,7 +23,7 @@ const FILES: Record<string, string[]> = {
   gemini: OF_GEMINI,
   acp: [...OF_CLAUDE, ...OF_CODEX, ...OF_GEMINI, ...OF_OPENCODE],
 };
-const REDIRECTS_KEY = /base_?url|_proxy|apiKeyHelper|model_provider/i;
+const REDIRECTS_KEY = /base_?url|endpoint_url|_proxy|apiKeyHelper|model_provider/i;
 
 /** The file's content without its `permissions` rules, which Claude Code rewrites as its user answers prompts. */
 function contentOf(file: string): unknown {
@@ -36,7 +36,7 @@ function contentOf(file: string): unknown {
   }
 }
 
-function projectDirectories(directory: string): string[] {
+export function projectDirectories(directory: string): string[] {
   const root = repositoryRootOf(directory);
   return [...upwardFrom(realPathOf(directory))].filter((path) => isInside(path, root) && !isHomeOrAbove(path));
 }

@@ -26,6 +26,8 @@ export const isInsideRun = (): boolean => Boolean(process.env.FABRO_RUN_ID);
 
 const trustsAll = (): boolean => /^(1|true|yes|on)$/i.test(process.env.FABRO_TRUST ?? "") && !isInsideRun();
 
+export const isTrusted = (request: TrustRequest): boolean => trustsAll() || hasConsent(request);
+
 export interface TrustProblem {
   cause: string;
   /** The arguments of the `fabro` command that gives consent. */

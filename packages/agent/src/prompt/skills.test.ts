@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
 import { LOCAL } from "@fabro/sandbox";
-import { expandSkill } from "./project.ts";
+import { expandSkill } from "./skills.ts";
 
 test("/name is a skill only at the start of a prompt or on a line of its own", (t) => {
   const directory = mkdtempSync(join(tmpdir(), "fabro-skill-"));

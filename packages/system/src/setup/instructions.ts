@@ -1,0 +1,136 @@
+// Finds the instruction files that people keep for coding agents, and follows their imports.
+import { existsSync } from "node:fs";
+import { dirname, join, relative, resolve } from "node:path";
+import { isInside, realPathOf } from "../paths.ts";
+import { directoriesDownTo, markdownFilesIn, type SetupPlace, splitFrontMatter } from "./places.ts";
+
+/** As in Claude Code. */
+const MAX_IMPORT_DEPTH = 4;
+const CODE = /^ {0,3}(`{3,}|~{3,})[\s\S]*?(?:^ {0,3}\1|(?![\s\S]))|`[^`\n]*`/gm;
+const COMMENT = /^ {0,3}<!--[\s\S]*?-->[ \t]*\n?/gm;
+const IMPORT = /(?<=^|[\s(*_])@((?:\\ |[^\s*)])+)/g;
+
+const OF_CLAUDE = ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
+const OF_OTHER_AGENTS: [model: RegExp, name: string][] = [
+  [/gpt|codex/, ".codex/instructions.md"],
+  [/gemini/, "GEMINI.md"],
+];
+
+export interface InstructionFile {
+  path: string;
+  text: string;
+  /** Set for a rule that holds only for some files: its front matter, and where its `paths` start. */
+  scope?: { frontMatter: string; directory: string };
+}
+
+export interface InstructionPlace extends SetupPlace {
+  /** Without it, the files for every model are read. */
+  model?: string;
+  /** Whether the project's `file` may bring in `path`, a real path outside the repository. */
+  mayImport(file: string, path: string): boolean;
+}
+
+/** Where a session in `cwd` may find instructions. The paths need not exist. */
+export function instructionPaths({ cwd, root }: Pick<SetupPlace, "cwd" | "root">): string[] {
+  const names = ["AGENTS.md", ...OF_CLAUDE, ".claude/rules", ...OF_OTHER_AGENTS.map(([, name]) => name)];
+  return directoriesDownTo(cwd, root).flatMap((directory) => names.map((name) => join(directory, name)));
+}
+
+function importsIn(text: string): string[] {
+  const written = [...text.replace(CODE, "").matchAll(IMPORT)].map(([, path = ""]) => path.replaceAll("\\ ", " "));
+  // The import may end a sentence, or name a section.
+  return written.map((path) => path.replace(/#.*|[.,;:]+$/, "")).filter(Boolean);
+}
+
+/** Comments are notes for people. One inside a code block is an example, and stays. */
+function withoutComments(text: string): string {
+  return text.replace(new RegExp(`${CODE.source}|(${COMMENT.source})`, "gm"), (all, _, comment) =>
+    comment ? "" : all,
+  );
+}
+
+/** Collects files in the order in which a model should read them. Each is read once. */
+class Collector {
+  readonly files: InstructionFile[] = [];
+  readonly #place: InstructionPlace;
+  readonly #seen = new Set<string>();
+
+  constructor(place: InstructionPlace) {
+    this.#place = place;
+  }
+
+  addUsers(directory: string): void {
+    this.#add(join(directory, "CLAUDE.md"), undefined);
+    for (const path of markdownFilesIn(join(directory, "rules"))) this.#add(path, undefined, this.#place.root);
+  }
+
+  /** For a directory above the repository. */
+  addAncestors(directory: string): void {
+    for (const path of ["CLAUDE.md", "CLAUDE.local.md"].map((name) => join(directory, name)))
+      this.#addText(path, this.#place.readOutside(path), path, undefined, 0);
+  }
+
+  addProjects(directory: string): void {
+    const { model } = this.#place;
+    const own = OF_OTHER_AGENTS.flatMap(([pattern, name]) => (!model || pattern.test(model) ? name : []));
+    // CLAUDE.md stands in for a model that has no file of its own.
+    const hasOwn = model && own.some((name) => existsSync(join(directory, name)));
+    const names = ["AGENTS.md", ...own, ...OF_CLAUDE.filter((name) => !hasOwn || name !== "CLAUDE.md")];
+    for (const path of names.map((name) => join(directory, name))) this.#add(path, path);
+    for (const path of markdownFilesIn(join(directory, ".claude", "rules"))) this.#add(path, path, directory);
+  }
+
+  /** `askedBy` is the project's file that leads here, if one does. `ruleBase` is given for a rule. */
+  #add(path: string, askedBy: string | undefined, ruleBase?: string, depth = 0): void {
+    const { root, read, readOutside, mayImport } = this.#place;
+    if (!existsSync(path)) return;
+    const real = realPathOf(path);
+    const isProjects = isInside(real, realPathOf(root)) && !/(?:^|\/)\.git\//i.test(relative(realPathOf(root), real));
+    const text = isProjects ? read(path) : !askedBy || mayImport(askedBy, real) ? readOutside(real) : undefined;
+    this.#addText(path, text, askedBy, ruleBase, depth);
+  }
+
+  #addText(path: string, whole = "", askedBy: string | undefined, ruleBase: string | undefined, depth: number): void {
+    const { frontMatter, body } = splitFrontMatter(whole);
+    const text = withoutComments(body).trim();
+    if (text === "" || text.includes("\0") || this.#seen.has(realPathOf(path))) return;
+    this.#seen.add(realPathOf(path));
+    const first = this.files.push({ path, text }) - 1;
+    for (const written of depth < MAX_IMPORT_DEPTH ? importsIn(text) : [])
+      this.#add(this.#locate(written, path), askedBy, undefined, depth + 1);
+    if (ruleBase && /^paths\s*:/m.test(frontMatter))
+      for (const file of this.files.slice(first)) file.scope = { frontMatter, directory: ruleBase };
+  }
+
+  /** People write paths for their checkout. The run's copy is used where it has the file. */
+  #locate(written: string, from: string): string {
+    const { root, checkout, home } = this.#place;
+    const directory = isInside(from, root) ? join(checkout, relative(root, dirname(from))) : dirname(from);
+    const path = written.startsWith("~/") ? join(home, written.slice(2)) : resolve(directory, written);
+    return isInside(path, checkout) ? join(root, relative(checkout, path)) : path;
+  }
+}
+
+/** The user's files, and then the project's, from the outermost directory down to the working directory. */
+export function findInstructions(place: InstructionPlace): InstructionFile[] {
+  const { cwd, root, checkout, home, claudeHome } = place;
+  const collector = new Collector(place);
+  collector.addUsers(claudeHome);
+  // Above the home, a file may be anyone's.
+  for (const directory of isInside(checkout, home) ? directoriesDownTo(checkout, home).slice(0, -1) : [])
+    collector.addAncestors(directory);
+  for (const directory of directoriesDownTo(cwd, root)) collector.addProjects(directory);
+  return collector.files;
+}
+
+/** The files of the directories on the way to `path` that `findInstructions` does not cover. */
+export function findNestedInstructions(place: InstructionPlace, path: string): InstructionFile[] {
+  const { cwd, root } = place;
+  const collector = new Collector(place);
+  for (const directory of isInside(path, root) ? directoriesDownTo(path, root) : []) {
+    // What a dependency tells its own developers is no instruction for this project.
+    if (/\/(?:node_modules|site-packages|\.git|\.claude)$/.test(directory) && directory !== root) break;
+    if (!isInside(cwd, directory)) collector.addProjects(directory);
+  }
+  return collector.files;
+}

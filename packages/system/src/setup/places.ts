@@ -1,0 +1,58 @@
+import { existsSync, readdirSync } from "node:fs";
+import { dirname, join } from "node:path";
+import type { Environment } from "@fabro/protocol";
+
+/** Where an agent works, and where its user's own setup is. */
+export interface SetupPlace {
+  cwd: string;
+  /** The root of the repository that `cwd` is in, or else `cwd`. */
+  root: string;
+  /** The user's checkout, of which `root` may be a copy. */
+  checkout: string;
+  home: string;
+  claudeHome: string;
+  fabroHome: string;
+  /** Each gives undefined for a file that cannot be read. The first is for files that the agent can write. */
+  read(path: string): string | undefined;
+  readOutside(path: string): string | undefined;
+}
+
+export function homesIn(env: Environment): Pick<SetupPlace, "home" | "claudeHome" | "fabroHome"> {
+  const home = join(env.HOME || "/nonexistent", ".");
+  return {
+    home,
+    claudeHome: env.CLAUDE_CONFIG_DIR || join(home, ".claude"),
+    fabroHome: env.FABRO_HOME || join(home, ".fabro"),
+  };
+}
+
+/** `root` first, and `directory` last. */
+export function directoriesDownTo(directory: string, root: string): string[] {
+  const isTop = directory === root || dirname(directory) === directory;
+  return [...(isTop ? [] : directoriesDownTo(dirname(directory), root)), directory];
+}
+
+export function rootAbove(cwd: string): string {
+  return directoriesDownTo(cwd, "/").findLast((directory) => existsSync(join(directory, ".git"))) ?? cwd;
+}
+
+export function namesIn(directory: string): string[] {
+  try {
+    return readdirSync(directory).sort();
+  } catch {
+    return [];
+  }
+}
+
+/** Follows links, since people link shared rules in. The depth limit ends a loop of them. */
+export function markdownFilesIn(directory: string, levelsLeft = 4): string[] {
+  return (levelsLeft > 0 ? namesIn(directory) : []).flatMap((name) =>
+    name.endsWith(".md") ? join(directory, name) : markdownFilesIn(join(directory, name), levelsLeft - 1),
+  );
+}
+
+export function splitFrontMatter(text: string): { frontMatter: string; body: string } {
+  const lines = text.replace(/\r\n?/g, "\n").trim();
+  const [, frontMatter = "", body = ""] = /^(?:---[ \t]*\n([\w#-].*?)\n---[ \t]*(?:\n|$))?(.*)$/s.exec(lines) ?? [];
+  return { frontMatter, body: body.trim() };
+}

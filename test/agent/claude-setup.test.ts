@@ -1,0 +1,107 @@
+import assert from "node:assert/strict";
+import { symlinkSync } from "node:fs";
+import { startAgent } from "../support/agent.ts";
+import { COMMANDS, MARKS_AT_START, marksIn, skillsIn, writeClaudeSetup } from "../support/claude-setup.ts";
+import { MCP_SERVER, ONE_AGENT, scenario } from "../support/world.ts";
+
+scenario("instructions come at the start, and a folder's own once, when the agent first touches it", async (world) => {
+  writeClaudeSetup(world);
+  world.write(".agents/skills/shared/SKILL.md", "---\ndescription: About-shared\n---\nShared.");
+  const run = await world.handle((await world.ok(["exec", "/review 12 kindly", "-d"])).trim());
+  const first = await world.model.next();
+  assert.deepEqual(marksIn(first), MARKS_AT_START);
+  assert.deepEqual(skillsIn(first), ["About-deploy", "About-personal", "About-review", "About-shared"]);
+  assert.match(first.prompt, /Review 12 kindly closely\./);
+  assert.match(
+    first.system,
+    /copy of the user's checkout.*branch main.*Branch: fabro\/run\/.*\n {2}\.agents\/skills\/shared/s,
+  );
+
+  first.tool("read_file", { file_path: "src/api/users.ts" }).finish();
+  const second = await world.model.next();
+  assert.deepEqual(marksIn(second), [...MARKS_AT_START, "MARK_NESTED", "MARK_SCOPED"].sort());
+  await world.kill((await run.summary()).worker_pid);
+  const again = await world.model.next();
+  assert.equal(again.raw, second.raw);
+  again.tool("read_file", { file_path: "src/api/users.ts" }).finish();
+  (await world.model.next()).say("Done.");
+  await run.succeeded();
+  assert.deepEqual(
+    run.named("agent.instructions").map(({ properties }) => properties.files),
+    [[".claude/rules/api.md", "src/CLAUDE.md"]],
+  );
+});
+
+scenario(
+  "what the user's and the project's Claude settings deny is refused, and searches leave it out",
+  async (world) => {
+    writeClaudeSetup(world);
+    symlinkSync("secrets/plan.txt", `${world.project}/link`);
+    const { call, finish } = await startAgent(world);
+    for (const [command, isDenied] of COMMANDS)
+      assert.equal(/^ERROR Denied by the rule/.test(await call("shell", { command })), isDenied, command);
+    for (const file_path of ["secrets/plan.txt", "link", `${world.project}/secrets/plan.txt`])
+      assert.match(await call("read_file", { file_path }), /Read\(\.\/secrets\/\*\*\) in .*settings\.json/);
+    assert.equal(await call("grep", { pattern: "hidden-plan" }), "No matches.");
+    assert.equal(await call("glob", { pattern: "*.txt" }), "No files match.");
+    assert.match(await call("mcp__tools__hang", {}), /^ERROR Denied/);
+    assert.equal(JSON.parse(await call("mcp__tools__env", {})).COLOUR, "blue");
+    await finish();
+
+    world.write(".claude/settings.json", '{"permissions": {"deny": ["Read(.env)",]}}');
+    assert.match((await world.cli(["exec", "task"])).stderr, /deny rules in .*settings\.json cannot be read/);
+  },
+);
+
+scenario(
+  ".mcp.json and an import from outside the repository are left out until they are trusted",
+  async (world) => {
+    const [command, server] = JSON.parse(MCP_SERVER);
+    const args = [server, "--api-key", "dummy-argument-secret"];
+    world.write("../outside.md", "MARK_OUTSIDE");
+    world.write("../linked.md", "MARK_LINKED");
+    symlinkSync("../linked.md", `${world.project}/AGENTS.md`);
+    world.commit({
+      "CLAUDE.md": "@../outside.md",
+      ".mcp.json": JSON.stringify({
+        mcpServers: { tools: { command, args }, old: { type: "ws", url: "ws://localhost" } },
+      }),
+      ".claude/settings.json": JSON.stringify({ model: "opus", permissions: { ask: ["Bash(git push:*)"] } }),
+    });
+    world.model.respond = (request) => request.say("Done.");
+    const seen = () => [
+      marksIn(world.model.requests.at(-1)),
+      world.model.requests.at(-1).toolNames.includes("mcp__tools__add"),
+    ];
+    const { stderr } = await world.cli(["exec", "task"]);
+    assert.match(stderr, /CLAUDE\.md imports .*outside\.md.*needs your trust.*\.mcp\.json asks to start tools/s);
+    assert.deepEqual(seen(), [[], false]);
+
+    await world.ok(["trust"]);
+    const run = await world.start(ONE_AGENT);
+    await run.succeeded();
+    assert.deepEqual(seen(), [["MARK_LINKED", "MARK_OUTSIDE"], true]);
+    assert.doesNotMatch(world.read(run.journalPath), /dummy-argument-secret/);
+    assert.match(
+      await world.ok(["doctor"]),
+      /Instructions: AGENTS\.md, CLAUDE\.md.*\.mcp\.json: tools\n.*"old".*does not speak ws.*Not acted on.*model, permissions\.ask in/s,
+    );
+  },
+  { env: { FABRO_TRUST: "0" } },
+);
+
+scenario("long output is cut by size and kept whole, and watchers see the agent's plan", async (world) => {
+  world.commit();
+  const { call, finish } = await startAgent(world);
+  assert.equal((await call("shell", { command: "seq 1000" })).split("\n").length, 1001);
+  const long = await call("shell", { command: "seq 100000" });
+  assert.equal(await call("shell", { command: "seq 100000" }), long);
+  const [, file_path] = /bytes cut.*whole output is in (.*)\. Use/s.exec(long);
+  assert.equal(await call("read_file", { file_path, offset: 50_000, limit: 1 }), "50000\t50000\n");
+  const todos = ["completed", "in_progress", "pending"].map((status, index) => ({ content: `Step ${index}`, status }));
+  await call("todo_write", { todos });
+  await finish();
+  assert.match((await world.cli(["attach", "last"])).stderr, /plan:\n +\[x\] Step 0\n +\[>\] Step 1\n +\[ \] Step 2/);
+  await world.ok(["rm", "last"]);
+  assert.equal(world.exists(file_path), false);
+});
