@@ -61,8 +61,11 @@ scenario(
     world.write("../outside.md", "MARK_OUTSIDE");
     world.write("../linked.md", "MARK_LINKED");
     symlinkSync("../linked.md", `${world.project}/AGENTS.md`);
+    world.write("../skill.md", "About-linked");
+    world.write(".claude/commands/own.md", "About-own");
+    symlinkSync("../../../skill.md", `${world.project}/.claude/commands/linked.md`);
     world.commit({
-      "CLAUDE.md": "@../outside.md",
+      "CLAUDE.md": "@../outside.md, and the @/ alias",
       ".mcp.json": JSON.stringify({
         mcpServers: { tools: { command, args }, old: { type: "ws", url: "ws://localhost" } },
       }),
@@ -74,13 +77,17 @@ scenario(
       world.model.requests.at(-1).toolNames.includes("mcp__tools__add"),
     ];
     const { stderr } = await world.cli(["exec", "task"]);
-    assert.match(stderr, /CLAUDE\.md imports .*outside\.md.*needs your trust.*\.mcp\.json asks to start tools/s);
+    assert.match(stderr, /CLAUDE\.md brings in .*outside\.md.*needs your trust.*\.mcp\.json asks to start tools/s);
     assert.deepEqual(seen(), [[], false]);
 
-    await world.ok(["trust"]);
+    assert.deepEqual(skillsIn(world.model.requests.at(-1)), ["About-own"]);
+    assert.doesNotMatch(stderr, /brings in \/ /);
+
+    assert.match(await world.ok(["trust"]), /mcpServers = .*mcp-server\.js --api-key '\{\{ env/);
     const run = await world.start(ONE_AGENT);
     await run.succeeded();
     assert.deepEqual(seen(), [["MARK_LINKED", "MARK_OUTSIDE"], true]);
+    assert.deepEqual(skillsIn(world.model.requests.at(-1)), ["About-linked", "About-own"]);
     assert.doesNotMatch(world.read(run.journalPath), /dummy-argument-secret/);
     assert.match(
       await world.ok(["doctor"]),
@@ -105,3 +112,25 @@ scenario("long output is cut by size and kept whole, and watchers see the agent'
   await world.ok(["rm", "last"]);
   assert.equal(world.exists(file_path), false);
 });
+
+scenario(
+  "an ignored file is imported, a denied one is not, and a rule that is added holds in a continuation",
+  async (world) => {
+    const deny = (...rules) => JSON.stringify({ permissions: { deny: rules } });
+    world.commit({
+      ".gitignore": ".claude/\n",
+      "CLAUDE.md": "@.claude/docs/notes.md @secret.md",
+      "secret.md": "MARK_DENIED",
+      ".claude/docs/notes.md": "MARK_IGNORED",
+      ".claude/rules/own.md": "MARK_RULE",
+      ".claude/settings.json": deny("Read(secret.md)"),
+    });
+    world.model.respond = (request) =>
+      request.steers.length > 0 && request.toolResults.length === 0 ? request.shell("seq 3") : request.say("Done.");
+    assert.doesNotMatch((await world.cli(["exec", "task"])).stderr, /not copied/);
+    assert.deepEqual(marksIn(world.model.requests[0]), ["MARK_IGNORED", "MARK_RULE"]);
+    world.write(".claude/settings.local.json", deny("Bash(seq *)"));
+    await world.ok(["continue", "last", "count"]);
+    assert.match(world.model.requests.at(-1).toolResults[0].content, /^Denied by the rule Bash/);
+  },
+);

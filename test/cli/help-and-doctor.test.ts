@@ -100,7 +100,7 @@ scenario("events --pretty gives a readable line for each event", async (world) =
   const pretty = await world.ok(["events", "last", "--pretty"]);
   assert.equal(pretty.trimEnd().split("\n").length, run.journal().length);
   assert.match(pretty, /^\d\d:\d\d:\d\d +\d+ {2}agent\.tool\.started +work@1 shell echo hi$/m);
-  assert.match(pretty, /agent\.message +work@1 "All done\." .*cost=\$0\.000[45]/);
+  assert.match(pretty, /agent\.message +work@1 "All done\." .*cost=\$0\.0003/);
   assert.match(await world.ok(["logs", "last", "-p", "-n", "1"]), /^.* run\.completed +status=succeeded .*\n$/);
 });
 

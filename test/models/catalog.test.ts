@@ -4,6 +4,7 @@ import { test } from "node:test";
 import { Catalog, factsOf } from "@fabro/models";
 import { NO_TOKENS } from "@fabro/protocol";
 import { ALIASES, listingOf, newestOf, retirementOf } from "../../packages/models/src/model-table.ts";
+import { toModelError } from "../../packages/models/src/wire/provider-errors.ts";
 import { asksForSummary } from "../support/compaction.ts";
 import { eventually } from "../support/processes.ts";
 import { serve } from "../support/serve.ts";
@@ -29,6 +30,9 @@ test("every vendor's default model has a price and a window, and no default or a
     assert.equal(retirementOf(choice.model), undefined);
   }
   for (const [alias, model] of ALIASES) assert.ok(model !== alias && !retirementOf(model), alias);
+  assert.deepEqual(catalog.resolve("sonnet[1m]"), catalog.resolve("sonnet"));
+  assert.equal(new Catalog({ AZURE_API_KEY: "dummy" }).resolve(undefined).provider, "anthropic");
+  assert.match(retirementOf("claude-3-5-haiku-20241022"), /successor is claude-haiku/);
   assert.equal(newestOf("sonnet", ["claude-sonnet-5-10", "claude-sonnet-5-9", "claude-opus-6"]), "claude-sonnet-5-10");
   assert.equal(listingOf("eu.anthropic.claude-haiku-4-5-20251001-v1:0"), listingOf("claude-haiku-4-5"));
 });
@@ -51,6 +55,12 @@ scenario(
     assert.equal(created.properties.spec.settings.resolved_models.m0.model, ALIASES.get("haiku"));
   },
 );
+
+test("an outage that mentions tokens or moderation is neither a long request nor a refusal", () => {
+  const endpoint = { provider: "any", origin: "http://localhost", keyVariables: [], hasResponded: true };
+  for (const message of ["Too many tokens, please wait before trying again.", "The moderation service is unavailable."])
+    assert.equal(toModelError({ statusCode: 503, message }, endpoint).kind, "transient");
+});
 
 /** Calls tools until it is asked for a summary, and then finishes. */
 function workUntilCompacted(world, answer) {

@@ -183,6 +183,7 @@ sandboxed("nothing written inside makes our git run code outside, or our worker 
   world.git("commit", "-qm", "a submodule");
   world.git("config", "filter.mine.clean", "sh clean.sh %f");
   world.env.PATH = `.:${world.env.PATH}`;
+  world.env.FABRO_TRUST = "0";
   symlinkSync(world.write(`${world.root}/secret`, "a secret"), join(world.project, "AGENTS.md"));
   const { run, first, shell, finish } = await startSandboxed(world);
   assert.doesNotMatch(first.raw, /a secret/);

@@ -17,7 +17,7 @@ onScreen("a line typed while text streams waits above the composer, and reaches 
   const next = await world.model.next();
   assert.deepEqual(next.steers, ["use the new 日本語 fixtures"]);
   await terminal.shows(/delivered to work@1: use the new/);
-  await terminal.shows(/work@1 working · \d+s · 110 tokens · \$0\.000[45]/);
+  await terminal.shows(/work@1 working · \d+s · 110 tokens · \$0\.0003/);
   assert.doesNotMatch(terminal.screen(), /waiting:/);
   next.say("Done.");
   assert.equal(await terminal.exited(), 0);
@@ -267,4 +267,14 @@ onScreen("an agent's question shows on the terminal until it is answered", async
   await world.ok(["answer", "last", "sqlite"]);
   assert.equal((await world.model.next()).toolResults[0].content, "The operator answered: SQLite");
   await terminal.loses(/\[A\] Postgres/);
+});
+
+onScreen("the agent's present and next step stay on screen", async (world) => {
+  const { terminal, request } = await runOnTerminal(world);
+  const todos = Object.entries({ completed: "Read it", in_progress: "Fix it", pending: "Drop the table" });
+  request.tool("todo_write", { todos: todos.map(([status, content]) => ({ status, content })) }).finish();
+  const next = await world.model.next();
+  await terminal.shows(/todo_write 3 items.*plan 2 of 3: Fix it, then Drop the table\n. work@1/s);
+  next.say("Done.");
+  assert.equal(await terminal.exited(), 0);
 });

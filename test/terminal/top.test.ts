@@ -26,7 +26,7 @@ onScreen("top steers the second of three runs, even if the order changes meanwhi
   await top.shows(/waiting: only you\n─ Steer run \w+ \(second\)/);
   second.request.say("Nearly done.");
   assert.deepEqual((await world.model.next()).steers, ["only you"]);
-  await top.shows(/110 tokens · \$0\.000[45].*steer delivered to work@1/s);
+  await top.shows(/110 tokens · \$0\.0003.*steer delivered to work@1/s);
   assert.deepEqual([await first.run.receipts(), await third.run.receipts()], [[], []]);
   top.press("C-c");
   assert.equal(await top.exited(), 0);

@@ -120,18 +120,11 @@ export async function runStageSession(given: StageRequest): Promise<void> {
 function sessionOf(request: StageRequest): Session {
   const { choice, env, settings, attrs, toolEnvironment, date, hasTools, systemPrompt } = request;
   const { project, rules } = request.conversation;
-  const { cwd, sandbox, checkout } = toolEnvironment;
+  const { cwd } = toolEnvironment;
   const prompt = hasTools ? codingSystemPrompt({ cwd, date, project }) : toollessSystemPrompt(project);
   const catalog = new Catalog(env);
   const fallbacks = settings.dry_run ? [] : catalog.chainOf(choice, settings.fallbacks).slice(1);
-  const site = {
-    cwd,
-    sandbox,
-    env,
-    checkout: checkout?.root,
-    model: choice.model,
-    trustedImports: settings.trusted_imports,
-  };
+  const site = { ...toolEnvironment, env, model: choice.model, trustedImports: settings.trusted_imports };
   const skills = listedAmong(project?.skills);
   return {
     ...request,

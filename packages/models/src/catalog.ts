@@ -90,6 +90,8 @@ export class Catalog {
       const [model = ""] = Object.keys(this.providers.get(given ?? fallback)?.models ?? {});
       return { provider: given ?? fallback, model };
     }
+    // Claude Code's suffix for the long context window, which today's models have anyway.
+    if (name.endsWith("[1m]")) return this.resolve(name.slice(0, -4), provider, fallbackProvider);
     const [, prefix = "", rest] = /^([^/:]+)[/:](.+)$/.exec(name) ?? [];
     // A router's own names look like provider/model too.
     const isRouted =

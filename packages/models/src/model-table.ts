@@ -130,7 +130,8 @@ export function capabilitiesOf(id: string): Capabilities | undefined {
 
 /** What to tell the user of a model that its vendor has retired. */
 export function retirementOf(id: string): string | undefined {
-  const family = RETIRED.get(vendorNameOf(id));
+  const name = vendorNameOf(id);
+  const family = RETIRED.get(name) ?? (/^claude-3\b.*(sonnet|opus|haiku)/.exec(name)?.[1] as Family | undefined);
   return family && `${id} is retired. Its successor is ${ALIASES.get(family)}, which the alias "${family}" names.`;
 }
 

@@ -82,6 +82,8 @@ export class Models {
       const told =
         known ??
         (provider && (await askForWindow(choice.provider, provider, this.#catalog.apiIdOf(choice), this.#env)));
+      // Ollama may be too busy to answer, and the default is far from its usual window.
+      if (told === undefined && choice.provider === "ollama") this.#windows.clear();
       return told ?? DEFAULT_CONTEXT_WINDOW;
     });
   }

@@ -200,7 +200,8 @@ function withPinnedModels(models: Provider["models"], env: Environment): Provide
       model.aliases = model.aliases?.filter((alias) => !alias.endsWith(family));
     pinned[id] = { ...pinned[id], aliases: [...(pinned[id]?.aliases ?? []), family, `claude-${family}`] };
   }
-  const wanted = pinOf("ANTHROPIC_MODEL") ?? "sonnet";
+  // With `opusplan`, Claude Code does the work with Sonnet.
+  const wanted = (pinOf("ANTHROPIC_MODEL") ?? "default").replace(/^(?:default|opusplan)$/, "sonnet");
   const aliased = Object.keys(pinned).find((id) => pinned[id]?.aliases?.includes(wanted));
   return withFirst(aliased ?? ALIASES.get(wanted) ?? wanted, pinned);
 }
@@ -247,6 +248,7 @@ export function keyOf({ keyVariables }: Provider, env: Environment): string | un
 
 /** Whether the environment has a key for the provider, or chooses its cloud. */
 export function isSetUp(provider: Provider, env: Environment): boolean {
+  if (provider.cloud === "azure" && !provider.baseUrl) return false;
   return !provider.isDisabled && (provider.isChosen === true || keyOf(provider, env) !== undefined);
 }
 

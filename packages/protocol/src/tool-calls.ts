@@ -1,4 +1,4 @@
-import { excerpt } from "./text.ts";
+import { excerpt, plural } from "./text.ts";
 
 const SUBJECT_ARGUMENTS = ["command", "file_path", "pattern", "url", "task", "skill_name", "path", "question"];
 
@@ -9,6 +9,7 @@ export function subjectOf(args: unknown, directory?: string): string {
     directory !== undefined && path.startsWith(`${directory}/`) ? path.slice(directory.length + 1) : path;
   const patched = [...String(given.patch).matchAll(/^\*\*\* \w+ File: (.*)$/gm)].map(([, path = ""]) => relative(path));
   if (patched.length > 0) return excerpt(patched.join(", "), 160);
+  if (Array.isArray(given.todos)) return plural(given.todos.length, "item");
   const name = SUBJECT_ARGUMENTS.find((argument) => typeof given[argument] === "string");
   if (name === undefined) return excerpt(JSON.stringify(args) ?? "", 160);
   return excerpt(name.endsWith("path") ? relative(String(given[name])) : String(given[name]), 160);

@@ -4,7 +4,7 @@ export { pictureOf } from "./dot/picture.ts";
 export { quote } from "./dot/quote.ts";
 export { typedInput } from "./inputs.ts";
 export { type LoadedWorkflow, loadTask, loadWorkflow } from "./load.ts";
-export { denyRulesIn, mcpFilesFor, mcpServersInFile, readClaudeSettings } from "./settings/claude-code.ts";
+export { denyRulesIn, mcpRequestsFor, mcpServersInFile, readClaudeSettings } from "./settings/claude-code.ts";
 export { launchersAt } from "./settings/launchers.ts";
 export { environmentWith } from "./settings/providers.ts";
 export { SecretReferences } from "./settings/secret-references.ts";

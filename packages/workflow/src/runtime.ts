@@ -3,6 +3,7 @@ export { asText, type Condition, holds, lookUp, outcomesTestedBy, parseCondition
 export { type Choice, choicesOf, defaultChoiceOf, isCalled } from "./gate-choices.ts";
 export { outcomeNamed } from "./outcomes.ts";
 export { ROUTING, violationsOf } from "./output-schema.ts";
+export { denyRulesIn, readClaudeSettings } from "./settings/claude-code.ts";
 export { hookMatches } from "./settings/hooks.ts";
 export { agentOf, type StageAgent } from "./stage-agent.ts";
 export { hookModelOf } from "./stage-model.ts";

@@ -83,9 +83,9 @@ export async function compactAfterOverflow(session: Session, error: ModelError):
 }
 
 /** Providers word "too long" in too many ways to list. So a large request that is refused gets one compaction. */
-export async function mayBeTooLong(session: Session, { status }: ModelError): Promise<boolean> {
+export async function mayBeTooLong(session: Session, { status, kind }: ModelError): Promise<boolean> {
   const { conversation } = session;
-  if (status !== 400 || conversation.retryState.overflows > 0) return false;
+  if (status !== 400 || kind !== "refused" || conversation.retryState.overflows > 0) return false;
   const size = Math.max(tokensUsed(conversation), tokensIn(conversation.turns));
   return size >= NEAR_THE_WINDOW * (await session.models.contextWindowOf(currentModel(session)));
 }

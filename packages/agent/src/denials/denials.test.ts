@@ -31,6 +31,8 @@ test("a Bash rule finds its command wherever a line runs it, and not where it on
       "bash <<EOF\ngit push\nEOF",
       "sudo ls",
       "rm -rf x 2>&1",
+      "timeout -s KILL 5 git push",
+      "ls | xargs -I {} git push {}",
     ],
   ];
   const allowed = [

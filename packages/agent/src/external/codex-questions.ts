@@ -27,6 +27,7 @@ export async function answerMessage(host: Host, { id, questions }: Item, untaken
     options: options?.map((label) => ({ label })),
   }));
   const { output } = await ask(host, id, asked);
+  await host.whileHeld();
   const pending = host.transcript.calls.signal.aborted ? undefined : await host.takePendingSteers();
   const steers = [...untaken, ...(pending ? [pending] : [])];
   return {

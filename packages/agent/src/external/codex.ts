@@ -116,13 +116,13 @@ export class Codex implements ExternalAgent {
       effort: nearestEffort(effort, capabilitiesOf(this.#host.transcript.meter.model)?.efforts ?? (effort && [effort])),
     });
     const { status, error } = await turn.ended.promise;
-    const { calls } = this.#host.transcript;
-    if (turn.asking && !error && !calls.signal.aborted) {
+    const { signal } = this.#host.transcript.calls;
+    if (turn.asking && !error && !signal.aborted) {
       const answer = await answerMessage(this.#host, turn.asking, [...turn.unconfirmed.values()]);
-      return calls.signal.aborted ? "stopped" : this.prompt(answer);
-    }
-    if (status === "completed") return "finished";
-    if (status !== "interrupted")
+      if (!signal.aborted) return this.prompt(answer);
+      turn.keepsCommands = !this.#host.session.steers.roundSignal().aborted;
+    } else if (status === "completed") return "finished";
+    if (status !== "interrupted" && status !== "completed")
       throw failureOf(error ?? { message: `The turn ended with status ${status}.` }, this.#limits);
     // Codex leaves commands running after an interrupt, which is right only for a pause.
     if (!turn.keepsCommands)
@@ -268,7 +268,7 @@ export class Codex implements ExternalAgent {
         const { id, type, clientId, text, questions } = params.item;
         if (questions?.length && this.#host.session.askUser && !turn.asking) {
           turn.asking = params.item;
-          return this.interrupt(false);
+          this.interrupt(false);
         }
         if (type === "agentMessage" && text && !this.#streamed.has(id)) this.#sayPartOf(id, text);
         turn.unconfirmed.get(clientId ?? "")?.confirmDelivery();

@@ -3,32 +3,32 @@ import type { Environment } from "@fabro/protocol";
 import { LOCAL, type Sandbox } from "@fabro/sandbox";
 import { homesIn, type InstructionPlace, instructionPaths, rootAbove, skillLibraries } from "@fabro/system";
 import type { Conversation } from "../conversation/conversation.ts";
+import { isReadDenied, type RulePlace } from "../denials/paths.ts";
 import { readText } from "../files/read-text.ts";
 import { readInstructions } from "./instructions.ts";
 import { findSkills } from "./skills.ts";
 
 const MAX_FILE_BYTES = 1024 * 1024;
 
-export interface ProjectSite {
-  cwd: string;
-  /** The root of the user's checkout, if the stage works in a copy. */
-  checkout: string | undefined;
+export interface ProjectSite extends RulePlace {
   sandbox: Sandbox;
   env: Environment;
   model: string;
   trustedImports: readonly string[] | undefined;
 }
 
-export function placeOf({ cwd, checkout, sandbox, env, model, trustedImports = [] }: ProjectSite): InstructionPlace {
+export function placeOf(site: ProjectSite): InstructionPlace {
+  const { cwd, checkout, sandbox, env, model, trustedImports = [] } = site;
   const root = rootAbove(cwd);
   return {
     ...homesIn(env),
     cwd,
     root,
-    checkout: checkout ?? root,
+    checkout: checkout?.root ?? root,
     model,
     read: (path) => readText(path, MAX_FILE_BYTES, sandbox),
     readOutside: (path) => readText(path, MAX_FILE_BYTES, LOCAL),
+    isDenied: (path) => isReadDenied(path, site),
     mayImport: (_file, path) => trustedImports.includes(path),
   };
 }

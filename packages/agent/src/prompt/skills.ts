@@ -1,6 +1,6 @@
 import { dirname } from "node:path";
 import { excerpt, type Skill } from "@fabro/protocol";
-import type { Sandbox } from "@fabro/sandbox";
+import { LOCAL, type Sandbox } from "@fabro/sandbox";
 import { findSkillFiles, type SetupPlace, splitFrontMatter } from "@fabro/system";
 import { readText } from "../files/read-text.ts";
 import { fieldsIn } from "./front-matter.ts";
@@ -11,13 +11,13 @@ const PLACEHOLDER = /\{\{user_input\}\}|\$ARGUMENTS(?:\[(\d+)\]|\b)|(?<![\w\\])\
 /** An external agent lists the skills in its own folders itself, so it is told only of fabro's. */
 export function findSkills(place: SetupPlace, isExternal: boolean): Skill[] {
   const skills = new Map<string, Skill>();
-  for (const { name: given, path, isFabros } of findSkillFiles(place)) {
-    const { frontMatter, body } = splitFrontMatter(place.read(path) ?? "");
+  for (const { name: given, path, text, outside, isFabros } of findSkillFiles(place)) {
+    const { frontMatter, body } = splitFrontMatter(text);
     const fields = fieldsIn(frontMatter);
     const name = String(fields.name ?? given);
     const description = excerpt(String(fields.description ?? body.replace(/^#+ *|\n.*/gs, "")), 1024);
     const is_unlisted = fields["disable-model-invocation"] === "true" || (isExternal && !isFabros) || undefined;
-    if (body !== "") skills.set(name, { name, description, path, is_unlisted });
+    if (body !== "") skills.set(name, { name, description, path, outside, is_unlisted });
   }
   return [...skills.values()];
 }
@@ -33,8 +33,8 @@ export function describeSkillFiles(skills: readonly Skill[] | undefined): string
 }
 
 /** The skill's text, with `input` in its placeholders or else after it. `$0` is the first word of `input`. */
-export function skillText({ path }: Skill, input: string, sandbox: Sandbox): string {
-  const { body } = splitFrontMatter(readText(path, MAX_FILE_BYTES, sandbox) ?? "");
+export function skillText({ path, outside }: Skill, input: string, sandbox: Sandbox): string {
+  const { body } = splitFrontMatter(readText(outside ?? path, MAX_FILE_BYTES, outside ? LOCAL : sandbox) ?? "");
   const words = [...input.matchAll(/"([^"]*)"|'([^']*)'|\S+/g)].map(
     ([word, double, single]) => double ?? single ?? word,
   );

@@ -11,6 +11,8 @@ const SHELL = /^(?:ba|z|da)?sh$/;
 const KEYWORD = /^(?:if|then|elif|else|while|until|do|[{!]|\w+=.*)$/s;
 /** Programs that run the rest of their line, after their own options. */
 const WRAPPER = /^(?:sudo|env|time|timeout|nice|nohup|stdbuf|command|builtin|exec|xargs)$/;
+/** As in `sudo -u app`, `timeout -s KILL` and `xargs -I {}`. */
+const TAKES_VALUE = /^-[ugsICd]$/;
 
 export interface ShellCommand {
   /** Without its directory. */
@@ -35,7 +37,10 @@ function commandOf(tokens: readonly string[]): ShellCommand {
     (/^[12]$/.test(tokens[at] ?? "") && /^>/.test(tokens[at + 1] ?? ""));
   const words = tokens.filter((_, at) => !isRedirection(at)).map(unquoted);
   const isBefore = (word: string, at: number): boolean =>
-    KEYWORD.test(word) || WRAPPER.test(word) || (at > 0 && /^(?:-|\d)/.test(word));
+    KEYWORD.test(word) ||
+    WRAPPER.test(word) ||
+    (at > 0 && /^(?:-|\d)/.test(word)) ||
+    TAKES_VALUE.test(words[at - 1] ?? "");
   const start = words.findIndex((word, at) => !isBefore(word, at));
   const [path = "", ...args] = start < 0 ? [] : words.slice(start);
   return { program: basename(path), args, words, inputs: after(/^<$/), outputs: after(/^>+$/) };

@@ -3,6 +3,7 @@ import { Worker } from "node:worker_threads";
 import { firstBytes, formatDuration } from "@fabro/protocol";
 import { readUpTo, TimedOut, withTimeLimit } from "@fabro/system";
 import * as z from "zod";
+import { denialOf } from "../denials/denials.ts";
 import { defineTool, type Tool, type ToolContext, type ToolOutcome } from "./tool.ts";
 
 const DEFAULT_TIMEOUT_MS = 30_000;
@@ -35,7 +36,10 @@ async function get(address: string, context: ToolContext, signal: AbortSignal, r
     await response.body?.cancel();
     if (!location) throw new Error(`That is ${type}, not text. Download it with the shell.`);
     if (redirects >= MAX_REDIRECTS) throw new Error(`It redirects more than ${MAX_REDIRECTS} times.`);
-    return get(new URL(location, address).href, context, signal, redirects + 1);
+    const url = new URL(location, address).href;
+    const denial = denialOf(webFetchTool, { url }, context);
+    if (denial) throw new Error(`It redirects to ${url}. ${denial}`);
+    return get(url, context, signal, redirects + 1);
   }
   const body = await readUpTo(response, MAX_DOWNLOADED_BYTES);
   const text = context.redactor.text(/html/i.test(type) ? await textOfPage(body, signal) : body);

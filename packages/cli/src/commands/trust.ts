@@ -1,9 +1,9 @@
 import { FabroError } from "@fabro/protocol";
 import { locateHome } from "@fabro/system";
-import { agentFileRequests, repositoryRootOf, type TrustRequest } from "@fabro/workflow";
+import { agentFileRequests, mcpRequestsFor, repositoryRootOf, type TrustRequest } from "@fabro/workflow";
 import { shown, workflowsHere } from "@fabro/workflow/find";
 import { type GlobalOptions, printEither, printProgress } from "../output.ts";
-import { instructionsIn, withCredentialsNamed } from "../submit/agent-setup.ts";
+import { instructionsIn } from "../submit/agent-setup.ts";
 import type { SpecOptions } from "../submit/spec-options.ts";
 import { load } from "../submit/submission.ts";
 import { isInsideRun } from "../submit/trust/check.ts";
@@ -18,7 +18,8 @@ async function requestsOf(workflow: string | undefined, options: SpecOptions): P
   const { imports } = instructionsIn(workingDirectory, env, () => true);
   return [
     ...requests,
-    ...agentFileRequests(workingDirectory).map((request) => withCredentialsNamed(request, env)),
+    ...agentFileRequests(workingDirectory),
+    ...mcpRequestsFor(workingDirectory, env),
     ...imports,
     ...(await readsOfIgnored(reads)),
   ];

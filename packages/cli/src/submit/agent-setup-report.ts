@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { type Environment, excerpt, messageOf, plural } from "@fabro/protocol";
-import { findSkillFiles, homesIn, rootAbove } from "@fabro/system";
+import { homesIn, rootAbove } from "@fabro/system";
 import { readClaudeSettings } from "@fabro/workflow";
 import { shown } from "@fabro/workflow/find";
 import type { Check } from "../views/report.ts";
@@ -32,17 +32,14 @@ export function agentSetupChecks(env: Environment): Check[] {
   const found = (name: string, items: readonly string[], separator = ", "): Check[] =>
     items.length > 0 ? [{ name, status: "pass", summary: excerpt([...new Set(items)].join(separator), 1000) }] : [];
   try {
-    const { instructions, denyRules, mcpServers, leftOut } = findAgentSetup(cwd, env);
+    const { instructions, skills, denyRules, mcpServers, leftOut } = findAgentSetup(cwd, env);
     const rulesIn = (file: string): number => denyRules.filter((rule) => rule.file === file).length;
     return [
       ...found(
         "Instructions",
         instructions.map(({ path }) => shown(path)),
       ),
-      ...found(
-        "Skills and commands",
-        findSkillFiles({ ...homesIn(env), cwd, root }).map(({ name }) => name),
-      ),
+      ...found("Skills and commands", skills),
       ...found(
         "Deny rules",
         denyRules.map(({ file }) => `${plural(rulesIn(file), "rule")} in ${shown(file)}`),

@@ -1,12 +1,19 @@
 // What a run takes over from the files in which its user has set up Claude Code and other agents.
-import { basename } from "node:path";
-import { credentialNames, type DenyRule, type Environment, type McpServer } from "@fabro/protocol";
-import { findInstructions, homesIn, type InstructionFile, realPathOf, rootAbove } from "@fabro/system";
+import type { DenyRule, Environment, McpServer } from "@fabro/protocol";
+import {
+  findInstructions,
+  findSkillFiles,
+  homesIn,
+  type InstructionFile,
+  realPathOf,
+  rootAbove,
+  type SetupPlace,
+} from "@fabro/system";
 import {
   agentFileRequests,
   denyRulesIn,
   type LoadedWorkflow,
-  mcpFilesFor,
+  mcpRequestsFor,
   mcpServersInFile,
   readClaudeSettings,
   readSource,
@@ -21,7 +28,8 @@ import { isTrusted } from "./trust/check.ts";
 
 export interface AgentSetup {
   instructions: InstructionFile[];
-  /** The files outside the repository that its instructions import. */
+  skills: string[];
+  /** The files outside the repository that its instructions and skills import or link to. */
   imports: TrustRequest[];
   denyRules: DenyRule[];
   /** Those that the user has trusted. */
@@ -39,16 +47,16 @@ function textOf(path: string): string | undefined {
   }
 }
 
-/** `mayImport` decides each import from outside the repository. */
+/** `mayImport` decides each import or link that leads out of the repository. */
 export function instructionsIn(
   directory: string,
   env: Environment,
   mayImport: (request: TrustRequest) => boolean,
-): Pick<AgentSetup, "instructions" | "imports"> {
+): Pick<AgentSetup, "instructions" | "skills" | "imports"> {
   const cwd = realPathOf(directory);
   const root = rootAbove(cwd);
   const imports: TrustRequest[] = [];
-  const instructions = findInstructions({
+  const place: SetupPlace = {
     ...homesIn(env),
     cwd,
     root,
@@ -60,16 +68,8 @@ export function instructionsIn(
       imports.push(request);
       return mayImport(request);
     },
-  });
-  return { instructions, imports };
-}
-
-/** A trusted `.mcp.json` gets the variables that it names, so the user must see which are credentials. */
-export function withCredentialsNamed(request: TrustRequest, env: Environment): TrustRequest {
-  const text = basename(request.file) === ".mcp.json" ? (textOf(request.file) ?? "") : "";
-  const named = [...text.matchAll(/\$\{(\w+)|\{\{\s*\w+\.(\w+)/g)].map(([, plain, ours]) => plain ?? ours);
-  const credentials = credentialNames(env).filter((name) => named.includes(name));
-  return credentials.length > 0 ? { ...request, credentials, powers: [...request.powers, "take_credential"] } : request;
+  };
+  return { instructions: findInstructions(place), skills: findSkillFiles(place).map(({ name }) => name), imports };
 }
 
 export function findAgentSetup(directory: string, env: Environment): AgentSetup {
@@ -79,25 +79,22 @@ export function findAgentSetup(directory: string, env: Environment): AgentSetup 
     `${what}, which needs your trust. To allow it, run: ${commandLineFor("trust")}`;
   const imports = found.imports.filter((request) => !isTrusted(request));
   const leftOut = {
-    imports: imports.map(({ file, value }) => untrusted(`${shown(file)} imports ${value} from outside the repository`)),
+    imports: imports.map(({ file, value }) =>
+      untrusted(`${shown(file)} brings in ${value} from outside the repository`),
+    ),
     servers: [] as string[],
   };
   const references = new SecretReferences("MCP");
-  const files = mcpFilesFor(directory);
-  const requests =
-    files.length > 0
-      ? agentFileRequests(directory, ["claude"]).filter(({ file }) => basename(file) === ".mcp.json")
-      : [];
+  const requests = mcpRequestsFor(directory, env);
+  // These cover the whole of each file, and the scripts that it names.
+  const contents = requests.length > 0 ? agentFileRequests(directory, ["claude"]) : [];
   const disabled = settings.flatMap(({ content }) => content.disabledMcpjsonServers ?? []);
   const mcpServers = requests.flatMap((request) => {
-    const { servers, problems } = mcpServersInFile(
-      request.file,
-      env,
-      isTrusted(request) ? references : new SecretReferences(),
-    );
+    const isAllowed = [request, ...contents.filter(({ file }) => file === request.file)].every(isTrusted);
+    const { servers, problems } = mcpServersInFile(request.file, env, isAllowed ? references : new SecretReferences());
     const wanted = servers.filter(({ name }) => !disabled.includes(name));
     leftOut.servers.push(...problems);
-    if (isTrusted(request) || wanted.length === 0) return wanted;
+    if (isAllowed || wanted.length === 0) return wanted;
     leftOut.servers.push(
       untrusted(`${shown(request.file)} asks to start ${wanted.map(({ name }) => name).join(", ")}`),
     );
@@ -114,15 +111,21 @@ export function withAgentSetup(loaded: LoadedWorkflow): { loaded: LoadedWorkflow
   if (programs.every((program) => program === "claude" || program === "exec"))
     return { loaded: { ...loaded, settings: { ...settings, uses_claude_code } }, warnings: [] };
 
-  const { imports, denyRules, mcpServers, secrets, leftOut } = findAgentSetup(workingDirectory, env);
+  const { instructions, imports, denyRules, mcpServers, secrets, leftOut } = findAgentSetup(workingDirectory, env);
   // An HTTP server is called from outside the sandbox.
   const reachable = mcpServers.filter(({ url }) => url === undefined || settings.sandbox?.network !== false);
   const servers = [...(settings.mcp_servers ?? []), ...reachable];
   const orNone = <Item>(items: Item[]): Item[] | undefined => (items.length > 0 ? items : undefined);
+  // The workspace lacks an imported file that git ignores. A sandboxed run gets only Markdown from the checkout.
+  const imported = instructions
+    .filter(({ isImported, path }) => isImported && (!settings.sandbox || path.endsWith(".md")))
+    .map(({ path }) => realPathOf(path));
   const added = {
     uses_claude_code,
     deny_rules: orNone(denyRules),
-    trusted_imports: orNone(imports.filter(isTrusted).map(({ value }) => String(value))),
+    trusted_imports: orNone([
+      ...new Set([...imported, ...imports.filter(isTrusted).map(({ value }) => String(value))]),
+    ]),
     mcp_servers: servers.filter(({ name }, index) => servers.findIndex((other) => other.name === name) === index),
   };
   return {

@@ -1,5 +1,5 @@
 import { describeActivity, formatClock, spentIn, waitOf, workingStages } from "@fabro/format";
-import { type Activity, plural, type RunState, type StageActivity, type StageState } from "@fabro/protocol";
+import { type Activity, excerpt, plural, type RunState, type StageActivity, type StageState } from "@fabro/protocol";
 import type { Span } from "../output.ts";
 import type { Size } from "../tui/terminal/terminal.ts";
 import { lastRows, type Row } from "./cells.ts";
@@ -22,6 +22,16 @@ function statusRow(stage: StageState, state: RunState, activity: StageActivity |
     [` ${describeActivity(stage, state, activity)}`],
     [` · ${facts.join(" · ")}`, "dim"],
   ];
+}
+
+/** What the agent is doing and will do next, so that a person can steer before the wrong step. */
+function planRows({ plan = [] }: StageState): Row[] {
+  const open = plan.filter(({ status }) => status !== "completed");
+  const now = open.find(({ status }) => status === "in_progress") ?? open[0];
+  if (!now) return [];
+  const next = open.find((item) => item !== now);
+  const count = `  plan ${plan.length - open.length + 1} of ${plan.length}: `;
+  return [[[count, "dim"], [excerpt(now.content, 80)], [next ? `, then ${excerpt(next.content, 80)}` : "", "dim"]]];
 }
 
 /** The last rows of a stage's live output: thinking, reply, command output and open tool calls. */
@@ -53,9 +63,10 @@ export function runningRows(state: RunState, activity: Activity, { width, height
   const room = Math.floor((height - more.length) / stages.length) - 1;
   const rows = stages.flatMap((stage) => {
     const status = statusRow(stage, state, activity.get(stage.id));
-    const body = activityRows(activity.get(stage.id), state, { width, height: room });
+    const plan = room > 0 ? planRows(stage) : [];
+    const body = activityRows(activity.get(stage.id), state, { width, height: room - plan.length });
     // Outside a parallel branch the text sits right below the scrollback, so it does not move when it is final.
-    return stage.scope.parallel_branch_id === undefined ? [...body, status] : [status, ...body];
+    return stage.scope.parallel_branch_id === undefined ? [...body, ...plan, status] : [status, ...plan, ...body];
   });
   return [...rows, ...more];
 }

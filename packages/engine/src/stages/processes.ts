@@ -29,6 +29,13 @@ export function processSiteOf({ run, lane, progress, reporter }: StageContext): 
   return { cwd: workingDirectoryOf(run.spec, lane.directory), worktree: lane.directory, name: progress.id, reporter };
 }
 
+export function checkoutOf(run: RunContext, worktree: string | undefined): ToolEnvironment["checkout"] {
+  const workspace = workspaceOf(run, worktree);
+  return (
+    workspace && { root: workspace.checkout.directory, workspace: workspace.directory, runDirectory: workspace.root }
+  );
+}
+
 /** Rewrites variables that point into the user's checkout so that they point into the workspace. */
 function environmentIn(workspace: Workspace, env: Environment): Environment {
   // If the run deletes its .git, git must not search upward and find a repository that contains fabro's home.
@@ -70,11 +77,6 @@ export async function withToolEnvironment<Result>(
     stageId: name,
     ready,
   });
-  const checkout = workspace && {
-    root: workspace.checkout.directory,
-    workspace: workspace.directory,
-    runDirectory: workspace.root,
-  };
   try {
     return await work({
       cwd,
@@ -85,7 +87,7 @@ export async function withToolEnvironment<Result>(
       fetch: createFetch(run.env),
       outputDirectory: outputDirectoryOf(run),
       denyRules: spec.settings.deny_rules,
-      checkout,
+      checkout: checkoutOf(run, worktree),
       copied: ready,
     });
   } finally {

@@ -15,8 +15,8 @@ import { sandboxAt } from "../workspace/sandbox.ts";
 import { loadSecrets } from "../workspace/secrets.ts";
 import { askUserOf } from "./ask-user.ts";
 import { statusFileStamp } from "./output.ts";
-import { permissionsOf } from "./permissions.ts";
-import { processSiteOf } from "./processes.ts";
+import { denyRulesOf, permissionsOf } from "./permissions.ts";
+import { checkoutOf, processSiteOf } from "./processes.ts";
 import { guardOf } from "./tool-guard.ts";
 
 /** From the user's checkout, not the workspace: a rule saved meanwhile applies, and the agent cannot edit one away. */
@@ -52,9 +52,9 @@ export async function startSession(stage: StageContext, reporter: Reporter): Pro
   const { provider, model } = state.isDryRun ? DRY_RUN : thread && thread.program === program ? thread : agent;
   const isFresh = !thread && !state.isDryRun && program !== "exec";
   const hasTools = isFresh && node.kind === "agent";
-  const { workspace, repository_root, settings } = run.spec;
+  const place = { cwd, home: env.HOME, checkout: checkoutOf(run, lane.directory), denyRules: denyRulesOf(run) };
   const project = readProject(
-    { cwd, sandbox, env, model, checkout: workspace && repository_root, trustedImports: settings.trusted_imports },
+    { ...place, sandbox, env, model, trustedImports: run.spec.settings.trusted_imports },
     { memory: isFresh && node.attrs.project_memory !== false, skills: hasTools, isExternal: program !== undefined },
   );
   const git_status = hasTools && !program ? await untilAborted(describeGitStatus(stage), stage.signal) : undefined;
@@ -92,6 +92,7 @@ export function runSession(
   }));
   return runStageSession({
     ...given,
+    toolEnvironment: { ...given.toolEnvironment, denyRules: denyRulesOf(run) },
     env,
     settings: { ...settings, mcp_servers },
     attrs: node.attrs,

@@ -170,8 +170,12 @@ async function makeWorkspace(
       "Your untracked files are not in the workspace, since status.showUntrackedFiles is no. Use git add on any that the run needs.";
     reporter.emit(notice("info", "untracked_not_copied", message));
   }
-  if (leftBehind.length === 0) return;
-  const message = `These git-ignored paths were not copied: ${excerpt(leftBehind.join(", "), 400)}. List any that the run needs under [run.workspace] copy.`;
+  // What the agent needs of these is copied, or is read from the checkout.
+  const missing = leftBehind.filter(
+    (path) => !/(?:^|\/)(?:\.claude(?:\/settings.*)?|\.agents|\.mcp\.json)$/.test(path),
+  );
+  if (missing.length === 0) return;
+  const message = `These git-ignored paths were not copied: ${excerpt(missing.join(", "), 400)}. List any that the run needs under [run.workspace] copy.`;
   reporter.emit(notice("info", "ignored_not_copied", message));
 }
 

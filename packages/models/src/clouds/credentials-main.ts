@@ -11,6 +11,7 @@ const FINDERS: Record<Cloud, () => Promise<Account>> = {
     // Unlike the other clouds' libraries, this one ignores the proxy variables.
     const httpsAgent = await agentFor(new URL("https://sts.amazonaws.com"), process.env as Environment);
     const region = (await parseKnownFiles({}))[getProfileName({})]?.region;
+    if (process.env.AWS_BEARER_TOKEN_BEDROCK) return { token: process.env.AWS_BEARER_TOKEN_BEDROCK, region };
     const { expiration, accessKeyId, secretAccessKey, sessionToken } = await defaultProvider({
       clientConfig: { requestHandler: { httpsAgent } },
     })();

@@ -50,13 +50,15 @@ function findAccount(cloud: Cloud, env: Environment): Promise<Account> {
 /** Rejects with a ModelError that says how to log in. */
 export async function accountOf(provider: Provider, cloud: Cloud, env: Environment): Promise<Account> {
   const token = keyOf(provider, env);
-  if (token) return { token };
+  // Only the AWS profile may know the region.
+  const needsRegion = cloud === "bedrock" && !provider.baseUrl && !firstSet(env, "AWS_REGION", "AWS_DEFAULT_REGION");
+  if (token && !needsRegion) return { token };
   // A gateway in front of the cloud adds the credentials.
-  if (isOn(env[`CLAUDE_CODE_SKIP_${cloud.toUpperCase()}_AUTH`]))
+  if (!token && isOn(env[`CLAUDE_CODE_SKIP_${cloud.toUpperCase()}_AUTH`]))
     return { token: firstSet(env, "ANTHROPIC_AUTH_TOKEN") };
   const known = await accounts.get(cloud)?.catch(() => undefined);
   if (known && (known.expiresAt ?? Number.POSITIVE_INFINITY) - Date.now() > REFRESH_BEFORE_MS) return known;
-  const finding = findAccount(cloud, env);
+  const finding = findAccount(cloud, token ? { ...env, AWS_BEARER_TOKEN_BEDROCK: token } : env);
   accounts.set(cloud, finding);
   return finding;
 }

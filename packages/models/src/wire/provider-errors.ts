@@ -16,7 +16,10 @@ const TOO_LONG =
   /context[ _](?:length|window|limit|size)|prompt (?:is )?too long|exceeds max length|input token count.*exceeds|exceeded model token limit|request_too_large|(?:input|request|prompt) is too (?:long|large)|maximum (?:allowed )?(?:input|prompt) (?:length|tokens)|too many (?:input |total text )?(?:tokens|bytes)|reduce the length|range of input length|longer than the (?:model|maximum)/i;
 /** With status 429: one request is over the account's whole limit for a minute, so no wait would help. */
 const OVER_RATE_LIMIT = /request too large/i;
-const POLICY = /_policy|policy_|content_filter|usage polic|moderation|flagged/i;
+const POLICY =
+  /\b(?:cyber|bio|content|usage)[ _]polic|\bpolicy_violation|content_filter|requires moderation|was flagged/i;
+/** Bedrock says "Too many tokens" of its rate limit too. */
+const THROTTLED = /please wait|throttl/i;
 const QUOTA =
   /insufficient[ _](?:quota|balance|credits)|credit balance|credits are depleted|billing_error|exceeded_current_quota|usage[ _]limit|spend(?:ing)? (?:limit|cap)|PerDay/i;
 const BAD_KEY = /API_KEY_INVALID|API key (?:not valid|expired)/i;
@@ -73,7 +76,7 @@ export function toModelError(
       ? `The request to ${provider} at ${origin} failed: ${detail}.`
       : `${provider} at ${origin} answered HTTP ${status}: ${detail}.`;
   if (status === 402 || QUOTA.test(said)) return new ModelError(message, "quota", options);
-  if (status === 413 || (status === 429 ? OVER_RATE_LIMIT : TOO_LONG).test(said))
+  if (status === 413 || ((status === 429 ? OVER_RATE_LIMIT : TOO_LONG).test(said) && !THROTTLED.test(said)))
     return new ModelError(message, "too_long", options);
   // OpenAI reports this inside a stream, where the SDK takes it for a server error. OpenRouter uses status 403.
   if (POLICY.test(said) && status !== 429) {

@@ -36,6 +36,8 @@ export const Skill = z.object({
   name: Text,
   description: Text,
   path: Text,
+  /** The real path of a skill that is not the project's own file, and that a sandbox therefore may not show. */
+  outside: Text.optional(),
   /** A prompt may name it, but the model is not told of it. */
   is_unlisted: z.boolean().optional(),
 });

@@ -23,7 +23,7 @@ const NO_CREDENTIAL =
   /(?:^|_)(?:PUBLIC|PUBLISHABLE|PUB|CACHE|SORT|PRIMARY|PARTITION|FOREIGN|PROJECT|ISSUE)_(?:\w+_)?KEY$|(?:TOKEN|LOCAL|SESSION)_STORAGE_KEY$/;
 /** A gateway's headers, one `Name: value` to a line. */
 const HEADER_LINES = /_CUSTOM_HEADERS$/;
-const SECRET_HEADER_LINE = /^\s*([\w-]*(?:key|token|auth|secret|cookie)[\w-]*\s*:\s*(?:Bearer |Basic )?)(.+)$/gim;
+const SECRET_HEADER_LINE = /^\s*([\w-]*(?:key|token|auth|secret|cookie|pass)[\w-]*\s*:\s*(?:Bearer |Basic )?)(.+)$/gim;
 const FLAG = /^(?:[01]|true|false|yes|no|on|off|none|null)$/i;
 const FILE_PATH = /^(?:~|\.{0,2})\/[\w./ @-]*$/;
 const KNOWN_FORMAT =

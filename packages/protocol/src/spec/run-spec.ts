@@ -206,7 +206,7 @@ export const RunSettings = z
     /** A stage may run Claude Code, which needs its settings files in the workspace. */
     uses_claude_code: Flag,
     deny_rules: z.array(DenyRule),
-    /** The real paths outside the repository that its instruction files may import. */
+    /** The real paths outside the workspace that the project's instruction files and skills may import or link to. */
     trusted_imports: Texts,
     hooks: z.array(Hook),
     inputs: z.record(Text, z.unknown()),

@@ -1,4 +1,5 @@
 import type { ActiveStage, StageStatus } from "../api/messages.ts";
+import type { PlanItem } from "../events/agent-events.ts";
 import { filesWrittenBy, stageScopeOf } from "../events/drafts.ts";
 import type { PropertiesOf, RunEvent, Scope } from "../events/events.ts";
 import type { ProcessId } from "../events/values.ts";
@@ -31,6 +32,8 @@ export interface StageState {
   outage?: ActiveStage["outage"];
   /** Its external agent has said that it takes no images. */
   isTextOnly?: boolean;
+  /** Its agent's to-do list. */
+  plan?: PlanItem[];
   /** The ids of the running sub-agents. */
   subAgents: Set<string>;
   /** Set if the run ended while this stage was active. A resume restores this status. */
@@ -79,6 +82,9 @@ export function applyToStages(state: RunState, event: RunEvent): void {
       return;
     case "agent.session.linked":
       stage.isTextOnly = event.properties.text_only;
+      return;
+    case "agent.plan":
+      if (event.parent_session_id === undefined) stage.plan = event.properties.plan;
       return;
     case "agent.failover":
       state.models.add(event.properties.to_model);

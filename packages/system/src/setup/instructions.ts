@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { isInside, realPathOf } from "../paths.ts";
-import { directoriesDownTo, markdownFilesIn, type SetupPlace, splitFrontMatter } from "./places.ts";
+import { directoriesDownTo, markdownFilesIn, readSetupFile, type SetupPlace, splitFrontMatter } from "./places.ts";
 
 /** As in Claude Code. */
 const MAX_IMPORT_DEPTH = 4;
@@ -19,6 +19,7 @@ const OF_OTHER_AGENTS: [model: RegExp, name: string][] = [
 export interface InstructionFile {
   path: string;
   text: string;
+  isImported: boolean;
   /** Set for a rule that holds only for some files: its front matter, and where its `paths` start. */
   scope?: { frontMatter: string; directory: string };
 }
@@ -26,8 +27,8 @@ export interface InstructionFile {
 export interface InstructionPlace extends SetupPlace {
   /** Without it, the files for every model are read. */
   model?: string;
-  /** Whether the project's `file` may bring in `path`, a real path outside the repository. */
-  mayImport(file: string, path: string): boolean;
+  /** Whether the agent may not read the file. It is then not imported either. */
+  isDenied?(path: string): boolean;
 }
 
 /** Where a session in `cwd` may find instructions. The paths need not exist. */
@@ -82,12 +83,7 @@ class Collector {
 
   /** `askedBy` is the project's file that leads here, if one does. `ruleBase` is given for a rule. */
   #add(path: string, askedBy: string | undefined, ruleBase?: string, depth = 0): void {
-    const { root, read, readOutside, mayImport } = this.#place;
-    if (!existsSync(path)) return;
-    const real = realPathOf(path);
-    const isProjects = isInside(real, realPathOf(root)) && !/(?:^|\/)\.git\//i.test(relative(realPathOf(root), real));
-    const text = isProjects ? read(path) : !askedBy || mayImport(askedBy, real) ? readOutside(real) : undefined;
-    this.#addText(path, text, askedBy, ruleBase, depth);
+    if (existsSync(path)) this.#addText(path, readSetupFile(this.#place, path, askedBy).text, askedBy, ruleBase, depth);
   }
 
   #addText(path: string, whole = "", askedBy: string | undefined, ruleBase: string | undefined, depth: number): void {
@@ -95,9 +91,9 @@ class Collector {
     const text = withoutComments(body).trim();
     if (text === "" || text.includes("\0") || this.#seen.has(realPathOf(path))) return;
     this.#seen.add(realPathOf(path));
-    const first = this.files.push({ path, text }) - 1;
-    for (const written of depth < MAX_IMPORT_DEPTH ? importsIn(text) : [])
-      this.#add(this.#locate(written, path), askedBy, undefined, depth + 1);
+    const first = this.files.push({ path, text, isImported: depth > 0 }) - 1;
+    const imports = (depth < MAX_IMPORT_DEPTH ? importsIn(text) : []).map((written) => this.#locate(written, path));
+    for (const each of imports) if (!this.#place.isDenied?.(each)) this.#add(each, askedBy, undefined, depth + 1);
     if (ruleBase && /^paths\s*:/m.test(frontMatter))
       for (const file of this.files.slice(first)) file.scope = { frontMatter, directory: ruleBase };
   }
@@ -107,7 +103,8 @@ class Collector {
     const { root, checkout, home } = this.#place;
     const directory = isInside(from, root) ? join(checkout, relative(root, dirname(from))) : dirname(from);
     const path = written.startsWith("~/") ? join(home, written.slice(2)) : resolve(directory, written);
-    return isInside(path, checkout) ? join(root, relative(checkout, path)) : path;
+    const copy = join(root, relative(checkout, path));
+    return isInside(path, checkout) && existsSync(copy) ? copy : path;
   }
 }
 

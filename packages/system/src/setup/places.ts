@@ -1,6 +1,7 @@
-import { existsSync, readdirSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { existsSync, readdirSync, statSync } from "node:fs";
+import { dirname, join, relative } from "node:path";
 import type { Environment } from "@fabro/protocol";
+import { isInside, realPathOf } from "../paths.ts";
 
 /** Where an agent works, and where its user's own setup is. */
 export interface SetupPlace {
@@ -15,6 +16,28 @@ export interface SetupPlace {
   /** Each gives undefined for a file that cannot be read. The first is for files that the agent can write. */
   read(path: string): string | undefined;
   readOutside(path: string): string | undefined;
+  /** Whether the project's `file` may bring in `path`, a real path outside the repository. */
+  mayImport(file: string, path: string): boolean;
+}
+
+/**
+ * Reads a file that may lie, or lead, outside the repository. `askedBy` is the project's file that names it, and is
+ * undefined for the user's own. `outside` is set to the real path of a file that is not the project's.
+ */
+export function readSetupFile(
+  { root, read, readOutside, mayImport }: SetupPlace,
+  path: string,
+  askedBy: string | undefined,
+): { text?: string; outside?: string } {
+  const [real, realRoot] = [realPathOf(path), realPathOf(root)];
+  if (!isFile(real)) return {};
+  // `.git` may hold a credential.
+  if (isInside(real, realRoot) && !/(?:^|\/)\.git\//i.test(relative(realRoot, real))) return { text: read(path) };
+  return askedBy === undefined || mayImport(askedBy, real) ? { text: readOutside(real), outside: real } : {};
+}
+
+function isFile(path: string): boolean {
+  return existsSync(path) && statSync(path).isFile();
 }
 
 export function homesIn(env: Environment): Pick<SetupPlace, "home" | "claudeHome" | "fabroHome"> {

@@ -1,14 +1,17 @@
 // Finds the skills and commands that people keep for fabro and for other coding agents.
 import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
-import { directoriesDownTo, markdownFilesIn, namesIn, type SetupPlace } from "./places.ts";
+import { directoriesDownTo, markdownFilesIn, namesIn, readSetupFile, type SetupPlace } from "./places.ts";
 
-type Place = Omit<SetupPlace, "read" | "readOutside" | "checkout">;
+type Place = Pick<SetupPlace, "cwd" | "root" | "home" | "claudeHome" | "fabroHome">;
 
 export interface SkillFile {
   /** Its name, unless its front matter gives one. */
   name: string;
   path: string;
+  text: string;
+  /** Its real path, if it is not the project's own file. */
+  outside?: string;
   /** Other agents do not find it themselves. */
   isFabros: boolean;
 }
@@ -37,7 +40,7 @@ export function skillLibraries(place: Place): string[] {
   ];
 }
 
-export function findSkillFiles(place: Place): SkillFile[] {
+export function findSkillFiles(place: SetupPlace): SkillFile[] {
   return skillLibraries(place).flatMap((library) => {
     const isFabros = fabrosLibraries(place).includes(library);
     const found = library.endsWith("commands")
@@ -46,6 +49,12 @@ export function findSkillFiles(place: Place): SkillFile[] {
           path,
         }))
       : namesIn(library).map((name) => ({ name, path: join(library, name, "SKILL.md") }));
-    return found.filter(({ path }) => existsSync(path)).map((file) => ({ ...file, isFabros }));
+    const isUsers = [...usersSkillLibraries(place), join(place.fabroHome, "skills")].includes(library);
+    return found
+      .filter(({ path }) => existsSync(path))
+      .flatMap(({ name, path }) => {
+        const { text, outside } = readSetupFile(place, path, isUsers ? undefined : path);
+        return text ? { name, path, text, outside, isFabros } : [];
+      });
   });
 }

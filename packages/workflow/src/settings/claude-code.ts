@@ -1,12 +1,15 @@
 // Reads what fabro acts on in Claude Code's settings files and in `.mcp.json`.
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { type DenyRule, type Environment, FabroError, type McpServer, messageOf, shellQuote } from "@fabro/protocol";
 import { homesIn } from "@fabro/system";
 import * as z from "zod";
 import { readSource } from "../source.ts";
 import { projectDirectories } from "../trust/agent-files.ts";
-import type { SecretReferences } from "./secret-references.ts";
+import { requestOf, type TrustRequest } from "../trust/requests.ts";
+import { statOf } from "../trust/scripts.ts";
+import { credentialsAmong } from "../trust/variables.ts";
+import { SecretReferences } from "./secret-references.ts";
 
 const MANAGED_SETTINGS = process.platform === "darwin" ? "/Library/Application Support/ClaudeCode" : "/etc/claude-code";
 /** Servers are often started with npx, which may have to download them first. */
@@ -63,7 +66,7 @@ export function readClaudeSettings(directory: string, env: Environment): ClaudeS
         if (!text.includes('"deny"')) return [];
         throw new FabroError(
           "invalid_workflow",
-          `The deny rules in ${file} cannot be read, so no agent may start. ${problemIn(error)}`,
+          `The deny rules in ${file} cannot be read, so no agent may start. It must be plain JSON, with no comments. ${problemIn(error)}`,
         );
       }
     });
@@ -75,8 +78,21 @@ export function denyRulesIn(settings: readonly ClaudeSettings[]): DenyRule[] {
   );
 }
 
-/** Nearest first. */
-export function mcpFilesFor(directory: string): string[] {
+/** What each `.mcp.json` would start or call, and the variables that it names. Nearest first. */
+export function mcpRequestsFor(directory: string, env: Environment): TrustRequest[] {
+  return mcpFilesFor(directory).map((file) => {
+    const text = statOf(file)?.isFile() ? readFileSync(file, "utf8") : "";
+    const names = [...text.matchAll(/\$\{(\w+)|\{\{\s*\w+\.(\w+)/g)].map(([, plain, ours]) => plain ?? ours ?? "");
+    // Each variable stands for itself, so that the request is the same in every shell and shows no value.
+    const own = Object.fromEntries(names.map((name) => [name, name]));
+    const { servers } = mcpServersInFile(file, own, new SecretReferences());
+    const value = Object.fromEntries(servers.map(({ name, script }) => [name, script ?? "an HTTP server"]));
+    const asked = { value: { ...value, ...(names.length > 0 && { $variables: Object.keys(own) }) }, powers: [] };
+    return requestOf(file, "mcpServers", { ...asked, credentials: credentialsAmong(Object.keys(own), env) });
+  });
+}
+
+function mcpFilesFor(directory: string): string[] {
   return projectDirectories(directory)
     .map((base) => join(base, ".mcp.json"))
     .filter((file) => existsSync(file));

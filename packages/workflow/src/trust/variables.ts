@@ -14,12 +14,15 @@ const CONTROLS_PROGRAMS = new RegExp(
     "(?:BUN|DENO|NPM_CONFIG|PIP|UV|GEM|RIPGREP|GIT|GH|SSH|DOCKER)_.*",
     ".*_PROXY|(?:SSL|OPENSSL|CURL)_.*|SSLKEYLOGFILE|.*_CA_BUNDLE|AWS_(?:ENDPOINT|CONFIG|PROFILE|SHARED).*",
     "(?:FABRO|ANTHROPIC|CLAUDE|OPENAI|CODEX|GEMINI|GOOGLE|OPENCODE|OTEL)_.*",
+    "(?:AWS_CONTAINER|CLOUD_ML|VERTEX)_.*",
     ".*\\W.*",
   ].join("|")})$`,
   "is",
 );
 
 export function controlsPrograms(name: string, env: Environment): boolean {
+  // The region is part of the address to which Claude Code sends its credentials.
+  if (/^AWS_(?:DEFAULT_)?REGION$/.test(name)) return providersIn(env).get("anthropic")?.cloud === "bedrock";
   return (
     CONTROLS_PROGRAMS.test(name) || [...providersIn(env).keys()].some((id) => variableFor(id, "BASE_URL") === name)
   );
