@@ -42,7 +42,7 @@ onGitHub("a run that succeeds opens a draft, whose body has what shaped the work
   assert.deepEqual([title, draft, baseRefName, headRefName], ["Count quantities", true, "main", pushed()]);
   assert.match(
     body,
-    /## Goal\n\n```\nCount quantities\ncc @everyone\n```.*work@1: succeeded.*to work@1: keep the signature.*Ship it\?\n.*\[Y\] Yes \(looks right\).*## Cost\n\n\$0\.0009/s,
+    /## Goal\n\n```\nCount quantities\ncc @everyone\n```.*work@1: succeeded.*to work@1: keep the signature.*Ship it\?\n.*\[Y\] Yes \(looks right\).*## Cost\n\n\$0\.0006/s,
   );
   assert.equal(world.git("-C", github.remote, "show", `${headRefName}:made.txt`), "new");
   const [first, second] = await Promise.all([1, 2].map(() => world.json(["pr", "create", "last"])));
