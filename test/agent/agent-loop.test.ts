@@ -55,8 +55,8 @@ scenario(
       /^ERROR The command timed out after 50ms/,
     );
     const long = await call("shell", { command: "seq 100000" });
-    assert.match(long, /^Exit code: 0\n1\n.*cut.*\n100000\n\[The whole output is in [^\n]*$/s);
-    assert.ok(long.indexOf("[The whole") < 30_100);
+    assert.match(long, /^Exit code: 0\n\[The whole output[^\n]*\n1\n.*cut.*\n100000$/s);
+    assert.ok(long.length < 30_300);
     const pid = Number((await call("shell", { command: "sleep 600 & echo $!" })).split("\n")[1]);
     assert.equal(await call("shell", { command: `kill -0 ${pid}` }), "Exit code: 0");
     await finish();
@@ -144,7 +144,7 @@ scenario("web_fetch follows redirects and gives a page as text, within max_tool_
   assert.match(await call("web_fetch", { url: `${url}/big` }), /^x{300}\n\[The rest is cut/);
   // Its conversion takes seconds, in which the worker must still hear timers and interrupts.
   assert.match(await call("web_fetch", { url: `${url}/heavy`, timeout_ms: 200 }), /^ERROR .*timed out/);
-  assert.ok((await call("shell", { command: "seq 200" })).split("[The whole")[0].length < 400);
+  assert.ok((await call("shell", { command: "seq 200" })).replace(/\[The whole.*/, "").length < 400);
   await finish();
 });
 

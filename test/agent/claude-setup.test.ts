@@ -103,7 +103,7 @@ scenario("long output is cut by size and kept whole, and watchers see the agent'
   assert.equal((await call("shell", { command: "seq 1000" })).split("\n").length, 1001);
   const long = await call("shell", { command: "seq 100000" });
   assert.equal(await call("shell", { command: "seq 100000" }), long);
-  const [, file_path] = /bytes cut.*whole output is in (.*)\. Use/s.exec(long);
+  const [, file_path] = /whole output is in (.*)\. Use.*bytes cut/s.exec(long);
   assert.equal(await call("read_file", { file_path, offset: 50_000, limit: 1 }), "50000\t50000\n");
   const todos = ["completed", "in_progress", "pending"].map((status, index) => ({ content: `Step ${index}`, status }));
   await call("todo_write", { todos });

@@ -25,7 +25,7 @@ onScreen("tools show the tail of their output, and edits a coloured diff", async
   (await world.model.next()).say("Done.");
   await terminal.exited();
   assert.match(terminal.screen(), /✓ shell seq 100.*\n +│ … 39 earlier lines\n +│ 138\n/);
-  assert.match(terminal.screen(), /✓ shell seq 2000 {2}\(step 2\)\n +│ … earlier lines\n +│ 1998\n/);
+  assert.match(terminal.screen(), /✓ shell seq 2000 {2}\(step 2\)\n +│ … 1998 earlier lines\n +│ 1998\n/);
   assert.match(terminal.screen(), /✓ shell seq 200000.*\n +│ … earlier lines\n +│ 199998\n/);
   assert.match(terminal.screen(), /✓ edit_file notes.txt.*\n +one\n +- two\n +\+ 2\n/);
   for (const coloured of ["[31mtwo", "[32m2"]) assert.ok(terminal.received().includes(ESC + coloured), coloured);

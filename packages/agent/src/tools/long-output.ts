@@ -32,12 +32,12 @@ export class LongOutput {
     const shown = this.#ends.toString().trimEnd();
     if (!this.#directory || this.#ends.bytes <= this.#limit) return shown;
     this.#save();
-    if (this.#problem) return `${shown}\n[The whole output could not be saved: ${this.#problem}]`;
+    if (this.#problem) return `[The whole output could not be saved: ${this.#problem}]\n${shown}`;
     // Named by its content, so that a command which is repeated has the same result, and a loop is noticed.
     const path = join(this.#directory, `${this.#hash.digest("hex").slice(0, 16)}.txt`);
     renameSync(join(this.#directory, this.#draft), path);
     const what = this.#ends.bytes > MAX_SAVED_BYTES ? "The first 64 MiB are" : "The whole output is";
-    return `${shown}\n[${what} in ${path}. Use read_file or grep on it.]`;
+    return `[${what} in ${path}. Use read_file or grep on it.]\n${shown}`;
   }
 
   #save(): void {
