@@ -74,7 +74,7 @@ export function readClaudeSettings(directory: string, env: Environment): ClaudeS
 
 export function denyRulesIn(settings: readonly ClaudeSettings[]): DenyRule[] {
   return settings.flatMap(({ file, base, content }) =>
-    (content.permissions?.deny ?? []).map((rule) => ({ rule: rule.trim(), file, base })),
+    (content.permissions?.deny ?? []).map((rule) => ({ rule: rule.trim().replace(/\s/g, " "), file, base })),
   );
 }
 
