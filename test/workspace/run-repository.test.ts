@@ -13,7 +13,7 @@ scenario("the run's stash, settings, branches, hooks and objects are its own", a
   );
   const before = userState(world);
   const run = await runScripts(world, [
-    "git stash; git stash pop || echo no stash; git stash clear; cat a",
+    "git stash; git stash pop 2>&1 || echo no stash; git stash clear; cat a",
     "git config user.email x; git tag -d v1; git branch -D old; echo exit 1 > .git/hooks/pre-push",
     "git checkout -q main; echo b > b; git add b; git commit -qm 'On main'; git reflog expire --expire=now --all; git gc -q --prune=now",
   ]);
