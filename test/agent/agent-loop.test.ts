@@ -46,10 +46,8 @@ scenario(
   "the shell has no stdin, pager or editor; a timeout kills; `cmd &` lives until the stage ends",
   async (world) => {
     const { call, finish } = await startAgent(world);
-    assert.equal(
-      await call("shell", { command: "cat; echo $PAGER $EDITOR; echo oops > /dev/stderr; exit 3" }),
-      "ERROR Exit code: 3\ncat true\noops",
-    );
+    assert.equal(await call("shell", { command: "cat; echo $PAGER $EDITOR; exit 3" }), "ERROR Exit code: 3\ncat true");
+    assert.equal(await call("shell", { command: "echo oops > /dev/stderr; exit 3" }), "ERROR Exit code: 3\noops");
     assert.match(
       await call("shell", { command: "sleep 600", timeout_ms: 50 }),
       /^ERROR The command timed out after 50ms/,
