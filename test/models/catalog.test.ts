@@ -52,7 +52,7 @@ scenario(
     assert.equal(other.body.max_tokens, 32_000);
     const [{ run_id }] = await world.json(["ps", "-a"]);
     const [created] = (await world.handle(run_id)).journal();
-    assert.equal(created.properties.spec.settings.resolved_models.m0.model, ALIASES.get("haiku"));
+    assert.equal(created.properties.settings.resolved_models.m0.model, ALIASES.get("haiku"));
   },
 );
 
