@@ -119,7 +119,8 @@ scenario(
     const deny = (...rules) => JSON.stringify({ permissions: { deny: rules } });
     world.commit({
       ".gitignore": ".claude/\n",
-      "CLAUDE.md": "@.claude/docs/notes.md @secret.md",
+      "CLAUDE.md": "@.claude/docs/notes.md @secret.md @.claude/master.key",
+      ".claude/master.key": "MARK_KEY",
       "secret.md": "MARK_DENIED",
       ".claude/docs/notes.md": "MARK_IGNORED",
       ".claude/rules/own.md": "MARK_RULE",

@@ -31,6 +31,8 @@ test("a Bash rule finds its command wherever a line runs it, and not where it on
       "bash <<EOF\ngit push\nEOF",
       "sudo ls",
       "rm -rf x 2>&1",
+      "cat <<EOF\n$(git push)\nEOF",
+      'echo "`git push`"',
       "timeout -s KILL 5 git push",
       "ls | xargs -I {} git push {}",
     ],
@@ -40,6 +42,7 @@ test("a Bash rule finds its command wherever a line runs it, and not where it on
     "echo git push",
     "git commit -m 'then; git push'",
     "cat >doc <<'EOF'\ngit push\nEOF",
+    "cat <<'EOF'\n$(git push)\nEOF",
     "rm -rf y",
   ];
   check(["Bash(git push:*)", "Bash(sudo *)", "Bash(rm -rf x)"], "shell", "command", denied, allowed);

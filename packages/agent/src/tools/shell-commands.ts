@@ -28,6 +28,10 @@ export interface ShellCommand {
 const unquoted = (word: string): string =>
   word.replace(/"((?:\\.|[^"\\])*)"|'([^']*)'|\\(.)/gs, (_, double, single, escaped) => double ?? single ?? escaped);
 
+function substitutionsIn(text: string): string[] {
+  return [...text.matchAll(/(?<!\\)(?:\$\(([^()]*)\)|`([^`]*)`)/g)].map(([, line, older]) => line ?? older ?? "");
+}
+
 function commandOf(tokens: readonly string[]): ShellCommand {
   const after = (operator: RegExp): string[] =>
     tokens.filter((_, at) => operator.test(tokens[at - 1] ?? "")).map(unquoted);
@@ -50,15 +54,16 @@ function commandOf(tokens: readonly string[]): ShellCommand {
 export function commandsIn(script: string): ShellCommand[] {
   const lists: string[][] = [[]];
   const inner: string[] = [];
-  // A here-document is data, unless a shell reads it.
-  const text = script.replace(HERE_DOCUMENT, (_all, _quote, _end, rest, body = "", at) =>
-    /\b(?:ba|z)?sh(?: -\w+)* *$/.test(script.slice(Math.max(0, at - 20), at)) ? `${rest}\n${body}` : rest,
-  );
+  // A here-document is data, unless a shell reads it. If its end marker has no quotes, its substitutions still run.
+  const text = script.replace(HERE_DOCUMENT, (_all, quote, _end, rest, body = "", at) => {
+    if (/\b(?:ba|z)?sh(?: -\w+)* *$/.test(script.slice(Math.max(0, at - 20), at))) return `${rest}\n${body}`;
+    if (!quote) inner.push(...substitutionsIn(body));
+    return rest;
+  });
   for (const [token] of text.replaceAll("\\\n", " ").matchAll(WORD_OR_OPERATOR)) {
     if (/^[;&|()`\n]$/.test(token)) lists.push([]);
     else if (!token.startsWith("#")) lists.at(-1)?.push(token);
-    if (/^[^'#]*"/.test(token))
-      inner.push(...[...token.matchAll(/(?<!\\)\$\(([^()]*)\)/g)].map(([, line = ""]) => line));
+    if (/^[^'#]*"/.test(token)) inner.push(...substitutionsIn(token));
   }
   const commands = lists.map(commandOf).flatMap((command) => {
     const { program, args } = command;

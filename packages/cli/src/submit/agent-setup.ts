@@ -116,10 +116,11 @@ export function withAgentSetup(loaded: LoadedWorkflow): { loaded: LoadedWorkflow
   const reachable = mcpServers.filter(({ url }) => url === undefined || settings.sandbox?.network !== false);
   const servers = [...(settings.mcp_servers ?? []), ...reachable];
   const orNone = <Item>(items: Item[]): Item[] | undefined => (items.length > 0 ? items : undefined);
-  // The workspace lacks an imported file that git ignores. A sandboxed run gets only Markdown from the checkout.
+  // The workspace lacks an imported file that git ignores. Only Markdown is taken from the checkout, since any
+  // other ignored file may be a key.
   const imported = instructions
-    .filter(({ isImported, path }) => isImported && (!settings.sandbox || path.endsWith(".md")))
-    .map(({ path }) => realPathOf(path));
+    .flatMap(({ isImported, path }) => (isImported ? realPathOf(path) : []))
+    .filter((path) => path.endsWith(".md"));
   const added = {
     uses_claude_code,
     deny_rules: orNone(denyRules),
