@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { finished } from "node:stream/promises";
 import type { Environment } from "@fabro/protocol";
 import type { Sandbox } from "@fabro/sandbox";
-import { onLines } from "@fabro/system";
+import { homesIn, onLines } from "@fabro/system";
 
 interface Entry {
   type?: string;
@@ -52,7 +52,7 @@ export async function savedHistory(
   env: Environment,
   sandbox: Sandbox,
 ): Promise<{ history: string; resumeAt?: string }> {
-  const pathInSandbox = join(env.CLAUDE_CONFIG_DIR || join(env.HOME ?? "/", ".claude"), "projects");
+  const pathInSandbox = join(homesIn(env).claudeHome, "projects");
   const projects = sandbox.pathOutside(pathInSandbox) ?? pathInSandbox;
   const paths = (existsSync(projects) ? readdirSync(projects) : []).map((name) =>
     join(projects, name, `${sessionId}.jsonl`),

@@ -1,13 +1,14 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Environment } from "@fabro/protocol";
+import { homesIn } from "@fabro/system";
 import { credentialRemover } from "./credential-remover.ts";
 import type { Host } from "./external-agent.ts";
 import { SECRET_FILES, TEMPLATE_ENDINGS } from "./secret-files.ts";
 
 /** Where a login is sent. Without this, a repository's `.claude/settings.json` could name any address. */
 function loginAddress(env: Environment): string {
-  const path = join(env.CLAUDE_CONFIG_DIR || join(env.HOME ?? "/", ".claude"), "settings.json");
+  const path = join(homesIn(env).claudeHome, "settings.json");
   const [, own] = /"ANTHROPIC_BASE_URL"\s*:\s*"([^"]+)"/.exec(existsSync(path) ? readFileSync(path, "utf8") : "") ?? [];
   return own || env.ANTHROPIC_BASE_URL || "https://api.anthropic.com";
 }

@@ -182,11 +182,11 @@ class Driver {
     const { reporter, visit } = this.#session;
     const { isTextOnly } = this.#agent;
     const turns = [
-      ...missed,
+      ...missed.filter(({ role }) => role === "user"),
       ...steers.map(({ text, images }): Turn => ({ role: "user", kind: "steer", text, images })),
     ];
-    const wanted = turns.filter(({ role }) => role === "user").flatMap(imagesIn);
-    const shown = imagesToShow(isTextOnly ? [] : turns.filter(({ role }) => role === "user"));
+    const wanted = turns.flatMap(imagesIn);
+    const shown = imagesToShow(isTextOnly ? [] : turns);
     const loaded = await Promise.all(
       wanted.map((image) => (shown.has(image) ? reporter.images.load(image) : undefined)),
     );

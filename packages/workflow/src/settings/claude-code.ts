@@ -107,7 +107,7 @@ function serverOf(
   // The worker fills in a reference, so that the variable's value is never journaled.
   const filled = (text: string): string =>
     text.replace(/\$\{(\w+)(?::-([^}]*))?\}/g, (_, variable, otherwise) => {
-      if (!env[variable] && otherwise === undefined && !(variable in env)) throw new Error(`${variable} is not set`);
+      if (otherwise === undefined && !(variable in env)) throw new Error(`${variable} is not set`);
       return env[variable] ? `{{ env.${variable} }}` : (otherwise ?? "");
     });
   const allFilled = (values: Environment = {}): Environment =>
