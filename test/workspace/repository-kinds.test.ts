@@ -216,6 +216,8 @@ for (const [where, args] of Object.entries({ outside: [], inside: SANDBOX }))
     async (world) => {
       await asUser(world, "git init -q -b main; git-crypt init");
       world.commit({ ".gitattributes": "*.secret filter=git-crypt diff=git-crypt\n", "a.secret": "old\n" });
+      // These make the run's .git slow to write, so a checkout that did not wait for it would find no key.
+      for (let index = 0; index < 3000; index++) world.write(`.git/hooks/${index}`, "");
       const run = await runScripts(
         world,
         ["cat a.secret; echo new >> a.secret", "git status --short; echo b > b.secret; git add .; git commit -qm B"],

@@ -155,11 +155,9 @@ async function checkOut(
     });
   mkdirSync(workspace.directory, { recursive: true });
   const given = workspace.prefix === "" ? await addSecretFiles(workspace, files, request) : files;
-  await waitForAll([
-    git.text(["read-tree", "--reset", "-u", given]),
-    createRunRepository(workspace, user, repository),
-    duringCheckout?.(),
-  ]);
+  // Before the files, since a sandboxed filter such as git-crypt finds its key there.
+  await createRunRepository(workspace, user, repository);
+  await waitForAll([git.text(["read-tree", "--reset", "-u", given]), duringCheckout?.()]);
   linkLfsFiles(workspace);
   const entries = [...(await readIndex(git))];
   const withMode = (mode: string): typeof entries =>
