@@ -7,8 +7,9 @@ import { installDirectory } from "./self.ts";
 /**
  * A worker mostly waits. A small young generation saves it about 12 MB. Without the optimizing compiler it saves 4 more,
  * and a hundred workers do not each compile the same code; the price is that a long loop takes up to twice as long.
+ * V8 caches property lookups only in functions that have run a few times, which an interrupt's code seldom has.
  */
-const WORKER_NODE_FLAGS = ["--max-semi-space-size=1", "--no-opt"];
+const WORKER_NODE_FLAGS = ["--max-semi-space-size=1", "--no-opt", "--no-lazy-feedback-allocation"];
 
 /** The only file of the CLI that imports the supervisor and the worker. Each is loaded only when it is needed. */
 const roles: Roles = {

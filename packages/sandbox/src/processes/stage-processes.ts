@@ -102,7 +102,7 @@ export class StageProcesses {
       this.#sweeps.add(sweep);
     }
     await Promise.all(readers.map((finish) => finish()));
-    if (shell.stdout.destroyed && shell.stderr.destroyed && !signalGroup(shell.id, 0)) this.#lingering.delete(shell);
+    if (!shell.stdout.readable && !shell.stderr.readable && !signalGroup(shell.id, 0)) this.#lingering.delete(shell);
     return ending;
   }
 
@@ -168,7 +168,7 @@ export class StageProcesses {
   /** Returns a function that drains the pipe. Later output is read and dropped, so that its writer never blocks. */
   #read(stream: Readable, name: StreamName, { onOutput }: ShellRequest): () => Promise<void> {
     const redacting = this.#options.redactor.stream();
-    const closed = new Promise<void>((resolve) => stream.once("close", resolve));
+    const closed = new Promise<void>((resolve) => stream.once("end", resolve).once("close", resolve));
     let phase: "running" | "finishing" | "finished" = "running";
     const throttle = readThrottle();
     stream.setEncoding("utf8").on("error", () => stream.destroy());
