@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { symlinkSync } from "node:fs";
 import { startAgent } from "../support/agent.ts";
 import { COMMANDS, MARKS_AT_START, marksIn, skillsIn, writeClaudeSetup } from "../support/claude-setup.ts";
+import { serve } from "../support/serve.ts";
 import { MCP_SERVER, ONE_AGENT, scenario } from "../support/world.ts";
 
 scenario("instructions come at the start, and a folder's own once, when the agent first touches it", async (world) => {
@@ -43,6 +44,22 @@ scenario(
     for (const file_path of ["secrets/plan.txt", "link", `${world.project}/secrets/plan.txt`])
       assert.match(await call("read_file", { file_path }), /Read\(\.\/secrets\/\*\*\) in .*settings\.json/);
     assert.equal(await call("grep", { pattern: "hidden-plan" }), "No matches.");
+    for (const command of [
+      "grep -rn hidden-plan .",
+      "cd src && grep -r -C1 -e plan ../secrets ../docs",
+      "git grep hidden",
+    ])
+      assert.match(
+        await call("shell", { command }),
+        /^(?:Exit code: 0\n\[Lines of files that a deny rule [^\n]*|ERROR Denied.*)$/,
+        command,
+      );
+    assert.match(
+      await call("shell", { command: "grep -r export src | tr -d '\\n'" }),
+      /src\/api\/users\.ts:export \{\};$/,
+    );
+    for (const command of ["echo x > secrets/new", "wc < secrets/plan.txt"])
+      assert.match(await call("shell", { command }), /^ERROR Denied/, command);
     assert.equal(await call("glob", { pattern: "*.txt" }), "No files match.");
     assert.match(await call("mcp__tools__hang", {}), /^ERROR Denied/);
     assert.equal(JSON.parse(await call("mcp__tools__env", {})).COLOUR, "blue");
@@ -128,10 +145,49 @@ scenario(
     });
     world.model.respond = (request) =>
       request.steers.length > 0 && request.toolResults.length === 0 ? request.shell("seq 3") : request.say("Done.");
-    assert.doesNotMatch((await world.cli(["exec", "task"])).stderr, /not copied/);
+    const { stderr } = await world.cli(["exec", "task"]);
+    assert.doesNotMatch(stderr, /not copied/);
+    assert.match(stderr, /CLAUDE\.md brings in the ignored file \.claude\/master\.key, which needs your trust/);
     assert.deepEqual(marksIn(world.model.requests[0]), ["MARK_IGNORED", "MARK_RULE"]);
     world.write(".claude/settings.local.json", deny("Bash(seq *)"));
     await world.ok(["continue", "last", "count"]);
     assert.match(world.model.requests.at(-1).toolResults[0].content, /^Denied by the rule Bash/);
   },
+  { env: { FABRO_TRUST: "0" } },
 );
+
+scenario(
+  "what a later folder's instructions import from outside is named, and comes once it is trusted",
+  async (world) => {
+    world.write("../outside.md", "MARK_OUTSIDE");
+    world.commit({
+      ".gitignore": "*.txt\n",
+      "api/CLAUDE.md": "MARK_NESTED @../../outside.md @notes.txt @notes.md",
+      "api/notes.txt": "MARK_TEXT",
+      "api/notes.md": "MARK_NOTES",
+    });
+    world.model.respond = (request) =>
+      request.rounds === 0 ? request.tool("read_file", { file_path: "api/notes.md" }).finish() : request.say("Done.");
+    const { stderr } = await world.cli(["exec", "task"]);
+    assert.match(stderr, /api\/CLAUDE\.md brings in .*outside\.md.*the ignored file api\/notes\.txt/s);
+    assert.deepEqual(marksIn(world.model.requests.at(-1)), ["MARK_NESTED", "MARK_NOTES"]);
+    assert.doesNotMatch(await world.ok(["doctor"]), /Instructions:.*notes\.txt/);
+    await world.ok(["trust"]);
+    await world.ok(["exec", "task"]);
+    assert.deepEqual(marksIn(world.model.requests.at(-1)), ["MARK_NESTED", "MARK_NOTES", "MARK_OUTSIDE", "MARK_TEXT"]);
+  },
+  { env: { FABRO_TRUST: "0" } },
+);
+
+scenario("a redirect does not lead web_fetch to a denied host", async (world) => {
+  world.write(".claude/settings.json", JSON.stringify({ permissions: { deny: ["WebFetch(domain:localhost)"] } }));
+  const asked = [];
+  const url = await serve(world, (request, response) => {
+    asked.push(request.url);
+    response.writeHead(302, { location: `${url.replace("127.0.0.1", "localhost")}/denied` }).end();
+  });
+  const { call, finish } = await startAgent(world);
+  assert.match(await call("web_fetch", { url }), /It redirects to .*Denied by the rule WebFetch/);
+  assert.deepEqual(asked, ["/"]);
+  await finish();
+});

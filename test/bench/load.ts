@@ -111,22 +111,29 @@ export async function benchNeighbours(world) {
   await delay(10_000);
   const memory = pids.map((pid, index) => `${before[index].toFixed(0)} to ${mibOf(pid).toFixed(0)}`);
   await world.ok(["cancel", noisy]);
+  alone.push(...(await interrupts("after", 50)));
 
   const shown = (await world.ok(["create", "flow.fabro"])).trim();
   const photo = world.write("photo.jpg", await phonePhoto());
-  const [besidePhotos, sending] = [[], []];
+  const [besidePhotos, sending, betweenPhotos, besideLoop] = [[], [], [], []];
   while (sending.length < 10) {
     const before = sending.length;
     const sent = timeOf(() => world.ok(["steer", shown, "--image", photo])).then((ms) => sending.push(ms));
     while (sending.length === before) besidePhotos.push(...(await interrupts(`photo ${besidePhotos.length}`, 1)));
     await sent;
+    betweenPhotos.push(...(await interrupts(`between ${before}`, 5)));
+    // Shows what any busy program costs on this machine, whose cores may share their hardware.
+    const { child, done } = world.exec("nice", ["sh", "-c", "while :; do :; done"]);
+    besideLoop.push(...(await interrupts(`loop ${before}`, 5)));
+    child.kill("SIGKILL");
+    await done;
   }
-  await delay(1000);
-  alone.push(...(await interrupts("after", 50)));
   return [
     timing("Interrupt, alone", alone, ""),
     timing("The same beside a tool that prints without end, whose watcher reads nothing", beside, "no slower"),
-    timing("The same while another run is sent 12-megapixel photos", besidePhotos, "no slower"),
+    timing("Interrupt while another run is sent 12-megapixel photos", besidePhotos, "no slower"),
+    timing("The same between two photos", betweenPhotos, ""),
+    timing("The same beside a busy loop that is no part of fabro", besideLoop, ""),
     timing("`fabro steer --image` with such a photo", sending, ""),
     figure("RSS of the supervisor, and of that worker, over 15 s of it", `${memory.join(", ")} MiB`, "flat"),
   ];

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { request as send } from "node:http";
 import { test } from "node:test";
 import { Catalog, factsOf } from "@fabro/models";
-import { NO_TOKENS } from "@fabro/protocol";
+import { NO_TOKENS, PROVIDERS_VARIABLE } from "@fabro/protocol";
 import { ALIASES, listingOf, newestOf, retirementOf } from "../../packages/models/src/model-table.ts";
 import { toModelError } from "../../packages/models/src/wire/provider-errors.ts";
 import { asksForSummary } from "../support/compaction.ts";
@@ -55,6 +55,51 @@ scenario(
     assert.equal(created.properties.settings.resolved_models.m0.model, ALIASES.get("haiku"));
   },
 );
+
+scenario("a run's hooks and fallbacks use the models that it stored, whatever their names mean now", async (world) => {
+  world.settings(
+    `run.model.fallbacks = ["opus"]\n[[run.hooks]]\nevent = "run_start"\ntype = "prompt"\nprompt = "Check"`,
+  );
+  const id = (await world.ok(["create", world.write("flow.fabro", ONE_AGENT)])).trim();
+  const { journalPath } = await world.handle(id);
+  await world.ok(["server", "stop"]);
+  // As if a release with other aliases had made the run. The length stays, so that the index still fits.
+  const older = (alias) => ALIASES.get(alias).replace(/\d/, "4");
+  const made = ["sonnet", "opus", "haiku"];
+  world.write(
+    journalPath,
+    made.reduce(
+      (text, alias) => text.replaceAll(`${ALIASES.get(alias)}"`, `${older(alias)}"`),
+      world.read(journalPath),
+    ),
+  );
+  world.model.respond = (request) =>
+    request.body.model === older("sonnet")
+      ? request.fail(402, "Your credit balance is too low.")
+      : request.say('{"ok": true}');
+  await world.ok(["start", id]);
+  await (await world.handle(id)).succeeded();
+  assert.deepEqual(
+    world.model.requests.map(({ body }) => body.model),
+    ["haiku", "sonnet", "opus"].map(older),
+  );
+});
+
+test("a model's vendor is known under a cloud's, a router's or a deployment's name", () => {
+  const models = { coder: { apiId: "gpt-5.4" } };
+  const catalog = new Catalog({ [PROVIDERS_VARIABLE]: JSON.stringify({ azure: { models } }) });
+  const names = [
+    "azure/coder",
+    "openrouter/openai/o3",
+    "vertex/carbon",
+    "bedrock/us.anthropic.claude-x-v1:0",
+    "ollama/qwen3",
+  ];
+  assert.deepEqual(
+    names.map((name) => catalog.vendorOf(catalog.resolve(name))),
+    ["openai", "openai", "gemini", "anthropic", undefined],
+  );
+});
 
 test("an outage that mentions tokens or moderation is neither a long request nor a refusal", () => {
   const endpoint = { provider: "any", origin: "http://localhost", keyVariables: [], hasResponded: true };

@@ -115,6 +115,38 @@ withAgents("codex: a question that it asks without waiting holds it until the an
   );
 });
 
+withAgents(
+  "codex: a question that it asks without waiting outlasts a pause, an interrupt and a killed worker",
+  async (world) => {
+    const titles = ["Paused?", "Interrupted?", "Killed?"];
+    const replies = ["after-the-pause", "an-interrupt", "after-the-kill"];
+    world.model.respond = (request) => {
+      const answered = replies.filter((text) => timesIn(request, text)).length;
+      const title = titles[answered];
+      if (!title) request.say("Done.");
+      else if (!timesIn(request, title)) request.tool("request_user_input_async", { questions: [{ title }] }).finish();
+    };
+    const run = await startOn(world, "codex");
+    await asked(run, "Paused?");
+    await world.ok(["pause", "last"]);
+    await run.answer("after-the-pause");
+    await world.ok(["unpause", "last"]);
+    await asked(run, "Interrupted?");
+    await run.steer("an-interrupt", { interrupt: true });
+    await asked(run, "Killed?");
+    await world.kill((await run.summary()).worker_pid);
+    await eventually(async () => (await run.summary()).worker_pid === null);
+    await run.answer("after-the-kill");
+    await run.succeeded();
+    // A new worker reminds it of earlier answers, since it may have died before it saved one.
+    assert.deepEqual(
+      replies.map((text) => timesIn(world.model.requests.at(-1), text)),
+      [2, 1, 1],
+    );
+    assert.equal(run.named("interview.started").length, 3);
+  },
+);
+
 for (const program of Object.keys(AGENTS))
   withAgents(
     `${program}: it gets images with its task, during a tool, in an interrupt and after a kill`,

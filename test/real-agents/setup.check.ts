@@ -75,3 +75,38 @@ for (const [program, { provider }] of Object.entries(AGENTS))
     const last = await makeCalls(world, () => world.start(flow, ["--backend", "cli", "--provider", provider]), []);
     assert.match(last.system + (program === "gemini" ? last.userTexts : ""), /You-review-security/);
   });
+
+const OPENCODE = {
+  shell: (command) => ["bash", { command, description: "Run" }],
+  read: (filePath) => ["read", { filePath }],
+};
+
+for (const [program, { shell, read }] of Object.entries({
+  codex: AGENTS.codex,
+  gemini: AGENTS.gemini,
+  opencode: OPENCODE,
+}))
+  withAgents(`${program}: it is held to the deny rules in Claude Code's settings`, async (world) => {
+    const deny = ["Read(./secrets/**)", "Bash(touch forbidden*)"];
+    world.commit({
+      ".claude/settings.json": JSON.stringify({ permissions: { deny } }),
+      "secrets/plan.txt": "the-hidden-plan",
+    });
+    const start = () => (program === "opencode" ? startOpencode(world) : startOn(world, program));
+    const calls = [
+      read("secrets/plan.txt"),
+      ...["cat secrets/plan.txt", "touch forbidden", "touch allowed"].map(shell),
+    ];
+    await makeCalls(world, start, calls);
+    assert.deepEqual(
+      world.model.requests.filter(({ raw }) => raw.includes("the-hidden-plan")),
+      [],
+    );
+    assert.deepEqual((await world.json(["apply", "last"])).files, ["allowed"]);
+  });
+
+withAgents("opencode: its to-do list is shown as its plan", async (world) => {
+  const todos = [{ id: "1", content: "Read it", status: "in_progress", priority: "high" }];
+  await makeCalls(world, () => startOpencode(world), [["todowrite", { todos }]]);
+  assert.match((await world.cli(["attach", "last"])).stderr, /plan:\n +\[>\] Read it/);
+});

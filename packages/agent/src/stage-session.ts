@@ -123,8 +123,8 @@ function sessionOf(request: StageRequest): Session {
   const { cwd } = toolEnvironment;
   const prompt = hasTools ? codingSystemPrompt({ cwd, date, project }) : toollessSystemPrompt(project);
   const catalog = new Catalog(env);
-  const fallbacks = settings.dry_run ? [] : catalog.chainOf(choice, settings.fallbacks).slice(1);
-  const site = { ...toolEnvironment, env, model: choice.model, trustedImports: settings.trusted_imports };
+  const fallbacks = settings.dry_run ? [] : catalog.fallbacksOf(choice, settings);
+  const site = { ...toolEnvironment, env, vendor: catalog.vendorOf(choice), settings };
   const skills = listedAmong(project?.skills);
   return {
     ...request,

@@ -1,5 +1,5 @@
-import { type Environment, SCRIPTED } from "@fabro/protocol";
-import { ALIASES, type Capabilities, capabilitiesOf } from "./model-table.ts";
+import { type Environment, type RunSettings, SCRIPTED } from "@fabro/protocol";
+import { ALIASES, type Capabilities, capabilitiesOf, VENDOR_BY_PREFIX, vendorOf } from "./model-table.ts";
 import {
   isSetUp,
   keyOf,
@@ -8,6 +8,7 @@ import {
   providerId,
   providersIn,
   variableFor,
+  type Wire,
 } from "./providers.ts";
 
 export interface ModelChoice {
@@ -15,18 +16,7 @@ export interface ModelChoice {
   model: string;
 }
 
-const PROVIDER_BY_PREFIX = Object.entries({
-  "claude-": "anthropic",
-  "gpt-": "openai",
-  "gemini-": "gemini",
-  "deepseek-": "deepseek",
-  "kimi-": "kimi",
-  "glm-": "zai",
-  "minimax-": "minimax",
-  "mercury-": "inception",
-});
-
-const isVendor = (provider: string): boolean => PROVIDER_BY_PREFIX.some(([, id]) => id === providerId(provider));
+const isVendor = (provider: string): boolean => VENDOR_BY_PREFIX.some(([, id]) => id === providerId(provider));
 
 export function isSameModel(a: ModelChoice, b: ModelChoice): boolean {
   return a.provider === b.provider && a.model === b.model;
@@ -59,6 +49,17 @@ export class Catalog {
 
   capabilitiesOf(choice: ModelChoice): Capabilities | undefined {
     return capabilitiesOf(choice.model) ?? capabilitiesOf(this.apiIdOf(choice));
+  }
+
+  /** Who made the model, whoever serves it. */
+  vendorOf(choice: ModelChoice): string | undefined {
+    return vendorOf(choice.model) ?? vendorOf(this.apiIdOf(choice));
+  }
+
+  /** Vertex serves two vendors' models, each in its own format. */
+  wireOf(choice: ModelChoice): Wire | undefined {
+    const provider = this.providers.get(choice.provider);
+    return provider?.cloud === "vertex" && this.vendorOf(choice) === "gemini" ? "gemini" : provider?.wire;
   }
 
   aliasesOf(choice: ModelChoice): string[] {
@@ -105,8 +106,11 @@ export class Catalog {
     return this.#within(owner ?? this.#implied(name) ?? fallback, name);
   }
 
-  /** `first`, then what `fallbacks` name for it: providers, models or both. The key `*` is for every model. */
-  chainOf(first: ModelChoice, fallbacks: Record<string, string[]> = {}): ModelChoice[] {
+  /** The providers and models that `fallbacks` name for `first`. The key `*` is for every model. */
+  fallbacksOf(first: ModelChoice, settings: Pick<RunSettings, "fallbacks" | "resolved_fallbacks">): ModelChoice[] {
+    const { fallbacks = {}, resolved_fallbacks } = settings;
+    const resolved = resolved_fallbacks?.[`${first.provider}/${first.model}`];
+    if (resolved) return resolved;
     const [, own] =
       Object.entries(fallbacks).find(
         ([name]) => name !== "*" && this.resolve(name, undefined, first.provider).model === first.model,
@@ -114,9 +118,7 @@ export class Catalog {
     const named = (first.provider === SCRIPTED ? [] : (own ?? fallbacks["*"] ?? [])).map((name) =>
       this.hasProvider(name) ? this.resolve(undefined, name) : this.resolve(name, undefined, first.provider),
     );
-    return [first, ...named].filter(
-      (choice, index, all) => all.findIndex((other) => isSameModel(choice, other)) === index,
-    );
+    return named.filter((choice, at) => ![first, ...named.slice(0, at)].some((other) => isSameModel(choice, other)));
   }
 
   /** Why this model cannot be used; undefined if it can. */
@@ -160,7 +162,7 @@ export class Catalog {
         ([id, provider]) =>
           id !== "openrouter" && id !== provider.cloud && !provider.isDisabled && this.#listedAs(provider, name),
       ) ?? [];
-    return listing ?? PROVIDER_BY_PREFIX.find(([start]) => unaliased(name).toLowerCase().startsWith(start))?.[1];
+    return listing ?? VENDOR_BY_PREFIX.find(([start]) => unaliased(name).toLowerCase().startsWith(start))?.[1];
   }
 }
 

@@ -128,6 +128,23 @@ export function capabilitiesOf(id: string): Capabilities | undefined {
   return LISTED.get(name) ?? LISTED.get([...LISTED.keys()].filter(isEarlier).sort(byVersion).at(-1) ?? "");
 }
 
+export const VENDOR_BY_PREFIX = Object.entries({
+  "claude-": "anthropic",
+  "gpt-": "openai",
+  "gemini-": "gemini",
+  "deepseek-": "deepseek",
+  "kimi-": "kimi",
+  "glm-": "zai",
+  "minimax-": "minimax",
+  "mercury-": "inception",
+});
+
+export function vendorOf(id: string): string | undefined {
+  const name = vendorNameOf(id);
+  // OpenAI's older reasoning models have no common prefix.
+  return /^(?:o\d|codex)/.test(name) ? "openai" : VENDOR_BY_PREFIX.find(([start]) => name.startsWith(start))?.[1];
+}
+
 /** What to tell the user of a model that its vendor has retired. */
 export function retirementOf(id: string): string | undefined {
   const name = vendorNameOf(id);

@@ -4,7 +4,7 @@ import { Catalog, type ModelChoice } from "./catalog.ts";
 import { askForWindow } from "./context-window.ts";
 import { type Model, ModelError } from "./model.ts";
 import { factsOf, type ModelFacts } from "./prices.ts";
-import { type Wire, wireOf } from "./providers.ts";
+import type { Wire } from "./providers.ts";
 import { scriptedModel } from "./scripted.ts";
 import { type Adapter, sdkModel } from "./wire/sdk-model.ts";
 
@@ -69,6 +69,10 @@ export class Models {
     return this.#catalog.canSee(choice);
   }
 
+  vendorOf(choice: ModelChoice): string | undefined {
+    return this.#catalog.vendorOf(choice);
+  }
+
   factsOf(choice: ModelChoice): Promise<ModelFacts> {
     return memoized(this.#facts, choice, () =>
       factsOf(this.#catalog, this.isFree(choice) ? { ...choice, provider: SCRIPTED } : choice, this.#speed),
@@ -96,7 +100,7 @@ export class Models {
       if (problem) throw new ModelError(problem, "refused");
       const provider = this.#catalog.providers.get(choice.provider);
       if (!provider) return scriptedModel(resolve(this.#directory, this.#env.FABRO_MODEL_SCRIPT ?? ""));
-      const { adapter } = await ADAPTERS[wireOf(provider, choice.model)]();
+      const { adapter } = await ADAPTERS[this.#catalog.wireOf(choice) ?? provider.wire]();
       return sdkModel(adapter, {
         choice,
         provider,

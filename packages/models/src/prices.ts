@@ -1,7 +1,6 @@
 import { SCRIPTED, type Tokens } from "@fabro/protocol";
 import type { Catalog, ModelChoice } from "./catalog.ts";
 import { type ListedModel, listingOf, type Prices } from "./model-table.ts";
-import { wireOf } from "./providers.ts";
 
 /** Where no list has the price of a fast mode. Anthropic's has cost up to this many times the usual price. */
 const FAST_MODE_FACTOR = 6;
@@ -60,7 +59,7 @@ export async function factsOf(catalog: Catalog, choice: ModelChoice, speed?: str
     return { contextWindow: Number.POSITIVE_INFINITY, costOf: () => 0, highestCostOf: () => 0 };
   const own = catalog.settingsOf(choice);
   const provider = catalog.providers.get(choice.provider);
-  const wire = provider && wireOf(provider, choice.model);
+  const wire = catalog.wireOf(choice);
   const isFast = speed === "fast" && (wire === "anthropic" || wire === "openai");
   // The list takes 50 ms to load.
   const list = isFast || !listingWithPrices(catalog, choice) ? await import("@pydantic/genai-prices") : undefined;

@@ -38,6 +38,8 @@ export interface Provider {
   pricedAs?: string;
   /** Its models cost nothing, unless the user's settings give them a price. */
   isFree?: boolean;
+  /** Each of its models rejects an earlier tool call that comes without its reasoning. */
+  needsReasoningBack?: boolean;
   isDisabled?: boolean;
 }
 
@@ -101,6 +103,7 @@ const BUILT_IN: Record<string, Provider> = {
   },
   deepseek: compatible("https://api.deepseek.com", "DEEPSEEK_API_KEY", {
     pricedAs: "deepseek",
+    needsReasoningBack: true,
     models: modelsOf("deepseek", "deepseek"),
   }),
   openrouter: compatible("https://openrouter.ai/api", "OPENROUTER_API_KEY", {
@@ -109,6 +112,7 @@ const BUILT_IN: Record<string, Provider> = {
   }),
   kimi: compatible("https://api.moonshot.ai", "KIMI_API_KEY MOONSHOT_API_KEY", {
     pricedAs: "moonshotai",
+    needsReasoningBack: true,
     models: modelsOf("kimi", "kimi"),
   }),
   zai: compatible("https://api.z.ai/api/paas/v4", "ZAI_API_KEY", {
@@ -250,9 +254,4 @@ export function keyOf({ keyVariables }: Provider, env: Environment): string | un
 export function isSetUp(provider: Provider, env: Environment): boolean {
   if (provider.cloud === "azure" && !provider.baseUrl) return false;
   return !provider.isDisabled && (provider.isChosen === true || keyOf(provider, env) !== undefined);
-}
-
-/** Vertex serves two vendors' models, each in its own format. */
-export function wireOf({ wire, cloud }: Provider, model: string): Wire {
-  return cloud === "vertex" && model.startsWith("gem") ? "gemini" : wire;
 }

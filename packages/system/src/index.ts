@@ -27,7 +27,7 @@ export { checkImageSize, IMAGE_HEAD_BYTES, imageFormatOf, type ShrunkImage, shri
 export { findNode, isBuilt } from "./install.ts";
 export { killLeftovers, killLeftoversHere } from "./leftovers.ts";
 export { onLines } from "./lines.ts";
-export { entryPathOf, isInside, realPathOf } from "./paths.ts";
+export { directoriesDownTo, entryPathOf, isInside, realPathOf } from "./paths.ts";
 export {
   groupIsRunning,
   identify,
@@ -44,10 +44,11 @@ export { keyOfCorrection, type RuleScope, type RulesFile, rulesFilesOf } from ".
 export {
   findInstructions,
   findNestedInstructions,
+  INSTRUCTION_NAMES,
   type InstructionFile,
   type InstructionPlace,
   instructionPaths,
 } from "./setup/instructions.ts";
-export { directoriesDownTo, homesIn, namesIn, rootAbove, type SetupPlace, splitFrontMatter } from "./setup/places.ts";
+export { homesIn, namesIn, rootAbove, type SetupPlace, splitFrontMatter } from "./setup/places.ts";
 export { findSkillFiles, skillLibraries, usersSkillLibraries } from "./setup/skills.ts";
 export { inThread, serveThread } from "./thread.ts";

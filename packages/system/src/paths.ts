@@ -36,3 +36,9 @@ export function entryPathOf(path: string): string {
 export function isInside(path: string, directory: string): boolean {
   return path === directory || path.startsWith(`${directory.replace(/\/$/, "")}/`);
 }
+
+/** `root` first, and `directory` last. */
+export function directoriesDownTo(directory: string, root = "/"): string[] {
+  const isTop = directory === root || dirname(directory) === directory;
+  return [...(isTop ? [] : directoriesDownTo(dirname(directory), root)), directory];
+}

@@ -1,17 +1,13 @@
 // Finds workflows by name. A separate entry point, so that shell completion does not load the graph parser.
 import { existsSync, readdirSync, statSync } from "node:fs";
-import { dirname, extname, join, relative, resolve } from "node:path";
+import { extname, join, relative, resolve } from "node:path";
 import { FabroError, nearest } from "@fabro/protocol";
+import { directoriesDownTo } from "@fabro/system";
 import { Diagnostics } from "./diagnostics.ts";
 import { readLayer } from "./settings/layer.ts";
 import { readSource } from "./source.ts";
 
 const isFile = (path: string): boolean => existsSync(path) && statSync(path).isFile();
-
-export function* upwardFrom(directory: string): Generator<string> {
-  yield directory;
-  if (dirname(directory) !== directory) yield* upwardFrom(dirname(directory));
-}
 
 /** The path as messages show it: relative to the current directory, unless that climbs two levels or more. */
 export function shown(path: string): string {
@@ -20,7 +16,10 @@ export function shown(path: string): string {
 }
 
 export function projectFileAbove(directory: string): string | undefined {
-  return [...upwardFrom(resolve(directory))].map((above) => join(above, ".fabro", "project.toml")).find(isFile);
+  return directoriesDownTo(resolve(directory))
+    .reverse()
+    .map((above) => join(above, ".fabro", "project.toml"))
+    .find(isFile);
 }
 
 function workflowIn(directory: string): string | undefined {
@@ -29,7 +28,8 @@ function workflowIn(directory: string): string | undefined {
 
 /** The directories that hold workflows by name: the nearest project's, then the user's. */
 function libraries(home: string): string[] {
-  const project = [...upwardFrom(process.cwd())]
+  const project = directoriesDownTo(process.cwd())
+    .reverse()
     .map((above) => join(above, ".fabro"))
     .find((directory) => existsSync(join(directory, "project.toml")) || existsSync(join(directory, "workflows")));
   const roots = project ? [project] : [];

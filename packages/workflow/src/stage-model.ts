@@ -29,6 +29,8 @@ export function hookModelOf(
   settings: RunSettings,
   catalog: Catalog,
 ): ModelChoice {
+  const { resolved_hook_models = {} } = settings;
+  if (Object.hasOwn(resolved_hook_models, model ?? "")) return resolved_hook_models[model ?? ""] as ModelChoice;
   const hasSmall = catalog.problemWith(catalog.resolve("haiku")) === undefined;
   return modelOf({ id: "", attrs: { model: model ?? (hasSmall ? "haiku" : undefined) } }, index, settings, catalog);
 }

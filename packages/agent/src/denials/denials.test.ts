@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { after, test } from "node:test";
 import { LOCAL } from "@fabro/sandbox";
 import { codingTools } from "../tools/coding-tools.ts";
+import { pathsOfCall } from "../tools/tool.ts";
 import { denialOf } from "./denials.ts";
 
 const top = realpathSync(mkdtempSync(`${tmpdir()}/fabro-deny-`));
@@ -16,7 +17,8 @@ function check(rules, name, key, denied, allowed, more = {}) {
   const denyRules = rules.map((rule) => ({ rule, file: "settings.json", base: checkout.root }));
   const place = { cwd: checkout.workspace, home: `${top}/home`, checkout, denyRules };
   const tool = codingTools({ sandbox: LOCAL }).find((each) => each.name === name);
-  const isDenied = (value) => denialOf(tool, { [key]: value, ...more }, place) !== undefined;
+  const callWith = (args) => ({ ...tool, args, paths: pathsOfCall(tool, args) });
+  const isDenied = (value) => denialOf(callWith({ [key]: value, ...more }), place) !== undefined;
   assert.deepEqual([...denied, ...allowed].filter(isDenied), denied);
 }
 

@@ -1,9 +1,9 @@
-// Applies the `permissions.deny` rules of Claude Code's settings to fabro's own tools.
+// Applies the `permissions.deny` rules of Claude Code's settings to a tool call.
 import { basename, dirname, join, resolve } from "node:path";
 import type { DenyRule } from "@fabro/protocol";
 import { namesIn } from "@fabro/system";
 import { commandsIn, filesShownBy, operandsOf, type ShellCommand } from "../tools/shell-commands.ts";
-import { pathsOfCall, type Tool } from "../tools/tool.ts";
+import type { Tool } from "../tools/tool.ts";
 import { type RulePlace, ruleAgainst } from "./paths.ts";
 import { fitsWildcards, partsOf } from "./rules.ts";
 
@@ -19,6 +19,7 @@ const CLAUDE_NAMES: Record<string, string[]> = {
   glob: ["Glob"],
   list_dir: ["Glob"],
   web_fetch: ["WebFetch"],
+  web_search: ["WebSearch"],
   spawn_agent: ["Agent", "Task"],
   use_skill: ["Skill"],
   todo_write: ["TodoWrite"],
@@ -27,7 +28,13 @@ const CLAUDE_NAMES: Record<string, string[]> = {
 const COPIERS = /^(?:cp|base64|xxd|od|hexdump|jq|yq)$/;
 const WRITERS = /^(?:tee|rm|mv|truncate|touch)$/;
 
-function isAbout(named: string, { name }: Tool): boolean {
+export interface CheckedCall extends Pick<Tool, "name" | "effect"> {
+  args: unknown;
+  /** The files and directories that it names. */
+  paths: readonly string[];
+}
+
+function isAbout(named: string, name: string): boolean {
   // fabro writes an MCP tool's name with underscores only. A server's name stands for all its tools.
   const mcp = named.startsWith("mcp__") && named.replace(/[^\w*]/g, "_");
   if (mcp) return fitsWildcards(name, mcp) || name.startsWith(`${mcp}__`);
@@ -47,10 +54,12 @@ function linesOf({ program, args, words }: ShellCommand): string[] {
   return [...starts.map((rest) => rest.join(" ")), `${program} ${plain}`.trim()];
 }
 
+const scriptIn = (args: unknown): string => String(Object(args).command ?? "");
+
 /** The texts of a call that a rule's pattern is compared with. */
-function subjectsOf({ name }: Tool, args: unknown): string[] {
-  const { command, url, skill_name } = Object(args);
-  if (name === "shell") return [command.trim(), ...commandsIn(command).flatMap(linesOf)];
+function subjectsOf({ name, args }: CheckedCall): string[] {
+  const { url, skill_name = "" } = Object(args);
+  if (name === "shell") return [scriptIn(args).trim(), ...commandsIn(scriptIn(args)).flatMap(linesOf)];
   if (name === "web_fetch") return URL.canParse(url) ? [`domain:${new URL(url).hostname.replace(/\.$/, "")}`] : [];
   return name === "use_skill" ? [skill_name.replace(/^\//, "")] : [];
 }
@@ -86,17 +95,19 @@ function ruleAgainstFilesIn(script: string, place: RulePlace): DenyRule | undefi
 }
 
 /** What to tell the model, if a rule forbids the call. */
-export function denialOf(tool: Tool, args: unknown, place: RulePlace): string | undefined {
+export function denialOf(call: CheckedCall, place: RulePlace): string | undefined {
   if (!place.denyRules?.length) return undefined;
-  const subjects = subjectsOf(tool, args);
+  const subjects = subjectsOf(call);
   const denies = (rule: DenyRule): boolean => {
     const { tool: named, pattern } = partsOf(rule);
-    return isAbout(named, tool) && (pattern === undefined || subjects.some((subject) => fitsLine(subject, pattern)));
+    return (
+      isAbout(named, call.name) && (pattern === undefined || subjects.some((subject) => fitsLine(subject, pattern)))
+    );
   };
-  const use = tool.effect === "write" ? "write" : "read";
+  const use = call.effect === "write" ? "write" : "read";
   const found =
     place.denyRules.find(denies) ??
-    pathsOfCall(tool, args).flatMap((path) => ruleAgainst(path, use, place) ?? [])[0] ??
-    (tool.name === "shell" ? ruleAgainstFilesIn(Object(args).command, place) : undefined);
+    call.paths.flatMap((path) => ruleAgainst(path, use, place) ?? [])[0] ??
+    (call.name === "shell" ? ruleAgainstFilesIn(scriptIn(call.args), place) : undefined);
   return found && `Denied by the rule ${found.rule} in ${found.file}. Do not try to get round it.`;
 }

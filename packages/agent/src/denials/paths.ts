@@ -22,7 +22,7 @@ function fits(path: string, glob: string): boolean {
 }
 
 /** The rules were written for the user's checkout, and not for the run's copy of it. */
-function inCheckout(path: string, { checkout }: RulePlace): string {
+export function inCheckout(path: string, { checkout }: RulePlace): string {
   const copy = checkout && [checkout.workspace, realPathOf(checkout.workspace)].find((root) => isInside(path, root));
   return checkout && copy ? join(checkout.root, relative(copy, path)) : path;
 }

@@ -3,13 +3,14 @@ import { callsIn, finalReplyIn } from "@fabro/models/client";
 import { asFilesWritten, keepHeadAndTail, type RedactingStream, type ToolCall } from "@fabro/protocol";
 import PQueue from "p-queue";
 import { questionKey } from "../conversation/conversation.ts";
+import { denialOf } from "../denials/denials.ts";
 import { CUT_SHORT, LOST_TO_RESTART, NOT_RUN, neverEmpty } from "../loop/tool-round.ts";
 import type { Answers, GuardedCall, Writing } from "../session.ts";
 import { answersIn, nativeQuestionsIn } from "../tools/ask-user.ts";
 import { planIn } from "../tools/plan.ts";
 import { mayChangeFiles, shownPath, type Tool } from "../tools/tool.ts";
 import type { ExternalSession } from "./external-agent.ts";
-import { readsSecretFile, SECRET_REFUSAL } from "./secret-files.ts";
+import { filesOf, readsSecretFile, SECRET_REFUSAL } from "./secret-files.ts";
 import type { Transcript } from "./transcript.ts";
 
 const MAX_OUTPUT_BYTES = 50_000;
@@ -192,11 +193,15 @@ export class Calls {
   }
 
   async #check(open: OpenCall, signal: AbortSignal): Promise<string | undefined> {
-    const { guard, hasTools, reporter, toolEnvironment } = this.#session;
+    const { guard, hasTools, program, reporter, toolEnvironment } = this.#session;
     const { call } = open;
     signal.throwIfAborted();
     this.#journal(open);
+    // Claude Code applies the deny rules itself.
+    const denial =
+      program !== "claude" && denialOf({ ...call, args: call.arguments, paths: filesOf(call) }, toolEnvironment);
     if (!hasTools) open.refusal = "This stage has no tools. Answer in words.";
+    else if (denial) open.refusal = denial;
     else if (readsSecretFile(call, toolEnvironment.cwd)) open.refusal = SECRET_REFUSAL;
     else if (!this.#allowed.delete(signatureOf(call)))
       open.refusal = await guard?.refusal(this.#session, call, call, signal);

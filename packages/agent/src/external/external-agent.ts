@@ -109,3 +109,8 @@ export interface ExternalAgent {
   /** The agent's history after a turn, as `open` returns it, or undefined if the agent cannot have lost any. */
   historyAfter?(wasFinished: boolean): Promise<string | undefined>;
 }
+
+/** For a program that makes most calls without asking, unless it is told to. */
+export function mustAskFirst({ isGuarded, toolEnvironment }: ExternalSession): boolean {
+  return isGuarded || Boolean(toolEnvironment.denyRules?.length);
+}

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { PROGRAM_DEFAULT_MODEL, shellQuote } from "@fabro/protocol";
 import { parse, stringify } from "smol-toml";
 import { credentialRemover } from "./credential-remover.ts";
-import type { ExternalSession, Host } from "./external-agent.ts";
+import { type ExternalSession, type Host, mustAskFirst } from "./external-agent.ts";
 import type { Program } from "./program.ts";
 import { SECRET_NAME, SECRET_REFUSAL, TEMPLATE_ENDINGS } from "./secret-files.ts";
 
@@ -54,11 +54,11 @@ function policyOf(session: ExternalSession): Rule[] {
       priority: 998,
       denyMessage: SECRET_REFUSAL,
     },
-    { toolName: READERS, argsPattern: template, decision: session.isGuarded ? "ask_user" : "allow", priority: 999 },
+    { toolName: READERS, argsPattern: template, decision: mustAskFirst(session) ? "ask_user" : "allow", priority: 999 },
     asking({ toolName: "run_shell_command", argsPattern: SECRET_NAME, priority: ASK_PRIORITY }),
   ];
   const own = withHigherPriority(ownRules(session));
-  if (!session.isGuarded) return [...secretRules, ...own];
+  if (!mustAskFirst(session)) return [...secretRules, ...own];
   return [
     ...secretRules,
     ...own.map((rule) => (rule.decision === "deny" ? rule : asking(rule))),

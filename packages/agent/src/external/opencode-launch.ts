@@ -3,7 +3,7 @@ import { text } from "node:stream/consumers";
 import { ModelError } from "@fabro/models/client";
 import type { Environment } from "@fabro/protocol";
 import { PRINTERS } from "../tools/shell-commands.ts";
-import type { Host } from "./external-agent.ts";
+import { type Host, mustAskFirst } from "./external-agent.ts";
 import type { Program } from "./program.ts";
 import { isSecretFile, SECRET_FILES, TEMPLATE_ENDINGS } from "./secret-files.ts";
 
@@ -74,8 +74,8 @@ function inlineSetting(env: Environment, name: string): object {
 
 /** opencode asks about nothing by default. `opencode` is the part of `command` that starts the program. */
 export async function launchOpencode(host: Host, command: string, opencode: string): Promise<Program> {
-  const { isGuarded, env, toolEnvironment } = host.session;
-  if (!isGuarded) {
+  const { env, toolEnvironment } = host.session;
+  if (!mustAskFirst(host.session)) {
     const rules = { ...inlineSetting(env, "OPENCODE_PERMISSION"), ...secretDenials(toolEnvironment.cwd) };
     return host.launch(command, { OPENCODE_PERMISSION: JSON.stringify(rules) });
   }

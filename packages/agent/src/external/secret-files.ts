@@ -28,12 +28,17 @@ export function printsSecretFile(script: string): boolean {
   });
 }
 
-/** An edit counts too, since its result shows the lines around it. */
-export function readsSecretFile({ name, arguments: args, effect, writes = [] }: ExternalCall, cwd: string): boolean {
-  const { command, file_path, filePath, path, glob, include } = Object(args);
-  if (name === "shell") return typeof command === "string" && printsSecretFile(command);
+/** The files that a call reads or changes. Each agent has its own name for the argument. */
+export function filesOf({ name, arguments: args, effect, writes = [] }: ExternalCall): string[] {
+  const { file_path, filePath, path } = Object(args);
   const named = effect === "read" && name !== "glob" ? [file_path, filePath, path] : writes;
-  const isThere = (file: unknown): boolean =>
-    typeof file === "string" && isSecretFile(file) && existsSync(resolve(cwd, file));
-  return named.some(isThere) || (effect === "read" && isSecretFile(String(glob ?? include)));
+  return named.filter((file) => typeof file === "string");
+}
+
+/** An edit counts too, since its result shows the lines around it. */
+export function readsSecretFile(call: ExternalCall, cwd: string): boolean {
+  const { command, glob, include } = Object(call.arguments);
+  if (call.name === "shell") return typeof command === "string" && printsSecretFile(command);
+  const isThere = (file: string): boolean => isSecretFile(file) && existsSync(resolve(cwd, file));
+  return filesOf(call).some(isThere) || (call.effect === "read" && isSecretFile(String(glob ?? include)));
 }

@@ -1,12 +1,23 @@
 import type { ModelChoice } from "@fabro/models";
-import { ModelError, type ModelRequest, type Reply, type ReplyProgress } from "@fabro/models/client";
+import {
+  ModelError,
+  type ModelRequest,
+  type Reply,
+  type ReplyProgress,
+  type ToolDefinition,
+} from "@fabro/models/client";
 import type { Actor, Tokens } from "@fabro/protocol";
 import { untilAborted } from "@fabro/system";
 import type { Session } from "../session.ts";
+import { definitionsFor } from "../tools/tool.ts";
 import { type Bill, billFor, type ExpectedInput, estimateInput, estimateUsage, hasInput } from "./usage.ts";
 
 export function currentModel({ conversation, chain }: Session): ModelChoice {
   return conversation.retryState.fallback ?? chain[0];
+}
+
+export function offeredTools(session: Session): ToolDefinition[] {
+  return definitionsFor(session.tools, session.models.vendorOf(currentModel(session)));
 }
 
 export function agentActor(session: Session): Actor {

@@ -2,8 +2,7 @@ import { callsIn, type Reply, textIn } from "@fabro/models/client";
 import type { ReplyPart } from "@fabro/protocol";
 import { tokensUsed } from "../conversation/compaction.ts";
 import type { Session } from "../session.ts";
-import { definitionsFor } from "../tools/tool.ts";
-import { agentActor, askModel, billOf, currentModel } from "./ask-model.ts";
+import { agentActor, askModel, billOf, offeredTools } from "./ask-model.ts";
 import { hasImages, turnsWithImages } from "./request-images.ts";
 import { hasCallAsText } from "./text-calls.ts";
 
@@ -16,7 +15,7 @@ const WARNINGS: Partial<Record<Reply["stopReason"], string>> = {
 
 /** One attempt at the next reply, which is streamed to watchers and journaled once it is whole. */
 export async function requestReply(session: Session, round: AbortSignal): Promise<void> {
-  const { system, conversation, tools, maxTokens, effort, reporter, toolEnvironment } = session;
+  const { system, conversation, maxTokens, effort, reporter, toolEnvironment } = session;
   const redacting = {
     text: toolEnvironment.redactor.stream(MAX_SHOWN_SECRET_PREFIX),
     reasoning: toolEnvironment.redactor.stream(MAX_SHOWN_SECRET_PREFIX),
@@ -27,7 +26,7 @@ export async function requestReply(session: Session, round: AbortSignal): Promis
   const request = {
     system: [system, session.serverInstructions?.()].filter(Boolean).join("\n\n"),
     turns: hasImages(session) ? await turnsWithImages(session, round) : conversation.turns,
-    tools: definitionsFor(tools, currentModel(session).model),
+    tools: offeredTools(session),
     maxTokens,
     effort,
   };

@@ -6,15 +6,8 @@ import { untilAborted } from "@fabro/system";
 import { questionKey } from "../conversation/conversation.ts";
 import { denialOf } from "../denials/denials.ts";
 import type { Session, Writing } from "../session.ts";
-import {
-  definitionsFor,
-  mayChangeFiles,
-  pathsOfCall,
-  type Tool,
-  type ToolContext,
-  type ToolOutcome,
-} from "../tools/tool.ts";
-import { agentActor, currentModel } from "./ask-model.ts";
+import { mayChangeFiles, pathsOfCall, type Tool, type ToolContext, type ToolOutcome } from "../tools/tool.ts";
+import { agentActor, offeredTools } from "./ask-model.ts";
 import { storeToolImages } from "./tool-images.ts";
 
 export const NOT_RUN = "The call was interrupted before it started, and did not run.";
@@ -100,7 +93,7 @@ async function checkCall(session: Session, call: ToolCall, round: AbortSignal): 
   // Search all tools: a fallback model may call the edit tool that the previous model was offered.
   const tool = tools.find(({ name }) => name === call.name);
   if (!tool) {
-    const offered = definitionsFor(tools, currentModel(session).model).map(({ name }) => name);
+    const offered = offeredTools(session).map(({ name }) => name);
     return `There is no tool "${call.name}". The tools are: ${offered.join(", ") || "none"}.`;
   }
   if (typeof call.arguments === "string") {
@@ -123,7 +116,7 @@ async function checkCall(session: Session, call: ToolCall, round: AbortSignal): 
   // A tool with its own `inputSchema` is an MCP tool, and gets its arguments unchanged.
   const args = tool.parameters.safeParse(tool.inputSchema ? written : Object.fromEntries(expanded));
   if (!args.success) return `Bad arguments for ${tool.name}: ${describeIssues(args.error.issues)}`;
-  const denial = denialOf(tool, args.data, toolEnvironment);
+  const denial = denialOf({ ...tool, args: args.data, paths: pathsOfCall(tool, args.data) }, toolEnvironment);
   if (denial) return denial;
   const unlessInterrupted = (error: unknown): string | Promise<never> =>
     round.aborted ? NOT_RUN : Promise.reject(error);

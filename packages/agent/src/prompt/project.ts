@@ -1,9 +1,9 @@
 // Reads the instructions and skills that a stage's agent starts with.
-import type { Environment } from "@fabro/protocol";
+import type { Environment, RunSettings } from "@fabro/protocol";
 import { LOCAL, type Sandbox } from "@fabro/sandbox";
 import { homesIn, type InstructionPlace, instructionPaths, rootAbove, skillLibraries } from "@fabro/system";
 import type { Conversation } from "../conversation/conversation.ts";
-import { isReadDenied, type RulePlace } from "../denials/paths.ts";
+import { inCheckout, isReadDenied, type RulePlace } from "../denials/paths.ts";
 import { readText } from "../files/read-text.ts";
 import { readInstructions } from "./instructions.ts";
 import { findSkills } from "./skills.ts";
@@ -13,23 +13,24 @@ const MAX_FILE_BYTES = 1024 * 1024;
 export interface ProjectSite extends RulePlace {
   sandbox: Sandbox;
   env: Environment;
-  model: string;
-  trustedImports: readonly string[] | undefined;
+  vendor: string | undefined;
+  settings: Pick<RunSettings, "trusted_imports" | "untrusted_imports">;
 }
 
 export function placeOf(site: ProjectSite): InstructionPlace {
-  const { cwd, checkout, sandbox, env, model, trustedImports = [] } = site;
+  const { cwd, checkout, sandbox, env, vendor = "", settings } = site;
+  const { trusted_imports = [], untrusted_imports = [] } = settings;
   const root = rootAbove(cwd);
   return {
     ...homesIn(env),
     cwd,
     root,
     checkout: checkout?.root ?? root,
-    model,
+    vendor,
     read: (path) => readText(path, MAX_FILE_BYTES, sandbox),
     readOutside: (path) => readText(path, MAX_FILE_BYTES, LOCAL),
-    isDenied: (path) => isReadDenied(path, site),
-    mayImport: (_file, path) => trustedImports.includes(path),
+    skipsImport: (path) => isReadDenied(path, site) || untrusted_imports.includes(inCheckout(path, site)),
+    mayImport: (_file, path) => trusted_imports.includes(path),
   };
 }
 

@@ -8,7 +8,7 @@ import { writeAtomically } from "../files/atomic-write.ts";
 import { checkEncoding } from "../files/text-format.ts";
 import { changeFile } from "./masked-files.ts";
 import { applyHunks, type FileChange, parsePatch } from "./patch-format.ts";
-import { defineTool, isOpenAiFamily, shownPath, type Tool, type ToolContext, type ToolOutcome } from "./tool.ts";
+import { defineTool, shownPath, type Tool, type ToolContext, type ToolOutcome } from "./tool.ts";
 import {
   checkRead,
   checkSize,
@@ -129,7 +129,7 @@ export const applyPatchTool: Tool = defineTool({
 *** End Patch`,
   parameters: z.object({ patch: z.string().min(1) }),
   effect: "write",
-  isOfferedTo: isOpenAiFamily,
+  isOfferedTo: (vendor) => vendor === "openai",
   paths: ({ patch }) => parsePatch(patch).flatMap(({ path, moveTo }) => (moveTo ? [path, moveTo] : [path])),
   async run({ patch }, context) {
     const plan = new PatchPlan(context);

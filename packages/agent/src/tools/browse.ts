@@ -6,7 +6,7 @@ import { readFileTool } from "./read-file.ts";
 import { defineTool, numeric, type Tool, type ToolOutcome } from "./tool.ts";
 
 const MAX_ENTRIES = 500;
-const isGemini = (model: string): boolean => model.includes("gemini");
+const isGemini = (vendor: string | undefined): boolean => vendor === "gemini";
 
 export const readManyFilesTool: Tool = defineTool({
   name: "read_many_files",

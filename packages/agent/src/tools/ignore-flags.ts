@@ -1,14 +1,9 @@
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { isInside, realPathOf } from "@fabro/system";
+import { directoriesDownTo, isInside, realPathOf } from "@fabro/system";
 import type { ToolEnvironment } from "./tool.ts";
 
 const RIPGREP_IGNORE_FILES = [".ignore", ".rgignore"];
-
-/** Nearest first, starting with `path` itself. */
-function ancestorsOf(path: string): string[] {
-  return dirname(path) === path ? [path] : [path, ...ancestorsOf(dirname(path))];
-}
 
 /**
  * The flags that make ripgrep, run in `cwd`, obey the project's ignore files and none above it.
@@ -18,14 +13,14 @@ function ancestorsOf(path: string): string[] {
 export function ignoreFlags(searched: string, { cwd, home }: Pick<ToolEnvironment, "cwd" | "home">): string[] {
   const [path, realCwd, realHome] = [realPathOf(searched), realPathOf(cwd), home && realPathOf(home)];
   // A repository of dotfiles often ignores everything, and is not the project of the directories under it.
-  const repository = ancestorsOf(path).find(
+  const repository = directoriesDownTo(path).findLast(
     (directory) => directory !== realHome && existsSync(join(directory, ".git")),
   );
   const root = repository ?? (isInside(path, realCwd) ? realCwd : path);
   if (path === root) return ["--no-require-git", "--no-ignore-parent"];
 
   const isAboveRoot = (name: string): boolean =>
-    ancestorsOf(dirname(root)).some((directory) => existsSync(join(directory, name)));
+    directoriesDownTo(dirname(root)).some((directory) => existsSync(join(directory, name)));
   if (repository) return RIPGREP_IGNORE_FILES.some(isAboveRoot) ? ["--no-ignore-dot"] : [];
   const names = [".gitignore", ...RIPGREP_IGNORE_FILES];
   if (![...names, ".git"].some(isAboveRoot)) return ["--no-require-git"];

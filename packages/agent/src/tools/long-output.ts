@@ -4,7 +4,6 @@ import { join } from "node:path";
 import { HeadTailBuffer, messageOf } from "@fabro/protocol";
 
 const MAX_SAVED_BYTES = 64 * 2 ** 20;
-const WRITE_AT_LENGTH = 2 ** 20;
 
 /** A command's output. If there is too much to show, the model gets both ends, and a file with the whole. */
 export class LongOutput {
@@ -25,7 +24,7 @@ export class LongOutput {
   add(text: string): void {
     if (this.#directory && this.#ends.bytes < MAX_SAVED_BYTES) this.#unsaved += text;
     this.#ends.add(text);
-    if (this.#unsaved.length > Math.max(this.#limit, WRITE_AT_LENGTH)) this.#save();
+    if (this.#unsaved.length > this.#limit) this.#save();
   }
 
   finish(): string {

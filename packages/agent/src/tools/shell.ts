@@ -1,6 +1,7 @@
 import { formatDuration } from "@fabro/protocol";
 import { type ShellEnding, WatchedOutput } from "@fabro/sandbox";
 import * as z from "zod";
+import { searchFilterFor } from "../denials/search-output.ts";
 import { LongOutput } from "./long-output.ts";
 import { defineTool, numeric, type Tool } from "./tool.ts";
 import { masksWrittenBy } from "./written-masks.ts";
@@ -39,17 +40,19 @@ export const shellTool: Tool = defineTool({
     const timeoutMs = Math.min(timeout_ms ?? DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS);
     const output = new LongOutput(maxOutputBytes ?? MAX_BYTES, context.outputDirectory);
     const watched = new WatchedOutput(onOutput);
+    const filter = searchFilterFor(command, context);
+    const add = (text: string): undefined => {
+      output.add(text);
+      watched.add(text);
+    };
     const ending = await processes.run({
       script: command,
       signal,
       timeoutMs,
       announce,
-      onOutput(_stream, text) {
-        output.add(text);
-        watched.add(text);
-        return undefined;
-      },
+      onOutput: (stream, text) => add(filter && stream === "stdout" ? filter.push(text) : text),
     });
+    add(filter?.flush() ?? "");
     watched.flush();
     const shown = output.finish();
     const masks = await masksWrittenBy(command, began, context);

@@ -61,8 +61,8 @@ export interface Tool<Arguments = unknown> {
   effect: "read" | "write" | "process" | "remote" | "agents";
   /** It runs before the reply's other calls, since the worker may exit meanwhile. It must be safe to repeat. */
   waitsForPerson?: boolean;
-  /** Whether to offer the tool to this model. Each model family is given the tools that it was trained on. */
-  isOfferedTo?(model: string): boolean;
+  /** Each vendor's models are given the tools that they were trained on. */
+  isOfferedTo?(vendor: string | undefined): boolean;
   /** The files and directories that a call of a file tool touches, as the model named them. */
   paths?(args: Arguments): string[];
   /** Whatever it throws becomes an error result for the model. */
@@ -89,8 +89,6 @@ export const numeric = <Schema extends z.ZodNumber>(schema: Schema): z.ZodType<n
     schema,
   );
 
-export const isOpenAiFamily = (model: string): boolean => /(?:^|\/)(?:gpt-|o\d|codex)/.test(model);
-
 export function isAllowedAt(level: Permissions | undefined, { effect }: Pick<Tool, "effect">): boolean {
   if (level === "read-only") return effect === "read" || effect === "agents";
   return level !== "read-write" || (effect !== "process" && effect !== "remote");
@@ -112,8 +110,8 @@ function definitionOf(tool: Tool): ToolDefinition {
   return definition;
 }
 
-export function definitionsFor(tools: readonly Tool[], model: string): ToolDefinition[] {
-  return tools.filter((tool) => tool.isOfferedTo?.(model) ?? true).map(definitionOf);
+export function definitionsFor(tools: readonly Tool[], vendor: string | undefined): ToolDefinition[] {
+  return tools.filter((tool) => tool.isOfferedTo?.(vendor) ?? true).map(definitionOf);
 }
 
 /** One name for each file: relative inside the working directory, absolute outside it. */

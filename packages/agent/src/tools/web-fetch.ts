@@ -37,7 +37,7 @@ async function get(address: string, context: ToolContext, signal: AbortSignal, r
     if (!location) throw new Error(`That is ${type}, not text. Download it with the shell.`);
     if (redirects >= MAX_REDIRECTS) throw new Error(`It redirects more than ${MAX_REDIRECTS} times.`);
     const url = new URL(location, address).href;
-    const denial = denialOf(webFetchTool, { url }, context);
+    const denial = denialOf({ ...webFetchTool, args: { url }, paths: [] }, context);
     if (denial) throw new Error(`It redirects to ${url}. ${denial}`);
     return get(url, context, signal, redirects + 1);
   }

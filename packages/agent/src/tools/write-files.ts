@@ -4,7 +4,7 @@ import * as z from "zod";
 import { writeAtomically } from "../files/atomic-write.ts";
 import { asBytes, checkEncoding, inFormatOf, replaceText } from "../files/text-format.ts";
 import { changeAsSeen, changeFile } from "./masked-files.ts";
-import { defineTool, isOpenAiFamily, shownPath, type Tool, type ToolOutcome } from "./tool.ts";
+import { defineTool, shownPath, type Tool, type ToolOutcome } from "./tool.ts";
 import type { WriteTarget } from "./write-target.ts";
 import { checkRead, hardLinkNote, hashesAfter, loadTarget, replacementFor, writeOf } from "./write-target.ts";
 
@@ -56,7 +56,7 @@ export const editFileTool: Tool = defineTool({
     replace_all: z.boolean().optional(),
   }),
   effect: "write",
-  isOfferedTo: (model) => !isOpenAiFamily(model),
+  isOfferedTo: (vendor) => vendor !== "openai",
   paths: ({ file_path }) => [file_path],
   async run({ file_path, old_string, new_string, replace_all }, context) {
     const target = await loadTarget(file_path, context);

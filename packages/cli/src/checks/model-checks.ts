@@ -1,5 +1,5 @@
 import { Catalog, factsOf, type ModelChoice, retirementOf } from "@fabro/models";
-import { GraphIndex, NO_TOKENS, PROGRAM_DEFAULT_MODEL } from "@fabro/protocol";
+import { GraphIndex, NO_TOKENS, PROGRAM_DEFAULT_MODEL, type RunSettings } from "@fabro/protocol";
 import type { LoadedWorkflow } from "@fabro/workflow";
 import { hookModelOf } from "@fabro/workflow/runtime";
 import { agentsOf, programProblems } from "./agent-checks.ts";
@@ -24,12 +24,7 @@ export async function checkModels(loaded: LoadedWorkflow): Promise<{ problem?: s
     action.type === "model" ? hookModelOf(action.model, index, settings, catalog) : [],
   );
   const fallbacks = distinct(
-    ofStages.flatMap((use) =>
-      catalog
-        .chainOf(use, settings.fallbacks)
-        .slice(1)
-        .map((choice) => ({ ...choice, speed: use.speed })),
-    ),
+    ofStages.flatMap((use) => catalog.fallbacksOf(use, settings).map((choice) => ({ ...choice, speed: use.speed }))),
   );
   const problemsOf = (uses: readonly Use[]): string[] => [
     ...new Set(uses.flatMap((use) => catalog.problemWith(use) ?? [])),
@@ -59,12 +54,23 @@ export async function checkModels(loaded: LoadedWorkflow): Promise<{ problem?: s
   return { warnings };
 }
 
-/** For `resolved_models`. A program that chooses its own model has none. */
-export function resolvedModels(loaded: LoadedWorkflow): Record<string, ModelChoice> {
+/** What the names of the run's models mean today, as settings. A program that chooses its own model has none. */
+export function resolvedModels(loaded: LoadedWorkflow): RunSettings {
+  const { graph, settings, env } = loaded;
+  const [index, catalog] = [new GraphIndex(graph), new Catalog(env)];
   const chosen = agentsOf(loaded).filter(
     ({ command, model }) => command === undefined && model !== PROGRAM_DEFAULT_MODEL,
   );
-  return Object.fromEntries(chosen.map(({ node, provider, model }) => [node.id, { provider, model }]));
+  const ofHooks = settings.hooks?.flatMap(({ action }) =>
+    action.type === "model" ? [[action.model ?? "", hookModelOf(action.model, index, settings, catalog)]] : [],
+  );
+  const fallbacks =
+    settings.fallbacks && chosen.map((use) => [`${use.provider}/${use.model}`, catalog.fallbacksOf(use, settings)]);
+  return {
+    resolved_models: Object.fromEntries(chosen.map(({ node, provider, model }) => [node.id, { provider, model }])),
+    resolved_hook_models: ofHooks && Object.fromEntries(ofHooks),
+    resolved_fallbacks: fallbacks && Object.fromEntries(fallbacks),
+  };
 }
 
 /** The nodes that are known to take no images, each with the name of its model or program. */

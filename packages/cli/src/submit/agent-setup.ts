@@ -1,13 +1,19 @@
 // What a run takes over from the files in which its user has set up Claude Code and other agents.
+import { spawnSync } from "node:child_process";
+import { existsSync } from "node:fs";
+import { dirname, join } from "node:path";
 import type { DenyRule, Environment, McpServer } from "@fabro/protocol";
 import {
   findInstructions,
+  findNestedInstructions,
   findSkillFiles,
   homesIn,
+  INSTRUCTION_NAMES,
   type InstructionFile,
+  type InstructionPlace,
+  isInside,
   realPathOf,
   rootAbove,
-  type SetupPlace,
 } from "@fabro/system";
 import {
   agentFileRequests,
@@ -29,8 +35,10 @@ import { isTrusted } from "./trust/check.ts";
 export interface AgentSetup {
   instructions: InstructionFile[];
   skills: string[];
-  /** The files outside the repository that its instructions and skills import or link to. */
+  /** The files that its instructions and skills import or link to, and that need trust. */
   imports: TrustRequest[];
+  /** The ignored ones among them that lack it. */
+  skipped: string[];
   denyRules: DenyRule[];
   /** Those that the user has trusted. */
   mcpServers: McpServer[];
@@ -47,29 +55,53 @@ function textOf(path: string): string | undefined {
   }
 }
 
-/** `mayImport` decides each import or link that leads out of the repository. */
+function gitList(root: string, args: readonly string[], input?: string): string[] {
+  const { stdout } = spawnSync("git", args, { cwd: root, input, encoding: "utf8" });
+  return (stdout ?? "").split("\0").filter(Boolean);
+}
+
+/** `mayImport` decides each import or link that leads out of the repository, and each import of an ignored file. */
 export function instructionsIn(
   directory: string,
   env: Environment,
   mayImport: (request: TrustRequest) => boolean,
-): Pick<AgentSetup, "instructions" | "skills" | "imports"> {
+): Pick<AgentSetup, "instructions" | "skills" | "imports" | "skipped"> {
   const cwd = realPathOf(directory);
   const root = rootAbove(cwd);
-  const imports: TrustRequest[] = [];
-  const place: SetupPlace = {
+  const [imports, skipped]: [TrustRequest[], string[]] = [[], []];
+  const ask = (file: string, path: string): boolean => {
+    const request = requestToRead({ file, path }, isInside(path, root) ? "read_ignored" : "read_outside");
+    imports.push(request);
+    return mayImport(request);
+  };
+  // People keep notes in ignored Markdown files. Any other ignored file may be a key.
+  const mayBeKey = (real: string): boolean =>
+    !real.endsWith(".md") &&
+    isInside(real, root) &&
+    textOf(real) !== undefined &&
+    gitList(root, ["check-ignore", "-z", "--stdin"], real).length > 0;
+  const place: InstructionPlace = {
     ...homesIn(env),
     cwd,
     root,
     checkout: root,
     read: textOf,
     readOutside: textOf,
-    mayImport(file, path) {
-      const request = requestToRead({ file, path }, "read_outside");
-      imports.push(request);
-      return mayImport(request);
+    mayImport: ask,
+    skipsImport(path, askedBy) {
+      const real = realPathOf(path);
+      const isSkipped = askedBy !== undefined && mayBeKey(real) && !ask(askedBy, real);
+      if (isSkipped) skipped.push(path);
+      return isSkipped;
     },
   };
-  return { instructions: findInstructions(place), skills: findSkillFiles(place).map(({ name }) => name), imports };
+  const patterns = INSTRUCTION_NAMES.flatMap((name) => [`*/${name}`, `*/${name}/*`]);
+  const nested = existsSync(join(root, ".git")) ? gitList(root, ["ls-files", "-z", "--", ...patterns]) : [];
+  const instructions = [
+    ...findInstructions(place),
+    ...findNestedInstructions(place, ...nested.map((path) => join(root, dirname(path)))),
+  ];
+  return { instructions, skills: findSkillFiles(place).map(({ name }) => name), imports, skipped };
 }
 
 export function findAgentSetup(directory: string, env: Environment): AgentSetup {
@@ -79,8 +111,10 @@ export function findAgentSetup(directory: string, env: Environment): AgentSetup 
     `${what}, which needs your trust. To allow it, run: ${commandLineFor("trust")}`;
   const imports = found.imports.filter((request) => !isTrusted(request));
   const leftOut = {
-    imports: imports.map(({ file, value }) =>
-      untrusted(`${shown(file)} brings in ${value} from outside the repository`),
+    imports: imports.map(({ file, value, powers }) =>
+      untrusted(
+        `${shown(file)} brings in ${powers.includes("read_outside") ? `${value} from outside the repository` : `the ignored file ${shown(String(value))}`}`,
+      ),
     ),
     servers: [] as string[],
   };
@@ -111,13 +145,15 @@ export function withAgentSetup(loaded: LoadedWorkflow): { loaded: LoadedWorkflow
   if (programs.every((program) => program === "claude" || program === "exec"))
     return { loaded: { ...loaded, settings: { ...settings, uses_claude_code } }, warnings: [] };
 
-  const { instructions, imports, denyRules, mcpServers, secrets, leftOut } = findAgentSetup(workingDirectory, env);
+  const { instructions, imports, skipped, denyRules, mcpServers, secrets, leftOut } = findAgentSetup(
+    workingDirectory,
+    env,
+  );
   // An HTTP server is called from outside the sandbox.
   const reachable = mcpServers.filter(({ url }) => url === undefined || settings.sandbox?.network !== false);
   const servers = [...(settings.mcp_servers ?? []), ...reachable];
   const orNone = <Item>(items: Item[]): Item[] | undefined => (items.length > 0 ? items : undefined);
-  // The workspace lacks an imported file that git ignores. Only Markdown is taken from the checkout, since any
-  // other ignored file may be a key.
+  // The workspace lacks an imported file that git ignores, so it is taken from the checkout.
   const imported = instructions
     .flatMap(({ isImported, path }) => (isImported ? realPathOf(path) : []))
     .filter((path) => path.endsWith(".md"));
@@ -127,6 +163,7 @@ export function withAgentSetup(loaded: LoadedWorkflow): { loaded: LoadedWorkflow
     trusted_imports: orNone([
       ...new Set([...imported, ...imports.filter(isTrusted).map(({ value }) => String(value))]),
     ]),
+    untrusted_imports: orNone(skipped),
     mcp_servers: servers.filter(({ name }, index) => servers.findIndex((other) => other.name === name) === index),
   };
   return {

@@ -174,7 +174,7 @@ export async function specFor(
     goal: graph.attrs.goal ?? "",
     graph,
     text_only: textOnlyNodes(loaded),
-    settings: { ...settings, resolved_models: resolvedModels(loaded) },
+    settings: { ...settings, ...resolvedModels(loaded) },
     labels: loaded.labels,
     ...origin,
     in_place,

@@ -47,14 +47,15 @@ export async function startSession(stage: StageContext, reporter: Reporter): Pro
   const sandbox = sandboxAt(run, lane.directory);
   const thread_id = threadOf(stage);
   const thread = lane.threads.get(thread_id ?? "");
-  const agent = agentOf(node, run.graph, run.spec.settings, new Catalog(env));
+  const catalog = new Catalog(env);
+  const agent = agentOf(node, run.graph, run.spec.settings, catalog);
   const { program } = agent;
   const { provider, model } = state.isDryRun ? DRY_RUN : thread && thread.program === program ? thread : agent;
   const isFresh = !thread && !state.isDryRun && program !== "exec";
   const hasTools = isFresh && node.kind === "agent";
   const place = { cwd, home: env.HOME, checkout: checkoutOf(run, lane.directory), denyRules: denyRulesOf(run) };
   const project = readProject(
-    { ...place, sandbox, env, model, trustedImports: run.spec.settings.trusted_imports },
+    { ...place, sandbox, env, vendor: catalog.vendorOf({ provider, model }), settings: run.spec.settings },
     { memory: isFresh && node.attrs.project_memory !== false, skills: hasTools, isExternal: program !== undefined },
   );
   const git_status = hasTools && !program ? await untilAborted(describeGitStatus(stage), stage.signal) : undefined;

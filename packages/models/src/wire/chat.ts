@@ -44,7 +44,7 @@ export const adapter: Adapter = {
   readStream: readChatStream,
   /** Reasoning goes back in the form it came in: a server that does not know a field may refuse it. */
   writeReply:
-    ({ choice, capabilities }) =>
+    ({ choice, provider, capabilities }) =>
     (parts) => {
       const thoughts = parts.filter((part) => part.type === "reasoning");
       const thinking = thoughts.map(({ text }) => text).join("");
@@ -55,8 +55,7 @@ export const adapter: Adapter = {
       else if (form && form !== "tags" && thinking !== "") fields[form] = thinking;
       // These models reject a tool call whose `reasoning_content` is missing or, for some, empty.
       const needsReasoningField =
-        ["deepseek", "kimi"].includes(choice.provider) ||
-        (choice.provider !== "openrouter" && capabilities?.needsReasoningBack);
+        provider.needsReasoningBack || (choice.provider !== "openrouter" && capabilities?.needsReasoningBack);
       if (needsReasoningField && callsIn(parts).length > 0) fields.reasoning_content ??= " ";
       // Gemini's signature comes under this provider's name, and the SDK looks for it under Google's.
       const rest = parts.flatMap((part) =>

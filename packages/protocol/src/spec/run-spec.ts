@@ -177,13 +177,19 @@ export const Graph: z.ZodType<Graph, Graph> = z.object({
 export const LauncherSettings = z.object({ name: Text, command: Texts.min(1), max_runs: z.int().positive() });
 export type LauncherSettings = z.infer<typeof LauncherSettings>;
 
+const ResolvedModel = z.object({ provider: Text, model: Text });
+
 /** All layers and flags, merged. */
 export const RunSettings = z
   .object({
     model: Text,
     provider: Text,
     /** By node, what its alias or default meant when the run was made, so that an upgrade changes no run's model. */
-    resolved_models: z.record(Text, z.object({ provider: Text, model: Text })),
+    resolved_models: z.record(Text, ResolvedModel),
+    /** The same for hooks, by the name that they give, or by "" for those that give none. */
+    resolved_hook_models: z.record(Text, ResolvedModel),
+    /** The same for `fallbacks`, by the `provider/model` that they replace. */
+    resolved_fallbacks: z.record(Text, z.array(ResolvedModel)),
     /** Keyed by the model that they replace, or by `*` for any model. */
     fallbacks: z.record(Text, Texts),
     reasoning_effort: ReasoningEffort,
@@ -208,6 +214,8 @@ export const RunSettings = z
     deny_rules: z.array(DenyRule),
     /** The real paths outside the workspace that the project's instruction files and skills may import or link to. */
     trusted_imports: Texts,
+    /** The ignored files of the checkout that they import, and may not. */
+    untrusted_imports: Texts,
     hooks: z.array(Hook),
     inputs: z.record(Text, z.unknown()),
     dry_run: Flag,

@@ -1,8 +1,8 @@
 // Finds the instruction files that people keep for coding agents, and follows their imports.
 import { existsSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
-import { isInside, realPathOf } from "../paths.ts";
-import { directoriesDownTo, markdownFilesIn, readSetupFile, type SetupPlace, splitFrontMatter } from "./places.ts";
+import { directoriesDownTo, isInside, realPathOf } from "../paths.ts";
+import { markdownFilesIn, readSetupFile, type SetupPlace, splitFrontMatter } from "./places.ts";
 
 /** As in Claude Code. */
 const MAX_IMPORT_DEPTH = 4;
@@ -10,10 +10,17 @@ const CODE = /^ {0,3}(`{3,}|~{3,})[\s\S]*?(?:^ {0,3}\1|(?![\s\S]))|`[^`\n]*`/gm;
 const COMMENT = /^ {0,3}<!--[\s\S]*?-->[ \t]*\n?/gm;
 const IMPORT = /(?<=^|[\s(*_])@((?:\\ |[^\s*)])+)/g;
 
+/** What a dependency tells its own developers is no instruction for this project. */
+const NOT_THE_PROJECTS = /(?:^|\/)(?:node_modules|site-packages|\.git|\.claude)(?:\/|$)/;
+
 const OF_CLAUDE = ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
-const OF_OTHER_AGENTS: [model: RegExp, name: string][] = [
-  [/gpt|codex/, ".codex/instructions.md"],
-  [/gemini/, "GEMINI.md"],
+/** By the vendor of the models that read them. */
+const OF_OTHER_AGENTS = Object.entries({ openai: ".codex/instructions.md", gemini: "GEMINI.md" });
+export const INSTRUCTION_NAMES = [
+  "AGENTS.md",
+  ...OF_CLAUDE,
+  ".claude/rules",
+  ...OF_OTHER_AGENTS.map(([, name]) => name),
 ];
 
 export interface InstructionFile {
@@ -25,16 +32,15 @@ export interface InstructionFile {
 }
 
 export interface InstructionPlace extends SetupPlace {
-  /** Without it, the files for every model are read. */
-  model?: string;
-  /** Whether the agent may not read the file. It is then not imported either. */
-  isDenied?(path: string): boolean;
+  /** Who made the model, or "" if that is unknown. Without it, the files for every model are read. */
+  vendor?: string;
+  /** Whether to leave out a file that is imported. `askedBy` is the project's file that leads to it, if one does. */
+  skipsImport?(path: string, askedBy: string | undefined): boolean;
 }
 
 /** Where a session in `cwd` may find instructions. The paths need not exist. */
 export function instructionPaths({ cwd, root }: Pick<SetupPlace, "cwd" | "root">): string[] {
-  const names = ["AGENTS.md", ...OF_CLAUDE, ".claude/rules", ...OF_OTHER_AGENTS.map(([, name]) => name)];
-  return directoriesDownTo(cwd, root).flatMap((directory) => names.map((name) => join(directory, name)));
+  return directoriesDownTo(cwd, root).flatMap((directory) => INSTRUCTION_NAMES.map((name) => join(directory, name)));
 }
 
 function importsIn(text: string): string[] {
@@ -72,10 +78,10 @@ class Collector {
   }
 
   addProjects(directory: string): void {
-    const { model } = this.#place;
-    const own = OF_OTHER_AGENTS.flatMap(([pattern, name]) => (!model || pattern.test(model) ? name : []));
+    const { vendor } = this.#place;
+    const own = OF_OTHER_AGENTS.flatMap(([reader, name]) => ((vendor ?? reader) === reader ? name : []));
     // CLAUDE.md stands in for a model that has no file of its own.
-    const hasOwn = model && own.some((name) => existsSync(join(directory, name)));
+    const hasOwn = vendor && own.some((name) => existsSync(join(directory, name)));
     const names = ["AGENTS.md", ...own, ...OF_CLAUDE.filter((name) => !hasOwn || name !== "CLAUDE.md")];
     for (const path of names.map((name) => join(directory, name))) this.#add(path, path);
     for (const path of markdownFilesIn(join(directory, ".claude", "rules"))) this.#add(path, path, directory);
@@ -93,7 +99,8 @@ class Collector {
     this.#seen.add(realPathOf(path));
     const first = this.files.push({ path, text, isImported: depth > 0 }) - 1;
     const imports = (depth < MAX_IMPORT_DEPTH ? importsIn(text) : []).map((written) => this.#locate(written, path));
-    for (const each of imports) if (!this.#place.isDenied?.(each)) this.#add(each, askedBy, undefined, depth + 1);
+    for (const each of imports)
+      if (!this.#place.skipsImport?.(each, askedBy)) this.#add(each, askedBy, undefined, depth + 1);
     if (ruleBase && /^paths\s*:/m.test(frontMatter))
       for (const file of this.files.slice(first)) file.scope = { frontMatter, directory: ruleBase };
   }
@@ -120,14 +127,13 @@ export function findInstructions(place: InstructionPlace): InstructionFile[] {
   return collector.files;
 }
 
-/** The files of the directories on the way to `path` that `findInstructions` does not cover. */
-export function findNestedInstructions(place: InstructionPlace, path: string): InstructionFile[] {
+/** The files of the directories on the way to `paths` that `findInstructions` does not cover. */
+export function findNestedInstructions(place: InstructionPlace, ...paths: string[]): InstructionFile[] {
   const { cwd, root } = place;
   const collector = new Collector(place);
-  for (const directory of isInside(path, root) ? directoriesDownTo(path, root) : []) {
-    // What a dependency tells its own developers is no instruction for this project.
-    if (/\/(?:node_modules|site-packages|\.git|\.claude)$/.test(directory) && directory !== root) break;
-    if (!isInside(cwd, directory)) collector.addProjects(directory);
-  }
+  const directories = paths.flatMap((path) => (isInside(path, root) ? directoriesDownTo(path, root) : []));
+  for (const directory of new Set(directories))
+    if (!isInside(cwd, directory) && !NOT_THE_PROJECTS.test(relative(root, directory)))
+      collector.addProjects(directory);
   return collector.files;
 }

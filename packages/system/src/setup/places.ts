@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, statSync } from "node:fs";
-import { dirname, join, relative } from "node:path";
+import { join, relative } from "node:path";
 import type { Environment } from "@fabro/protocol";
-import { isInside, realPathOf } from "../paths.ts";
+import { directoriesDownTo, isInside, realPathOf } from "../paths.ts";
 
 /** Where an agent works, and where its user's own setup is. */
 export interface SetupPlace {
@@ -49,14 +49,8 @@ export function homesIn(env: Environment): Pick<SetupPlace, "home" | "claudeHome
   };
 }
 
-/** `root` first, and `directory` last. */
-export function directoriesDownTo(directory: string, root: string): string[] {
-  const isTop = directory === root || dirname(directory) === directory;
-  return [...(isTop ? [] : directoriesDownTo(dirname(directory), root)), directory];
-}
-
 export function rootAbove(cwd: string): string {
-  return directoriesDownTo(cwd, "/").findLast((directory) => existsSync(join(directory, ".git"))) ?? cwd;
+  return directoriesDownTo(cwd).findLast((directory) => existsSync(join(directory, ".git"))) ?? cwd;
 }
 
 export function namesIn(directory: string): string[] {

@@ -1,7 +1,8 @@
 // Finds the skills and commands that people keep for fabro and for other coding agents.
 import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
-import { directoriesDownTo, markdownFilesIn, namesIn, readSetupFile, type SetupPlace } from "./places.ts";
+import { directoriesDownTo } from "../paths.ts";
+import { markdownFilesIn, namesIn, readSetupFile, type SetupPlace } from "./places.ts";
 
 type Place = Pick<SetupPlace, "cwd" | "root" | "home" | "claudeHome" | "fabroHome">;
 

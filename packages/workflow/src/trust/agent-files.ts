@@ -1,7 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { isInside, realPathOf } from "@fabro/system";
-import { upwardFrom } from "../find.ts";
+import { directoriesDownTo, isInside, realPathOf } from "@fabro/system";
 import { isHomeOrAbove, repositoryRootOf } from "./ownership.ts";
 import { requestOf, type TrustRequest } from "./requests.ts";
 import { digestOf, scriptsNamedBy, statOf } from "./scripts.ts";
@@ -38,7 +37,9 @@ function contentOf(file: string): unknown {
 
 export function projectDirectories(directory: string): string[] {
   const root = repositoryRootOf(directory);
-  return [...upwardFrom(realPathOf(directory))].filter((path) => isInside(path, root) && !isHomeOrAbove(path));
+  return directoriesDownTo(realPathOf(directory))
+    .reverse()
+    .filter((path) => isInside(path, root) && !isHomeOrAbove(path));
 }
 
 /** Where these programs look for a project's settings, when they work in `directory`. */

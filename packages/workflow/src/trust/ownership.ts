@@ -1,8 +1,7 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, relative, resolve, sep } from "node:path";
-import { isInside, realPathOf } from "@fabro/system";
-import { upwardFrom } from "../find.ts";
+import { directoriesDownTo, isInside, realPathOf } from "@fabro/system";
 
 /** Whether a file is in the user's own library. Links are not followed, since a repository could link to one. */
 export function isUsersFile(path: string, home: string): boolean {
@@ -19,7 +18,9 @@ export const isHomeOrAbove = (realPath: string): boolean => isInside(realPathOf(
  */
 export function repositoryRootOf(directory: string): string {
   const start = realPathOf(directory);
-  const above = [...upwardFrom(start)].filter((path) => !isHomeOrAbove(path));
+  const above = directoriesDownTo(start)
+    .reverse()
+    .filter((path) => !isHomeOrAbove(path));
   const holding = (name: string): string | undefined => above.find((path) => existsSync(join(path, name)));
   return holding(".git") ?? holding(".fabro") ?? above.find((path) => path === process.cwd()) ?? start;
 }

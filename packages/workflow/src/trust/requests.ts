@@ -26,6 +26,7 @@ export type Power =
   | "change_directory"
   | "approve_gates"
   | "open_pull_requests"
+  | "read_ignored"
   | "read_outside";
 
 /** One thing that a repository's file asks for. */

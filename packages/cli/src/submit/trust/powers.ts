@@ -29,6 +29,7 @@ const POWERS: Record<Power, { words: string; when?: (run: RunFacts) => boolean }
   change_directory: { words: "work in another directory", when: ({ leavesRepository }) => leavesRepository },
   approve_gates: { words: "approve gates without you", when: ({ flags }) => !flags.autoApprove },
   open_pull_requests: { words: "open or merge pull requests without you" },
+  read_ignored: { words: "show the agent a file that git ignores" },
   read_outside: { words: "read a file outside the repository" },
 };
 
