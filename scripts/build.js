@@ -50,7 +50,13 @@ async function buildProgram(root, outdir) {
   };
   const entryPoints = { main: "packages/cli/src/main.ts" };
   const builds = await Promise.all([
-    esbuild.build({ ...forNode, entryPoints, outdir, splitting: true }),
+    esbuild.build({
+      ...forNode,
+      // The thread shares the providers' clients with the worker.
+      entryPoints: { ...entryPoints, "describe-thread": "packages/supervisor/src/jobs/describe-thread.ts" },
+      outdir,
+      splitting: true,
+    }),
     // Each is one file, since its process may outlive an upgrade.
     esbuild.build({
       ...forNode,

@@ -118,8 +118,13 @@ scenario(
     await ok("POST", "/system/verify");
     await ok("POST", "/system/web", { bind: "0" });
 
-    await ok("POST", `${at}/pull_request`, { env: world.env, force: true });
+    await ok("POST", `${at}/pull_request`, { env: { ...world.env, ANTHROPIC_API_KEY: "" }, force: true });
     await ok("GET", `${at}/pull_request`);
+    await ok("POST", `${at}/update`, {});
+    await ok("POST", `${at}/description`, { diff: "", subjects: [] });
+    for (const action of ["review", "watch"]) await ok("POST", `${at}/pull_request/${action}`, { env: world.env });
+    await ok("DELETE", `${at}/pull_request/watch`);
+    await ok("POST", `${at}/pull_request/sync`, { env: world.env, keys: [] });
 
     const session = `/sessions/${(await ok("POST", `${at}/sessions`, { title: "Why" })).id}`;
     const hasSucceeded = ({ event }) => event === "run.session.turn.succeeded";

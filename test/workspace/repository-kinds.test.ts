@@ -72,7 +72,9 @@ scenario(
   async (world) => {
     world.commit();
     const github = await startGitHub(world);
-    world.env.GH_REPO = undefined;
+    // gh finds the repository by the remote's address, so only pushes may be redirected.
+    world.git("config", "--global", "--rename-section", `url.${github.remote}`, "unused.url");
+    world.git("remote", "set-url", "--push", "origin", github.remote);
     world.settings('[run.env]\npass = ["GH_TOKEN"]');
     const run = await runScripts(world, [
       "touch made",

@@ -69,6 +69,7 @@ export class Client extends Connection {
     repository?: string;
     changing?: boolean;
     only_here?: boolean;
+    any_attempt?: boolean;
   }): Promise<RunSummary> {
     return this.request("resolveRun", [], { query: selection });
   }

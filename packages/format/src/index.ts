@@ -2,8 +2,9 @@
 export { type DiffLine, diffOfCall, diffOfFile, diffOfFiles, mayHoldSecrets } from "./edit-diff.ts";
 export { plain } from "./escapes.ts";
 export { describeComments, linesFor, marginOf, stepLabel } from "./event-lines.ts";
-export { DROP_REASONS, nameOf } from "./names.ts";
-export { byUrgency, DAY_MS, elapsedOf, isHeld, needsPerson } from "./run-order.ts";
+export { inertOnGitHub } from "./github-text.ts";
+export { DROP_REASONS, describeConflicts, listedNameOf, nameOf } from "./names.ts";
+export { byUrgency, DAY_MS, elapsedOf, isHeld, needsPerson, withGroupsTogether } from "./run-order.ts";
 export type { Span, Style } from "./span.ts";
 export { describeActivity, shownStages, stageMarkAndText, timeOf, waitOf, workingStages } from "./stages.ts";
 export {

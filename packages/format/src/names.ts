@@ -1,4 +1,4 @@
-import { type DropReason, type RunSummary, shortId } from "@fabro/protocol";
+import { type Conflict, type DropReason, type RunSummary, shortId } from "@fabro/protocol";
 
 export const DROP_REASONS: Record<DropReason, string> = {
   queue_full: "newer steers took its place (queue_full)",
@@ -8,5 +8,22 @@ export const DROP_REASONS: Record<DropReason, string> = {
 };
 
 export function nameOf(run: RunSummary): string {
-  return `run ${shortId(run.run_id)} (${run.name ?? run.workflow_slug})`;
+  return `run ${shortId(run.run_id)} (${listedNameOf(run)})`;
+}
+
+/** For a list of runs. */
+export function listedNameOf({ name, workflow_slug, group }: RunSummary): string {
+  const own = name ?? workflow_slug;
+  return group ? `${group.attempt}/${group.size} ${[own, group.agent].filter(Boolean).join(" ")}` : own;
+}
+
+const CONFLICT_KINDS: Record<Conflict["kind"], string> = {
+  lines: "conflict markers",
+  deleted: "deleted on one side and changed on the other; the changed file is there",
+  whole_file: "could not be merged, and is as it was",
+};
+
+/** A line for each. */
+export function describeConflicts(conflicts: readonly Conflict[]): string {
+  return conflicts.map(({ path, kind }) => `  ${path}: ${CONFLICT_KINDS[kind]}`).join("\n");
 }

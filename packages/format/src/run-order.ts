@@ -20,7 +20,19 @@ export function byUrgency(runs: Iterable<RunSummary>): RunSummary[] {
     return isFinished(run.status) ? 0 : 1;
   };
   const keyed = [...runs].map((run) => ({ run, key: `${rankOf(run)}${run.created_at}${run.run_id}` }));
-  return keyed.sort((a, b) => (a.key < b.key ? 1 : -1)).map(({ run }) => run);
+  return withGroupsTogether(keyed.sort((a, b) => (a.key < b.key ? 1 : -1)).map(({ run }) => run));
+}
+
+/** Moves each group's attempts, in their order, to where the first of them stands. */
+export function withGroupsTogether(runs: readonly RunSummary[]): RunSummary[] {
+  const groups = new Map<string, RunSummary[]>();
+  for (const run of runs) {
+    const key = run.group?.id ?? `run ${run.run_id}`;
+    groups.set(key, [...(groups.get(key) ?? []), run]);
+  }
+  return [...groups.values()].flatMap((group) =>
+    group.sort((a, b) => (a.group?.attempt ?? 0) - (b.group?.attempt ?? 0)),
+  );
 }
 
 export function elapsedOf({ duration_ms, start_time, status }: RunSummary, now: number): number | null {

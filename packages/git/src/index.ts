@@ -6,7 +6,6 @@ export {
   baseOf,
   isIgnoredDirectory,
   isRepositoryOf,
-  UNCOMMITTED_BASE,
   uncommittedFilesIn,
 } from "./checkout.ts";
 export { checkWorkIsSaved, deleteWorkspace, freeUnchangedCopies } from "./cleanup.ts";
@@ -14,9 +13,12 @@ export { Copier } from "./copies/copier.ts";
 export { relocateEnvironment } from "./copies/variables.ts";
 export { type FileVersion, MAX_VERSION_BYTES, versionOnDisk, versionsInDiff } from "./file-versions.ts";
 export { isRepository } from "./files.ts";
+export { commitRound, needsMessage } from "./landing/commit-round.ts";
+export { advanceBranch, planLocalCommit } from "./landing/local-commit.ts";
+export { followBranch, planPush, type Round, type RoundPlan, type RoundRequest } from "./landing/round.ts";
+export { type UpdateOutcome, type UpdateRequest, updateWorkspace } from "./landing/update.ts";
 export { leftoversOf } from "./leftovers.ts";
 export { installPushGuard, pushGuardOf, setGuardedSecrets } from "./push-guard/install.ts";
-export { privateFilesIn } from "./push-guard/private-files.ts";
 export { createRunBranch, pinBase, readRunBranch, runRef } from "./refs.ts";
 export { Repo, withoutRepositoryVariables } from "./repo.ts";
 export { ignoredAmong } from "./steps/ignored-files.ts";
@@ -32,7 +34,7 @@ export { ignoredFilesOf, type Note, notesOnWork } from "./unsaved.ts";
 export { type ChangedFile, diffOf, filesIn, type Work, workBaseAt, workIn, workOf, workspaceOf } from "./work.ts";
 export { commitCheckpoint } from "./workspace/checkpoint.ts";
 export { createWorkspace, removeIsolatedBranch } from "./workspace/create.ts";
-export { adoptBranch, captureBranch, moveRefsToParent } from "./workspace/isolated-branches.ts";
+export { adoptBranch, captureBranch, moveRefsToParent, publishBranch } from "./workspace/isolated-branches.ts";
 export { refreshWorkspace } from "./workspace/refresh.ts";
 export { removeLinkedRecords, reopenWorkspace, restorePrivateDirectory } from "./workspace/restore.ts";
 export { sandboxPathsOf } from "./workspace/sandbox.ts";

@@ -110,15 +110,21 @@ export async function mergeFile(
   return merged && { mode, sha: await repo.text(["hash-object", "-w", "--stdin", "--no-filters"], { input: merged }) };
 }
 
-/** Undefined means a conflict. */
+/** `git merge-file` exits with the number of conflicts, up to this. */
+const CONFLICT_CODES = Array.from({ length: 127 }, (_, index) => index + 1);
+
+/** Undefined means a conflict, or with `leavesMarkers` a file that is not text. */
 export function mergeText(
   repo: Repo,
   sides: Record<"ours" | "base" | "theirs", Buffer>,
   flags: readonly string[] = [],
+  leavesMarkers = false,
 ): Promise<Buffer | undefined> {
   return withScratch(tmpdir(), (scratch) => {
     for (const [name, bytes] of Object.entries(sides)) writeFileSync(join(scratch, name), bytes);
     const files = ["ours", "base", "theirs"].map((name) => join(scratch, name));
-    return repo.bytes(["merge-file", "--stdout", "--quiet", ...flags, ...files]).catch(() => undefined);
+    return repo
+      .bytes(["merge-file", "--stdout", "--quiet", ...flags, ...files], { allow: leavesMarkers ? CONFLICT_CODES : [] })
+      .catch(() => undefined);
   });
 }

@@ -8,10 +8,19 @@ import type { History } from "./workspace/git-directories.ts";
 import { Workspace } from "./workspace/workspace.ts";
 
 /** `applied` is from version 0.1. */
-const TEMPORARY_KINDS = ["applied", "bases", "starts", "start-bases", "checkpoints"] as const;
+const TEMPORARY_KINDS = [
+  "applied",
+  "bases",
+  "starts",
+  "start-bases",
+  "checkpoints",
+  "pushed",
+  "fetched",
+  "targets",
+] as const;
 
 /** Runs that share a branch share these. `undo` and `kept` can outlive the run. */
-export function runRef(kind: (typeof TEMPORARY_KINDS)[number] | "undo" | "kept", branch: string): string {
+export function runRef(kind: (typeof TEMPORARY_KINDS)[number] | "undo" | "kept" | "parallel", branch: string): string {
   return `refs/fabro/${kind}/${branch.split("/").at(-1)}`;
 }
 
@@ -133,6 +142,9 @@ export async function deleteRunRefs(checkout: Repo, branch: string, checkpoints:
   const { tip, checkpoint } = await readRunBranch(checkout, branch);
   if (tip && (tip === checkpoint || checkpoints.includes(tip)))
     await checkout.text(["branch", "-D", branch], { allow: [1, 128] });
-  const input = asLines(TEMPORARY_KINDS.map((kind) => `delete ${runRef(kind, branch)}`));
+  const parallel = await checkout.lines(["for-each-ref", "--format=%(refname)", runRef("parallel", branch)]);
+  const input = asLines(
+    [...TEMPORARY_KINDS.map((kind) => runRef(kind, branch)), ...parallel].map((name) => `delete ${name}`),
+  );
   await checkout.text(["update-ref", "--stdin"], { input, allow: [1, 128] });
 }

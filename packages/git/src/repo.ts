@@ -126,6 +126,15 @@ export class Repo {
     return (await this.lines(["rev-list", "-1", commit, "--not", of, "--"])).length === 0;
   }
 
+  /** Undefined if the two have no history in common. */
+  async mergeBase(a: string, b: string): Promise<string | undefined> {
+    return (await this.text(["merge-base", a, b], { allow: [1] })) || undefined;
+  }
+
+  treeOf(treeish: string): Promise<string> {
+    return this.text(["rev-parse", `${treeish}^{tree}`]);
+  }
+
   emptyTree(): Promise<string> {
     return this.text(["mktree"]);
   }

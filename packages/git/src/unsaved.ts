@@ -5,6 +5,7 @@ import { excerpt, isEnvFile, type RunSummary, shellQuote, shortId } from "@fabro
 import { checkoutOf, plan, withRunObjects } from "./apply/plan.ts";
 import { stateWith } from "./base/snapshot-base.ts";
 import { workBaseOf } from "./base/work-base.ts";
+import { filesWithMarkers } from "./conflicts.ts";
 import { changedCopies } from "./copies/changes.ts";
 import { overlaps } from "./copies/paths.ts";
 import { isCopy, withParents, withScratch } from "./files.ts";
@@ -169,16 +170,7 @@ async function notesOnFiles(
     false,
     (list) => `The run now ignores these files, so they are only in ${workspace.top}: ${list}`,
   );
-  const withMarkers = await repo.list([
-    "diff-tree",
-    "-r",
-    "-z",
-    "--name-only",
-    "--diff-filter=d",
-    "-G^<<<<<<< ",
-    base,
-    tree,
-  ]);
+  const withMarkers = await filesWithMarkers(repo, base, tree);
   add(within(withMarkers), false, (list) => `The run left conflict markers in ${list}.`);
   add(
     run?.worktrees.filter(existsSync) ?? [],

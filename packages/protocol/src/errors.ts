@@ -36,6 +36,8 @@ export const API_ERRORS = {
   ask_unavailable: 409,
   cannot_listen: 409,
   uncommitted_base: 409,
+  secret_in_work: 409,
+  conflict: 409,
   queue_full: 429,
   pull_request_failed: 502,
   internal_error: 500,
@@ -54,7 +56,6 @@ export type LocalErrorCode =
   | "invalid_workflow"
   | "invalid_home"
   | "not_trusted"
-  | "conflict"
   | "apply_failed"
   | "partly_applied"
   | "unsupported"

@@ -2,6 +2,7 @@
 // This entry point loads no zod, so that a short command starts quickly. The schemas themselves are in
 // `@fabro/protocol/events`, `@fabro/protocol/api` and `@fabro/protocol/spec`.
 export * from "./api/address.ts";
+export type * from "./api/landing.ts";
 export type * from "./api/messages.ts";
 export type * from "./api/queries.ts";
 export type * from "./api/reports.ts";
@@ -42,6 +43,7 @@ export * from "./state/controls.ts";
 export * from "./state/fan-outs.ts";
 export * from "./state/open-requests.ts";
 export * from "./state/question-state.ts";
+export * from "./state/replies.ts";
 export * from "./state/run-state.ts";
 export * from "./state/session-state.ts";
 export * from "./state/stage-state.ts";

@@ -15,7 +15,9 @@ import { BROWSER_HEADERS } from "./http/pages.ts";
 import { Jobs } from "./jobs/jobs.ts";
 import { Notifier } from "./notifications/notifier.ts";
 import { PullRequests } from "./pull-requests/pull-requests.ts";
+import { Reviews } from "./pull-requests/reviews.ts";
 import { Rules } from "./requests/rules.ts";
+import { Updates } from "./requests/updates.ts";
 import type { Run } from "./runs/run.ts";
 import { RunStore } from "./runs/run-store.ts";
 import { KeepAwake } from "./workers/keep-awake.ts";
@@ -78,6 +80,8 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
   const sessions = new Sessions({ home, store, spawnWorker, credentials, web, log: options.log });
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
+  const reviews = new Reviews(home, store, pullRequests, log);
+  const updates = new Updates(home, store, stopping.signal);
   store.on("opened", (run) => {
     // The run's listeners keep the Notifier alive. It must see the run end before the driver deletes env.json.
     new Notifier(run, { outbox: home.outbox, signal: stopping.signal, log, pageOf: (id) => web.pageOf(id) });
@@ -88,6 +92,8 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
     store,
     sessions,
     pullRequests,
+    reviews,
+    updates,
     rules: new Rules(home),
     credentials,
     web,
@@ -114,6 +120,8 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
     await store.get(id).catch(() => rmSync(join(home.outbox, id), { force: true }));
   }
   await pullRequests.catchUp();
+  reviews.catchUp();
+  updates.catchUp(log);
   // Wait for each driver's first pass, so that every run has requested its slot before any is granted.
   await Promise.all(store.unfinished().map((run) => run.exclusively(() => {})));
   slots.open();
@@ -130,6 +138,7 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
       server.close();
       server.closeAllConnections();
       web.close();
+      reviews.close();
       await Promise.all([store.settled(), sessions.close(), pullRequests.close()]);
       await Promise.all(store.unfinished().map((run) => drivers.get(run)?.suspend()));
       await spare.dismiss();

@@ -18,6 +18,10 @@ export interface Home {
   outbox: string;
   /** For each run that is to open a pull request, its environment. */
   pullRequestsDue: string;
+  /** For each update that is under way, its request. */
+  updatesDue: string;
+  /** For each workspace whose review is being answered or watched, the environment to do that with. */
+  reviewsDue: string;
   settings: string;
   /** Summaries of finished runs: a cache. */
   index: string;
@@ -54,6 +58,8 @@ export function locateHome(env: NodeJS.ProcessEnv): Home {
     runs: join(root, "runs"),
     outbox: join(root, "outbox"),
     pullRequestsDue: join(root, "server.pull-requests"),
+    updatesDue: join(root, "server.updates"),
+    reviewsDue: join(root, "server.reviews"),
     worktrees: join(root, "worktrees"),
     settings: resolve(env.FABRO_CONFIG || join(root, "settings.toml")),
     index: join(root, "index.jsonl"),

@@ -7,6 +7,7 @@ export { type LoadedWorkflow, loadTask, loadWorkflow } from "./load.ts";
 export { denyRulesIn, mcpRequestsFor, mcpServersInFile, readClaudeSettings } from "./settings/claude-code.ts";
 export { launchersAt } from "./settings/launchers.ts";
 export { environmentWith } from "./settings/providers.ts";
+export { reviewersAt } from "./settings/reviewers.ts";
 export { SecretReferences } from "./settings/secret-references.ts";
 export { readSource } from "./source.ts";
 export { agentFilePaths, agentFileRequests } from "./trust/agent-files.ts";

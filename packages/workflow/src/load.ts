@@ -17,6 +17,7 @@ import { refuseProvidersIn, withProviders } from "./settings/providers.ts";
 import { Settings } from "./settings/resolve.ts";
 import { SecretReferences } from "./settings/secret-references.ts";
 import { pathFrom, readSource, Source } from "./source.ts";
+import { type TaskCheck, taskGraph, withCommand } from "./task-graph.ts";
 import { isUsersFile } from "./trust/ownership.ts";
 import { type FileRead, readsOutside, requestsIn, type TrustRequest } from "./trust/requests.ts";
 
@@ -90,12 +91,13 @@ export function loadWorkflow(argument: string | undefined, options: LoadOptions)
   return load({ path, own, source: graphSource(path, own, diagnostics) }, options, diagnostics);
 }
 
-const ONE_STAGE = 'digraph Exec { agent [prompt="$goal", fidelity=full, on_failure=exit]; start -> agent -> exit }\n';
-
 /** A workflow of one agent, whose prompt is the goal, under the settings of the current directory. */
-export function loadTask(options: LoadOptions & { goal: string }): LoadedWorkflow {
+export function loadTask({ check, ...options }: LoadOptions & { goal: string; check?: TaskCheck }): LoadedWorkflow {
   const path = "exec.fabro";
-  return load({ path, source: new Source(path, ONE_STAGE) }, options, new Diagnostics());
+  // The command is the user's shell line, and no template, so it goes in after the graph is read.
+  const source = new Source(path, taskGraph(check && { ...check, command: "true" }));
+  const loaded = load({ path, source }, options, new Diagnostics());
+  return check ? { ...loaded, graph: withCommand(loaded.graph, check.command), text: taskGraph(check) } : loaded;
 }
 
 /** Leaves out paths that the user passed as inputs, since those need no consent. */

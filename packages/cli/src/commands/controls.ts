@@ -1,47 +1,72 @@
+import type { Client } from "@fabro/client";
 import { isHeld, nameOf } from "@fabro/format";
-import { isFinished, shortId } from "@fabro/protocol";
+import { isFinished, type RunSummary, sharesOf, shortId } from "@fabro/protocol";
 import { findRun } from "../connection/connect.ts";
-import { type GlobalOptions, printEither } from "../output.ts";
+import { findTargets, forEachTarget } from "../connection/groups.ts";
+import { EXIT, type GlobalOptions, printEither } from "../output.ts";
+
+type ControlOptions = GlobalOptions & { all?: boolean };
+
+/** With --all, an attempt that has ended gets a line that says so, and is no error. */
+async function onTargets(
+  selector: string,
+  options: ControlOptions,
+  act: (client: Client, run: RunSummary, count: number) => Promise<[summary: RunSummary, text: string]>,
+): Promise<number> {
+  const { client, runs } = await findTargets(selector, options.all);
+  return forEachTarget(runs, async (run) => {
+    const [summary, text] =
+      options.all && isFinished(run.status)
+        ? [run, `Nothing to do: ${nameOf(run)} has ended.`]
+        : await act(client, run, runs.length);
+    return () => {
+      printEither(options, summary, text);
+      return EXIT.ok;
+    };
+  });
+}
 
 /** Waits for the run to end, so that its files have stopped changing before the user's next command. */
-export async function cancel(selector: string, options: GlobalOptions): Promise<void> {
-  const { client, run } = await findRun(selector, "change");
-  let summary = await client.control(run.run_id, "cancel");
-  if (!isFinished(summary.status)) {
-    for await (const _event of client.follow(run.run_id, { sinceSeq: summary.last_seq + 1 }));
-    summary = await client.summary(run.run_id);
-  }
-  const { status } = summary;
-  const wasInTime = status.kind === "failed" && status.reason === "cancelled";
-  printEither(
-    options,
-    summary,
-    wasInTime ? `Cancelled ${nameOf(run)}.` : `Too late: ${nameOf(run)} has ${status.kind}.`,
-  );
+export async function cancelAndWait(client: Client, runId: string): Promise<RunSummary> {
+  const summary = await client.control(runId, "cancel");
+  if (isFinished(summary.status)) return summary;
+  for await (const _event of client.follow(runId, { sinceSeq: summary.last_seq + 1 }));
+  return client.summary(runId);
 }
 
-export async function pause(selector: string, options: GlobalOptions): Promise<void> {
-  const { client, run } = await findRun(selector, "change");
-  const summary = await client.control(run.run_id, "pause");
-  const what =
-    summary.status.kind === "paused" ? `Paused ${nameOf(run)}.` : `Pausing ${nameOf(run)} at its next round or stage.`;
-  printEither(options, summary, `${what} To go on: fabro unpause ${shortId(run.run_id)}`);
-}
-
-export async function unpause(
-  selector: string,
-  options: GlobalOptions & { maxCost?: number; maxTotalTokens?: number },
-): Promise<void> {
-  const { client, run } = await findRun(selector, "change");
-  const summary = await client.control(run.run_id, "unpause", {
-    max_cost_usd: options.maxCost,
-    max_total_tokens: options.maxTotalTokens,
+export function cancel(selector: string, options: ControlOptions): Promise<number> {
+  return onTargets(selector, options, async (client, run) => {
+    const summary = await cancelAndWait(client, run.run_id);
+    const { status } = summary;
+    const wasInTime = status.kind === "failed" && status.reason === "cancelled";
+    return [summary, wasInTime ? `Cancelled ${nameOf(run)}.` : `Too late: ${nameOf(run)} has ${status.kind}.`];
   });
-  const otherwise =
-    (options.maxCost ?? options.maxTotalTokens)
-      ? `Set the cap of ${nameOf(run)}.`
-      : `Nothing to do: ${nameOf(run)} was not paused.`;
-  printEither(options, summary, isHeld(run) ? `Unpaused ${nameOf(run)}.` : otherwise);
+}
+
+export function pause(selector: string, options: ControlOptions): Promise<number> {
+  return onTargets(selector, options, async (client, run) => {
+    const summary = await client.control(run.run_id, "pause");
+    const what =
+      summary.status.kind === "paused"
+        ? `Paused ${nameOf(run)}.`
+        : `Pausing ${nameOf(run)} at its next round or stage.`;
+    return [summary, `${what} To go on: fabro unpause ${shortId(run.run_id)}${options.all ? " --all" : ""}`];
+  });
+}
+
+export function unpause(
+  selector: string,
+  options: ControlOptions & { maxCost?: number; maxTotalTokens?: number },
+): Promise<number> {
+  const { maxCost: max_cost_usd, maxTotalTokens: max_total_tokens } = options;
+  return onTargets(selector, options, async (client, run, count) => {
+    const summary = await client.control(run.run_id, "unpause", sharesOf({ max_cost_usd, max_total_tokens }, count));
+    const otherwise =
+      (max_cost_usd ?? max_total_tokens)
+        ? `Set the cap of ${nameOf(run)}.`
+        : `Nothing to do: ${nameOf(run)} was not paused.`;
+    return [summary, isHeld(run) ? `Unpaused ${nameOf(run)}.` : otherwise];
+  });
 }
 
 export async function interrupt(selector: string, options: GlobalOptions & { stage?: string }): Promise<void> {

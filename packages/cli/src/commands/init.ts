@@ -1,45 +1,15 @@
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { FabroError } from "@fabro/protocol";
+import { FabroError, shellQuote } from "@fabro/protocol";
 import { realPathOf } from "@fabro/system";
 import { quote } from "@fabro/workflow";
+import { findTestCommand } from "../checks/test-command.ts";
 import { type GlobalOptions, printEither, printProgress } from "../output.ts";
 import { load } from "../submit/submission.ts";
 import { isInsideRun } from "../submit/trust/check.ts";
 import { recordConsent } from "../submit/trust/consent.ts";
 
 const WORKFLOW = ".fabro/workflows/implement";
-
-interface Toolchain {
-  command: string;
-  /** Ignored directories that the tests need, besides the default ones. */
-  copy?: string[];
-}
-
-const has = (file: string, pattern = /^/): boolean => existsSync(file) && pattern.test(readFileSync(file, "utf8"));
-
-function detect(): Toolchain | undefined {
-  if (has("package.json", /"test"\s*:\s*"(?!echo \\"Error: no test)/)) {
-    const lockfiles = {
-      "pnpm-lock.yaml": "pnpm test",
-      "yarn.lock": "yarn test",
-      "bun.lock": "bun run test",
-      "bun.lockb": "bun run test",
-    };
-    return { command: Object.entries(lockfiles).find(([file]) => existsSync(file))?.[1] ?? "npm test" };
-  }
-  if (has("Cargo.toml")) return { command: "cargo test" };
-  if (has("go.mod")) return { command: "go test ./..." };
-  if (has("Makefile", /^test\s*:/m)) return { command: "make test" };
-  if (has("uv.lock")) return { command: "uv run pytest" };
-  if (["pyproject.toml", "pytest.ini", "setup.py", "tox.ini"].some(existsSync)) {
-    return existsSync(".venv") ? { command: ".venv/bin/python -m pytest" } : { command: "python3 -m pytest" };
-  }
-  if (has("pom.xml")) return { command: "mvn test" };
-  if (existsSync("gradlew")) return { command: "./gradlew test" };
-  if (has("mix.exs")) return { command: "mix test", copy: ["deps"] };
-  return has("Gemfile") ? { command: existsSync("spec") ? "bundle exec rspec" : "bundle exec rake test" } : undefined;
-}
 
 const graphFor = (command: string): string => `digraph Implement {
     goal = "Make the tests pass"
@@ -71,7 +41,7 @@ ${copy.length > 0 ? "" : "# "}copy = ${JSON.stringify([".env*", "node_modules", 
 `;
 
 export async function init(options: GlobalOptions & { test?: string }): Promise<void> {
-  const detected = detect();
+  const detected = findTestCommand();
   const command = options.test ?? detected?.command;
   const graph = join(WORKFLOW, "workflow.fabro");
   if (existsSync(graph))
@@ -98,6 +68,7 @@ export async function init(options: GlobalOptions & { test?: string }): Promise<
     ...paths.map((path) => `Wrote ${path}`),
     ...(command ? [`The workflow verifies with: ${command}`] : []),
     'Next: fabro run implement --goal "what to build"',
+    ...(command ? [`Or for one task: fabro exec "what to build" --verify ${shellQuote(command)}`] : []),
   ];
   printEither(options, { workflow: "implement", test_command: command ?? null, files: paths }, lines.join("\n"));
   if (!command) printProgress(`No test command was found. Put yours in ${graph}`, "yellow");

@@ -1,4 +1,4 @@
-import { DAY_MS, describeStatus, elapsedOf, reasonsToWait } from "@fabro/format";
+import { DAY_MS, describeStatus, elapsedOf, listedNameOf, reasonsToWait, withGroupsTogether } from "@fabro/format";
 import type { RunSummary } from "@fabro/protocol";
 import { excerpt, formatDuration, formatTokens, formatUsd, isFinished, SCRIPTED, shortId } from "@fabro/protocol";
 import { connect } from "../connection/connect.ts";
@@ -18,7 +18,7 @@ function rowOf(run: RunSummary): string[] {
   const stages = run.active_stages.map(({ stage_id, held }) => (held ? `${stage_id} (held)` : stage_id));
   return [
     shortId(run.run_id),
-    excerpt(run.name ?? run.workflow_slug, 24) + (run.models.includes(SCRIPTED) ? " (scripted)" : ""),
+    excerpt(listedNameOf(run), 24) + (run.models.includes(SCRIPTED) ? " (scripted)" : ""),
     describeStatus(run),
     excerpt(stages.join(", "), 32) || "-",
     elapsed === null ? "-" : formatDuration(elapsed),
@@ -48,6 +48,10 @@ export async function ps(options: PsOptions): Promise<void> {
     const notes = runs.flatMap((run) =>
       [...reasonsToWait(run), ...originOf(run)].map((note) => `${shortId(run.run_id)}: ${note}`),
     );
-    printResult([table([HEADINGS, ...runs.map(rowOf)]), ...(notes.length > 0 ? ["", ...notes] : [])].join("\n"));
+    printResult(
+      [table([HEADINGS, ...withGroupsTogether(runs).map(rowOf)]), ...(notes.length > 0 ? ["", ...notes] : [])].join(
+        "\n",
+      ),
+    );
   }
 }

@@ -7,14 +7,16 @@ import { ulid } from "ulid";
 import { connect, findRun, namedServer } from "../connection/connect.ts";
 import { readSteer, readTask } from "../input/steer-input.ts";
 import { EXIT, type GlobalOptions, printEither, printJson, printProgress } from "../output.ts";
+import { type AttemptOptions, specsForAttempts } from "../submit/attempts.ts";
 import type { SpecOptions } from "../submit/spec-options.ts";
 import { callerEnvironment, requireCurrentSupervisor, specFor } from "../submit/submission.ts";
 import { firstOwnSeq, watchRun } from "../tui/watch/watch-run.ts";
+import type { WatchOptions } from "../tui/watch/watcher.ts";
 
-type StartOptions = GlobalOptions & { detach?: boolean };
+type StartOptions = GlobalOptions & Pick<WatchOptions, "isPublished"> & { detach?: boolean };
 
 /** An attached command with no terminal is a script, which would only wait for an agent's question to time out. */
-const isUnattended = ({ detach }: StartOptions): true | undefined => (!detach && !isatty(0)) || undefined;
+export const isUnattended = ({ detach }: StartOptions): true | undefined => (!detach && !isatty(0)) || undefined;
 
 export async function watchOrDetach(
   client: Client,
@@ -28,12 +30,28 @@ export async function watchOrDetach(
   return EXIT.ok;
 }
 
+async function submitAttempts(
+  workflow: string | undefined,
+  options: Parameters<typeof specsForAttempts>[1] & StartOptions,
+): Promise<number> {
+  const attempts = await specsForAttempts(workflow, options);
+  for (const message of attempts[0]?.spec.settings.bound_notices ?? []) printProgress(message, "yellow");
+  const client = connect();
+  await requireCurrentSupervisor(client);
+  const unattended = isUnattended(options);
+  const starting = Promise.all(attempts.map((attempt) => client.createRun({ ...attempt, start: true, unattended })));
+  if (!options.detach) return (await import("../tui/watch/watch-group.ts")).watchGroup(client, starting, options);
+  for (const { run_id } of await starting) printEither(options, { run_id }, run_id);
+  return EXIT.ok;
+}
+
 async function submit(
   workflow: string | undefined,
-  options: StartOptions & SpecOptions,
+  options: StartOptions & SpecOptions & AttemptOptions,
   start: boolean,
   pipedImage?: NewImage,
 ): Promise<number> {
+  if (options.attempt ?? (options.attempts ?? 1) > 1) return submitAttempts(workflow, { ...options, pipedImage });
   const run_id = ulid();
   const submitted = await specFor(run_id, workflow, { ...options, pipedImage }, "command");
   // An attached run shows these notices among its first events, so only a detached one prints them here.
@@ -53,6 +71,8 @@ export function run(workflow: string | undefined, options: StartOptions & SpecOp
 }
 
 export async function exec(words: string[], options: StartOptions & SpecOptions): Promise<number> {
+  if (options.maxFixes !== undefined && options.verify === undefined)
+    throw new FabroError("usage", "--max-fixes needs --verify.");
   const { text, image: pipedImage } = await readTask(words, options.image);
   if (text === "") throw new FabroError("usage", 'Say what to do: fabro exec "task"');
   return submit(undefined, { ...options, task: text }, true, pipedImage);

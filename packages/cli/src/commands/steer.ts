@@ -2,6 +2,7 @@ import type { Client } from "@fabro/client";
 import type { LineComment, RunSummary, SteerReceipt } from "@fabro/protocol";
 import { codeOf, excerpt, FabroError, isFinalStatus, messageOf, shortId } from "@fabro/protocol";
 import { findRun } from "../connection/connect.ts";
+import { findTargets, forEachTarget } from "../connection/groups.ts";
 import { parsePlace, pathInRun } from "../input/places.ts";
 import { stdinLines } from "../input/stdin.ts";
 import { checkedText, readSteer, type SteerContent } from "../input/steer-input.ts";
@@ -19,6 +20,7 @@ interface SteerOptions extends GlobalOptions {
   wait?: boolean;
   textStdin?: boolean;
   lines?: boolean;
+  all?: boolean;
 }
 
 interface Target {
@@ -41,8 +43,12 @@ export async function steer(selector: string, words: string[], options: SteerOpt
   const places = options.at?.map(placeFrom) ?? [];
   if (options.lines) return steerEachLine({ ...(await findRun(selector, "change")), options, places });
   const content = await readSteer(words, options);
-  const target = { ...(await findRun(selector, "change")), options, places };
-  return report(target, await send(target, content));
+  const { client, runs } = await findTargets(selector, options.all);
+  return forEachTarget(runs, async (run) => {
+    const target = { client, run, options, places };
+    const receipt = await send(target, content);
+    return () => report(target, receipt);
+  });
 }
 
 async function send({ client, run, options, places }: Target, content: SteerContent): Promise<SteerReceipt> {
@@ -132,7 +138,7 @@ async function report(target: Target, first: SteerReceipt): Promise<number> {
   const { client, run, options } = target;
   const isSaved = await remember(target, first);
   const receipt = options.wait ? await settled(target, first) : first;
-  if (options.json) printJson(receipt);
+  if (options.json) printJson(options.all ? { run_id: run.run_id, ...receipt } : receipt);
   else {
     const sent: Sent = { kind: options.interrupt ? "interrupt" : receipt.kind, stage: options.stage };
     // The steer is already accepted, so a failure to fetch details must not look like a failure to send it.

@@ -1,9 +1,10 @@
 import { type Command, InvalidArgumentError } from "commander";
 
-export function wholeNumber(least: number): (text: string) => number {
+export function wholeNumber(least: number, most = Number.POSITIVE_INFINITY): (text: string) => number {
   return (text) => {
     if (!/^\d+$/.test(text) || Number(text) < least)
       throw new InvalidArgumentError(`Give a whole number, ${least} or more.`);
+    if (Number(text) > most) throw new InvalidArgumentError(`The limit is ${most}.`);
     return Number(text);
   };
 }

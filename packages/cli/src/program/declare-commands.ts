@@ -5,6 +5,7 @@ import { IMAGE_FLAG, lazily, nonBlank, onRun, pairs, seconds, several, wholeNumb
 import { declareCleanup, declareStarting, declareWork } from "./declare-runs.ts";
 
 const BIND = ["--bind <address>", "also listen for TCP, at HOST:PORT, HOST or PORT", nonBlank] as const;
+const ALL = ["--all", "for every attempt in the run's group"] as const;
 
 export function declareCommands(program: Command, roles: Roles): void {
   declareStarting(program.commandsGroup("Run:"));
@@ -74,6 +75,7 @@ function declareSteering(program: Command): void {
       new Option("--remember", "also save it as a rule of this repository").conflicts(["rememberUser", "image"]),
     )
     .addOption(new Option("--remember-user", "also save it as a rule for all of your repositories").conflicts("image"))
+    .addOption(new Option(...ALL).conflicts("lines"))
     .option("--wait", "return when it is delivered (exit 0) or dropped (exit 1)")
     .option("--text-stdin", "read the text from stdin")
     .addOption(new Option("--lines", "send each line of stdin as its own steer").conflicts(["textStdin", "image"]))
@@ -123,11 +125,15 @@ function declareSteering(program: Command): void {
   onRun(program, "interrupt", "stop the agent, and hold it until a steer or an unpause")
     .option("--stage <stage>", "only this stage's agent", nonBlank)
     .action(lazily(async () => (await controls()).interrupt));
-  onRun(program, "pause", "hold a run at its next round or stage").action(lazily(async () => (await controls()).pause));
-  withCaps(onRun(program, "unpause", "let a paused or interrupted run go on, or raise its cap")).action(
-    lazily(async () => (await controls()).unpause),
-  );
-  onRun(program, "cancel", "end a run").action(lazily(async () => (await controls()).cancel));
+  onRun(program, "pause", "hold a run at its next round or stage")
+    .option(...ALL)
+    .action(lazily(async () => (await controls()).pause));
+  withCaps(onRun(program, "unpause", "let a paused or interrupted run go on, or raise its cap"))
+    .option(...ALL)
+    .action(lazily(async () => (await controls()).unpause));
+  onRun(program, "cancel", "end a run")
+    .option(...ALL)
+    .action(lazily(async () => (await controls()).cancel));
 }
 
 function declareWatching(program: Command): void {

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { IMAGE_FLAG, lazily, nonBlank, onRun, pairs, wholeNumber, withCaps } from "./arguments.ts";
+import { dollars, IMAGE_FLAG, lazily, nonBlank, onRun, pairs, several, wholeNumber, withCaps } from "./arguments.ts";
 
 /** A command that loads a workflow. */
 function onWorkflow(program: Command, name: string, description: string): Command {
@@ -47,6 +47,20 @@ function withRunFlags(command: Command): Command {
 
 const DETACH = ["-d, --detach", "print the run's id and return"] as const;
 
+function withAttempts(command: Command): Command {
+  command
+    .option(...DETACH)
+    .addOption(
+      new Option("--attempts <count>", "try it this many times at once").argParser(wholeNumber(1)).conflicts("attempt"),
+    )
+    .option(
+      "--attempt <agent>",
+      "try it with this model, or with cli:claude, cli:codex or cli:gemini; repeatable",
+      several,
+    );
+  return withRunFlags(command);
+}
+
 export function declareStarting(program: Command): void {
   const runs = (): Promise<typeof import("../commands/run.ts")> => import("../commands/run.ts");
   const checks = (): Promise<typeof import("../commands/validate.ts")> => import("../commands/validate.ts");
@@ -63,13 +77,15 @@ export function declareStarting(program: Command): void {
     .option("-I, --input <key=value>", "an input that decides which files the workflow reads; repeatable", pairs)
     .option("--revoke", "take back all consent to this repository")
     .action(lazily(async () => (await import("../commands/trust.ts")).trust));
-  withRunFlags(onWorkflow(program, "run", "start a workflow and watch it").option(...DETACH)).action(
+  withAttempts(onWorkflow(program, "run", "start a workflow and watch it")).action(
     lazily(async () => (await runs()).run),
   );
   const exec = program.command("exec").description("give one task to an agent, as a run with no workflow file");
-  withRunFlags(exec.argument("[task...]", "what to do; - reads stdin").option(...DETACH)).action(
-    lazily(async () => (await runs()).exec),
-  );
+  exec
+    .argument("[task...]", "what to do; - reads stdin")
+    .option("--verify <command>", "run this when the agent is done, and hand a failure back to it", nonBlank)
+    .option("--max-fixes <count>", "how many failures to hand back (default: 3)", wholeNumber(0, 100));
+  withAttempts(exec).action(lazily(async () => (await runs()).exec));
   withRunFlags(onWorkflow(program, "create", "make a run without starting it")).action(
     lazily(async () => (await runs()).create),
   );
@@ -112,16 +128,44 @@ export function declareWork(program: Command): void {
     .option("--stat", "only a summary")
     .option("--step <step>", "only what this step changed", wholeNumber(1))
     .action(lazily(async () => (await work()).diff));
-  onRun(program, "apply", "bring a run's work into your checkout; on a conflict, change nothing")
-    .option("--undo", "put back the files that the last apply of this run changed")
-    .action(lazily(async () => (await work()).apply));
-  onRun(
-    program.command("pr").description("turn a run's work into a pull request"),
-    "create",
-    "push the run's branch, and open a pull request with gh",
-  )
-    .option("-f, --force", "even if the run started from files that you had not committed")
-    .action(lazily(async () => (await import("../commands/pull-request.ts")).create));
+  const withWays = (command: Command): Command =>
+    command
+      .option("--3way", "on a conflict, apply the rest and leave conflict markers")
+      .addOption(new Option("--commit", "also commit the work, and nothing else, to your branch").conflicts("3way"));
+  withWays(onRun(program, "apply", "bring a run's work into your checkout; on a conflict, change nothing"))
+    .argument("[path...]", "only these files or directories")
+    .addOption(
+      new Option("--undo", "put back the files that the last apply of this run changed").conflicts(["3way", "commit"]),
+    )
+    .action(lazily(async () => (await import("../commands/apply.ts")).apply));
+  const attempts = (): Promise<typeof import("../commands/attempts.ts")> => import("../commands/attempts.ts");
+  onRun(program, "compare", "show a group's attempts side by side").action(
+    lazily(async () => (await attempts()).compare),
+  );
+  withWays(onRun(program, "pick", "apply one attempt, and cancel and archive the others")).action(
+    lazily(async () => (await attempts()).pick),
+  );
+  onRun(program, "update", "bring a run up to your checkout's HEAD; its agent resolves any conflicts")
+    .option("--onto <ref>", "up to this branch or commit instead", nonBlank)
+    .option("-d, --detach", "do not wait while the agent resolves conflicts")
+    .action(lazily(async () => (await import("../commands/update.ts")).update));
+  const pullRequests = (): Promise<typeof import("../commands/pull-request.ts")> =>
+    import("../commands/pull-request.ts");
+  const pr = program.command("pr").description("turn a run's work into a pull request, and answer its review");
+  onRun(pr, "create", "push the run's new work, and open a pull request with gh")
+    .option("--title <text>", "its title, instead of the one that a model writes", nonBlank)
+    .option("--body <text>", "its description")
+    .option("--branch <name>", "the branch to push to", nonBlank)
+    .option("--base <branch>", "the branch that it is for", nonBlank)
+    .option("-f, --force", "also publish what the work needs of your own changes, and leave out files with a secret")
+    .action(lazily(async () => (await pullRequests()).create));
+  onRun(pr, "sync", "give the agent the new review comments and failed checks, then push and reply")
+    .option("--watch", "keep doing so in the background, until the pull request closes")
+    .addOption(new Option("--stop", "stop watching").conflicts("watch"))
+    .option("--max-cost <usd>", "the cap for this round, or with --watch for all rounds", dollars)
+    .option("-y, --yes", "do not ask first")
+    .option(...DETACH)
+    .action(lazily(async () => (await pullRequests()).sync));
   onRun(program, "inspect", "print a run's spec and outcome as JSON").action(
     lazily(async () => (await records()).inspect),
   );

@@ -25,6 +25,9 @@ export interface SpecOptions {
   maxTotalTokens?: number;
   /** Runs this task with one agent, instead of a workflow. */
   task?: string;
+  /** With `task`: a command that must pass, and how many of its failures go back to the agent. */
+  verify?: string;
+  maxFixes?: number;
   /** Library only: receives the warnings that the command would print. */
   onWarning?(text: string): void;
 }

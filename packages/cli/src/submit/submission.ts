@@ -26,6 +26,8 @@ import { launcherFor, sandboxProblem } from "./placement.ts";
 import type { SpecOptions } from "./spec-options.ts";
 import { requireTrust } from "./trust/check.ts";
 
+const DEFAULT_MAX_FIXES = 3;
+
 /** Drops FABRO_SERVER: a `fabro` command inside the run is on the supervisor's machine, and has no token. */
 function withoutServer({ FABRO_SERVER: _server, ...env }: Environment): Environment {
   return env;
@@ -41,15 +43,28 @@ export function callerEnvironment(): Environment {
   return withoutServer(env);
 }
 
+const printed = new Set<string>();
+
+/** Several attempts have the same warnings. */
+const printOnce: typeof printProgress = (text, style) => {
+  if (!printed.has(text)) printProgress(text, style);
+  printed.add(text);
+};
+
 /** Loads the workflow, with the command-line flags overriding its settings. */
-export function load(workflow: string | undefined, options: SpecOptions): LoadedWorkflow {
+export function load(
+  workflow: string | undefined,
+  options: SpecOptions & { isAttemptOfProgram?: boolean },
+): LoadedWorkflow {
   const inputs = Object.fromEntries(
     Object.entries(options.input ?? {}).map(([name, text]) => [name, typedInput(text)]),
   );
   const goal = options.goalFile === undefined ? options.goal : readSource(options.goalFile).text.trim();
   const given = { home: locateHome(process.env), env: process.env as Environment, inputs, goal };
+  const { verify: command, maxFixes = DEFAULT_MAX_FIXES } = options;
+  const check = command === undefined ? undefined : { command, maxFixes };
   const loaded =
-    options.task === undefined ? loadWorkflow(workflow, given) : loadTask({ ...given, goal: options.task });
+    options.task === undefined ? loadWorkflow(workflow, given) : loadTask({ ...given, goal: options.task, check });
   const { settings } = loaded;
   // The settings' provider belongs to the settings' model, so --model discards it.
   const provider = options.provider ?? (options.model === undefined ? settings.provider : undefined);
@@ -68,7 +83,7 @@ export function load(workflow: string | undefined, options: SpecOptions): Loaded
     bound_notices: notices.length > 0 ? notices.map(({ message }) => message) : undefined,
     sandbox: sandbox === "bubblewrap" ? loaded.bounds : undefined,
     launcher: launcherFor(loaded, options.on),
-    model: options.model ?? settings.model,
+    model: options.model ?? (options.isAttemptOfProgram ? undefined : settings.model),
     provider,
     permissions: options.permissions ?? settings.permissions,
     backend: options.backend ?? settings.backend,
@@ -100,6 +115,14 @@ export async function checkCanRun(
   };
 }
 
+export interface Submission {
+  spec: RunSpec;
+  notifications: NotificationTarget[];
+  secrets: Environment;
+  env: Environment;
+  images?: NewImage[];
+}
+
 /**
  * Loads and checks all that can be checked before a run exists, and takes the snapshot that it starts from.
  * A command prints its findings, and prompts for trust on a terminal. The library prints nothing.
@@ -107,20 +130,14 @@ export async function checkCanRun(
 export async function specFor(
   runId: string,
   workflow: string | undefined,
-  options: SpecOptions & { pipedImage?: NewImage },
+  options: SpecOptions & { pipedImage?: NewImage; isAttemptOfProgram?: boolean; base?: RunSpec["git"] },
   caller: "command" | "library",
-): Promise<{
-  spec: RunSpec;
-  notifications: NotificationTarget[];
-  secrets: Environment;
-  env: Environment;
-  images?: NewImage[];
-}> {
+): Promise<Submission> {
   if (options.name === "last")
     throw new FabroError("usage", "A run cannot be named `last`, which means the newest run.");
   const read = load(workflow, options);
   const mayAsk = caller === "command";
-  const print = caller === "command" ? printProgress : (text: string): void => options.onWarning?.(text);
+  const print = caller === "command" ? printOnce : (text: string): void => options.onWarning?.(text);
   const counts = printDiagnostics(read.diagnostics, print);
   if (!read.valid) {
     const errors = caller === "command" ? [] : read.diagnostics.filter(({ severity }) => severity === "error");
@@ -155,8 +172,8 @@ export async function specFor(
   if (options.from !== undefined && in_place && !settings.dry_run) {
     throw new FabroError("usage", "--from needs a git repository, and a run that is not in place.");
   }
-  let git: RunSpec["git"];
-  if (repository_root !== undefined && !settings.dry_run) {
+  let git = options.base;
+  if (!git && repository_root !== undefined && !settings.dry_run) {
     const { Repo, baseOf } = await import("@fabro/git");
     const redactor = new Redactor(withSettings(loaded.env, settings));
     redactor.add(secretsInFiles([...envFilesAbove(given, repository_root), ...envFilesBelow(repository_root)]));

@@ -82,8 +82,9 @@ export function closingLines(state: RunState): Span[] {
 
 /** Waits for a pull request that is being opened. */
 export async function pullRequestLines(client: Client, runId: string): Promise<Span[]> {
-  const { pull_request, pull_request_error } = await client.request("getPullRequest", [runId]);
+  const { pull_request, pull_request_error, review_watch } = await client.request("getPullRequest", [runId]);
   const lines: Span[] = pull_request ? [[`  Pull request: ${pull_request.html_url}`, "cyan"]] : [];
+  if (review_watch) lines.push([`  ${review_watch}`]);
   const problem = pull_request_error ?? pull_request?.warning;
   return problem ? [...lines, [`  ${problem}`, "yellow"]] : lines;
 }

@@ -13,7 +13,7 @@ export function threadOf(stage: StageContext): string | undefined {
   return named ?? classesOf(node)[0] ?? lane.lastThreadId ?? node.id;
 }
 
-/** Which preamble a stage gets. `full` has none, so it applies only where the conversation holds the history. */
+/** Which preamble a stage gets. `full` has almost none, so it applies only where the conversation holds the history. */
 export function fidelityOf(stage: StageContext): Fidelity {
   const stated = statedFidelity(stage);
   const isNewInBranch = stage.lane.kind === "branch" && stage.progress.conversation.turns.length === 0;

@@ -1,8 +1,9 @@
-import { type AttemptResult, failed, isSuccess } from "../results.ts";
+import { type AttemptResult, failed, isSuccess, noVerdict } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
 import type { JoinedBranch } from "../state/lane.ts";
 import { bestOf, Isolation } from "./isolation.ts";
 import { runModelStage } from "./model-stage.ts";
+import { askWhichBranch } from "./select-branch.ts";
 
 /** The branch that a reply names first. */
 function namedIn(reply: string, branches: readonly JoinedBranch[]): JoinedBranch | undefined {
@@ -18,7 +19,7 @@ function outcomeOfFork({ run, lane }: StageContext, own: AttemptResult): Partial
   return { status: fork.status, failure: fork.failure && { ...fork.failure, failure_signature: undefined } };
 }
 
-/** Ranks the joined branches. With a prompt, a model summarizes them and picks the isolated branch to keep. */
+/** Ranks the joined branches. With a prompt, a model summarizes them and picks the isolated branch to keep, unless a person does. */
 export async function runFanIn(stage: StageContext): Promise<AttemptResult> {
   const branches = stage.lane.joined;
   if (!branches) return failed("No fan-out came before this fan-in.");
@@ -28,7 +29,11 @@ export async function runFanIn(stage: StageContext): Promise<AttemptResult> {
   const result: AttemptResult =
     stage.node.attrs.prompt === undefined ? { status: "succeeded" } : await runModelStage(stage);
   const ranked = bestOf(branches);
-  const best = (ranked?.head_sha ? namedIn(result.response ?? "", usable) : undefined) ?? ranked;
+  const asks = stage.node.attrs.select === "human" && usable.length > 1 && !result.failure;
+  const best = asks
+    ? await askWhichBranch(stage, usable, result.response)
+    : ((ranked?.head_sha ? namedIn(result.response ?? "", usable) : undefined) ?? ranked);
+  if (asks && !best) return noVerdict("The question was closed without an answer.", "canceled");
   if (best?.head_sha && best !== ranked) await Isolation.of(stage)?.adopt(best.head_sha);
   const keys = best && {
     "parallel.fan_in.best_id": best.id,

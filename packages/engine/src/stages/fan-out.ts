@@ -41,6 +41,7 @@ export async function runFanOut(stage: StageContext): Promise<AttemptResult> {
   const successes = joined.filter(({ status }) => isSuccess(status)).length;
   const failures = joined.filter(({ status }) => status === "failed").length;
   if (!fanOut.completed) {
+    if (baseSha) await isolation?.publish(baseSha, joined);
     if (!isolation) warnOfSharedEdits(stage, branches);
     const results = joined.map(({ id, index, status, head_sha, item_label }) => ({
       id,

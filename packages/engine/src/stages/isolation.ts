@@ -8,6 +8,7 @@ import {
   createWorkspace,
   leftoversOf,
   moveRefsToParent,
+  publishBranch,
   removeIsolatedBranch,
   type Workspace,
   workIn,
@@ -24,6 +25,7 @@ import {
   workspaceOf,
   workspaceOptionsOf,
 } from "../workspace/open-workspace.ts";
+import { loadSecrets, secretsReady } from "../workspace/secrets.ts";
 
 const RANKS = ["succeeded", "partially_succeeded", "failed", "skipped"];
 
@@ -96,6 +98,30 @@ export class Isolation {
   /** Replaces the parent's files with those of a captured branch. */
   adopt(commit: string): Promise<void> {
     return this.#step(() => adoptBranch(this.#parent, commit));
+  }
+
+  /** Keeps each captured branch in the user's repository, and says where. */
+  async publish(base: string, branches: readonly JoinedBranch[]): Promise<void> {
+    const { run, progress, reporter } = this.#stage;
+    loadSecrets(run);
+    await secretsReady(run);
+    const refs: string[] = [];
+    for (const { id, index, head_sha: commit } of branches) {
+      const name = `${progress.id}/${index + 1}-${id}`;
+      if (commit)
+        refs.push(
+          await this.#step(() => publishBranch(this.#parent, { name, base, commit }, run.redactor.guardedValues)),
+        );
+    }
+    const message = `Only one branch's files stay in the workspace. Until the run is removed, each branch's work is a commit in your repository, which git show or git cherry-pick takes: ${excerpt(refs.join(", "), 2000)}`;
+    if (refs.length > 1) reporter.emit(notice("info", "branches_kept", message));
+  }
+
+  /** What a captured branch changed. */
+  diff(base: string, commit: string): Promise<string> {
+    return this.#step(() =>
+      this.#parent.history.text(["diff-tree", "-r", "--patch-with-stat", "--find-renames", base, commit]),
+    );
   }
 
   #branch(index: number): Workspace {

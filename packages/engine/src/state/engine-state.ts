@@ -15,11 +15,13 @@ import {
   adoptDecisions,
   type Lane,
   lanesInside,
+  newCounts,
   newLane,
   recordAnswer,
   restart,
   type StageProgress,
   type StageRecord,
+  settleThread,
 } from "./lane.ts";
 import { branchesOf, childLaneOf, joinedBranches, losingBranchNodes } from "./sub-lanes.ts";
 
@@ -141,6 +143,8 @@ function applyToRun(state: EngineState, event: RunEvent): void {
         if (decision === "block" || /^(?:run|sandbox)_/.test(occasion)) state.hookDecisions.delete(occasion);
       for (const lane of state.lanes.values()) {
         lane.resumed = lane.step.at !== "stage";
+        // A continuation is new work, and gets its loops' visits anew.
+        if (event.event === "run.submitted" && !state.isFork) Object.assign(lane.counts, newCounts());
         if (lane.step.at === "stage") resumeStage(state, lane.step.stage, event.ts);
         const branches = (lane.step.at !== "entering" && lane.step.stage.fanOut?.branches) || [];
         applyToBranches(branches, event);
@@ -306,16 +310,6 @@ function applyInStage(state: EngineState, lane: Lane, stage: StageProgress, even
   }
 }
 
-/** A conversation that ended in an error is not continued. */
-function settleThread(lane: Lane, { session, conversation }: StageProgress, hasReplied: boolean): void {
-  if (!session) return;
-  const { thread_id: threadId, model, provider, program } = session.properties;
-  if (threadId === undefined) return;
-  lane.lastThreadId = threadId;
-  if (hasReplied) lane.threads.set(threadId, { conversation, model, provider, program });
-  else lane.threads.delete(threadId);
-}
-
 function finishStage(state: EngineState, lane: Lane, stage: StageProgress, result: StageRecord["result"]): void {
   const { id, nodeId, session, command, fanOut, child } = stage;
   const node = state.graph.node(nodeId);
@@ -331,6 +325,7 @@ function finishStage(state: EngineState, lane: Lane, stage: StageProgress, resul
   if (result.response) lane.lastReply = finished;
   if (kind === "human" && result.notes) recordAnswer(lane, finished);
   adoptDecisions(lane, stage);
+  if (fanOut) lane.joinedBase = fanOut.baseSha;
   if (fanOut) lane.joined = joinedBranches(fanOut.branches, attrs.for_each !== undefined);
   else if (kind === "agent" || kind === "prompt") lane.joined = undefined;
   for (const path of [

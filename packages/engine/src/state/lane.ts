@@ -113,6 +113,8 @@ export interface Lane {
   /** The latest answers to gates that showed a reply, such as a plan. Every later stage is told them. */
   decisions: { gate: StageRecord; shown: StageRecord }[];
   joined?: JoinedBranch[];
+  /** The commit that those branches started from, if they were isolated. */
+  joinedBase?: string;
   threads: Map<string, { conversation: Conversation; model: string; provider: string; program?: string }>;
   lastThreadId?: string;
   filesWritten: Set<string>;
@@ -168,4 +170,14 @@ export function adoptDecisions(lane: Lane, stage: StageProgress): void {
 
 export function lanesInside({ fanOut, child }: StageProgress): Lane[] {
   return child ? [child] : (fanOut?.branches.map(({ lane }) => lane) ?? []);
+}
+
+/** A conversation that ended in an error is not continued. */
+export function settleThread(lane: Lane, { session, conversation }: StageProgress, hasReplied: boolean): void {
+  if (!session) return;
+  const { thread_id: threadId, model, provider, program } = session.properties;
+  if (threadId === undefined) return;
+  lane.lastThreadId = threadId;
+  if (hasReplied) lane.threads.set(threadId, { conversation, model, provider, program });
+  else lane.threads.delete(threadId);
 }

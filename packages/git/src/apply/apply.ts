@@ -1,5 +1,5 @@
 import { tmpdir } from "node:os";
-import { excerpt, FabroError, messageOf, type RunSummary } from "@fabro/protocol";
+import { type Conflict, excerpt, FabroError, messageOf, type RunSummary, shortId } from "@fabro/protocol";
 import { isRepository, withScratch } from "../files.ts";
 import { keepSubmoduleCommits } from "../run-commits.ts";
 import type { TreeChange } from "../trees.ts";
@@ -7,7 +7,7 @@ import { hasChanged, type Work } from "../work.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import { blobName, contentsFor } from "./contents.ts";
 import { FileSwap } from "./file-swap.ts";
-import { checkoutOf, isFileChange, type Plan, plan } from "./plan.ts";
+import { type ApplyOptions, checkoutOf, isAmong, isFileChange, type Plan, plan } from "./plan.ts";
 import { type FileOutcome, saveForUndo } from "./undo.ts";
 
 /** Leaves out work in submodules that the user has not checked out. */
@@ -16,17 +16,32 @@ export function applicable(run: RunSummary, works: readonly Work[]): Work[] {
 }
 
 /** Applies a run's work to the checkout that it started from, as uncommitted changes. All or nothing. */
-export function applyWork(run: RunSummary, workspace: Workspace, all: readonly Work[]): Promise<FileOutcome[]> {
+export function applyWork(
+  run: RunSummary,
+  workspace: Workspace,
+  all: readonly Work[],
+  options: ApplyOptions = {},
+): Promise<{ changes: FileOutcome[]; conflicts: Conflict[]; superseded: string[] }> {
   return withScratch(tmpdir(), async (scratch) => {
     const works = applicable(run, all);
+    await checkPaths(works, options.paths ?? []);
     const plans: Plan[] = [];
     for (const work of works)
-      if ((await hasChanged(work)) || work.workspace?.readApplied()) plans.push(await plan(run, work, scratch));
+      if ((await hasChanged(work)) || work.workspace?.readApplied())
+        plans.push(await plan(run, work, scratch, options));
     const conflicts = plans.flatMap(({ work, conflicts }) => conflicts.map((path) => work.prefix + path));
     const byHand = `git merge ${workspace.branch}`;
     if (conflicts.length > 0) {
       const cause = `Your checkout and the run changed the same lines or files, so nothing was applied. Conflicts: ${conflicts.join(", ")}`;
-      throw new FabroError("conflict", `${cause}\nUndo your side, or commit it and resolve by hand: ${byHand}`);
+      const id = shortId(run.run_id);
+      const steps =
+        plans.some(({ unresolved }) => unresolved.length > 0) && !options.threeWay
+          ? [
+              `If your side is committed, have the agent resolve them: fabro update ${id}`,
+              `Or resolve them yourself, with conflict markers: fabro apply ${id} --3way`,
+            ]
+          : ["Those files of yours are in the way of the run's. Move them, and apply again."];
+      throw new FabroError("conflict", [cause, ...steps].join("\n"));
     }
     const outcomes = plans.flatMap(({ work, changes }) =>
       changes.filter(isFileChange).map((change) => outcomeOf(work.prefix, change)),
@@ -48,9 +63,26 @@ export function applyWork(run: RunSummary, workspace: Workspace, all: readonly W
         );
       });
     }
-    for (const { work } of plans) work.workspace?.writeApplied({ base: work.base, tree: work.tree });
-    return outcomes;
+    for (const { work, applied } of plans) work.workspace?.writeApplied({ base: work.base, tree: applied });
+    const unresolved = plans.flatMap(({ work, unresolved }) =>
+      unresolved.map(({ path, kind }) => ({ path: work.prefix + path, kind })),
+    );
+    const superseded = plans.flatMap(({ work, superseded }) => superseded.map((path) => work.prefix + path));
+    return { changes: outcomes, conflicts: unresolved, superseded };
   });
+}
+
+async function checkPaths(works: readonly Work[], paths: readonly string[]): Promise<void> {
+  const changed: string[] = [];
+  for (const { repo, prefix, base, tree, workspace } of paths.length > 0 ? works : [])
+    for (const from of [base, workspace?.readApplied()?.tree ?? base])
+      changed.push(...(await repo.changedPaths(from, tree)).map((path) => prefix + path));
+  const unknown = paths.filter((wanted) => !changed.some((path) => isAmong([wanted], path)));
+  if (unknown.length > 0)
+    throw new FabroError(
+      "usage",
+      `The run has changed nothing at ${excerpt(unknown.map((path) => path || ".").join(", "), 400)}, so nothing was applied.`,
+    );
 }
 
 function outcomeOf(prefix: string, { from, path, before, after }: TreeChange): FileOutcome {

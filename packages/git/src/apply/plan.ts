@@ -1,11 +1,12 @@
 import { mkdirSync, mkdtempSync, readdirSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import type { RunSummary } from "@fabro/protocol";
+import type { Conflict, RunSummary } from "@fabro/protocol";
 import { withCheckoutStaged } from "../checkout.ts";
+import { mergeWithMarkers } from "../conflicts.ts";
 import { statOf } from "../files.ts";
 import { mergeTrees } from "../merge-trees.ts";
 import { asLines, type Repo } from "../repo.ts";
-import { changesBetween, GITLINK, type TreeChange, updateIndex } from "../trees.ts";
+import { changesBetween, type Edits, editTree, GITLINK, type TreeChange, updateIndex } from "../trees.ts";
 import type { Work } from "../work.ts";
 import { ConfinedDirectory } from "../workspace/confined.ts";
 
@@ -16,6 +17,30 @@ export interface Plan {
   /** From the user's current files to the result. May include a submodule's gitlink, which is not a file. */
   changes: TreeChange[];
   conflicts: string[];
+  /** With `threeWay`: the conflicts that the changes leave for the user. */
+  unresolved: Conflict[];
+  /** The files in which the user has replaced what an earlier apply brought. */
+  superseded: string[];
+  /** The tree of the work that is then applied. */
+  applied: string;
+}
+
+export interface ApplyOptions {
+  /** Only the changes at or below these paths, which start at the top of the checkout. */
+  paths?: readonly string[];
+  threeWay?: boolean;
+}
+
+export function isAmong(paths: readonly string[], path: string): boolean {
+  return paths.some((wanted) => wanted === "" || path === wanted || path.startsWith(`${wanted}/`));
+}
+
+/** `from`, with those of the run's later changes that `wanted` accepts under their old or their new name. */
+async function partOf({ repo, tree }: Work, from: string, wanted: (paths: string[]) => boolean): Promise<string> {
+  const changes = (await changesBetween(repo, from, tree, true)).filter((change) => wanted([change.from, change.path]));
+  const edits: Edits = new Map(changes.map((change) => [change.from, undefined]));
+  for (const { path, after } of changes) edits.set(path, after);
+  return editTree(repo, from, edits);
 }
 
 export const checkoutOf = (run: RunSummary, { repo, prefix }: Work): Repo =>
@@ -35,24 +60,44 @@ export async function withRunObjects(run: RunSummary, work: Work, scratch: strin
 }
 
 /** What bringing one repository's work into the user's checkout would do. */
-export async function plan(run: RunSummary, work: Work, scratch: string): Promise<Plan> {
+export async function plan(
+  run: RunSummary,
+  work: Work,
+  scratch: string,
+  { paths, threeWay }: ApplyOptions = {},
+): Promise<Plan> {
   const checkout = await withRunObjects(run, work, scratch);
   const { base } = work;
   const earlier = work.workspace?.readApplied();
   // If the run has merged the user's commits since the last apply, first rebase the applied work onto the new base.
   const applied =
     earlier &&
-    (earlier.base === base ? earlier.tree : (await mergeTrees(checkout, earlier.base, base, earlier.tree)).tree);
-  const touched = await Promise.all([work.tree, applied ?? base].map((tree) => changesBetween(checkout, base, tree)));
+    (earlier.base === base ? earlier.tree : (await mergeTrees(work.repo, earlier.base, base, earlier.tree)).tree);
+  const isWanted = (names: string[]): boolean => !paths || names.some((name) => isAmong(paths, work.prefix + name));
+  const theirs = paths ? await partOf(work, applied ?? base, isWanted) : work.tree;
+  const touched = await Promise.all([theirs, applied ?? base].map((tree) => changesBetween(checkout, base, tree)));
   const before = await treeWith(checkout, work.prefix === "" ? run.source_directory : undefined, touched.flat());
 
   // The run may have changed or undone what an earlier apply brought, so that applied tree is the merge base.
   // Replay it first, in case the user discarded it. Where the user has edited it since, the user's side wins.
-  const ours = applied ? (await mergeTrees(checkout, base, before, applied)).tree : before;
-  const { tree: after, conflicts } = await mergeTrees(checkout, applied ?? base, ours, work.tree);
-  if (conflicts.length > 0) return { work, checkout, changes: [], conflicts };
+  const { tree: ours, conflicts: superseded } = applied
+    ? await mergeTrees(checkout, base, before, applied)
+    : { tree: before, conflicts: [] };
+  const sides = { base: applied ?? base, ours, theirs };
+  const { tree: after, conflicts: unresolved } = await mergeWithMarkers(checkout, sides, ["yours", "the run's"]);
+  const result = { work, checkout, unresolved, superseded, applied: theirs };
+  if (unresolved.length > 0 && !threeWay)
+    return { ...result, changes: [], conflicts: unresolved.map(({ path }) => path) };
+  // Where the run's version has not arrived, it still counts as not applied.
+  const left = unresolved.flatMap(({ path, kind }) => (kind === "whole_file" ? path : []));
+  if (left.length > 0)
+    result.applied = await partOf(
+      work,
+      sides.base,
+      (names) => isWanted(names) && !names.some((name) => isAmong(left, name)),
+    );
   const changes = await changesBetween(checkout, before, after, true);
-  return { work, checkout, changes, conflicts: obstructions(checkout.directory, changes.filter(isFileChange)) };
+  return { ...result, changes, conflicts: obstructions(checkout.directory, changes.filter(isFileChange)) };
 }
 
 /** A tree of the user's files. It includes every file that the run touched, even one that git ignores here. */

@@ -113,7 +113,7 @@ export async function workBaseOf(
 }
 
 async function mergeCommits(repo: Repo, ours: string, theirs: string): Promise<string> {
-  const common = (await repo.text(["merge-base", ours, theirs], { allow: [1] })) || (await repo.emptyTree());
+  const common = (await repo.mergeBase(ours, theirs)) ?? (await repo.emptyTree());
   if (common === ours || common === theirs) return common === ours ? theirs : ours;
   return repo.commit((await mergeTrees(repo, common, ours, theirs)).tree, [ours, theirs], "merge");
 }

@@ -2,12 +2,15 @@
 import { readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import type { RunSettings } from "@fabro/protocol";
+import { committedPartOf } from "../base/work-base.ts";
 import { statOf, writeAtomic } from "../files.ts";
+import { fetchFromRun, runRef } from "../refs.ts";
 import { NOT_SPARSE } from "../staging.ts";
-import { gitlinksIn } from "../trees.ts";
+import { editTree, gitlinksIn } from "../trees.ts";
 import { submodulesOf } from "./restore.ts";
 import { readRunRepository, runGitDirectory } from "./run-repository.ts";
 import { writeIndex, writeRefs } from "./run-repository-edits.ts";
+import { SecretFilter } from "./secret-files.ts";
 import { commitWorkspace, withSnapshot } from "./snapshot.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -53,6 +56,23 @@ export async function adoptBranch(parent: Workspace, commit: string): Promise<vo
     }
   };
   await adopt(parent, commit);
+}
+
+/** Gives a captured branch a ref in the user's repository until the run is removed, without files that hold a secret. */
+export async function publishBranch(
+  parent: Workspace,
+  { name, base, commit }: Record<"name" | "base" | "commit", string>,
+  secrets: readonly string[],
+): Promise<string> {
+  const { history: repo } = parent;
+  const known = parent.lastCheckpoint();
+  const filter = new SecretFilter(repo, secrets, await committedPartOf(repo, parent.readState().base));
+  const filtered = async (files: string): Promise<string> => editTree(repo, files, await filter.editsFor(files, known));
+  const subject = `fabro(${basename(parent.root)}): `;
+  const start = await repo.commit(await filtered(base), [known], `${subject}before the branches`);
+  const ref = `${runRef("parallel", parent.branch)}/${name.replace(/[^\w/-]/g, "-")}`;
+  await fetchFromRun(parent, new Map([[ref, await repo.commit(await filtered(commit), [start], subject + name)]]));
+  return ref;
 }
 
 /** Copies an isolated branch's new branches, tags and stashes to `parent`. A name that is taken gets a suffix. */

@@ -1,4 +1,5 @@
 // The schemas of HTTP requests and responses, and the OpenAPI document.
+export * from "./landing.ts";
 export * from "./messages.ts";
 export * from "./openapi.ts";
 export * from "./queries.ts";

@@ -227,6 +227,7 @@ export const RunSummary = z.object({
   goal: z.string(),
   title: z.string(),
   labels: z.record(z.string(), z.string()),
+  group: RunSpec.shape.group,
   source_directory: z.string(),
   repository_root: z.string().nullable(),
   repository: z.object({ name: z.string() }),

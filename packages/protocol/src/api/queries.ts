@@ -24,6 +24,7 @@ export const ResolveQuery = z.object({
   directory: z.string().optional(),
   repository: z.string().optional(),
   changing: flag,
+  any_attempt: flag.describe("A name that fits several attempts of one group is not ambiguous."),
   only_here: flag.describe("Match `last` and workflow names only against runs in `directory` or `repository`."),
 });
 

@@ -3,25 +3,11 @@ import * as z from "zod";
 import { AskAvailability } from "../events/ask-sessions.ts";
 import { Count, Tokens } from "../events/values.ts";
 import { SpendingCaps } from "../spec/agent-settings.ts";
+import { PullRequestOutcome } from "./landing.ts";
 import { OpenQuestion, RunStatus, RunSummary, StageStatus } from "./messages.ts";
 
 const Text = z.string();
 const Anything = z.record(Text, z.unknown());
-
-export const PullRequest = z.object({ number: Count, html_url: Text, warning: Text.optional() });
-export type PullRequest = z.infer<typeof PullRequest>;
-
-/** The result of the last attempt to open a pull request. */
-export const PullRequestOutcome = z.object({
-  pull_request: PullRequest.nullable(),
-  pull_request_error: Text.nullable(),
-});
-export type PullRequestOutcome = z.infer<typeof PullRequestOutcome>;
-
-export const PullRequestRequest = z.strictObject({
-  force: z.boolean().optional(),
-  env: z.record(Text, Text).optional(),
-});
 
 export const RunDetail = RunSummary.extend({
   ...PullRequestOutcome.shape,

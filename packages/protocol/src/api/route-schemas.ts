@@ -6,6 +6,7 @@ import { ListQuery, PageQuery } from "./queries.ts";
 
 export * from "../events/ask-sessions.ts";
 export * from "../events/event-unions.ts";
+export * from "./landing.ts";
 export * from "./messages.ts";
 export * from "./queries.ts";
 export * from "./reports.ts";

@@ -2,6 +2,7 @@
 // Schemas are referred to by name and not imported, so that code which only calls a route loads no zod.
 import type * as z from "zod";
 import type { ApiErrorCode } from "../errors.ts";
+import { LANDING_ROUTES } from "./landing-routes.ts";
 import type { Page } from "./messages.ts";
 import type * as schemas from "./route-schemas.ts";
 
@@ -126,18 +127,7 @@ export const ROUTES = {
     partialStatus: 207,
   },
 
-  createPullRequest: {
-    at: `POST ${RUN}/pull_request`,
-    summary: "Push the branch and open a pull request, unless it has one",
-    body: "PullRequestRequest",
-    json: "PullRequest",
-    errors: ["wrong_run_state", "no_workspace", "uncommitted_base", "git_failed", "pull_request_failed"],
-  },
-  getPullRequest: {
-    at: `GET ${RUN}/pull_request`,
-    summary: "The pull request or its error. Waits for an attempt in progress",
-    json: "PullRequestOutcome",
-  },
+  ...LANDING_ROUTES,
   getRunRecord: { at: `GET ${RUN}/state`, summary: "The whole run as one document", json: "RunRecord" },
   getBilling: { at: `GET ${RUN}/billing`, summary: "Cost by stage and by model", json: "BillingReport" },
   getTimeline: { at: `GET ${RUN}/timeline`, summary: "The checkpoints", json: "Timeline" },

@@ -112,6 +112,7 @@ export const NodeAttributes = z
     join_policy: JoinPolicy,
     isolate: Flag,
     for_each: Text,
+    select: z.enum(["auto", "human"]),
 
     "stack.child_dot_source": Text,
     "stack.child_workflow": Text,
@@ -258,6 +259,8 @@ export const RunSpec = z.object({
   text_only: z.record(Text, Text).optional(),
   settings: RunSettings,
   labels: z.record(Text, Text),
+  /** For one of several attempts at the same work. `attempt` counts from 1, and `agent` is as the user named it. */
+  group: z.object({ id: Text, attempt: Count, size: Count, agent: Text.optional() }).optional(),
   workflow_slug: Text,
   workflow_source: Text,
   source_directory: z.string().startsWith("/"),

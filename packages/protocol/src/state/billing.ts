@@ -75,6 +75,14 @@ export function withNewCaps(caps: Caps, by: Caps): Caps {
   };
 }
 
+/** A cap is for a whole group of attempts, and each gets an equal part. */
+export function sharesOf({ max_cost_usd, max_total_tokens }: Caps, attempts: number): Caps {
+  return {
+    max_cost_usd: max_cost_usd && max_cost_usd / attempts,
+    max_total_tokens: max_total_tokens && Math.max(1, Math.floor(max_total_tokens / attempts)),
+  };
+}
+
 export function applyToBilling(billing: Billing, event: EventDraft): void {
   // Earlier events were inherited by a fork or a continuation, and are billed to the source run.
   if (event.event === "run.submitted") Object.assign(billing, emptyBilling(billing.caps));

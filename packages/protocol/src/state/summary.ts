@@ -40,6 +40,7 @@ export function summaryOf(state: RunState, workerPid: number | null): RunSummary
     goal: spec.goal,
     title: excerpt(spec.goal.trim().split("\n", 1)[0] || spec.graph.name, 100),
     labels: spec.labels,
+    group: spec.group,
     source_directory: spec.source_directory,
     repository_root: spec.repository_root ?? null,
     repository: { name: (spec.repository_root ?? spec.source_directory).split("/").at(-1) ?? "" },

@@ -9,6 +9,7 @@ import type { Api, Handlers, Request, RequestContext, Services } from "./context
 import { bodyOf, checked } from "./context.ts";
 import { eventHandlers } from "./event-routes.ts";
 import { guard, SIGN_IN_PATH } from "./guard.ts";
+import { landingHandlers } from "./landing-routes.ts";
 import { addPages, signInPage } from "./pages.ts";
 import { runHandlers } from "./run-routes.ts";
 import { sessionHandlers } from "./session-routes.ts";
@@ -39,6 +40,7 @@ function handlersFor(services: Services): Handlers {
     ...steeringHandlers(services),
     ...stepHandlers(services),
     ...workHandlers(services),
+    ...landingHandlers(services),
     ...sessionHandlers(services),
   };
 }

@@ -10,7 +10,9 @@ import type { Credentials } from "../access/credentials.ts";
 import type { Web } from "../access/web.ts";
 import type { Sessions } from "../ask/sessions.ts";
 import type { PullRequests } from "../pull-requests/pull-requests.ts";
+import type { Reviews } from "../pull-requests/reviews.ts";
 import type { Rules } from "../requests/rules.ts";
+import type { Updates } from "../requests/updates.ts";
 import type { Run } from "../runs/run.ts";
 import type { RunStore } from "../runs/run-store.ts";
 
@@ -26,6 +28,8 @@ export interface Services {
   store: RunStore;
   sessions: Sessions;
   pullRequests: PullRequests;
+  reviews: Reviews;
+  updates: Updates;
   rules: Rules;
   credentials: Credentials;
   web: Web;

@@ -67,7 +67,7 @@ export function runHandlers({
     getRun({ params }) {
       const run = store.summary(params.id);
       const more = { ask_fabro: sessions.availability(run), web_url: web.pageOf(run.run_id) };
-      return { ...run, ...pullRequests.outcomeOf(run.run_id), ...more };
+      return { ...run, ...pullRequests.outcomeOf(run), ...more };
     },
     async deleteRun({ params, query, actor }) {
       const { force, dry_run: dryRun } = query();

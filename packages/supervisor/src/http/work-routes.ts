@@ -1,7 +1,6 @@
 import { createReadStream, existsSync, statSync } from "node:fs";
 import { Readable } from "node:stream";
 import { billingOf, FabroError } from "@fabro/protocol";
-import { bareEnvironment } from "../requests/lifecycle.ts";
 import { artifactPath } from "../storage/artifacts.ts";
 import { readImage } from "../storage/images.ts";
 import { AS_JSON, AS_TEXT, type Handlers, type Services } from "./context.ts";
@@ -9,25 +8,19 @@ import { AS_JSON, AS_TEXT, type Handlers, type Services } from "./context.ts";
 const MAX_FILES_PER_PAGE = 100;
 
 type Ids =
-  | `get${"RunRecord" | "PullRequest" | "Billing" | "Timeline" | "Graph" | "GraphSource" | "Artifact" | "Image"}`
-  | "createPullRequest"
+  | `get${"RunRecord" | "Billing" | "Timeline" | "Graph" | "GraphSource" | "Artifact" | "Image"}`
   | "listFiles"
   | "listArtifacts";
 
-/** The routes for a run's graph and results: state, billing, changed files, artifacts, images and pull request. */
+/** The routes for a run's graph and results: state, billing, changed files, artifacts and images. */
 export function workHandlers({ store, pullRequests }: Services): Pick<Handlers, Ids> {
   const { jobs } = store;
   return {
     async getRunRecord({ c, run }) {
       const { id, journal } = await run();
-      const { pull_request } = pullRequests.outcomeOf(id);
+      const { pull_request } = pullRequests.outcomeOf(store.summary(id));
       return c.body(await jobs.run("record", journal.path, journal.size, { pull_request }), 200, AS_JSON);
     },
-    async createPullRequest({ run, body }) {
-      const { env = bareEnvironment(), force = false } = await body();
-      return pullRequests.open(await run(), env, force);
-    },
-    getPullRequest: ({ params }) => pullRequests.settled(store.summary(params.id).run_id),
     getBilling: async ({ run }) => billingOf((await run()).state),
     getTimeline: async ({ run }) => (await run()).state.checkpoints,
     getGraphSource: async ({ c, run }) => c.body((await run()).state.spec.workflow_source, 200, AS_TEXT),

@@ -1,23 +1,36 @@
 // dist/job-thread.mjs: does one job for the supervisor. Arguments and results must be plain, cloneable data.
+import { inertOnGitHub } from "@fabro/format";
 import {
   checkWorkIsSaved,
+  commitRound,
   deleteWorkspace,
   type FileVersion,
+  followBranch,
   freeUnchangedCopies,
   ignoredFilesOf,
   inheritSnapshots,
   type LinkedStart,
   type LinkedStartRequest,
   planLinkedStart,
+  type RoundPlan,
   unsavedIn,
+  updateWorkspace,
   versionsInDiff,
 } from "@fabro/git";
-import { FabroError, type LineComment, messageOf, type RunSummary, type Secret } from "@fabro/protocol";
+import {
+  type Environment,
+  FabroError,
+  type LineComment,
+  messageOf,
+  type RunSummary,
+  type Secret,
+} from "@fabro/protocol";
 import { envFilesBelow, secretsInFiles, serveThread } from "@fabro/system";
 import { recordOf } from "../runs/run-record.ts";
 import { filesWithSizes } from "../storage/artifacts.ts";
 import { Journal } from "../storage/journal.ts";
 import { changedFilesOf } from "./changed-files.ts";
+import { planPushOf } from "./plan-push.ts";
 import { maskedDiffOfStep } from "./step-diff.ts";
 
 const encoded = (value: unknown): Uint8Array<ArrayBuffer> => new TextEncoder().encode(JSON.stringify(value));
@@ -44,6 +57,11 @@ const JOBS = {
     versionsInDiff(run, comments, process.env),
   secretsBelow: (roots: string[]): Secret[] => secretsInFiles(roots.flatMap(envFilesBelow)),
   stepDiff: maskedDiffOfStep,
+  updateWorkspace,
+  planPush: planPushOf,
+  followBranch,
+  commitRound: (run: RunSummary, env: Environment, plan: RoundPlan, message: string): Promise<string> =>
+    commitRound(run, env, plan, message, inertOnGitHub),
 
   // These return encoded JSON, because a response may be too large to encode on the event loop.
   changedFiles: async (run: RunSummary, start: number, end: number): Promise<Uint8Array<ArrayBuffer>> =>

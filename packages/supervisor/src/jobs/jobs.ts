@@ -2,9 +2,11 @@ import { join } from "node:path";
 import type { Graph, LoadedImage, NewImage } from "@fabro/protocol";
 import { inThread, shrinkImage } from "@fabro/system";
 import PQueue from "p-queue";
+import type { DescribeAnswer, DescribeQuestion } from "./describe-thread.ts";
 import type { JobTable } from "./job-thread.ts";
 
 const MAX_GRAPH_MS = 20_000;
+const MAX_MODEL_MS = 90_000;
 /** Comparing or deleting a large workspace on a slow disk takes minutes. */
 const MAX_JOB_MS = 600_000;
 
@@ -19,6 +21,10 @@ const JOB_DESCRIPTIONS: Record<keyof JobTable, string> = {
   fileVersions: "Reading the lines that the comments name",
   secretsBelow: "Looking for the project's secrets",
   stepDiff: "Reading the step's changes",
+  updateWorkspace: "Updating the workspace",
+  planPush: "Reading the run's work",
+  followBranch: "Reading the pull request's branch",
+  commitRound: "Committing the run's work",
   changedFiles: "Reading the run's changes",
   artifacts: "Listing the run's artifacts",
   record: "Reading the run's journal",
@@ -43,6 +49,12 @@ export class Jobs {
   ): Promise<Awaited<ReturnType<JobTable[Name]>>> {
     const limit = { what: JOB_DESCRIPTIONS[name], limitMs: MAX_JOB_MS };
     return this.#jobs.add(() => inThread(join(this.#distDirectory(), "job-thread.mjs"), { name, args }, limit));
+  }
+
+  /** In a thread of its own, so that the providers' clients are loaded neither here nor for other jobs. */
+  describe(question: DescribeQuestion): Promise<DescribeAnswer> {
+    const limit = { what: "Describing the work", limitMs: MAX_MODEL_MS };
+    return inThread(join(this.#distDirectory(), "describe-thread.js"), question, limit);
   }
 
   /** Rejects with `invalid_request` if it is not a usable image. `at` is its position in the request. */

@@ -8,21 +8,31 @@ import {
   formatUsd,
   keepHeadAndTail,
   keepHeadAndTailLines,
-  microsOf,
   type RunState,
 } from "@fabro/protocol";
 
-/** Four sections of this size stay under GitHub's limit of 65,536 characters. */
-const MAX_SECTION_BYTES = 15_000;
+/** Four sections of this size and the description stay under GitHub's limit of 65,536 characters. */
+const MAX_SECTION_BYTES = 8000;
+const [START, END] = ["<!-- fabro -->", "<!-- /fabro -->"];
 const MAX_STAGES = 100;
 
 /** Fenced, so that the text cannot mention a person, close an issue or load an image. */
 function section(title: string, text: string): string[] {
-  return text === "" ? [] : [`## ${title}`, fence(keepHeadAndTail(text, MAX_SECTION_BYTES))];
+  return text === ""
+    ? []
+    : [`**${title}**`, fence(keepHeadAndTail(text.replaceAll("fabro -->", "fabro"), MAX_SECTION_BYTES))];
 }
 
-export function pullRequestBody(state: RunState): string {
-  const { runId, spec, steers, questions, billing, durationMs = 0 } = state;
+/** What all the runs in the workspace spent, and the writing of their descriptions. Null if a price is unknown. */
+export interface Totals {
+  usdMicros: number | null;
+  tokens: number;
+  durationMs: number;
+}
+
+/** The folded section of a pull request's body. */
+export function detailsOf(state: RunState, totals: Totals): string {
+  const { runId, spec, steers, questions } = state;
   const stages = shownStages(state).map(({ id, status, durationMs: took = 0 }) =>
     [`${id}: ${status.replace("_", " ")}`, formatDuration(took), ...spentIn(state, id)].join(", "),
   );
@@ -32,15 +42,22 @@ export function pullRequestBody(state: RunState): string {
     const by = closed.actor.kind === "user" ? closed.actor.login : "automatically";
     return `${excerpt(question.question, 300)}\n  ${by}: ${describeAnswer(question, closed.answer)}${closed.note ? ` (${closed.note})` : ""}`;
   });
-  const cost = `${formatUsd(microsOf(billing.total))}, for ${formatTokens(billing.total.tokens.total_tokens)} tokens, in ${formatDuration(durationMs)}.`;
+  const cost = `${formatUsd(totals.usdMicros)}, for ${formatTokens(totals.tokens)} tokens, in ${formatDuration(totals.durationMs)}.`;
   return [
+    `${START}\n<details>\n<summary>How this was made</summary>`,
     ...section("Goal", spec.goal),
     ...section("Left out, because they hold a secret", excerpt(state.secretFiles.join(", "), 1000)),
     ...section("Stages", keepHeadAndTailLines(stages.join("\n"), MAX_STAGES)),
     ...section("Steers", delivered.map(({ text, givenTo }) => `to ${givenTo.join(", ")}: ${text}`).join("\n")),
     ...section("Answers", answers.join("\n")),
-    "## Cost",
-    cost,
+    `**Cost:** ${cost}`,
     `Made by fabro run ${runId}.`,
+    `</details>\n${END}`,
   ].join("\n\n");
+}
+
+/** `body` with a new folded section. What people have written around it stays, and so does its removal. */
+export function withDetails(body: string, details: string): string {
+  const [start, end] = [body.lastIndexOf(START), body.lastIndexOf(END)];
+  return start === -1 || end < start ? body : body.slice(0, start) + details + body.slice(end + END.length);
 }

@@ -1,147 +1,233 @@
-import {
-  committedPartOf,
-  privateFilesIn,
-  Repo,
-  readRunBranch,
-  runRef,
-  UNCOMMITTED_BASE,
-  withoutRepositoryVariables,
-} from "@fabro/git";
-import type { Environment, PullRequest, RunState } from "@fabro/protocol";
-import { excerpt, FabroError, isFinished, Redactor, shortId, summaryOf } from "@fabro/protocol";
-import { PROCESS_MARKER, signalMarked } from "@fabro/system";
-import { execa } from "execa";
-import { pullRequestBody } from "./body.ts";
+// Pushes a run's new work, and opens or refreshes its pull request. Every step is safe to repeat after a crash.
+import { needsMessage, type RoundPlan } from "@fabro/git";
+import type { PullRequest, PullRequestRequest, RunSummary } from "@fabro/protocol";
+import { excerpt, FabroError, messageOf, plural, shortId } from "@fabro/protocol";
+import { secretHashesOf } from "../storage/secret-hashes.ts";
+import { detailsOf, type Totals, withDetails } from "./body.ts";
+import { describeWork } from "./describe.ts";
+import { pathOf } from "./github.ts";
+import { type PullRequestRecord, readRecord, updateRecord, workspaceIdOf } from "./record.ts";
+import { checkHasEnded, fetchHead, fetchTarget, type Landing, mergeHead, refOf } from "./remote-branch.ts";
+import { branchNameFor, type Destination, destinationOf, urlOf } from "./remotes.ts";
 
-/** A push runs the user's pre-push hook, which may be a test suite. */
-const TIMEOUT_MS = { gh: 120_000, git: 600_000 };
-const UNATTENDED = {
-  GIT_TERMINAL_PROMPT: "0",
-  GH_PROMPT_DISABLED: "1",
-  GH_NO_UPDATE_NOTIFIER: "1",
-  NO_COLOR: "1",
-  GH_FORCE_TTY: "",
-  CLICOLOR_FORCE: "",
-};
+type Options = Omit<PullRequestRequest, "env">;
 
-/** The user's uncommitted files that a push would publish, from the base of this run or of one it builds on. */
-async function uncommittedFilesIn(repo: Repo, branch: string, remote: string, base: string): Promise<string[]> {
-  const unpublished = [`refs/heads/${branch}`, "--not", `--remotes=${remote}`];
-  const bases = await repo.text([
-    "rev-list",
-    `--grep=^fabro(.*): ${UNCOMMITTED_BASE}$`,
-    "--basic-regexp",
-    ...unpublished,
-  ]);
-  // The run may have amended or squashed its base commit.
-  if (bases === "") {
-    const committed = await committedPartOf(repo, base);
-    return privateFilesIn(repo, [`refs/heads/${branch}`, `^${committed}`, "^HEAD"], { committed, base });
-  }
-  return repo.list(["diff-tree", "--stdin", "-r", "-z", "--root", "--no-commit-id", "--name-only"], {
-    input: `${bases}\n`,
+interface Listed {
+  number: number;
+  url: string;
+  state: string;
+  body?: string;
+  headRepositoryOwner?: { login: string } | null;
+}
+
+/** The open pull request of the branch, or else the one that was opened for it earlier. */
+async function findPullRequest(
+  { github }: Landing,
+  { target, head }: Destination,
+  branch: string,
+  number?: number,
+): Promise<Listed | undefined> {
+  const flags = [`--head=${branch}`, "--state=all", "--json=number,url,state,body,headRepositoryOwner"];
+  const all: Listed[] = JSON.parse(await github.pr(target, ["list", ...flags]));
+  // Another fork may have a branch of the same name.
+  const ours = all.filter(
+    ({ headRepositoryOwner: owner }) => !owner?.login || owner.login.toLowerCase() === head.owner.toLowerCase(),
+  );
+  return ours.find(({ state }) => state === "OPEN") ?? ours.find((each) => each.number === number);
+}
+
+/** Version 0.1 pushed the run's own branch, and kept no record. */
+export async function adoptOldPullRequest(landing: Landing): Promise<void> {
+  const { github, run } = landing;
+  const { branch = "" } = run.state.spec.workspace ?? {};
+  const [pushed] = await github.checkout.lines(["for-each-ref", "--format=%(objectname)", `refs/remotes/*/${branch}`]);
+  if (!pushed || readRecord(run.summary()).branch) return;
+  const destination = await destinationOf(github, run.state.spec.git?.base_branch, undefined);
+  const found = await findPullRequest(landing, destination, branch);
+  const commit = found && (await github.checkout.mergeBase(pushed, `refs/heads/${branch}`));
+  if (!found || !commit) return;
+  const pullRequest = { number: found.number, html_url: found.url };
+  updateRecord(run.summary(), {
+    destination,
+    branch,
+    pullRequest,
+    pushed: { commit, tree: commit, head: commit, branch },
   });
 }
 
-/** The branch that the run started from, unless that was a tag, a commit or another run's. */
-async function baseOf(repo: Repo, from: string | undefined): Promise<string | undefined> {
-  if (from === undefined) return undefined;
-  const name = await repo.text(["rev-parse", "--symbolic-full-name", "--verify", "--quiet", from], { allow: [1, 128] });
-  const branch = /^refs\/(?:heads|remotes\/[^/]+)\/(.+)/.exec(name)?.[1];
-  return branch?.startsWith("fabro/run/") ? undefined : branch;
+function totalsOf({ store, run }: Landing, { describingUsdNanos }: PullRequestRecord): Totals {
+  const runs = store.summaries().filter((each) => workspaceIdOf(each) === workspaceIdOf(run.summary()));
+  const sum = (part: (each: RunSummary) => number | null): number =>
+    runs.reduce((total, each) => total + (part(each) ?? 0), 0);
+  const isPriced = runs.every(({ total_usd_micros }) => total_usd_micros !== null);
+  return {
+    usdMicros: isPriced ? sum((each) => each.total_usd_micros) + Math.round(describingUsdNanos / 1000) : null,
+    tokens: sum((each) => each.total_tokens),
+    durationMs: sum((each) => each.duration_ms),
+  };
 }
 
-/** A branch in a fork is named with its owner. */
-async function headOf(repo: Repo, branch: string, remote: string): Promise<string> {
-  const url = remote === "origin" ? "" : await repo.text(["remote", "get-url", "--", remote]);
-  const owner = /^[^/].*[:/]([^/:]+)\/[^/]+$/.exec(url)?.[1];
-  return owner ? `${owner}:${branch}` : branch;
-}
-
-/** Pushes the branch and opens a pull request. Safe to repeat: it kills leftovers and reuses an existing one. */
-export async function publish(
-  state: RunState,
-  given: Environment,
-  force: boolean,
-  marker: string,
-): Promise<PullRequest> {
-  const { runId, spec } = state;
-  const { workspace, git, repository_root: root, settings } = spec;
-  const id = shortId(runId);
-  if (!workspace || !git || root === undefined || !state.hasWorkspace)
-    throw new FabroError("no_workspace", `Run ${id} has no branch of its own to push.`);
-  if (!isFinished(state.phase))
-    throw new FabroError("wrong_run_state", `Run ${id} has not ended. To wait for that: fabro wait ${id}`);
-  await signalMarked(marker, "SIGKILL");
-  const env = { ...withoutRepositoryVariables(given), [PROCESS_MARKER]: marker, ...UNATTENDED };
-  const repo = new Repo(root, env);
-  const { branch } = workspace;
-
-  async function call(program: "gh" | "git", args: string[], input = ""): Promise<string> {
-    const timeout = TIMEOUT_MS[program];
-    // After a timeout, the program's children could still hold its output open.
-    const sweeper = setTimeout(() => signalMarked(marker, "SIGKILL"), timeout + 1000);
-    const result = await execa(program, args, { cwd: root, env, extendEnv: false, input, reject: false, timeout });
-    clearTimeout(sweeper);
-    if (result.timedOut) await signalMarked(marker, "SIGKILL");
-    if (!result.failed) return result.stdout;
-    const cause =
-      result.code === "ENOENT" && program === "gh"
-        ? "gh is not on the PATH. Install it, and log in with: gh auth login"
-        : (!result.timedOut && result.stderr) || result.shortMessage;
-    const command = [program, ...args.slice(0, program === "gh" ? 2 : 1)].join(" ");
-    throw new FabroError(
-      "pull_request_failed",
-      `${command} failed: ${excerpt(new Redactor(given).text(cause ?? ""), 400)}`,
-    );
+async function freeBranch(
+  { github, run }: Landing,
+  destination: Destination,
+  title: string,
+  given?: string,
+): Promise<string> {
+  const url = await urlOf(github.checkout, destination.remote, destination);
+  if (given === undefined) {
+    const name = branchNameFor(title);
+    const isUsed = name === readRecord(run.summary()).branch || (await github.tipOf(url, name));
+    return isUsed ? `${name}-${run.id.slice(-6).toLowerCase()}` : name;
   }
-
-  const remote = (await repo.text(["config", "remote.pushDefault"], { allow: [1] })) || "origin";
-  const uncommitted = force ? [] : await uncommittedFilesIn(repo, branch, remote, git.base_sha);
-  if (uncommitted.length > 0)
+  if (await github.tipOf(url, given))
     throw new FabroError(
-      "uncommitted_base",
-      `The branch holds files that you had not committed: ${excerpt(uncommitted.join(", "), 200)}. To publish them too: fabro pr create ${id} --force`,
+      "invalid_request",
+      `${destination.remote} already has a branch ${given}. Choose another name.`,
     );
-  const { tip, checkpoint } = await readRunBranch(repo, branch);
-  if (tip && checkpoint && !(await repo.isAncestor(checkpoint, tip)))
-    throw new FabroError(
-      "pull_request_failed",
-      `${branch} is missing the run's latest checkpoint. On that branch, run: git merge ${runRef("checkpoints", branch)}`,
-    );
-  if (tip === git.base_sha) throw new FabroError("no_workspace", `Run ${id} changed no file.`);
+  return given;
+}
 
-  const { draft = true, merge_strategy = "squash" } = settings.pull_request ?? {};
-  // A branch that lacks part of the work needs a person to look at it.
-  const auto_merge = settings.pull_request?.auto_merge === true && state.secretFiles.length === 0;
-  async function create(): Promise<string> {
-    const base = await baseOf(repo, git?.base_branch);
-    const flags = [
-      `--head=${await headOf(repo, branch, remote)}`,
-      `--title=${summaryOf(state, null).title}`,
-      "--body-file=-",
-    ];
-    if (base) flags.push(`--base=${base}`);
+/** Commits the plan and pushes it. With `isNew` it goes to a new branch, for a new pull request. */
+async function push(
+  landing: Landing,
+  destination: Destination,
+  plan: RoundPlan,
+  isNew: boolean,
+  options: Options,
+  warnings: string[],
+): Promise<void> {
+  const { store, run, github } = landing;
+  const summary = run.summary();
+  const record = readRecord(summary);
+  const described =
+    needsMessage(plan) || (isNew && (options.title === undefined || options.body === undefined))
+      ? await describeWork(run, store.jobs, github.env, plan)
+      : undefined;
+  updateRecord(summary, { describingUsdNanos: record.describingUsdNanos + (described?.usdNanos ?? 0) });
+  if (described?.warning) warnings.push(described.warning);
+  const draft = { title: options.title ?? described?.title ?? "", body: options.body ?? described?.body ?? "" };
+  const branch = (!isNew && record.branch) || (await freeBranch(landing, destination, draft.title, options.branch));
+  const commit = await store.jobs.run("commitRound", summary, github.env, plan, described?.commit_message ?? "");
+  await github.checkout.text(["update-ref", refOf(landing, "pushed"), commit]);
+
+  const round = { commit, tree: plan.tree, head: plan.head, branch };
+  const forced = [...new Set([...record.forced, ...plan.forced])];
+  updateRecord(summary, {
+    destination,
+    branch,
+    forced,
+    pushing: round,
+    ...(isNew && { draft, pullRequest: undefined }),
+  });
+  await github.run("git", [
+    "push",
+    "--quiet",
+    "--no-follow-tags",
+    "--",
+    destination.remote,
+    `${commit}:refs/heads/${branch}`,
+  ]);
+  updateRecord(summary, { pushed: round, pushing: undefined });
+  if (isNew && plan.unpushed > 0)
+    warnings.push(
+      `The run started from ${plural(plan.unpushed, "commit")} that you have not pushed. The pull request has only its own work.`,
+    );
+}
+
+async function create(
+  landing: Landing,
+  record: PullRequestRecord,
+  destination: Destination,
+  options: Options,
+): Promise<string> {
+  const { github, run } = landing;
+  const { target, head, base } = destination;
+  const { draft: isDraft = true, auto_merge } = run.state.spec.settings.pull_request ?? {};
+  const isFork = head.owner.toLowerCase() !== target.owner.toLowerCase();
+  const flags = [
+    `--head=${isFork ? `${head.owner}:` : ""}${record.branch}`,
+    `--title=${options.title ?? record.draft?.title}`,
+    "--body-file=-",
+    ...(base ? [`--base=${base}`] : []),
     // GitHub cannot auto-merge a draft.
-    if (draft && !auto_merge) flags.push("--draft");
-    return call("gh", ["pr", "create", ...flags], pullRequestBody(state));
+    ...(isDraft && !auto_merge ? ["--draft"] : []),
+  ];
+  const body = [options.body ?? record.draft?.body, detailsOf(run.state, totalsOf(landing, record))];
+  return github.pr(target, ["create", ...flags], body.filter(Boolean).join("\n\n"));
+}
+
+async function refresh(
+  landing: Landing,
+  { target }: Destination,
+  { number, body = "" }: Listed,
+  options: Options,
+): Promise<void> {
+  const details = detailsOf(landing.run.state, totalsOf(landing, readRecord(landing.run.summary())));
+  const changed = options.body === undefined ? withDetails(body, details) : `${options.body}\n\n${details}`;
+  if (changed === body && options.title === undefined && options.base === undefined) return;
+  const changes = { title: options.title, base: options.base, body: changed };
+  await landing.github.json(target, `${pathOf(target)}/pulls/${number}`, changes, "PATCH");
+}
+
+async function checkBranchName({ github }: Landing, branch: string | undefined): Promise<void> {
+  if (branch === undefined) return;
+  await github.checkout.text(["check-ref-format", `refs/heads/${branch}`]).catch(() => {
+    throw new FabroError("invalid_request", `Git does not allow "${excerpt(branch, 100)}" as a branch's name.`);
+  });
+}
+
+export async function publish(landing: Landing, options: Options = {}): Promise<PullRequest> {
+  const { store, run, github } = landing;
+  const { spec, hasWorkspace } = run.state;
+  const [summary, id] = [run.summary(), shortId(run.id)];
+  if (!hasWorkspace) throw new FabroError("no_workspace", `Run ${id} has no branch of its own to push.`);
+  checkHasEnded(run);
+  await checkBranchName(landing, options.branch);
+  await adoptOldPullRequest(landing);
+  let { record, tip } = await fetchHead(landing);
+  const known =
+    record.destination &&
+    record.branch &&
+    (await findPullRequest(landing, record.destination, record.branch, record.pullRequest?.number));
+  const [open, closed] = !known ? [] : known.state === "OPEN" ? [known] : [undefined, known];
+  // The branch may be there without its pull request, after a crash or a failure.
+  const isOut = !closed && tip !== undefined && record.pushed !== undefined && record.pushed.branch === record.branch;
+  if (isOut && options.branch !== undefined && options.branch !== record.branch)
+    throw new FabroError("invalid_request", `The work of run ${id} is already on the branch ${record.branch}.`);
+  const destination =
+    isOut && record.destination && options.base === undefined
+      ? record.destination
+      : await destinationOf(github, spec.git?.base_branch, options.base);
+
+  if (isOut && tip && record.pushed && tip !== record.pushed.commit) {
+    const advice = `Have the agent resolve that: fabro pr sync ${id}`;
+    const { pushed } = await mergeHead(landing, { destination, pushed: record.pushed }, tip, advice);
+    record = updateRecord(summary, { pushed });
   }
+  const target = await fetchTarget(landing, destination);
+  // After a merge, what is new goes on top of the base branch.
+  const merged =
+    closed?.state === "MERGED" && record.pushed && target ? { ...record.pushed, commit: target } : undefined;
+  const request = { target, earlier: isOut ? record.pushed : merged, force: options.force || record.forced };
+  const plan = await store.jobs.run("planPush", summary, github.env, secretHashesOf(run.files), request);
+  if (closed && (!plan.result || plan.tree === record.pushed?.tree))
+    return { number: closed.number, html_url: closed.url };
+  if (!plan.result && !isOut) throw new FabroError("no_workspace", `Run ${id} changed no file.`);
+  const warnings: string[] = [];
+  const warn = (error: unknown): void => void warnings.push(messageOf(error));
+  if (plan.result) await push(landing, destination, plan, !isOut, options, warnings);
 
-  const earlier: { number: number; url: string; state: string; headRefOid: string }[] = JSON.parse(
-    await call("gh", ["pr", "list", `--head=${branch}`, "--state=all", "--json=number,url,state,headRefOid"]),
-  );
-  const open = earlier.find((pull) => pull.state === "OPEN");
-  const done = earlier.find((pull) => pull.headRefOid === tip);
-  if (!open && done) return { number: done.number, html_url: done.url };
-
-  await call("git", ["push", "--quiet", "--no-follow-tags", "--", remote, `refs/heads/${branch}:refs/heads/${branch}`]);
-  const [html_url, number] = /\S+\/pull\/(\d+)/.exec(open?.url ?? (await create())) ?? [];
+  record = readRecord(summary);
+  const current = isOut ? open : undefined;
+  if (current) await refresh(landing, destination, current, options).catch(warn);
+  const [html_url, number] =
+    /\S+\/pull\/(\d+)/.exec(current?.url ?? (await create(landing, record, destination, options))) ?? [];
   if (!html_url) throw new FabroError("pull_request_failed", "gh pr create did not print a pull request URL.");
-  const warning = auto_merge
-    ? await call("gh", ["pr", "merge", html_url, "--auto", `--${merge_strategy}`]).then(
-        () => undefined,
-        ({ message }: Error) => message,
-      )
-    : undefined;
-  return { number: Number(number), html_url, warning };
+  const pullRequest = { number: Number(number), html_url };
+  updateRecord(summary, { destination, pullRequest, draft: undefined });
+  const { auto_merge, merge_strategy = "squash" } = spec.settings.pull_request ?? {};
+  // Work that was forced out needs a person to look at it.
+  if (auto_merge && record.forced.length === 0)
+    await github.run("gh", ["pr", "merge", html_url, "--auto", `--${merge_strategy}`]).catch(warn);
+  return { ...pullRequest, warning: warnings.join(" ") || undefined };
 }

@@ -1,40 +1,41 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import type { Environment, PullRequest, PullRequestOutcome } from "@fabro/protocol";
+import type { Environment, PullRequest, PullRequestOutcome, PullRequestRequest, RunSummary } from "@fabro/protocol";
 import { codeOf, endsRun, isFinished, messageOf, shortId } from "@fabro/protocol";
 import { type Home, signalMarked } from "@fabro/system";
+import { bareEnvironment, latestInWorkspace } from "../requests/lifecycle.ts";
 import type { Run } from "../runs/run.ts";
 import type { RunStore } from "../runs/run-store.ts";
+import { idsIn, readJson, writeJson } from "../storage/json-files.ts";
 import { readEnvironment, runFiles } from "../storage/run-files.ts";
+import { GitHub } from "./github.ts";
 import { publish } from "./publish.ts";
+import { readRecord, workspaceIdOf } from "./record.ts";
+import type { Landing } from "./remote-branch.ts";
 
-const markerOf = (runId: string): string => `pull-request/${runId}/`;
-
-function writeAtomically(path: string, value: unknown): void {
-  writeFileSync(`${path}.new`, JSON.stringify(value), { mode: 0o600 });
-  renameSync(`${path}.new`, path);
-}
+const markerOf = (workspaceId: string): string => `pull-request/${workspaceId}/`;
 
 /** Opens pull requests for ended runs. Results go in a separate file, since no event may follow a run's last. */
 export class PullRequests {
   readonly #home: Home;
   readonly #store: RunStore;
-  readonly #log: (message: string) => void;
-  /** The latest attempt for each run. A run's attempts are made one at a time. */
-  readonly #attempts = new Map<string, Promise<unknown>>();
+  /** The latest work on each workspace's pull request. It is done one piece at a time. */
+  readonly #turns = new Map<string, Promise<unknown>>();
   #isClosed = false;
 
   constructor(home: Home, store: RunStore, log: (message: string) => void) {
     this.#home = home;
     this.#store = store;
-    this.#log = log;
     store.on("opened", (run) => {
-      const { pull_request, dry_run } = run.state.spec.settings;
-      if (!pull_request?.enabled || dry_run) return;
-      this.#reconcile(run);
+      const { spec } = run.state;
+      // Of several attempts, the user picks the one to publish.
+      if (!spec.settings.pull_request?.enabled || spec.settings.dry_run || spec.group) return;
+      const reconcile = (): void =>
+        void this.#reconcile(run).catch((error: unknown) => log(`Run ${run.id}: ${messageOf(error)}`));
+      reconcile();
       run.on(
         "events",
-        (events) => events.some((event) => event.event === "run.queued" || endsRun(event)) && this.#reconcile(run),
+        (events) => events.some((event) => event.event === "run.queued" || endsRun(event)) && reconcile(),
       );
     });
   }
@@ -42,71 +43,91 @@ export class PullRequests {
   /** Loads the runs whose pull request was still pending when the last supervisor stopped, which retries it. */
   async catchUp(): Promise<void> {
     const { pullRequestsDue: directory } = this.#home;
-    for (const id of existsSync(directory) ? readdirSync(directory) : [])
+    for (const id of idsIn(directory))
       await this.#store.get(id).catch(() => rmSync(join(directory, id), { force: true }));
   }
 
-  /** Kills the attempts in progress, with their git hooks. Pending pull requests are retried at the next start. */
+  /** Kills the work in progress, with its git hooks. What is pending is retried at the next start. */
   async close(): Promise<void> {
     this.#isClosed = true;
-    for (const runId of this.#attempts.keys()) await signalMarked(markerOf(runId), "SIGKILL");
+    for (const id of this.#turns.keys()) await signalMarked(markerOf(id), "SIGKILL");
   }
 
-  outcomeOf(runId: string): PullRequestOutcome {
-    const path = runFiles(this.#home.runs, runId).pullRequest;
-    return existsSync(path) ? JSON.parse(readFileSync(path, "utf8")) : { pull_request: null, pull_request_error: null };
+  outcomeOf(run: RunSummary): PullRequestOutcome {
+    const { pullRequest = null, watchNote } = run.workspace ? readRecord(run) : {};
+    const own = readJson<PullRequestOutcome>(runFiles(this.#home.runs, run.run_id).pullRequest);
+    return {
+      pull_request: own?.pull_request ?? pullRequest,
+      pull_request_error: own?.pull_request_error ?? null,
+      review_watch: watchNote,
+    };
   }
 
-  async settled(runId: string): Promise<PullRequestOutcome> {
-    await this.#attempts.get(runId);
-    return this.outcomeOf(runId);
+  async settled(run: RunSummary): Promise<PullRequestOutcome> {
+    await this.#turns.get(workspaceIdOf(run));
+    return this.outcomeOf(run);
   }
 
-  open(run: Run, env: Environment, force: boolean): Promise<PullRequest> {
-    const opening = Promise.resolve(this.#attempts.get(run.id)).then(async () => {
-      const pull_request = await publish(run.state, env, force, markerOf(run.id));
-      writeAtomically(run.files.pullRequest, { pull_request, pull_request_error: null });
+  /** Runs `work` on the newest run in that run's workspace, once the earlier work there is done. */
+  inTurn<Result>(run: RunSummary, env: Environment, work: (landing: Landing) => Promise<Result>): Promise<Result> {
+    const id = workspaceIdOf(run);
+    const working = Promise.resolve(this.#turns.get(id)).then(async () => {
+      const github = await GitHub.open(run.repository_root ?? "", env, markerOf(id));
+      return work({ store: this.#store, run: await latestInWorkspace(this.#store, run.run_id), github });
+    });
+    const turn: Promise<unknown> = working
+      .catch(() => {})
+      .finally(() => this.#turns.get(id) === turn && this.#turns.delete(id));
+    this.#turns.set(id, turn);
+    return working;
+  }
+
+  open(run: RunSummary, { env = bareEnvironment(), ...options }: PullRequestRequest): Promise<PullRequest> {
+    return this.inTurn(run, env, async (landing) => {
+      const pull_request = await publish(landing, options);
+      for (const id of new Set([run.run_id, landing.run.id]))
+        writeJson(runFiles(this.#home.runs, id).pullRequest, { pull_request, pull_request_error: null });
       return pull_request;
     });
-    this.#track(
-      run.id,
-      opening.catch(() => {}),
-    );
-    return opening;
   }
 
-  #track(runId: string, work: Promise<unknown>): void {
-    const tracked = work.finally(() => this.#attempts.get(runId) === tracked && this.#attempts.delete(runId));
-    this.#attempts.set(runId, tracked);
-  }
-
-  /** Opens the pull request once the run succeeds. Copies the run's environment first, as its end deletes that. */
-  #reconcile(run: Run): void {
-    const due = join(this.#home.pullRequestsDue, run.id);
-    const { phase } = run.state;
-    const logged = (error: unknown): void => this.#log(`Run ${run.id}: ${messageOf(error)}`);
+  /** Stores how `publishing` ends, for whoever waits for the run. `command` is the one that tries again. */
+  async reporting(
+    run: Run,
+    publishing: Promise<PullRequest>,
+    failure: string,
+    command: "create" | "sync",
+  ): Promise<void> {
     try {
-      if (!isFinished(phase)) {
-        mkdirSync(this.#home.pullRequestsDue, { recursive: true, mode: 0o700 });
-        if (existsSync(run.files.env)) writeAtomically(due, readEnvironment(run.files));
-      } else if (phase.kind !== "succeeded") rmSync(due, { force: true });
-      else if (existsSync(due)) this.#track(run.id, this.#openDue(run, due).catch(logged));
+      writeJson(run.files.pullRequest, { pull_request: await publishing, pull_request_error: null });
     } catch (error) {
-      logged(error);
+      const retry =
+        codeOf(error) === "pull_request_failed" ? ` To try again: fabro pr ${command} ${shortId(run.id)}` : "";
+      if (!this.#isClosed)
+        writeJson(run.files.pullRequest, {
+          pull_request: null,
+          pull_request_error: `${failure} ${messageOf(error)}${retry}`,
+        });
+      throw error;
     }
   }
 
-  async #openDue(run: Run, due: string): Promise<void> {
-    await this.open(run, JSON.parse(readFileSync(due, "utf8")), false).catch((error: unknown) => {
-      if (this.#isClosed) throw error;
-      const retry = ["uncommitted_base", "no_workspace"].includes(codeOf(error) ?? "")
-        ? ""
-        : ` To try again: fabro pr create ${shortId(run.id)}`;
-      writeAtomically(run.files.pullRequest, {
-        pull_request: null,
-        pull_request_error: `No pull request was opened. ${messageOf(error)}${retry}`,
-      });
+  /** Opens the pull request once the run succeeds. Copies the run's environment first, as its end deletes that. */
+  async #reconcile(run: Run): Promise<void> {
+    const due = join(this.#home.pullRequestsDue, run.id);
+    const { phase } = run.state;
+    if (!isFinished(phase)) {
+      if (existsSync(run.files.env)) writeJson(due, readEnvironment(run.files));
+      return;
+    }
+    const env = phase.kind === "succeeded" ? readJson<Environment>(due) : undefined;
+    if (!env) return rmSync(due, { force: true });
+    await this.inTurn(run.summary(), env, async (landing) => {
+      const { round, pullRequest } = landing.run.state.spec.workspace ? readRecord(run.summary()) : {};
+      const failure = pullRequest ? "The new work was not pushed." : "No pull request was opened.";
+      // A round of a review is pushed with its replies, and under its own rules.
+      if (!round) await this.reporting(run, publish(landing), failure, "create").catch(() => {});
+      if (!this.#isClosed) rmSync(due, { force: true });
     });
-    rmSync(due, { force: true });
   }
 }

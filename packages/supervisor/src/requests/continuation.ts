@@ -1,4 +1,4 @@
-import type { Actor, ContinueRequest, EventDraft, JournalEvent } from "@fabro/protocol";
+import type { Actor, ContinueRequest, EventDraft, JournalEvent, Steer } from "@fabro/protocol";
 import { enclosingPaths, FabroError, fanOutIdOf, isFinished, pathOf, shortId, withoutBytes } from "@fabro/protocol";
 import { ulid } from "ulid";
 import { redactorFor } from "../runs/redact-spec.ts";
@@ -50,9 +50,19 @@ function inSibling({ state }: Run, branch: string | undefined): (event: EventDra
     lineOf(parallel_branch_id).some((other) => !own.includes(other) && fanOuts.includes(fanOutIdOf(other)));
 }
 
+/** The comments and the attachment must be masked already. */
+export type Continuation = ContinueRequest & Pick<Steer, "comments" | "attachment"> & { max_cost_usd?: number };
+
+export function canBeContinued(run: Run): Promise<boolean> {
+  return lastConversationEvent(run).then(
+    () => true,
+    () => false,
+  );
+}
+
 /** Starts a run in the same workspace that continues the last agent's conversation, with the text as a steer. */
-export async function continueRun(store: RunStore, run: Run, request: ContinueRequest, actor: Actor): Promise<Run> {
-  const { env, new_run_id: runId = ulid() } = request;
+export async function continueRun(store: RunStore, run: Run, request: Continuation, actor: Actor): Promise<Run> {
+  const { env, new_run_id: runId = ulid(), comments, attachment, max_cost_usd } = request;
   if (store.has(runId)) return store.get(runId);
   const images = await store.jobs.shrinkImages(request.images);
   await untilWorkerExits(run);
@@ -68,7 +78,14 @@ export async function continueRun(store: RunStore, run: Run, request: ContinueRe
     const { seq, stage_id, node_id = "", parallel_branch_id } = await lastConversationEvent(run);
     if (images.length > 0) checkNodeSees(run.state, node_id);
     const text = redactorFor(run.state.spec, env).text(request.text);
-    const steer = { steer_id: ulid(), text, kind: "append", stage: parallel_branch_id && stage_id } as const;
+    const steer = {
+      steer_id: ulid(),
+      text,
+      comments,
+      attachment,
+      kind: "append",
+      stage: parallel_branch_id && stage_id,
+    } as const;
     const own: EventDraft[] = [
       { event: "run.submitted", properties: {} },
       {
@@ -78,7 +95,12 @@ export async function continueRun(store: RunStore, run: Run, request: ContinueRe
       },
       { event: "run.queued", properties: { unattended: request.unattended } },
     ];
-    const spec = { ...run.state.spec, fork_source_ref: { source_run_id: run.id, seq, kind: "continue" } as const };
+    const settings = { ...run.state.spec.settings, ...(max_cost_usd && { max_cost_usd }) };
+    const spec = {
+      ...run.state.spec,
+      settings,
+      fork_source_ref: { source_run_id: run.id, seq, kind: "continue" } as const,
+    };
     const [isInSibling, snapshotIn] = [inSibling(run, parallel_branch_id), laterSnapshots(run, seq, stage_id)];
     const later: LaterEvents = (event) => snapshotIn(event) ?? (isInSibling(event) ? event : undefined);
     return store.create({

@@ -19,6 +19,13 @@ function runsSharingWorkspace(store: RunStore, { run_id, workspace }: RunSummary
     : [];
 }
 
+/** The run that has the work now: this one, or the newest that continues it. */
+export function latestInWorkspace(store: RunStore, runId: string): Promise<Run> {
+  const run = store.summary(runId);
+  const later = runsSharingWorkspace(store, run).find(({ created_at }) => created_at > run.created_at);
+  return store.get((later ?? run).run_id);
+}
+
 export function checkWorkspaceIsFree(store: RunStore, run: RunSummary): void {
   const successors = run.in_place
     ? store.summaries().filter(({ forked_from, status }) => forked_from === run.run_id && status.kind !== "submitted")

@@ -9,6 +9,7 @@ export interface Selection {
   changing: boolean;
   /** The caller will modify files, so `last` and workflow names match only runs from the caller's location. */
   only_here?: boolean;
+  any_attempt?: boolean;
 }
 
 const MAX_LISTED = 10;
@@ -28,11 +29,12 @@ function ambiguous(selector: string, runs: readonly RunSummary[]): FabroError {
 /** `runs` is newest first. */
 export function resolveRun(
   runs: readonly RunSummary[],
-  { selector, directory, repository, changing, only_here }: Selection,
+  { selector, directory, repository, changing, only_here, any_attempt }: Selection,
 ): RunSummary {
   const newestOf = (fitting: readonly RunSummary[]): RunSummary | undefined => {
     const unfinished = fitting.filter(({ status }) => !isFinished(status));
-    if (changing && unfinished.length > 1) throw ambiguous(selector, unfinished);
+    const distinct = new Set(unfinished.map(({ run_id, group }) => (any_attempt && group ? group.id : run_id)));
+    if (changing && distinct.size > 1) throw ambiguous(selector, unfinished);
     return (changing ? unfinished[0] : undefined) ?? fitting[0];
   };
   const onlyOf = (fitting: readonly RunSummary[]): RunSummary | undefined => {

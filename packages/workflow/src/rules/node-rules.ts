@@ -31,6 +31,7 @@ const ONLY_FOR: [kinds: NodeKind[], names: (keyof NodeAttributes)[]][] = [
   [["command"], ["script", "language", "stdin_source", "repeatable"]],
   [["human"], ["human.default_choice", "question_type", "review_target", "to"]],
   [["wait"], ["duration"]],
+  [["parallel.fan_in"], ["select"]],
   [["parallel"], ["max_parallel", "join_policy", "isolate"]],
   [
     ["stack.manager_loop"],

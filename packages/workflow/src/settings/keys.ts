@@ -93,6 +93,7 @@ export const KEYS: Record<string, z.ZodType> = {
   "run.pull_request.draft": z.boolean(),
   "run.pull_request.auto_merge": z.boolean(),
   "run.pull_request.merge_strategy": z.enum(["squash", "merge", "rebase"]),
+  "github.reviewers": Texts,
   "launchers.*.command": Texts.min(1),
   "launchers.*.max_runs": z.int().positive(),
   "run.environment.id": Text,

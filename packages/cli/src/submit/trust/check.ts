@@ -1,5 +1,4 @@
 import { resolve } from "node:path";
-import { createInterface } from "node:readline";
 import { isatty } from "node:tty";
 import { FabroError, shellQuote } from "@fabro/protocol";
 import { isInBackground } from "@fabro/system";
@@ -14,6 +13,7 @@ import {
 import { shown } from "@fabro/workflow/find";
 import { agentsOf } from "../../checks/agent-checks.ts";
 import { repositoryFor } from "../../connection/connect.ts";
+import { confirm } from "../../input/confirm.ts";
 import { printProgress, takesControlCodes } from "../../output.ts";
 import { commandLineFor } from "../../self.ts";
 import type { SpecOptions } from "../spec-options.ts";
@@ -103,19 +103,6 @@ export function explain({ cause, remedy }: TrustProblem): string {
     ? "Only the user can allow it, from outside this run, with"
     : "To see it and allow it, run";
   return `${cause}\n${step}: ${commandLineFor(remedy)}`;
-}
-
-function confirm(question: string): Promise<boolean> {
-  // The terminal's own line editing is enough, and leaves its modes as they are.
-  const lines = createInterface({ input: process.stdin, terminal: false });
-  process.stderr.write(question);
-  return new Promise((done) => {
-    lines.once("close", () => done(false));
-    lines.once("line", (line) => {
-      done(/^y(es)?$/i.test(line.trim()));
-      lines.close();
-    });
-  });
 }
 
 /** Throws `not_trusted` unless the user has consented. With `mayAsk`, prompts first if there is a terminal. */

@@ -5,6 +5,7 @@ import {
   describeStatus,
   elapsedOf,
   formatClock,
+  listedNameOf,
   markOf,
   needsPerson,
   problemOf,
@@ -24,7 +25,7 @@ function timeOf(run: RunSummary): string {
 
 const COLUMNS: Column<RunSummary>[] = [
   { title: "STATUS", max: 24, rank: 8, cell: (run) => [`${markOf(run)[0]} ${briefStatus(run)}`, markOf(run)[1]] },
-  { title: "NAME", max: 24, rank: 9, cell: (run) => [run.name ?? run.workflow_slug] },
+  { title: "NAME", max: 24, rank: 9, cell: (run) => [listedNameOf(run)] },
   { title: "RUN", max: 12, rank: 1, cell: (run) => [shortId(run.run_id), "dim"] },
   { title: "STAGE", max: 24, rank: 3, cell: (run) => [briefStages(run) || "-"] },
   { title: "TIME", max: 8, rank: 7, alignsRight: true, cell: (run) => [timeOf(run)] },

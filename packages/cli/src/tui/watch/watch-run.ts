@@ -106,7 +106,7 @@ export async function watchRun(client: Client, found: Promise<RunSummary>, optio
   }
   const succeeded = state?.phase.kind === "succeeded";
   if (state && (showsProgress || !succeeded)) for (const line of closingLines(state)) printProgress(...line);
-  if (succeeded && state?.spec.settings.pull_request?.enabled) {
+  if (succeeded && (options.isPublished || state?.spec.settings.pull_request?.enabled)) {
     process.off("SIGINT", interrupt);
     for (const line of await pullRequestLines(client, run.run_id)) printProgress(...line);
   }

@@ -8,6 +8,8 @@ export interface WatchOptions extends GlobalOptions {
   onInterrupt: "cancel" | "detach";
   /** Earlier events are read, but not shown again. */
   sinceSeq?: number;
+  /** The run's work is pushed when it ends, whatever its settings say. */
+  isPublished?: boolean;
 }
 
 /** One way of showing an attached run. In each call, `state` includes the latest event. */

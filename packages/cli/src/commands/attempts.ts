@@ -1,0 +1,44 @@
+import type { Client } from "@fabro/client";
+import { nameOf } from "@fabro/format";
+import { codeOf, isFinished, type RunSummary } from "@fabro/protocol";
+import { findRun } from "../connection/connect.ts";
+import { attemptsWith, findAttempts, forEachTarget } from "../connection/groups.ts";
+import { EXIT, type GlobalOptions, printEither, printProgress } from "../output.ts";
+import { comparisonOf, describeComparison } from "../views/comparison.ts";
+import { type ApplyOptions, applyRun } from "./apply.ts";
+import { cancelAndWait } from "./controls.ts";
+
+export async function printComparison(
+  client: Client,
+  runs: readonly RunSummary[],
+  options: GlobalOptions,
+): Promise<void> {
+  const attempts = await Promise.all(runs.map((run) => comparisonOf(client, run)));
+  printEither(options, attempts, describeComparison(attempts));
+  if (!options.json && !options.quiet)
+    printProgress("\nTo see one: fabro diff RUN\nTo take one: fabro pick RUN", "cyan");
+}
+
+export async function compare(selector: string, options: GlobalOptions): Promise<void> {
+  const { client, runs } = await findAttempts(selector, "read");
+  await printComparison(client, runs, options);
+}
+
+/** The others are touched only once the work is applied. */
+export async function pick(selector: string, options: ApplyOptions): Promise<number> {
+  const { client, run } = await findRun(selector, "change_files");
+  const others = (await attemptsWith(client, run)).filter(({ group }) => group?.attempt !== run.group?.attempt);
+  const applied = await applyRun(client, run, [], options);
+  const archived = await forEachTarget(others, async (other) => {
+    if (!isFinished(other.status))
+      await cancelAndWait(client, other.run_id).catch(
+        (error: unknown) => codeOf(error) === "wrong_run_state" || Promise.reject(error),
+      );
+    await client.request("archiveRun", [other.run_id]);
+    return () => {
+      if (!options.json) printProgress(`Archived ${nameOf(other)}.`);
+      return EXIT.ok;
+    };
+  });
+  return Math.max(applied, archived);
+}

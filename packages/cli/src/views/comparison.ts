@@ -1,0 +1,82 @@
+import type { Client } from "@fabro/client";
+import { describeStatus, elapsedOf } from "@fabro/format";
+import type { RunSummary } from "@fabro/protocol";
+import {
+  applyToReplies,
+  emptyReplies,
+  excerpt,
+  formatDuration,
+  formatUsd,
+  isFinished,
+  shortId,
+  summaryIn,
+} from "@fabro/protocol";
+import { table } from "./table.ts";
+
+const HEADINGS = ["#", "RUN", "AGENT", "VERDICT", "FILES", "LINES", "TIME", "COST"];
+const MAX_SUMMARY_LENGTH = 600;
+
+/** One attempt, as `compare --json` prints it. */
+export interface Comparison {
+  run_id: string;
+  attempt: number;
+  agent: string;
+  status: RunSummary["status"];
+  verdict: string;
+  files_changed: number;
+  additions: number;
+  deletions: number;
+  duration_ms: number | null;
+  total_usd_micros: number | null;
+  summary: string;
+}
+
+function verdictOf(run: RunSummary, fixes: number, wasVerified: boolean): string {
+  const status = describeStatus(run.status.kind === "archived" ? { ...run, status: run.status.prior } : run);
+  if (!wasVerified || !isFinished(run.status) || status === "cancelled") return status;
+  const after = fixes > 0 ? `, after ${fixes} ${fixes === 1 ? "fix" : "fixes"}` : "";
+  if (run.failed_stages.includes("verify")) return `verify failed${after}`;
+  return status === "succeeded" ? `verified${after}` : status;
+}
+
+export async function comparisonOf(client: Client, run: RunSummary): Promise<Comparison> {
+  const replies = emptyReplies();
+  const started: (string | undefined)[] = [];
+  for await (const event of client.events(run.run_id)) {
+    applyToReplies(replies, event);
+    if (event.event === "stage.started" && run.workflow_slug === "exec") started.push(event.node_id);
+  }
+  const files = run.workspace_ready
+    ? await client.request("listFiles", [run.run_id], { query: { "page[limit]": 1 } }).catch(() => undefined)
+    : undefined;
+  return {
+    run_id: run.run_id,
+    attempt: run.group?.attempt ?? 1,
+    agent: run.group?.agent ?? run.models.join(", "),
+    status: run.status,
+    verdict: verdictOf(run, started.filter((id) => id === "fix").length, started.includes("verify")),
+    files_changed: files?.meta.total_changed ?? run.files_changed,
+    additions: files?.meta.stats.additions ?? 0,
+    deletions: files?.meta.stats.deletions ?? 0,
+    duration_ms: elapsedOf(run, Date.now()),
+    total_usd_micros: run.total_usd_micros,
+    summary: summaryIn(replies) || (replies.finals.at(-1) ?? ""),
+  };
+}
+
+export function describeComparison(attempts: readonly Comparison[]): string {
+  const rows = attempts.map((each) => [
+    `${each.attempt}`,
+    shortId(each.run_id),
+    excerpt(each.agent, 28) || "-",
+    each.verdict,
+    `${each.files_changed}`,
+    `+${each.additions} -${each.deletions}`,
+    each.duration_ms === null ? "-" : formatDuration(each.duration_ms),
+    formatUsd(each.total_usd_micros),
+  ]);
+  const summaries = attempts.flatMap(({ attempt, summary }) =>
+    summary ? `${attempt}: ${excerpt(summary, MAX_SUMMARY_LENGTH)}` : [],
+  );
+  return [table([HEADINGS, ...rows]), ...summaries].join("\n\n");
+}
