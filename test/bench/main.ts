@@ -7,7 +7,7 @@ import { FLOOR, PEERS } from "./contenders.ts";
 import { benchCrowd, benchLongJournal, benchRelaunch } from "./crowd.ts";
 import { benchGrowth } from "./growth.ts";
 import { benchLeaks, benchLoad, benchNeighbours } from "./load.ts";
-import { benchRepository } from "./repository.ts";
+import { benchAttempts, benchRepository } from "./repository.ts";
 import { benchStartUp, buildOf } from "./start-up.ts";
 import { benchSteering } from "./steering.ts";
 import { benchTop, benchTyping } from "./terminal.ts";
@@ -19,6 +19,7 @@ const BENCHES = {
   steering: benchSteering,
   "start-up": benchStartUp,
   repository: benchRepository,
+  attempts: benchAttempts,
   undo: benchUndo,
   relaunch: benchRelaunch,
   load: benchLoad,

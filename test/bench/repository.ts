@@ -1,14 +1,15 @@
 import { execFileSync } from "node:child_process";
 import { lstatSync, readdirSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { asUser } from "../support/repository.ts";
 import { ONE_AGENT, ROOT } from "../support/world.ts";
 import { figure, median, timeOf, timing } from "./measure.ts";
 
 const TRIALS = 20;
 
-/** Starts runs in a clone of this project with its node_modules, in turn with making a worktree by hand. */
-export async function benchRepository(world) {
+/** Makes the world's project a clone of this one, with its node_modules and some uncommitted files. */
+async function moveIn(world) {
   // Until a `git status` in a later second, git reads every file of a new clone each time, as it does in no real checkout.
   await asUser(
     world,
@@ -18,6 +19,41 @@ export async function benchRepository(world) {
       env: { FROM: ROOT },
     },
   );
+}
+
+/** Starts one attempt and three in turn, and times each to the last of their first model requests. */
+export async function benchAttempts(world, { repetitions }) {
+  await moveIn(world);
+  const timeAttempts = async (count) => {
+    execFileSync("sync");
+    // For the supervisor to start its next spare worker.
+    await setTimeout(2500);
+    const began = performance.now();
+    const started = world.ok(["exec", "task", "--attempts", `${count}`, "-d"]);
+    const requests = [];
+    while (requests.length < count) requests.push(await world.model.next());
+    const time = performance.now() - began;
+    for (const request of requests) request.say("Done.");
+    for (const id of (await started).trim().split("\n")) {
+      await world.ok(["wait", id]);
+      await world.ok(["rm", id]);
+    }
+    return time;
+  };
+  await timeAttempts(1);
+  const times = { 1: [], 3: [] };
+  for (let trial = 0; trial < Number(repetitions); trial++)
+    for (const count of trial % 2 ? [1, 3] : [3, 1]) times[count].push(await timeAttempts(count));
+  return [
+    timing("One attempt, to its first model request", times[1], ""),
+    timing("Three attempts, to the last of their first requests", times[3], ""),
+    figure("The same, as a multiple of one", (median(times[3]) / median(times[1])).toFixed(2), "1.5"),
+  ];
+}
+
+/** Starts runs there, in turn with making a worktree by hand. */
+export async function benchRepository(world) {
+  await moveIn(world);
   const modules = join(world.project, "node_modules");
   const entries = readdirSync(modules, { recursive: true }).map((path) => lstatSync(join(modules, path)).size);
   const flow = world.write(join(world.root, "flow.fabro"), ONE_AGENT);

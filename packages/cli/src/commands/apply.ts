@@ -63,9 +63,10 @@ async function commitOf(client: Client, run: RunSummary): Promise<{ plan: RoundP
     is_later: plan.isLater,
     env: namedServer() ? undefined : callerEnvironment(),
   };
-  const { commit_message = "" } = needsMessage(plan)
+  const { commit_message = "", warning } = needsMessage(plan)
     ? await client.request("describeWork", [run.run_id], { body })
     : {};
+  if (warning) printProgress(`warning: ${warning}`, "yellow");
   return { plan, commit: await commitRound(run, process.env, plan, commit_message, inertOnGitHub) };
 }
 

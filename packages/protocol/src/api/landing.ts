@@ -34,7 +34,7 @@ export const DescribeRequest = z.strictObject({
   env: RunEnvironment.optional(),
 });
 
-export const Description = z.object({ title: Text, body: Text, commit_message: Text });
+export const Description = z.object({ title: Text, body: Text, commit_message: Text, warning: Text.optional() });
 export type Description = z.infer<typeof Description>;
 
 export const PullRequest = z.object({ number: Count, html_url: Text, warning: Text.optional() });

@@ -11,12 +11,8 @@ export function landingHandlers({ store, updates, pullRequests, reviews }: Servi
     updateRun: async ({ params, body, actor }) => updates.update(params.id, await body(), actor),
     async describeWork({ run, body }) {
       const { env = bareEnvironment(), is_later: isLater, ...work } = await body();
-      const {
-        title,
-        body: text,
-        commit_message,
-      } = await describeWork(await run(), store.jobs, env, { ...work, isLater });
-      return { title, body: text, commit_message };
+      const { usdNanos: _, ...description } = await describeWork(await run(), store.jobs, env, { ...work, isLater });
+      return description;
     },
     createPullRequest: async ({ params, body }) => pullRequests.open(store.summary(params.id), await body()),
     getPullRequest: ({ params }) => pullRequests.settled(store.summary(params.id)),

@@ -61,7 +61,7 @@ export async function describeWork(
   jobs: Jobs,
   env: Environment,
   { diff, subjects, template, isLater }: Pick<RoundPlan, "diff" | "subjects" | "template"> & { isLater?: boolean },
-): Promise<Description & { usdNanos: number; warning?: string }> {
+): Promise<Description & { usdNanos: number }> {
   const { goal, graph } = run.state.spec;
   const story = await storyOf(run);
   const summary = keepHeadAndTail(
