@@ -56,6 +56,9 @@ scenario("attempts by different models are compared, and one is picked", async (
     /haiku +verify failed, after 1 fix +1 +\+1 -1 .*\n.*sonnet +verified +2 +\+4 -1 .*1: I gave up.*2: I counted\./s,
   );
   const [loser, winner] = await world.json(["compare", "last"]);
+  await world.ok(["resume", (await world.json(["fork", winner.run_id])).new_run_id]);
+  assert.equal((await world.json(["compare", loser.run_id]))[1].run_id, winner.run_id, "a fork is no attempt");
+  await world.ok(["rm", "last", "--force"]);
 
   world.write("a", "mine\n");
   assert.match((await world.cli(["pick", winner.run_id])).stderr, /nothing was applied/);

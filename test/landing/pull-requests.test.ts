@@ -67,7 +67,10 @@ onGitHub(
     await commitAsUser(world, "echo unpushed > unpushed");
     await finishTask(world, "echo a > a; git add -A; git commit -qm 'Add a, closes #3'; echo b > b");
     const flags = ["--title", "Mine, fixes #1", "--body", "Ask @bob", "--branch", "mine"];
-    assert.match((await world.cli(["pr", "create", "last", ...flags])).stderr, /1 commit that you have not pushed/);
+    assert.match(
+      (await world.cli(["pr", "create", "last", ...flags])).stderr,
+      /1 commit of yours that the base branch lacks/,
+    );
     assert.deepEqual(
       [commitsOf(github), filesOf(github)],
       [

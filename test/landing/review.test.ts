@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readdirSync, statSync } from "node:fs";
+import { chmodSync, readdirSync, rmSync, statSync } from "node:fs";
 import { killAfter, onGitHub } from "../support/github.ts";
 import { asksForDescription, commitAsUser, finishTask, lastTold, respondWith } from "../support/landing.ts";
 import { eventually } from "../support/processes.ts";
@@ -199,3 +199,53 @@ onGitHub(
     );
   },
 );
+
+onGitHub("a round that is cancelled gives its comments back, and its cap ends with it", async (world, github) => {
+  await finishTask(world, "echo run > a", ["--max-cost", "3"]);
+  await world.ok(["pr", "create", "last"]);
+  const thread = github.thread("a", 1, "alice", "a wish");
+  world.model.respond = () => {};
+  await world.ok(["cancel", (await world.ok(["pr", "sync", "last", "-d", "--max-cost", "1"])).trim()]);
+  respondWith(world, () => ["echo granted > a", "[2] Granted."]);
+  await world.ok(["pr", "sync", "last"]);
+  assert.deepEqual([repliesOn(thread), github.git("show", `${github.head()}:a`)], [["Granted."], "granted"]);
+  const [{ run_id }] = await world.json(["ps", "-a"]);
+  assert.equal((await world.api("GET", `/api/v1/runs/${run_id}/billing`)).body.caps.max_cost_usd, 3);
+});
+
+onGitHub("a round opens no second pull request if its own was closed meanwhile", async (world, github) => {
+  world.settings("[run.pull_request]\nenabled = true");
+  await finishTask(world, "echo run > a");
+  await world.ok(["pr", "create", "last"]);
+  github.thread("a", 1, "alice", "a wish");
+  respondWith(world, () => {
+    github.pulls[0].state = "CLOSED";
+    return ["echo granted > a"];
+  });
+  const { code, stderr } = await world.cli(["pr", "sync", "last"]);
+  assert.deepEqual([code, /no longer open.*fabro pr create/.test(stderr), github.pulls.length], [1, true, 1], stderr);
+});
+
+onGitHub("a push that keeps failing is described once, and ends the watch", async (world, github) => {
+  await finishTask(world, "echo run > a");
+  await world.ok(["pr", "create", "last"]);
+  const hook = world.write(`${world.project}/.git/hooks/pre-push`, "#!/bin/sh\necho lint failed >&2; exit 1\n");
+  chmodSync(hook, 0o755);
+  const thread = github.thread("a", 1, "me", "a wish");
+  respondWith(world, () => ["echo granted > a", "[1] Granted."]);
+  await world.ok(["pr", "sync", "last", "--watch"], WATCHING);
+  await eventually(() => duties(world).length === 0);
+  assert.match((await world.cli(["wait", "last"])).stderr, /no longer watched.*lint failed/);
+  assert.equal((await world.cli(["pr", "sync", "last"])).code, 1);
+
+  // The supervisor dies after GitHub has the push, and before it has recorded that.
+  rmSync(hook);
+  const dying = `#!/bin/sh\nrm "$0"; kill -9 ${await world.supervisorPid()}\n`;
+  chmodSync(world.write(`${github.remote}/hooks/post-receive`, dying), 0o755);
+  await world.ok(["pr", "sync", "last"]);
+  assert.deepEqual(
+    [repliesOn(thread), github.git("rev-list", "--count", `main..${github.head()}`)],
+    [["Granted."], "2"],
+  );
+  assert.equal(world.model.requests.filter(asksForDescription).length, 2);
+});

@@ -19,6 +19,7 @@ scenario("an ended run is updated, and its conflicts go to a continuation", asyn
   await world.ok(["update", "last"]);
   assert.match(lastTold(world.model.requests.at(-1)), /main \(\w+\) has been merged.*a: conflict markers/s);
   // The agent left the markers, so it gets them again.
+  assert.match((await world.cli(["apply", "last"])).stderr, /left conflict markers in a\./);
   respondWith(world, () => ["grep -q '<<<<<<< the run' a && echo me-and-run > a"]);
   await world.ok(["update", run.id]);
   assert.deepEqual((await world.json(["apply", "last"])).files, ["a"]);

@@ -1,11 +1,12 @@
 // A merge that goes on past its conflicts, and leaves them in the files as `git merge` does.
-import type { Conflict } from "@fabro/protocol";
+import { type Conflict, excerpt, FabroError, type RunSummary, shortId } from "@fabro/protocol";
 import { mergeText, mergeTrees } from "./merge-trees.ts";
 import type { Repo } from "./repo.ts";
 import { changesBetween, type Edits, type Entry, editTree, isRegular } from "./trees.ts";
 
 /** What the markers call each side. */
 export type Labels = [ours: string, theirs: string];
+export const RUNS_SIDE = "the run's";
 
 async function withMarkers(
   repo: Repo,
@@ -54,7 +55,22 @@ export async function mergeWithMarkers(
   return { tree: await editTree(repo, merge.tree, edits), conflicts };
 }
 
-/** The files in which `tree` has gained a conflict marker. */
+/** The files in which `tree` has gained a marker of an update. Other markers may be meant, as in a merge tool's test. */
 export function filesWithMarkers(repo: Repo, base: string, tree: string): Promise<string[]> {
-  return repo.list(["diff-tree", "-r", "-z", "--name-only", "--diff-filter=d", "-G^<<<<<<< ", base, tree]);
+  const pattern = `-G^<<<<<<< ${RUNS_SIDE}`;
+  return repo.list(["diff-tree", "-r", "-z", "--name-only", "--diff-filter=d", pattern, base, tree]);
+}
+
+/** Throws if the agent has not resolved the conflicts of an update, in the files that `isWanted` picks. */
+export async function checkNoMarkersLeft(
+  { run_id }: RunSummary,
+  { repo, base, tree }: { repo: Repo; base: string; tree: string },
+  isWanted: (path: string) => boolean = () => true,
+): Promise<void> {
+  const marked = (await filesWithMarkers(repo, base, tree)).filter(isWanted);
+  if (marked.length > 0)
+    throw new FabroError(
+      "conflict",
+      `The run has left conflict markers in ${excerpt(marked.join(", "), 300)}. Have the agent resolve them: fabro update ${shortId(run_id)}`,
+    );
 }

@@ -1,5 +1,6 @@
 import { tmpdir } from "node:os";
 import { type Conflict, excerpt, FabroError, messageOf, type RunSummary, shortId } from "@fabro/protocol";
+import { checkNoMarkersLeft } from "../conflicts.ts";
 import { isRepository, withScratch } from "../files.ts";
 import { keepSubmoduleCommits } from "../run-commits.ts";
 import type { TreeChange } from "../trees.ts";
@@ -25,6 +26,9 @@ export function applyWork(
   return withScratch(tmpdir(), async (scratch) => {
     const works = applicable(run, all);
     await checkPaths(works, options.paths ?? []);
+    const [top] = works;
+    if (top && !options.threeWay)
+      await checkNoMarkersLeft(run, top, (path) => !options.paths || isAmong(options.paths, path));
     const plans: Plan[] = [];
     for (const work of works)
       if ((await hasChanged(work)) || work.workspace?.readApplied())

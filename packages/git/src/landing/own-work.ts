@@ -8,8 +8,8 @@ import type { Repo } from "../repo.ts";
 import { changesBetween, type Edits, editTree } from "../trees.ts";
 
 /** Arguments of `rev-list`. A run's branch does not count, since it holds the uncommitted files. */
-const PUSHED = ["--exclude=*/fabro/run/*", "--remotes"];
-const COMMITTED = ["--exclude=fabro/run/*", "--branches", "--tags", ...PUSHED];
+const branchesOn = (remote: string): string[] => ["--exclude=*/fabro/run/*", `--remotes=${remote}`];
+const COMMITTED = ["--exclude=fabro/run/*", "--branches", "--tags", ...branchesOn("*")];
 
 /** The newest of `commit` and its ancestors that `refs` reach. Of several, one that `target` has. */
 async function newestAmong(repo: Repo, commit: string, refs: string[], target?: string): Promise<string | undefined> {
@@ -29,15 +29,15 @@ async function newestAmong(repo: Repo, commit: string, refs: string[], target?: 
   return newest[0];
 }
 
-/** The commits that the work could go on top of: the newest that is pushed, and the newest that the user has. */
+/** The commits that the work could go on top of: the newest that `target` or `remotes` have, and the newest that the user has. */
 export async function parentsFor(
   repo: Repo,
   base: string,
-  target: string | undefined,
-): Promise<Record<"pushed" | "committed", string>> {
+  { target, remotes }: { target?: string; remotes: readonly string[] },
+): Promise<{ pushed?: string; committed: string }> {
   const part = await committedPartOf(repo, base);
   const committed = (await newestAmong(repo, part, [...COMMITTED, "HEAD"], target)) ?? part;
-  return { pushed: (await newestAmong(repo, part, PUSHED, target)) ?? committed, committed };
+  return { pushed: await newestAmong(repo, part, remotes.flatMap(branchesOn), target), committed };
 }
 
 /** What the work is the difference from. For a run that started from another's branch, it includes that run's work. */

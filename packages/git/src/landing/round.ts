@@ -1,10 +1,10 @@
 // A round is the work that goes out at one time: in a push to a pull request, or in a commit to the user's branch.
 import { excerpt, FabroError, keepHeadAndTail, type RunSummary, shortId } from "@fabro/protocol";
-import { filesWithMarkers } from "../conflicts.ts";
+import { checkNoMarkersLeft } from "../conflicts.ts";
 import { mergeTrees } from "../merge-trees.ts";
 import type { Repo } from "../repo.ts";
 import { changesBetween, editTree, filesOfTree } from "../trees.ts";
-import { type Work, workOf, workspaceOf } from "../work.ts";
+import { hasChanged, type Work, workOf, workspaceOf } from "../work.ts";
 import { SecretFilter } from "../workspace/secret-files.ts";
 import { addedLines, parentsFor, startOfWork, workOn } from "./own-work.ts";
 import { type Replayed, replay } from "./replay.ts";
@@ -44,6 +44,8 @@ export interface RoundPlan extends Omit<Round, "commit"> {
 export interface RoundRequest {
   /** The tip of the branch that the pull request is for, if it is known. */
   target?: string;
+  /** The remotes whose commits count as published. One that only a private remote has does not. */
+  remotes: readonly string[];
   earlier?: Round;
   /** True, or the files for which the user has forced an earlier round. */
   force: true | readonly string[];
@@ -53,11 +55,14 @@ export interface RoundRequest {
 
 export const listed = (paths: readonly string[]): string => excerpt(paths.join(", "), 300);
 
-export async function openWork(run: RunSummary, env: NodeJS.ProcessEnv): Promise<{ work: Work; repo: Repo }> {
+export async function openWork(
+  run: RunSummary,
+  env: NodeJS.ProcessEnv,
+): Promise<{ work: Work; repo: Repo; submodules: Work[] }> {
   const workspace = workspaceOf(run, env);
-  const [work] = workspace ? await workOf(run, env) : [];
+  const [work, ...submodules] = workspace ? await workOf(run, env) : [];
   if (!workspace || !work) throw new FabroError("no_workspace", `Run ${shortId(run.run_id)} has no work of its own.`);
-  return { work, repo: await withStore(workspace) };
+  return { work, submodules, repo: await withStore(workspace) };
 }
 
 /** `tree` without the changes to files that hold a secret, and those files. */
@@ -84,19 +89,17 @@ export async function withDetails(
 ): Promise<RoundPlan> {
   const { since, result, ...known } = plan;
   const [tip = "", merged] = plan.parents;
-  const marked = await filesWithMarkers(repo, merged ?? tip, result);
-  const unresolved = marked.filter((path) => work.workspace && hasMarkersOfUpdate(work.workspace.files.read(path)));
-  if (unresolved.length > 0)
-    throw new FabroError(
-      "conflict",
-      `The run has left conflict markers in ${listed(unresolved)}. Have the agent resolve them: fabro update ${shortId(run.run_id)}`,
-    );
+  await checkNoMarkersLeft(run, work);
   const { replayed, others } = await replay(repo, work, { tip: merged ? undefined : tip, since });
-  // A secret may be in a commit although a later one takes it out again.
+  const holdsSecret = (text: string): boolean => secretsIn(text).some((secret) => text.includes(secret));
+  const linesIn = async (tree: string): Promise<string[]> => (await addedLines(repo, tip, tree)).split("\n");
+  const usersOwn = new Set(replayed.length > 0 ? await linesIn(work.base) : []);
+  if (usersOwn.size > 0) for (const line of ["", ...(await linesIn(result))]) usersOwn.delete(line);
+  // A secret or the user's uncommitted text may be in a commit, although a later one takes it out again.
   for (const [at, { tree, message }] of replayed.entries()) {
     const { withheld } = await withoutSecrets(repo, run, { parent: tip, tree }, secretsIn);
-    if (withheld.length > 0 || secretsIn(message).some((secret) => message.includes(secret))) {
-      replayed.length = at;
+    if (withheld.length > 0 || holdsSecret(message) || (await linesIn(tree)).some((line) => usersOwn.has(line))) {
+      others.unshift(...replayed.splice(at).map((each) => each.message));
       break;
     }
   }
@@ -108,7 +111,7 @@ export async function withDetails(
     head: work.run?.head,
     result: merged || result !== (await repo.treeOf(tip)) ? result : undefined,
     replayed,
-    others,
+    others: others.filter((message) => !holdsSecret(message)),
     isLater: since !== undefined,
     diff: keepHeadAndTail(patch, MAX_DIFF_BYTES),
     subjects: await repo.lines(["log", "-10", "--no-merges", "--no-show-signature", "--format=%s", tip, "--"]),
@@ -117,30 +120,56 @@ export async function withDetails(
   };
 }
 
-/** Other markers may be meant, as in a test of a merge tool. */
-const hasMarkersOfUpdate = (file: Buffer | undefined): boolean => file?.includes("<<<<<<< the run's") ?? false;
+async function checkCommitsHoldNoSecret(
+  repo: Repo,
+  from: string,
+  to: string,
+  secretsIn: RoundRequest["secretsIn"],
+): Promise<void> {
+  const flags = ["--patch", "--unified=0", "--no-ext-diff", "--no-textconv", "--no-color", "--no-show-signature"];
+  const secrets = secretsIn(await repo.text(["log", ...flags, "--format=%B", `${from}..${to}`, "--"]));
+  const filter = new SecretFilter(repo, secrets, from);
+  if ((await filter.history(to, [from])) === to) return;
+  throw new FabroError(
+    "secret_in_work",
+    `The run's work depends on commits of yours that hold a secret, in ${listed([...filter.paths]) || "a message"}. Take it out of them, and run fabro update.`,
+  );
+}
 
 /** What a push to the run's pull request would hold. Throws if it must not go out. Changes nothing of the user's. */
 export async function planPush(run: RunSummary, env: NodeJS.ProcessEnv, request: RoundRequest): Promise<RoundPlan> {
-  const { target, earlier, force, secretsIn } = request;
-  const { work, repo } = await openWork(run, env);
+  const { earlier, force, secretsIn } = request;
+  const { work, repo, submodules } = await openWork(run, env);
   const unforced = (paths: readonly string[]): string[] =>
     paths.filter((path) => force !== true && !force.includes(path));
   const command = `fabro pr create ${shortId(run.run_id)} --force`;
   const changes = { from: await startOfWork(repo, run, work.base), tree: work.tree };
-  const { pushed, committed } = await parentsFor(repo, work.base, target);
+  const { pushed, committed } = await parentsFor(repo, work.base, request);
+  if (!pushed)
+    throw new FabroError(
+      "uncommitted_base",
+      "The remote has none of the commits that the run builds on. Push your branch first.",
+    );
+  const inSubmodules: string[] = [];
+  for (const each of submodules) if (await hasChanged(each)) inSubmodules.push(each.prefix);
+  if (unforced(inSubmodules).length > 0)
+    throw new FabroError(
+      "conflict",
+      `A pull request cannot hold the run's changes in the submodule ${listed(inSubmodules)}. Take them with fabro apply, and publish the rest: ${command}`,
+    );
 
   let [parent, own] = [pushed, await workOn(repo, pushed, changes)];
   if ((force === true ? own.needed : unforced(own.needed)).length > 0) {
     const onCommitted = pushed === committed ? own : await workOn(repo, committed, changes);
     const needsCommits = own.needed.some((path) => !onCommitted.needed.includes(path));
-    const what = needsCommits ? "commits that you have not pushed" : "files that you had not committed";
+    const what = needsCommits ? "commits of yours that the base branch lacks" : "files that you had not committed";
     if (force !== true)
       throw new FabroError(
         "uncommitted_base",
         `The run's work depends on ${what}: ${listed(unforced(own.needed))}. To publish those too: ${command}`,
       );
     if (needsCommits) [parent, own] = [committed, onCommitted];
+    if (needsCommits) await checkCommitsHoldNoSecret(repo, pushed, committed, secretsIn);
   }
   const { tree, withheld } = await withoutSecrets(repo, run, { parent, tree: own.tree }, secretsIn);
   if (unforced(withheld).length > 0)
@@ -161,7 +190,7 @@ export async function planPush(run: RunSummary, env: NodeJS.ProcessEnv, request:
     tree,
     result: merge.tree,
     since: earlier?.head,
-    forced: [...own.needed, ...withheld],
+    forced: [...own.needed, ...withheld, ...inSubmodules],
     unpushed: (await repo.commits([committed], [parent])).length,
   };
   return withDetails(repo, run, work, plan, secretsIn);

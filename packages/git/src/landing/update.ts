@@ -4,7 +4,7 @@ import { basename, join } from "node:path";
 import { type Conflict, excerpt, FabroError, type RunSummary, shortId } from "@fabro/protocol";
 import { baseOfSnapshot } from "../base/snapshot-base.ts";
 import { commitBase, committedPartOf } from "../base/work-base.ts";
-import { filesWithMarkers, type Labels, mergeWithMarkers } from "../conflicts.ts";
+import { filesWithMarkers, type Labels, mergeWithMarkers, RUNS_SIDE } from "../conflicts.ts";
 import { readIfExists, writeAtomic } from "../files.ts";
 import { mergeTrees } from "../merge-trees.ts";
 import { publishCheckpoint } from "../refs.ts";
@@ -126,7 +126,7 @@ async function planUpdate(
   const base = onto ? await movedBase(repo, run, old, onto, label) : old;
   if (base === old && !change) return undefined;
   const { from, to } = change ?? { from: old, to: base };
-  const labels: Labels = ["the run's", label];
+  const labels: Labels = [RUNS_SIDE, label];
   const { tree, conflicts } = await mergeWithMarkers(repo, { base: from, ours: snapshot.tree, theirs: to }, labels);
   if (conflicts.length > 0 && ifConflicts)
     refuse(

@@ -16,6 +16,7 @@ export const LANDING_ROUTES = {
     summary: "Write a title, a body and a commit message for a diff of the run's",
     body: "DescribeRequest",
     json: "Description",
+    errors: ["no_workspace"],
   },
   createPullRequest: {
     at: `POST ${RUN}/pull_request`,

@@ -292,6 +292,8 @@ export const RunSpec = z.object({
       left_behind: UndoResult.pick({ not_restored: true, others_changes: true }).optional(),
       /** For a linked run: the part of its spending that was its source's. */
       inherited: z.object({ usd_micros: Count, tokens: Count }).optional(),
+      /** For a round of a review that has a cap of its own: the cap that later continuations go back to. */
+      usual_cap: SpendingCaps.pick({ max_cost_usd: true }).optional(),
     })
     .optional(),
 });

@@ -11,8 +11,7 @@ export function landingHandlers({ store, updates, pullRequests, reviews }: Servi
     updateRun: async ({ params, body, actor }) => updates.update(params.id, await body(), actor),
     async describeWork({ run, body }) {
       const { env = bareEnvironment(), is_later: isLater, ...work } = await body();
-      const { usdNanos: _, ...description } = await describeWork(await run(), store.jobs, env, { ...work, isLater });
-      return description;
+      return describeWork(await run(), store.jobs, env, { ...work, isLater });
     },
     createPullRequest: async ({ params, body }) => pullRequests.open(store.summary(params.id), await body()),
     getPullRequest: ({ params }) => pullRequests.settled(store.summary(params.id)),

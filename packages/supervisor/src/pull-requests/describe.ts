@@ -1,8 +1,9 @@
 // The title, body and commit message of a run's work: from a model if the run's own can be reached, else from its summary.
+import { createHash } from "node:crypto";
 import { inertOnGitHub } from "@fabro/format";
 import type { RoundPlan } from "@fabro/git";
 import { Catalog, type ModelChoice } from "@fabro/models";
-import type { Description, Environment, JournalEvent, Replies } from "@fabro/protocol";
+import type { Description, Environment, JournalEvent, Redactor, Replies } from "@fabro/protocol";
 import {
   applyToReplies,
   emptyReplies,
@@ -14,9 +15,11 @@ import {
   SCRIPTED,
   summaryIn,
 } from "@fabro/protocol";
+import type { DescribeQuestion } from "../jobs/describe-thread.ts";
 import type { Jobs } from "../jobs/jobs.ts";
 import { redactorFor } from "../runs/redact-spec.ts";
 import type { Run } from "../runs/run.ts";
+import { readRecord, updateRecord } from "./record.ts";
 
 const MAX_TITLE_LENGTH = 72;
 const MAX_TEXT_BYTES = 12_000;
@@ -55,13 +58,34 @@ function titleFrom(text: string): string {
   return (title.charAt(0).toUpperCase() + title.slice(1)).toWellFormed();
 }
 
+function fitToPublish({ title, body, commit_message }: Description, redactor: Redactor): Description {
+  const safe = (text: string): string => inertOnGitHub(keepHeadAndTail(redactor.text(text.trim()), 2 * MAX_TEXT_BYTES));
+  return { title: excerpt(safe(title), 200), body: safe(body), commit_message: safe(commit_message) };
+}
+
+/** Records the answer and its cost. */
+async function askModel(run: Run, jobs: Jobs, question: DescribeQuestion, redactor: Redactor): Promise<Description> {
+  const summary = run.summary();
+  const key = createHash("sha256").update(question.text).digest("hex");
+  const { described } = readRecord(summary);
+  if (described?.key === key) return described.description;
+  const answer = await jobs.describe(question);
+  const description = answer.description && fitToPublish(answer.description, redactor);
+  updateRecord(summary, {
+    describingUsdNanos: readRecord(summary).describingUsdNanos + answer.usdNanos,
+    described: description && { key, description },
+  });
+  if (!description) throw new Error("Its reply was not what was asked for.");
+  return description;
+}
+
 /** With `isLater`, the diff is what follows an earlier round. Never rejects for a failure of the model. */
 export async function describeWork(
   run: Run,
   jobs: Jobs,
   env: Environment,
   { diff, subjects, template, isLater }: Pick<RoundPlan, "diff" | "subjects" | "template"> & { isLater?: boolean },
-): Promise<Description & { usdNanos: number }> {
+): Promise<Description> {
   const { goal, graph } = run.state.spec;
   const story = await storyOf(run);
   const summary = keepHeadAndTail(
@@ -69,14 +93,11 @@ export async function describeWork(
     MAX_TEXT_BYTES,
   );
   const title = titleFrom((isLater && summary) || goal.trim() || summary || graph.name);
-  let described: Description = {
-    title,
-    body: summary,
-    commit_message: `${title}\n\n${summary.replace(/\.$/, "") === title ? "" : summary}`,
-  };
-  let [usdNanos, warning]: [number, string?] = [0];
-
   const redactor = redactorFor(run.state.spec, env);
+  const commit_message = `${title}\n\n${summary.replace(/\.$/, "") === title ? "" : summary}`;
+  let described = fitToPublish({ title, body: summary, commit_message }, redactor);
+  let warning: string | undefined;
+
   const choice = modelFor(run, story, env);
   if (choice) {
     const parts = {
@@ -89,22 +110,11 @@ export async function describeWork(
     const text = Object.entries(parts)
       .flatMap(([name, part]) => (part ? `## ${name}\n${fence(part)}` : []))
       .join("\n\n");
-    const answer = await jobs
-      .describe({ choice, env, text: redactor.text(text) })
-      .catch((error: unknown) => messageOf(error));
-    const { description, usdNanos: cost = 0 } = typeof answer === "string" ? {} : answer;
-    const cause =
-      typeof answer === "string" ? excerpt(redactor.text(answer), 200) : "Its reply was not what was asked for.";
-    usdNanos = cost;
-    if (description) described = description;
-    else warning = `${choice.model} wrote no description, so the agent's summary is used. ${cause}`;
+    try {
+      described = await askModel(run, jobs, { choice, env, text: redactor.text(text) }, redactor);
+    } catch (error) {
+      warning = `${choice.model} wrote no description, so the agent's summary is used. ${excerpt(redactor.text(messageOf(error)), 200)}`;
+    }
   }
-  const safe = (text: string): string => inertOnGitHub(keepHeadAndTail(redactor.text(text.trim()), 2 * MAX_TEXT_BYTES));
-  return {
-    title: excerpt(safe(described.title), 200),
-    body: safe(described.body),
-    commit_message: safe(described.commit_message),
-    usdNanos,
-    warning,
-  };
+  return { ...described, warning };
 }

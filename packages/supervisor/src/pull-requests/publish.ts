@@ -1,7 +1,7 @@
 // Pushes a run's new work, and opens or refreshes its pull request. Every step is safe to repeat after a crash.
 import { needsMessage, type RoundPlan } from "@fabro/git";
 import type { PullRequest, PullRequestRequest, RunSummary } from "@fabro/protocol";
-import { excerpt, FabroError, messageOf, plural, shortId } from "@fabro/protocol";
+import { excerpt, FabroError, hasSucceeded, messageOf, plural, shortId } from "@fabro/protocol";
 import { secretHashesOf } from "../storage/secret-hashes.ts";
 import { detailsOf, type Totals, withDetails } from "./body.ts";
 import { describeWork } from "./describe.ts";
@@ -10,7 +10,7 @@ import { type PullRequestRecord, readRecord, updateRecord, workspaceIdOf } from 
 import { checkHasEnded, fetchHead, fetchTarget, type Landing, mergeHead, refOf } from "./remote-branch.ts";
 import { branchNameFor, type Destination, destinationOf, urlOf } from "./remotes.ts";
 
-type Options = Omit<PullRequestRequest, "env">;
+type Options = Omit<PullRequestRequest, "env"> & { mustBeOpen?: boolean };
 
 interface Listed {
   number: number;
@@ -103,7 +103,6 @@ async function push(
     needsMessage(plan) || (isNew && (options.title === undefined || options.body === undefined))
       ? await describeWork(run, store.jobs, github.env, plan)
       : undefined;
-  updateRecord(summary, { describingUsdNanos: record.describingUsdNanos + (described?.usdNanos ?? 0) });
   if (described?.warning) warnings.push(described.warning);
   const draft = { title: options.title ?? described?.title ?? "", body: options.body ?? described?.body ?? "" };
   const branch = (!isNew && record.branch) || (await freeBranch(landing, destination, draft.title, options.branch));
@@ -117,7 +116,7 @@ async function push(
     branch,
     forced,
     pushing: round,
-    ...(isNew && { draft, pullRequest: undefined }),
+    ...(isNew && { draft, pullRequest: undefined, round: undefined }),
   });
   await github.run("git", [
     "push",
@@ -130,7 +129,7 @@ async function push(
   updateRecord(summary, { pushed: round, pushing: undefined });
   if (isNew && plan.unpushed > 0)
     warnings.push(
-      `The run started from ${plural(plan.unpushed, "commit")} that you have not pushed. The pull request has only its own work.`,
+      `The run started from ${plural(plan.unpushed, "commit")} of yours that the base branch lacks. The pull request has only its own work.`,
     );
 }
 
@@ -190,6 +189,11 @@ export async function publish(landing: Landing, options: Options = {}): Promise<
     record.branch &&
     (await findPullRequest(landing, record.destination, record.branch, record.pullRequest?.number));
   const [open, closed] = !known ? [] : known.state === "OPEN" ? [known] : [undefined, known];
+  if (options.mustBeOpen && !open)
+    throw new FabroError(
+      "wrong_run_state",
+      `The pull request is no longer open. To open another with the new work: fabro pr create ${id}`,
+    );
   // The branch may be there without its pull request, after a crash or a failure.
   const isOut = !closed && tip !== undefined && record.pushed !== undefined && record.pushed.branch === record.branch;
   if (isOut && options.branch !== undefined && options.branch !== record.branch)
@@ -198,6 +202,8 @@ export async function publish(landing: Landing, options: Options = {}): Promise<
     isOut && record.destination && options.base === undefined
       ? record.destination
       : await destinationOf(github, spec.git?.base_branch, options.base);
+  // What is pushed already keeps the commits that it builds on.
+  destination.isBaseGiven = isOut ? record.destination?.isBaseGiven : options.base !== undefined;
 
   if (isOut && tip && record.pushed && tip !== record.pushed.commit) {
     const advice = `Have the agent resolve that: fabro pr sync ${id}`;
@@ -208,12 +214,14 @@ export async function publish(landing: Landing, options: Options = {}): Promise<
   // After a merge, what is new goes on top of the base branch.
   const merged =
     closed?.state === "MERGED" && record.pushed && target ? { ...record.pushed, commit: target } : undefined;
-  const request = { target, earlier: isOut ? record.pushed : merged, force: options.force || record.forced };
+  const { remote, targetRemote = remote, isBaseGiven } = destination;
+  const remotes = isBaseGiven && target ? [] : [remote, targetRemote];
+  const request = { target, remotes, earlier: isOut ? record.pushed : merged, force: options.force || record.forced };
   const plan = await store.jobs.run("planPush", summary, github.env, secretHashesOf(run.files), request);
   if (closed && (!plan.result || plan.tree === record.pushed?.tree))
     return { number: closed.number, html_url: closed.url };
   if (!plan.result && !isOut) throw new FabroError("no_workspace", `Run ${id} changed no file.`);
-  const warnings: string[] = [];
+  const warnings = hasSucceeded(summary.status) ? [] : [`Run ${id} did not succeed, so its work may be unfinished.`];
   const warn = (error: unknown): void => void warnings.push(messageOf(error));
   if (plan.result) await push(landing, destination, plan, !isOut, options, warnings);
 
@@ -226,8 +234,8 @@ export async function publish(landing: Landing, options: Options = {}): Promise<
   const pullRequest = { number: Number(number), html_url };
   updateRecord(summary, { destination, pullRequest, draft: undefined });
   const { auto_merge, merge_strategy = "squash" } = spec.settings.pull_request ?? {};
-  // Work that was forced out needs a person to look at it.
-  if (auto_merge && record.forced.length === 0)
+  // Work that was forced out, or that failed, needs a person to look at it.
+  if (auto_merge && hasSucceeded(summary.status) && record.forced.length === 0)
     await github.run("gh", ["pr", "merge", html_url, "--auto", `--${merge_strategy}`]).catch(warn);
   return { ...pullRequest, warning: warnings.join(" ") || undefined };
 }

@@ -123,10 +123,10 @@ export class PullRequests {
     const env = phase.kind === "succeeded" ? readJson<Environment>(due) : undefined;
     if (!env) return rmSync(due, { force: true });
     await this.inTurn(run.summary(), env, async (landing) => {
-      const { round, pullRequest } = landing.run.state.spec.workspace ? readRecord(run.summary()) : {};
+      const { round, lastRound, pullRequest } = landing.run.state.spec.workspace ? readRecord(run.summary()) : {};
       const failure = pullRequest ? "The new work was not pushed." : "No pull request was opened.";
       // A round of a review is pushed with its replies, and under its own rules.
-      if (!round) await this.reporting(run, publish(landing), failure, "create").catch(() => {});
+      if (!round && lastRound !== run.id) await this.reporting(run, publish(landing), failure, "create").catch(() => {});
       if (!this.#isClosed) rmSync(due, { force: true });
     });
   }

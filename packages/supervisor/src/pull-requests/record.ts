@@ -1,7 +1,7 @@
 // What is remembered of a workspace's pull request. It lies with the workspace, since each round is a run of its own.
 import { basename, dirname, join } from "node:path";
 import type { Round } from "@fabro/git";
-import { FabroError, type PullRequest, type RunSummary, shortId } from "@fabro/protocol";
+import { type Description, FabroError, type PullRequest, type RunSummary, shortId } from "@fabro/protocol";
 import type { Continuation } from "../requests/continuation.ts";
 import { readJson, writeJson } from "../storage/json-files.ts";
 import type { Destination } from "./remotes.ts";
@@ -25,6 +25,8 @@ export interface PullRequestRecord {
   pushing?: Pushed;
   forced: string[];
   describingUsdNanos: number;
+  /** The model's last description, by a hash of what it was asked, so that a repeated push costs nothing. */
+  described?: { key: string; description: Description };
   /** The ids of the comments and checks that the agent was given. */
   taken: string[];
   /** How many threads and comments have been numbered for the agent. */
@@ -33,9 +35,16 @@ export interface PullRequestRecord {
   round?: {
     steer: Omit<Continuation, "env"> & { new_run_id: string };
     isStarted?: boolean;
-    replies: OwedReply[] /** The branch's commit when the round began. */;
+    replies: OwedReply[];
+    /** What it added to `taken`. */
+    ids: string[];
+    /** How often its push or its replies have failed. */
+    failures?: number;
+    /** The branch's commit when the round began. */
     before: string;
   };
+  /** The id of the newest round's run. */
+  lastRound?: string;
   watch?: { capUsd: number; reviewers: string[]; runs: string[]; describingUsdNanos: number };
   watchNote?: string;
 }

@@ -12,6 +12,8 @@ export interface Destination {
   targetRemote?: string;
   /** Undefined leaves it to GitHub. */
   base?: string;
+  /** The user named the base, so the work is moved onto it whatever the run started from. */
+  isBaseGiven?: boolean;
 }
 
 /** A host without a dot is an alias in the user's ssh settings. */

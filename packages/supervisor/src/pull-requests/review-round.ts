@@ -3,6 +3,8 @@ import {
   type Actor,
   type Environment,
   FabroError,
+  hasSucceeded,
+  isFinished,
   MAX_ATTACHMENT_BYTES,
   type PullRequest,
   type Review,
@@ -143,7 +145,13 @@ export async function planRound(
     pushed,
     taken: [...taken, ...ids],
     numbered: numbered + replies.length,
-    round: { steer: { ...steer, ...options }, replies: [...(round?.replies ?? []), ...replies], before: pushed.commit },
+    round: {
+      steer: { ...steer, ...options },
+      replies: [...(round?.replies ?? []), ...replies],
+      ids: [...(round?.ids ?? []), ...ids],
+      before: pushed.commit,
+    },
+    lastRound: options.new_run_id,
     watch: watch && { ...watch, runs: [...watch.runs, options.new_run_id] },
   });
   return true;
@@ -157,10 +165,18 @@ export async function startRound({ store, run }: Landing, env: Environment, acto
   updateRecord(run.summary(), { round: { ...round, isStarted: true } });
 }
 
+/** Gives up a round whose run never started or did not succeed, so that its comments and checks are new again. */
+export function dropFailedRound({ store, run }: Landing): void {
+  const { round, taken } = readRecord(run.summary());
+  const { status } = run.summary();
+  if (!round || !isFinished(status) || (store.has(round.steer.new_run_id) && hasSucceeded(status))) return;
+  updateRecord(run.summary(), { round: undefined, taken: taken.filter((id) => !round.ids.includes(id)) });
+}
+
 /** Pushes the work of the round, and posts each reply that GitHub does not have yet. */
 export async function finishRound(landing: Landing): Promise<PullRequest> {
   const { run, github } = landing;
-  const published = await publish(landing);
+  const published = await publish(landing, { mustBeOpen: true });
   const { destination, pullRequest, pushed } = pullRequestOf(landing);
   const { replies = [], before } = readRecord(run.summary()).round ?? {};
   const { threads, comments } = await discussionOf(landing);

@@ -16,6 +16,7 @@ import { type PullRequestRecord, readRecord, updateRecord, workspaceIdOf } from 
 import { checkHasEnded, type Landing } from "./remote-branch.ts";
 import {
   discussionOf,
+  dropFailedRound,
   type Feedback,
   finishRound,
   onlyShown,
@@ -27,6 +28,7 @@ import {
 } from "./review-round.ts";
 
 const MAX_UNATTENDED_ROUNDS = 5;
+const MAX_FAILED_PUSHES = 5;
 /** For all the rounds of a watch, if the run has no cap of its own. */
 const DEFAULT_CAP_USD = 10;
 const DEFAULT_POLL_MS = 60_000;
@@ -109,6 +111,7 @@ export class Reviews {
     await this.#pullRequests.inTurn(this.#store.summary(runId), env, async (landing) => {
       await adoptOldPullRequest(landing);
       checkIsOpen(await discussionOf(landing));
+      dropFailedRound(landing);
       const summary = landing.run.summary();
       const { watch, describingUsdNanos } = readRecord(summary);
       const own = (await this.#store.get(this.#runIn(workspaceIdOf(summary), "oldest")?.run_id ?? runId)).state.billing
@@ -138,23 +141,32 @@ export class Reviews {
     const { run } = landing;
     checkHasEnded(run);
     await adoptOldPullRequest(landing);
-    const { round } = readRecord(run.summary());
+    dropFailedRound(landing);
+    if (!readRecord(run.summary()).round) return;
     // The user has not seen what others pushed meanwhile, so it is not merged yet.
-    const checkCommits = (): Promise<never> => Promise.reject(new FabroError("conflict", "The branch has moved."));
-    if (round?.isStarted && hasSucceeded(run.summary().status)) await this.#finish({ ...landing, checkCommits });
+    const moved = new FabroError("conflict", "The branch has moved.");
+    await this.#finish({ ...landing, checkCommits: () => Promise.reject(moved) }).catch(
+      (error: unknown) => error === moved || Promise.reject(error),
+    );
   }
 
-  async #finish(landing: Landing): Promise<boolean> {
-    const finishing = this.#pullRequests.reporting(
-      landing.run,
-      finishRound(landing),
-      "The round was not pushed.",
-      "sync",
-    );
-    return finishing.then(
-      () => true,
-      (error: unknown) => (codeOf(error) === "conflict" ? false : Promise.reject(error)),
-    );
+  #finish(landing: Landing): Promise<void> {
+    return this.#pullRequests.reporting(landing.run, finishRound(landing), "The round was not pushed.", "sync");
+  }
+
+  /** Resolves with false if a conflict is in the way, which the next round may resolve. */
+  async #finishWatched(landing: Landing): Promise<boolean> {
+    try {
+      await this.#finish(landing);
+      return true;
+    } catch (error) {
+      if (codeOf(error) === "conflict") return false;
+      const { round } = readRecord(landing.run.summary());
+      const failures = (round?.failures ?? 0) + 1;
+      updateRecord(landing.run.summary(), { round: round && { ...round, failures } });
+      // A hook or a branch rule that refuses the push will go on refusing it.
+      throw failures < MAX_FAILED_PUSHES ? error : new Error(messageOf(error));
+    }
   }
 
   async #feedbackOf(landing: Landing, reviewers: string[]): Promise<Feedback> {
@@ -225,8 +237,8 @@ export class Reviews {
   /** Resolves with whether anything is left to do. */
   async #step(given: Landing, { env, actor }: Duty): Promise<boolean> {
     const summary = given.run.summary();
-    if (!isFinished(summary.status)) return true;
     const { round, watch } = readRecord(summary);
+    if (!isFinished(summary.status)) return !watch || !endIfClosed(summary, await discussionOf(given));
     if (round && !round.isStarted) {
       await startRound(given, env, actor);
       if (summary.run_id !== round.steer.new_run_id) return true;
@@ -239,14 +251,7 @@ export class Reviews {
     }
 
     const discussion = await discussionOf(given);
-    if (!isOpen(discussion)) {
-      updateRecord(summary, {
-        watch: undefined,
-        round: undefined,
-        watchNote: `The pull request is ${discussion.state.toLowerCase()}.`,
-      });
-      return false;
-    }
+    if (endIfClosed(summary, discussion)) return false;
     const judge = onlyListed(discussion, watch.reviewers);
     const { destination, pullRequest, pushed } = pullRequestOf(given);
     const { github } = given;
@@ -257,7 +262,7 @@ export class Reviews {
         await checkCommits(github, { head: destination.head, branch: pushed.branch, from, to }, commits, judge);
       },
     };
-    const isFinishedRound = !round || (await this.#finish(landing));
+    const isFinishedRound = !round || (await this.#finishWatched(landing));
     const record = readRecord(summary);
     const leftUsd = this.#leftOf(record);
     if (watch.runs.length >= MAX_UNATTENDED_ROUNDS)
@@ -277,6 +282,14 @@ export class Reviews {
     const spent = runs.reduce((sum, { total_usd_micros }) => sum + (total_usd_micros ?? 0), 0) / 1e6;
     return (watch?.capUsd ?? 0) - spent - (describingUsdNanos - (watch?.describingUsdNanos ?? 0)) / 1e9;
   }
+}
+
+/** Ends the watch if the pull request is merged or closed. */
+function endIfClosed(run: RunSummary, discussion: Discussion): boolean {
+  if (isOpen(discussion)) return false;
+  const watchNote = `The pull request is ${discussion.state.toLowerCase()}.`;
+  updateRecord(run, { watch: undefined, round: undefined, watchNote });
+  return true;
 }
 
 function checkIsOpen(discussion: Discussion): void {

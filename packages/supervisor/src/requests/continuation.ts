@@ -95,11 +95,17 @@ export async function continueRun(store: RunStore, run: Run, request: Continuati
       },
       { event: "run.queued", properties: { unattended: request.unattended } },
     ];
-    const settings = { ...run.state.spec.settings, ...(max_cost_usd && { max_cost_usd }) };
+    const { settings, fork_source_ref: source } = run.state.spec;
+    const usual = { max_cost_usd: (source?.usual_cap ?? settings).max_cost_usd };
     const spec = {
       ...run.state.spec,
-      settings,
-      fork_source_ref: { source_run_id: run.id, seq, kind: "continue" } as const,
+      settings: { ...settings, max_cost_usd: max_cost_usd ?? usual.max_cost_usd },
+      fork_source_ref: {
+        source_run_id: run.id,
+        seq,
+        kind: "continue",
+        usual_cap: max_cost_usd ? usual : undefined,
+      } as const,
     };
     const [isInSibling, snapshotIn] = [inSibling(run, parallel_branch_id), laterSnapshots(run, seq, stage_id)];
     const later: LaterEvents = (event) => snapshotIn(event) ?? (isInSibling(event) ? event : undefined);

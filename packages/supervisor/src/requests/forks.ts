@@ -86,6 +86,8 @@ export interface Fork {
   /** What follows `run.submitted` in the new run. */
   own?: readonly EventDraft[];
   later?: LaterEvents;
+  /** It takes its source's place in a group of attempts. */
+  replacesSource?: boolean;
   /** For a linked run. */
   link?: Pick<NonNullable<RunSpec["fork_source_ref"]>, "left_behind" | "inherited">;
 }
@@ -105,6 +107,7 @@ export async function createFork(store: RunStore, run: Run, fork: Fork): Promise
     spec: {
       ...spec,
       settings,
+      group: fork.link || fork.replacesSource ? spec.group : undefined,
       fork_source_ref: { source_run_id: run.id, seq, kind: "fork", ...fork.link },
       git: git && { ...git, ...(start || fromBase) },
     },
@@ -127,7 +130,7 @@ export async function shareSnapshots(store: RunStore, source: Run, fork: Run): P
 export async function forkRun(
   store: RunStore,
   run: Run,
-  request: ForkRequest,
+  request: ForkRequest & Pick<Fork, "replacesSource">,
   actor: Actor,
 ): Promise<ForkResult & { checkpoint: TimelineEntry }> {
   const checkpoint = checkpointAt(run, request.target);
@@ -136,7 +139,14 @@ export async function forkRun(
   const warning = `Checkpoints leave out ignored files, so this run starts without the source run's ${excerpt(missing_files.join(", "), 400)}.`;
   const own = missing_files.length > 0 ? [notice("warn", "ignored_not_restored", warning)] : [];
   const runId = request.new_run_id ?? ulid();
-  const fork = await createFork(store, run, { runId, seq, startSha: run_commit_sha ?? undefined, actor, own });
+  const fork = await createFork(store, run, {
+    runId,
+    seq,
+    startSha: run_commit_sha ?? undefined,
+    actor,
+    own,
+    replacesSource: request.replacesSource,
+  });
   return { source_run_id: run.id, new_run_id: fork.id, target: `@${ordinal}`, missing_files, checkpoint };
 }
 
@@ -153,7 +163,7 @@ export async function rewindRun(
   actor: Actor,
 ): Promise<ForkResult & { archived: boolean; archive_error?: string }> {
   if (!isFinished(run.state.phase)) throw wrongState(run.state, "rewind");
-  const { checkpoint, ...result } = await forkRun(store, run, request, actor);
+  const { checkpoint, ...result } = await forkRun(store, run, { ...request, replacesSource: true }, actor);
   const { ordinal: target_checkpoint_ordinal, node_name: target_node_id, visit: target_visit } = checkpoint;
   const properties = { new_run_id: result.new_run_id, target_checkpoint_ordinal, target_node_id, target_visit };
   const superseded: EventDraft[] =
