@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { respondWith } from "../support/landing.ts";
+import { commitAsUser, respondWith } from "../support/landing.ts";
 import { scenario, workflow } from "../support/world.ts";
 
 const idsIn = (stdout) => stdout.trim().split("\n");
@@ -60,11 +60,18 @@ scenario("attempts by different models are compared, and one is picked", async (
   assert.equal((await world.json(["compare", loser.run_id]))[1].run_id, winner.run_id, "a fork is no attempt");
   await world.ok(["rm", "last", "--force"]);
 
+  assert.match((await world.cli(["pick", "last"])).stderr, /Say which attempt/);
+  assert.match((await world.cli(["apply", loser.run_id])).stderr, /attempt 1 of 2.*failed its check/s);
+  await world.ok(["apply", "--undo", loser.run_id]);
+  await commitAsUser(world, "echo later > c");
+  await world.ok(["update", winner.run_id]);
+  assert.equal((await world.json(["compare", "last"]))[1].verdict, "not verified since its update");
+
   world.write("a", "mine\n");
   assert.match((await world.cli(["pick", winner.run_id])).stderr, /nothing was applied/);
   assert.equal((await world.json(["compare", "last"]))[0].status.kind, "failed");
   world.git("checkout", "a");
-  assert.deepEqual((await world.json(["pick", winner.run_id])).files, ["a", "b"]);
+  assert.deepEqual((await world.json(["pick", "2"])).files, ["a", "b"]);
   assert.deepEqual(
     (await world.json(["compare", loser.run_id])).map(({ status }) => status.kind),
     ["archived", "succeeded"],

@@ -58,5 +58,6 @@ onGitHub("the work of a run that failed its check is not merged by itself", asyn
   world.settings("[run.pull_request]\nauto_merge = true");
   await world.finish('x [script="echo new > made.txt; false"]; start -> x');
   assert.match((await world.cli(["pr", "create", "last"])).stderr, /did not succeed/);
-  assert.deepEqual([github.pulls.length, github.merges], [1, []]);
+  assert.match(github.pulls[0].body, /did not succeed.*<details>/s);
+  assert.deepEqual(github.merges, []);
 });

@@ -209,6 +209,7 @@ onGitHub("a round that is cancelled gives its comments back, and its cap ends wi
   respondWith(world, () => ["echo granted > a", "[2] Granted."]);
   await world.ok(["pr", "sync", "last"]);
   assert.deepEqual([repliesOn(thread), github.git("show", `${github.head()}:a`)], [["Granted."], "granted"]);
+  assert.match(github.pulls[0].body, /: \(a round of this review\)/);
   const [{ run_id }] = await world.json(["ps", "-a"]);
   assert.equal((await world.api("GET", `/api/v1/runs/${run_id}/billing`)).body.caps.max_cost_usd, 3);
 });

@@ -16,7 +16,7 @@ scenario("an ended run is updated, and its conflicts go to a continuation", asyn
 
   await commitAsUser(world, "echo me > a");
   respondWith(world, () => []);
-  await world.ok(["update", "last"]);
+  assert.equal((await world.cli(["update", "last"])).code, 1);
   assert.match(lastTold(world.model.requests.at(-1)), /main \(\w+\) has been merged.*a: conflict markers/s);
   // The agent left the markers, so it gets them again.
   assert.match((await world.cli(["apply", "last"])).stderr, /left conflict markers in a\./);

@@ -55,10 +55,9 @@ export async function mergeWithMarkers(
   return { tree: await editTree(repo, merge.tree, edits), conflicts };
 }
 
-/** The files in which `tree` has gained a marker of an update. Other markers may be meant, as in a merge tool's test. */
-export function filesWithMarkers(repo: Repo, base: string, tree: string): Promise<string[]> {
-  const pattern = `-G^<<<<<<< ${RUNS_SIDE}`;
-  return repo.list(["diff-tree", "-r", "-z", "--name-only", "--diff-filter=d", pattern, base, tree]);
+/** The files in which `tree` has gained a conflict marker whose label starts with `label`. */
+export function filesWithMarkers(repo: Repo, base: string, tree: string, label = ""): Promise<string[]> {
+  return repo.list(["diff-tree", "-r", "-z", "--name-only", "--diff-filter=d", `-G^<<<<<<< ${label}`, base, tree]);
 }
 
 /** Throws if the agent has not resolved the conflicts of an update, in the files that `isWanted` picks. */
@@ -67,7 +66,8 @@ export async function checkNoMarkersLeft(
   { repo, base, tree }: { repo: Repo; base: string; tree: string },
   isWanted: (path: string) => boolean = () => true,
 ): Promise<void> {
-  const marked = (await filesWithMarkers(repo, base, tree)).filter(isWanted);
+  // Other markers may be meant, as in a test of a merge tool.
+  const marked = (await filesWithMarkers(repo, base, tree, RUNS_SIDE)).filter(isWanted);
   if (marked.length > 0)
     throw new FabroError(
       "conflict",

@@ -1,4 +1,5 @@
 // A run's workspace: creating it, checkpoints, its diff, undoing steps, applying it to the user's checkout, and deleting it.
+
 export { applyWork } from "./apply/apply.ts";
 export { type FileOutcome, isApplied, undoApply } from "./apply/undo.ts";
 export { committedPartOf } from "./base/work-base.ts";
@@ -9,12 +10,13 @@ export {
   uncommittedFilesIn,
 } from "./checkout.ts";
 export { checkWorkIsSaved, deleteWorkspace, freeUnchangedCopies } from "./cleanup.ts";
+export { checkNoMarkersLeft } from "./conflicts.ts";
 export { Copier } from "./copies/copier.ts";
 export { relocateEnvironment } from "./copies/variables.ts";
 export { type FileVersion, MAX_VERSION_BYTES, versionOnDisk, versionsInDiff } from "./file-versions.ts";
 export { isRepository } from "./files.ts";
 export { commitRound, needsMessage } from "./landing/commit-round.ts";
-export { advanceBranch, planLocalCommit } from "./landing/local-commit.ts";
+export { advanceBranch, committedRound, planLocalCommit } from "./landing/local-commit.ts";
 export { followBranch, planPush, type Round, type RoundPlan, type RoundRequest } from "./landing/round.ts";
 export { type UpdateOutcome, type UpdateRequest, updateWorkspace } from "./landing/update.ts";
 export { leftoversOf } from "./leftovers.ts";

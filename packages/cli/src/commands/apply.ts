@@ -6,6 +6,7 @@ import {
   advanceBranch,
   applyWork,
   commitRound,
+  committedRound,
   isApplied,
   needsMessage,
   planLocalCommit,
@@ -41,6 +42,7 @@ export async function apply(selector: string, paths: string[], options: ApplyOpt
       `--${options.undo ? "undo" : "commit"} is for all of the run's work, so it takes no PATH.`,
     );
   const { client, run } = await findRunHere(selector, "change_files");
+  if (run.group && !options.undo) printProgress(`note: This is attempt ${run.group.attempt} of ${run.group.size}.`);
   return applyRun(client, run, paths, options);
 }
 
@@ -72,6 +74,8 @@ async function commitOf(client: Client, run: RunSummary): Promise<{ plan: RoundP
 
 async function undo(run: RunSummary, workspace: Workspace): Promise<FileOutcome[]> {
   const changes = await undoApply(workspace);
+  const commit = changes && (await committedRound(workspace))?.commit.slice(0, 12);
+  if (commit) printProgress(`note: This undoes the files only. Your branch still has the commit ${commit}.`, "yellow");
   if (changes) return changes;
   throw new FabroError("usage", `Nothing to undo: no work of ${nameOf(run)} is applied to ${run.repository_root}.`);
 }
@@ -105,6 +109,8 @@ export async function applyRun(
       throw new FabroError("wrong_run_state", `Only finished work is committed. First: fabro wait ${shortId(run_id)}`);
     printProgress(`note: The run is still ${run.status.kind}, so this is its work so far.`, "yellow");
   }
+  if (isFinished(run.status) && run.failed_stages.includes("verify"))
+    printProgress("note: This work failed its check.", "yellow");
   const made = options.commit ? await commitOf(client, run) : undefined;
   const works = await workOf(run, process.env);
   const paths = typed.length > 0 ? typed.map((path) => fromTop(path, root)) : undefined;

@@ -1,5 +1,5 @@
 import { isatty } from "node:tty";
-import { type Environment, FabroError, plural, type Review, shortId } from "@fabro/protocol";
+import { type Environment, FabroError, plural, type Review } from "@fabro/protocol";
 import { locateHome } from "@fabro/system";
 import { reviewersAt } from "@fabro/workflow";
 import { ulid } from "ulid";
@@ -51,15 +51,12 @@ export async function sync(selector: string, options: SyncOptions): Promise<numb
   const common = { env: environment(), reviewers: reviewersAt(locateHome(process.env).settings) };
   if (options.stop) {
     await client.request("unwatchReview", params);
-    printEither(options, await client.request("getPullRequest", params), "The review is not watched.");
+    printEither(options, await client.request("getPullRequest", params), "The review is no longer watched.");
     return EXIT.ok;
   }
   if (options.watch) {
     const outcome = await client.request("watchReview", params, { body: { ...common, max_cost_usd: options.maxCost } });
     printEither(options, outcome, outcome.review_watch ?? "");
-    printProgress(
-      `Only comments by ${["you", ...common.reviewers].join(", ")} are taken. To stop: fabro pr sync ${shortId(run.run_id)} --stop`,
-    );
     return EXIT.ok;
   }
 

@@ -1,5 +1,6 @@
 import { describeConflicts, nameOf } from "@fabro/format";
-import { excerpt, isFinished, plural, shortId } from "@fabro/protocol";
+import { checkNoMarkersLeft, workOf } from "@fabro/git";
+import { excerpt, hasSucceeded, isFinished, plural, shortId } from "@fabro/protocol";
 import { ulid } from "ulid";
 import { findRun, namedServer } from "../connection/connect.ts";
 import { EXIT, type GlobalOptions, printEither, printProgress } from "../output.ts";
@@ -31,6 +32,12 @@ export async function update(
       : []),
   ];
   printEither(options, result, lines.join("\n"));
+  if (isFinished(run.status) && run_id !== body.id && files.length > 0 && !options.json)
+    printProgress("note: The run has ended, so its checks were not run again on these files.", "yellow");
   if (run_id !== body.id || options.detach || options.json) return EXIT.ok;
-  return watchOrDetach(client, client.summary(run_id), options, await firstOwnSeq(client, run_id));
+  const exitCode = await watchOrDetach(client, client.summary(run_id), options, await firstOwnSeq(client, run_id));
+  const ended = await client.summary(run_id);
+  const [work] = hasSucceeded(ended.status) && !namedServer() ? await workOf(ended, process.env) : [];
+  if (work) await checkNoMarkersLeft(ended, work);
+  return exitCode;
 }

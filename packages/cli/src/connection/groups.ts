@@ -12,7 +12,7 @@ export function latestAttempts(runs: Iterable<RunSummary>, groupId: string): Run
   return [...latest].sort(([a], [b]) => a - b).map(([, run]) => run);
 }
 
-export async function attemptsWith(client: Client, run: RunSummary): Promise<RunSummary[]> {
+async function attemptsWith(client: Client, run: RunSummary): Promise<RunSummary[]> {
   if (!run.group)
     throw new FabroError("usage", `There is only one attempt: ${nameOf(run)} was started without --attempts.`);
   return latestAttempts(await client.runs(), run.group.id);

@@ -62,7 +62,7 @@ const EXAMPLES: Record<string, string[]> = {
   diff: ["fabro diff last --stat", "fabro diff last | less", "fabro diff last --step 7"],
   apply: ["fabro apply last", "fabro apply last src/cart.ts docs", "fabro apply last --commit"],
   compare: ["fabro compare last"],
-  pick: ["fabro pick 01JF3Q8Z5M4X"],
+  pick: ["fabro pick 01JF3Q8Z5M4X", "fabro pick 2"],
   update: ["fabro update last", "fabro update api --onto origin/main"],
   pr: ["fabro pr create last", "fabro pr sync last"],
   "pr create": ["fabro pr create last", 'fabro pr create api --title "Add --since" --base release'],

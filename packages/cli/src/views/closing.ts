@@ -76,7 +76,15 @@ export function closingLines(state: RunState): Span[] {
   ];
   if (state.hasWorkspace)
     lines.push(next("See the changes:", "diff"), next("Take them:", "apply"), next("The workspace:", "path"));
-  if (state.phase.kind === "failed") lines.push(next("Pick it up again:", "resume"));
+  // A resume would only run the check again.
+  if (
+    state.phase.kind === "failed" &&
+    state.phase.reason !== "cancelled" &&
+    state.spec.workflow_slug === "exec" &&
+    state.failedNodes.has("verify")
+  )
+    lines.push([`  The agent has no fixes left. For more: ${commandLineFor(`continue ${id}`)} "what to try"`, "cyan"]);
+  else if (state.phase.kind === "failed") lines.push(next("Pick it up again:", "resume"));
   return lines;
 }
 

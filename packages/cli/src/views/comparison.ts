@@ -1,5 +1,6 @@
 import type { Client } from "@fabro/client";
 import { describeStatus, elapsedOf } from "@fabro/format";
+import { workspaceOf } from "@fabro/git";
 import type { RunSummary } from "@fabro/protocol";
 import {
   applyToReplies,
@@ -31,20 +32,29 @@ export interface Comparison {
   summary: string;
 }
 
-function verdictOf(run: RunSummary, fixes: number, wasVerified: boolean): string {
+/** Whether an update has moved the workspace on from the run's last commit. */
+function isUpdated(run: RunSummary, lastCommit: string | undefined): boolean {
+  const workspace = workspaceOf(run, process.env);
+  return lastCommit !== undefined && workspace?.hasState === true && workspace.lastCheckpoint() !== lastCommit;
+}
+
+function verdictOf(run: RunSummary, fixes: number, wasVerified: boolean, lastCommit: string | undefined): string {
   const status = describeStatus(run.status.kind === "archived" ? { ...run, status: run.status.prior } : run);
   if (!wasVerified || !isFinished(run.status) || status === "cancelled") return status;
   const after = fixes > 0 ? `, after ${fixes} ${fixes === 1 ? "fix" : "fixes"}` : "";
   if (run.failed_stages.includes("verify")) return `verify failed${after}`;
-  return status === "succeeded" ? `verified${after}` : status;
+  if (status !== "succeeded") return status;
+  return isUpdated(run, lastCommit) ? "not verified since its update" : `verified${after}`;
 }
 
 export async function comparisonOf(client: Client, run: RunSummary): Promise<Comparison> {
   const replies = emptyReplies();
   const started: (string | undefined)[] = [];
+  let lastCommit: string | undefined;
   for await (const event of client.events(run.run_id)) {
     applyToReplies(replies, event);
     if (event.event === "stage.started" && run.workflow_slug === "exec") started.push(event.node_id);
+    if (event.event === "run.completed") lastCommit = event.properties.final_git_commit_sha;
   }
   const files = run.workspace_ready
     ? await client.request("listFiles", [run.run_id], { query: { "page[limit]": 1 } }).catch(() => undefined)
@@ -54,7 +64,7 @@ export async function comparisonOf(client: Client, run: RunSummary): Promise<Com
     attempt: run.group?.attempt ?? 1,
     agent: run.group?.agent ?? run.models.join(", "),
     status: run.status,
-    verdict: verdictOf(run, started.filter((id) => id === "fix").length, started.includes("verify")),
+    verdict: verdictOf(run, started.filter((id) => id === "fix").length, started.includes("verify"), lastCommit),
     files_changed: files?.meta.total_changed ?? run.files_changed,
     additions: files?.meta.stats.additions ?? 0,
     deletions: files?.meta.stats.deletions ?? 0,

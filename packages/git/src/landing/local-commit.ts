@@ -28,6 +28,15 @@ function moveIndex(checkout: Repo, from: string, to: string, flags: string[] = [
   return checkout.text(["read-tree", ...flags, "-i", "-m", from, to]);
 }
 
+/** The last round that was committed, if the user's branch still has it. */
+export async function committedRound(workspace: Workspace): Promise<Round | undefined> {
+  const { checkout } = workspace;
+  const stored: Round | null = JSON.parse(readIfExists(recordOf(workspace))?.toString() ?? "null");
+  // Git may have pruned a commit that the user took back.
+  const isKept = stored && (await checkout.resolve(`${stored.commit}^{commit}`));
+  return isKept && (await checkout.isAncestor(stored.commit, "HEAD")) ? stored : undefined;
+}
+
 /** What committing the work on top of the user's HEAD would hold. Throws if that cannot be done. */
 export async function planLocalCommit(
   run: RunSummary,
@@ -39,10 +48,7 @@ export async function planLocalCommit(
   const head = (await repo.resolve("HEAD")) ?? refuse("Your branch has no commit yet. Apply without --commit.");
   for (const name of UNFINISHED)
     if (await repo.resolve(name)) refuse("Finish your merge, cherry-pick or revert first.");
-  const stored: Round | null = JSON.parse(
-    (work.workspace && readIfExists(recordOf(work.workspace))?.toString()) ?? "null",
-  );
-  const earlier = stored && (await repo.isAncestor(stored.commit, head)) ? stored : undefined;
+  const earlier = work.workspace && (await committedRound(work.workspace));
 
   const from = earlier?.tree ?? (await startOfWork(repo, run, work.base));
   const own = await workOn(repo, head, { from, tree: work.tree });

@@ -6,10 +6,13 @@ import {
   formatDuration,
   formatTokens,
   formatUsd,
+  hasSucceeded,
   keepHeadAndTail,
   keepHeadAndTailLines,
   type RunState,
+  statusOf,
 } from "@fabro/protocol";
+import { REVIEW_INTRO } from "./feedback.ts";
 
 /** Four sections of this size and the description stay under GitHub's limit of 65,536 characters. */
 const MAX_SECTION_BYTES = 8000;
@@ -42,13 +45,22 @@ export function detailsOf(state: RunState, totals: Totals): string {
     const by = closed.actor.kind === "user" ? closed.actor.login : "automatically";
     return `${excerpt(question.question, 300)}\n  ${by}: ${describeAnswer(question, closed.answer)}${closed.note ? ` (${closed.note})` : ""}`;
   });
-  const cost = `${formatUsd(totals.usdMicros)}, for ${formatTokens(totals.tokens)} tokens, in ${formatDuration(totals.durationMs)}.`;
+  const cost = `${formatUsd(totals.usdMicros)}, for all rounds and their descriptions. The rounds took ${formatTokens(totals.tokens)} tokens and ${formatDuration(totals.durationMs)}.`;
+  const warning = hasSucceeded(statusOf(state)) ? "" : "**The run that made this did not succeed.**\n\n";
   return [
-    `${START}\n<details>\n<summary>How this was made</summary>`,
+    `${START}\n${warning}<details>\n<summary>How this was made</summary>`,
     ...section("Goal", spec.goal),
     ...section("Left out, because they hold a secret", excerpt(state.secretFiles.join(", "), 1000)),
     ...section("Stages", keepHeadAndTailLines(stages.join("\n"), MAX_STAGES)),
-    ...section("Steers", delivered.map(({ text, givenTo }) => `to ${givenTo.join(", ")}: ${text}`).join("\n")),
+    ...section(
+      "Steers",
+      delivered
+        .map(
+          ({ text, givenTo }) =>
+            `to ${givenTo.join(", ")}: ${text.startsWith(REVIEW_INTRO) ? "(a round of this review)" : text}`,
+        )
+        .join("\n"),
+    ),
     ...section("Answers", answers.join("\n")),
     `**Cost:** ${cost}`,
     `Made by fabro run ${runId}.`,

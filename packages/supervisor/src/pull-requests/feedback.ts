@@ -21,6 +21,9 @@ const MAX_REPLY_BYTES = 4000;
 const MAX_GENERAL_BYTES = 32_000;
 const OWN_REPLY = /^<!-- fabro:reply \S+ -->\s*$/m;
 
+export const REVIEW_INTRO =
+  "Your work is in a pull request. Do not commit or push: that is done for you when you finish.";
+
 export const markerOf = (workspaceId: string, number: number): string =>
   `<!-- fabro:reply ${workspaceId}/${number} -->`;
 
@@ -136,7 +139,7 @@ export function steerFor(
     .map(({ name, log }) => `=== ${name.slice(0, 60)} ===\n${lastBytes(redactor.text(log), each)}`)
     .join("\n");
   const text = [
-    "Your work is in a pull request. Do not commit or push: that is done for you when you finish.",
+    REVIEW_INTRO,
     note,
     logs.length > 0 && "Checks have failed there, and their logs are attached. Fix what your work has caused.",
     replies.length > 0 &&
@@ -159,4 +162,5 @@ export function answerTo(number: number, finals: readonly string[]): string | un
   return answer && asReply(answer);
 }
 
-export const asReply = (text: string): string => inertOnGitHub(keepHeadAndTail(text.trim(), MAX_REPLY_BYTES));
+export const asReply = (text: string): string =>
+  inertOnGitHub(keepHeadAndTail(text.replace(/^[\s*-]*\[\d+\][*: ]*/gm, "\n").trim(), MAX_REPLY_BYTES));

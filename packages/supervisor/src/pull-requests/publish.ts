@@ -127,6 +127,11 @@ async function push(
     `${commit}:refs/heads/${branch}`,
   ]);
   updateRecord(summary, { pushed: round, pushing: undefined });
+  const newlyForced = plan.forced.filter((path) => !record.forced.includes(path));
+  if (newlyForced.length > 0)
+    warnings.push(
+      `--force went past these, so see what the pull request has of them: ${excerpt(newlyForced.join(", "), 300)}.`,
+    );
   if (isNew && plan.unpushed > 0)
     warnings.push(
       `The run started from ${plural(plan.unpushed, "commit")} of yours that the base branch lacks. The pull request has only its own work.`,

@@ -126,7 +126,8 @@ export class PullRequests {
       const { round, lastRound, pullRequest } = landing.run.state.spec.workspace ? readRecord(run.summary()) : {};
       const failure = pullRequest ? "The new work was not pushed." : "No pull request was opened.";
       // A round of a review is pushed with its replies, and under its own rules.
-      if (!round && lastRound !== run.id) await this.reporting(run, publish(landing), failure, "create").catch(() => {});
+      if (!round && lastRound !== run.id)
+        await this.reporting(run, publish(landing), failure, "create").catch(() => {});
       if (!this.#isClosed) rmSync(due, { force: true });
     });
   }

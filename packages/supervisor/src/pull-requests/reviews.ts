@@ -93,6 +93,7 @@ export class Reviews {
       const feedback = onlyShown(await this.#feedbackOf(landing, reviewers), keys);
       const summary = landing.run.summary();
       this.#takeOn(summary, { env, actor });
+      if (!readRecord(summary).watch) updateRecord(summary, { watchNote: undefined });
       try {
         if (!(await planRound(landing, feedback, { new_run_id: id, max_cost_usd, unattended }))) return null;
         await startRound(landing, env, actor);
@@ -118,10 +119,12 @@ export class Reviews {
         .caps;
       const capUsd = max_cost_usd ?? watch?.capUsd ?? own.max_cost_usd ?? DEFAULT_CAP_USD;
       this.#takeOn(summary, { env, actor });
+      const whose = `It takes comments by you and by github.reviewers in your settings (${reviewers.join(", ") || "nobody"}).`;
+      const stop = `To stop: fabro pr sync ${shortId(runId)} --stop`;
       // A repeat goes on counting, so that a retried request grants no more rounds.
       updateRecord(summary, {
         watch: { runs: [], describingUsdNanos, ...watch, capUsd, reviewers },
-        watchNote: `The review is being watched, for at most ${MAX_UNATTENDED_ROUNDS} rounds and ${formatUsd(capUsd * 1e6)}.`,
+        watchNote: `The review is being watched, for at most ${MAX_UNATTENDED_ROUNDS} rounds and ${formatUsd(capUsd * 1e6)}. ${whose} ${stop}`,
       });
     });
     this.#goOn(workspaceIdOf(this.#store.summary(runId)));
