@@ -26,8 +26,8 @@ export async function benchAttempts(world, { repetitions }) {
   await moveIn(world);
   const timeAttempts = async (count) => {
     execFileSync("sync");
-    // For the supervisor to start its next spare worker.
-    await setTimeout(2500);
+    // For the supervisor to start its next spare workers.
+    await setTimeout(3000);
     const began = performance.now();
     const started = world.ok(["exec", "task", "--attempts", `${count}`, "-d"]);
     const requests = [];
@@ -40,7 +40,7 @@ export async function benchAttempts(world, { repetitions }) {
     }
     return time;
   };
-  await timeAttempts(1);
+  await timeAttempts(3);
   const times = { 1: [], 3: [] };
   for (let trial = 0; trial < Number(repetitions); trial++)
     for (const count of trial % 2 ? [1, 3] : [3, 1]) times[count].push(await timeAttempts(count));

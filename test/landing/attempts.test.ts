@@ -118,3 +118,14 @@ scenario("a person selects a branch at the join, and the others stay until the r
   await world.ok(["rm", run.id]);
   assert.deepEqual(kept(), []);
 });
+
+scenario("each attempt's first command has its own node_modules", async (world) => {
+  world.commit({ ".gitignore": "node_modules\n" });
+  await world.sh("mkdir node_modules; cd node_modules; touch $(seq 100)");
+  const flow = world.write("../flow.fabro", workflow('x [script="rm node_modules/100"]; start -> x -> exit'));
+  const attempts = await world.json(["run", flow, "--attempts", "2"]);
+  assert.deepEqual(
+    [...attempts.map(({ verdict }) => verdict), world.exists("node_modules/100")],
+    ["succeeded", "succeeded", true],
+  );
+});

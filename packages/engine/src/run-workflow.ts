@@ -29,7 +29,7 @@ export async function runWorkflow(
 ): Promise<void> {
   const run: RunContext = {
     ...dependencies,
-    copies: new BackgroundCopies(),
+    copies: new BackgroundCopies(dependencies.spec),
     recorders: new Map(),
     walk: (lane, signal) => walk(run, lane, signal),
   };

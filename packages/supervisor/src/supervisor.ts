@@ -2,7 +2,7 @@ import { once, setMaxListeners } from "node:events";
 import { chmodSync, existsSync, readdirSync, rmSync } from "node:fs";
 import type { Server } from "node:http";
 import { join } from "node:path";
-import { HEARTBEAT_MS, hasWork, messageOf, VERSION } from "@fabro/protocol";
+import { HEARTBEAT_MS, hasWork, isFinished, messageOf, VERSION } from "@fabro/protocol";
 import type { Home } from "@fabro/system";
 import { createAdaptorServer } from "@hono/node-server";
 import { Credentials } from "./access/credentials.ts";
@@ -86,6 +86,8 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
     // The run's listeners keep the Notifier alive. It must see the run end before the driver deletes env.json.
     new Notifier(run, { outbox: home.outbox, signal: stopping.signal, log, pageOf: (id) => web.pageOf(id) });
     drivers.set(run, new RunDriver(run, driving));
+    const { spec, phase } = run.state;
+    if (spec.group && !isFinished(phase)) spare.expect(spec.group.size);
   });
 
   const app: Api = createApp({

@@ -1,13 +1,25 @@
 import { Copier, type Workspace } from "@fabro/git";
-import type { Environment } from "@fabro/protocol";
+import type { Environment, RunSpec } from "@fabro/protocol";
+
+/** Attempts start together, and their copies would take the CPU from each other's way to the first request. */
+const ATTEMPT_DELAY_MS = 1000;
 
 /** Copies ignored files, such as node_modules, into the workspace while it is made and the model is first asked. */
 export class BackgroundCopies {
   readonly #controller = new AbortController();
+  readonly #delayMs: number;
   #copies: Copier | undefined;
 
+  constructor({ group }: RunSpec) {
+    this.#delayMs = group ? ATTEMPT_DELAY_MS : 0;
+  }
+
   copierFor(workspace: Workspace, env: Environment): Copier {
-    this.#copies ??= new Copier(workspace.copyPlace(), { env, signal: this.#controller.signal });
+    this.#copies ??= new Copier(workspace.copyPlace(), {
+      env,
+      signal: this.#controller.signal,
+      delayMs: this.#delayMs,
+    });
     return this.#copies;
   }
 

@@ -33,9 +33,17 @@ export class Copier {
   readonly #signal: AbortSignal;
   /** By the copy's directory: the name that it is being copied to there. */
   readonly #staged = new Map<string, Promise<string | undefined>>();
-  #jobs: { locations: string[]; done: Promise<void> }[] = [];
+  /** By the copy's directory: aborted once something waits for that copy. */
+  readonly #needed = new Map<string, AbortController>();
+  readonly #delayMs: number;
+  #jobs: { directory: string; locations: string[]; done: Promise<void> }[] = [];
 
-  constructor(place: CopyPlace, { env, signal }: { env: Record<string, string>; signal: AbortSignal }) {
+  /** A large copy begins after `delayMs`, or as soon as it is needed. */
+  constructor(
+    place: CopyPlace,
+    { env, signal, delayMs = 0 }: { env: Record<string, string>; signal: AbortSignal; delayMs?: number },
+  ) {
+    this.#delayMs = delayMs;
     this.#place = place;
     this.#run = programRunner(place, env, signal);
     this.#signal = signal;
@@ -58,7 +66,7 @@ export class Copier {
       });
       // Avoid an unhandled rejection, since nothing may ever await this copy.
       done.catch(() => {});
-      return { locations: [copy.to, join(realPathOf(copy.root), copy.path)], done };
+      return { directory: copy.directory, locations: [copy.to, join(realPathOf(copy.root), copy.path)], done };
     });
     return this;
   }
@@ -66,6 +74,7 @@ export class Copier {
   /** Waits for the copies at, above or below some absolute paths, or for all. */
   async ready(paths?: readonly string[]): Promise<void> {
     if (!paths) {
+      for (const needed of this.#needed.values()) needed.abort();
       await Promise.allSettled(this.#staged.values());
       return this.#waitFor(["/"]);
     }
@@ -76,13 +85,24 @@ export class Copier {
 
   async #waitFor(paths: readonly string[]): Promise<void> {
     const isWanted = (at: string): boolean => paths.some((path) => path === "/" || overlaps(path, at));
-    await waitForAll(this.#jobs.filter(({ locations }) => locations.some(isWanted)).map(({ done }) => done));
+    const wanted = this.#jobs.filter(({ locations }) => locations.some(isWanted));
+    for (const { directory } of wanted) this.#needed.get(directory)?.abort();
+    await waitForAll(wanted.map(({ done }) => done));
   }
 
   #stage(copy: Copy): Promise<string | undefined> {
-    const staging = this.#staged.get(copy.directory) ?? stage(copy, originalOf(this.#place, copy), this.#run);
+    const staging =
+      this.#staged.get(copy.directory) ?? stage(copy, originalOf(this.#place, copy), this.#delayedRun(copy));
     this.#staged.set(copy.directory, staging);
     return staging;
+  }
+
+  #delayedRun({ directory }: Copy): RunProgram {
+    if (this.#delayMs === 0) return this.#run;
+    const needed = new AbortController();
+    this.#needed.set(directory, needed);
+    const due = delay(this.#delayMs, undefined, { signal: needed.signal }).catch(() => {});
+    return (...args) => due.then(() => this.#run(...args));
   }
 
   async #provide(copy: Copy, moves: readonly Move[]): Promise<void> {

@@ -28,3 +28,23 @@ test("a spare that a run with a long log could not take stays the only spare, an
     [1],
   );
 });
+
+test("a group of attempts finds a spare for each after an earlier group, until the spares are dismissed", (t) => {
+  t.mock.timers.enable({ apis: ["setTimeout"] });
+  const directory = mkdtempSync(join(tmpdir(), "fabro-spare-"));
+  t.after(() => rmSync(directory, { recursive: true }));
+  const spawn = (logPath) => {
+    writeFileSync(logPath, "");
+    return { logPath, stdout: { readable: true }, exited: new Promise(() => {}), kill() {} };
+  };
+  const spare = new SpareWorker(spawn, join(directory, "spare.log"), 60_000);
+  const sparesTaken = (launches) => {
+    const workers = Array.from({ length: launches }, (_, at) => spare.launch(join(directory, `${at}.log`)));
+    t.mock.timers.tick(2000);
+    return workers.filter(({ logPath }) => logPath.includes("spare.log")).length;
+  };
+  spare.expect(5);
+  assert.deepEqual([5, 1, 5].map(sparesTaken), [0, 1, 3]);
+  t.mock.timers.tick(60_000);
+  assert.deepEqual([3, 3].map(sparesTaken), [0, 1]);
+});

@@ -7,12 +7,17 @@ const REFILL_AFTER_MS = 1500;
 /** Copying a longer log would block the supervisor, so such a run starts a new worker instead of the spare. */
 const MAX_COPIED_LOG_BYTES = 1024 * 1024;
 
+/** Each takes about 30 MiB of its own. */
+const MAX_SPARES = 3;
+
 /** After each launch, keeps one more worker started for `keepMs`, so that the next run need not wait for Node. */
 export class SpareWorker {
   readonly #spawnWorker: SpawnWorker;
   readonly #logPath: string;
   readonly #keepMs: number;
-  #waiting: SpawnedWorker | undefined;
+  /** By the path of its log. */
+  readonly #waiting = new Map<string, SpawnedWorker>();
+  #wanted = 1;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(spawnWorker: SpawnWorker, logPath: string, keepMs: number) {
@@ -28,45 +33,53 @@ export class SpareWorker {
     return worker;
   };
 
-  /** Kills the spare without a grace period, since it has no work to finish. */
+  /** Keeps enough for another group of that many attempts, until the spares are dismissed. */
+  expect(attempts: number): void {
+    this.#wanted = Math.max(this.#wanted, Math.min(attempts, MAX_SPARES));
+  }
+
+  /** Kills the spares without a grace period, since they have no work to finish. */
   async dismiss(): Promise<void> {
-    const worker = this.#waiting;
-    this.#waiting = undefined;
+    const workers = [...this.#waiting.values()];
+    this.#waiting.clear();
+    this.#wanted = 1;
     clearTimeout(this.#timer);
-    worker?.kill();
-    await worker?.exited;
+    for (const worker of workers) worker.kill();
+    await Promise.all(workers.map(({ exited }) => exited));
   }
 
   /** The spare's log file replaces the run's, after the run's earlier log is copied into it. */
   #take(logPath: string): SpawnedWorker | undefined {
-    const worker = this.#waiting;
-    if (!worker) return undefined;
+    const [[ownLog, worker] = []] = this.#waiting;
+    if (!ownLog || !worker) return undefined;
     try {
       if (!worker.stdout.readable) throw new Error("The spare is dying.");
       const logBytes = statSync(logPath, { throwIfNoEntry: false })?.size ?? 0;
       if (logBytes > MAX_COPIED_LOG_BYTES) return undefined;
-      if (logBytes > 0) appendFileSync(this.#logPath, readFileSync(logPath));
-      renameSync(this.#logPath, logPath);
+      if (logBytes > 0) appendFileSync(ownLog, readFileSync(logPath));
+      renameSync(ownLog, logPath);
     } catch {
       void this.dismiss();
       return undefined;
     }
-    this.#waiting = undefined;
+    this.#waiting.delete(ownLog);
     return worker;
   }
 
   #refill(): void {
     this.#timer = setTimeout(() => void this.dismiss(), this.#keepMs);
-    if (this.#waiting) return;
     try {
-      rmSync(this.#logPath, { force: true });
-      const worker = this.#spawnWorker(this.#logPath);
-      this.#waiting = worker;
-      void worker.exited.then(() => {
-        if (this.#waiting === worker) this.#waiting = undefined;
-      });
+      for (let at = 0; at < this.#wanted; at++) this.#start(at === 0 ? this.#logPath : `${this.#logPath}.${at}`);
     } catch {
       // Without a spare, the next run spawns its own worker and reports the error.
     }
+  }
+
+  #start(logPath: string): void {
+    if (this.#waiting.has(logPath)) return;
+    rmSync(logPath, { force: true });
+    const worker = this.#spawnWorker(logPath);
+    this.#waiting.set(logPath, worker);
+    void worker.exited.then(() => this.#waiting.get(logPath) === worker && this.#waiting.delete(logPath));
   }
 }
