@@ -149,3 +149,24 @@ withAgents("where there are both, the login pays unless the settings say key", a
 test("a short chaos run with external agents loses no steer", { skip: !AGENTS_PATH, timeout: 240_000 }, () =>
   externalRound(1, emptyTally(), 6),
 );
+
+withAgents("fabro's agent, Claude Code and Codex each make an attempt, and fix what the check finds", async (world) => {
+  world.commit();
+  const fixers = new Set();
+  world.model.respond = (request) => {
+    const agent = `${request.wire} ${request.toolNames}`;
+    if (timesIn(request, "missing-42") === 0 || fixers.has(agent)) return request.say("Done.");
+    fixers.add(agent);
+    return request.toolNames.includes("shell") && request.wire === "anthropic"
+      ? request.shell("touch fixed")
+      : callShell(request, "touch fixed");
+  };
+  const agents = ["sonnet", "cli:claude", "cli:codex"];
+  const check = ["--verify", "test -e fixed || { echo missing-$((6 * 7)); false; }"];
+  const attempts = await world.json(["exec", "a task", ...check, ...agents.flatMap((agent) => ["--attempt", agent])]);
+  assert.deepEqual(
+    attempts.map(({ agent, verdict }) => [agent, verdict]),
+    agents.map((agent) => [agent, "verified, after 1 fix"]),
+  );
+  assert.deepEqual((await world.json(["pick", "3"])).files, ["fixed"]);
+});
