@@ -1,7 +1,7 @@
 // What must not go out with a pull request.
 import assert from "node:assert/strict";
 import { onGitHub } from "../support/github.ts";
-import { commitAsUser, finishTask } from "../support/landing.ts";
+import { commitAsUser, finishTask, respondWith } from "../support/landing.ts";
 
 const everPushed = (github) => github.git("log", "--all", "--patch");
 const KEY = "dummy-key-0123456789";
@@ -60,4 +60,25 @@ onGitHub("the work of a run that failed its check is not merged by itself", asyn
   assert.match((await world.cli(["pr", "create", "last"])).stderr, /did not succeed/);
   assert.match(github.pulls[0].body, /did not succeed.*<details>/s);
   assert.deepEqual(github.merges, []);
+});
+
+onGitHub("commits that --force published stay in later pushes", async (world, github) => {
+  await commitAsUser(world, "echo mine > a; echo mine > helper");
+  await finishTask(world, "echo run > a");
+  assert.match((await world.cli(["pr", "create", "last", "--base", "main"])).stderr, /1 commit in all/);
+  await world.ok(["pr", "create", "last", "--base", "main", "--force"]);
+  const head = github.head();
+  await world.ok(["pr", "create", "last"]);
+  assert.deepEqual([github.head(), github.git("show", `${head}:helper`)], [head, "mine"]);
+});
+
+onGitHub("a later push that needs --force turns auto-merge off", async (world, github) => {
+  world.settings("[run.pull_request]\nauto_merge = true");
+  world.write("notes.txt", "mine\n");
+  await finishTask(world, "echo run > a");
+  await world.ok(["pr", "create", "last"]);
+  respondWith(world, () => ["echo run >> notes.txt"]);
+  await world.ok(["continue", "last", "more"]);
+  await world.ok(["pr", "create", "last", "--force"]);
+  assert.deepEqual(github.merges, ["SQUASH", "disabled"]);
 });

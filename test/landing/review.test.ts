@@ -132,6 +132,12 @@ onGitHub(
     respondWith(world, (told) => [told.includes("conflict markers") ? "echo both > a" : "echo later > a"]);
     await world.ok(["continue", "last", "more"]);
     await github.push("alice", "echo alice > a");
+    const { respond } = world.model;
+    world.model.respond = () => {};
+    await world.ok(["cancel", (await world.ok(["pr", "sync", "last", "-d"])).trim()]);
+    assert.match((await world.cli(["pr", "sync", "last"])).stderr, /left conflict markers in a\..*fabro update/);
+    world.model.respond = respond;
+    await world.ok(["update", "last"]);
     await world.ok(["pr", "sync", "last"]);
     assert.equal(github.git("show", `${github.head()}:a`), "both");
     await commitAsUser(world, "echo main > a");

@@ -114,3 +114,10 @@ scenario("with no agent a conflict changes nothing, and a submodule moves along"
   assert.match((await world.cli(["update", "last"])).stderr, /conflicts with main.* in a\..*--3way/);
   assert.equal(world.read(`${directory}/a`), "run\n");
 });
+
+scenario("a run that takes an update's markers out of a file is applied", async (world) => {
+  world.commit({ a: "<<<<<<< the run's\nrun\n=======\nme\n>>>>>>> main\n" });
+  await finishTask(world, "echo both > a");
+  const { stderr } = await world.cli(["apply", "last"]);
+  assert.deepEqual([world.read("a"), /markers/.test(stderr)], ["both\n", false]);
+});

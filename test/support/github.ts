@@ -145,6 +145,10 @@ export async function startGitHub(world, { fork = false } = {}) {
       github.merges.push(variables.input.mergeMethod);
       return ["merged", { enablePullRequestAutoMerge: {} }];
     }
+    if (query.includes("disablePullRequestAutoMerge")) {
+      github.merges.push("disabled");
+      return ["", { disablePullRequestAutoMerge: {} }];
+    }
     if (query.includes("__type")) return ["", {}];
     if (query.includes("pullRequest("))
       return ["", { repository: { pullRequest: { ...github.pulls.at(-1), mergeStateStatus: "BLOCKED" } } }];

@@ -56,8 +56,23 @@ export async function mergeWithMarkers(
 }
 
 /** The files in which `tree` has gained a conflict marker whose label starts with `label`. */
-export function filesWithMarkers(repo: Repo, base: string, tree: string, label = ""): Promise<string[]> {
-  return repo.list(["diff-tree", "-r", "-z", "--name-only", "--diff-filter=d", `-G^<<<<<<< ${label}`, base, tree]);
+export async function filesWithMarkers(repo: Repo, base: string, tree: string, label = ""): Promise<string[]> {
+  const marker = `<<<<<<< ${label}`;
+  const touched = await repo.list([
+    "diff-tree",
+    "-r",
+    "-z",
+    "--name-only",
+    "--diff-filter=d",
+    `-G^${marker}`,
+    base,
+    tree,
+  ]);
+  const marked: string[] = [];
+  // -G also finds a marker that was removed.
+  for (const path of touched)
+    if (`\n${await repo.text(["cat-file", "blob", `${tree}:${path}`])}`.includes(`\n${marker}`)) marked.push(path);
+  return marked;
 }
 
 /** Throws if the agent has not resolved the conflicts of an update, in the files that `isWanted` picks. */

@@ -9,6 +9,7 @@ import { EXIT, type GlobalOptions, printEither, printProgress } from "../output.
 import { callerEnvironment } from "../submit/submission.ts";
 import { firstOwnSeq } from "../tui/watch/watch-run.ts";
 import { isUnattended, watchOrDetach } from "./run.ts";
+import { checkConflictsAreResolved } from "./update.ts";
 
 interface CreateOptions extends GlobalOptions {
   force?: boolean;
@@ -54,6 +55,7 @@ export async function sync(selector: string, options: SyncOptions): Promise<numb
     printEither(options, await client.request("getPullRequest", params), "The review is no longer watched.");
     return EXIT.ok;
   }
+  await checkConflictsAreResolved(run);
   if (options.watch) {
     const outcome = await client.request("watchReview", params, { body: { ...common, max_cost_usd: options.maxCost } });
     printEither(options, outcome, outcome.review_watch ?? "");

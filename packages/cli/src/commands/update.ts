@@ -1,12 +1,18 @@
 import { describeConflicts, nameOf } from "@fabro/format";
 import { checkNoMarkersLeft, workOf } from "@fabro/git";
-import { excerpt, hasSucceeded, isFinished, plural, shortId } from "@fabro/protocol";
+import { excerpt, isFinished, plural, type RunSummary, shortId } from "@fabro/protocol";
 import { ulid } from "ulid";
 import { findRun, namedServer } from "../connection/connect.ts";
 import { EXIT, type GlobalOptions, printEither, printProgress } from "../output.ts";
 import { callerEnvironment } from "../submit/submission.ts";
 import { firstOwnSeq } from "../tui/watch/watch-run.ts";
 import { isUnattended, watchOrDetach } from "./run.ts";
+
+/** Throws if the run has ended with the markers of an update in its files. */
+export async function checkConflictsAreResolved(run: RunSummary): Promise<void> {
+  const [work] = isFinished(run.status) && run.workspace && !namedServer() ? await workOf(run, process.env) : [];
+  if (work) await checkNoMarkersLeft(run, work);
+}
 
 export async function update(
   selector: string,
@@ -36,8 +42,6 @@ export async function update(
     printProgress("note: The run has ended, so its checks were not run again on these files.", "yellow");
   if (run_id !== body.id || options.detach || options.json) return EXIT.ok;
   const exitCode = await watchOrDetach(client, client.summary(run_id), options, await firstOwnSeq(client, run_id));
-  const ended = await client.summary(run_id);
-  const [work] = hasSucceeded(ended.status) && !namedServer() ? await workOf(ended, process.env) : [];
-  if (work) await checkNoMarkersLeft(ended, work);
+  if (exitCode === EXIT.ok) await checkConflictsAreResolved(await client.summary(run_id));
   return exitCode;
 }

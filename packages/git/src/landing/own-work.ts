@@ -29,15 +29,23 @@ async function newestAmong(repo: Repo, commit: string, refs: string[], target?: 
   return newest[0];
 }
 
-/** The commits that the work could go on top of: the newest that `target` or `remotes` have, and the newest that the user has. */
+/** The commits that the work could go on top of: the newest that is published, and the newest that the user has. */
 export async function parentsFor(
   repo: Repo,
   base: string,
-  { target, remotes }: { target?: string; remotes: readonly string[] },
+  { target, remotes, earlier }: { target?: string; remotes: readonly string[]; earlier?: { commit: string } },
 ): Promise<{ pushed?: string; committed: string }> {
   const part = await committedPartOf(repo, base);
   const committed = (await newestAmong(repo, part, [...COMMITTED, "HEAD"], target)) ?? part;
-  return { pushed: await newestAmong(repo, part, remotes.flatMap(branchesOn), target), committed };
+  return {
+    pushed: await newestAmong(
+      repo,
+      part,
+      [...remotes.flatMap(branchesOn), ...(earlier ? [earlier.commit] : [])],
+      target,
+    ),
+    committed,
+  };
 }
 
 /** What the work is the difference from. For a run that started from another's branch, it includes that run's work. */

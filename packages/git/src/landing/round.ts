@@ -1,5 +1,5 @@
 // A round is the work that goes out at one time: in a push to a pull request, or in a commit to the user's branch.
-import { excerpt, FabroError, keepHeadAndTail, type RunSummary, shortId } from "@fabro/protocol";
+import { excerpt, FabroError, keepHeadAndTail, plural, type RunSummary, shortId } from "@fabro/protocol";
 import { checkNoMarkersLeft } from "../conflicts.ts";
 import { mergeTrees } from "../merge-trees.ts";
 import type { Repo } from "../repo.ts";
@@ -150,23 +150,17 @@ export async function planPush(run: RunSummary, env: NodeJS.ProcessEnv, request:
       "uncommitted_base",
       "The remote has none of the commits that the run builds on. Push your branch first.",
     );
-  const inSubmodules: string[] = [];
-  for (const each of submodules) if (await hasChanged(each)) inSubmodules.push(each.prefix);
-  if (unforced(inSubmodules).length > 0)
-    throw new FabroError(
-      "conflict",
-      `A pull request cannot hold the run's changes in the submodule ${listed(inSubmodules)}. Take them with fabro apply, and publish the rest: ${command}`,
-    );
 
   let [parent, own] = [pushed, await workOn(repo, pushed, changes)];
   if ((force === true ? own.needed : unforced(own.needed)).length > 0) {
     const onCommitted = pushed === committed ? own : await workOn(repo, committed, changes);
     const needsCommits = own.needed.some((path) => !onCommitted.needed.includes(path));
     const what = needsCommits ? "commits of yours that the base branch lacks" : "files that you had not committed";
+    const all = plural((await repo.commits([committed], [pushed])).length, "commit");
     if (force !== true)
       throw new FabroError(
         "uncommitted_base",
-        `The run's work depends on ${what}: ${listed(unforced(own.needed))}. To publish those too: ${command}`,
+        `The run's work depends on ${what}: ${listed(unforced(own.needed))}. To publish ${needsCommits ? `them, ${all} in all` : "those too"}: ${command}`,
       );
     if (needsCommits) [parent, own] = [committed, onCommitted];
     if (needsCommits) await checkCommitsHoldNoSecret(repo, pushed, committed, secretsIn);
@@ -176,6 +170,13 @@ export async function planPush(run: RunSummary, env: NodeJS.ProcessEnv, request:
     throw new FabroError(
       "secret_in_work",
       `The run has put a secret in ${listed(unforced(withheld))}. Have the agent take it out, or publish the rest without: ${command}`,
+    );
+  const inSubmodules: string[] = [];
+  for (const each of submodules) if (await hasChanged(each)) inSubmodules.push(each.prefix);
+  if (unforced(inSubmodules).length > 0)
+    throw new FabroError(
+      "conflict",
+      `A pull request cannot hold the run's changes in the submodule ${listed(inSubmodules)}. Take them with fabro apply, and publish the rest: ${command}`,
     );
 
   const merge = earlier ? await mergeTrees(repo, earlier.tree, earlier.commit, tree) : { tree, conflicts: [] };

@@ -116,7 +116,7 @@ async function push(
     branch,
     forced,
     pushing: round,
-    ...(isNew && { draft, pullRequest: undefined, round: undefined }),
+    ...(isNew && { draft, pullRequest: undefined }),
   });
   await github.run("git", [
     "push",
@@ -194,6 +194,7 @@ export async function publish(landing: Landing, options: Options = {}): Promise<
     record.branch &&
     (await findPullRequest(landing, record.destination, record.branch, record.pullRequest?.number));
   const [open, closed] = !known ? [] : known.state === "OPEN" ? [known] : [undefined, known];
+  if (!open) updateRecord(summary, { round: undefined });
   if (options.mustBeOpen && !open)
     throw new FabroError(
       "wrong_run_state",
@@ -228,6 +229,11 @@ export async function publish(landing: Landing, options: Options = {}): Promise<
   if (!plan.result && !isOut) throw new FabroError("no_workspace", `Run ${id} changed no file.`);
   const warnings = hasSucceeded(summary.status) ? [] : [`Run ${id} did not succeed, so its work may be unfinished.`];
   const warn = (error: unknown): void => void warnings.push(messageOf(error));
+  const { auto_merge, merge_strategy = "squash" } = spec.settings.pull_request ?? {};
+  // Work that was forced out, or that failed, needs a person to look at it.
+  const needsPerson = !hasSucceeded(summary.status) || record.forced.length + plan.forced.length > 0;
+  if (auto_merge && needsPerson && plan.result && open && record.forced.length === 0)
+    await github.run("gh", ["pr", "merge", open.url, "--disable-auto"]).catch(warn);
   if (plan.result) await push(landing, destination, plan, !isOut, options, warnings);
 
   record = readRecord(summary);
@@ -238,9 +244,7 @@ export async function publish(landing: Landing, options: Options = {}): Promise<
   if (!html_url) throw new FabroError("pull_request_failed", "gh pr create did not print a pull request URL.");
   const pullRequest = { number: Number(number), html_url };
   updateRecord(summary, { destination, pullRequest, draft: undefined });
-  const { auto_merge, merge_strategy = "squash" } = spec.settings.pull_request ?? {};
-  // Work that was forced out, or that failed, needs a person to look at it.
-  if (auto_merge && hasSucceeded(summary.status) && record.forced.length === 0)
+  if (auto_merge && !needsPerson)
     await github.run("gh", ["pr", "merge", html_url, "--auto", `--${merge_strategy}`]).catch(warn);
   return { ...pullRequest, warning: warnings.join(" ") || undefined };
 }

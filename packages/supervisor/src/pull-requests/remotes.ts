@@ -70,6 +70,8 @@ export async function destinationOf(
     (branch && (await config(`branch.${branch}.pushRemote`))) ||
     (await config("remote.pushDefault")) ||
     only ||
+    // A fork's branches often track upstream, so origin comes first.
+    (branch && !remotes.has("origin") && (await config(`branch.${branch}.remote`))) ||
     "origin";
   const target = chosen ?? ["upstream", "github", "origin", remote].map((name) => remotes.get(name)).find(Boolean);
   if (!remotes.has(remote) || !target)
