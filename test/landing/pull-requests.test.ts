@@ -265,3 +265,15 @@ onGitHub(
     assert.deepEqual([filesOf(github), github.merges], [["fine"], []]);
   },
 );
+
+onGitHub("the steps of the GitHub Actions example work in a shallow clone", async (world, github) => {
+  await commitAsUser(world, "echo later > later");
+  world.git("push", "-q", "origin", "main");
+  const cwd = `${world.root}/shallow`;
+  world.git("clone", "-q", "--depth=1", `file://${github.remote}`, cwd);
+  world.git("-C", cwd, "remote", "set-url", "origin", "https://github.com/acme/widgets.git");
+  respondWith(world, () => ["echo new > made.txt"]);
+  await world.ok(["exec", "--verify", "test -e made.txt", "--max-cost", "5", "--", "--since is missing"], { cwd });
+  await world.ok(["pr", "create", "last"], { cwd });
+  assert.deepEqual([commitsOf(github).length, filesOf(github)], [1, ["made.txt"]]);
+});

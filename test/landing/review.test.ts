@@ -256,3 +256,14 @@ onGitHub("a push that keeps failing is described once, and ends the watch", asyn
   );
   assert.equal(world.model.requests.filter(asksForDescription).length, 2);
 });
+
+onGitHub("--watch also ends if the pull request closes while a round waits", async (world, github) => {
+  await finishTask(world, "echo run > a");
+  await world.ok(["pr", "create", "last"]);
+  github.thread("a", 1, "me", "a wish");
+  world.model.respond = () => Object.assign(github.pulls[0], { state: "CLOSED" });
+  await world.ok(["pr", "sync", "last", "--watch"], WATCHING);
+  await eventually(() => duties(world).length === 0);
+  await world.ok(["cancel", "last"]);
+  assert.match((await world.cli(["wait", "last"])).stderr, /The pull request is closed/);
+});
