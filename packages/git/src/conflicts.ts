@@ -6,6 +6,7 @@ import { changesBetween, type Edits, type Entry, editTree, isRegular } from "./t
 
 /** What the markers call each side. */
 export type Labels = [ours: string, theirs: string];
+/** How an update's conflict markers label the run's version. */
 export const RUNS_SIDE = "the run's";
 
 async function withMarkers(

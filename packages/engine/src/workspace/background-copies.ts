@@ -1,7 +1,7 @@
 import { Copier, type Workspace } from "@fabro/git";
 import type { Environment, RunSpec } from "@fabro/protocol";
 
-/** Attempts start together, and their copies would take the CPU from each other's way to the first request. */
+/** Attempts start together, so one's copying would delay the others' first model requests. */
 const ATTEMPT_DELAY_MS = 1000;
 
 /** Copies ignored files, such as node_modules, into the workspace while it is made and the model is first asked. */

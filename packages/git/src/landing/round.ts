@@ -155,15 +155,22 @@ export async function planPush(run: RunSummary, env: NodeJS.ProcessEnv, request:
   if ((force === true ? own.needed : unforced(own.needed)).length > 0) {
     const onCommitted = pushed === committed ? own : await workOn(repo, committed, changes);
     const needsCommits = own.needed.some((path) => !onCommitted.needed.includes(path));
-    const what = needsCommits ? "commits of yours that the base branch lacks" : "files that you had not committed";
-    const all = plural((await repo.commits([committed], [pushed])).length, "commit");
-    if (force !== true)
+    if (force !== true) {
+      const [what, which] = needsCommits
+        ? [
+            "commits of yours that the base branch lacks",
+            `them, ${plural((await repo.commits([committed], [pushed])).length, "commit")} in all`,
+          ]
+        : ["files that you had not committed", "those too"];
       throw new FabroError(
         "uncommitted_base",
-        `The run's work depends on ${what}: ${listed(unforced(own.needed))}. To publish ${needsCommits ? `them, ${all} in all` : "those too"}: ${command}`,
+        `The run's work depends on ${what}: ${listed(unforced(own.needed))}. To publish ${which}: ${command}`,
       );
-    if (needsCommits) [parent, own] = [committed, onCommitted];
-    if (needsCommits) await checkCommitsHoldNoSecret(repo, pushed, committed, secretsIn);
+    }
+    if (needsCommits) {
+      await checkCommitsHoldNoSecret(repo, pushed, committed, secretsIn);
+      [parent, own] = [committed, onCommitted];
+    }
   }
   const { tree, withheld } = await withoutSecrets(repo, run, { parent, tree: own.tree }, secretsIn);
   if (unforced(withheld).length > 0)

@@ -130,7 +130,7 @@ async function push(
   const newlyForced = plan.forced.filter((path) => !record.forced.includes(path));
   if (newlyForced.length > 0)
     warnings.push(
-      `--force went past these, so see what the pull request has of them: ${excerpt(newlyForced.join(", "), 300)}.`,
+      `These files needed --force, so check them in the pull request: ${excerpt(newlyForced.join(", "), 300)}.`,
     );
   if (isNew && plan.unpushed > 0)
     warnings.push(

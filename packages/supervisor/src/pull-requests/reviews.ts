@@ -167,7 +167,7 @@ export class Reviews {
       const { round } = readRecord(landing.run.summary());
       const failures = (round?.failures ?? 0) + 1;
       updateRecord(landing.run.summary(), { round: round && { ...round, failures } });
-      // A hook or a branch rule that refuses the push will go on refusing it.
+      // A hook or a branch rule that refuses the push will go on refusing it. An error without a code ends the watch.
       throw failures < MAX_FAILED_PUSHES ? error : new Error(messageOf(error));
     }
   }
