@@ -33,7 +33,46 @@ const WAITS = { claude: [], codex: ["--model", "gpt-5.4"] };
 
 const asked = (run, text) => run.event("interview.started", ({ properties }) => properties.question === text);
 
+/** Each answer is in the conversation once, whether the worker is killed or interrupted just after it or later. */
+async function answersComeOnce(world, run, ask) {
+  const nextWith = async (text) => {
+    let request = await nextRequest(world);
+    while (!timesIn(request, text)) request = await nextRequest(world);
+    return request;
+  };
+  const answer = async (request, question, text) => {
+    request.tool(...ask(question)).finish();
+    await asked(run, question);
+    await run.answer(text);
+    return nextRequest(world);
+  };
+  const kill = async (mark) => {
+    const { worker_pid } = await run.summary();
+    // Stopped first, so that only its successor can deliver the mark.
+    process.kill(worker_pid, "SIGSTOP");
+    await run.steer(mark);
+    await world.kill(worker_pid);
+    return nextWith(mark);
+  };
+  let request = await answer(await nextRequest(world), "First?", "answer-one");
+  await run.steer("mark-one", { interrupt: true });
+  request = await nextWith("mark-one");
+  assert.equal(timesIn(request, "answer-one"), 1);
+  await answer(request, "Second?", "answer-two");
+  request = await kill("mark-two");
+  const counts = () => ["answer-one", "answer-two"].map((text) => timesIn(request, text));
+  assert.deepEqual(counts(), [1, 1]);
+  request = await kill("mark-three");
+  assert.deepEqual(counts(), [1, 1]);
+  request.say("Done.");
+  await run.succeeded();
+}
+
 for (const [program, ask] of Object.entries(ASKS)) {
+  withAgents(`${program}: an answer comes once across an interrupt and two kills`, async (world) =>
+    answersComeOnce(world, await startOn(world, program, ...WAITS[program]), (question) => ask([question])),
+  );
+
   withAgents(
     `${program}: it is told the rules outside its history too, and gets a comment across a killed worker`,
     async (world) => {
@@ -138,10 +177,9 @@ withAgents(
     await eventually(async () => (await run.summary()).worker_pid === null);
     await run.answer("after-the-kill");
     await run.succeeded();
-    // A new worker reminds it of earlier answers, since it may have died before it saved one.
     assert.deepEqual(
       replies.map((text) => timesIn(world.model.requests.at(-1), text)),
-      [2, 1, 1],
+      [1, 1, 1],
     );
     assert.equal(run.named("interview.started").length, 3);
   },
@@ -185,6 +223,10 @@ const ACP_AGENTS = {
 };
 
 for (const [program, { start, tool }] of Object.entries(ACP_AGENTS)) {
+  withAgents(`${program}: an answer comes once across an interrupt and two kills`, async (world) =>
+    answersComeOnce(world, await start(world, []), (question) => [tool, { question }]),
+  );
+
   withAgents(
     `${program}: it has the rules in its instructions, and gets a comment and an image after a kill`,
     async (world) => {

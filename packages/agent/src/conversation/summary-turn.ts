@@ -38,7 +38,9 @@ export function compacted(
     ...turns
       .slice(0, cut)
       .flatMap((turn) =>
-        turn.role === "user" && turn.kind === "steer" ? turn.text.slice(STEER_PREFIX.length) : answersIn([turn]),
+        turn.role === "user" && turn.kind === "steer"
+          ? turn.text.slice(STEER_PREFIX.length)
+          : answersIn([turn]).map(({ text }) => text),
       ),
   ];
   const images = imagesToKeep(said);

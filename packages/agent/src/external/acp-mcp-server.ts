@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { VERSION } from "@fabro/protocol";
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { addedInstructions } from "../prompt/rules.ts";
-import { ASK_USER, ASK_USER_DESCRIPTION, AskUserArguments } from "../tools/ask-user.ts";
+import { ANSWERED, ASK_USER, ASK_USER_DESCRIPTION, AskUserArguments, withQuestion } from "../tools/ask-user.ts";
 import type { Host, SharedServer } from "./external-agent.ts";
 import { serveOnLoopback, withProgress } from "./loopback-mcp.ts";
 
@@ -20,7 +20,8 @@ export function serveMcp({ session, transcript: { calls } }: Host): Promise<Shar
     cancelled.addEventListener("abort", () => calls.end(id, "The agent stopped waiting for the answer.", true));
     const { output } = await calls.ask(id);
     calls.end(id, output, false);
-    return output;
+    // With its question, an answer can be told from an equal one in the agent's history.
+    return output.startsWith(ANSWERED) ? withQuestion({ questions }, output) : output;
   }
 
   function createMcpServer(): McpServer {

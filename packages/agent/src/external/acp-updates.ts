@@ -40,7 +40,7 @@ function callOf({ toolCallId: id, kind, title, rawInput, locations, content }: T
   };
 }
 
-function outputOf({ content, rawOutput }: ToolCallUpdate): string {
+export function outputOf({ content, rawOutput }: ToolCallUpdate): string {
   const texts =
     content?.flatMap((part) => (part.type === "content" && part.content.type === "text" ? part.content.text : [])) ??
     [];

@@ -14,7 +14,8 @@ import { providersIn } from "@fabro/models";
 import { kindOfFailure, ModelError } from "@fabro/models/client";
 import { mediaTypeOf, messageOf, opencodeIn, VERSION } from "@fabro/protocol";
 import { addedInstructions } from "../prompt/rules.ts";
-import { AcpUpdates } from "./acp-updates.ts";
+import { ANSWERED, type GivenAnswer } from "../tools/ask-user.ts";
+import { AcpUpdates, outputOf } from "./acp-updates.ts";
 import type { ExternalAgent, Host, Message } from "./external-agent.ts";
 import { launchGemini } from "./gemini-launch.ts";
 import { launchOpencode } from "./opencode-launch.ts";
@@ -36,6 +37,8 @@ export class AcpAgent implements ExternalAgent {
   #forgetsOnCancel = false;
   #prompting: Message | undefined;
   #replayed: string[] | undefined;
+  /** The results in the agent's history that hold an answer. */
+  #answers: string[] = [];
 
   constructor(host: Host) {
     this.#host = host;
@@ -144,6 +147,10 @@ export class AcpAgent implements ExternalAgent {
     return history ?? "";
   }
 
+  hasAnswer({ text }: GivenAnswer): boolean {
+    return this.#answers.some((output) => output.includes(text));
+  }
+
   #connected(): { program: Program; agent: ClientContext } {
     if (!this.#connection) throw new Error("The agent has not been started.");
     return this.#connection;
@@ -169,6 +176,7 @@ export class AcpAgent implements ExternalAgent {
   }
 
   async #openNew(): Promise<void> {
+    this.#answers = [];
     const opened = await this.#connected().agent.request("session/new", {
       cwd: this.#host.session.toolEnvironment.cwd,
       mcpServers: this.#mcpServers,
@@ -182,6 +190,7 @@ export class AcpAgent implements ExternalAgent {
     const replayed: string[] = [];
     this.#sessionId = sessionId;
     this.#replayed = replayed;
+    this.#answers = [];
     try {
       await this.#recordModel(
         await this.#connected().agent.request("session/load", {
@@ -216,6 +225,9 @@ export class AcpAgent implements ExternalAgent {
     if (sessionId !== this.#sessionId) return;
     if (update.sessionUpdate === "user_message_chunk" && update.content.type === "text")
       this.#replayed?.push(update.content.text);
+    const isCall = update.sessionUpdate === "tool_call" || update.sessionUpdate === "tool_call_update";
+    if (isCall && update.status === "completed" && outputOf(update).includes(ANSWERED))
+      this.#answers.push(outputOf(update));
     if (!this.#prompting) return this.#updates.trackCost(update);
     if (PROGRESS_UPDATE.test(update.sessionUpdate)) this.#prompting.confirmDelivery();
     this.#updates.apply(update);

@@ -1,12 +1,12 @@
 import { resolve } from "node:path";
-import { callsIn, finalReplyIn } from "@fabro/models/client";
+import { callsIn } from "@fabro/models/client";
 import { asFilesWritten, keepHeadAndTail, type RedactingStream, type ToolCall } from "@fabro/protocol";
 import PQueue from "p-queue";
 import { questionKey } from "../conversation/conversation.ts";
 import { denialOf } from "../denials/denials.ts";
 import { CUT_SHORT, LOST_TO_RESTART, NOT_RUN, neverEmpty } from "../loop/tool-round.ts";
 import type { Answers, GuardedCall, Writing } from "../session.ts";
-import { answersIn, nativeQuestionsIn } from "../tools/ask-user.ts";
+import { ANSWERED, nativeQuestionsIn } from "../tools/ask-user.ts";
 import { planIn } from "../tools/plan.ts";
 import { mayChangeFiles, shownPath, type Tool } from "../tools/tool.ts";
 import type { ExternalSession } from "./external-agent.ts";
@@ -164,9 +164,7 @@ export class Calls {
     const lost = conversation.turns.flatMap((turn) =>
       turn.role === "assistant" ? callsIn(turn.parts).filter(({ id }) => !turn.results.has(id)) : [],
     );
-    // The agent may have been killed before it saved an answer, so it is told again those since its last final reply.
-    const finished = conversation.turns.findLastIndex((turn) => finalReplyIn([turn]));
-    const notes = answersIn(conversation.turns.slice(finished + 1));
+    const notes: string[] = [];
     for (const call of lost) {
       const wasStarted = conversation.startedCalls.has(call.id);
       let output = wasStarted ? LOST_TO_RESTART : NOT_RUN;
@@ -181,7 +179,8 @@ export class Calls {
       this.#session.signal.throwIfAborted();
       if (!wasStarted) this.#emitStart(call);
       this.#emitEnd(call, { output, isError: !isQuestion });
-      notes.push(`${describe(call)}: ${output}`);
+      // The driver passes on the answers that the agent lacks.
+      if (!output.startsWith(ANSWERED)) notes.push(`${describe(call)}: ${output}`);
     }
     return notes;
   }

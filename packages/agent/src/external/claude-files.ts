@@ -4,6 +4,7 @@ import { finished } from "node:stream/promises";
 import type { Environment } from "@fabro/protocol";
 import type { Sandbox } from "@fabro/sandbox";
 import { homesIn, onLines } from "@fabro/system";
+import { ANSWERED } from "../tools/ask-user.ts";
 
 interface Entry {
   type?: string;
@@ -21,11 +22,28 @@ export function textOf(content: unknown): string {
   return Array.isArray(content) ? content.flatMap((block) => block?.text ?? []).join("\n") : String(content ?? "");
 }
 
+interface Block {
+  type?: string;
+  tool_use_id?: string;
+  is_error?: boolean;
+  content?: unknown;
+}
+
+/** The calls whose results in `content` would hold an answer if there was one. Some of several come as a refusal. */
+export function answeredCallsIn(content: unknown): string[] {
+  return (Array.isArray(content) ? content : []).flatMap((block: Block | null) =>
+    block?.type === "tool_result" && (!block.is_error || textOf(block.content).includes(ANSWERED))
+      ? (block.tool_use_id ?? [])
+      : [],
+  );
+}
+
 /** What fabro needs of one line of a saved session. */
 interface Saved extends Pick<Entry, "parentUuid"> {
   userText: string;
   messageId?: string;
   callIds: string[];
+  answeredCalls: string[];
   isCompaction: boolean;
 }
 
@@ -36,7 +54,8 @@ function savedIn(line: string): Saved[] {
     const blocks = Array.isArray(message?.content) ? message.content : [];
     const callIds = blocks.flatMap((block) => (block?.type === "tool_use" ? block.id : []));
     const userText = textOf(attachment?.type === "queued_command" ? attachment.prompt : own);
-    return [{ userText, parentUuid, messageId: message?.id, callIds, isCompaction: subtype === "compact_boundary" }];
+    const [answeredCalls, isCompaction] = [answeredCallsIn(blocks), subtype === "compact_boundary"];
+    return [{ userText, parentUuid, messageId: message?.id, callIds, answeredCalls, isCompaction }];
   } catch {
     // The last line may be incomplete if Claude Code was killed.
     return [];
@@ -51,7 +70,7 @@ export async function savedHistory(
   { sessionId, cutBefore }: { sessionId: string; cutBefore?: string },
   env: Environment,
   sandbox: Sandbox,
-): Promise<{ history: string; resumeAt?: string }> {
+): Promise<{ history: string; answeredCalls?: string[]; resumeAt?: string }> {
   const pathInSandbox = join(homesIn(env).claudeHome, "projects");
   const projects = sandbox.pathOutside(pathInSandbox) ?? pathInSandbox;
   const paths = (existsSync(projects) ? readdirSync(projects) : []).map((name) =>
@@ -62,13 +81,16 @@ export async function savedHistory(
   const [file, saved] = [createReadStream(path), [] as Saved[]];
   onLines(file, (line) => saved.push(...savedIn(line)));
   await finished(file);
-  const historyOf = (entries: readonly Saved[]): string => entries.flatMap(({ userText }) => userText || []).join("\n");
-  if (cutBefore === undefined) return { history: historyOf(saved) };
+  const contentsOf = (entries: readonly Saved[]): { history: string; answeredCalls: string[] } => ({
+    history: entries.flatMap(({ userText }) => userText || []).join("\n"),
+    answeredCalls: entries.flatMap(({ answeredCalls }) => answeredCalls),
+  });
+  if (cutBefore === undefined) return contentsOf(saved);
 
   const reply = saved.find(({ callIds }) => callIds.includes(cutBefore))?.messageId;
   const at = reply === undefined ? -1 : saved.findIndex(({ messageId }) => messageId === reply);
   const resumeAt = saved[at]?.parentUuid;
   // Claude Code loads nothing from before its last compaction.
   if (!resumeAt || saved.slice(at).some(({ isCompaction }) => isCompaction)) return { history: "" };
-  return { history: historyOf(saved.slice(0, at)), resumeAt };
+  return { ...contentsOf(saved.slice(0, at)), resumeAt };
 }

@@ -3,7 +3,8 @@ import { Catalog } from "@fabro/models";
 import { ModelError } from "@fabro/models/client";
 import { addTokens, mediaTypeOf, NO_TOKENS, PROGRAM_DEFAULT_MODEL, shellQuote } from "@fabro/protocol";
 import { addedInstructions } from "../prompt/rules.ts";
-import { savedHistory, textOf } from "./claude-files.ts";
+import type { GivenAnswer } from "../tools/ask-user.ts";
+import { answeredCallsIn, savedHistory, textOf } from "./claude-files.ts";
 import type { Answer, ChatMessage, Incoming, Request, Result, StreamEvent, Usage } from "./claude-protocol.ts";
 import { callOf, failureOf, leastUsdNanosIn, tokensOf, totalTokensIn, unfinishedIn } from "./claude-protocol.ts";
 import { claudeEnvironment, claudeMcpServers, claudeSettings } from "./claude-settings.ts";
@@ -35,6 +36,7 @@ export class Claude implements ExternalAgent {
   #turn: Turn | undefined;
   #usage: Usage = {};
   #hasCalls = false;
+  #answeredCalls: string[] = [];
   /** By message id, whether it came as a stream. */
   readonly #seen = new Map<string | undefined, boolean>();
   /** The part of Claude Code's running totals that has been billed. */
@@ -49,8 +51,14 @@ export class Claude implements ExternalAgent {
   async open(earlier: string | undefined, cutBefore?: string): Promise<Opened> {
     const { session, launch, useModel } = this.#host;
     const { choice, effort, hasTools, env, toolEnvironment } = session;
-    const { history = "", resumeAt = "" } =
-      earlier === undefined ? {} : await savedHistory({ sessionId: earlier, cutBefore }, env, toolEnvironment.sandbox);
+    const {
+      history = "",
+      answeredCalls = [],
+      resumeAt = "",
+    } = earlier === undefined
+      ? {}
+      : await savedHistory({ sessionId: earlier, cutBefore }, env, toolEnvironment.sandbox);
+    this.#answeredCalls = history ? answeredCalls : [];
     const sessionId = (history && !resumeAt && earlier) || randomUUID();
     const flags = [
       "-p --input-format stream-json --output-format stream-json --verbose --include-partial-messages",
@@ -91,6 +99,10 @@ export class Claude implements ExternalAgent {
 
   interrupt(): void {
     void this.#control({ subtype: "interrupt", cancel_queued: true });
+  }
+
+  hasAnswer({ callId }: GivenAnswer): boolean {
+    return this.#answeredCalls.includes(callId);
   }
 
   /** Resolves with undefined if this version of Claude Code does not know the request. */
@@ -146,6 +158,7 @@ export class Claude implements ExternalAgent {
       case "assistant":
       case "user":
         turn.error = message.error ?? turn.error;
+        this.#answeredCalls.push(...answeredCallsIn(message.message.content));
         if (message.type === "assistant" && !message.error)
           this.#takeUnstreamed(message.message, !message.parent_tool_use_id);
         for (const block of Array.isArray(message.message.content) ? message.message.content : []) {

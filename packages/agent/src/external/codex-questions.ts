@@ -1,7 +1,10 @@
 // Codex's older models ask with a tool that waits for the answer. Its newer ones ask in a message, and go on.
 import { randomUUID } from "node:crypto";
+import { createReadStream } from "node:fs";
+import { finished } from "node:stream/promises";
+import { onLines } from "@fabro/system";
 import type { Answers } from "../session.ts";
-import { ASK_USER } from "../tools/ask-user.ts";
+import { ASK_USER, type GivenAnswer, withQuestion } from "../tools/ask-user.ts";
 import type { Item, Params } from "./codex-protocol.ts";
 import type { Host, Message } from "./external-agent.ts";
 
@@ -32,10 +35,24 @@ export async function answerMessage(host: Host, { id, questions }: Item, untaken
   const steers = [...untaken, ...(pending ? [pending] : [])];
   return {
     id: randomUUID(),
-    text: [`About your question: ${output}`, ...steers.map(({ text }) => text)].join("\n\n"),
+    text: [withQuestion({ questions: asked }, output), ...steers.map(({ text }) => text)].join("\n\n"),
     images: steers.flatMap(({ images }) => images),
     confirmDelivery() {
       for (const steer of steers) steer.confirmDelivery();
     },
   };
+}
+
+/** Reads the thread's file, since no request returns a question's result. If its format changes, answers are resent. */
+export async function isSavedIn(path: string, { callId, text }: GivenAnswer): Promise<boolean> {
+  const asMessage = JSON.stringify(text).slice(1, -1);
+  const asResult = ['"function_call_output"', JSON.stringify(callId), '{\\"answers\\":'];
+  const file = createReadStream(path);
+  let isSaved = false;
+  onLines(file, (line) => {
+    const isInHistory = line.includes('"response_item"');
+    isSaved ||= isInHistory && (line.includes(asMessage) || asResult.every((part) => line.includes(part)));
+  });
+  await finished(file).catch(() => {});
+  return isSaved;
 }

@@ -2,10 +2,11 @@ import { isDeepStrictEqual } from "node:util";
 import { capabilitiesOf, nearestEffort } from "@fabro/models";
 import { ModelError } from "@fabro/models/client";
 import { mediaTypeOf, messageOf, VERSION } from "@fabro/protocol";
+import type { GivenAnswer } from "../tools/ask-user.ts";
 import { HOOK_COMMAND, HOOK_FLAGS, serveHook } from "./codex-hook.ts";
 import type { HookList, Incoming, Item, Params, RateLimits, Turn } from "./codex-protocol.ts";
 import { callOf, failureOf, outputOf, tokensOf } from "./codex-protocol.ts";
-import { answerMessage, answerRequest } from "./codex-questions.ts";
+import { answerMessage, answerRequest, isSavedIn } from "./codex-questions.ts";
 import { type OwnSettings, threadSettings } from "./codex-settings.ts";
 import type { ExternalAgent, Host, Message, Opened } from "./external-agent.ts";
 import { MAIN } from "./meter.ts";
@@ -16,7 +17,7 @@ const METHOD_NOT_FOUND = -32601;
 
 interface OpenedThread {
   model?: string;
-  thread: { id: string; turns?: Turn[] };
+  thread: { id: string; path?: string | null; turns?: Turn[] };
   lackedCalls?: string[];
 }
 
@@ -48,6 +49,7 @@ export class Codex implements ExternalAgent {
   readonly #streamed = new Set<string>();
   #program: Program | undefined;
   #threadId = "";
+  #threadPath: string | null | undefined;
   #turn: ActiveTurn | undefined;
   #limits: RateLimits = {};
   #lastId = 0;
@@ -82,6 +84,7 @@ export class Codex implements ExternalAgent {
       resumed ||
       (await this.#requestOrFault<OpenedThread>("thread/start", { ...settings, experimentalRawEvents: true }));
     this.#threadId = thread.id;
+    this.#threadPath = thread.path;
     await useModel(model);
     const said = thread.turns?.flatMap(({ items = [] }) => items.filter(({ type }) => type === "userMessage")) ?? [];
     return {
@@ -89,6 +92,11 @@ export class Codex implements ExternalAgent {
       history: said.flatMap(({ content = [] }) => content.map(({ text }) => text)).join("\n"),
       lackedCalls: resumed ? resumed.lackedCalls : undefined,
     };
+  }
+
+  async hasAnswer(answer: GivenAnswer): Promise<boolean> {
+    const path = this.#threadPath;
+    return path ? isSavedIn(this.#host.session.toolEnvironment.sandbox.pathOutside(path) ?? path, answer) : false;
   }
 
   /** Codex cuts only between turns, so the driver retells the start of the turn that made the call. */

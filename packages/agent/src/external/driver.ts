@@ -6,10 +6,9 @@ import { imagesToShow } from "../conversation/images.ts";
 import { waitForProvider } from "../loop/model-errors.ts";
 import { reportLoop } from "../loop/reminders.ts";
 import type { Via } from "../session.ts";
-import { answersIn } from "../tools/ask-user.ts";
 import { type AgentProcess, prepareAgentProcess } from "./agent-process.ts";
 import type { ExternalAgent, ExternalSession, Host, Message } from "./external-agent.ts";
-import { recapOf, turnsKnown } from "./recap.ts";
+import { answersNotIn, recapOf, turnsKnown } from "./recap.ts";
 import { Transcript } from "./transcript.ts";
 
 const START_TIMEOUT_MS = 60_000;
@@ -147,8 +146,17 @@ class Driver {
       history,
       lackedCalls,
     );
+    await this.#noteLostAnswers(turns.findLastIndex((turn) => finalReplyIn([turn])) + 1, history);
     // A call that does not wait for fabro must not run before the first snapshot.
     await steps?.snapshotsTaken();
+  }
+
+  /** Notes the answers, from the turn at `from` on, that the agent does not have and that no recap will hold. */
+  async #noteLostAnswers(from: number, history = ""): Promise<void> {
+    const { turns } = this.#session.conversation;
+    const told = [history, ...recapOf(turns.slice(this.#knownTurnCount))].join("\n");
+    for (const answer of answersNotIn(told, turns.slice(from)))
+      if (!(await this.#agent.hasAnswer?.(answer))) this.#notes.push(answer.text);
   }
 
   /** Takes the pending steers at once, and resolves when their images are loaded. `missed` are turns to retell. */
@@ -237,12 +245,11 @@ class Driver {
       waitForProvider(this.#session, choice, ending);
     }
     if (ending === "finished") this.#notes.length = 0;
-    // The turn may have been stopped before the agent had read an answer.
-    if (ending === "stopped") this.#notes.push(...answersIn(conversation.turns.slice(-1)));
     this.#via = agent.via[ending === "stopped" ? "stopped" : "finished"];
     const asking = agent.historyAfter?.(ending === "finished");
     const history = asking && (await this.#withTimeout(asking, START_TIMEOUT_MS, "did not load its session"));
     if (history !== undefined) this.#knownTurnCount = turnsKnown(conversation.turns, history);
+    if (ending === "stopped") await this.#noteLostAnswers(conversation.turns.length - 1, history);
   }
 
   async #withTimeout<Result>(waiting: Promise<Result>, defaultMs: number, what: string): Promise<Result> {

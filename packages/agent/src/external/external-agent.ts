@@ -1,6 +1,7 @@
 import type { ModelChoice, Payer } from "@fabro/models";
 import type { Environment, LoadedImage, McpServer } from "@fabro/protocol";
 import type { Session, StageSteers, Via } from "../session.ts";
+import type { GivenAnswer } from "../tools/ask-user.ts";
 import type { Program } from "./program.ts";
 import type { Transcript } from "./transcript.ts";
 
@@ -108,6 +109,8 @@ export interface ExternalAgent {
   sendPendingSteers?(): void;
   /** The agent's history after a turn, as `open` returns it, or undefined if the agent cannot have lost any. */
   historyAfter?(wasFinished: boolean): Promise<string | undefined>;
+  /** Whether the agent is known to have this answer. A kill or an interrupt may have come before it saved it. */
+  hasAnswer?(answer: GivenAnswer): boolean | Promise<boolean>;
 }
 
 /** For a program that makes most calls without asking, unless it is told to. */

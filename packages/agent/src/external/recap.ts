@@ -1,6 +1,7 @@
 import { callsIn, type Turn } from "@fabro/models/client";
 import { fence, keepHeadAndTail } from "@fabro/protocol";
 import { transcriptOf } from "../conversation/compaction.ts";
+import { answersIn, type GivenAnswer } from "../tools/ask-user.ts";
 
 const MAX_WORK_BYTES = 200_000;
 
@@ -34,5 +35,15 @@ export function recapOf(turns: readonly Turn[]): string[] {
     typeof piece === "string"
       ? piece
       : `You then did and said this. It is done, so do not repeat it:\n${fence(keepHeadAndTail(piece.join("\n\n"), share))}`,
+  );
+}
+
+/** The answers in `turns` that the messages in `told` hold neither as a note nor, uncut, in a recap. */
+export function answersNotIn(told: string, turns: readonly Turn[]): GivenAnswer[] {
+  return turns.flatMap((turn) =>
+    answersIn([turn]).filter(({ text, output }) => {
+      const retold = transcriptOf(turn);
+      return !told.includes(text) && !(retold.includes(output) && told.includes(retold));
+    }),
   );
 }

@@ -8,14 +8,25 @@ export const ASK_USER = "ask_user";
 /** How the tool's result starts if it holds an answer. */
 export const ANSWERED = "The operator answered";
 
-/** The questions in these turns that were answered, each with its answer. */
-export function answersIn(turns: readonly Turn[]): string[] {
+export interface GivenAnswer {
+  callId: string;
+  /** The call's result. */
+  output: string;
+  /** The result with its question, for where the call is not at hand. */
+  text: string;
+}
+
+export function withQuestion(args: unknown, output: string): string {
+  return `You asked ${keepHeadAndTail(JSON.stringify(args), 2000)}. ${output}`;
+}
+
+export function answersIn(turns: readonly Turn[]): GivenAnswer[] {
   return turns.flatMap((turn) => {
     if (turn.role !== "assistant") return [];
     return callsIn(turn.parts).flatMap(({ id, name, arguments: args }) => {
       const { output = "" } = turn.results.get(id) ?? {};
       if (name !== ASK_USER || !output.startsWith(ANSWERED)) return [];
-      return `You asked ${keepHeadAndTail(JSON.stringify(args), 2000)}. ${output}`;
+      return { callId: id, output, text: withQuestion(args, output) };
     });
   });
 }
