@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { symlinkSync } from "node:fs";
+import { dirname, relative } from "node:path";
 import { startAgent } from "../support/agent.ts";
 import { COMMANDS, MARKS_AT_START, marksIn, skillsIn, writeClaudeSetup } from "../support/claude-setup.ts";
 import { serve } from "../support/serve.ts";
@@ -156,25 +157,56 @@ scenario(
   { env: { FABRO_TRUST: "0" } },
 );
 
+for (const [kind, name] of Object.entries({
+  committed: "CLAUDE.md",
+  untracked: "AGENTS.md",
+  ignored: "CLAUDE.local.md",
+  "ignored .claude": ".claude/rules/own.md",
+}))
+  scenario(
+    `what a later folder's ${kind} instructions import from outside is named, and comes once it is trusted`,
+    async (world) => {
+      world.write("../outside.md", "MARK_OUTSIDE");
+      const text = ["../../outside.md", "notes.txt", "notes.md"].map((path) => ` @${relative(dirname(name), path)}`);
+      const write = () => world.write(`api/${name}`, `MARK_NESTED${text.join("")}`);
+      if (kind === "committed") write();
+      world.commit({
+        ".gitignore": "*.txt\nCLAUDE.local.md\n.claude/\n",
+        "api/notes.txt": "MARK_TEXT",
+        "api/notes.md": "MARK_NOTES",
+      });
+      write();
+      world.model.respond = (request) =>
+        request.rounds === 0 ? request.tool("read_file", { file_path: "api/notes.md" }).finish() : request.say("Done.");
+      const { stderr } = await world.cli(["exec", "task"]);
+      assert.match(stderr, /api\/\S+ brings in .*outside\.md.*the ignored file api\/notes\.txt/s);
+      assert.doesNotMatch(stderr, /which is left out/);
+      assert.deepEqual(marksIn(world.model.requests.at(-1)), ["MARK_NESTED", "MARK_NOTES"]);
+      assert.doesNotMatch(await world.ok(["doctor"]), /Instructions:.*notes\.txt/);
+      await world.ok(["trust"]);
+      await world.ok(["exec", "task"]);
+      assert.deepEqual(marksIn(world.model.requests.at(-1)), [
+        "MARK_NESTED",
+        "MARK_NOTES",
+        "MARK_OUTSIDE",
+        "MARK_TEXT",
+      ]);
+    },
+    { env: { FABRO_TRUST: "0" } },
+  );
+
 scenario(
-  "what a later folder's instructions import from outside is named, and comes once it is trusted",
+  "an outside import in instructions that appear during the run is left out, and named",
   async (world) => {
-    world.write("../outside.md", "MARK_OUTSIDE");
-    world.commit({
-      ".gitignore": "*.txt\n",
-      "api/CLAUDE.md": "MARK_NESTED @../../outside.md @notes.txt @notes.md",
-      "api/notes.txt": "MARK_TEXT",
-      "api/notes.md": "MARK_NOTES",
-    });
-    world.model.respond = (request) =>
-      request.rounds === 0 ? request.tool("read_file", { file_path: "api/notes.md" }).finish() : request.say("Done.");
-    const { stderr } = await world.cli(["exec", "task"]);
-    assert.match(stderr, /api\/CLAUDE\.md brings in .*outside\.md.*the ignored file api\/notes\.txt/s);
-    assert.deepEqual(marksIn(world.model.requests.at(-1)), ["MARK_NESTED", "MARK_NOTES"]);
-    assert.doesNotMatch(await world.ok(["doctor"]), /Instructions:.*notes\.txt/);
-    await world.ok(["trust"]);
-    await world.ok(["exec", "task"]);
-    assert.deepEqual(marksIn(world.model.requests.at(-1)), ["MARK_NESTED", "MARK_NOTES", "MARK_OUTSIDE", "MARK_TEXT"]);
+    const outside = world.write(`${world.root}/outside.md`, "MARK_OUTSIDE");
+    world.commit();
+    const { call, finish } = await startAgent(world);
+    await call("shell", { command: `mkdir vendor; echo 'MARK_NESTED @${outside}' > vendor/AGENTS.md; touch vendor/a` });
+    for (const _ of [1, 2]) await call("read_file", { file_path: "vendor/a" });
+    await finish();
+    assert.deepEqual(marksIn(world.model.requests.at(-1)), ["MARK_NESTED"]);
+    const { stderr } = await world.cli(["attach", "last"]);
+    assert.equal(stderr.match(/vendor\/AGENTS\.md brings in \S+outside\.md from outside/g).length, 1);
   },
   { env: { FABRO_TRUST: "0" } },
 );

@@ -7,7 +7,7 @@ import { untilAborted, withChildController } from "@fabro/system";
 import type { ExternalSession } from "./external/external-agent.ts";
 import { runAgent } from "./loop/run-agent.ts";
 import type { McpConnections } from "./mcp/connect.ts";
-import { placeOf } from "./prompt/project.ts";
+import { laterPlaceOf } from "./prompt/project.ts";
 import { describeRules } from "./prompt/rules.ts";
 import { listedAmong } from "./prompt/skills.ts";
 import { codingSystemPrompt, toollessSystemPrompt } from "./prompt/system-prompt.ts";
@@ -132,7 +132,15 @@ function sessionOf(request: StageRequest): Session {
     chain: [choice, ...fallbacks.filter((fallback) => catalog.problemWith(fallback) === undefined)],
     maxTokens: attrs.max_tokens,
     system: [prompt, systemPrompt, describeRules(rules)].filter(Boolean).join("\n\n"),
-    instructions: attrs.project_memory === false ? undefined : placeOf(site),
+    instructions:
+      attrs.project_memory === false
+        ? undefined
+        : laterPlaceOf(site, (message) =>
+            request.reporter.emit({
+              event: "agent.warning",
+              properties: { kind: "import_left_out", message, visit: request.visit },
+            }),
+          ),
     tools: hasTools ? [...codingTools(toolEnvironment), ...(skills.length > 0 ? [useSkillTool(skills)] : [])] : [],
   };
 }

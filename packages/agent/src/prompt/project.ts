@@ -1,4 +1,5 @@
 // Reads the instructions and skills that a stage's agent starts with.
+import { relative } from "node:path";
 import type { Environment, RunSettings } from "@fabro/protocol";
 import { LOCAL, type Sandbox } from "@fabro/sandbox";
 import { homesIn, type InstructionPlace, instructionPaths, rootAbove, skillLibraries } from "@fabro/system";
@@ -17,7 +18,7 @@ export interface ProjectSite extends RulePlace {
   settings: Pick<RunSettings, "trusted_imports" | "untrusted_imports">;
 }
 
-export function placeOf(site: ProjectSite): InstructionPlace {
+function placeOf(site: ProjectSite): InstructionPlace {
   const { cwd, checkout, sandbox, env, vendor = "", settings } = site;
   const { trusted_imports = [], untrusted_imports = [] } = settings;
   const root = rootAbove(cwd);
@@ -31,6 +32,28 @@ export function placeOf(site: ProjectSite): InstructionPlace {
     readOutside: (path) => readText(path, MAX_FILE_BYTES, LOCAL),
     skipsImport: (path) => isReadDenied(path, site) || untrusted_imports.includes(inCheckout(path, site)),
     mayImport: (_file, path) => trusted_imports.includes(path),
+  };
+}
+
+/**
+ * For instructions that are read later. The start of the run named the imports that lack trust, but it does not look
+ * in submodules or ignored directories, and a file may be newer.
+ */
+export function laterPlaceOf(site: ProjectSite, warn: (message: string) => void): InstructionPlace {
+  const place = placeOf(site);
+  const named = new Set(site.settings.untrusted_imports);
+  return {
+    ...place,
+    mayImport(file, path) {
+      if (place.mayImport(file, path)) return true;
+      const advice = "To have it in later runs, import it in the root's CLAUDE.local.md, and run: fabro trust";
+      if (!named.has(path))
+        warn(
+          `${relative(place.cwd, file)} brings in ${path} from outside the repository, which is left out. ${advice}`,
+        );
+      named.add(path);
+      return false;
+    },
   };
 }
 

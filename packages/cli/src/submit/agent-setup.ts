@@ -60,6 +60,15 @@ function gitList(root: string, args: readonly string[], input?: string): string[
   return (stdout ?? "").split("\0").filter(Boolean);
 }
 
+/** Also those that are untracked or ignored. Ignored directories, such as node_modules, are not searched. */
+function nestedFilesIn(root: string): string[] {
+  if (!existsSync(join(root, ".git"))) return [];
+  const unignored = INSTRUCTION_NAMES.flatMap((name) => [name.split("/")[0], `**/${name}`, `**/${name}/**`]);
+  const flags = ["--cached", "--others", "--exclude-standard", ...unignored.map((name) => `--exclude=!${name}`)];
+  const patterns = INSTRUCTION_NAMES.flatMap((name) => [`*/${name}`, `*/${name}/*`]);
+  return gitList(root, ["ls-files", "-z", ...flags, "--", ...patterns]);
+}
+
 /** `mayImport` decides each import or link that leads out of the repository, and each import of an ignored file. */
 export function instructionsIn(
   directory: string,
@@ -95,11 +104,9 @@ export function instructionsIn(
       return isSkipped;
     },
   };
-  const patterns = INSTRUCTION_NAMES.flatMap((name) => [`*/${name}`, `*/${name}/*`]);
-  const nested = existsSync(join(root, ".git")) ? gitList(root, ["ls-files", "-z", "--", ...patterns]) : [];
   const instructions = [
     ...findInstructions(place),
-    ...findNestedInstructions(place, ...nested.map((path) => join(root, dirname(path)))),
+    ...findNestedInstructions(place, ...nestedFilesIn(root).map((path) => join(root, dirname(path)))),
   ];
   return { instructions, skills: findSkillFiles(place).map(({ name }) => name), imports, skipped };
 }
@@ -163,7 +170,9 @@ export function withAgentSetup(loaded: LoadedWorkflow): { loaded: LoadedWorkflow
     trusted_imports: orNone([
       ...new Set([...imported, ...imports.filter(isTrusted).map(({ value }) => String(value))]),
     ]),
-    untrusted_imports: orNone(skipped),
+    untrusted_imports: orNone([
+      ...new Set([...skipped, ...imports.filter((each) => !isTrusted(each)).map(({ value }) => String(value))]),
+    ]),
     mcp_servers: servers.filter(({ name }, index) => servers.findIndex((other) => other.name === name) === index),
   };
   return {

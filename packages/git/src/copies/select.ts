@@ -30,9 +30,14 @@ export function selectByPatterns(
     { dot: true },
   );
   // Git names an ignored directory and nothing in it, so a path inside one is taken as it is written.
-  const inside = globs.filter(
-    (glob) => !/(^|\/)\.{0,2}(\/|$)/.test(glob) && ignored.some((path) => glob.startsWith(`${path}/`)),
-  );
+  const inside = globs
+    .filter((glob) => !/(^|\/)\.{0,2}(\/|$)/.test(glob))
+    .flatMap((glob) =>
+      ignored.flatMap((path) => {
+        const written = glob.startsWith("**/") ? join(dirname(path), glob.slice("**/".length)) : glob;
+        return written.startsWith(`${path}/`) ? written : [];
+      }),
+    );
   const environments = patterns ? [] : ignored.flatMap((path) => environmentsAt(root, path));
   return [...ignored.filter((path) => isWanted(path)), ...inside, ...environments].filter((path) => holds(root, path));
 }
