@@ -40,15 +40,27 @@ export async function benchAttempts(world, { repetitions }) {
     }
     return time;
   };
-  await timeAttempts(3);
+  const [cold, first] = [
+    { 1: [], 3: [] },
+    { 1: [], 3: [] },
+  ];
+  for (let trial = 0; trial < 5; trial++)
+    for (const count of trial % 2 ? [3, 1] : [1, 3]) {
+      await world.cli(["server", "stop"]);
+      cold[count].push(await timeAttempts(count));
+      await setTimeout(7000);
+      // After a single run comes a first group, and the other way round.
+      first[4 - count].push(await timeAttempts(4 - count));
+    }
   const times = { 1: [], 3: [] };
   for (let trial = 0; trial < Number(repetitions); trial++)
     for (const count of trial % 2 ? [1, 3] : [3, 1]) times[count].push(await timeAttempts(count));
-  return [
-    timing("One attempt, to its first model request", times[1], ""),
-    timing("Three attempts, to the last of their first requests", times[3], ""),
-    figure("The same, as a multiple of one", (median(times[3]) / median(times[1])).toFixed(2), "1.5"),
-  ];
+  const states = { "With no supervisor": cold, "As a supervisor's second command": first, "In steady use": times };
+  return Object.entries(states).flatMap(([state, { 1: one, 3: three }]) => [
+    timing(`${state}: one attempt, to its first model request`, one, ""),
+    timing("Three attempts, to the last of their first requests", three, ""),
+    figure("The same, as a multiple of one", (median(three) / median(one)).toFixed(2), "1.5"),
+  ]);
 }
 
 /** Starts runs there, in turn with making a worktree by hand. */

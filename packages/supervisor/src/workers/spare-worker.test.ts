@@ -22,6 +22,7 @@ test("a spare that a run with a long log could not take stays the only spare, an
     spare.launch(longLog);
     t.mock.timers.tick(2000);
   }
+  assert.equal(spares.length, 1);
   t.mock.timers.tick(60_000);
   assert.deepEqual(
     spares.map(({ kill }) => kill.mock.callCount()),
@@ -29,7 +30,7 @@ test("a spare that a run with a long log could not take stays the only spare, an
   );
 });
 
-test("a group of attempts finds a spare for each after an earlier group, until the spares are dismissed", (t) => {
+test("a group of attempts finds a spare for each after an earlier group or a short while, until the spares are dismissed", (t) => {
   t.mock.timers.enable({ apis: ["setTimeout"] });
   const directory = mkdtempSync(join(tmpdir(), "fabro-spare-"));
   t.after(() => rmSync(directory, { recursive: true }));
@@ -47,4 +48,6 @@ test("a group of attempts finds a spare for each after an earlier group, until t
   assert.deepEqual([5, 1, 5].map(sparesTaken), [0, 1, 3]);
   t.mock.timers.tick(60_000);
   assert.deepEqual([3, 3].map(sparesTaken), [0, 1]);
+  t.mock.timers.tick(6000);
+  assert.equal(sparesTaken(3), 3);
 });

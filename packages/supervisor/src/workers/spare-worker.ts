@@ -4,13 +4,16 @@ import type { SpawnedWorker, SpawnWorker } from "./spawn-worker.ts";
 /** Delays the next spare, so that it does not compete for CPU with the start of the run that took the last one. */
 const REFILL_AFTER_MS = 1500;
 
+/** The spares for a group of attempts come later still, so that a brief use of fabro does not pay for them. */
+const FILL_UP_AFTER_MS = 8000;
+
 /** Copying a longer log would block the supervisor, so such a run starts a new worker instead of the spare. */
 const MAX_COPIED_LOG_BYTES = 1024 * 1024;
 
 /** Each takes about 30 MiB of its own. */
 const MAX_SPARES = 3;
 
-/** After each launch, keeps one more worker started for `keepMs`, so that the next run need not wait for Node. */
+/** After each launch, keeps more workers started for `keepMs`, so that the next run or group need not wait for Node. */
 export class SpareWorker {
   readonly #spawnWorker: SpawnWorker;
   readonly #logPath: string;
@@ -18,7 +21,7 @@ export class SpareWorker {
   /** By the path of its log. */
   readonly #waiting = new Map<string, SpawnedWorker>();
   #wanted = 1;
-  #timer: NodeJS.Timeout | undefined;
+  #timers: NodeJS.Timeout[] = [];
 
   constructor(spawnWorker: SpawnWorker, logPath: string, keepMs: number) {
     this.#spawnWorker = spawnWorker;
@@ -28,12 +31,17 @@ export class SpareWorker {
 
   readonly launch: SpawnWorker = (logPath) => {
     const worker = this.#take(logPath) ?? this.#spawnWorker(logPath);
-    clearTimeout(this.#timer);
-    if (this.#keepMs > 0) this.#timer = setTimeout(() => this.#refill(), REFILL_AFTER_MS);
+    this.#clearTimers();
+    if (this.#keepMs > 0)
+      this.#timers = [
+        setTimeout(() => this.#refill(this.#wanted), REFILL_AFTER_MS),
+        setTimeout(() => this.#refill(MAX_SPARES), FILL_UP_AFTER_MS),
+        setTimeout(() => void this.dismiss(), REFILL_AFTER_MS + this.#keepMs),
+      ];
     return worker;
   };
 
-  /** Keeps enough for another group of that many attempts, until the spares are dismissed. */
+  /** Has the next refill start enough for another group of that many attempts. */
   expect(attempts: number): void {
     this.#wanted = Math.max(this.#wanted, Math.min(attempts, MAX_SPARES));
   }
@@ -43,7 +51,7 @@ export class SpareWorker {
     const workers = [...this.#waiting.values()];
     this.#waiting.clear();
     this.#wanted = 1;
-    clearTimeout(this.#timer);
+    this.#clearTimers();
     for (const worker of workers) worker.kill();
     await Promise.all(workers.map(({ exited }) => exited));
   }
@@ -66,8 +74,12 @@ export class SpareWorker {
     return worker;
   }
 
-  #refill(): void {
-    this.#timer = setTimeout(() => void this.dismiss(), this.#keepMs);
+  #clearTimers(): void {
+    for (const timer of this.#timers.splice(0)) clearTimeout(timer);
+  }
+
+  #refill(count: number): void {
+    this.#wanted = Math.max(this.#wanted, count);
     try {
       for (let at = 0; at < this.#wanted; at++) this.#start(at === 0 ? this.#logPath : `${this.#logPath}.${at}`);
     } catch {
