@@ -80,9 +80,20 @@ scenario("--commit changes nothing if the work needs an uncommitted file or hold
   }
 });
 
-onEveryFormat("the run's own model writes the commit message", async (world) => {
+onEveryFormat("the run's own model writes the commit message, and the run is billed for it", async (world) => {
   world.commit();
   await finishTask(world, "echo a > a");
-  await world.ok(["apply", "last", "--commit"]);
+  const billing = async () => JSON.parse(await world.ok(["inspect", "last"]))[0].billing;
+  const before = (await billing()).totals;
+  const { stderr } = await world.cli(["apply", "last", "--commit"]);
   assert.equal(world.git("log", "-1", "--format=%B"), DESCRIPTION.commit_message);
+  assert.match(stderr, /Cost of describing the work: .*total is now/);
+
+  await world.ok(["server", "stop"]);
+  const { stages, totals } = await billing();
+  const { stage, billing: own } = stages.at(-1);
+  assert.deepEqual([stage.id, own.total_tokens > 0], ["description", true]);
+  assert.equal(totals.total_tokens, before.total_tokens + own.total_tokens);
+  const [listed] = JSON.parse(await world.ok(["ps", "-a", "--json"]));
+  assert.deepEqual([listed.total_tokens, listed.status.kind], [totals.total_tokens, "succeeded"]);
 });

@@ -74,7 +74,7 @@ onGitHub(
     assert.deepEqual(
       [commitsOf(github), filesOf(github)],
       [
-        ["me: Speed up the importer", "me: Add a, see #3"],
+        ["me: Mine, fixes #1", "me: Add a, see #3"],
         ["a", "b"],
       ],
     );
@@ -89,7 +89,7 @@ onGitHub(
     assert.deepEqual(
       [commitsOf(github).slice(0, 3), filesOf(github)],
       [
-        ["me: I changed b", "alice: By alice", "me: Speed up the importer"],
+        ["me: I changed b", "alice: By alice", "me: Mine, fixes #1"],
         ["a", "b", "c"],
       ],
     );

@@ -27,6 +27,7 @@ import {
 import { entryPathOf, envFilesBelow, isInside, realPathOf, secretsInFiles } from "@fabro/system";
 import { namedServer } from "../connection/connect.ts";
 import { EXIT, type GlobalOptions, printEither, printProgress } from "../output.ts";
+import { describingCost } from "../views/closing.ts";
 import { checkForkHasFiles, findRunHere, notesOn, printNotes } from "./work.ts";
 
 export interface ApplyOptions extends GlobalOptions {
@@ -69,6 +70,8 @@ async function commitOf(client: Client, run: RunSummary): Promise<{ plan: RoundP
     ? await client.request("describeWork", [run.run_id], { body })
     : {};
   if (warning) printProgress(`warning: ${warning}`, "yellow");
+  const cost = await describingCost(client, run.run_id);
+  if (cost) printProgress(cost, "dim");
   return { plan, commit: await commitRound(run, process.env, plan, commit_message, inertOnGitHub) };
 }
 

@@ -8,6 +8,7 @@ import { confirm } from "../input/confirm.ts";
 import { EXIT, type GlobalOptions, printEither, printProgress } from "../output.ts";
 import { callerEnvironment } from "../submit/submission.ts";
 import { firstOwnSeq } from "../tui/watch/watch-run.ts";
+import { describingCost } from "../views/closing.ts";
 import { isUnattended, watchOrDetach } from "./run.ts";
 import { checkConflictsAreResolved } from "./update.ts";
 
@@ -37,6 +38,8 @@ export async function create(selector: string, options: CreateOptions): Promise<
     body: { env: environment(), force, title, body, branch, base },
   });
   if (opened.warning) printProgress(`warning: ${opened.warning}`, "yellow");
+  const cost = await describingCost(client, run.run_id);
+  if (cost && !options.quiet) printProgress(cost, "dim");
   printEither(options, opened, opened.html_url);
 }
 

@@ -1,6 +1,7 @@
 import type { Client } from "@fabro/client";
 import type { Billing, RunState, Spending } from "@fabro/protocol";
 import {
+  DESCRIPTION_ROW,
   excerpt,
   formatDuration,
   formatTokens,
@@ -88,10 +89,21 @@ export function closingLines(state: RunState): Span[] {
   return lines;
 }
 
+/** A description is paid for after the run has ended and its cost was shown. */
+export async function describingCost(client: Client, runId: string): Promise<string | undefined> {
+  const { stages, totals } = await client.billing(runId);
+  const row = stages.find(({ stage }) => stage.id === DESCRIPTION_ROW);
+  if (!row) return undefined;
+  const [own, total] = [row.billing, totals].map((each) => formatUsd(each.total_usd_micros, each.estimated));
+  return `Cost of describing the work: ${own}. The run's total is now ${total}.`;
+}
+
 /** Waits for a pull request that is being opened. */
 export async function pullRequestLines(client: Client, runId: string): Promise<Span[]> {
   const { pull_request, pull_request_error, review_watch } = await client.request("getPullRequest", [runId]);
   const lines: Span[] = pull_request ? [[`  Pull request: ${pull_request.html_url}`, "cyan"]] : [];
+  const cost = pull_request && (await describingCost(client, runId));
+  if (cost) lines.push([`  ${cost}`]);
   if (review_watch) lines.push([`  ${review_watch}`]);
   const problem = pull_request_error ?? pull_request?.warning;
   return problem ? [...lines, [`  ${problem}`, "yellow"]] : lines;

@@ -11,7 +11,7 @@ const inVisit = <Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape &
 const ToolCallRef = { tool_name: Text, tool_call_id: Text };
 const SubAgent = { agent_id: Text, depth: Count };
 const Retry = { provider: Text, model: Text, delay_secs: z.number(), error: Text };
-const Billed = {
+export const Billed = {
   model: Text,
   provider: Text.optional(),
   billing: Tokens,

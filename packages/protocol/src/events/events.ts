@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { HookDecision, HookEvent, SpendingCaps } from "../spec/agent-settings.ts";
 import { JoinPolicy, LauncherSettings, NodeKind, RunSpec } from "../spec/run-spec.ts";
-import { agentEvents } from "./agent-events.ts";
+import { agentEvents, Billed } from "./agent-events.ts";
 import { StepNumber, stepEvents, UndoOrder } from "./step-events.ts";
 import {
   Actor,
@@ -84,6 +84,8 @@ const supervisorEvents = {
   /** `unattended`: the command that watches the run has no terminal, so agents may not ask. */
   "run.queued": z.object({ unattended: z.boolean().optional() }),
   "run.resumed": z.object({ launcher: LauncherSettings.optional() }),
+  /** A model was asked for a commit message or a pull request's text. */
+  "run.described": z.object(Billed).omit({ unreported: true }),
   "run.archived": None,
   "run.unarchived": None,
   "run.superseded_by": z.object({

@@ -1,19 +1,21 @@
 import type { BillingReport } from "../api/reports.ts";
-import { tokensOf } from "./billing.ts";
+import { DESCRIPTION_ROW, tokensOf } from "./billing.ts";
 import type { RunState } from "./run-state.ts";
 
 /** The body of `GET /api/v1/runs/{id}/billing`. */
 export function billingOf({ stages, billing: { total, byStage, byModel, caps }, durationMs }: RunState): BillingReport {
   const worked = [...stages.values()].filter(({ kind }) => kind !== "start" && kind !== "exit");
-  const rows = worked.map(({ id, nodeId, scope, durationMs: stageMs = 0 }) => {
+  const rowOf = (id: string, name: string, stageMs = 0): BillingReport["stages"][number] => {
     const model = [...(byStage.get(id)?.relatedIds ?? [])].at(-1);
     return {
-      stage: { id, name: scope.node_label ?? nodeId },
+      stage: { id, name },
       model: model === undefined ? null : { id: model },
       billing: tokensOf(byStage.get(id)),
       runtime_secs: stageMs / 1000,
     };
-  });
+  };
+  const rows = worked.map((stage) => rowOf(stage.id, stage.scope.node_label ?? stage.nodeId, stage.durationMs));
+  if (byStage.has(DESCRIPTION_ROW)) rows.push(rowOf(DESCRIPTION_ROW, "Description"));
   return {
     stages: rows,
     totals: {

@@ -13,6 +13,9 @@ export const NO_TOKENS: Tokens = {
 };
 const KINDS = Object.keys(NO_TOKENS) as (keyof typeof NO_TOKENS & `${string}_tokens`)[];
 
+/** Stands among the stages for what commit messages and pull requests' texts cost. A stage's id has an `@`. */
+export const DESCRIPTION_ROW = "description";
+
 export interface Spending {
   tokens: Tokens;
   /** Includes what is assumed for unpriced models. Summed before it is rounded. */
@@ -91,8 +94,9 @@ export function applyToBilling(billing: Billing, event: EventDraft): void {
     for (const spending of [billing.total, ...billing.byStage.values(), ...billing.byModel.values()])
       assumePrices(spending, billing.caps);
   }
-  if (event.event !== "agent.message" && event.event !== "agent.compaction.completed" && event.event !== "agent.usage")
-    return;
+  const isDescription = event.event === "run.described";
+  const isReply = event.event === "agent.message" || event.event === "agent.compaction.completed";
+  if (!isDescription && !isReply && event.event !== "agent.usage") return;
 
   const { model, billing: tokens, cost_usd_nanos, assumed_usd_nanos } = event.properties;
   const entry = (table: Map<string, Spending>, key: string, partner: string | undefined): Spending => {
@@ -101,7 +105,8 @@ export function applyToBilling(billing: Billing, event: EventDraft): void {
     if (partner !== undefined) spending.relatedIds.add(partner);
     return spending;
   };
-  const stage = event.stage_id === undefined ? [] : [entry(billing.byStage, event.stage_id, model)];
+  const row = isDescription ? DESCRIPTION_ROW : event.stage_id;
+  const stage = row === undefined ? [] : [entry(billing.byStage, row, model)];
   for (const spending of [billing.total, entry(billing.byModel, model, event.stage_id), ...stage]) {
     for (const kind of KINDS) spending.tokens[kind] += tokens[kind];
     if (tokens.estimated) spending.tokens.estimated = true;

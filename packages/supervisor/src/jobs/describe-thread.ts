@@ -1,7 +1,7 @@
 // dist/describe-thread.js: has a model describe a run's work.
 import type { ModelChoice } from "@fabro/models";
 import { Models, textIn } from "@fabro/models/client";
-import type { Description, Environment } from "@fabro/protocol";
+import { billed, type Description, type Environment, type PropertiesOf } from "@fabro/protocol";
 import { serveThread } from "@fabro/system";
 import * as z from "zod";
 
@@ -14,7 +14,7 @@ export interface DescribeQuestion {
 export interface DescribeAnswer {
   /** Undefined if the reply is not one. */
   description?: Description;
-  usdNanos: number;
+  bill: PropertiesOf<"run.described">;
 }
 
 const MAX_TOKENS = 8000;
@@ -51,6 +51,10 @@ void serveThread(async ({ choice, env, text }: DescribeQuestion): Promise<Descri
   const { costOf, highestCostOf } = await models.factsOf(choice);
   return {
     description: descriptionIn(textIn(parts)),
-    usdNanos: usdNanos ?? costOf(tokens) ?? highestCostOf(tokens) ?? 0,
+    bill: {
+      model: choice.model,
+      provider: choice.provider,
+      ...billed(tokens, usdNanos ?? costOf(tokens), highestCostOf(tokens)),
+    },
   };
 });

@@ -26,7 +26,7 @@ function section(title: string, text: string): string[] {
     : [`**${title}**`, fence(keepHeadAndTail(text.replaceAll("fabro -->", "fabro"), MAX_SECTION_BYTES))];
 }
 
-/** What all the runs in the workspace spent, and the writing of their descriptions. Null if a price is unknown. */
+/** What all the runs in the workspace spent. Null if a price is unknown. */
 export interface Totals {
   usdMicros: number | null;
   tokens: number;
@@ -45,7 +45,7 @@ export function detailsOf(state: RunState, totals: Totals): string {
     const by = closed.actor.kind === "user" ? closed.actor.login : "automatically";
     return `${excerpt(question.question, 300)}\n  ${by}: ${describeAnswer(question, closed.answer)}${closed.note ? ` (${closed.note})` : ""}`;
   });
-  const cost = `${formatUsd(totals.usdMicros)}, for all rounds and their descriptions. The rounds took ${formatTokens(totals.tokens)} tokens and ${formatDuration(totals.durationMs)}.`;
+  const cost = `${formatUsd(totals.usdMicros)}, ${formatTokens(totals.tokens)} tokens and ${formatDuration(totals.durationMs)}, for all rounds.`;
   const warning = hasSucceeded(statusOf(state)) ? "" : "**The run that made this did not succeed.**\n\n";
   return [
     `${START}\n${warning}<details>\n<summary>How this was made</summary>`,

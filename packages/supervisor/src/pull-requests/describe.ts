@@ -71,10 +71,8 @@ async function askModel(run: Run, jobs: Jobs, question: DescribeQuestion, redact
   if (described?.key === key) return described.description;
   const answer = await jobs.describe(question);
   const description = answer.description && fitToPublish(answer.description, redactor);
-  updateRecord(summary, {
-    describingUsdNanos: readRecord(summary).describingUsdNanos + answer.usdNanos,
-    described: description && { key, description },
-  });
+  await run.exclusively((append) => append([{ event: "run.described", properties: answer.bill }]));
+  updateRecord(summary, { described: description && { key, description } });
   if (!description) throw new Error("Its reply was not what was asked for.");
   return description;
 }

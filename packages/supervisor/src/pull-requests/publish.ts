@@ -55,13 +55,13 @@ export async function adoptOldPullRequest(landing: Landing): Promise<void> {
   });
 }
 
-function totalsOf({ store, run }: Landing, { describingUsdNanos }: PullRequestRecord): Totals {
+function totalsOf({ store, run }: Landing): Totals {
   const runs = store.summaries().filter((each) => workspaceIdOf(each) === workspaceIdOf(run.summary()));
   const sum = (part: (each: RunSummary) => number | null): number =>
     runs.reduce((total, each) => total + (part(each) ?? 0), 0);
   const isPriced = runs.every(({ total_usd_micros }) => total_usd_micros !== null);
   return {
-    usdMicros: isPriced ? sum((each) => each.total_usd_micros) + Math.round(describingUsdNanos / 1000) : null,
+    usdMicros: isPriced ? sum((each) => each.total_usd_micros) : null,
     tokens: sum((each) => each.total_tokens),
     durationMs: sum((each) => each.duration_ms),
   };
@@ -106,7 +106,9 @@ async function push(
   if (described?.warning) warnings.push(described.warning);
   const draft = { title: options.title ?? described?.title ?? "", body: options.body ?? described?.body ?? "" };
   const branch = (!isNew && record.branch) || (await freeBranch(landing, destination, draft.title, options.branch));
-  const commit = await store.jobs.run("commitRound", summary, github.env, plan, described?.commit_message ?? "");
+  // A squash merge of one commit takes its subject, not the pull request's title.
+  const message = (described?.commit_message ?? "").replace(/.*/, (subject) => (isNew && options.title) || subject);
+  const commit = await store.jobs.run("commitRound", summary, github.env, plan, message);
   await github.checkout.text(["update-ref", refOf(landing, "pushed"), commit]);
 
   const round = { commit, tree: plan.tree, head: plan.head, branch };
@@ -156,7 +158,7 @@ async function create(
     // GitHub cannot auto-merge a draft.
     ...(isDraft && !auto_merge ? ["--draft"] : []),
   ];
-  const body = [options.body ?? record.draft?.body, detailsOf(run.state, totalsOf(landing, record))];
+  const body = [options.body ?? record.draft?.body, detailsOf(run.state, totalsOf(landing))];
   return github.pr(target, ["create", ...flags], body.filter(Boolean).join("\n\n"));
 }
 
@@ -166,7 +168,7 @@ async function refresh(
   { number, body = "" }: Listed,
   options: Options,
 ): Promise<void> {
-  const details = detailsOf(landing.run.state, totalsOf(landing, readRecord(landing.run.summary())));
+  const details = detailsOf(landing.run.state, totalsOf(landing));
   const changed = options.body === undefined ? withDetails(body, details) : `${options.body}\n\n${details}`;
   if (changed === body && options.title === undefined && options.base === undefined) return;
   const changes = { title: options.title, base: options.base, body: changed };

@@ -24,7 +24,6 @@ export interface PullRequestRecord {
   /** Written before a push. It has gone out if the branch has its commit. */
   pushing?: Pushed;
   forced: string[];
-  describingUsdNanos: number;
   /** The model's last description, by a hash of what it was asked, so that a repeated push costs nothing. */
   described?: { key: string; description: Description };
   /** The ids of the comments and checks that the agent was given. */
@@ -45,7 +44,7 @@ export interface PullRequestRecord {
   };
   /** The id of the newest round's run. */
   lastRound?: string;
-  watch?: { capUsd: number; reviewers: string[]; runs: string[]; describingUsdNanos: number };
+  watch?: { capUsd: number; reviewers: string[]; runs: string[] };
   watchNote?: string;
 }
 
@@ -59,7 +58,7 @@ function pathOf({ workspace, run_id }: RunSummary): string {
 }
 
 export function readRecord(run: RunSummary): PullRequestRecord {
-  return readJson(pathOf(run)) ?? { forced: [], describingUsdNanos: 0, taken: [], numbered: 0 };
+  return readJson(pathOf(run)) ?? { forced: [], taken: [], numbered: 0 };
 }
 
 export function updateRecord(run: RunSummary, changes: Partial<PullRequestRecord>): PullRequestRecord {

@@ -114,7 +114,7 @@ export class Reviews {
       checkIsOpen(await discussionOf(landing));
       dropFailedRound(landing);
       const summary = landing.run.summary();
-      const { watch, describingUsdNanos } = readRecord(summary);
+      const { watch } = readRecord(summary);
       const own = (await this.#store.get(this.#runIn(workspaceIdOf(summary), "oldest")?.run_id ?? runId)).state.billing
         .caps;
       const capUsd = max_cost_usd ?? watch?.capUsd ?? own.max_cost_usd ?? DEFAULT_CAP_USD;
@@ -123,7 +123,7 @@ export class Reviews {
       const stop = `To stop: fabro pr sync ${shortId(runId)} --stop`;
       // A repeat goes on counting, so that a retried request grants no more rounds.
       updateRecord(summary, {
-        watch: { runs: [], describingUsdNanos, ...watch, capUsd, reviewers },
+        watch: { runs: [], ...watch, capUsd, reviewers },
         watchNote: `The review is being watched, for at most ${MAX_UNATTENDED_ROUNDS} rounds and ${formatUsd(capUsd * 1e6)}. ${whose} ${stop}`,
       });
     });
@@ -280,10 +280,10 @@ export class Reviews {
     return true;
   }
 
-  #leftOf({ watch, describingUsdNanos }: PullRequestRecord): number {
+  #leftOf({ watch }: PullRequestRecord): number {
     const runs = (watch?.runs ?? []).filter((id) => this.#store.has(id)).map((id) => this.#store.summary(id));
     const spent = runs.reduce((sum, { total_usd_micros }) => sum + (total_usd_micros ?? 0), 0) / 1e6;
-    return (watch?.capUsd ?? 0) - spent - (describingUsdNanos - (watch?.describingUsdNanos ?? 0)) / 1e9;
+    return (watch?.capUsd ?? 0) - spent;
   }
 }
 
