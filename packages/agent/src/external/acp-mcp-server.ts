@@ -20,8 +20,7 @@ export function serveMcp({ session, transcript: { calls } }: Host): Promise<Shar
     cancelled.addEventListener("abort", () => calls.end(id, "The agent stopped waiting for the answer.", true));
     const { output } = await calls.ask(id);
     calls.end(id, output, false);
-    // With its question, an answer can be told from an equal one in the agent's history.
-    return output.startsWith(ANSWERED) ? withQuestion({ questions }, output) : output;
+    return output.startsWith(ANSWERED) ? withQuestion(id, { questions }, output) : output;
   }
 
   function createMcpServer(): McpServer {

@@ -35,7 +35,7 @@ export async function answerMessage(host: Host, { id, questions }: Item, untaken
   const steers = [...untaken, ...(pending ? [pending] : [])];
   return {
     id: randomUUID(),
-    text: [withQuestion({ questions: asked }, output), ...steers.map(({ text }) => text)].join("\n\n"),
+    text: [withQuestion(id, { questions: asked }, output), ...steers.map(({ text }) => text)].join("\n\n"),
     images: steers.flatMap(({ images }) => images),
     confirmDelivery() {
       for (const steer of steers) steer.confirmDelivery();
@@ -46,7 +46,7 @@ export async function answerMessage(host: Host, { id, questions }: Item, untaken
 /** Reads the thread's file, since no request returns a question's result. If its format changes, answers are resent. */
 export async function isSavedIn(path: string, { callId, text }: GivenAnswer): Promise<boolean> {
   const asMessage = JSON.stringify(text).slice(1, -1);
-  const asResult = ['"function_call_output"', JSON.stringify(callId), '{\\"answers\\":'];
+  const asResult = ['"function_call_output"', JSON.stringify(callId), '{\\"answers\\":['];
   const file = createReadStream(path);
   let isSaved = false;
   onLines(file, (line) => {

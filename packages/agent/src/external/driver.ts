@@ -52,6 +52,8 @@ class Driver {
   #turn = new AbortController();
   /** How many of the conversation's turns are in the agent's own history. Undefined until the agent is started. */
   #knownTurnCount: number | undefined;
+  /** The messages that the agent is known to have. */
+  #history = "";
   #via: Via = "prompt";
 
   constructor(session: ExternalSession, transcript: Transcript, agentProcess: AgentProcess) {
@@ -146,15 +148,16 @@ class Driver {
       history,
       lackedCalls,
     );
-    await this.#noteLostAnswers(turns.findLastIndex((turn) => finalReplyIn([turn])) + 1, history);
+    this.#history = history;
+    await this.#noteLostAnswers(turns.findLastIndex((turn) => finalReplyIn([turn])) + 1);
     // A call that does not wait for fabro must not run before the first snapshot.
     await steps?.snapshotsTaken();
   }
 
   /** Notes the answers, from the turn at `from` on, that the agent does not have and that no recap will hold. */
-  async #noteLostAnswers(from: number, history = ""): Promise<void> {
+  async #noteLostAnswers(from: number): Promise<void> {
     const { turns } = this.#session.conversation;
-    const told = [history, ...recapOf(turns.slice(this.#knownTurnCount))].join("\n");
+    const told = [this.#history, ...recapOf(turns.slice(this.#knownTurnCount))].join("\n");
     for (const answer of answersNotIn(told, turns.slice(from)))
       if (!(await this.#agent.hasAnswer?.(answer))) this.#notes.push(answer.text);
   }
@@ -178,6 +181,7 @@ class Driver {
       confirmDelivery: () => {
         if (isConfirmed) return;
         isConfirmed = true;
+        this.#history += `\n${text}`;
         if (this.#transcript.hasText) this.#transcript.reply();
         steers.confirm(offered, via);
         this.#knownTurnCount = Number.POSITIVE_INFINITY;
@@ -249,7 +253,8 @@ class Driver {
     const asking = agent.historyAfter?.(ending === "finished");
     const history = asking && (await this.#withTimeout(asking, START_TIMEOUT_MS, "did not load its session"));
     if (history !== undefined) this.#knownTurnCount = turnsKnown(conversation.turns, history);
-    if (ending === "stopped") await this.#noteLostAnswers(conversation.turns.length - 1, history);
+    this.#history = history ?? this.#history;
+    if (ending === "stopped") await this.#noteLostAnswers(conversation.turns.length - 1);
   }
 
   async #withTimeout<Result>(waiting: Promise<Result>, defaultMs: number, what: string): Promise<Result> {

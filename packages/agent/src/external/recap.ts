@@ -21,14 +21,19 @@ export function turnsKnown(turns: readonly Turn[], history: string, lackedCalls:
   return forgotten < 0 ? turns.length : forgotten;
 }
 
+/** The ids tell a turn with an answer from an equal one. */
+function workIn(turn: Turn): string {
+  return [transcriptOf(turn), ...answersIn([turn]).map(({ callId }) => `(call ${callId})`)].join("\n");
+}
+
 /** Turns missing from an agent's history, as text: user messages verbatim, with the agent's own work between them. */
 export function recapOf(turns: readonly Turn[]): string[] {
   const pieces: (string | string[])[] = [];
   for (const turn of turns) {
     const last = pieces.at(-1);
     if (turn.role === "user") pieces.push(turn.text);
-    else if (Array.isArray(last)) last.push(transcriptOf(turn));
-    else pieces.push([transcriptOf(turn)]);
+    else if (Array.isArray(last)) last.push(workIn(turn));
+    else pieces.push([workIn(turn)]);
   }
   const share = Math.floor(MAX_WORK_BYTES / pieces.filter(Array.isArray).length);
   return pieces.map((piece) =>
@@ -42,7 +47,7 @@ export function recapOf(turns: readonly Turn[]): string[] {
 export function answersNotIn(told: string, turns: readonly Turn[]): GivenAnswer[] {
   return turns.flatMap((turn) =>
     answersIn([turn]).filter(({ text, output }) => {
-      const retold = transcriptOf(turn);
+      const retold = workIn(turn);
       return !told.includes(text) && !(retold.includes(output) && told.includes(retold));
     }),
   );

@@ -16,8 +16,9 @@ export interface GivenAnswer {
   text: string;
 }
 
-export function withQuestion(args: unknown, output: string): string {
-  return `You asked ${keepHeadAndTail(JSON.stringify(args), 2000)}. ${output}`;
+/** The id tells an answer from an equal one in an agent's history. */
+export function withQuestion(callId: string, args: unknown, output: string): string {
+  return `You asked ${keepHeadAndTail(JSON.stringify(args), 2000)} in call ${callId}. ${output}`;
 }
 
 export function answersIn(turns: readonly Turn[]): GivenAnswer[] {
@@ -26,7 +27,7 @@ export function answersIn(turns: readonly Turn[]): GivenAnswer[] {
     return callsIn(turn.parts).flatMap(({ id, name, arguments: args }) => {
       const { output = "" } = turn.results.get(id) ?? {};
       if (name !== ASK_USER || !output.startsWith(ANSWERED)) return [];
-      return { callId: id, output, text: withQuestion(args, output) };
+      return { callId: id, output, text: withQuestion(id, args, output) };
     });
   });
 }
