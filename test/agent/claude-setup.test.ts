@@ -199,9 +199,11 @@ scenario(
   "an outside import in instructions that appear during the run is left out, and named",
   async (world) => {
     const outside = world.write(`${world.root}/outside.md`, "MARK_OUTSIDE");
-    world.commit();
+    world.commit({ ".gitignore": ".env\n", ".env": "MARK_KEY" });
     const { call, finish } = await startAgent(world);
-    await call("shell", { command: `mkdir vendor; echo 'MARK_NESTED @${outside}' > vendor/AGENTS.md; touch vendor/a` });
+    await call("shell", {
+      command: `mkdir vendor; echo 'MARK_NESTED @${outside} @../.env' > vendor/AGENTS.md; touch vendor/a`,
+    });
     for (const _ of [1, 2]) await call("read_file", { file_path: "vendor/a" });
     await finish();
     assert.deepEqual(marksIn(world.model.requests.at(-1)), ["MARK_NESTED"]);

@@ -1,8 +1,8 @@
 // Reads the instructions and skills that a stage's agent starts with.
 import { relative } from "node:path";
-import type { Environment, RunSettings } from "@fabro/protocol";
+import { type Environment, isEnvFile, type RunSettings } from "@fabro/protocol";
 import { LOCAL, type Sandbox } from "@fabro/sandbox";
-import { homesIn, type InstructionPlace, instructionPaths, rootAbove, skillLibraries } from "@fabro/system";
+import { homesIn, type InstructionPlace, instructionPaths, realPathOf, rootAbove, skillLibraries } from "@fabro/system";
 import type { Conversation } from "../conversation/conversation.ts";
 import { inCheckout, isReadDenied, type RulePlace } from "../denials/paths.ts";
 import { readText } from "../files/read-text.ts";
@@ -30,7 +30,8 @@ function placeOf(site: ProjectSite): InstructionPlace {
     vendor,
     read: (path) => readText(path, MAX_FILE_BYTES, sandbox),
     readOutside: (path) => readText(path, MAX_FILE_BYTES, LOCAL),
-    skipsImport: (path) => isReadDenied(path, site) || untrusted_imports.includes(inCheckout(path, site)),
+    skipsImport: (path, askedBy) =>
+      isReadDenied(path, site) || (askedBy !== undefined && untrusted_imports.includes(inCheckout(path, site))),
     mayImport: (_file, path) => trusted_imports.includes(path),
   };
 }
@@ -42,17 +43,25 @@ function placeOf(site: ProjectSite): InstructionPlace {
 export function laterPlaceOf(site: ProjectSite, warn: (message: string) => void): InstructionPlace {
   const place = placeOf(site);
   const named = new Set(site.settings.untrusted_imports);
+  const leaveOut = (file: string, path: string, what: string): void => {
+    const advice = "To have it in later runs, import it in the root's CLAUDE.local.md, and run: fabro trust";
+    if (!named.has(path)) warn(`${relative(place.cwd, file)} brings in ${what}, which is left out. ${advice}`);
+    named.add(path);
+  };
   return {
     ...place,
     mayImport(file, path) {
-      if (place.mayImport(file, path)) return true;
-      const advice = "To have it in later runs, import it in the root's CLAUDE.local.md, and run: fabro trust";
-      if (!named.has(path))
-        warn(
-          `${relative(place.cwd, file)} brings in ${path} from outside the repository, which is left out. ${advice}`,
-        );
-      named.add(path);
-      return false;
+      const isTrusted = place.mayImport(file, path);
+      if (!isTrusted) leaveOut(file, path, `${path} from outside the repository`);
+      return isTrusted;
+    },
+    skipsImport(path, askedBy) {
+      if (place.skipsImport?.(path, askedBy)) return true;
+      // Of the ignored files that a workspace gets by default, these hold keys.
+      const real = inCheckout(realPathOf(path), site);
+      const isKey = askedBy !== undefined && isEnvFile(real) && !place.mayImport(askedBy, real);
+      if (isKey) leaveOut(askedBy, real, relative(place.cwd, path));
+      return isKey;
     },
   };
 }
