@@ -3,6 +3,7 @@ import { availableParallelism, cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { table } from "../../packages/cli/src/views/table.ts";
 import { World } from "../support/world.ts";
+import { benchContainer } from "./container.ts";
 import { FLOOR, PEERS } from "./contenders.ts";
 import { benchCrowd, benchLongJournal, benchRelaunch } from "./crowd.ts";
 import { benchGrowth } from "./growth.ts";
@@ -21,6 +22,7 @@ const BENCHES = {
   repository: benchRepository,
   attempts: benchAttempts,
   undo: benchUndo,
+  container: benchContainer,
   relaunch: benchRelaunch,
   load: benchLoad,
   crowd: benchCrowd,
@@ -43,7 +45,7 @@ const { values, positionals } = parseArgs({
     repetitions: { type: "string", default: "10" },
   },
 });
-const names = positionals.length > 0 ? positionals : Object.keys(BENCHES);
+const names = positionals.length > 0 ? positionals : Object.keys(BENCHES).filter((name) => name !== "container");
 for (const name of names)
   if (!BENCHES[name])
     throw new Error(`There is no benchmark "${name}". There are: ${Object.keys(BENCHES).join(", ")}.`);
@@ -53,6 +55,11 @@ if (names.includes("start-up")) buildOf(values.against);
 if (values.peers && !process.env.FABRO_BENCH_PI) {
   const again = [process.execPath, ...process.execArgv, ...process.argv.slice(1)];
   process.exit(spawnSync("scripts/with-peers.sh", again, { stdio: "inherit" }).status ?? 1);
+}
+
+if (names.includes("container") && !process.env.FABRO_TEST_CONTAINERS) {
+  const again = [process.execPath, ...process.execArgv, ...process.argv.slice(1)];
+  process.exit(spawnSync("scripts/with-containers.sh", again, { stdio: "inherit" }).status ?? 1);
 }
 
 const rows = [];

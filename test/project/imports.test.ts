@@ -20,7 +20,7 @@ const ALLOWED = {
   agent: ["models", "sandbox", "system"],
   engine: ["workflow", "agent", "git", "models", "sandbox", "system"],
   worker: ["engine", "agent", "models", "sandbox", "system"],
-  supervisor: ["git", "models", "format", "system"],
+  supervisor: ["sandbox", "git", "models", "format", "system"],
   cli: ["client", "workflow", "git", "models", "sandbox", "format", "system"],
   web: ["client", "format"],
 };

@@ -270,3 +270,14 @@ sandboxed("a continuation keeps the private home, which goes with the worktree, 
   await world.ok(["rm", "--force", run.id]);
   assert.deepEqual(readdirSync(`${world.home}/worktrees`), []);
 });
+
+sandboxed("fabro shell opens in the sandbox, or in the workspace of a run that has none", async (world) => {
+  world.commit({ "inside.txt": "inside\n" });
+  world.write(`${world.root}/only-outside`, "");
+  const input = `cat inside.txt; [ -e ${world.root}/only-outside ] && echo outside; echo "[$ANTHROPIC_API_KEY]"; exit 3`;
+  await world.finish("start -> exit", SANDBOX);
+  const inside = await world.cli(["shell", "last"], { input });
+  assert.deepEqual([inside.code, inside.stdout], [3, "inside\n[]\n"]);
+  await world.finish("start -> exit");
+  assert.match((await world.cli(["shell", "last"], { input })).stdout, /^inside\noutside\n/);
+});

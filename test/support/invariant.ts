@@ -9,7 +9,7 @@ export function assertInvariant(events) {
   );
   assert.match(
     events.at(-1).event,
-    /^run\.(completed|failed|archived|unarchived|superseded_by)$/,
+    /^run\.(completed|failed|archived|unarchived|superseded_by|described)$/,
     "nothing follows the end",
   );
 

@@ -105,7 +105,7 @@ scenario("settings are layered, in both schemas, and a workflow is found by name
 
 scenario("a sandbox that we lack validates, and runs only if it is overridden", async (world) => {
   world.write("workflow.fabro", workflow("start -> exit"));
-  for (const toml of ['[run.sandbox]\nprovider = "docker"', '[environments.default]\nprovider = "daytona"']) {
+  for (const toml of ['[run.sandbox]\nprovider = "desktop"', '[environments.default]\nprovider = "daytona"']) {
     world.write("workflow.toml", toml);
     await world.ok(["validate", "workflow.toml"]);
     assert.match((await world.cli(["run", "workflow.fabro"])).stderr, /sandbox "d\w+".*--sandbox local/);

@@ -1,4 +1,4 @@
-import { messageOf, msSince, notice, workingDirectoryOf } from "@fabro/protocol";
+import { describeSandbox, messageOf, msSince, notice, workingDirectoryOf } from "@fabro/protocol";
 import { processEnvironment } from "@fabro/sandbox";
 import { untilAborted, withChildController } from "@fabro/system";
 import { atRunEnd, fireOrFail } from "./hooks/lifecycle-hooks.ts";
@@ -15,7 +15,7 @@ import { BackgroundCopies } from "./workspace/background-copies.ts";
 import { lastCheckpoint } from "./workspace/checkpoints.ts";
 import { helperEnvironment, openWorkspace, workspaceOf } from "./workspace/open-workspace.ts";
 import { prepare } from "./workspace/prepare.ts";
-import { checkMachine } from "./workspace/sandbox.ts";
+import { checkMachine, closeContainers, startContainer } from "./workspace/sandbox.ts";
 import { loadSecrets } from "./workspace/secrets.ts";
 
 /**
@@ -56,6 +56,7 @@ async function runToEnd(run: RunContext, stop: AbortSignal, cancel: AbortSignal)
 
   await atRunEnd(run, outcome instanceof RunFailure ? outcome.message : undefined, stop);
 
+  await closeContainers(run);
   await run.copies.stop();
   const artifact_count = collectArtifacts(run);
   const duration_ms = msSince(state.startedAt ?? "");
@@ -92,8 +93,9 @@ async function work(run: RunContext, controller: AbortController): Promise<reado
     loadSecrets(run);
     const workspace = workspaceOf(run);
     if (workspace) run.copies.copierFor(workspace, helperEnvironment(run)).start();
+    const isNewContainer = await startContainer(run, signal);
     await fireOrFail(run, { event: "sandbox_ready" }, signal);
-    await prepare(run, signal);
+    await prepare(run, signal, isNewContainer);
     await fireOrFail(run, { event: "run_start" }, signal);
     const ending = await run.walk(run.state.trunk, signal);
     // Finish copying ignored files, since the user may want to try the result in the workspace.
@@ -124,9 +126,7 @@ function announce({ runId, spec, env, reporter, state }: RunContext): void {
   if (state.isDryRun)
     return reporter.emit(notice("info", "dry_run", "Dry run: no model is called, and no command is run."));
   const { sandbox } = spec.settings;
-  const how = sandbox
-    ? `in bubblewrap, with the network ${sandbox.network ? "on" : "off"}`
-    : "unsandboxed, with your permissions";
+  const how = sandbox ? `in ${describeSandbox(sandbox)}` : "unsandboxed, with your permissions";
   reporter.emit(
     notice("info", sandbox ? "sandboxed" : "unsandboxed", `Running ${how}, in ${workingDirectoryOf(spec)}`),
   );

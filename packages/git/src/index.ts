@@ -39,7 +39,7 @@ export { createWorkspace, removeIsolatedBranch } from "./workspace/create.ts";
 export { adoptBranch, captureBranch, moveRefsToParent, publishBranch } from "./workspace/isolated-branches.ts";
 export { refreshWorkspace } from "./workspace/refresh.ts";
 export { removeLinkedRecords, reopenWorkspace, restorePrivateDirectory } from "./workspace/restore.ts";
-export { sandboxPathsOf } from "./workspace/sandbox.ts";
+export { outputsOf, sandboxPlanOf } from "./workspace/sandbox.ts";
 export { committedAmong } from "./workspace/secret-files.ts";
 export { commitWorkspace } from "./workspace/snapshot.ts";
 export { isInSandboxedRun, Workspace } from "./workspace/workspace.ts";

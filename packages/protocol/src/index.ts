@@ -35,6 +35,7 @@ export * from "./spec/directories.ts";
 export * from "./spec/graph.ts";
 export * from "./spec/labels.ts";
 export type * from "./spec/run-spec.ts";
+export * from "./spec/sandbox.ts";
 export * from "./state/activity.ts";
 export * from "./state/answers.ts";
 export * from "./state/billing.ts";

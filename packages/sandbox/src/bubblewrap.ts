@@ -1,32 +1,24 @@
-import { mkdirSync, realpathSync } from "node:fs";
+import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import type { Environment, RunSettings } from "@fabro/protocol";
-import { homesIn, isInside, realPathOf, usersSkillLibraries } from "@fabro/system";
-import { bwrapCommand, type Mount, readable, systemMounts, writable } from "./bwrap-command.ts";
-import type { Command, CommandInSandbox, Sandbox } from "./sandbox.ts";
+import type { Environment } from "@fabro/protocol";
+import { signalMarked } from "@fabro/system";
+import { bwrapCommand, systemMounts } from "./bwrap-command.ts";
+import { isShown, type Mount, pathOutside, readable, runMounts, type SandboxPlan, writable } from "./mounts.ts";
+import { type Command, spawnHeldShell } from "./processes/held-shell.ts";
+import type { HeldShell, Sandbox, ShellPlace } from "./sandbox.ts";
 import { toolchainsOn } from "./toolchains.ts";
-
-interface SandboxPlan {
-  env: Environment;
-  bounds: NonNullable<RunSettings["sandbox"]>;
-  fabroHome: string;
-  /** Holds the home and the /tmp that the run sees. */
-  ownFiles: string;
-  /** Where the agent's long outputs are saved for it. */
-  outputs: string;
-  workspace: string;
-  /** Paths that the run's git repository needs. Undefined for a plain directory, where creating `.git` is blocked. */
-  repositoryPaths: { readable: readonly string[]; writable: readonly string[] } | undefined;
-}
 
 /** A bubblewrap sandbox around one workspace. */
 export class Bubblewrap implements Sandbox {
   readonly isIsolated = true;
   readonly hasNetwork: boolean;
+  readonly sharesLoopback: boolean;
+  readonly signalMarked = signalMarked;
   readonly #env: Environment;
   readonly #mounts: Mount[];
 
-  constructor({ env, bounds, fabroHome, ownFiles, outputs, workspace, repositoryPaths: beside }: SandboxPlan) {
+  constructor(plan: SandboxPlan) {
+    const { env, bounds, fabroHome, ownFiles, workspace } = plan;
     const home = join(env.HOME || "/nonexistent", ".");
     const own = (path: string, name: string): Mount => {
       const source = join(ownFiles, name);
@@ -34,22 +26,27 @@ export class Bubblewrap implements Sandbox {
       return { path, source, access: "write" };
     };
     this.hasNetwork = bounds.network;
+    this.sharesLoopback = bounds.network;
     this.#env = env;
     this.#mounts = [
       ...systemMounts(),
       own("/tmp", "tmp"),
       own(home, "home"),
       ...[...toolchainsOn(env, home, [workspace, fabroHome, ...bounds.writable]), ...bounds.readable].map(readable),
-      ...[...bounds.writable, ...(beside?.writable ?? []), workspace].map(writable),
-      ...[outputs, ...usersSkillLibraries(homesIn(env))].map(readable),
-      ...[...(beside?.readable ?? []), join(fabroHome, "skills"), join(fabroHome, "agent-env.sh")].map(readable),
-      ...[...new Set([fabroHome, realpathSync(fabroHome), ...(beside ? [] : [join(workspace, ".git")])])].map(
-        (path): Mount => ({ path, access: "none" }),
-      ),
+      ...bounds.writable.map(writable),
+      ...runMounts(plan),
     ];
   }
 
-  wrap({ argv, cwd, env, envInside, alsoReadable = [], endsWithWorker }: CommandInSandbox): Command {
+  startShell(place: ShellPlace, stdin: "ignore" | "pipe"): Promise<HeldShell> {
+    return spawnHeldShell((argv, env) => this.wrap(argv, { ...place, env }), place.env, stdin);
+  }
+
+  /**
+   * What to spawn so that `argv` runs inside, in the process group of what was spawned. `endsWithWorker` is for a
+   * command whose pid is not journaled, so that no relaunch could end it.
+   */
+  wrap(argv: Command["argv"], { cwd, env, envInside, alsoReadable = [] }: ShellPlace, endsWithWorker = false): Command {
     const mounts = [...this.#mounts, ...alsoReadable.map(readable)];
     const variables = Object.entries({ ...envInside, TMPDIR: "/tmp" }).flatMap((variable) => ["--setenv", ...variable]);
     const prefix = bwrapCommand(this.#env, mounts, { network: this.hasNetwork, cwd });
@@ -61,17 +58,8 @@ export class Bubblewrap implements Sandbox {
   }
 
   pathOutside(path: string): string | undefined {
-    const around = this.#mounts.filter((mount) => isInside(path, mount.path));
-    const mount = around.toSorted((a, b) => a.path.length - b.path.length).at(-1);
-    return mount && mount.access !== "none"
-      ? join(mount.source ?? mount.path, path.slice(mount.path.length))
-      : undefined;
+    return pathOutside(this.#mounts, path);
   }
 
-  readonly shows = (realPath: string): boolean =>
-    this.#mounts.some(({ path }) => {
-      const real = realPathOf(path);
-      const inside = isInside(realPath, real) ? path + realPath.slice(real.length) : undefined;
-      return inside !== undefined && this.pathOutside(inside) === inside;
-    });
+  readonly shows = (realPath: string): boolean => isShown(this.#mounts, realPath);
 }

@@ -2,21 +2,12 @@ import { execFile } from "node:child_process";
 import { existsSync, realpathSync } from "node:fs";
 import { delimiter, isAbsolute, join } from "node:path";
 import { excerpt } from "@fabro/protocol";
+import { type Mount, readable } from "./mounts.ts";
 
 type Variables = Record<string, string | undefined>;
 
-/** What is seen at `path`: `source` if it has one, else the same path outside. */
-export interface Mount {
-  path: string;
-  access: "read" | "write" | "none";
-  source?: string;
-}
-
 const SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /etc /opt /nix /snap /sys".split(" ");
 const RESOLVER = "/etc/resolv.conf";
-
-export const readable = (path: string): Mount => ({ path, access: "read" });
-export const writable = (path: string): Mount => ({ path, access: "write" });
 
 /** Leaves out /run and /var, whose sockets would let a program escape the sandbox. */
 export function systemMounts(): Mount[] {

@@ -22,6 +22,8 @@ export interface Home {
   updatesDue: string;
   /** For each workspace whose review is being answered or watched, the environment to do that with. */
   reviewsDue: string;
+  /** An empty file for each container engine that a run has used, so that `prune` asks no other. */
+  engines: string;
   settings: string;
   /** Summaries of finished runs: a cache. */
   index: string;
@@ -56,6 +58,7 @@ export function locateHome(env: NodeJS.ProcessEnv): Home {
     root,
     socket,
     runs: join(root, "runs"),
+    engines: join(root, "engines"),
     outbox: join(root, "outbox"),
     pullRequestsDue: join(root, "server.pull-requests"),
     updatesDue: join(root, "server.updates"),
@@ -77,7 +80,7 @@ export function locateHome(env: NodeJS.ProcessEnv): Home {
 export function createHome(home: Home): void {
   try {
     // A home may lie inside a repository, whose snapshots must not take in the environments kept here.
-    const ignored = "/runs/\n/worktrees/\n/outbox/\n/index.jsonl\n/token\n/server.*\n/.gitignore\n";
+    const ignored = "/runs/\n/worktrees/\n/outbox/\n/engines/\n/index.jsonl\n/token\n/server.*\n/.gitignore\n";
     if (mkdirSync(home.runs, { recursive: true, mode: 0o700 })) appendFileSync(join(home.root, ".gitignore"), ignored);
     chmodSync(home.root, 0o700);
   } catch (cause) {

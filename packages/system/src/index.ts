@@ -26,7 +26,7 @@ export { agentFor, createFetch, readUpTo } from "./http-fetch.ts";
 export { checkImageSize, IMAGE_HEAD_BYTES, imageFormatOf, type ShrunkImage, shrinkImage } from "./images.ts";
 export { findNode, isBuilt } from "./install.ts";
 export { killLeftovers, killLeftoversHere } from "./leftovers.ts";
-export { onLines } from "./lines.ts";
+export { onLines, splitLines } from "./lines.ts";
 export { directoriesDownTo, entryPathOf, isInside, realPathOf } from "./paths.ts";
 export {
   groupIsRunning,
@@ -38,7 +38,7 @@ export {
   signalGroup,
   signalMarked,
 } from "./processes.ts";
-export { waitForAll } from "./promises.ts";
+export { type Deferred, deferred, waitForAll } from "./promises.ts";
 export { removeTree } from "./remove-tree.ts";
 export { keyOfCorrection, type RuleScope, type RulesFile, rulesFilesOf } from "./rules.ts";
 export {

@@ -5,3 +5,15 @@ export async function waitForAll<const Tasks extends readonly unknown[]>(
   await Promise.allSettled(tasks);
   return Promise.all(tasks);
 }
+
+export interface Deferred<Value> {
+  promise: Promise<Value>;
+  resolve(value: Value): void;
+  reject(error: unknown): void;
+}
+
+export function deferred<Value>(): Deferred<Value> {
+  const result = {} as Deferred<Value>;
+  result.promise = new Promise((resolve, reject) => Object.assign(result, { resolve, reject }));
+  return result;
+}

@@ -8,6 +8,7 @@ import { findWorkflow, onlyWorkflow, projectFileAbove, shown } from "./find.ts";
 import { readRootGraph, slugOf } from "./read-graph.ts";
 import { Reading } from "./reading.ts";
 import { type BoundNotice, stricterBounds } from "./settings/bounds.ts";
+import { isContainerEngine } from "./settings/container.ts";
 import { hooksIn } from "./settings/hooks.ts";
 import { launchersIn } from "./settings/launchers.ts";
 import { graphPathIn, type Layer, readLayer } from "./settings/layer.ts";
@@ -18,6 +19,7 @@ import { Settings } from "./settings/resolve.ts";
 import { SecretReferences } from "./settings/secret-references.ts";
 import { pathFrom, readSource, Source } from "./source.ts";
 import { type TaskCheck, taskGraph, withCommand } from "./task-graph.ts";
+import { devcontainerRequests } from "./trust/devcontainer.ts";
 import { isUsersFile } from "./trust/ownership.ts";
 import { type FileRead, readsOutside, requestsIn, type TrustRequest } from "./trust/requests.ts";
 
@@ -27,6 +29,7 @@ export interface LoadOptions {
   /** These override the settings. The goal is literal text, never a template. */
   inputs?: Record<string, unknown>;
   goal?: string;
+  sandbox?: string;
 }
 
 /** Can be run only if `valid` is true. */
@@ -43,6 +46,9 @@ export interface LoadedWorkflow {
   env: Environment;
   sandbox: string;
   bounds: NonNullable<RunSettings["sandbox"]>;
+  /** The keys that ask for a limit or a rule which that sandbox cannot provide. */
+  unsupportedKeys: string[];
+  usesDevcontainer: boolean;
   boundNotices: BoundNotice[];
   /** What the repository's files ask for. `settings` already includes all of it, so check for consent before use. */
   requests: TrustRequest[];
@@ -136,7 +142,13 @@ function load(
     ? readRootGraph(source, fillOptions, new Reading(diagnostics, new Catalog(env)))
     : { name: slug, attrs: {}, nodes: [], edges: [] };
   const references = new SecretReferences();
-  const forRun = settings.forRun({ inputs, goal: graph.attrs.goal ?? "" });
+  const sandbox = options.sandbox ?? bounds.provider;
+  const container = isContainerEngine(sandbox) && {
+    engine: sandbox,
+    ...settings.container().basics(diagnostics),
+    ...bounds.container,
+  };
+  const forRun = settings.forRun({ inputs, goal: graph.attrs.goal ?? "" }, container !== false);
   const runSettings = {
     ...forRun,
     ...bounds.settings,
@@ -151,7 +163,9 @@ function load(
   const reads = [project?.source, own?.source ?? source].flatMap((file) =>
     file && !isUsers(file) ? readsOf(file, options.inputs) : [],
   );
+  const usesDevcontainer = settings.container().get("devcontainer") === true;
   const requests = [
+    ...(usesDevcontainer ? devcontainerRequests(settings.get("run.working_dir") ?? ".") : []),
     ...layers.flatMap((layer) => (isUsers(layer.source) ? [] : requestsIn(layer, context))),
     ...readsOutside(reads),
   ];
@@ -164,8 +178,12 @@ function load(
     secrets: references.secrets,
     labels: settings.get<Record<string, string>>("run.metadata") ?? {},
     notifications,
-    sandbox: bounds.provider,
-    bounds: bounds.bubblewrap,
+    sandbox,
+    bounds: container
+      ? { readable: [], writable: [], network: container.network_mode !== "none", container }
+      : bounds.bubblewrap,
+    unsupportedKeys: settings.container().unsupportedBy(sandbox),
+    usesDevcontainer,
     boundNotices: bounds.notices,
     requests,
     reads,

@@ -165,7 +165,7 @@ export class AcpAgent implements ExternalAgent {
 
   async #serveMcp(): Promise<void> {
     const { session, mcpServers } = this.#host;
-    const isNeeded = session.askUser || addedInstructions(session);
+    const isNeeded = session.toolEnvironment.sandbox.sharesLoopback && (session.askUser || addedInstructions(session));
     const own = isNeeded ? [await (await import("./acp-mcp-server.ts")).serveMcp(this.#host)] : [];
     this.#mcpServers = [...own, ...mcpServers].map(({ name, url, authorization }) => ({
       type: "http",

@@ -1,7 +1,8 @@
 import { Catalog, factsOf, findOnPath, payerOf, providersIn } from "@fabro/models";
 import { ModelError } from "@fabro/models/client";
 import { AGENT_PROGRAMS, excerpt, howToInstall, type ProcessId, whyUnguardable } from "@fabro/protocol";
-import { signalGroup, untilAborted } from "@fabro/system";
+import { Container } from "@fabro/sandbox";
+import { untilAborted } from "@fabro/system";
 import type { ExternalAgent, ExternalSession, Host } from "./external-agent.ts";
 import { Program, ProgramFault } from "./program.ts";
 import type { Transcript } from "./transcript.ts";
@@ -9,6 +10,8 @@ import type { Transcript } from "./transcript.ts";
 type Adapter = new (host: Host) => ExternalAgent;
 
 /** Imported lazily, so that a worker loads only the adapter that it uses. */
+const NO_LOOPBACK = 'it cannot reach fabro from its sandbox. For a container, set network_mode = "host".';
+
 const ADAPTERS: Record<ExternalSession["program"], () => Promise<Adapter>> = {
   claude: async () => (await import("./claude.ts")).Claude,
   codex: async () => (await import("./codex.ts")).Codex,
@@ -32,10 +35,13 @@ export async function prepareAgentProcess(
 ): Promise<AgentProcess> {
   const { program, env, choice, reporter, toolEnvironment, visit, signal } = session;
   const isVendorProgram = program !== "acp" && program !== "exec";
-  if (isVendorProgram && !findOnPath(program, env))
+  const { sandbox } = toolEnvironment;
+  if (isVendorProgram && !(sandbox instanceof Container) && !findOnPath(program, env))
     throw new ModelError(`${program} is not on the PATH. Get it with: ${howToInstall(program)}`, "refused");
   const unguardable = session.isGuarded && whyUnguardable(program, session.command);
   if (unguardable) throw new ModelError(unguardable, "refused");
+  if (program === "codex" && session.isGuarded && !sandbox.sharesLoopback)
+    throw new ModelError(`Codex cannot be held to this stage's permissions and hooks, since ${NO_LOOPBACK}`, "refused");
   const [Agent, payer] = await untilAborted(
     Promise.all([ADAPTERS[program](), isVendorProgram ? payerOf(program, env, session.preferredPayer) : undefined]),
     signal,
@@ -52,8 +58,14 @@ export async function prepareAgentProcess(
     program === "exec"
       ? []
       : session.mcpServers.filter(({ is_from_claude }) => !is_from_claude || program !== "claude");
+  if (servers.length > 0 && !sandbox.sharesLoopback) {
+    const message = `The agent does not get ${servers.map((server) => server.name).join(", ")}, since ${NO_LOOPBACK}`;
+    reporter.emit({ event: "agent.warning", properties: { kind: "mcp_unsupported", message, visit } });
+  }
   const mcpServers =
-    servers.length > 0 ? await (await import("./shared-mcp-servers.ts")).shareMcpServers(servers, session) : [];
+    servers.length > 0 && sandbox.sharesLoopback
+      ? await (await import("./shared-mcp-servers.ts")).shareMcpServers(servers, session)
+      : [];
 
   const host: AgentProcess["host"] = {
     mcpServers,
@@ -86,9 +98,9 @@ export async function prepareAgentProcess(
     host,
     agentFor: (rest) => new Agent({ ...rest, ...host }),
     fault: async (what) => (await launched.at(-1)?.fault(what)) ?? new ProgramFault(`${name} ${what}.`),
-    close(isCleanExit) {
+    async close(isCleanExit) {
       // On SIGTERM, Gemini CLI ends its command and sends the result to the model: a paid request that nobody wants.
-      if (program === "gemini" && !isCleanExit) for (const { shell } of launched) signalGroup(shell.id, "SIGKILL");
+      if (program === "gemini" && !isCleanExit) await Promise.all(launched.map(({ shell }) => shell.kill()));
       return Promise.all(launched.map((each) => each.close(isCleanExit)));
     },
   };

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { Catalog } from "@fabro/models";
 import { ModelError } from "@fabro/models/client";
 import { addTokens, mediaTypeOf, NO_TOKENS, PROGRAM_DEFAULT_MODEL, shellQuote } from "@fabro/protocol";
+import { type Deferred, deferred } from "@fabro/system";
 import { addedInstructions } from "../prompt/rules.ts";
 import type { GivenAnswer } from "../tools/ask-user.ts";
 import { answeredCallsIn, savedHistory, textOf } from "./claude-files.ts";
@@ -9,7 +10,7 @@ import type { Answer, ChatMessage, Incoming, Request, Result, StreamEvent, Usage
 import { callOf, failureOf, leastUsdNanosIn, tokensOf, totalTokensIn, unfinishedIn } from "./claude-protocol.ts";
 import { claudeEnvironment, claudeMcpServers, claudeSettings } from "./claude-settings.ts";
 import type { ExternalAgent, Host, Message, Opened } from "./external-agent.ts";
-import { type Deferred, deferred, type Program } from "./program.ts";
+import type { Program } from "./program.ts";
 
 /** In seconds, and near the most that Claude Code's timers allow: a hook may wait for a person. */
 const NO_TIMEOUT = 2_000_000;

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { capabilitiesOf, nearestEffort } from "@fabro/models";
 import { ModelError } from "@fabro/models/client";
 import { mediaTypeOf, messageOf, VERSION } from "@fabro/protocol";
+import { type Deferred, deferred } from "@fabro/system";
 import type { GivenAnswer } from "../tools/ask-user.ts";
 import { HOOK_COMMAND, HOOK_FLAGS, serveHook } from "./codex-hook.ts";
 import type { HookList, Incoming, Item, Params, RateLimits, Turn } from "./codex-protocol.ts";
@@ -10,7 +11,7 @@ import { answerMessage, answerRequest, isSavedIn } from "./codex-questions.ts";
 import { type OwnSettings, threadSettings } from "./codex-settings.ts";
 import type { ExternalAgent, Host, Message, Opened } from "./external-agent.ts";
 import { MAIN } from "./meter.ts";
-import { type Deferred, deferred, type Program } from "./program.ts";
+import type { Program } from "./program.ts";
 
 const APPROVALS = ["item/commandExecution/requestApproval", "item/fileChange/requestApproval"];
 const METHOD_NOT_FOUND = -32601;

@@ -1,6 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { excerpt, lastBytes, lastLines, messageOf, type Redactor } from "@fabro/protocol";
-import { endGroup, type HeldShell, KILL_GRACE_MS } from "@fabro/sandbox";
+import { type HeldShell, KILL_GRACE_MS } from "@fabro/sandbox";
 import { onLines } from "@fabro/system";
 
 const MAX_STDERR_BYTES = 4096;
@@ -82,25 +82,13 @@ export class Program {
   }
 
   async close(isCleanExit: boolean): Promise<void> {
-    const { stdin, exited, id } = this.shell;
+    const { stdin, exited } = this.shell;
     this.#isClosing = true;
     // Mid-turn, the program would take the end of stdin as the answer to its pending request.
     if (isCleanExit) {
       stdin?.end();
       await Promise.race([exited, delay(EXIT_GRACE_MS, undefined, { ref: false })]);
     }
-    await endGroup(id, KILL_GRACE_MS, exited);
+    await this.shell.end(KILL_GRACE_MS);
   }
-}
-
-export interface Deferred<Value> {
-  promise: Promise<Value>;
-  resolve(value: Value): void;
-  reject(error: unknown): void;
-}
-
-export function deferred<Value>(): Deferred<Value> {
-  const result = {} as Deferred<Value>;
-  result.promise = new Promise((resolve, reject) => Object.assign(result, { resolve, reject }));
-  return result;
 }

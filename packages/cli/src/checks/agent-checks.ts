@@ -62,13 +62,14 @@ export async function withDefaultAgent(loaded: LoadedWorkflow): Promise<LoadedWo
 async function problemWith(
   { node, program, provider, command }: NodeAgent,
   env: Environment,
+  hasContainer: boolean,
 ): Promise<string | undefined> {
   if (program === undefined)
     return node.attrs.backend === "cli" && provider !== "scripted"
       ? `"${node.id}" has backend=cli, but no agent program serves ${provider}. Use backend=api, or acp.`
       : undefined;
   if (program !== "acp" && program !== "exec") {
-    if (!findOnPath(program, env))
+    if (!hasContainer && !findOnPath(program, env))
       return `This run needs ${AGENT_PROGRAMS[program].title}, and ${program} is not on the PATH. Get it with: ${howToInstall(program)}`;
     // `payerOf` starts the program, which is slow, so it is called only when a gateway is set.
     return program === "claude" && env.ANTHROPIC_BASE_URL ? (await payerOf(program, env)).problem : undefined;
@@ -77,7 +78,8 @@ async function problemWith(
     return `"${node.id}" uses the backend ${program}, so it needs ${program}.command, or the setting run.agent.${program}.command.`;
   // Check only a plain name or an absolute path: an earlier stage may create a relative one.
   const [name] = /^(?:[\w.+-]+|\/[\w./+-]+)(?=\s|$)/.exec(command.trim()) ?? [];
-  if (!name || (await outputOf("bash", ["--norc", "-c", 'command -v -- "$0"', name], env))) return undefined;
+  if (!name || hasContainer || (await outputOf("bash", ["--norc", "-c", 'command -v -- "$0"', name], env)))
+    return undefined;
   return `${program}.command runs ${name}, which is not on the PATH. Install it, or give its full path.`;
 }
 
@@ -93,7 +95,9 @@ export async function programProblems(loaded: LoadedWorkflow, agents: readonly N
   const kinds = new Map(
     agents.map((agent) => [[agent.program, agent.provider, agent.command, agent.node.attrs.backend].join(), agent]),
   );
-  const problems = await Promise.all([...kinds.values()].map((agent) => problemWith(agent, env)));
+  const problems = await Promise.all(
+    [...kinds.values()].map((agent) => problemWith(agent, env, Boolean(loaded.settings.sandbox?.container))),
+  );
   return [...new Set(problems.filter((problem) => problem !== undefined))];
 }
 

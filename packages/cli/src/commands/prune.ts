@@ -3,11 +3,12 @@ import { dirname, join } from "node:path";
 import type { RunSummary } from "@fabro/protocol";
 import { excerpt, formatDuration, isFinished, messageOf, plural, shortId, ULID_PATTERN } from "@fabro/protocol";
 import { locateHome, removeTree } from "@fabro/system";
-import { connect, refuseNamedServer } from "../connection/connect.ts";
+import { connect, namedServer, refuseNamedServer } from "../connection/connect.ts";
 import { type FilterOptions, runFilter } from "../input/run-filter.ts";
 import { parseTime } from "../input/time-option.ts";
 import { type GlobalOptions, printEither } from "../output.ts";
 import { table } from "../views/table.ts";
+import { findContainers, orphansAmong } from "./prune-containers.ts";
 
 interface PruneOptions extends GlobalOptions, FilterOptions {
   olderThan?: string;
@@ -64,6 +65,7 @@ export async function prune(options: PruneOptions): Promise<void> {
     options.orphans && existsSync(home.worktrees)
       ? readdirSync(home.worktrees).filter((name) => ULID_PATTERN.test(name))
       : [];
+  const containers = namedServer() ? [] : await findContainers(home);
   const all = await client.runs();
   const runs: Listed[] = [];
   const kept: (Listed & { reason: string })[] = [];
@@ -112,12 +114,17 @@ export async function prune(options: PruneOptions): Promise<void> {
     if (force && yes) await removeTree(directory);
   }
 
+  const remaining = all.filter((run) => !runs.some(({ run_id }) => run_id === run.run_id));
+  const orphans = orphansAmong(containers, remaining);
+  if (yes) for (const { remove } of orphans) await remove();
+
   const total = runs.reduce((sum, { size_bytes }) => sum + size_bytes, 0);
   const amount = `${plural(runs.length, "run")} (${mebibytes(total)})`;
   const copies = "copied files, such as node_modules, that the kept runs did not change";
   const lines = [
     ...tableOf(runs),
     ...(kept.length > 0 ? ["Kept:", ...tableOf(kept), ...kept.map(({ reason }) => reason)] : []),
+    ...orphans.map(({ name }) => `${yes ? "Removed" : "This would remove"} the container ${name}.`),
     yes
       ? `Deleted ${amount}.${freedCopies > 0 ? ` Freed ${mebibytes(freedCopies)} of ${copies}.` : ""}`
       : `This would delete ${amount}${kept.length > 0 ? `, and free the ${copies}` : ""}. Add --yes to do it.`,
@@ -128,5 +135,9 @@ export async function prune(options: PruneOptions): Promise<void> {
     deleted_count: yes ? runs.length : 0,
     freed_bytes: yes ? total + freedCopies : 0,
   };
-  printEither(options, { dry_run: !yes, runs, kept, ...counts }, lines.join("\n"));
+  printEither(
+    options,
+    { dry_run: !yes, runs, kept, containers: orphans.map(({ name }) => name), ...counts },
+    lines.join("\n"),
+  );
 }

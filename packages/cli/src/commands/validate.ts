@@ -1,5 +1,5 @@
 import { writeFileSync } from "node:fs";
-import { FabroError, plural } from "@fabro/protocol";
+import { describeSandbox, FabroError, plural } from "@fabro/protocol";
 import type { LoadedWorkflow } from "@fabro/workflow";
 import { withDefaultAgent } from "../checks/agent-checks.ts";
 import { checkModels } from "../checks/model-checks.ts";
@@ -67,7 +67,7 @@ export async function preflight(workflow: string | undefined, options: GlobalOpt
     check(
       "Sandbox",
       problems.sandbox,
-      loaded.settings.sandbox ? "bubblewrap" : "local: unsandboxed, with your permissions",
+      loaded.settings.sandbox ? describeSandbox(loaded.settings.sandbox) : "local: unsandboxed, with your permissions",
     ),
     check(
       "Workspace",

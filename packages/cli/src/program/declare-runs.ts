@@ -32,7 +32,11 @@ function withRunFlags(command: Command): Command {
     .option("--name <name>", "a name to use for this run in other commands", nonBlank)
     .option("--model <model>", "the model for stages that name none", nonBlank)
     .option("--provider <provider>", "the provider to use when a model's name does not imply one", nonBlank)
-    .option("--sandbox <provider>", "bubblewrap, or local for none; it replaces what the settings ask for", nonBlank)
+    .option(
+      "--sandbox <provider>",
+      "docker, podman, bubblewrap, or local for none; it replaces what the settings ask for",
+      nonBlank,
+    )
     .option("--on <launcher>", "start the run's worker with a launcher from your settings", nonBlank)
     .option("--label <key=value>", "attach a label; repeatable", pairs)
     .option("--dry-run", "walk the graph with no model, command or git write")
@@ -41,7 +45,7 @@ function withRunFlags(command: Command): Command {
       new Option("--in-place", "work in this directory itself, with no workspace or commits").conflicts("from"),
     )
     .option("--from <ref>", "start from this commit, without the uncommitted files", nonBlank)
-    .addOption(new Option("--preserve-sandbox").hideHelp())
+    .option("--preserve-sandbox", "keep the run's container when it ends")
     .addOption(new Option("--no-retro").hideHelp());
 }
 
@@ -124,6 +128,9 @@ export function declareWork(program: Command): void {
   const work = (): Promise<typeof import("../commands/work.ts")> => import("../commands/work.ts");
   const records = (): Promise<typeof import("../commands/inspect.ts")> => import("../commands/inspect.ts");
   onRun(program, "path", "print a run's workspace").action(lazily(async () => (await work()).path));
+  onRun(program, "shell", "open a shell in a run's sandbox or workspace").action(
+    lazily(async () => (await import("../commands/shell.ts")).shell),
+  );
   onRun(program, "diff", "print what a run has changed so far")
     .option("--stat", "only a summary")
     .option("--step <step>", "only what this step changed", wholeNumber(1))

@@ -72,6 +72,7 @@ const EXAMPLES: Record<string, string[]> = {
   doctor: ["fabro doctor"],
   archive: ["fabro archive api 01JF3Q8Z"],
   unarchive: ["fabro unarchive api"],
+  shell: ["fabro shell last"],
   rm: ["fabro rm api", "fabro rm --force last  # also if its work was never applied"],
   system: ["fabro system prune"],
   "system prune": ["fabro system prune  # only lists the runs", "fabro system prune --older-than 7d --yes"],

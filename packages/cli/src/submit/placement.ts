@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { FabroError, type RunSettings } from "@fabro/protocol";
-import { bubblewrapProblem } from "@fabro/sandbox";
+import { bubblewrapProblem, engineProblem } from "@fabro/sandbox";
 import { isInside, realPathOf } from "@fabro/system";
 import type { LoadedWorkflow } from "@fabro/workflow";
 import { agentsOf } from "../checks/agent-checks.ts";
@@ -28,9 +28,14 @@ function exposesConsent(path: string): boolean {
 /** Why the run cannot have the sandbox that it asks for. A run never silently falls back to no sandbox. */
 export async function sandboxProblem(loaded: LoadedWorkflow, options: SpecOptions): Promise<string | undefined> {
   const { sandbox, settings, bounds, env } = loaded;
-  if (sandbox === "local" || settings.dry_run) return undefined;
-  if (sandbox !== "bubblewrap")
-    return `The workflow asks for the sandbox "${sandbox}", which fabro lacks. Pass --sandbox bubblewrap, or to run it unsandboxed, --sandbox local.`;
+  const { container } = bounds;
+  if (settings.dry_run) return undefined;
+  if (sandbox !== "local" && sandbox !== "bubblewrap" && !container)
+    return `The workflow asks for the sandbox "${sandbox}", which fabro lacks. Pass --sandbox docker, podman or bubblewrap, or to run it unsandboxed, --sandbox local.`;
+  // Whoever passes --sandbox local knows that nothing is enforced.
+  if (loaded.unsupportedKeys.length > 0 && options.sandbox !== "local")
+    return `The sandbox "${sandbox}" cannot provide ${loaded.unsupportedKeys.join(", ")}. Take that out of the settings, or to run unsandboxed, pass --sandbox local.`;
+  if (sandbox === "local") return undefined;
   const directory = resolve(loaded.workingDirectory ?? ".");
   const isInRepository = (await repositoryFor(directory)) !== undefined;
   if (isInRepository && (options.inPlace || loaded.inPlace))
@@ -48,6 +53,7 @@ export async function sandboxProblem(loaded: LoadedWorkflow, options: SpecOption
     return `With ${exposing} writable, the run could trust any repository for you. Take it out of [run.sandbox.bubblewrap].`;
   // A worker on another machine makes the remaining checks there.
   if (settings.launcher || namedServer()) return undefined;
+  if (container) return engineProblem(container.engine, env);
   const missing = [...bounds.readable, ...bounds.writable].find((path) => !existsSync(path));
   return missing ? `[run.sandbox.bubblewrap] names ${missing}, which does not exist.` : bubblewrapProblem(env);
 }

@@ -11,6 +11,7 @@ export interface SpecOptions {
   model?: string;
   provider?: string;
   sandbox?: string;
+  preserveSandbox?: boolean;
   /** The name of a launcher. */
   on?: string;
   label?: Record<string, string>;

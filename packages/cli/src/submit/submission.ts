@@ -22,6 +22,7 @@ import { checkImageCount, readImageFiles } from "../input/images.ts";
 import { printProgress } from "../output.ts";
 import { printDiagnostics } from "../views/diagnostics.ts";
 import { withAgentSetup } from "./agent-setup.ts";
+import { withImage } from "./container-image.ts";
 import { launcherFor, sandboxProblem } from "./placement.ts";
 import type { SpecOptions } from "./spec-options.ts";
 import { requireTrust } from "./trust/check.ts";
@@ -60,7 +61,13 @@ export function load(
     Object.entries(options.input ?? {}).map(([name, text]) => [name, typedInput(text)]),
   );
   const goal = options.goalFile === undefined ? options.goal : readSource(options.goalFile).text.trim();
-  const given = { home: locateHome(process.env), env: process.env as Environment, inputs, goal };
+  const given = {
+    home: locateHome(process.env),
+    env: process.env as Environment,
+    inputs,
+    goal,
+    sandbox: options.sandbox,
+  };
   const { verify: command, maxFixes = DEFAULT_MAX_FIXES } = options;
   const check = command === undefined ? undefined : { command, maxFixes };
   const loaded =
@@ -68,7 +75,8 @@ export function load(
   const { settings } = loaded;
   // The settings' provider belongs to the settings' model, so --model discards it.
   const provider = options.provider ?? (options.model === undefined ? settings.provider : undefined);
-  const sandbox = options.sandbox ?? loaded.sandbox;
+  const { sandbox, bounds } = loaded;
+  if (bounds.container && options.preserveSandbox) bounds.container.preserve = true;
   const flagFor: Record<string, unknown> = {
     "run.agent.permissions": options.permissions,
     "run.limits.max_cost": options.maxCost,
@@ -81,7 +89,7 @@ export function load(
   );
   const flags = {
     bound_notices: notices.length > 0 ? notices.map(({ message }) => message) : undefined,
-    sandbox: sandbox === "bubblewrap" ? loaded.bounds : undefined,
+    sandbox: sandbox === "bubblewrap" || bounds.container ? bounds : undefined,
     launcher: launcherFor(loaded, options.on),
     model: options.model ?? (options.isAttemptOfProgram ? undefined : settings.model),
     provider,
@@ -95,7 +103,6 @@ export function load(
   return {
     ...loaded,
     settings: { ...settings, ...flags },
-    sandbox,
     labels: { ...loaded.labels, ...options.label },
   };
 }
@@ -162,6 +169,10 @@ export async function specFor(
   if (unseen) throw new FabroError("images_not_supported", unseen);
   if (chosen.notice) print(chosen.notice);
   for (const warning of [...warnings, ...ofSetup]) print(`warning: ${warning}`, "yellow");
+  const { settings: withContainer } = await withImage(loaded, {
+    onProgress: (line) => caller === "command" && printProgress(line, "dim"),
+    onWarning: (warning) => print(`warning: ${warning}`, "yellow"),
+  });
 
   const given = resolve(loaded.workingDirectory ?? ".");
   if (!existsSync(given))
@@ -191,7 +202,7 @@ export async function specFor(
     goal: graph.attrs.goal ?? "",
     graph,
     text_only: textOnlyNodes(loaded),
-    settings: { ...settings, ...resolvedModels(loaded) },
+    settings: { ...withContainer, ...resolvedModels(loaded) },
     labels: loaded.labels,
     ...origin,
     in_place,

@@ -1,4 +1,4 @@
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Hook, ProcessId } from "@fabro/protocol";
@@ -9,6 +9,7 @@ import { fillScriptFrom } from "@fabro/workflow/runtime";
 import { jsonObjectsIn } from "../routing/json-objects.ts";
 import type { RunContext } from "../run-context.ts";
 import { type ProcessSite, withToolEnvironment } from "../stages/processes.ts";
+import { outputDirectoryOf } from "../workspace/sandbox.ts";
 
 const MAX_OUTPUT_BYTES = 64 * 1024;
 const SYNONYMS = new Map([
@@ -50,7 +51,10 @@ export async function runHookScript(
   { run, input, site, announce, signal }: HookCall,
   action: ActionOf<"script">,
 ): Promise<HookDecision> {
-  const directory = mkdtempSync(join(tmpdir(), "fabro-hook-"));
+  // A container's mounts are fixed, and this is among them.
+  const parent = run.spec.settings.sandbox?.container ? outputDirectoryOf(run) : tmpdir();
+  mkdirSync(parent, { recursive: true });
+  const directory = mkdtempSync(join(parent, "fabro-hook-"));
   const output = { stdout: new HeadTailBuffer(MAX_OUTPUT_BYTES), stderr: new HeadTailBuffer(MAX_OUTPUT_BYTES) };
   try {
     const env = {

@@ -5,6 +5,7 @@ import type { StageContext } from "../run-context.ts";
 import type { Branch } from "../state/lane.ts";
 import { itemsOf, joinedBranches, lastStageOf } from "../state/sub-lanes.ts";
 import { stopLane } from "../walk/stop-lane.ts";
+import { removeBranchContainer } from "../workspace/sandbox.ts";
 import { bestOf, Isolation } from "./isolation.ts";
 
 const DEFAULT_MAX_PARALLEL = 4;
@@ -61,7 +62,10 @@ export async function runFanOut(stage: StageContext): Promise<AttemptResult> {
   }
   const winner = successes > 0 ? bestOf(joined)?.head_sha : undefined;
   if (winner) await isolation?.adopt(winner);
-  for (const [index, { result }] of branches.entries()) await isolation?.remove(index, isSuccess(result?.status));
+  for (const [index, { result, lane }] of branches.entries()) {
+    if (isolation) await removeBranchContainer(run, lane.directory);
+    await isolation?.remove(index, isSuccess(result?.status));
+  }
 
   if (isRace(stage) && branches.length > 0)
     return hasWinner(stage, branches) ? { status: "succeeded" } : failed("No branch succeeded.");
@@ -149,6 +153,7 @@ async function runBranch(
       failure: { message: error.message, failure_class: "deterministic" },
     } as const;
   });
+  if (isolation) await removeBranchContainer(run, lane.directory);
   if (ending.at === "failure" && ending.isError)
     return emitResult(stage, branch, { index, status: "failed", error: ending.failure });
   const head_sha = await isolation?.capture(index);

@@ -2,7 +2,15 @@ import type { ToolEnvironment } from "@fabro/agent";
 import { pushGuardOf, relocateEnvironment, type Workspace, withoutRepositoryVariables } from "@fabro/git";
 import type { CommandResult, Environment, ProcessId, Reporter } from "@fabro/protocol";
 import { HeadTailBuffer, workingDirectoryOf } from "@fabro/protocol";
-import { LOCAL, processEnvironment, StageProcesses, type StreamName, WatchedOutput } from "@fabro/sandbox";
+import {
+  Container,
+  containerEnvironment,
+  LOCAL,
+  processEnvironment,
+  StageProcesses,
+  type StreamName,
+  WatchedOutput,
+} from "@fabro/sandbox";
 import { createFetch } from "@fabro/system";
 import type { RunContext, StageContext } from "../run-context.ts";
 import { workspaceOf } from "../workspace/open-workspace.ts";
@@ -36,11 +44,14 @@ export function checkoutOf(run: RunContext, worktree: string | undefined): ToolE
   );
 }
 
-/** Rewrites variables that point into the user's checkout so that they point into the workspace. */
-function environmentIn(workspace: Workspace, env: Environment): Environment {
+/** Rewrites variables that point into the user's checkout so that they point into the workspace. A container has its own. */
+function environmentIn(workspace: Workspace, env: Environment, isContainer: boolean): Environment {
   // If the run deletes its .git, git must not search upward and find a repository that contains fabro's home.
   const ceilings = [workspace.root, env.GIT_CEILING_DIRECTORIES].filter(Boolean).join(":");
-  return { ...relocateEnvironment(workspace.copyPlace(), env), GIT_CEILING_DIRECTORIES: ceilings };
+  return {
+    ...(isContainer ? env : relocateEnvironment(workspace.copyPlace(), env)),
+    GIT_CEILING_DIRECTORIES: ceilings,
+  };
 }
 
 /** Runs `work` with a ToolEnvironment, then kills any processes that it left running. */
@@ -51,20 +62,19 @@ export async function withToolEnvironment<Result>(
 ): Promise<Result> {
   const { runId, redactor, spec } = run;
   const workspace = workspaceOf(run, worktree);
-  const { env: given } = processEnvironment(
-    runId,
-    workspace ? withoutRepositoryVariables(run.env) : run.env,
-    spec.settings,
-  );
-  const relocated = workspace ? environmentIn(workspace, given) : given;
-  const guard = workspace && secretsReady(run) && !isOnHost ? pushGuardOf(workspace) : undefined;
+  const sandbox = isOnHost ? LOCAL : sandboxAt(run, worktree);
+  const isContainer = sandbox instanceof Container;
+  const { env } = processEnvironment(runId, workspace ? withoutRepositoryVariables(run.env) : run.env, spec.settings);
+  const given = isContainer ? containerEnvironment(env, spec.settings) : env;
+  const relocated = workspace ? environmentIn(workspace, given, isContainer) : given;
+  // The guard wraps this machine's git, which a container does not have.
+  const guard = workspace && secretsReady(run) && !isOnHost && !isContainer ? pushGuardOf(workspace) : undefined;
   const own = guard ? { ...relocated, GIT_EXEC_PATH: guard.execPath } : relocated;
   const ready = async (paths?: readonly string[]): Promise<void> => {
     await secretsReady(run);
     await run.copies.ready(paths);
   };
   const changed = Object.entries(own).filter(([name, value]) => value !== given[name]);
-  const sandbox = isOnHost ? LOCAL : sandboxAt(run, worktree);
   const processes = new StageProcesses({
     sandbox,
     cwd,

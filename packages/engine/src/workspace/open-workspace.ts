@@ -220,7 +220,9 @@ function warnOfOutwardLinks({ spec, reporter }: RunContext, workspace: Workspace
   if (outward.length === 0) return;
   const links = excerpt(outward.map(([path, { actual }]) => `${path} -> ${actual}`).join(", "), 400);
   const effect = spec.settings.sandbox
-    ? "The sandbox shows those places only if [run.sandbox.bubblewrap] lists them."
+    ? spec.settings.sandbox.container
+      ? "The container does not have those places."
+      : "The sandbox shows those places only if [run.sandbox.bubblewrap] lists them."
     : "What the run writes through them changes your own files at once, and is not in its diff.";
   reporter.emit(notice("warn", "links_leave_workspace", `These links lead out of the repository: ${links}. ${effect}`));
 }

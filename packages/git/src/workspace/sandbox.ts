@@ -1,17 +1,41 @@
 import { mkdirSync } from "node:fs";
-import { join } from "node:path";
-import { shellQuote } from "@fabro/protocol";
-import { bwrapCommand, readable, systemMounts, writable } from "@fabro/sandbox";
+import { dirname, join } from "node:path";
+import { type RunSpec, shellQuote } from "@fabro/protocol";
+import { bwrapCommand, readable, type SandboxPlan, systemMounts, writable } from "@fabro/sandbox";
 import { interpreterDirectories } from "../copies/manifest.ts";
 import type { Config } from "./config.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** What a sandbox must mount besides the working tree. The store is read-only, as it hard-links the user's files. */
-export function sandboxPathsOf(workspace: Workspace): { readable: string[]; writable: string[] } {
+function sandboxPathsOf(workspace: Workspace): { readable: string[]; writable: string[] } {
   const lfs = workspace.allStates().flatMap(({ lfs }) => (lfs ? join(lfs, "objects") : []));
   const { records, outside } = workspace.copyPlace();
   mkdirSync(outside, { recursive: true });
   return { readable: [workspace.store, ...new Set(lfs), ...interpreterDirectories(records)], writable: [outside] };
+}
+
+/** A continuation inherits what is kept there. */
+function besideWorkspace({ workspace }: RunSpec, runDirectory: string, name: string): string {
+  return join(workspace ? dirname(workspace.directory) : runDirectory, name);
+}
+
+export const outputsOf = (spec: RunSpec, runDirectory: string): string =>
+  besideWorkspace(spec, runDirectory, ".tool-output");
+
+/** `own` is the run's workspace or an isolated branch's. A run in place has none. */
+export function sandboxPlanOf(
+  { spec, runDirectory, env, bounds }: { spec: RunSpec; runDirectory: string } & Pick<SandboxPlan, "env" | "bounds">,
+  own: Workspace | undefined,
+): SandboxPlan {
+  return {
+    env,
+    bounds,
+    fabroHome: dirname(dirname(runDirectory)),
+    ownFiles: besideWorkspace(spec, runDirectory, ".sandbox-files"),
+    outputs: outputsOf(spec, runDirectory),
+    workspace: own?.directory ?? spec.source_directory,
+    repositoryPaths: own && sandboxPathsOf(own),
+  };
 }
 
 /**

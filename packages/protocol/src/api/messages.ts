@@ -243,6 +243,7 @@ export const RunSummary = z.object({
   /** The run has no workspace yet, and will fill it from a step's snapshot. */
   is_from_step: z.boolean().optional(),
   superseded_by: z.string().nullable(),
+  keeps_container: z.boolean().optional().describe("Its container stays after it has ended."),
   created_at: z.string(),
   start_time: z.string().nullable(),
   end_time: z.string().nullable(),

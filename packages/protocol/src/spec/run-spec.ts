@@ -175,6 +175,23 @@ export const Graph: z.ZodType<Graph, Graph> = z.object({
   edges: z.array(GraphEdge),
 });
 
+export const ContainerSettings = z.object({
+  engine: z.enum(["docker", "podman"]),
+  image: Text,
+  /** The text of a Dockerfile, which is built in place of `image`. */
+  dockerfile: Text.optional(),
+  network_mode: Text,
+  /** Zero is no limit. Without one, a default applies where the engine can enforce it. */
+  memory_bytes: z.number().optional(),
+  cpus: z.number().optional(),
+  volumes: z.array(z.object({ id: Text, mount_path: Text })),
+  labels: z.record(Text, Text),
+  /** From a devcontainer. Unlike the run's own variables, they are never templates. */
+  env: z.record(Text, Text).optional(),
+  preserve: Flag,
+});
+export type ContainerSettings = z.infer<typeof ContainerSettings>;
+
 export const LauncherSettings = z.object({ name: Text, command: Texts.min(1), max_runs: z.int().positive() });
 export type LauncherSettings = z.infer<typeof LauncherSettings>;
 
@@ -230,8 +247,8 @@ export const RunSettings = z
     exclude_globs: Texts,
     workspace_copy: Texts,
     artifacts: Texts,
-    /** Set if the run uses bubblewrap. The paths are absolute. */
-    sandbox: z.object({ readable: Texts, writable: Texts, network: Flag }),
+    /** Set if the run has a sandbox: a container, or else bubblewrap, with these absolute paths. */
+    sandbox: z.object({ readable: Texts, writable: Texts, network: Flag, container: ContainerSettings.optional() }),
     /** A notice for each limit on which the user's settings and the repository's differ, saying which value applies. */
     bound_notices: Texts,
     /** Set if the run's worker is started by a user-defined command, such as ssh. */

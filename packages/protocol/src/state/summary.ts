@@ -53,6 +53,7 @@ export function summaryOf(state: RunState, workerPid: number | null): RunSummary
     forked_from: spec.fork_source_ref?.source_run_id ?? null,
     inherited: spec.fork_source_ref?.inherited,
     is_from_step: (!state.hasWorkspace && tree?.first !== tree?.newest) || undefined,
+    keeps_container: state.spec.settings.sandbox?.container?.preserve || undefined,
     superseded_by: state.supersededBy ?? null,
     created_at: state.createdAt,
     start_time: state.startedAt ?? null,

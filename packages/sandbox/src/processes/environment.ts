@@ -1,5 +1,6 @@
 import type { Environment, RunSettings } from "@fabro/protocol";
 import { isSettingSecret, PROVIDERS_VARIABLE, withoutCredentials } from "@fabro/protocol";
+import { CONTAINER_HOME } from "../container/create.ts";
 
 /** Nobody is there to type, so anything that would wait for a person returns at once instead. */
 const UNATTENDED = {
@@ -25,4 +26,20 @@ export function processEnvironment(
     (name) => !(name in inherited) && !isSettingSecret(name),
   );
   return { env: { ...inherited, FABRO_RUN_ID: runId }, withheld: withheld.sort() };
+}
+
+/** These say how an agent program reaches its model, and hold no path of this machine. */
+const FOR_AGENTS = /^(?:ANTHROPIC|CLAUDE_CODE|OPENAI|GEMINI|GOOGLE_GEMINI)_/;
+
+/** The part of a run's `processEnvironment` that a container gets. The image has its own PATH and so on. */
+export function containerEnvironment(env: Environment, settings: RunSettings): Environment {
+  const wanted = [
+    ...Object.keys({ ...UNATTENDED, ...settings.env }),
+    ...(settings.env_pass ?? []),
+    "FABRO_RUN_ID",
+    "TZ",
+    "CI",
+  ];
+  const kept = Object.entries(env).filter(([name]) => wanted.includes(name) || FOR_AGENTS.test(name));
+  return { HOME: CONTAINER_HOME, ...Object.fromEntries(kept) };
 }

@@ -2,11 +2,12 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { Socket } from "node:net";
-import type { Duplex, Readable, Writable } from "node:stream";
-import type { ProcessId } from "@fabro/protocol";
-import { identify } from "@fabro/system";
-import type { CommandInSandbox, Sandbox } from "../sandbox.ts";
+import type { Duplex, Readable } from "node:stream";
+import type { Environment } from "@fabro/protocol";
+import { identify, signalGroup } from "@fabro/system";
+import type { HeldShell } from "../sandbox.ts";
 import { closeWriteEnd, type Pipe, takePipe } from "./pipes.ts";
+import { endGroup } from "./terminate.ts";
 
 const BASH = existsSync("/bin/bash") ? "/bin/bash" : "bash";
 
@@ -16,27 +17,20 @@ const BASH = existsSync("/bin/bash") ? "/bin/bash" : "bash";
  */
 const WAIT_THEN_RUN = `IFS= read -r -d '' fabro_script <&3 || exit; exec 3<&-; eval "$fabro_script"`;
 
-export interface HeldShell {
-  /** The shell leads its own process group. */
-  id: ProcessId;
-  /** Null unless the shell was spawned with stdin as "pipe". */
-  stdin: Writable | null;
-  stdout: Readable;
-  stderr: Readable;
-  /** The shell's own exit, which does not wait for what it left in the background. */
-  exited: Promise<{ exitCode: number | null; signal: NodeJS.Signals | null }>;
-  release(script: string): void;
-  abandon(): void;
+export interface Command {
+  argv: readonly [string, ...string[]];
+  cwd: string;
+  env: Environment;
 }
 
 function readerOf(pipe: Pipe | undefined, socket: unknown): Readable {
   return pipe ? new Socket({ fd: pipe.readFd, readable: true, writable: false }) : (socket as Readable);
 }
 
-/** Starts a shell that does nothing until it is released, so that its pid can be journaled before it has any effect. */
+/** Starts a shell on this machine. `wrap` gives what to spawn for it. */
 export async function spawnHeldShell(
-  sandbox: Sandbox,
-  place: Omit<CommandInSandbox, "argv">,
+  wrap: (argv: Command["argv"], env: Environment) => Command,
+  given: Environment,
   stdin: "ignore" | "pipe",
 ): Promise<HeldShell> {
   const [out, err] = [await takePipe(), await takePipe()];
@@ -44,12 +38,7 @@ export async function spawnHeldShell(
   const stdio = [stdin, out?.writeFd ?? "pipe", err?.writeFd ?? "pipe", "pipe"] as const;
   // With SSH_CLIENT set or a socket for stdin, a top-level `bash -c` reads ~/.bashrc. --norc stops that in this shell,
   // and SHLVL in one that the script becomes with `exec`.
-  const nested = { ...place.env, SHLVL: "1" };
-  const { argv, cwd, env } = sandbox.wrap({
-    ...place,
-    env: nested,
-    argv: [BASH, "--norc", "-c", WAIT_THEN_RUN, "bash"],
-  });
+  const { argv, cwd, env } = wrap([BASH, "--norc", "-c", WAIT_THEN_RUN, "bash"], { ...given, SHLVL: "1" });
   const [file, ...args] = argv;
   const shell = spawn(file, args, { cwd, env, detached: true, stdio: [...stdio] });
   closeWriteEnd(out);
@@ -64,13 +53,20 @@ export async function spawnHeldShell(
     throw new Error(`Cannot start ${file}: ${reason}`);
   }
   const gate = (shell.stdio[3] as Duplex).on("error", () => {});
+  const id = identify(shell.pid) ?? { pid: shell.pid, start_time: "" };
+  const exited: HeldShell["exited"] = new Promise((resolve) =>
+    shell.once("exit", (exitCode, signal) => resolve({ exitCode, signal })),
+  );
   return {
-    id: identify(shell.pid) ?? { pid: shell.pid, start_time: "" },
+    id,
     stdin: shell.stdin?.on("error", () => {}) ?? null,
     stdout,
     stderr,
-    exited: new Promise((resolve) => shell.once("exit", (exitCode, signal) => resolve({ exitCode, signal }))),
+    exited,
     release: (script) => gate.end(`${script}\0`),
     abandon: () => gate.end(),
+    isRunning: () => signalGroup(id, 0),
+    end: (graceMs) => endGroup(id, graceMs, exited),
+    kill: async () => void signalGroup(id, "SIGKILL"),
   };
 }

@@ -2,10 +2,9 @@ import { constants } from "node:os";
 import type { Readable } from "node:stream";
 import { setTimeout as delay, setImmediate as nextTurn } from "node:timers/promises";
 import type { Environment, ProcessId, Redactor } from "@fabro/protocol";
-import { PROCESS_MARKER, signalGroup, untilAborted, withTimeLimit } from "@fabro/system";
-import type { CommandInSandbox, Sandbox } from "../sandbox.ts";
-import { type HeldShell, spawnHeldShell } from "./held-shell.ts";
-import { endGroup, endMarked, KILL_GRACE_MS } from "./terminate.ts";
+import { PROCESS_MARKER, untilAborted, withTimeLimit } from "@fabro/system";
+import type { HeldShell, Sandbox, ShellPlace, StreamName } from "../sandbox.ts";
+import { endMarked, KILL_GRACE_MS } from "./terminate.ts";
 
 /** How long to go on reading after the shell's exit when something in the background holds the pipe open. */
 const LATE_OUTPUT_MS = 30;
@@ -15,8 +14,6 @@ const SWEEP_DELAY_MS = 25;
 
 /** Limits reading to 64 MiB a second. Otherwise a flooding process and its reader would each use a whole core. */
 const READ_WINDOW = { length: 1024 * 1024, ms: 16 };
-
-export type StreamName = "stdout" | "stderr";
 
 export interface ShellRequest {
   script: string;
@@ -49,7 +46,7 @@ function readThrottle(): (length: number) => Promise<void> | undefined {
 
 const keyOf = ({ pid, start_time }: ProcessId): string => `${pid} ${start_time}`;
 
-export interface StageProcessOptions extends Pick<CommandInSandbox, "cwd" | "env" | "envInside" | "alsoReadable"> {
+export interface StageProcessOptions extends ShellPlace {
   sandbox: Sandbox;
   redactor: Redactor;
   runId: string;
@@ -95,14 +92,14 @@ export class StageProcesses {
 
     const ending = await this.#runToEnd(shell, request);
     if (ending.termination !== "exited") {
-      await endGroup(shell.id, request.killGraceMs ?? KILL_GRACE_MS, shell.exited);
+      await shell.end(request.killGraceMs ?? KILL_GRACE_MS);
       const sweep = delay(SWEEP_DELAY_MS)
-        .then(() => endMarked(marker))
+        .then(() => endMarked(this.#options.sandbox, [marker]))
         .finally(() => this.#sweeps.delete(sweep));
       this.#sweeps.add(sweep);
     }
     await Promise.all(readers.map((finish) => finish()));
-    if (!shell.stdout.readable && !shell.stderr.readable && !signalGroup(shell.id, 0)) this.#lingering.delete(shell);
+    if (!shell.stdout.readable && !shell.stderr.readable && !shell.isRunning()) this.#lingering.delete(shell);
     return ending;
   }
 
@@ -129,14 +126,14 @@ export class StageProcesses {
     if (markers.length === 0) return;
     const keys = new Set(ids.map(keyOf));
     const shells = [...this.#lingering].filter(({ id }) => keys.has(keyOf(id)));
-    await Promise.all(shells.map(({ id }) => endGroup(id, KILL_GRACE_MS)));
-    await endMarked(markers, since);
+    await Promise.all(shells.map((shell) => shell.end(KILL_GRACE_MS)));
+    await endMarked(this.#options.sandbox, markers, since);
   }
 
   async close(): Promise<void> {
     if (this.#started === 0) return;
-    await Promise.all([...this.#lingering].map(({ id }) => endGroup(id, KILL_GRACE_MS)));
-    await Promise.all([...this.#sweeps, endMarked(this.#marker)]);
+    await Promise.all([...this.#lingering].map((shell) => shell.end(KILL_GRACE_MS)));
+    await Promise.all([...this.#sweeps, endMarked(this.#options.sandbox, [this.#marker])]);
     for (const { stdin, stdout, stderr } of this.#lingering)
       for (const stream of [stdin, stdout, stderr]) stream?.destroy();
     this.#lingering.clear();
@@ -147,7 +144,7 @@ export class StageProcesses {
     const marker = `${this.#marker}${++this.#started}/`;
     const inside = Object.fromEntries(Object.entries(envInside).filter(([name]) => !(name in own)));
     const place = { cwd, env: { ...env, ...own, [PROCESS_MARKER]: marker }, envInside: inside, alsoReadable };
-    const shell = await spawnHeldShell(sandbox, place, stdin);
+    const shell = await sandbox.startShell(place, stdin);
     this.#lingering.add(shell);
     this.#markers.set(keyOf(shell.id), marker);
     return { shell, marker };

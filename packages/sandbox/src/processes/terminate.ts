@@ -1,11 +1,12 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { ProcessId } from "@fabro/protocol";
-import { groupIsRunning, signalGroup, signalMarked } from "@fabro/system";
+import { groupIsRunning, signalGroup } from "@fabro/system";
+import type { Sandbox } from "../sandbox.ts";
 
 export const KILL_GRACE_MS = 250;
 
 /** SIGTERM, then SIGKILL for whatever outlasts the grace. Resolves as soon as the group is empty. */
-export async function endGroup(leader: ProcessId, graceMs: number, leaderExited?: Promise<unknown>): Promise<void> {
+export async function endGroup(leader: ProcessId, graceMs: number, leaderExited: Promise<unknown>): Promise<void> {
   if (!signalGroup(leader, "SIGTERM")) return;
   const killer = setTimeout(() => signalGroup(leader, "SIGKILL"), graceMs);
   // A process stuck in the kernel ignores even SIGKILL, and must not hang the run.
@@ -19,8 +20,8 @@ export async function endGroup(leader: ProcessId, graceMs: number, leaderExited?
 }
 
 /** Like `endGroup`, for processes that left their group. They are found by the prefix of their PROCESS_MARKER. */
-export async function endMarked(prefix: string | readonly string[], since?: number): Promise<void> {
-  if ((await signalMarked(prefix, "SIGTERM", since)) === 0) return;
+export async function endMarked(sandbox: Sandbox, prefixes: readonly string[], since?: number): Promise<void> {
+  if ((await sandbox.signalMarked(prefixes, "SIGTERM", since)) === 0) return;
   await delay(KILL_GRACE_MS);
-  await signalMarked(prefix, "SIGKILL", since);
+  await sandbox.signalMarked(prefixes, "SIGKILL", since);
 }

@@ -74,7 +74,7 @@ export async function recordOf(journal: Journal): Promise<Json> {
     }
     if (event.event === "checkpoint.completed")
       checkpoints.push([event.seq, { timestamp: event.ts, ...event.properties }]);
-    if (/^run\.(?!notice|steer|interrupt)/.test(event.event)) status_updated_at = event.ts;
+    if (/^run\.(?!notice|steer|interrupt|described)/.test(event.event)) status_updated_at = event.ts;
     if (event.event === "run.resumed") conclusion = null;
     if (event.event === "run.completed") {
       const { status, duration_ms, final_git_commit_sha = null } = event.properties;
@@ -133,7 +133,7 @@ export async function recordOf(journal: Journal): Promise<Json> {
       stages: stageTotals,
     },
     sandbox: {
-      provider: spec.settings.sandbox ? "bubblewrap" : "local",
+      provider: spec.settings.sandbox ? (spec.settings.sandbox.container?.engine ?? "bubblewrap") : "local",
       working_directory: workingDirectoryOf(state.spec),
       identifier: null,
     },

@@ -1,5 +1,7 @@
+import { existsSync } from "node:fs";
 import type { EventDraft, JournalEvent, RunState } from "@fabro/protocol";
 import { hasWork, isFinished, messageOf, notice, WORKER_CRASHED } from "@fabro/protocol";
+import { ContainerInventory } from "@fabro/sandbox";
 import { groupIsRunning, killLeftovers } from "@fabro/system";
 import { pauseIfStale } from "../runs/due-events.ts";
 import { failure } from "../runs/endings.ts";
@@ -133,6 +135,7 @@ export class RunDriver {
       case "park":
         return this.#park(append);
       case "retire":
+        await this.#removeContainers();
         return this.#retire();
       case "wait":
         return this.#waitUntil(action.until);
@@ -154,6 +157,18 @@ export class RunDriver {
     const message = `The run is idle, so fabro is stopping its worker and the background processes of ${lingering.map(({ id }) => id).join(", ")}.`;
     if (lingering.length > 0) await append([notice("warn", "background_processes_ended", message)]);
     this.#link?.stop();
+  }
+
+  /** A worker that ends its run does this itself. `prune` takes what is left after a failure here. */
+  async #removeContainers(): Promise<void> {
+    const { id, state, files } = this.#run;
+    const { sandbox, launcher } = state.spec.settings;
+    if (!sandbox?.container || sandbox.container.preserve || launcher || this.#link || !existsSync(files.env)) return;
+    try {
+      await ContainerInventory.ofRun(state.spec, files.directory, readEnvironment(files))?.removeAll();
+    } catch (error) {
+      this.#options.log(`Run ${id}: ${messageOf(error)}`);
+    }
   }
 
   #retire(): void {

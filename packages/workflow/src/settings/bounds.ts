@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Environment, RunSettings } from "@fabro/protocol";
+import type { ContainerSettings, Environment, RunSettings } from "@fabro/protocol";
 import { Permissions } from "@fabro/protocol/spec";
 import { isInside, realPathOf } from "@fabro/system";
+import type { ContainerField, Volumes } from "./container-keys.ts";
 import type { Settings } from "./resolve.ts";
 
 /** Says which value applies, for a key on which the user's and the repository's settings differ. */
@@ -14,6 +15,7 @@ export interface Bounds {
   settings: Pick<RunSettings, "permissions" | "max_cost_usd" | "max_total_tokens" | "dry_run" | "exclude_globs">;
   provider: string;
   bubblewrap: NonNullable<RunSettings["sandbox"]>;
+  container: Pick<ContainerSettings, "network_mode" | "memory_bytes" | "cpus" | "volumes">;
   notices: BoundNotice[];
 }
 
@@ -58,7 +60,30 @@ export function stricterBounds(users: Settings, merged: Settings, env: Environme
   const isLower = (asked: number, own: number): boolean => asked < own;
   const excluded = [users, merged].flatMap((settings) => settings.get<string[]>("run.checkpoint.exclude_globs") ?? []);
   const ownProvider = users.sandboxProvider();
+  const [ownContainer, askedContainer] = [users.container(), merged.container()];
+  /** `ifChosen` is the user's value if their settings choose a sandbox and say no more. */
+  function ofContainer<Value>(
+    field: ContainerField,
+    isWithin: (asked: Value, own: Value) => boolean,
+    ifChosen?: Value,
+  ): Value | undefined {
+    const own = ownContainer.get<Value>(field) ?? (ownProvider === "local" ? undefined : ifChosen);
+    const asked = askedContainer.get<Value>(field);
+    return asked === undefined ? own : stricter(askedContainer.keyOf(field) ?? field, own, asked, isWithin);
+  }
+  const isLowerLimit = (asked: number, own: number): boolean => asked > 0 && (own === 0 || asked < own);
+  const isAmong = (asked: Volumes, own: Volumes): boolean =>
+    asked.every(({ id }) => own.some((each) => each.id === id));
+  const isLessNetwork = (asked: string, own: string): boolean =>
+    asked === "none" || (asked === "bridge" && own === "host");
+  const network_mode = ofContainer<string>("network_mode", isLessNetwork, "bridge") ?? "bridge";
   return {
+    container: {
+      network_mode,
+      memory_bytes: ofContainer("memory_bytes", isLowerLimit),
+      cpus: ofContainer("cpus", isLowerLimit),
+      volumes: ofContainer<Volumes>("volumes", isAmong, []) ?? [],
+    },
     settings: {
       permissions: setting<Permissions>("run.agent.permissions", (asked, own) => rank(asked) < rank(own)),
       max_cost_usd: setting("run.limits.max_cost", isLower),
@@ -75,7 +100,7 @@ export function stricterBounds(users: Settings, merged: Settings, env: Environme
     bubblewrap: {
       readable: paths("readable", [...own.readable, ...own.writable]),
       writable: paths("writable", own.writable),
-      network: setting<boolean>("run.sandbox.bubblewrap.network", (isOn) => !isOn) ?? true,
+      network: (setting<boolean>("run.sandbox.bubblewrap.network", (isOn) => !isOn) ?? true) && network_mode !== "none",
     },
     notices,
   };

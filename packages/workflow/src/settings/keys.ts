@@ -1,6 +1,7 @@
 import { WIRES } from "@fabro/models";
 import { Backend, Duration, Permissions, ReasoningEffort, SpendingCaps } from "@fabro/protocol/spec";
 import * as z from "zod";
+import { CONTAINER_KEYS } from "./container-keys.ts";
 
 const Text = z.string();
 const Texts = z.array(Text);
@@ -89,6 +90,7 @@ export const KEYS: Record<string, z.ZodType> = {
   "run.sandbox.bubblewrap.readable": Texts,
   "run.sandbox.bubblewrap.writable": Texts,
   "run.sandbox.bubblewrap.network": z.boolean(),
+  ...CONTAINER_KEYS,
   "run.pull_request.enabled": z.boolean(),
   "run.pull_request.draft": z.boolean(),
   "run.pull_request.auto_merge": z.boolean(),
@@ -106,8 +108,8 @@ export const KEYS: Record<string, z.ZodType> = {
 /** Keys and tables that only other runners support. They get a warning that says so, not a spelling suggestion. */
 export const INERT_KEYS: readonly string[] = `cli server features run.agent.fabro_tools run.agent.skills
   run.execution.retros run.checkpoint.skip_git_hooks run.checkpoint.commit_timeout run.scm run.interviews
-  run.notifications.*.slack run.notifications.*.discord run.notifications.*.teams run.integrations run.clone run.run_branch run.meta_branch run.children run.sandbox.preserve run.sandbox.devcontainer
-  run.sandbox.docker run.sandbox.daytona ${["labels", "image", "resources", "network", "lifecycle"].map((name) => `run.environment.${name} environments.*.${name}`).join(" ")}`.split(
+  run.notifications.*.slack run.notifications.*.discord run.notifications.*.teams run.integrations run.clone run.run_branch run.meta_branch run.children
+  run.sandbox.docker.skip_clone run.sandbox.daytona ${["lifecycle.stop_on_terminal", "lifecycle.auto_stop"].map((name) => `run.environment.${name} environments.*.${name}`).join(" ")}`.split(
   /\s+/,
 );
 

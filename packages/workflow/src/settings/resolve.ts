@@ -8,6 +8,7 @@ import type { TemplateValues } from "../templates/names.ts";
 import { renderText } from "../templates/render.ts";
 import { reportRendering } from "../templates/report.ts";
 import { renderScript } from "../templates/script.ts";
+import { ContainerEntries } from "./container.ts";
 import type { PrepareSteps } from "./keys.ts";
 import type { Entry, Layer } from "./layer.ts";
 
@@ -25,12 +26,14 @@ function spliced(stronger: Fallbacks, weaker: Fallbacks = {}): Fallbacks {
   return { ...weaker, ...Object.fromEntries(lists) };
 }
 
-/** Whether the entry is in `[run.sandbox.env]`, `[run.environment.env]` or `[environments.ID.env]`. */
-export function isVariable({ path: [root, section, table] }: Entry): boolean {
-  return (
-    table === "env" &&
-    (root === "environments" || (root === "run" && (section === "sandbox" || section === "environment")))
-  );
+const isContainerVariable = ({ path }: Entry): boolean => path.join(".").startsWith("run.sandbox.docker.env_vars.");
+
+/** Whether the entry is in `[run.sandbox.env]`, `[run.environment.env]`, `[environments.ID.env]` or a container's. */
+export function isVariable(entry: Entry): boolean {
+  const [root, section, table] = entry.path;
+  const isInSandbox =
+    root === "environments" || (root === "run" && (section === "sandbox" || section === "environment"));
+  return (table === "env" && isInSandbox) || isContainerVariable(entry);
 }
 
 /** Resolves paths relative to their settings file. They are shown and journaled, so credentials are not expanded. */
@@ -108,8 +111,10 @@ export class Settings {
   }
 
   /** All run settings except the bounds, which `stricterBounds` merges. */
-  forRun(values: TemplateValues): RunSettings {
-    const variables = this.#inSandbox().filter(isVariable);
+  forRun(values: TemplateValues, hasContainer: boolean): RunSettings {
+    const variables = this.#inSandbox().filter(
+      (entry) => isVariable(entry) && (hasContainer || !isContainerVariable(entry)),
+    );
     return {
       model: this.get("run.model.name"),
       provider: this.get("run.model.provider"),
@@ -137,6 +142,10 @@ export class Settings {
         merge_strategy: this.get<"squash" | "merge" | "rebase">("run.pull_request.merge_strategy") ?? "squash",
       },
     };
+  }
+
+  container(): ContainerEntries {
+    return new ContainerEntries(this.#inSandbox());
   }
 
   /** What bubblewrap would be given. */

@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Environment } from "@fabro/protocol";
 import { realPathOf } from "@fabro/system";
 import { limitsPaths } from "../settings/bounds.ts";
+import { containerFieldOf } from "../settings/container-keys.ts";
 import type { Entry, Layer } from "../settings/layer.ts";
 import { isVariable, pathsIn, type Settings } from "../settings/resolve.ts";
 import { isInRepository, repositoryRootOf, repositoryRootOfFile } from "./ownership.ts";
@@ -19,6 +20,9 @@ export type Power =
   | "choose_payer"
   | "notify"
   | "mount_paths"
+  | "choose_image"
+  | "build_devcontainer"
+  | "widen_container"
   | "use_network"
   | "copy_ignored"
   | "replace_copies"
@@ -92,6 +96,20 @@ function ofVariable({ path, value }: Entry, { merged, env }: Context): Asked[] {
   return [{ value, powers: [isControl && "control_programs"], credentials, commands: isControl && value }];
 }
 
+function ofContainer({ path, value }: Entry, { users, merged }: Context): Asked[] {
+  const field = containerFieldOf(path);
+  if (!field || merged.container().keyOf(field) !== path.join(".")) return [];
+  if (field === "image" || field === "dockerfile")
+    return [{ value, powers: ["choose_image"], commands: typeof value === "object" && value }];
+  // No consent widens a sandbox that the user's settings choose.
+  const isBound = users.sandboxProvider() !== "local" || users.container().get(field) !== undefined;
+  const isWider =
+    field === "volumes"
+      ? (value as unknown[]).length > 0
+      : field === "network_mode" && value !== "none" && value !== "bridge";
+  return isWider && !isBound ? [{ value, powers: ["widen_container"] }] : [];
+}
+
 function askedBy(entry: Entry, context: Context): Asked[] {
   const { path, value } = entry;
   const { users, env } = context;
@@ -109,6 +127,8 @@ function askedBy(entry: Entry, context: Context): Asked[] {
   if (key === "run.prepare.steps" || key === "run.agent.acp.command" || key === "run.agent.exec.command")
     return [{ value, powers: ["run_commands"], commands: value }];
   if (isDeepStrictEqual(users.get(key), value)) return [];
+
+  if (containerFieldOf(path)) return ofContainer(entry, context);
 
   const beyondUsers = (otherwise: string[]): string[] =>
     (value as string[]).filter((item) => !(users.get<string[]>(key) ?? otherwise).includes(item));

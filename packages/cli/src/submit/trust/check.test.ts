@@ -10,6 +10,7 @@ import { trustProblem } from "./check.ts";
 const graph = (body = "") => `digraph { a [prompt=A]; ${body}; start -> a -> exit }`;
 const hook = (keys) => `[[run.hooks]]\nevent = "run_start"\n${keys}`;
 const [EXEC, SANDBOX] = [{ task: "explain" }, { sandbox: "bubblewrap" }];
+const DOCKER = { sandbox: "docker" };
 const OFFLINE = "[run.sandbox.bubblewrap]\nnetwork = false\n";
 const OUTSIDE = /read a file outside/;
 
@@ -20,9 +21,10 @@ function setEnvironment(env) {
 }
 
 /** Loads flow.fabro in a fresh repository, whose home has a secret file that `link` leads to. */
+const [cwd, env] = [process.cwd(), { ...process.env }];
+
 function loadIn(t, { project = "", user = "", flow = graph(), files = {}, options = {}, workflow = "flow.fabro" }) {
   const home = realpathSync(mkdtempSync(join(tmpdir(), "fabro-trust-")));
-  const [cwd, env] = [process.cwd(), { ...process.env }];
   t.after(() => {
     process.chdir(cwd);
     setEnvironment(env);
@@ -104,6 +106,15 @@ const CASES = [
   [/notifications/, { project: "[run.notifications.mine]\nenabled = false" }],
   [/more paths/, { project: '[run.sandbox.bubblewrap]\nreadable = ["~"]', options: SANDBOX }],
   [null, { project: '[run.sandbox.bubblewrap]\nreadable = ["~"]' }],
+  [/own container image/, { project: '[run.sandbox.docker]\nimage = "own"', options: { ...EXEC, ...DOCKER } }],
+  [null, { project: '[run.sandbox.docker]\nimage = "own"\nnetwork_mode = "none"', options: DOCKER }],
+  [/another network/, { project: '[run.sandbox.docker]\nnetwork_mode = "host"', options: DOCKER }],
+  [/volumes/, { project: '[environments.default]\nvolumes = [{ id = "db", mount_path = "/db" }]', options: DOCKER }],
+  [/take GH_TOKEN/, { project: '[run.sandbox.docker.env_vars]\nA = "{{ env.GH_TOKEN }}"', options: DOCKER }],
+  [
+    /devcontainer/,
+    { project: "run.sandbox.devcontainer = true", files: { ".devcontainer.json": "{}" }, options: DOCKER },
+  ],
   [/host's network/, { project: "[run.sandbox.bubblewrap]\nnetwork = true", options: SANDBOX }],
   [/ignored files/, { project: '[run.workspace]\ncopy = ["*.pem"]', options: SANDBOX }],
   [null, { project: '[run.workspace]\ncopy = ["deps"]' }],
@@ -180,4 +191,40 @@ test("permissions on a node is one of the levels, and is for agents", (t) => {
     diagnostics.map(({ severity, rule }) => `${severity} ${rule}`),
     ["error permissions_valid", "warning inert_attribute"],
   );
+});
+
+test("each dialect gives the same container, and a repository cannot widen the user's", (t) => {
+  const containerOf = (files) => loadIn(t, files).bounds.container;
+  const dialects = [
+    '[run.sandbox]\nprovider = "docker"\npreserve = true\ndocker = { image = "own", memory_limit = "8GB", cpu_quota = 400000, network_mode = "none" }',
+    '[sandbox]\nprovider = "docker"\npreserve = true\ndocker = { image = "own", memory_limit = 8000000000, cpu_quota = "400000", network_mode = "none" }',
+    `run.environment.id = "ci"\n[environments.ci]\nprovider = "docker"\nimage.ref = "own"\nlifecycle.preserve = true
+    resources = { cpu = 4, memory = 8 }\nnetwork.mode = "block"`,
+  ];
+  const expected = { engine: "docker", image: "own", dockerfile: undefined, labels: {}, preserve: true, volumes: [] };
+  for (const project of dialects)
+    assert.deepEqual(containerOf({ project }), { ...expected, memory_bytes: 8e9, cpus: 4, network_mode: "none" });
+
+  const { memory_bytes, cpus, network_mode, volumes } = containerOf({
+    user: '[run.sandbox]\nprovider = "podman"\ndocker = { memory_limit = "1g", cpu_quota = 100000 }',
+    project: `[run.sandbox.docker]\nmemory_limit = 0\ncpu_quota = 50000\nnetwork_mode = "host"
+      [environments.default]\nvolumes = [{ id = "db", mount_path = "/db" }]`,
+  });
+  assert.deepEqual([memory_bytes, cpus, network_mode, volumes], [2 ** 30, 0.5, "bridge", []]);
+});
+
+test("a limit or a network rule that the sandbox cannot provide is not ignored", (t) => {
+  const unsupported = (provider, rest) =>
+    loadIn(t, { project: `[environments.default]\nprovider = "${provider}"\n${rest}` }).unsupportedKeys.map((key) =>
+      key.replace("environments.default.", ""),
+    );
+  const list = 'network = { mode = "cidr_allow_list", allow = ["10.0.0.0/8"] }';
+  assert.deepEqual(unsupported("docker", `resources = { disk = "10GB", cpu = 2 }\n${list}`), [
+    "resources.disk",
+    "network.mode",
+    "network.allow",
+  ]);
+  assert.deepEqual(unsupported("bubblewrap", 'resources.cpu = 2\nnetwork.mode = "block"'), ["resources.cpu"]);
+  assert.deepEqual(unsupported("local", 'network.mode = "block"'), ["network.mode"]);
+  assert.deepEqual(unsupported("local", '[run.sandbox.docker]\nmemory_limit = "1GB"'), []);
 });

@@ -45,6 +45,7 @@ async function factsOf({ settings, workingDirectory }: LoadedWorkflow, options: 
     isTask: options.task !== undefined,
     isDryRun: settings.dry_run === true,
     isSandboxed: settings.sandbox !== undefined,
+    hasContainer: settings.sandbox?.container !== undefined,
     isOffline: settings.sandbox?.network === false,
     leavesRepository,
     flags: options,

@@ -7,6 +7,7 @@ export interface RunFacts {
   isTask: boolean;
   isDryRun: boolean;
   isSandboxed: boolean;
+  hasContainer: boolean;
   isOffline: boolean;
   /** Whether `run.working_dir` leads out of the repository that the user is in. */
   leavesRepository: boolean;
@@ -22,6 +23,12 @@ const POWERS: Record<Power, { words: string; when?: (run: RunFacts) => boolean }
   choose_payer: { words: "choose whether your login or your key pays" },
   notify: { words: "send notifications, from outside the workspace" },
   mount_paths: { words: "give a sandbox more paths", when: ({ isSandboxed }) => isSandboxed },
+  choose_image: {
+    words: "run its own container image under fabro exec",
+    when: (run) => run.isTask && run.hasContainer,
+  },
+  build_devcontainer: { words: "build its devcontainer from your checkout", when: ({ hasContainer }) => hasContainer },
+  widen_container: { words: "give a container volumes, or another network", when: ({ hasContainer }) => hasContainer },
   use_network: { words: "give a sandbox the host's network", when: ({ isSandboxed }) => isSandboxed },
   copy_ignored: { words: "copy more of your ignored files into a sandbox", when: ({ isSandboxed }) => isSandboxed },
   replace_copies: { words: "copy ignored files that your settings leave out" },
