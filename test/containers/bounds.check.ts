@@ -149,7 +149,7 @@ withEngine(
       "build": { "dockerfile": "Dockerfile" },
       "initializeCommand": "touch ${world.root}/on-host",
       "runArgs": ["--privileged"],
-      "containerEnv": { "OWN": "value", "TAKEN": "\${localEnv:ANTHROPIC_API_KEY}", "FILLED": "{{ env.HOME }}" },
+      "containerEnv": { "OWN": "value", "TAKEN": "\${localEnv:ANTHROPIC_API_KEY}\${localEnv:DATABASE_URL}", "FILLED": "{{ env.HOME }}" },
       "postCreateCommand": { "first": "ls \${containerWorkspaceFolder}/README > /created" },
     }`;
     world.commit({
@@ -176,15 +176,16 @@ withEngine(
     world.write(".devcontainer/Dockerfile", `FROM ${IMAGE}\n`);
     assert.match((await start()).stderr, /not trusted the present content/);
   },
-  { env: { FABRO_TRUST: "0" } },
+  { env: { FABRO_TRUST: "0", DATABASE_URL: `postgres://me:${SECRET}@db/app` } },
 );
 
 withEngine("docker", "the files of a user who is not root stay that user's", async (world) => {
   world.commit({ README: "" });
   world.write(
     "flow.fabro",
-    workflow('make [script="mkdir made; id -u > made/by; touch ~/own"]; start -> make -> exit'),
+    workflow('make [script="mkdir made; whoami > made/by; touch ~/own /cache/own"]; start -> make -> exit'),
   );
+  useEngine(world, "docker", { more: '[run.environment]\nvolumes = [{ id = "not-root", mount_path = "/cache" }]' });
   // A copy of this Node, which may lie in root's home.
   const node = `${world.root}/node`;
   copyFileSync(process.execPath, node);
@@ -199,6 +200,6 @@ withEngine("docker", "the files of a user who is not root stay that user's", asy
   };
   await asUser("run", "flow.fabro");
   const made = `${await asUser("path", "last")}/made/by`;
-  assert.deepEqual([statSync(made).uid, world.read(made)], [1234, "1234\n"]);
+  assert.deepEqual([statSync(made).uid, world.read(made)], [1234, "fabro\n"]);
   await asUser("rm", "last", "--force");
 });

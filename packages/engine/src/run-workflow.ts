@@ -93,9 +93,9 @@ async function work(run: RunContext, controller: AbortController): Promise<reado
     loadSecrets(run);
     const workspace = workspaceOf(run);
     if (workspace) run.copies.copierFor(workspace, helperEnvironment(run)).start();
-    const isNewContainer = await startContainer(run, signal);
+    await startContainer(run, signal);
     await fireOrFail(run, { event: "sandbox_ready" }, signal);
-    await prepare(run, signal, isNewContainer);
+    await prepare(run, signal);
     await fireOrFail(run, { event: "run_start" }, signal);
     const ending = await run.walk(run.state.trunk, signal);
     // Finish copying ignored files, since the user may want to try the result in the workspace.

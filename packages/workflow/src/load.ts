@@ -182,7 +182,7 @@ function load(
     bounds: container
       ? { readable: [], writable: [], network: container.network_mode !== "none", container }
       : bounds.bubblewrap,
-    unsupportedKeys: settings.container().unsupportedBy(sandbox),
+    unsupportedKeys: [...new Set([users, settings].flatMap((each) => each.container().unsupportedBy(sandbox)))],
     usesDevcontainer,
     boundNotices: bounds.notices,
     requests,

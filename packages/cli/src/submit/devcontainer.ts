@@ -10,6 +10,7 @@ import {
   excerpt,
   FabroError,
   lastLines,
+  Redactor,
   shellQuote,
   withoutCredentials,
 } from "@fabro/protocol";
@@ -47,6 +48,14 @@ function scriptsOf(command: Command): string[] {
   return Array.isArray(command) ? [command.map(shellQuote).join(" ")] : Object.values(command).flatMap(scriptsOf);
 }
 
+/** Also leaves out a variable with a password inside it, such as a database's URL. */
+function withoutSecrets(env: Environment): Environment {
+  const redactor = new Redactor(env);
+  return Object.fromEntries(
+    Object.entries(withoutCredentials(env, {})).filter(([, value]) => redactor.text(value) === value),
+  );
+}
+
 const isSet = (value: unknown): boolean => (Array.isArray(value) ? value.length > 0 : Boolean(value));
 
 /** Builds the devcontainer of the user's checkout, and gives the run its image, its variables and its commands. */
@@ -63,7 +72,7 @@ export async function withDevcontainer(
   const call = async (args: readonly string[], onLine?: Progress["onProgress"]): Promise<string> => {
     // The file can put any variable into the image, as ${localEnv:NAME}.
     const options = {
-      env: withoutCredentials(loaded.env, {}),
+      env: withoutSecrets(loaded.env),
       extendEnv: false,
       stdin: "ignore",
       reject: false,

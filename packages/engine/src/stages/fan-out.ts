@@ -5,7 +5,7 @@ import type { StageContext } from "../run-context.ts";
 import type { Branch } from "../state/lane.ts";
 import { itemsOf, joinedBranches, lastStageOf } from "../state/sub-lanes.ts";
 import { stopLane } from "../walk/stop-lane.ts";
-import { removeBranchContainer } from "../workspace/sandbox.ts";
+import { removeBranchContainer, startContainer } from "../workspace/sandbox.ts";
 import { bestOf, Isolation } from "./isolation.ts";
 
 const DEFAULT_MAX_PARALLEL = 4;
@@ -143,6 +143,7 @@ async function runBranch(
       properties: { index, directory },
     });
   }
+  if (isolation) await startContainer(run, signal, lane.directory);
   const ending = await run.walk(lane, signal).catch((error: unknown) => {
     if (!(error instanceof RunFailure && error.isError)) throw error;
     // A fan-out or child inside this branch met a provider's error.

@@ -29,6 +29,9 @@ import { branchesOf, childLaneOf, joinedBranches, losingBranchNodes } from "./su
 const MAX_HISTORY_STAGES = 128;
 
 /** The engine's progress, folded from the journal, so that a relaunched worker continues in mid-stage. */
+/** The code of the notice after which the prepare steps are due again. */
+export const CONTAINER_REPLACED = "container_replaced";
+
 export interface EngineState {
   graph: GraphIndex;
   isDryRun: boolean;
@@ -119,6 +122,9 @@ function applyToRun(state: EngineState, event: RunEvent): void {
       return;
     case "workspace.ready":
       state.hasWorkspace = true;
+      return;
+    case "run.notice":
+      if (event.properties.code === CONTAINER_REPLACED) state.preparedSteps = 0;
       return;
     case "prepare.completed":
       if (event.properties.exit_code === 0) state.preparedSteps = event.properties.index + 1;

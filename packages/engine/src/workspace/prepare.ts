@@ -3,11 +3,11 @@ import { RunFailure } from "../results.ts";
 import type { RunContext } from "../run-context.ts";
 import { runScript } from "../stages/processes.ts";
 
-/** Runs the `[run.prepare]` steps that have not succeeded yet. A resumed run's new container needs them all. */
-export async function prepare(run: RunContext, signal: AbortSignal, isNewContainer: boolean): Promise<void> {
+/** Runs the `[run.prepare]` steps that have not succeeded yet. */
+export async function prepare(run: RunContext, signal: AbortSignal): Promise<void> {
   const { spec, state, reporter } = run;
   for (const [index, { script, timeout_ms }] of (state.isDryRun ? [] : (spec.settings.prepare ?? [])).entries()) {
-    if (!isNewContainer && index < state.preparedSteps) continue;
+    if (index < state.preparedSteps) continue;
     const fail = (cause: string): RunFailure =>
       new RunFailure(`The prepare step \`${excerpt(script, 80)}\` ${cause}`, "bootstrap_failed");
     const site = { cwd: workingDirectoryOf(spec), name: `prepare@${index + 1}`, reporter };

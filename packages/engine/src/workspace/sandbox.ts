@@ -15,6 +15,7 @@ import {
 import { untilAborted } from "@fabro/system";
 import { RunFailure } from "../results.ts";
 import type { RunContext } from "../run-context.ts";
+import { CONTAINER_REPLACED } from "../state/engine-state.ts";
 import { workspaceOf } from "./open-workspace.ts";
 
 /** A pull or a build prints many lines a second. */
@@ -87,11 +88,19 @@ export async function checkMachine({ spec, env, runDirectory, state }: RunContex
   if (problem) throw new RunFailure(problem, "sandbox_init_failed");
 }
 
-/** Resolves with whether it is a new one. */
-export async function startContainer(run: RunContext, signal: AbortSignal): Promise<boolean> {
-  const container = containerAt(run);
-  if (container) await untilAborted(container.start(), signal).catch(asFailure);
-  return container?.isNew ?? false;
+/** Starts the run's container or an isolated branch's before any stage needs it, so that no interrupt waits for that. */
+export async function startContainer(run: RunContext, signal: AbortSignal, directory?: string): Promise<void> {
+  const container = containerAt(run, directory);
+  if (!container) return;
+  if (directory === undefined && run.state.preparedSteps > 0 && !(await container.isListed("all").catch(asFailure))) {
+    run.reporter.emit(
+      notice("info", CONTAINER_REPLACED, "The run gets a new container, so its prepare steps run again."),
+    );
+    await run.reporter.synced();
+  }
+  await untilAborted(container.start(), signal).catch((error: unknown) =>
+    signal.aborted ? Promise.reject(error) : asFailure(error),
+  );
 }
 
 const warnOfLeftover = ({ reporter }: RunContext, error: unknown): void =>

@@ -2,7 +2,7 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import type { StreamName } from "../sandbox.ts";
-import type { Engine } from "./engine.ts";
+import { type Engine, TIMEOUT_MS } from "./engine.ts";
 import { type MarkListener, splitAtMarks } from "./marks.ts";
 
 export const STREAMS: readonly StreamName[] = ["stdout", "stderr"];
@@ -55,7 +55,9 @@ export class Channel {
     const channel = new Channel(engine.spawn(["exec", "--interactive", container, "sh", "-c", LEAD_A_GROUP]));
     let stderr = "";
     channel.listeners.stderr = { ...IGNORE, onData: (data) => (stderr = (stderr + data).slice(-4096)) };
+    const tooLate = setTimeout(() => channel.client.kill("SIGKILL"), TIMEOUT_MS);
     channel.group = Number(await channel.query(SETUP));
+    clearTimeout(tooLate);
     if (channel.group > 1) return channel;
     channel.close();
     throw engine.errorOf("Cannot start a shell in the container", stderr);

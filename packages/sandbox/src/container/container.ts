@@ -7,12 +7,12 @@ import type { HeldShell, Sandbox, ShellPlace } from "../sandbox.ts";
 import { CONTAINER_HOME, createContainer, HELPERS, helpersOf, mountsOf } from "./create.ts";
 import { Engine, type LongCall, sandboxError } from "./engine.ts";
 import { fetchImage, imageOf } from "./image.ts";
-import { branchImageOf, ContainerInventory, containerNameOf } from "./inventory.ts";
+import { branchImageOf, ContainerInventory, containerNameOf, stopContainer } from "./inventory.ts";
 import { type Limits, READ_LIMITS, unenforced, withDefaults } from "./limits.ts";
 import { nodeRuntime } from "./node-runtime.ts";
 import { RunningContainer } from "./running-container.ts";
 
-export interface ContainerOptions extends LongCall {
+export interface ContainerOptions extends Pick<LongCall, "onProgress"> {
   onWarning(message: string): void;
   /** For an isolated branch: the run's container, whose installed programs it starts with. */
   parent?: Container;
@@ -26,13 +26,13 @@ export class Container implements Sandbox {
   readonly sharesLoopback: boolean;
   readonly engine: Engine;
   readonly name: string;
-  /** Whether this process had to make it. */
-  isNew = false;
   readonly #plan: SandboxPlan;
   readonly #settings: ContainerSettings;
   readonly #options: ContainerOptions;
   readonly #mounts: Mount[];
   readonly #inventory: ContainerInventory;
+  /** Ends a pull, a build or a copy. */
+  #starting = new AbortController();
   #running: Promise<RunningContainer> | undefined;
 
   constructor(plan: SandboxPlan, settings: ContainerSettings, options: ContainerOptions) {
@@ -50,6 +50,7 @@ export class Container implements Sandbox {
   /** Also starts it again if it has stopped. */
   start(): Promise<RunningContainer> {
     if (this.#running) return this.#running;
+    this.#starting = new AbortController();
     const starting = this.#start();
     const forget = (): void => {
       if (this.#running === starting) this.#running = undefined;
@@ -60,6 +61,7 @@ export class Container implements Sandbox {
   }
 
   async stop(): Promise<void> {
+    this.#starting.abort();
     await (await this.#running?.catch(() => undefined))?.stop();
   }
 
@@ -108,8 +110,9 @@ export class Container implements Sandbox {
     mkdirSync(helpersOf(this.#plan), { recursive: true, mode: 0o700 });
     writeFileSync(join(helpersOf(this.#plan), "here"), "");
     const isNew = !(await this.isListed("all"));
+    // Only a container that starts now ends with this process. `fabro shell` may have started it.
+    if (!isNew && (await this.isListed("running"))) await stopContainer(this.engine, this.name);
     const running = isNew ? await this.#create() : await RunningContainer.start(this.engine, this.name);
-    this.isNew ||= isNew;
     const actual = await running.query(READ_LIMITS);
     const cannotLimit = (names: string[]): string =>
       `${this.engine.name} cannot limit a container's ${names.join(" or ")} here`;
@@ -125,29 +128,41 @@ export class Container implements Sandbox {
   async #create(): Promise<RunningContainer> {
     const image = await this.#image();
     const startWith = async (limits: Limits): Promise<RunningContainer> => {
-      await createContainer(this.engine, this.#plan, this.#settings, { name: this.name, image, limits });
-      return RunningContainer.start(this.engine, this.name).catch(async (error: unknown) => {
+      try {
+        this.#starting.signal.throwIfAborted();
+        await createContainer(this.engine, this.#plan, this.#settings, { name: this.name, image, limits });
+        return await RunningContainer.start(this.engine, this.name);
+      } catch (error) {
         await this.engine.call(["rm", "--force", "--volumes", this.name], "").catch(() => {});
         throw error;
-      });
+      }
     };
-    // Some engines refuse a limit that they cannot enforce. The user did not ask for the default ones.
-    return startWith(withDefaults(this.#settings)).catch(() => startWith(this.#settings));
+    // Some engines refuse a limit that they cannot enforce, most often that of CPU. The defaults were not asked for.
+    const all = withDefaults(this.#settings);
+    return startWith(all)
+      .catch(() => startWith({ ...all, cpus: this.#settings.cpus }))
+      .catch(() => startWith(this.#settings))
+      .catch(async (error: unknown) => {
+        await this.#inventory.remove(this.name).catch(() => {});
+        throw error;
+      });
   }
 
   async #image(): Promise<string> {
-    const { parent, onWarning } = this.#options;
+    const { parent, onWarning, onProgress } = this.#options;
+    const { signal } = this.#starting;
     const image = branchImageOf(this.name);
     try {
-      if (await parent?.isListed("all")) {
-        const args = ["commit", "--pause=false", parent?.name ?? "", image];
-        await this.engine.call(args, "Cannot copy the run's container", { ...this.#options, onProgress() {} });
+      if (parent && (await parent.isListed("all"))) {
+        const args = ["commit", "--pause=false", parent.name, image];
+        await this.engine.call(args, "Cannot copy the run's container", { signal, onProgress() {} });
         return image;
       }
     } catch (error) {
+      signal.throwIfAborted();
       onWarning(`This branch lacks what earlier stages installed outside the workspace. ${messageOf(error)}`);
     }
-    await fetchImage(this.engine, this.#settings, this.#options);
+    await fetchImage(this.engine, this.#settings, { signal, onProgress });
     return imageOf(this.#settings);
   }
 }

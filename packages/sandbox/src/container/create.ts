@@ -9,6 +9,7 @@ import type { Engine } from "./engine.ts";
 import { homeLabel } from "./inventory.ts";
 import { type Limits, limitFlags } from "./limits.ts";
 import { nodeRuntime } from "./node-runtime.ts";
+import { addToPasswd, takeVolume } from "./non-root.ts";
 
 /** Not at the user's own path, where it could cover the image's /root. */
 export const CONTAINER_HOME = "/fabro/home";
@@ -68,23 +69,27 @@ export async function createContainer(
   { name, image, limits }: Creation,
 ): Promise<void> {
   const [isRootless, node] = await Promise.all([engine.isRootless(), nodeRuntime()]);
+  // Either way, the files that it makes belong to the user.
+  const [uid = 0, gid = 0] = isRootless ? [] : [process.getuid?.(), process.getgid?.()];
   const flags = [
     ...[`--name=${name}`, "--interactive", "--pull=never", "--no-healthcheck", "--entrypoint=sh"],
     ...[...Object.entries(labels).map((pair) => pair.join("=")), homeLabel(plan.fabroHome)].map(
       (label) => `--label=${label}`,
     ),
-    // Either way, the files that it makes belong to the user.
-    `--user=${isRootless ? "0:0" : `${process.getuid?.()}:${process.getgid?.()}`}`,
+    `--user=${uid}:${gid}`,
     // Under SELinux the alternative is to relabel the mounts, some of which are the user's own files.
     ...["--security-opt=no-new-privileges", "--security-opt=label=disable"],
     // Each engine's own default is its bridge, which podman without root has under another name.
     ...(network_mode === "bridge" ? [] : [`--network=${network_mode}`]),
-    // A proxy's address may hold a password.
-    ...(engine.name === "podman" ? ["--http-proxy=false"] : []),
+    ...engine.noProxyFlags,
     ...Object.entries(env).map((pair) => `--env=${pair.join("=")}`),
     ...limitFlags(limits),
     ...mountFlags(plan, [...mountsOf(plan), ...node.mounts]),
     ...volumes.map(({ id, mount_path }) => mountFlag(["type=volume", `source=${id}`, `target=${mount_path}`])),
   ];
   await engine.call(["create", ...flags, image, "-c", KEEP_ALIVE], "Cannot create the container");
+  if (uid === 0) return;
+  const user = { uid, gid, home: CONTAINER_HOME };
+  await addToPasswd(engine, name, user);
+  for (const { id } of volumes) await takeVolume(engine, image, id, user);
 }

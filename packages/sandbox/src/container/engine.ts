@@ -7,7 +7,7 @@ import { onLines } from "@fabro/system";
 import { execa } from "execa";
 import { directoriesOnPath } from "../bwrap-command.ts";
 
-const TIMEOUT_MS = 60_000;
+export const TIMEOUT_MS = 60_000;
 
 export const sandboxError = (message: string): FabroError => new FabroError("unsupported", message);
 
@@ -32,6 +32,11 @@ export class Engine {
       .find(existsSync);
     if (found) return found;
     throw sandboxError(`The sandbox needs ${this.name}, which is not on the PATH.`);
+  }
+
+  /** podman would pass on the user's proxy variables, which may hold a password. */
+  get noProxyFlags(): string[] {
+    return this.name === "podman" ? ["--http-proxy=false"] : [];
   }
 
   /** Resolves with its output. `failure` starts the message of the error. With `long` there is no time limit. */

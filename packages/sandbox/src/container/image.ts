@@ -24,7 +24,11 @@ export async function fetchImage(engine: Engine, settings: ContainerSettings, ca
   try {
     writeFileSync(join(context, "Dockerfile"), settings.dockerfile);
     call.onProgress("Building the sandbox's image");
-    await engine.call(["build", "--force-rm", "--tag", image, context], "The sandbox's image cannot be built", call);
+    await engine.call(
+      ["build", ...engine.noProxyFlags, "--force-rm", "--tag", image, context],
+      "The sandbox's image cannot be built",
+      call,
+    );
   } finally {
     rmSync(context, { recursive: true, force: true });
   }

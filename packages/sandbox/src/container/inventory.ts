@@ -66,9 +66,10 @@ export class ContainerInventory {
     const engine = this.#engine;
     // podman would give a running container ten seconds to stop.
     const atOnce = engine.name === "podman" ? ["--time=0"] : [];
-    await engine.call(["rm", "--force", "--volumes", ...atOnce, name], `Cannot remove the container ${name}`);
-    // Only a branch has one.
-    await engine.call(["rmi", branchImageOf(name)], "").catch(() => {});
+    await engine
+      .call(["rm", "--force", "--volumes", ...atOnce, name], `Cannot remove the container ${name}`)
+      // Only a branch has an image of its own.
+      .finally(() => engine.call(["rmi", branchImageOf(name)], "").catch(() => {}));
   }
 
   async removeAll(): Promise<void> {

@@ -6,7 +6,7 @@ import type { HeldShell, ShellPlace } from "../sandbox.ts";
 import type { Channel } from "./channel.ts";
 import { ChannelPool } from "./channel-pool.ts";
 import { ContainerShell } from "./container-shell.ts";
-import { type Engine, sandboxError } from "./engine.ts";
+import { type Engine, sandboxError, TIMEOUT_MS } from "./engine.ts";
 import { stopContainer } from "./inventory.ts";
 
 const QUERY_TIMEOUT_MS = 15_000;
@@ -32,7 +32,9 @@ export class RunningContainer {
     const { stdout, stderr } = running.#keeper;
     let said = "";
     stderr.on("data", (data) => (said = (said + data).slice(-4096)));
+    const tooLate = setTimeout(() => running.#keeper.kill("SIGKILL"), TIMEOUT_MS);
     const first = await Promise.race([once(stdout, "data").then(String), running.stopped.then(() => "")]);
+    clearTimeout(tooLate);
     stdout.resume();
     if (first.startsWith("ready")) return running;
     await running.stop();

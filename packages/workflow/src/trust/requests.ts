@@ -21,6 +21,7 @@ export type Power =
   | "notify"
   | "mount_paths"
   | "choose_image"
+  | "build_online"
   | "build_devcontainer"
   | "widen_container"
   | "use_network"
@@ -100,7 +101,13 @@ function ofContainer({ path, value }: Entry, { users, merged }: Context): Asked[
   const field = containerFieldOf(path);
   if (!field || merged.container().keyOf(field) !== path.join(".")) return [];
   if (field === "image" || field === "dockerfile")
-    return [{ value, powers: ["choose_image"], commands: typeof value === "object" && value }];
+    return [
+      {
+        value,
+        powers: ["choose_image", field === "dockerfile" && "build_online"],
+        commands: typeof value === "object" && value,
+      },
+    ];
   // No consent widens a sandbox that the user's settings choose.
   const isBound = users.sandboxProvider() !== "local" || users.container().get(field) !== undefined;
   const isWider =

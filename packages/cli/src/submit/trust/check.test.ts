@@ -108,6 +108,14 @@ const CASES = [
   [null, { project: '[run.sandbox.bubblewrap]\nreadable = ["~"]' }],
   [/own container image/, { project: '[run.sandbox.docker]\nimage = "own"', options: { ...EXEC, ...DOCKER } }],
   [null, { project: '[run.sandbox.docker]\nimage = "own"\nnetwork_mode = "none"', options: DOCKER }],
+  [
+    /network on/,
+    {
+      project: '[run.sandbox.docker]\ndockerfile = "FROM a"',
+      user: 'run.sandbox.docker.network_mode = "none"',
+      options: DOCKER,
+    },
+  ],
   [/another network/, { project: '[run.sandbox.docker]\nnetwork_mode = "host"', options: DOCKER }],
   [/volumes/, { project: '[environments.default]\nvolumes = [{ id = "db", mount_path = "/db" }]', options: DOCKER }],
   [/take GH_TOKEN/, { project: '[run.sandbox.docker.env_vars]\nA = "{{ env.GH_TOKEN }}"', options: DOCKER }],
@@ -225,6 +233,8 @@ test("a limit or a network rule that the sandbox cannot provide is not ignored",
     "network.allow",
   ]);
   assert.deepEqual(unsupported("bubblewrap", 'resources.cpu = 2\nnetwork.mode = "block"'), ["resources.cpu"]);
+  const [user, project] = ["block", "allow_all"].map((mode) => `environments.default.network.mode = "${mode}"`);
+  assert.deepEqual(loadIn(t, { user, project }).unsupportedKeys, ["environments.default.network.mode"]);
   assert.deepEqual(unsupported("local", 'network.mode = "block"'), ["network.mode"]);
   assert.deepEqual(unsupported("local", '[run.sandbox.docker]\nmemory_limit = "1GB"'), []);
 });

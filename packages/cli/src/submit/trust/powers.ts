@@ -28,6 +28,7 @@ const POWERS: Record<Power, { words: string; when?: (run: RunFacts) => boolean }
     when: (run) => run.isTask && run.hasContainer,
   },
   build_devcontainer: { words: "build its devcontainer from your checkout", when: ({ hasContainer }) => hasContainer },
+  build_online: { words: "build an image with the network on", when: (run) => run.hasContainer && run.isOffline },
   widen_container: { words: "give a container volumes, or another network", when: ({ hasContainer }) => hasContainer },
   use_network: { words: "give a sandbox the host's network", when: ({ isSandboxed }) => isSandboxed },
   copy_ignored: { words: "copy more of your ignored files into a sandbox", when: ({ isSandboxed }) => isSandboxed },
