@@ -130,3 +130,16 @@ scenario("the examples are valid without a warning, draw, and go through a dry r
   const [{ run_id }] = await world.json(["ps", "-a"]);
   assert.match((await world.api("GET", `/api/v1/runs/${run_id}/graph`)).body, /<svg/);
 });
+
+scenario("a misspelt key that would leave a run less isolated is an error", async (world) => {
+  world.write("workflow.fabro", workflow("start -> exit"));
+  const meant = {
+    'provder = "docker"': "run.sandbox.provider",
+    'docker.network = "none"': "run.sandbox.docker.network_mode",
+  };
+  for (const [line, key] of Object.entries(meant)) {
+    world.write("workflow.toml", `[run.sandbox]\n${line}`);
+    const { code, stderr } = await world.cli(["run", "workflow.toml"]);
+    assert.deepEqual([code, stderr.includes(`Did you mean ${key}?`)], [1, true], stderr);
+  }
+});

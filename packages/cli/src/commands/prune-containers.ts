@@ -15,15 +15,19 @@ const warn = (error: unknown): never[] => {
   return [];
 };
 
-/** Asks only the engines that this home has used. */
+/** The stopped ones, since a container runs only while a worker or a shell uses it. Asks only engines that this home has used. */
 export async function findContainers(home: Home): Promise<FoundContainer[]> {
-  const found: FoundContainer[] = [];
+  // `docker` may be a client of podman, which then lists each twice.
+  const found = new Map<string, FoundContainer>();
   for (const engine of namesIn(home.engines).filter(isContainerEngine)) {
     const inventory = new ContainerInventory(new Engine(engine, process.env as Environment), home.root);
-    for (const name of await inventory.names("all").catch(warn))
-      found.push({ name, remove: async () => void (await inventory.remove(name).catch(warn)) });
+    const [all = [], running = []] = await Promise.all([inventory.names("all"), inventory.names("running")]).catch(
+      warn,
+    );
+    for (const name of all.filter((each) => !running.includes(each)))
+      found.set(name, { name, remove: async () => void (await inventory.remove(name).catch(warn)) });
   }
-  return found;
+  return [...found.values()];
 }
 
 /** Those that none of `runs` uses or has preserved. */

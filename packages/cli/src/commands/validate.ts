@@ -67,7 +67,10 @@ export async function preflight(workflow: string | undefined, options: GlobalOpt
     check(
       "Sandbox",
       problems.sandbox,
-      loaded.settings.sandbox ? describeSandbox(loaded.settings.sandbox) : "local: unsandboxed, with your permissions",
+      loaded.settings.sandbox
+        ? describeSandbox(loaded.settings.sandbox) +
+            (loaded.settings.sandbox.container ? ". Its image and limits are not checked until a run starts." : "")
+        : "local: unsandboxed, with your permissions",
     ),
     check(
       "Workspace",

@@ -31,7 +31,7 @@ export async function sandboxProblem(loaded: LoadedWorkflow, options: SpecOption
   const { container } = bounds;
   if (settings.dry_run) return undefined;
   if (sandbox !== "local" && sandbox !== "bubblewrap" && !container)
-    return `The workflow asks for the sandbox "${sandbox}", which fabro lacks. Pass --sandbox docker, podman or bubblewrap, or to run it unsandboxed, --sandbox local.`;
+    return `The settings ask for the sandbox "${sandbox}", which fabro lacks. Pass --sandbox docker, podman or bubblewrap, or to run it unsandboxed, --sandbox local.`;
   // Whoever passes --sandbox local knows that nothing is enforced.
   if (loaded.unsupportedKeys.length > 0 && options.sandbox !== "local")
     return `The sandbox "${sandbox}" cannot provide ${loaded.unsupportedKeys.join(", ")}. Take that out of the settings, or to run unsandboxed, pass --sandbox local.`;

@@ -119,7 +119,7 @@ export class Container implements Sandbox {
     const [asked, all] = [this.#settings, withDefaults(this.#settings)].map((limits) => unenforced(limits, actual));
     if (asked?.length) {
       await running.stop();
-      throw sandboxError(`${cannotLimit(asked)}. Take that limit out of the settings to run without it.`);
+      throw sandboxError(`${cannotLimit(asked)}. To go without it, take it out of the settings and start a new run.`);
     }
     if (isNew && all?.length) this.#options.onWarning(`${cannotLimit(all)}, so fabro's default limit does not apply.`);
     return running;

@@ -22,6 +22,8 @@ export interface Layer {
 
 const PATTERNS = Object.entries(KEYS).map(([key, schema]) => ({ parts: key.split("."), schema }));
 const MODEL_TABLE = "llm.providers.*.models.*".split(".");
+const ISOLATION =
+  /^(?:run\.sandbox|run\.environment|environments\.[^.]+)(?:\.\w+)?\.(?:provider|network|network_mode|mode)$/;
 const INERT = INERT_KEYS.map((key) => key.split("."));
 
 const startsWith = (pattern: readonly string[], path: readonly string[]): boolean =>
@@ -92,11 +94,11 @@ export function readLayer(source: Source, diagnostics: Diagnostics): Layer {
       const siblings = [...PATTERNS.map(({ parts }) => parts), ...INERT].filter((parts) =>
         startsWith(parts, path.slice(0, -1)),
       );
-      const guess = nearest(
-        path.at(-1) ?? "",
-        siblings.flatMap((parts) => parts[path.length - 1] ?? []),
-      );
-      return diagnostics.warn(
+      const [name = "", names] = [path.at(-1), siblings.flatMap((parts) => parts[path.length - 1] ?? [])];
+      const guess = nearest(name, names) ?? names.find((each) => each.startsWith(`${name}_`));
+      // Going on would run with less isolation than the file's author meant.
+      const isOfIsolation = ISOLATION.test([...path.slice(0, -1), guess].join("."));
+      return diagnostics[isOfIsolation ? "error" : "warn"](
         "unknown_setting",
         at(),
         `Unknown setting ${key}.`,
