@@ -15,7 +15,7 @@ import { createFetch } from "@fabro/system";
 import type { RunContext, StageContext } from "../run-context.ts";
 import { workspaceOf } from "../workspace/open-workspace.ts";
 import { outputDirectoryOf, sandboxAt } from "../workspace/sandbox.ts";
-import { secretsReady } from "../workspace/secrets.ts";
+import { hasLoadedSecrets, secretsReady } from "../workspace/secrets.ts";
 
 const KILL_GRACE_MS = 2000;
 const MAX_OUTPUT_BYTES = 256 * 1024;
@@ -68,7 +68,7 @@ export async function withToolEnvironment<Result>(
   const given = isContainer ? containerEnvironment(env, spec.settings) : env;
   const relocated = workspace ? environmentIn(workspace, given, isContainer) : given;
   // The guard wraps this machine's git, which a container does not have.
-  const guard = workspace && secretsReady(run) && !isOnHost && !isContainer ? pushGuardOf(workspace) : undefined;
+  const guard = workspace && hasLoadedSecrets(run) && !isOnHost && !isContainer ? pushGuardOf(workspace) : undefined;
   const own = guard ? { ...relocated, GIT_EXEC_PATH: guard.execPath } : relocated;
   const ready = async (paths?: readonly string[]): Promise<void> => {
     await secretsReady(run);

@@ -2,6 +2,7 @@ import { basename, relative } from "node:path";
 import type { StepPort } from "@fabro/agent";
 import { realPathOf } from "@fabro/system";
 import type { RunContext, StageContext } from "../run-context.ts";
+import { ATTEMPT_DELAY_MS } from "../workspace/background-copies.ts";
 import { workspaceOf } from "../workspace/open-workspace.ts";
 import { StepRecorder } from "./step-recorder.ts";
 
@@ -24,7 +25,8 @@ export async function closeRecorders({ recorders }: RunContext, names = [...reco
 /** Runs a stage that has steps. Its first snapshot is taken meanwhile, and its last is journaled before it ends. */
 export async function withSnapshots<Result>({ run, lane }: StageContext, work: () => Promise<Result>): Promise<Result> {
   const recorder = recorderAt(run, lane.directory);
-  void recorder?.snapshot();
+  const isStartOfAttempt = run.spec.group !== undefined && run.runState.steps.lastSnapshot === undefined;
+  void recorder?.snapshot(isStartOfAttempt ? ATTEMPT_DELAY_MS : 0);
   try {
     return await work();
   } finally {

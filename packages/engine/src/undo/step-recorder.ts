@@ -57,15 +57,15 @@ export class StepRecorder {
     const ready = isJoining ? this.exclusively(async () => {}) : this.#record({ skipsScan: hasBegun });
     const end: Writing["end"] = async ({ isBeforeRequest } = {}) => {
       if (this.#writers.delete(writer) && ![...this.#writers].some(isOfSameStep))
-        void this.#record({ isBeforeRequest });
+        void this.#record({ delayMs: isBeforeRequest ? REQUEST_HEAD_START_MS : 0 });
       await this.snapshots.touched.now();
     };
     return { ready, end };
   }
 
-  /** The files as they are now. Undefined if the snapshot failed, which is journaled. */
-  snapshot(): Promise<StepSnapshot | undefined> {
-    return this.#record({ isExact: true });
+  /** The files as they are now. Undefined if the snapshot failed, which is journaled. Anything that waits ends the delay. */
+  snapshot(delayMs = 0): Promise<StepSnapshot | undefined> {
+    return this.#record({ isExact: true, delayMs });
   }
 
   /** No step starts writing while `work` runs. */
@@ -84,16 +84,16 @@ export class StepRecorder {
   }
 
   /** Never rejects: a run goes on without snapshots, and only its undo is lost. */
-  #record({ skipsScan = false, isExact = false, isBeforeRequest = false } = {}): Promise<StepSnapshot | undefined> {
+  #record({ skipsScan = false, isExact = false, delayMs = 0 } = {}): Promise<StepSnapshot | undefined> {
     const newestStepOf = (stageId: string): number | undefined => this.#state.stages.get(stageId)?.steps.at(-1)?.number;
     const writers = this.#recent.map((writer) => ({ ...writer, step: writer.step ?? newestStepOf(writer.stageId) }));
     this.#recent = [...this.#writers];
     const open = stepsOf(this.#recent);
     const asOf = writers.length > 0 && !isExact ? this.snapshots.touched.now() : undefined;
-    const headStart = isBeforeRequest ? new AbortController() : undefined;
+    const headStart = delayMs > 0 ? new AbortController() : undefined;
     const recording = this.exclusively(async () => {
       // It is cut short as soon as anything waits for this snapshot.
-      if (headStart) await delay(REQUEST_HEAD_START_MS, undefined, { signal: headStart.signal }).catch(() => {});
+      if (headStart) await delay(delayMs, undefined, { signal: headStart.signal }).catch(() => {});
       try {
         const snapshot =
           skipsScan && this.#last

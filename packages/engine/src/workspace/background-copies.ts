@@ -1,8 +1,8 @@
 import { Copier, type Workspace } from "@fabro/git";
 import type { Environment, RunSpec } from "@fabro/protocol";
 
-/** Attempts start together, so one's copying would delay the others' first model requests. */
-const ATTEMPT_DELAY_MS = 1000;
+/** Attempts start together, so what one does in the background would delay the others' first model requests. */
+export const ATTEMPT_DELAY_MS = 1000;
 
 /** Copies ignored files, such as node_modules, into the workspace while it is made and the model is first asked. */
 export class BackgroundCopies {

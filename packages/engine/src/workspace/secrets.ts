@@ -1,12 +1,23 @@
 // Finds a run's secrets in the project's .env files, and keeps the push guard's list of secrets up to date.
 import { join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
 import { committedAmong, committedPartOf, installPushGuard, Repo, setGuardedSecrets } from "@fabro/git";
 import { hasKnownFormat, isEnvFile, looksLikePlaceholder, type Redactor, workingDirectoryOf } from "@fabro/protocol";
 import { envFilesAbove, envFilesBelow, secretsInFiles } from "@fabro/system";
 import type { RunContext } from "../run-context.ts";
+import { ATTEMPT_DELAY_MS } from "./background-copies.ts";
 import { helperEnvironment, workspaceOf } from "./open-workspace.ts";
 
 const updates = new WeakMap<Redactor, Promise<void>>();
+
+const hurries = new WeakMap<Redactor, AbortController>();
+
+/** Aborted once something waits for the first update. */
+function hurryOf({ redactor }: RunContext): AbortController {
+  const hurry = hurries.get(redactor) ?? new AbortController();
+  hurries.set(redactor, hurry);
+  return hurry;
+}
 
 /** Adds the secrets in the project's .env files to the redactor. Call it again whenever those may have changed. */
 export function loadSecrets(run: RunContext): void {
@@ -51,11 +62,18 @@ async function firstUpdate(run: RunContext, values: readonly string[]): Promise<
   const committed = await committedPartOf(workspace?.history ?? checkout, git.base_sha).catch(() => git.base_sha);
   // Values that are already committed are not secret. If the search fails, all stay secret.
   const searching = committedAmong(checkout, committed, values).catch(() => []);
+  const publishing = searching.then((found) => run.redactor.makePublic(found));
+  // Only commands need the guard.
+  const { signal } = hurryOf(run);
+  if (run.spec.group) await delay(ATTEMPT_DELAY_MS, undefined, { signal, ref: false }).catch(() => {});
   if (workspace) await installPushGuard(workspace, committed);
-  run.redactor.makePublic(await searching);
+  await publishing;
 }
 
-/** Resolves once tools and commands may run. Undefined before the first `loadSecrets`. */
-export function secretsReady({ redactor }: RunContext): Promise<void> | undefined {
-  return updates.get(redactor);
+export const hasLoadedSecrets = ({ redactor }: RunContext): boolean => updates.has(redactor);
+
+/** Resolves once tools and commands may run. */
+export async function secretsReady(run: RunContext): Promise<void> {
+  hurryOf(run).abort();
+  await updates.get(run.redactor);
 }
