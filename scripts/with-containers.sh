@@ -42,6 +42,12 @@ import() { tar -C "$root/image" -c . | podman import --quiet --change 'ENV PATH=
 import localhost/busybox-only
 cp /bin/bash-static "$root/image/bin/bash"
 import localhost/busybox-bash
+# Debian's and Fedora's images have these as their sh.
+ln -sf bash "$root/image/bin/sh"
+import localhost/bash-as-sh
+cp --remove-destination /bin/dash "$root/image/bin/sh"
+ldd /bin/dash | grep -o '/[^ ]*' | xargs cp --parents --target-directory "$root/image"
+import localhost/dash-as-sh
 
 # For the docker client. It ends with this shell, which is the first process of its namespace.
 podman system service --time 0 "$DOCKER_HOST" 2>/dev/null &

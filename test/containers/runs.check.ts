@@ -126,9 +126,9 @@ withEngine("podman", "each isolated branch has a container, with what was instal
   assert.equal(world.engine("images", "--quiet", `localhost/fabro-${run.id.toLowerCase()}*`), "");
 });
 
-for (const image of ["localhost/busybox-only", "localhost/busybox-bash"])
+for (const image of ["busybox-only", "busybox-bash", "bash-as-sh", "dash-as-sh"])
   withEngine("docker", `commands behave as they do outside, on ${image}`, async (world) => {
-    useEngine(world, "docker", { image });
+    useEngine(world, "docker", { image: `localhost/${image}` });
     const agent = await startInside(world);
     const result = async (command) => (await agent.call("shell", { command })).content.trim();
     assert.equal(await result("printf 'no newline é'; exit 3"), "Exit code: 3\nno newline é");
@@ -140,6 +140,12 @@ for (const image of ["localhost/busybox-only", "localhost/busybox-bash"])
     assert.equal(await result("trap 'kill 0' EXIT; echo group"), "Exit code: 143\ngroup");
     await agent.shell("(until [ -e go ]; do sleep 0.02; done; echo late; touch gone) &");
     assert.equal(await agent.out("touch go; until [ -e gone ]; do sleep 0.02; done; echo own"), "own");
+    const mark = newMark();
+    agent.request.shell(`(trap '' TERM; sleep ${mark}1; :) & setsid sleep ${mark}2 & sleep ${mark}3`);
+    await eventually(() => sleepers(mark).length === 3);
+    await agent.run.steer("stop that", { interrupt: true });
+    await agent.next();
+    await eventually(() => sleepers(mark).length === 0);
     await agent.call("read_file", { file_path: "api.js" });
     assert.match(await result("kill -KILL -1; kill -KILL 0"), /^Exit code: 137/);
     await eventually(async () => (await agent.out("echo again")) === "again");

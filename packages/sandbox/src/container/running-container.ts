@@ -69,9 +69,12 @@ export class RunningContainer {
   }
 
   async signalMarked(prefixes: readonly string[], signal: NodeJS.Signals, since = 0): Promise<number> {
-    const patterns = prefixes.map((prefix) => `-e ${shellQuote(`${PROCESS_MARKER}=${prefix}`)}`).join(" ");
+    const patterns = prefixes.map((prefix) => `*${shellQuote(`${PROCESS_MARKER}=${prefix}`)}*`).join("|");
+    // Not grep, since that of busybox stops at the first NUL.
     const listing = await this.query(`read -r fabro_line </proc/uptime; echo "$fabro_line"
-for fabro_file in $(grep -lF ${patterns} /proc/[0-9]*/environ); do cat "\${fabro_file%environ}stat"; done`);
+for fabro_file in /proc/[0-9]*; do
+  case $(tr '\\000' ' ' <"$fabro_file/environ") in ${patterns}) cat "$fabro_file/stat"; esac
+done`);
     const [uptime = "", ...stats] = listing.trim().split("\n");
     const bootedAt = Date.now() - Number.parseFloat(uptime) * 1000;
     // See proc_pid_stat(5). The start is in hundredths of a second since boot.
