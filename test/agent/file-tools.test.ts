@@ -171,15 +171,19 @@ const canMount = { skip: spawnSync("unshare", ["-Urm", "true"]).status !== 0 && 
 
 /** Makes a call with the sandbox's script after `setUp`, in a copy of the project. Gives its output, and how the copy differs. */
 async function callAfter(world, wrapper, setUp, name, args) {
-  const run = async (script, call) => {
+  const run = async (script, cwd, call) => {
     const [file, ...rest] = [...wrapper, "bash", "--norc", "-c", script, process.execPath, `${ROOT}dist/file-tool.mjs`];
-    return (await world.exec(file, rest, { input: JSON.stringify({ secrets: [], ...call }) }).done).stdout.split("\n");
+    const input = JSON.stringify({ id: 1, call: { cwd, secrets: [], ...call } });
+    return (await world.exec(file, rest, { input }).done).stdout.split("\n");
   };
-  const [reading] = await run('"$0" "$1"', { name: "read_many_files", args: { paths: ["small", "big"] } });
-  const fileHashes = Object.entries(JSON.parse(reading).fileHashes);
-  const script = `mkdir -p ~/copy; ${setUp}; cd ~/copy; "$0" "$1"; echo; diff -r ~/"my project" .`;
-  const [outcome, ...differences] = await run(script, { name, args, fileHashes });
-  return [JSON.parse(outcome).output, differences.join("\n")];
+  const [reading] = await run('"$0" "$1"', world.project, {
+    name: "read_many_files",
+    args: { paths: ["small", "big"] },
+  });
+  const fileHashes = Object.entries(JSON.parse(reading).outcome.fileHashes);
+  const script = `mkdir -p ~/copy; ${setUp}; cd ~/copy; "$0" "$1"; diff -r ~/"my project" .`;
+  const [reply, ...differences] = await run(script, `${world.root}/copy`, { name, args, fileHashes });
+  return [JSON.parse(reply).outcome.output, differences.join("\n")];
 }
 
 for (const [limit, wrapper, setUp, options] of [
