@@ -9,9 +9,9 @@ import type { Transcript } from "./transcript.ts";
 
 type Adapter = new (host: Host) => ExternalAgent;
 
-/** Imported lazily, so that a worker loads only the adapter that it uses. */
 const NO_LOOPBACK = 'it cannot reach fabro from its sandbox. For a container, set network_mode = "host".';
 
+/** Imported lazily, so that a worker loads only the adapter that it uses. */
 const ADAPTERS: Record<ExternalSession["program"], () => Promise<Adapter>> = {
   claude: async () => (await import("./claude.ts")).Claude,
   codex: async () => (await import("./codex.ts")).Codex,

@@ -29,7 +29,7 @@ interface Block {
   content?: unknown;
 }
 
-/** The calls whose results in `content` would hold an answer if there was one. Some of several come as a refusal. */
+/** The calls whose results in `content` can hold an answer. If only some questions were answered, that is an error result. */
 export function answeredCallsIn(content: unknown): string[] {
   return (Array.isArray(content) ? content : []).flatMap((block: Block | null) =>
     block?.type === "tool_result" && (!block.is_error || textOf(block.content).includes(ANSWERED))

@@ -21,7 +21,7 @@ export function turnsKnown(turns: readonly Turn[], history: string, lackedCalls:
   return forgotten < 0 ? turns.length : forgotten;
 }
 
-/** The ids tell a turn with an answer from an equal one. */
+/** Adds the ids of answered calls, so that the same answer to a repeated question is not taken for the earlier one. */
 function workIn(turn: Turn): string {
   return [transcriptOf(turn), ...answersIn([turn]).map(({ callId }) => `(call ${callId})`)].join("\n");
 }

@@ -16,7 +16,7 @@ export interface GivenAnswer {
   text: string;
 }
 
-/** The id tells an answer from an equal one in an agent's history. */
+/** Has the call's id, so that the same answer to a repeated question is not taken for the earlier one. */
 export function withQuestion(callId: string, args: unknown, output: string): string {
   return `You asked ${keepHeadAndTail(JSON.stringify(args), 2000)} in call ${callId}. ${output}`;
 }

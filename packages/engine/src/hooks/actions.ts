@@ -51,7 +51,7 @@ export async function runHookScript(
   { run, input, site, announce, signal }: HookCall,
   action: ActionOf<"script">,
 ): Promise<HookDecision> {
-  // A container's mounts are fixed, and this is among them.
+  // A container cannot be given a new mount, and it already has the output directory.
   const parent = run.spec.settings.sandbox?.container ? outputDirectoryOf(run) : tmpdir();
   mkdirSync(parent, { recursive: true });
   const directory = mkdtempSync(join(parent, "fabro-hook-"));

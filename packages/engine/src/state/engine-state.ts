@@ -28,10 +28,10 @@ import { branchesOf, childLaneOf, joinedBranches, losingBranchNodes } from "./su
 /** Enough for any preamble or branch. Each record holds its output, so unbounded history would exhaust memory. */
 const MAX_HISTORY_STAGES = 128;
 
-/** The engine's progress, folded from the journal, so that a relaunched worker continues in mid-stage. */
 /** The code of the notice after which the prepare steps are due again. */
 export const CONTAINER_REPLACED = "container_replaced";
 
+/** The engine's progress, folded from the journal, so that a relaunched worker continues in mid-stage. */
 export interface EngineState {
   graph: GraphIndex;
   isDryRun: boolean;

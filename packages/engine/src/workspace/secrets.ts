@@ -63,7 +63,7 @@ async function firstUpdate(run: RunContext, values: readonly string[]): Promise<
   // Values that are already committed are not secret. If the search fails, all stay secret.
   const searching = committedAmong(checkout, committed, values).catch(() => []);
   const publishing = searching.then((found) => run.redactor.makePublic(found));
-  // Only commands need the guard.
+  // Only commands need the push guard, so attempts send their first model requests before they install it.
   const { signal } = hurryOf(run);
   if (run.spec.group) await delay(ATTEMPT_DELAY_MS, undefined, { signal, ref: false }).catch(() => {});
   if (workspace) await installPushGuard(workspace, committed);

@@ -13,7 +13,7 @@ export const NO_TOKENS: Tokens = {
 };
 const KINDS = Object.keys(NO_TOKENS) as (keyof typeof NO_TOKENS & `${string}_tokens`)[];
 
-/** Stands among the stages for what commit messages and pull requests' texts cost. A stage's id has an `@`. */
+/** The row of `byStage` for writing commit messages and pull requests. No stage has this id, since theirs hold an `@`. */
 export const DESCRIPTION_ROW = "description";
 
 export interface Spending {
