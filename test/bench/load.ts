@@ -122,8 +122,8 @@ export async function benchNeighbours(world) {
     while (sending.length === before) besidePhotos.push(...(await interrupts(`photo ${besidePhotos.length}`, 1)));
     await sent;
     betweenPhotos.push(...(await interrupts(`between ${before}`, 5)));
-    // Shows what any busy program costs on this machine, whose cores may share their hardware.
-    const { child, done } = world.exec("nice", ["sh", "-c", "while :; do :; done"]);
+    // Shows what any running program costs on this machine, even at the lowest priority that there is.
+    const { child, done } = world.exec("chrt", ["--idle", "0", "sh", "-c", "while :; do :; done"]);
     besideLoop.push(...(await interrupts(`loop ${before}`, 5)));
     child.kill("SIGKILL");
     await done;
@@ -133,7 +133,7 @@ export async function benchNeighbours(world) {
     timing("The same beside a tool that prints without end, whose watcher reads nothing", beside, "no slower"),
     timing("Interrupt while another run is sent 12-megapixel photos", besidePhotos, "no slower"),
     timing("The same between two photos", betweenPhotos, ""),
-    timing("The same beside a busy loop that is no part of fabro", besideLoop, ""),
+    timing("The same beside a busy loop of the idle scheduling class", besideLoop, ""),
     timing("`fabro steer --image` with such a photo", sending, ""),
     figure("RSS of the supervisor, and of that worker, over 15 s of it", `${memory.join(", ")} MiB`, "flat"),
   ];

@@ -3,6 +3,7 @@ import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import sharp from "sharp";
 import { phonePhoto, pixelAt, png } from "../support/images.ts";
+import { eventually } from "../support/processes.ts";
 import { MCP_SERVER, ONE_AGENT, onEveryFormat, scenario, workflow } from "../support/world.ts";
 
 const [RED, GREEN, BLUE] = await Promise.all(["red", "green", "blue"].map((color) => png(color)));
@@ -47,6 +48,21 @@ scenario("a phone photo arrives small, upright and without its place, and costs 
   await run.succeeded();
   const [before, after] = run.named("agent.llm.started").map(({ properties }) => properties.estimated_input);
   assert.equal(Math.round((after.total_tokens - before.total_tokens) / 1000), 4);
+});
+
+scenario("an interrupt lands while the supervisor is still shrinking another run's photo", async (world) => {
+  const shown = world.handle((await world.ok(["create", world.write("flow.fabro", ONE_AGENT)])).trim());
+  const run = await world.start(ONE_AGENT);
+  await world.model.next();
+  const script = join(world.home, "server.build/dist/shrink-image.mjs");
+  const hold = `cd ${world.root}; touch shrinking; until [ -e go ]; do sleep 0.02; done`;
+  world.write(script, `${world.read(script)};`.replace("\n", `\nrequire("child_process").execSync("${hold}");`));
+  const sending = (await shown).api("POST", "/steer", { images: [{ base64: (await phonePhoto()).toString("base64") }] });
+  await eventually(() => world.exists(join(world.root, "shrinking")));
+  await run.steer("now", { interrupt: true });
+  assert.deepEqual((await world.model.next()).steers, ["now"]);
+  world.release("go");
+  assert.equal((await sending).status, 202);
 });
 
 scenario("a piped image reaches later stages, a continuation and a dump, and rm deletes it", async (world) => {
