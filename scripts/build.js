@@ -14,6 +14,7 @@ import {
 import { basename, dirname, join, relative } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
+import { gzipSync } from "node:zlib";
 import * as esbuild from "esbuild";
 import { noticesFor } from "./notices.js";
 
@@ -95,8 +96,21 @@ async function buildProgram(root, outdir) {
     fileURLToPath(import.meta.resolve("minijinja-js/dist/web/minijinja_js_bg.wasm")),
     join(outdir, "minijinja_js_bg.wasm"),
   );
+  packWorker(outdir);
   await saveBytecode(root, outdir);
   return builds;
+}
+
+/** The worker as it is sent to a machine that has no fabro. It has no native code, so it runs on any. */
+function packWorker(outdir) {
+  const scripts = ["file-tool", "push-check", "cloud-credentials", "html-thread"].map((name) => `${name}.mjs`);
+  const files = ["worker.js", "minijinja_js_bg.wasm", ...scripts].map((name) => [
+    name,
+    readFileSync(join(outdir, name)),
+  ]);
+  files.push(["package.json", Buffer.from('{"type":"module"}')]);
+  const text = JSON.stringify(files.map(([name, bytes]) => [name, bytes.toString("latin1")]));
+  writeFileSync(join(outdir, "worker.json.gz"), gzipSync(text));
 }
 
 /** V8 saves only the code that has run, so this submits a workflow, to a socket that cannot exist. */

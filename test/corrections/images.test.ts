@@ -57,7 +57,9 @@ scenario("an interrupt lands while the supervisor is still shrinking another run
   const script = join(world.home, "server.build/dist/shrink-image.mjs");
   const hold = `cd ${world.root}; touch shrinking; until [ -e go ]; do sleep 0.02; done`;
   world.write(script, `${world.read(script)};`.replace("\n", `\nrequire("child_process").execSync("${hold}");`));
-  const sending = (await shown).api("POST", "/steer", { images: [{ base64: (await phonePhoto()).toString("base64") }] });
+  const sending = (await shown).api("POST", "/steer", {
+    images: [{ base64: (await phonePhoto()).toString("base64") }],
+  });
   await eventually(() => world.exists(join(world.root, "shrinking")));
   await run.steer("now", { interrupt: true });
   assert.deepEqual((await world.model.next()).steers, ["now"]);

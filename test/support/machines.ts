@@ -1,17 +1,18 @@
 // Debian's sshd and Slurm, started for one test. scripts/in-namespace.sh keeps them off this machine's network.
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { chmodSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { hostname } from "node:os";
-import { join } from "node:path";
+import { dirname } from "node:path";
 import { startModelServer } from "./model-server.ts";
 import { eventually } from "./processes.ts";
 import { needs } from "./terminal.ts";
-import { scenario } from "./world.ts";
+import { ROOT, scenario } from "./world.ts";
 
-export function onMachines(name, programs, body) {
+export function onMachines(name, programs, body, env = {}) {
   const isReady = process.env.FABRO_TEST_NAMESPACE && process.getuid() === 0;
   scenario(name, body, {
+    env,
     timeout: 240_000,
     skip: isReady ? needs(...programs).skip : "run it as root with: npm run test:machines",
   });
@@ -19,10 +20,15 @@ export function onMachines(name, programs, body) {
 
 const run = (line) => execFileSync("sh", ["-ec", line], { encoding: "utf8", stdio: "pipe" });
 
-/** A host in a second network namespace, at the end of a link that can be cut. The model is moved to where both reach it. */
-export async function startFarHost(world) {
-  const directory = join(world.root, "ssh");
-  mkdirSync(directory);
+/** Shell code that hides the user's home, the repository and fabro itself from a new mount namespace. */
+export const hiding = (world) => `mount -t tmpfs none ${world.root}; mount -t tmpfs none ${ROOT}`;
+
+/**
+ * A host in a second network namespace, at the end of a link that can be cut. The model is moved to where both reach it.
+ * With `home` it shares no files. `user` is a name that logs in with no key.
+ */
+export async function startFarHost(world, { home, user } = {}) {
+  const directory = mkdtempSync("/tmp/fabro-sshd-");
   mkdirSync("/run/sshd", { recursive: true });
   run(`cd ${directory}; for key in host user; do ssh-keygen -q -t ed25519 -N '' -f $key; done`);
   const settings = {
@@ -31,12 +37,20 @@ export async function startFarHost(world) {
     StrictModes: "no",
     UsePAM: "no",
     PidFile: "none",
-    SetEnv: `HOME=${world.root}`,
+    SetEnv: `'HOME=${home ?? world.root} PATH=${dirname(process.execPath)}:/usr/bin:/bin:/usr/sbin'`,
+    PermitEmptyPasswords: user ? "yes" : "no",
+    PermitRootLogin: "yes",
   };
+  writeFileSync(`${directory}/passwd`, `${readFileSync("/etc/passwd")}${user}::0:0::${home}:/bin/sh\n`);
+  const mounts = [home && hiding(world), user && `mount --bind ${directory}/passwd /etc/passwd`].filter(Boolean);
   const flags = Object.entries(settings)
     .map(([name, value]) => `-o ${name}=${value}`)
     .join(" ");
-  const sshd = world.exec("unshare", ["--net", "sh", "-c", `exec $(command -v sshd) -D -e -f /dev/null ${flags}`]);
+  const sshd = world.exec(
+    "unshare",
+    ["--net", "--mount", "sh", "-ec", [...mounts, `exec $(command -v sshd) -D -e -f /dev/null ${flags}`].join(";")],
+    { cwd: "/" },
+  );
   await sshd.shows(/Server listening/);
   const { pid } = sshd.child;
   run(`ip link add near type veth peer name far netns ${pid}; ip address add 10.99.0.1/24 dev near; ip link set near up
@@ -49,6 +63,7 @@ export async function startFarHost(world) {
     await world.cli(["server", "stop"]);
     // A session whose link was cut may never hear that its client has gone, and would hold sshd's output open.
     run(`pkill -KILL -P ${pid} || true; ip link delete near`);
+    rmSync(directory, { recursive: true });
   });
   const options = [
     "BatchMode=yes",
@@ -101,4 +116,14 @@ export async function startSlurm(world, slots) {
   });
   await eventually(async () => (await command("sinfo", "-h", "-o", "%T")) === "idle");
   return command;
+}
+
+/** Has `ssh` reach the far host with no flags, as a user's own ssh settings would. */
+export function configureSsh(world, { ssh: [, ...flags] }) {
+  const real = run("command -v ssh").trim();
+  chmodSync(
+    world.write(`${world.root}/bin/ssh`, `#!/bin/sh\nexec ${real} ${flags.slice(0, -1).join(" ")} "$@"\n`),
+    0o755,
+  );
+  world.env.PATH = `${world.root}/bin:${world.env.PATH}`;
 }

@@ -1,5 +1,5 @@
 import type { HoldPort, StageSteers } from "@fabro/agent";
-import type { Answer, Question, Scope, Steer } from "@fabro/protocol";
+import type { Answer, Question, RemoteReply, RemoteRequest, Scope, Steer } from "@fabro/protocol";
 
 export interface SteeringPort {
   /** Makes a stage steerable until `detach`. Attaching or detaching twice is harmless. */
@@ -23,4 +23,15 @@ export interface InterviewPort {
   answerTo(questionId: string, signal: AbortSignal): Promise<{ answer: Answer; note?: string }>;
   /** Whether someone gave this answer to any question about this tool. */
   wasAnswered(tool: string, key: string): boolean;
+}
+
+/** The pipe to a supervisor that shares no disk with this worker. */
+export interface SupervisorPort {
+  /** Stands for the user's repository, in every run of it. */
+  repositoryKey: string;
+  /** Rejects with the supervisor's error, or when the worker stops. */
+  ask(request: RemoteRequest): Promise<RemoteReply>;
+  sendPack(path: string): Promise<void>;
+  /** Where a pack that the supervisor sent is. */
+  pathOf(pack: "history" | "objects"): string;
 }

@@ -15,6 +15,7 @@ import type { EngineState } from "./state/engine-state.ts";
 import type { Lane, StageProgress } from "./state/lane.ts";
 import type { StepRecorder } from "./undo/step-recorder.ts";
 import type { BackgroundCopies } from "./workspace/background-copies.ts";
+import type { RemoteDisk } from "./workspace/remote-disk.ts";
 
 export type Ending =
   | { at: "end"; skippedGates?: string[] }
@@ -38,6 +39,8 @@ export interface RunContext {
   steering: SteeringPort;
   interviewer: InterviewPort;
   copies: BackgroundCopies;
+  /** Set on a machine that shares no disk with the supervisor. */
+  remote?: RemoteDisk;
   /** By the name of their working tree. */
   recorders: Map<string, StepRecorder>;
   /** Lets fan-outs and child workflows walk their inner lanes. */

@@ -1,11 +1,13 @@
-import { describeSandbox, messageOf, msSince, notice, workingDirectoryOf } from "@fabro/protocol";
+import { hostname } from "node:os";
+import { describeSandbox, hasOwnDisk, messageOf, msSince, notice, workingDirectoryOf } from "@fabro/protocol";
 import { processEnvironment } from "@fabro/sandbox";
 import { untilAborted, withChildController } from "@fabro/system";
 import { atRunEnd, fireOrFail } from "./hooks/lifecycle-hooks.ts";
+import type { SupervisorPort } from "./ports.ts";
 import { RunFailure, runFailureFor } from "./results.ts";
 import type { RunContext } from "./run-context.ts";
 import { billLostRequests } from "./state/lost-requests.ts";
-import { closeRecorders } from "./undo/recorders.ts";
+import { closeRecorders, saveRemotely } from "./undo/recorders.ts";
 import { finishStartedUndos } from "./undo/undo-steps.ts";
 import { stopLane } from "./walk/stop-lane.ts";
 import { walk } from "./walk/walk.ts";
@@ -13,8 +15,9 @@ import { watchForStalls } from "./walk/watchdog.ts";
 import { collectArtifacts } from "./workspace/artifacts.ts";
 import { BackgroundCopies } from "./workspace/background-copies.ts";
 import { lastCheckpoint } from "./workspace/checkpoints.ts";
-import { helperEnvironment, openWorkspace, workspaceOf } from "./workspace/open-workspace.ts";
+import { helperEnvironment, openWorkspace, workspaceOf, workspaceOptionsOf } from "./workspace/open-workspace.ts";
 import { prepare } from "./workspace/prepare.ts";
+import { RemoteDisk } from "./workspace/remote-disk.ts";
 import { checkMachine, closeContainers, startContainer } from "./workspace/sandbox.ts";
 import { loadSecrets } from "./workspace/secrets.ts";
 
@@ -23,7 +26,10 @@ import { loadSecrets } from "./workspace/secrets.ts";
  * On `stop` or an internal error it rejects without a terminal event, so that a relaunch can continue the run.
  */
 export async function runWorkflow(
-  dependencies: Omit<RunContext, "walk" | "copies" | "recorders">,
+  {
+    supervisor,
+    ...dependencies
+  }: Omit<RunContext, "walk" | "copies" | "recorders" | "remote"> & { supervisor?: SupervisorPort },
   stop: AbortSignal,
   cancel: AbortSignal,
 ): Promise<void> {
@@ -33,6 +39,8 @@ export async function runWorkflow(
     recorders: new Map(),
     walk: (lane, signal) => walk(run, lane, signal),
   };
+  const workspace = workspaceOf(run);
+  if (supervisor && workspace) run.remote = new RemoteDisk(run, workspace, supervisor);
   try {
     await runToEnd(run, stop, cancel);
   } finally {
@@ -48,7 +56,8 @@ async function runToEnd(run: RunContext, stop: AbortSignal, cancel: AbortSignal)
 
   const asFailure = (error: unknown): RunFailure | Promise<never> =>
     error instanceof RunFailure ? error : Promise.reject(error);
-  let outcome = await withChildController([stop, cancel], (controller) => work(run, controller)).catch(asFailure);
+  const signals = [stop, cancel, ...(run.remote ? [run.remote.failure] : [])];
+  let outcome = await withChildController(signals, (controller) => work(run, controller)).catch(asFailure);
   if (outcome instanceof RunFailure) stopLane(run, state.trunk, outcome.message);
   await closeRecorders(run);
   const uncommitted = await lastCheckpoint(run).catch(asFailure);
@@ -59,6 +68,8 @@ async function runToEnd(run: RunContext, stop: AbortSignal, cancel: AbortSignal)
   await closeContainers(run);
   await run.copies.stop();
   const artifact_count = collectArtifacts(run);
+  const unsaved = await leaveMachine(run).catch(asFailure);
+  if (unsaved && !(outcome instanceof RunFailure)) outcome = unsaved;
   const duration_ms = msSince(state.startedAt ?? "");
   const sha = run.spec.workspace && state.headSha;
   if (outcome instanceof RunFailure) {
@@ -81,6 +92,14 @@ async function runToEnd(run: RunContext, stop: AbortSignal, cancel: AbortSignal)
   });
 }
 
+/** Brings back what the last hooks wrote, and deletes the run's files from a machine that has a disk of its own. */
+async function leaveMachine(run: RunContext): Promise<void> {
+  if (!run.remote?.isOpen) return;
+  if (run.state.hasWorkspace) await saveRemotely(run, { withIgnored: true });
+  await closeRecorders(run);
+  await run.remote.clean();
+}
+
 /** Resolves with the goal gates that never ran. */
 async function work(run: RunContext, controller: AbortController): Promise<readonly string[]> {
   const { signal } = controller;
@@ -88,7 +107,8 @@ async function work(run: RunContext, controller: AbortController): Promise<reado
   run.reporter = watchdog.reporter;
   try {
     await checkMachine(run);
-    await openWorkspace(run, () => loadSecrets(run));
+    await run.remote?.open({ ...workspaceOptionsOf(run), clean: run.spec.git?.clean }, signal);
+    await openWorkspace(run, { duringCheckout: () => loadSecrets(run), onMade: () => saveRemotely(run) });
     await finishStartedUndos(run);
     loadSecrets(run);
     const workspace = workspaceOf(run);
@@ -126,7 +146,8 @@ function announce({ runId, spec, env, reporter, state }: RunContext): void {
   if (state.isDryRun)
     return reporter.emit(notice("info", "dry_run", "Dry run: no model is called, and no command is run."));
   const { sandbox } = spec.settings;
-  const how = sandbox ? `in ${describeSandbox(sandbox)}` : "unsandboxed, with your permissions";
+  const unsandboxed = hasOwnDisk(spec.settings) ? `on ${hostname()}` : "unsandboxed, with your permissions";
+  const how = sandbox ? `in ${describeSandbox(sandbox)}` : unsandboxed;
   reporter.emit(
     notice("info", sandbox ? "sandboxed" : "unsandboxed", `Running ${how}, in ${workingDirectoryOf(spec)}`),
   );

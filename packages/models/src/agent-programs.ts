@@ -25,7 +25,7 @@ const CLOUD_CREDENTIALS: Partial<Record<Cloud, string[]>> = {
   vertex: ["ANTHROPIC_AUTH_TOKEN"],
 };
 
-export function findOnPath(name: AgentProgram, env: Environment): string | undefined {
+export function findOnPath(name: string, env: Environment): string | undefined {
   const directories = (env.PATH ?? "").split(delimiter).filter(Boolean);
   return directories
     .map((directory) => resolve(directory, name))

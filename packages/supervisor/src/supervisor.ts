@@ -16,6 +16,7 @@ import { Jobs } from "./jobs/jobs.ts";
 import { Notifier } from "./notifications/notifier.ts";
 import { PullRequests } from "./pull-requests/pull-requests.ts";
 import { Reviews } from "./pull-requests/reviews.ts";
+import { Sandboxes } from "./remote/sandboxes.ts";
 import { Rules } from "./requests/rules.ts";
 import { Updates } from "./requests/updates.ts";
 import type { Run } from "./runs/run.ts";
@@ -69,7 +70,17 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
   const spare = new SpareWorker(options.spawnWorker, join(home.root, "standby.log"), options.spareWorkerMs ?? 0);
   const { launch: spawnWorker } = spare;
   const heartbeatMs = options.heartbeatMs ?? HEARTBEAT_MS;
-  const driving = { ...options, spawnWorker, heartbeatMs, slots, keepAwake: new KeepAwake(), pacer: new StreamPacer() };
+  const sandboxes = new Sandboxes(home, log);
+  const driving = {
+    ...options,
+    jobs: store.jobs,
+    sandboxes,
+    spawnWorker,
+    heartbeatMs,
+    slots,
+    keepAwake: new KeepAwake(),
+    pacer: new StreamPacer(),
+  };
   const pullRequests = new PullRequests(home, store, log);
   const credentials = new Credentials(home);
   const web = new Web(home, () => {
@@ -124,6 +135,13 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
   await pullRequests.catchUp();
   reviews.catchUp();
   updates.catchUp(log);
+  // A run that still has its environment is yet to be retired, and its driver then releases the sandbox.
+  await sandboxes.catchUp((id) =>
+    store.get(id).then(
+      ({ state, files }) => isFinished(state.phase) && !existsSync(files.env),
+      () => true,
+    ),
+  );
   // Wait for each driver's first pass, so that every run has requested its slot before any is granted.
   await Promise.all(store.unfinished().map((run) => run.exclusively(() => {})));
   slots.open();

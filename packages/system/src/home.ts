@@ -22,6 +22,8 @@ export interface Home {
   updatesDue: string;
   /** For each workspace whose review is being answered or watched, the environment to do that with. */
   reviewsDue: string;
+  /** For each Daytona sandbox that may exist, what is needed to delete it. */
+  sandboxesDue: string;
   /** An empty file for each container engine that a run has used, so that `prune` asks no other. */
   engines: string;
   settings: string;
@@ -63,6 +65,7 @@ export function locateHome(env: NodeJS.ProcessEnv): Home {
     pullRequestsDue: join(root, "server.pull-requests"),
     updatesDue: join(root, "server.updates"),
     reviewsDue: join(root, "server.reviews"),
+    sandboxesDue: join(root, "server.sandboxes"),
     worktrees: join(root, "worktrees"),
     settings: resolve(env.FABRO_CONFIG || join(root, "settings.toml")),
     index: join(root, "index.jsonl"),

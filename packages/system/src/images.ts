@@ -1,5 +1,6 @@
 // Turns an image file into one that every provider accepts.
 import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { excerpt, FabroError, type LoadedImage, MAX_IMAGE_BYTES, MAX_IMAGE_FILE_BYTES } from "@fabro/protocol";
@@ -52,6 +53,7 @@ export async function shrinkImage(
   if (!format) throw refusal(`${name} is ${file.length === 0 ? "empty" : "not a PNG, JPEG, GIF or WebP image"}.`);
   checkImageSize(name, file.length);
   const script = join(distDirectory ?? fileURLToPath(new URL(".", import.meta.url)), "shrink-image.mjs");
+  if (!existsSync(script)) throw refusal(`${name} cannot be shown, since this machine has no image decoder.`);
   const options = { env: {}, cwd: "/", signal, timeout: MAX_SHRINK_MS, maxBuffer: 2 * MAX_IMAGE_BYTES };
   return new Promise((resolve, reject) => {
     const { stdin } = execFile(findNode() ?? process.execPath, [script], options, (error, stdout, stderr) => {

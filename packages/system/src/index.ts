@@ -40,7 +40,7 @@ export {
 } from "./processes.ts";
 export { type Deferred, deferred, waitForAll } from "./promises.ts";
 export { removeTree } from "./remove-tree.ts";
-export { keyOfCorrection, type RuleScope, type RulesFile, rulesFilesOf } from "./rules.ts";
+export { keyOfCorrection, type RuleScope, type RulesFile, readRules, rulesFilesOf } from "./rules.ts";
 export {
   findInstructions,
   findNestedInstructions,
@@ -52,3 +52,4 @@ export {
 export { homesIn, namesIn, rootAbove, type SetupPlace, splitFrontMatter } from "./setup/places.ts";
 export { findSkillFiles, skillLibraries, usersSkillLibraries } from "./setup/skills.ts";
 export { inThread, serveThread } from "./thread.ts";
+export { Transfer } from "./transfer.ts";

@@ -1,7 +1,7 @@
 // Rules are the corrections that people have saved. Each file is a Markdown list that they may also edit by hand.
 import { appendFileSync, mkdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { byteLength, FabroError } from "@fabro/protocol";
+import { byteLength, FabroError, messageOf } from "@fabro/protocol";
 import { isInside, realPathOf } from "./paths.ts";
 
 const MAX_RULES_BYTES = 32 * 1024;
@@ -130,4 +130,19 @@ export class RulesFile {
 
 export function rulesFilesOf(checkout: string, home: string): Record<RuleScope, RulesFile> {
   return { project: new RulesFile("project", checkout), user: new RulesFile("user", home) };
+}
+
+/** What an agent is told of both files. */
+export function readRules(checkout: string, home: string): { rules: string[]; warnings: string[] } {
+  const { user, project } = rulesFilesOf(checkout, home);
+  const warnings: string[] = [];
+  const rules = [user, project].flatMap((file) => {
+    try {
+      return file.markdown() || [];
+    } catch (error) {
+      warnings.push(`The agent was not told some rules. ${messageOf(error)}`);
+      return [];
+    }
+  });
+  return { rules: [...new Set(rules)], warnings };
 }

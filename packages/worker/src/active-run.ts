@@ -23,6 +23,7 @@ import { isRunning, killLeftoversHere, sendSignal } from "@fabro/system";
 import { EventEmitter } from "eventemitter3";
 import type { Outbox } from "./outbox.ts";
 import { announceAssumedPrices } from "./price-notices.ts";
+import { SupervisorPipe } from "./remote/supervisor-pipe.ts";
 import type { ReplayedRun } from "./replay.ts";
 import { Holds } from "./steering/holds.ts";
 import { SteeringHub } from "./steering/hub.ts";
@@ -42,6 +43,7 @@ const cancellation = (): RunFailure => new RunFailure("The run was cancelled.", 
 /** A run inside its worker: the state rebuilt from the journal, and the engine and hub that read that state. */
 export class ActiveRun {
   readonly reporter: Reporter;
+  readonly supervisor: SupervisorPipe | undefined;
   readonly #env: Environment;
   readonly #runDirectory: string;
   /** This run's earlier remote workers on this host. */
@@ -52,7 +54,11 @@ export class ActiveRun {
   readonly #hub: SteeringHub;
   readonly #cancel = new AbortController();
 
-  constructor({ state, engineState, runDirectory, workersHere }: ReplayedRun, env: Environment, outbox: Outbox) {
+  constructor(
+    { state, engineState, runDirectory, workersHere, relocation }: ReplayedRun,
+    env: Environment,
+    outbox: Outbox,
+  ) {
     const changes = new EventEmitter<{ changed: [] }>();
     const emit = (draft: EventDraft): void => {
       const event = stamp(
@@ -61,7 +67,7 @@ export class ActiveRun {
       );
       const wasPriced = !state.billing.total.hasUnpriced;
       this.#fold(event);
-      outbox.event(event);
+      outbox.event(relocation?.outward(event) ?? event);
       if (draft.event === "undo.completed" || draft.event === "undo.refused") this.#hub.place();
       if (draft.event === "stage.completed" || draft.event === "stage.failed") this.#refuseLateUndos();
       changes.emit("changed");
@@ -75,6 +81,7 @@ export class ActiveRun {
       images: outbox.images,
       log: (stageId, text) => outbox.log(stageId, text),
     };
+    this.supervisor = relocation && new SupervisorPipe(outbox, relocation);
     this.#env = env;
     this.#runDirectory = runDirectory;
     this.#predecessors = workersHere.slice(0, -1);
@@ -105,6 +112,7 @@ export class ActiveRun {
       runState: this.#view.state,
       until: <Value>(read: () => Value | undefined | false, signal: AbortSignal) => until(this.#view, signal, read),
       reporter: this.reporter,
+      supervisor: this.supervisor,
       steering: this.#hub,
       interviewer: createInterviewer(this.#view),
     };

@@ -15,8 +15,8 @@ interface Waiter {
 /** The worker's stdout, and which of its events the supervisor has acknowledged. After `stop` it writes nothing. */
 export class Outbox {
   readonly images: PipedImages;
+  readonly stop: AbortSignal;
   readonly #output: Writable;
-  readonly #stop: AbortSignal;
   /** In order of sending. */
   readonly #unacknowledged = new Map<string, Waiter[]>();
   #newestId = "";
@@ -24,7 +24,7 @@ export class Outbox {
 
   constructor(output: Writable, stop: AbortSignal) {
     this.#output = output;
-    this.#stop = stop;
+    this.stop = stop;
     this.images = new PipedImages((message) => this.send(message), stop);
     stop.addEventListener("abort", () => {
       for (const waiter of [...this.#unacknowledged.values()].flat()) waiter.reject(stop.reason);
@@ -43,11 +43,11 @@ export class Outbox {
 
   log(stageId: string, text: string): Promise<void> | undefined {
     this.send({ type: "stage.log", stage_id: stageId, text });
-    if (!this.#isBehind() || this.#stop.aborted) return undefined;
+    if (!this.#isBehind() || this.stop.aborted) return undefined;
     const done = (): void => {
       this.#draining = undefined;
     };
-    this.#draining ??= once(this.#output, "drain", { signal: this.#stop }).then(done, done);
+    this.#draining ??= once(this.#output, "drain", { signal: this.stop }).then(done, done);
     return this.#draining;
   }
 
@@ -56,7 +56,7 @@ export class Outbox {
   }
 
   synced(): Promise<void> {
-    if (this.#stop.aborted) return Promise.reject(this.#stop.reason);
+    if (this.stop.aborted) return Promise.reject(this.stop.reason);
     const waiters = this.#unacknowledged.get(this.#newestId);
     return waiters ? new Promise((resolve, reject) => waiters.push({ resolve, reject })) : Promise.resolve();
   }
@@ -75,6 +75,6 @@ export class Outbox {
   }
 
   send(message: WorkerMessage): void {
-    if (!this.#stop.aborted) writeMessage(this.#output, message);
+    if (!this.stop.aborted) writeMessage(this.#output, message);
   }
 }

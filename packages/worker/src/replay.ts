@@ -1,7 +1,8 @@
 import { hostname } from "node:os";
 import { applyToEngineState, type EngineState, initialEngineState } from "@fabro/engine";
-import { applyEvent, initialRunState, type ProcessId, type RunState } from "@fabro/protocol";
+import { applyEvent, hasOwnDisk, initialRunState, type ProcessId, type RunState } from "@fabro/protocol";
 import { decodeJournalLine } from "@fabro/protocol/events";
+import { Relocation } from "./remote/relocation.ts";
 
 /** Takes the next line of a journal. `folded` is undefined for the first. */
 export type FoldLine<Folded> = (folded: Folded | undefined, line: string, seq: number) => Folded;
@@ -38,15 +39,26 @@ export interface ReplayedRun {
   runDirectory: string;
   /** The workers that a launcher started on this host. The last is this one. */
   workersHere: Partial<ProcessId>[];
+  /** Set if this machine shares no disk with the supervisor. */
+  relocation?: Relocation;
 }
 
 export function foldRunLine(run: ReplayedRun | undefined, line: string, seq: number): ReplayedRun {
   // The supervisor has checked each line against its schema.
-  const event = decodeJournalLine(line, seq);
+  const stored = decodeJournalLine(line, seq);
+  const isRemote = stored.event === "run.created" && hasOwnDisk(stored.properties.settings);
+  const relocation = isRemote ? new Relocation(stored.properties) : run?.relocation;
+  const event = relocation?.inward(stored) ?? stored;
   if (!run) {
     const state = initialRunState(event);
     const runDirectory = event.event === "run.created" ? event.properties.run_dir : "";
-    return { state, engineState: initialEngineState(state.runId, state.spec), runDirectory, workersHere: [] };
+    return {
+      state,
+      engineState: initialEngineState(state.runId, state.spec),
+      runDirectory,
+      workersHere: [],
+      relocation,
+    };
   }
   applyEvent(run.state, event);
   applyToEngineState(run.engineState, event);

@@ -1,5 +1,6 @@
 import { hostname } from "node:os";
 import type { Readable, Writable } from "node:stream";
+import { cleanMachine } from "@fabro/engine";
 import { setStreamPause } from "@fabro/models/client";
 import type { AskTurnConfig, Environment, Received } from "@fabro/protocol";
 import { MAX_MISSED_HEARTBEATS, messageOf, notice, VERSION } from "@fabro/protocol";
@@ -9,6 +10,7 @@ import { readMessages } from "@fabro/system/pipe";
 import { ActiveRun } from "./active-run.ts";
 import { AskTurn, foldSessionLine } from "./ask/turn.ts";
 import { Outbox } from "./outbox.ts";
+import { machineHome } from "./remote/relocation.ts";
 import { foldRunLine, Replay } from "./replay.ts";
 
 export interface WorkerStdio {
@@ -19,7 +21,7 @@ export interface WorkerStdio {
   signal: AbortSignal;
 }
 
-type Job = Pick<ActiveRun, "reporter" | "execute" | "handleControl">;
+type Job = Pick<ActiveRun, "reporter" | "execute" | "handleControl"> & Partial<Pick<ActiveRun, "supervisor">>;
 
 /** A job whose journal is still arriving. */
 interface PendingJob {
@@ -64,6 +66,7 @@ class Worker {
   readonly #earlyNotices: string[] = [];
   #phase: Phase = { at: "waiting" };
   #exitCode = 0;
+  #cleaning: Promise<void> | undefined;
   /** Stops a remote worker whose supervisor goes silent, since a broken connection may never close stdin. */
   #silenceTimer: NodeJS.Timeout | undefined;
 
@@ -82,6 +85,7 @@ class Worker {
     await stopped;
     clearTimeout(this.#silenceTimer);
     if (this.#phase.at === "running") await this.#phase.finished;
+    await this.#cleaning;
     return this.#exitCode;
   }
 
@@ -104,6 +108,8 @@ class Worker {
       setStreamPause(message.rest_ms);
     } else if (message.type === "heartbeat") {
       this.#outbox.send({ type: "heartbeat" });
+    } else if (message.type === "remote.clean") {
+      this.#cleaning = cleanMachine(machineHome(), message.workspace_id, message.token);
     } else if (message.type === "run.start" && phase.at === "waiting") {
       const env = this.#silenceTimer ? onThisMachine(message.env) : message.env;
       this.#phase = {
@@ -120,6 +126,12 @@ class Worker {
       this.#outbox.acknowledge(message.id);
     } else if (message.type === "image") {
       this.#outbox.images.receive(message.id, message.base64);
+    } else if (
+      message.type === "remote.reply" ||
+      message.type === "transfer.piece" ||
+      message.type === "transfer.ack"
+    ) {
+      phase.run.supervisor?.receive(message);
     } else {
       phase.run.handleControl(message);
     }

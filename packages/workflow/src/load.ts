@@ -9,6 +9,7 @@ import { readRootGraph, slugOf } from "./read-graph.ts";
 import { Reading } from "./reading.ts";
 import { type BoundNotice, stricterBounds } from "./settings/bounds.ts";
 import { isContainerEngine } from "./settings/container.ts";
+import { type DaytonaChoice, daytonaIn } from "./settings/daytona.ts";
 import { hooksIn } from "./settings/hooks.ts";
 import { launchersIn } from "./settings/launchers.ts";
 import { graphPathIn, type Layer, readLayer } from "./settings/layer.ts";
@@ -30,6 +31,7 @@ export interface LoadOptions {
   inputs?: Record<string, unknown>;
   goal?: string;
   sandbox?: string;
+  hasLauncher?: boolean;
 }
 
 /** Can be run only if `valid` is true. */
@@ -49,6 +51,8 @@ export interface LoadedWorkflow {
   /** The keys that ask for a limit or a rule which that sandbox cannot provide. */
   unsupportedKeys: string[];
   usesDevcontainer: boolean;
+  /** Set if `sandbox` is "daytona". */
+  daytona?: DaytonaChoice;
   boundNotices: BoundNotice[];
   /** What the repository's files ask for. `settings` already includes all of it, so check for consent before use. */
   requests: TrustRequest[];
@@ -148,6 +152,7 @@ function load(
     ...settings.container().basics(diagnostics),
     ...bounds.container,
   };
+  const daytona = sandbox === "daytona" ? daytonaIn(users, settings, diagnostics) : undefined;
   const forRun = settings.forRun({ inputs, goal: graph.attrs.goal ?? "" }, container !== false);
   const runSettings = {
     ...forRun,
@@ -158,7 +163,12 @@ function load(
   };
   const notifications = notificationTargets(layers, options.env, references, diagnostics);
 
-  const context = { users, merged: settings, env: { ...env, ...references.secrets } };
+  const context = {
+    users,
+    merged: settings,
+    env: { ...env, ...references.secrets },
+    isSentAway: options.hasLauncher === true || daytona !== undefined,
+  };
   // A graph shares `filesRead` with the TOML file that names it, so one of the two is enough.
   const reads = [project?.source, own?.source ?? source].flatMap((file) =>
     file && !isUsers(file) ? readsOf(file, options.inputs) : [],
@@ -184,6 +194,7 @@ function load(
       : bounds.bubblewrap,
     unsupportedKeys: [...new Set([users, settings].flatMap((each) => each.container().unsupportedBy(sandbox)))],
     usesDevcontainer,
+    daytona,
     boundNotices: bounds.notices,
     requests,
     reads,

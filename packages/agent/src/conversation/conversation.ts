@@ -30,6 +30,8 @@ export interface Conversation {
   step?: number;
   /** The last input, until an external agent has been started for it. */
   unsentInput?: Turn;
+  /** What the model is yet to be told of steps that were lost. It has to wait until every call has its result. */
+  dueReminder?: string;
   /** The last bill of an external agent. */
   lastBill?: PropertiesOf<"agent.usage">;
   /** The steers that were delivered to this conversation, or repeated in one of its prompts. */
@@ -143,11 +145,15 @@ function applyToTurns(conversation: Conversation, event: EventDraft): void {
       turns.push({ role: "user", kind: "steer", text: steerText(event.properties), images: event.properties.images });
       return;
     }
+    case "agent.steps.lost":
+      conversation.dueReminder = event.properties.text;
+      return;
     case "agent.reminder":
     case "agent.instructions":
     case "agent.loop.detected":
     case "undo.completed":
       turns.push({ role: "user", kind: "note", text: event.properties.text });
+      if (event.properties.text === conversation.dueReminder) conversation.dueReminder = undefined;
       return;
     case "agent.message": {
       const { content: parts, stop_reason: stopReason, model, provider, billing } = event.properties;

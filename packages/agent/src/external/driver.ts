@@ -4,7 +4,7 @@ import { formatDuration, type LoadedImage, type Steer } from "@fabro/protocol";
 import { sleepUntil, TimedOut, untilAborted, withChildController, withTimeLimit } from "@fabro/system";
 import { imagesToShow } from "../conversation/images.ts";
 import { waitForProvider } from "../loop/model-errors.ts";
-import { reportLoop } from "../loop/reminders.ts";
+import { remindOfLostSteps, reportLoop } from "../loop/reminders.ts";
 import type { Via } from "../session.ts";
 import { type AgentProcess, prepareAgentProcess } from "./agent-process.ts";
 import type { ExternalAgent, ExternalSession, Host, Message } from "./external-agent.ts";
@@ -75,6 +75,7 @@ class Driver {
     const isDone = (): boolean => finalReplyIn(conversation.turns) !== undefined;
 
     this.#notes.push(...(await inRound((round) => this.#transcript.calls.endUnfinished(round))));
+    remindOfLostSteps(this.#session);
     for (;;) {
       if (isDone()) await inRound((round) => untilAborted(this.#transcript.calls.reported(), round).catch(() => {}));
       await steers.whileHeld(signal);

@@ -40,6 +40,15 @@ export function reportLoop({
   return loop?.reminder;
 }
 
+export function remindOfLostSteps({
+  conversation,
+  reporter,
+  visit,
+}: Pick<Session, "conversation" | "reporter" | "visit">): void {
+  const { dueReminder: text } = conversation;
+  if (text !== undefined) reporter.emit({ event: "agent.reminder", properties: { text, visit } });
+}
+
 /** Reminds a model that is looping or gave no usable answer. Throws once reminders and fallbacks are used up. */
 export function remindIfNeeded(session: Session): void {
   const { conversation, reporter, visit } = session;

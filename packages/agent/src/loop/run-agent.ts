@@ -4,7 +4,7 @@ import { compact, needsCompaction } from "../conversation/compaction.ts";
 import { addNestedInstructions } from "../prompt/instructions.ts";
 import type { Session } from "../session.ts";
 import { recoverFrom } from "./model-errors.ts";
-import { remindIfNeeded } from "./reminders.ts";
+import { remindIfNeeded, remindOfLostSteps } from "./reminders.ts";
 import { requestReply } from "./request-reply.ts";
 import { reportEarlierCalls, runToolCalls } from "./tool-round.ts";
 
@@ -25,6 +25,7 @@ export async function runAgent(session: Session): Promise<void> {
     signal.throwIfAborted();
     if (conversation.replyCount >= lastReply) return;
     addNestedInstructions(session);
+    remindOfLostSteps(session);
     remindIfNeeded(session);
     if (finalReplyIn(conversation.turns) && steers.takeOrDetach() === "detached") return;
 

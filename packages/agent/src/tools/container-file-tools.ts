@@ -88,8 +88,8 @@ const servers = new WeakMap<Container, Promise<FileToolServer>>();
 
 function serverIn(container: Container): Promise<FileToolServer> {
   const start = async (): Promise<FileToolServer> => {
-    const { script, rgPath } = await fileToolPrograms();
-    return new FileToolServer(await container.startNode(script, { FABRO_RIPGREP: rgPath }));
+    const { script, programs } = await fileToolPrograms();
+    return new FileToolServer(await container.startNode(script, programs));
   };
   const server = servers.get(container)?.then((known) => (known.isOpen ? known : start()), start) ?? start();
   servers.set(container, server);

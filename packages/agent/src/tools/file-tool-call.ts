@@ -1,6 +1,7 @@
 // What the worker and dist/file-tool.mjs send each other, one JSON object a line.
 import { fileURLToPath } from "node:url";
-import type { Secret } from "@fabro/protocol";
+import type { Environment, Secret } from "@fabro/protocol";
+import { findRipgrep } from "./search-programs.ts";
 import type { Tool, ToolContext, ToolEnvironment } from "./tool.ts";
 
 export const WRITE_TIMEOUT_MS = 60_000;
@@ -15,9 +16,13 @@ export interface FileToolCall extends Pick<ToolEnvironment, "cwd" | "denyRules" 
   secrets: Secret[];
 }
 
-export async function fileToolPrograms(): Promise<{ script: string; rgPath: string }> {
-  const { rgPath } = await import("@vscode/ripgrep");
-  return { script: fileURLToPath(new URL("file-tool.mjs", import.meta.url)), rgPath };
+/** `programs` holds the path of ripgrep, if there is one, under the variable that tells the script. */
+export async function fileToolPrograms(): Promise<{ script: string; programs: Environment }> {
+  const ripgrep = await findRipgrep();
+  return {
+    script: fileURLToPath(new URL("file-tool.mjs", import.meta.url)),
+    programs: ripgrep ? { FABRO_RIPGREP: ripgrep } : {},
+  };
 }
 
 export function callOf({ name }: Tool, args: unknown, context: ToolContext, secrets: Secret[]): FileToolCall {

@@ -11,8 +11,12 @@ async function runInBubblewrap(
   args: unknown,
   context: ToolContext,
 ): Promise<ToolOutcome> {
-  const { script, rgPath } = await fileToolPrograms();
-  const place = { cwd: context.cwd, env: { FABRO_RIPGREP: rgPath }, alsoReadable: [process.execPath, script, rgPath] };
+  const { script, programs } = await fileToolPrograms();
+  const place = {
+    cwd: context.cwd,
+    env: programs,
+    alsoReadable: [process.execPath, script, ...Object.values(programs)],
+  };
   const { argv, ...where } = sandbox.wrap([process.execPath, script], place, true);
   const { stdout } = await execa(argv[0], argv.slice(1), {
     ...where,

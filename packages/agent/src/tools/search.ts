@@ -5,37 +5,30 @@ import { execa } from "execa";
 import picomatch from "picomatch";
 import * as z from "zod";
 import { isReadDenied } from "../denials/paths.ts";
-import { ignoreFlags } from "./ignore-flags.ts";
+import { type Search, searchCommand } from "./search-programs.ts";
 import { defineTool, numeric, shownPath, type Tool, type ToolContext } from "./tool.ts";
 
 const MAX_BYTES = 20_000;
 const MAX_MATCHES = 200;
 const MAX_FILES = 500;
 
-/** Hidden files are part of a project; ignored ones and git's own are not. */
-const PROJECT_FILES = ["--no-config", "--hidden", "--glob=!.git", "--sort=path"];
-
-const WITH_LINES =
-  "--line-number --with-filename --null --no-context-separator --max-columns=500 --max-columns-preview".split(" ");
-
-/** Returns ripgrep's first `limit` lines that `wanted` accepts, and stops it there. */
-async function ripgrep(
-  args: string[],
+/** Returns the first `limit` lines of a search that `wanted` accepts, and stops it there. */
+async function firstLines(
+  asked: Search,
   root: string,
   limit: number,
   context: ToolContext,
   wanted: (line: string) => boolean,
 ): Promise<{ lines: string[]; more: boolean }> {
   const { cwd, signal, maxOutputBytes = MAX_BYTES } = context;
-  // A sandbox can see the ripgrep binary, but not its npm package.
-  const rgPath = process.env.FABRO_RIPGREP ?? (await import("@vscode/ripgrep")).rgPath;
+  const { argv, normalize } = await searchCommand(asked, root, context);
   const options = { cwd, cancelSignal: signal, stdin: "ignore", reject: false, buffer: { stdout: false } } as const;
-  const flags = [...PROJECT_FILES, ...ignoreFlags(root, context), ...args];
-  const search = execa(rgPath, [...flags, "--", shownPath(cwd, root) || "."], options);
+  const search = execa(argv[0], argv.slice(1), options);
   const lines: string[] = [];
   let bytes = 0;
-  for await (const line of search) {
-    if (!wanted(line)) continue;
+  for await (const printed of search) {
+    const line = normalize(printed);
+    if (!line || !wanted(line)) continue;
     bytes += Buffer.byteLength(line) + 1;
     if (lines.length === limit || bytes > maxOutputBytes) {
       search.kill();
@@ -76,15 +69,13 @@ export const grepTool: Tool = defineTool({
   effect: "read",
   paths: ({ path = "." }) => [path],
   async run({ pattern, path, glob_filter, case_insensitive, context: around = 0, files_only, max_results }, context) {
-    const args = files_only ? ["--files-with-matches"] : [...WITH_LINES, `--context=${around}`];
-    if (case_insensitive) args.push("--ignore-case");
-    args.push(`--regexp=${pattern}`);
+    const search = { pattern, ignoresCase: case_insensitive, around: files_only ? undefined : around };
     const root = resolve(context.cwd, path ?? ".");
     const split = (line: string): string[] => line.replace(/^\.\//, "").split("\0");
     const isNamed = glob_filter ? matcher(`**/${glob_filter}`) : () => true;
     const isWanted = (file = ""): boolean => isNamed(file) && !isReadDenied(file, context);
     const limit = Math.min(max_results ?? MAX_MATCHES, MAX_MATCHES) * (files_only ? 1 : 1 + 2 * around);
-    const { lines, more } = await ripgrep(args, root, limit, context, (line) => isWanted(split(line)[0]));
+    const { lines, more } = await firstLines(search, root, limit, context, (line) => isWanted(split(line)[0]));
     // The mark after a line's number, which tells a match from its context, also goes before it.
     const matches = lines.map((line) => split(line).join(/\0\d+-/.test(line) ? "-" : ":"));
     return { output: listing(matches, more, "No matches.") };
@@ -109,7 +100,7 @@ export const globTool: Tool = defineTool({
     const matches = matcher(inside);
     const isWanted = (file: string): boolean =>
       matches(relative(root, resolve(context.cwd, file))) && !isReadDenied(file, context);
-    const { lines, more } = await ripgrep(["--files"], root, MAX_FILES, context, isWanted);
+    const { lines, more } = await firstLines({}, root, MAX_FILES, context, isWanted);
     const files = lines.map((file) => shownPath(context.cwd, file));
     return { output: listing(files, more, "No files match.") };
   },

@@ -3,6 +3,7 @@ import { statSync } from "node:fs";
 import { join } from "node:path";
 import { excerpt } from "@fabro/protocol";
 import { execa } from "execa";
+import { findRipgrep } from "./search-programs.ts";
 import type { ToolContext } from "./tool.ts";
 
 const SEARCH_TIMEOUT_MS = 10_000;
@@ -17,15 +18,21 @@ export async function masksWrittenBy(
 ): Promise<{ note: string; warning?: string } | undefined> {
   const masks = redactor.masksIn(command);
   if (masks.length === 0) return undefined;
-  const { rgPath } = await import("@vscode/ripgrep");
-  const flags = ["--no-config", "--no-ignore", "--hidden", "--glob=!.git", "--glob=!node_modules", "--null", "-lF"];
-  const { stdout } = await execa(rgPath, [...flags, ...masks.map((mask) => `--regexp=${mask}`)], {
-    cwd,
-    stdin: "ignore",
-    reject: false,
-    cancelSignal: signal,
-    timeout: SEARCH_TIMEOUT_MS,
-  });
+  const ripgrep = await findRipgrep();
+  const flags = ripgrep
+    ? ["--no-config", "--no-ignore", "--hidden", "--glob=!.git", "--glob=!node_modules"]
+    : ["grep", "--no-index"];
+  const { stdout } = await execa(
+    ripgrep ?? "git",
+    [...flags, "--null", "-lF", ...masks.flatMap((mask) => ["-e", mask])],
+    {
+      cwd,
+      stdin: "ignore",
+      reject: false,
+      cancelSignal: signal,
+      timeout: SEARCH_TIMEOUT_MS,
+    },
+  );
   const isNew = (path: string): boolean =>
     (statSync(join(cwd, path), { throwIfNoEntry: false })?.ctimeMs ?? 0) >= since - CLOCK_SLACK_MS;
   const files = (stdout ?? "").split("\0").filter((path) => path !== "" && isNew(path));

@@ -4,7 +4,15 @@ import type { Client } from "@fabro/client";
 import { nameOf } from "@fabro/format";
 import { sandboxPlanOf, withoutRepositoryVariables, workspaceOf } from "@fabro/git";
 import type { ContainerSettings, Environment, PropertiesOf, RunSummary } from "@fabro/protocol";
-import { FabroError, isFinished, shellQuote, shortId, withoutCredentials, workingDirectoryOf } from "@fabro/protocol";
+import {
+  FabroError,
+  hasOwnDisk,
+  isFinished,
+  shellQuote,
+  shortId,
+  withoutCredentials,
+  workingDirectoryOf,
+} from "@fabro/protocol";
 import { Bubblewrap, Container, containerEnvironment, containerNameOf, type SandboxPlan } from "@fabro/sandbox";
 import { execa } from "execa";
 import { printProgress } from "../output.ts";
@@ -77,7 +85,12 @@ export async function shell(selector: string): Promise<number> {
   const [cwd, env] = [workingDirectoryOf(spec), withoutRepositoryVariables(process.env as Environment)];
   if (!existsSync(cwd) || (run.workspace && !run.workspace_ready))
     throw new FabroError("no_workspace", `The workspace of ${nameOf(run)}, ${cwd}, is not there.`);
-  const bounds = run.dry_run ? undefined : spec.settings.sandbox;
+  const isMirror = hasOwnDisk(spec.settings);
+  if (isMirror)
+    warn(
+      `note: This is the copy on your machine of what the run has on ${spec.settings.launcher?.name}, with no sandbox.`,
+    );
+  const bounds = run.dry_run || isMirror ? undefined : spec.settings.sandbox;
   const open = (): Promise<number> => {
     if (!bounds) return interact([env.SHELL || "/bin/sh"], cwd, { ...env, PWD: cwd });
     const plan = sandboxPlanOf({ spec, env, runDirectory: spec.run_dir, bounds }, workspaceOf(run, env));

@@ -34,10 +34,10 @@ function withRunFlags(command: Command): Command {
     .option("--provider <provider>", "the provider to use when a model's name does not imply one", nonBlank)
     .option(
       "--sandbox <provider>",
-      "docker, podman, bubblewrap, or local for none; it replaces what the settings ask for",
+      "docker, podman, daytona, bubblewrap, or local for none; it replaces what the settings ask for",
       nonBlank,
     )
-    .option("--on <launcher>", "start the run's worker with a launcher from your settings", nonBlank)
+    .option("--on <launcher>", "run on another machine: ssh://HOST, or a launcher from your settings", nonBlank)
     .option("--label <key=value>", "attach a label; repeatable", pairs)
     .option("--dry-run", "walk the graph with no model, command or git write")
     .option("--auto-approve", "answer every gate with its first option")
@@ -45,7 +45,7 @@ function withRunFlags(command: Command): Command {
       new Option("--in-place", "work in this directory itself, with no workspace or commits").conflicts("from"),
     )
     .option("--from <ref>", "start from this commit, without the uncommitted files", nonBlank)
-    .option("--preserve-sandbox", "keep the run's container when it ends")
+    .option("--preserve-sandbox", "keep the run's container or Daytona sandbox when it ends")
     .addOption(new Option("--no-retro").hideHelp());
 }
 

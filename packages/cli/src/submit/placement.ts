@@ -1,6 +1,13 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
-import { FabroError, type RunSettings } from "@fabro/protocol";
+import {
+  DEFAULT_MAX_CONCURRENT_RUNS,
+  excerpt,
+  FabroError,
+  hasOwnDisk,
+  type RunSettings,
+  sshCommand,
+} from "@fabro/protocol";
 import { bubblewrapProblem, engineProblem } from "@fabro/sandbox";
 import { isInside, realPathOf } from "@fabro/system";
 import type { LoadedWorkflow } from "@fabro/workflow";
@@ -9,13 +16,34 @@ import { namedServer, repositoryFor } from "../connection/connect.ts";
 import type { SpecOptions } from "./spec-options.ts";
 import { consentDirectory } from "./trust/consent.ts";
 
-export function launcherFor({ launchers }: LoadedWorkflow, wanted: string | undefined): RunSettings["launcher"] {
+const SSH_ADDRESS = /^ssh:\/\/(?:\w[\w.-]*@)?(?:\w[\w.-]*|\[[\da-f:]+\])(?::\d+)?\/?$/i;
+
+export function launcherFor(
+  { launchers, daytona }: LoadedWorkflow,
+  { on: wanted, preserveSandbox }: SpecOptions,
+): RunSettings["launcher"] {
+  const elsewhere = { max_runs: DEFAULT_MAX_CONCURRENT_RUNS, shared_disk: false };
+  if (daytona && wanted !== undefined)
+    throw new FabroError(
+      "usage",
+      "The settings ask for Daytona, and --on for another machine. To use that one, add --sandbox local.",
+    );
+  if (daytona)
+    return {
+      name: "Daytona",
+      command: ["ssh"],
+      ...elsewhere,
+      daytona: { ...daytona.settings, ...(preserveSandbox && { preserve: true }) },
+    };
   const launcher = launchers.find(({ name }) => name === wanted);
   if (launcher || wanted === undefined) return launcher;
+  if (SSH_ADDRESS.test(wanted)) return { name: wanted, command: sshCommand(wanted), ...elsewhere };
+  if (wanted.startsWith("ssh:"))
+    throw new FabroError("usage", `"${wanted}" is not of the form ssh://[USER@]HOST[:PORT].`);
   const known = launchers.length > 0 ? `There are: ${launchers.map(({ name }) => name).join(", ")}.` : "";
   throw new FabroError(
     "usage",
-    `There is no launcher "${wanted}". Give it a command under [launchers.${wanted}] in your own settings.toml. ${known}`.trim(),
+    `There is no launcher "${wanted}". Give it a command under [launchers.${wanted}] in your own settings.toml, or name a host as ssh://HOST. ${known}`.trim(),
   );
 }
 
@@ -25,11 +53,29 @@ function exposesConsent(path: string): boolean {
   return isInside(real, consent) || (isInside(consent, real) && real !== path && !isInside(consentDirectory(), path));
 }
 
+/** Why the run's files cannot go to a machine that shares no disk with this one. */
+async function sendingProblem(loaded: LoadedWorkflow, options: SpecOptions): Promise<string | undefined> {
+  const root = await repositoryFor(resolve(loaded.workingDirectory ?? "."));
+  const where = loaded.settings.launcher?.name;
+  if (root === undefined) return `Files go to ${where} through git, so start the run in a git repository.`;
+  if (options.inPlace || loaded.inPlace) return `A run on ${where} cannot work in your checkout. Leave out --in-place.`;
+  const { filteredFilesIn, Repo } = await import("@fabro/git");
+  const filtered = await filteredFilesIn(new Repo(root, process.env));
+  return filtered.length > 0
+    ? `These files need a git filter, such as Git LFS or git-crypt, which a run on ${where} would not have: ${excerpt(filtered.join(", "), 200)}. Use a launcher with a shared disk.`
+    : undefined;
+}
+
 /** Why the run cannot have the sandbox that it asks for. A run never silently falls back to no sandbox. */
 export async function sandboxProblem(loaded: LoadedWorkflow, options: SpecOptions): Promise<string | undefined> {
   const { sandbox, settings, bounds, env } = loaded;
   const { container } = bounds;
   if (settings.dry_run) return undefined;
+  if (loaded.daytona?.problem) return loaded.daytona.problem;
+  if (loaded.daytona && !env.DAYTONA_API_KEY)
+    return 'The settings ask for the sandbox "daytona". Set DAYTONA_API_KEY, or to run it on this machine unsandboxed, pass --sandbox local.';
+  const unsendable = hasOwnDisk(settings) ? await sendingProblem(loaded, options) : undefined;
+  if (unsendable || loaded.daytona) return unsendable;
   if (sandbox !== "local" && sandbox !== "bubblewrap" && !container)
     return `The settings ask for the sandbox "${sandbox}", which fabro lacks. Pass --sandbox docker, podman or bubblewrap, or to run it unsandboxed, --sandbox local.`;
   // Whoever passes --sandbox local knows that nothing is enforced.

@@ -2,7 +2,16 @@ import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Client } from "@fabro/client";
 import type { Environment, NewImage, NotificationTarget, RunSpec } from "@fabro/protocol";
-import { FabroError, isOlderVersion, plural, Redactor, VERSION, withSettings } from "@fabro/protocol";
+import {
+  excerpt,
+  FabroError,
+  hasOwnDisk,
+  isOlderVersion,
+  plural,
+  Redactor,
+  VERSION,
+  withSettings,
+} from "@fabro/protocol";
 import { envFilesAbove, envFilesBelow, locateHome, secretsInFiles } from "@fabro/system";
 import {
   Diagnostics,
@@ -67,6 +76,7 @@ export function load(
     inputs,
     goal,
     sandbox: options.sandbox,
+    hasLauncher: options.on !== undefined,
   };
   const { verify: command, maxFixes = DEFAULT_MAX_FIXES } = options;
   const check = command === undefined ? undefined : { command, maxFixes };
@@ -87,17 +97,20 @@ export function load(
   const notices = loaded.boundNotices.filter(
     ({ key }) => flagFor[key] === undefined && (sandbox === "bubblewrap" || !key.includes("bubblewrap")),
   );
+  const launcher = launcherFor(loaded, options);
+  const dry_run = options.dryRun ?? settings.dry_run;
   const flags = {
     bound_notices: notices.length > 0 ? notices.map(({ message }) => message) : undefined,
     sandbox: sandbox === "bubblewrap" || bounds.container ? bounds : undefined,
-    launcher: launcherFor(loaded, options.on),
+    // A dry run has no files to send, and must not start a sandbox that costs money.
+    launcher: dry_run && hasOwnDisk({ launcher }) ? undefined : launcher,
     model: options.model ?? (options.isAttemptOfProgram ? undefined : settings.model),
     provider,
     permissions: options.permissions ?? settings.permissions,
     backend: options.backend ?? settings.backend,
     max_cost_usd: (options.maxCost ?? settings.max_cost_usd) || undefined,
     max_total_tokens: options.maxTotalTokens ?? settings.max_total_tokens,
-    dry_run: options.dryRun ?? settings.dry_run,
+    dry_run,
     auto_approve: options.autoApprove ?? settings.auto_approve,
   };
   return {
@@ -196,6 +209,16 @@ export async function specFor(
       secrets: in_place ? [] : redactor.guardedValues,
     }).catch((error: unknown) => (in_place ? undefined : Promise.reject(error)));
   }
+  if (git?.tree_with_secrets && repository_root !== undefined && hasOwnDisk(settings)) {
+    const { Repo } = await import("@fabro/git");
+    const paths = await new Repo(repository_root, process.env).changedPaths(git.base_sha, git.tree_with_secrets);
+    print(
+      `warning: Your uncommitted changes to these files hold a secret, so they stay here: ${excerpt(paths.join(", "), 200)}`,
+      "yellow",
+    );
+    git = { ...git, tree_with_secrets: undefined };
+  }
+  if (settings.launcher?.daytona) print("Your files and your model's key go to a Daytona sandbox.");
   const origin = { workflow_slug: loaded.slug, workflow_source: loaded.text, source_directory: given, repository_root };
   const spec = {
     name: options.name,

@@ -82,6 +82,12 @@ async function execute(stage: StageContext, timeoutMs: number): Promise<AttemptR
   };
   try {
     const result = await runScript(run, processSiteOf(stage), { script: whole, timeoutMs, signal }, announce);
+    // With its result in the journal, the command would not run again if its files were lost with the machine.
+    if (run.remote)
+      await writing
+        ?.end()
+        .then(steps?.snapshotsTaken)
+        .then(() => run.remote?.failure.throwIfAborted());
     reporter.emit({ event: "command.completed", properties: result });
     return undefined;
   } catch (error) {

@@ -18,7 +18,7 @@ import { untilAborted } from "@fabro/system";
 import { RunFailure } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
 import type { JoinedBranch } from "../state/lane.ts";
-import { closeRecorders } from "../undo/recorders.ts";
+import { closeRecorders, saveRemotely } from "../undo/recorders.ts";
 import {
   helperEnvironment,
   restoreInheritedSteps,
@@ -53,9 +53,15 @@ export class Isolation {
   /** The parent's files, for the branches to start from. */
   snapshot(): Promise<string> {
     const { run, progress } = this.#stage;
-    return this.#step(() =>
-      commitWorkspace(this.#parent, `fabro(${run.runId}): ${progress.id}`, run.spec.settings.git_author),
-    );
+    return this.#step(async () => {
+      const commit = await commitWorkspace(
+        this.#parent,
+        `fabro(${run.runId}): ${progress.id}`,
+        run.spec.settings.git_author,
+      );
+      await this.#saveParent([commit]);
+      return commit;
+    });
   }
 
   /** A branch's files, as a commit that `adopt` takes even after its working tree is gone. */
@@ -64,7 +70,11 @@ export class Isolation {
     const branch = this.#branch(index);
     // Submodule files are looked up by this commit, so the message makes it unique to the branch.
     const message = `fabro(${run.runId}): ${progress.id}, branch ${basename(branch.directory)}`;
-    return this.#step(() => captureBranch(branch, message, run.spec.settings.git_author));
+    return this.#step(async () => {
+      const commit = await captureBranch(branch, message, run.spec.settings.git_author);
+      await saveRemotely(run, { directory: branch.directory });
+      return commit;
+    });
   }
 
   create(index: number, commit: string, isInherited = false): Promise<string> {
@@ -78,6 +88,7 @@ export class Isolation {
       if (isInherited) await restoreInheritedSteps(run, branch, basename(branch.directory));
       await new Copier(branch.copyPlace(parent.directory), { env: helperEnvironment(run), signal }).start().ready();
       mkdirSync(workingDirectoryOf(run.spec, branch.directory), { recursive: true });
+      await saveRemotely(run, { directory: branch.directory });
       return branch.directory;
     });
   }
@@ -89,7 +100,7 @@ export class Isolation {
       await closeRecorders(this.#stage.run, [basename(branch.directory)]);
       if (branch.hasState) await moveRefsToParent(branch, this.#parent);
       const left = mayBeChosen && branch.hasState ? await this.#leftoversOf(branch) : [];
-      if (left.length === 0) return removeIsolatedBranch(branch);
+      if (left.length === 0) return removeIsolatedBranch(branch).then(() => this.#saveParent());
       const message = `fabro kept a parallel branch's files, because some of its work cannot be brought over: ${excerpt(left.join(", "), 400)}. Copy what you need from ${branch.directory}.`;
       this.#stage.reporter.emit(notice("warn", "branch_work_left", message));
     });
@@ -97,7 +108,7 @@ export class Isolation {
 
   /** Replaces the parent's files with those of a captured branch. */
   adopt(commit: string): Promise<void> {
-    return this.#step(() => adoptBranch(this.#parent, commit));
+    return this.#step(() => adoptBranch(this.#parent, commit).then(() => this.#saveParent()));
   }
 
   /** Keeps each captured branch in the user's repository, and says where. */
@@ -113,6 +124,7 @@ export class Isolation {
           await this.#step(() => publishBranch(this.#parent, { name, base, commit }, run.redactor.guardedValues)),
         );
     }
+    await this.#saveParent();
     const message = `Only one branch's files stay in the workspace. Until the run is removed, each branch's work is a commit in your repository, which git show or git cherry-pick takes: ${excerpt(refs.join(", "), 2000)}`;
     if (refs.length > 1) reporter.emit(notice("info", "branches_kept", message));
   }
@@ -122,6 +134,10 @@ export class Isolation {
     return this.#step(() =>
       this.#parent.history.text(["diff-tree", "-r", "--patch-with-stat", "--find-renames", base, commit]),
     );
+  }
+
+  #saveParent(commits?: readonly string[]): Promise<void> {
+    return saveRemotely(this.#stage.run, { directory: this.#stage.lane.directory, commits });
   }
 
   #branch(index: number): Workspace {

@@ -2,8 +2,8 @@ import { dirname } from "node:path";
 import { projectPaths, readProject, runStageSession, type StageRequest } from "@fabro/agent";
 import { Catalog } from "@fabro/models";
 import { DRY_RUN } from "@fabro/models/client";
-import { isGuarded, messageOf, notice, type Reporter } from "@fabro/protocol";
-import { rulesFilesOf, untilAborted } from "@fabro/system";
+import { isGuarded, notice, type Reporter } from "@fabro/protocol";
+import { readRules, untilAborted } from "@fabro/system";
 import { agentOf, fillScriptFrom } from "@fabro/workflow/runtime";
 import { threadOf } from "../prompts/fidelity.ts";
 import { describeGitStatus } from "../prompts/git-status.ts";
@@ -20,17 +20,13 @@ import { checkoutOf, processSiteOf } from "./processes.ts";
 import { guardOf } from "./tool-guard.ts";
 
 /** From the user's checkout, not the workspace: a rule saved meanwhile applies, and the agent cannot edit one away. */
-function readRules({ run: { spec, runDirectory } }: StageContext, reporter: Reporter): string[] | undefined {
-  const files = rulesFilesOf(spec.repository_root ?? spec.source_directory, dirname(dirname(runDirectory)));
-  const rules = [files.user, files.project].flatMap((file) => {
-    try {
-      return file.markdown() || [];
-    } catch (error) {
-      reporter.emit(notice("warn", "rules_unreadable", `The agent was not told some rules. ${messageOf(error)}`));
-      return [];
-    }
-  });
-  return rules.length > 0 ? [...new Set(rules)] : undefined;
+async function rulesFor({ run, signal }: StageContext, reporter: Reporter): Promise<string[] | undefined> {
+  const { spec, runDirectory, remote } = run;
+  const { rules, warnings } = remote
+    ? await untilAborted(remote.rules(), signal)
+    : readRules(spec.repository_root ?? spec.source_directory, dirname(dirname(runDirectory)));
+  for (const message of warnings ?? []) reporter.emit(notice("warn", "rules_unreadable", message));
+  return rules?.length ? rules : undefined;
 }
 
 /** Journals what stays fixed for the whole session: its model, the project's instructions and skills, and the rules. */
@@ -68,7 +64,7 @@ export async function startSession(stage: StageContext, reporter: Reporter): Pro
     old_status_file: statusFileStamp(stage),
     ...project,
     git_status,
-    rules: readRules(stage, reporter),
+    rules: await rulesFor(stage, reporter),
   };
   reporter.emit({ event: "agent.session.started", properties });
 }

@@ -23,13 +23,11 @@ import {
   type StageRecord,
   settleThread,
 } from "./lane.ts";
+import { CONTAINER_REPLACED, MACHINE_REPLACED } from "./replacements.ts";
 import { branchesOf, childLaneOf, joinedBranches, losingBranchNodes } from "./sub-lanes.ts";
 
 /** Enough for any preamble or branch. Each record holds its output, so unbounded history would exhaust memory. */
 const MAX_HISTORY_STAGES = 128;
-
-/** The code of the notice after which the prepare steps are due again. */
-export const CONTAINER_REPLACED = "container_replaced";
 
 /** The engine's progress, folded from the journal, so that a relaunched worker continues in mid-stage. */
 export interface EngineState {
@@ -124,7 +122,7 @@ function applyToRun(state: EngineState, event: RunEvent): void {
       state.hasWorkspace = true;
       return;
     case "run.notice":
-      if (event.properties.code === CONTAINER_REPLACED) state.preparedSteps = 0;
+      if ([CONTAINER_REPLACED, MACHINE_REPLACED].includes(event.properties.code)) state.preparedSteps = 0;
       return;
     case "prepare.completed":
       if (event.properties.exit_code === 0) state.preparedSteps = event.properties.index + 1;

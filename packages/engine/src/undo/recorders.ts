@@ -10,7 +10,7 @@ import { StepRecorder } from "./step-recorder.ts";
 export function recorderAt(run: RunContext, directory: string | undefined): StepRecorder | undefined {
   const name = basename(directory ?? "");
   const workspace = run.recorders.has(name) ? undefined : workspaceOf(run, directory);
-  if (workspace) run.recorders.set(name, new StepRecorder(workspace, name, run.runState, run.reporter));
+  if (workspace) run.recorders.set(name, new StepRecorder(workspace, name, run.runState, run.reporter, run.remote));
   return run.recorders.get(name);
 }
 
@@ -22,6 +22,14 @@ export async function closeRecorders({ recorders }: RunContext, names = [...reco
   }
 }
 
+/** On a machine with a disk of its own: stores a working tree with the supervisor. Call before an event relies on it. */
+export async function saveRemotely(
+  run: RunContext,
+  { directory, ...options }: { directory?: string } & Parameters<StepRecorder["save"]>[0] = {},
+): Promise<void> {
+  if (run.remote) await recorderAt(run, directory)?.save(options);
+}
+
 /** Runs a stage that has steps. Its first snapshot is taken meanwhile, and its last is journaled before it ends. */
 export async function withSnapshots<Result>({ run, lane }: StageContext, work: () => Promise<Result>): Promise<Result> {
   const recorder = recorderAt(run, lane.directory);
@@ -31,6 +39,7 @@ export async function withSnapshots<Result>({ run, lane }: StageContext, work: (
     return await work();
   } finally {
     await recorder?.settled();
+    run.remote?.failure.throwIfAborted();
   }
 }
 

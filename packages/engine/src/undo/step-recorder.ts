@@ -4,6 +4,8 @@ import { fileChanges, pathsChanged, Snapshotter, type StepSnapshot, type Workspa
 import type { Reporter, RunState, StepChange, TreeSnapshots } from "@fabro/protocol";
 import { MAX_FILES_LISTED, messageOf } from "@fabro/protocol";
 import PQueue from "p-queue";
+import { RunFailure } from "../results.ts";
+import type { RemoteDisk } from "../workspace/remote-disk.ts";
 import { changesByWriter, type Writer } from "./attribution.ts";
 
 /** Starting git blocks the worker for several milliseconds, which would delay the request, and any steer in it. */
@@ -18,6 +20,7 @@ export class StepRecorder {
   readonly #name: string;
   readonly #state: RunState;
   readonly #reporter: Reporter;
+  readonly #remote: RemoteDisk | undefined;
   readonly #jobs = new PQueue({ concurrency: 1 });
   readonly #writers = new Set<Writer>();
   /** Those that have been writing at any time since the last snapshot was asked for. */
@@ -26,12 +29,15 @@ export class StepRecorder {
   #headStart: AbortController | undefined;
 
   /** `name` is the directory name of an isolated branch, or "". */
-  constructor(workspace: Workspace, name: string, state: RunState, reporter: Reporter) {
+  constructor(workspace: Workspace, name: string, state: RunState, reporter: Reporter, remote?: RemoteDisk) {
+    this.#remote = remote;
     this.#name = name;
     this.#state = state;
     this.#reporter = reporter;
     const { newest, openSteps = [] } = this.#journaled ?? {};
     this.snapshots = new Snapshotter(workspace, newest);
+    // What a snapshot leaves out would never reach the user's machine.
+    if (remote) this.snapshots.maxFileBytes = Number.POSITIVE_INFINITY;
     // Notifications do not cover edits from another machine.
     if (state.spec.settings.launcher) this.snapshots.touched.close();
     this.#last = newest;
@@ -68,6 +74,19 @@ export class StepRecorder {
     return this.#record({ isExact: true, delayMs });
   }
 
+  /** Stores the files as they are now with the supervisor, and journals nothing. Rejects with a RunFailure. */
+  save({ commits, withIgnored }: { commits?: readonly string[]; withIgnored?: boolean } = {}): Promise<void> {
+    return this.exclusively(async () => {
+      // The first tells which ignored files the snapshots hold already.
+      if (withIgnored) await this.snapshots.take().then(() => this.#remote?.trackIgnoredResults(this.snapshots));
+      await this.#remote?.save(this.#name, (await this.snapshots.take()).id, commits);
+    }).catch((error: unknown) => {
+      throw error instanceof RunFailure
+        ? error
+        : new RunFailure(`The run's files could not be saved: ${messageOf(error)}`);
+    });
+  }
+
   /** No step starts writing while `work` runs. */
   exclusively<Result>(work: () => Promise<Result>): Promise<Result> {
     this.#headStart?.abort();
@@ -99,9 +118,12 @@ export class StepRecorder {
           skipsScan && this.#last
             ? await this.snapshots.read(this.#last)
             : await this.snapshots.take({ asOf: await asOf, ifTouched: writers.length === 0 });
+        await this.#remote?.save(this.#name, snapshot.id);
         await this.#journal(snapshot, writers, open);
         return snapshot;
       } catch (error) {
+        // The run fails, and its steps stay open, so that a resumed run knows them to be lost.
+        if (this.#remote?.failure.aborted) return undefined;
         const steps = [...new Set([...stepsOf(writers), ...open])];
         const properties = { working_tree: this.#name || undefined, steps, error: messageOf(error) };
         this.#last = undefined;

@@ -184,6 +184,7 @@ async function complete(
     );
   if (!restored) return;
   mkdirSync(workingDirectoryOf(run.spec, directory), { recursive: true });
+  if (run.remote) await recorder.save();
 
   const outcome = {
     not_restored: [...new Set([...restored.notRestored, ...(await writtenOutsideSnapshots(target, steps))])].slice(

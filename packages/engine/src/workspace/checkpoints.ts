@@ -3,6 +3,7 @@ import { excerpt, MAX_FILES_LISTED, messageOf, notice } from "@fabro/protocol";
 import { RunFailure } from "../results.ts";
 import { type RunContext, scopeOf } from "../run-context.ts";
 import type { StageRecord } from "../state/lane.ts";
+import { saveRemotely } from "../undo/recorders.ts";
 import { workspaceOf } from "./open-workspace.ts";
 import { loadSecrets, secretsReady } from "./secrets.ts";
 
@@ -57,6 +58,7 @@ async function record(run: RunContext, { id, nodeId, result }: StageRecord, part
       throw new RunFailure(`The checkpoint after "${nodeId}" failed: ${messageOf(error)}`);
     }
   }
+  if (commit) await saveRemotely(run, { withIgnored: true });
   if (partial && !commit?.files_changed.length && !commit?.secret_files) return;
   const next_node_id = step.at === "entering" ? step.nodeId : undefined;
   const properties = {
@@ -77,6 +79,7 @@ export async function checkpoint(run: RunContext): Promise<void> {
 /** At the end of a run, also commits what a stage had done when it was stopped. */
 export async function lastCheckpoint(run: RunContext): Promise<void> {
   const { step } = run.state.trunk;
+  if (run.remote && !run.remote.isOpen) return;
   await checkpoint(run);
   if (step.at === "routing" && step.finished.result.stopped) await record(run, step.finished, true);
 }

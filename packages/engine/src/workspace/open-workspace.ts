@@ -79,14 +79,20 @@ export function workspaceOptionsOf({ runId, env, spec }: RunContext): {
   };
 }
 
-/** Creates the run's workspace, or reopens and repairs it after a relaunch. `duringCheckout` runs while git writes a new one. */
-export async function openWorkspace(run: RunContext, duringCheckout: () => void): Promise<void> {
+/** What else to do for a new workspace: while git writes its files, and before it is reported as ready. */
+interface WhileMaking {
+  duringCheckout(): void;
+  onMade(): Promise<void>;
+}
+
+/** Creates the run's workspace, or reopens and repairs it after a relaunch. */
+export async function openWorkspace(run: RunContext, whileMaking: WhileMaking): Promise<void> {
   const { git } = run.spec;
   const workspace = workspaceOf(run);
   if (!workspace || !git) return;
   try {
     if (!run.state.hasWorkspace || !existsSync(workspace.directory))
-      return await makeWorkspace(run, workspace, git, duringCheckout);
+      return await makeWorkspace(run, workspace, git, whileMaking);
     await reopenWorkspace(workspace, git);
   } catch (error) {
     throw new RunFailure(`The workspace could not be made: ${messageOf(error)}`, "bootstrap_failed");
@@ -97,7 +103,7 @@ async function makeWorkspace(
   run: RunContext,
   workspace: Workspace,
   git: Git,
-  duringCheckout: () => void,
+  { duringCheckout, onMade }: WhileMaking,
 ): Promise<void> {
   const { spec, state, reporter } = run;
   const { checkout, branch, root } = workspace;
@@ -160,6 +166,7 @@ async function makeWorkspace(
     const message = `These uncommitted files hold a secret, so they were copied to the workspace but are left out of commits: ${excerpt(secretFiles.join(", "), 200)}`;
     reporter.emit(notice("info", "secret_not_in_base", message));
   }
+  await onMade();
   if (!spec.settings.prepare?.length) needsNoRefresh.add(spec);
   reporter.emit({
     event: "workspace.ready",

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { hostname } from "node:os";
 import { dirname } from "node:path";
 import { outputsOf, sandboxPlanOf } from "@fabro/git";
-import { messageOf, notice } from "@fabro/protocol";
+import { hasOwnDisk, messageOf, notice } from "@fabro/protocol";
 import {
   Bubblewrap,
   bubblewrapProblem,
@@ -15,7 +15,7 @@ import {
 import { untilAborted } from "@fabro/system";
 import { RunFailure } from "../results.ts";
 import type { RunContext } from "../run-context.ts";
-import { CONTAINER_REPLACED } from "../state/engine-state.ts";
+import { CONTAINER_REPLACED } from "../state/replacements.ts";
 import { workspaceOf } from "./open-workspace.ts";
 
 /** A pull or a build prints many lines a second. */
@@ -69,12 +69,11 @@ const asFailure = (error: unknown): Promise<never> =>
 /** Fails the run if this machine lacks its directories or sandbox. It may have been submitted from another. */
 export async function checkMachine({ spec, env, runDirectory, state }: RunContext): Promise<void> {
   const { launcher, sandbox } = spec.settings;
-  const missing = [spec.source_directory, ...(launcher ? [dirname(runDirectory)] : [])].find(
-    (path) => !existsSync(path),
-  );
+  const shared = hasOwnDisk(spec.settings) ? [] : [spec.source_directory, ...(launcher ? [dirname(runDirectory)] : [])];
+  const missing = shared.find((path) => !existsSync(path));
   if (missing && (launcher || !state.hasWorkspace)) {
     const cause = launcher
-      ? `The launcher "${launcher.name}" has to reach a machine that shares it, at the same path.`
+      ? `The launcher "${launcher.name}" has to reach a machine that shares it, at the same path, or have shared_disk = false.`
       : "";
     throw new RunFailure(
       `${missing} is not there on ${hostname()}, where the worker runs. ${cause}`.trim(),

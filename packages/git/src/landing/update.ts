@@ -8,6 +8,7 @@ import { filesWithMarkers, type Labels, mergeWithMarkers, RUNS_SIDE } from "../c
 import { readIfExists, writeAtomic } from "../files.ts";
 import { mergeTrees } from "../merge-trees.ts";
 import { publishCheckpoint } from "../refs.ts";
+import { isMirror } from "../remote/mirror.ts";
 import type { Repo } from "../repo.ts";
 import { NOT_SPARSE } from "../staging.ts";
 import { changesBetween, GITLINK } from "../trees.ts";
@@ -196,7 +197,8 @@ export async function updateWorkspace(
   if (last?.id === request.id) return { files: last.files, conflicts: last.conflicts };
 
   await reopenWorkspace(workspace, run.git);
-  await refreshWorkspace(workspace);
+  // A mirror's refs go to the other machine, which is not to get the user's other branches.
+  if (!isMirror(workspace)) await refreshWorkspace(workspace);
   linkUserObjects(workspace, await readUserRepository(workspace.checkout, workspace.branch));
   const [plan, marked] = await withSnapshot(workspace, undefined, async (snapshot) => {
     const paths = last ? await filesWithMarkers(workspace.history, last.base, snapshot.tree) : [];

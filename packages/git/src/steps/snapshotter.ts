@@ -31,8 +31,7 @@ function unusualPermissionsOf(stats: Stats | undefined): number | undefined {
   return stats?.isFile() && (stats.mode & 0o777) !== usualPermissions(stats.mode) ? stats.mode & 0o777 : undefined;
 }
 
-function canSave(path: string, stats: Stats): boolean {
-  if (stats.size > MAX_SNAPSHOT_FILE_BYTES) return false;
+function canRead(path: string, stats: Stats): boolean {
   try {
     if (stats.isFile() && !(stats.mode & 0o004)) accessSync(path, constants.R_OK);
     return true;
@@ -52,6 +51,7 @@ export class Snapshotter {
   readonly git: Repo;
   readonly touched: TouchedPaths;
   readonly ignored: IgnoredFiles;
+  maxFileBytes = MAX_SNAPSHOT_FILE_BYTES;
   readonly #seed: string | undefined;
   readonly #index: string;
   readonly #readers = new Map<string, RepositoryReader>();
@@ -92,9 +92,14 @@ export class Snapshotter {
     }
   }
 
+  /** Has later snapshots store these files even if they are ignored. */
+  track(paths: readonly string[]): void {
+    for (const path of paths) this.#tracked.add(path);
+  }
+
   /** Tells the next snapshot which files an undo wrote, and which it found to be ignored after all. */
   async noteRestored(written: readonly string[], ignored: readonly string[]): Promise<void> {
-    for (const path of written) this.#tracked.add(path);
+    this.track(written);
     await updateIndex(this.git, "--force-remove", ignored);
     if (ignored.length > 0 && this.#files) this.#files.tree = await this.#writeTree();
   }
@@ -163,7 +168,7 @@ export class Snapshotter {
       const absolute = `${workspace.directory}/${path}`;
       const found = isReachable(path) ? statOf(absolute) : undefined;
       const stats = found?.isFile() || found?.isSymbolicLink() ? found : undefined;
-      const isSaved = stats !== undefined && canSave(absolute, stats);
+      const isSaved = stats !== undefined && stats.size <= this.maxFileBytes && canRead(absolute, stats);
       if (isSaved) saved.push(path);
       if (!stats) gone.push(path);
       setOrDelete(unsaved, path, stats && !isSaved ? `${stats.size} ${stats.mtimeMs}` : undefined);

@@ -1,7 +1,7 @@
 // Bringing the work of an isolated branch to the working tree that it branched from.
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
-import type { RunSettings } from "@fabro/protocol";
+import type { Captures, RunSettings } from "@fabro/protocol";
 import { committedPartOf } from "../base/work-base.ts";
 import { statOf, writeAtomic } from "../files.ts";
 import { fetchFromRun, runRef } from "../refs.ts";
@@ -17,6 +17,21 @@ import type { Workspace } from "./workspace.ts";
 /** A file that maps each submodule's path to the commit of its files, captured along with `commit`. */
 const submoduleRecord = ({ privateRoot }: Workspace, commit: string): string =>
   join(privateRoot, `submodules-${commit}.json`);
+
+export function readCaptures(workspace: Workspace): Captures {
+  const commits = readdirSync(workspace.privateRoot).flatMap(
+    (name) => /^submodules-(\w+)\.json$/.exec(name)?.[1] ?? [],
+  );
+  return Object.fromEntries(
+    commits.map((commit) => [commit, JSON.parse(readFileSync(submoduleRecord(workspace, commit), "utf8"))]),
+  );
+}
+
+export function addCaptures(workspace: Workspace, captures: Captures): void {
+  for (const [commit, submodules] of Object.entries(captures))
+    if (!statOf(submoduleRecord(workspace, commit)))
+      writeAtomic(submoduleRecord(workspace, commit), JSON.stringify(submodules));
+}
 
 /** Commits a branch's files, so that `adoptBranch` works even after the working tree is gone. */
 export async function captureBranch(

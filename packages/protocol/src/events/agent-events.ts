@@ -69,6 +69,8 @@ export const agentEvents = {
   "agent.input": inVisit({ text: Text, recalled_steer_ids: Strings.optional(), images }),
   /** A message from fabro to the model, after a reply that was empty or cut off. */
   "agent.reminder": inVisit({ text: Text }),
+  /** The run's machine was lost before these steps' files were saved. `text` becomes the model's next reminder. */
+  "agent.steps.lost": inVisit({ steps: z.array(Count), text: Text }),
   /** The instruction files for a directory or a file that the agent has just touched. */
   "agent.instructions": inVisit({ files: Strings, text: Text }),
   /** The agent's whole to-do list, which replaces the one before. */

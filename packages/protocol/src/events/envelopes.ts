@@ -2,6 +2,7 @@ import * as z from "zod";
 import { describeIssues } from "../errors.ts";
 import { SpendingCaps } from "../spec/agent-settings.ts";
 import { LiveEvent, WorkerEvent } from "./events.ts";
+import { RemoteReply, RemoteRequest, TRANSFER_MESSAGES } from "./remote.ts";
 import { UndoOrder } from "./step-events.ts";
 import { Actor, Answer, Count, ImageId, ProcessId, Steer } from "./values.ts";
 
@@ -55,6 +56,10 @@ export const ControlMessage = z.discriminatedUnion("type", [
   /** The answer to `image.request`. It has no `base64` if the file is gone. */
   z.object({ type: z.literal("image"), id: ImageId, base64: z.string().optional() }),
   Heartbeat,
+  ...TRANSFER_MESSAGES,
+  RemoteReply.extend({ type: z.literal("remote.reply") }),
+  /** In place of a run: delete the files of a run that ended without a worker, if they still have this token. */
+  z.object({ type: z.literal("remote.clean"), workspace_id: z.string().regex(/^\w+$/), token: z.string() }),
   /** The worker's events up to and including `id` are on disk. */
   z.object({ type: z.literal("journal.ack"), id: z.string() }),
 ]);
@@ -70,6 +75,9 @@ export const WorkerMessage = z.discriminatedUnion("type", [
   z.object({ type: z.literal("artifact"), path: z.string(), base64: z.string() }),
   z.object({ type: z.literal("image"), id: ImageId, base64: z.string() }),
   z.object({ type: z.literal("image.request"), id: ImageId }),
+  ...TRANSFER_MESSAGES,
+  /** Each gets a `remote.reply`, in order. */
+  z.object({ type: z.literal("remote.request"), request: RemoteRequest }),
 ]);
 export type WorkerMessage = z.infer<typeof WorkerMessage>;
 

@@ -5,5 +5,6 @@ export * from "./envelopes.ts";
 export * from "./event-unions.ts";
 export * from "./events.ts";
 export * from "./journal-line.ts";
+export * from "./remote.ts";
 export * from "./step-events.ts";
 export * from "./values.ts";

@@ -15,3 +15,8 @@ export function workingDirectoryOf(spec: RunSpec, worktree = spec.workspace?.dir
     ? source_directory
     : worktree + source_directory.slice(repository_root.replace(/\/$/, "").length);
 }
+
+/** Whether the run's worker is on a machine that has neither fabro's home nor the repository. */
+export function hasOwnDisk({ launcher }: Pick<RunSpec["settings"], "launcher">): boolean {
+  return launcher?.shared_disk === false;
+}

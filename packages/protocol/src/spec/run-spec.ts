@@ -192,7 +192,32 @@ export const ContainerSettings = z.object({
 });
 export type ContainerSettings = z.infer<typeof ContainerSettings>;
 
-export const LauncherSettings = z.object({ name: Text, command: Texts.min(1), max_runs: z.int().positive() });
+export const DaytonaSettings = z
+  .object({
+    snapshot: Text,
+    /** Built if Daytona has no such snapshot. */
+    dockerfile: Text,
+    cpu: z.number(),
+    memory_gb: z.number(),
+    disk_gb: z.number(),
+    auto_stop_minutes: z.number(),
+    allow_list: Texts,
+    labels: z.record(Text, Text),
+    volumes: z.array(z.object({ id: Text, mount_path: Text, subpath: Text.optional() })),
+    preserve: Flag,
+  })
+  .partial();
+export type DaytonaSettings = z.infer<typeof DaytonaSettings>;
+
+export const LauncherSettings = z.object({
+  name: Text,
+  command: Texts.min(1),
+  max_runs: z.int().positive(),
+  /** If false, `command` runs whatever follows it on a machine that has neither fabro nor the repository. */
+  shared_disk: Flag.optional(),
+  /** The machine is a sandbox that fabro makes, and `command` is the ssh client. */
+  daytona: DaytonaSettings.optional(),
+});
 export type LauncherSettings = z.infer<typeof LauncherSettings>;
 
 const ResolvedModel = z.object({ provider: Text, model: Text });

@@ -22,6 +22,8 @@ const JOB_DESCRIPTIONS: Record<keyof JobTable, string> = {
   secretsBelow: "Looking for the project's secrets",
   stepDiff: "Reading the step's changes",
   updateWorkspace: "Updating the workspace",
+  openMirror: "Packing the run's files",
+  saveToMirror: "Storing the run's files",
   planPush: "Reading the run's work",
   followBranch: "Reading the pull request's branch",
   commitRound: "Committing the run's work",

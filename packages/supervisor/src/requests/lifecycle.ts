@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import type { Actor, Environment, EventDraft, RunSummary, StartRequest } from "@fabro/protocol";
-import { FabroError, isFinished, shortId } from "@fabro/protocol";
+import { FabroError, hasOwnDisk, isFinished, shortId } from "@fabro/protocol";
 import type { Run } from "../runs/run.ts";
 import type { RunStore } from "../runs/run-store.ts";
 import { control, wrongState } from "./controls.ts";
@@ -59,7 +59,11 @@ export async function startRun(
     if (!isResumed && state.phase.kind !== "submitted") return;
     checkWorkspaceIsFree(store, run.summary());
     if (isResumed || !existsSync(run.files.env)) await run.setEnvironment(env ?? bareEnvironment());
-    const launcher = launchers?.find(({ name }) => name === state.spec.settings.launcher?.name);
+    const { settings } = state.spec;
+    // A run's files stay where it first had them.
+    const launcher = launchers?.find(
+      (each) => each.name === settings.launcher?.name && hasOwnDisk({ launcher: each }) === hasOwnDisk(settings),
+    );
     const resumed: EventDraft[] = isResumed ? [{ event: "run.resumed", actor, properties: { launcher } }] : [];
     await append([...resumed, { event: "run.queued", actor, properties: { unattended } }]);
   });

@@ -4,7 +4,17 @@ import { join } from "node:path";
 import { describeConflicts } from "@fabro/format";
 import { Repo, type UpdateOutcome } from "@fabro/git";
 import type { Actor, Environment, RunState, UpdateResult, UpdateRunRequest } from "@fabro/protocol";
-import { codeOf, excerpt, FabroError, isFinished, messageOf, plural, shortId, steeringStatusOf } from "@fabro/protocol";
+import {
+  codeOf,
+  excerpt,
+  FabroError,
+  hasOwnDisk,
+  isFinished,
+  messageOf,
+  plural,
+  shortId,
+  steeringStatusOf,
+} from "@fabro/protocol";
 import type { Home } from "@fabro/system";
 import { ulid } from "ulid";
 import type { Append, Run } from "../runs/run.ts";
@@ -145,6 +155,11 @@ export class Updates {
     // A repeat, after the conflicts went to a new run.
     if (run.id === id) return { run_id: id, onto, ...(await merge(true)) };
 
+    if (hasOwnDisk(state.spec.settings) && !isFinished(state.phase))
+      throw new FabroError(
+        "wrong_run_state",
+        `The files of run ${shortId(run.id)} are on another machine. Update it once it has ended.`,
+      );
     const unpauses = update.unpauses || !(state.pauseRequested || state.paused);
     writeJson(join(this.#home.updatesDue, id), { ...update, unpauses });
     /** Undefined if it has conflicts, and the run must first reach an agent or its end. */

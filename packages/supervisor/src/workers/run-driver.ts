@@ -1,12 +1,14 @@
 import { existsSync } from "node:fs";
 import type { EventDraft, JournalEvent, RunState } from "@fabro/protocol";
-import { hasWork, isFinished, messageOf, notice, WORKER_CRASHED } from "@fabro/protocol";
+import { hasOwnDisk, hasWork, isFinished, messageOf, notice, WORKER_CRASHED } from "@fabro/protocol";
 import { ContainerInventory } from "@fabro/sandbox";
 import { groupIsRunning, killLeftovers } from "@fabro/system";
+import { environmentToSend } from "../remote/environment.ts";
+import { Machine, type MachineOptions } from "../remote/machine.ts";
 import { pauseIfStale } from "../runs/due-events.ts";
 import { failure } from "../runs/endings.ts";
 import type { Append, Run } from "../runs/run.ts";
-import { readEnvironment } from "../storage/run-files.ts";
+import { readEnvironment, storedEnvironment } from "../storage/run-files.ts";
 import { forgetEnvironment } from "../storage/secret-hashes.ts";
 import type { KeepAwake } from "./keep-awake.ts";
 import { type Action, type DriverFacts, nextAction, type WorkerStatus } from "./next-action.ts";
@@ -21,7 +23,7 @@ import { MAX_CRASHES, type WorkerEnd, type WorkerLink } from "./worker-link.ts";
 const launchFailure = (state: RunState, error: unknown): EventDraft[] =>
   failure(state, "launch_failed", `The worker could not be launched: ${messageOf(error)}.`);
 
-export interface DriverOptions {
+export interface DriverOptions extends MachineOptions {
   spawnWorker: SpawnWorker;
   slots: Slots;
   keepAwake: KeepAwake;
@@ -40,6 +42,8 @@ export class RunDriver {
   readonly #options: DriverOptions;
   readonly #driver: WorkerDriver<EventDraft, JournalEvent>;
   readonly #remote: RemoteWorker | undefined;
+  /** Set if the worker has a disk of its own. */
+  readonly #machine: Machine | undefined;
   /** Until the events that are due after a restart have been written. */
   #isStarting = true;
   /** The worker's status while there is no worker. */
@@ -52,6 +56,7 @@ export class RunDriver {
     this.#run = run;
     this.#options = options;
     this.#remote = state.spec.settings.launcher && new RemoteWorker(run, options.heartbeatMs);
+    this.#machine = hasOwnDisk(state.spec.settings) ? new Machine(run, options) : undefined;
     this.#absence = state.worker !== undefined && !isFinished(state.phase) && !run.wasIdleWhenOpened ? "lost" : "none";
     this.#driver = new WorkerDriver(run, {
       reconcile: (append) => this.#reconcile(append),
@@ -136,6 +141,7 @@ export class RunDriver {
         return this.#park(append);
       case "retire":
         await this.#removeContainers();
+        await this.#releaseMachine();
         return this.#retire();
       case "wait":
         return this.#waitUntil(action.until);
@@ -147,6 +153,7 @@ export class RunDriver {
     this.#options.keepAwake.set(this, this.#link !== undefined && hasWork(state));
     if (state.cancelRequested) this.#link?.killAfterGrace();
     this.#driver.wakeIn(time - Date.now());
+    if (!this.#link && !hasWork(state)) this.#machine?.rest();
     if (!this.#link && !hasWork(state) && time === Number.POSITIVE_INFINITY) this.#run.emit("dormant");
   }
 
@@ -169,6 +176,14 @@ export class RunDriver {
     } catch (error) {
       this.#options.log(`Run ${id}: ${messageOf(error)}`);
     }
+  }
+
+  async #releaseMachine(): Promise<void> {
+    const env = this.#machine && storedEnvironment(this.#run.files);
+    if (env)
+      await this.#machine
+        ?.release(env)
+        .catch((error: unknown) => this.#options.log(`Run ${this.#run.id}: ${messageOf(error)}`));
   }
 
   #retire(): void {
@@ -197,13 +212,15 @@ export class RunDriver {
     const { state, files } = run;
     const { spawnWorker, heartbeatMs } = this.#options;
     let worker: ReturnType<SpawnWorker>;
+    const owner = runAsOwner(run);
     try {
       const env = readEnvironment(files);
-      worker = this.#remote ? this.#remote.launch(env) : spawnWorker(files.workerLog);
+      owner.linkMirror = this.#machine?.mirrorLinkFor(env);
+      worker = (this.#machine ?? this.#remote)?.launch(env) ?? spawnWorker(files.workerLog);
     } catch (error) {
       return append(launchFailure(state, error));
     }
-    const link = this.#driver.connect(runAsOwner(run), worker, this.#remote && heartbeatMs);
+    const link = this.#driver.connect(owner, worker, this.#remote && heartbeatMs);
     if (!this.#remote) this.#options.pacer.add(link);
     // The worker does nothing until it has the replay, and by then its pid is on disk.
     const starting = state.phase.kind === "queued" ? [{ event: "run.starting", properties: {} } as const] : [];
@@ -215,7 +232,8 @@ export class RunDriver {
   async #handOver(link: WorkerLink, append: Append): Promise<void> {
     const run = this.#run;
     try {
-      link.begin({ env: readEnvironment(run.files), journal: run.journal });
+      const env = readEnvironment(run.files);
+      link.begin({ env: this.#machine ? environmentToSend(run.state.spec, env) : env, journal: run.journal });
     } catch (error) {
       link.abandon();
       return void (await append(launchFailure(run.state, error)));

@@ -1,4 +1,5 @@
 import { closeSync, openSync } from "node:fs";
+import { appendFile } from "node:fs/promises";
 import { PassThrough, type Readable, type Writable } from "node:stream";
 import { messageOf, type ProcessId } from "@fabro/protocol";
 import { identify, sendSignal } from "@fabro/system";
@@ -56,6 +57,34 @@ export function spawnByCommand(
       exited,
       kill: (signal = "SIGKILL") => pid !== undefined && !hasExited && sendSignal(-pid, signal),
     };
+  };
+}
+
+/** Gives pipes at once for a worker that takes time to start. If that fails, the cause is the last line of its log. */
+export function spawnWhenReady(start: (signal: AbortSignal) => Promise<SpawnedWorker>, logPath: string): SpawnedWorker {
+  const [stdin, stdout] = [new PassThrough(), new PassThrough()];
+  const killed = new AbortController();
+  let started: SpawnedWorker | undefined;
+  const exited = start(killed.signal).then(
+    (worker) => {
+      started = worker;
+      stdin.pipe(worker.stdin.on("error", () => {}));
+      worker.stdout.once("close", () => stdout.end()).pipe(stdout);
+      if (killed.signal.aborted) worker.kill();
+      return worker.exited;
+    },
+    async (error: unknown) => {
+      await appendFile(logPath, `${messageOf(error)}\n`, { mode: 0o600 }).catch(() => {});
+      stdout.end();
+      return { clean: false, how: "could not be started" };
+    },
+  );
+  return {
+    process: undefined,
+    stdin,
+    stdout,
+    exited,
+    kill: (signal) => (started ? started.kill(signal) : killed.abort()),
   };
 }
 

@@ -2,6 +2,7 @@ import type { ControlMessage, EventDraft, LiveEvent, Received } from "@fabro/pro
 import { codeOf, messageOf, notice } from "@fabro/protocol";
 import { WorkerMessage } from "@fabro/protocol/events";
 import { readMessages, writeMessage } from "@fabro/system/pipe";
+import type { MirrorLink } from "../remote/mirror-link.ts";
 import { Heartbeat } from "./heartbeat.ts";
 import type { WorkerStatus } from "./next-action.ts";
 import { sendJournal, type WorkerStart } from "./send-journal.ts";
@@ -37,6 +38,8 @@ export interface WorkerOwner {
   /** Returns a notice to journal if the file could not be stored. */
   storeFile?(message: Extract<WorkerMessage, { type: "stage.log" | "artifact" | "image" }>): EventDraft | undefined;
   readImage?(id: string): Promise<Buffer | undefined>;
+  /** For a worker with a disk of its own. */
+  linkMirror?(send: (message: ControlMessage) => void): MirrorLink;
 }
 
 /** The stdin and stdout of one worker. Journals the worker's events in order, and then acknowledges them. */
@@ -47,6 +50,7 @@ export class WorkerLink {
   readonly heartbeat: Heartbeat | undefined;
   readonly #owner: WorkerOwner;
   readonly #worker: SpawnedWorker;
+  readonly #mirror: MirrorLink | undefined;
   /** Defined while the journal is being sent: the messages that must follow it. */
   #afterJournal: ControlMessage[] | undefined;
   /** Live events wait here too, so that watchers get everything in the order it was sent. */
@@ -66,6 +70,7 @@ export class WorkerLink {
     this.#worker = worker;
     this.pid = worker.process?.pid;
     worker.stdin.on("error", () => {});
+    this.#mirror = owner.linkMirror?.((message) => this.send(message));
     this.heartbeat =
       heartbeatMs === undefined
         ? undefined
@@ -103,6 +108,7 @@ export class WorkerLink {
   }
 
   send(message: ControlMessage): void {
+    if ("actor" in message) this.#mirror?.giveWay();
     // A long replay must not look like a lost connection.
     if (this.#afterJournal && message.type !== "heartbeat") this.#afterJournal.push(message);
     else writeMessage(this.#worker.stdin, message);
@@ -142,6 +148,7 @@ export class WorkerLink {
     while (this.#flushing) await this.#flushing;
     clearTimeout(this.#killer);
     this.heartbeat?.close();
+    this.#mirror?.close();
     const wasExpected = this.#askedToStop || this.#owner.isFinished();
     return { clean, crash: wasExpected ? undefined : (this.#violation ?? how) };
   }
@@ -163,6 +170,8 @@ export class WorkerLink {
     const owner = this.#owner;
     if (message.type === "worker.hello") return owner.onHello?.();
     if (message.type === "heartbeat") return;
+    if (message.type === "remote.request" || message.type === "transfer.piece" || message.type === "transfer.ack")
+      return this.#mirror?.receive(message);
     if (message.type === "image.request") return void this.#sendImage(message.id);
     if (message.type === "stage.log" || message.type === "artifact" || message.type === "image") {
       const draft = owner.storeFile?.(message);

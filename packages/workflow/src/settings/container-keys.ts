@@ -1,4 +1,5 @@
 // The settings of a container, in the spellings of `[run.sandbox.docker]`, `[environments.ID]` and `[run.environment]`.
+import { Duration } from "@fabro/protocol/spec";
 import * as z from "zod";
 
 const Text = z.string();
@@ -39,6 +40,7 @@ export type ContainerField =
   | "volumes"
   | "labels"
   | "preserve"
+  | "auto_stop"
   | "devcontainer";
 
 const NETWORKS = { allow_all: "bridge", block: "none", cidr_allow_list: "cidr_allow_list" };
@@ -66,6 +68,7 @@ const OF_ENVIRONMENT: Record<string, [ContainerField, z.ZodType]> = {
   ],
   "network.allow": ["allow", z.array(Text)],
   "lifecycle.preserve": ["preserve", z.boolean()],
+  "lifecycle.auto_stop": ["auto_stop", Duration],
   labels: ["labels", z.record(Text, Scalar)],
   volumes: ["volumes", Volumes],
 };
@@ -78,6 +81,21 @@ export const CONTAINER_KEYS: Record<string, z.ZodType> = Object.fromEntries([
     [`environments.*.${key}`, schema],
   ]),
 ]);
+
+const OF_DAYTONA = {
+  auto_stop_interval: z.int().nonnegative(),
+  labels: z.record(Text, Scalar),
+  network: z.union([z.enum(["allow_all", "block"]), z.strictObject({ allow_list: z.array(Text) })]),
+  "snapshot.name": Text,
+  "snapshot.cpu": z.number().positive(),
+  "snapshot.memory": Size,
+  "snapshot.disk": Size,
+  "snapshot.dockerfile": Dockerfile,
+};
+
+export const DAYTONA_KEYS: Record<string, z.ZodType> = Object.fromEntries(
+  Object.entries(OF_DAYTONA).map(([key, schema]) => [`run.sandbox.daytona.${key}`, schema]),
+);
 
 /** What the setting at `path` says about a container, if anything. */
 export function containerFieldOf([root, section, ...rest]: readonly string[]): ContainerField | undefined {

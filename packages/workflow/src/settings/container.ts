@@ -28,6 +28,10 @@ export class ContainerEntries {
     return this.#entries.get(field)?.value as Value | undefined;
   }
 
+  entryOf(field: ContainerField): Entry | undefined {
+    return this.#entries.get(field);
+  }
+
   /** As it is written. */
   keyOf(field: ContainerField): string | undefined {
     return this.#entries.get(field)?.path.join(".");
@@ -37,7 +41,7 @@ export class ContainerEntries {
   basics(diagnostics: Diagnostics): Pick<ContainerSettings, "image" | "dockerfile" | "labels" | "preserve"> {
     return {
       image: this.get("image") ?? DEFAULT_IMAGE,
-      dockerfile: this.#dockerfile(diagnostics),
+      dockerfile: dockerfileOf(this.#entries.get("dockerfile"), diagnostics),
       labels: this.get("labels") ?? {},
       preserve: this.get("preserve") ?? false,
     };
@@ -60,16 +64,20 @@ export class ContainerEntries {
       .flatMap((field) => (unsupported[field] ? (this.keyOf(field) ?? []) : []))
       .filter((key) => !key.startsWith("run.sandbox.docker."));
   }
+}
 
-  #dockerfile(diagnostics: Diagnostics): string | undefined {
-    const entry = this.#entries.get("dockerfile");
-    if (!entry || typeof entry.value === "string") return entry?.value as string | undefined;
-    const { source } = entry.at;
-    try {
-      return readSource(pathFrom(source, (entry.value as { path: string }).path), source).text;
-    } catch (error) {
-      const fix = "The path is relative to the file that names it.";
-      return void diagnostics.error("unresolved_file_ref", entry.at, messageOf(error), fix);
-    }
+/** The text of the Dockerfile that a setting holds or names. */
+export function dockerfileOf(
+  entry: Entry | undefined,
+  diagnostics: Diagnostics,
+  ifMissing: "error" | "warn" = "error",
+): string | undefined {
+  if (!entry || typeof entry.value === "string") return entry?.value as string | undefined;
+  const { source } = entry.at;
+  try {
+    return readSource(pathFrom(source, (entry.value as { path: string }).path), source).text;
+  } catch (error) {
+    const fix = "The path is relative to the file that names it.";
+    return void diagnostics[ifMissing]("unresolved_file_ref", entry.at, messageOf(error), fix);
   }
 }

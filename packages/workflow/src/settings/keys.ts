@@ -1,7 +1,7 @@
 import { WIRES } from "@fabro/models";
 import { Backend, Duration, Permissions, ReasoningEffort, SpendingCaps } from "@fabro/protocol/spec";
 import * as z from "zod";
-import { CONTAINER_KEYS } from "./container-keys.ts";
+import { CONTAINER_KEYS, DAYTONA_KEYS } from "./container-keys.ts";
 
 const Text = z.string();
 const Texts = z.array(Text);
@@ -91,12 +91,14 @@ export const KEYS: Record<string, z.ZodType> = {
   "run.sandbox.bubblewrap.writable": Texts,
   "run.sandbox.bubblewrap.network": z.boolean(),
   ...CONTAINER_KEYS,
+  ...DAYTONA_KEYS,
   "run.pull_request.enabled": z.boolean(),
   "run.pull_request.draft": z.boolean(),
   "run.pull_request.auto_merge": z.boolean(),
   "run.pull_request.merge_strategy": z.enum(["squash", "merge", "rebase"]),
   "github.reviewers": Texts,
   "launchers.*.command": Texts.min(1),
+  "launchers.*.shared_disk": z.boolean(),
   "launchers.*.max_runs": z.int().positive(),
   "run.environment.id": Text,
   "run.environment.provider": Text,
@@ -109,9 +111,8 @@ export const KEYS: Record<string, z.ZodType> = {
 export const INERT_KEYS: readonly string[] = `cli server features run.agent.fabro_tools run.agent.skills
   run.execution.retros run.checkpoint.skip_git_hooks run.checkpoint.commit_timeout run.scm run.interviews
   run.notifications.*.slack run.notifications.*.discord run.notifications.*.teams run.integrations run.clone run.run_branch run.meta_branch run.children
-  run.sandbox.docker.skip_clone run.sandbox.daytona ${["lifecycle.stop_on_terminal", "lifecycle.auto_stop"].map((name) => `run.environment.${name} environments.*.${name}`).join(" ")}`.split(
-  /\s+/,
-);
+  run.sandbox.docker.skip_clone run.sandbox.daytona.skip_clone
+  run.environment.lifecycle.stop_on_terminal environments.*.lifecycle.stop_on_terminal`.split(/\s+/);
 
 /** Old top-level names, and where they are now. */
 export const RENAMED: Record<string, string> = {

@@ -15,6 +15,7 @@ export function launchersIn(user: Layer | undefined): LauncherSettings[] {
       name,
       command: value as string[],
       max_runs: Number(settingOf(name, "max_runs") ?? DEFAULT_MAX_CONCURRENT_RUNS),
+      ...(settingOf(name, "shared_disk") === false && { shared_disk: false }),
     }));
 }
 

@@ -148,6 +148,15 @@ export class Settings {
     return new ContainerEntries(this.#inSandbox());
   }
 
+  entryOf(key: string): Entry | undefined {
+    return this.#entries.get(key);
+  }
+
+  /** Without `[run.sandbox.docker]`, which is about containers alone. */
+  environment(): ContainerEntries {
+    return new ContainerEntries(this.#inSandbox().filter(({ path }) => path[1] !== "sandbox" || path[2] !== "docker"));
+  }
+
   /** What bubblewrap would be given. */
   bounds(env: Environment): NonNullable<RunSettings["sandbox"]> {
     const pathsOf = (key: string): string[] => pathsIn(this.#entries.get(`run.sandbox.bubblewrap.${key}`), env);

@@ -24,6 +24,7 @@ export type Power =
   | "build_online"
   | "build_devcontainer"
   | "widen_container"
+  | "use_daytona"
   | "use_network"
   | "copy_ignored"
   | "replace_copies"
@@ -53,6 +54,8 @@ interface Context {
   merged: Settings;
   /** Includes the secrets from the settings. */
   env: Environment;
+  /** The run may go to a machine that shares no disk with this one. */
+  isSentAway: boolean;
 }
 
 interface Asked {
@@ -135,6 +138,22 @@ function askedBy(entry: Entry, context: Context): Asked[] {
     return [{ value, powers: ["run_commands"], commands: value }];
   if (isDeepStrictEqual(users.get(key), value)) return [];
 
+  const isOfSandbox =
+    path[0] === "environments"
+      ? path[1] === context.merged.environmentId()
+      : /^run\.(?:sandbox|environment)\./.test(key);
+  if (isOfSandbox && context.merged.sandboxProvider() === "daytona")
+    return [
+      { value, powers: ["use_daytona"], commands: path.at(-1) === "dockerfile" && typeof value === "object" && value },
+      ...ofOther(entry, context),
+    ];
+  return ofOther(entry, context);
+}
+
+function ofOther(entry: Entry, context: Context): Asked[] {
+  const { path, value } = entry;
+  const { users, env } = context;
+  const key = path.join(".");
   if (containerFieldOf(path)) return ofContainer(entry, context);
 
   const beyondUsers = (otherwise: string[]): string[] =>
@@ -152,9 +171,10 @@ function askedBy(entry: Entry, context: Context): Asked[] {
       return credentials.length > 0 ? [{ value, powers: [], credentials }] : [];
     }
     case "run.workspace.copy":
-      return beyondUsers(COPIED_BY_DEFAULT).length > 0
-        ? [{ value, powers: [users.get(key) === undefined ? "copy_ignored" : "replace_copies"] }]
-        : [];
+      if (beyondUsers(COPIED_BY_DEFAULT).length > 0)
+        return [{ value, powers: [users.get(key) === undefined ? "copy_ignored" : "replace_copies"] }];
+      // Nothing goes to another machine by default.
+      return context.isSentAway && beyondUsers([]).length > 0 ? [{ value, powers: ["copy_ignored"] }] : [];
     case "run.working_dir": {
       const isHere = isInRepository(String(value), repositoryRootOf("."));
       return [{ value: isHere ? value : realPathOf(String(value)), powers: ["change_directory"] }];

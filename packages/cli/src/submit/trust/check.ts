@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { isatty } from "node:tty";
-import { FabroError, shellQuote } from "@fabro/protocol";
+import { FabroError, hasOwnDisk, shellQuote } from "@fabro/protocol";
 import { isInBackground } from "@fabro/system";
 import type { LoadedWorkflow, TrustRequest } from "@fabro/workflow";
 import {
@@ -46,6 +46,8 @@ async function factsOf({ settings, workingDirectory }: LoadedWorkflow, options: 
     isDryRun: settings.dry_run === true,
     isSandboxed: settings.sandbox !== undefined,
     hasContainer: settings.sandbox?.container !== undefined,
+    isOnDaytona: settings.launcher?.daytona !== undefined,
+    isSentAway: hasOwnDisk(settings),
     isOffline: settings.sandbox?.network === false,
     leavesRepository,
     flags: options,
@@ -68,7 +70,7 @@ export async function trustProblem(
   const requests = [
     ...loaded.requests,
     ...agentFileRequests(directory, programs),
-    ...(facts.isSandboxed ? await readsOfIgnored(loaded.reads) : []),
+    ...(facts.isSandboxed || facts.isSentAway ? await readsOfIgnored(loaded.reads) : []),
   ];
   const powers = requests.flatMap((request) => powersUsed(request, facts));
   const needed = powers.length > 0 ? requests : [];

@@ -8,6 +8,9 @@ export interface RunFacts {
   isDryRun: boolean;
   isSandboxed: boolean;
   hasContainer: boolean;
+  isOnDaytona: boolean;
+  /** Its files go to a machine that has a disk of its own. */
+  isSentAway: boolean;
   isOffline: boolean;
   /** Whether `run.working_dir` leads out of the repository that the user is in. */
   leavesRepository: boolean;
@@ -30,8 +33,15 @@ const POWERS: Record<Power, { words: string; when?: (run: RunFacts) => boolean }
   build_devcontainer: { words: "build its devcontainer from your checkout", when: ({ hasContainer }) => hasContainer },
   build_online: { words: "build an image with the network on", when: (run) => run.hasContainer && run.isOffline },
   widen_container: { words: "give a container volumes, or another network", when: ({ hasContainer }) => hasContainer },
+  use_daytona: {
+    words: "send your files and your model's key to a Daytona sandbox that you pay for",
+    when: ({ isOnDaytona }) => isOnDaytona,
+  },
   use_network: { words: "give a sandbox the host's network", when: ({ isSandboxed }) => isSandboxed },
-  copy_ignored: { words: "copy more of your ignored files into a sandbox", when: ({ isSandboxed }) => isSandboxed },
+  copy_ignored: {
+    words: "copy more of your ignored files into a sandbox, or to another machine",
+    when: (run) => run.isSandboxed || run.isSentAway,
+  },
   replace_copies: { words: "copy ignored files that your settings leave out" },
   work_in_place: { words: "work in your checkout itself", when: ({ flags }) => !flags.inPlace },
   change_directory: { words: "work in another directory", when: ({ leavesRepository }) => leavesRepository },

@@ -1,0 +1,127 @@
+// A Daytona sandbox costs money until it is stopped. So each is recorded before it is asked for, and the record stays
+// until Daytona has deleted it, whatever becomes of its run or of this process.
+import { rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { type DaytonaSettings, type Environment, messageOf, sshCommand } from "@fabro/protocol";
+import { type Home, syncDirectory } from "@fabro/system";
+import { idsIn, readJson, writeJson } from "../storage/json-files.ts";
+import { DaytonaSandbox, Refused } from "./daytona.ts";
+
+const [FIRST_RETRY_MS, MAX_RETRY_MS] = [1000, 300_000];
+/** How long after a request that got no answer Daytona may still make the sandbox. */
+const MAY_APPEAR_MS = 10 * 60_000;
+const TO_REACH_DAYTONA = /^(?:DAYTONA_\w+|\w+_proxy|NODE_EXTRA_CA_CERTS)$/i;
+
+interface SandboxRecord {
+  env: Environment;
+  preserve?: boolean;
+  /** When it was asked for, until Daytona has answered. */
+  askedAt?: number;
+  wanted: "started" | "stopped" | "kept" | "deleted";
+}
+
+export class Sandboxes {
+  readonly #home: Home;
+  readonly #log: (message: string) => void;
+  /** By run. The calls about one sandbox are made one after another. */
+  readonly #turns = new Map<string, Promise<unknown>>();
+
+  constructor(home: Home, log: (message: string) => void) {
+    this.#home = home;
+    this.#log = log;
+  }
+
+  /** Finishes what the last supervisor left. `isOver` is true for a run that has ended and has been seen to, or is gone. */
+  async catchUp(isOver: (runId: string) => Promise<boolean>): Promise<void> {
+    for (const id of idsIn(this.#home.sandboxesDue)) {
+      if (this.#read(id)?.wanted !== "kept" && (await isOver(id))) this.release(id, false);
+      else this.#settle(id);
+    }
+  }
+
+  /** Makes or starts the run's sandbox. Resolves with a command that runs what follows it there. */
+  connect(runId: string, settings: DaytonaSettings, runEnv: Environment, signal: AbortSignal): Promise<string[]> {
+    const env = Object.fromEntries(Object.entries(runEnv).filter(([name]) => TO_REACH_DAYTONA.test(name)));
+    const sandbox = new DaytonaSandbox(runId, env);
+    const note = (changes: Partial<SandboxRecord>): void =>
+      writeJson(this.#pathOf(runId), {
+        wanted: "started",
+        ...this.#read(runId),
+        env,
+        preserve: settings.preserve,
+        ...changes,
+      });
+    if (this.#read(runId)) note({ wanted: "started" });
+    return this.#inTurn(runId, async () => {
+      if (!(await sandbox.settled(signal))) {
+        const plan = await sandbox.plan(runId, settings);
+        signal.throwIfAborted();
+        note({ askedAt: Date.now() });
+        await syncDirectory(this.#home.sandboxesDue);
+        await sandbox.create(plan).catch((error: unknown) => {
+          if (error instanceof Refused) note({ askedAt: undefined });
+          throw error;
+        });
+      }
+      note({ askedAt: undefined });
+      await sandbox.start(signal);
+      const config = `${this.#pathOf(runId)}.ssh`;
+      const knownHosts = `UserKnownHostsFile "${join(this.#home.root, "server.known_hosts").replaceAll("%", "%%")}"\n`;
+      writeFileSync(config, (await sandbox.sshConfig()) + knownHosts, { mode: 0o600 });
+      return sshCommand(sandbox.name, ["-F", config]);
+    });
+  }
+
+  /** Does nothing for a run that has no sandbox. */
+  stop(runId: string): void {
+    if (this.#read(runId)?.wanted === "started") this.#want(runId, "stopped");
+  }
+
+  release(runId: string, keeps: boolean): void {
+    const want = (): void => this.#want(runId, keeps || this.#read(runId)?.preserve ? "kept" : "deleted");
+    want();
+    // A run may be cancelled just before its sandbox is recorded.
+    if (!this.#read(runId)) void this.#inTurn(runId, async () => want());
+  }
+
+  #want(runId: string, wanted: SandboxRecord["wanted"]): void {
+    const record = this.#read(runId);
+    if (!record) return;
+    writeJson(this.#pathOf(runId), { ...record, wanted });
+    this.#settle(runId);
+  }
+
+  #settle(runId: string, retryMs = FIRST_RETRY_MS): void {
+    this.#inTurn(runId, async () => {
+      const { env = {}, wanted = "started", askedAt = 0 } = this.#read(runId) ?? {};
+      if (wanted === "started") return;
+      const sandbox = new DaytonaSandbox(runId, env);
+      if (Date.now() - askedAt < MAY_APPEAR_MS && !(await sandbox.settled())) throw new Error("it may yet be made");
+      await (wanted === "deleted" ? sandbox.delete() : sandbox.stop());
+      rmSync(`${this.#pathOf(runId)}.ssh`, { force: true });
+      if (wanted !== "stopped" && this.#read(runId)?.wanted === wanted) rmSync(this.#pathOf(runId));
+    }).catch((error: unknown) => {
+      this.#log(
+        `Run ${runId}: its Daytona sandbox was not stopped or deleted, and that will be tried again: ${messageOf(error)}`,
+      );
+      setTimeout(() => this.#settle(runId, Math.min(2 * retryMs, MAX_RETRY_MS)), retryMs).unref();
+    });
+  }
+
+  #inTurn<Result>(runId: string, work: () => Promise<Result>): Promise<Result> {
+    const result = Promise.resolve(this.#turns.get(runId)).then(work);
+    const turn: Promise<unknown> = result
+      .catch(() => {})
+      .then(() => this.#turns.get(runId) === turn && this.#turns.delete(runId));
+    this.#turns.set(runId, turn);
+    return result;
+  }
+
+  #pathOf(runId: string): string {
+    return join(this.#home.sandboxesDue, runId);
+  }
+
+  #read(runId: string): SandboxRecord | undefined {
+    return readJson(this.#pathOf(runId));
+  }
+}
