@@ -61,7 +61,7 @@ scenario("modes, links, odd names, large and withheld files, submodules and arti
   world.commit({ ".gitignore": "dist/\n", "gone.txt": "gone\n", "crlf.txt": "a\r\n", "dir/file": "file\n" });
   await asUser(
     world,
-    "git -c protocol.file.allow=always submodule add -q ../lib lib; ln -s $PWD/dir/file absolute; git add -A; git commit -qm Add; echo mine >> lib/lib.txt",
+    'git -c protocol.file.allow=always submodule add -q ../lib lib; ln -s "$PWD/dir/file" absolute; git add -A; git commit -qm Add; echo mine >> lib/lib.txt',
   );
   const script = `rm gone.txt; rm -r dir; echo now > dir; echo 'b\r' >> crlf.txt; echo '#!/bin/sh' > run.sh; chmod +x run.sh; ln -s run.sh link
     echo odd > "$(printf 'é "q"\\tx')"; head -c 34000000 /dev/zero > large.bin; echo $MY_TOKEN > secret.txt; echo run >> lib/lib.txt; mkdir dist; echo report > dist/report`;

@@ -2,12 +2,12 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { eventually } from "../support/processes.ts";
-import { LOST, livedIn, ON_FAR, QUICK, useFarHome, wholeStory } from "../support/remote.ts";
+import { LOST, livedIn, ON_FAR, outputOf, QUICK, useFarHome, wholeStory } from "../support/remote.ts";
 import { applied, asUser, inDiff, refusal, stages } from "../support/repository.ts";
 import { playing, startAgent, toldIn } from "../support/undo.ts";
 import { scenario, workflow } from "../support/world.ts";
 
-const SLOW = { env: QUICK, timeout: 180_000 };
+const SLOW = { env: QUICK, timeout: 50_000 };
 
 scenario(
   "a run is steered, undone, parked, killed, wiped and applied",
@@ -33,16 +33,10 @@ scenario(
     await agent.shell(`echo two > two.txt; mkfifo ${hook}`);
     await far.wipe();
     assert.match(toldIn(await agent.next()), /was lost.*echo two/);
-    assert.match(
-      (await agent.call("shell", { command: "ls *.txt dist; git stash list | wc -l" })).content,
-      /^one.txt\n\ndist:\ntool\n1\n/,
-    );
-    await agent.undo({ from_step: 1 });
+    assert.match(await outputOf(agent, "ls *.txt dist; git stash list | wc -l"), /^one.txt\n\ndist:\ntool\n1\n/);
+    await agent.undo({ from_step: 1, text: "start again" });
     await agent.next();
-    assert.match(
-      (await agent.call("shell", { command: "ls; git log --format=%s" })).content,
-      /^README.md\napi.js\ndist\nlib\nA commit\n/,
-    );
+    assert.match(await outputOf(agent, "ls; git log --format=%s"), /^README.md\napi.js\ndist\nlib\nA commit\n/);
     await agent.finish();
   },
   SLOW,
@@ -68,7 +62,7 @@ scenario(
     );
     assert.doesNotMatch(toldIn(next.request), LOST);
     assert.match(
-      (await next.call("shell", { command: "ls *.txt; git branch; rm one.txt" })).content,
+      await outputOf(next, "ls *.txt; git branch; rm one.txt"),
       /^by-hand.txt\nnew.txt\nnotes.txt\none.txt\ntwo.txt\n\* fabro\S+\n {2}main\n/,
     );
     await next.finish();
@@ -77,7 +71,7 @@ scenario(
     const id = (await world.ok(["fork", first.run.id, "step:1"])).trim();
     await world.ok(["start", id]);
     const fork = await playing(world, await world.handle(id));
-    assert.match((await fork.call("shell", { command: "ls *.txt" })).content, /^notes.txt\none.txt\n/);
+    assert.match(await outputOf(fork, "ls *.txt"), /^notes.txt\none.txt\n/);
     await fork.finish();
     assert.deepEqual([await applied(world, fork.run), far.left()], [["added one.txt"], []]);
   },

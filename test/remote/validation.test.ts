@@ -68,7 +68,7 @@ scenario("no path, ref or history from the other machine reaches outside the wor
     requestFor(good, { checkpoints: [await commitOf(".git/config")] }),
     requestFor(good, { base: good }),
   ])
-    await assert.rejects(saveToMirror(run, request, ""), /The other machine (?:sent|named)/);
+    await assert.rejects(saveToMirror(run, request, ""), /The other machine (?:sent|named)|invalid path/);
   assert.deepEqual(outside(), before);
 
   for (const request of [

@@ -47,6 +47,11 @@ export function useFarHome(world, { before = ":", more = "" } = {}) {
   return far;
 }
 
+/** What the agent's next call, a shell command that succeeds, prints. */
+export async function outputOf(agent, command) {
+  return `${(await agent.call("shell", { command })).content.replace("Exit code: 0\n", "")}\n`;
+}
+
 export async function livedIn(world) {
   world.commit({ ...FILES, ".gitignore": "dist/\nnode_modules/\n.env\nresults/\n" });
   await asUser(
@@ -68,9 +73,9 @@ export async function wholeStory(world, far, { args, unseen = ["/none"], whilePa
   const before = userState(world);
   const run = await world.startFile(world.write("../flow.fabro", STORY), args);
   const agent = await playing(world, run);
-  const output = async (command) => (await agent.call("shell", { command })).content;
   assert.match(
-    await output(
+    await outputOf(
+      agent,
       `ls -A; git branch -a; git stash list; ls -d ${unseen.map((path) => `'${path}'`).join(" ")} 2>/dev/null; echo end`,
     ),
     /^\.git\n\.gitignore\nREADME.md\napi.js\nlib\nnotes.txt\n\* fabro\/run\/\w+\n {2}main\nend\n/,
@@ -88,7 +93,7 @@ export async function wholeStory(world, far, { args, unseen = ["/none"], whilePa
   await eventually(() => sleepers(mark).length === 0);
   await agent.snapshotted();
   assert.deepEqual(await inDiff(world, run), ["api.js", "kept.txt"]);
-  assert.deepEqual((await world.json(["undo", run.id])).files, ["api.js"]);
+  assert.deepEqual((await world.json(["undo", run.id, "not api.js"])).files, ["api.js"]);
   await agent.next();
   assert.deepEqual(await inDiff(world, run), ["kept.txt"]);
   await agent.shell("mkdir dist; echo built > dist/out");
@@ -102,7 +107,7 @@ export async function wholeStory(world, far, { args, unseen = ["/none"], whilePa
   await world.kill(run.named("worker.connected").at(-1).properties.pid);
   await run.steer("third");
   await agent.next();
-  assert.match(await output("cat dist/out; echo saved > saved.txt"), /^built/);
+  assert.match(await outputOf(agent, "cat dist/out; echo saved > saved.txt"), /^built/);
 
   await agent.snapshotted();
   agent.request.shell(`echo lost > lost.txt; sleep ${mark}2`);
@@ -113,7 +118,7 @@ export async function wholeStory(world, far, { args, unseen = ["/none"], whilePa
   assert.deepEqual(request.steers, ["third", "fourth"]);
   assert.match(toldIn(request), /interrupted by a restart.*was lost.*echo lost > lost.txt/);
   assert.match(
-    await output("ls; git log --format=%s | grep -c 'Add kept'; mkdir results; echo 42 > results/answer.csv"),
+    await outputOf(agent, "ls; git log --format=%s | grep -c 'Add kept'; mkdir results; echo 42 > results/answer.csv"),
     /^README.md\napi.js\nkept.txt\nlib\nnotes.txt\nsaved.txt\n1\n/,
   );
   await agent.finish();
@@ -124,7 +129,7 @@ export async function wholeStory(world, far, { args, unseen = ["/none"], whilePa
   );
   assert.deepEqual(
     run.named("agent.steering.injected").map(({ properties }) => properties.text),
-    ["first", "second", "third", "fourth"],
+    ["first", "second", "not api.js", "third", "fourth"],
   );
   assert.deepEqual([far.left(), agent.read("results/answer.csv")], [[], "42\n"]);
   assert.deepEqual(userState(world), before);

@@ -118,7 +118,7 @@ export class StepRecorder {
           skipsScan && this.#last
             ? await this.snapshots.read(this.#last)
             : await this.snapshots.take({ asOf: await asOf, ifTouched: writers.length === 0 });
-        await this.#remote?.save(this.#name, snapshot.id);
+        if (!this.#remote?.hasSaved(this.#name, snapshot.id)) await this.#remote?.save(this.#name, snapshot.id);
         await this.#journal(snapshot, writers, open);
         return snapshot;
       } catch (error) {

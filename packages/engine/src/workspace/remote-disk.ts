@@ -19,6 +19,8 @@ export class RemoteDisk {
   readonly #files: MachineFiles;
   readonly #saves = new PQueue({ concurrency: 1 });
   readonly #failed = new AbortController();
+  /** By working tree, the snapshot that the supervisor was given last. */
+  readonly #saved = new Map<string, string>();
   #isOpen = false;
   /** The working trees that hold ignored results which are too large to send. */
   readonly #keeping = new Set<string>();
@@ -65,6 +67,10 @@ export class RemoteDisk {
     }
   }
 
+  hasSaved(name: string, snapshot: string): boolean {
+    return this.#saved.get(name) === snapshot;
+  }
+
   /** Resolves once the supervisor has the snapshot of a working tree, its history, and `commits`. */
   save(name: string, snapshot: string, commits: readonly string[] = []): Promise<void> {
     return this.#saves.add(async () => {
@@ -75,6 +81,7 @@ export class RemoteDisk {
         if (request.hasPack) await this.#port.sendPack(pack);
         this.#warn((await this.#port.ask({ ...request, keepsFiles: this.#keeping.size > 0 })).warnings);
         onSaved();
+        this.#saved.set(name, snapshot);
       } catch (error) {
         this.#failed.abort(
           new RunFailure(`The run's files could not be brought back from ${hostname()}: ${messageOf(error)}`),

@@ -11,7 +11,6 @@ const MAX_ANSWER_LENGTH = 32;
 const scriptFor = (hash: string, bytes: number): string => `
 import fs from "node:fs";
 import { createHash } from "node:crypto";
-import { once } from "node:events";
 import { homedir } from "node:os";
 import { pathToFileURL } from "node:url";
 import { gunzipSync } from "node:zlib";
@@ -23,8 +22,10 @@ fs.mkdirSync(cache, { recursive: true, mode: 0o700 });
 const has = fs.existsSync(own + "/worker.js");
 console.log("\\nfabro-worker " + (has ? "cached" : "wanted"));
 if (!has) {
-let gz;
-while (!(gz = process.stdin.read(${bytes}))) await once(process.stdin, "readable");
+const gz = await new Promise((resolve) => process.stdin.on("readable", function onReadable() {
+const whole = process.stdin.read(${bytes});
+if (whole) { process.stdin.off("readable", onReadable); resolve(whole); }
+}));
 if (!createHash("sha256").update(gz).digest("hex").startsWith("${hash}")) throw Error("the worker arrived damaged");
 const draft = fs.mkdtempSync(own);
 for (const [name, text] of JSON.parse(gunzipSync(gz))) fs.writeFileSync(draft + "/" + name, text, { encoding: "latin1", flush: true });
