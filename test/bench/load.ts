@@ -18,7 +18,7 @@ const watch = (world, id) =>
     .open("GET", `/api/v1/runs/${id}/attach?live=true&since_seq=1`)
     .then((response) => response.on("error", () => {}));
 
-async function timeInterrupt(world, id, text) {
+export async function timeInterrupt(world, id, text) {
   const sentAt = performance.now();
   await post(join(world.home, "fabro.sock"), `/api/v1/runs/${id}/steer`, { text, interrupt: true });
   const request = await world.model.next();

@@ -8,6 +8,7 @@ import { FLOOR, PEERS } from "./contenders.ts";
 import { benchCrowd, benchLongJournal, benchRelaunch } from "./crowd.ts";
 import { benchGrowth } from "./growth.ts";
 import { benchLeaks, benchLoad, benchNeighbours } from "./load.ts";
+import { benchRemote } from "./remote.ts";
 import { benchAttempts, benchRepository } from "./repository.ts";
 import { benchStartUp, buildOf } from "./start-up.ts";
 import { benchSteering } from "./steering.ts";
@@ -23,6 +24,7 @@ const BENCHES = {
   attempts: benchAttempts,
   undo: benchUndo,
   container: benchContainer,
+  remote: benchRemote,
   relaunch: benchRelaunch,
   load: benchLoad,
   crowd: benchCrowd,
@@ -45,22 +47,22 @@ const { values, positionals } = parseArgs({
     repetitions: { type: "string", default: "10" },
   },
 });
-const names = positionals.length > 0 ? positionals : Object.keys(BENCHES).filter((name) => name !== "container");
+const NEED_ROOT = ["container", "remote"];
+const names = positionals.length > 0 ? positionals : Object.keys(BENCHES).filter((name) => !NEED_ROOT.includes(name));
 for (const name of names)
   if (!BENCHES[name])
     throw new Error(`There is no benchmark "${name}". There are: ${Object.keys(BENCHES).join(", ")}.`);
 
 // The earlier build may need the registry, so it is made before the network is taken away.
 if (names.includes("start-up")) buildOf(values.against);
-if (values.peers && !process.env.FABRO_BENCH_PI) {
-  const again = [process.execPath, ...process.execArgv, ...process.argv.slice(1)];
-  process.exit(spawnSync("scripts/with-peers.sh", again, { stdio: "inherit" }).status ?? 1);
-}
 
-if (names.includes("container") && !process.env.FABRO_TEST_CONTAINERS) {
+function runAgainIn(script) {
   const again = [process.execPath, ...process.execArgv, ...process.argv.slice(1)];
-  process.exit(spawnSync("scripts/with-containers.sh", again, { stdio: "inherit" }).status ?? 1);
+  process.exit(spawnSync(script, again, { stdio: "inherit" }).status ?? 1);
 }
+if (values.peers && !process.env.FABRO_BENCH_PI) runAgainIn("scripts/with-peers.sh");
+if (names.includes("container") && !process.env.FABRO_TEST_CONTAINERS) runAgainIn("scripts/with-containers.sh");
+if (names.includes("remote") && !process.env.FABRO_TEST_NAMESPACE) runAgainIn("scripts/in-namespace.sh");
 
 const rows = [];
 for (const name of names) {

@@ -9,7 +9,7 @@ import { figure, median, timeOf, timing } from "./measure.ts";
 const TRIALS = 20;
 
 /** Makes the world's project a clone of this one, with its node_modules and some uncommitted files. */
-async function moveIn(world) {
+export async function moveIn(world) {
   // Until a `git status` in a later second, git reads every file of a new clone each time, as it does in no real checkout.
   await asUser(
     world,
