@@ -8,7 +8,7 @@ import { eventually } from "../support/processes.ts";
 import { farHome } from "../support/remote.ts";
 import { startAgent } from "../support/undo.ts";
 import { timeInterrupt } from "./load.ts";
-import { figure, median, repeated, timeOf, timing } from "./measure.ts";
+import { figure, median, repeated, timing } from "./measure.ts";
 import { moveIn } from "./repository.ts";
 
 const args = ["--on", "ssh://root@10.99.0.2"];
@@ -19,11 +19,9 @@ export async function benchRemote(world) {
   configureSsh(world, await startFarHost(world, farHome(world)));
   await world.ok(["ps"]);
   const wholeRun = async () => {
-    const before = bytesSent();
-    let agent;
-    const ms = await timeOf(async () => {
-      agent = await startAgent(world, { args });
-    });
+    const [before, began] = [bytesSent(), performance.now()];
+    const agent = await startAgent(world, { args });
+    const ms = performance.now() - began;
     await agent.shell("echo change >> README.md");
     await agent.finish();
     return { bytes: bytesSent() - before, ms };
