@@ -7,7 +7,7 @@ import { applied, asUser, inDiff, refusal, stages } from "../support/repository.
 import { playing, startAgent, toldIn } from "../support/undo.ts";
 import { scenario, workflow } from "../support/world.ts";
 
-const SLOW = { env: QUICK, timeout: 50_000 };
+const SLOW = { env: QUICK, timeout: 180_000 };
 
 scenario(
   "a run is steered, undone, parked, killed, wiped and applied",

@@ -132,7 +132,7 @@ scenario("what keeps a launcher from working is named", async (world) => {
 
   world.write(".fabro/project.toml", '[launchers.theirs]\ncommand = ["true"]');
   const { stderr } = await world.cli(["run", world.write("flow.fabro", ONE_AGENT), "--on", "theirs"]);
-  assert.match(stderr, /no launcher "theirs".*your own settings.toml. There are: far/);
+  assert.match(stderr, /no launcher "theirs".*your own settings.toml, or name a host as ssh:.* There are: far/);
 });
 
 scenario(

@@ -23,6 +23,7 @@ import { isRunning, killLeftoversHere, sendSignal } from "@fabro/system";
 import { EventEmitter } from "eventemitter3";
 import type { Outbox } from "./outbox.ts";
 import { announceAssumedPrices } from "./price-notices.ts";
+import { machineHome } from "./remote/relocation.ts";
 import { SupervisorPipe } from "./remote/supervisor-pipe.ts";
 import type { ReplayedRun } from "./replay.ts";
 import { Holds } from "./steering/holds.ts";
@@ -82,7 +83,7 @@ export class ActiveRun {
       log: (stageId, text) => outbox.log(stageId, text),
     };
     this.supervisor = relocation && new SupervisorPipe(outbox, relocation);
-    this.#env = env;
+    this.#env = relocation ? { ...env, FABRO_HOME: machineHome() } : env;
     this.#runDirectory = runDirectory;
     this.#predecessors = workersHere.slice(0, -1);
     this.#redactor = new Redactor(withSettings(env, state.spec.settings));

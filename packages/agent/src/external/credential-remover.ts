@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { resolve } from "node:path";
 import type { Environment } from "@fabro/protocol";
-import { locateHome } from "@fabro/system";
+import { homesIn } from "@fabro/system";
 import type { ExternalSession } from "./external-agent.ts";
 
 /** Gemini CLI sets GEMINI_CLI for its commands, which distinguishes them from a wrapper script that starts it. */
@@ -23,7 +23,7 @@ export function credentialRemover(
   { env, passedNames }: ExternalSession,
   credential: Environment = {},
 ): Environment {
-  const path = join(locateHome(env).root, "agent-env.sh");
+  const path = resolve(homesIn(env).fabroHome, "agent-env.sh");
   if (!existsSync(path) || readFileSync(path, "utf8") !== SCRIPT) {
     // Write and rename, so that another worker never reads a partial file.
     const draft = `${path}.${randomUUID()}`;

@@ -69,11 +69,7 @@ export class RemoteWorker {
     if (crash === undefined)
       return { events: hadRun && isGone ? [{ event: "worker.stopped", properties: {} }] : [], crash };
     const behind = `behind the launcher "${this.#launcher.name}" ${crash}`;
-    if (hadRun)
-      return {
-        events: [],
-        crash: `${behind}. The next worker starts in ${Math.round(this.waitMs / 1000)} s, when this one is sure to have stopped`,
-      };
+    if (hadRun) return { events: [], crash: behind };
 
     const lastLogLine = excerpt(lastLines(endOfLog(files.workerLog), 1), 300);
     const launchError = `${behind} before it answered${lastLogLine && `: ${lastLogLine}`}`;

@@ -263,15 +263,19 @@ export class RunDriver {
     run.emit("changed");
     await append(events);
     if (crash === undefined || state.cancelRequested || isFinished(state.phase) || this.#driver.isSuspended) return;
-    await append(afterCrash(state, `The worker ${crash}`, run.files.workerLog));
+    await append(afterCrash(state, `The worker ${crash}`, run.files.workerLog, this.#remote?.waitMs));
   }
 }
 
-function afterCrash(state: RunState, what: string, logPath: string): EventDraft[] {
+function afterCrash(state: RunState, what: string, logPath: string, waitMs = 0): EventDraft[] {
   // A worker that dies while its run is blocked or paused had no work in flight, so this does not count as a crash.
-  if (!hasWork(state)) return [notice("warn", "idle_worker_lost", `${what}.`)];
+  const next =
+    waitMs > 0
+      ? ` The next worker starts in ${Math.round(waitMs / 1000)} s, when this one is sure to have stopped.`
+      : "";
+  if (!hasWork(state)) return [notice("warn", "idle_worker_lost", `${what}.${next}`)];
+  if (state.crashesWithoutProgress + 1 < MAX_CRASHES) return [notice("error", WORKER_CRASHED, `${what}.${next}`)];
   const crashed = notice("error", WORKER_CRASHED, `${what}.`);
-  if (state.crashesWithoutProgress + 1 < MAX_CRASHES) return [crashed];
   const error = `${what}, and has now died ${MAX_CRASHES} times without progress. See ${logPath}`;
   return [crashed, ...failure(state, state.startedAt === undefined ? "launch_failed" : "terminated", error)];
 }
