@@ -55,7 +55,7 @@ onMachines(
       {
         args: ["--sandbox", "daytona"],
         unseen: unseenIn(world),
-        whileParked: () => eventually(() => daytona.states().join() === "stopping"),
+        whileParked: () => eventually(() => daytona.states().join() === "stopped"),
       },
     );
     await eventually(() => daytona.sandboxes.size === 0);

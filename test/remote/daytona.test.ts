@@ -55,7 +55,7 @@ scenario("a sandbox is made from the settings of either dialect, and kept only i
     volumes: [{ volumeId: "data", mountPath: "/data" }],
     from: "FROM python:3",
   });
-  assert.deepEqual(daytona.states(), ["stopping"]);
+  assert.deepEqual(daytona.states(), ["stopped"]);
 });
 
 scenario("a supervisor that is killed while a sandbox is made, or before it is deleted, leaks none", async (world) => {
@@ -77,6 +77,33 @@ scenario("a supervisor that is killed while a sandbox is made, or before it is d
   await world.ok(["ps"]);
   await eventually(() => daytona.sandboxes.size === 0 && isSettled(world));
 });
+
+scenario(
+  "a sandbox that cannot be deleted, or has unsent files, or whose supervisor stops, is stopped",
+  async (world) => {
+    const daytona = await setUp(world);
+    world.settings(DAYTONA);
+    const doctorSays = (pattern) => eventually(async () => pattern.test((await world.cli(["doctor"])).stdout));
+    daytona.hooks.delete = () => [403, { message: "Not allowed" }];
+    await runScripts(world, "true");
+    await doctorSays(/✗ Daytona sandbox fabro-\w+: .*403: Not allowed/);
+    assert.deepEqual(daytona.states(), ["stopped"]);
+    daytona.hooks = {};
+    await world.ok(["server", "restart"]);
+    await eventually(() => isSettled(world));
+
+    const kept = await runScripts(world, "echo out > .gitignore; git init -q out/app");
+    await doctorSays(/! Daytona sandbox .* kept/);
+    await eventually(() => daytona.states().join() === "stopped");
+    await world.ok(["rm", "--force", kept.id]);
+    await eventually(() => daytona.sandboxes.size === 0 && isSettled(world));
+
+    await (await world.start(workflow(stages("sleep 1000")))).event("command.started");
+    await world.ok(["server", "stop"]);
+    assert.deepEqual(daytona.states(), ["stopped"]);
+  },
+  { timeout: 180_000 },
+);
 
 scenario("a refusal, a failed build and a rule that cannot hold are named, and leave nothing", async (world) => {
   const daytona = await setUp(world);

@@ -25,13 +25,16 @@ scenario("only the ignored files and the credentials that the settings name leav
   const script =
     "cat node_modules/dep/index.js; ls -A | xargs; echo $(printf %s $NPM_TOKEN | wc -c) $MINE $JAVA_HOME; git cat-file --batch-all-objects --batch | grep -ac 'hunter2\\|stashed' || true";
   const flow = world.write("../flow.fabro", workflow(`a [script=${JSON.stringify(script)}]; start -> a -> exit`));
-  const { stdout, stderr } = await world.cli(["run", flow, "-d", ...ON_FAR], { env });
-  assert.match(stderr, /hold a secret, so they stay here: config\.js/);
+  await asUser(world, "ssh-keygen -q -t ed25519 -N '' -f deploy; mv deploy 'my notes.bak'; rm deploy.pub");
+  const goal = ["--goal", "Why is process.env.AWS_SECRET_ACCESS_KEY, or {{ env.OPENAI_API_KEY }}, unset?"];
+  const { stdout, stderr } = await world.cli(["run", flow, "-d", ...goal, ...ON_FAR], { env });
+  assert.match(stderr, /hold a secret, so they stay here: config\.js, my notes\.bak/);
   const run = await world.handle(stdout.trim());
   await run.succeeded();
   assert.deepEqual(run.outputs(), ["dep\n.git .gitignore README.md api.js lib node_modules notes.txt\n15 mine\n0\n"]);
   assert.match(world.read("../sent"), /npm_named_value/);
   assert.doesNotMatch(world.read("../sent"), /unnamed-secret/);
+  assert.match(run.notices("env_not_sent")[0], /: ANTHROPIC_API_KEY, AWS_SECRET_ACCESS_KEY, DB, OPENAI_API_KEY\./);
   assert.deepEqual(await applied(world, run), []);
 
   const cache = join(far.home, ".cache/fabro/repositories");
@@ -70,7 +73,7 @@ scenario("modes, links, odd names, large and withheld files, submodules and arti
   });
   await world.ok(["apply", run.id]);
   const { absolute: _own, ...mine } = filesBelow(world.project, (path) => /(?:^|\/)\.git$/.test(path));
-  const { absolute: _redirected, ...theirs } = filesBelow(run.directory, (path) => /(?:^|\/)\.git$/.test(path));
+  const { absolute: _redirected, ...theirs } = filesBelow(run.directory, (path) => /(?:^|\/)(?:\.git|dist)$/.test(path));
   assert.deepEqual(mine, theirs);
   assert.deepEqual(Object.keys(mine).sort(), [
     ".gitignore",
@@ -98,7 +101,7 @@ scenario("the agent has its rules, and searches on a machine that has no ripgrep
   useFarHome(world, { before: `PATH=${bin}` });
   world.write(join(world.home, "rules.md"), "- use pnpm, never npm\n");
   const agent = await startAgent(world, { args: ON_FAR });
-  assert.match(JSON.stringify(agent.request.raw), /use pnpm, never npm/);
+  assert.match(JSON.stringify(agent.request.raw), /dependencies and \.env, may be missing.*use pnpm, never npm/);
   await agent.call("write_file", { file_path: "lib/new.js", content: "Three\n" });
   await agent.call("write_file", { file_path: "dist/out.js", content: "three\n" });
   const found = async (name, input) => (await agent.call(name, input)).content;
@@ -131,17 +134,6 @@ scenario("a file that was edited on both machines is kept, and the run's git set
   assert.deepEqual([/pwned/.test(agent.read(".git/config")), agent.exists(".git/hooks/post-checkout")], [false, false]);
 });
 
-scenario("ignored results over the limit stay on the machine", async (world) => {
-  const far = useFarHome(world);
-  world.commit({ ".gitignore": "weights/\n" });
-  const run = await runScripts(world, "mkdir weights; truncate -s 2G weights/model.pt", ON_FAR);
-  assert.match(
-    run.notices("remote_files_kept").join(),
-    /^The run has made over 1 GiB.*weights\/model\.pt.*will not be deleted\.$/,
-  );
-  assert.equal(far.left().length, 2);
-});
-
 scenario("what cannot be sent is refused before a run exists, and a missing Node is named", async (world) => {
   useFarHome(world, { before: "echo 'sh: node: not found' >&2; exit 127" });
   const flow = world.write("../flow.fabro", ONE_AGENT);
@@ -149,7 +141,8 @@ scenario("what cannot be sent is refused before a run exists, and a missing Node
   world.commit({ ".gitattributes": "*.bin filter=big\n", "a.bin": "a" });
   assert.match(await refusal(world, ["run", flow, "--in-place", ...ON_FAR]), /Leave out --in-place/);
   assert.match(await refusal(world, ["run", flow, "--on", "ssh://-oProxyCommand=x"]), /not of the form ssh:/);
-  assert.match(await refusal(world, ["run", flow, ...ON_FAR]), /node: not found/);
+  assert.match(await refusal(world, ["run", flow, ...ON_FAR]), /node: not found \(install Node 20/);
+  assert.match((await world.cli(["preflight", flow, ...ON_FAR])).stdout, /✗ Machine: Cannot run node on far/);
   world.git("config", "filter.big.clean", "cat");
   assert.match(await refusal(world, ["run", flow, ...ON_FAR]), /need a git filter.*a\.bin/);
   await world.ok(["run", flow, "--dry-run", ...ON_FAR]);

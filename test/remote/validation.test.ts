@@ -50,7 +50,6 @@ scenario("no path, ref or history from the other machine reaches outside the wor
     branches: [],
     captures: {},
     published: {},
-    keepsFiles: false,
     tree: { name: "", snapshot, links: [], histories: { "": { ...history, ...changes } }, ...tree },
   });
   const outside = () => filesBelow(world.root, (path) => /^worktrees\/\w+\/\.fabro-git$/.test(path));

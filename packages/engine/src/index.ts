@@ -1,6 +1,5 @@
 // Walks a workflow graph: stages, routing, retries and checkpoints. The worker supplies steering and questions.
 
-export { cleanMachine } from "@fabro/git";
 export type { InterviewPort, SteeringPort, SupervisorPort } from "./ports.ts";
 export { RunFailure } from "./results.ts";
 export { runWorkflow } from "./run-workflow.ts";

@@ -1,5 +1,13 @@
 import { hostname } from "node:os";
-import { describeSandbox, hasOwnDisk, messageOf, msSince, notice, workingDirectoryOf } from "@fabro/protocol";
+import {
+  describeSandbox,
+  hasOwnDisk,
+  machineNameOf,
+  messageOf,
+  msSince,
+  notice,
+  workingDirectoryOf,
+} from "@fabro/protocol";
 import { processEnvironment } from "@fabro/sandbox";
 import { untilAborted, withChildController } from "@fabro/system";
 import { atRunEnd, fireOrFail } from "./hooks/lifecycle-hooks.ts";
@@ -15,6 +23,7 @@ import { watchForStalls } from "./walk/watchdog.ts";
 import { collectArtifacts } from "./workspace/artifacts.ts";
 import { BackgroundCopies } from "./workspace/background-copies.ts";
 import { lastCheckpoint } from "./workspace/checkpoints.ts";
+import { leaveMachine } from "./workspace/leave-machine.ts";
 import { helperEnvironment, openWorkspace, workspaceOf, workspaceOptionsOf } from "./workspace/open-workspace.ts";
 import { prepare } from "./workspace/prepare.ts";
 import { RemoteDisk } from "./workspace/remote-disk.ts";
@@ -57,7 +66,7 @@ async function runToEnd(run: RunContext, stop: AbortSignal, cancel: AbortSignal)
   const asFailure = (error: unknown): RunFailure | Promise<never> =>
     error instanceof RunFailure ? error : Promise.reject(error);
   const signals = [stop, cancel, ...(run.remote ? [run.remote.failure] : [])];
-  let outcome = await withChildController(signals, (controller) => work(run, controller)).catch(asFailure);
+  let outcome = await withChildController(signals, (controller) => work(run, controller, stop)).catch(asFailure);
   if (outcome instanceof RunFailure) stopLane(run, state.trunk, outcome.message);
   await closeRecorders(run);
   const uncommitted = await lastCheckpoint(run).catch(asFailure);
@@ -92,22 +101,18 @@ async function runToEnd(run: RunContext, stop: AbortSignal, cancel: AbortSignal)
   });
 }
 
-/** Brings back what the last hooks wrote, and deletes the run's files from a machine that has a disk of its own. */
-async function leaveMachine(run: RunContext): Promise<void> {
-  if (!run.remote?.isOpen) return;
-  if (run.state.hasWorkspace) await saveRemotely(run, { withIgnored: true });
-  await closeRecorders(run);
-  await run.remote.clean();
-}
-
 /** Resolves with the goal gates that never ran. */
-async function work(run: RunContext, controller: AbortController): Promise<readonly string[]> {
+async function work(run: RunContext, controller: AbortController, stop: AbortSignal): Promise<readonly string[]> {
   const { signal } = controller;
   const watchdog = watchForStalls({ ...run }, controller);
   run.reporter = watchdog.reporter;
   try {
     await checkMachine(run);
-    await run.remote?.open({ ...workspaceOptionsOf(run), clean: run.spec.git?.clean }, signal);
+    // A worker that is launched only to cancel the run still has to bring back the files that are here.
+    await run.remote?.open(
+      { ...workspaceOptionsOf(run), clean: run.spec.git?.clean },
+      run.remote.hasFiles ? stop : signal,
+    );
     await openWorkspace(run, { duringCheckout: () => loadSecrets(run), onMade: () => saveRemotely(run) });
     await finishStartedUndos(run);
     loadSecrets(run);
@@ -146,7 +151,9 @@ function announce({ runId, spec, env, reporter, state }: RunContext): void {
   if (state.isDryRun)
     return reporter.emit(notice("info", "dry_run", "Dry run: no model is called, and no command is run."));
   const { sandbox } = spec.settings;
-  const unsandboxed = hasOwnDisk(spec.settings) ? `on ${hostname()}` : "unsandboxed, with your permissions";
+  const unsandboxed = hasOwnDisk(spec.settings)
+    ? `on ${machineNameOf(spec.settings, hostname())}`
+    : "unsandboxed, with your permissions";
   const how = sandbox ? `in ${describeSandbox(sandbox)}` : unsandboxed;
   reporter.emit(
     notice("info", sandbox ? "sandboxed" : "unsandboxed", `Running ${how}, in ${workingDirectoryOf(spec)}`),

@@ -19,6 +19,7 @@ export function describeStatus({
   passed_cap,
   loop,
   active_stages,
+  awaits_machine,
 }: RunSummary): string {
   if (error && !isFinished(status)) return `${status.kind} (cannot write)`;
   if (pending_control) return pending_control === "cancel" ? "cancelling" : "pausing";
@@ -26,6 +27,7 @@ export function describeStatus({
   if (status.kind === "succeeded" && status.reason === "partial_success") return "succeeded (partly)";
   if (passed_cap) return "paused (cap)";
   if (loop) return "paused (loop)";
+  if (awaits_machine) return "waiting (machine)";
   if (status.kind === "running" && active_stages.some(({ outage }) => outage)) return "waiting (provider)";
   if (status.kind === "blocked") return "blocked (question)";
   return status.kind === "dead" ? "dead (damaged)" : status.kind;

@@ -10,8 +10,7 @@ const BY_PRODUCT =
   /(?:^|\/)(?:dist|build|_build|target|bin|obj|vendor|deps|Pods|node_modules|coverage|htmlcov|te?mp|logs?|test-results|playwright-report|\.(?!env)[^/]+)(?:\/|$)|\.(?:log|o|a|d|class|jar|map|lock|pid|tmp|bak|orig|swp|test|out)$|-lock\.\w+$/;
 const MAX_ENTRIES_COMPARED = 1000;
 
-export const isByProduct = (path: string): boolean =>
-  BY_PRODUCT.test(path) || CACHE.test(path) || BUILD_PRODUCT.test(path);
+const isByProduct = (path: string): boolean => BY_PRODUCT.test(path) || CACHE.test(path) || BUILD_PRODUCT.test(path);
 
 /** Those of the `ignored` paths that hold something besides by-products, of which the checkout has no copy. */
 export async function madeByRun({ directory, checkout }: Workspace, ignored: readonly string[]): Promise<string[]> {

@@ -22,8 +22,16 @@ export { type UpdateOutcome, type UpdateRequest, updateWorkspace } from "./landi
 export { leftoversOf } from "./leftovers.ts";
 export { installPushGuard, pushGuardOf, setGuardedSecrets } from "./push-guard/install.ts";
 export { createRunBranch, pinBase, readRunBranch, runRef } from "./refs.ts";
-export { cleanMachine, ignoredResultsOf, MachineFiles } from "./remote/machine-files.ts";
-export { type MirroredRun, openMirror, releaseMachine, saveToMirror, transferDirectoryOf } from "./remote/mirror.ts";
+export { type IgnoredFiles, ignoredToSend } from "./remote/ignored-to-send.ts";
+export { MachineFiles } from "./remote/machine-files.ts";
+export {
+  isOnMachine,
+  type MirroredRun,
+  openMirror,
+  releaseMachine,
+  saveToMirror,
+  transferDirectoryOf,
+} from "./remote/mirror.ts";
 export { filteredFilesIn } from "./remote/outgoing.ts";
 export { Repo, withoutRepositoryVariables } from "./repo.ts";
 export { ignoredAmong } from "./steps/ignored-files.ts";

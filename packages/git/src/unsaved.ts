@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
-import { excerpt, isEnvFile, type RunSummary, shellQuote, shortId } from "@fabro/protocol";
+import { excerpt, isEnvFile, isFinished, type RunSummary, shellQuote, shortId } from "@fabro/protocol";
 import { checkoutOf, plan, withRunObjects } from "./apply/plan.ts";
 import { stateWith } from "./base/snapshot-base.ts";
 import { workBaseOf } from "./base/work-base.ts";
@@ -13,6 +13,7 @@ import { madeByRun } from "./ignored-results.ts";
 import { type Leftover, leftoversOf } from "./leftovers.ts";
 import { mergeTrees } from "./merge-trees.ts";
 import { readRunBranch } from "./refs.ts";
+import { placeOnMachine } from "./remote/mirror.ts";
 import { isReachableFrom, notReachableFrom, runTips, shortNameOf, type Tip } from "./run-commits.ts";
 import { changesBetween, filesOfTree } from "./trees.ts";
 import { hasChanged, type Work, workspaceOf } from "./work.ts";
@@ -180,6 +181,15 @@ async function notesOnFiles(
   return notes;
 }
 
+function notesOnMachine({ status }: RunSummary, workspace: Workspace): Note[] {
+  const place = placeOnMachine(workspace);
+  if (place === undefined) return [];
+  if (isFinished(status))
+    return [{ text: `Some of the run's files may be only in ${place}. Copy what you need.`, isUnsaved: true }];
+  const text = "The run is on another machine, so the changes of a step show here once that step has ended.";
+  return status.kind === "running" ? [{ text, isUnsaved: false }] : [];
+}
+
 /** What the run's diff does not bring to the checkout. */
 export async function notesOnWork(run: RunSummary, works: readonly Work[]): Promise<Note[]> {
   const [top] = works;
@@ -216,6 +226,7 @@ export async function notesOnWork(run: RunSummary, works: readonly Work[]): Prom
     run.secret_files && `These files hold a secret, so do not commit them as they are: ${listed(run.secret_files)}.`;
   return [
     ...(secret ? [{ text: secret, isUnsaved: false }] : []),
+    ...notesOnMachine(run, workspace),
     ...(await notesOnHistory(run, top, workspace)),
     ...(await Promise.all(works.map((work) => notesOnFiles(work, work.workspace ?? workspace)))).flat(),
     ...[...unsaved, ...leftovers.flatMap(advice)].map((text) => ({ text, isUnsaved: true })),

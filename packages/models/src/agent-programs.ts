@@ -25,6 +25,12 @@ const CLOUD_CREDENTIALS: Partial<Record<Cloud, string[]>> = {
   vertex: ["ANTHROPIC_AUTH_TOKEN"],
 };
 
+/** The variables that a program may sign in with, besides its provider's key. */
+export function credentialsOfProgram(program: AgentProgram | undefined): string[] {
+  const { login, key } = program ? TOKENS[program] : {};
+  return [login, key].filter((name) => name !== undefined);
+}
+
 export function findOnPath(name: string, env: Environment): string | undefined {
   const directories = (env.PATH ?? "").split(delimiter).filter(Boolean);
   return directories

@@ -21,6 +21,7 @@ import { Rules } from "./requests/rules.ts";
 import { Updates } from "./requests/updates.ts";
 import type { Run } from "./runs/run.ts";
 import { RunStore } from "./runs/run-store.ts";
+import { idsIn } from "./storage/json-files.ts";
 import { KeepAwake } from "./workers/keep-awake.ts";
 import { RunDriver } from "./workers/run-driver.ts";
 import { Slots } from "./workers/slots.ts";
@@ -93,6 +94,7 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
   setMaxListeners(0, stopping.signal);
   const reviews = new Reviews(home, store, pullRequests, log);
   const updates = new Updates(home, store, stopping.signal);
+  store.on("deleted", (id) => sandboxes.release(id, false));
   store.on("opened", (run) => {
     // The run's listeners keep the Notifier alive. It must see the run end before the driver deletes env.json.
     new Notifier(run, { outbox: home.outbox, signal: stopping.signal, log, pageOf: (id) => web.pageOf(id) });
@@ -135,13 +137,9 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
   await pullRequests.catchUp();
   reviews.catchUp();
   updates.catchUp(log);
-  // A run that still has its environment is yet to be retired, and its driver then releases the sandbox.
-  await sandboxes.catchUp((id) =>
-    store.get(id).then(
-      ({ state, files }) => isFinished(state.phase) && !existsSync(files.env),
-      () => true,
-    ),
-  );
+  // The driver of a run that has ended releases its sandbox, if the last supervisor did not get to that.
+  for (const id of idsIn(home.sandboxesDue)) await store.get(id).catch(() => sandboxes.stop(id));
+  sandboxes.catchUp((id) => !store.has(id));
   // Wait for each driver's first pass, so that every run has requested its slot before any is granted.
   await Promise.all(store.unfinished().map((run) => run.exclusively(() => {})));
   slots.open();
@@ -161,7 +159,7 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
       reviews.close();
       await Promise.all([store.settled(), sessions.close(), pullRequests.close()]);
       await Promise.all(store.unfinished().map((run) => drivers.get(run)?.suspend()));
-      await spare.dismiss();
+      await Promise.all([spare.dismiss(), sandboxes.stopAll()]);
     },
   };
 }

@@ -1,6 +1,6 @@
 // Finding the secrets in a project's .env files and private keys.
-import { readdirSync, readFileSync, statSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
 import {
   hasKnownFormat,
   isEnvFile,
@@ -12,7 +12,7 @@ import {
 
 const MAX_FILE_BYTES = 256 * 1024;
 const MAX_DIRECTORIES = 300;
-const KEY_FILE = /(?:\.(?:pem|key|p8)|(?:credentials|service.?account)[^/]*\.json|\bid_(?:rsa|ecdsa|ed25519))$/i;
+const KEY_FILE = /(?:\.(?:pem|key|p8)|(?:credentials|service.?account)[^/]*\.json|(?:\b|_)(?:key|rsa|ecdsa|ed25519))$/i;
 const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END/gs;
 const TEMPLATES = [".env.example", ".env.sample", ".env.template", ".env.dist"];
 
@@ -29,7 +29,7 @@ function secretsInFile(path: string): Secret[] {
   return orNothing(() => {
     const stats = statSync(path);
     const text = stats.isFile() && stats.size <= MAX_FILE_BYTES ? readFileSync(path, "utf8") : "";
-    if (!KEY_FILE.test(path)) return secretsInEnvFile(text);
+    if (isEnvFile(path) || TEMPLATES.includes(basename(path))) return secretsInEnvFile(text);
     return [...text.matchAll(PRIVATE_KEY)].flatMap(([block]) => secretsOf("PRIVATE_KEY", block, true));
   });
 }
@@ -58,10 +58,12 @@ export function envFilesBelow(root: string): string[] {
   for (const directory of directories) {
     for (const entry of orNothing(() => readdirSync(directory, { withFileTypes: true }))) {
       const path = `${directory}/${entry.name}`;
+      // ssh-keygen writes NAME and NAME.pub.
+      if (entry.name.endsWith(".pub") && existsSync(path.slice(0, -4))) files.push(path.slice(0, -4));
       if (!entry.isDirectory()) files.push(...(isEnvFile(entry.name) || KEY_FILE.test(entry.name) ? [path] : []));
       else if (directories.length < MAX_DIRECTORIES && !/^\.|^(?:node_modules|venv|vendor|target)$/.test(entry.name))
         directories.push(path);
     }
   }
-  return files.sort();
+  return [...new Set(files)].sort();
 }

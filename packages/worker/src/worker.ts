@@ -1,6 +1,5 @@
 import { hostname } from "node:os";
 import type { Readable, Writable } from "node:stream";
-import { cleanMachine } from "@fabro/engine";
 import { setStreamPause } from "@fabro/models/client";
 import type { AskTurnConfig, Environment, Received } from "@fabro/protocol";
 import { MAX_MISSED_HEARTBEATS, messageOf, notice, VERSION } from "@fabro/protocol";
@@ -10,7 +9,6 @@ import { readMessages } from "@fabro/system/pipe";
 import { ActiveRun } from "./active-run.ts";
 import { AskTurn, foldSessionLine } from "./ask/turn.ts";
 import { Outbox } from "./outbox.ts";
-import { machineHome } from "./remote/relocation.ts";
 import { foldRunLine, Replay } from "./replay.ts";
 
 export interface WorkerStdio {
@@ -66,7 +64,6 @@ class Worker {
   readonly #earlyNotices: string[] = [];
   #phase: Phase = { at: "waiting" };
   #exitCode = 0;
-  #cleaning: Promise<void> | undefined;
   /** Stops a remote worker whose supervisor goes silent, since a broken connection may never close stdin. */
   #silenceTimer: NodeJS.Timeout | undefined;
 
@@ -85,7 +82,6 @@ class Worker {
     await stopped;
     clearTimeout(this.#silenceTimer);
     if (this.#phase.at === "running") await this.#phase.finished;
-    await this.#cleaning;
     return this.#exitCode;
   }
 
@@ -108,8 +104,6 @@ class Worker {
       setStreamPause(message.rest_ms);
     } else if (message.type === "heartbeat") {
       this.#outbox.send({ type: "heartbeat" });
-    } else if (message.type === "remote.clean") {
-      this.#cleaning = cleanMachine(machineHome(), message.workspace_id, message.token);
     } else if (message.type === "run.start" && phase.at === "waiting") {
       const env = this.#silenceTimer ? onThisMachine(message.env) : message.env;
       this.#phase = {

@@ -3,7 +3,7 @@ import { isHeld, nameOf } from "@fabro/format";
 import { isFinished, type RunSummary, sharesOf, shortId } from "@fabro/protocol";
 import { findRun } from "../connection/connect.ts";
 import { findTargets, forEachTarget } from "../connection/groups.ts";
-import { EXIT, type GlobalOptions, printEither } from "../output.ts";
+import { EXIT, type GlobalOptions, printEither, printProgress } from "../output.ts";
 
 type ControlOptions = GlobalOptions & { all?: boolean };
 
@@ -30,7 +30,9 @@ async function onTargets(
 export async function cancelAndWait(client: Client, runId: string): Promise<RunSummary> {
   const summary = await client.control(runId, "cancel");
   if (isFinished(summary.status)) return summary;
-  for await (const _event of client.follow(runId, { sinceSeq: summary.last_seq + 1 }));
+  for await (const { event, properties } of client.follow(runId, { sinceSeq: summary.last_seq + 1 }))
+    if (event === "run.notice" && properties.code === "remote_files_kept")
+      printProgress(`warning: ${properties.message}`, "yellow");
   return client.summary(runId);
 }
 

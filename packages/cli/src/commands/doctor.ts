@@ -4,6 +4,7 @@ import type { Environment, Health, RunSummary } from "@fabro/protocol";
 import { isFinished, isOlderVersion, messageOf, plural, shortId, VERSION } from "@fabro/protocol";
 import { type Home, locateHome, TORN_LINES } from "@fabro/system";
 import { programChecks } from "../checks/agent-checks.ts";
+import { daytonaChecks } from "../checks/machine-checks.ts";
 import { gitCheck, homeCheck, keyChecks, serviceChecks, settingsCheck } from "../checks/setup-checks.ts";
 import { connect, namedServer } from "../connection/connect.ts";
 import { ensureSupervisor } from "../connection/daemon.ts";
@@ -84,7 +85,9 @@ async function supervisorChecks(home: Home): Promise<Check[]> {
     return [
       versionCheck(health),
       ...journalChecks(home, runs),
-      ...(namedServer() ? [] : [...outboxChecks(home, runs), indexCheck(home, hadIndex), diskCheck(home)]),
+      ...(namedServer()
+        ? []
+        : [...outboxChecks(home, runs), ...daytonaChecks(home), indexCheck(home, hadIndex), diskCheck(home)]),
     ];
   } catch (error) {
     const failed: Check = {

@@ -1,7 +1,8 @@
 import { writeFileSync } from "node:fs";
-import { describeSandbox, FabroError, plural } from "@fabro/protocol";
+import { describeSandbox, FabroError, hasOwnDisk, plural } from "@fabro/protocol";
 import type { LoadedWorkflow } from "@fabro/workflow";
 import { withDefaultAgent } from "../checks/agent-checks.ts";
+import { machineCheck } from "../checks/machine-checks.ts";
 import { checkModels } from "../checks/model-checks.ts";
 import { repositoryFor } from "../connection/connect.ts";
 import { EXIT, type GlobalOptions, printEither, printJson, printProgress } from "../output.ts";
@@ -79,6 +80,8 @@ export async function preflight(workflow: string | undefined, options: GlobalOpt
       repository ? "pass" : "warning",
     ),
   ];
+  const { launcher } = loaded.settings;
+  if (launcher && hasOwnDisk({ launcher })) checks.push(await machineCheck(launcher, loaded.env));
   const ok = checks.every(({ status }) => status !== "error");
   const about = {
     name: graph.name,

@@ -201,8 +201,14 @@ export async function specFor(
     const { Repo, baseOf } = await import("@fabro/git");
     const redactor = new Redactor(withSettings(loaded.env, settings));
     redactor.add(secretsInFiles([...envFilesAbove(given, repository_root), ...envFilesBelow(repository_root)]));
+    const checkout = new Repo(repository_root, process.env);
+    // A private key must not leave this machine, whatever its name.
+    const untracked = hasOwnDisk(settings)
+      ? await checkout.list(["ls-files", "-z", "--others", "--exclude-standard"])
+      : [];
+    redactor.add(secretsInFiles(untracked.map((path) => resolve(repository_root, path))));
     // In place, the snapshot serves only `fabro diff`, so a repository that git cannot read is no obstacle.
-    git = await baseOf(new Repo(repository_root, process.env), runId, {
+    git = await baseOf(checkout, runId, {
       from: options.from,
       start: given,
       author: settings.git_author,
@@ -218,6 +224,8 @@ export async function specFor(
     );
     git = { ...git, tree_with_secrets: undefined };
   }
+  if (hasOwnDisk(settings) && settings.hooks?.some(({ action }) => action.type === "script" && action.on_host))
+    print(`warning: Hooks with sandbox = false run on ${settings.launcher?.name} too, not on this machine.`, "yellow");
   if (settings.launcher?.daytona) print("Your files and your model's key go to a Daytona sandbox.");
   const origin = { workflow_slug: loaded.slug, workflow_source: loaded.text, source_directory: given, repository_root };
   const spec = {

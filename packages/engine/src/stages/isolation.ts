@@ -13,7 +13,7 @@ import {
   type Workspace,
   workIn,
 } from "@fabro/git";
-import { excerpt, messageOf, notice, workingDirectoryOf } from "@fabro/protocol";
+import { excerpt, messageOf, notice, shortId, workingDirectoryOf } from "@fabro/protocol";
 import { untilAborted } from "@fabro/system";
 import { RunFailure } from "../results.ts";
 import type { StageContext } from "../run-context.ts";
@@ -101,7 +101,11 @@ export class Isolation {
       if (branch.hasState) await moveRefsToParent(branch, this.#parent);
       const left = mayBeChosen && branch.hasState ? await this.#leftoversOf(branch) : [];
       if (left.length === 0) return removeIsolatedBranch(branch).then(() => this.#saveParent());
-      const message = `fabro kept a parallel branch's files, because some of its work cannot be brought over: ${excerpt(left.join(", "), 400)}. Copy what you need from ${branch.directory}.`;
+      const { remote, runId } = this.#stage.run;
+      const step = remote
+        ? `Once the run has ended, see where it is with: fabro diff ${shortId(runId)}`
+        : `Copy what you need from ${branch.directory}.`;
+      const message = `fabro kept a parallel branch's files, because some of its work cannot be brought over: ${excerpt(left.join(", "), 400)}. ${step}`;
       this.#stage.reporter.emit(notice("warn", "branch_work_left", message));
     });
   }

@@ -19,6 +19,9 @@ import { denyRulesOf, permissionsOf } from "./permissions.ts";
 import { checkoutOf, processSiteOf } from "./processes.ts";
 import { guardOf } from "./tool-guard.ts";
 
+const ON_OTHER_MACHINE =
+  "You work on another machine than the user's. Their git-ignored files, such as installed dependencies and .env, may be missing here. Install the dependencies that you need, and do not change the project to work without them.";
+
 /** From the user's checkout, not the workspace: a rule saved meanwhile applies, and the agent cannot edit one away. */
 async function rulesFor({ run, signal }: StageContext, reporter: Reporter): Promise<string[] | undefined> {
   const { spec, runDirectory, remote } = run;
@@ -71,7 +74,8 @@ export async function startSession(stage: StageContext, reporter: Reporter): Pro
 
 export function systemPromptOf({ run, node }: StageContext): string | undefined {
   const written = node.attrs.system_prompt ?? run.graph.ownerOf(node.id).attrs.system_prompt;
-  return written && run.redactor.text(written);
+  const parts = [run.remote && node.kind === "agent" && ON_OTHER_MACHINE, written && run.redactor.text(written)];
+  return parts.filter(Boolean).join("\n\n") || undefined;
 }
 
 /** Runs the stage's conversation until the model's next final reply. */

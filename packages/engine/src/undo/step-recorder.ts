@@ -75,15 +75,16 @@ export class StepRecorder {
   }
 
   /** Stores the files as they are now with the supervisor, and journals nothing. Rejects with a RunFailure. */
-  save({ commits, withIgnored }: { commits?: readonly string[]; withIgnored?: boolean } = {}): Promise<void> {
+  save({ commits, ignored }: { commits?: readonly string[]; ignored?: "results" | "all" } = {}): Promise<void> {
     return this.exclusively(async () => {
       // The first tells which ignored files the snapshots hold already.
-      if (withIgnored) await this.snapshots.take().then(() => this.#remote?.trackIgnoredResults(this.snapshots));
+      if (ignored)
+        await this.snapshots.take().then(() => this.#remote?.trackIgnored(this.snapshots, ignored === "all"));
       await this.#remote?.save(this.#name, (await this.snapshots.take()).id, commits);
     }).catch((error: unknown) => {
-      throw error instanceof RunFailure
-        ? error
-        : new RunFailure(`The run's files could not be saved: ${messageOf(error)}`);
+      this.#remote?.checkFilesAreThere();
+      this.#remote?.failure.throwIfAborted();
+      throw new RunFailure(`The run's files could not be saved: ${messageOf(error)}`);
     });
   }
 
@@ -122,7 +123,8 @@ export class StepRecorder {
         await this.#journal(snapshot, writers, open);
         return snapshot;
       } catch (error) {
-        // The run fails, and its steps stay open, so that a resumed run knows them to be lost.
+        this.#remote?.checkFilesAreThere();
+        // The worker stops, and its steps stay open, so that the next one knows them to be lost.
         if (this.#remote?.failure.aborted) return undefined;
         const steps = [...new Set([...stepsOf(writers), ...open])];
         const properties = { working_tree: this.#name || undefined, steps, error: messageOf(error) };

@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
-import { join } from "node:path";
-import { excerpt, messageOf, notice, workingDirectoryOf } from "@fabro/protocol";
+import { join, relative } from "node:path";
+import { excerpt, messageOf, notice, type RunSpec, workingDirectoryOf } from "@fabro/protocol";
 import picomatch from "picomatch";
 import type { RunContext } from "../run-context.ts";
 import { sandboxAt } from "./sandbox.ts";
@@ -20,21 +20,27 @@ function* filesUnder(root: string, directory: string): Generator<string> {
   }
 }
 
+/** Whether `[run.artifacts] include` names the file at an absolute path. */
+export function artifactMatcher(spec: RunSpec): (file: string) => boolean {
+  const globs = (spec.settings.artifacts ?? []).map((glob) =>
+    glob.includes("/") ? glob.replace(/\/$/, "/**") : `**/${glob}`,
+  );
+  const [root, isMatch] = [workingDirectoryOf(spec), picomatch(globs, { dot: true })];
+  return (file) => isMatch(relative(root, file));
+}
+
 /** Stores the files that `[run.artifacts] include` names, ignored ones too. Returns how many. */
 export function collectArtifacts(run: RunContext): number {
   const { spec, state, reporter } = run;
   const root = workingDirectoryOf(spec);
-  const globs = (spec.settings.artifacts ?? []).map((glob) =>
-    glob.includes("/") ? glob.replace(/\/$/, "/**") : `**/${glob}`,
-  );
-  if (globs.length === 0 || state.isDryRun || !existsSync(root)) return 0;
+  if (!spec.settings.artifacts?.length || state.isDryRun || !existsSync(root)) return 0;
   if (!sandboxAt(run).shows(realpathSync(root))) return 0;
-  const isWanted = picomatch(globs, { dot: true });
+  const isWanted = artifactMatcher(spec);
   const skipped: string[] = [];
   let [count, total] = [0, 0];
   try {
     for (const path of filesUnder(root, "")) {
-      if (!isWanted(path)) continue;
+      if (!isWanted(join(root, path))) continue;
       const { size: bytes } = statSync(join(root, path));
       if (count >= MAX_FILES || bytes > MAX_BYTES_EACH || total + bytes > MAX_BYTES) {
         skipped.push(path);

@@ -54,11 +54,13 @@ async function record(run: RunContext, { id, nodeId, result }: StageRecord, part
         changed.length > 0 || unfinished || secret_files ? workFiles.slice(0, MAX_FILES_LISTED) : undefined;
       commit = { git_commit_sha: sha, files_changed: changed.slice(0, MAX_FILES_LISTED), work_files, secret_files };
     } catch (error) {
+      run.remote?.checkFilesAreThere();
+      run.remote?.failure.throwIfAborted();
       reporter.emit({ ...scope, event: "checkpoint.failed", properties: { error: messageOf(error) } });
       throw new RunFailure(`The checkpoint after "${nodeId}" failed: ${messageOf(error)}`);
     }
   }
-  if (commit) await saveRemotely(run, { withIgnored: true });
+  if (commit) await saveRemotely(run, { ignored: "results" });
   if (partial && !commit?.files_changed.length && !commit?.secret_files) return;
   const next_node_id = step.at === "entering" ? step.nodeId : undefined;
   const properties = {

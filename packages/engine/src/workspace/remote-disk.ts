@@ -1,15 +1,22 @@
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { hostname } from "node:os";
-import { ignoredResultsOf, MachineFiles, type Snapshotter, type Workspace } from "@fabro/git";
-import { excerpt, messageOf, notice, parseStageSelector, type RemoteReply, workingDirectoryOf } from "@fabro/protocol";
+import { type IgnoredFiles, ignoredToSend, MachineFiles, type Snapshotter, type Workspace } from "@fabro/git";
+import {
+  excerpt,
+  machineNameOf,
+  messageOf,
+  notice,
+  parseStageSelector,
+  type RemoteReply,
+  workingDirectoryOf,
+} from "@fabro/protocol";
 import { untilAborted } from "@fabro/system";
 import PQueue from "p-queue";
 import type { SupervisorPort } from "../ports.ts";
 import { RunFailure } from "../results.ts";
 import type { RunContext } from "../run-context.ts";
 import { MACHINE_REPLACED } from "../state/replacements.ts";
-
-const MAX_IGNORED_RESULTS_BYTES = 2 ** 30;
+import { artifactMatcher } from "./artifacts.ts";
 
 /** Keeps the supervisor's mirror up to date with a workspace on a machine that has a disk of its own. */
 export class RemoteDisk {
@@ -22,17 +29,19 @@ export class RemoteDisk {
   /** By working tree, the snapshot that the supervisor was given last. */
   readonly #saved = new Map<string, string>();
   #isOpen = false;
-  /** The working trees that hold ignored results which are too large to send. */
-  readonly #keeping = new Set<string>();
+  /** By working tree, what became of its ignored files when they were last looked at. */
+  readonly #ignored = new Map<string, IgnoredFiles>();
+  readonly #machine: string;
 
   constructor(run: RunContext, workspace: Workspace, port: SupervisorPort) {
     this.#run = run;
     this.#port = port;
     this.#workspace = workspace;
+    this.#machine = machineNameOf(run.spec.settings, hostname());
     this.#files = new MachineFiles(workspace, port.repositoryKey);
   }
 
-  /** Aborts with a RunFailure once a save has failed. The run must not go on then, since its steps could be lost. */
+  /** Aborts once a save has failed or the files are gone. The run must not go on then, since its steps could be lost. */
   get failure(): AbortSignal {
     return this.#failed.signal;
   }
@@ -41,27 +50,41 @@ export class RemoteDisk {
     return this.#isOpen && !this.failure.aborted;
   }
 
+  /** Whether an earlier worker has left the run's files on this machine. */
+  get hasFiles(): boolean {
+    return this.#files.areThere;
+  }
+
+  /** Call when git has failed. If the files are gone, the worker crashes, and the next one is sent them again. */
+  checkFilesAreThere(): void {
+    if (this.#isOpen && !this.hasFiles)
+      this.#failed.abort(new Error(`the run's files were deleted from ${this.#machine}`));
+  }
+
   /** Gets the repository from the supervisor, and the workspace too if the run has one and this machine lacks it. */
   async open(options: Parameters<MachineFiles["open"]>[2], signal: AbortSignal): Promise<void> {
     const { spec, state, reporter } = this.#run;
     try {
-      const { opened } = await untilAborted(this.#port.ask({ kind: "open", ...this.#files.inventory() }), signal);
+      signal.throwIfAborted();
+      const place = `${this.#workspace.directory} on ${this.#machine}`;
+      const asking = this.#port.ask({ kind: "open", place, ...this.#files.inventory() });
+      const { opened } = await untilAborted(asking, signal);
       if (!opened) throw new Error("the supervisor sent no repository");
       // Before the files, since with them in place the next worker would not know that they were replaced.
-      if (state.hasWorkspace && !opened.isCurrent) this.#reportReplacement();
+      if (state.hasWorkspace && !opened.isCurrent) this.#reportReplacement(opened.wasLost);
       await reporter.synced();
       this.#warn(await this.#files.open(opened, (pack) => this.#port.pathOf(pack), options));
       if (spec.settings.sandbox) writeFileSync(this.#workspace.sandboxMarker, "");
       for (const directory of [spec.source_directory, ...(state.hasWorkspace ? [workingDirectoryOf(spec)] : [])])
         mkdirSync(directory, { recursive: true });
-      const message = `These git-ignored paths stay on your machine: ${excerpt(opened.leftBehind.join(", "), 400)}. Make what the run needs with [run.prepare] steps, or list it under [run.workspace] copy.`;
+      const message = `These git-ignored paths stay on your machine: ${excerpt(opened.leftBehind.join(", "), 400)}. If the run needs dependencies, install them in your settings, as in: [run.prepare] steps = [{ script = "npm ci" }]. Or list paths under [run.workspace] copy.`;
       if (!state.hasWorkspace && opened.leftBehind.length > 0)
         reporter.emit(notice("info", "ignored_not_copied", message));
       this.#isOpen = true;
     } catch (error) {
       signal.throwIfAborted();
       throw new RunFailure(
-        `The run's files could not be sent to ${hostname()}: ${messageOf(error)}`,
+        `The run's files could not be sent to ${this.#machine}: ${messageOf(error)}`,
         "bootstrap_failed",
       );
     }
@@ -79,12 +102,13 @@ export class RemoteDisk {
         this.failure.throwIfAborted();
         const { request, onSaved } = await this.#files.pack({ name, snapshot, commits }, pack);
         if (request.hasPack) await this.#port.sendPack(pack);
-        this.#warn((await this.#port.ask({ ...request, keepsFiles: this.#keeping.size > 0 })).warnings);
+        this.#warn((await this.#port.ask(request)).warnings);
         onSaved();
         this.#saved.set(name, snapshot);
       } catch (error) {
+        this.checkFilesAreThere();
         this.#failed.abort(
-          new RunFailure(`The run's files could not be brought back from ${hostname()}: ${messageOf(error)}`),
+          new RunFailure(`The run's files could not be brought back from ${this.#machine}: ${messageOf(error)}`),
         );
         throw this.failure.reason;
       } finally {
@@ -94,26 +118,30 @@ export class RemoteDisk {
   }
 
   /** Has the next snapshot hold the ignored files that may be what the run was for, since this machine will be cleaned. */
-  async trackIgnoredResults(snapshots: Snapshotter): Promise<void> {
-    const { directory } = snapshots.workspace;
-    const { paths, bytes } = await ignoredResultsOf(snapshots);
-    if (bytes <= MAX_IGNORED_RESULTS_BYTES) {
-      this.#keeping.delete(directory);
-      return snapshots.track(paths);
-    }
-    const message = `The run has made over 1 GiB of git-ignored files, which are not brought back: ${excerpt(paths.join(", "), 300)}. So ${directory} on ${hostname()} will not be deleted.`;
-    if (!this.#keeping.has(directory)) this.#run.reporter.emit(notice("warn", "remote_files_kept", message));
-    this.#keeping.add(directory);
+  async trackIgnored(snapshots: Snapshotter, withBuilds: boolean): Promise<void> {
+    const files = await ignoredToSend(snapshots, { withBuilds, isArtifact: artifactMatcher(this.#run.spec) });
+    this.#ignored.set(snapshots.workspace.directory, files);
+    snapshots.track(files.sent);
   }
 
   rules(): Promise<RemoteReply> {
     return this.#port.ask({ kind: "rules" });
   }
 
-  /** Call after the last save. Otherwise the supervisor sees to it. */
-  async clean(): Promise<void> {
-    if (this.#keeping.size > 0) return;
-    await this.#run.reporter.synced();
+  /** Call after the last save. `unsent` names other work that no save holds. Any such work keeps the directory. */
+  async leave(unsent: readonly string[] = []): Promise<void> {
+    const { reporter } = this.#run;
+    const listed = (paths: readonly string[]): string => excerpt(paths.join(", "), 300);
+    const ignored = [...this.#ignored.values()];
+    const staying = [...unsent, ...ignored.flatMap(({ staying }) => staying)];
+    if (staying.length > 0) {
+      const message = `${this.#workspace.directory} on ${this.#machine} is not deleted, because these cannot be brought back: ${listed(staying)}. The limit is 1 GiB of git-ignored files, and no nested repository's commits.`;
+      return reporter.emit(notice("warn", "remote_files_kept", message));
+    }
+    const dropped = ignored.flatMap(({ dropped }) => dropped);
+    const message = `This build output is too large to bring back, and is deleted: ${listed(dropped)}. To keep some, name it under [run.artifacts] include.`;
+    if (dropped.length > 0) reporter.emit(notice("warn", "remote_files_dropped", message));
+    await reporter.synced();
     await this.#files.clean();
     await this.#port.ask({ kind: "cleaned" });
   }
@@ -123,9 +151,12 @@ export class RemoteDisk {
   }
 
   /** Each agent whose calls were changing files when the last machine was lost must learn that they did not. */
-  #reportReplacement(): void {
-    const { reporter, runState } = this.#run;
-    const message = `${hostname()} does not have the run's files, so it gets them as they were last saved here. Prepare steps run again.`;
+  #reportReplacement(wasLost: boolean): void {
+    const { reporter, runState, spec } = this.#run;
+    const what = wasLost
+      ? `The run's files are no longer on ${this.#machine}, so it gets them as they were last saved here.`
+      : `Sending the run's files to ${this.#machine}.`;
+    const message = what + (spec.settings.prepare?.length ? " Prepare steps run again." : "");
     reporter.emit(notice("info", MACHINE_REPLACED, message));
     const open = [...runState.steps.snapshots.values()].flatMap(({ openSteps }) => openSteps);
     for (const stage of runState.activeStages) {

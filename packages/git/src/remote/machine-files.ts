@@ -6,20 +6,16 @@ import { existsSync, mkdirSync, rmSync, utimesSync, writeFileSync } from "node:f
 import { basename, dirname, join } from "node:path";
 import type { Opened, SaveRequest, SentRepository } from "@fabro/protocol";
 import { namesIn, removeTree } from "@fabro/system";
-import { isEnvironment } from "../copies/python.ts";
-import { isCopy, readIfExists, statOf, withScratch, writeAtomic } from "../files.ts";
-import { isByProduct } from "../ignored-results.ts";
+import { readIfExists, statOf, withScratch, writeAtomic } from "../files.ts";
 import { runRef } from "../refs.ts";
 import type { Repo } from "../repo.ts";
 import { withStagedFiles, writeFiles } from "../steps/restore-files.ts";
-import type { Snapshotter } from "../steps/snapshotter.ts";
 import { changesBetween } from "../trees.ts";
 import { ConfinedDirectory } from "../workspace/confined.ts";
 import { removeIsolatedBranch } from "../workspace/create.ts";
 import { addCaptures, readCaptures } from "../workspace/isolated-branches.ts";
 import { linkObjects } from "../workspace/objects.ts";
 import { writeRefs } from "../workspace/run-repository-edits.ts";
-import { ignoredInWorkspace } from "../workspace/snapshot.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import { ensureWorkingTree } from "./mirror.ts";
 import { addPack, existingAmong, type Objects, withNamedObjects, writePack } from "./packs.ts";
@@ -28,33 +24,6 @@ import { describeTree, objectsOfTree, receiveTree, workingTreeNamed } from "./tr
 const MAX_UNUSED_MS = 30 * 24 * 3_600_000;
 
 const tokenFile = (home: string, id: string): string => join(home, "checkouts", id, ".token");
-
-/** With `token`, only if no later worker has taken the files over. Also deletes caches that no run has used for a month. */
-export async function cleanMachine(home: string, id: string, token?: string): Promise<void> {
-  if (token !== undefined && readIfExists(tokenFile(home, id))?.toString() !== token) return;
-  rmSync(tokenFile(home, id), { force: true });
-  const unused = ["repositories", "workers"]
-    .flatMap((kind) => namesIn(join(home, kind)).map((name) => join(home, kind, name)))
-    .filter((path) => (statOf(path)?.mtimeMs ?? 0) < Date.now() - MAX_UNUSED_MS);
-  for (const path of [join(home, "worktrees", id), join(home, "checkouts", id), ...unused]) await removeTree(path);
-}
-
-/** The ignored files that the run has made or changed, apart from by-products and what the snapshots hold already. */
-export async function ignoredResultsOf({ workspace, git }: Snapshotter): Promise<{ paths: string[]; bytes: number }> {
-  const tops = (await ignoredInWorkspace(workspace)).filter(
-    (path) => !isByProduct(path) && !isEnvironment(join(workspace.directory, path)),
-  );
-  const found = { paths: [] as string[], bytes: 0 };
-  const pathspecs = tops.map((path) => `:(literal)${path}`);
-  for (const path of tops.length > 0 ? await git.list(["ls-files", "-z", "--others", "--", ...pathspecs]) : []) {
-    const file = join(workspace.directory, path);
-    if (path.endsWith("/") || isByProduct(path) || (await isCopy(file, join(workspace.checkout.directory, path))))
-      continue;
-    found.paths.push(path);
-    found.bytes += statOf(file)?.size ?? 0;
-  }
-  return found;
-}
 
 export class MachineFiles {
   readonly #workspace: Workspace;
@@ -70,6 +39,11 @@ export class MachineFiles {
     this.#home = dirname(dirname(workspace.root));
     this.#id = basename(workspace.root);
     this.#cache = join(this.#home, "repositories", key);
+  }
+
+  /** False once someone has deleted the run's directories. */
+  get areThere(): boolean {
+    return existsSync(tokenFile(this.#home, this.#id)) && existsSync(this.#workspace.root);
   }
 
   /** What this machine has from earlier workers. */
@@ -119,7 +93,7 @@ export class MachineFiles {
   async pack(
     { name, snapshot, commits }: { name: string; snapshot: string; commits: readonly string[] },
     pack: string,
-  ): Promise<{ request: Omit<SaveRequest, "keepsFiles">; onSaved(): void }> {
+  ): Promise<{ request: SaveRequest; onSaved(): void }> {
     const workspace = this.#workspace;
     const { history: repo } = workspace;
     const tree = await describeTree(workingTreeNamed(workspace, name), name, snapshot);
@@ -150,8 +124,14 @@ export class MachineFiles {
     };
   }
 
-  clean(): Promise<void> {
-    return cleanMachine(this.#home, this.#id);
+  /** Also deletes caches that no run has used for a month. */
+  async clean(): Promise<void> {
+    const [home, id] = [this.#home, this.#id];
+    rmSync(tokenFile(home, id), { force: true });
+    const unused = ["repositories", "workers"]
+      .flatMap((kind) => namesIn(join(home, kind)).map((name) => join(home, kind, name)))
+      .filter((path) => (statOf(path)?.mtimeMs ?? 0) < Date.now() - MAX_UNUSED_MS);
+    for (const path of [join(home, "worktrees", id), join(home, "checkouts", id), ...unused]) await removeTree(path);
   }
 
   async #makeStandIn(opened: Opened, pathOf: (pack: Opened["packs"][number]) => string): Promise<void> {

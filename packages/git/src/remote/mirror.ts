@@ -27,7 +27,8 @@ export interface MirroredRun {
 interface MirrorRecord {
   /** The token of the machine whose files are the newest. */
   holder?: string;
-  keepsFiles?: boolean;
+  /** Where those files are, for a person. */
+  place?: string;
   /** By working tree: the snapshot that the mirror was last brought to, and the one that it is being brought to. */
   trees: Record<string, { snapshot?: string; pending?: TreeState }>;
   /** The commits that the user's repository has been given, by the ref's short name. The run's branch is "". */
@@ -49,12 +50,20 @@ export const isMirror = (workspace: Workspace): boolean => existsSync(recordFile
 /** Where the packs that come and go are written. */
 export const transferDirectoryOf = (run: MirroredRun): string => join(workspaceOf(run).privateRoot, "transfer");
 
-/** For a run that has ended. From then on the mirror is the newest, and this returns what the machine was left with. */
-export function releaseMachine(run: MirroredRun): Pick<MirrorRecord, "holder" | "keepsFiles"> {
+/** Where the run's files are on another machine, until that is cleaned. */
+export function placeOnMachine(workspace: Workspace): string | undefined {
+  const { holder, place } = readRecord(workspace);
+  return holder && place;
+}
+
+/** Whether another machine may have work that the mirror lacks. */
+export const isOnMachine = (run: MirroredRun): boolean => readRecord(workspaceOf(run)).holder !== undefined;
+
+/** The machine was cleaned, so from now on the mirror is the newest. */
+export function releaseMachine(run: MirroredRun): void {
   const workspace = workspaceOf(run);
   const { holder, ...record } = readRecord(workspace);
   if (holder) writeRecord(workspace, record);
-  return { holder, keepsFiles: record.keepsFiles };
 }
 
 /** Makes a working tree that is missing, on either machine. `workspace` is the run's own. */
@@ -137,7 +146,7 @@ async function currentTrees(run: MirroredRun, record: MirrorRecord): Promise<Ope
 /** Writes the packs that a worker needs to the transfer directory. `isMade` says that the run has its workspace. */
 export async function openMirror(
   run: MirroredRun,
-  { token, cached }: OpenRequest,
+  { token, cached, place }: OpenRequest,
   { isMade, journal }: { isMade: boolean; journal: string },
 ): Promise<Opened> {
   const workspace = workspaceOf(run);
@@ -153,18 +162,18 @@ export async function openMirror(
   const packed = await packForMachine(run, workspace, { ...state, cached, journal, to: transferDirectoryOf(run) });
   const holder = isCurrent ? token : randomUUID();
   if (!isCurrent) for (const { name, snapshot } of state.trees) record.trees[name] = { snapshot };
-  writeRecord(workspace, { ...record, holder, keepsFiles: isCurrent && record.keepsFiles });
-  return { ...state, ...packed, token: holder };
+  writeRecord(workspace, { ...record, holder, place });
+  return { ...state, ...packed, token: holder, wasLost: !isCurrent && record.holder !== undefined };
 }
 
 /** Stores what a worker sent, with `pack` if it has one. Returns warnings for the user. */
 export async function saveToMirror(run: MirroredRun, request: SaveRequest, pack: string): Promise<string[]> {
-  const { tree, branches, captures, published, keepsFiles } = request;
+  const { tree, branches, captures, published } = request;
   const workspace = workspaceOf(run);
   if (tree.name === "" && tree.histories[""]?.base !== run.git.base_sha)
     throw new FabroError("invalid_request", "The other machine named a base that is not the run's.");
   if (request.hasPack) await addPack(workspace.history, pack);
-  const record = { ...readRecord(workspace), keepsFiles };
+  const record = readRecord(workspace);
   const warnings = await bringTo(run, record, tree);
   addCaptures(workspace, captures);
 

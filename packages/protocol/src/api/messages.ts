@@ -252,6 +252,7 @@ export const RunSummary = z.object({
   error: z.object({ message: z.string() }).nullable(),
   pending_control: z.enum(["cancel", "pause"]).nullable(),
   worker_pid: z.int().nullable(),
+  awaits_machine: z.boolean().optional().describe("It has work, and its launcher has no worker connected."),
   last_seq: Count,
   models: z.array(z.string()),
   /** Null if a price is unknown. */

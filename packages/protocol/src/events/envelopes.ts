@@ -58,8 +58,6 @@ export const ControlMessage = z.discriminatedUnion("type", [
   Heartbeat,
   ...TRANSFER_MESSAGES,
   RemoteReply.extend({ type: z.literal("remote.reply") }),
-  /** In place of a run: delete the files of a run that ended without a worker, if they still have this token. */
-  z.object({ type: z.literal("remote.clean"), workspace_id: z.string().regex(/^\w+$/), token: z.string() }),
   /** The worker's events up to and including `id` are on disk. */
   z.object({ type: z.literal("journal.ack"), id: z.string() }),
 ]);

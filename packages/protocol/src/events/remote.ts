@@ -47,6 +47,8 @@ export const OpenRequest = z.object({
   token: Text.optional(),
   /** The `tips` that it has been sent for this repository, by any run. */
   cached: z.array(Text),
+  /** The workspace's directory and machine, for a person. */
+  place: Text.max(4096),
 });
 export type OpenRequest = z.infer<typeof OpenRequest>;
 
@@ -58,8 +60,6 @@ export const SaveRequest = z.object({
   captures: Captures,
   /** The refs that keep isolated branches' work, by their names below the run's own prefix. */
   published: z.record(Text.regex(/^[\w-]+(?:\/[\w-]+)*$/), Sha),
-  /** The run has made ignored files that are too large to send, so its directory must not be deleted. */
-  keepsFiles: z.boolean(),
 });
 export type SaveRequest = z.infer<typeof SaveRequest>;
 
@@ -67,7 +67,7 @@ export const RemoteRequest = z.discriminatedUnion("kind", [
   OpenRequest,
   SaveRequest,
   z.object({ kind: z.literal("rules") }),
-  /** The worker has deleted the run's files. */
+  /** The machine has nothing that the mirror lacks, and the worker has deleted the run's files. */
   z.object({ kind: z.literal("cleaned") }),
 ]);
 export type RemoteRequest = z.infer<typeof RemoteRequest>;
@@ -88,6 +88,8 @@ export const Opened = z.object({
   token: Text,
   /** That machine's files are the newest, and need only the edits that a person made here. */
   isCurrent: z.boolean(),
+  /** Another machine had the run's files, and was not cleaned. */
+  wasLost: z.boolean(),
   /** The files that were sent ahead of this reply. */
   packs: z.array(z.enum(["history", "objects"])),
   /** Names for what the history adds to the cache. */

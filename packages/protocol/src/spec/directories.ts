@@ -20,3 +20,9 @@ export function workingDirectoryOf(spec: RunSpec, worktree = spec.workspace?.dir
 export function hasOwnDisk({ launcher }: Pick<RunSpec["settings"], "launcher">): boolean {
   return launcher?.shared_disk === false;
 }
+
+/** Such a machine as the user named it, or else by its own `hostname`. */
+export function machineNameOf({ launcher }: Pick<RunSpec["settings"], "launcher">, hostname: string): string {
+  if (launcher?.daytona) return "the Daytona sandbox";
+  return launcher?.name.startsWith("ssh://") ? launcher.name.slice("ssh://".length) : hostname;
+}

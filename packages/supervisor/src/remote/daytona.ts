@@ -76,7 +76,7 @@ export class DaytonaSandbox {
       sandbox = await this.settled(signal);
     }
     if (sandbox?.state === "started") return;
-    if (sandbox?.state === "error" || sandbox?.state === "build_failed") await this.delete();
+    if (sandbox?.state === "error" || sandbox?.state === "build_failed") await this.delete().catch(() => {});
     throw new Error(
       `The Daytona sandbox did not start: ${excerpt(sandbox?.errorReason ?? sandbox?.state ?? "it is gone", 200)}`,
     );
@@ -91,13 +91,21 @@ export class DaytonaSandbox {
     return `HostName ${host}\nPort ${/ -p ?(\d+)/.exec(sshCommand)?.[1] ?? 22}\nUser ${token}\nStrictHostKeyChecking accept-new\nLogLevel ERROR\n`;
   }
 
+  /** Resolves once it costs no more than its disk. */
   async stop(): Promise<void> {
-    if ((await this.settled())?.state === "started") await this.#call("POST", `/sandbox/${this.name}/stop`);
+    if ((await this.settled())?.state !== "started") return;
+    await this.#call("POST", `/sandbox/${this.name}/stop`);
+    if ((await this.settled())?.state === "started") throw new Error("Daytona did not stop it.");
   }
 
-  /** Daytona may refuse to delete a sandbox that is changing its state. */
+  /** Daytona may refuse to delete a sandbox that is changing its state. One that it will not delete is stopped. */
   async delete(): Promise<void> {
-    if (await this.settled()) await this.#call("DELETE", `/sandbox/${this.name}`);
+    if (!(await this.settled())) return;
+    await this.#call("DELETE", `/sandbox/${this.name}`).catch(async (error: unknown) => {
+      await this.stop().catch(() => {});
+      throw error;
+    });
+    if (await this.settled()) throw new Error("Daytona has not deleted it yet.");
   }
 
   /** Daytona takes resources only with a Dockerfile. A snapshot has its own. */

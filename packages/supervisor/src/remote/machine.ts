@@ -1,9 +1,8 @@
 import { readFileSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
-import { type MirroredRun, releaseMachine } from "@fabro/git";
+import { join } from "node:path";
+import { isOnMachine, type MirroredRun, releaseMachine } from "@fabro/git";
 import type { ControlMessage, Environment, LauncherSettings } from "@fabro/protocol";
 import { withoutCredentials } from "@fabro/protocol";
-import { writeMessage } from "@fabro/system/pipe";
 import PQueue from "p-queue";
 import type { Jobs } from "../jobs/jobs.ts";
 import type { Run } from "../runs/run.ts";
@@ -11,9 +10,6 @@ import { type SpawnedWorker, spawnByCommand, spawnWhenReady } from "../workers/s
 import { afterBootstrap, bootstrapCommand } from "./bootstrap.ts";
 import { MirrorLink } from "./mirror-link.ts";
 import type { Sandboxes } from "./sandboxes.ts";
-
-/** A job may wait in a cluster's queue, but not for ever, since all it does is delete files. */
-const MAX_CLEAN_MS = 10 * 60_000;
 
 export interface MachineOptions {
   jobs: Jobs;
@@ -52,7 +48,7 @@ export class Machine {
     const { jobs, home } = this.#options;
     const mirrored = this.#mirrored(env);
     const inTurn = <Result>(work: () => Promise<Result>): Promise<Result> => this.#turns.add(work);
-    const onCleaned = (): void => void releaseMachine(mirrored);
+    const onCleaned = (): void => releaseMachine(mirrored);
     return (send) => new MirrorLink({ run: this.#run, mirrored, jobs, home: home.root, inTurn, onCleaned }, send);
   }
 
@@ -61,19 +57,11 @@ export class Machine {
     this.#options.sandboxes.stop(this.#run.id);
   }
 
-  /** The run has ended. Deletes what is left of it there, as when it was cancelled while it had no worker. */
+  /** The run has ended. Only a worker knows that all has come back, so a machine that none has cleaned is kept. */
   async release(env: Environment): Promise<void> {
-    const mirrored = this.#mirrored(env);
-    const { daytona } = this.#run.state.spec.settings.launcher ?? {};
-    const { holder: token, keepsFiles } = await this.#turns.add(async () => releaseMachine(mirrored));
-    if (daytona) return this.#options.sandboxes.release(this.#run.id, keepsFiles === true);
-    if (token === undefined || keepsFiles) return;
-    const cleaner = this.launch(env);
-    writeMessage(cleaner.stdin, { type: "remote.clean", workspace_id: basename(dirname(mirrored.directory)), token });
-    cleaner.stdin.end();
-    cleaner.stdout.resume();
-    const timer = setTimeout(() => cleaner.kill("SIGTERM"), MAX_CLEAN_MS).unref();
-    void cleaner.exited.then(() => clearTimeout(timer));
+    const { id, state } = this.#run;
+    const hasWork = state.hasWorkspace && (await this.#turns.add(async () => isOnMachine(this.#mirrored(env))));
+    if (state.spec.settings.launcher?.daytona) this.#options.sandboxes.release(id, hasWork);
   }
 
   #mirrored(env: Environment): MirroredRun {

@@ -2,6 +2,7 @@
 // until Daytona has deleted it, whatever becomes of its run or of this process.
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
 import { type DaytonaSettings, type Environment, messageOf, sshCommand } from "@fabro/protocol";
 import { type Home, syncDirectory } from "@fabro/system";
 import { idsIn, readJson, writeJson } from "../storage/json-files.ts";
@@ -10,6 +11,7 @@ import { DaytonaSandbox, Refused } from "./daytona.ts";
 const [FIRST_RETRY_MS, MAX_RETRY_MS] = [1000, 300_000];
 /** How long after a request that got no answer Daytona may still make the sandbox. */
 const MAY_APPEAR_MS = 10 * 60_000;
+const MAX_STOP_MS = 5000;
 const TO_REACH_DAYTONA = /^(?:DAYTONA_\w+|\w+_proxy|NODE_EXTRA_CA_CERTS)$/i;
 
 interface SandboxRecord {
@@ -17,7 +19,10 @@ interface SandboxRecord {
   preserve?: boolean;
   /** When it was asked for, until Daytona has answered. */
   askedAt?: number;
-  wanted: "started" | "stopped" | "kept" | "deleted";
+  /** `kept` is stopped until its run is removed, since it has files that did not come back. `preserved` is the user's. */
+  wanted: "started" | "stopped" | "kept" | "preserved" | "deleted";
+  /** Why the last try to stop or delete it failed. `fabro doctor` shows this. */
+  problem?: string;
 }
 
 export class Sandboxes {
@@ -31,12 +36,18 @@ export class Sandboxes {
     this.#log = log;
   }
 
-  /** Finishes what the last supervisor left. `isOver` is true for a run that has ended and has been seen to, or is gone. */
-  async catchUp(isOver: (runId: string) => Promise<boolean>): Promise<void> {
+  /** Finishes what the last supervisor left. */
+  catchUp(isRemoved: (runId: string) => boolean): void {
     for (const id of idsIn(this.#home.sandboxesDue)) {
-      if (this.#read(id)?.wanted !== "kept" && (await isOver(id))) this.release(id, false);
+      if (isRemoved(id)) this.release(id, false);
       else this.#settle(id);
     }
+  }
+
+  /** For a supervisor that is stopping. The next one repeats what this does not finish. */
+  async stopAll(): Promise<void> {
+    for (const id of idsIn(this.#home.sandboxesDue)) this.stop(id);
+    await Promise.race([Promise.all(this.#turns.values()), delay(MAX_STOP_MS, undefined, { ref: false })]);
   }
 
   /** Makes or starts the run's sandbox. Resolves with a command that runs what follows it there. */
@@ -78,7 +89,7 @@ export class Sandboxes {
   }
 
   release(runId: string, keeps: boolean): void {
-    const want = (): void => this.#want(runId, keeps || this.#read(runId)?.preserve ? "kept" : "deleted");
+    const want = (): void => this.#want(runId, this.#read(runId)?.preserve ? "preserved" : keeps ? "kept" : "deleted");
     want();
     // A run may be cancelled just before its sandbox is recorded.
     if (!this.#read(runId)) void this.#inTurn(runId, async () => want());
@@ -99,13 +110,25 @@ export class Sandboxes {
       if (Date.now() - askedAt < MAY_APPEAR_MS && !(await sandbox.settled())) throw new Error("it may yet be made");
       await (wanted === "deleted" ? sandbox.delete() : sandbox.stop());
       rmSync(`${this.#pathOf(runId)}.ssh`, { force: true });
-      if (wanted !== "stopped" && this.#read(runId)?.wanted === wanted) rmSync(this.#pathOf(runId));
+      const isDone = (wanted === "deleted" || wanted === "preserved") && this.#read(runId)?.wanted === wanted;
+      if (isDone) rmSync(this.#pathOf(runId));
+      else this.#noteProblem(runId, undefined);
     }).catch((error: unknown) => {
       this.#log(
         `Run ${runId}: its Daytona sandbox was not stopped or deleted, and that will be tried again: ${messageOf(error)}`,
       );
+      this.#noteProblem(runId, messageOf(error));
       setTimeout(() => this.#settle(runId, Math.min(2 * retryMs, MAX_RETRY_MS)), retryMs).unref();
     });
+  }
+
+  #noteProblem(runId: string, problem: string | undefined): void {
+    try {
+      const record = this.#read(runId);
+      if (record && record.problem !== problem) writeJson(this.#pathOf(runId), { ...record, problem });
+    } catch {
+      // The log has it too.
+    }
   }
 
   #inTurn<Result>(runId: string, work: () => Promise<Result>): Promise<Result> {

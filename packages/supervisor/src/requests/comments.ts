@@ -10,6 +10,7 @@ import {
   excerpt,
   FabroError,
   filesRootOf,
+  hasOwnDisk,
   keepHeadAndTail,
   MAX_COMMENTS_BYTES,
   plural,
@@ -33,12 +34,12 @@ function checkedPath(typed: string): string {
   return path;
 }
 
-function linesOf({ path, line, end_line = line, side }: LineComment, version: FileVersion): string {
+function linesOf({ path, line, end_line = line, side }: LineComment, version: FileVersion, isRemote: boolean): string {
   const name = excerpt(path, 200);
   const when = side === "old" ? " before the run's changes" : "";
   if (version === undefined)
     return refuse(
-      `The run ${when ? "had" : "has"} no regular file ${name}${when}. A path starts from the repository's root.`,
+      `The run ${when ? "had" : "has"} no regular file ${name}${when}. A path starts from the repository's root.${isRemote && !when ? " A file that is made on another machine shows here once its step has ended." : ""}`,
     );
   if (version === "too_large") return refuse(`${name} is over ${MAX_VERSION_BYTES / 2 ** 20} MiB, too large to quote.`);
   if (version.includes(0)) return refuse(`${name} is not a UTF-8 text file, so it has no lines to quote.`);
@@ -75,7 +76,7 @@ export async function quoteComments(run: Run, request: SteerRequest, jobs: Jobs)
 
   const quoted: LineComment[] = [];
   for (const comment of comments) {
-    const lines = comment.quote ?? linesOf(comment, versionOf(comment));
+    const lines = comment.quote ?? linesOf(comment, versionOf(comment), hasOwnDisk(run.state.spec.settings));
     const quote = mayHoldSecrets(comment.path) ? undefined : keepHeadAndTail(redact(lines), MAX_QUOTE_BYTES);
     quoted.push({ ...comment, text: comment.text && redact(comment.text), quote });
     // A long review must not hold up another run's steer.

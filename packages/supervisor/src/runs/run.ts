@@ -71,6 +71,8 @@ export class Run extends EventLog<EventDraft, JournalEvent> {
 
   summary(): RunSummary {
     const summary = summaryOf(this.state, this.worker?.pid ?? null);
+    if (this.state.spec.settings.launcher && !this.worker && summary.status.kind === "running")
+      summary.awaits_machine = true;
     return this.writeFault === undefined ? summary : { ...summary, error: { message: this.writeFault } };
   }
 }

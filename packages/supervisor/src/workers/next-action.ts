@@ -1,5 +1,5 @@
 // Decides what a run's driver does next. The function is pure, so each rule can be tested without a process.
-import { type EventDraft, hasWork, isFinished, type RunState } from "@fabro/protocol";
+import { type EventDraft, hasOwnDisk, hasWork, isFinished, type RunState } from "@fabro/protocol";
 import { dueEvents, nextDeadline } from "../runs/due-events.ts";
 import { WRITE_RETRY_MS } from "../storage/event-log.ts";
 
@@ -47,6 +47,12 @@ export function nextAction(facts: DriverFacts): Action {
   // Only a worker can commit what a stage had done, so one is launched to carry out the cancel.
   const mayCommit = !isJournalFull && remoteLaunchAt === undefined && state.activeStages.size > 0;
   if (state.cancelRequested && worker === "none" && mayCommit) return { kind: "launch" };
+  // And only a worker can bring back what is on another disk. It runs no stage, so it need not wait out the last one.
+  if (state.cancelRequested && !isJournalFull && state.hasWorkspace && hasOwnDisk(state.spec.settings)) {
+    if (worker === "none") return { kind: "launch" };
+    if (worker === "connected") return { kind: "admit" };
+    if (worker !== "failed_to_cancel") return UNTIL_A_CHANGE;
+  }
 
   const events = dueEvents(state, workerHasRun, now);
   if (events.length > 0) return { kind: "append", events };

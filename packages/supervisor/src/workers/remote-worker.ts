@@ -2,9 +2,11 @@ import type { Environment, EventDraft, LauncherSettings } from "@fabro/protocol"
 import {
   excerpt,
   HEARTBEATS_BEFORE_RELAUNCH,
+  hasOwnDisk,
   isFinished,
   lastLines,
   notice,
+  shortId,
   VERSION,
   withoutCredentials,
 } from "@fabro/protocol";
@@ -15,6 +17,7 @@ import type { WorkerHello } from "./heartbeat.ts";
 import { type SpawnedWorker, spawnByCommand } from "./spawn-worker.ts";
 import type { WorkerEnd } from "./worker-link.ts";
 
+const BEATS_BETWEEN_FIRST_TRIES = 0.2;
 const MAX_BEATS_BETWEEN_TRIES = 12;
 
 /** Launch and retry rules for a run behind a launcher, where an unreachable worker may still be running. */
@@ -72,8 +75,15 @@ export class RemoteWorker {
     if (hadRun) return { events: [], crash: behind };
 
     const lastLogLine = excerpt(lastLines(endOfLog(files.workerLog), 1), 300);
-    const launchError = `${behind} before it answered${lastLogLine && `: ${lastLogLine}`}`;
-    if (state.startedAt === undefined) return { events: [], crash: launchError };
+    const lacksNode = hasOwnDisk(state.spec.settings) && /node: (?:command )?not found/.test(lastLogLine);
+    const hint = lacksNode ? " (install Node 20 or later there, on the PATH that a command gets)" : "";
+    const launchError = `${behind} before it answered${lastLogLine && `: ${lastLogLine}`}${hint}`;
+    // A sandbox costs money all the while, so it is not tried for ever.
+    const isHopeless = this.#launcher.daytona && this.#failedTries >= MAX_BEATS_BETWEEN_TRIES;
+    if (state.startedAt === undefined || isHopeless) {
+      this.#wait(BEATS_BETWEEN_FIRST_TRIES);
+      return { events: [], crash: launchError };
+    }
     // The launcher has worked before, so assume a temporary outage of the network or the cluster.
     this.#wait(Math.min(++this.#failedTries, MAX_BEATS_BETWEEN_TRIES));
     const isNewError = launchError !== this.#lastLaunchError;
@@ -84,13 +94,17 @@ export class RemoteWorker {
     };
   }
 
-  /** Warns when a run is cancelled with no worker there to kill the previous worker's processes. */
+  /** Warns when a run is cancelled with no worker there to end the last one's processes, or to fetch its files. */
   warningsOfLeftovers(): EventDraft[] {
-    const { hasRemoteWorker, activeStages, cancelRequested } = this.#run.state;
+    const { hasRemoteWorker, activeStages, cancelRequested, hasWorkspace, spec, runId } = this.#run.state;
     if (!cancelRequested) return [];
     const groups = [...activeStages].flatMap(({ processes }) => processes.slice(-1)).map(({ pid }) => pid);
     const message = `The last worker was lost. If it was force-killed, its commands may still be running on its host. Check these process groups there: ${groups.join(", ")}.`;
-    return hasRemoteWorker && groups.length > 0 ? [notice("warn", "far_processes_left", message)] : [];
+    const ofFiles = `No worker could be reached, so the run's latest files stay on its machine. To fetch them and go on: fabro resume ${shortId(runId)}`;
+    return [
+      ...(hasRemoteWorker && groups.length > 0 ? [notice("warn", "far_processes_left", message)] : []),
+      ...(hasWorkspace && hasOwnDisk(spec.settings) ? [notice("warn", "remote_files_kept", ofFiles)] : []),
+    ];
   }
 
   #wait(beats: number, alreadyMs = 0): void {

@@ -3,7 +3,7 @@ import type { EventDraft, JournalEvent, RunState } from "@fabro/protocol";
 import { hasOwnDisk, hasWork, isFinished, messageOf, notice, WORKER_CRASHED } from "@fabro/protocol";
 import { ContainerInventory } from "@fabro/sandbox";
 import { groupIsRunning, killLeftovers } from "@fabro/system";
-import { environmentToSend } from "../remote/environment.ts";
+import { environmentToSend, noticeOfUnsent } from "../remote/environment.ts";
 import { Machine, type MachineOptions } from "../remote/machine.ts";
 import { pauseIfStale } from "../runs/due-events.ts";
 import { failure } from "../runs/endings.ts";
@@ -151,7 +151,7 @@ export class RunDriver {
   #waitUntil(time: number): void {
     const { state } = this.#run;
     this.#options.keepAwake.set(this, this.#link !== undefined && hasWork(state));
-    if (state.cancelRequested) this.#link?.killAfterGrace();
+    if (state.cancelRequested) this.#link?.killUnlessCancelEnds();
     this.#driver.wakeIn(time - Date.now());
     if (!this.#link && !hasWork(state)) this.#machine?.rest();
     if (!this.#link && !hasWork(state) && time === Number.POSITIVE_INFINITY) this.#run.emit("dormant");
@@ -246,6 +246,9 @@ export class RunDriver {
     const link = this.#link;
     if (!this.#remote || !link?.heartbeat?.hello) throw new Error("There is no worker to admit.");
     await append(this.#remote.admit(link.heartbeat.hello));
+    const { spec, startedAt } = this.#run.state;
+    if (this.#machine && startedAt === undefined)
+      await append(noticeOfUnsent(spec, storedEnvironment(this.#run.files)));
     if (!isFinished(this.#run.state.phase)) await this.#handOver(link, append);
   }
 
@@ -259,7 +262,7 @@ export class RunDriver {
     run.worker = undefined;
     this.#absence = end.clean ? "none" : "lost";
     await this.#killLeftovers();
-    if (crash !== undefined && state.cancelRequested) this.#absence = "failed_to_cancel";
+    if (end.crash !== undefined && state.cancelRequested) this.#absence = "failed_to_cancel";
     run.emit("changed");
     await append(events);
     if (crash === undefined || state.cancelRequested || isFinished(state.phase) || this.#driver.isSuspended) return;
@@ -270,7 +273,7 @@ export class RunDriver {
 function afterCrash(state: RunState, what: string, logPath: string, waitMs = 0): EventDraft[] {
   // A worker that dies while its run is blocked or paused had no work in flight, so this does not count as a crash.
   const next =
-    waitMs > 0
+    waitMs > 0 && state.startedAt !== undefined
       ? ` The next worker starts in ${Math.round(waitMs / 1000)} s, when this one is sure to have stopped.`
       : "";
   if (!hasWork(state)) return [notice("warn", "idle_worker_lost", `${what}.${next}`)];

@@ -12,6 +12,8 @@ import type { SpawnedWorker } from "./spawn-worker.ts";
 export const MAX_CRASHES = 3;
 /** Long enough for a worker to end a command, which gets two seconds of its own. */
 const EXIT_GRACE_MS = 5000;
+/** For a worker that has to pack its files and send them first. Each piece starts it anew. */
+const SENDING_GRACE_MS = 60_000;
 const MAX_INBOX = 2000;
 const MAX_SKIP_NOTICES = 20;
 
@@ -63,6 +65,7 @@ export class WorkerLink {
   #streamPauseMs = 0;
   #hasBegun = false;
   #killer: NodeJS.Timeout | undefined;
+  #sendingKiller: NodeJS.Timeout | undefined;
 
   /** With `heartbeatMs` the worker is behind a launcher, and has to answer before it is given the run. */
   constructor(owner: WorkerOwner, worker: SpawnedWorker, heartbeatMs?: number) {
@@ -140,13 +143,18 @@ export class WorkerLink {
     this.#killer ??= setTimeout(() => this.#worker.kill(), EXIT_GRACE_MS).unref();
   }
 
+  killUnlessCancelEnds(): void {
+    if (!this.#mirror) return this.killAfterGrace();
+    this.#sendingKiller ??= setTimeout(() => this.#reject("did not send its files in time"), SENDING_GRACE_MS).unref();
+  }
+
   async #watch(): Promise<WorkerEnd> {
     await readMessages(this.#worker.stdout, WorkerMessage, (received) => this.#receive(received));
     this.#worker.stdin.end();
     this.killAfterGrace();
     const { clean, how } = await this.#worker.exited;
     while (this.#flushing) await this.#flushing;
-    clearTimeout(this.#killer);
+    for (const timer of [this.#killer, this.#sendingKiller]) clearTimeout(timer);
     this.heartbeat?.close();
     this.#mirror?.close();
     const wasExpected = this.#askedToStop || this.#owner.isFinished();
@@ -170,8 +178,10 @@ export class WorkerLink {
     const owner = this.#owner;
     if (message.type === "worker.hello") return owner.onHello?.();
     if (message.type === "heartbeat") return;
-    if (message.type === "remote.request" || message.type === "transfer.piece" || message.type === "transfer.ack")
+    if (message.type === "remote.request" || message.type === "transfer.piece" || message.type === "transfer.ack") {
+      this.#sendingKiller?.refresh();
       return this.#mirror?.receive(message);
+    }
     if (message.type === "image.request") return void this.#sendImage(message.id);
     if (message.type === "stage.log" || message.type === "artifact" || message.type === "image") {
       const draft = owner.storeFile?.(message);
