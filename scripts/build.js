@@ -43,6 +43,8 @@ async function buildProgram(root, outdir) {
     platform: "node",
     target: "node20",
     plugins: [ENGLISH_ONLY],
+    // Its default build hides its imports from a bundler.
+    alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
     // Each finds its binary relative to its own files.
     external: ["@vscode/ripgrep", "sharp"],
     banner: {
@@ -69,7 +71,7 @@ async function buildProgram(root, outdir) {
       entryPoints: [entryPoints.main],
       outfile: join(outdir, "cli.cjs"),
       format: "cjs",
-      external: ["@fabro/worker", "@fabro/supervisor"],
+      external: ["@fabro/worker", "@fabro/supervisor", "@fabro/integrations"],
       // bin/cached.js calls this function. A script has no `import`, so these two stand in for it.
       supported: { "dynamic-import": false },
       define: { "import.meta.url": "urlOfBundle" },

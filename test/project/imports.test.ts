@@ -21,7 +21,8 @@ const ALLOWED = {
   engine: ["workflow", "agent", "git", "models", "sandbox", "system"],
   worker: ["engine", "agent", "models", "sandbox", "system"],
   supervisor: ["sandbox", "git", "models", "format", "system"],
-  cli: ["client", "workflow", "git", "models", "sandbox", "format", "system"],
+  integrations: ["client", "format", "system"],
+  cli: ["client", "integrations", "workflow", "git", "models", "sandbox", "format", "system"],
   web: ["client", "format"],
 };
 const ONLY_IN = { "cli/main.ts": ["supervisor", "worker"] };

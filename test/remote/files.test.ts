@@ -73,7 +73,9 @@ scenario("modes, links, odd names, large and withheld files, submodules and arti
   });
   await world.ok(["apply", run.id]);
   const { absolute: _own, ...mine } = filesBelow(world.project, (path) => /(?:^|\/)\.git$/.test(path));
-  const { absolute: _redirected, ...theirs } = filesBelow(run.directory, (path) => /(?:^|\/)(?:\.git|dist)$/.test(path));
+  const { absolute: _redirected, ...theirs } = filesBelow(run.directory, (path) =>
+    /(?:^|\/)(?:\.git|dist)$/.test(path),
+  );
   assert.deepEqual(mine, theirs);
   assert.deepEqual(Object.keys(mine).sort(), [
     ".gitignore",

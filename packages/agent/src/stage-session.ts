@@ -7,6 +7,7 @@ import { untilAborted, withChildController } from "@fabro/system";
 import type { ExternalSession } from "./external/external-agent.ts";
 import { runAgent } from "./loop/run-agent.ts";
 import type { McpConnections } from "./mcp/connect.ts";
+import { RUN_TOOLS } from "./mcp/run-tools.ts";
 import { laterPlaceOf } from "./prompt/project.ts";
 import { describeRules } from "./prompt/rules.ts";
 import { listedAmong } from "./prompt/skills.ts";
@@ -64,13 +65,14 @@ export async function runStageSession(given: StageRequest): Promise<void> {
     effort: attrs.reasoning_effort ?? settings.reasoning_effort,
     toolEnvironment: { ...given.toolEnvironment, maxOutputBytes: attrs.max_tool_output },
   };
+  const servers = [...(settings.mcp_servers ?? []), ...(given.toolEnvironment.openRunTools ? [RUN_TOOLS] : [])];
   if (external) {
     const { runExternalAgent } = await import("./external/driver.ts");
     const session = {
       ...request,
       ...external,
       env: agentEnvironment(given.env, settings),
-      mcpServers: (given.hasTools && settings.mcp_servers) || [],
+      mcpServers: given.hasTools ? servers : [],
       runEnv: given.env,
       passedNames: settings.env_pass ?? [],
       // A login is stored in the home directory, which a sandbox hides by default, so prefer the key there.
@@ -94,9 +96,9 @@ export async function runStageSession(given: StageRequest): Promise<void> {
   ];
   const builtIn = [shared, own].map((tools) => ({ tools, count: tools.length }));
   const connect = async (session: Session): Promise<McpConnections | undefined> => {
-    if (!settings.mcp_servers?.length) return undefined;
+    if (servers.length === 0) return undefined;
     const { connectMcp, describeServers, mcpTools } = await import("./mcp/connect.ts");
-    return connectMcp(settings.mcp_servers, given.env, session, (links) => {
+    return connectMcp(servers, given.env, session, (links) => {
       for (const { tools, count } of builtIn) tools.splice(count, tools.length, ...mcpTools(links));
       serverInstructions = session.toolEnvironment.redactor.text(describeServers(links));
     });

@@ -22,16 +22,20 @@ export function selfCommand(): [node: string, script: string] {
   return [findNode() ?? process.execPath, join(installDirectory(), "bin", "fabro.js")];
 }
 
-/** A command line that works when pasted into another terminal, which has neither our FABRO_HOME nor npm's PATH. */
-export function commandLineFor(args: string): string {
-  const [, script] = selfCommand();
+/** Whether `fabro` in another terminal, which lacks npm's PATH, is this install. */
+export function isOnPath(): boolean {
   const directories = (process.env.PATH ?? "")
     .split(delimiter)
     .filter((directory) => !directory.includes("node_modules"));
-  const onPath = directories.map((directory) => realPath(join(directory, "fabro"))).find(Boolean) === script;
+  return directories.map((directory) => realPath(join(directory, "fabro"))).find(Boolean) === selfCommand()[1];
+}
+
+/** A command line that works when pasted into another terminal, which lacks our FABRO_HOME. */
+export function commandLineFor(args: string): string {
+  const [, script] = selfCommand();
   const home = resolve(process.env.FABRO_HOME || join(homedir(), ".fabro"));
   const server = process.env.FABRO_SERVER;
   const ofHome = home === join(homedir(), ".fabro") ? "" : `FABRO_HOME=${shellQuote(home)} `;
   const prefix = server ? `FABRO_SERVER=${shellQuote(server)} ` : ofHome;
-  return `${prefix}${onPath || !realPath(script) ? "fabro" : shellQuote(script)} ${args}`;
+  return `${prefix}${isOnPath() || !realPath(script) ? "fabro" : shellQuote(script)} ${args}`;
 }

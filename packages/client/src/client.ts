@@ -1,4 +1,5 @@
 import type {
+  ActingFor,
   AnswerRequest,
   AskSession,
   BillingReport,
@@ -39,6 +40,11 @@ const withId = (request: { id?: string | null }): { body: object } => ({
 
 /** The supervisor's API. Requests are retried on a broken connection, so runs, steers and answers carry ids. */
 export class Client extends Connection {
+  /** The same connection, for requests that are made for an agent or a Slack user. */
+  actingFor(actor: ActingFor): Client {
+    return new Client(this.optionsFor(actor));
+  }
+
   health(): Promise<Health> {
     return this.request("getHealth");
   }

@@ -1,4 +1,13 @@
-import { addressOf, type ErrorBody, FabroError, isApiErrorCode, type ResultOf, type RouteId } from "@fabro/protocol";
+import {
+  ACTOR_HEADER,
+  type ActingFor,
+  addressOf,
+  type ErrorBody,
+  FabroError,
+  isApiErrorCode,
+  type ResultOf,
+  type RouteId,
+} from "@fabro/protocol";
 import { dataOf } from "./sse.ts";
 import { ConnectionLost, type HttpRequest, type HttpResponse, type Transport } from "./transport.ts";
 
@@ -33,6 +42,12 @@ export class Connection {
 
   constructor(options: ClientOptions) {
     this.#options = options;
+  }
+
+  /** Options for a client whose requests are recorded as someone else's. */
+  protected optionsFor(actor: ActingFor): ClientOptions {
+    const headers = { ...this.#options.headers, [ACTOR_HEADER]: encodeURIComponent(JSON.stringify(actor)) };
+    return { ...this.#options, headers };
   }
 
   /** The messages of a stream, opened again with `requestOf` each time it ends, until `isOver`. */

@@ -1,5 +1,6 @@
+import type { Readable, Writable } from "node:stream";
 import type { HoldPort, StageSteers } from "@fabro/agent";
-import type { Answer, Question, RemoteReply, RemoteRequest, Scope, Steer } from "@fabro/protocol";
+import type { Answer, Question, RemoteReply, RemoteRequest, Scope, Steer, ToolsUser } from "@fabro/protocol";
 
 export interface SteeringPort {
   /** Makes a stage steerable until `detach`. Attaching or detaching twice is harmless. */
@@ -34,4 +35,9 @@ export interface SupervisorPort {
   sendPack(path: string): Promise<void>;
   /** Where a pack that the supervisor sent is. */
   pathOf(pack: "history" | "objects"): string;
+}
+
+/** The tools with which an agent starts runs of its own. */
+export interface RunToolsPort {
+  open(user: ToolsUser): { stdin: Writable; stdout: Readable };
 }

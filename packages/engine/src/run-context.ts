@@ -10,7 +10,7 @@ import type {
   Scope,
 } from "@fabro/protocol";
 import { labelOf } from "@fabro/protocol";
-import type { InterviewPort, SteeringPort } from "./ports.ts";
+import type { InterviewPort, RunToolsPort, SteeringPort } from "./ports.ts";
 import type { EngineState } from "./state/engine-state.ts";
 import type { Lane, StageProgress } from "./state/lane.ts";
 import type { StepRecorder } from "./undo/step-recorder.ts";
@@ -38,6 +38,7 @@ export interface RunContext {
   reporter: Reporter;
   steering: SteeringPort;
   interviewer: InterviewPort;
+  runTools: RunToolsPort;
   copies: BackgroundCopies;
   /** Set on a machine that shares no disk with the supervisor. */
   remote?: RemoteDisk;

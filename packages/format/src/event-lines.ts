@@ -14,6 +14,7 @@ import {
   excerpt,
   formatDuration,
   lastLines,
+  nameOfActor,
   PROGRAM_DEFAULT_MODEL,
   passedCap,
   placeOf,
@@ -42,7 +43,13 @@ const PLAN_MARKS: Record<PlanItem["status"], Span> = {
 const MAX_FAILED_OUTPUT_LINES = 4;
 
 function by(actor: Actor | undefined): string {
-  return actor?.kind === "user" ? ` by ${actor.login}` : " automatically";
+  const name = nameOfActor(actor);
+  return name ? ` by ${name}` : " automatically";
+}
+
+function from(actor: Actor | undefined): string | undefined {
+  const name = nameOfActor(actor);
+  return name && `from ${name}`;
 }
 
 /** The number of the stage's newest step, to follow what that step does. */
@@ -181,6 +188,7 @@ function steerLines(event: JournalEvent, { steers }: RunState): Span[] {
       const { steer_id, kind, stage, attachment, comments, images } = event.properties;
       const details = [
         kind.replace("_", "-"),
+        event.actor?.kind === "user" && event.actor.identity.issuer === "os" ? undefined : from(event.actor),
         stage && `for ${stage}`,
         attachment && "with an attachment",
         comments && describeComments(comments),

@@ -2,6 +2,7 @@
 
 export { applyWork } from "./apply/apply.ts";
 export { type FileOutcome, isApplied, undoApply } from "./apply/undo.ts";
+export { childBaseOf } from "./base/child-base.ts";
 export { committedPartOf } from "./base/work-base.ts";
 export {
   baseOf,

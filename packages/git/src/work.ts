@@ -112,6 +112,7 @@ export async function workOf(run: RunSummary, env: NodeJS.ProcessEnv): Promise<W
 export async function diffOf(
   works: readonly Work[],
   flags: readonly string[] = ["--patch", "--binary"],
+  pathspecs: readonly string[] = [],
 ): Promise<Buffer> {
   const diff = ({ prefix, repo, base, tree }: Work): Promise<Buffer> =>
     repo.bytes([
@@ -123,6 +124,8 @@ export async function diffOf(
       `--dst-prefix=b/${prefix}`,
       base,
       tree,
+      "--",
+      ...pathspecs,
     ]);
   return Buffer.concat(await Promise.all(works.map(diff)));
 }

@@ -35,6 +35,9 @@ export function selectorMatches(selector: string, stage: string): boolean {
 /** A client that runs inside a run says so in this header. */
 export const CALLER_RUN_HEADER = "x-fabro-run-id";
 
+/** A client that acts for someone else sends an `ActingFor` in this header, as URL-encoded JSON. */
+export const ACTOR_HEADER = "x-fabro-actor";
+
 /** What a signed-in page sends beside its cookie, and the start of the URL fragment that hands it to the page. */
 export const BROWSER_KEY_HEADER = "x-fabro-browser-key";
 export const BROWSER_KEY_FRAGMENT = "#key=";

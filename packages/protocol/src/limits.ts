@@ -25,3 +25,7 @@ export const INPUT_GUARD_MS = 500;
 export const HEARTBEAT_MS = 5000;
 export const MAX_MISSED_HEARTBEATS = 3;
 export const HEARTBEATS_BEFORE_RELAUNCH = 6;
+
+/** For the runs that a run's agent starts: how many generations there may be, and how many runs in all of them. */
+export const MAX_CHILD_DEPTH = 2;
+export const MAX_CHILD_RUNS = 20;

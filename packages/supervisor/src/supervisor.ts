@@ -4,6 +4,7 @@ import type { Server } from "node:http";
 import { join } from "node:path";
 import { HEARTBEAT_MS, hasWork, isFinished, messageOf, VERSION } from "@fabro/protocol";
 import type { Home } from "@fabro/system";
+import { idsIn } from "@fabro/system";
 import { createAdaptorServer } from "@hono/node-server";
 import { Credentials } from "./access/credentials.ts";
 import { Web } from "./access/web.ts";
@@ -14,14 +15,16 @@ import type { Api } from "./http/context.ts";
 import { BROWSER_HEADERS } from "./http/pages.ts";
 import { Jobs } from "./jobs/jobs.ts";
 import { Notifier } from "./notifications/notifier.ts";
+import { SlackProcess } from "./notifications/slack-process.ts";
+import { ownProcessStarter } from "./own-processes.ts";
 import { PullRequests } from "./pull-requests/pull-requests.ts";
 import { Reviews } from "./pull-requests/reviews.ts";
 import { Sandboxes } from "./remote/sandboxes.ts";
 import { Rules } from "./requests/rules.ts";
 import { Updates } from "./requests/updates.ts";
+import { ChildRuns } from "./runs/child-runs.ts";
 import type { Run } from "./runs/run.ts";
 import { RunStore } from "./runs/run-store.ts";
-import { idsIn } from "./storage/json-files.ts";
 import { KeepAwake } from "./workers/keep-awake.ts";
 import { RunDriver } from "./workers/run-driver.ts";
 import { Slots } from "./workers/slots.ts";
@@ -72,8 +75,12 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
   const { launch: spawnWorker } = spare;
   const heartbeatMs = options.heartbeatMs ?? HEARTBEAT_MS;
   const sandboxes = new Sandboxes(home, log);
+  const startOwn = ownProcessStarter(home, build);
+  const slack = new SlackProcess(home, startOwn, log);
+  const childRuns = new ChildRuns(store, log);
   const driving = {
     ...options,
+    startOwn,
     jobs: store.jobs,
     sandboxes,
     spawnWorker,
@@ -112,6 +119,7 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
     rules: new Rules(home),
     credentials,
     web,
+    slack,
     appDirectory: join(build.directory, "dist", "web"),
     log,
     health: () => ({
@@ -135,6 +143,7 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
     await store.get(id).catch(() => rmSync(join(home.outbox, id), { force: true }));
   }
   await pullRequests.catchUp();
+  childRuns.catchUp();
   reviews.catchUp();
   updates.catchUp(log);
   // The driver of a run that has ended releases its sandbox, if the last supervisor did not get to that.
@@ -149,15 +158,17 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
   rmSync(home.socket, { force: true });
   await once(server.listen(home.socket), "listening");
   chmodSync(home.socket, 0o600);
+  slack.connect();
 
   return {
     async stop() {
       stopping.abort();
+      slack.close();
       server.close();
       server.closeAllConnections();
       web.close();
       reviews.close();
-      await Promise.all([store.settled(), sessions.close(), pullRequests.close()]);
+      await Promise.all([store.settled(), sessions.close(), pullRequests.close(), childRuns.close()]);
       await Promise.all(store.unfinished().map((run) => drivers.get(run)?.suspend()));
       await Promise.all([spare.dismiss(), sandboxes.stopAll()]);
     },

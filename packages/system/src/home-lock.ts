@@ -9,7 +9,7 @@ import type { Home } from "./home.ts";
 const O_EXLOCK = 0x20;
 
 /** The socket's name includes the home's inode. The directory stays open, so that the inode cannot be reused. */
-async function lockByAbstractSocket(home: Home): Promise<void> {
+async function lockByAbstractSocket(home: Pick<Home, "root" | "socket">): Promise<void> {
   const directory = openSync(home.root, "r");
   const { dev, ino } = fstatSync(directory, { bigint: true });
   const lock = createServer((connection) => connection.destroy()).unref();
@@ -30,7 +30,7 @@ async function isListening(socket: string): Promise<boolean> {
 }
 
 /** Locks the home until this process exits, when the kernel frees the lock. False if another supervisor has it. */
-export async function lockHome(home: Home): Promise<boolean> {
+export async function lockHome(home: Pick<Home, "root" | "socket">): Promise<boolean> {
   try {
     if (process.platform === "linux") await lockByAbstractSocket(home);
     else

@@ -24,6 +24,8 @@ export interface Home {
   reviewsDue: string;
   /** For each Daytona sandbox that may exist, what is needed to delete it. */
   sandboxesDue: string;
+  /** The Slack tokens, the state of that connection, and a file for each run's thread. */
+  slack: { root: string; env: string; status: string; threads: string };
   /** An empty file for each container engine that a run has used, so that `prune` asks no other. */
   engines: string;
   settings: string;
@@ -56,6 +58,7 @@ export function locateHome(env: NodeJS.ProcessEnv): Home {
       `The socket path ${socket} is ${length} bytes long and the limit is ${MAX_SOCKET_PATH_BYTES}. Set FABRO_HOME to a shorter path.`,
     );
   }
+  const slack = join(root, "server.slack");
   return {
     root,
     socket,
@@ -66,6 +69,12 @@ export function locateHome(env: NodeJS.ProcessEnv): Home {
     updatesDue: join(root, "server.updates"),
     reviewsDue: join(root, "server.reviews"),
     sandboxesDue: join(root, "server.sandboxes"),
+    slack: {
+      root: slack,
+      env: join(slack, "env.json"),
+      status: join(slack, "status.json"),
+      threads: join(slack, "threads"),
+    },
     worktrees: join(root, "worktrees"),
     settings: resolve(env.FABRO_CONFIG || join(root, "settings.toml")),
     index: join(root, "index.jsonl"),

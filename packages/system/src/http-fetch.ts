@@ -13,7 +13,7 @@ const moduleFor = (isSecure: boolean): Promise<Pick<typeof import("node:http"), 
   isSecure ? import("node:https") : import("node:http");
 
 /** Reads the proxy variables as curl does, from the run's environment and not this process's. */
-function proxyFor({ protocol, hostname, host }: URL, env: Environment): string | undefined {
+export function proxyFor({ protocol, hostname, host }: URL, env: Environment): string | undefined {
   const read = (name: string): string | undefined => env[name]?.trim() || env[name.toUpperCase()]?.trim() || undefined;
   const isExempt = (entry: string): boolean => {
     const domain = entry.toLowerCase().replace(/^\*?\./, "");

@@ -22,9 +22,10 @@ export {
   TORN_LINES,
 } from "./home.ts";
 export { lockHome } from "./home-lock.ts";
-export { agentFor, createFetch, readUpTo } from "./http-fetch.ts";
+export { agentFor, createFetch, proxyFor, readUpTo } from "./http-fetch.ts";
 export { checkImageSize, IMAGE_HEAD_BYTES, imageFormatOf, type ShrunkImage, shrinkImage } from "./images.ts";
 export { findNode, isBuilt } from "./install.ts";
+export { idsIn, readJson, writeJson } from "./json-files.ts";
 export { killLeftovers, killLeftoversHere } from "./leftovers.ts";
 export { onLines, splitLines } from "./lines.ts";
 export { directoriesDownTo, entryPathOf, isInside, realPathOf } from "./paths.ts";

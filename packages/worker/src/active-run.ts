@@ -26,6 +26,7 @@ import { announceAssumedPrices } from "./price-notices.ts";
 import { machineHome } from "./remote/relocation.ts";
 import { SupervisorPipe } from "./remote/supervisor-pipe.ts";
 import type { ReplayedRun } from "./replay.ts";
+import { RunTools } from "./run-tools.ts";
 import { Holds } from "./steering/holds.ts";
 import { SteeringHub } from "./steering/hub.ts";
 import { createInterviewer } from "./steering/interviewer.ts";
@@ -45,6 +46,7 @@ const cancellation = (): RunFailure => new RunFailure("The run was cancelled.", 
 export class ActiveRun {
   readonly reporter: Reporter;
   readonly supervisor: SupervisorPipe | undefined;
+  readonly runTools: RunTools;
   readonly #env: Environment;
   readonly #runDirectory: string;
   /** This run's earlier remote workers on this host. */
@@ -83,6 +85,7 @@ export class ActiveRun {
       log: (stageId, text) => outbox.log(stageId, text),
     };
     this.supervisor = relocation && new SupervisorPipe(outbox, relocation);
+    this.runTools = new RunTools((message) => outbox.send(message));
     this.#env = relocation ? { ...env, FABRO_HOME: machineHome() } : env;
     this.#runDirectory = runDirectory;
     this.#predecessors = workersHere.slice(0, -1);
@@ -115,6 +118,7 @@ export class ActiveRun {
       reporter: this.reporter,
       supervisor: this.supervisor,
       steering: this.#hub,
+      runTools: this.runTools,
       interviewer: createInterviewer(this.#view),
     };
     return runWorkflow(run, stop, this.#cancel.signal);

@@ -19,7 +19,8 @@ export interface WorkerStdio {
   signal: AbortSignal;
 }
 
-type Job = Pick<ActiveRun, "reporter" | "execute" | "handleControl"> & Partial<Pick<ActiveRun, "supervisor">>;
+type Job = Pick<ActiveRun, "reporter" | "execute" | "handleControl"> &
+  Partial<Pick<ActiveRun, "supervisor" | "runTools">>;
 
 /** A job whose journal is still arriving. */
 interface PendingJob {
@@ -118,6 +119,8 @@ class Worker {
       throw new Error(`${message.type} arrived out of order.`);
     } else if (message.type === "journal.ack") {
       this.#outbox.acknowledge(message.id);
+    } else if (message.type === "tools.text") {
+      phase.run.runTools?.receive(message.channel, message.text);
     } else if (message.type === "image") {
       this.#outbox.images.receive(message.id, message.base64);
     } else if (

@@ -10,6 +10,7 @@ export { launchersAt } from "./settings/launchers.ts";
 export { environmentWith } from "./settings/providers.ts";
 export { reviewersAt } from "./settings/reviewers.ts";
 export { SecretReferences } from "./settings/secret-references.ts";
+export { slackAt } from "./settings/slack.ts";
 export { readSource } from "./source.ts";
 export { agentFilePaths, agentFileRequests } from "./trust/agent-files.ts";
 export { DEVCONTAINER_FILES } from "./trust/devcontainer.ts";

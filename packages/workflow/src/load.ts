@@ -14,10 +14,11 @@ import { hooksIn } from "./settings/hooks.ts";
 import { launchersIn } from "./settings/launchers.ts";
 import { graphPathIn, type Layer, readLayer } from "./settings/layer.ts";
 import { mcpServersIn } from "./settings/mcp-servers.ts";
-import { notificationTargets } from "./settings/notifications.ts";
+import { notificationsIn } from "./settings/notifications.ts";
 import { refuseProvidersIn, withProviders } from "./settings/providers.ts";
 import { Settings } from "./settings/resolve.ts";
 import { SecretReferences } from "./settings/secret-references.ts";
+import { slackIn } from "./settings/slack.ts";
 import { pathFrom, readSource, Source } from "./source.ts";
 import { type TaskCheck, taskGraph, withCommand } from "./task-graph.ts";
 import { devcontainerRequests } from "./trust/devcontainer.ts";
@@ -161,7 +162,12 @@ function load(
     hooks: hooksIn(layers, usersLayers, references, diagnostics),
     mcp_servers: mcpServersIn(layers, references, diagnostics),
   };
-  const notifications = notificationTargets(layers, options.env, references, diagnostics);
+  const { targets, slackChannel } = notificationsIn(
+    layers,
+    { env: options.env, slack: slackIn(user) },
+    references,
+    diagnostics,
+  );
 
   const context = {
     users,
@@ -183,11 +189,11 @@ function load(
     graph,
     slug,
     text: source?.text ?? "",
-    settings: runSettings,
+    settings: { ...runSettings, slack_channel: slackChannel },
     env,
     secrets: references.secrets,
     labels: settings.get<Record<string, string>>("run.metadata") ?? {},
-    notifications,
+    notifications: targets,
     sandbox,
     bounds: container
       ? { readable: [], writable: [], network: container.network_mode !== "none", container }

@@ -4,6 +4,7 @@ import { excerpt, fillAllFrom, fillFrom, formatDuration, lastLines, messageOf } 
 import { createFetch, TimedOut, withTimeLimit } from "@fabro/system";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import type { Session } from "../session.ts";
+import { RUN_TOOLS } from "./run-tools.ts";
 import { ServerLink } from "./server-link.ts";
 import { shellTransport } from "./shell-transport.ts";
 
@@ -62,6 +63,8 @@ async function start(link: ServerLink, env: Environment, host: Host): Promise<bo
     }
   };
   const connect = async (signal: AbortSignal): Promise<void> => {
+    const own = link.server === RUN_TOOLS && toolEnvironment.openRunTools?.();
+    if (own) return link.open(() => shellTransport(own), signal);
     if (script === undefined) return overHttp(url ?? "", signal);
     const announce = (process: ProcessId): Promise<void> => {
       reporter.emit({ event: "agent.mcp.started", properties: { server_name, visit, ...process } });

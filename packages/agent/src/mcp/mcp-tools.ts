@@ -4,6 +4,7 @@ import { firstBytes, keepHeadAndTail } from "@fabro/protocol";
 import type { CallToolResult } from "@modelcontextprotocol/sdk/types.js";
 import * as z from "zod";
 import { defineTool, type Tool, type ToolOutcome } from "../tools/tool.ts";
+import { RUN_TOOLS } from "./run-tools.ts";
 import type { ServerLink } from "./server-link.ts";
 
 const MAX_BYTES = 50_000;
@@ -56,7 +57,7 @@ export function mcpTools(links: readonly ServerLink[]): Tool[] {
   const taken = new Set<string>();
   return links.flatMap((link) =>
     link.tools.map(({ name, description, inputSchema }) => {
-      const ours = nameOf(link.server.name, name, taken);
+      const ours = link.server === RUN_TOOLS ? name : nameOf(link.server.name, name, taken);
       taken.add(ours);
       return defineTool({
         name: ours,

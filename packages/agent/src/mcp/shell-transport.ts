@@ -4,7 +4,7 @@ import { deserializeMessage, serializeMessage } from "@modelcontextprotocol/sdk/
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
 
 /** The SDK's stdio transport would spawn the server itself, unjournaled and outside the stage's process groups. */
-export function shellTransport({ stdin, stdout }: HeldShell): Transport {
+export function shellTransport({ stdin, stdout }: Pick<HeldShell, "stdin" | "stdout">): Transport {
   const transport: Transport = {
     async start() {
       onLines(stdout, (line) => {

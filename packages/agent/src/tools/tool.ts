@@ -1,4 +1,5 @@
 import { isAbsolute, relative, resolve } from "node:path";
+import type { Readable, Writable } from "node:stream";
 import type { ToolDefinition } from "@fabro/models/client";
 import type { DenyRule, Permissions, PlanItem, ProcessId, Redactor } from "@fabro/protocol";
 import type { Sandbox, StageProcesses } from "@fabro/sandbox";
@@ -24,6 +25,8 @@ export interface ToolEnvironment {
   checkout?: { root: string; workspace: string; runDirectory: string };
   /** Resolves once these absolute paths, or all if none is given, are no longer being copied into the workspace. */
   copied?: (paths?: readonly string[]) => Promise<void>;
+  /** The pipes of the MCP server that has fabro's own tools. The supervisor runs it, outside any sandbox. */
+  openRunTools?: () => { stdin: Writable; stdout: Readable };
 }
 
 export interface ToolContext extends ToolEnvironment {

@@ -6,6 +6,7 @@ import { type Home, locateHome, TORN_LINES } from "@fabro/system";
 import { programChecks } from "../checks/agent-checks.ts";
 import { daytonaChecks } from "../checks/machine-checks.ts";
 import { gitCheck, homeCheck, keyChecks, serviceChecks, settingsCheck } from "../checks/setup-checks.ts";
+import { slackChecks } from "../checks/slack-checks.ts";
 import { connect, namedServer } from "../connection/connect.ts";
 import { ensureSupervisor } from "../connection/daemon.ts";
 import { EXIT, type GlobalOptions, printEither } from "../output.ts";
@@ -113,7 +114,9 @@ async function homeChecks(given: Environment): Promise<{ checks: Check[]; env: E
   const ofHome = homeCheck(home);
   if (ofHome.status === "error") return { env: given, checks: [ofHome] };
   const { check, env } = settingsCheck(home, given);
-  return { env, checks: [ofHome, check, ...(await supervisorChecks(home))] };
+  const ofSupervisor = await supervisorChecks(home);
+  const ofSlack = check.status === "error" || namedServer() ? [] : await slackChecks(home, env);
+  return { env, checks: [ofHome, check, ...ofSupervisor, ...ofSlack] };
 }
 
 export async function doctor(options: GlobalOptions): Promise<number> {

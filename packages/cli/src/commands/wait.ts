@@ -1,5 +1,5 @@
 import type { Client } from "@fabro/client";
-import { describeStatus, nameOf, reasonsToWait, type Span } from "@fabro/format";
+import { briefStatus, describeStatus, nameOf, reasonsToWait, type Span } from "@fabro/format";
 import { FabroError, formatDuration, hasSucceeded, isFinished, type RunSummary, shortId } from "@fabro/protocol";
 import { findRun } from "../connection/connect.ts";
 import { EXIT, type GlobalOptions, printEither, printProgress } from "../output.ts";
@@ -34,33 +34,48 @@ async function whatItWaitsFor(client: Client, runId: string): Promise<string | u
   return active_stages.some(({ held }) => held) ? `The agent is held. To go on: fabro steer ${id} "text"` : undefined;
 }
 
+type WaitOptions = GlobalOptions & { timeout?: number; orBlocked?: boolean };
+
+/** A run that paused itself would keep a script waiting just as a question would. */
+function isBlocked({ status, open_questions, passed_cap, loop }: RunSummary): boolean {
+  return (
+    !isFinished(status) && (open_questions.length > 0 || (status.kind === "paused" && Boolean(passed_cap ?? loop)))
+  );
+}
+
+/** Resolves with the run's summary if it stopped waiting because the run is blocked. */
 async function untilEnd(
   client: Client,
   run: RunSummary,
-  { timeout, quiet }: GlobalOptions & { timeout?: number },
-): Promise<void> {
+  { timeout, quiet, orBlocked }: WaitOptions,
+): Promise<RunSummary | undefined> {
   const signal =
     timeout === undefined ? undefined : AbortSignal.timeout(Math.min(Math.ceil(timeout * 1000), MAX_TIMER_MS));
   let said: string | undefined;
-  const say = async (): Promise<void> => {
+  const look = async (): Promise<RunSummary | undefined> => {
+    const now = orBlocked ? await client.summary(run.run_id) : undefined;
     const cause = quiet ? undefined : await whatItWaitsFor(client, run.run_id);
     if (cause && cause !== said) printProgress(cause);
     said = cause;
+    return now && isBlocked(now) ? now : undefined;
   };
   try {
-    await say();
+    const already = await look();
+    if (already) return already;
     for await (const { event } of client.follow(run.run_id, { sinceSeq: run.last_seq + 1, signal })) {
-      if (CHANGES_THE_WAIT.has(event)) await say();
+      const blocked = CHANGES_THE_WAIT.has(event) && (await look());
+      if (blocked) return blocked;
     }
+    return undefined;
   } catch (error) {
     if (!signal?.aborted) throw error;
     const now = await client.summary(run.run_id);
-    if (isFinished(now.status)) return;
+    if (isFinished(now.status)) return undefined;
     throw new FabroError("timed_out", `Timed out after ${timeout} s: ${nameOf(run)} is still ${describeStatus(now)}.`);
   }
 }
 
-export async function wait(selector: string, options: GlobalOptions & { timeout?: number }): Promise<number> {
+export async function wait(selector: string, options: WaitOptions): Promise<number> {
   // Enforce --timeout even if the supervisor hangs.
   const giveUp = (): void => {
     printProgress(
@@ -77,7 +92,12 @@ export async function wait(selector: string, options: GlobalOptions & { timeout?
       setTimeout(resolve, Math.min(options.timeout * 1000 + 1000, MAX_TIMER_MS), lines).unref();
   });
   const { client, run } = await findRun(selector, "read");
-  if (!isFinished(run.status)) await untilEnd(client, run, options);
+  const blocked = isFinished(run.status) ? undefined : await untilEnd(client, run, options);
+  if (blocked) {
+    const { run_id, status, open_questions } = blocked;
+    printEither(options, { run_id, status: status.kind, open_questions }, `${briefStatus(blocked)}: ${nameOf(run)}.`);
+    return EXIT.waitingForAnswer;
+  }
   const ended = await client.summary(run.run_id);
   const { run_id, status, duration_ms, total_usd_micros, error } = ended;
   const cause = error && describeStatus(ended) !== "cancelled" ? ` ${error.message}` : "";

@@ -11,7 +11,7 @@ export function saveEnvironmentForWeb(): void {
   const home = locateHome(process.env);
   createHome(home);
   const draft = `${home.webEnv}.${process.pid}`;
-  writeFileSync(draft, JSON.stringify(callerEnvironment()), { mode: 0o600 });
+  writeFileSync(draft, JSON.stringify({ ...callerEnvironment(), PWD: process.cwd() }), { mode: 0o600 });
   renameSync(draft, home.webEnv);
 }
 

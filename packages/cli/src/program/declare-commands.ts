@@ -2,6 +2,7 @@ import { nearest } from "@fabro/protocol";
 import { Argument, type Command, Option } from "commander";
 import type { Roles } from "../roles.ts";
 import { IMAGE_FLAG, lazily, nonBlank, onRun, pairs, seconds, several, wholeNumber, withCaps } from "./arguments.ts";
+import { declareIntegrations } from "./declare-integrations.ts";
 import { declareCleanup, declareStarting, declareWork } from "./declare-runs.ts";
 
 const BIND = ["--bind <address>", "also listen for TCP, at HOST:PORT, HOST or PORT", nonBlank] as const;
@@ -12,6 +13,7 @@ export function declareCommands(program: Command, roles: Roles): void {
   declareSteering(program.commandsGroup("Steer:"));
   declareWatching(program.commandsGroup("Watch:"));
   declareWork(program.commandsGroup("Take the work:"));
+  declareIntegrations(program.commandsGroup("Connect:"));
   declareCleanup(program.commandsGroup("Maintain:"));
   declareModels(program, roles);
   declareServer(program, roles);
@@ -182,6 +184,7 @@ function declareWatching(program: Command): void {
 
   onRun(program, "wait", "wait for a run to end; exit 0 only if it succeeded")
     .option("--timeout <seconds>", "give up after this long", seconds)
+    .option("--or-blocked", "also stop waiting, with exit code 3, when the run needs an answer or pauses itself")
     .addOption(new Option("--interval <ms>").hideHelp())
     .action(lazily(async () => (await import("../commands/wait.ts")).wait));
 }

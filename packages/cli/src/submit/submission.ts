@@ -9,6 +9,7 @@ import {
   isOlderVersion,
   plural,
   Redactor,
+  slackEnvironmentIn,
   VERSION,
   withSettings,
 } from "@fabro/protocol";
@@ -25,7 +26,7 @@ import {
 } from "@fabro/workflow";
 import { withDefaultAgent } from "../checks/agent-checks.ts";
 import { checkModels, imageProblem, resolvedModels, textOnlyNodes } from "../checks/model-checks.ts";
-import { isOwn, repositoryFor } from "../connection/connect.ts";
+import { isOwn, namedServer, repositoryFor } from "../connection/connect.ts";
 import { stopSupervisor } from "../connection/daemon.ts";
 import { checkImageCount, readImageFiles } from "../input/images.ts";
 import { printProgress } from "../output.ts";
@@ -150,12 +151,20 @@ export interface Submission {
 export async function specFor(
   runId: string,
   workflow: string | undefined,
-  options: SpecOptions & { pipedImage?: NewImage; isAttemptOfProgram?: boolean; base?: RunSpec["git"] },
+  options: SpecOptions & {
+    pipedImage?: NewImage;
+    isAttemptOfProgram?: boolean;
+    base?: RunSpec["git"];
+    /** For a child run: replaces the settings with those of its parent, whose sandbox and setup have been checked. */
+    inherit?(loaded: LoadedWorkflow): LoadedWorkflow;
+  },
   caller: "command" | "library",
 ): Promise<Submission> {
   if (options.name === "last")
     throw new FabroError("usage", "A run cannot be named `last`, which means the newest run.");
-  const read = load(workflow, options);
+  const { inherit } = options;
+  const own = load(workflow, options);
+  const read = inherit?.(own) ?? own;
   const mayAsk = caller === "command";
   const print = caller === "command" ? printOnce : (text: string): void => options.onWarning?.(text);
   const counts = printDiagnostics(read.diagnostics, print);
@@ -169,11 +178,11 @@ export async function specFor(
   const chosen = await withDefaultAgent(read);
   // The chosen program may read its own configuration from the repository, which needs trust too.
   if (chosen !== read) await requireTrust(chosen, workflow, options, mayAsk);
-  const { loaded, warnings: ofSetup } = withAgentSetup(chosen);
+  const { loaded, warnings: ofSetup } = inherit ? { loaded: chosen, warnings: [] } : withAgentSetup(chosen);
   const { graph, settings } = loaded;
   const problems = await checkCanRun(loaded, options);
   if (problems.inputs) throw new FabroError("invalid_workflow", problems.inputs);
-  if (problems.sandbox) throw new FabroError("unsupported", problems.sandbox);
+  if (problems.sandbox && !inherit) throw new FabroError("unsupported", problems.sandbox);
   const { problem, warnings } = await checkModels(loaded);
   if (problem) throw new FabroError("model_not_configured", problem);
   const images = [...(await readImageFiles(options.image)), ...(options.pipedImage ? [options.pipedImage] : [])];
@@ -182,10 +191,20 @@ export async function specFor(
   if (unseen) throw new FabroError("images_not_supported", unseen);
   if (chosen.notice) print(chosen.notice);
   for (const warning of [...warnings, ...ofSetup]) print(`warning: ${warning}`, "yellow");
-  const { settings: withContainer } = await withImage(loaded, {
-    onProgress: (line) => caller === "command" && printProgress(line, "dim"),
-    onWarning: (warning) => print(`warning: ${warning}`, "yellow"),
-  });
+  const { settings: withContainer } = inherit
+    ? loaded
+    : await withImage(loaded, {
+        onProgress: (line) => caller === "command" && printProgress(line, "dim"),
+        onWarning: (warning) => print(`warning: ${warning}`, "yellow"),
+      });
+  const slack_channel = settings.dry_run ? undefined : settings.slack_channel;
+  if (
+    slack_channel &&
+    !slackEnvironmentIn(loaded.env) &&
+    !namedServer() &&
+    !existsSync(locateHome(process.env).slack.env)
+  )
+    print("warning: fabro has no Slack tokens, so this run gets no thread until you run: fabro slack init", "yellow");
 
   const given = resolve(loaded.workingDirectory ?? ".");
   if (!existsSync(given))
@@ -233,7 +252,7 @@ export async function specFor(
     goal: graph.attrs.goal ?? "",
     graph,
     text_only: textOnlyNodes(loaded),
-    settings: { ...withContainer, ...resolvedModels(loaded) },
+    settings: { ...withContainer, ...resolvedModels(loaded), slack_channel },
     labels: loaded.labels,
     ...origin,
     in_place,

@@ -1,4 +1,4 @@
-import { dirname } from "node:path";
+import { basename, dirname } from "node:path";
 import { projectPaths, readProject, runStageSession, type StageRequest } from "@fabro/agent";
 import { Catalog } from "@fabro/models";
 import { DRY_RUN } from "@fabro/models/client";
@@ -83,7 +83,7 @@ export function runSession(
   stage: StageContext,
   given: Pick<StageRequest, "id" | "choice" | "toolEnvironment" | "reporter" | "steers" | "signal">,
 ): Promise<void> {
-  const { run, node, progress } = stage;
+  const { run, lane, node, progress } = stage;
   const { env, spec, state } = run;
   const { settings } = spec;
   const program = progress.session?.properties.program as NonNullable<StageRequest["external"]>["program"] | undefined;
@@ -91,9 +91,11 @@ export function runSession(
     ...server,
     script: server.script && fillScriptFrom(env, server.script),
   }));
+  const user = { permissions: permissionsOf(stage), working_tree: lane.directory && basename(lane.directory) };
+  const openRunTools = settings.fabro_tools ? () => run.runTools.open(user) : undefined;
   return runStageSession({
     ...given,
-    toolEnvironment: { ...given.toolEnvironment, denyRules: denyRulesOf(run) },
+    toolEnvironment: { ...given.toolEnvironment, denyRules: denyRulesOf(run), openRunTools },
     env,
     settings: { ...settings, mcp_servers },
     attrs: node.attrs,

@@ -22,6 +22,15 @@ import { steerTextProblem } from "./steer-text.ts";
 export const Ulid = z.string().regex(ULID_PATTERN, "must be a ULID").toUpperCase();
 const StageSelector = z.string().trim().min(1).max(1024);
 
+const ActorName = z.string().min(1).max(200);
+
+/** Whom a request is recorded as coming from, in place of the home's owner. */
+export const ActingFor = z.discriminatedUnion("kind", [
+  z.strictObject({ kind: z.literal("agent"), name: ActorName.optional(), run_id: Ulid.optional() }),
+  z.strictObject({ kind: z.literal("slack"), user_id: ActorName, name: ActorName }),
+]);
+export type ActingFor = z.infer<typeof ActingFor>;
+
 const NotificationFields = { name: z.string(), events: z.array(z.string()).optional() };
 
 /** A URL is a secret, so these are kept beside the journal and never in it. */
@@ -144,7 +153,7 @@ export const ContinueRequest = z.strictObject({
   text: SteerText,
   unattended: Unattended,
   images: listOfImages(NewImage).optional(),
-  env: RunEnvironment,
+  env: RunEnvironment.optional().describe("By default, one that the supervisor holds for the run's repository."),
   new_run_id: Ulid.optional(),
 });
 export type ContinueRequest = z.infer<typeof ContinueRequest>;
@@ -228,6 +237,8 @@ export const RunSummary = z.object({
   title: z.string(),
   labels: z.record(z.string(), z.string()),
   group: RunSpec.shape.group,
+  parent: RunSpec.shape.parent,
+  slack_channel: z.string().optional().describe("Where the run is announced."),
   source_directory: z.string(),
   repository_root: z.string().nullable(),
   repository: z.object({ name: z.string() }),
@@ -299,6 +310,7 @@ export const OpenQuestion = z.object({
   context_display: z.string().nullable(),
   /** For a permission question, whose `context_display` is the call. */
   permits_tool: z.string().optional(),
+  is_from_agent: z.boolean().optional().describe("The agent itself asks, so another agent may answer."),
   to: z.string().nullable(),
 });
 export type OpenQuestion = z.infer<typeof OpenQuestion>;

@@ -14,6 +14,9 @@ export const SinceQuery = z.object({
 export const AttachQuery = SinceQuery.extend({ live: flag, activity: flag });
 export const AttachAllQuery = z.object({ run_id: z.string().default("").describe("Comma-separated."), live: flag });
 export const StepDiffQuery = z.object({ stat: flag.describe("Only a summary.") });
+export const DiffQuery = StepDiffQuery.extend({
+  path: z.string().optional().describe("Only this file or directory, from the root of the repository."),
+});
 export const DeleteQuery = z.object({ force: flag, dry_run: flag });
 export const SessionListQuery = PageQuery.extend({
   order: z.enum(["updated_desc", "created_desc"]).default("updated_desc"),

@@ -13,6 +13,10 @@ export const RunDetail = RunSummary.extend({
   ...PullRequestOutcome.shape,
   ask_fabro: AskAvailability,
   web_url: Text.nullable(),
+  has_environment: z
+    .boolean()
+    .optional()
+    .describe("For an ended run that has a Slack thread: it can go on without being sent an environment."),
 });
 export type RunDetail = z.infer<typeof RunDetail>;
 
@@ -90,6 +94,11 @@ export const RunRecord = z.object({
   pull_request: Anything.nullable(),
   superseded_by: Text.nullable(),
 });
+
+export const RunDiff = z.object({ diff: Text, notes: z.array(Text).describe("What the diff does not show.") });
+export type RunDiff = z.infer<typeof RunDiff>;
+
+export const SlackRequest = z.strictObject({ env: z.record(Text, Text) });
 
 export const WebRequest = z.strictObject({
   bind: Text.optional().describe("HOST:PORT, HOST or PORT. If TCP is already on, it must match the current address."),

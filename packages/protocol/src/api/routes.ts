@@ -53,6 +53,12 @@ export const ROUTES = {
     json: "WebLink",
     errors: ["cannot_listen"],
   },
+  connectSlack: {
+    at: "POST /api/v1/system/slack",
+    summary: "Keep the Slack tokens of this environment, and connect with them",
+    body: "SlackRequest",
+    status: 204,
+  },
 
   listRuns: { at: "GET /api/v1/runs", summary: "List runs, newest first", query: "RunListQuery", page: "RunSummary" },
   createRun: {
@@ -61,7 +67,7 @@ export const ROUTES = {
     body: "CreateRunRequest",
     status: 201,
     json: "RunStatusBody",
-    errors: ["journal_unavailable", "journal_damaged"],
+    errors: ["journal_unavailable", "journal_damaged", "too_many_runs", "wrong_run_state"],
   },
   resolveRun: {
     at: "GET /api/v1/runs/resolve",
@@ -114,7 +120,7 @@ export const ROUTES = {
     summary: "Start a new run from this run's files and conversation",
     ...FORK,
     body: "ContinueRequest",
-    errors: [...FORK.errors, "no_such_stage", "images_not_supported"],
+    errors: [...FORK.errors, "no_such_stage", "images_not_supported", "no_environment", "too_many_runs"],
     status: 201,
     json: "RunStatusBody",
   },
@@ -138,6 +144,13 @@ export const ROUTES = {
     summary: "The changed files",
     query: "PageQuery",
     json: "FilePage",
+    errors: ["no_workspace", "git_failed"],
+  },
+  getDiff: {
+    at: `GET ${RUN}/diff`,
+    summary: "What the run has changed, as a patch with its secrets masked",
+    query: "DiffQuery",
+    json: "RunDiff",
     errors: ["no_workspace", "git_failed"],
   },
   getGraph: {
@@ -228,7 +241,7 @@ export const ROUTES = {
     body: "UndoRequest",
     status: 202,
     json: "UndoReceipt",
-    errors: ["step_not_found", "undo_conflict", "undo_unavailable", "queue_full", "git_failed"],
+    errors: ["step_not_found", "undo_conflict", "undo_unavailable", "queue_full", "git_failed", "too_many_runs"],
   },
   getUndo: {
     at: `GET ${RUN}/undos/{undo}`,
@@ -247,7 +260,7 @@ export const ROUTES = {
     summary: "Answer a question",
     body: "AnswerRequest",
     status: 204,
-    errors: ["invalid_answer", "self_answer_forbidden", "question_not_found", "question_closed"],
+    errors: ["invalid_answer", "self_answer_forbidden", "person_needed", "question_not_found", "question_closed"],
   },
 
   createSession: {

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { describeIssues } from "../errors.ts";
-import { SpendingCaps } from "../spec/agent-settings.ts";
-import { LiveEvent, WorkerEvent } from "./events.ts";
+import { Permissions, SpendingCaps } from "../spec/agent-settings.ts";
+import { ChildBill, LiveEvent, WorkerEvent } from "./events.ts";
 import { RemoteReply, RemoteRequest, TRANSFER_MESSAGES } from "./remote.ts";
 import { UndoOrder } from "./step-events.ts";
 import { Actor, Answer, Count, ImageId, ProcessId, Steer } from "./values.ts";
@@ -24,6 +24,19 @@ export const AskTurnConfig = z.object({
 export type AskTurnConfig = z.infer<typeof AskTurnConfig>;
 
 const Heartbeat = z.object({ type: z.literal("heartbeat") });
+
+/** The stage that fabro's own tools are opened for. `working_tree` names an isolated branch. */
+export const ToolsUser = z.object({
+  permissions: Permissions,
+  working_tree: z
+    .string()
+    .regex(/^\d+-\d+$/)
+    .optional(),
+});
+export type ToolsUser = z.infer<typeof ToolsUser>;
+
+/** MCP messages between an agent and the process that serves it fabro's own tools. Without `text`, the end of them. */
+const ToolsText = z.object({ type: z.literal("tools.text"), channel: Count, text: z.string().optional() });
 
 /** Supervisor to worker, on the worker's stdin. */
 export const ControlMessage = z.discriminatedUnion("type", [
@@ -49,6 +62,8 @@ export const ControlMessage = z.discriminatedUnion("type", [
   z.object({ type: z.literal("run.pause"), actor: Actor }),
   SpendingCaps.extend({ type: z.literal("run.unpause"), actor: Actor }),
   z.object({ type: z.literal("run.cancel"), actor: Actor }),
+  ChildBill.extend({ type: z.literal("run.child.billed"), actor: Actor }),
+  ToolsText,
   /** The first message to a remote worker. The run is sent only once the worker has answered. */
   z.object({ type: z.literal("worker.hello"), heartbeat_ms: Count }),
   /** How long to leave a model's stream unread between reads. */
@@ -73,6 +88,8 @@ export const WorkerMessage = z.discriminatedUnion("type", [
   z.object({ type: z.literal("artifact"), path: z.string(), base64: z.string() }),
   z.object({ type: z.literal("image"), id: ImageId, base64: z.string() }),
   z.object({ type: z.literal("image.request"), id: ImageId }),
+  ToolsUser.extend({ type: z.literal("tools.open"), channel: Count }),
+  ToolsText,
   ...TRANSFER_MESSAGES,
   /** Each gets a `remote.reply`, in order. */
   z.object({ type: z.literal("remote.request"), request: RemoteRequest }),

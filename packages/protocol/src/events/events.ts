@@ -77,6 +77,9 @@ const CommandResult = z.object({
 });
 export type CommandResult = z.infer<typeof CommandResult>;
 
+/** What a run that this run's agent started has spent, as of event `child_seq` of that run. */
+export const ChildBill = z.object({ ...Billed, child_run_id: Text, child_seq: Count }).omit({ unreported: true });
+
 /** Only the supervisor writes these: they record what it promised a client. */
 const supervisorEvents = {
   "run.created": RunSpec.extend({ format_version: z.int(), run_dir: z.string() }),
@@ -86,6 +89,7 @@ const supervisorEvents = {
   "run.resumed": z.object({ launcher: LauncherSettings.optional() }),
   /** A model was asked for a commit message or a pull request's text. */
   "run.described": z.object(Billed).omit({ unreported: true }),
+  "run.child.billed": ChildBill,
   "run.archived": None,
   "run.unarchived": None,
   "run.superseded_by": z.object({

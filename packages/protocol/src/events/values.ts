@@ -13,6 +13,9 @@ export const Actor = z.discriminatedUnion("kind", [
     session_id: z.string().optional(),
     parent_session_id: z.string().optional(),
     model: z.string().optional(),
+    /** For one that acts through `fabro mcp`: its program's name, or the run whose agent it is. */
+    name: z.string().optional(),
+    run_id: z.string().optional(),
   }),
   z.object({ kind: z.literal("system"), system_kind: z.enum(["engine", "watchdog", "timeout"]) }),
 ]);

@@ -252,6 +252,10 @@ export const RunSettings = z
     /** Which one pays when an agent program has both a login and a key. */
     agent_auth: z.enum(["login", "key"]),
     mcp_servers: z.array(McpServer),
+    /** Its agents can start runs of their own. */
+    fabro_tools: Flag,
+    /** The name or id of the Slack channel that gets a thread for the run. */
+    slack_channel: Text,
     /** A stage may run Claude Code, which needs its settings files in the workspace. */
     uses_claude_code: Flag,
     deny_rules: z.array(DenyRule),
@@ -303,6 +307,8 @@ export const RunSpec = z.object({
   labels: z.record(Text, Text),
   /** For one of several attempts at the same work. `attempt` counts from 1, and `agent` is as the user named it. */
   group: z.object({ id: Text, attempt: Count, size: Count, agent: Text.optional() }).optional(),
+  /** With `depth`, that run's agent started this one, which is bound to it. Its children have a depth of 1. */
+  parent: z.object({ run_id: Text, depth: z.int().positive().optional() }).optional(),
   workflow_slug: Text,
   workflow_source: Text,
   source_directory: z.string().startsWith("/"),

@@ -1,5 +1,5 @@
 import type { BillingReport } from "../api/reports.ts";
-import { DESCRIPTION_ROW, tokensOf } from "./billing.ts";
+import { CHILDREN_ROW, DESCRIPTION_ROW, tokensOf } from "./billing.ts";
 import type { RunState } from "./run-state.ts";
 
 /** The body of `GET /api/v1/runs/{id}/billing`. */
@@ -15,6 +15,7 @@ export function billingOf({ stages, billing: { total, byStage, byModel, caps }, 
     };
   };
   const rows = worked.map((stage) => rowOf(stage.id, stage.scope.node_label ?? stage.nodeId, stage.durationMs));
+  if (byStage.has(CHILDREN_ROW)) rows.push(rowOf(CHILDREN_ROW, "Child runs"));
   if (byStage.has(DESCRIPTION_ROW)) rows.push(rowOf(DESCRIPTION_ROW, "Description"));
   return {
     stages: rows,

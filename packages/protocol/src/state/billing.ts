@@ -15,6 +15,22 @@ const KINDS = Object.keys(NO_TOKENS) as (keyof typeof NO_TOKENS & `${string}_tok
 
 /** The row of `byStage` for writing commit messages and pull requests. No stage has this id, since theirs hold an `@`. */
 export const DESCRIPTION_ROW = "description";
+/** The same for the runs that the run's agents started. */
+export const CHILDREN_ROW = "child_runs";
+
+const BILLS = [
+  "agent.message",
+  "agent.compaction.completed",
+  "agent.usage",
+  "run.described",
+  "run.child.billed",
+] as const;
+
+export function isBill<Event extends EventDraft>(
+  event: Event,
+): event is Extract<Event, { event: (typeof BILLS)[number] }> {
+  return BILLS.some((name) => name === event.event);
+}
 
 export interface Spending {
   tokens: Tokens;
@@ -55,6 +71,8 @@ export interface Billing {
   total: Spending;
   byStage: Map<string, Spending>;
   byModel: Map<string, Spending>;
+  /** By child run, the last of its events that is counted here. */
+  childSeqs: Map<string, number>;
   caps: Caps;
 }
 
@@ -68,7 +86,13 @@ const emptySpending = (): Spending => ({
 });
 
 export function emptyBilling({ max_cost_usd, max_total_tokens }: Caps): Billing {
-  return { total: emptySpending(), byStage: new Map(), byModel: new Map(), caps: { max_cost_usd, max_total_tokens } };
+  return {
+    total: emptySpending(),
+    byStage: new Map(),
+    byModel: new Map(),
+    childSeqs: new Map(),
+    caps: { max_cost_usd, max_total_tokens },
+  };
 }
 
 export function withNewCaps(caps: Caps, by: Caps): Caps {
@@ -94,9 +118,9 @@ export function applyToBilling(billing: Billing, event: EventDraft): void {
     for (const spending of [billing.total, ...billing.byStage.values(), ...billing.byModel.values()])
       assumePrices(spending, billing.caps);
   }
-  const isDescription = event.event === "run.described";
-  const isReply = event.event === "agent.message" || event.event === "agent.compaction.completed";
-  if (!isDescription && !isReply && event.event !== "agent.usage") return;
+  if (!isBill(event)) return;
+  if (event.event === "run.child.billed")
+    billing.childSeqs.set(event.properties.child_run_id, event.properties.child_seq);
 
   const { model, billing: tokens, cost_usd_nanos, assumed_usd_nanos } = event.properties;
   const entry = (table: Map<string, Spending>, key: string, partner: string | undefined): Spending => {
@@ -105,7 +129,12 @@ export function applyToBilling(billing: Billing, event: EventDraft): void {
     if (partner !== undefined) spending.relatedIds.add(partner);
     return spending;
   };
-  const row = isDescription ? DESCRIPTION_ROW : event.stage_id;
+  const row =
+    event.event === "run.described"
+      ? DESCRIPTION_ROW
+      : event.event === "run.child.billed"
+        ? CHILDREN_ROW
+        : event.stage_id;
   const stage = row === undefined ? [] : [entry(billing.byStage, row, model)];
   for (const spending of [billing.total, entry(billing.byModel, model, event.stage_id), ...stage]) {
     for (const kind of KINDS) spending.tokens[kind] += tokens[kind];

@@ -10,7 +10,11 @@ import type { RunState } from "./run-state.ts";
 /** The control messages that stand for a journaled event. */
 export type EventControl = Extract<
   ControlMessage,
-  { type: "interview.answer" | `run.${"steer" | "interrupt" | "undo" | "pause" | "unpause" | "cancel"}` }
+  {
+    type:
+      | "interview.answer"
+      | `run.${"steer" | "interrupt" | "undo" | "pause" | "unpause" | "cancel" | "child.billed"}`;
+  }
 >;
 
 /** The messages that tell a running worker of an event, sent once it is synced. A later worker reads the replay. */
@@ -37,6 +41,8 @@ export function controlsFor(event: JournalEvent): EventControl[] {
     }
     case "run.cancel.requested":
       return [{ type: "run.cancel", actor }];
+    case "run.child.billed":
+      return [{ type: "run.child.billed", ...event.properties, actor }];
     default:
       return [];
   }
@@ -46,6 +52,10 @@ export function controlsFor(event: JournalEvent): EventControl[] {
 export function eventOfControl(control: EventControl, state: RunState): EventDraft | undefined {
   switch (control.type) {
     case "run.steer": {
+      const { type, actor: _actor, ...properties } = control;
+      return { event: type, properties };
+    }
+    case "run.child.billed": {
       const { type, actor: _actor, ...properties } = control;
       return { event: type, properties };
     }

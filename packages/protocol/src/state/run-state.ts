@@ -16,6 +16,7 @@ export interface RunState extends Questions, Undos {
   runId: string;
   spec: RunSpec;
   createdAt: string;
+  resumedAt?: string;
   startedAt?: string;
   endedAt?: string;
   durationMs?: number;
@@ -124,6 +125,7 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
       return;
     case "run.resumed":
       state.phase = { kind: "submitted" };
+      state.resumedAt = event.ts;
       state.endedAt = state.durationMs = state.error = undefined;
       state.crashesWithoutProgress = 0;
       if (event.properties.launcher)

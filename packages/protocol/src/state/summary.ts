@@ -41,6 +41,8 @@ export function summaryOf(state: RunState, workerPid: number | null): RunSummary
     title: excerpt(spec.goal.trim().split("\n", 1)[0] || spec.graph.name, 100),
     labels: spec.labels,
     group: spec.group,
+    parent: spec.parent,
+    slack_channel: spec.settings.slack_channel,
     source_directory: spec.source_directory,
     repository_root: spec.repository_root ?? null,
     repository: { name: (spec.repository_root ?? spec.source_directory).split("/").at(-1) ?? "" },
@@ -110,6 +112,7 @@ export function openQuestionOf(question: Question): OpenQuestion {
     timeout_seconds: question.timeout_seconds ?? null,
     context_display: question.context_display ?? null,
     permits_tool: question.permits_tool,
+    is_from_agent: question.agent_question !== undefined || undefined,
     to: question.to ?? null,
   };
 }

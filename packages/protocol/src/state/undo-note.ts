@@ -7,9 +7,9 @@ import { filesOfSteps, type StepState } from "./steps.ts";
 const MAX_COMMANDS = 20;
 const MAX_LIST_LENGTH = 1000;
 
-/** A list item for a question that a person answered, and nothing for any other. */
+/** A list item for a question that a person or an agent answered, and nothing for any other. */
 export function answerItem({ question, closed }: QuestionState): string[] {
-  if (closed?.actor?.kind !== "user") return [];
+  if (!closed?.actor || closed.actor.kind === "system") return [];
   const asked = excerpt([question.question, question.permits_tool && question.context_display].join(" "), 300);
   const answer = describeAnswer(question, closed.answer);
   return [`- ${asked} Answer: ${answer}${closed.note ? `. Their note: ${closed.note}` : ""}`];

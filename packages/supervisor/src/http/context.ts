@@ -9,6 +9,7 @@ import type * as z from "zod";
 import type { Credentials } from "../access/credentials.ts";
 import type { Web } from "../access/web.ts";
 import type { Sessions } from "../ask/sessions.ts";
+import type { SlackProcess } from "../notifications/slack-process.ts";
 import type { PullRequests } from "../pull-requests/pull-requests.ts";
 import type { Reviews } from "../pull-requests/reviews.ts";
 import type { Rules } from "../requests/rules.ts";
@@ -33,6 +34,7 @@ export interface Services {
   rules: Rules;
   credentials: Credentials;
   web: Web;
+  slack: SlackProcess;
   /** Where the built web app is. */
   appDirectory?: string;
   health(): Health;

@@ -1,5 +1,6 @@
 import { userInfo } from "node:os";
-import { type Actor, BROWSER_KEY_HEADER, FabroError } from "@fabro/protocol";
+import { ACTOR_HEADER, type Actor, BROWSER_KEY_HEADER, FabroError } from "@fabro/protocol";
+import { ActingFor } from "@fabro/protocol/api";
 import type { MiddlewareHandler } from "hono";
 import { getCookie } from "hono/cookie";
 import { type Credentials, RUN_TOKEN_PREFIX } from "../access/credentials.ts";
@@ -20,6 +21,22 @@ function owner(): Omit<Extract<Actor, { kind: "user" }>, "auth_method"> {
     // A container's user often has no name.
   }
   return { kind: "user", identity: { issuer: "os", subject: uid }, login };
+}
+
+/** The owner may say that a request is someone else's, which never allows more than their own. */
+function actorIn(header: string): Actor {
+  try {
+    const given = ActingFor.parse(JSON.parse(decodeURIComponent(header)));
+    if (given.kind === "agent") return given;
+    return {
+      kind: "user",
+      identity: { issuer: "slack", subject: given.user_id },
+      login: given.name,
+      auth_method: "slack",
+    };
+  } catch {
+    throw new FabroError("invalid_request", `The header ${ACTOR_HEADER} does not name an agent or a Slack user.`);
+  }
 }
 
 function checkSource(c: RequestContext, { web }: Services): void {
@@ -89,7 +106,8 @@ export function guard(services: Services): MiddlewareHandler<HonoEnv> {
     if (c.env.isTcp) checkSource(c, services);
     if (c.req.path === SIGN_IN_PATH) return next();
     const auth_method = authenticate(c, services);
-    c.set("actor", { ...user, auth_method });
+    const actingFor = c.req.header(ACTOR_HEADER);
+    c.set("actor", actingFor ? actorIn(actingFor) : { ...user, auth_method });
     if (auth_method !== "socket") endWhenRevoked(c, services);
     return next();
   };

@@ -1,14 +1,16 @@
 import type { EventDraft, QueryOf, RunStatusBody, RunSummary, StageState, StageSummary } from "@fabro/protocol";
-import { isFinished, withoutBytes } from "@fabro/protocol";
+import { FabroError, isFinished, withoutBytes } from "@fabro/protocol";
 import { ulid } from "ulid";
 import { continueRun } from "../requests/continuation.ts";
 import { type Control, control } from "../requests/controls.ts";
 import { forkRun, rewindRun } from "../requests/forks.ts";
+import { heldEnvironment } from "../requests/held-environment.ts";
 import { deleteRun, freeCopies, setArchived, startRun } from "../requests/lifecycle.ts";
 import { resolveRun } from "../requests/resolve.ts";
 import { forkAfterStep } from "../requests/step-forks.ts";
 import { redactorFor, redactSpec } from "../runs/redact-spec.ts";
 import type { Run } from "../runs/run.ts";
+import { readInherited } from "../storage/inherited-files.ts";
 import { type Handlers, MAX_LARGE_BODY_BYTES, pageOf, type Request, type Services, written } from "./context.ts";
 import { streamFleet } from "./fleet-stream.ts";
 
@@ -32,6 +34,7 @@ export function runHandlers({
   sessions,
   web,
   pullRequests,
+  slack,
 }: Services): Pick<Handlers, Ids | "listRuns" | "followFleet" | "freeRunCopies" | "listStages"> {
   /** Returns the run's status after the change. */
   const changing = async (
@@ -61,13 +64,21 @@ export function runHandlers({
       const following: EventDraft[] = [{ event: "run.submitted", properties: {} }];
       if (start) following.push({ event: "run.queued", properties: { unattended } });
       const spec = redactSpec({ ...given, ...own }, redactorFor(given, { ...env, ...secrets }));
-      return statusBody(await store.create({ runId, spec, secrets, env, targets, images, actor, following }));
+      // A child notifies whom its parent does, and its settings name the same secrets.
+      const inherited = spec.parent?.depth
+        ? readInherited(store.filesOf(store.summary(spec.parent.run_id).run_id))
+        : {};
+      const run = await store.create({ runId, spec, secrets, env, targets, images, actor, following, ...inherited });
+      if (spec.settings.slack_channel) slack.connect(env);
+      return statusBody(run);
     },
     resolveRun: ({ query }) => resolveRun(store.summaries(), query()),
     getRun({ params }) {
       const run = store.summary(params.id);
       const more = { ask_fabro: sessions.availability(run), web_url: web.pageOf(run.run_id) };
-      return { ...run, ...pullRequests.outcomeOf(run), ...more };
+      const isOfSlack = run.slack_channel !== undefined && isFinished(run.status);
+      const has_environment = isOfSlack ? heldEnvironment(store, web, run) !== undefined : undefined;
+      return { ...run, ...pullRequests.outcomeOf(run), ...more, has_environment };
     },
     async deleteRun({ params, query, actor }) {
       const { force, dry_run: dryRun } = query();
@@ -79,8 +90,14 @@ export function runHandlers({
       if (actor.kind === "user" && actor.auth_method === "cookie") start.env ??= web.environment();
       return changing(request, (run) => startRun(store, run, start, actor));
     },
-    continueRun: async ({ run, body, actor }) =>
-      statusBody(await continueRun(store, await run(), await body(MAX_LARGE_BODY_BYTES), actor)),
+    async continueRun({ run, body, actor }) {
+      const [source, request] = [await run(), await body(MAX_LARGE_BODY_BYTES)];
+      if (store.has(request.new_run_id ?? "")) return statusBody(await store.get(request.new_run_id ?? ""));
+      const env = request.env ?? heldEnvironment(store, web, source.summary());
+      if (!env)
+        throw new FabroError("no_environment", "The supervisor holds no keys for that repository, so send `env`.");
+      return statusBody(await continueRun(store, source, { ...request, env }, actor));
+    },
     async forkRun({ run, body, actor }) {
       const [source, request] = [await run(), await body()];
       const ofStep = await forkAfterStep(store, source, request, actor);

@@ -1,4 +1,5 @@
 import { FabroError, stepSummaryOf } from "@fabro/protocol";
+import { heldEnvironment } from "../requests/held-environment.ts";
 import { findStep, whyNoSnapshots } from "../requests/step-forks.ts";
 import { acceptUndo, findUndo } from "../requests/undo.ts";
 import { storedEnvironment } from "../storage/run-files.ts";
@@ -29,7 +30,10 @@ export function stepHandlers({
       const request = await body();
       // A browser has no environment to send.
       if (actor.kind === "user" && actor.auth_method === "cookie") request.env ??= web.environment();
-      return acceptUndo(store, await run(), request, actor);
+      const source = await run();
+      if (actor.kind === "user" && actor.auth_method === "slack")
+        request.env ??= heldEnvironment(store, web, source.summary());
+      return acceptUndo(store, source, request, actor);
     },
     getUndo: async ({ run, params }) => findUndo(store, await run(), params.undo),
   };

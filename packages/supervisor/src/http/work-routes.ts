@@ -3,12 +3,14 @@ import { Readable } from "node:stream";
 import { billingOf, FabroError } from "@fabro/protocol";
 import { artifactPath } from "../storage/artifacts.ts";
 import { readImage } from "../storage/images.ts";
+import { storedEnvironment } from "../storage/run-files.ts";
+import { secretHashesOf } from "../storage/secret-hashes.ts";
 import { AS_JSON, AS_TEXT, type Handlers, type Services } from "./context.ts";
 
 const MAX_FILES_PER_PAGE = 100;
 
 type Ids =
-  | `get${"RunRecord" | "Billing" | "Timeline" | "Graph" | "GraphSource" | "Artifact" | "Image"}`
+  | `get${"RunRecord" | "Billing" | "Diff" | "Timeline" | "Graph" | "GraphSource" | "Artifact" | "Image"}`
   | "listFiles"
   | "listArtifacts";
 
@@ -36,6 +38,12 @@ export function workHandlers({ store, pullRequests }: Services): Pick<Handlers, 
         200,
         AS_JSON,
       );
+    },
+    async getDiff({ c, params, query }) {
+      const run = store.summary(params.id);
+      const files = store.filesOf(run.run_id);
+      const secrets = { env: storedEnvironment(files) ?? {}, hashes: secretHashesOf(files) };
+      return c.body(await jobs.run("runDiff", run, query(), secrets), 200, AS_JSON);
     },
     listArtifacts: async ({ c, run }) =>
       c.body(await jobs.run("artifacts", (await run()).files.artifacts), 200, AS_JSON),

@@ -32,8 +32,8 @@ import { recordOf } from "../runs/run-record.ts";
 import { filesWithSizes } from "../storage/artifacts.ts";
 import { Journal } from "../storage/journal.ts";
 import { changedFilesOf } from "./changed-files.ts";
+import { maskedDiffOfRun, maskedDiffOfStep } from "./masked-diffs.ts";
 import { planPushOf } from "./plan-push.ts";
-import { maskedDiffOfStep } from "./step-diff.ts";
 
 const encoded = (value: unknown): Uint8Array<ArrayBuffer> => new TextEncoder().encode(JSON.stringify(value));
 
@@ -70,6 +70,8 @@ const JOBS = {
   // These return encoded JSON, because a response may be too large to encode on the event loop.
   changedFiles: async (run: RunSummary, start: number, end: number): Promise<Uint8Array<ArrayBuffer>> =>
     encoded(await changedFilesOf(run, start, end)),
+  runDiff: async (...args: Parameters<typeof maskedDiffOfRun>): Promise<Uint8Array<ArrayBuffer>> =>
+    encoded(await maskedDiffOfRun(...args)),
   artifacts: (directory: string): Uint8Array<ArrayBuffer> => encoded({ data: filesWithSizes(directory) }),
   record: async (path: string, size: number, more: object): Promise<Uint8Array<ArrayBuffer>> =>
     encoded({ ...(await recordOf(new Journal(path, size))), ...more }),

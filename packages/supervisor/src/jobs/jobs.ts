@@ -21,6 +21,7 @@ const JOB_DESCRIPTIONS: Record<keyof JobTable, string> = {
   fileVersions: "Reading the lines that the comments name",
   secretsBelow: "Looking for the project's secrets",
   stepDiff: "Reading the step's changes",
+  runDiff: "Reading the diff",
   updateWorkspace: "Updating the workspace",
   openMirror: "Packing the run's files",
   saveToMirror: "Storing the run's files",

@@ -9,6 +9,7 @@ import {
   hasSucceeded,
   keepHeadAndTail,
   keepHeadAndTailLines,
+  nameOfActor,
   type RunState,
   statusOf,
 } from "@fabro/protocol";
@@ -42,7 +43,7 @@ export function detailsOf(state: RunState, totals: Totals): string {
   const delivered = [...steers.all.values()].filter(({ givenTo }) => givenTo.length > 0);
   const answers = [...questions.values()].flatMap(({ question, closed }) => {
     if (!closed?.actor || closed.answer.kind === "interrupted") return [];
-    const by = closed.actor.kind === "user" ? closed.actor.login : "automatically";
+    const by = nameOfActor(closed.actor) ?? "automatically";
     return `${excerpt(question.question, 300)}\n  ${by}: ${describeAnswer(question, closed.answer)}${closed.note ? ` (${closed.note})` : ""}`;
   });
   const cost = `${formatUsd(totals.usdMicros)}, ${formatTokens(totals.tokens)} tokens and ${formatDuration(totals.durationMs)}, for all rounds.`;

@@ -1,9 +1,10 @@
 // What is remembered of a workspace's pull request. It lies with the workspace, since each round is a run of its own.
+
 import { basename, dirname, join } from "node:path";
 import type { Round } from "@fabro/git";
 import { type Description, FabroError, type PullRequest, type RunSummary, shortId } from "@fabro/protocol";
+import { readJson, writeJson } from "@fabro/system";
 import type { Continuation } from "../requests/continuation.ts";
-import { readJson, writeJson } from "../storage/json-files.ts";
 import type { Destination } from "./remotes.ts";
 
 /** A thread that the agent was given and that has no reply yet. Without `thread`, a comment on the whole. */

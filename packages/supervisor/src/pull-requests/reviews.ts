@@ -1,13 +1,14 @@
 // Drives the rounds of a review, for `pr sync` and for `--watch`, across restarts.
+
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Actor, Environment, Review, ReviewRequest, RunSummary, SyncRequest, WatchRequest } from "@fabro/protocol";
 import { codeOf, endsRun, FabroError, formatUsd, hasSucceeded, isFinished, messageOf, shortId } from "@fabro/protocol";
 import type { Home } from "@fabro/system";
+import { idsIn, readJson, writeJson } from "@fabro/system";
 import { ulid } from "ulid";
 import { bareEnvironment } from "../requests/lifecycle.ts";
 import type { RunStore } from "../runs/run-store.ts";
-import { idsIn, readJson, writeJson } from "../storage/json-files.ts";
 import { checkCommits, commitsSince, onlyListed, withWriteAccess } from "./authors.ts";
 import type { Discussion } from "./discussion.ts";
 import { adoptOldPullRequest } from "./publish.ts";

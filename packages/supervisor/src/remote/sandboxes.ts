@@ -4,8 +4,7 @@ import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { type DaytonaSettings, type Environment, messageOf, sshCommand } from "@fabro/protocol";
-import { type Home, syncDirectory } from "@fabro/system";
-import { idsIn, readJson, writeJson } from "../storage/json-files.ts";
+import { type Home, idsIn, readJson, syncDirectory, writeJson } from "@fabro/system";
 import { DaytonaSandbox, Refused } from "./daytona.ts";
 
 const [FIRST_RETRY_MS, MAX_RETRY_MS] = [1000, 300_000];

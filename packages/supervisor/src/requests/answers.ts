@@ -1,5 +1,14 @@
 import type { Actor, Answer, AnswerRequest, EventDraft, QuestionState } from "@fabro/protocol";
-import { allowsCall, answerText, closingEvent, excerpt, FabroError, matchAnswer, shortId } from "@fabro/protocol";
+import {
+  allowsCall,
+  answerText,
+  closingEvent,
+  excerpt,
+  FabroError,
+  matchAnswer,
+  nameOfActor,
+  shortId,
+} from "@fabro/protocol";
 import { ulid } from "ulid";
 import { expiries } from "../runs/due-events.ts";
 import type { Run } from "../runs/run.ts";
@@ -7,7 +16,7 @@ import type { Run } from "../runs/run.ts";
 function howClosed({ answer, actor }: NonNullable<QuestionState["closed"]>): string {
   if (answer.kind === "timeout") return "its deadline passed";
   if (answer.kind === "interrupted") return "the run no longer waits for it";
-  return `${actor?.kind === "user" ? actor.login : "someone"} answered "${excerpt(answerText(answer), 60)}"`;
+  return `${nameOfActor(actor) ?? "fabro"} answered "${excerpt(answerText(answer), 60)}"`;
 }
 
 /** A denied call's result includes the note. An allowed call's result cannot, so its note becomes a steer. */
@@ -27,6 +36,8 @@ export function answerQuestion(run: Run, questionId: string, request: AnswerRequ
     const asked = run.state.questions.get(questionId);
     if (!asked)
       throw new FabroError("question_not_found", `Run ${shortId(run.id)} has no question ${excerpt(questionId, 40)}.`);
+    if (actor.kind === "agent" && asked.question.agent_question === undefined)
+      throw new FabroError("person_needed", "Only a person can answer a gate or a permission question.");
     // The deadline decides, not whether its timer has fired yet.
     await append(expiries(run.state));
     const answer_id = request.answer_id ?? undefined;

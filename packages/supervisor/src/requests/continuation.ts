@@ -1,4 +1,4 @@
-import type { Actor, ContinueRequest, EventDraft, JournalEvent, Steer } from "@fabro/protocol";
+import type { Actor, ContinueRequest, Environment, EventDraft, JournalEvent, Steer } from "@fabro/protocol";
 import { enclosingPaths, FabroError, fanOutIdOf, isFinished, pathOf, shortId, withoutBytes } from "@fabro/protocol";
 import { ulid } from "ulid";
 import { redactorFor } from "../runs/redact-spec.ts";
@@ -51,7 +51,8 @@ function inSibling({ state }: Run, branch: string | undefined): (event: EventDra
 }
 
 /** The comments and the attachment must be masked already. */
-export type Continuation = ContinueRequest & Pick<Steer, "comments" | "attachment"> & { max_cost_usd?: number };
+export type Continuation = ContinueRequest &
+  Pick<Steer, "comments" | "attachment"> & { env: Environment; max_cost_usd?: number };
 
 export function canBeContinued(run: Run): Promise<boolean> {
   return lastConversationEvent(run).then(

@@ -1,4 +1,5 @@
 // `fabro update`: holds a run, merges newer commits into its workspace, and tells its agent.
+
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { describeConflicts } from "@fabro/format";
@@ -16,10 +17,10 @@ import {
   steeringStatusOf,
 } from "@fabro/protocol";
 import type { Home } from "@fabro/system";
+import { idsIn, readJson, writeJson } from "@fabro/system";
 import { ulid } from "ulid";
 import type { Append, Run } from "../runs/run.ts";
 import type { RunStore } from "../runs/run-store.ts";
-import { idsIn, readJson, writeJson } from "../storage/json-files.ts";
 import { canBeContinued, continueRun } from "./continuation.ts";
 import { control } from "./controls.ts";
 import { bareEnvironment, checkWorkspaceIsFree, latestInWorkspace } from "./lifecycle.ts";

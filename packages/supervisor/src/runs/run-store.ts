@@ -23,7 +23,7 @@ import type { Signals } from "../storage/event-log.ts";
 import { inheritImages, saveImages } from "../storage/images.ts";
 import { Journal } from "../storage/journal.ts";
 import { writeNewJournal } from "../storage/new-journal.ts";
-import { journalPath, runFiles } from "../storage/run-files.ts";
+import { journalPath, type RunFiles, runFiles } from "../storage/run-files.ts";
 import type { SecretHash } from "../storage/secret-hashes.ts";
 import { SummaryIndex } from "../storage/summary-index.ts";
 import { damagedSummary } from "./damaged-summary.ts";
@@ -48,7 +48,11 @@ export interface NewRun {
 
 /** Every run in a home. Finished runs, and runs dormant since start-up, are kept only as summaries until used. */
 export class RunStore extends EventEmitter<
-  { opened: [Run]; changed: [runId: string]; deleted: [runId: string] } & Pick<Signals<JournalEvent>, "events" | "live">
+  /** A listener of `creating` may throw, to refuse the run. */
+  { creating: [NewRun]; opened: [Run]; changed: [runId: string]; deleted: [runId: string] } & Pick<
+    Signals<JournalEvent>,
+    "events" | "live"
+  >
 > {
   readonly jobs: Jobs;
   readonly #home: Home;
@@ -133,6 +137,10 @@ export class RunStore extends EventEmitter<
     );
   }
 
+  filesOf(id: string): RunFiles {
+    return runFiles(this.#home.runs, id);
+  }
+
   has(id: string): boolean {
     return this.#unfinished.has(id) || this.#idleSummaries.has(id) || this.#opening.has(id);
   }
@@ -168,9 +176,11 @@ export class RunStore extends EventEmitter<
   }
 
   /** Idempotent: a known id returns the existing run, so a client can safely retry. */
-  create(run: NewRun): Promise<Run> {
+  async create(run: NewRun): Promise<Run> {
     const id = run.runId;
-    return this.has(id) ? this.get(id) : this.#open(id, () => this.#write(run));
+    if (this.has(id)) return this.get(id);
+    this.emit("creating", run);
+    return this.#open(id, () => this.#write(run));
   }
 
   #open(id: string, produce: () => Promise<Run>): Promise<Run> {
@@ -285,9 +295,9 @@ export class RunStore extends EventEmitter<
       });
     }
     // The run already exists, so a failure to pin its base is ignored here. Its first stage reports the problem.
-    const source = this.has(spec.fork_source_ref?.source_run_id ?? "")
-      ? this.summary(spec.fork_source_ref?.source_run_id ?? "")
-      : undefined;
+    const source = this.findSummary(
+      spec.fork_source_ref?.source_run_id ?? (spec.parent?.depth ? spec.parent.run_id : ""),
+    );
     await pinBase({ ...spec, workspace }, env ?? process.env, source?.workspace ?? undefined).catch(() => {});
     const journal = new Journal(files.journal, written.size);
     if (this.listenerCount("events") > 0) await this.#announce(journal).catch(() => {});

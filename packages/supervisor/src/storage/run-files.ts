@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { type Environment, FabroError, messageOf, type NotificationTarget } from "@fabro/protocol";
-import { syncDirectory, writeDurably } from "@fabro/system";
+import { readJson, syncDirectory, writeDurably } from "@fabro/system";
 
 export interface RunFiles {
   directory: string;
@@ -61,6 +61,11 @@ export function readEnvironment(files: RunFiles): Environment {
 /** Undefined once the run has ended. */
 export function storedEnvironment(files: RunFiles): Environment | undefined {
   return existsSync(files.env) ? readEnvironment(files) : undefined;
+}
+
+/** The same without the secrets of the run's settings, which are no other run's. */
+export function ownEnvironment(files: RunFiles): Environment | undefined {
+  return readJson(files.env);
 }
 
 export function readSecrets(files: RunFiles): Environment {

@@ -3,6 +3,7 @@ import type { EventDraft, JournalEvent, RunState } from "@fabro/protocol";
 import { hasOwnDisk, hasWork, isFinished, messageOf, notice, WORKER_CRASHED } from "@fabro/protocol";
 import { ContainerInventory } from "@fabro/sandbox";
 import { groupIsRunning, killLeftovers } from "@fabro/system";
+import type { StartOwn } from "../own-processes.ts";
 import { environmentToSend, noticeOfUnsent } from "../remote/environment.ts";
 import { Machine, type MachineOptions } from "../remote/machine.ts";
 import { pauseIfStale } from "../runs/due-events.ts";
@@ -17,6 +18,7 @@ import { runAsOwner } from "./run-owner.ts";
 import type { Slot, Slots } from "./slots.ts";
 import type { SpawnWorker } from "./spawn-worker.ts";
 import type { StreamPacer } from "./stream-pacer.ts";
+import { ToolServers } from "./tool-servers.ts";
 import { WorkerDriver } from "./worker-driver.ts";
 import { MAX_CRASHES, type WorkerEnd, type WorkerLink } from "./worker-link.ts";
 
@@ -25,6 +27,7 @@ const launchFailure = (state: RunState, error: unknown): EventDraft[] =>
 
 export interface DriverOptions extends MachineOptions {
   spawnWorker: SpawnWorker;
+  startOwn: StartOwn;
   slots: Slots;
   keepAwake: KeepAwake;
   pacer: StreamPacer;
@@ -128,6 +131,7 @@ export class RunDriver {
         const priority = state.phase.kind === "queued" ? -Date.parse(state.createdAt) : 0;
         this.#slot = this.#options.slots
           .of(state.spec.settings.launcher)
+          .atDepth(state.spec.parent?.depth)
           .request(priority, () => this.#driver.schedule());
         return;
       }
@@ -213,6 +217,7 @@ export class RunDriver {
     const { spawnWorker, heartbeatMs } = this.#options;
     let worker: ReturnType<SpawnWorker>;
     const owner = runAsOwner(run);
+    owner.linkTools = (send) => new ToolServers(run, this.#options.startOwn, send);
     try {
       const env = readEnvironment(files);
       owner.linkMirror = this.#machine?.mirrorLinkFor(env);

@@ -30,6 +30,11 @@ export class Slots {
     return slots;
   }
 
+  /** Each generation of child runs has a pool of this size, or parents that wait for them could hold every slot. */
+  atDepth(depth: number | undefined): Slots {
+    return depth ? this.of({ name: `\0${depth}`, max_runs: this.#queue.concurrency }) : this;
+  }
+
   /** Higher priorities go first. */
   request(priority: number, onGranted: () => void): Slot {
     const released = new AbortController();

@@ -7,6 +7,7 @@ import { Heartbeat } from "./heartbeat.ts";
 import type { WorkerStatus } from "./next-action.ts";
 import { sendJournal, type WorkerStart } from "./send-journal.ts";
 import type { SpawnedWorker } from "./spawn-worker.ts";
+import type { ToolServers } from "./tool-servers.ts";
 
 /** A run or a turn fails once this many of its workers have died. A run's count resets when it makes progress. */
 export const MAX_CRASHES = 3;
@@ -42,6 +43,7 @@ export interface WorkerOwner {
   readImage?(id: string): Promise<Buffer | undefined>;
   /** For a worker with a disk of its own. */
   linkMirror?(send: (message: ControlMessage) => void): MirrorLink;
+  linkTools?(send: (message: ControlMessage) => void): ToolServers;
 }
 
 /** The stdin and stdout of one worker. Journals the worker's events in order, and then acknowledges them. */
@@ -53,6 +55,7 @@ export class WorkerLink {
   readonly #owner: WorkerOwner;
   readonly #worker: SpawnedWorker;
   readonly #mirror: MirrorLink | undefined;
+  readonly #tools: ToolServers | undefined;
   /** Defined while the journal is being sent: the messages that must follow it. */
   #afterJournal: ControlMessage[] | undefined;
   /** Live events wait here too, so that watchers get everything in the order it was sent. */
@@ -74,6 +77,7 @@ export class WorkerLink {
     this.pid = worker.process?.pid;
     worker.stdin.on("error", () => {});
     this.#mirror = owner.linkMirror?.((message) => this.send(message));
+    this.#tools = owner.linkTools?.((message) => this.send(message));
     this.heartbeat =
       heartbeatMs === undefined
         ? undefined
@@ -157,6 +161,7 @@ export class WorkerLink {
     for (const timer of [this.#killer, this.#sendingKiller]) clearTimeout(timer);
     this.heartbeat?.close();
     this.#mirror?.close();
+    this.#tools?.close();
     const wasExpected = this.#askedToStop || this.#owner.isFinished();
     return { clean, crash: wasExpected ? undefined : (this.#violation ?? how) };
   }
@@ -182,6 +187,7 @@ export class WorkerLink {
       this.#sendingKiller?.refresh();
       return this.#mirror?.receive(message);
     }
+    if (message.type === "tools.open" || message.type === "tools.text") return this.#tools?.receive(message);
     if (message.type === "image.request") return void this.#sendImage(message.id);
     if (message.type === "stage.log" || message.type === "artifact" || message.type === "image") {
       const draft = owner.storeFile?.(message);

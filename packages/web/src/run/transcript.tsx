@@ -2,6 +2,7 @@ import { describeActivity, diffOfCall, marginOf, plain } from "@fabro/format";
 import {
   keepHeadAndTail,
   lastLines,
+  nameOfActor,
   type OpenCall,
   placeOf,
   type RunState,
@@ -139,9 +140,10 @@ const EntryView = memo(function EntryView({
       );
     case "agent.steering.injected": {
       const { kind, text, attachment, images, comments = [] } = event.properties;
+      const sender = nameOfActor(event.actor);
       return (
         <div className="steer">
-          <p className="label">{`${kind === "append" ? "Steer" : kind === "interrupt" ? "Interrupt" : "Follow-up"}${event.actor?.kind === "user" ? ` from ${event.actor.login}` : ""}`}</p>
+          <p className="label">{`${kind === "append" ? "Steer" : kind === "interrupt" ? "Interrupt" : "Follow-up"}${sender ? ` from ${sender}` : ""}`}</p>
           <p className="verbatim">{text}</p>
           {comments.map((comment, at) => (
             <Collapsible key={at} summary={[placeOf(comment), comment.text].filter(Boolean).join(": ")}>

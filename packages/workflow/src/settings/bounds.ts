@@ -12,7 +12,10 @@ export interface BoundNotice {
 }
 
 export interface Bounds {
-  settings: Pick<RunSettings, "permissions" | "max_cost_usd" | "max_total_tokens" | "dry_run" | "exclude_globs">;
+  settings: Pick<
+    RunSettings,
+    "permissions" | "max_cost_usd" | "max_total_tokens" | "dry_run" | "exclude_globs" | "fabro_tools"
+  >;
   provider: string;
   bubblewrap: NonNullable<RunSettings["sandbox"]>;
   container: Pick<ContainerSettings, "network_mode" | "memory_bytes" | "cpus" | "volumes">;
@@ -89,6 +92,7 @@ export function stricterBounds(users: Settings, merged: Settings, env: Environme
       max_cost_usd: setting("run.limits.max_cost", isLower),
       max_total_tokens: setting("run.limits.max_total_tokens", isLower),
       dry_run: setting<string>("run.execution.mode", (mode) => mode === "dry_run") === "dry_run",
+      fabro_tools: setting<boolean>("run.agent.fabro_tools", (isOn) => !isOn),
       exclude_globs: excluded.length > 0 ? [...new Set(excluded)] : undefined,
     },
     provider: stricter(

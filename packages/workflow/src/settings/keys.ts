@@ -53,6 +53,7 @@ export const KEYS: Record<string, z.ZodType> = {
   "run.limits.max_total_tokens": SpendingCaps.shape.max_total_tokens.unwrap(),
   "run.steering.drop_oldest_past": z.int().positive(),
   "run.agent.permissions": Permissions,
+  "run.agent.fabro_tools": z.boolean(),
   "run.agent.mcps.*": Table,
   "run.hooks": z.array(Table),
   "llm.providers.*.adapter": z.enum([...WIRES, "openai-compatible"]),
@@ -84,6 +85,12 @@ export const KEYS: Record<string, z.ZodType> = {
   "run.notifications.*.url": Text,
   "run.notifications.*.command": z.union([Text, Texts.min(1)]),
   "run.notifications.*.events": Texts,
+  "run.notifications.*.slack.channel": Text,
+  "server.integrations.slack.enabled": z.boolean(),
+  "server.integrations.slack.default_channel": Text,
+  "server.integrations.slack.allowed_users": z.array(
+    Text.trim().regex(/^[UW][A-Z0-9]+$/, "give a Slack member id such as U012AB3CD, from the person's profile"),
+  ),
   "run.sandbox.provider": Text,
   "run.sandbox.env.*": Scalar,
   "run.sandbox.local.worktree_mode": z.enum(["always", "clean", "dirty", "never"]),
@@ -108,9 +115,9 @@ export const KEYS: Record<string, z.ZodType> = {
 };
 
 /** Keys and tables that only other runners support. They get a warning that says so, not a spelling suggestion. */
-export const INERT_KEYS: readonly string[] = `cli server features run.agent.fabro_tools run.agent.skills
+export const INERT_KEYS: readonly string[] = `cli server.* server.integrations.* features run.agent.skills
   run.execution.retros run.checkpoint.skip_git_hooks run.checkpoint.commit_timeout run.scm run.interviews
-  run.notifications.*.slack run.notifications.*.discord run.notifications.*.teams run.integrations run.clone run.run_branch run.meta_branch run.children
+  run.notifications.*.discord run.notifications.*.teams run.integrations run.clone run.run_branch run.meta_branch run.children
   run.sandbox.docker.skip_clone run.sandbox.daytona.skip_clone
   run.environment.lifecycle.stop_on_terminal environments.*.lifecycle.stop_on_terminal`.split(/\s+/);
 

@@ -82,7 +82,8 @@ export function readLayer(source: Source, diagnostics: Diagnostics): Layer {
     const at = (): Place => locate(source, written);
     const schema = PATTERNS.find(({ parts }) => matches(parts, path))?.schema;
     if (schema) return record(schema, value, path, at());
-    if (INERT.some((parts) => matches(parts, path))) {
+    const isOurs = PATTERNS.some(({ parts }) => startsWith(parts, path));
+    if (!isOurs && INERT.some((parts) => matches(parts, path))) {
       return diagnostics.warn(
         "inert_setting",
         at(),
@@ -90,7 +91,7 @@ export function readLayer(source: Source, diagnostics: Diagnostics): Layer {
         "Remove it, or leave it for other runners.",
       );
     }
-    if (!PATTERNS.some(({ parts }) => startsWith(parts, path))) {
+    if (!isOurs) {
       const siblings = [...PATTERNS.map(({ parts }) => parts), ...INERT].filter((parts) =>
         startsWith(parts, path.slice(0, -1)),
       );

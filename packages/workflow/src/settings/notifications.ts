@@ -1,16 +1,23 @@
-import { didYouMean, ENV_REFERENCE, type Environment, fillFrom, type NotificationTarget } from "@fabro/protocol";
+import {
+  didYouMean,
+  ENV_REFERENCE,
+  type Environment,
+  fillFrom,
+  type NotificationTarget,
+  type SlackSettings,
+} from "@fabro/protocol";
 import { EVENT_NAMES } from "@fabro/protocol/events";
 import type { Diagnostics } from "../diagnostics.ts";
 import type { Entry, Layer } from "./layer.ts";
 import type { SecretReferences } from "./secret-references.ts";
 
 /** The enabled and complete `[run.notifications.NAME]` tables. `layers` go from lowest to highest priority. */
-export function notificationTargets(
+export function notificationsIn(
   layers: readonly Layer[],
-  env: Environment,
+  { env, slack }: { env: Environment; slack: SlackSettings | undefined },
   references: SecretReferences,
   diagnostics: Diagnostics,
-): NotificationTarget[] {
+): { targets: NotificationTarget[]; slackChannel: string | undefined } {
   const tables = new Map<string, { at: Entry["at"]; values: Record<string, unknown> }>();
   for (const { path, value, at } of layers.flatMap(({ entries }) => [...entries.values()])) {
     const [root, section, name = "", key = ""] = path;
@@ -23,7 +30,8 @@ export function notificationTargets(
     tables.set(name, { at, values });
   }
 
-  return [...tables].flatMap(([name, { at, values }]): NotificationTarget[] => {
+  let slackChannel = slack?.default_channel;
+  const targets = [...tables].flatMap(([name, { at, values }]): NotificationTarget[] => {
     const {
       enabled = true,
       provider,
@@ -32,7 +40,10 @@ export function notificationTargets(
     } = values as { enabled?: boolean; provider?: string; command?: string | string[]; events?: string[] };
     const written = String(values.url ?? "");
     const url = fillFrom(env, written);
-    if (!enabled) return [];
+    // Without a URL, a table for Slack is about the run's thread.
+    const isOfThread = values.url === undefined && (provider === "slack" || values.slack !== undefined);
+    if (isOfThread && slack) slackChannel = enabled ? String(values.slack ?? "").trim() || slackChannel : undefined;
+    if (!enabled || (isOfThread && slackChannel)) return [];
     for (const event of events?.filter((event) => event !== "..." && !EVENT_NAMES.includes(event)) ?? [])
       diagnostics.warn("notification_event", at, `There is no event "${event}".`, didYouMean(event, EVENT_NAMES));
     if (provider === "command" && command)
@@ -42,9 +53,11 @@ export function notificationTargets(
         references.keep(secret);
       return [{ name, provider, events, url }];
     }
-    const fix =
-      'Give it provider = "webhook" or "slack" and an http(s) url whose variables are set, or provider = "command" and a command.';
+    const fix = isOfThread
+      ? "Give it the url of a webhook, or a channel and set up Slack with: fabro slack init"
+      : 'Give it provider = "webhook" or "slack" and an http(s) url whose variables are set, or provider = "command" and a command.';
     diagnostics.warn("notification_incomplete", at, `The notification "${name}" will send nothing.`, fix);
     return [];
   });
+  return { targets, slackChannel };
 }

@@ -92,15 +92,17 @@ export function environmentWith(settingsPath: string, env: Environment, diagnost
   );
 }
 
+const ONLY_USERS: Record<string, string> = { llm: "a provider", launchers: "a launcher", server: "an integration" };
+
 /** A repository must not be able to send the user's key to an address of its choice. */
 export function refuseProvidersIn(layers: readonly Layer[], diagnostics: Diagnostics): void {
   for (const { entries } of layers) {
-    const entry = [...entries.values()].find(({ path }) => path[0] === "llm" || path[0] === "launchers");
+    const entry = [...entries.values()].find(({ path }) => Object.hasOwn(ONLY_USERS, path[0] ?? ""));
     if (entry)
       diagnostics.warn(
         "provider_not_allowed",
         entry.at,
-        `Only your own settings may define a ${entry.path[0] === "llm" ? "provider" : "launcher"}, so this is ignored.`,
+        `Only your own settings may define ${ONLY_USERS[entry.path[0] ?? ""]}, so this is ignored.`,
         "Move it to settings.toml in the fabro home.",
       );
   }

@@ -1,0 +1,62 @@
+// These diffs reach browsers, screens and other agents' models, so they have no known secret and no secret file.
+import { mayHoldSecrets } from "@fabro/format";
+import { diffOf, diffOfStep, filesIn, notesOnWork, workOf } from "@fabro/git";
+import type { Environment, RunDiff, RunSummary, StepChange } from "@fabro/protocol";
+import { messageOf } from "@fabro/protocol";
+import { envFilesBelow, isInside, secretsInFiles } from "@fabro/system";
+import { redactorFor } from "../runs/redact-spec.ts";
+import { type SecretHash, secretsIn } from "../storage/secret-hashes.ts";
+
+export interface KnownSecrets {
+  env: Environment;
+  hashes: SecretHash[];
+}
+
+function masked(run: RunSummary, text: string, { env, hashes }: KnownSecrets): string {
+  const redactor = redactorFor({ ...run, repository_root: run.repository_root ?? undefined }, env);
+  const roots = [run.repository_root, run.workspace?.directory].filter((root) => typeof root === "string");
+  redactor.add(secretsInFiles(roots.flatMap(envFilesBelow)));
+  redactor.add(secretsIn(text, hashes));
+  return redactor.text(text);
+}
+
+/** The body of `GET ~/steps/N/diff`. */
+export async function maskedDiffOfStep(
+  run: RunSummary,
+  changes: StepChange[],
+  stat: boolean,
+  secrets: KnownSecrets,
+): Promise<Uint8Array<ArrayBuffer>> {
+  const patch = await diffOfStep(run, changes, { stat, isWithheld: mayHoldSecrets }, process.env);
+  const text = masked(run, patch.toString(), secrets);
+  // A patch with nothing to mask keeps its bytes, which need not be UTF-8.
+  return new Uint8Array(text === patch.toString() ? patch : Buffer.from(text));
+}
+
+/** The body of `GET ~/diff`. */
+export async function maskedDiffOfRun(
+  run: RunSummary,
+  { stat, path = "" }: { stat: boolean; path?: string },
+  secrets: KnownSecrets,
+): Promise<RunDiff> {
+  const works = await workOf(run, process.env);
+  const wanted = path.replace(/^\.(?:\/|$)|\/+$/g, "");
+  const notes = await notesOnWork(run, works).then(
+    (found) => found.map(({ text }) => text),
+    (error: unknown) => [messageOf(error)],
+  );
+  let diff = "";
+  for (const work of works) {
+    const { prefix } = work;
+    const isWhole = wanted === "" || (prefix !== "" && isInside(`/${prefix}`, `/${wanted}`));
+    if (!isWhole && !wanted.startsWith(prefix)) continue;
+    const withheld = stat ? [] : (await filesIn([work])).map((file) => file.path).filter(mayHoldSecrets);
+    notes.push(...withheld.map((name) => `Not shown, because it may hold secrets: ${prefix}${name}`));
+    const pathspecs = [
+      ...(isWhole ? [] : [`:(literal)${wanted.slice(prefix.length)}`]),
+      ...withheld.map((name) => `:(exclude,literal)${name}`),
+    ];
+    diff += await diffOf([work], [stat ? "--stat=200" : "--patch"], pathspecs);
+  }
+  return { diff: masked(run, diff, secrets), notes };
+}
