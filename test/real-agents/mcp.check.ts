@@ -7,21 +7,6 @@ import { userState } from "../support/repository.ts";
 import { toldIn } from "../support/undo.ts";
 
 const idsIn = (request) => [...new Set(toldIn(request).match(/(?<=run_id\\+":\\+")\w{26}/g))];
-const toolOf = (request, name) => request.toolNames.find((each) => each.endsWith(`fabro_run_${name}`));
-
-const COMMANDS = {
-  claude: ["claude", "-p", "Delegate", "--allowedTools", "mcp__fabro"],
-  codex: (world) => [
-    "codex",
-    "exec",
-    "--dangerously-bypass-approvals-and-sandbox",
-    "-c",
-    "model_provider=own",
-    "-c",
-    `model_providers.own={name="own",base_url="${world.model.url}/v1",env_key="OPENAI_API_KEY",wire_api="responses"}`,
-    "Delegate",
-  ],
-};
 
 withAgents(
   "Claude Code starts two runs through fabro mcp, steers one, waits for both and reads their diffs",
@@ -53,11 +38,11 @@ withAgents(
       }
       last = request;
       const [name, input] = (await script[request.toolResults.length]?.(idsIn(request))) ?? [];
-      return name ? request.tool(toolOf(request, name), input).finish() : request.say("Both are done.");
+      return name ? request.tool(`mcp__fabro__fabro_run_${name}`, input).finish() : request.say("Both are done.");
     };
     world.model.respond = (request) => void answer(request);
-    const [program, ...args] = COMMANDS.claude;
-    const { stdout, stderr } = await world.exec(program, args, { input: "" }).done;
+    const args = ["-p", "Delegate", "--allowedTools", "mcp__fabro"];
+    const { stdout, stderr } = await world.exec("claude", args, { input: "" }).done;
     assert.match(stdout, /Both are done/, stderr);
     const [, steered, gathered, one, two] = last.toolResults.map(({ content }) => JSON.stringify(content));
     assert.match(steered, /queued/);
@@ -83,8 +68,10 @@ withAgents("a run that Codex starts through fabro mcp has the user's keys", asyn
     hasAsked = true;
     return request.tool("mcp__fabro::fabro_run_create", { runs: [{ task: "Work" }] }).finish();
   };
-  const [program, ...args] = COMMANDS.codex(world);
-  const { stderr } = await world.exec(program, args, { input: "" }).done;
+  const provider = `{name="own",base_url="${world.model.url}/v1",env_key="OPENAI_API_KEY",wire_api="responses"}`;
+  const settings = ["-c", "model_provider=own", "-c", `model_providers.own=${provider}`];
+  const args = ["exec", "--dangerously-bypass-approvals-and-sandbox", ...settings, "Delegate"];
+  const { stderr } = await world.exec("codex", args, { input: "" }).done;
   assert.equal((await world.cli(["wait", "last"])).code, 0, stderr);
 });
 
