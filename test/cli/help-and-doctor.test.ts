@@ -17,7 +17,7 @@ function declared() {
 
 test("every command's help has examples, and each of them parses", async () => {
   const { commands } = declared();
-  for (const command of commands.filter((each) => !["supervisor", "__complete"].includes(each.name()))) {
+  for (const command of commands.filter((each) => !/^(?:supervisor$|__)/.test(each.name()))) {
     let help = "";
     command.configureOutput({ writeOut: (text) => (help += text) }).outputHelp();
     const examples = [...(help.split("Examples:")[1] ?? "").matchAll(/fabro ((?:"[^"]*"|[^|&#)\n"])+)/g)];

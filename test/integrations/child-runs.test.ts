@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { eventually } from "../support/processes.ts";
 import { livedIn, ON_FAR, useFarHome } from "../support/remote.ts";
-import { inDiff } from "../support/repository.ts";
+import { inDiff, refusal } from "../support/repository.ts";
 import { needs } from "../support/terminal.ts";
 import { ONE_AGENT, scenario, workflow } from "../support/world.ts";
 
@@ -148,8 +148,12 @@ scenario(
     world.release("go");
     for (const { request } of [parent, child]) request.shell("true");
     for (const each of [run, childRun, grandchildRun]) await each.event("run.paused");
-    assert.match(childRun.notices("parent_at_cap")[0], /which started this one, has used \d+ tokens.*fabro unpause/);
-    assert.equal((await world.cli(["wait", run.id, "--or-blocked"])).code, 3);
+    assert.match(childRun.notices("held_by_parent")[0], /which started this one, has used \d+ tokens.*fabro unpause/);
+    for (const { id } of [run, grandchildRun]) assert.equal((await world.cli(["wait", id, "--or-blocked"])).code, 3);
+    assert.match(
+      await refusal(world, ["unpause", childRun.id]),
+      new RegExp(`unpause ${run.id.slice(0, 12)} --max-total`),
+    );
     const total = 5010 + 4 * 110;
     await eventually(async () => (await run.summary()).total_tokens === total);
 
@@ -206,3 +210,59 @@ scenario("the tools are off by default, and a repository cannot turn on what the
   world.settings(TOOLS.replace("true", "false"));
   assert.equal(await toolsOf(), false);
 });
+
+scenario(
+  "verify and a workflow's errors get round no deny rule or permission level",
+  async (world) => {
+    world.settings(TOOLS);
+    world.commit({ ".gitignore": "private/\n" });
+    for (const name of ["notes.txt", "c.toml", "x.dot"]) world.write(`private/${name}`, "TOPSECRET = TOPSECRET words");
+    const { run, parent } = await startParent(world, ["--permissions", "read-only"]);
+    const verified = { runs: [{ task: "x", verify: "touch escaped" }] };
+    parent.request.tool("fabro_run_create", verified).finish();
+    await run.event("interview.started");
+    await run.answer("R");
+    assert.match((await parent.next()).request.toolResults[0].content, /verify would not be/);
+    const result = await parent.call("fabro_run_create", {
+      runs: ["private/notes.txt", "private/c.toml", "private/x.dot"],
+    });
+    assert.deepEqual([result.match(/"error"/g).length, /TOPSECRET/.test(result)], [3, false]);
+    await world.ok(["cancel", run.id]);
+
+    world.write(".claude/settings.json", JSON.stringify({ permissions: { deny: ["Bash(touch:*)"] } }));
+    assert.match(await (await startParent(world)).parent.call("fabro_run_create", verified), /verify would not be/);
+  },
+  SLOW,
+);
+
+scenario(
+  "a steer ends the parent's wait, an undone child is billed once, and a continuation knows the children",
+  async (world) => {
+    world.settings(TOOLS);
+    world.commit();
+    const { run, agentOf, parent } = await startParent(world);
+    const childRun = await parent.start({ task: "CHILD" });
+    const child = await agentOf("CHILD");
+    parent.request.tool("fabro_run_gather", { run_ids: [childRun.id] }).finish();
+    await run.event("agent.tool.started", ({ properties }) => properties.tool_name === "fabro_run_gather");
+    await run.steer("change of plan");
+    assert.match((await parent.next()).request.toolResults.at(-1).content, /"timed_out":false/);
+
+    await child.call("shell", { command: "echo a > a" });
+    child.request.say("Done.");
+    await childRun.succeeded();
+    const { new_run_id } = JSON.parse(await parent.call("fabro_run_undo", { run_id: childRun.id, message: "again" }));
+    (await child.next()).request.say("Done again.");
+    await run.event("run.child.billed", ({ properties }) => properties.child_run_id === new_run_id);
+    assert.deepEqual(
+      run.named("run.child.billed").map(({ properties }) => properties.billing.total_tokens),
+      [110, 110, 110],
+    );
+
+    parent.request.say("Done.");
+    await run.succeeded();
+    await world.ok(["continue", run.id, "look again", "-d"]);
+    assert.match(await (await parent.next()).call("fabro_run_diff", { run_id: childRun.id }), /\+a/);
+  },
+  SLOW,
+);

@@ -52,6 +52,16 @@ scenario("comments, large numbers, line endings, other servers and a link stay a
   );
 });
 
+scenario("the entry before fabro's keeps its layout", async (world) => {
+  const before = '{\n  "mcpServers": {\n    "gh": { "command": "gh", "args": ["mcp"] }';
+  world.write(FILES.cursor, `${before}\n  }\n}\n`);
+  await world.ok(["mcp", "init", "cursor"]);
+  assert.ok(
+    world.read(FILES.cursor).startsWith(`${before},\n    "fabro": {\n      "command"`),
+    world.read(FILES.cursor),
+  );
+});
+
 scenario("Codex is told which variables to pass on, and none of their values", async (world) => {
   const own = '# mine\nmodel = "o3"\n\n[mcp_servers.other]\ncommand = "x"';
   world.write("../.codex/config.toml", own);

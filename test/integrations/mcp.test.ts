@@ -94,6 +94,9 @@ scenario("runs and events are found, and come in pages", async (world) => {
   assert.deepEqual(await found({ labels: { a: "b" } }), [second]);
   assert.deepEqual(await found({ archived: true, parent_id: first }), [third.id]);
   assert.deepEqual(await found({ created_before: "2000-01-01" }), []);
+  assert.match(await mcp.refusal("search", { status: "completed" }), /must be one of .*succeeded/);
+  assert.match(await mcp.refusal("create", { runs: [{ task: "x", verify: 5 }] }), /verify: .*expected string/);
+  assert.match(await mcp.refusal("get", { run_id: "absent" }), /fabro_run_search/);
   const page = await mcp.json("search", { first: 1 });
   assert.deepEqual([page.next_cursor, ...(await found({ after: page.next_cursor }))].sort(), [first, second]);
 
@@ -153,7 +156,7 @@ scenario("where the client can ask, the person's answer counts and not the agent
   const mcp = await connectMcp(world, { onElicit: (params) => asked.push(params) && replies.shift() });
   const run = await mcp.start("gate.fabro");
   await run.event("interview.started");
-  assert.equal((await mcp.act(run, "answer", { answer: "S" })).answered, false);
+  assert.match((await mcp.act(run, "answer", { answer: "S" })).reason, /chose not to answer/);
   assert.equal((await mcp.act(run, "answer", { answer: "S" })).answer, "[H] Hold");
   await run.succeeded();
   const { actor, properties } = run.named("interview.completed")[0];

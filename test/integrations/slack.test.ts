@@ -36,6 +36,8 @@ scenario(
     await eventually(() => slack.connections() === 0);
     replies.push(b.reply("b3"), a.reply("a4"), b.reply("b4"), a.reply("a5"), a.reply("a6"));
     b.reply("from a stranger meanwhile", { user: STRANGER });
+    const limits = [{ status: 429 }];
+    slack.hooks["conversations.replies"] = () => limits.shift();
     await world.ok(["ps"]);
     await eventually(() => slack.connections() === 1);
     replies.push(a.reply("a7"));
@@ -168,6 +170,8 @@ scenario(
       cut.blocks.find(({ type }) => type === "actions").elements.map(({ value }) => value),
       ["D"],
     );
+    thread.reply("answer: once");
+    await thread.post(/Not sent\. That command is too long/);
     for (const message of slack.messages) {
       assert.doesNotMatch(slack.shown(message), /<|@here|"verbatim":false/);
       assert.deepEqual(message.flags, {
@@ -202,7 +206,9 @@ scenario(
     await thread.post(/Continued as run/);
     const [next, ...others] = await world.json(["ps"]);
     await reacted((await slack.threadOf(next.run_id)).reply("and docs"), "eyes");
-    assert.deepEqual(others, []);
+    assert.deepEqual([others, slack.ephemeral.map(({ user }) => user)], [[], [STRANGER]]);
+    thread.reply("in the old thread");
+    await thread.post(/has taken over from this one/);
   },
   SLOW,
 );
@@ -278,6 +284,11 @@ scenario(
 
     assert.match((await world.cli(["slack", "init"])).stderr, /✓ Slack tokens: they work, as @fabro in Example/);
     await slack.threadOf(early.stdout.trim());
+    world.settings(SLACK_SETTINGS.replace("#agents", "#agnets"));
+    const stale = (await world.ok(["run", flow, "-d"], { env: { FABRO_SLACK_BOT_TOKEN: "xoxb-stale-token" } })).trim();
+    await eventually(async () => /#agnets failed: channel_not_found/.test((await world.cli(["doctor"])).stdout));
+    world.settings(SLACK_SETTINGS);
+    await slack.threadOf(stale);
     await world.ok(["server", "restart"], { env: none });
     await eventually(async () => /✓ Slack connection: open/.test((await world.cli(["doctor"], { env: none })).stdout));
     world.settings(SLACK_SETTINGS.replace(OWNER, "@owner"));

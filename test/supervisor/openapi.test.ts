@@ -109,13 +109,14 @@ scenario(
     await Promise.all(following.map(({ read }) => read));
 
     const [artifact] = (await ok("GET", `${at}/artifacts`)).data;
-    for (const rest of `/state /billing /timeline /stages /stages/x@1/log /files /graph /graph/source /artifacts/${artifact.path} /events /stages/work@1/events /steers /steering /steps /steps/3/diff `.split(
+    for (const rest of `/state /billing /timeline /stages /stages/x@1/log /files /diff /graph /graph/source /artifacts/${artifact.path} /events /stages/work@1/events /steers /steering /steps /steps/3/diff `.split(
       " ",
     ))
       await ok("GET", at + rest);
     for (const path of ["/health", "/runs", "/runs/resolve?selector=last"]) await ok("GET", path);
     assert.deepEqual(await ok("GET", "/openapi.json"), JSON.parse(JSON.stringify(openApiDocument())));
     await ok("POST", "/system/verify");
+    await ok("POST", "/system/slack", { env: {} });
     await ok("POST", "/system/web", { bind: "0" });
 
     await ok("POST", `${at}/pull_request`, { env: { ...world.env, ANTHROPIC_API_KEY: "" }, force: true });

@@ -4,7 +4,7 @@ export { plain } from "./escapes.ts";
 export { describeComments, linesFor, marginOf, stepLabel } from "./event-lines.ts";
 export { inertOnGitHub } from "./github-text.ts";
 export { DROP_REASONS, describeConflicts, listedNameOf, nameOf } from "./names.ts";
-export { byUrgency, DAY_MS, elapsedOf, isHeld, needsPerson, withGroupsTogether } from "./run-order.ts";
+export { byUrgency, carriesOn, DAY_MS, elapsedOf, isHeld, needsPerson, withGroupsTogether } from "./run-order.ts";
 export type { Span, Style } from "./span.ts";
 export { describeActivity, shownStages, stageMarkAndText, timeOf, waitOf, workingStages } from "./stages.ts";
 export {

@@ -12,8 +12,9 @@ export function nameOf(run: RunSummary): string {
 }
 
 /** For a list of runs. */
-export function listedNameOf({ name, workflow_slug, group }: RunSummary): string {
+export function listedNameOf({ name, workflow_slug, group, parent }: RunSummary): string {
   const own = name ?? workflow_slug;
+  if (parent?.depth) return `${own}, child of ${shortId(parent.run_id)}`;
   return group ? `${group.attempt}/${group.size} ${[own, group.agent].filter(Boolean).join(" ")}` : own;
 }
 

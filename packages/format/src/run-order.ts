@@ -35,6 +35,12 @@ export function withGroupsTogether(runs: readonly RunSummary[]): RunSummary[] {
   );
 }
 
+/** Whether `run` has taken over from `source`, by a continuation or an undo. A fork goes on beside its source. */
+export function carriesOn(run: RunSummary, source: RunSummary): boolean {
+  const isContinuation = run.workspace?.directory === source.workspace?.directory;
+  return run.forked_from === source.run_id && (isContinuation || run.inherited !== undefined);
+}
+
 export function elapsedOf({ duration_ms, start_time, status }: RunSummary, now: number): number | null {
   return duration_ms ?? (start_time === null || isFinished(status) ? null : Math.max(0, now - Date.parse(start_time)));
 }

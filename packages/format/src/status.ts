@@ -20,11 +20,13 @@ export function describeStatus({
   loop,
   active_stages,
   awaits_machine,
+  held_by_parent,
 }: RunSummary): string {
   if (error && !isFinished(status)) return `${status.kind} (cannot write)`;
   if (pending_control) return pending_control === "cancel" ? "cancelling" : "pausing";
   if (status.kind === "failed" && status.reason === "cancelled") return "cancelled";
   if (status.kind === "succeeded" && status.reason === "partial_success") return "succeeded (partly)";
+  if (held_by_parent && status.kind === "paused") return "paused (parent)";
   if (passed_cap) return "paused (cap)";
   if (loop) return "paused (loop)";
   if (awaits_machine) return "waiting (machine)";
@@ -34,7 +36,8 @@ export function describeStatus({
 }
 
 /** Explains why a run is paused or waiting, in more detail than its status. */
-export function reasonsToWait({ passed_cap, loop, active_stages }: RunSummary): string[] {
+export function reasonsToWait({ passed_cap, loop, active_stages, held_by_parent }: RunSummary): string[] {
+  if (held_by_parent) return [held_by_parent];
   const outages = active_stages
     .flatMap(({ outage }) => outage ?? [])
     .slice(0, 1)

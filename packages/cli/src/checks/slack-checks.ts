@@ -61,7 +61,7 @@ function connectionCheck(home: Home): Check {
 export async function slackChecks(home: Home, env: Environment): Promise<Check[]> {
   const settings = slackAt(home.settings);
   if (!settings) return [];
-  const tokens = slackEnvironmentIn(env) ?? readJson<Environment>(home.slack.env);
+  const tokens = readJson<Environment>(home.slack.env) ?? slackEnvironmentIn(env);
   const missing: Check = { name: "Slack tokens", status: "error", summary: "there are none", remediation: INIT };
   return [
     slackSettingsCheck(home, settings),

@@ -40,6 +40,8 @@ export async function config(): Promise<void> {
 export async function init(client: McpClient, options: GlobalOptions): Promise<void> {
   const entry = { ...entryFor(client), ...(client === "codex" && { env_vars: variablesToPass() }) };
   const { file, isNew } = addToClient(client, entry, process.env as Environment);
-  const text = isNew ? `Added fabro to ${file}. Restart ${client} to use it.` : `${file} has fabro already.`;
+  const text = isNew
+    ? `Wrote the entry "fabro" in ${file}. Restart ${client} to use it.`
+    : `${file} has fabro already.`;
   printEither(options, { client, file, changed: isNew }, text);
 }

@@ -1,5 +1,5 @@
 import { SLACK_MANIFEST } from "@fabro/integrations";
-import { type Environment, slackEnvironmentIn } from "@fabro/protocol";
+import { type Environment, FabroError, slackEnvironmentIn } from "@fabro/protocol";
 import { locateHome } from "@fabro/system";
 import { slackAt } from "@fabro/workflow";
 import { slackSettingsCheck, slackTokenCheck } from "../checks/slack-checks.ts";
@@ -21,6 +21,8 @@ export async function init(options: GlobalOptions): Promise<number> {
   const checks = env ? [await slackTokenCheck(env), ofSettings] : [];
   printEither(options, { manifest: SLACK_MANIFEST, checks }, JSON.stringify(SLACK_MANIFEST, null, 2));
   if (!options.json) printProgress(`\n${env ? describeChecks(checks) : STEPS}`);
+  const unset = ["FABRO_SLACK_BOT_TOKEN", "FABRO_SLACK_APP_TOKEN"].filter((name) => !process.env[name]?.trim());
+  if (unset.length === 1) throw new FabroError("usage", `${unset[0]} is not set.`);
   if (checks.some(({ status }) => status === "error")) return EXIT.failure;
   if (!env) return EXIT.ok;
   const client = connect();

@@ -37,9 +37,10 @@ async function whatItWaitsFor(client: Client, runId: string): Promise<string | u
 type WaitOptions = GlobalOptions & { timeout?: number; orBlocked?: boolean };
 
 /** A run that paused itself would keep a script waiting just as a question would. */
-function isBlocked({ status, open_questions, passed_cap, loop }: RunSummary): boolean {
+function isBlocked({ status, open_questions, passed_cap, loop, held_by_parent }: RunSummary): boolean {
   return (
-    !isFinished(status) && (open_questions.length > 0 || (status.kind === "paused" && Boolean(passed_cap ?? loop)))
+    !isFinished(status) &&
+    (open_questions.length > 0 || (status.kind === "paused" && Boolean(passed_cap ?? loop ?? held_by_parent)))
   );
 }
 

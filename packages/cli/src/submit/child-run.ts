@@ -2,11 +2,11 @@
 import { isAbsolute, relative, resolve } from "node:path";
 import { childBaseOf, workspaceOf } from "@fabro/git";
 import type { OwnRun } from "@fabro/integrations";
-import type { Caps, RunSpec, RunSummary } from "@fabro/protocol";
+import type { Caps, Environment, RunSpec, RunSummary } from "@fabro/protocol";
 import { FabroError, MAX_CHILD_DEPTH, Redactor, withSettings } from "@fabro/protocol";
 import { Permissions } from "@fabro/protocol/spec";
 import { envFilesBelow, isInside, locateHome, realPathOf, secretsInFiles } from "@fabro/system";
-import type { LoadedWorkflow } from "@fabro/workflow";
+import { denyRulesIn, type LoadedWorkflow, readClaudeSettings } from "@fabro/workflow";
 import { findWorkflow } from "@fabro/workflow/find";
 import type { SpecOptions } from "./spec-options.ts";
 import { type Submission, specFor } from "./submission.ts";
@@ -26,7 +26,8 @@ function checkIsUsers(workflow: string, root: string): void {
   const [inCheckout, inHome, inLibrary] = [root, home, `${home}/workflows`].map((place) =>
     isInside(path, realPathOf(place)),
   );
-  if (!inLibrary && (inHome || !inCheckout))
+  const isWorkflow = /(?:\.(?:fabro|dot|gv)|\/workflow\.toml)$/.test(path);
+  if (!isWorkflow || (!inLibrary && (inHome || !inCheckout)))
     throw refusal(
       "A workflow is read from the user's checkout, so give its name or its path there. For anything else, give a task.",
     );
@@ -37,6 +38,9 @@ function withSettingsOf(
   options: SpecOptions,
   loaded: LoadedWorkflow,
 ): LoadedWorkflow {
+  // Diagnostics quote the user's files, which the agent may not be allowed to read.
+  if (!loaded.valid)
+    throw refusal("That workflow, or a settings file, is not valid. The user can see why with: fabro validate");
   const { settings: own } = loaded;
   const inherited = spec.settings;
   const levels = [inherited.permissions, permissions, own.permissions];
@@ -55,7 +59,7 @@ function withSettingsOf(
     resolved_models: undefined,
   };
   const requests = loaded.requests.filter(({ powers }) => powers.includes("read_outside"));
-  return { ...loaded, settings, requests, inPlace: false, workingDirectory: undefined };
+  return { ...loaded, settings, requests, diagnostics: [], inPlace: false, workingDirectory: undefined };
 }
 
 /** Call in the directory that the parent was submitted from, and with its environment. */
@@ -67,20 +71,30 @@ export async function specForChild(
 ): Promise<Submission> {
   const { spec, summary, working_tree } = parent;
   const { git, settings, repository_root: root = "" } = spec;
-  const top = workspaceOf(summary, process.env);
+  const env = process.env as Environment;
+  const top = workspaceOf(summary, env);
   if (!top || !git)
     throw refusal("Only a run with a workspace of its own can start runs, and this one works in place.");
   if (options.autoApprove && !settings.auto_approve)
     throw refusal("auto_approve needs a person's consent, which this run does not have.");
   if (workflow !== undefined) checkIsUsers(workflow, root);
+  const hasDenyRules = [...(settings.deny_rules ?? []), ...denyRulesIn(readClaudeSettings(".", env))].length > 0;
+  const isGuarded =
+    hasDenyRules ||
+    [settings.permissions ?? "full", parent.permissions].some((level) => level !== "full") ||
+    settings.hooks?.some(({ event }) => event === "pre_tool_use");
+  if (options.verify !== undefined && isGuarded)
+    throw refusal(
+      "This run's commands are checked, and verify would not be. Ask for that command in the task instead.",
+    );
 
   const workspace = working_tree ? top.isolatedBranch(working_tree) : top;
-  const redactor = new Redactor(withSettings(process.env as Record<string, string>, settings));
+  const redactor = new Redactor(withSettings(env, settings));
   redactor.add(secretsInFiles([root, workspace.directory].flatMap(envFilesBelow)));
   const base = await childBaseOf(workspace, runId, { git, settings }, redactor.guardedValues);
   let { goal } = options;
   if (options.goalFile !== undefined) {
-    if (settings.deny_rules) throw refusal("This run has deny rules, so give the goal itself.");
+    if (hasDenyRules) throw refusal("This run has deny rules, so give the goal itself.");
     // From the commit, which has no ignored file and follows no link.
     const path = isAbsolute(options.goalFile)
       ? relative(workspace.directory, options.goalFile)

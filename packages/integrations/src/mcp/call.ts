@@ -45,8 +45,8 @@ export interface Tool<Arguments = unknown> {
 export const defineTool = <Arguments>(tool: Tool<Arguments>): Tool => tool;
 
 /** A run's own agent sees only the runs that it started. */
-export function isVisible({ parent }: RunSummary, { ownRun }: McpHost): boolean {
-  return !ownRun || (parent?.run_id === ownRun.run_id && parent.depth !== undefined);
+export function isVisible({ parent }: RunSummary, { ownRun, earlierRunIds = [] }: McpHost): boolean {
+  return !ownRun || (parent?.depth !== undefined && [ownRun.run_id, ...earlierRunIds].includes(parent.run_id));
 }
 
 export async function findRun(selector: string, call: Call, changing = false): Promise<RunSummary> {

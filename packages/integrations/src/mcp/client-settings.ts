@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { type Environment, FabroError, messageOf } from "@fabro/protocol";
 import { realPathOf } from "@fabro/system";
-import { applyEdits, modify, type ParseError, parse as parseJson } from "jsonc-parser";
+import { applyEdits, format, modify, type ParseError, parse as parseJson } from "jsonc-parser";
 import { parse as parseToml, stringify } from "smol-toml";
 
 export type McpClient = "claude" | "codex" | "cursor" | "windsurf";
@@ -48,7 +48,15 @@ function withJsonEntry(written: string, { command, args, env = {} }: ServerEntry
   const formattingOptions = { insertSpaces: indent[0] === " ", tabSize: indent.length };
   const [path, value] =
     settings.mcpServers === null ? [["mcpServers"], { fabro: entry }] : [["mcpServers", "fabro"], entry];
-  return applyEdits(written, modify(written, path, value, { formattingOptions }));
+  const edits = modify(written, path, value, {});
+  const text = applyEdits(written, edits);
+  // The library would lay out the whole of each line that it touches, with the user's entries on it.
+  const { offset = 0, content = "" } = edits[0] ?? {};
+  const layout = format(text, { offset, length: content.length }, formattingOptions);
+  return applyEdits(
+    text,
+    layout.filter((edit) => edit.offset >= offset && edit.offset <= offset + content.length),
+  );
 }
 
 /** No TOML library keeps comments, so the table is appended as text, and one that is there is left alone. */

@@ -6,21 +6,21 @@ import type { Call } from "./call.ts";
 
 const MAX_WAIT_MS = 30 * 60_000;
 
-/** Undefined if the client cannot ask, or if the person did not answer. */
-async function ask(
+/** Undefined if the client cannot ask. Its `content` is set only if the person answered. */
+function ask(
   { server, cancelled }: Call,
   message: string,
   requestedSchema: ElicitRequestFormParams["requestedSchema"],
-): Promise<ElicitResult["content"]> {
-  const result = await server
-    .elicitInput({ message, requestedSchema }, { signal: cancelled, timeout: MAX_WAIT_MS })
-    .catch(() => undefined);
-  return result?.action === "accept" ? result.content : undefined;
+): Promise<ElicitResult | undefined> {
+  return server.elicitInput({ message, requestedSchema }, { signal: cancelled, timeout: MAX_WAIT_MS }).then(
+    (result) => (result.action === "accept" ? result : { action: result.action }),
+    () => undefined,
+  );
 }
 
 export async function askToAllow(call: Call, message: string): Promise<boolean> {
   const properties = { allow: { type: "boolean", title: "Allow it" } } as const;
-  return (await ask(call, message, { type: "object", properties, required: ["allow"] }))?.allow === true;
+  return (await ask(call, message, { type: "object", properties, required: ["allow"] }))?.content?.allow === true;
 }
 
 /** The agent's own idea of the answer is not shown, and nothing is chosen beforehand. */
@@ -28,7 +28,7 @@ export async function askQuestion(
   call: Call,
   run: RunSummary,
   { text, context_display, options, allow_freeform, question_type }: OpenQuestion,
-): Promise<{ value: string; note?: string } | undefined> {
+): Promise<{ value: string; note?: string } | "declined" | undefined> {
   const labels = options.map(describeOption);
   const isChoice = labels.length > 0 && !allow_freeform && question_type !== "multi_select";
   const message = [`fabro's ${nameOf(run)} asks: ${text}`, context_display, isChoice ? "" : labels.join("\n")];
@@ -36,10 +36,12 @@ export async function askQuestion(
     answer: { type: "string", title: "Your answer", ...(isChoice && { enum: labels }) },
     note: { type: "string", title: "A note for the agent" },
   } as const;
-  const given = await ask(call, message.filter(Boolean).join("\n\n"), {
+  const result = await ask(call, message.filter(Boolean).join("\n\n"), {
     type: "object",
     properties,
     required: ["answer"],
   });
+  if (result?.action === "decline") return "declined";
+  const given = result?.content;
   return given && { value: String(given.answer), note: given.note ? String(given.note) : undefined };
 }

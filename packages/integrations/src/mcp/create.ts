@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { excerpt, FabroError, MAX_CHILD_RUNS, messageOf, shellQuote } from "@fabro/protocol";
+import { describeIssues, excerpt, FabroError, MAX_CHILD_RUNS, messageOf, shellQuote } from "@fabro/protocol";
 import { untilAborted } from "@fabro/system";
 import PQueue from "p-queue";
 import { ulid } from "ulid";
@@ -128,13 +128,19 @@ export function createTool({ ownRun }: McpHost): Tool {
     description: `Start coding agents in the background: a task, or a workflow. ${about}`,
     input: z.strictObject({
       runs: z
-        .array(z.union([Text.describe("A workflow's name."), ownRun ? NewChild : NewRun]))
+        .array(
+          z.union([Text.describe("A workflow's name."), ownRun ? NewChild : NewRun], {
+            error: ({ errors }) => describeIssues(errors?.[1] ?? []),
+          }),
+        )
         .min(1)
         .max(MAX_RUNS),
     }),
     annotations: { destructiveHint: false },
     async run(args, call) {
       const runs = args.runs.map((run): NewRun => (typeof run === "string" ? { workflow: run } : run));
+      const names = runs.flatMap(({ name }) => name ?? []);
+      if (new Set(names).size < names.length) throw new FabroError("usage", "Give each run a name of its own.");
       const project = await projectDirectory(call);
       const mayApprove = await isApprovalAllowed(runs, project, call);
       const now = Date.now();

@@ -31,12 +31,14 @@ export interface Compiled {
 /** What the server needs of the CLI. */
 export interface McpHost {
   ownRun?: OwnRun;
+  /** The runs whose conversation `ownRun` carries on. It knows their children too. */
+  earlierRunIds?: string[];
   connect(): Client;
   /** For runs that go on from one that has ended. */
   environment(): Environment;
   compile(request: CompileRequest): Promise<Compiled>;
   /** Resolves with what `fabro apply` prints. Absent for a run's own agent. */
-  apply?(run: RunSummary, paths: readonly string[]): Promise<string>;
+  apply?(run: RunSummary, paths: readonly string[], isThreeWay: boolean): Promise<string>;
   /** A command line for a person to paste. */
   commandLine(args: string): string;
 }

@@ -79,7 +79,7 @@ async function answer(run: RunSummary, args: Interaction, call: Call): Promise<o
     return { answered: true };
   }
   const given = await askQuestion(call, run, question);
-  if (given) {
+  if (given && given !== "declined") {
     await host
       .connect()
       .answer(run.run_id, question.id, { ...given, by: `asked by ${server.getClientVersion()?.name}`.slice(0, 200) });
@@ -88,7 +88,10 @@ async function answer(run: RunSummary, args: Interaction, call: Call): Promise<o
   const value = question.options.length > 0 ? "KEY" : '"your answer"';
   return {
     answered: false,
-    reason: "Only a person can answer this. Show the user the question and this command. Do not run it yourself.",
+    reason:
+      given === "declined"
+        ? "The user was asked, and chose not to answer now. Do not ask again, and do not run this command yourself."
+        : "Only a person can answer this. Show the user the question and this command. Do not run it yourself.",
     question: questionView(question, MAX_CONTEXT_BYTES),
     command: host.commandLine(`answer ${run.run_id} ${value} --question ${question.id}`),
   };

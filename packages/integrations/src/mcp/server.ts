@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import type { Readable, Writable } from "node:stream";
-import { VERSION } from "@fabro/protocol";
+import { messageOf, VERSION } from "@fabro/protocol";
 import { withTimeLimit } from "@fabro/system";
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
@@ -24,6 +24,16 @@ function toolsFor(host: McpHost): Tool[] {
   return [createTool(host), interactTool, ...reading, undoTool, ...(host.apply ? [applyTool] : [])];
 }
 
+/** The API's errors name commands, which a model may have no way to run. */
+function withToolHints(error: unknown): never {
+  throw new Error(
+    messageOf(error)
+      .replace("fabro ps -a", "fabro_run_search")
+      .replace(/fabro steps \w+/, "fabro_run_steps")
+      .replace(/fabro apply (?:\w+ )?--3way(?: \w+)?/, "fabro_run_apply and three_way"),
+  );
+}
+
 function addTools(mcp: McpServer, host: McpHost, memory: Memory): void {
   const { server } = mcp;
   for (const { name, description, input: inputSchema, annotations, run } of toolsFor(host)) {
@@ -33,7 +43,9 @@ function addTools(mcp: McpServer, host: McpHost, memory: Memory): void {
         ? { run_id: host.ownRun.run_id }
         : { name: server.getClientVersion()?.name.slice(0, 200) || undefined };
       const call = { host, server, memory, cancelled, client: host.connect().actingFor({ kind: "agent", ...actor }) };
-      const result = await withTimeLimit(TIME_UP_MS, cancelled, (timeUp) => run(args, { ...call, timeUp }));
+      const result = await withTimeLimit(TIME_UP_MS, cancelled, (timeUp) => run(args, { ...call, timeUp })).catch(
+        withToolHints,
+      );
       return { content: [{ type: "text", text: typeof result === "string" ? result : JSON.stringify(result) }] };
     };
     mcp.registerTool(name, { description, inputSchema, annotations }, handle);

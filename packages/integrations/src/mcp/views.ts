@@ -33,12 +33,12 @@ export function briefOf(run: RunSummary): object {
 
 export function listedOf(run: RunSummary): object {
   const { labels, parent, created_at, source_directory } = run;
-  const hasLabels = Object.keys(labels).length > 0;
+  const pairs = Object.entries(labels).map((pair) => pair.join("="));
   return {
     ...briefOf(run),
     created_at,
     cwd: source_directory,
-    labels: hasLabels ? labels : undefined,
+    labels: excerpt(pairs.join(", "), 200) || undefined,
     parent_id: parent?.run_id,
   };
 }
@@ -49,7 +49,7 @@ export function questionView(question: OpenQuestion, maxBytes: number): object {
     question_id: id,
     text: keepHeadAndTail(text, maxBytes),
     context: context_display ? keepHeadAndTail(context_display, maxBytes) : undefined,
-    options: orNone(options.map(describeOption)),
+    options: orNone(options.map((option) => excerpt(describeOption(option), 80))),
     takes_several: question_type === "multi_select" || undefined,
     takes_text: allow_freeform || undefined,
     answered_by: is_from_agent ? "you or a person" : "a person only",
@@ -60,7 +60,13 @@ export function questionView(question: OpenQuestion, maxBytes: number): object {
 export async function outcomeOf(client: Client, run: RunSummary, maxBytes: number): Promise<object> {
   if (!isFinished(run.status)) {
     const questions = run.open_questions.length > 0 ? await client.questions(run.run_id) : [];
-    return { questions: orNone(questions.slice(0, 5).map((question) => questionView(question, maxBytes))) };
+    return {
+      questions: orNone(
+        questions
+          .slice(0, 5)
+          .map((question) => questionView(question, Math.ceil(maxBytes / Math.min(questions.length, 5)))),
+      ),
+    };
   }
   if (run.status.kind === "dead") return {};
   const replies = emptyReplies();

@@ -21,14 +21,26 @@ const Time = z
   .string()
   .refine((text) => !Number.isNaN(Date.parse(text)), "must be a date, such as 2026-05-01T12:00:00Z");
 
+const Status = z.enum([
+  "submitted",
+  "queued",
+  "starting",
+  "running",
+  "blocked",
+  "paused",
+  "succeeded",
+  "failed",
+  "cancelled",
+  "archived",
+  "dead",
+]);
+
 const Search = z
   .strictObject({
     run_ids: z.array(RunId),
     workflow: z.string(),
     labels: z.record(z.string(), z.string()),
-    status: z
-      .union([z.string(), z.array(z.string())])
-      .describe("Such as running, blocked, paused, succeeded or failed."),
+    status: z.union([Status, z.array(Status)], `must be one of ${Status.options.join(", ")}, or a list of them`),
     archived: z.boolean().describe("True lists only archived runs, which are otherwise left out."),
     created_after: Time,
     created_before: Time,
@@ -46,11 +58,11 @@ function fits(run: RunSummary, search: z.infer<typeof Search>): boolean {
     !run_ids?.length || run_ids.some((id) => run.run_id.startsWith(id.toUpperCase()) || run.name === id),
     workflow === undefined || [run.workflow_slug, run.workflow_name].includes(workflow),
     Object.entries(labels).every(([name, value]) => run.labels[name] === value),
-    statuses.length === 0 || statuses.includes(run.status.kind) || statuses.includes(briefStatus(run)),
+    statuses.length === 0 || statuses.includes(run.status.kind) || statuses.some((each) => each === briefStatus(run)),
     (run.status.kind === "archived") === (archived ?? statuses.includes("archived")),
     created_after === undefined || createdAt > Date.parse(created_after),
     created_before === undefined || createdAt < Date.parse(created_before),
-    parent_id === undefined || run.parent?.run_id.startsWith(parent_id.toUpperCase()),
+    parent_id === undefined || run.parent?.run_id === parent_id,
   ].every(Boolean);
 }
 
@@ -59,7 +71,10 @@ export const searchTool = defineTool({
   description: "List fabro's runs, newest first.",
   input: Search,
   annotations: READS,
-  async run({ first = 20, after, ...search }, { client, host }) {
+  async run({ first = 20, after, ...search }, call) {
+    const { client, host } = call;
+    if (search.parent_id !== undefined)
+      search.parent_id = host.ownRun?.run_id ?? (await findRun(search.parent_id, call)).run_id;
     const all = (await client.runs()).filter((run) => isVisible(run, host));
     const start = after === undefined ? 0 : all.findIndex(({ run_id }) => run_id === after) + 1;
     if (after !== undefined && start === 0)
@@ -101,12 +116,22 @@ async function needOf(run: RunSummary, { client }: Call): Promise<string> {
   return (await client.questions(run.run_id)).map(({ id }) => id).join();
 }
 
+/** A steer or a pause for the waiting agent's own run takes effect only once this call has returned. */
+async function isWanted({ run_id, pending_control }: RunSummary, { client }: Call): Promise<boolean> {
+  const receipts = await client.receipts(run_id);
+  return pending_control !== null || receipts.some(({ status, kind }) => status === "queued" && kind !== "follow_up");
+}
+
 /** A need ends only the first wait that meets it, or an agent that cannot answer would spend its money asking again. */
 async function untilEndOrNeed(ids: readonly string[], call: Call, signal: AbortSignal): Promise<void> {
-  const { client, memory } = call;
+  const { client, memory, host } = call;
+  let lastOwn: RunSummary | undefined;
   for await (const fleet of client.fleet({ endedSince: new Date(), signal })) {
     const live = ids.flatMap((id) => fleet.get(id) ?? []).filter(({ status }) => !isFinished(status));
     if (live.length === 0) return;
+    const own = fleet.get(host.ownRun?.run_id ?? "");
+    if (own && own !== lastOwn && (await isWanted(own, call))) return;
+    lastOwn = own;
     for (const run of live) {
       const need = await needOf(run, call);
       if (need === "") memory.reported.delete(run.run_id);
@@ -140,6 +165,7 @@ export const gatherTool = defineTool({
         (error: unknown) => signal.aborted || Promise.reject(error),
       ),
     );
+    call.cancelled.throwIfAborted();
     const maxBytes = Math.max(200, Math.min(MAX_TEXT_BYTES, Math.floor(MAX_RESULT_CHARACTERS / 2 / found.length)));
     const runs = found.map(async (given) => {
       if ("isLate" in given) return { run_id: given.run_id, error: given.error };

@@ -4,8 +4,8 @@ import { excerpt, keepHeadAndTail } from "@fabro/protocol";
 import * as z from "zod";
 import { defineTool, findRun, inTime, MAX_RESULT_CHARACTERS, RunId } from "./call.ts";
 
-const STEPS_PER_PAGE = 50;
-const MAX_FILES_PER_STEP = 10;
+const STEPS_PER_PAGE = 30;
+const MAX_FILES_PER_STEP = 5;
 const Step = z.int().min(1);
 
 export const stepsTool = defineTool({
@@ -19,7 +19,7 @@ export const stepsTool = defineTool({
       step,
       stage: stage_id,
       what: excerpt(summary, 120),
-      files: files.length > 0 ? files.slice(0, MAX_FILES_PER_STEP) : undefined,
+      files: files.length > 0 ? files.slice(0, MAX_FILES_PER_STEP).map((path) => excerpt(path, 120)) : undefined,
       more_files: Math.max(0, files.length - MAX_FILES_PER_STEP) || undefined,
       undone: undone || undefined,
     }));
@@ -77,7 +77,11 @@ export const undoTool = defineTool({
     const run = await findRun(run_id, call, true);
     const undoing = call.client.undo(run.run_id, { from_step, text: message, env: call.host.environment() });
     return inTime(
-      undoing.then((receipt) => ({ result: describeUndo(receipt).join("\n"), new_run_id: receipt.new_run_id })),
+      undoing.then((receipt) => ({
+        result: describeUndo(receipt).join("\n"),
+        new_run_id: receipt.new_run_id,
+        next: message ? undefined : "The agent is held until you send it a message.",
+      })),
       call,
     );
   },
@@ -88,14 +92,19 @@ export const applyTool = defineTool({
   description: "Bring a run's work into the user's checkout, uncommitted. On a conflict, nothing is changed.",
   input: z.strictObject({
     run_id: RunId,
+    three_way: z
+      .boolean()
+      .optional()
+      .describe("On a conflict, apply the rest and leave conflict markers for you to resolve."),
     paths: z
       .array(z.string().min(1))
+      .min(1)
       .optional()
       .describe("Only these files or directories, from the repository's root."),
   }),
   annotations: { destructiveHint: true },
-  async run({ run_id, paths = [] }, call) {
-    const applying = call.host.apply?.(await findRun(run_id, call, true), paths) ?? Promise.resolve("");
+  async run({ run_id, paths = [], three_way = false }, call) {
+    const applying = call.host.apply?.(await findRun(run_id, call, true), paths, three_way) ?? Promise.resolve("");
     return inTime(
       applying.then((text) => keepHeadAndTail(text, MAX_RESULT_CHARACTERS)),
       call,

@@ -98,10 +98,14 @@ export class Announcer {
       case "interview.timeout":
       case "interview.interrupted":
         return this.#close(event);
-      case "run.paused":
-        return event.actor?.kind === "system" && run.status.kind === "paused"
-          ? note(["The run is paused.", ...reasonsToWait(run)].join(" "), `fabro unpause ${id}`)
-          : undefined;
+      case "run.paused": {
+        if (event.actor?.kind !== "system" || run.status.kind !== "paused" || run.held_by_parent) return;
+        const flag = run.passed_cap?.includes("tokens") ? " --max-total-tokens N" : " --max-cost USD";
+        return note(
+          ["The run is paused.", ...reasonsToWait(run)].join(" "),
+          `fabro unpause ${id}${run.passed_cap ? flag : ""}`,
+        );
+      }
       case "agent.llm.waiting":
         return event.properties.attempt === 0 && !event.parent_session_id
           ? note(`The run is waiting for its provider. ${event.properties.error}`)

@@ -58,6 +58,7 @@ class Bridge {
       api,
       log,
       people: new People(api),
+      defaultChannel: () => this.#validSettings()?.default_channel,
       botId: () => this.#botId,
       allowedUsers: () => options.settings()?.allowed_users ?? [],
       save: (record) => writeJson(join(files.threads, record.runId), record),
@@ -125,6 +126,7 @@ class Bridge {
       runId,
       channelName,
       createdAt,
+      isInDefaultChannel: channelName === this.#context.defaultChannel(),
       seq: 0,
       outbox: [],
       posted: {},
@@ -137,12 +139,17 @@ class Bridge {
     return thread;
   }
 
-  #isOff(): boolean {
+  /** While the file is not valid, Slack stays on. */
+  #validSettings(): Partial<SlackSettings> | undefined {
     try {
-      return this.#options.settings() === undefined;
+      return this.#options.settings();
     } catch {
-      return false;
+      return {};
     }
+  }
+
+  #isOff(): boolean {
+    return this.#validSettings() === undefined;
   }
 
   #onConnected(): void {

@@ -77,6 +77,7 @@ export function headerOf(run: RunSummary): Message {
     briefStages(run),
     run.repository.name,
     `run ${run.name ?? shortId(run.run_id)}`,
+    run.parent?.depth && `child of ${shortId(run.parent.run_id)}`,
     ...describeSpending(run.total_tokens, run.total_usd_micros, run.estimated).slice(1),
   ];
   const problem = problemOf(run);
@@ -103,24 +104,32 @@ export function offerToContinue(blockId: string): Message {
   return { text, blocks: [...blocks, ...buttonRows(blockId, [{ key: "continue", label: "Continue" }])] };
 }
 
+const isCut = ({ context_display = "" }: Question): boolean => escaped(context_display).length > MAX_CONTEXT_LENGTH;
+
+/** Nobody should allow a command that they cannot see the whole of, so then this is only Deny. */
+export function optionsOffered(question: Question): Question["options"] {
+  return question.permits_tool && isCut(question) ? PERMISSION_OPTIONS.slice(-1) : question.options;
+}
+
 /** With `outcome`, that stands where the buttons were. `mention` is a member id. */
 export function questionMessage(
   question: Question,
   { blockId, runId, mention, outcome }: { blockId: string; runId: string; mention?: string; outcome?: string },
 ): Message {
-  const { context_display: context = "", to, allow_freeform, question_type, permits_tool } = question;
+  const { context_display: context = "", to, allow_freeform, question_type } = question;
   const text = `${mention ? `<@${mention}> ` : to ? `For ${fitted(to, 100)}: ` : ""}${fitted(question.question, 2700)}`;
-  const isCut = escaped(context).length > MAX_CONTEXT_LENGTH;
-  const shown = [section(text), ...codeBlocks(isCut ? keepHeadAndTail(context, MAX_CONTEXT_LENGTH / 2) : context)];
+  const shown = [
+    section(text),
+    ...codeBlocks(isCut(question) ? keepHeadAndTail(context, MAX_CONTEXT_LENGTH / 2) : context),
+  ];
   if (outcome !== undefined) return { text, blocks: [...shown, section(fitted(outcome))] };
 
-  // Nobody should allow a command with one tap that they cannot see the whole of.
-  const options = isCut && permits_tool ? PERMISSION_OPTIONS.slice(-1) : question.options;
+  const options = optionsOffered(question);
   const labels = options.map(({ key, label }) => ({ key, label: splitAccelerator(label).text }));
   const isListed =
     question_type === "multi_select" || labels.some(({ label }) => escaped(label).length > MAX_BUTTON_LENGTH);
   const hints = [
-    isCut && `This is cut. See all of it with \`fabro questions ${shortId(runId)}\`.`,
+    isCut(question) && `This is cut. See all of it with \`fabro questions ${shortId(runId)}\`.`,
     question_type === "multi_select" && "To choose several, reply with `answer:` and their keys.",
     allow_freeform && "To answer in your own words, reply with `answer:` and your text.",
   ].filter(Boolean);

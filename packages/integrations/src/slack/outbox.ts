@@ -1,11 +1,15 @@
 import { setTimeout as delay } from "node:timers/promises";
+import { shortId } from "@fabro/protocol";
+import { deferred, untilAborted } from "@fabro/system";
 import { describeFailure, refusalOf, retryAfterMs, type SlackApi } from "./api.ts";
-import type { Message } from "./messages.ts";
+import { type Message, noteOf } from "./messages.ts";
 import { type Action, HEADER, type ThreadRecord } from "./thread-record.ts";
 
 const [FIRST_RETRY_MS, MAX_RETRY_MS] = [500, 120_000];
 /** Allows for a clock that differs from Slack's. */
 const CLOCK_MARGIN_SECONDS = 600;
+const MAX_DOUBT_MS = 20_000;
+const REFUSED = " refused";
 const CHANNEL_ID = /^[CGD][A-Z0-9]{6,}$/;
 /** Refusals that may end, as when someone invites the bot. After any other, the action is given up. */
 const MAY_END =
@@ -17,6 +21,7 @@ const NO_PREVIEWS = { unfurl_links: false, unfurl_media: false };
 export interface OutboxContext {
   api: SlackApi;
   save(record: ThreadRecord): void;
+  defaultChannel(): string | undefined;
   channelIdOf(name: string): string | undefined;
   /** Undefined once a post has worked. */
   onPostingProblem(problem: string | undefined): void;
@@ -27,6 +32,7 @@ export class Outbox {
   readonly #record: ThreadRecord;
   readonly #context: OutboxContext;
   #isSending = false;
+  #progress = deferred<void>();
   #wake = new AbortController();
 
   constructor(record: ThreadRecord, context: OutboxContext) {
@@ -59,6 +65,14 @@ export class Outbox {
     this.#record.outbox.push({ kind: "react", ts, name });
   }
 
+  /** Resolves once it is known whether the post that is under way has appeared, or else after a while. */
+  async untilPostIsKnown(): Promise<void> {
+    const action = this.#record.outbox.find((each) => each.kind === "post" && each.mayBeSent);
+    const signal = AbortSignal.timeout(MAX_DOUBT_MS);
+    while (action && this.#record.outbox.includes(action) && !signal.aborted)
+      await untilAborted(this.#progress.promise, signal).catch(() => {});
+  }
+
   /** Saves the record, and sends what is due in the background. */
   flush(): void {
     this.#context.save(this.#record);
@@ -85,9 +99,19 @@ export class Outbox {
           retryMs = Math.min(2 * retryMs, MAX_RETRY_MS);
           continue;
         }
+        if (action.kind === "post" && !action.key.endsWith(REFUSED))
+          this.post(
+            action.key + REFUSED,
+            noteOf(
+              `Slack refused a message about this run (${refusal}). To see what it needs, run:`,
+              `fabro attach ${shortId(record.runId)}`,
+            ),
+          );
       }
       record.outbox = record.outbox.filter((other) => other !== action);
       this.#context.save(record);
+      this.#progress.resolve();
+      this.#progress = deferred();
     }
     this.#isSending = false;
   }
@@ -111,6 +135,9 @@ export class Outbox {
     if (action.kind === "update")
       return posted[action.key] ? api.call("chat.update", { channel, ts: posted[action.key], ...content }) : undefined;
 
+    // The user may have corrected its name since the run began.
+    if (record.isInDefaultChannel && !channel)
+      record.channelName = this.#context.defaultChannel() ?? record.channelName;
     let sent = action.mayBeSent ? await this.#find(action.key) : undefined;
     if (!sent) {
       const wasInDoubt = action.mayBeSent;

@@ -1,10 +1,10 @@
 // What an allowed person's reply or tap does. Each request has an id from its message, so it is safe to repeat.
 import type { Client } from "@fabro/client";
-import { describeUndo } from "@fabro/format";
-import { codeOf, FabroError, isFinished, type NewImage, shellQuote, shortId } from "@fabro/protocol";
+import { carriesOn, describeUndo } from "@fabro/format";
+import { codeOf, FabroError, findOption, isFinished, type NewImage, shellQuote, shortId } from "@fabro/protocol";
 import { questionKey } from "./announcer.ts";
 import type { Received } from "./api.ts";
-import { noteOf, offerToContinue } from "./messages.ts";
+import { noteOf, offerToContinue, optionsOffered } from "./messages.ts";
 import { idFor, parseReply } from "./reply-text.ts";
 import type { Thread } from "./thread.ts";
 import { HEADER } from "./thread-record.ts";
@@ -20,10 +20,19 @@ async function imagesOf({ context }: Thread, { files = [] }: Received): Promise<
   return files.length > 0 ? Promise.all(files.map((file) => context.api.image(file))) : undefined;
 }
 
+/** Going on from the old run too would bring back the work that was undone, or fork its conversation. */
+async function checkNotTakenOver({ record, context: { client } }: Thread): Promise<void> {
+  const runs = await client.runs();
+  const own = runs.find(({ run_id }) => run_id === record.runId);
+  const next = own && runs.find((run) => carriesOn(run, own));
+  if (next) throw refusal(`Run ${shortId(next.run_id)} has taken over from this one. Reply in its thread.`);
+}
+
 /** The question that was on the sender's screen, and no later one. */
 async function answer(thread: Thread, client: Client, { ts, files }: Received, value: string): Promise<void> {
   const { record, outbox } = thread;
   const answer_id = idFor(record.channelId ?? "", ts);
+  await outbox.untilPostIsKnown();
   const all = Object.values(record.questions);
   if (files?.length) throw refusal("An answer cannot have a file. Send the image as a reply of its own.");
   if (!all.some(({ answerId }) => answerId === answer_id)) {
@@ -33,7 +42,11 @@ async function answer(thread: Thread, client: Client, { ts, files }: Received, v
     });
     if (seen.length > 1) throw refusal("Several questions are open. Use their buttons, or fabro answer.");
     if (!seen[0]) throw refusal("No question was open when you wrote that. To steer the run, leave out `answer:`.");
-    await client.answer(record.runId, seen[0].question.question_id, { value, answer_id });
+    const { question } = seen[0];
+    const option = findOption(question, value);
+    if (option && !optionsOffered(question).some(({ key }) => key === option.key))
+      throw refusal("That command is too long to show here, so allow it with: fabro answer");
+    await client.answer(record.runId, question.question_id, { value, answer_id });
   }
   outbox.react(ts, "white_check_mark");
 }
@@ -44,6 +57,7 @@ async function undo(thread: Thread, client: Client, message: Received, text: str
   const id = idFor(record.channelId ?? "", message.ts);
   const { status, has_environment } = await client.summary(runId);
   const isKnown = await client.request("getUndo", [runId, id]).then(Boolean, () => false);
+  if (isFinished(status) && !isKnown) await checkNotTakenOver(thread);
   if (isFinished(status) && !has_environment && !isKnown) {
     const command = `fabro undo ${shortId(runId)}${text && ` -- ${shellQuote(text)}`}`;
     return outbox.post(
@@ -59,7 +73,7 @@ async function undo(thread: Thread, client: Client, message: Received, text: str
   const next = receipt.new_run_id
     ? `Run ${shortId(receipt.new_run_id)} goes on from there, in a thread of its own.`
     : "";
-  const held = text || images ? "" : "The agent is held until you reply.";
+  const held = text || images ? "" : `The agent is held until you reply${next && " there"}.`;
   outbox.post(`undo ${message.ts}`, noteOf([...describeUndo(receipt), next, held].filter(Boolean).join("\n")));
   if (images) await client.steer(receipt.new_run_id ?? runId, { id: steerId, text: text || undefined, images });
 }
@@ -67,6 +81,7 @@ async function undo(thread: Thread, client: Client, message: Received, text: str
 async function afterEnd(thread: Thread, { ts }: Received, text: string): Promise<void> {
   const { record, outbox, context } = thread;
   const key = replyKey(ts);
+  await checkNotTakenOver(thread);
   if (text === "") throw refusal("The run has ended. To continue it, say what it is to do.");
   if ((await context.client.summary(record.runId)).has_environment)
     return outbox.post(key, offerToContinue(outbox.blockIdOf(key)));
@@ -97,6 +112,12 @@ async function act(thread: Thread, message: Received): Promise<void> {
     if (codeOf(error) !== "run_not_steerable" || !isFinished((await client.summary(record.runId)).status)) throw error;
     await afterEnd(thread, message, text);
   });
+  const [, word] = /^(stop|undo)[.!]*$/i.exec(prefix ? "" : text) ?? [];
+  if (word)
+    outbox.post(
+      replyKey(message.ts),
+      noteOf(`That is an ordinary steer. To ${word.toLowerCase()} now, add a colon: \`${word}:\``),
+    );
 }
 
 /** Throws only if fabro could not be asked, so that the reply is tried again. */

@@ -50,6 +50,8 @@ async function callWith(
 export async function checkSlackTokens(
   env: Environment,
 ): Promise<{ bot: string; team: string; missingScopes: string[] }> {
+  if (env.FABRO_SLACK_BOT_TOKEN?.startsWith("xapp-"))
+    throw new Error("FABRO_SLACK_BOT_TOKEN holds the app's token. The bot's begins with xoxb-.");
   const { body, scopes } = await callWith("FABRO_SLACK_BOT_TOKEN", "auth.test", env);
   await callWith("FABRO_SLACK_APP_TOKEN", "apps.connections.open", env);
   const missingScopes = BOT_SCOPES.filter((scope) => scopes !== null && !scopes.split(/\s*,\s*/).includes(scope));

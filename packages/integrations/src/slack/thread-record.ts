@@ -16,6 +16,7 @@ export interface ThreadRecord {
   runId: string;
   /** As in the settings. */
   channelName: string;
+  isInDefaultChannel: boolean;
   /** Known once a message has been posted there. */
   channelId?: string;
   createdAt: string;

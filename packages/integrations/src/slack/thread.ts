@@ -1,14 +1,18 @@
+import { setTimeout as delay } from "node:timers/promises";
 import type { Client } from "@fabro/client";
 import { messageOf } from "@fabro/protocol";
 import PQueue from "p-queue";
 import { Announcer } from "./announcer.ts";
-import { describeFailure, type Received } from "./api.ts";
+import { describeFailure, type Received, refusalOf, retryAfterMs } from "./api.ts";
 import { escaped } from "./messages.ts";
 import { Outbox, type OutboxContext } from "./outbox.ts";
 import type { People } from "./people.ts";
 import { onReply, onTap } from "./replies.ts";
 import { HEADER, type ThreadRecord } from "./thread-record.ts";
 
+const FETCH_RETRY_MS = 1000;
+/** Slack's rate limits are by the minute. */
+const MAX_FETCH_WAIT_MS = 65_000;
 /** Edits, deletions, joins and the like have other subtypes. */
 const WRITTEN_BY_PERSON = [undefined, "file_share", "thread_broadcast", "me_message"];
 
@@ -21,6 +25,19 @@ export interface ThreadContext extends OutboxContext {
   log(message: string): void;
 }
 
+/** The replies that Slack delivers meanwhile wait, since a later correction must not arrive before an earlier one. */
+async function tryForAWhile<Result>(call: () => Promise<Result>): Promise<Result> {
+  for (const giveUpAt = Date.now() + MAX_FETCH_WAIT_MS; ; ) {
+    try {
+      return await call();
+    } catch (error) {
+      const waitMs = retryAfterMs(error) ?? FETCH_RETRY_MS;
+      if (refusalOf(error) !== undefined || Date.now() + waitMs > giveUpAt) throw error;
+      await delay(waitMs);
+    }
+  }
+}
+
 /** One run's thread. Replies are handled in order, and never wait for what is being posted. */
 export class Thread {
   readonly record: ThreadRecord;
@@ -28,6 +45,7 @@ export class Thread {
   readonly outbox: Outbox;
   readonly #announcer = new Announcer(this);
   readonly #announcing = new PQueue({ concurrency: 1 });
+  readonly #taps = new PQueue({ concurrency: 1 });
   readonly #incoming = new PQueue({ concurrency: 1 });
 
   constructor(record: ThreadRecord, context: ThreadContext) {
@@ -52,7 +70,7 @@ export class Thread {
     this.#incoming.add(() => this.#handle(message)).catch((error: unknown) => this.#log(error));
   }
 
-  /** Handles the replies that Slack has not delivered. With `isFirst`, those that it delivers meanwhile wait for them. */
+  /** Handles the replies that Slack has not delivered. `isFirst` is for the first time on a connection. */
   async fetchMissed(isFirst: boolean): Promise<void> {
     const { record, context } = this;
     const { channelId: channel, posted, fetchedTo } = record;
@@ -60,7 +78,7 @@ export class Thread {
     const fetch = (): Promise<Received[]> => context.api.messages({ channel, ts: posted[HEADER], oldest: fetchedTo });
     const fetched = isFirst ? undefined : await fetch();
     await this.#incoming.add(async () => {
-      const messages = fetched ?? (await fetch());
+      const messages = fetched ?? (await tryForAWhile(fetch));
       for (const message of messages) await this.#handle(message);
       const newest = messages.at(-1)?.ts;
       if (!newest || newest <= (record.fetchedTo ?? "")) return;
@@ -75,7 +93,7 @@ export class Thread {
       await onTap(this, tap);
       this.outbox.flush();
     };
-    handle().catch((error: unknown) => this.#tell(tap.user, messageOf(error)));
+    this.#taps.add(handle).catch((error: unknown) => this.#tell(tap.user, messageOf(error)));
   }
 
   async #handle(message: Received): Promise<void> {

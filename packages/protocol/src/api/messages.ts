@@ -271,6 +271,7 @@ export const RunSummary = z.object({
   total_tokens: Count,
   /** Why the run paused itself, if it reached a spending cap. */
   passed_cap: z.string().nullable(),
+  held_by_parent: z.string().optional().describe("Why the run that started this one keeps it paused."),
   /** Why the run paused itself, if an agent was stuck in a loop. */
   loop: z.string().optional(),
   /** Changed files that are left out of the run's branch because they contain a secret. */

@@ -35,7 +35,7 @@ function handlersFor(services: Services): Handlers {
       const url = await web.listen((await body()).bind);
       return { url, sign_in_url: `${url}${SIGN_IN_PATH}?code=${credentials.newCode()}` };
     },
-    connectSlack: async ({ body }) => services.slack.connect((await body()).env),
+    connectSlack: async ({ body }) => services.slack.connect((await body()).env, { replaces: true }),
     ...runHandlers(services),
     ...eventHandlers(services),
     ...steeringHandlers(services),

@@ -21,10 +21,11 @@ export class SlackProcess {
     this.#log = log;
   }
 
-  /** Keeps the tokens in `env`, if it has them, for this supervisor and the next. Does nothing while there are none. */
-  connect(env: Environment = {}): void {
+  /** Keeps the tokens in `env` if there are none yet. Only with `replaces` do they take the place of others, since a run's may be stale. */
+  connect(env: Environment = {}, { replaces = false } = {}): void {
     try {
-      const [given, stored] = [slackEnvironmentIn(env), readJson<Environment>(this.#home.slack.env)];
+      const stored = readJson<Environment>(this.#home.slack.env);
+      const given = replaces || !stored ? slackEnvironmentIn(env) : undefined;
       if (given && !isDeepStrictEqual(given, stored)) {
         writeJson(this.#home.slack.env, given);
         this.close();

@@ -49,6 +49,7 @@ export type Control = keyof typeof CONTROLS;
 
 /** Resolves once the request is synced, and the driver has had its turn to act on it. */
 export async function control(run: Run, name: Control, actor: Actor, caps: Caps = {}): Promise<void> {
+  if (name === "unpause" && run.heldByParent) throw new FabroError("wrong_run_state", run.heldByParent);
   await run.exclusively((append) => append(CONTROLS[name](run.state, caps).map((draft) => ({ ...draft, actor }))));
   await run.exclusively(() => {});
 }

@@ -22,6 +22,15 @@ const SYSTEM = { kind: "system", system_kind: "engine" } as const;
 const boundTo = ({ parent }: Pick<RunSummary, "parent">): string | undefined =>
   parent?.depth ? parent.run_id : undefined;
 
+function reasonToHold({ id, state, heldByParent }: Run): string | undefined {
+  const name = `Run ${shortId(id)}, which started this one,`;
+  const cap = passedCap(state.billing, name);
+  const command = `To go on: fabro unpause ${shortId(id)}`;
+  if (heldByParent) return heldByParent;
+  if (cap) return `${cap.message} ${command} ${cap.flag}`;
+  return state.pauseRequested ? `${name} is paused. ${command}` : undefined;
+}
+
 export class ChildRuns {
   readonly #store: RunStore;
   readonly #log: (message: string) => void;
@@ -91,31 +100,27 @@ export class ChildRuns {
     const { spec } = run.state;
     if (boundTo(spec)) {
       const follow = (): void => this.#inTurn(run.id, (child) => this.#follow(child));
-      run.on("events", (events) => events.some(isBill) && follow());
+      run.on("events", (events) => events.some((event) => isBill(event) || event.event === "run.resumed") && follow());
       follow();
     }
     if (spec.settings.fabro_tools) run.on("events", (events) => this.#passOn(run, events));
   }
 
   #passOn({ id, state }: Run, events: readonly JournalEvent[]): void {
-    const children = [...this.#parents].flatMap(([child, parent]) =>
-      parent === id && this.#isLive(child) ? child : [],
-    );
-    for (const event of events) {
-      for (const childId of children) {
-        if (event.event === "run.pause.requested") this.#inTurn(childId, (child) => this.#pause(child, []));
-        else if (event.event === "run.unpause.requested")
-          this.#inTurn(childId, async (child) => {
-            if (child.state.pauseRequested || child.state.paused)
-              await control(child, "unpause", SYSTEM, state.billing.caps);
-          });
-        else if (
-          endsRun(event) ||
-          event.event === "run.cancel.requested" ||
-          (isBill(event) && passedCap(state.billing))
-        )
-          this.#inTurn(childId, (child) => this.#follow(child));
-      }
+    const isUnpaused = events.some(({ event }) => event === "run.unpause.requested");
+    const matters = (event: JournalEvent): boolean =>
+      endsRun(event) ||
+      /^run\.(?:pause|cancel)\.requested$/.test(event.event) ||
+      (isBill(event) && passedCap(state.billing) !== undefined);
+    if (!isUnpaused && !events.some(matters)) return;
+    for (const [childId, parentId] of this.#parents) {
+      if (parentId !== id || !this.#isLive(childId)) continue;
+      this.#inTurn(childId, async (child) => {
+        const wasHeld = child.heldByParent !== undefined;
+        await this.#follow(child);
+        const isFreed = isUnpaused && !child.heldByParent && (wasHeld || child.state.passedCap !== undefined);
+        if (isFreed && !isFinished(child.state.phase)) await control(child, "unpause", SYSTEM, state.billing.caps);
+      });
     }
   }
 
@@ -123,15 +128,10 @@ export class ChildRuns {
   async #follow(child: Run): Promise<void> {
     const { state } = child;
     const summary = this.#store.findSummary(boundTo(state.spec) ?? "");
-    if (!summary) return;
-    if (this.#isLive(summary.run_id)) {
-      const parent = await this.#store.get(summary.run_id);
-      await this.#bill(parent, child);
-      const cap = passedCap(parent.state.billing, `Run ${shortId(parent.id)}, which started this one,`);
-      const reason = `${cap?.message} To go on: fabro unpause ${shortId(parent.id)} ${cap?.flag}`;
-      if (cap) await this.#pause(child, [notice("warn", "parent_at_cap", reason)]);
-      if (!parent.state.cancelRequested) return;
-    }
+    const parent = summary && this.#isLive(summary.run_id) ? await this.#store.get(summary.run_id) : undefined;
+    if (parent) await this.#bill(parent, child);
+    await this.#hold(child, parent && reasonToHold(parent));
+    if (!summary || (parent && !parent.state.cancelRequested)) return;
     // A child that a person has resumed or continued since its parent ended is theirs.
     const isBound = (state.resumedAt ?? state.createdAt) <= (summary.end_time ?? new Date().toISOString());
     if (isBound && !isFinished(state.phase)) await control(child, "cancel", SYSTEM);
@@ -139,27 +139,33 @@ export class ChildRuns {
 
   async #bill(parent: Run, child: Run): Promise<void> {
     const counted = parent.state.billing.childSeqs.get(child.id) ?? 0;
-    const { lastSeq, createdAt } = child.state;
+    const from = Math.max(counted, this.#read.get(child) ?? 0);
+    const { lastSeq } = child.state;
+    // What comes before its first worker is carried over from another run, which has been billed for it.
+    let isOwn = from > 0;
     const bills: EventDraft[] = [];
-    for await (const line of child.journal.linesFrom(Math.max(counted, this.#read.get(child) ?? 0) + 1)) {
+    for await (const line of child.journal.linesFrom(from + 1)) {
       const event: JournalEvent = JSON.parse(line);
       if (event.seq > lastSeq) break;
-      // An earlier event is inherited from another run, which has been billed for it.
-      if (!isBill(event) || event.ts < createdAt) continue;
+      isOwn ||= event.event === "worker.started";
+      if (!isOwn || !isBill(event)) continue;
       const { model, provider, billing, cost_usd_nanos, assumed_usd_nanos } = event.properties;
       const bill = { model, provider, billing, cost_usd_nanos, assumed_usd_nanos };
       bills.push({ event: "run.child.billed", properties: { ...bill, child_run_id: child.id, child_seq: event.seq } });
     }
     await parent.exclusively((append) => append(isFinished(parent.state.phase) ? [] : bills));
-    this.#read.set(child, lastSeq);
+    if (isOwn) this.#read.set(child, lastSeq);
   }
 
-  async #pause(child: Run, notices: EventDraft[]): Promise<void> {
+  async #hold(child: Run, reason: string | undefined): Promise<void> {
     const { state } = child;
     const pause: EventDraft = { event: "run.pause.requested", actor: SYSTEM, properties: { action: "pause" } };
-    await child.exclusively((append) =>
-      append(isFinished(state.phase) || state.pauseRequested ? [] : [...notices, pause]),
-    );
+    const isChanged = child.heldByParent !== reason;
+    child.heldByParent = reason;
+    if (isChanged) child.emit("changed");
+    if (reason === undefined) return;
+    const drafts = [notice("warn", "held_by_parent", reason), pause];
+    await child.exclusively((append) => append(isFinished(state.phase) || state.pauseRequested ? [] : drafts));
   }
 
   #inTurn(childId: string, work: (child: Run) => Promise<void>): void {

@@ -8,7 +8,7 @@ import type {
   RunState,
   RunSummary,
 } from "@fabro/protocol";
-import { applyEvent, applyToActivity, controlsFor, endsRun, stamp, summaryOf } from "@fabro/protocol";
+import { applyEvent, applyToActivity, controlsFor, endsRun, isFinished, stamp, summaryOf } from "@fabro/protocol";
 import { type AppendTo, EventLog } from "../storage/event-log.ts";
 import type { Journal } from "../storage/journal.ts";
 import { type RunFiles, readEnvironment, writeEnvironment } from "../storage/run-files.ts";
@@ -27,6 +27,8 @@ export class Run extends EventLog<EventDraft, JournalEvent> {
   worker: { pid: number | undefined; send(message: ControlMessage): void } | undefined;
   /** The run was in the index when opened, so none of its processes was left and none has started since. */
   wasIdleWhenOpened = false;
+  /** For a child run: why its parent keeps it paused. */
+  heldByParent: string | undefined;
   #redactor: Redactor | undefined;
 
   constructor(files: RunFiles, journal: Journal, state: RunState) {
@@ -73,6 +75,7 @@ export class Run extends EventLog<EventDraft, JournalEvent> {
     const summary = summaryOf(this.state, this.worker?.pid ?? null);
     if (this.state.spec.settings.launcher && !this.worker && summary.status.kind === "running")
       summary.awaits_machine = true;
+    if (!isFinished(this.state.phase)) summary.held_by_parent = this.heldByParent;
     return this.writeFault === undefined ? summary : { ...summary, error: { message: this.writeFault } };
   }
 }

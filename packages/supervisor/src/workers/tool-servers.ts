@@ -2,7 +2,7 @@ import type { ChildProcess } from "node:child_process";
 import type { ControlMessage, WorkerMessage } from "@fabro/protocol";
 import type { StartOwn } from "../own-processes.ts";
 import type { Run } from "../runs/run.ts";
-import { storedEnvironment } from "../storage/run-files.ts";
+import { ownEnvironment, readSecrets } from "../storage/run-files.ts";
 
 export type ToolsMessage = Extract<WorkerMessage, { type: `tools.${string}` }>;
 
@@ -27,14 +27,14 @@ export class ToolServers {
     if (message.type === "tools.text")
       return void (message.text === undefined ? stdin?.end() : stdin?.write(message.text));
     const { id: run_id, state, files } = this.#run;
-    const env = storedEnvironment(files);
+    const env = ownEnvironment(files);
     if (!state.spec.settings.fabro_tools || !env || stdin || this.#servers.size >= MAX_SERVERS)
       return this.#send({ type: "tools.text", channel });
     const server = this.#start("__run-tools");
     this.#servers.set(channel, server);
     // Not as its environment, which the run's commands could read through /proc.
     const { permissions, working_tree } = message;
-    server.stdin?.write(`${JSON.stringify({ run_id, env, permissions, working_tree })}\n`);
+    server.stdin?.write(`${JSON.stringify({ run_id, env, secrets: readSecrets(files), permissions, working_tree })}\n`);
     server.stdout?.setEncoding("utf8").on("data", (text: string) => this.#send({ type: "tools.text", channel, text }));
     server.once("close", () => {
       this.#servers.delete(channel);

@@ -88,9 +88,12 @@ export const KEYS: Record<string, z.ZodType> = {
   "run.notifications.*.slack.channel": Text,
   "server.integrations.slack.enabled": z.boolean(),
   "server.integrations.slack.default_channel": Text,
-  "server.integrations.slack.allowed_users": z.array(
-    Text.trim().regex(/^[UW][A-Z0-9]+$/, "give a Slack member id such as U012AB3CD, from the person's profile"),
-  ),
+  "server.integrations.slack.allowed_users": z
+    .array(Text.trim())
+    .refine(
+      (ids) => ids.every((id) => /^[UW][A-Z0-9]+$/.test(id)),
+      "Give member ids such as U012AB3CD, from each person's Slack profile",
+    ),
   "run.sandbox.provider": Text,
   "run.sandbox.env.*": Scalar,
   "run.sandbox.local.worktree_mode": z.enum(["always", "clean", "dirty", "never"]),
