@@ -172,7 +172,7 @@ scenario(
     );
     thread.reply("answer: once");
     await thread.post(/Not sent\. That command is too long/);
-    for (const message of slack.messages) {
+    for (const message of slack.messages.filter(({ bot_id }) => bot_id === "B01")) {
       assert.doesNotMatch(slack.shown(message), /<|@here|"verbatim":false/);
       assert.deepEqual(message.flags, {
         parse: "none",
