@@ -129,6 +129,25 @@ function buildClient(root, outdir) {
   return esbuild.build({ ...COMMON, absWorkingDir: root, entryPoints, outdir, platform: "browser" });
 }
 
+/**
+ * The diff view can load 300 grammars, 60 themes and two WebAssembly engines on demand, and every supervisor would copy
+ * them. Those that the app never asks for are left as imports that nothing reaches.
+ */
+function onlyUsedHighlighting(root) {
+  const read = (name) => readFileSync(join(root, "packages/web/src/review", name), "utf8");
+  const { languages, themes } = JSON.parse(read("highlighting.json"));
+  const filter = /^@shikijs\/(?:langs|themes)\/|^shiki\/(?:wasm|engine\/oniguruma)$|^@pierre\/(?:highlights|theme\/)/;
+  const used = new Set([
+    ...Object.values(languages).map((name) => `@shikijs/langs/${name}`),
+    ...Object.values(themes).map((name) => `@shikijs/themes/${name}`),
+  ]);
+  return {
+    name: "Only used highlighting",
+    setup: ({ onResolve }) =>
+      onResolve({ filter }, ({ path }) => (used.has(path) ? undefined : { path, external: true })),
+  };
+}
+
 async function buildApp(root, outdir) {
   const app = await esbuild.build({
     ...COMMON,
@@ -137,7 +156,9 @@ async function buildApp(root, outdir) {
       app: "packages/web/src/main.tsx",
       style: "packages/web/src/styles/index.css",
       icon: "packages/web/src/icon.svg",
+      notifier: "packages/web/src/notifier.ts",
     },
+    plugins: [onlyUsedHighlighting(root)],
     entryNames: "[name]-[hash]",
     loader: { ".svg": "copy" },
     outdir,

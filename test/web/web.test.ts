@@ -1,17 +1,13 @@
 import assert from "node:assert/strict";
-import { assertAccessible, inBrowser } from "../support/browser.ts";
+import { rmSync } from "node:fs";
+import { assertAccessible, boxHolds, button, inBrowser, partsOf, shows } from "../support/browser.ts";
 import { serve } from "../support/serve.ts";
 import { heldUntil, ONE_AGENT, workflow } from "../support/world.ts";
 
-const button = (scope, name) => scope.getByRole("button", { name, exact: true });
-const shows = (scope, text) => scope.getByText(text).first().waitFor();
-const partsOf = (page) => ({
-  box: page.getByRole("textbox", { name: "Steer" }),
-  receipts: page.getByRole("group", { name: "Receipts" }),
-  transcript: page.getByRole("group", { name: "Transcript" }),
-  toasts: page.getByRole("region", { name: "Notifications" }),
-});
-const isEmptied = (page) => page.waitForFunction(() => document.querySelector(".composer textarea").value === "");
+const isEmptied = async (page) => {
+  await boxHolds(page, "");
+  await page.getByText("sending", { exact: true }).waitFor({ state: "detached" });
+};
 
 inBrowser(
   "the composer appends, withdraws, interrupts and follows up, with a receipt and one toast for each",
@@ -45,7 +41,7 @@ inBrowser(
 
     await box.fill("use the fixtures");
     await button(page, "Send").click();
-    await isEmptied(page);
+    await run.event("run.steer", ({ properties }) => properties.text === "use the fixtures");
     await box.fill("be kind");
     await page.getByRole("combobox", { name: "Stage" }).selectOption("review");
     await button(page, "Follow up").click();
@@ -57,9 +53,9 @@ inBrowser(
     assert.equal(await toasts.locator(".toast", { hasText: "use the fixtures" }).count(), 1);
     assert.match(
       await transcript.innerText(),
-      /Interrupt from \w+\s+line one\nline two.*shell echo from the tool.*Steer from \w+\s+use the fixtures/s,
+      /Interrupt from \w+\s+line one\nline two.*shell\s+echo from the tool.*Steer from \w+\s+use the fixtures/s,
     );
-    await assertAccessible(page);
+    await assertAccessible(page, "transcript");
 
     await box.fill("a draft");
     await page.reload();
@@ -88,7 +84,6 @@ inBrowser(
 inBrowser(
   "a refusal is shown inline and keeps the text, and a question is answered by its button",
   async (world, page) => {
-    world.commit({ "notes.txt": "old\n" });
     world.model.respond = (request) =>
       request.rounds === 0 ? request.shell("echo new > notes.txt") : request.say("The plan is *simple*.");
     const run = await world.start(
@@ -105,7 +100,7 @@ inBrowser(
     assert.equal((await refused).status(), 409);
     await shows(page.getByRole("region", { name: "Steering" }).getByRole("alert"), "a steer is never taken as one");
     assert.equal(await box.inputValue(), "approve");
-    await assertAccessible(page);
+    await assertAccessible(page, "question");
 
     await question.getByRole("textbox", { name: "Note" }).fill("mind the cache");
     await button(question, "Approve").click();
@@ -113,13 +108,12 @@ inBrowser(
     const { properties, actor } = await run.event("interview.completed");
     assert.deepEqual([properties.answer, properties.note, actor.auth_method], ["A", "mind the cache", "cookie"]);
 
-    await page.getByRole("button", { name: /^Changes/ }).click();
-    await shows(page.locator(".diff .added"), "+ new");
-    await assertAccessible(page);
+    await page.getByRole("alert").waitFor({ state: "detached" });
+
     await button(page, "Cost").click();
     await page.getByRole("row", { name: "plan@1 200 0 20 $0.0006" }).waitFor();
     await page.getByRole("row", { name: "claude-sonnet-5-6 200 0 20 $0.0006" }).waitFor();
-    await assertAccessible(page);
+    await assertAccessible(page, "cost");
 
     await button(page, "Pause").click();
     await button(page, "Go on").click();
@@ -129,7 +123,7 @@ inBrowser(
     assert.equal((await run.ended()).properties.reason, "cancelled");
     await button(page, "Fork").click();
     await page.getByRole("combobox", { name: "After" }).selectOption("plan@1");
-    await assertAccessible(page);
+    await assertAccessible(page, "fork");
     await button(page, "Create the fork").click();
     await button(page, "Start").click();
     await button(page, "Revise").click();
@@ -139,6 +133,7 @@ inBrowser(
     await shows(page.getByRole("alert"), "closed from elsewhere");
     assert.equal(await box.inputValue(), "half a note");
   },
+  { files: { "notes.txt": "old\n" } },
 );
 
 inBrowser("a supervisor restart under an open page leaves no gap and no repeat", async (world, page) => {
@@ -170,7 +165,7 @@ inBrowser("a supervisor restart under an open page leaves no gap and no repeat",
   request = await world.model.next();
   await box.fill("and back");
   await box.press("Enter");
-  await isEmptied(page);
+  await shows(partsOf(page).receipts, "queued");
   world.model.respond = (later) => (later.steers.length === 2 ? later.say("Step 5.") : later.shell("true"));
   request.shell("true");
   await shows(page.getByRole("main"), "succeeded");
@@ -218,7 +213,7 @@ inBrowser("markup in a reply, a label, a goal or a steer stays inert", async (wo
   }));
   assert.deepEqual(
     [found, visits],
-    [{ elements: 0, links: ["/", "/openapi.json", `${elsewhere}/a`, "https://example.com/"] }, []],
+    [{ elements: 0, links: ["/", "/openapi.json", "/new", `${elsewhere}/a`, "https://example.com/"] }, []],
   );
 });
 
@@ -229,11 +224,10 @@ inBrowser("an Ask Fabro conversation is steered while it replies, and outlasts a
     world.write("flow.fabro", workflow('x [script="true"]; start -> x -> exit')),
   ]);
   await page.goto(`/runs/${run_id}`);
-  await shows(page, "Ask Fabro is off. The run has no workspace until it starts.");
-  assert.equal(await button(page, "Ask Fabro").isDisabled(), true);
+  await button(page, "Ask Fabro").click();
+  await shows(page, "The run has no workspace until it starts.");
   await button(page, "Start").click();
   await shows(page.getByRole("main"), "succeeded");
-  await button(page, "Ask Fabro").click();
   const [log, box] = [page.getByRole("log"), page.getByRole("textbox", { name: "Ask about this run" })];
   await button(log, "Did anything go wrong?").click();
   (await world.model.next()).tool("fabro_run_get", {}).finish();
@@ -269,15 +263,33 @@ inBrowser("an Ask Fabro conversation is steered while it replies, and outlasts a
     "and be brief",
     "No.",
     "Why not?",
+    "Never finished",
     "Stopped.",
   ]);
-  await assertAccessible(page);
+  await assertAccessible(page, "ask");
+
+  await box.fill("And now?");
+  await box.press("Enter");
+  (await world.model.next()).fail(429, "Rate limit reached", { "retry-after": "1" });
+  await shows(log, /Rate limit reached.* Trying again\./);
+  const slow = (await world.model.next()).delta("Still");
   await button(page, "New conversation").click();
-  await button(log, "What has it changed?").waitFor();
+  await button(log, "What has it changed?").click();
+  (await world.model.next()).say("Nothing at all.");
+  await shows(log, "Nothing at all.");
+  slow.say(" here.");
+  const saved = page.getByRole("combobox", { name: "Saved conversations" });
+  await saved.selectOption({ label: "Did anything go wrong?" });
+  await shows(log, "Still here.");
+  await saved.selectOption({ label: "What has it changed?" });
   await box.fill("half a question");
   await box.press("Escape");
   await button(page, "Ask Fabro").click();
   await page.waitForFunction(() => document.querySelector(".ask textarea")?.value === "half a question");
+  rmSync((await world.ok(["path", run_id])).trim(), { recursive: true });
+  await page.reload();
+  await shows(page, "The run's workspace is gone.");
+  await shows(log, "Nothing at all.");
   await world.ok(["rm", run_id]);
   await shows(page, "There is no run");
 });
@@ -286,7 +298,7 @@ inBrowser(
   "on a phone and by keyboard: the board's states, its Steer button, and signing in again",
   async (world, page) => {
     await shows(page, "No runs here yet");
-    await assertAccessible(page);
+    await assertAccessible(page, "empty");
     const run = await world.start(ONE_AGENT, ["--name", "busy"]);
     await world.finish('x [script="false"]; start -> x', ["--name", "broken"]);
     await world.start(workflow('gate [shape=hexagon, label="Ship it?"]; start -> gate; gate -> exit [label="Yes"]'), [
@@ -295,7 +307,7 @@ inBrowser(
     ]);
     await shows(page, "Ship it?");
     assert.deepEqual(await page.getByRole("heading", { level: 3 }).allInnerTexts(), ["asking", "busy", "broken"]);
-    await assertAccessible(page);
+    await assertAccessible(page, "board");
 
     while ((await page.evaluate("document.activeElement.ariaLabel")) !== "Steer busy") await page.keyboard.press("Tab");
     await page.keyboard.press("Enter");
@@ -304,7 +316,7 @@ inBrowser(
     await page.keyboard.press("Enter");
     await shows(page.getByRole("dialog"), "queued");
     assert.equal((await run.receipts())[0].text, "from the board");
-    await assertAccessible(page);
+    await assertAccessible(page, "board-steer");
     await page.keyboard.press("Escape");
     await page.waitForFunction(() => document.activeElement.ariaLabel === "Steer busy");
 
@@ -312,8 +324,8 @@ inBrowser(
     await shows(page, "There is no run");
     await page.context().clearCookies();
     assert.equal((await page.goto(`/runs/${run.id}`)).status(), 401);
-    await assertAccessible(page);
-    await page.getByLabel("Or paste").fill(world.read(`${world.home}/token`));
+    await assertAccessible(page, "sign-in");
+    await page.getByLabel("Or paste what is in ~/home/token").fill(world.read(`${world.home}/token`));
     await page.keyboard.press("Enter");
     await shows(partsOf(page).receipts, "from the board");
     await assertAccessible(page);

@@ -186,10 +186,10 @@ export class Client extends Connection {
 
   /** Yields the unfinished runs and those that ended since `endedSince`, by id, on each change until aborted. */
   async *fleet(
-    options: { endedSince?: Date; signal?: AbortSignal } = {},
+    options: { endedSince?: Date; includeArchived?: boolean; signal?: AbortSignal } = {},
   ): AsyncGenerator<ReadonlyMap<string, RunSummary>> {
-    const { endedSince, signal } = options;
-    const address = addressOf("followFleet", [], { ended_since: endedSince?.toISOString() });
+    const { endedSince, includeArchived: include_archived, signal } = options;
+    const address = addressOf("followFleet", [], { ended_since: endedSince?.toISOString(), include_archived });
     const known = new Map<string, RunSummary>();
     for await (const { whole, runs, removed } of this.stream<FleetUpdate>(() => ({ ...address, signal }))) {
       if (whole) known.clear();

@@ -23,15 +23,27 @@ export interface ClientOptions {
   mostStreamLosses?: number;
 }
 
+export interface RequestOptions {
+  query?: object;
+  body?: object;
+  /** Ends the request, and its retries. */
+  signal?: AbortSignal;
+  /** False for a request that must not be made twice. It then rejects with ConnectionLost. */
+  retries?: boolean;
+}
+
 async function textOf(response: HttpResponse): Promise<string> {
   let text = "";
   for await (const chunk of response.text) text += chunk;
   return text;
 }
 
-async function errorOf(response: HttpResponse): Promise<FabroError> {
+async function errorOf(response: HttpResponse): Promise<Error> {
   const text = await textOf(response);
   const [error] = text.startsWith('{"errors"') ? (JSON.parse(text) as ErrorBody).errors : [];
+  // A proxy answers for a supervisor that is down.
+  if (!error && [502, 503, 504].includes(response.status))
+    return new ConnectionLost(`a proxy answered HTTP ${response.status}`);
   const code = error && isApiErrorCode(error.code) ? error.code : "internal_error";
   return new FabroError(code, error?.detail ?? `The supervisor answered HTTP ${response.status}.`);
 }
@@ -70,13 +82,14 @@ export class Connection {
   }
 
   /** Calls a route by its `operationId`. `params` fill its path, in order. */
-  request<Id extends RouteId>(
+  async request<Id extends RouteId>(
     id: Id,
     params: readonly string[] = [],
-    { query, body }: { query?: object; body?: object } = {},
+    { query, body, signal, retries = true }: RequestOptions = {},
   ): Promise<ResultOf<Id>> {
-    const { method, path } = addressOf(id, params, query);
-    return this.call(method, path, body);
+    const request = { ...addressOf(id, params, query), body: body && JSON.stringify(body), signal };
+    const text = await (retries ? this.#repeating(request, textOf) : this.#send(request).then(textOf));
+    return text === "" ? (undefined as ResultOf<Id>) : JSON.parse(text);
   }
 
   /** For a route whose response is not JSON. */
@@ -105,6 +118,7 @@ export class Connection {
       try {
         return await read(await this.#send(request));
       } catch (error) {
+        request.signal?.throwIfAborted();
         await this.#recover(error, losses);
       }
     }

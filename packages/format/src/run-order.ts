@@ -41,6 +41,7 @@ export function carriesOn(run: RunSummary, source: RunSummary): boolean {
   return run.forked_from === source.run_id && (isContinuation || run.inherited !== undefined);
 }
 
-export function elapsedOf({ duration_ms, start_time, status }: RunSummary, now: number): number | null {
-  return duration_ms ?? (start_time === null || isFinished(status) ? null : Math.max(0, now - Date.parse(start_time)));
+export function elapsedOf({ duration_ms, stopped_ms = 0, start_time, status }: RunSummary, now: number): number | null {
+  if (duration_ms !== null || start_time === null || isFinished(status)) return duration_ms;
+  return Math.max(0, now - Date.parse(start_time) - stopped_ms);
 }

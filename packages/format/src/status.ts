@@ -7,7 +7,7 @@ import {
   isContainer,
   isFinished,
   microsOf,
-  shortId,
+  statusWord,
 } from "@fabro/protocol";
 import { elapsedOf, needsPerson } from "./run-order.ts";
 import type { Span } from "./span.ts";
@@ -23,6 +23,8 @@ export function describeStatus({
   held_by_parent,
 }: RunSummary): string {
   if (error && !isFinished(status)) return `${status.kind} (cannot write)`;
+  // Nothing runs at a question, so there is nothing left to stop.
+  if (pending_control === "pause" && status.kind === "blocked") return "paused";
   if (pending_control) return pending_control === "cancel" ? "cancelling" : "pausing";
   if (status.kind === "failed" && status.reason === "cancelled") return "cancelled";
   if (status.kind === "succeeded" && status.reason === "partial_success") return "succeeded (partly)";
@@ -97,7 +99,7 @@ export function headline(run: RunSummary): Span[] {
 
 /** As `describeStatus`, but what waits for a person comes first. */
 export function briefStatus(run: RunSummary): string {
-  if (run.open_questions.length > 0) return "question";
+  if (run.open_questions.length > 0) return describeStatus(run).startsWith("paused") ? "question, paused" : "question";
   return run.status.kind === "running" && run.active_stages.some(({ held }) => held)
     ? "interrupted"
     : describeStatus(run);
@@ -113,10 +115,11 @@ export function searchTextOf(run: RunSummary): string {
   return [
     run.name,
     run.workflow_slug,
-    shortId(run.run_id),
+    run.run_id,
     briefStatus(run),
     briefStages(run),
     run.title,
+    run.goal,
     run.repository.name,
   ]
     .concat(Object.entries(run.labels).map((label) => label.join("=")))
@@ -124,13 +127,15 @@ export function searchTextOf(run: RunSummary): string {
 }
 
 export function matchesFilter(words: string, filter: string): boolean {
+  const text = words.toLowerCase();
   return filter
     .toLowerCase()
     .split(" ")
-    .every((wanted) => words.toLowerCase().includes(wanted));
+    .every((wanted) => text.includes(wanted));
 }
 
 /** Why the run failed, or why it is waiting for something other than an answer. */
 export function problemOf(run: RunSummary): string | undefined {
-  return describeStatus(run) === "cancelled" ? undefined : (run.error?.message ?? reasonsToWait(run)[0]);
+  const status = run.status.kind === "archived" ? run.status.prior : run.status;
+  return statusWord(status) === "cancelled" ? undefined : (run.error?.message ?? reasonsToWait(run)[0]);
 }

@@ -14,6 +14,7 @@ export { checkWorkIsSaved, deleteWorkspace, freeUnchangedCopies } from "./cleanu
 export { checkNoMarkersLeft } from "./conflicts.ts";
 export { Copier } from "./copies/copier.ts";
 export { relocateEnvironment } from "./copies/variables.ts";
+export { addPatches, countChanges, type FilePatch, type TreePair } from "./file-diffs.ts";
 export { type FileVersion, MAX_VERSION_BYTES, versionOnDisk, versionsInDiff } from "./file-versions.ts";
 export { isRepository } from "./files.ts";
 export { commitRound, needsMessage } from "./landing/commit-round.ts";
@@ -41,9 +42,9 @@ export { type LinkedStart, type LinkedStartRequest, planLinkedStart, unsavedIn }
 export { restore } from "./steps/restore.ts";
 export { keepLaterEdits, planReversal, type Reversal } from "./steps/reversal.ts";
 export { Snapshotter } from "./steps/snapshotter.ts";
-export { diffOfStep, pathsChanged } from "./steps/step-diff.ts";
+export { diffOfStep, pathsChanged, treePairsOfStep } from "./steps/step-diff.ts";
 export { fileChanges, type StepSnapshot } from "./steps/step-snapshot.ts";
-export { gitlinksIn } from "./trees.ts";
+export { GITLINK, gitlinksIn } from "./trees.ts";
 export { ignoredFilesOf, type Note, notesOnWork } from "./unsaved.ts";
 export { type ChangedFile, diffOf, filesIn, type Work, workBaseAt, workIn, workOf, workspaceOf } from "./work.ts";
 export { commitCheckpoint } from "./workspace/checkpoint.ts";

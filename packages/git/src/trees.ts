@@ -83,18 +83,24 @@ export async function editTree(repo: Repo, treeish: string | undefined, edits: E
   });
 }
 
-export async function changesBetween(repo: Repo, from: string, to: string, withRenames = false): Promise<TreeChange[]> {
-  const flags = withRenames ? ["--find-renames", "--no-rename-empty"] : ["--no-renames"];
-  const fields = await repo.list(["diff-tree", "-r", "-z", "--raw", "--ignore-submodules=none", ...flags, from, to]);
+/** Reads the fields of `diff-tree -z --raw`. `end` is where any other format's output starts. */
+export function parseRawDiff(fields: readonly string[]): { changes: TreeChange[]; end: number } {
   const entry = (mode = "", sha = ""): Entry | undefined => (Number(mode) === 0 ? undefined : { mode, sha });
   const changes: TreeChange[] = [];
-  for (let at = 0; at < fields.length; ) {
+  let at = 0;
+  while (fields[at]?.startsWith(":")) {
     const [oldMode, newMode, oldSha, newSha, status = ""] = (fields[at++] ?? "").slice(1).split(" ");
     const source = fields[at++] ?? "";
     const path = status.startsWith("R") ? (fields[at++] ?? "") : source;
     changes.push({ from: source, path, before: entry(oldMode, oldSha), after: entry(newMode, newSha) });
   }
-  return changes;
+  return { changes, end: at };
+}
+
+export async function changesBetween(repo: Repo, from: string, to: string, withRenames = false): Promise<TreeChange[]> {
+  const flags = withRenames ? ["--find-renames", "--no-rename-empty"] : ["--no-renames"];
+  const fields = await repo.list(["diff-tree", "-r", "-z", "--raw", "--ignore-submodules=none", ...flags, from, to]);
+  return parseRawDiff(fields).changes;
 }
 
 export async function filesOfTree(repo: Repo, treeish: string): Promise<Set<string>> {

@@ -41,6 +41,7 @@ export const API_ERRORS = {
   uncommitted_base: 409,
   secret_in_work: 409,
   conflict: 409,
+  command_failed: 409,
   queue_full: 429,
   pull_request_failed: 502,
   internal_error: 500,

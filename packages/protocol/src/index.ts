@@ -4,6 +4,7 @@
 export * from "./api/address.ts";
 export type * from "./api/landing.ts";
 export type * from "./api/messages.ts";
+export type * from "./api/projects.ts";
 export type * from "./api/queries.ts";
 export type * from "./api/reports.ts";
 export * from "./api/routes.ts";

@@ -17,6 +17,7 @@ export const MAX_LINE_BYTES = 8 * 1024 * 1024;
 /** JSON can spend six bytes on one UTF-16 unit, so a piece of this length always fits a line. */
 export const PIECE_LENGTH = 1024 * 1024;
 export const DEFAULT_MAX_CONCURRENT_RUNS = 16;
+export const MAX_ATTEMPTS = 16;
 
 /** Input this soon after a question or a control appears is ignored, since it was meant for something else. */
 export const INPUT_GUARD_MS = 500;

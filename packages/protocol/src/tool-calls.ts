@@ -12,5 +12,8 @@ export function subjectOf(args: unknown, directory?: string): string {
   if (Array.isArray(given.todos)) return plural(given.todos.length, "item");
   const name = SUBJECT_ARGUMENTS.find((argument) => typeof given[argument] === "string");
   if (name === undefined) return excerpt(JSON.stringify(args) ?? "", 160);
-  return excerpt(name.endsWith("path") ? relative(String(given[name])) : String(given[name]), 160);
+  if (!name.endsWith("path")) return excerpt(String(given[name]), 160);
+  // The end of a path says the most.
+  const path = relative(String(given[name]));
+  return excerpt(path.length > 160 ? `…${path.slice(-159)}` : path, 160);
 }

@@ -16,7 +16,7 @@ import { BROWSER_HEADERS } from "./http/pages.ts";
 import { Jobs } from "./jobs/jobs.ts";
 import { Notifier } from "./notifications/notifier.ts";
 import { SlackProcess } from "./notifications/slack-process.ts";
-import { ownProcessStarter } from "./own-processes.ts";
+import { cliRunner, ownProcessStarter } from "./own-processes.ts";
 import { PullRequests } from "./pull-requests/pull-requests.ts";
 import { Reviews } from "./pull-requests/reviews.ts";
 import { Sandboxes } from "./remote/sandboxes.ts";
@@ -111,6 +111,8 @@ export async function startSupervisor(options: SupervisorOptions): Promise<Super
   });
 
   const app: Api = createApp({
+    home,
+    runCli: cliRunner(home, build),
     store,
     sessions,
     pullRequests,

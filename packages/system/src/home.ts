@@ -36,7 +36,7 @@ export interface Home {
   pastSteers: string;
   /** The bearer token for TCP. */
   token: string;
-  /** The environment of the command that turned on TCP, for work started from a browser. Kept until `server stop`. */
+  /** For each repository, the environment of the last `fabro web` in it. Kept until `server stop`. */
   webEnv: string;
   /** A copy of the build that the supervisor was started from. */
   buildCopy: string;
@@ -104,6 +104,8 @@ export interface ServerFlags {
   max_concurrent_runs?: number;
   /** Where to listen for TCP. */
   bind?: string;
+  /** The origin of an HTTPS proxy in front of that address. */
+  public_url?: string;
 }
 
 export function readServerFlags(home: Home): ServerFlags {

@@ -54,3 +54,4 @@ export { homesIn, namesIn, rootAbove, type SetupPlace, splitFrontMatter } from "
 export { findSkillFiles, skillLibraries, usersSkillLibraries } from "./setup/skills.ts";
 export { inThread, serveThread } from "./thread.ts";
 export { Transfer } from "./transfer.ts";
+export { keepWebEnvironment, readWebEnvironments, scopeOf, type WebEnvironment } from "./web-environments.ts";

@@ -16,8 +16,8 @@ import {
   redactEvent,
   stamp,
   withSettings,
-  withSpending,
   withStepNumber,
+  withTotals,
 } from "@fabro/protocol";
 import { isRunning, killLeftoversHere, sendSignal } from "@fabro/system";
 import { EventEmitter } from "eventemitter3";
@@ -64,10 +64,7 @@ export class ActiveRun {
   ) {
     const changes = new EventEmitter<{ changed: [] }>();
     const emit = (draft: EventDraft): void => {
-      const event = stamp(
-        state.runId,
-        withStepNumber(withSpending(redactEvent(draft, this.#redactor), state.billing), state),
-      );
+      const event = stamp(state.runId, withStepNumber(withTotals(redactEvent(draft, this.#redactor), state), state));
       const wasPriced = !state.billing.total.hasUnpriced;
       this.#fold(event);
       outbox.event(relocation?.outward(event) ?? event);

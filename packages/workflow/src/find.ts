@@ -57,12 +57,21 @@ export function workflowNames(home: string): string[] {
   return namesIn(libraries(home));
 }
 
+/** What a WORKFLOW argument could be here: each workflow that has a name, and the files in the current directory. */
+export function workflowsToOffer(home: string): string[] {
+  return [...workflowNames(home), ...looseWorkflows()];
+}
+
+function looseWorkflows(): string[] {
+  const files = readdirSync(".").filter((name) => extname(name) === ".fabro" && isFile(name));
+  return [workflowIn("."), ...files].filter((path) => path !== undefined);
+}
+
 /** The project's workflows, and those that lie in the current directory. */
 export function workflowsHere(home: string): string[] {
   const directories = libraries(home).filter((library) => library !== join(home, "workflows") && existsSync(library));
   const named = directories.flatMap((library) => readdirSync(library).map((name) => workflowIn(join(library, name))));
-  const loose = readdirSync(".").filter((name) => extname(name) === ".fabro" && isFile(name));
-  return [...named, workflowIn("."), ...loose].filter((path) => path !== undefined);
+  return [...named, ...looseWorkflows()].filter((path) => path !== undefined);
 }
 
 /** The name of the workflow to use when none is given: the project's, if it has just one. */

@@ -8,9 +8,9 @@ export { denyRulesIn, mcpRequestsFor, mcpServersInFile, readClaudeSettings } fro
 export { isContainerEngine } from "./settings/container.ts";
 export { launchersAt } from "./settings/launchers.ts";
 export { environmentWith } from "./settings/providers.ts";
-export { reviewersAt } from "./settings/reviewers.ts";
 export { SecretReferences } from "./settings/secret-references.ts";
 export { slackAt } from "./settings/slack.ts";
+export { reviewersAt, webUrlAt } from "./settings/user-only.ts";
 export { readSource } from "./source.ts";
 export { agentFilePaths, agentFileRequests } from "./trust/agent-files.ts";
 export { DEVCONTAINER_FILES } from "./trust/devcontainer.ts";

@@ -42,6 +42,8 @@ export interface LoadedWorkflow {
   text: string;
   settings: RunSettings;
   labels: Record<string, string>;
+  /** From the settings and the caller. */
+  inputs: Record<string, unknown>;
   notifications: NotificationTarget[];
   /** The values of the secret references in `settings`, and other values that must be redacted. */
   secrets: Environment;
@@ -193,6 +195,7 @@ function load(
     env,
     secrets: references.secrets,
     labels: settings.get<Record<string, string>>("run.metadata") ?? {},
+    inputs,
     notifications: targets,
     sandbox,
     bounds: container

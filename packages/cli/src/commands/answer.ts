@@ -1,6 +1,6 @@
 import { isatty } from "node:tty";
 import { nameOf } from "@fabro/format";
-import { excerpt, FabroError, type OpenQuestion, type RunSummary } from "@fabro/protocol";
+import { excerpt, FabroError, type OpenQuestion, type RunSummary, statusWord } from "@fabro/protocol";
 import { findRun } from "../connection/connect.ts";
 import { stdinLines, wholeStdin } from "../input/stdin.ts";
 import { type GlobalOptions, printEither, printProgress } from "../output.ts";
@@ -15,7 +15,10 @@ interface AnswerOptions extends GlobalOptions {
 function theOpenQuestion(run: RunSummary, open: readonly OpenQuestion[]): OpenQuestion {
   const [only] = open;
   if (!only)
-    throw new FabroError("question_closed", `No question is open in ${nameOf(run)}: its status is ${run.status.kind}.`);
+    throw new FabroError(
+      "question_closed",
+      `No question is open in ${nameOf(run)}: its status is ${statusWord(run.status)}.`,
+    );
   if (open.length === 1) return only;
   const listed = open.map(({ id, stage, text }) => `  --question ${id}  ${stage}: ${excerpt(text, 60)}`);
   throw new FabroError("usage", [`${open.length} questions are open. Choose one:`, ...listed].join("\n"));

@@ -7,9 +7,9 @@ import { ulid } from "ulid";
 import { connect, findRun, namedServer } from "../connection/connect.ts";
 import { readSteer, readTask } from "../input/steer-input.ts";
 import { EXIT, type GlobalOptions, printEither, printJson, printProgress } from "../output.ts";
-import { type AttemptOptions, specsForAttempts } from "../submit/attempts.ts";
+import { type AttemptOptions, agentsFor, specsForAttempts } from "../submit/attempts.ts";
 import type { SpecOptions } from "../submit/spec-options.ts";
-import { callerEnvironment, requireCurrentSupervisor, specFor } from "../submit/submission.ts";
+import { callerEnvironment, requireCurrentSupervisor, type SubmitOptions, specFor } from "../submit/submission.ts";
 import { firstOwnSeq, watchRun } from "../tui/watch/watch-run.ts";
 import type { WatchOptions } from "../tui/watch/watcher.ts";
 
@@ -32,9 +32,13 @@ export async function watchOrDetach(
 
 async function submitAttempts(
   workflow: string | undefined,
-  options: Parameters<typeof specsForAttempts>[1] & StartOptions,
+  options: SubmitOptions & AttemptOptions & StartOptions,
 ): Promise<number> {
-  const attempts = await specsForAttempts(workflow, options);
+  const attempts = await specsForAttempts(workflow, options, {
+    id: ulid(),
+    agents: agentsFor(options),
+    caller: "command",
+  });
   for (const message of attempts[0]?.spec.settings.bound_notices ?? []) printProgress(message, "yellow");
   const client = connect();
   await requireCurrentSupervisor(client);
@@ -49,11 +53,11 @@ async function submit(
   workflow: string | undefined,
   options: StartOptions & SpecOptions & AttemptOptions,
   start: boolean,
-  pipedImage?: NewImage,
+  images?: NewImage[],
 ): Promise<number> {
-  if (options.attempt ?? (options.attempts ?? 1) > 1) return submitAttempts(workflow, { ...options, pipedImage });
+  if (options.attempt ?? (options.attempts ?? 1) > 1) return submitAttempts(workflow, { ...options, images });
   const run_id = ulid();
-  const submitted = await specFor(run_id, workflow, { ...options, pipedImage }, "command");
+  const submitted = await specFor(run_id, workflow, { ...options, images }, "command");
   // An attached run shows these notices among its first events, so only a detached one prints them here.
   for (const message of (options.detach && submitted.spec.settings.bound_notices) || [])
     printProgress(message, "yellow");
@@ -75,7 +79,7 @@ export async function exec(words: string[], options: StartOptions & SpecOptions)
     throw new FabroError("usage", "--max-fixes needs --verify.");
   const { text, image: pipedImage } = await readTask(words, options.image);
   if (text === "") throw new FabroError("usage", 'Say what to do: fabro exec "task"');
-  return submit(undefined, { ...options, task: text }, true, pipedImage);
+  return submit(undefined, { ...options, task: text }, true, pipedImage && [pipedImage]);
 }
 
 export function create(workflow: string | undefined, options: GlobalOptions & SpecOptions): Promise<number> {

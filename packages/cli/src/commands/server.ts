@@ -48,14 +48,14 @@ export function serverCommands(
   const launch: ServerCommand = async (options) => {
     const flags = flagsIn(options);
     const web = flags?.bind === undefined ? undefined : await import("./web.ts");
-    web?.saveEnvironmentForWeb();
+    await web?.saveEnvironmentForWeb();
     if (options.foreground) {
       if (!(await roles.supervisor(home, flags))) throw alreadyRunning();
       return EXIT.ok;
     }
     const limit = options.maxConcurrentRuns;
     await ensureSupervisor(home, limit === undefined ? [] : ["--max-concurrent-runs", String(limit)]);
-    if (web) web.warnIfExposed((await connect().request("openWeb", [], { body: { bind: options.bind } })).url);
+    if (web) web.warnIfExposed((await web.openWeb(connect(), options.bind)).url);
     return status(options);
   };
 

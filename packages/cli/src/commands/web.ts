@@ -1,24 +1,49 @@
 import { spawn } from "node:child_process";
-import { renameSync, writeFileSync } from "node:fs";
-import { isLoopback, type WebLink } from "@fabro/protocol";
-import { createHome, locateHome } from "@fabro/system";
-import { connect, findRun, namedServer } from "../connection/connect.ts";
-import { type GlobalOptions, printEither, printProgress } from "../output.ts";
+import type { Client } from "@fabro/client";
+import { DEFAULT_ADDRESS, FabroError, isLoopback, type WebLink } from "@fabro/protocol";
+import { createHome, keepWebEnvironment, locateHome } from "@fabro/system";
+import { webUrlAt } from "@fabro/workflow";
+import { renderUnicodeCompact } from "uqr";
+import { connect, findRun, namedServer, refuseNamedServer, repositoryFor } from "../connection/connect.ts";
+import { type GlobalOptions, printEither, printProgress, takesControlCodes } from "../output.ts";
 import { callerEnvironment, requireCurrentSupervisor } from "../submit/submission.ts";
 
-/** A browser has no API keys, so runs started from the web app use this command's environment. */
-export function saveEnvironmentForWeb(): void {
-  const home = locateHome(process.env);
+/** The white margin that the QR standard asks for, in modules. */
+const QUIET_ZONE = 4;
+const WHITE_ON_BLACK = ["\u001b[97;40m", "\u001b[0m"] as const;
+
+/** A browser has no API keys, so what it starts in this repository uses this command's environment. */
+export async function saveEnvironmentForWeb(): Promise<void> {
+  const [home, directory] = [locateHome(process.env), process.cwd()];
+  // The app must open from anywhere, also where no run can start.
+  const repository = await repositoryFor(directory).catch(() => undefined);
   createHome(home);
-  const draft = `${home.webEnv}.${process.pid}`;
-  writeFileSync(draft, JSON.stringify({ ...callerEnvironment(), PWD: process.cwd() }), { mode: 0o600 });
-  renameSync(draft, home.webEnv);
+  keepWebEnvironment(home, { directory, repository, env: callerEnvironment() });
+}
+
+/** The origin of the user's HTTPS proxy. Other runners put a loopback address in this setting, which means none. */
+function publicUrl(): string | null {
+  const { settings } = locateHome(process.env);
+  const given = webUrlAt(settings)?.trim();
+  const url = given && URL.canParse(given) ? new URL(given) : undefined;
+  if (!given || (url?.protocol === "http:" && isLoopback(url.hostname))) return null;
+  if (url?.protocol === "https:" && url.href === `${url.origin}/`) return url.origin;
+  throw new FabroError(
+    "usage",
+    `server.web.url in ${settings} must be an https address with no path, such as https://laptop.example.ts.net. It is "${given}".`,
+  );
+}
+
+/** Turns TCP on, and gets a link that signs in. */
+export function openWeb(client: Client, bind: string | undefined): Promise<WebLink> {
+  return client.request("openWeb", [], { body: { bind, public_url: namedServer() ? undefined : publicUrl() } });
 }
 
 export function warnIfExposed(url: string): void {
-  if (!isLoopback(new URL(url).hostname))
+  const { protocol, hostname } = new URL(url);
+  if (protocol === "http:" && !isLoopback(hostname))
     printProgress(
-      "warning: Other machines can reach this address, and plain HTTP exposes the token and the runs. Use an ssh tunnel instead.",
+      "warning: Other machines can reach this address, and plain HTTP exposes the token and the runs. Use an ssh tunnel, or fabro web --phone.",
       "yellow",
     );
 }
@@ -29,23 +54,51 @@ function openInBrowser(link: string): boolean {
   return Boolean(opener && spawn(opener, [link], { detached: true, stdio: "ignore" }).on("error", () => {}).pid);
 }
 
+function addressForPhone(): string {
+  refuseNamedServer("web --phone");
+  const url = publicUrl();
+  if (url) return url;
+  const lines = [
+    "A phone needs an HTTPS address, since plain HTTP would expose your sign-in. Start a proxy, for example:",
+    `  tailscale serve --bg ${DEFAULT_ADDRESS.port}`,
+    `Then put the address that it prints in ${locateHome(process.env).settings}:`,
+    "  [server.web]",
+    '  url = "https://laptop.example.ts.net"',
+  ];
+  throw new FabroError("usage", lines.join("\n"));
+}
+
+/** The blocks are the code's white modules, so the colours are fixed: a light terminal would invert it. */
+function printQrCode(link: string): void {
+  const [start, end] = takesControlCodes(process.stderr) ? WHITE_ON_BLACK : ["", ""];
+  for (const line of renderUnicodeCompact(link, { border: QUIET_ZONE }).split("\n"))
+    process.stderr.write(`${start}${line}${end}\n`);
+}
+
 export async function web(
   selector: string | undefined,
-  options: GlobalOptions & { bind?: string; open: boolean },
+  options: GlobalOptions & { bind?: string; open: boolean; phone?: boolean },
 ): Promise<void> {
+  // Through a tunnel, the address that the supervisor reports is not the one that reaches it from here.
+  const tunnel = /^https?:/.test(namedServer() ?? "") ? new URL(namedServer() ?? "").origin : undefined;
+  const address = options.phone ? addressForPhone() : tunnel;
   const client = connect();
   const next = selector === undefined ? "" : `&next=/runs/${(await findRun(selector, "read")).run.run_id}`;
   await requireCurrentSupervisor(client);
-  const newLink = async (): Promise<WebLink> => {
-    const { url, sign_in_url } = await client.request("openWeb", [], { body: { bind: options.bind } });
-    // Through a tunnel, the address that the supervisor reports is not the one that reaches it from here.
-    const origin = /^https?:/.test(namedServer() ?? "") ? new URL(namedServer() ?? "").origin : url;
-    return { url: origin, sign_in_url: origin + sign_in_url.slice(url.length) + next };
-  };
-  const link = await newLink();
-  if (!namedServer()) saveEnvironmentForWeb();
-  warnIfExposed(link.url);
-  const wasOpened = options.open && !options.json && openInBrowser((await newLink()).sign_in_url);
+  const atAddress = ({ url, sign_in_url }: WebLink): WebLink => ({
+    url: address ?? url,
+    sign_in_url: (address ?? url) + sign_in_url.slice(url.length) + next,
+  });
+  const local = await openWeb(client, options.bind);
+  const link = atAddress(local);
+  if (!namedServer()) await saveEnvironmentForWeb();
+  warnIfExposed(options.phone ? local.url : link.url);
+  const opens = options.open && !options.json && !options.phone;
+  const wasOpened = opens && openInBrowser(atAddress(await openWeb(client, options.bind)).sign_in_url);
+  if (options.phone && !options.json) {
+    printQrCode(link.sign_in_url);
+    printProgress(`Scan this with your phone. ${link.url} must forward to ${local.url}.`);
+  }
   if (!options.json && !options.quiet)
     printProgress(`${wasOpened ? "Opened in your browser. " : ""}This link signs in once, within ten minutes:`);
   printEither(options, link, link.sign_in_url);

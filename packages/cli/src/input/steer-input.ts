@@ -10,6 +10,7 @@ import {
   type NewImage,
   shellQuote,
   steerTextProblem,
+  TEXT_FOR_ATTACHMENT,
   textForImages,
 } from "@fabro/protocol";
 import { plain, printProgress } from "../output.ts";
@@ -24,7 +25,6 @@ export interface SteerContent {
 
 /** Escape codes can be most of a coloured log, so keep far more than an attachment holds until they are stripped. */
 const MAX_RAW_BYTES = 4 * 1024 * 1024;
-const TEXT_FOR_BARE_ATTACHMENT = "Take the attached input into account.";
 
 export function checkedText(text: string): string {
   const problem = steerTextProblem(text.trim());
@@ -134,5 +134,5 @@ function textAndAttachment(text: string | undefined, input: Input): SteerContent
   if (text !== undefined) return { text, attachment: asAttachment(input) };
   if (characterCount(input.text.trim()) <= MAX_STEER_CHARACTERS) return { text: checkedText(input.text) };
   printProgress(`note: The input is over ${MAX_STEER_CHARACTERS} characters, so it goes as an attachment.`, "yellow");
-  return { text: TEXT_FOR_BARE_ATTACHMENT, attachment: asAttachment(input) };
+  return { text: TEXT_FOR_ATTACHMENT, attachment: asAttachment(input) };
 }

@@ -154,6 +154,7 @@ function declareWatching(program: Command): void {
     .argument("[run]", "go to this run's page")
     .option(...BIND)
     .option("--no-open", "only print the link")
+    .option("--phone", "print a QR code that signs in at your HTTPS proxy's address")
     .action(lazily(async () => (await import("../commands/web.ts")).web));
 
   onRun(program, "ask", "ask a read-only agent to explain a run")

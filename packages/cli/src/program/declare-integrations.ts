@@ -29,6 +29,9 @@ export function declareIntegrations(program: Command): void {
   program
     .command("__compile", { hidden: true })
     .action(lazily(async () => (await import("../commands/compile.ts")).compile));
+  const forWeb = (): Promise<typeof import("../commands/web-start.ts")> => import("../commands/web-start.ts");
+  program.command("__choices", { hidden: true }).action(lazily(async () => (await forWeb()).printChoices));
+  program.command("__submit", { hidden: true }).action(lazily(async () => (await forWeb()).submit));
   program
     .command("__slack", { hidden: true })
     .action(lazily(async () => (await import("../commands/slack.ts")).serveSlack));

@@ -1,10 +1,8 @@
 // `--attempts` and `--attempt`: several ordinary runs in one group, from one base.
-import { AGENT_PROGRAMS, excerpt, FabroError, type NewImage, PROGRAM_NAMES, sharesOf } from "@fabro/protocol";
-import { ulid } from "ulid";
+import { AGENT_PROGRAMS, excerpt, FabroError, MAX_ATTEMPTS, PROGRAM_NAMES, sharesOf } from "@fabro/protocol";
+import { decodeTime, encodeTime, TIME_LEN } from "ulid";
 import type { SpecOptions } from "./spec-options.ts";
-import { type Submission, specFor } from "./submission.ts";
-
-const MAX_ATTEMPTS = 16;
+import { type Caller, type Submission, type SubmitOptions, specFor } from "./submission.ts";
 
 export interface AttemptOptions {
   attempts?: number;
@@ -12,32 +10,34 @@ export interface AttemptOptions {
 }
 
 /** `MODEL`, `cli:PROGRAM` or `cli:PROGRAM:MODEL`, as the flags that mean the same. */
-function flagsFor(agent: string | undefined): SpecOptions & { isAttemptOfProgram?: boolean } {
+export function flagsFor(agent: string | undefined): SpecOptions & { isAttemptOfProgram?: boolean } {
   if (agent === undefined) return {};
   const [, name, model] = /^cli:([^:]*)(?::(.+))?$/s.exec(agent) ?? [];
   if (name === undefined) return { model: agent };
   const program = PROGRAM_NAMES.find((each) => each === name);
   if (program) return { backend: "cli", provider: AGENT_PROGRAMS[program].provider, model, isAttemptOfProgram: true };
   const known = PROGRAM_NAMES.map((each) => `cli:${each}`).join(", ");
-  throw new FabroError("usage", `--attempt takes a model or one of ${known}, not "${excerpt(agent, 80)}".`);
+  throw new FabroError("usage", `An attempt takes a model or one of ${known}, not "${excerpt(agent, 80)}".`);
 }
 
-/** Checks every attempt before any exists, so that a mistake in the last starts none. */
+/** Each attempt's agent. Undefined means the default. */
+export function agentsFor({ attempt, attempts = 1 }: AttemptOptions): (string | undefined)[] {
+  if ((attempt?.length ?? attempts) > MAX_ATTEMPTS)
+    throw new FabroError("usage", `The limit is ${MAX_ATTEMPTS} attempts.`);
+  return attempt ?? Array<undefined>(attempts).fill(undefined);
+}
+
+/** Checks every attempt before any exists, so that a mistake in the last starts none. The same `id` gives the same runs. */
 export async function specsForAttempts(
   workflow: string | undefined,
-  options: SpecOptions & AttemptOptions & { pipedImage?: NewImage },
+  options: SubmitOptions,
+  { id, agents, caller }: { id: string; agents: readonly (string | undefined)[]; caller: Caller },
 ): Promise<(Submission & { run_id: string })[]> {
-  const size = options.attempt?.length ?? options.attempts ?? 1;
-  if (size > MAX_ATTEMPTS) throw new FabroError("usage", `The limit is ${MAX_ATTEMPTS} attempts.`);
-  const agents = options.attempt ?? Array<undefined>(size).fill(undefined);
-  // A millisecond apart, so that they sort in order and their short ids differ.
-  const now = Date.now();
-  const ids = agents.map((_, at) => ulid(now + at));
-  const [id = ""] = ids;
+  const size = agents.length;
   const byAgent = new Map<string | undefined, Submission>();
   for (const agent of new Set(agents)) {
     const base = [...byAgent.values()][0]?.spec.git;
-    const submission = await specFor(id, workflow, { ...options, ...flagsFor(agent), base }, "command");
+    const submission = await specFor(id, workflow, { ...options, ...flagsFor(agent), base }, caller);
     if (submission.spec.in_place && !submission.spec.settings.dry_run)
       throw new FabroError(
         "usage",
@@ -51,7 +51,8 @@ export async function specsForAttempts(
     const settings = { ...spec.settings, ...sharesOf({ max_cost_usd, max_total_tokens }, size) };
     return {
       ...submission,
-      run_id: ids[at] ?? id,
+      // A millisecond apart, so that they sort in order and their short ids differ.
+      run_id: encodeTime(decodeTime(id) + at) + id.slice(TIME_LEN),
       spec: { ...spec, settings, group: { id, attempt: at + 1, size, agent } },
     };
   });

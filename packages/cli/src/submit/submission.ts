@@ -35,7 +35,7 @@ import { withAgentSetup } from "./agent-setup.ts";
 import { withImage } from "./container-image.ts";
 import { launcherFor, sandboxProblem } from "./placement.ts";
 import type { SpecOptions } from "./spec-options.ts";
-import { requireTrust } from "./trust/check.ts";
+import { type AskTrust, requireTrust, terminalPrompt } from "./trust/check.ts";
 
 const DEFAULT_MAX_FIXES = 3;
 
@@ -144,28 +144,33 @@ export interface Submission {
   images?: NewImage[];
 }
 
-/**
- * Loads and checks all that can be checked before a run exists, and takes the snapshot that it starts from.
- * A command prints its findings, and prompts for trust on a terminal. The library prints nothing.
- */
+/** A command prints its findings, and prompts for trust on a terminal. The library prints nothing. */
+export type Caller = "command" | "library";
+
+export interface SubmitOptions extends SpecOptions {
+  /** Images that came from no file. */
+  images?: NewImage[];
+  isAttemptOfProgram?: boolean;
+  base?: RunSpec["git"];
+  /** Asks in place of the terminal. */
+  askTrust?: AskTrust;
+  /** For a child run: replaces the settings with those of its parent, whose sandbox and setup have been checked. */
+  inherit?(loaded: LoadedWorkflow): LoadedWorkflow;
+}
+
+/** Loads and checks all that can be checked before a run exists, and takes the snapshot that it starts from. */
 export async function specFor(
   runId: string,
   workflow: string | undefined,
-  options: SpecOptions & {
-    pipedImage?: NewImage;
-    isAttemptOfProgram?: boolean;
-    base?: RunSpec["git"];
-    /** For a child run: replaces the settings with those of its parent, whose sandbox and setup have been checked. */
-    inherit?(loaded: LoadedWorkflow): LoadedWorkflow;
-  },
-  caller: "command" | "library",
+  options: SubmitOptions,
+  caller: Caller,
 ): Promise<Submission> {
   if (options.name === "last")
     throw new FabroError("usage", "A run cannot be named `last`, which means the newest run.");
   const { inherit } = options;
   const own = load(workflow, options);
   const read = inherit?.(own) ?? own;
-  const mayAsk = caller === "command";
+  const ask = options.askTrust ?? (caller === "command" ? terminalPrompt() : undefined);
   const print = caller === "command" ? printOnce : (text: string): void => options.onWarning?.(text);
   const counts = printDiagnostics(read.diagnostics, print);
   if (!read.valid) {
@@ -174,10 +179,10 @@ export async function specFor(
     throw new FabroError("invalid_workflow", lines.join("\n"));
   }
   // The search for an agent program runs what it finds on the settings' PATH, so consent comes first.
-  await requireTrust(read, workflow, options, mayAsk);
+  await requireTrust(read, workflow, options, ask);
   const chosen = await withDefaultAgent(read);
   // The chosen program may read its own configuration from the repository, which needs trust too.
-  if (chosen !== read) await requireTrust(chosen, workflow, options, mayAsk);
+  if (chosen !== read) await requireTrust(chosen, workflow, options, ask);
   const { loaded, warnings: ofSetup } = inherit ? { loaded: chosen, warnings: [] } : withAgentSetup(chosen);
   const { graph, settings } = loaded;
   const problems = await checkCanRun(loaded, options);
@@ -185,7 +190,7 @@ export async function specFor(
   if (problems.sandbox && !inherit) throw new FabroError("unsupported", problems.sandbox);
   const { problem, warnings } = await checkModels(loaded);
   if (problem) throw new FabroError("model_not_configured", problem);
-  const images = [...(await readImageFiles(options.image)), ...(options.pipedImage ? [options.pipedImage] : [])];
+  const images = [...(await readImageFiles(options.image)), ...(options.images ?? [])];
   checkImageCount(images.length);
   const unseen = images.length > 0 && imageProblem(loaded);
   if (unseen) throw new FabroError("images_not_supported", unseen);

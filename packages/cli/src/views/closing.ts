@@ -1,7 +1,6 @@
 import type { Client } from "@fabro/client";
 import type { Billing, RunState, Spending } from "@fabro/protocol";
 import {
-  DESCRIPTION_ROW,
   excerpt,
   formatDuration,
   formatTokens,
@@ -92,7 +91,7 @@ export function closingLines(state: RunState): Span[] {
 /** A description is paid for after the run has ended and its cost was shown. */
 export async function describingCost(client: Client, runId: string): Promise<string | undefined> {
   const { stages, totals } = await client.billing(runId);
-  const row = stages.find(({ stage }) => stage.id === DESCRIPTION_ROW);
+  const row = stages.find(({ stage }) => stage.id === "description");
   if (!row) return undefined;
   const [own, total] = [row.billing, totals].map((each) => formatUsd(each.total_usd_micros, each.estimated));
   return `Cost of describing the work: ${own}. The run's total is now ${total}.`;

@@ -1,7 +1,7 @@
 import type { Client } from "@fabro/client";
 import { describeStatus, elapsedOf } from "@fabro/format";
 import { workspaceOf } from "@fabro/git";
-import type { RunSummary } from "@fabro/protocol";
+import type { Comparison, RunSummary } from "@fabro/protocol";
 import {
   applyToReplies,
   emptyReplies,
@@ -16,21 +16,6 @@ import { table } from "./table.ts";
 
 const HEADINGS = ["#", "RUN", "AGENT", "VERDICT", "FILES", "LINES", "TIME", "COST"];
 const MAX_SUMMARY_LENGTH = 600;
-
-/** One attempt, as `compare --json` prints it. */
-export interface Comparison {
-  run_id: string;
-  attempt: number;
-  agent: string;
-  status: RunSummary["status"];
-  verdict: string;
-  files_changed: number;
-  additions: number;
-  deletions: number;
-  duration_ms: number | null;
-  total_usd_micros: number | null;
-  summary: string;
-}
 
 /** Whether an update has moved the workspace on from the run's last commit. */
 function isUpdated(run: RunSummary, lastCommit: string | undefined): boolean {

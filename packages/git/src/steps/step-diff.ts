@@ -1,8 +1,28 @@
 import { FabroError, MAX_FILES_LISTED, type RunSummary, type StepChange, shortId } from "@fabro/protocol";
+import type { TreePair } from "../file-diffs.ts";
 import { exclusions } from "../staging.ts";
 import { workspaceOf } from "../work.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import { joined } from "./reversal.ts";
+
+/** The snapshots between which a step made its changes. */
+export function treePairsOfStep(run: RunSummary, changes: readonly StepChange[], env: NodeJS.ProcessEnv): TreePair[] {
+  const workspace = workspaceOf(run, env);
+  if (!workspace?.hasState)
+    throw new FabroError(
+      "no_workspace",
+      `Run ${shortId(run.run_id)} has no workspace now, so its steps cannot be read.`,
+    );
+  return joined(changes)
+    .filter(({ overlap, files }) => !overlap || files.length > 0)
+    .map(({ before, after, files, overlap }) => ({
+      prefix: "",
+      repo: workspace.history,
+      base: before,
+      tree: after,
+      paths: overlap ? files.slice(0, MAX_FILES_LISTED) : [],
+    }));
+}
 
 /** What a step changed: a patch that `git apply` takes, or with `stat` its summary. Withheld files are only named. */
 export async function diffOfStep(
@@ -11,20 +31,11 @@ export async function diffOfStep(
   { stat, isWithheld }: { stat: boolean; isWithheld: (path: string) => boolean },
   env: NodeJS.ProcessEnv,
 ): Promise<Buffer> {
-  const workspace = workspaceOf(run, env);
-  if (!workspace?.hasState)
-    throw new FabroError(
-      "no_workspace",
-      `Run ${shortId(run.run_id)} has no workspace now, so its steps cannot be read.`,
-    );
-  const { history } = workspace;
   const flags = stat ? ["--stat"] : ["--patch", "--binary"];
   const patches: Buffer[] = [];
   const notes = new Set<string>();
-  for (const { before, after, files, overlap } of joined(changes)) {
-    if (overlap && files.length === 0) continue;
-    const paths = overlap ? files.slice(0, MAX_FILES_LISTED).map((path) => `:(literal)${path}`) : [];
-    const compared = [before, after, "--", ...paths];
+  for (const { repo: history, base, tree, paths = [] } of treePairsOfStep(run, changes, env)) {
+    const compared = [base, tree, "--", ...paths.map((path) => `:(literal)${path}`)];
     const withheld = stat
       ? []
       : (await history.list(["diff-tree", "-r", "-z", "--name-only", ...compared])).filter(isWithheld);

@@ -4,12 +4,25 @@ const OF_WORK = ["wrong_run_state", "no_workspace", "conflict", "git_failed"] as
 const OF_GITHUB = [...OF_WORK, "uncommitted_base", "secret_in_work", "pull_request_failed"] as const;
 
 export const LANDING_ROUTES = {
+  applyRun: {
+    at: `POST ${RUN}/apply`,
+    summary: "Bring the run's work into the checkout, as fabro apply or fabro pick does",
+    body: "ApplyRequest",
+    json: "ApplyResult",
+    errors: [...OF_WORK, "uncommitted_base", "secret_in_work", "person_needed", "command_failed"],
+  },
+  compareAttempts: {
+    at: `GET ${RUN}/attempts`,
+    summary: "The attempts of the run's group, as fabro compare gives them",
+    list: "Comparison",
+    errors: ["command_failed"],
+  },
   updateRun: {
     at: `POST ${RUN}/update`,
     summary: "Bring the run's workspace up to a commit, and hand any conflicts to its agent",
     body: "UpdateRunRequest",
     json: "UpdateResult",
-    errors: [...OF_WORK, "timed_out"],
+    errors: [...OF_WORK, "timed_out", "no_environment"],
   },
   describeWork: {
     at: `POST ${RUN}/description`,
@@ -23,7 +36,7 @@ export const LANDING_ROUTES = {
     summary: "Push the run's new work, and open a pull request unless it has one",
     body: "PullRequestRequest",
     json: "PullRequest",
-    errors: OF_GITHUB,
+    errors: [...OF_GITHUB, "no_environment"],
   },
   getPullRequest: {
     at: `GET ${RUN}/pull_request`,

@@ -2,7 +2,7 @@
 import * as z from "zod";
 import { Count } from "../events/values.ts";
 import { SpendingCaps } from "../spec/agent-settings.ts";
-import { RunEnvironment, Ulid } from "./messages.ts";
+import { RunEnvironment, RunStatus, Ulid } from "./messages.ts";
 
 const Text = z.string();
 const Given = Text.trim().min(1);
@@ -10,6 +10,37 @@ const Given = Text.trim().min(1);
 /** `lines` has markers. `deleted` was deleted on one side, and has the other's version. `whole_file` could not be merged. */
 export const Conflict = z.object({ path: Text, kind: z.enum(["lines", "deleted", "whole_file"]) });
 export type Conflict = z.infer<typeof Conflict>;
+
+export const ApplyRequest = z
+  .strictObject({
+    option: z.enum(["3way", "commit", "undo"]).optional().describe("The flag of that name."),
+    pick: z.boolean().optional().describe("Then cancel and archive the group's other attempts."),
+  })
+  .refine(({ option, pick }) => !(pick && option === "undo"), "A pick cannot be undone.");
+export type ApplyRequest = z.infer<typeof ApplyRequest>;
+
+export const ApplyResult = z.object({
+  files: z.array(Text),
+  commit: Text.optional(),
+  conflicts: z.array(Conflict),
+  notes: z.array(Text),
+});
+export type ApplyResult = z.infer<typeof ApplyResult>;
+
+export const Comparison = z.object({
+  run_id: Text,
+  attempt: Count,
+  agent: Text,
+  status: RunStatus,
+  verdict: Text,
+  files_changed: Count,
+  additions: Count,
+  deletions: Count,
+  duration_ms: Count.nullable(),
+  total_usd_micros: Count.nullable(),
+  summary: Text,
+});
+export type Comparison = z.infer<typeof Comparison>;
 
 export const UpdateRunRequest = z.strictObject({
   id: Ulid.optional().describe("A repeat is the same update."),

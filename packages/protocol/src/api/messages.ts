@@ -127,35 +127,36 @@ const CommentRequest = z
     `A comment covers ${MAX_COMMENT_LINES} lines at most.`,
   );
 
-export const SteerRequest = z
-  .strictObject({
-    text: SteerText.optional().describe("Required, unless there are images, or comments that each have a text."),
-    images: listOfImages(z.union([NewImage, ImageOfSteer])).nullish(),
-    comments: z.array(CommentRequest).max(MAX_COMMENTS).nullish(),
-    interrupt: z.boolean().nullish(),
-    follow_up: z.boolean().nullish(),
-    stage: StageSelector.nullish(),
-    attachment: z
-      .string()
-      .refine((text) => byteLength(text) <= MAX_ATTACHMENT_BYTES, `is over the limit of ${MAX_ATTACHMENT_BYTES} bytes`)
-      .nullish(),
-    id: Ulid.nullish(),
-  })
-  .refine(
-    ({ text, comments, images }) =>
-      text !== undefined || (comments?.length ? comments.every((each) => each.text) : images?.length),
-    { path: ["text"], error: "A steer needs a text, an image, or comments that each have a text." },
-  )
+const SteerContent = z.strictObject({
+  text: SteerText.optional().describe("Required, unless there are images, or comments that each have a text."),
+  images: listOfImages(z.union([NewImage, ImageOfSteer])).nullish(),
+  comments: z.array(CommentRequest).max(MAX_COMMENTS).nullish(),
+  attachment: z
+    .string()
+    .refine((text) => byteLength(text) <= MAX_ATTACHMENT_BYTES, `is over the limit of ${MAX_ATTACHMENT_BYTES} bytes`)
+    .nullish(),
+});
+export type SteerContent = z.infer<typeof SteerContent>;
+
+const saysSomething = ({ text, comments, images }: SteerContent): unknown =>
+  text !== undefined || (comments?.length ? comments.every((each) => each.text) : images?.length);
+const SAYS_NOTHING = { path: ["text"], error: "A steer needs a text, an image, or comments that each have a text." };
+
+export const SteerRequest = SteerContent.extend({
+  interrupt: z.boolean().nullish(),
+  follow_up: z.boolean().nullish(),
+  stage: StageSelector.nullish(),
+  id: Ulid.nullish(),
+})
+  .refine(saysSomething, SAYS_NOTHING)
   .refine(({ interrupt, follow_up }) => !(interrupt && follow_up), "A steer is an interrupt or a follow-up, not both.");
 export type SteerRequest = z.infer<typeof SteerRequest>;
 
-export const ContinueRequest = z.strictObject({
-  text: SteerText,
+export const ContinueRequest = SteerContent.extend({
   unattended: Unattended,
-  images: listOfImages(NewImage).optional(),
   env: RunEnvironment.optional().describe("By default, one that the supervisor holds for the run's repository."),
-  new_run_id: Ulid.optional(),
-});
+  new_run_id: Ulid.optional().describe("It is also the id of the new run's first steer."),
+}).refine(saysSomething, SAYS_NOTHING);
 export type ContinueRequest = z.infer<typeof ContinueRequest>;
 
 export const UnpauseRequest = SpendingCaps;
@@ -259,6 +260,7 @@ export const RunSummary = z.object({
   start_time: z.string().nullable(),
   end_time: z.string().nullable(),
   duration_ms: Count.nullable(),
+  stopped_ms: Count.optional().describe("How long it lay ended before it was resumed. Its duration leaves that out."),
   status: RunStatus,
   error: z.object({ message: z.string() }).nullable(),
   pending_control: z.enum(["cancel", "pause"]).nullable(),

@@ -17,6 +17,11 @@ export const StepDiffQuery = z.object({ stat: flag.describe("Only a summary.") }
 export const DiffQuery = StepDiffQuery.extend({
   path: z.string().optional().describe("Only this file or directory, from the root of the repository."),
 });
+export const ChangesQuery = z.object({
+  since: z.string().max(20_000).optional().describe("The version of an earlier answer. Only what has changed since."),
+  step: wholeNumber(1).optional().describe("Only what this step changed."),
+  unless: z.string().optional().describe("If this is still the version, files and notes are left out."),
+});
 export const DeleteQuery = z.object({ force: flag, dry_run: flag });
 export const SessionListQuery = PageQuery.extend({
   order: z.enum(["updated_desc", "created_desc"]).default("updated_desc"),

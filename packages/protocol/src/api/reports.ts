@@ -13,6 +13,7 @@ export const RunDetail = RunSummary.extend({
   ...PullRequestOutcome.shape,
   ask_fabro: AskAvailability,
   web_url: Text.nullable(),
+  continued_by: Text.optional().describe("The run that has taken over from this one, by a continuation or an undo."),
   has_environment: z
     .boolean()
     .optional()
@@ -58,7 +59,7 @@ export const FileChange = z.object({
   old_file: FileSide,
   new_file: FileSide,
   change_kind: Text,
-  /** Null if any of the three flags is set. */
+  /** Null if any of the three flags is set. `truncated` means that the patch is too large. */
   unified_patch: Text.nullable(),
   sensitive: z.boolean(),
   binary: z.boolean(),
@@ -98,10 +99,33 @@ export const RunRecord = z.object({
 export const RunDiff = z.object({ diff: Text, notes: z.array(Text).describe("What the diff does not show.") });
 export type RunDiff = z.infer<typeof RunDiff>;
 
+export const FileDiff = z.object({
+  path: Text,
+  old_path: Text.describe("It differs only for a rename."),
+  old_mode: Text.nullable().describe("As git writes it. Null for a new file."),
+  new_mode: Text.nullable(),
+  additions: Count,
+  deletions: Count,
+  hunks: Text.describe("The patch from its first @@ line on, with its secrets masked."),
+  hidden: z.enum(["secret", "binary", "too_large"]).optional().describe("Why there are no hunks."),
+});
+export type FileDiff = z.infer<typeof FileDiff>;
+
+export const RunChanges = z.object({
+  version: Text.describe("Identifies the run's files as they are now."),
+  files: z.array(FileDiff).optional(),
+  notes: z.array(Text).optional().describe("What the diff does not show."),
+});
+export type RunChanges = z.infer<typeof RunChanges>;
+
 export const SlackRequest = z.strictObject({ env: z.record(Text, Text) });
 
 export const WebRequest = z.strictObject({
   bind: Text.optional().describe("HOST:PORT, HOST or PORT. If TCP is already on, it must match the current address."),
+  public_url: z
+    .url({ protocol: /^https$/ })
+    .nullish()
+    .describe("The address of an HTTPS proxy in front of the supervisor. Null for none. Left out, it stays as it is."),
 });
 export const WebLink = z.object({ url: Text, sign_in_url: Text.describe("It works once, for ten minutes.") });
 export type WebLink = z.infer<typeof WebLink>;

@@ -8,6 +8,7 @@ export * from "../events/ask-sessions.ts";
 export * from "../events/event-unions.ts";
 export * from "./landing.ts";
 export * from "./messages.ts";
+export * from "./projects.ts";
 export * from "./queries.ts";
 export * from "./reports.ts";
 export * from "./steps.ts";

@@ -4,7 +4,9 @@ import type * as z from "zod";
 import type { ApiErrorCode } from "../errors.ts";
 import { LANDING_ROUTES } from "./landing-routes.ts";
 import type { Page } from "./messages.ts";
+import { PROJECT_ROUTES } from "./project-routes.ts";
 import type * as schemas from "./route-schemas.ts";
+import { SESSION_ROUTES } from "./session-routes.ts";
 
 type Schemas = typeof schemas;
 type SchemaName = { [Name in keyof Schemas]: Schemas[Name] extends z.ZodType ? Name : never }[keyof Schemas];
@@ -29,7 +31,6 @@ export interface Route {
 }
 
 const RUN = "/api/v1/runs/{id}";
-const SESSION = "/api/v1/sessions/{session}";
 const CHANGE = { json: "RunStatusBody", errors: ["wrong_run_state"] } as const;
 const FORK = {
   body: "ForkRequest",
@@ -104,7 +105,13 @@ export const ROUTES = {
     status: 204,
     errors: ["git_failed"],
   },
-  startRun: { at: `POST ${RUN}/start`, summary: "Start or resume a run", ...CHANGE, body: "StartRequest" },
+  startRun: {
+    at: `POST ${RUN}/start`,
+    summary: "Start or resume a run",
+    ...CHANGE,
+    body: "StartRequest",
+    errors: ["wrong_run_state", "no_environment"],
+  },
   cancelRun: { at: `POST ${RUN}/cancel`, summary: "End a run", ...CHANGE },
   pauseRun: { at: `POST ${RUN}/pause`, summary: "Pause a run at its next round or stage", ...CHANGE },
   unpauseRun: {
@@ -120,7 +127,14 @@ export const ROUTES = {
     summary: "Start a new run from this run's files and conversation",
     ...FORK,
     body: "ContinueRequest",
-    errors: [...FORK.errors, "no_such_stage", "images_not_supported", "no_environment", "too_many_runs"],
+    errors: [
+      ...FORK.errors,
+      "no_such_stage",
+      "images_not_supported",
+      "image_not_found",
+      "no_environment",
+      "too_many_runs",
+    ],
     status: 201,
     json: "RunStatusBody",
   },
@@ -145,6 +159,13 @@ export const ROUTES = {
     query: "PageQuery",
     json: "FilePage",
     errors: ["no_workspace", "git_failed"],
+  },
+  getChanges: {
+    at: `GET ${RUN}/changes`,
+    summary: "The changed files for a review: all, those since an earlier answer, or one step's",
+    query: "ChangesQuery",
+    json: "RunChanges",
+    errors: ["no_workspace", "step_not_found", "git_failed"],
   },
   getDiff: {
     at: `GET ${RUN}/diff`,
@@ -241,7 +262,15 @@ export const ROUTES = {
     body: "UndoRequest",
     status: 202,
     json: "UndoReceipt",
-    errors: ["step_not_found", "undo_conflict", "undo_unavailable", "queue_full", "git_failed", "too_many_runs"],
+    errors: [
+      "step_not_found",
+      "undo_conflict",
+      "undo_unavailable",
+      "queue_full",
+      "git_failed",
+      "too_many_runs",
+      "no_environment",
+    ],
   },
   getUndo: {
     at: `GET ${RUN}/undos/{undo}`,
@@ -263,54 +292,8 @@ export const ROUTES = {
     errors: ["invalid_answer", "self_answer_forbidden", "person_needed", "question_not_found", "question_closed"],
   },
 
-  createSession: {
-    at: `POST ${RUN}/sessions`,
-    summary: "Begin an Ask Fabro conversation",
-    body: "CreateSessionRequest",
-    status: 201,
-    json: "AskSession",
-  },
-  listSessions: {
-    at: `GET ${RUN}/sessions`,
-    summary: "The conversations about a run",
-    query: "SessionListQuery",
-    page: "AskSession",
-  },
-  getSession: { at: `GET ${SESSION}`, summary: "One conversation", json: "AskSession" },
-  listSessionEvents: {
-    at: `GET ${SESSION}/events`,
-    summary: "A page of a conversation's events",
-    query: "EventPageQuery",
-    page: "AnySessionEvent",
-  },
-  followSession: {
-    at: `GET ${SESSION}/attach`,
-    summary: "Stream a conversation's events",
-    query: "SinceQuery",
-    stream: "AnySessionEvent",
-  },
-  ask: {
-    at: `POST ${SESSION}/turns`,
-    summary: "Ask, and stream the turn's events. Its id is in x-fabro-turn-id. A 409 has x-fabro-active-turn-id",
-    body: "TurnRequest",
-    stream: "AnySessionEvent",
-    errors: ["session_active_turn", "ask_unavailable"],
-  },
-  steerTurn: {
-    at: `POST ${SESSION}/turns/{turn}/steer`,
-    summary: "Add a message to the turn that is running",
-    body: "TurnSteerRequest",
-    status: 202,
-    json: "AskSession",
-    errors: ["turn_not_active"],
-  },
-  interruptTurn: {
-    at: `POST ${SESSION}/turns/{turn}/interrupt`,
-    summary: "End the turn that is running",
-    status: 202,
-    json: "AnySessionEvent",
-    errors: ["turn_not_active"],
-  },
+  ...SESSION_ROUTES,
+  ...PROJECT_ROUTES,
 } as const satisfies Record<string, Route>;
 
 export type RouteId = keyof typeof ROUTES;

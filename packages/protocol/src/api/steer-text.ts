@@ -20,3 +20,6 @@ export function placeOf({ path, line, end_line = line }: LineComment): string {
 export function textForComments(comments: readonly LineComment[]): string {
   return `${plural(comments.length, "comment")} on the code.`;
 }
+
+/** The text of a steer that was sent with an attachment alone. */
+export const TEXT_FOR_ATTACHMENT = "Take the attached input into account.";

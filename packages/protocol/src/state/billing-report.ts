@@ -1,10 +1,12 @@
 import type { BillingReport } from "../api/reports.ts";
-import { CHILDREN_ROW, DESCRIPTION_ROW, tokensOf } from "./billing.ts";
+import { OTHER_ROWS, tokensOf } from "./billing.ts";
 import type { RunState } from "./run-state.ts";
 
 /** The body of `GET /api/v1/runs/{id}/billing`. */
 export function billingOf({ stages, billing: { total, byStage, byModel, caps }, durationMs }: RunState): BillingReport {
-  const worked = [...stages.values()].filter(({ kind }) => kind !== "start" && kind !== "exit");
+  const worked = [...stages.values()].filter(
+    ({ id, kind }) => (kind !== "start" && kind !== "exit") || byStage.has(id),
+  );
   const rowOf = (id: string, name: string, stageMs = 0): BillingReport["stages"][number] => {
     const model = [...(byStage.get(id)?.relatedIds ?? [])].at(-1);
     return {
@@ -15,8 +17,7 @@ export function billingOf({ stages, billing: { total, byStage, byModel, caps }, 
     };
   };
   const rows = worked.map((stage) => rowOf(stage.id, stage.scope.node_label ?? stage.nodeId, stage.durationMs));
-  if (byStage.has(CHILDREN_ROW)) rows.push(rowOf(CHILDREN_ROW, "Child runs"));
-  if (byStage.has(DESCRIPTION_ROW)) rows.push(rowOf(DESCRIPTION_ROW, "Description"));
+  for (const [id, name] of Object.entries(OTHER_ROWS)) if (byStage.has(id)) rows.push(rowOf(id, name));
   return {
     stages: rows,
     totals: {

@@ -13,10 +13,8 @@ export const NO_TOKENS: Tokens = {
 };
 const KINDS = Object.keys(NO_TOKENS) as (keyof typeof NO_TOKENS & `${string}_tokens`)[];
 
-/** The row of `byStage` for writing commit messages and pull requests. No stage has this id, since theirs hold an `@`. */
-export const DESCRIPTION_ROW = "description";
-/** The same for the runs that the run's agents started. */
-export const CHILDREN_ROW = "child_runs";
+/** The rows of `byStage` for what no stage spent, with their names. A stage's id differs in holding an `@`. */
+export const OTHER_ROWS = { hooks: "Run hooks", child_runs: "Child runs", description: "Description" } as const;
 
 const BILLS = [
   "agent.message",
@@ -131,12 +129,12 @@ export function applyToBilling(billing: Billing, event: EventDraft): void {
   };
   const row =
     event.event === "run.described"
-      ? DESCRIPTION_ROW
+      ? "description"
       : event.event === "run.child.billed"
-        ? CHILDREN_ROW
-        : event.stage_id;
-  const stage = row === undefined ? [] : [entry(billing.byStage, row, model)];
-  for (const spending of [billing.total, entry(billing.byModel, model, event.stage_id), ...stage]) {
+        ? "child_runs"
+        : (event.stage_id ?? "hooks");
+  const parts = [entry(billing.byModel, model, event.stage_id), entry(billing.byStage, row, model)];
+  for (const spending of [billing.total, ...parts]) {
     for (const kind of KINDS) spending.tokens[kind] += tokens[kind];
     if (tokens.estimated) spending.tokens.estimated = true;
     spending.usdNanos += cost_usd_nanos ?? assumed_usd_nanos ?? 0;
@@ -161,13 +159,6 @@ export function microsOf({ usdNanos, hasUnpriced }: Spending): number | null {
 
 export function tokensOf(spending: Spending = emptySpending()): Tokens {
   return { ...spending.tokens, total_usd_micros: microsOf(spending) ?? undefined };
-}
-
-/** Adds the total spending to `run.completed` and `run.failed`. Other events are returned unchanged. */
-export function withSpending<Draft extends EventDraft>(draft: Draft, { total }: Billing): Draft {
-  if (draft.event !== "run.completed" && draft.event !== "run.failed") return draft;
-  const billing = tokensOf(total);
-  return { ...draft, properties: { ...draft.properties, billing, total_usd_micros: billing.total_usd_micros } };
 }
 
 export function formatUsd(micros: number | null | undefined, isEstimate = false): string {

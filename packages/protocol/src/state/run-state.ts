@@ -1,9 +1,9 @@
 import type { TimelineEntry, UnarchivedStatus } from "../api/messages.ts";
-import type { JournalEvent, RunEvent } from "../events/events.ts";
+import type { EventDraft, JournalEvent, RunEvent } from "../events/events.ts";
 import type { ProcessId } from "../events/values.ts";
 import { parseStageSelector } from "../ids.ts";
 import type { RunSpec } from "../spec/run-spec.ts";
-import { applyToBilling, type Billing, emptyBilling, passedCap } from "./billing.ts";
+import { applyToBilling, type Billing, emptyBilling, passedCap, tokensOf } from "./billing.ts";
 import { applyToFanOuts, type FanOuts } from "./fan-outs.ts";
 import { applyToQuestions, type Questions } from "./question-state.ts";
 import { applyToStages, HOOK_SESSION, processIn, type StageState } from "./stage-state.ts";
@@ -20,6 +20,8 @@ export interface RunState extends Questions, Undos {
   startedAt?: string;
   endedAt?: string;
   durationMs?: number;
+  /** How long it lay ended before it was resumed. */
+  stoppedMs?: number;
   lastSeq: number;
   lastEventAt: string;
   /** Where the run stands, leaving aside pauses and questions. `statusOf` adds those. */
@@ -126,6 +128,8 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
     case "run.resumed":
       state.phase = { kind: "submitted" };
       state.resumedAt = event.ts;
+      if (state.startedAt && state.endedAt)
+        state.stoppedMs = (state.stoppedMs ?? 0) + Math.max(0, Date.parse(event.ts) - Date.parse(state.endedAt));
       state.endedAt = state.durationMs = state.error = undefined;
       state.crashesWithoutProgress = 0;
       if (event.properties.launcher)
@@ -241,4 +245,15 @@ function end(state: RunState, at: string, durationMs: number, phase: UnarchivedS
   for (const stage of state.activeStages)
     Object.assign(stage, { cutOff: { status: stage.status }, status: "cancelled", held: false });
   state.activeStages.clear();
+}
+
+/** Gives `run.completed` and `run.failed` the total spending, and the time less any that the run lay ended. */
+export function withTotals<Draft extends EventDraft>(draft: Draft, state: RunState): Draft {
+  if (draft.event !== "run.completed" && draft.event !== "run.failed") return draft;
+  const billing = tokensOf(state.billing.total);
+  const duration_ms = Math.max(0, draft.properties.duration_ms - (state.stoppedMs ?? 0));
+  return {
+    ...draft,
+    properties: { ...draft.properties, duration_ms, billing, total_usd_micros: billing.total_usd_micros },
+  };
 }

@@ -5,7 +5,8 @@ import { excerpt } from "../text.ts";
 export const ASK_UNAVAILABLE_MESSAGES: Record<NonNullable<AskAvailability["unavailable_reason"]>, string> = {
   no_sandbox: "The run's workspace is gone.",
   sandbox_not_ready: "The run has no workspace until it starts.",
-  llm_unconfigured: "No model has a key. Set one, such as ANTHROPIC_API_KEY, and run fabro web or fabro ask again.",
+  llm_unconfigured:
+    "No model has a key. Set one, such as ANTHROPIC_API_KEY, and run fabro ask again, or fabro web in the run's repository.",
 };
 
 /** A fold over a session's events. */

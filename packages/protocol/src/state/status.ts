@@ -39,3 +39,8 @@ export function hasWork(state: RunState): boolean {
 export function hasSucceeded(status: RunStatus): boolean {
   return (status.kind === "archived" ? status.prior : status).kind === "succeeded";
 }
+
+/** The status in a word. A cancelled run is stored as failed, but nobody would call it that. */
+export function statusWord(status: RunStatus): string {
+  return status.kind === "failed" && status.reason === "cancelled" ? "cancelled" : status.kind;
+}

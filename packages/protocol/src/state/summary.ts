@@ -1,5 +1,6 @@
 import type { ActiveStage, OpenQuestion, RunSummary, SteeringStatus } from "../api/messages.ts";
 import type { Question } from "../events/values.ts";
+import { branchId } from "../ids.ts";
 import { GraphIndex, usesModel } from "../spec/graph.ts";
 import { excerpt } from "../text.ts";
 import { microsOf } from "./billing.ts";
@@ -61,6 +62,7 @@ export function summaryOf(state: RunState, workerPid: number | null): RunSummary
     start_time: state.startedAt ?? null,
     end_time: state.endedAt ?? null,
     duration_ms: state.durationMs ?? null,
+    stopped_ms: state.stoppedMs,
     status: statusOf(state),
     error: state.error === undefined ? null : { message: state.error },
     pending_control: pendingControlOf(state),
@@ -80,10 +82,30 @@ export function summaryOf(state: RunState, workerPid: number | null): RunSummary
   };
 }
 
+/** The nodes that the run can still reach. Those of a branch that has finished are not among them. */
+function nodesAhead({ activeStages, fanOuts, stages, lastNodeId }: RunState, graph: GraphIndex): Set<string> {
+  const splits = [...activeStages].filter(({ id }) => fanOuts.get(id)?.completed === false);
+  const here = [...activeStages].filter((stage) => !splits.includes(stage)).map(({ nodeId }) => nodeId);
+  if (splits.length === 0) return graph.reachableFrom([lastNodeId ?? graph.start()?.id ?? "", ...here]);
+  const lastOfBranch = new Map([...stages.values()].map(({ scope, nodeId }) => [scope.parallel_branch_id, nodeId]));
+  const next: string[] = [];
+  for (const { id, nodeId } of splits) {
+    const [edges, { join }] = [graph.outgoing(nodeId), graph.node(nodeId)];
+    if (join) next.push(join);
+    for (const [index, { result }] of fanOuts.get(id)?.branches.entries() ?? []) {
+      if (result && !result.error) continue;
+      const last = lastOfBranch.get(branchId(id, index));
+      // The items of a for_each all take its one edge.
+      if (last === undefined) next.push((edges[index] ?? edges[0])?.to ?? "");
+      else if (!splits.some((split) => split.nodeId === last)) here.push(last);
+    }
+  }
+  return new Set([...next, ...graph.reachableFrom([...here, ...next])]);
+}
+
 export function steeringStatusOf(state: RunState): SteeringStatus {
   const graph = new GraphIndex(state.spec.graph);
-  const here = [state.lastNodeId ?? graph.start()?.id ?? "", ...[...state.activeStages].map(({ nodeId }) => nodeId)];
-  const reachable = isFinished(state.phase) ? new Set() : graph.reachableFrom(here);
+  const reachable = isFinished(state.phase) ? new Set() : nodesAhead(state, graph);
   return {
     status: statusOf(state),
     active_stages: activeStagesOf(state),

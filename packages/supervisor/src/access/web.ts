@@ -1,11 +1,10 @@
 import { once } from "node:events";
-import { existsSync, readFileSync } from "node:fs";
 import type { Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { hostname, networkInterfaces } from "node:os";
 import type { Address, Environment } from "@fabro/protocol";
 import { DEFAULT_ADDRESS, FabroError, isLoopback, messageOf, parseAddress } from "@fabro/protocol";
-import { type Home, readServerFlags, saveServerFlags } from "@fabro/system";
+import { type Home, readServerFlags, readWebEnvironments, realPathOf, saveServerFlags, scopeOf } from "@fabro/system";
 import PQueue from "p-queue";
 
 interface Listening {
@@ -21,10 +20,12 @@ export class Web {
   readonly #createServer: () => Server;
   readonly #turns = new PQueue({ concurrency: 1 });
   #listening: Listening | undefined;
+  #publicUrl: string | undefined;
 
   constructor(home: Home, createServer: () => Server) {
     this.#home = home;
     this.#createServer = createServer;
+    this.#publicUrl = readServerFlags(home).public_url;
   }
 
   get url(): string | null {
@@ -34,13 +35,18 @@ export class Web {
       : null;
   }
 
-  pageOf(runId: string): string | null {
-    return this.url && `${this.url}/runs/${runId}`;
+  /** The origin of the user's HTTPS proxy. */
+  get publicUrl(): string | undefined {
+    return this.#publicUrl;
   }
 
-  /** The environment of the command that turned TCP on. */
-  environment(): Environment | undefined {
-    return existsSync(this.#home.webEnv) ? JSON.parse(readFileSync(this.#home.webEnv, "utf8")) : undefined;
+  pageOf(runId: string): string | null {
+    return this.url && `${this.#publicUrl ?? this.url}/runs/${runId}`;
+  }
+
+  /** The environment of the last `fabro web` in this repository, or in this directory if it is in none. */
+  environmentFor(checkout: string): Environment | undefined {
+    return readWebEnvironments(this.#home).find((kept) => realPathOf(scopeOf(kept)) === realPathOf(checkout))?.env;
   }
 
   /** Guards against DNS rebinding by accepting only our own host names. Any port is fine, for tunnels. */
@@ -52,18 +58,26 @@ export class Web {
   }
 
   /** Resolves with the URL. The address is saved, so that an open page can reconnect to the next supervisor. */
-  listen(bind: string | undefined): Promise<string> {
+  listen(bind: string | undefined, publicUrl: string | null = this.#publicUrl ?? null): Promise<string> {
     return this.#turns.add(async () => {
       const wanted = bind === undefined ? undefined : parseAddress(bind);
       const onAnyPort = (): Promise<Listening> => this.#open({ ...DEFAULT_ADDRESS, port: 0 });
-      this.#listening ??= await (wanted ? this.#open(wanted) : this.#open(DEFAULT_ADDRESS).catch(onAnyPort));
+      // A proxy is set up for one port, and would hand sign-in links to whatever else listens there.
+      this.#listening ??= await (wanted || publicUrl
+        ? this.#open(wanted ?? DEFAULT_ADDRESS)
+        : this.#open(DEFAULT_ADDRESS).catch(onAnyPort));
       const { host, port } = this.#listening.address;
       if (wanted && (wanted.host !== host || (wanted.port || port) !== port))
         throw new FabroError(
           "cannot_listen",
           `The supervisor already listens on ${host}:${port}. To move it: fabro server restart --bind ${bind}`,
         );
-      saveServerFlags(this.#home, { ...readServerFlags(this.#home), bind: `${host}:${port}` });
+      this.#publicUrl = publicUrl ? new URL(publicUrl).origin : undefined;
+      saveServerFlags(this.#home, {
+        ...readServerFlags(this.#home),
+        bind: `${host}:${port}`,
+        public_url: this.#publicUrl,
+      });
       return this.url ?? "";
     });
   }

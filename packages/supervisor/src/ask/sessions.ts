@@ -9,6 +9,7 @@ import PQueue from "p-queue";
 import { ulid } from "ulid";
 import type { Credentials } from "../access/credentials.ts";
 import type { Web } from "../access/web.ts";
+import { checkoutOf } from "../requests/held-environment.ts";
 import type { RunStore } from "../runs/run-store.ts";
 import { Journal, toLine } from "../storage/journal.ts";
 import { runFiles, storedEnvironment } from "../storage/run-files.ts";
@@ -105,9 +106,9 @@ export class Sessions {
   }
 
   #environmentsOf(runId: string): Environment[] {
-    return [storedEnvironment(runFiles(this.#options.home.runs, runId)), this.#options.web.environment()].filter(
-      (env) => env !== undefined,
-    );
+    const { store, web } = this.#options;
+    const envs = [storedEnvironment(store.filesOf(runId)), web.environmentFor(checkoutOf(store.summary(runId)))];
+    return envs.filter((env) => env !== undefined);
   }
 
   async #read(id: string): Promise<Session> {

@@ -11,6 +11,7 @@ import { eventHandlers } from "./event-routes.ts";
 import { guard, SIGN_IN_PATH } from "./guard.ts";
 import { landingHandlers } from "./landing-routes.ts";
 import { addPages, signInPage } from "./pages.ts";
+import { projectHandlers } from "./project-routes.ts";
 import { runHandlers } from "./run-routes.ts";
 import { sessionHandlers } from "./session-routes.ts";
 import { steeringHandlers } from "./steering-routes.ts";
@@ -32,7 +33,8 @@ function handlersFor(services: Services): Handlers {
     getOpenApi: ({ c }) => c.json(openApiDocument()),
     verifyJournals: () => store.verify(),
     async openWeb({ body }) {
-      const url = await web.listen((await body()).bind);
+      const { bind, public_url } = await body();
+      const url = await web.listen(bind, public_url);
       return { url, sign_in_url: `${url}${SIGN_IN_PATH}?code=${credentials.newCode()}` };
     },
     connectSlack: async ({ body }) => services.slack.connect((await body()).env, { replaces: true }),
@@ -43,6 +45,7 @@ function handlersFor(services: Services): Handlers {
     ...workHandlers(services),
     ...landingHandlers(services),
     ...sessionHandlers(services),
+    ...projectHandlers(services),
   };
 }
 
@@ -77,7 +80,7 @@ export function createApp(services: Services): Api {
   app.notFound((c) => errorResponse(c, "route_not_found", `There is no route ${c.req.method} ${c.req.path}.`));
   app.onError((error, c) => {
     const isPage = c.req.header("accept")?.includes("text/html") && !c.req.path.startsWith("/api/");
-    if (codeOf(error) === "unauthorized" && isPage) return signInPage(c, c.req.path);
+    if (codeOf(error) === "unauthorized" && isPage) return signInPage(c, services.home, c.req.path);
     if (error instanceof FabroError && isApiErrorCode(error.code)) return errorResponse(c, error.code, error.message);
     services.log(`${c.req.method} ${c.req.path}: ${error.stack}`);
     return errorResponse(c, "internal_error", `The supervisor had an internal error: ${error.message}`);

@@ -1,7 +1,8 @@
 import type { ServerResponse } from "node:http";
 import type { Actor, BodyOf, Health, Page, QueryOf, ResultOf, RouteId } from "@fabro/protocol";
-import { describeIssues, FabroError } from "@fabro/protocol";
+import { CALLER_RUN_HEADER, describeIssues, FabroError } from "@fabro/protocol";
 import { PageQuery } from "@fabro/protocol/api";
+import type { Home } from "@fabro/system";
 import type { HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import type { Context, Hono } from "hono";
@@ -10,6 +11,7 @@ import type { Credentials } from "../access/credentials.ts";
 import type { Web } from "../access/web.ts";
 import type { Sessions } from "../ask/sessions.ts";
 import type { SlackProcess } from "../notifications/slack-process.ts";
+import type { RunCli } from "../own-processes.ts";
 import type { PullRequests } from "../pull-requests/pull-requests.ts";
 import type { Reviews } from "../pull-requests/reviews.ts";
 import type { Rules } from "../requests/rules.ts";
@@ -26,6 +28,8 @@ export type RequestContext = Context<HonoEnv>;
 
 /** The route handlers' dependencies. */
 export interface Services {
+  home: Home;
+  runCli: RunCli;
   store: RunStore;
   sessions: Sessions;
   pullRequests: PullRequests;
@@ -67,6 +71,15 @@ export const AS_TEXT = { "content-type": "text/plain; charset=utf-8", "x-content
 const MAX_BODY_BYTES = 1024 * 1024;
 /** For a request that may hold a workflow or images. */
 export const MAX_LARGE_BODY_BYTES = 64 * 1024 * 1024;
+
+/** A browser has no environment to send. */
+export const isBrowser = (actor: Actor): boolean => actor.kind === "user" && actor.auth_method === "cookie";
+
+/** For requests that use the user's keys or checkout with none of a run's bounds. */
+export function checkIsPerson({ c, actor }: Pick<Request, "c" | "actor">): void {
+  if (actor.kind !== "user" || c.req.header(CALLER_RUN_HEADER))
+    throw new FabroError("person_needed", "Only a person can do this, from outside any run.");
+}
 
 export function checked<Value>(schema: z.ZodType<Value>, value: unknown): Value {
   const parsed = schema.safeParse(value);

@@ -10,7 +10,9 @@ export class EventStream {
 
   constructor(response: ServerResponse, onClose: () => void) {
     this.#response = response;
-    response.writeHead(200, { "content-type": "text/event-stream", "cache-control": "no-store" }).flushHeaders();
+    // Without the last header, nginx holds events back until its buffer is full.
+    const headers = { "content-type": "text/event-stream", "cache-control": "no-store", "x-accel-buffering": "no" };
+    response.writeHead(200, headers).flushHeaders();
     const keepAlive = setInterval(
       () => this.isOpen && !this.isBehind && response.write(": keep-alive\n\n"),
       KEEP_ALIVE_MS,

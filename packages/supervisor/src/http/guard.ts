@@ -8,7 +8,7 @@ import type { HonoEnv, RequestContext, Services } from "./context.ts";
 
 export const SIGN_IN_PATH = "/sign-in";
 /** The app's own files, which are the same for everyone and tell nothing of any run. */
-const STATIC_PATH = /^\/(?:|runs\/[^/]+|assets\/[^/]+|openapi\.json)$/;
+const STATIC_PATH = /^\/(?:|new|runs\/[^/]+|assets\/[^/]+|openapi\.json)$/;
 const RECHECK_MS = 250;
 
 /** Only the home's owner can open its socket or read its token, so every caller is the user we run as. */
@@ -41,13 +41,19 @@ function actorIn(header: string): Actor {
 
 function checkSource(c: RequestContext, { web }: Services): void {
   const host = c.req.header("host")?.toLowerCase() ?? "";
-  if (!web.isOurName(host.replace(/:\d+$/, "")))
-    throw new FabroError("forbidden_host", "The Host header does not name this server.");
+  const isPublic = `https://${host.replace(/:443$/, "")}` === web.publicUrl;
+  if (!isPublic && !web.isOurName(host.replace(/:\d+$/, "")))
+    throw new FabroError(
+      "forbidden_host",
+      "The Host header does not name this server. Behind a proxy, set url under [server.web], and run fabro web again.",
+    );
   const origin = c.req.header("origin");
+  // Some proxies replace the Host header with the address that they forward to.
+  const origins = [web.publicUrl, isPublic ? undefined : `http://${host}`];
   // A page on another port of this host is sent our cookie, and sends no Origin when it only embeds a resource.
   const isEmbedded =
     /-site$/.test(c.req.header("sec-fetch-site") ?? "") && c.req.header("sec-fetch-dest") !== "document";
-  if (isEmbedded || (origin !== undefined && origin.toLowerCase() !== `http://${host}`))
+  if (isEmbedded || (origin !== undefined && !origins.includes(origin.toLowerCase())))
     throw new FabroError("forbidden_origin", "Requests from other sites are refused.");
 }
 

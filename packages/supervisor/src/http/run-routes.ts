@@ -1,17 +1,28 @@
+import { carriesOn } from "@fabro/format";
 import type { EventDraft, QueryOf, RunStatusBody, RunSummary, StageState, StageSummary } from "@fabro/protocol";
-import { FabroError, isFinished, withoutBytes } from "@fabro/protocol";
+import { isFinished, withoutBytes } from "@fabro/protocol";
 import { ulid } from "ulid";
+import { quoteComments } from "../requests/comments.ts";
 import { continueRun } from "../requests/continuation.ts";
 import { type Control, control } from "../requests/controls.ts";
 import { forkRun, rewindRun } from "../requests/forks.ts";
-import { heldEnvironment } from "../requests/held-environment.ts";
+import { heldEnvironment, requireEnvironment } from "../requests/held-environment.ts";
 import { deleteRun, freeCopies, setArchived, startRun } from "../requests/lifecycle.ts";
 import { resolveRun } from "../requests/resolve.ts";
 import { forkAfterStep } from "../requests/step-forks.ts";
 import { redactorFor, redactSpec } from "../runs/redact-spec.ts";
 import type { Run } from "../runs/run.ts";
 import { readInherited } from "../storage/inherited-files.ts";
-import { type Handlers, MAX_LARGE_BODY_BYTES, pageOf, type Request, type Services, written } from "./context.ts";
+import { ownEnvironment } from "../storage/run-files.ts";
+import {
+  type Handlers,
+  isBrowser,
+  MAX_LARGE_BODY_BYTES,
+  pageOf,
+  type Request,
+  type Services,
+  written,
+} from "./context.ts";
 import { streamFleet } from "./fleet-stream.ts";
 
 const MAX_RUNS = 100_000;
@@ -78,7 +89,8 @@ export function runHandlers({
       const more = { ask_fabro: sessions.availability(run), web_url: web.pageOf(run.run_id) };
       const isOfSlack = run.slack_channel !== undefined && isFinished(run.status);
       const has_environment = isOfSlack ? heldEnvironment(store, web, run) !== undefined : undefined;
-      return { ...run, ...pullRequests.outcomeOf(run), ...more, has_environment };
+      const next = isFinished(run.status) ? store.summaries().findLast((other) => carriesOn(other, run)) : undefined;
+      return { ...run, ...pullRequests.outcomeOf(run), ...more, has_environment, continued_by: next?.run_id };
     },
     async deleteRun({ params, query, actor }) {
       const { force, dry_run: dryRun } = query();
@@ -86,17 +98,17 @@ export function runHandlers({
     },
     async startRun(request) {
       const [start, { actor }] = [await request.body(), request];
-      // A browser has no environment to send.
-      if (actor.kind === "user" && actor.auth_method === "cookie") start.env ??= web.environment();
-      return changing(request, (run) => startRun(store, run, start, actor));
+      return changing(request, (run) => {
+        if (isBrowser(actor) && !ownEnvironment(run.files)) start.env ??= requireEnvironment(store, web, run.summary());
+        return startRun(store, run, start, actor);
+      });
     },
     async continueRun({ run, body, actor }) {
       const [source, request] = [await run(), await body(MAX_LARGE_BODY_BYTES)];
       if (store.has(request.new_run_id ?? "")) return statusBody(await store.get(request.new_run_id ?? ""));
-      const env = request.env ?? heldEnvironment(store, web, source.summary());
-      if (!env)
-        throw new FabroError("no_environment", "The supervisor holds no keys for that repository, so send `env`.");
-      return statusBody(await continueRun(store, source, { ...request, env }, actor));
+      const env = request.env ?? requireEnvironment(store, web, source.summary());
+      const comments = request.comments?.length ? await quoteComments(source, request, store.jobs) : undefined;
+      return statusBody(await continueRun(store, source, { ...request, comments, env }, actor));
     },
     async forkRun({ run, body, actor }) {
       const [source, request] = [await run(), await body()];

@@ -1,10 +1,9 @@
-import { FabroError, stepSummaryOf } from "@fabro/protocol";
-import { heldEnvironment } from "../requests/held-environment.ts";
-import { findStep, whyNoSnapshots } from "../requests/step-forks.ts";
+import { isFinished, stepSummaryOf } from "@fabro/protocol";
+import { heldEnvironment, requireEnvironment } from "../requests/held-environment.ts";
+import { recordedChangesOf } from "../requests/step-forks.ts";
 import { acceptUndo, findUndo } from "../requests/undo.ts";
-import { storedEnvironment } from "../storage/run-files.ts";
-import { secretHashesOf } from "../storage/secret-hashes.ts";
-import { AS_TEXT, type Handlers, type Services } from "./context.ts";
+import { knownSecretsOf } from "../storage/secret-hashes.ts";
+import { AS_TEXT, type Handlers, isBrowser, type Services } from "./context.ts";
 
 /** The routes that list a run's steps, show their changes and undo them. */
 export function stepHandlers({
@@ -18,19 +17,14 @@ export function stepHandlers({
     },
     async getStepDiff(request) {
       const [run, { stat }] = [await request.run(), request.query()];
-      const step = findStep(run, request.params.step);
-      const problem = whyNoSnapshots(run, step);
-      if (problem) throw new FabroError("no_workspace", problem);
-      const secrets = { env: storedEnvironment(run.files) ?? {}, hashes: secretHashesOf(run.files) };
-      const patch =
-        step.changes.length > 0 ? await store.jobs.run("stepDiff", run.summary(), step.changes, stat, secrets) : "";
+      const [changes, secrets] = [recordedChangesOf(run, request.params.step), knownSecretsOf(run.files)];
+      const patch = changes.length > 0 ? await store.jobs.run("stepDiff", run.summary(), changes, stat, secrets) : "";
       return new Response(patch, { headers: AS_TEXT });
     },
     async undo({ run, body, actor }) {
-      const request = await body();
-      // A browser has no environment to send.
-      if (actor.kind === "user" && actor.auth_method === "cookie") request.env ??= web.environment();
-      const source = await run();
+      const [request, source] = [await body(), await run()];
+      if (isBrowser(actor) && isFinished(source.state.phase))
+        request.env ??= requireEnvironment(store, web, source.summary());
       if (actor.kind === "user" && actor.auth_method === "slack")
         request.env ??= heldEnvironment(store, web, source.summary());
       return acceptUndo(store, source, request, actor);

@@ -1,22 +1,23 @@
 import { createReadStream, existsSync, statSync } from "node:fs";
 import { Readable } from "node:stream";
-import { billingOf, FabroError } from "@fabro/protocol";
+import { billingOf, FabroError, type RunSummary } from "@fabro/protocol";
+import { recordedChangesOf } from "../requests/step-forks.ts";
 import { artifactPath } from "../storage/artifacts.ts";
 import { readImage } from "../storage/images.ts";
-import { storedEnvironment } from "../storage/run-files.ts";
-import { secretHashesOf } from "../storage/secret-hashes.ts";
+import { type KnownSecrets, knownSecretsOf } from "../storage/secret-hashes.ts";
 import { AS_JSON, AS_TEXT, type Handlers, type Services } from "./context.ts";
 
 const MAX_FILES_PER_PAGE = 100;
 
 type Ids =
-  | `get${"RunRecord" | "Billing" | "Diff" | "Timeline" | "Graph" | "GraphSource" | "Artifact" | "Image"}`
+  | `get${"RunRecord" | "Billing" | "Changes" | "Diff" | "Timeline" | "Graph" | "GraphSource" | "Artifact" | "Image"}`
   | "listFiles"
   | "listArtifacts";
 
 /** The routes for a run's graph and results: state, billing, changed files, artifacts and images. */
 export function workHandlers({ store, pullRequests }: Services): Pick<Handlers, Ids> {
   const { jobs } = store;
+  const secretsOf = ({ run_id }: RunSummary): KnownSecrets => knownSecretsOf(store.filesOf(run_id));
   return {
     async getRunRecord({ c, run }) {
       const { id, journal } = await run();
@@ -33,17 +34,18 @@ export function workHandlers({ store, pullRequests }: Services): Pick<Handlers, 
     async listFiles({ c, params, query }) {
       const run = store.summary(params.id);
       const { "page[limit]": limit, "page[offset]": start } = query();
-      return c.body(
-        await jobs.run("changedFiles", run, start, start + Math.min(limit, MAX_FILES_PER_PAGE)),
-        200,
-        AS_JSON,
-      );
+      const end = start + Math.min(limit, MAX_FILES_PER_PAGE);
+      return c.body(await jobs.run("changedFiles", run, start, end, secretsOf(run)), 200, AS_JSON);
+    },
+    async getChanges(request) {
+      const [{ c }, run, { step, ...query }] = [request, store.summary(request.params.id), request.query()];
+      if (step === undefined) return c.body(await jobs.run("runChanges", run, query, secretsOf(run)), 200, AS_JSON);
+      const changes = recordedChangesOf(await request.run(), String(step));
+      return c.body(await jobs.run("stepChanges", run, changes, secretsOf(run)), 200, AS_JSON);
     },
     async getDiff({ c, params, query }) {
       const run = store.summary(params.id);
-      const files = store.filesOf(run.run_id);
-      const secrets = { env: storedEnvironment(files) ?? {}, hashes: secretHashesOf(files) };
-      return c.body(await jobs.run("runDiff", run, query(), secrets), 200, AS_JSON);
+      return c.body(await jobs.run("runDiff", run, query(), secretsOf(run)), 200, AS_JSON);
     },
     listArtifacts: async ({ c, run }) =>
       c.body(await jobs.run("artifacts", (await run()).files.artifacts), 200, AS_JSON),

@@ -31,11 +31,17 @@ import { envFilesBelow, secretsInFiles, serveThread } from "@fabro/system";
 import { recordOf } from "../runs/run-record.ts";
 import { filesWithSizes } from "../storage/artifacts.ts";
 import { Journal } from "../storage/journal.ts";
-import { changedFilesOf } from "./changed-files.ts";
+import { changesOfRun, changesOfStep, pageOfFiles } from "./changed-files.ts";
 import { maskedDiffOfRun, maskedDiffOfStep } from "./masked-diffs.ts";
 import { planPushOf } from "./plan-push.ts";
 
 const encoded = (value: unknown): Uint8Array<ArrayBuffer> => new TextEncoder().encode(JSON.stringify(value));
+
+function encoding<Args extends unknown[]>(
+  job: (...args: Args) => Promise<unknown>,
+): (...args: Args) => Promise<Uint8Array<ArrayBuffer>> {
+  return async (...args) => encoded(await job(...args));
+}
 
 const JOBS = {
   async checkWorkIsSaved(run: RunSummary): Promise<void> {
@@ -68,10 +74,10 @@ const JOBS = {
     commitRound(run, env, plan, message, inertOnGitHub),
 
   // These return encoded JSON, because a response may be too large to encode on the event loop.
-  changedFiles: async (run: RunSummary, start: number, end: number): Promise<Uint8Array<ArrayBuffer>> =>
-    encoded(await changedFilesOf(run, start, end)),
-  runDiff: async (...args: Parameters<typeof maskedDiffOfRun>): Promise<Uint8Array<ArrayBuffer>> =>
-    encoded(await maskedDiffOfRun(...args)),
+  changedFiles: encoding(pageOfFiles),
+  runChanges: encoding(changesOfRun),
+  stepChanges: encoding(changesOfStep),
+  runDiff: encoding(maskedDiffOfRun),
   artifacts: (directory: string): Uint8Array<ArrayBuffer> => encoded({ data: filesWithSizes(directory) }),
   record: async (path: string, size: number, more: object): Promise<Uint8Array<ArrayBuffer>> =>
     encoded({ ...(await recordOf(new Journal(path, size))), ...more }),

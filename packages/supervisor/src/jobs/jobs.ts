@@ -29,6 +29,8 @@ const JOB_DESCRIPTIONS: Record<keyof JobTable, string> = {
   followBranch: "Reading the pull request's branch",
   commitRound: "Committing the run's work",
   changedFiles: "Reading the run's changes",
+  runChanges: "Reading the run's changes",
+  stepChanges: "Reading the step's changes",
   artifacts: "Listing the run's artifacts",
   record: "Reading the run's journal",
 };

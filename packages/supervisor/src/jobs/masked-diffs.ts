@@ -1,23 +1,30 @@
 // These diffs reach browsers, screens and other agents' models, so they have no known secret and no secret file.
 import { mayHoldSecrets } from "@fabro/format";
-import { diffOf, diffOfStep, filesIn, notesOnWork, workOf } from "@fabro/git";
-import type { Environment, RunDiff, RunSummary, StepChange } from "@fabro/protocol";
+import { diffOf, diffOfStep, filesIn, notesOnWork, type Work, workOf } from "@fabro/git";
+import type { Redactor, RunDiff, RunSummary, StepChange } from "@fabro/protocol";
 import { messageOf } from "@fabro/protocol";
 import { envFilesBelow, isInside, secretsInFiles } from "@fabro/system";
 import { redactorFor } from "../runs/redact-spec.ts";
-import { type SecretHash, secretsIn } from "../storage/secret-hashes.ts";
+import { type KnownSecrets, secretsIn } from "../storage/secret-hashes.ts";
 
-export interface KnownSecrets {
-  env: Environment;
-  hashes: SecretHash[];
-}
-
-function masked(run: RunSummary, text: string, { env, hashes }: KnownSecrets): string {
+/** Masks the run's secrets in `texts`, or in parts of them. */
+export function redactorOfDiff(run: RunSummary, texts: readonly string[], { env, hashes }: KnownSecrets): Redactor {
   const redactor = redactorFor({ ...run, repository_root: run.repository_root ?? undefined }, env);
   const roots = [run.repository_root, run.workspace?.directory].filter((root) => typeof root === "string");
   redactor.add(secretsInFiles(roots.flatMap(envFilesBelow)));
-  redactor.add(secretsIn(text, hashes));
-  return redactor.text(text);
+  redactor.add(secretsIn(texts.join("\n"), hashes));
+  return redactor;
+}
+
+const masked = (run: RunSummary, text: string, secrets: KnownSecrets): string =>
+  redactorOfDiff(run, [text], secrets).text(text);
+
+/** A failure becomes a note, since the diff itself is still of use. */
+export function notesOn(run: RunSummary, works: readonly Work[]): Promise<string[]> {
+  return notesOnWork(run, works).then(
+    (found) => found.map(({ text }) => text),
+    (error: unknown) => [messageOf(error)],
+  );
 }
 
 /** The body of `GET ~/steps/N/diff`. */
@@ -41,10 +48,7 @@ export async function maskedDiffOfRun(
 ): Promise<RunDiff> {
   const works = await workOf(run, process.env);
   const wanted = path.replace(/^\.(?:\/|$)|\/+$/g, "");
-  const notes = await notesOnWork(run, works).then(
-    (found) => found.map(({ text }) => text),
-    (error: unknown) => [messageOf(error)],
-  );
+  const notes = await notesOn(run, works);
   let diff = "";
   for (const work of works) {
     const { prefix } = work;

@@ -56,7 +56,11 @@ function branchOf({ activeStages, fanOuts }: RunState, selector: string): string
 }
 
 /** Throws `invalid_request` if a path or a line does not exist. */
-export async function quoteComments(run: Run, request: SteerRequest, jobs: Jobs): Promise<LineComment[]> {
+export async function quoteComments(
+  run: Run,
+  request: Pick<SteerRequest, "comments" | "stage">,
+  jobs: Jobs,
+): Promise<LineComment[]> {
   const summary = run.summary();
   const { workspace, workspace_ready, repository_root, source_directory } = summary;
   const checkout = repository_root ?? source_directory;

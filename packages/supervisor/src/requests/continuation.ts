@@ -1,12 +1,22 @@
 import type { Actor, ContinueRequest, Environment, EventDraft, JournalEvent, Steer } from "@fabro/protocol";
-import { enclosingPaths, FabroError, fanOutIdOf, isFinished, pathOf, shortId, withoutBytes } from "@fabro/protocol";
+import {
+  enclosingPaths,
+  FabroError,
+  fanOutIdOf,
+  isFinished,
+  pathOf,
+  shortId,
+  textForComments,
+  textForImages,
+  withoutBytes,
+} from "@fabro/protocol";
 import { ulid } from "ulid";
 import { redactorFor } from "../runs/redact-spec.ts";
 import type { Run } from "../runs/run.ts";
 import type { RunStore } from "../runs/run-store.ts";
 import { readInherited } from "../storage/inherited-files.ts";
 import { inheritedEvents, type LaterEvents } from "./forks.ts";
-import { checkNodeSees } from "./images.ts";
+import { checkNodeSees, prepareImages } from "./images.ts";
 import { checkWorkspaceIsFree, untilWorkerExits } from "./lifecycle.ts";
 import { laterSnapshots } from "./step-forks.ts";
 
@@ -50,9 +60,9 @@ function inSibling({ state }: Run, branch: string | undefined): (event: EventDra
     lineOf(parallel_branch_id).some((other) => !own.includes(other) && fanOuts.includes(fanOutIdOf(other)));
 }
 
-/** The comments and the attachment must be masked already. */
-export type Continuation = ContinueRequest &
-  Pick<Steer, "comments" | "attachment"> & { env: Environment; max_cost_usd?: number };
+/** The comments must be quoted and masked already. */
+export type Continuation = Omit<ContinueRequest, "comments"> &
+  Pick<Steer, "comments"> & { env: Environment; max_cost_usd?: number };
 
 export function canBeContinued(run: Run): Promise<boolean> {
   return lastConversationEvent(run).then(
@@ -63,9 +73,9 @@ export function canBeContinued(run: Run): Promise<boolean> {
 
 /** Starts a run in the same workspace that continues the last agent's conversation, with the text as a steer. */
 export async function continueRun(store: RunStore, run: Run, request: Continuation, actor: Actor): Promise<Run> {
-  const { env, new_run_id: runId = ulid(), comments, attachment, max_cost_usd } = request;
+  const { env, new_run_id: runId = ulid(), comments, max_cost_usd } = request;
   if (store.has(runId)) return store.get(runId);
-  const images = await store.jobs.shrinkImages(request.images);
+  const images = await prepareImages(run, request.images ?? [], store.jobs);
   await untilWorkerExits(run);
   // Under the source run's lock, so that two continuations cannot both find the workspace free.
   return run.exclusively(async () => {
@@ -78,12 +88,12 @@ export async function continueRun(store: RunStore, run: Run, request: Continuati
     checkWorkspaceIsFree(store, run.summary());
     const { seq, stage_id, node_id = "", parallel_branch_id } = await lastConversationEvent(run);
     if (images.length > 0) checkNodeSees(run.state, node_id);
-    const text = redactorFor(run.state.spec, env).text(request.text);
+    const redactor = redactorFor(run.state.spec, env);
     const steer = {
-      steer_id: ulid(),
-      text,
+      steer_id: runId,
+      text: redactor.text(request.text ?? (comments ? textForComments(comments) : textForImages(images.length))),
       comments,
-      attachment,
+      attachment: request.attachment ? redactor.text(request.attachment) : undefined,
       kind: "append",
       stage: parallel_branch_id && stage_id,
     } as const;
@@ -114,7 +124,7 @@ export async function continueRun(store: RunStore, run: Run, request: Continuati
       runId,
       spec,
       env,
-      images,
+      images: images.filter((image) => "base64" in image),
       ...readInherited(run.files),
       actor,
       following: inheritedEvents(run, seq, own, { names: SETUP_EVENTS, later }),

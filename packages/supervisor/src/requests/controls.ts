@@ -1,12 +1,12 @@
 import type { Actor, Caps, EventDraft, RunState } from "@fabro/protocol";
-import { FabroError, isFinished, passedCap, shortId, statusOf, withNewCaps } from "@fabro/protocol";
+import { FabroError, isFinished, passedCap, shortId, statusOf, statusWord, withNewCaps } from "@fabro/protocol";
 import type { Run } from "../runs/run.ts";
 
 export function wrongState(state: RunState, verb: string): FabroError {
-  const [id, { kind }] = [shortId(state.runId), statusOf(state)];
-  const next = { failed: "resume", archived: "unarchive", succeeded: "fork" }[kind as string];
+  const [id, status] = [shortId(state.runId), statusOf(state)];
+  const next = { failed: "resume", archived: "unarchive", succeeded: "fork" }[status.kind as string];
   const hint = next && (verb === "start" || verb === "resume") ? ` Try: fabro ${next} ${id}` : "";
-  return new FabroError("wrong_run_state", `Cannot ${verb} run ${id}: its status is ${kind}.${hint}`);
+  return new FabroError("wrong_run_state", `Cannot ${verb} run ${id}: its status is ${statusWord(status)}.${hint}`);
 }
 
 /** Each returns the events to append for a request. A repeated request returns none, so a client can retry. */

@@ -1,22 +1,31 @@
-import { type Environment, isFinished, type RunSummary } from "@fabro/protocol";
-import { isInside, realPathOf } from "@fabro/system";
+import { type Environment, FabroError, isFinished, type RunSummary } from "@fabro/protocol";
 import type { Web } from "../access/web.ts";
 import type { RunStore } from "../runs/run-store.ts";
 import { ownEnvironment } from "../storage/run-files.ts";
 
+export const checkoutOf = (run: RunSummary): string => run.repository_root ?? run.source_directory;
+
+export function noEnvironment(directory: string): FabroError {
+  return new FabroError("no_environment", `fabro has no keys for ${directory}. Run fabro web there.`);
+}
+
 /**
- * An environment for carrying on an ended run, for a client that has none to send: that of an unfinished run of the same
- * repository, or that of `fabro web` if it was opened there. Another repository's may hold other keys.
+ * An environment for carrying on an ended run, for a client that has none to send: the one that `fabro web` keeps for
+ * its repository, or that of an unfinished run there. Another repository's may hold other keys.
  */
 export function heldEnvironment(store: RunStore, web: Web, run: RunSummary): Environment | undefined {
-  const root = run.repository_root ?? run.source_directory;
-  const others = store
-    .summaries()
-    .filter((other) => !isFinished(other.status) && (other.repository_root ?? other.source_directory) === root);
-  for (const { run_id } of others) {
-    const env = ownEnvironment(store.filesOf(run_id));
+  const ofWeb = web.environmentFor(checkoutOf(run));
+  if (ofWeb) return ofWeb;
+  for (const other of store.summaries()) {
+    const isUsable = !isFinished(other.status) && checkoutOf(other) === checkoutOf(run);
+    const env = isUsable ? ownEnvironment(store.filesOf(other.run_id)) : undefined;
     if (env) return env;
   }
-  const ofWeb = web.environment();
-  return ofWeb?.PWD && isInside(realPathOf(ofWeb.PWD), realPathOf(root)) ? ofWeb : undefined;
+  return undefined;
+}
+
+export function requireEnvironment(store: RunStore, web: Web, run: RunSummary): Environment {
+  const env = heldEnvironment(store, web, run);
+  if (env) return env;
+  throw noEnvironment(checkoutOf(run));
 }

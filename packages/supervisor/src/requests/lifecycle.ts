@@ -1,11 +1,14 @@
 import { existsSync } from "node:fs";
 import type { Actor, Environment, EventDraft, RunSummary, StartRequest } from "@fabro/protocol";
 import { FabroError, hasOwnDisk, isFinished, shortId } from "@fabro/protocol";
+import PQueue from "p-queue";
 import type { Run } from "../runs/run.ts";
 import type { RunStore } from "../runs/run-store.ts";
 import { control, wrongState } from "./controls.ts";
 
 const WORKER_EXIT_MS = 15_000;
+/** One at a time, so that two forks cannot both find their directory free. */
+const startsInPlace = new PQueue({ concurrency: 1 });
 
 /** For a caller that sends no environment. A run never inherits the supervisor's, apart from PATH and HOME. */
 export function bareEnvironment(): Environment {
@@ -26,11 +29,22 @@ export function latestInWorkspace(store: RunStore, runId: string): Promise<Run> 
   return store.get((later ?? run).run_id);
 }
 
+/** A run in place, its forks and its continuations all work in the user's own directory. */
+function relativesInPlace(store: RunStore, run: RunSummary): RunSummary[] {
+  if (!run.in_place || run.dry_run) return [];
+  const originOf = ({ run_id, forked_from }: RunSummary): string => {
+    const source = forked_from === null ? undefined : store.findSummary(forked_from);
+    return source ? originOf(source) : (forked_from ?? run_id);
+  };
+  const origin = originOf(run);
+  return store
+    .summaries()
+    .filter((other) => other.in_place && other.run_id !== run.run_id && originOf(other) === origin);
+}
+
 export function checkWorkspaceIsFree(store: RunStore, run: RunSummary): void {
-  const successors = run.in_place
-    ? store.summaries().filter(({ forked_from, status }) => forked_from === run.run_id && status.kind !== "submitted")
-    : [];
-  const busy = [...runsSharingWorkspace(store, run), ...successors].find(({ status }) => !isFinished(status));
+  const started = relativesInPlace(store, run).filter(({ status }) => status.kind !== "submitted");
+  const busy = [...runsSharingWorkspace(store, run), ...started].find(({ status }) => !isFinished(status));
   if (busy)
     throw new FabroError(
       "wrong_run_state",
@@ -53,20 +67,22 @@ export async function startRun(
   const { state } = run;
   if (resume && state.paused) return control(run, "unpause", actor);
   await untilWorkerExits(run);
-  await run.exclusively(async (append) => {
-    const isResumed = resume === true && state.phase.kind === "failed" && !state.archived;
-    if (isFinished(state.phase) && !isResumed) throw wrongState(state, resume ? "resume" : "start");
-    if (!isResumed && state.phase.kind !== "submitted") return;
-    checkWorkspaceIsFree(store, run.summary());
-    if (isResumed || !existsSync(run.files.env)) await run.setEnvironment(env ?? bareEnvironment());
-    const { settings } = state.spec;
-    // A run's files stay where it first had them.
-    const launcher = launchers?.find(
-      (each) => each.name === settings.launcher?.name && hasOwnDisk({ launcher: each }) === hasOwnDisk(settings),
-    );
-    const resumed: EventDraft[] = isResumed ? [{ event: "run.resumed", actor, properties: { launcher } }] : [];
-    await append([...resumed, { event: "run.queued", actor, properties: { unattended } }]);
-  });
+  const queue = (): Promise<void> =>
+    run.exclusively(async (append) => {
+      const isResumed = resume === true && state.phase.kind === "failed" && !state.archived;
+      if (isFinished(state.phase) && !isResumed) throw wrongState(state, resume ? "resume" : "start");
+      if (!isResumed && state.phase.kind !== "submitted") return;
+      checkWorkspaceIsFree(store, run.summary());
+      if (isResumed || !existsSync(run.files.env)) await run.setEnvironment(env ?? bareEnvironment());
+      const { settings } = state.spec;
+      // A run's files stay where it first had them.
+      const launcher = launchers?.find(
+        (each) => each.name === settings.launcher?.name && hasOwnDisk({ launcher: each }) === hasOwnDisk(settings),
+      );
+      const resumed: EventDraft[] = isResumed ? [{ event: "run.resumed", actor, properties: { launcher } }] : [];
+      await append([...resumed, { event: "run.queued", actor, properties: { unattended } }]);
+    });
+  await (state.spec.in_place ? startsInPlace.add(queue) : queue());
 }
 
 export async function setArchived(run: Run, archived: boolean, actor: Actor, before: EventDraft[] = []): Promise<void> {

@@ -1,4 +1,4 @@
-import { excerpt, FabroError, isFinished, type RunSummary, shortId } from "@fabro/protocol";
+import { excerpt, FabroError, isFinished, type RunSummary, shortId, statusWord } from "@fabro/protocol";
 
 export interface Selection {
   selector: string;
@@ -18,7 +18,7 @@ const normalize = (name: string): string => name.toLowerCase().replace(/[-_\s]/g
 function ambiguous(selector: string, runs: readonly RunSummary[]): FabroError {
   const lines = runs
     .slice(0, MAX_LISTED)
-    .map(({ run_id, status, title }) => `  ${run_id}  ${status.kind}  ${excerpt(title, 50)}`);
+    .map(({ run_id, status, title }) => `  ${run_id}  ${statusWord(status)}  ${excerpt(title, 50)}`);
   const more = runs.length > MAX_LISTED ? [`  and ${runs.length - MAX_LISTED} more`] : [];
   return new FabroError(
     "ambiguous_run",

@@ -19,6 +19,7 @@ import {
   selectorMatches,
   shortId,
   statusOfSteer,
+  statusWord,
   steersDropped,
   textForComments,
   textForImages,
@@ -52,10 +53,9 @@ function checkNotEnded({ phase, runId, undoneInto }: RunState): void {
     );
   if (!isFinished(phase)) return;
   const id = shortId(runId);
-  const how = phase.kind === "failed" && phase.reason === "cancelled" ? "cancelled" : phase.kind;
   throw new FabroError(
     "run_not_steerable",
-    `Run ${id} has ended (${how}). To carry on from it: fabro continue ${id} "text"`,
+    `Run ${id} has ended (${statusWord(phase)}). To carry on from it: fabro continue ${id} "text"`,
   );
 }
 

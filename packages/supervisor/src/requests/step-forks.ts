@@ -87,3 +87,11 @@ export async function forkAfterStep(
   const fork = await forkAtStep(store, run, { runId: new_run_id ?? ulid(), step, at: "after", actor });
   return { source_run_id: run.id, new_run_id: fork.id, target: `step:${step.number}`, missing_files };
 }
+
+/** Throws if the step's changes were not recorded. */
+export function recordedChangesOf(run: Run, number: string): StepState["changes"] {
+  const step = findStep(run, number);
+  const problem = whyNoSnapshots(run, step);
+  if (problem) throw new FabroError("no_workspace", problem);
+  return step.changes;
+}

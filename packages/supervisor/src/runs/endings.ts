@@ -1,5 +1,5 @@
 import type { EventDraft, QuestionState, RunFailureReason, RunState } from "@fabro/protocol";
-import { closingEvent, msSince, steersDropped, undeliveredSteers, withSpending } from "@fabro/protocol";
+import { closingEvent, msSince, steersDropped, undeliveredSteers, withTotals } from "@fabro/protocol";
 
 export function interrupted(asked: QuestionState, reason: string): EventDraft {
   return closingEvent(asked, { kind: "interrupted" }, { reason });
@@ -18,8 +18,5 @@ export function closeUnsettled(state: RunState, terminal: EventDraft): EventDraf
 /** The events that fail a run which has no worker to emit them. */
 export function failure(state: RunState, reason: RunFailureReason, error: string): EventDraft[] {
   const duration_ms = state.startedAt === undefined ? 0 : msSince(state.startedAt);
-  return closeUnsettled(
-    state,
-    withSpending({ event: "run.failed", properties: { error, reason, duration_ms } }, state.billing),
-  );
+  return closeUnsettled(state, withTotals({ event: "run.failed", properties: { error, reason, duration_ms } }, state));
 }

@@ -1,7 +1,7 @@
 // A run's environment is deleted when it ends, and its steps' diffs must still be masked. Hashes recognise the secrets.
 import { createHash } from "node:crypto";
 import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
-import { Redactor, type Secret } from "@fabro/protocol";
+import { type Environment, Redactor, type Secret } from "@fabro/protocol";
 import { type RunFiles, storedEnvironment } from "./run-files.ts";
 
 export interface SecretHash extends Pick<Secret, "name" | "prefixes"> {
@@ -51,4 +51,14 @@ export function secretsIn(text: string, hashes: readonly SecretHash[]): Secret[]
       }
     return [];
   });
+}
+
+/** What a diff of the run must not show. */
+export interface KnownSecrets {
+  env: Environment;
+  hashes: SecretHash[];
+}
+
+export function knownSecretsOf(files: RunFiles): KnownSecrets {
+  return { env: storedEnvironment(files) ?? {}, hashes: secretHashesOf(files) };
 }

@@ -1,40 +1,39 @@
 import type { ThreadMessageLike } from "@assistant-ui/react";
 import type { SessionEvent, SessionState } from "@fabro/protocol";
-import { applyToSession, codeOf, initialSessionState, messageOf, subjectOf } from "@fabro/protocol";
+import { applyToSession, codeOf, initialSessionState, subjectOf } from "@fabro/protocol";
 import { Changes } from "../data/changes.ts";
 import { client, type Feed } from "../data/connection.ts";
 
 type Part = Exclude<ThreadMessageLike["content"], string>[number];
 
-/** A run's latest Ask Fabro conversation, or a new one, as the messages that assistant-ui shows. */
+/** An Ask Fabro conversation, as the messages that assistant-ui shows. */
 export class AskFeed implements Feed {
   readonly changes = new Changes();
   /** A message that changes is replaced, since assistant-ui knows each by its identity. */
   messages: ThreadMessageLike[] = [];
   state: SessionState | undefined;
   isLoading: boolean;
-  error: string | undefined;
+  error: unknown;
+  /** Why the reply is held up, such as a rate limit. */
+  delay: string | undefined;
   readonly runId: string;
-  readonly #resumes: boolean;
-  #sessionId: string | undefined;
+  /** Undefined for a new conversation, until its first message. */
+  sessionId: string | undefined;
   #onSession = (): void => {};
   #sending: Promise<unknown> = Promise.resolve();
+  /** The messages before a reply was discarded. If the turn ends there, the user keeps what they were reading. */
+  #beforeDiscard: ThreadMessageLike[] | undefined;
 
-  constructor(runId: string, resumes: boolean) {
+  constructor(runId: string, sessionId: string | undefined) {
     this.runId = runId;
-    this.isLoading = resumes;
-    this.#resumes = resumes;
+    this.sessionId = sessionId;
+    this.isLoading = sessionId !== undefined;
   }
 
   async follow(signal: AbortSignal): Promise<void> {
-    const begun = new Promise<void>((resolve) => (this.#onSession = resolve));
-    // With no session, or after a failed lookup, wait until the next message finds or creates one.
-    if ((await this.#find().catch((error: unknown) => this.fail(error))) === undefined) {
-      this.#show();
-      await begun;
-    }
+    if (this.sessionId === undefined) await new Promise<void>((resolve) => (this.#onSession = resolve));
     const sinceSeq = (this.state?.session.last_seq ?? 0) + 1;
-    for await (const event of client.followSession(this.#sessionId ?? "", sinceSeq, signal)) {
+    for await (const event of client.followSession(this.sessionId ?? "", sinceSeq, signal)) {
       signal.throwIfAborted();
       this.#apply(event);
       if (this.state) applyToSession(this.state, event);
@@ -44,7 +43,7 @@ export class AskFeed implements Feed {
   }
 
   fail(error: unknown): void {
-    this.error = messageOf(error);
+    this.error = error;
     this.#show();
   }
 
@@ -64,17 +63,10 @@ export class AskFeed implements Feed {
         .catch((error: unknown) => codeOf(error) === "turn_not_active" || this.fail(error));
   }
 
-  async #find(): Promise<string | undefined> {
-    const last = this.#resumes && this.#sessionId === undefined ? await client.lastSession(this.runId) : undefined;
-    this.#sessionId ??= last?.id;
-    return this.#sessionId;
-  }
-
   async #deliver(text: string): Promise<void> {
-    const id = (await this.#find()) ?? (await client.createSession(this.runId)).id;
-    this.#sessionId = id;
+    this.sessionId ??= (await client.createSession(this.runId)).id;
     this.#onSession();
-    await client.tell(id, { input: text });
+    await client.tell(this.sessionId, { input: text });
   }
 
   #show(): void {
@@ -85,7 +77,12 @@ export class AskFeed implements Feed {
   #apply({ event, properties, seq }: SessionEvent): void {
     const isMidReply = this.state?.isMidReply === true;
     const settled = (parts: Part[]): Part[] => (isMidReply ? parts.slice(0, -1) : parts);
+    if (event !== "run.session.steer") this.delay = undefined;
+    if (/assistant_|tool_call|turn\.started/.test(event)) this.#beforeDiscard = undefined;
     switch (event) {
+      case "run.session.agent_event":
+        if (properties.event === "agent.llm.retry") this.delay = `${properties.properties.error} Trying again.`;
+        return;
       case "run.session.user_message":
         this.messages = [...this.messages, { id: String(seq), role: "user", content: properties.text }];
         return;
@@ -98,6 +95,7 @@ export class AskFeed implements Feed {
           ];
         });
       case "run.session.assistant_discarded":
+        this.#beforeDiscard = this.messages;
         return this.#reply(seq, settled);
       case "run.session.assistant_message":
         return this.#reply(seq, (parts) => [...settled(parts), { type: "text", text: properties.text }]);
@@ -111,7 +109,8 @@ export class AskFeed implements Feed {
       case "run.session.turn.failed":
       case "run.session.turn.interrupted":
         this.messages = [
-          ...this.messages,
+          ...(this.#beforeDiscard ?? []),
+          ...this.messages.slice(this.#beforeDiscard?.length ?? 0),
           { id: String(seq), role: "system", content: "error" in properties ? properties.error : "Stopped." },
         ];
         return;

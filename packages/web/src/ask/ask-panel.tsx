@@ -9,13 +9,16 @@ import {
   type ToolCallMessagePartProps,
   useExternalStoreRuntime,
 } from "@assistant-ui/react";
+import type { AskSession } from "@fabro/protocol";
 import { type ReactNode, useEffect, useState } from "react";
 import { useChanges } from "../data/changes.ts";
-import { useFollowing } from "../data/connection.ts";
-import { stored } from "../steering/draft.ts";
+import { client, useFollowing } from "../data/connection.ts";
+import { useLoaded } from "../data/requests.ts";
+import { stored } from "../data/stored.ts";
+import { Failure } from "../ui/failure.tsx";
 import { GuardedButton } from "../ui/input-guard.tsx";
 import { Markdown } from "../ui/markdown.tsx";
-import { Empty, Problem } from "../ui/parts.tsx";
+import { Empty } from "../ui/parts.tsx";
 import { AskFeed } from "./ask-feed.ts";
 
 const SUGGESTIONS = ["What is it doing, and how far has it got?", "What has it changed?", "Did anything go wrong?"];
@@ -44,9 +47,8 @@ const MESSAGES = {
 const identity = (message: ThreadMessageLike): ThreadMessageLike => message;
 const NONE: never[] = [];
 
-function Thread({ feed }: { feed: AskFeed }): ReactNode {
+function Thread({ feed, obstacle }: { feed: AskFeed; obstacle: string | undefined }): ReactNode {
   useFollowing(feed);
-  useChanges(feed.changes);
   const isRunning = feed.state?.session.status === "running";
 
   async function send({ content }: AppendMessage): Promise<void> {
@@ -84,7 +86,7 @@ function Thread({ feed }: { feed: AskFeed }): ReactNode {
           tabIndex={0}
         >
           {feed.isLoading && <Empty isLoading>Loading the conversation</Empty>}
-          {!feed.isLoading && feed.messages.length === 0 && (
+          {!feed.isLoading && feed.messages.length === 0 && !obstacle && (
             <Empty>
               <p>Ask Fabro reads this run's events and files to explain them. It cannot change anything.</p>
               {SUGGESTIONS.map((prompt) => (
@@ -101,10 +103,11 @@ function Thread({ feed }: { feed: AskFeed }): ReactNode {
               <p className="facts">Steers this turn</p>
             </div>
           ))}
-          {isRunning && <p className="doing">working</p>}
+          {isRunning && <p className="doing">{feed.delay ?? "working"}</p>}
         </ThreadPrimitive.Viewport>
-        <Problem>{feed.error}</Problem>
-        <ComposerPrimitive.Root className="box">
+        <Failure error={feed.error} />
+        {obstacle && <p className="facts">Ask Fabro cannot answer now. {obstacle}</p>}
+        <ComposerPrimitive.Root className="box" hidden={obstacle !== undefined && !isRunning}>
           <ComposerPrimitive.Input
             autoFocus
             maxRows={8}
@@ -121,8 +124,52 @@ function Thread({ feed }: { feed: AskFeed }): ReactNode {
   );
 }
 
-export default function AskPanel({ runId, onClose }: { runId: string; onClose: () => void }): ReactNode {
-  const [{ feed, count }, set] = useState(() => ({ feed: new AskFeed(runId, true), count: 0 }));
+interface Props {
+  runId: string;
+  /** Why no question can be asked. Saved conversations can still be read. */
+  obstacle: string | undefined;
+  onClose(): void;
+}
+
+async function conversationsOf(runId: string): Promise<AskSession[]> {
+  const { data } = await client.request("listSessions", [runId], { query: { "page[limit]": 100 } });
+  return data.filter(({ title }) => title !== null);
+}
+
+function Conversations({ runId, obstacle, first }: Omit<Props, "onClose"> & { first: AskSession[] }): ReactNode {
+  const chosen = stored(`ask session ${runId}`, "");
+  const [{ feed, count }, set] = useState(() => ({ feed: new AskFeed(runId, chosen.get() || first[0]?.id), count: 0 }));
+  useChanges(feed.changes);
+  const { sessionId = "", state } = feed;
+  useEffect(() => chosen.set(sessionId), [chosen, sessionId]);
+  const { value: sessions = first } = useLoaded(() => conversationsOf(runId), `${sessionId} ${state?.session.status}`);
+  const open = (id: string): void => set({ feed: new AskFeed(runId, id || undefined), count: count + 1 });
+  return (
+    <>
+      {sessions.length > 0 && (
+        <div className="bar">
+          <select aria-label="Saved conversations" value={sessionId} onChange={({ target }) => open(target.value)}>
+            {!sessions.some(({ id }) => id === sessionId) && <option value={sessionId}>New conversation</option>}
+            {sessions.map(({ id, title }) => (
+              <option key={id} value={id}>
+                {title}
+              </option>
+            ))}
+          </select>
+          {!obstacle && (
+            <button type="button" aria-label="New conversation" onClick={() => open("")}>
+              New
+            </button>
+          )}
+        </div>
+      )}
+      <Thread key={count} feed={feed} obstacle={obstacle} />
+    </>
+  );
+}
+
+export default function AskPanel({ runId, obstacle, onClose }: Props): ReactNode {
+  const { value: sessions, error } = useLoaded(() => conversationsOf(runId), runId);
   const close = (): void => {
     document.getElementById("ask-fabro")?.focus();
     onClose();
@@ -131,18 +178,11 @@ export default function AskPanel({ runId, onClose }: { runId: string; onClose: (
     <aside className="ask" aria-label="Ask Fabro" onKeyDown={({ key }) => key === "Escape" && close()}>
       <div className="bar">
         <h2>Ask Fabro</h2>
-        <button
-          type="button"
-          className="quiet end"
-          onClick={() => set({ feed: new AskFeed(runId, false), count: count + 1 })}
-        >
-          New conversation
-        </button>
-        <button type="button" className="quiet" aria-label="Close Ask Fabro" onClick={close}>
+        <button type="button" className="quiet end" aria-label="Close Ask Fabro" onClick={close}>
           ×
         </button>
       </div>
-      <Thread key={count} feed={feed} />
+      {sessions ? <Conversations runId={runId} obstacle={obstacle} first={sessions} /> : <Failure error={error} />}
     </aside>
   );
 }

@@ -4,8 +4,10 @@ import { type ReactNode, useMemo, useState } from "react";
 import { useChanges } from "../data/changes.ts";
 import { useFollowing } from "../data/connection.ts";
 import { FleetFeed } from "../data/fleet-feed.ts";
-import { useTitle } from "../ui/navigation.tsx";
-import { Empty, Problem, useMore } from "../ui/parts.tsx";
+import { useStored } from "../data/stored.ts";
+import { Failure } from "../ui/failure.tsx";
+import { Link, useTitle } from "../ui/navigation.tsx";
+import { Empty, useMore } from "../ui/parts.tsx";
 import { RunCard } from "./run-card.tsx";
 import { SteerDialog } from "./steer-dialog.tsx";
 
@@ -44,16 +46,16 @@ function Column({ title, ifEmpty, runs, onSteer }: ColumnProps): ReactNode {
 }
 
 export function Board(): ReactNode {
-  const [days, setDays] = useState(7);
-  const [filter, setFilter] = useState("");
+  const [days, setDays] = useStored("board days", 7);
+  const [filter, setFilter] = useStored("board filter", "");
   const [steered, setSteered] = useState<RunSummary>();
   const feed = useMemo(() => new FleetFeed(days > 0 ? new Date(Date.now() - days * DAY_MS) : undefined), [days]);
   useFollowing(feed);
   useChanges(feed.changes);
+  useTitle("Runs");
   const { runs, error } = feed;
-  const waiting = runs?.filter(needsPerson).length;
-  useTitle(waiting ? `(${waiting}) Runs` : "Runs");
-  const shown = runs?.filter((run) => filter === "" || matchesFilter(searchTextOf(run), filter)) ?? [];
+  const isFiltered = filter.trim() !== "";
+  const shown = runs?.filter((run) => !isFiltered || matchesFilter(searchTextOf(run), filter)) ?? [];
   const places = shown.map((run) => COLUMNS.find(({ holds }) => holds(run)));
 
   return (
@@ -74,25 +76,34 @@ export function Board(): ReactNode {
         >
           <option value={1}>Last day</option>
           <option value={7}>Last week</option>
-          <option value={0}>All time</option>
+          <option value={0}>All</option>
         </select>
       </div>
-      <Problem>{error}</Problem>
+      <Failure error={error} />
       {!runs && !error && <Empty isLoading>Loading the runs</Empty>}
-      {runs?.length === 0 && (
+      {runs && shown.length === 0 && (
         <Empty>
-          <h2>No runs here yet</h2>
-          <p>Start one in a terminal, and it appears here.</p>
-          <code>fabro exec "fix the failing test"</code>
+          <h2>{isFiltered ? "No run matches the filter" : "No runs here yet"}</h2>
+          {!isFiltered && (
+            <Link to="/new" className="button primary">
+              Start a run
+            </Link>
+          )}
+          {days > 0 && (
+            <button type="button" className="quiet" onClick={() => setDays(0)}>
+              Look among older and archived runs
+            </button>
+          )}
         </Empty>
       )}
-      {runs && runs.length > 0 && (
+      {shown.length > 0 && (
         <div className="columns">
-          {COLUMNS.map((column) => (
+          {COLUMNS.map(({ title, ifEmpty }, at) => (
             <Column
-              key={column.title}
-              {...column}
-              runs={shown.filter((_, index) => places[index] === column)}
+              key={title}
+              title={title}
+              ifEmpty={isFiltered ? "None matches the filter." : ifEmpty}
+              runs={shown.filter((_, index) => places[index] === COLUMNS[at])}
               onSteer={setSteered}
             />
           ))}

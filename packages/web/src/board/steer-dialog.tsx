@@ -1,11 +1,12 @@
-import type { RunSummary } from "@fabro/protocol";
+import { type RunSummary, summaryOf } from "@fabro/protocol";
 import { type ReactNode, useState } from "react";
 import { useChanges } from "../data/changes.ts";
 import { useFollowing } from "../data/connection.ts";
 import { RunFeed } from "../data/run-feed.ts";
 import { Composer } from "../steering/composer.tsx";
-import { Dialog, Problem } from "../ui/parts.tsx";
-import { titleOf } from "../ui/run-facts.tsx";
+import { Failure } from "../ui/failure.tsx";
+import { Dialog } from "../ui/parts.tsx";
+import { RunBadge, titleOf } from "../ui/run-facts.tsx";
 import { toastEvent } from "../ui/toasts.tsx";
 
 export function SteerDialog({ run, onClose }: { run: RunSummary; onClose: () => void }): ReactNode {
@@ -14,9 +15,12 @@ export function SteerDialog({ run, onClose }: { run: RunSummary; onClose: () => 
   useChanges(feed.changes);
   return (
     <Dialog title={`Steer ${titleOf(run)}`} onClose={onClose}>
-      <p className="facts">{run.title}</p>
-      <Problem>{feed.error}</Problem>
-      <Composer runId={run.run_id} state={feed.state} />
+      <div className="bar">
+        <RunBadge run={feed.state ? summaryOf(feed.state, null) : run} />
+        <p className="facts clamped">{run.title}</p>
+      </div>
+      <Failure error={feed.error} />
+      <Composer feed={feed} />
     </Dialog>
   );
 }

@@ -1,5 +1,5 @@
 import { byUrgency } from "@fabro/format";
-import { messageOf, type RunSummary } from "@fabro/protocol";
+import type { RunSummary } from "@fabro/protocol";
 import { Changes } from "./changes.ts";
 import { client, type Feed } from "./connection.ts";
 
@@ -7,15 +7,17 @@ export class FleetFeed implements Feed {
   readonly changes = new Changes();
   /** Undefined until the first update arrives. */
   runs: RunSummary[] | undefined;
-  error: string | undefined;
+  error: unknown;
   readonly #endedSince: Date | undefined;
 
+  /** Without `endedSince` it has every run, even the archived ones. */
   constructor(endedSince: Date | undefined) {
     this.#endedSince = endedSince;
   }
 
   async follow(signal: AbortSignal): Promise<void> {
-    for await (const runs of client.fleet({ endedSince: this.#endedSince, signal })) {
+    const endedSince = this.#endedSince;
+    for await (const runs of client.fleet({ endedSince, includeArchived: endedSince === undefined, signal })) {
       this.runs = byUrgency(runs.values());
       this.error = undefined;
       this.changes.announce();
@@ -23,7 +25,7 @@ export class FleetFeed implements Feed {
   }
 
   fail(error: unknown): void {
-    this.error = messageOf(error);
+    this.error = error;
     this.changes.announce();
   }
 }

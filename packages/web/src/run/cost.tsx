@@ -1,4 +1,4 @@
-import { formatTokens, formatUsd, microsOf, type RunState, type Spending } from "@fabro/protocol";
+import { formatTokens, formatUsd, microsOf, OTHER_ROWS, type RunState, type Spending } from "@fabro/protocol";
 import type { ReactNode } from "react";
 import { Empty, Scroller, useMore } from "../ui/parts.tsx";
 
@@ -46,13 +46,18 @@ function Table({ what, parts, total }: { what: string; parts: Map<string, Spendi
 
 export function Cost({ state: { billing } }: { state: RunState }): ReactNode {
   const { total, byStage, byModel, caps } = billing;
+  const names: Record<string, string | undefined> = OTHER_ROWS;
   return (
     <Scroller label="Cost" className="panel">
       {byModel.size === 0 ? (
         <Empty>No model has replied, so nothing is spent.</Empty>
       ) : (
         <>
-          <Table what="Stage" parts={byStage} total={total} />
+          <Table
+            what="Stage"
+            parts={new Map([...byStage].map(([id, spending]) => [names[id] ?? id, spending]))}
+            total={total}
+          />
           <Table what="Model" parts={byModel} total={total} />
         </>
       )}

@@ -1,57 +1,28 @@
-import { isHeld, needsPerson, problemOf } from "@fabro/format";
-import type { RunDetail, RunState, RunSummary } from "@fabro/protocol";
-import { ASK_UNAVAILABLE_MESSAGES, isFinished, shortId } from "@fabro/protocol";
-import { type ReactNode, useId, useState } from "react";
+import { briefStatus, isHeld, problemOf } from "@fabro/format";
+import { isFinished, type RunDetail, type RunState, type RunSummary, shortId } from "@fabro/protocol";
+import { type ReactNode, useState } from "react";
 import { client } from "../data/connection.ts";
 import { useAction } from "../data/requests.ts";
+import { useStored } from "../data/stored.ts";
+import { Failure } from "../ui/failure.tsx";
 import { GuardedButton } from "../ui/input-guard.tsx";
-import { Link, navigate, useTitle } from "../ui/navigation.tsx";
-import { Dialog, Problem } from "../ui/parts.tsx";
+import { Link, useTitle } from "../ui/navigation.tsx";
+import { Problem } from "../ui/parts.tsx";
 import { RunBadge, RunFacts, titleOf } from "../ui/run-facts.tsx";
+import { CancelDialog, CapDialog, ForkDialog } from "./run-dialogs.tsx";
 
-function CancelDialog({ run, onClose }: { run: RunSummary; onClose: () => void }): ReactNode {
-  const action = useAction();
+/** What the CLI would have printed when the run was started from the form. */
+function StartWarnings({ runId }: { runId: string }): ReactNode {
+  const [warnings, setWarnings] = useStored<string[]>(`warnings ${runId}`, []);
   return (
-    <Dialog title={`Cancel ${titleOf(run)}?`} onClose={onClose}>
-      <p>Its agents and commands are stopped. Its work so far is kept.</p>
-      <Problem>{action.error}</Problem>
-      <div className="bar end">
-        <button type="button" onClick={onClose}>
-          Let it run
+    warnings.length > 0 && (
+      <div className="bar notice">
+        <p className="verbatim">{warnings.join("\n")}</p>
+        <button type="button" className="quiet end" aria-label="Dismiss the warnings" onClick={() => setWarnings([])}>
+          ×
         </button>
-        <GuardedButton
-          className="danger"
-          onClick={() => action.run(() => client.control(run.run_id, "cancel").then(onClose))}
-        >
-          Cancel the run
-        </GuardedButton>
       </div>
-    </Dialog>
-  );
-}
-
-function ForkDialog({ state: { runId, checkpoints }, onClose }: { state: RunState; onClose: () => void }): ReactNode {
-  const [target, setTarget] = useState(`@${checkpoints.length}`);
-  const action = useAction();
-  const fork = async (): Promise<void> => navigate(`/runs/${(await client.fork(runId, target)).new_run_id}`);
-  return (
-    <Dialog title="Fork this run" onClose={onClose}>
-      <p>The new run has the files and the history up to that point. You can steer it before you start it.</p>
-      <Problem>{action.error}</Problem>
-      <div className="bar end">
-        <label>
-          After{" "}
-          <select value={target} onChange={(event) => setTarget(event.target.value)}>
-            {checkpoints.toReversed().map(({ ordinal, node_name, visit }) => (
-              <option key={ordinal} value={`@${ordinal}`}>{`${node_name}@${visit}`}</option>
-            ))}
-          </select>
-        </label>
-        <GuardedButton className="primary" onClick={() => action.run(fork)}>
-          Create the fork
-        </GuardedButton>
-      </div>
-    </Dialog>
+    )
   );
 }
 
@@ -65,14 +36,13 @@ interface Props {
 
 export function RunHeader({ run, state, detail, isAsking, onAsk }: Props): ReactNode {
   const { run_id, status, forked_from } = run;
-  const [dialog, setDialog] = useState<"cancel" | "fork">();
-  const action = useAction();
-  const ask = detail?.ask_fabro;
-  const whyNot = useId();
-  useTitle(`${needsPerson(run) ? "? " : ""}${titleOf(run)}`);
+  const [dialog, setDialog] = useState<"cancel" | "fork" | "cap">();
+  const action = useAction(briefStatus(run));
+  useTitle(titleOf(run));
   const close = (): void => setDialog(undefined);
   const start = (resume: boolean): void => action.run(() => client.request("startRun", [run_id], { body: { resume } }));
-  const obstacle = ask?.unavailable_reason && ASK_UNAVAILABLE_MESSAGES[ask.unavailable_reason];
+  const pauseOrGoOn = (): void =>
+    run.passed_cap ? setDialog("cap") : action.run(() => client.control(run_id, isHeld(run) ? "unpause" : "pause"));
 
   return (
     <div className="run-header">
@@ -85,13 +55,12 @@ export function RunHeader({ run, state, detail, isAsking, onAsk }: Props): React
               Start
             </GuardedButton>
           )}
-          {status.kind === "failed" && <GuardedButton onClick={() => start(true)}>Resume</GuardedButton>}
+          {status.kind === "failed" && !detail?.continued_by && (
+            <GuardedButton onClick={() => start(true)}>Resume</GuardedButton>
+          )}
           {!isFinished(status) && status.kind !== "submitted" && (
-            <GuardedButton
-              about={String(isHeld(run))}
-              onClick={() => action.run(() => client.control(run_id, isHeld(run) ? "unpause" : "pause"))}
-            >
-              {isHeld(run) ? "Go on" : "Pause"}
+            <GuardedButton about={String(isHeld(run))} onClick={pauseOrGoOn}>
+              {run.passed_cap ? "Raise the cap" : isHeld(run) ? "Go on" : "Pause"}
             </GuardedButton>
           )}
           {!isFinished(status) && (
@@ -102,14 +71,7 @@ export function RunHeader({ run, state, detail, isAsking, onAsk }: Props): React
           <button type="button" disabled={state.checkpoints.length === 0} onClick={() => setDialog("fork")}>
             Fork
           </button>
-          <button
-            type="button"
-            id="ask-fabro"
-            disabled={!ask?.available && !isAsking}
-            aria-expanded={isAsking}
-            aria-describedby={obstacle ? whyNot : undefined}
-            onClick={onAsk}
-          >
+          <button type="button" id="ask-fabro" aria-expanded={isAsking} onClick={onAsk}>
             <span aria-hidden="true">✦</span> Ask Fabro
           </button>
         </div>
@@ -126,18 +88,24 @@ export function RunHeader({ run, state, detail, isAsking, onAsk }: Props): React
             from {shortId(forked_from)}
           </Link>
         )}
+        {detail?.continued_by && (
+          <Link to={`/runs/${detail.continued_by}`} className="facts">
+            continued as {shortId(detail.continued_by)}
+          </Link>
+        )}
         {/^https?:/.test(detail?.pull_request?.html_url ?? "") && (
           <a href={detail?.pull_request?.html_url} rel="noreferrer" className="facts">
             Pull request #{detail?.pull_request?.number}
           </a>
         )}
-        {obstacle && (
-          <p id={whyNot} className="facts end">
-            Ask Fabro is off. {obstacle}
-          </p>
-        )}
       </div>
-      <Problem>{action.error ?? problemOf(run) ?? detail?.pull_request_error}</Problem>
+      <Problem>
+        {run.passed_cap ?? (run.loop ? `${run.loop} Correct it with a steer, and then go on.` : problemOf(run))}
+      </Problem>
+      <Failure error={action.error} directory={run.source_directory} onRetry={action.retry} />
+      {detail?.pull_request_error && <p className="facts tone-red">The pull request is not up to date. See Land.</p>}
+      <StartWarnings runId={run_id} />
+      {dialog === "cap" && <CapDialog state={state} onClose={close} />}
       {dialog === "cancel" && <CancelDialog run={run} onClose={close} />}
       {dialog === "fork" && <ForkDialog state={state} onClose={close} />}
     </div>

@@ -15,11 +15,13 @@ import { useChanges } from "../data/changes.ts";
 import type { Entry, RunFeed } from "../data/run-feed.ts";
 import { UndoDialog } from "../steering/undo-dialog.tsx";
 import { Markdown } from "../ui/markdown.tsx";
-import { Collapsible, Diff, Empty, Scroller, useMore } from "../ui/parts.tsx";
+import { Collapsible, Diff, Empty, Path, Scroller, useMore } from "../ui/parts.tsx";
 import { Pictures } from "./images.tsx";
 
 const MAX_OUTPUT_BYTES = 60_000;
 const MAX_LIVE_LINES = 14;
+/** What a phone shows of a title. */
+const MAX_TITLE_LENGTH = 20;
 const NEAR_THE_END_PX = 60;
 
 function Output({ text }: { text: string }): ReactNode {
@@ -53,18 +55,18 @@ function ToolCall({
       : ["✓", "green", "done"]
     : ["●", "cyan", "running"];
   const diff = result && !result.is_error ? diffOfCall(call.arguments) : [];
+  const [{ command, file_path, path }, subject] = [Object(call.arguments), subjectOf(call.arguments, directory)];
   const summary = (
     <>
       <span role="img" aria-label={words} className={`mark tone-${tone}`}>
         {symbol}
       </span>
       <strong>{`${call.isFromSubAgent ? "↳ " : ""}${call.name}`}</strong>{" "}
-      <code>{subjectOf(call.arguments, directory)}</code>
+      {command === undefined && (file_path ?? path) ? <Path path={subject} /> : <code>{subject}</code>}
     </>
   );
-  const { command } = Object(call.arguments);
-  // A command that is truncated in the title is shown in full in the body.
-  const isCut = typeof command === "string" && command !== subjectOf(call.arguments);
+  // A command that may not fit the title is shown in full in the body.
+  const isCut = typeof command === "string" && (command !== subject || command.length > MAX_TITLE_LENGTH);
   return (
     <Collapsible
       className="call"

@@ -1,13 +1,15 @@
 import { formatClock } from "@fabro/format";
 import type { AnswerRequest, QuestionState, RunState } from "@fabro/protocol";
 import { noteOf, questionsForPeople, splitAccelerator } from "@fabro/protocol";
-import { type ReactNode, useEffect, useState } from "react";
+import { type ReactNode, useEffect } from "react";
 import { ulid } from "ulid";
 import { client } from "../data/connection.ts";
 import { useAction } from "../data/requests.ts";
+import { useValue } from "../data/stored.ts";
+import { Failure } from "../ui/failure.tsx";
 import { GuardedButton } from "../ui/input-guard.tsx";
 import { Markdown } from "../ui/markdown.tsx";
-import { Problem, Scroller, Ticking } from "../ui/parts.tsx";
+import { Ticking } from "../ui/parts.tsx";
 import { type AnswerDraft, answerDraft, rescueDraft } from "./answer-draft.ts";
 
 /** `place` changes whenever the card may have moved to where another was. */
@@ -25,13 +27,9 @@ function QuestionCard({ runId, asked, place }: { runId: string; asked: QuestionS
     permits_tool,
   } = asked.question;
   const draft = answerDraft(runId, asked);
-  const [{ words, note }, show] = useState(draft.get);
-  const [ticked, setTicked] = useState<string[]>([]);
+  const { words, note, ticked = [] } = useValue(draft);
   const { run, isBusy, error } = useAction();
-  const change = (part: Partial<AnswerDraft>): void => {
-    draft.set({ ...draft.get(), ...part });
-    show(draft.get());
-  };
+  const change = (part: Partial<AnswerDraft>): void => draft.set({ ...draft.get(), ...part });
   const answer = (choice: AnswerRequest): void =>
     run(() => {
       const answer_id = ulid();
@@ -57,19 +55,18 @@ function QuestionCard({ runId, asked, place }: { runId: string; asked: QuestionS
         </p>
       </div>
       {context_display && (
-        <Scroller label="Context" className="context">
-          {isCode ? <pre>{context_display}</pre> : <Markdown text={context_display} />}
-        </Scroller>
+        <div className="context">{isCode ? <pre>{context_display}</pre> : <Markdown text={context_display} />}</div>
       )}
-      <Problem>{error}</Problem>
+      <Failure error={error} />
       <div className="bar choices">
         {options.map(({ key, label }) =>
           takesSeveral ? (
             <label key={key}>
               <input
                 type="checkbox"
+                checked={ticked.includes(key)}
                 onChange={({ target }) =>
-                  setTicked(target.checked ? [...ticked, key] : ticked.filter((other) => other !== key))
+                  change({ ticked: target.checked ? [...ticked, key] : ticked.filter((other) => other !== key) })
                 }
               />{" "}
               {splitAccelerator(label).text}

@@ -1,22 +1,24 @@
 import { diffOfFiles, nameSteps } from "@fabro/format";
 import type { RunState, StepState, UndoRequest } from "@fabro/protocol";
-import { codeOf, filesOfSteps, isFinished, liveStageOf, plural, stepsToUndo } from "@fabro/protocol";
+import { codeOf, filesOfSteps, isFinished, liveStageOf, messageOf, plural, stepsToUndo } from "@fabro/protocol";
 import { type ReactNode, useState } from "react";
 import { ulid } from "ulid";
 import { client } from "../data/connection.ts";
 import { useAction, useLoaded } from "../data/requests.ts";
+import { useStored } from "../data/stored.ts";
+import { Failure } from "../ui/failure.tsx";
 import { navigate } from "../ui/navigation.tsx";
-import { Collapsible, Dialog, Diff, Problem } from "../ui/parts.tsx";
-import { stored } from "./draft.ts";
+import { Collapsible, Dialog, Diff } from "../ui/parts.tsx";
 
 function StepDiff({ runId, step }: { runId: string; step: StepState }): ReactNode {
   const load = async (): Promise<string> =>
     new TextDecoder().decode(await client.download("getStepDiff", [runId, `${step.number}`]));
   const { value, error } = useLoaded(load, step.changes.length);
+  if (error) return <Failure error={error} />;
   return value ? (
     <Diff lines={diffOfFiles(value)} />
   ) : (
-    <p className="output">{error ?? (value === "" ? "No file." : "Reading the changes")}</p>
+    <p className="output">{value === "" ? "No file." : "Reading the changes"}</p>
   );
 }
 
@@ -31,12 +33,11 @@ export function UndoDialog({
   onClose: () => void;
 }): ReactNode {
   const { runId } = state;
-  const [draft] = useState(() => stored(`undo ${runId}`, ""));
-  const [text, setText] = useState(draft.get);
+  const [text, setText] = useStored(`undo ${runId}`, "");
   const [hasConflict, setConflict] = useState(false);
   /** Kept until the supervisor answers, so that a second click after a lost reply is the same undo. */
   const [id, setId] = useState(() => ulid());
-  const { isBusy, error, run } = useAction();
+  const { isBusy, error, run, retry } = useAction();
   const stage = liveStageOf(state, step);
   const steps = stepsToUndo(stage?.steps ?? state.steps.all.values(), step.number);
   const fate = isFinished(state.phase) ? "This run keeps its files." : "This run is cancelled, and keeps its files.";
@@ -49,7 +50,7 @@ export function UndoDialog({
         from_step: step.number,
         text: text.trim() || undefined,
       });
-      draft.set("");
+      setText("");
       onClose();
       if (new_run_id) navigate(`/runs/${new_run_id}`);
     } catch (failure) {
@@ -70,17 +71,18 @@ export function UndoDialog({
         {() => <StepDiff runId={runId} step={step} />}
       </Collapsible>
       <div className="composer">
-        <Problem>{error?.replace("use --force", "choose Force the undo")}</Problem>
+        <Failure
+          error={hasConflict && error ? messageOf(error).replace("use --force", "choose Force the undo") : error}
+          directory={state.spec.source_directory}
+          onRetry={retry}
+        />
         <div className="box">
           <textarea
             aria-label="What to do instead"
             placeholder="What to do instead. If this is empty, the agent waits for a steer"
             rows={2}
             value={text}
-            onChange={(event) => {
-              draft.set(event.target.value);
-              setText(event.target.value);
-            }}
+            onChange={(event) => setText(event.target.value)}
           />
           <div className="bar">
             <span className="hint" />

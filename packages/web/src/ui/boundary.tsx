@@ -14,7 +14,8 @@ export class Boundary extends Component<{ children: ReactNode }, { error?: strin
     if (this.state.error === undefined) return this.props.children;
     return (
       <Empty>
-        <Problem>{this.state.error}</Problem>
+        <Problem>This part of the page failed. What you typed is kept.</Problem>
+        <p className="facts">{this.state.error}</p>
         <button type="button" onClick={() => location.reload()}>
           Reload the page
         </button>

@@ -3,7 +3,7 @@ import { INPUT_GUARD_MS } from "@fabro/protocol";
 import { type ComponentProps, type ReactNode, useEffect, useState } from "react";
 
 /** For the whole page: a double click presses a button or a link once, and so does an Enter that is held down. */
-export function ignoreRepeatedInput(): void {
+export function ignoreStrayInput(): void {
   const ignore = (event: Event): void => {
     event.preventDefault();
     event.stopPropagation();
@@ -15,6 +15,9 @@ export function ignoreRepeatedInput(): void {
     (event) => event.repeat && event.key === "Enter" && !event.shiftKey && ignore(event),
     true,
   );
+  // A file that misses its target would be opened in place of the page.
+  for (const name of ["dragover", "drop"] as const)
+    addEventListener(name, (event) => event.dataTransfer?.types.includes("Files") && event.preventDefault());
 }
 
 /**

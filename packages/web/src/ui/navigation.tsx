@@ -1,4 +1,6 @@
 import { type ComponentProps, type ReactNode, useEffect, useSyncExternalStore } from "react";
+import { attention } from "../data/attention.ts";
+import { useChanges } from "../data/changes.ts";
 
 function subscribe(listener: () => void): () => void {
   addEventListener("popstate", listener);
@@ -9,18 +11,20 @@ export function usePath(): string {
   return useSyncExternalStore(subscribe, () => location.pathname);
 }
 
-export function navigate(path: string): void {
-  history.pushState(null, "", path);
+/** With `replaces`, Back skips the page that is left. */
+export function navigate(path: string, { replaces = false } = {}): void {
+  history[replaces ? "replaceState" : "pushState"](null, "", path);
   dispatchEvent(new PopStateEvent("popstate"));
   scrollTo(0, 0);
 }
 
-export function Link({ to, ...rest }: ComponentProps<"a"> & { to: string }): ReactNode {
+export function Link({ to, onClick, ...rest }: ComponentProps<"a"> & { to: string }): ReactNode {
   return (
     <a
       {...rest}
       href={to}
       onClick={(event) => {
+        onClick?.(event);
         if (event.metaKey || event.ctrlKey || event.shiftKey || event.altKey) return;
         event.preventDefault();
         navigate(to);
@@ -29,8 +33,11 @@ export function Link({ to, ...rest }: ComponentProps<"a"> & { to: string }): Rea
   );
 }
 
+/** The title starts with the number of runs that need the user. */
 export function useTitle(title: string): void {
+  useChanges(attention.changes);
+  const { count } = attention;
   useEffect(() => {
-    document.title = `${title} · fabro`;
-  }, [title]);
+    document.title = `${count > 0 ? `(${count}) ` : ""}${title} · fabro`;
+  }, [title, count]);
 }

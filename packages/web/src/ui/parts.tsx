@@ -27,6 +27,25 @@ export function Problem({ children }: { children: ReactNode }): ReactNode {
   ) : null;
 }
 
+/** A path on one line. If it does not fit, its directory is cut and not its name. */
+export function Path({ path }: { path: string }): ReactNode {
+  const at = path.lastIndexOf("/", path.length - 2);
+  return (
+    <code className="path" title={path}>
+      {at > 0 && <span className="directory">{path.slice(0, at)}</span>}
+      <span>{at > 0 ? path.slice(at) : path}</span>
+    </code>
+  );
+}
+
+export function LineCounts({ additions, deletions }: { additions: number; deletions: number }): ReactNode {
+  return (
+    <span className="whole">
+      <span className="tone-green">+{additions}</span> <span className="tone-red">−{deletions}</span>
+    </span>
+  );
+}
+
 export function Empty({ isLoading, children }: { isLoading?: boolean; children: ReactNode }): ReactNode {
   return (
     <div className={isLoading ? "empty loading" : "empty"} role={isLoading ? "status" : undefined}>

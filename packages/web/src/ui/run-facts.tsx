@@ -3,21 +3,23 @@ import { isFinished, type RunSummary } from "@fabro/protocol";
 import type { ReactNode } from "react";
 import { Badge, Ticking } from "./parts.tsx";
 
-export const titleOf = (run: RunSummary): string => run.name ?? run.workflow_slug;
+export function titleOf({ name, workflow_slug, group }: RunSummary): string {
+  return (name ?? workflow_slug) + (group ? `, attempt ${group.attempt}` : "");
+}
 
 export function RunBadge({ run }: { run: RunSummary }): ReactNode {
   return <Badge mark={markOf(run)}>{briefStatus(run)}</Badge>;
 }
 
 export function RunFacts({ run, before = [] }: { run: RunSummary; before?: string[] }): ReactNode {
-  const text = (): string => {
+  const facts = (): string => {
     const elapsed = elapsedOf(run, Date.now());
-    const facts = [
-      ...before,
-      elapsed !== null && formatClock(elapsed),
+    const amounts = [
+      ...(elapsed === null ? [] : [formatClock(elapsed)]),
       ...describeSpending(run.total_tokens, run.total_usd_micros, run.estimated),
     ];
-    return facts.filter(Boolean).join(" · ");
+    // An amount is never split across lines.
+    return [...before.filter(Boolean), ...amounts.map((amount) => amount.replaceAll(" ", "\u00a0"))].join(" · ");
   };
-  return <p className="facts">{isFinished(run.status) ? text() : <Ticking text={text} />}</p>;
+  return <p className="facts">{isFinished(run.status) ? facts() : <Ticking text={facts} />}</p>;
 }

@@ -42,20 +42,15 @@ export function toastEvent(event: JournalEvent, { steers }: RunState): void {
   }
 }
 
+/** They take turns in the top bar, where they cover nothing. */
 export function Toasts(): ReactNode {
   useChanges(changes);
   return (
     <section className="toasts" aria-label="Notifications" aria-live="polite">
       {[...shown].slice(-MAX_SHOWN).map(([key, { title, text, tone }]) => (
-        <div key={key} className={`toast tone-${tone}`}>
-          <p>
-            <strong>{title}</strong>
-            <span>{text}</span>
-          </p>
-          <button type="button" className="quiet" aria-label="Dismiss" onClick={() => dismiss(key)}>
-            ×
-          </button>
-        </div>
+        <p key={key} className={`toast tone-${tone}`}>
+          <strong>{title}</strong> <span>{text}</span>
+        </p>
       ))}
     </section>
   );

@@ -86,6 +86,7 @@ export const KEYS: Record<string, z.ZodType> = {
   "run.notifications.*.command": z.union([Text, Texts.min(1)]),
   "run.notifications.*.events": Texts,
   "run.notifications.*.slack.channel": Text,
+  "server.web.url": Text,
   "server.integrations.slack.enabled": z.boolean(),
   "server.integrations.slack.default_channel": Text,
   "server.integrations.slack.allowed_users": z
@@ -118,7 +119,7 @@ export const KEYS: Record<string, z.ZodType> = {
 };
 
 /** Keys and tables that only other runners support. They get a warning that says so, not a spelling suggestion. */
-export const INERT_KEYS: readonly string[] = `cli server.* server.integrations.* features run.agent.skills
+export const INERT_KEYS: readonly string[] = `cli server.* server.web.* server.integrations.* features run.agent.skills
   run.execution.retros run.checkpoint.skip_git_hooks run.checkpoint.commit_timeout run.scm run.interviews
   run.notifications.*.discord run.notifications.*.teams run.integrations run.clone run.run_branch run.meta_branch run.children
   run.sandbox.docker.skip_clone run.sandbox.daytona.skip_clone

@@ -108,22 +108,31 @@ export function explain({ cause, remedy }: TrustProblem): string {
   return `${cause}\n${step}: ${commandLineFor(remedy)}`;
 }
 
-/** Throws `not_trusted` unless the user has consented. With `mayAsk`, prompts first if there is a terminal. */
+/** Shows the requests to the user, and says whether they agree. */
+export type AskTrust = (requests: readonly TrustRequest[]) => Promise<boolean> | boolean;
+
+/** Undefined if there is no terminal to ask on. */
+export function terminalPrompt(): AskTrust | undefined {
+  if (!isatty(0) || !takesControlCodes(process.stderr) || isInBackground()) return undefined;
+  return (requests) => {
+    printProgress(describeRequests(requests, (request) => !hasConsent(request)));
+    return confirm("Trust this? fabro will ask again if it changes. [y/N] ");
+  };
+}
+
+/** Throws `not_trusted` unless the user has consented, or does so when asked. */
 export async function requireTrust(
   loaded: LoadedWorkflow,
   workflow: string | undefined,
   options: SpecOptions,
-  mayAsk: boolean,
+  ask?: AskTrust,
 ): Promise<void> {
   const problem = await trustProblem(loaded, workflow, options);
   if (!problem) return;
   const { requests } = problem;
-  const hasTerminal = isatty(0) && takesControlCodes(process.stderr) && !isInBackground();
-  if (!mayAsk || !hasTerminal || isInsideRun() || requests.length === 0)
-    throw new FabroError("not_trusted", explain(problem));
-  printProgress(describeRequests(requests, (request) => !hasConsent(request)));
-  if (!(await confirm("Trust this? fabro will ask again if it changes. [y/N] ")))
+  if (!ask || isInsideRun() || requests.length === 0) throw new FabroError("not_trusted", explain(problem));
+  if (!(await ask(requests)))
     throw new FabroError("not_trusted", "The repository was not trusted, so no run was started.");
   recordConsent(requests);
-  return requireTrust(loaded, workflow, options, false);
+  return requireTrust(loaded, workflow, options);
 }

@@ -1,0 +1,171 @@
+// What the user types, pastes or drops is neither lost, changed nor sent twice.
+import assert from "node:assert/strict";
+import {
+  assertAccessible,
+  boxHolds,
+  button,
+  giveFiles,
+  inBrowser,
+  partsOf,
+  sendSteer,
+  shows,
+} from "../support/browser.ts";
+import { png } from "../support/images.ts";
+import { ONE_AGENT, workflow } from "../support/world.ts";
+
+const TWO_AGENTS = workflow('work [prompt="Work"]; review [prompt="Review"]; start -> work -> review -> exit');
+const steersOf = (run) => run.named("run.steer").map(({ properties }) => properties);
+
+inBrowser(
+  "images, attached text and 'remember this' survive a reload, and go with a steer or a continuation",
+  async (world, page) => {
+    const run = await world.start(ONE_AGENT);
+    const first = await world.model.next();
+    await page.goto(`/runs/${run.id}`);
+    const { box, composer, receipts } = partsOf(page);
+    const image = async (name) => ({ name, type: "image/png", bytes: await png(name.split(".")[0]) });
+    await giveFiles(box, "paste", [await image("red.png")]);
+    await giveFiles(composer, "drop", [
+      await image("blue.png"),
+      { name: "build.log", type: "", bytes: "\u001b[31mit broke\u001b[0m\r\n" },
+      { name: "photo.heic", type: "image/heic", bytes: "x" },
+      { name: "app.zip", type: "application/zip", bytes: "PK\0" },
+    ]);
+    await shows(composer.getByRole("alert"), /photo.heic is not a PNG.*app.zip is neither/s);
+    await page.getByLabel("Remember this").check();
+    await page.reload();
+    await shows(composer, "Attached text, 1 KiB");
+    await assertAccessible(page, "composer");
+    await sendSteer(page, "use pnpm, never npm");
+    await shows(composer, "Saved as a rule");
+    assert.match(await world.ok(["rules"]), /use pnpm, never npm/);
+    first.shell("true");
+    const second = await world.model.next();
+    assert.equal(second.images.length, 2);
+    assert.match(JSON.stringify(second.history), /build\.log:\\nit broke/);
+
+    await giveFiles(box, "paste", [await image("green.png")]);
+    await sendSteer(page, "too late");
+    await world.ok(["cancel", run.id]);
+    await shows(receipts, "dropped");
+    await button(receipts, "Edit and resend").click();
+    await boxHolds(page, "too late");
+    await giveFiles(box, "drop", [{ name: "more.txt", type: "text/plain", bytes: "more facts" }]);
+    await button(page, "Continue").click();
+    const third = await world.model.next();
+    assert.equal(third.images.length, 3);
+    assert.match(JSON.stringify(third.history), /too late.*more facts/);
+    await page.waitForURL((url) => !url.pathname.endsWith(run.id));
+  },
+  { files: {} },
+);
+
+inBrowser(
+  "a draft keeps its stage and its kind, and a question and the board keep what was entered",
+  async (world, page) => {
+    const run = await world.start(TWO_AGENTS, ["--name", "two"]);
+    await page.getByRole("searchbox").fill("two");
+    await page.getByRole("link", { name: "two", exact: true }).click();
+    const { box, receipts } = partsOf(page);
+    const stage = page.getByRole("combobox", { name: "Stage" });
+    await stage.selectOption("review");
+    await box.fill("only for the review");
+    await page.goBack();
+    assert.equal(await page.getByRole("searchbox").inputValue(), "two");
+    await page.goForward();
+    await page.reload();
+    await button(page, "Follow up").click();
+    await stage.selectOption("");
+    await button(receipts, "Withdraw").click();
+    await boxHolds(page, "only for the review");
+    await page.reload();
+    await Promise.all([page.waitForResponse(/\/steer$/), box.press("Enter")]);
+    assert.deepEqual(
+      steersOf(run).map(({ kind, stage }) => [kind, stage]),
+      Array(2).fill(["follow_up", "review"]),
+    );
+
+    const asking = await world.start(
+      workflow(
+        'gate [shape=hexagon, question_type="multi_select"]; start -> gate; gate -> exit [label="Tea"]; gate -> exit [label="Cake"]',
+      ),
+    );
+    await page.goto(`/runs/${asking.id}`);
+    await page.getByLabel("Cake").check();
+    await page.getByLabel("Note").fill("no sugar");
+    await page.reload();
+    assert.deepEqual(
+      [await page.getByLabel("Cake").isChecked(), await page.getByLabel("Note").inputValue()],
+      [true, "no sugar"],
+    );
+  },
+);
+
+inBrowser("Enter during a send is the next steer, and a failed send never becomes two", async (world, page) => {
+  const run = await world.start(ONE_AGENT);
+  await world.model.next();
+  await page.goto(`/runs/${run.id}`);
+  const { box, composer, receipts } = partsOf(page);
+  const held = new Promise((resolve) => page.route("**/steer", resolve, { times: 1 }));
+  for (const text of ["one", "two"]) {
+    await box.fill(text);
+    await box.press("Enter");
+    await boxHolds(page, "");
+  }
+  await (await held).continue();
+  await run.event("run.steer", ({ properties }) => properties.text === "two");
+  await receipts.getByText("sending").first().waitFor({ state: "detached" });
+
+  // The steer is accepted, and the page hears of it neither by the reply nor by the stream.
+  const failure = { status: 500, json: { errors: [{ code: "internal_error", detail: "EIO: i/o error" }] } };
+  await page.route("**/attach*", (route) => route.abort());
+  await page.evaluate(() => document.dispatchEvent(new Event("visibilitychange")));
+  await page.route("**/steer", (route) => route.fetch().then(() => route.fulfill(failure)), { times: 1 });
+  await sendSteer(page, "three");
+  await shows(receipts, "not confirmed");
+  assert.equal(await button(page, "Follow up").isDisabled(), true);
+  await Promise.all([page.waitForResponse(/\/steer$/), button(receipts, "Send again").click()]);
+  await page.unroute("**/attach*");
+  await shows(receipts, "three");
+
+  await page.route("**/steer", (route) => route.fulfill(failure), { times: 1 });
+  await sendSteer(page, "four");
+  await shows(composer.getByRole("alert"), "Try again");
+  assert.doesNotMatch(await composer.innerText(), /EIO/);
+  await assertAccessible(page, "unconfirmed");
+  await page.reload();
+  await button(receipts, "Edit").click();
+  await boxHolds(page, "four");
+  assert.deepEqual(
+    steersOf(run).map(({ text }) => text),
+    ["one", "two", "three"],
+  );
+
+  await world.ok(["cancel", run.id]);
+  await shows(receipts, "dropped");
+  assert.equal(await button(receipts, "Edit and resend").count(), 3);
+});
+
+inBrowser("a double click pauses once, and 'Let it run' stops a cancel that is being retried", async (world, page) => {
+  const run = await world.start(ONE_AGENT);
+  const request = await world.model.next();
+  await page.goto(`/runs/${run.id}`);
+  await button(page, "Pause").dblclick({ delay: 150 });
+  await button(page, "Go on").click({ trial: true });
+  assert.deepEqual([run.named("run.pause.requested").length, run.named("run.unpause.requested")], [1, []]);
+  await button(page, "Go on").click();
+
+  await page.clock.install();
+  let tries = 0;
+  await page.route("**/cancel", (route) => (tries++ === 0 ? route.abort() : route.continue()));
+  await button(page, "Cancel").click();
+  await button(page, "Cancel the run").click({ trial: true });
+  await page.clock.pauseAt(Date.now() + 60_000);
+  await Promise.all([page.waitForEvent("requestfailed"), button(page, "Cancel the run").click()]);
+  await button(page, "Let it run").click();
+  await page.clock.runFor(10_000);
+  await page.clock.resume();
+  request.say("Done.");
+  await shows(page.locator(".run-header"), "succeeded");
+  assert.equal(tries, 1);
+});
