@@ -10,6 +10,7 @@ import { benchGrowth } from "./growth.ts";
 import { benchLeaks, benchLoad, benchNeighbours } from "./load.ts";
 import { benchRemote } from "./remote.ts";
 import { benchAttempts, benchRepository } from "./repository.ts";
+import { benchReview } from "./review.ts";
 import { benchStartUp, buildOf } from "./start-up.ts";
 import { benchSteering } from "./steering.ts";
 import { benchTop, benchTyping } from "./terminal.ts";
@@ -36,6 +37,7 @@ const BENCHES = {
   top: benchTop,
   typing: benchTyping,
   web: benchWeb,
+  review: benchReview,
 };
 /** The last commit without the terminal views. */
 const BASELINE = "14af56c";

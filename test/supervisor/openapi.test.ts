@@ -109,7 +109,7 @@ scenario(
     await Promise.all(following.map(({ read }) => read));
 
     const [artifact] = (await ok("GET", `${at}/artifacts`)).data;
-    for (const rest of `/state /billing /timeline /stages /stages/x@1/log /files /diff /graph /graph/source /artifacts/${artifact.path} /events /stages/work@1/events /steers /steering /steps /steps/3/diff `.split(
+    for (const rest of `/state /billing /timeline /stages /stages/x@1/log /files /diff /changes /graph /graph/source /artifacts/${artifact.path} /events /stages/work@1/events /steers /steering /steps /steps/3/diff `.split(
       " ",
     ))
       await ok("GET", at + rest);
@@ -118,6 +118,15 @@ scenario(
     await ok("POST", "/system/verify");
     await ok("POST", "/system/slack", { env: {} });
     await ok("POST", "/system/web", { bind: "0" });
+    await world.ok(["web"]);
+    const directory = world.project;
+    for (const path of ["/projects", `/projects/choices?directory=${encodeURIComponent(directory)}`]) await ok("GET", path);
+    await ok("POST", "/projects/environment", { directory, from: directory });
+    const attempts = { id: "01ARZ3NDEKTSV4RRFFQ69G5FAV", directory, goal: "Try", agents: [null, null] };
+    const { run_ids } = await ok("POST", "/projects/runs", attempts);
+    for (const id of run_ids) await (await world.handle(id)).succeeded();
+    await ok("GET", `/runs/${run_ids[0]}/attempts`);
+    await ok("POST", `/runs/${run_ids[0]}/apply`, { pick: true });
 
     await ok("POST", `${at}/pull_request`, { env: { ...world.env, ANTHROPIC_API_KEY: "" }, force: true });
     await ok("GET", `${at}/pull_request`);
