@@ -120,7 +120,8 @@ scenario(
     await ok("POST", "/system/web", { bind: "0" });
     await world.ok(["web"]);
     const directory = world.project;
-    for (const path of ["/projects", `/projects/choices?directory=${encodeURIComponent(directory)}`]) await ok("GET", path);
+    for (const path of ["/projects", `/projects/choices?directory=${encodeURIComponent(directory)}`])
+      await ok("GET", path);
     await ok("POST", "/projects/environment", { directory, from: directory });
     const attempts = { id: "01ARZ3NDEKTSV4RRFFQ69G5FAV", directory, goal: "Try", agents: [null, null] };
     const { run_ids } = await ok("POST", "/projects/runs", attempts);

@@ -20,19 +20,27 @@ inBrowser(
     await button(land, "Delete").click();
     await button(page, "Delete the run").click();
     await button(page, "Delete its work too").waitFor();
-    assert.doesNotMatch(await page.getByRole("alert").innerText(), /--force/);
+    assert.doesNotMatch(await page.getByRole("alert").innerText(), /--force|fabro apply/);
     await assertAccessible(page, "delete");
     await button(page, "Keep it").click();
 
     await button(land, "Apply").click();
     await shows(land, "Applied 1 file: a.txt");
     assert.equal(world.read("a.txt"), "agent\n");
+    world.write("a.txt", "edited\n");
+    await button(land, "Undo the last apply").click();
+    await shows(land, "You have changed these files since the apply");
+    assert.equal(await button(land, "Apply with conflict markers").count(), 0);
+    world.write("a.txt", "agent\n");
     await button(land, "Undo the last apply").click();
     await shows(land, "Put back 1 file");
     await commitAsUser(world, "echo user > a.txt");
     await button(land, "Apply").click();
     await button(land, "Apply with conflict markers").waitFor();
-    assert.match(await land.getByRole("alert").innerText(), /a\.txt/);
+    assert.match(
+      await land.getByRole("alert").innerText(),
+      /a\.txt\n.*“Update the run”\n.*“Apply with conflict markers”$/,
+    );
     assert.equal(world.read("a.txt"), "user\n");
     await assertAccessible(page, "land");
 

@@ -29,7 +29,7 @@ export function signInPage(c: RequestContext, home: Home, next: string | undefin
 <title>Sign in · fabro</title><link rel="icon" href="data:,">
 <style>:root{color-scheme:light dark;font:16px/1.5 system-ui}main{max-width:26rem;margin:18vh auto;padding:0 1rem;overflow-wrap:anywhere}
 form{display:grid;gap:.5rem}input,button{font:inherit;padding:.5rem .75rem;border:1px solid #8888;border-radius:8px}
-button{background:#4f46e5;color:#fff;cursor:pointer}</style>
+button{background:#4f46e5;color:#fff;cursor:pointer}p code{white-space:nowrap}</style>
 <main><h1>Sign in to fabro</h1>${problem && `<p role="alert"><strong>${problem}</strong></p>`}
 <p>Run <code>fabro web</code> for a link that signs you in, or <code>fabro web --phone</code> for a QR code.</p>
 <form method="post" action="${SIGN_IN_PATH}"><input type="hidden" name="next" value="${ourPage(next)}">

@@ -60,7 +60,7 @@ export function Board(): ReactNode {
 
   return (
     <main className="board">
-      <div className="bar">
+      <div className="bar wraps">
         <h1>Runs</h1>
         <input
           type="search"

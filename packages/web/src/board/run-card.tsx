@@ -2,7 +2,7 @@ import { briefStages, problemOf } from "@fabro/format";
 import { isFinished, type RunSummary } from "@fabro/protocol";
 import { memo, type ReactNode } from "react";
 import { Link } from "../ui/navigation.tsx";
-import { RunBadge, RunFacts, titleOf } from "../ui/run-facts.tsx";
+import { Goal, RunBadge, RunFacts, titleOf } from "../ui/run-facts.tsx";
 
 export const RunCard = memo(function RunCard({
   run,
@@ -22,7 +22,7 @@ export const RunCard = memo(function RunCard({
         </h3>
         <RunBadge run={run} />
       </div>
-      <p className="clamped">{run.title}</p>
+      <Goal run={run} text={run.title} />
       {remark && <p className={question ? "remark clamped asks" : "remark clamped"}>{remark}</p>}
       <div className="bar">
         <RunFacts run={run} before={[run.repository.name, briefStages(run)]} />

@@ -6,7 +6,7 @@ import { RunFeed } from "../data/run-feed.ts";
 import { Composer } from "../steering/composer.tsx";
 import { Failure } from "../ui/failure.tsx";
 import { Dialog } from "../ui/parts.tsx";
-import { RunBadge, titleOf } from "../ui/run-facts.tsx";
+import { Goal, RunBadge, titleOf } from "../ui/run-facts.tsx";
 import { toastEvent } from "../ui/toasts.tsx";
 
 export function SteerDialog({ run, onClose }: { run: RunSummary; onClose: () => void }): ReactNode {
@@ -14,10 +14,10 @@ export function SteerDialog({ run, onClose }: { run: RunSummary; onClose: () => 
   useFollowing(feed);
   useChanges(feed.changes);
   return (
-    <Dialog title={`Steer ${titleOf(run)}`} onClose={onClose}>
+    <Dialog title={`Steer “${titleOf(run)}”`} onClose={onClose}>
       <div className="bar">
         <RunBadge run={feed.state ? summaryOf(feed.state, null) : run} />
-        <p className="facts clamped">{run.title}</p>
+        <Goal run={run} text={run.title} />
       </div>
       <Failure error={feed.error} />
       <Composer feed={feed} />

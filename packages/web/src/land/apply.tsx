@@ -1,6 +1,6 @@
 import { describeConflicts } from "@fabro/format";
 import type { ApplyRequest, ApplyResult, RunSummary, UpdateResult } from "@fabro/protocol";
-import { codeOf, excerpt, isFinished, messageOf, plural } from "@fabro/protocol";
+import { codeOf, excerpt, isFinished, plural } from "@fabro/protocol";
 import { type ReactNode, useState } from "react";
 import { ulid } from "ulid";
 import { client } from "../data/connection.ts";
@@ -8,6 +8,7 @@ import { useAction } from "../data/requests.ts";
 import { Failure } from "../ui/failure.tsx";
 import { GuardedButton } from "../ui/input-guard.tsx";
 import { navigate } from "../ui/navigation.tsx";
+import { APPLY, APPLY_WITH_MARKERS, UPDATE, withButtonNames } from "./button-names.ts";
 
 const listed = (files: readonly string[]): string =>
   `${plural(files.length, "file")}: ${excerpt(files.join(", "), 400)}`;
@@ -52,7 +53,7 @@ export function ApplyButtons({ run, pick, onDone }: { run: RunSummary; pick?: tr
       const unchecked = isFinished(run.status) && result.files.length > 0;
       return [...describeUpdate(result), ...(unchecked ? ["Its checks were not run again on these files."] : [])];
     });
-  const hasConflict = codeOf(action.error) === "conflict";
+  const refusal = codeOf(action.error) === "conflict" ? withButtonNames(action.error) : undefined;
   const button = (label: string, onClick: () => void, className?: string): ReactNode => (
     <GuardedButton className={className} disabled={action.isBusy} onClick={onClick}>
       {label}
@@ -61,24 +62,14 @@ export function ApplyButtons({ run, pick, onDone }: { run: RunSummary; pick?: tr
   return (
     <>
       <div className="bar wraps">
-        {button(pick ? "Pick this one" : "Apply", () => apply(), "primary")}
+        {button(pick ? "Pick this one" : APPLY, () => apply(), "primary")}
         {isFinished(run.status) && button(pick ? "Pick and commit" : "Apply and commit", () => apply("commit"))}
-        {(!pick || hasConflict) && button("Update the run", update)}
+        {(!pick || refusal?.includes(UPDATE)) && button(UPDATE, update)}
         {!pick && button("Undo the last apply", () => apply("undo"))}
-        {hasConflict && button("Apply with conflict markers", () => apply("3way"))}
+        {refusal?.includes(APPLY_WITH_MARKERS) && button(APPLY_WITH_MARKERS, () => apply("3way"))}
       </div>
       {action.isBusy && <p className="doing">working</p>}
-      <Failure
-        error={
-          hasConflict
-            ? messageOf(action.error)
-                .replace(/^.*\bfabro (?:update|apply|pick)\b.*\n?/gm, "")
-                .trim()
-            : action.error
-        }
-        directory={run.source_directory}
-        onRetry={action.retry}
-      />
+      <Failure error={refusal ?? action.error} directory={run.source_directory} onRetry={action.retry} />
       <p className="verbatim outcome" aria-live="polite">
         {outcome.join("\n")}
       </p>

@@ -1,4 +1,4 @@
-import { codeOf, isFinished, messageOf, type RunSummary, shortId } from "@fabro/protocol";
+import { codeOf, isFinished, type RunSummary, shortId } from "@fabro/protocol";
 import { type ReactNode, useState } from "react";
 import { client } from "../data/connection.ts";
 import { useAction } from "../data/requests.ts";
@@ -9,6 +9,7 @@ import { navigate } from "../ui/navigation.tsx";
 import { Dialog, Scroller } from "../ui/parts.tsx";
 import { titleOf } from "../ui/run-facts.tsx";
 import { ApplyButtons } from "./apply.tsx";
+import { DELETE_WORK, withButtonNames } from "./button-names.ts";
 import { PullRequest } from "./pull-request.tsx";
 
 function DeleteDialog({ run, onClose }: { run: RunSummary; onClose(): void }): ReactNode {
@@ -20,19 +21,17 @@ function DeleteDialog({ run, onClose }: { run: RunSummary; onClose(): void }): R
       navigate("/", { replaces: true });
     });
   return (
-    <Dialog title={`Delete ${titleOf(run)}?`} onClose={onClose}>
+    <Dialog title={`Delete “${titleOf(run)}”?`} onClose={onClose}>
       <p>
         Its history, its workspace and its branch are deleted for good. What you have applied stays in your checkout.
       </p>
-      <Failure
-        error={isUnsaved ? messageOf(action.error).replace(/(?:use )?--force/g, "“Delete its work too”") : action.error}
-      />
+      <Failure error={isUnsaved ? withButtonNames(action.error) : action.error} />
       <div className="bar end">
         <button type="button" onClick={onClose}>
           Keep it
         </button>
         <GuardedButton className="danger" about={String(isUnsaved)} onClick={remove}>
-          {isUnsaved ? "Delete its work too" : "Delete the run"}
+          {isUnsaved ? DELETE_WORK : "Delete the run"}
         </GuardedButton>
       </div>
     </Dialog>

@@ -1,6 +1,7 @@
 import type { FileDiff } from "@fabro/protocol";
 import { memo, type ReactNode } from "react";
-import { Collapsible, useMore } from "../ui/parts.tsx";
+import { Collapsible, Path, useMore } from "../ui/parts.tsx";
+import { useIsWide } from "../ui/screen-size.ts";
 import { letterOf } from "./describe-file.ts";
 
 /** With more files, directories start closed, so that the tree gives an overview. */
@@ -41,7 +42,7 @@ function Level({ items, skip, isOpen, onPick }: LevelProps): ReactNode {
         const name = sharedDirectory(inner, skip);
         return (
           <li key={name}>
-            <Collapsible summary={name} isOpen={isOpen || directories.size === 1}>
+            <Collapsible summary={<Path path={name.slice(0, -1)} />} isOpen={isOpen || directories.size === 1}>
               {() => <Level items={inner} skip={skip + name.length} isOpen={isOpen} onPick={onPick} />}
             </Collapsible>
           </li>
@@ -72,10 +73,11 @@ export const FileTree = memo(function FileTree({
   files: FileDiff[];
   onPick(index: number): void;
 }): ReactNode {
+  const isWide = useIsWide();
   const items = files.map((file, index) => ({ file, index }));
   return (
     <nav className="file-tree" aria-label="Changed files">
-      <Collapsible summary="Files" isOpen={matchMedia("(width >= 760px)").matches}>
+      <Collapsible key={String(isWide)} summary="Files" isOpen={isWide}>
         {() => <Level items={items} skip={0} isOpen={files.length <= MAX_OPEN_FILES} onPick={onPick} />}
       </Collapsible>
     </nav>

@@ -5,6 +5,7 @@ import { useStored, useValue } from "../data/stored.ts";
 import { changeDraft, draftOf } from "../steering/draft.ts";
 import { Failure } from "../ui/failure.tsx";
 import { Empty, LineCounts } from "../ui/parts.tsx";
+import { useIsWide } from "../ui/screen-size.ts";
 import { CommentForm, type OpenComment } from "./comment-form.tsx";
 import type { DiffHandle } from "./diff-view.tsx";
 import { FileTree } from "./file-tree.tsx";
@@ -51,6 +52,7 @@ export function Review({ run, state }: { run: RunSummary; state: RunState }): Re
   const { run_id: runId } = run;
   const [scope, setScope] = useStored<Scope>(`scope ${runId}`, "all");
   const [isSplit, setSplit] = useStored("split diff", false, localStorage);
+  const isWide = useIsWide();
   const [open, setOpen] = useStored<OpenComment | null>(`comment ${runId}`, null);
   const { comments } = useValue(draftOf(runId));
   const { value, error } = useDiff(run, scope);
@@ -114,7 +116,7 @@ export function Review({ run, state }: { run: RunSummary; state: RunState }): Re
               ref={view}
               files={files}
               comments={comments}
-              isSplit={isSplit && matchMedia("(width >= 760px)").matches}
+              isSplit={isSplit && isWide}
               onSelect={select}
             />
           </Suspense>

@@ -5,6 +5,7 @@ import { useLoaded } from "../data/requests.ts";
 import { edgeKey } from "../data/run-feed.ts";
 import { Failure } from "../ui/failure.tsx";
 import { Collapsible, centre, Scroller } from "../ui/parts.tsx";
+import { useIsWide } from "../ui/screen-size.ts";
 import { type NodeStatus, nodeStatuses } from "./node-status.ts";
 
 /** A larger graph is slow to lay out, and unreadable at this size. */
@@ -112,9 +113,10 @@ function Drawing({ state, edgesTaken, selected, onPick }: Props): ReactNode {
 
 export function Graph(props: Props): ReactNode {
   const { nodes, edges } = props.state.spec.graph;
+  const isWide = useIsWide();
   const isTooLarge = nodes.length > MAX_NODES || edges.length > MAX_EDGES;
   return (
-    <Collapsible className="workflow" summary="Graph" isOpen={!isTooLarge && matchMedia("(width >= 760px)").matches}>
+    <Collapsible key={String(isWide)} className="workflow" summary="Graph" isOpen={!isTooLarge && isWide}>
       {() =>
         isTooLarge ? (
           <p className="facts">

@@ -16,7 +16,7 @@ export function CancelDialog({ run, onClose }: { run: RunSummary; onClose(): voi
   const cancel = (): Promise<void> =>
     client.request("cancelRun", [run.run_id], { signal: closing.signal }).then(onClose);
   return (
-    <Dialog title={`Cancel ${titleOf(run)}?`} onClose={onClose}>
+    <Dialog title={`Cancel “${titleOf(run)}”?`} onClose={onClose}>
       <p>Its agents and commands are stopped. Its work so far is kept.</p>
       <Failure error={action.error} />
       <div className="bar end">

@@ -8,7 +8,7 @@ import { Failure } from "../ui/failure.tsx";
 import { GuardedButton } from "../ui/input-guard.tsx";
 import { Link, useTitle } from "../ui/navigation.tsx";
 import { Problem } from "../ui/parts.tsx";
-import { RunBadge, RunFacts, titleOf } from "../ui/run-facts.tsx";
+import { Goal, RunBadge, RunFacts, titleOf } from "../ui/run-facts.tsx";
 import { CancelDialog, CapDialog, ForkDialog } from "./run-dialogs.tsx";
 
 /** What the CLI would have printed when the run was started from the form. */
@@ -46,41 +46,11 @@ export function RunHeader({ run, state, detail, isAsking, onAsk }: Props): React
 
   return (
     <div className="run-header">
-      <div className="bar">
+      <div className="bar name">
         <h1>{titleOf(run)}</h1>
         <RunBadge run={run} />
-        <div className="bar end">
-          {status.kind === "submitted" && (
-            <GuardedButton className="primary" onClick={() => start(false)}>
-              Start
-            </GuardedButton>
-          )}
-          {status.kind === "failed" && !detail?.continued_by && (
-            <GuardedButton onClick={() => start(true)}>Resume</GuardedButton>
-          )}
-          {!isFinished(status) && status.kind !== "submitted" && (
-            <GuardedButton about={String(isHeld(run))} onClick={pauseOrGoOn}>
-              {run.passed_cap ? "Raise the cap" : isHeld(run) ? "Go on" : "Pause"}
-            </GuardedButton>
-          )}
-          {!isFinished(status) && (
-            <button type="button" onClick={() => setDialog("cancel")}>
-              Cancel
-            </button>
-          )}
-          <button type="button" disabled={state.checkpoints.length === 0} onClick={() => setDialog("fork")}>
-            Fork
-          </button>
-          <button type="button" id="ask-fabro" aria-expanded={isAsking} onClick={onAsk}>
-            <span aria-hidden="true">✦</span> Ask Fabro
-          </button>
-        </div>
       </div>
-      {run.goal && (
-        <p className="clamped" title={run.goal}>
-          {run.goal}
-        </p>
-      )}
+      <Goal run={run} text={run.goal} />
       <div className="bar">
         <RunFacts run={run} before={[shortId(run_id), run.repository.name]} />
         {forked_from && (
@@ -98,6 +68,32 @@ export function RunHeader({ run, state, detail, isAsking, onAsk }: Props): React
             Pull request #{detail?.pull_request?.number}
           </a>
         )}
+      </div>
+      <div className="bar actions">
+        {status.kind === "submitted" && (
+          <GuardedButton className="primary" onClick={() => start(false)}>
+            Start
+          </GuardedButton>
+        )}
+        {status.kind === "failed" && !detail?.continued_by && (
+          <GuardedButton onClick={() => start(true)}>Resume</GuardedButton>
+        )}
+        {!isFinished(status) && status.kind !== "submitted" && (
+          <GuardedButton about={String(isHeld(run))} onClick={pauseOrGoOn}>
+            {run.passed_cap ? "Raise the cap" : isHeld(run) ? "Go on" : "Pause"}
+          </GuardedButton>
+        )}
+        {!isFinished(status) && (
+          <button type="button" onClick={() => setDialog("cancel")}>
+            Cancel
+          </button>
+        )}
+        <button type="button" disabled={state.checkpoints.length === 0} onClick={() => setDialog("fork")}>
+          Fork
+        </button>
+        <button type="button" id="ask-fabro" aria-expanded={isAsking} onClick={onAsk}>
+          <span aria-hidden="true">✦</span> Ask Fabro
+        </button>
       </div>
       <Problem>
         {run.passed_cap ?? (run.loop ? `${run.loop} Correct it with a steer, and then go on.` : problemOf(run))}
