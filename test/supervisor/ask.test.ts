@@ -118,7 +118,8 @@ scenario("the API itself holds the worker's token to reading one run", async (wo
     assert.equal(await statusOf(method, pathFor(other)), 403, `${method} ${template}`);
     assert.equal(
       (await statusOf(method, pathFor(run))) === 403,
-      method !== "GET" || !template.includes("{id}"),
+      // The other attempts are other runs.
+      method !== "GET" || !template.includes("{id}") || template.endsWith("/attempts"),
       `${method} ${template}`,
     );
   }

@@ -50,7 +50,7 @@ inBrowser(
     await shows(page.locator(".run-header"), "succeeded");
     await button(page, "Land").click();
     await button(land, "Apply and commit").click();
-    await shows(land, "Committed to your branch");
+    await shows(land, `Committed to ${world.git("branch", "--show-current")} as`);
     assert.deepEqual([world.git("show", "HEAD:a.txt"), world.git("status", "--short")], ["both", "?? notes.txt"]);
 
     await button(land, "Archive").click();
@@ -129,6 +129,74 @@ inBrowser(
     await page.waitForURL(firstPage);
     await page.getByRole("link", { name: /continues this one/ }).click();
     await page.waitForURL(secondPage);
+  },
+  { files },
+);
+
+inBrowser(
+  "Publish anyway covers only the refusal that was shown, and says what went out and what did not",
+  async (world, page) => {
+    const github = await startGitHub(world);
+    await world.ok(["web"]);
+    world.write(".env", "DB_PASSWORD=correct-horse-battery\n");
+    world.write("diary.txt", "private\n");
+    const run = await finishTask(world, "echo new > a.txt; cp .env key.txt");
+    const land = await openLand(page, run);
+    await button(land, "Open the pull request").click();
+    await shows(land, /secret in key\.txt.*“Publish anyway”/);
+
+    respondWith(world, () => ["echo more >> diary.txt"]);
+    await world.ok(["continue", run.id, "write the diary"]);
+    await button(land, "Publish anyway").click();
+    await shows(land, /had not committed: diary\.txt.*secret in key\.txt/s);
+    assert.deepEqual(github.pulls, []);
+    await button(land, "Publish anyway").click();
+    await shows(
+      land,
+      /your own changes to these files too: diary\.txt.*lacks the run's changes to these files: key\.txt/s,
+    );
+    assert.equal(github.git("diff", "--name-only", "main", github.head()), "a.txt\ndiary.txt");
+  },
+  { files: { ...files, ".gitignore": ".env\n" } },
+);
+
+inBrowser(
+  "two applies at once take turns, conflict markers are left on request, and a run is deleted with its work",
+  async (world, page) => {
+    const [first, second, third] = [
+      await finishTask(world, "echo first > a.txt; seq 3 > b.txt"),
+      await finishTask(world, "echo second > a.txt"),
+      await finishTask(world, "echo third > a.txt"),
+    ];
+    const answers = await Promise.all([first, first].map((run) => run.api("POST", "/apply", {})));
+    assert.deepEqual(answers.map(({ body }) => body.files).sort(), [[], ["a.txt", "b.txt"]]);
+
+    const land = await openLand(page, second);
+    await button(land, "Apply").click();
+    await button(land, "Apply with conflict markers").click();
+    await shows(land, "Resolve these conflicts");
+    assert.equal((await land.innerText()).match(/a\.txt: conflict markers/g).length, 1);
+    assert.match(world.read("a.txt"), /^<{7}.*first.*second/s);
+
+    await openLand(page, third);
+    for (const name of ["Delete", "Delete the run", "Delete its work too"]) await button(page, name).click();
+    await page.waitForURL("/");
+    assert.equal((await world.json(["ps", "-a"])).length, 2);
+  },
+  { files },
+);
+
+inBrowser(
+  "a failure of git comes with a next step, and goes once it is over",
+  async (world, page) => {
+    const run = await finishTask(world, "echo new > a.txt");
+    const failure = { errors: [{ code: "git_failed", detail: "fatal: bad object 1234" }] };
+    await page.route("**/changes*", (route) => route.fulfill({ status: 500, json: failure }), { times: 1 });
+    await page.goto(`/runs/${run.id}`);
+    await button(page, "Changes").click();
+    await shows(page.getByRole("alert"), /^Git could not do this\. Check/);
+    await shows(page, "1 file");
+    assert.equal(await page.getByRole("alert").count(), 0);
   },
   { files },
 );

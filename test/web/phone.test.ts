@@ -5,7 +5,7 @@ import { request } from "node:http";
 import { createServer } from "node:https";
 import { join } from "node:path";
 import jsQR from "jsqr";
-import { inBrowser, partsOf, sendSteer, shows } from "../support/browser.ts";
+import { button, inBrowser, partsOf, shows } from "../support/browser.ts";
 import { ONE_AGENT, scenario, workflow } from "../support/world.ts";
 
 const ASKS = workflow('gate [shape=hexagon, label="Ship it?"]; start -> gate; gate -> exit [label="Yes"]');
@@ -59,7 +59,8 @@ for (const keepsHost of [true, false]) {
       await page.waitForURL(`${proxy}/runs/${run.id}`);
       const [cookie] = await page.context().cookies(proxy);
       assert.equal(cookie.secure, true);
-      await sendSteer(page, "from the train");
+      await partsOf(page).box.fill("from the train");
+      await button(page, "Send").tap();
       await shows(partsOf(page).receipts, /queued|buffered|delivered/);
       assert.equal((await run.summary()).web_url, `${proxy}/runs/${run.id}`);
 
@@ -84,6 +85,10 @@ scenario("--phone never offers plain HTTP, and the public address lets no other 
     assert.deepEqual([code, stdout], [2, ""]);
     assert.match(stderr, advice);
   }
+  assert.match((await world.cli(["web", "--bind", "0"])).stderr, /^warning: server\.web\.url.*This link signs in/s);
+  world.settings("");
+  const { port } = new URL((await world.web()).url);
+  assert.match((await world.cli(["web", "--phone"])).stderr, new RegExp(`serve --bg ${port}`));
   world.settings('[server.web]\nurl = "https://laptop.example.test"\n');
   const { url, token } = await world.web();
   assert.match(url, /^http:\/\/127\.0\.0\.1:/);

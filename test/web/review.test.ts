@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { assertAccessible, button, inBrowser, partsOf, sendSteer, shows } from "../support/browser.ts";
 import { finishTask, respondWith } from "../support/landing.ts";
 import { API_KEY } from "../support/model-server.ts";
-import { heldUntil, ONE_AGENT, scenario } from "../support/world.ts";
+import { heldUntil, ONE_AGENT, scenario, workflow } from "../support/world.ts";
 
 const numbered = (count, word) => Array.from({ length: count }, (_, at) => `${word} ${at + 1}\n`).join("");
 const CART = `export function total(items: Item[]): number {
@@ -174,7 +174,8 @@ scenario(
       `cp $HOME/leak leak.txt; printf 'a\\rdiff --git a/x b/x\\n' > cr.txt; echo z > "$(printf 'new\\nline\\t\\303\\251')"; seq 40000 > long.txt; echo last > z.txt`,
     );
     const changes = async (query = "") => (await run.api("GET", `/changes${query}`)).body;
-    const { version, files } = await changes();
+    const { version, files, notes } = await changes();
+    assert.match(notes[0], /says REDACTED, the file has a real secret: leak\.txt\./);
     assert.deepEqual(
       files.map(({ path, hunks, hidden }) => [path, hidden ?? hunks.split("\n").at(-2)]),
       [
@@ -195,4 +196,67 @@ scenario(
     const lost = await changes(`?since=${encodeURIComponent(`=${"1".repeat(40)}.${"2".repeat(40)}`)}`);
     assert.deepEqual([lost.files.length, /no longer has/.test(lost.notes[0])], [5, true]);
   },
+);
+
+const TOKEN = `dummy-${"0123456789".repeat(10)}`;
+
+scenario(
+  "a long secret above a change is in no hunk's header, and none is in a continuation's comments",
+  async (world) => {
+    world.commit({ "conf.txt": `key=${TOKEN}\n${" x\n".repeat(7)}` });
+    const run = await finishTask(world, "echo last >> conf.txt");
+    for (const path of ["/changes", "/changes?step=1", "/files", "/diff", "/steps/1/diff"]) {
+      const text = JSON.stringify((await run.api("GET", path)).body);
+      assert.deepEqual([text.includes("+last"), text.includes("dummy-0123")], [true, false], path);
+    }
+    const body = { comments: [{ path: "conf.txt", line: 1, text: `use ${TOKEN}` }], env: world.env };
+    const next = await world.handle((await run.api("POST", "/continue", body)).body.run_id);
+    const [{ text, quote }] = next.named("run.steer")[0].properties.comments;
+    assert.deepEqual([text, quote], ["use REDACTED_DEPLOY_TOKEN", "key=REDACTED_DEPLOY_TOKEN"]);
+  },
+  { env: { DEPLOY_TOKEN: TOKEN } },
+);
+
+inBrowser(
+  "a long plan leaves room for the diff, and a gate's answer takes the comments, also one that is still open",
+  async (world, page) => {
+    const run = await world.start(
+      workflow(`work [prompt="Work"]; gate [shape=hexagon]; start -> work -> gate
+        gate -> exit [label="Approve"]; gate -> work [label="Revise"]`),
+    );
+    (await world.model.next()).shell("echo new > a.txt; echo new > b.txt");
+    (await world.model.next()).say(numbered(40, "- Step"));
+    await run.event("interview.started");
+    await openChanges(page, run);
+    const comment = page.getByRole("textbox", { name: "Your comment" });
+    await button(page, "Comment on a.txt").click();
+    await comment.fill("louder");
+    assert.ok((await page.getByRole("group", { name: "Diff" }).boundingBox()).height > 160);
+    await assertAccessible(page, "changes-gate");
+    await comment.press("Enter");
+    await shows(page, "The answer takes your 1 comment");
+    await button(page, "Comment on b.txt").click();
+    await comment.fill("quieter");
+    await button(page, "Revise").click();
+    assert.match(JSON.stringify((await world.model.next()).history), /a\.txt:1: louder\\n *b\.txt:1: quieter/);
+    await partsOf(page).composer.getByText("louder").waitFor({ state: "detached" });
+  },
+  { files: { "a.txt": "old\n" } },
+);
+
+inBrowser(
+  "on a touch screen a tap opens a comment, Enter makes a new line, and Continue takes the open comment too",
+  async (world, page) => {
+    const run = await finishTask(world, "echo new > a.txt");
+    await openChanges(page, run);
+    await lineNumber(page, 1, "change-addition").tap();
+    await page.getByRole("form", { name: "Comment" }).waitFor();
+    await page.keyboard.type("one\ntwo");
+    await partsOf(page).box.fill("see this");
+    await button(page, "Continue").tap();
+    await page.waitForURL((url) => !url.pathname.endsWith(run.id));
+    const [{ properties }] = (await world.handle(page.url().slice(-26))).named("run.steer");
+    assert.deepEqual([properties.text, properties.comments[0].text], ["see this", "one\ntwo"]);
+  },
+  { files: { "a.txt": "old\n" }, viewport: { width: 390, height: 664 }, hasTouch: true, isMobile: true },
 );

@@ -20,14 +20,15 @@ inBrowser(
     const task = page.getByRole("textbox", { name: "Task" });
     await task.fill("--help build this");
     await giveFiles(task, "paste", [{ name: "mockup.png", type: "image/png", bytes: await png("red") }]);
+    await giveFiles(task, "drop", [{ name: "spec.md", type: "text/markdown", bytes: "Be red" }]);
     await button(page, "Use npm test").click();
     await page.getByLabel("Model or agent").fill("cli:nobody");
-    await page.getByLabel("Cost cap").fill("2");
+    await page.getByLabel("Cost cap").pressSequentially("1,5");
     await button(page, "Start").click();
     await shows(page.getByRole("alert"), 'not "cli:nobody"');
     await page.reload();
     await shows(page, "mockup.png");
-    assert.equal(await task.inputValue(), "--help build this");
+    assert.equal(await task.inputValue(), "--help build this\n\nspec.md:\nBe red");
     await page.getByLabel("Model or agent").fill("haiku");
     await assertAccessible(page, "start");
 
@@ -42,7 +43,7 @@ inBrowser(
     first.shell("cp draft.txt done.txt");
     await run.succeeded();
     assert.deepEqual(run.path(), ["agent@1", "verify@1"]);
-    assert.equal((await run.api("GET", "/billing")).body.caps.max_cost_usd, 2);
+    assert.equal((await run.api("GET", "/billing")).body.caps.max_cost_usd, 1.5);
     assert.equal((await world.json(["ps", "-a"])).length, 1);
   },
   { files: FILES },
@@ -140,4 +141,53 @@ scenario("the API starts nothing outside a known repository, or for an agent", a
   const answers = [...(await Promise.all([submit(), submit()])), await submit()];
   const ids = (await world.json(["ps"])).map(({ run_id }) => run_id).sort();
   assert.deepEqual([ids.length, answers.map(({ body }) => body.run_ids)], [2, [ids, ids, ids]]);
+});
+
+inBrowser(
+  "a task that replaces one whose reply never came is not mistaken for it",
+  async (world, page) => {
+    await page.goto("/new");
+    const task = page.getByRole("textbox", { name: "Task" });
+    const accepted = new Promise((resolve) =>
+      page.route("**/projects/runs", (route) => resolve(route.fetch()), { times: 1 }),
+    );
+    await task.fill("first");
+    await button(page, "Start").click();
+    await accepted;
+    await page.reload();
+    await task.fill("second");
+    await button(page, "Start").click();
+    await shows(page.getByRole("alert"), "Your last try did start");
+    await button(page, "Start").click();
+    await runIdOf(page);
+    assert.deepEqual((await world.json(["ps"])).map(({ goal }) => goal).sort(), ["first", "second"]);
+  },
+  { files: FILES },
+);
+
+scenario(
+  "the form gets no goal from another file, and knows a directory that has become a repository",
+  async (world) => {
+    await world.finish("start -> exit");
+    const withGoal = (goal) => `digraph { graph [goal="${goal}"]; start -> exit }`;
+    world.commit({
+      ".fabro/workflows/own/workflow.fabro": withGoal("Tidy up"),
+      ".fabro/workflows/read/workflow.fabro": withGoal("@private.txt"),
+      ".fabro/workflows/read/private.txt": "not for the page",
+    });
+    await world.web();
+    const { body } = await world.api("GET", `/api/v1/projects/choices?directory=${encodeURIComponent(world.project)}`);
+    const goals = Object.fromEntries(body.workflows.map(({ name, goal, error }) => [name, error ?? goal]));
+    assert.deepEqual([goals.own, goals.read], ["Tidy up", ""]);
+  },
+);
+
+scenario("a command that the supervisor ran does not start it again after server stop", async (world) => {
+  world.commit();
+  await world.ok(["server", "start"]);
+  await world.ok(["server", "stop"]);
+  const input = JSON.stringify({ id: "01ARZ3NDEKTSV4RRFFQ69G5FAV", goal: "x" });
+  const { stderr } = await world.cli(["__submit"], { input, env: { FABRO_SUPERVISOR_CHILD: "1" } });
+  assert.match(stderr, /The supervisor was stopped/);
+  assert.equal((await world.cli(["server", "status"])).code, 1);
 });

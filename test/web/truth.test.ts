@@ -1,5 +1,6 @@
 // The page says what is so.
 import assert from "node:assert/strict";
+import { ulid } from "ulid";
 import { assertAccessible, button, inBrowser, partsOf, sendSteer, shows } from "../support/browser.ts";
 import { heldUntil, ONE_AGENT, scenario, workflow } from "../support/world.ts";
 
@@ -214,4 +215,24 @@ inBrowser(
     await assertAccessible(page, "permission");
   },
   { viewport: { width: 390, height: 800 } },
+);
+
+scenario(
+  "a run is taken over by its newest continuation, which a retry does not repeat, and by no fork",
+  async (world) => {
+    world.model.respond = (request) => request.say("Done.");
+    const run = await world.finish('work [prompt="Work"]; start -> work -> exit');
+    await world.ok(["fork", run.id]);
+    assert.equal((await run.summary()).continued_by, undefined);
+    for (const new_run_id of [ulid(), ulid(Date.now() + 1)]) {
+      const body = { text: "more", new_run_id, env: world.env };
+      const answers = await Promise.all([body, body].map((each) => run.api("POST", "/continue", each)));
+      assert.deepEqual(
+        answers.map(({ body }) => body.run_id),
+        [new_run_id, new_run_id],
+      );
+      await world.ok(["wait", new_run_id]);
+      assert.equal((await run.summary()).continued_by, new_run_id);
+    }
+  },
 );

@@ -169,3 +169,18 @@ inBrowser("a double click pauses once, and 'Let it run' stops a cancel that is b
   await shows(page.locator(".run-header"), "succeeded");
   assert.equal(tries, 1);
 });
+
+inBrowser("messages that are refused come back in the order that they were typed", async (world, page) => {
+  const run = await world.start(ONE_AGENT);
+  await page.goto(`/runs/${run.id}`);
+  const { box } = partsOf(page);
+  const held = new Promise((resolve) => page.route("**/steer", resolve, { times: 1 }));
+  for (const text of ["one", "two", "three"]) {
+    await box.fill(text);
+    await box.press("Enter");
+    await boxHolds(page, "");
+  }
+  await world.ok(["cancel", run.id]);
+  await (await held).continue();
+  await boxHolds(page, "one\ntwo\nthree");
+});

@@ -44,6 +44,11 @@ async function errorOf(response: HttpResponse): Promise<Error> {
   // A proxy answers for a supervisor that is down.
   if (!error && [502, 503, 504].includes(response.status))
     return new ConnectionLost(`a proxy answered HTTP ${response.status}`);
+  if (!error && response.status === 413)
+    return new FabroError(
+      "invalid_request",
+      "A proxy refused this as too large. Send less, or raise the proxy's limit.",
+    );
   const code = error && isApiErrorCode(error.code) ? error.code : "internal_error";
   return new FabroError(code, error?.detail ?? `The supervisor answered HTTP ${response.status}.`);
 }

@@ -37,8 +37,7 @@ export function withGroupsTogether(runs: readonly RunSummary[]): RunSummary[] {
 
 /** Whether `run` has taken over from `source`, by a continuation or an undo. A fork goes on beside its source. */
 export function carriesOn(run: RunSummary, source: RunSummary): boolean {
-  const isContinuation = run.workspace?.directory === source.workspace?.directory;
-  return run.forked_from === source.run_id && (isContinuation || run.inherited !== undefined);
+  return run.forked_from === source.run_id && (run.is_continuation || run.inherited !== undefined);
 }
 
 export function elapsedOf({ duration_ms, stopped_ms = 0, start_time, status }: RunSummary, now: number): number | null {

@@ -42,7 +42,7 @@ export function cliRunner(home: Home, build: Build): RunCli {
     const script = join(changed ? build.directory : install, "bin", "fabro.js");
     const child = spawn(findNode() ?? process.execPath, [script, "--json", ...args], {
       cwd: directory,
-      env: { FABRO_CONFIG: home.settings, ...env, FABRO_HOME: home.root, PWD: directory },
+      env: { FABRO_CONFIG: home.settings, ...env, FABRO_HOME: home.root, FABRO_SUPERVISOR_CHILD: "1", PWD: directory },
     });
     child.stdin.on("error", () => {}).end(JSON.stringify(input ?? {}));
     const [stdout, stderr] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "close")]);

@@ -126,6 +126,7 @@ export async function applyRun(
     throw error;
   });
   if (made) await advanceBranch(workspace, made.plan, made.commit);
+  const branch = made && (await workspace.checkout.branch());
 
   const notes = await notesOn(run, works);
   const replaced = `You have changed ${excerpt(superseded.join(", "), 300)} since the last apply, and your version stays.`;
@@ -143,8 +144,9 @@ export async function applyRun(
     : changes.length > 0
       ? `Applied ${plural(changes.length, "file")} to ${root}, uncommitted:`
       : nothing;
-  print(changes, heading, { commit: made?.commit, conflicts: options["3way"] && conflicts });
-  if (conflicts.length > 0) printProgress(`Resolve these conflicts:\n${describeConflicts(conflicts)}`, "yellow");
+  print(changes, heading, { commit: made?.commit, branch, conflicts: options["3way"] && conflicts });
+  if (conflicts.length > 0 && !options.json)
+    printProgress(`Resolve these conflicts:\n${describeConflicts(conflicts)}`, "yellow");
   const back = [
     made && `git reset ${made.plan.parents[0]?.slice(0, 12)}`,
     changes.length > 0 && `fabro apply --undo ${shortId(run_id)}`,

@@ -50,7 +50,8 @@ export function serverCommands(
     const web = flags?.bind === undefined ? undefined : await import("./web.ts");
     await web?.saveEnvironmentForWeb();
     if (options.foreground) {
-      if (!(await roles.supervisor(home, flags))) throw alreadyRunning();
+      const all = web ? { ...flags, public_url: web.publicUrl() ?? undefined } : flags;
+      if (!(await roles.supervisor(home, all))) throw alreadyRunning();
       return EXIT.ok;
     }
     const limit = options.maxConcurrentRuns;

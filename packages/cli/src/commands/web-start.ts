@@ -17,14 +17,16 @@ import { describeRequests } from "../submit/trust/powers.ts";
 
 function describeWorkflow(name: string): ProjectChoices["workflows"][number] {
   try {
-    const { graph, inputs, undefinedNames } = load(name, {});
+    const { graph, text, inputs, undefinedNames } = load(name, {});
     const required = undefinedNames.flatMap((used) => /^(?:inputs|vars)\.([^.]+)/.exec(used)?.[1] ?? []);
     const given = Object.entries(inputs).map(([input, value]) => ({
       name: input,
       default: typeof value === "string" ? value : JSON.stringify(value),
     }));
     const all = [...[...new Set(required)].map((input) => ({ name: input, default: null })), ...given];
-    return { name, goal: graph.attrs.goal ?? "", inputs: all };
+    // A goal that is not in the text was filled from a file or a variable, which needs trust and may be a secret.
+    const { goal = "" } = graph.attrs;
+    return { name, goal: text.includes(goal) ? goal : "", inputs: all };
   } catch (error) {
     return { name, goal: "", inputs: [], error: messageOf(error) };
   }

@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import type { Client } from "@fabro/client";
-import { DEFAULT_ADDRESS, FabroError, isLoopback, type WebLink } from "@fabro/protocol";
-import { createHome, keepWebEnvironment, locateHome } from "@fabro/system";
+import { DEFAULT_ADDRESS, FabroError, isLoopback, parseAddress, type WebLink } from "@fabro/protocol";
+import { createHome, keepWebEnvironment, locateHome, readServerFlags } from "@fabro/system";
 import { webUrlAt } from "@fabro/workflow";
 import { renderUnicodeCompact } from "uqr";
 import { connect, findRun, namedServer, refuseNamedServer, repositoryFor } from "../connection/connect.ts";
@@ -22,16 +22,16 @@ export async function saveEnvironmentForWeb(): Promise<void> {
 }
 
 /** The origin of the user's HTTPS proxy. Other runners put a loopback address in this setting, which means none. */
-function publicUrl(): string | null {
+export function publicUrl({ isNeeded = false } = {}): string | null {
   const { settings } = locateHome(process.env);
   const given = webUrlAt(settings)?.trim();
   const url = given && URL.canParse(given) ? new URL(given) : undefined;
   if (!given || (url?.protocol === "http:" && isLoopback(url.hostname))) return null;
   if (url?.protocol === "https:" && url.href === `${url.origin}/`) return url.origin;
-  throw new FabroError(
-    "usage",
-    `server.web.url in ${settings} must be an https address with no path, such as https://laptop.example.ts.net. It is "${given}".`,
-  );
+  const problem = `server.web.url in ${settings} must be an https address with no path, such as https://laptop.example.ts.net. It is "${given}".`;
+  if (isNeeded) throw new FabroError("usage", problem);
+  printProgress(`warning: ${problem}`, "yellow");
+  return null;
 }
 
 /** Turns TCP on, and gets a link that signs in. */
@@ -54,13 +54,14 @@ function openInBrowser(link: string): boolean {
   return Boolean(opener && spawn(opener, [link], { detached: true, stdio: "ignore" }).on("error", () => {}).pid);
 }
 
-function addressForPhone(): string {
+function addressForPhone(bind = readServerFlags(locateHome(process.env)).bind): string {
   refuseNamedServer("web --phone");
-  const url = publicUrl();
+  const url = publicUrl({ isNeeded: true });
   if (url) return url;
+  const port = (bind && parseAddress(bind).port) || DEFAULT_ADDRESS.port;
   const lines = [
     "A phone needs an HTTPS address, since plain HTTP would expose your sign-in. Start a proxy, for example:",
-    `  tailscale serve --bg ${DEFAULT_ADDRESS.port}`,
+    `  tailscale serve --bg ${port}`,
     `Then put the address that it prints in ${locateHome(process.env).settings}:`,
     "  [server.web]",
     '  url = "https://laptop.example.ts.net"',
@@ -81,7 +82,7 @@ export async function web(
 ): Promise<void> {
   // Through a tunnel, the address that the supervisor reports is not the one that reaches it from here.
   const tunnel = /^https?:/.test(namedServer() ?? "") ? new URL(namedServer() ?? "").origin : undefined;
-  const address = options.phone ? addressForPhone() : tunnel;
+  const address = options.phone ? addressForPhone(options.bind) : tunnel;
   const client = connect();
   const next = selector === undefined ? "" : `&next=/runs/${(await findRun(selector, "read")).run.run_id}`;
   await requireCurrentSupervisor(client);
@@ -94,7 +95,7 @@ export async function web(
   if (!namedServer()) await saveEnvironmentForWeb();
   warnIfExposed(options.phone ? local.url : link.url);
   const opens = options.open && !options.json && !options.phone;
-  const wasOpened = opens && openInBrowser(atAddress(await openWeb(client, options.bind)).sign_in_url);
+  const wasOpened = opens && openInBrowser(atAddress(await client.request("openWeb", [], { body: {} })).sign_in_url);
   if (options.phone && !options.json) {
     printQrCode(link.sign_in_url);
     printProgress(`Scan this with your phone. ${link.url} must forward to ${local.url}.`);

@@ -58,7 +58,8 @@ export function isOwn(client: Client): boolean {
 
 async function restartOwn(hasConnected: boolean): Promise<void> {
   const home = locateHome(process.env);
-  if (hasConnected && existsSync(home.stoppedMarker))
+  // A command that the supervisor ran must not undo a `server stop` either.
+  if ((hasConnected || process.env.FABRO_SUPERVISOR_CHILD) && existsSync(home.stoppedMarker))
     throw new FabroError(
       "supervisor_stopped",
       "The supervisor was stopped. Its runs are suspended, and go on after: fabro server start",

@@ -39,8 +39,8 @@ import { type AskTrust, requireTrust, terminalPrompt } from "./trust/check.ts";
 
 const DEFAULT_MAX_FIXES = 3;
 
-/** Drops FABRO_SERVER: a `fabro` command inside the run is on the supervisor's machine, and has no token. */
-function withoutServer({ FABRO_SERVER: _server, ...env }: Environment): Environment {
+/** Drops how this command reaches the supervisor. A `fabro` command inside the run is on its machine, and has no token. */
+function withoutServer({ FABRO_SERVER: _server, FABRO_SUPERVISOR_CHILD: _child, ...env }: Environment): Environment {
   return env;
 }
 

@@ -54,7 +54,7 @@ export async function planLocalCommit(
   const own = await workOn(repo, head, { from, tree: work.tree });
   if (own.needed.length > 0)
     refuse(
-      `The run's work does not fit on your last commit, in ${listed(own.needed)}.\nCommit your own changes there, and run: fabro update ${id}`,
+      `The run's work does not fit on your last commit, in ${listed(own.needed)}.\nCommit your own changes there, and run: fabro update ${id}\nIf they are not ready, apply without --commit.`,
     );
   const { withheld } = await withoutSecrets(repo, run, { parent: head, tree: own.tree }, secretsIn);
   if (withheld.length > 0) refuse(`The run has put a secret in ${listed(withheld)}. Apply without --commit.`);

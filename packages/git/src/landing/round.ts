@@ -1,4 +1,6 @@
 // A round is the work that goes out at one time: in a push to a pull request, or in a commit to the user's branch.
+
+import type { ErrorCode } from "@fabro/protocol";
 import { excerpt, FabroError, keepHeadAndTail, plural, type RunSummary, shortId } from "@fabro/protocol";
 import { checkNoMarkersLeft } from "../conflicts.ts";
 import { mergeTrees } from "../merge-trees.ts";
@@ -10,6 +12,7 @@ import { addedLines, parentsFor, startOfWork, workOn } from "./own-work.ts";
 import { type Replayed, replay } from "./replay.ts";
 import { withStore } from "./shared-objects.ts";
 
+const MAX_LIST_LENGTH = 300;
 const MAX_DIFF_BYTES = 60_000;
 const MAX_TEMPLATE_BYTES = 8000;
 const TEMPLATE = /^(?:\.github\/|docs\/)?pull_request_template(?:\.md|\.txt)?$/i;
@@ -32,6 +35,8 @@ export interface RoundPlan extends Omit<Round, "commit"> {
   result?: string;
   /** The files that went out, or stayed out, only because the user forced it. */
   forced: string[];
+  /** Those of them that stayed out. */
+  leftOut?: string[];
   /** How many of the user's commits the work was moved off, since they are not pushed. */
   unpushed: number;
   /** For whoever describes the round. */
@@ -49,11 +54,16 @@ export interface RoundRequest {
   earlier?: Round;
   /** True, or the files for which the user has forced an earlier round. */
   force: true | readonly string[];
+  /** A refusal that the user has seen and overruled. It counts as force only while it is still the whole refusal. */
+  overruled?: string;
   /** The known secrets, of which some are recognised only by looking at `text`. */
   secretsIn(text: string): string[];
 }
 
-export const listed = (paths: readonly string[]): string => excerpt(paths.join(", "), 300);
+export function listed(paths: readonly string[]): string {
+  const all = paths.join(", ");
+  return all.length > MAX_LIST_LENGTH ? `${excerpt(all, MAX_LIST_LENGTH)} (${plural(paths.length, "file")})` : all;
+}
 
 export async function openWork(
   run: RunSummary,
@@ -84,7 +94,7 @@ export async function withDetails(
   repo: Repo,
   run: RunSummary,
   work: Work,
-  plan: Pick<RoundPlan, "parents" | "tree" | "forced" | "unpushed"> & { result: string; since?: string },
+  plan: Pick<RoundPlan, "parents" | "tree" | "forced" | "leftOut" | "unpushed"> & { result: string; since?: string },
   secretsIn: RoundRequest["secretsIn"],
 ): Promise<RoundPlan> {
   const { since, result, ...known } = plan;
@@ -151,6 +161,8 @@ export async function planPush(run: RunSummary, env: NodeJS.ProcessEnv, request:
       "The remote has none of the commits that the run builds on. Push your branch first.",
     );
 
+  const refusals: FabroError[] = [];
+  const refuse = (code: ErrorCode, message: string): number => refusals.push(new FabroError(code, message));
   let [parent, own] = [pushed, await workOn(repo, pushed, changes)];
   if ((force === true ? own.needed : unforced(own.needed)).length > 0) {
     const onCommitted = pushed === committed ? own : await workOn(repo, committed, changes);
@@ -162,7 +174,7 @@ export async function planPush(run: RunSummary, env: NodeJS.ProcessEnv, request:
             `them, ${plural((await repo.commits([committed], [pushed])).length, "commit")} in all`,
           ]
         : ["files that you had not committed", "those too"];
-      throw new FabroError(
+      refuse(
         "uncommitted_base",
         `The run's work depends on ${what}: ${listed(unforced(own.needed))}. To publish ${which}: ${command}`,
       );
@@ -174,17 +186,19 @@ export async function planPush(run: RunSummary, env: NodeJS.ProcessEnv, request:
   }
   const { tree, withheld } = await withoutSecrets(repo, run, { parent, tree: own.tree }, secretsIn);
   if (unforced(withheld).length > 0)
-    throw new FabroError(
+    refuse(
       "secret_in_work",
       `The run has put a secret in ${listed(unforced(withheld))}. Have the agent take it out, or publish the rest without: ${command}`,
     );
   const inSubmodules: string[] = [];
   for (const each of submodules) if (await hasChanged(each)) inSubmodules.push(each.prefix);
   if (unforced(inSubmodules).length > 0)
-    throw new FabroError(
+    refuse(
       "conflict",
       `A pull request cannot hold the run's changes in the submodule ${listed(inSubmodules)}. Take them with fabro apply, and publish the rest: ${command}`,
     );
+  const message = refusals.map((each) => each.message).join("\n");
+  if (refusals[0] && message !== request.overruled) throw new FabroError(refusals[0].code, message);
 
   const merge = earlier ? await mergeTrees(repo, earlier.tree, earlier.commit, tree) : { tree, conflicts: [] };
   if (merge.conflicts.length > 0)
@@ -199,6 +213,7 @@ export async function planPush(run: RunSummary, env: NodeJS.ProcessEnv, request:
     result: merge.tree,
     since: earlier?.head,
     forced: [...own.needed, ...withheld, ...inSubmodules],
+    leftOut: [...withheld, ...inSubmodules],
     unpushed: (await repo.commits([committed], [parent])).length,
   };
   return withDetails(repo, run, work, plan, secretsIn);

@@ -22,6 +22,7 @@ export type ApplyRequest = z.infer<typeof ApplyRequest>;
 export const ApplyResult = z.object({
   files: z.array(Text),
   commit: Text.optional(),
+  branch: Text.optional().describe("The one that has the commit."),
   conflicts: z.array(Conflict),
   notes: z.array(Text),
 });
@@ -81,6 +82,9 @@ export type PullRequestOutcome = z.infer<typeof PullRequestOutcome>;
 
 export const PullRequestRequest = z.strictObject({
   force: z.boolean().optional(),
+  overrule: Text.optional().describe(
+    "The detail of a refusal. Like force, but only if that is still the whole refusal.",
+  ),
   title: Given.max(256).optional(),
   body: Text.max(30_000).optional(),
   branch: Given.optional(),

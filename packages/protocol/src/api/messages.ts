@@ -250,6 +250,7 @@ export const RunSummary = z.object({
   workspace_ready: z.boolean(),
   exclude_globs: z.array(z.string()),
   forked_from: z.string().nullable(),
+  is_continuation: z.boolean().optional(),
   /** For a run that an undo started: the part of its totals that `forked_from` spent. */
   inherited: RunSpec.shape.fork_source_ref.unwrap().shape.inherited,
   /** The run has no workspace yet, and will fill it from a step's snapshot. */

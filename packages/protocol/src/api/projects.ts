@@ -56,6 +56,7 @@ export type SubmitRequest = z.infer<typeof SubmitRequest>;
 export const SubmitResult = z.object({
   run_ids: z.array(Text),
   warnings: z.array(Text),
+  is_repeat: z.boolean().optional().describe("An earlier request with this id started them."),
   trust: z
     .object({ listing: Text, digest: Text })
     .optional()

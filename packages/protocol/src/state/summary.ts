@@ -54,6 +54,7 @@ export function summaryOf(state: RunState, workerPid: number | null): RunSummary
     workspace_ready: state.hasWorkspace,
     exclude_globs: spec.settings.exclude_globs ?? [],
     forked_from: spec.fork_source_ref?.source_run_id ?? null,
+    is_continuation: spec.fork_source_ref?.kind === "continue" || undefined,
     inherited: spec.fork_source_ref?.inherited,
     is_from_step: (!state.hasWorkspace && tree?.first !== tree?.newest) || undefined,
     keeps_container: state.spec.settings.sandbox?.container?.preserve || undefined,

@@ -2,6 +2,7 @@ import { type Actor, type ApplyResult, type Comparison, type Environment, FabroE
 import { describeWork } from "../pull-requests/describe.ts";
 import { checkoutOf, heldEnvironment, requireEnvironment } from "../requests/held-environment.ts";
 import { bareEnvironment } from "../requests/lifecycle.ts";
+import { Turns } from "../turns.ts";
 import { checkIsPerson, type Handlers, isBrowser, type Services } from "./context.ts";
 
 type Ids =
@@ -13,6 +14,7 @@ type Ids =
 
 /** The routes that apply a run's work, bring it up to date, open its pull request and answer its review. */
 export function landingHandlers({ store, web, runCli, updates, pullRequests, reviews }: Services): Pick<Handlers, Ids> {
+  const applies = new Turns();
   const withEnvironment = <Body extends { env?: Environment }>(body: Body, runId: string, actor: Actor): Body =>
     isBrowser(actor) && !body.env ? { ...body, env: requireEnvironment(store, web, store.summary(runId)) } : body;
   return {
@@ -21,8 +23,13 @@ export function landingHandlers({ store, web, runCli, updates, pullRequests, rev
       const [run, { option, pick }] = [store.summary(request.params.id), await request.body()];
       const args = [pick ? "pick" : "apply", ...(option ? [`--${option}`] : []), run.run_id];
       const env = heldEnvironment(store, web, run) ?? bareEnvironment();
-      const { result, notes } = await runCli<Partial<ApplyResult>>({ args, directory: checkoutOf(run), env });
-      return { files: result.files ?? [], commit: result.commit, conflicts: result.conflicts ?? [], notes };
+      const directory = checkoutOf(run);
+      // A retry or a second tab would take the first one's files for the user's, and report a conflict.
+      const { result, notes } = await applies.inTurn(directory, () =>
+        runCli<Partial<ApplyResult>>({ args, directory, env }),
+      );
+      const { files = [], commit, branch, conflicts = [] } = result;
+      return { files, commit, branch, conflicts, notes };
     },
     async compareAttempts({ params, actor }) {
       if (actor.kind === "user" && actor.auth_method === "run_token")

@@ -3,23 +3,25 @@ import type { Environment, ProjectChoices, SubmitRequest, SubmitResult } from "@
 import { FabroError } from "@fabro/protocol";
 import { keepWebEnvironment, readWebEnvironments, scopeOf } from "@fabro/system";
 import { noEnvironment } from "../requests/held-environment.ts";
+import { Turns } from "../turns.ts";
 import { checkIsPerson, type Handlers, MAX_LARGE_BODY_BYTES, type Services } from "./context.ts";
 
 type Ids = "listProjects" | "getProjectChoices" | "copyEnvironment" | "submitRun";
 
 /** The routes that start runs for a browser. The CLI does the work, so its checks and its trust hold here too. */
 export function projectHandlers({ home, store, web, runCli }: Services): Pick<Handlers, Ids> {
-  const submitting = new Map<string, Promise<SubmitResult>>();
+  const submits = new Turns();
 
   /** By each directory that `fabro web` or a run was started in, its repository, if it is in one. */
   function knownDirectories(): Map<string, string | undefined> {
     const ofRuns = store.summaries().filter(({ parent }) => !parent?.depth);
-    return new Map([
-      ...readWebEnvironments(home).map(({ directory, repository }) => [directory, repository] as const),
-      ...ofRuns.map(
-        ({ source_directory, repository_root }) => [source_directory, repository_root ?? undefined] as const,
-      ),
-    ]);
+    const known = new Map<string, string | undefined>();
+    const newestFirst = [
+      ...readWebEnvironments(home),
+      ...ofRuns.map((run) => ({ directory: run.source_directory, repository: run.repository_root ?? undefined })),
+    ];
+    for (const { directory, repository } of newestFirst) if (!known.has(directory)) known.set(directory, repository);
+    return known;
   }
 
   /** Outside a repository a run works in place and cannot be undone, so a browser starts none there. */
@@ -36,9 +38,10 @@ export function projectHandlers({ home, store, web, runCli }: Services): Pick<Ha
   }
 
   async function submit(request: SubmitRequest): Promise<SubmitResult> {
-    const { id, directory, agents = [null] } = request;
+    const { id, directory } = request;
     const started = store.summaries().filter((run) => !run.forked_from && (run.group?.id ?? run.run_id) === id);
-    if (started.length >= agents.length) return { run_ids: started.map(({ run_id }) => run_id).sort(), warnings: [] };
+    if (started.length > 0)
+      return { run_ids: started.map(({ run_id }) => run_id).sort(), warnings: [], is_repeat: true };
     const command = { args: ["__submit"], directory, env: environmentOf(directory), input: request };
     return (await runCli<SubmitResult>(command)).result;
   }
@@ -68,9 +71,8 @@ export function projectHandlers({ home, store, web, runCli }: Services): Pick<Ha
     async submitRun(request) {
       checkIsPerson(request);
       const body = await request.body(MAX_LARGE_BODY_BYTES);
-      const underWay = submitting.get(body.id) ?? submit(body).finally(() => submitting.delete(body.id));
-      submitting.set(body.id, underWay);
-      return underWay;
+      // A retry waits for the first try, and then finds its runs.
+      return submits.inTurn(body.id, () => submit(body));
     },
   };
 }

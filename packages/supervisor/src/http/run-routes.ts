@@ -89,7 +89,7 @@ export function runHandlers({
       const more = { ask_fabro: sessions.availability(run), web_url: web.pageOf(run.run_id) };
       const isOfSlack = run.slack_channel !== undefined && isFinished(run.status);
       const has_environment = isOfSlack ? heldEnvironment(store, web, run) !== undefined : undefined;
-      const next = isFinished(run.status) ? store.summaries().findLast((other) => carriesOn(other, run)) : undefined;
+      const next = isFinished(run.status) ? store.summaries().find((other) => carriesOn(other, run)) : undefined;
       return { ...run, ...pullRequests.outcomeOf(run), ...more, has_environment, continued_by: next?.run_id };
     },
     async deleteRun({ params, query, actor }) {
@@ -107,7 +107,7 @@ export function runHandlers({
       const [source, request] = [await run(), await body(MAX_LARGE_BODY_BYTES)];
       if (store.has(request.new_run_id ?? "")) return statusBody(await store.get(request.new_run_id ?? ""));
       const env = request.env ?? requireEnvironment(store, web, source.summary());
-      const comments = request.comments?.length ? await quoteComments(source, request, store.jobs) : undefined;
+      const comments = request.comments?.length ? await quoteComments(source, request, store.jobs, env) : undefined;
       return statusBody(await continueRun(store, source, { ...request, comments, env }, actor));
     },
     async forkRun({ run, body, actor }) {

@@ -3,8 +3,9 @@ import { mayHoldSecrets } from "@fabro/format";
 import type { FilePatch, TreePair, Work } from "@fabro/git";
 import { addPatches, countChanges, GITLINK, treePairsOfStep, workOf } from "@fabro/git";
 import type { FileChange, FileDiff, FilePage, RunChanges, RunSummary, StepChange } from "@fabro/protocol";
+import { excerpt } from "@fabro/protocol";
 import type { KnownSecrets } from "../storage/secret-hashes.ts";
-import { notesOn, redactorOfDiff } from "./masked-diffs.ts";
+import { notesOn, redactorOfDiff, withBareHunkHeaders } from "./masked-diffs.ts";
 
 const MAX_CONTENTS_BYTES = 256 * 1024;
 const MAX_PATCH_LENGTH = 1024 * 1024;
@@ -47,7 +48,7 @@ async function diffsOf(pair: TreePair, isWanted: (file: FilePatch) => boolean = 
       new_mode: after?.mode ?? null,
       additions,
       deletions,
-      hunks: hidden ? "" : hunksOf(sections, file),
+      hunks: hidden ? "" : hunksOf(sections.map(withBareHunkHeaders), file),
       hidden,
     };
   });
@@ -64,13 +65,21 @@ async function diffsSince(work: Work, version: Version): Promise<FileDiff[] | un
   return diffsOf({ ...work, base: tree }, ({ from, path }) => own.has(from) || own.has(path));
 }
 
-function maskedFiles(run: RunSummary, files: readonly FileDiff[], secrets: KnownSecrets): FileDiff[] {
+/** A mask looks like a harmless placeholder, so a note says where the file has the real value. */
+function masked(
+  run: RunSummary,
+  all: readonly FileDiff[],
+  secrets: KnownSecrets,
+): { files: FileDiff[]; notes: string[] } {
   const redactor = redactorOfDiff(
     run,
-    files.map(({ hunks }) => hunks),
+    all.map(({ hunks }) => hunks),
     secrets,
   );
-  return files.map((file) => ({ ...file, hunks: redactor.text(file.hunks) }));
+  const files = all.map((file) => ({ ...file, hunks: redactor.text(file.hunks) }));
+  const paths = files.filter(({ hunks }, index) => hunks !== all[index]?.hunks).map(({ path }) => path);
+  const note = `Where this diff says REDACTED, the file has a real secret: ${excerpt(paths.join(", "), 400)}.`;
+  return { files, notes: paths.length > 0 ? [note] : [] };
 }
 
 /** The body of `GET ~/changes`. */
@@ -88,15 +97,12 @@ export async function changesOfRun(
   const isLost = later?.includes(undefined);
   const files = later && !isLost ? later : await Promise.all(works.map((work) => diffsOf(work)));
   const lost = isLost ? ["Git no longer has the files as they were then, so these are all the changes."] : [];
-  return {
-    version,
-    files: maskedFiles(
-      run,
-      files.flatMap((each) => each ?? []),
-      secrets,
-    ),
-    notes: [...lost, ...(await noting)],
-  };
+  const shown = masked(
+    run,
+    files.flatMap((each) => each ?? []),
+    secrets,
+  );
+  return { version, files: shown.files, notes: [...lost, ...shown.notes, ...(await noting)] };
 }
 
 /** The same for one step. */
@@ -107,7 +113,7 @@ export async function changesOfStep(
 ): Promise<RunChanges> {
   const pairs = changes.length > 0 ? treePairsOfStep(run, changes, process.env) : [];
   const files = await Promise.all(pairs.map((pair) => diffsOf(pair)));
-  return { version: "", files: maskedFiles(run, files.flat(), secrets), notes: [] };
+  return { version: "", ...masked(run, files.flat(), secrets) };
 }
 
 async function withContents({ repo, prefix }: Work, file: FilePatch): Promise<FileChange> {
@@ -121,7 +127,7 @@ async function withContents({ repo, prefix }: Work, file: FilePatch): Promise<Fi
     old_file: await side(from, before),
     new_file: await side(path, after),
     change_kind: !before ? "added" : !after ? "deleted" : from === path ? "modified" : "renamed",
-    unified_patch: hidden ? null : sections.join(""),
+    unified_patch: hidden ? null : withBareHunkHeaders(sections.join("")),
     sensitive: hidden === "secret",
     binary: isBinary,
     truncated: hidden === "too_large",

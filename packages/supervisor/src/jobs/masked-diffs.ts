@@ -16,6 +16,9 @@ export function redactorOfDiff(run: RunSummary, texts: readonly string[], { env,
   return redactor;
 }
 
+/** Git ends a hunk's header with an earlier line, cut at 80 bytes. A secret that is cut would not be recognised. */
+export const withBareHunkHeaders = (patch: string): string => patch.replace(/(\n@@ -[\d,]+ \+[\d,]+ @@)[^\n]+/g, "$1");
+
 const masked = (run: RunSummary, text: string, secrets: KnownSecrets): string =>
   redactorOfDiff(run, [text], secrets).text(text);
 
@@ -34,7 +37,8 @@ export async function maskedDiffOfStep(
   stat: boolean,
   secrets: KnownSecrets,
 ): Promise<Uint8Array<ArrayBuffer>> {
-  const patch = await diffOfStep(run, changes, { stat, isWithheld: mayHoldSecrets }, process.env);
+  const whole = await diffOfStep(run, changes, { stat, isWithheld: mayHoldSecrets }, process.env);
+  const patch = Buffer.from(withBareHunkHeaders(whole.toString("latin1")), "latin1");
   const text = masked(run, patch.toString(), secrets);
   // A patch with nothing to mask keeps its bytes, which need not be UTF-8.
   return new Uint8Array(text === patch.toString() ? patch : Buffer.from(text));
@@ -62,5 +66,5 @@ export async function maskedDiffOfRun(
     ];
     diff += await diffOf([work], [stat ? "--stat=200" : "--patch"], pathspecs);
   }
-  return { diff: masked(run, diff, secrets), notes };
+  return { diff: masked(run, withBareHunkHeaders(diff), secrets), notes };
 }

@@ -129,11 +129,12 @@ async function push(
     `${commit}:refs/heads/${branch}`,
   ]);
   updateRecord(summary, { pushed: round, pushing: undefined });
-  const newlyForced = plan.forced.filter((path) => !record.forced.includes(path));
-  if (newlyForced.length > 0)
-    warnings.push(
-      `These files needed --force, so check them in the pull request: ${excerpt(newlyForced.join(", "), 300)}.`,
-    );
+  const { leftOut = [] } = plan;
+  const added = plan.forced.filter((path) => !record.forced.includes(path) && !leftOut.includes(path));
+  if (added.length > 0)
+    warnings.push(`The pull request has your own changes to these files too: ${excerpt(added.join(", "), 300)}.`);
+  if (leftOut.length > 0)
+    warnings.push(`The pull request lacks the run's changes to these files: ${excerpt(leftOut.join(", "), 300)}.`);
   if (isNew && plan.unpushed > 0)
     warnings.push(
       `The run started from ${plural(plan.unpushed, "commit")} of yours that the base branch lacks. The pull request has only its own work.`,
@@ -224,7 +225,13 @@ export async function publish(landing: Landing, options: Options = {}): Promise<
     closed?.state === "MERGED" && record.pushed && target ? { ...record.pushed, commit: target } : undefined;
   const { remote, targetRemote = remote, isBaseGiven } = destination;
   const remotes = isBaseGiven && target ? [] : [remote, targetRemote];
-  const request = { target, remotes, earlier: isOut ? record.pushed : merged, force: options.force || record.forced };
+  const request = {
+    target,
+    remotes,
+    earlier: isOut ? record.pushed : merged,
+    force: options.force || record.forced,
+    overruled: options.overrule,
+  };
   const plan = await store.jobs.run("planPush", summary, github.env, secretHashesOf(run.files), request);
   if (closed && (!plan.result || plan.tree === record.pushed?.tree))
     return { number: closed.number, html_url: closed.url };

@@ -7,6 +7,7 @@ import { bareEnvironment, latestInWorkspace } from "../requests/lifecycle.ts";
 import type { Run } from "../runs/run.ts";
 import type { RunStore } from "../runs/run-store.ts";
 import { readEnvironment, runFiles } from "../storage/run-files.ts";
+import { Turns } from "../turns.ts";
 import { GitHub } from "./github.ts";
 import { publish } from "./publish.ts";
 import { readRecord, workspaceIdOf } from "./record.ts";
@@ -19,7 +20,7 @@ export class PullRequests {
   readonly #home: Home;
   readonly #store: RunStore;
   /** The latest work on each workspace's pull request. It is done one piece at a time. */
-  readonly #turns = new Map<string, Promise<unknown>>();
+  readonly #turns = new Turns();
   #isClosed = false;
 
   constructor(home: Home, store: RunStore, log: (message: string) => void) {
@@ -49,7 +50,7 @@ export class PullRequests {
   /** Kills the work in progress, with its git hooks. What is pending is retried at the next start. */
   async close(): Promise<void> {
     this.#isClosed = true;
-    for (const id of this.#turns.keys()) await signalMarked(markerOf(id), "SIGKILL");
+    for (const id of this.#turns.pending.keys()) await signalMarked(markerOf(id), "SIGKILL");
   }
 
   outcomeOf(run: RunSummary): PullRequestOutcome {
@@ -63,22 +64,17 @@ export class PullRequests {
   }
 
   async settled(run: RunSummary): Promise<PullRequestOutcome> {
-    await this.#turns.get(workspaceIdOf(run));
+    await this.#turns.pending.get(workspaceIdOf(run));
     return this.outcomeOf(run);
   }
 
   /** Runs `work` on the newest run in that run's workspace, once the earlier work there is done. */
   inTurn<Result>(run: RunSummary, env: Environment, work: (landing: Landing) => Promise<Result>): Promise<Result> {
     const id = workspaceIdOf(run);
-    const working = Promise.resolve(this.#turns.get(id)).then(async () => {
+    return this.#turns.inTurn(id, async () => {
       const github = await GitHub.open(run.repository_root ?? "", env, markerOf(id));
       return work({ store: this.#store, run: await latestInWorkspace(this.#store, run.run_id), github });
     });
-    const turn: Promise<unknown> = working
-      .catch(() => {})
-      .finally(() => this.#turns.get(id) === turn && this.#turns.delete(id));
-    this.#turns.set(id, turn);
-    return working;
   }
 
   open(run: RunSummary, { env = bareEnvironment(), ...options }: PullRequestRequest): Promise<PullRequest> {

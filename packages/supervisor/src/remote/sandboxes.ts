@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { type DaytonaSettings, type Environment, messageOf, sshCommand } from "@fabro/protocol";
 import { type Home, idsIn, readJson, syncDirectory, writeJson } from "@fabro/system";
+import { Turns } from "../turns.ts";
 import { DaytonaSandbox, Refused } from "./daytona.ts";
 
 const [FIRST_RETRY_MS, MAX_RETRY_MS] = [1000, 300_000];
@@ -28,7 +29,7 @@ export class Sandboxes {
   readonly #home: Home;
   readonly #log: (message: string) => void;
   /** By run. The calls about one sandbox are made one after another. */
-  readonly #turns = new Map<string, Promise<unknown>>();
+  readonly #turns = new Turns();
 
   constructor(home: Home, log: (message: string) => void) {
     this.#home = home;
@@ -46,7 +47,7 @@ export class Sandboxes {
   /** For a supervisor that is stopping. The next one repeats what this does not finish. */
   async stopAll(): Promise<void> {
     for (const id of idsIn(this.#home.sandboxesDue)) this.stop(id);
-    await Promise.race([Promise.all(this.#turns.values()), delay(MAX_STOP_MS, undefined, { ref: false })]);
+    await Promise.race([Promise.all(this.#turns.pending.values()), delay(MAX_STOP_MS, undefined, { ref: false })]);
   }
 
   /** Makes or starts the run's sandbox. Resolves with a command that runs what follows it there. */
@@ -62,7 +63,7 @@ export class Sandboxes {
         ...changes,
       });
     if (this.#read(runId)) note({ wanted: "started" });
-    return this.#inTurn(runId, async () => {
+    return this.#turns.inTurn(runId, async () => {
       if (!(await sandbox.settled(signal))) {
         const plan = await sandbox.plan(runId, settings);
         signal.throwIfAborted();
@@ -91,7 +92,7 @@ export class Sandboxes {
     const want = (): void => this.#want(runId, this.#read(runId)?.preserve ? "preserved" : keeps ? "kept" : "deleted");
     want();
     // A run may be cancelled just before its sandbox is recorded.
-    if (!this.#read(runId)) void this.#inTurn(runId, async () => want());
+    if (!this.#read(runId)) void this.#turns.inTurn(runId, async () => want());
   }
 
   #want(runId: string, wanted: SandboxRecord["wanted"]): void {
@@ -102,23 +103,25 @@ export class Sandboxes {
   }
 
   #settle(runId: string, retryMs = FIRST_RETRY_MS): void {
-    this.#inTurn(runId, async () => {
-      const { env = {}, wanted = "started", askedAt = 0 } = this.#read(runId) ?? {};
-      if (wanted === "started") return;
-      const sandbox = new DaytonaSandbox(runId, env);
-      if (Date.now() - askedAt < MAY_APPEAR_MS && !(await sandbox.settled())) throw new Error("it may yet be made");
-      await (wanted === "deleted" ? sandbox.delete() : sandbox.stop());
-      rmSync(`${this.#pathOf(runId)}.ssh`, { force: true });
-      const isDone = (wanted === "deleted" || wanted === "preserved") && this.#read(runId)?.wanted === wanted;
-      if (isDone) rmSync(this.#pathOf(runId));
-      else this.#noteProblem(runId, undefined);
-    }).catch((error: unknown) => {
-      this.#log(
-        `Run ${runId}: its Daytona sandbox was not stopped or deleted, and that will be tried again: ${messageOf(error)}`,
-      );
-      this.#noteProblem(runId, messageOf(error));
-      setTimeout(() => this.#settle(runId, Math.min(2 * retryMs, MAX_RETRY_MS)), retryMs).unref();
-    });
+    this.#turns
+      .inTurn(runId, async () => {
+        const { env = {}, wanted = "started", askedAt = 0 } = this.#read(runId) ?? {};
+        if (wanted === "started") return;
+        const sandbox = new DaytonaSandbox(runId, env);
+        if (Date.now() - askedAt < MAY_APPEAR_MS && !(await sandbox.settled())) throw new Error("it may yet be made");
+        await (wanted === "deleted" ? sandbox.delete() : sandbox.stop());
+        rmSync(`${this.#pathOf(runId)}.ssh`, { force: true });
+        const isDone = (wanted === "deleted" || wanted === "preserved") && this.#read(runId)?.wanted === wanted;
+        if (isDone) rmSync(this.#pathOf(runId));
+        else this.#noteProblem(runId, undefined);
+      })
+      .catch((error: unknown) => {
+        this.#log(
+          `Run ${runId}: its Daytona sandbox was not stopped or deleted, and that will be tried again: ${messageOf(error)}`,
+        );
+        this.#noteProblem(runId, messageOf(error));
+        setTimeout(() => this.#settle(runId, Math.min(2 * retryMs, MAX_RETRY_MS)), retryMs).unref();
+      });
   }
 
   #noteProblem(runId: string, problem: string | undefined): void {
@@ -128,15 +131,6 @@ export class Sandboxes {
     } catch {
       // The log has it too.
     }
-  }
-
-  #inTurn<Result>(runId: string, work: () => Promise<Result>): Promise<Result> {
-    const result = Promise.resolve(this.#turns.get(runId)).then(work);
-    const turn: Promise<unknown> = result
-      .catch(() => {})
-      .then(() => this.#turns.get(runId) === turn && this.#turns.delete(runId));
-    this.#turns.set(runId, turn);
-    return result;
   }
 
   #pathOf(runId: string): string {

@@ -3,7 +3,7 @@ import { posix } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { mayHoldSecrets } from "@fabro/format";
 import { type FileVersion, MAX_VERSION_BYTES, versionOnDisk } from "@fabro/git";
-import type { LineComment, RunState, SteerRequest } from "@fabro/protocol";
+import type { Environment, LineComment, RunState, SteerRequest } from "@fabro/protocol";
 import {
   branchDirectoryOf,
   byteLength,
@@ -14,11 +14,12 @@ import {
   keepHeadAndTail,
   MAX_COMMENTS_BYTES,
   plural,
-  Redactor,
   selectorMatches,
 } from "@fabro/protocol";
 import type { Jobs } from "../jobs/jobs.ts";
+import { redactorFor } from "../runs/redact-spec.ts";
 import type { Run } from "../runs/run.ts";
+import { secretHashesOf, secretsIn } from "../storage/secret-hashes.ts";
 
 /** One line of a minified file can be megabytes. */
 const MAX_QUOTE_BYTES = 16 * 1024;
@@ -55,11 +56,12 @@ function branchOf({ activeStages, fanOuts }: RunState, selector: string): string
   return stage && others.length === 0 ? branchDirectoryOf(fanOuts, stage.scope) : undefined;
 }
 
-/** Throws `invalid_request` if a path or a line does not exist. */
+/** Throws `invalid_request` if a path or a line does not exist. `env` is that of a continuation: an ended run has none. */
 export async function quoteComments(
   run: Run,
   request: Pick<SteerRequest, "comments" | "stage">,
   jobs: Jobs,
+  env: Environment = {},
 ): Promise<LineComment[]> {
   const summary = run.summary();
   const { workspace, workspace_ready, repository_root, source_directory } = summary;
@@ -74,9 +76,13 @@ export async function quoteComments(
     fromGit.includes(comment) ? versions[fromGit.indexOf(comment)] : versionOnDisk(root, comment.path);
 
   // The run's own redactor knows only the .env files at and above the directory that it was started in.
-  const nested = new Redactor({});
-  nested.add(await jobs.run("secretsBelow", [...new Set([root, checkout])]));
-  const redact = (text: string): string => nested.text(run.redact(text));
+  const redactor = redactorFor(run.state.spec, env);
+  redactor.add(await jobs.run("secretsBelow", [...new Set([root, checkout])]));
+  const hashes = secretHashesOf(run.files);
+  const redact = (text: string): string => {
+    redactor.add(secretsIn(text, hashes));
+    return redactor.text(run.redact(text));
+  };
 
   const quoted: LineComment[] = [];
   for (const comment of comments) {

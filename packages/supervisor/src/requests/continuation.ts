@@ -79,6 +79,7 @@ export async function continueRun(store: RunStore, run: Run, request: Continuati
   await untilWorkerExits(run);
   // Under the source run's lock, so that two continuations cannot both find the workspace free.
   return run.exclusively(async () => {
+    if (store.has(runId)) return store.get(runId);
     if (!isFinished(run.state.phase)) {
       throw new FabroError(
         "wrong_run_state",

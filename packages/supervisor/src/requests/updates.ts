@@ -21,6 +21,7 @@ import { idsIn, readJson, writeJson } from "@fabro/system";
 import { ulid } from "ulid";
 import type { Append, Run } from "../runs/run.ts";
 import type { RunStore } from "../runs/run-store.ts";
+import { Turns } from "../turns.ts";
 import { canBeContinued, continueRun } from "./continuation.ts";
 import { control } from "./controls.ts";
 import { bareEnvironment, checkWorkspaceIsFree, latestInWorkspace } from "./lifecycle.ts";
@@ -92,7 +93,7 @@ export class Updates {
   readonly #store: RunStore;
   readonly #stopping: AbortSignal;
   /** By the workspace's directory. Its updates are made one at a time. */
-  readonly #turns = new Map<string, Promise<unknown>>();
+  readonly #turns = new Turns();
   readonly #underWay = new Map<string, Promise<UpdateResult>>();
 
   constructor(home: Home, store: RunStore, stopping: AbortSignal) {
@@ -127,15 +128,12 @@ export class Updates {
   #begin(update: Update): Promise<UpdateResult> {
     const { id, runId } = update;
     const key = this.#store.has(runId) ? (this.#store.summary(runId).workspace?.directory ?? "") : "";
-    const updating = Promise.resolve(this.#turns.get(key))
-      .then(() => this.#carryOut(update))
-      .finally(() => {
+    const updating = this.#turns.inTurn(key, () =>
+      this.#carryOut(update).finally(() => {
         this.#underWay.delete(id);
-        if (this.#turns.get(key) === turn) this.#turns.delete(key);
         if (!this.#stopping.aborted) rmSync(join(this.#home.updatesDue, id), { force: true });
-      });
-    const turn: Promise<unknown> = updating.catch(() => {});
-    this.#turns.set(key, turn);
+      }),
+    );
     this.#underWay.set(id, updating);
     return updating;
   }

@@ -1,5 +1,5 @@
 import { briefStages, problemOf } from "@fabro/format";
-import { isFinished, type RunSummary } from "@fabro/protocol";
+import { isFinished, type RunSummary, shortId } from "@fabro/protocol";
 import { memo, type ReactNode } from "react";
 import { Link } from "../ui/navigation.tsx";
 import { Goal, RunBadge, RunFacts, titleOf } from "../ui/run-facts.tsx";
@@ -14,6 +14,7 @@ export const RunCard = memo(function RunCard({
   const page = `/runs/${run.run_id}`;
   const [question] = run.open_questions;
   const remark = question ?? problemOf(run);
+  const origin = run.forked_from ? `${run.is_continuation ? "continues" : "from"} ${shortId(run.forked_from)}` : "";
   return (
     <article className="card">
       <div className="bar">
@@ -25,7 +26,7 @@ export const RunCard = memo(function RunCard({
       <Goal run={run} text={run.title} />
       {remark && <p className={question ? "remark clamped asks" : "remark clamped"}>{remark}</p>}
       <div className="bar">
-        <RunFacts run={run} before={[run.repository.name, briefStages(run)]} />
+        <RunFacts run={run} before={[shortId(run.run_id), run.repository.name, origin, briefStages(run)]} />
         {question && (
           <Link to={page} className="button primary" aria-label={`Answer ${titleOf(run)}`}>
             Answer

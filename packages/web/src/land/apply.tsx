@@ -13,13 +13,17 @@ import { APPLY, APPLY_WITH_MARKERS, UPDATE, withButtonNames } from "./button-nam
 const listed = (files: readonly string[]): string =>
   `${plural(files.length, "file")}: ${excerpt(files.join(", "), 400)}`;
 
-function describeApply({ option }: ApplyRequest, { files, commit, conflicts, notes }: ApplyResult): string[] {
+function describeApply({ option }: ApplyRequest, { files, commit, branch, conflicts, notes }: ApplyResult): string[] {
   const done = commit
-    ? `Committed to your branch as ${commit.slice(0, 12)}.`
+    ? `Committed to ${branch ?? "your detached HEAD"} as ${commit.slice(0, 12)}.`
     : files.length > 0
       ? `${option === "undo" ? "Put back" : "Applied"} ${listed(files)}`
       : "There was nothing more to apply.";
-  return [done, ...(conflicts.length > 0 ? [describeConflicts(conflicts)] : []), ...notes];
+  return [
+    done,
+    ...(conflicts.length > 0 ? [`Resolve these conflicts:\n${describeConflicts(conflicts)}`] : []),
+    ...notes,
+  ];
 }
 
 function describeUpdate({ files, conflicts }: UpdateResult): string[] {

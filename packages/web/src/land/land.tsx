@@ -1,4 +1,4 @@
-import { codeOf, isFinished, type RunSummary, shortId } from "@fabro/protocol";
+import { codeOf, isFinished, type RunSummary } from "@fabro/protocol";
 import { type ReactNode, useState } from "react";
 import { client } from "../data/connection.ts";
 import { useAction } from "../data/requests.ts";
@@ -67,19 +67,16 @@ function TidyUp({ run }: { run: RunSummary }): ReactNode {
 
 /** Everything that can be done with a run's work. */
 export function Land({ run, feed }: { run: RunSummary; feed: RunFeed }): ReactNode {
-  const successor = feed.detail?.continued_by;
   return (
     <Scroller label="Land" className="panel land">
-      {successor && (
-        <p className="notice">Run {shortId(successor)} has taken over from this one, and has the newest work.</p>
-      )}
       {run.workspace ? (
         <>
           <section>
             <h2>Your checkout</h2>
             <p className="facts">
               Apply brings the run's work into {run.repository_root}, and changes nothing if there is a conflict. Update
-              brings your commits into the run, whose agent resolves any conflicts.
+              brings your commits into the run, whose agent resolves any conflicts. A commit goes on the branch that is
+              checked out there.
             </p>
             <ApplyButtons run={run} />
           </section>

@@ -1,4 +1,4 @@
-import { codeOf, isFinished, type RunSummary } from "@fabro/protocol";
+import { isFinished, messageOf, type RunSummary } from "@fabro/protocol";
 import { type ReactNode, useState } from "react";
 import { client } from "../data/connection.ts";
 import { useAction } from "../data/requests.ts";
@@ -7,28 +7,24 @@ import { useStored } from "../data/stored.ts";
 import { Failure } from "../ui/failure.tsx";
 import { GuardedButton } from "../ui/input-guard.tsx";
 import { Problem } from "../ui/parts.tsx";
-
-/** What `force` does about each refusal. */
-const FORCED: Record<string, string | undefined> = {
-  uncommitted_base: "Publish those changes of mine too",
-  secret_in_work: "Leave out the files with a secret",
-};
+import { PUBLISH_ANYWAY, withButtonNames } from "./button-names.ts";
 
 export function PullRequest({ run, feed }: { run: RunSummary; feed: RunFeed }): ReactNode {
   const { pull_request: opened, pull_request_error: lastError } = feed.detail ?? {};
   const [title, setTitle] = useStored(`title ${run.run_id}`, "");
   const [outcome, setOutcome] = useState("");
   const action = useAction(run.status.kind);
-  const publish = (force?: true): void =>
+  const publish = (overrule?: string): void =>
     action.run(async () => {
       setOutcome("");
-      const body = { title: (!opened && title.trim()) || undefined, force };
+      const body = { title: (!opened && title.trim()) || undefined, overrule };
       const { warning = "" } = await client
         .request("createPullRequest", [run.run_id], { body })
         .finally(feed.refreshDetail);
-      setOutcome(`The pull request has all of the run's work. ${warning}`);
+      setOutcome(`The pull request is up to date. ${warning}`);
     });
-  const forced = FORCED[codeOf(action.error) ?? ""];
+  const refusal = action.error ? withButtonNames(action.error) : "";
+  const canForce = refusal.includes(PUBLISH_ANYWAY);
   if (!isFinished(run.status)) return <p className="facts">A pull request can be opened once the run has ended.</p>;
   return (
     <>
@@ -51,9 +47,9 @@ export function PullRequest({ run, feed }: { run: RunSummary; feed: RunFeed }): 
         </GuardedButton>
       </div>
       {action.isBusy && <p className="doing">working</p>}
-      <Failure error={action.error} directory={run.source_directory} onRetry={action.retry} />
-      {!action.error && !action.isBusy && <Problem>{lastError}</Problem>}
-      {forced && <GuardedButton onClick={() => publish(true)}>{forced}</GuardedButton>}
+      <Failure error={canForce ? refusal : action.error} directory={run.source_directory} onRetry={action.retry} />
+      {!action.error && !action.isBusy && lastError && <Problem>The last try failed: {lastError}</Problem>}
+      {canForce && <GuardedButton onClick={() => publish(messageOf(action.error))}>{PUBLISH_ANYWAY}</GuardedButton>}
       <p className="outcome" aria-live="polite">
         {outcome}
       </p>

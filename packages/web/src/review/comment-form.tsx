@@ -1,31 +1,18 @@
-import { type FileDiff, type LineComment, MAX_COMMENT_LINES, steerTextProblem } from "@fabro/protocol";
 import { type ReactNode, useEffect, useRef, useState } from "react";
 import { Path, Problem } from "../ui/parts.tsx";
-import { pathOn, quoteOf, type Range } from "./lines.ts";
-
-/** A comment that is being written. It has its file's diff as it was then, since the agent may go on changing it. */
-export interface OpenComment extends Range {
-  file: FileDiff;
-  text: string;
-  /** The comment that it replaces. */
-  edited?: LineComment;
-}
-
-function problemWith(comment: OpenComment): string | undefined {
-  if (comment.end_line - comment.line >= MAX_COMMENT_LINES)
-    return `A comment covers ${MAX_COMMENT_LINES} lines at most.`;
-  if (quoteOf(comment.file, comment) === undefined) return "Pick lines that the diff shows, with no gap between them.";
-  return steerTextProblem(comment.text.trim());
-}
+import { isSendKey } from "../ui/send-key.ts";
+import type { Range } from "./lines.ts";
+import type { OpenComment } from "./open-comment.ts";
 
 interface Props {
   comment: OpenComment;
   onChange(comment: OpenComment): void;
-  /** With no comment if it was cancelled. */
-  onClose(made?: LineComment): void;
+  /** Returns the problem if the comment cannot be added. */
+  onAdd(): string | undefined;
+  onDiscard(): void;
 }
 
-export function CommentForm({ comment, onChange, onClose }: Props): ReactNode {
+export function CommentForm({ comment, onChange, onAdd, onDiscard }: Props): ReactNode {
   const { file, side, line, end_line, text } = comment;
   const [problem, setProblem] = useState<string>();
   const box = useRef<HTMLTextAreaElement>(null);
@@ -34,11 +21,7 @@ export function CommentForm({ comment, onChange, onClose }: Props): ReactNode {
     setProblem(undefined);
     onChange({ ...comment, ...part });
   };
-  const add = (): void => {
-    const found = problemWith(comment);
-    if (found) setProblem(found);
-    else onClose({ path: pathOn(file, side), side, line, end_line, text: text.trim(), quote: quoteOf(file, comment) });
-  };
+  const add = (): void => setProblem(onAdd());
   const lineInput = (name: "line" | "end_line", label: string): ReactNode => (
     <input
       type="number"
@@ -85,12 +68,12 @@ export function CommentForm({ comment, onChange, onClose }: Props): ReactNode {
           value={text}
           onChange={({ target }) => change({ text: target.value })}
           onKeyDown={(event) => {
-            if (event.key !== "Enter" || event.shiftKey || event.nativeEvent.isComposing) return;
+            if (!isSendKey(event)) return;
             event.preventDefault();
             add();
           }}
         />
-        <button type="button" onClick={() => onClose()}>
+        <button type="button" onClick={onDiscard}>
           Discard
         </button>
         <button type="submit" className="primary" disabled={text.trim() === ""}>

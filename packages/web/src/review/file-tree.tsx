@@ -20,6 +20,12 @@ interface LevelProps {
   onPick(index: number): void;
 }
 
+/** As the tree lists them: in each directory, the directories come before the files. */
+export function inTreeOrder(files: readonly FileDiff[]): FileDiff[] {
+  const keyOf = ({ path }: FileDiff): string => path.replace(/[^/]+\//g, "0$&").replace(/[^/]+$/, "1$&");
+  return files.toSorted((a, b) => Number(keyOf(a) > keyOf(b)) - Number(keyOf(a) < keyOf(b)));
+}
+
 /** Directories that hold nothing but one another share a row. */
 function sharedDirectory(items: readonly Item[], skip: number): string {
   let shared = (items[0]?.file.path ?? "").slice(skip).replace(/[^/]*$/, "");

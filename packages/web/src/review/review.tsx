@@ -1,20 +1,24 @@
 import type { FileDiff, LineComment, RunState, RunSummary } from "@fabro/protocol";
 import { excerpt, plural } from "@fabro/protocol";
-import { lazy, type ReactNode, Suspense, useCallback, useEffect, useRef } from "react";
+import { lazy, type ReactNode, Suspense, type TouchEvent, useCallback, useEffect, useMemo, useRef } from "react";
 import { useStored, useValue } from "../data/stored.ts";
-import { changeDraft, draftOf } from "../steering/draft.ts";
+import { draftOf } from "../steering/draft.ts";
 import { Failure } from "../ui/failure.tsx";
 import { Empty, LineCounts } from "../ui/parts.tsx";
 import { useIsWide } from "../ui/screen-size.ts";
-import { CommentForm, type OpenComment } from "./comment-form.tsx";
+import { CommentForm } from "./comment-form.tsx";
 import type { DiffHandle } from "./diff-view.tsx";
-import { FileTree } from "./file-tree.tsx";
+import { FileTree, inTreeOrder } from "./file-tree.tsx";
 import type { Range } from "./lines.ts";
+import { addOpenComment, openCommentOf } from "./open-comment.ts";
 import { looksAt, type Scope, useDiff } from "./use-diff.ts";
 
 const MAX_STEPS = 500;
 const loadDiffView = (): Promise<typeof import("./diff-view.tsx")> => import("./diff-view.tsx");
 const DiffView = lazy(loadDiffView);
+
+const isOnLineNumber = ({ nativeEvent }: TouchEvent): boolean =>
+  nativeEvent.composedPath().some((node) => node instanceof Element && node.hasAttribute("data-column-number"));
 
 function ScopePicker({
   state,
@@ -53,10 +57,11 @@ export function Review({ run, state }: { run: RunSummary; state: RunState }): Re
   const [scope, setScope] = useStored<Scope>(`scope ${runId}`, "all");
   const [isSplit, setSplit] = useStored("split diff", false, localStorage);
   const isWide = useIsWide();
-  const [open, setOpen] = useStored<OpenComment | null>(`comment ${runId}`, null);
+  const [open, setOpen] = [useValue(openCommentOf(runId)), openCommentOf(runId).set];
   const { comments } = useValue(draftOf(runId));
   const { value, error } = useDiff(run, scope);
-  const { files, notes = [], version } = value?.scope === scope ? value : {};
+  const { files: unsorted, notes = [], version } = value?.scope === scope ? value : {};
+  const files = useMemo(() => unsorted && inTreeOrder(unsorted), [unsorted]);
   const view = useRef<DiffHandle>(null);
   const opener = useRef<Element>(null);
   const scrollTo = useCallback((index: number) => view.current?.scrollTo(index), []);
@@ -70,12 +75,16 @@ export function Review({ run, state }: { run: RunSummary; state: RunState }): Re
     setOpen({ file, ...range, text: typed?.text || (edited?.text ?? ""), edited: typed?.text ? typed.edited : edited });
   }
 
-  function close(made?: LineComment): void {
-    const isReplaced = (comment: LineComment): boolean => JSON.stringify(comment) === JSON.stringify(open?.edited);
-    if (made)
-      changeDraft(runId, (draft) => ({ comments: [...draft.comments.filter((each) => !isReplaced(each)), made] }));
+  function add(): string | undefined {
+    const problem = addOpenComment(runId);
+    if (problem) return problem;
     // What the agent makes of a review is what the user will want to see next.
-    if (made && version && scope === "all") looksAt(run).set({ latest: version, baseline: version });
+    if (version && scope === "all") looksAt(run).set({ latest: version, baseline: version });
+    close();
+    return undefined;
+  }
+
+  function close(): void {
     setOpen(null);
     view.current?.clearSelection();
     if (opener.current instanceof HTMLElement) opener.current.focus();
@@ -108,7 +117,8 @@ export function Review({ run, state }: { run: RunSummary; state: RunState }): Re
       {!files && !error && <Empty isLoading>Reading the workspace</Empty>}
       {files?.length === 0 && <Empty>{nothing ?? "This step changed no file."}</Empty>}
       {files && files.length > 0 && (
-        <div className="files">
+        // The mouse events that follow a tap on a line number would take the focus from the comment that it opened.
+        <div className="files" onTouchEnd={(event) => isOnLineNumber(event) && event.preventDefault()}>
           <FileTree files={files} onPick={scrollTo} />
           <Suspense>
             <DiffView
@@ -122,7 +132,7 @@ export function Review({ run, state }: { run: RunSummary; state: RunState }): Re
           </Suspense>
         </div>
       )}
-      {open && <CommentForm comment={open} onChange={setOpen} onClose={close} />}
+      {open && <CommentForm comment={open} onChange={setOpen} onAdd={add} onDiscard={close} />}
     </section>
   );
 }

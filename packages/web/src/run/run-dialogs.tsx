@@ -2,6 +2,7 @@ import { messageOf, type RunState, type RunSummary } from "@fabro/protocol";
 import { type ReactNode, useEffect, useState } from "react";
 import { client } from "../data/connection.ts";
 import { useAction } from "../data/requests.ts";
+import { AmountInput, amountIn } from "../ui/amount-input.tsx";
 import { Failure } from "../ui/failure.tsx";
 import { GuardedButton } from "../ui/input-guard.tsx";
 import { navigate } from "../ui/navigation.tsx";
@@ -69,7 +70,7 @@ export function CapDialog({ state, onClose }: { state: RunState; onClose(): void
   const action = useAction();
   const names = (["max_cost_usd", "max_total_tokens"] as const).filter((name) => caps[name] !== undefined);
   const raise = (form: FormData): Promise<void> => {
-    const raised = Object.fromEntries(names.map((name) => [name, Number(form.get(name))]));
+    const raised = Object.fromEntries(names.map((name) => [name, amountIn(String(form.get(name)))]));
     return client.control(state.runId, "unpause", raised).then(onClose);
   };
   return (
@@ -84,9 +85,9 @@ export function CapDialog({ state, onClose }: { state: RunState; onClose(): void
       >
         <p>{state.passedCap}</p>
         {names.map((name) => (
-          <label key={name}>
+          <label key={name} htmlFor={name}>
             {CAP_LABELS[name]}
-            <input name={name} type="number" min={0} step="any" required defaultValue={caps[name]} />
+            <AmountInput id={name} name={name} required defaultValue={caps[name]} />
           </label>
         ))}
         <Failure error={action.error && messageOf(action.error).replace(/ To go on: fabro .*/, "")} />

@@ -1,5 +1,5 @@
 import { shownStages, workingStages } from "@fabro/format";
-import { ASK_UNAVAILABLE_MESSAGES, type RunState, summaryOf, ULID_PATTERN } from "@fabro/protocol";
+import { ASK_UNAVAILABLE_MESSAGES, type RunState, shortId, summaryOf, ULID_PATTERN } from "@fabro/protocol";
 import { lazy, type ReactNode, Suspense, useEffect, useState } from "react";
 import { useChanges } from "../data/changes.ts";
 import { client, useFollowing } from "../data/connection.ts";
@@ -72,6 +72,12 @@ function Run({ feed, state }: { feed: RunFeed; state: RunState }): ReactNode {
           ))}
         </nav>
         <div className="focus">
+          {detail?.continued_by && (view === "Changes" || view === "Land") && (
+            <p className="notice">
+              Run {shortId(detail.continued_by)} has taken over from this one. A continuation works on the same files,
+              so its work is here too.
+            </p>
+          )}
           <Boundary key={view}>
             {view === "Transcript" && <Stages feed={feed} state={state} />}
             {view === "Changes" && <Review run={run} state={state} />}

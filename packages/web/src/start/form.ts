@@ -1,6 +1,7 @@
 import type { SubmitRequest } from "@fabro/protocol";
 import { stored } from "../data/stored.ts";
 import { type KeptImage, toNewImage } from "../steering/files.ts";
+import { amountIn } from "../ui/amount-input.tsx";
 
 /** What is typed in the form that starts a run. */
 export interface Form {
@@ -16,8 +17,8 @@ export interface Form {
   agents: string[];
   verify: string;
   maxCost: string;
-  /** Of the last try, if its fate is unknown. Trying again then cannot start a second run. */
-  id?: string;
+  /** Set while its fate is unknown. The next try has the same id, and so cannot start a second run. */
+  lastTry?: { id: string; form: string };
 }
 
 export const EMPTY_FORM: Form = {
@@ -59,6 +60,6 @@ export async function requestOf(typed: Form): Promise<Omit<SubmitRequest, "id">>
     ...(workflow ? { workflow, inputs: Object.fromEntries(given()) } : { verify: verify.trim() || undefined }),
     images: await Promise.all(images.map(toNewImage)),
     agents: agents.map((agent) => agent.trim() || null),
-    max_cost_usd: maxCost === "" ? undefined : Number(maxCost),
+    max_cost_usd: maxCost === "" ? undefined : amountIn(maxCost),
   };
 }

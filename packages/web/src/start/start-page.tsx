@@ -1,4 +1,4 @@
-import { codeOf, type Projects, type SubmitResult } from "@fabro/protocol";
+import { codeOf, type Projects, type SubmitResult, shortId } from "@fabro/protocol";
 import { type ReactNode, useState } from "react";
 import { ulid } from "ulid";
 import { client } from "../data/connection.ts";
@@ -6,13 +6,17 @@ import { isUncertain, useAction, useLoaded } from "../data/requests.ts";
 import { stored, useValue } from "../data/stored.ts";
 import { viewOf } from "../run/views.ts";
 import { AttachButton, ImageChip, useAttaching } from "../steering/attachments.tsx";
-import { forgetImages, keepImage } from "../steering/files.ts";
+import { forgetImages, isImage, keepImage, textOfFile } from "../steering/files.ts";
+import { AmountInput } from "../ui/amount-input.tsx";
 import { Failure } from "../ui/failure.tsx";
 import { GuardedButton } from "../ui/input-guard.tsx";
 import { navigate, useTitle } from "../ui/navigation.tsx";
 import { Dialog, Empty, Problem } from "../ui/parts.tsx";
 import { AgentFields, InputFields, VerifyField } from "./fields.tsx";
 import { changeForm, EMPTY_FORM, form, requestOf } from "./form.ts";
+
+/** The form is kept in sessionStorage, which has a few megabytes. */
+const MAX_GOAL_FILE_BYTES = 2 ** 20;
 
 type Trust = NonNullable<SubmitResult["trust"]>;
 
@@ -35,16 +39,21 @@ function TrustDialog({ trust, onTrust, onClose }: { trust: Trust; onTrust(): voi
 
 /** Resolves with what needs trust, if that kept the run from starting. */
 async function submit(directory: string, trust: string | undefined): Promise<Trust | undefined> {
-  const typed = { ...form.get(), directory, id: form.get().id ?? ulid() };
-  const body = { ...(await requestOf(typed)), id: typed.id, trust };
-  changeForm({ id: typed.id });
+  const { lastTry, ...typed } = { ...form.get(), directory };
+  const sent = lastTry ?? { id: ulid(), form: JSON.stringify(typed) };
+  const body = { ...(await requestOf(typed)), id: sent.id, trust };
+  changeForm({ lastTry: sent });
   const result = await client.request("submitRun", [], { body }).catch((error: unknown) => {
-    if (!isUncertain(error)) changeForm({ id: undefined });
+    if (!isUncertain(error)) changeForm({ lastTry: undefined });
     throw error;
   });
-  changeForm({ id: undefined });
+  changeForm({ lastTry: undefined });
   const [runId] = result.run_ids;
   if (runId === undefined) return result.trust;
+  if (result.is_repeat && sent.form !== JSON.stringify(typed))
+    throw new Error(
+      `Your last try did start, as run ${shortId(runId)}, before you changed the form. Press Start again to start this one too.`,
+    );
   form.set({ ...EMPTY_FORM, directory, verify: typed.verify, maxCost: typed.maxCost });
   forgetImages(typed.images).catch(() => {});
   stored<string[]>(`warnings ${runId}`, []).set(result.warnings);
@@ -62,11 +71,16 @@ function StartForm({ projects }: { projects: Projects["data"] }): ReactNode {
   );
   const choices = loaded.value?.directory === directory ? loaded.value : undefined;
   const workflow = choices?.workflows.find(({ name }) => name === typed.workflow);
-  const action = useAction(directory);
+  const action = useAction(JSON.stringify({ ...typed, lastTry: undefined }));
   const [trust, setTrust] = useState<Trust>();
   const attaching = useAttaching(async (file) => {
-    const image = await keepImage(file, form.get().images);
-    changeForm({ images: [...form.get().images, image] });
+    if (isImage(file)) {
+      const image = await keepImage(file, form.get().images);
+      changeForm({ images: [...form.get().images, image] });
+    } else {
+      const text = await textOfFile(file, MAX_GOAL_FILE_BYTES);
+      changeForm({ goal: [form.get().goal, text].filter(Boolean).join("\n\n") });
+    }
     return undefined;
   });
   const start = (digest?: string): void =>
@@ -104,6 +118,7 @@ function StartForm({ projects }: { projects: Projects["data"] }): ReactNode {
           onChange={({ target }) => changeForm({ directory, workflow: target.value, inputs: {} })}
         >
           <option value="">A task for one agent</option>
+          {!choices && !loaded.error && <option disabled>Looking for workflows…</option>}
           {[...new Set([...(choices?.workflows.map(({ name }) => name) ?? []), typed.workflow])]
             .filter(Boolean)
             .map((name) => (
@@ -126,9 +141,9 @@ function StartForm({ projects }: { projects: Projects["data"] }): ReactNode {
         />
       </label>
       <div className="bar wraps">
-        <AttachButton attaching={attaching} accept="image/png,image/jpeg,image/gif,image/webp" />
+        <AttachButton attaching={attaching} />
         {typed.images.length === 0 ? (
-          <span className="facts">Screenshots or mockups</span>
+          <span className="facts">Screenshots, mockups or text</span>
         ) : (
           <ul className="chips" aria-label="Images">
             {typed.images.map((image, index) => (
@@ -145,12 +160,10 @@ function StartForm({ projects }: { projects: Projects["data"] }): ReactNode {
       {workflow && <InputFields typed={typed} workflow={workflow} />}
       {!typed.workflow && <VerifyField typed={typed} suggestion={choices?.test_command} />}
       <AgentFields typed={typed} known={choices?.agents} />
-      <label>
+      <label htmlFor="cost-cap">
         {typed.agents.length > 1 ? "Cost cap for all attempts, in dollars" : "Cost cap, in dollars"}
-        <input
-          type="number"
-          min={0.01}
-          step="any"
+        <AmountInput
+          id="cost-cap"
           placeholder="As in your settings"
           value={typed.maxCost}
           onChange={({ target }) => changeForm({ maxCost: target.value })}

@@ -35,7 +35,7 @@ export function useAttaching(attach: (file: File) => Promise<string | undefined>
   return { target: { onPaste, onDrop }, add, settled: () => queue.current, problem, setProblem };
 }
 
-export function AttachButton({ attaching, accept }: { attaching: Attaching; accept?: string }): ReactNode {
+export function AttachButton({ attaching }: { attaching: Attaching }): ReactNode {
   const picker = useRef<HTMLInputElement>(null);
   return (
     <>
@@ -45,7 +45,6 @@ export function AttachButton({ attaching, accept }: { attaching: Attaching; acce
       <input
         ref={picker}
         type="file"
-        accept={accept}
         multiple
         hidden
         onChange={({ target }) => {

@@ -1,16 +1,18 @@
 import { briefStatus } from "@fabro/format";
 import type { SteerKind } from "@fabro/protocol";
 import { isFinished, MAX_STEER_CHARACTERS, shortId, steerTargetsOf, summaryOf } from "@fabro/protocol";
-import { type ClipboardEvent, type KeyboardEvent, type ReactNode, useEffect, useId, useRef } from "react";
+import { type ClipboardEvent, type ReactNode, useEffect, useId, useRef } from "react";
 import { useChanges } from "../data/changes.ts";
 import { client } from "../data/connection.ts";
 import { useAction, useWhileTrue } from "../data/requests.ts";
 import type { RunFeed } from "../data/run-feed.ts";
 import { useValue } from "../data/stored.ts";
+import { addOpenComment } from "../review/open-comment.ts";
 import { Failure } from "../ui/failure.tsx";
 import { GuardedButton } from "../ui/input-guard.tsx";
 import { Link } from "../ui/navigation.tsx";
 import { Problem } from "../ui/parts.tsx";
+import { isSendKey } from "../ui/send-key.ts";
 import { AttachButton, useAttaching } from "./attachments.tsx";
 import { changeDraft, draftOf, isBlank, moveDraft, NO_DRAFT } from "./draft.ts";
 import { DraftItems } from "./draft-items.tsx";
@@ -26,10 +28,6 @@ const ENTER_HINTS: Record<SteerKind, string> = {
   follow_up: "Enter sends it as a follow-up",
   interrupt: "Enter sends it as an interrupt",
 };
-
-function isSendKey(event: KeyboardEvent): boolean {
-  return event.key === "Enter" && !event.shiftKey && !event.nativeEvent.isComposing;
-}
 
 /** Returns a warning if the text had to be cut. */
 function attachText(runId: string, text: string): string | undefined {
@@ -68,6 +66,8 @@ export function Composer({ feed }: { feed: RunFeed }): ReactNode {
   async function send(given?: SteerKind): Promise<void> {
     box.current?.focus();
     await attaching.settled();
+    const problem = addOpenComment(runId);
+    if (problem) return attaching.setProblem(problem);
     const { note: _note, ...typed } = draftOf(runId).get();
     if (isBlank(typed)) {
       // The second click of a double one finds the box empty, and must not hold the agent.

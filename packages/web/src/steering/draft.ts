@@ -48,6 +48,7 @@ export function returnToDraft(runId: string, earlier: Draft): void {
       // The earlier one's stage and kind win, or it would reach agents that it was not meant for.
       ...earlier,
       stage: earlier.stage || typed.stage,
+      remembers: earlier.remembers || typed.remembers,
       text: [earlier.text, typed.text].filter(Boolean).join("\n"),
       attachment: joinAttachments(earlier.attachment, typed.attachment).attachment,
       comments: [...earlier.comments, ...typed.comments],

@@ -56,8 +56,8 @@ export async function keepImage(file: File, others: readonly { bytes?: number }[
   return { key, name: name.slice(-255), bytes: size };
 }
 
-export async function textOfFile(file: File): Promise<string> {
-  if (file.size > MAX_TEXT_FILE_BYTES) throw new Error(`${file.name} is over ${MAX_TEXT_FILE_BYTES / 2 ** 20} MiB.`);
+export async function textOfFile(file: File, maxBytes = MAX_TEXT_FILE_BYTES): Promise<string> {
+  if (file.size > maxBytes) throw new Error(`${file.name} is over ${maxBytes / 2 ** 20} MiB.`);
   const text = await file.text().catch(() => Promise.reject(new Error(`${file.name} cannot be read as a file.`)));
   if (text.includes("\0")) throw new Error(`${file.name} is neither an image nor UTF-8 text.`);
   if (text.trim() === "") throw new Error(`${file.name} is empty.`);

@@ -50,16 +50,19 @@ export class Outbox {
   async send(): Promise<void> {
     if (this.isSending) return;
     this.#set({ isSending: true, error: undefined, note: undefined });
-    for (let next = this.messages.get()[0]; next; next = this.messages.get()[0]) {
+    const refused = new Set<string>();
+    const nextToSend = (): Message | undefined => this.messages.get().find(({ id }) => !refused.has(id));
+    for (let next = nextToSend(); next; next = nextToSend()) {
       try {
         await this.#deliver(next);
       } catch (error) {
         this.#set({ error });
         if (isUncertain(error)) break;
-        this.#remove(next);
-        returnToDraft(this.#runId, next.draft);
+        refused.add(next.id);
       }
     }
+    // Each goes before what the box holds, so the last goes back first.
+    for (const message of this.messages.get().toReversed()) if (refused.has(message.id)) this.#return(message);
     this.#set({ isSending: false });
   }
 
@@ -74,8 +77,7 @@ export class Outbox {
         .withdraw(this.#runId, id)
         .catch((error) => codeOf(error) === "steer_not_found" || Promise.reject(error));
     }
-    this.#remove(message);
-    returnToDraft(this.#runId, message.draft);
+    this.#return(message);
     this.#set({ error: undefined });
   }
 
@@ -90,6 +92,11 @@ export class Outbox {
 
   #remove({ id }: Message): void {
     this.messages.set(this.messages.get().filter((other) => other.id !== id));
+  }
+
+  #return(message: Message): void {
+    this.#remove(message);
+    returnToDraft(this.#runId, message.draft);
   }
 
   async #deliver(message: Message): Promise<void> {

@@ -1,19 +1,25 @@
 import { formatClock } from "@fabro/format";
-import type { AnswerRequest, QuestionState, RunState } from "@fabro/protocol";
-import { noteOf, questionsForPeople, splitAccelerator } from "@fabro/protocol";
+import type { AnswerRequest, LineComment, QuestionState, RunState } from "@fabro/protocol";
+import { noteOf, placeOf, plural, questionsForPeople, splitAccelerator } from "@fabro/protocol";
 import { type ReactNode, useEffect } from "react";
 import { ulid } from "ulid";
 import { client } from "../data/connection.ts";
 import { useAction } from "../data/requests.ts";
 import { useValue } from "../data/stored.ts";
+import { addOpenComment } from "../review/open-comment.ts";
 import { Failure } from "../ui/failure.tsx";
 import { GuardedButton } from "../ui/input-guard.tsx";
 import { Markdown } from "../ui/markdown.tsx";
 import { Ticking } from "../ui/parts.tsx";
 import { type AnswerDraft, answerDraft, rescueDraft } from "./answer-draft.ts";
+import { changeDraft, draftOf } from "./draft.ts";
+
+const inWords = (comment: LineComment): string =>
+  `${placeOf(comment)}${comment.side === "old" ? ", as it was" : ""}: ${comment.text ?? ""}`;
 
 /** `place` changes whenever the card may have moved to where another was. */
-function QuestionCard({ runId, asked, place }: { runId: string; asked: QuestionState; place: string }): ReactNode {
+function QuestionCard({ state, asked, place }: { state: RunState; asked: QuestionState; place: string }): ReactNode {
+  const { runId } = state;
   const {
     question_id,
     question,
@@ -30,12 +36,19 @@ function QuestionCard({ runId, asked, place }: { runId: string; asked: QuestionS
   const { words, note, ticked = [] } = useValue(draft);
   const { run, isBusy, error } = useAction();
   const change = (part: Partial<AnswerDraft>): void => draft.set({ ...draft.get(), ...part });
+  // A steer is not taken at a gate, and one sent after the answer would come too late for the next agent's start.
+  const isGate = state.stages.get(asked.scope.stage_id ?? "")?.kind === "human";
+  const commentCount = useValue(draftOf(runId)).comments.length;
   const answer = (choice: AnswerRequest): void =>
-    run(() => {
+    run(async () => {
+      const problem = isGate && addOpenComment(runId);
+      if (problem) throw new Error(problem);
+      const review = (isGate ? draftOf(runId).get().comments : []).map(inWords);
       const answer_id = ulid();
       change({ sent: { words, note, answerId: answer_id } });
-      const remark = choice.value === undefined ? noteOf(words, note) : noteOf(note);
-      return client.answer(runId, question_id, { ...choice, answer_id, note: remark });
+      const remark = noteOf(choice.value === undefined ? words : "", note, ...review);
+      await client.answer(runId, question_id, { ...choice, answer_id, note: remark });
+      changeDraft(runId, ({ comments }) => ({ comments: comments.filter((each) => !review.includes(inWords(each))) }));
     });
   const about = (): string => {
     const left =
@@ -58,6 +71,9 @@ function QuestionCard({ runId, asked, place }: { runId: string; asked: QuestionS
         <div className="context">{isCode ? <pre>{context_display}</pre> : <Markdown text={context_display} />}</div>
       )}
       <Failure error={error} />
+      {isGate && commentCount > 0 && (
+        <p className="facts">The answer takes your {plural(commentCount, "comment")} on the code along.</p>
+      )}
       <div className="bar choices">
         {options.map(({ key, label }) =>
           takesSeveral ? (
@@ -134,7 +150,7 @@ export function QuestionCards({ state }: { state: RunState }): ReactNode {
   return (
     <div className="questions" aria-live="polite">
       {open.map((asked) => (
-        <QuestionCard key={asked.question.question_id} runId={runId} asked={asked} place={place} />
+        <QuestionCard key={asked.question.question_id} state={state} asked={asked} place={place} />
       ))}
     </div>
   );
