@@ -126,7 +126,7 @@ scenario(
     const attempts = { id: "01ARZ3NDEKTSV4RRFFQ69G5FAV", directory, goal: "Try", agents: [null, null] };
     const { run_ids } = await ok("POST", "/projects/runs", attempts);
     for (const id of run_ids) await (await world.handle(id)).succeeded();
-    await ok("GET", `/runs/${run_ids[0]}/attempts`);
+    for (const path of ["attempts", "apply"]) await ok("GET", `/runs/${run_ids[0]}/${path}`);
     await ok("POST", `/runs/${run_ids[0]}/apply`, { pick: true });
 
     await ok("POST", `${at}/pull_request`, { env: { ...world.env, ANTHROPIC_API_KEY: "" }, force: true });

@@ -27,6 +27,8 @@ inBrowser(
     await button(land, "Apply").click();
     await shows(land, "Applied 1 file: a.txt");
     assert.equal(world.read("a.txt"), "agent\n");
+    await page.reload();
+    await shows(land, "You have applied this run.");
     world.write("a.txt", "edited\n");
     await button(land, "Undo the last apply").click();
     await shows(land, "You have changed these files since the apply");
@@ -34,6 +36,7 @@ inBrowser(
     world.write("a.txt", "agent\n");
     await button(land, "Undo the last apply").click();
     await shows(land, "Put back 1 file");
+    await button(land, "Undo the last apply").waitFor({ state: "detached" });
     await commitAsUser(world, "echo user > a.txt");
     await button(land, "Apply").click();
     await button(land, "Apply with conflict markers").waitFor();

@@ -81,7 +81,7 @@ inBrowser(
   },
 );
 
-scenario("a resumed run's time leaves out the time that it lay ended", async (world) => {
+inBrowser("a resumed run's time leaves out the time that it lay ended", async (world, page) => {
   const run = await world.start(workflow(`start -> gate; ${GATE}`));
   await run.event("run.blocked");
   await world.ok(["cancel", run.id]);
@@ -91,6 +91,10 @@ scenario("a resumed run's time leaves out the time that it lay ended", async (wo
   world.write(run.journalPath, run.journal().map(anHourEarlier).join(""));
   await world.ok(["resume", run.id, "-d"]);
   assert.doesNotMatch(await world.ok(["ps"]), /\b1h/);
+  const { url, sign_in_url } = await world.web();
+  page.otherOrigin = url;
+  await page.goto(`${sign_in_url}&next=/runs/${run.id}`);
+  await shows(header(page), / · (?:\d+m ?)?\d+s$/);
   await world.cli(["wait", run.id, "--or-blocked"]);
   await world.ok(["answer", run.id, "yes"]);
   await world.ok(["wait", run.id]);

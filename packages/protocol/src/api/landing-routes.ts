@@ -11,6 +11,12 @@ export const LANDING_ROUTES = {
     json: "ApplyResult",
     errors: [...OF_WORK, "uncommitted_base", "secret_in_work", "person_needed", "command_failed"],
   },
+  getApplyStatus: {
+    at: `GET ${RUN}/apply`,
+    summary: "Whether the run has been applied",
+    json: "ApplyStatus",
+    errors: ["git_failed"],
+  },
   compareAttempts: {
     at: `GET ${RUN}/attempts`,
     summary: "The attempts of the run's group, as fabro compare gives them",

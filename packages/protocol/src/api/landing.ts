@@ -28,6 +28,8 @@ export const ApplyResult = z.object({
 });
 export type ApplyResult = z.infer<typeof ApplyResult>;
 
+export const ApplyStatus = z.object({ is_applied: z.boolean().describe("There is an apply that can be undone.") });
+
 export const Comparison = z.object({
   run_id: Text,
   attempt: Count,

@@ -7,6 +7,7 @@ import { checkIsPerson, type Handlers, isBrowser, type Services } from "./contex
 
 type Ids =
   | `${"apply" | "update"}Run`
+  | "getApplyStatus"
   | "compareAttempts"
   | "describeWork"
   | `${"create" | "get"}PullRequest`
@@ -31,6 +32,7 @@ export function landingHandlers({ store, web, runCli, updates, pullRequests, rev
       const { files = [], commit, branch, conflicts = [] } = result;
       return { files, commit, branch, conflicts, notes };
     },
+    getApplyStatus: async ({ params }) => ({ is_applied: await store.jobs.run("isApplied", store.summary(params.id)) }),
     async compareAttempts({ params, actor }) {
       if (actor.kind === "user" && actor.auth_method === "run_token")
         throw new FabroError("forbidden", "This token is only for one run.");

@@ -9,6 +9,7 @@ import {
   freeUnchangedCopies,
   ignoredFilesOf,
   inheritSnapshots,
+  isApplied,
   type LinkedStart,
   type LinkedStartRequest,
   openMirror,
@@ -18,6 +19,7 @@ import {
   unsavedIn,
   updateWorkspace,
   versionsInDiff,
+  workspaceOf,
 } from "@fabro/git";
 import {
   type Environment,
@@ -64,6 +66,10 @@ const JOBS = {
   fileVersions: (run: RunSummary, comments: LineComment[]): Promise<FileVersion[]> =>
     versionsInDiff(run, comments, process.env),
   secretsBelow: (roots: string[]): Secret[] => secretsInFiles(roots.flatMap(envFilesBelow)),
+  isApplied(run: RunSummary): Promise<boolean> | false {
+    const workspace = workspaceOf(run, process.env);
+    return workspace !== undefined && isApplied(workspace);
+  },
   stepDiff: maskedDiffOfStep,
   updateWorkspace,
   openMirror,

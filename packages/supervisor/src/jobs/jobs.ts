@@ -20,6 +20,7 @@ const JOB_DESCRIPTIONS: Record<keyof JobTable, string> = {
   linkedStart: "Reading the run's snapshots",
   fileVersions: "Reading the lines that the comments name",
   secretsBelow: "Looking for the project's secrets",
+  isApplied: "Reading the checkout",
   stepDiff: "Reading the step's changes",
   runDiff: "Reading the diff",
   updateWorkspace: "Updating the workspace",

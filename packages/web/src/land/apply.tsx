@@ -4,7 +4,7 @@ import { codeOf, excerpt, isFinished, plural } from "@fabro/protocol";
 import { type ReactNode, useState } from "react";
 import { ulid } from "ulid";
 import { client } from "../data/connection.ts";
-import { useAction } from "../data/requests.ts";
+import { useAction, useLoaded } from "../data/requests.ts";
 import { Failure } from "../ui/failure.tsx";
 import { GuardedButton } from "../ui/input-guard.tsx";
 import { navigate } from "../ui/navigation.tsx";
@@ -38,10 +38,11 @@ export function ApplyButtons({ run, pick, onDone }: { run: RunSummary; pick?: tr
   const { run_id } = run;
   const action = useAction();
   const [outcome, setOutcome] = useState<string[]>([]);
+  const { value: status, reload } = useLoaded(() => client.request("getApplyStatus", [run_id]), run_id);
   const act = (work: () => Promise<string[]>): void =>
     action.run(async () => {
       setOutcome([]);
-      setOutcome(await work());
+      setOutcome(await work().finally(reload));
       onDone?.();
     });
   const apply = (option?: ApplyRequest["option"]): void =>
@@ -69,9 +70,12 @@ export function ApplyButtons({ run, pick, onDone }: { run: RunSummary; pick?: tr
         {button(pick ? "Pick this one" : APPLY, () => apply(), "primary")}
         {isFinished(run.status) && button(pick ? "Pick and commit" : "Apply and commit", () => apply("commit"))}
         {(!pick || refusal?.includes(UPDATE)) && button(UPDATE, update)}
-        {!pick && button("Undo the last apply", () => apply("undo"))}
+        {status?.is_applied && button("Undo the last apply", () => apply("undo"))}
         {refusal?.includes(APPLY_WITH_MARKERS) && button(APPLY_WITH_MARKERS, () => apply("3way"))}
       </div>
+      {status?.is_applied && outcome.length === 0 && (
+        <p className="facts">You have applied this run. Applying it again takes only what is new.</p>
+      )}
       {action.isBusy && <p className="doing">working</p>}
       <Failure error={refusal ?? action.error} directory={run.source_directory} onRetry={action.retry} />
       <p className="verbatim outcome" aria-live="polite">
