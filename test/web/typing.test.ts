@@ -27,11 +27,12 @@ inBrowser(
     await giveFiles(box, "paste", [await image("red.png")]);
     await giveFiles(composer, "drop", [
       await image("blue.png"),
-      { name: "build.log", type: "", bytes: "\u001b[31mit broke\u001b[0m\r\n" },
+      { name: "build.log", type: "", bytes: "\ufeff\u001b[31mit broke\u001b[0m\r\n" },
       { name: "photo.heic", type: "image/heic", bytes: "x" },
       { name: "app.zip", type: "application/zip", bytes: "PK\0" },
+      { name: "latin.txt", type: "text/plain", bytes: Buffer.from("café", "latin1") },
     ]);
-    await shows(composer.getByRole("alert"), /photo.heic is not a PNG.*app.zip is neither/s);
+    await shows(composer.getByRole("alert"), /photo.heic is not a PNG.*app.zip is neither.*latin.txt is neither/s);
     await page.getByLabel("Remember this").check();
     await page.reload();
     await shows(composer, "Attached text, 1 KiB");

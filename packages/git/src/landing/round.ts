@@ -1,7 +1,13 @@
 // A round is the work that goes out at one time: in a push to a pull request, or in a commit to the user's branch.
-
-import type { ErrorCode } from "@fabro/protocol";
-import { excerpt, FabroError, keepHeadAndTail, plural, type RunSummary, shortId } from "@fabro/protocol";
+import {
+  type ErrorCode,
+  excerpt,
+  FabroError,
+  keepHeadAndTail,
+  plural,
+  type RunSummary,
+  shortId,
+} from "@fabro/protocol";
 import { checkNoMarkersLeft } from "../conflicts.ts";
 import { mergeTrees } from "../merge-trees.ts";
 import type { Repo } from "../repo.ts";
@@ -162,7 +168,8 @@ export async function planPush(run: RunSummary, env: NodeJS.ProcessEnv, request:
     );
 
   const refusals: FabroError[] = [];
-  const refuse = (code: ErrorCode, message: string): number => refusals.push(new FabroError(code, message));
+  // All are given at once, since forcing one forces the others.
+  const addRefusal = (code: ErrorCode, message: string): void => void refusals.push(new FabroError(code, message));
   let [parent, own] = [pushed, await workOn(repo, pushed, changes)];
   if ((force === true ? own.needed : unforced(own.needed)).length > 0) {
     const onCommitted = pushed === committed ? own : await workOn(repo, committed, changes);
@@ -174,7 +181,7 @@ export async function planPush(run: RunSummary, env: NodeJS.ProcessEnv, request:
             `them, ${plural((await repo.commits([committed], [pushed])).length, "commit")} in all`,
           ]
         : ["files that you had not committed", "those too"];
-      refuse(
+      addRefusal(
         "uncommitted_base",
         `The run's work depends on ${what}: ${listed(unforced(own.needed))}. To publish ${which}: ${command}`,
       );
@@ -186,14 +193,14 @@ export async function planPush(run: RunSummary, env: NodeJS.ProcessEnv, request:
   }
   const { tree, withheld } = await withoutSecrets(repo, run, { parent, tree: own.tree }, secretsIn);
   if (unforced(withheld).length > 0)
-    refuse(
+    addRefusal(
       "secret_in_work",
       `The run has put a secret in ${listed(unforced(withheld))}. Have the agent take it out, or publish the rest without: ${command}`,
     );
   const inSubmodules: string[] = [];
   for (const each of submodules) if (await hasChanged(each)) inSubmodules.push(each.prefix);
   if (unforced(inSubmodules).length > 0)
-    refuse(
+    addRefusal(
       "conflict",
       `A pull request cannot hold the run's changes in the submodule ${listed(inSubmodules)}. Take them with fabro apply, and publish the rest: ${command}`,
     );

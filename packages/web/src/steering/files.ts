@@ -59,7 +59,8 @@ export async function keepImage(file: File, others: readonly { bytes?: number }[
 export async function textOfFile(file: File, maxBytes = MAX_TEXT_FILE_BYTES): Promise<string> {
   if (file.size > maxBytes) throw new Error(`${file.name} is over ${maxBytes / 2 ** 20} MiB.`);
   const text = await file.text().catch(() => Promise.reject(new Error(`${file.name} cannot be read as a file.`)));
-  if (text.includes("\0")) throw new Error(`${file.name} is neither an image nor UTF-8 text.`);
+  // Bytes that are not UTF-8 come out as U+FFFD.
+  if (/[\0\ufffd]/.test(text)) throw new Error(`${file.name} is neither an image nor UTF-8 text.`);
   if (text.trim() === "") throw new Error(`${file.name} is empty.`);
   return `${file.name}:\n${plain(text)}`;
 }
