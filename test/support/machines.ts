@@ -1,4 +1,5 @@
 // Debian's sshd and Slurm, started for one test. scripts/in-namespace.sh keeps them off this machine's network.
+// Their addresses and ports are fixed, so these tests must run one at a time.
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { chmodSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
