@@ -36,7 +36,9 @@ for (const [program, path] of Object.entries(PROGRAMS))
       callShell(await world.model.next(), `ls -d /fabro/home > made.txt; sh -c 'sleep ${mark}1; :'`);
       await eventually(() => sleepers(mark).length === 1);
       await run.steer("first-steer", { interrupt: true });
-      await nextWith("first-steer");
+      assert.equal(timesIn(await nextWith("first-steer"), "first-steer"), 1);
+      // The model can have a steer before the journal says so, and a crash between the two may repeat it.
+      await run.event("agent.steering.injected");
       await eventually(() => sleepers(mark).length === 0);
 
       const { worker_pid } = await run.summary();
