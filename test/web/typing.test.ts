@@ -185,3 +185,40 @@ inBrowser("messages that are refused come back in the order that they were typed
   await (await held).continue();
   await boxHolds(page, "one\ntwo\nthree");
 });
+
+inBrowser("a draft, a task and a steer that was not confirmed outlast their tab", async (world, page) => {
+  world.commit();
+  await world.ok(["web"]);
+  const run = await world.start(ONE_AGENT);
+  await world.model.next();
+  const closed = await page.context().newPage();
+  await closed.goto("/new");
+  await closed.getByRole("textbox", { name: "Task" }).fill("half a task");
+  await closed.goto(`/runs/${run.id}`);
+  await closed.route("**/steer", (route) => route.fulfill({ status: 500 }));
+  await sendSteer(closed, "not confirmed yet");
+  await partsOf(closed).box.fill("half a thought");
+  await page.goto(`/runs/${run.id}`);
+  await boxHolds(page, "half a thought");
+  await partsOf(closed).box.fill("a whole thought");
+  await boxHolds(page, "a whole thought");
+  await closed.close();
+
+  await button(page, "Send again").click();
+  await shows(partsOf(page).receipts, "queued");
+  assert.deepEqual(
+    steersOf(run).map(({ text }) => text),
+    ["not confirmed yet"],
+  );
+  await page.goto("/new");
+  assert.equal(await page.getByRole("textbox", { name: "Task" }).inputValue(), "half a task");
+});
+
+inBrowser("a steer that a proxy refuses as too large returns to the box", async (world, page) => {
+  const run = await world.start(ONE_AGENT);
+  await page.goto(`/runs/${run.id}`);
+  await page.route("**/steer", (route) => route.fulfill({ status: 413, body: "Too large" }));
+  await sendSteer(page, "look");
+  await shows(page.getByRole("alert"), "A proxy refused this as too large");
+  await boxHolds(page, "look");
+});

@@ -137,7 +137,7 @@ async function conversationsOf(runId: string): Promise<AskSession[]> {
 }
 
 function Conversations({ runId, obstacle, first }: Omit<Props, "onClose"> & { first: AskSession[] }): ReactNode {
-  const chosen = stored(`ask session ${runId}`, "");
+  const chosen = stored(`ask session ${runId}`, "", sessionStorage);
   const [{ feed, count }, set] = useState(() => ({ feed: new AskFeed(runId, chosen.get() || first[0]?.id), count: 0 }));
   useChanges(feed.changes);
   const { sessionId = "", state } = feed;

@@ -46,8 +46,8 @@ function Column({ title, ifEmpty, runs, onSteer }: ColumnProps): ReactNode {
 }
 
 export function Board(): ReactNode {
-  const [days, setDays] = useStored("board days", 7);
-  const [filter, setFilter] = useStored("board filter", "");
+  const [days, setDays] = useStored("board days", 7, sessionStorage);
+  const [filter, setFilter] = useStored("board filter", "", sessionStorage);
   const [steered, setSteered] = useState<RunSummary>();
   const feed = useMemo(() => new FleetFeed(days > 0 ? new Date(Date.now() - days * DAY_MS) : undefined), [days]);
   useFollowing(feed);

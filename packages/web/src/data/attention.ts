@@ -11,7 +11,7 @@ const RETRY_MS = 5000;
 export const attention = { count: 0, changes: new Changes() };
 const channel = new BroadcastChannel(NAME);
 /** By run, what the user was last told of it. */
-const told = stored<Record<string, string>>("told", {}, localStorage);
+const told = stored<Record<string, string>>("told", {});
 
 function setCount(count: number): void {
   if (count !== attention.count) attention.changes.announce();

@@ -9,8 +9,8 @@ export interface Stored<Value> {
 
 const opened = new Map<string, Stored<unknown>>();
 
-/** The same key gives the same object. By default each tab has its own value. */
-export function stored<Value>(key: string, initial: Value, storage = sessionStorage): Stored<Value> {
+/** The same key gives the same object. All tabs share the value, and it outlasts them, unless it is in sessionStorage. */
+export function stored<Value>(key: string, initial: Value, storage = localStorage): Stored<Value> {
   const known = opened.get(key) as Stored<Value> | undefined;
   if (known) return known;
   const listeners = new Set<() => void>();
@@ -23,13 +23,19 @@ export function stored<Value>(key: string, initial: Value, storage = sessionStor
       return value;
     },
     set(next) {
-      if (next === initial) storage.removeItem(key);
-      else storage.setItem(key, JSON.stringify(next));
+      const json = JSON.stringify(next);
+      if (json === JSON.stringify(initial)) storage.removeItem(key);
+      else storage.setItem(key, json);
       for (const listener of listeners) listener();
     },
     subscribe(listener) {
       listeners.add(listener);
-      return () => listeners.delete(listener);
+      // Another tab has changed a value.
+      addEventListener("storage", listener);
+      return () => {
+        listeners.delete(listener);
+        removeEventListener("storage", listener);
+      };
     },
   };
   opened.set(key, made);

@@ -54,8 +54,8 @@ function ScopePicker({
 /** A run's changes, with comments on their lines. The comments gather in the composer, and go as one steer. */
 export function Review({ run, state }: { run: RunSummary; state: RunState }): ReactNode {
   const { run_id: runId } = run;
-  const [scope, setScope] = useStored<Scope>(`scope ${runId}`, "all");
-  const [isSplit, setSplit] = useStored("split diff", false, localStorage);
+  const [scope, setScope] = useStored<Scope>(`scope ${runId}`, "all", sessionStorage);
+  const [isSplit, setSplit] = useStored("split diff", false);
   const isWide = useIsWide();
   const [open, setOpen] = [useValue(openCommentOf(runId)), openCommentOf(runId).set];
   const { comments } = useValue(draftOf(runId));

@@ -18,7 +18,7 @@ interface Looks {
 
 /** By directory, so that a continuation carries on from what was seen of the run before it. */
 export function looksAt({ workspace, run_id }: RunSummary): Stored<Looks> {
-  return stored<Looks>(`looked ${workspace?.directory ?? run_id}`, {}, localStorage);
+  return stored<Looks>(`looked ${workspace?.directory ?? run_id}`, {});
 }
 
 /** The changes of a run, kept up to date. A command changes files without any event, so a working run is polled. */

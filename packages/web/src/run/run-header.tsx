@@ -13,7 +13,7 @@ import { CancelDialog, CapDialog, ForkDialog } from "./run-dialogs.tsx";
 
 /** What the CLI would have printed when the run was started from the form. */
 function StartWarnings({ runId }: { runId: string }): ReactNode {
-  const [warnings, setWarnings] = useStored<string[]>(`warnings ${runId}`, []);
+  const [warnings, setWarnings] = useStored<string[]>(`warnings ${runId}`, [], sessionStorage);
   return (
     warnings.length > 0 && (
       <div className="bar notice">

@@ -27,7 +27,7 @@ const AskPanel = lazy(() => import("../ask/ask-panel.tsx"));
 
 function Stages({ feed, state }: { feed: RunFeed; state: RunState }): ReactNode {
   /** Until a stage is picked, the page follows the running stage. */
-  const [picked, setPicked] = useStored<string | null>(`stage ${feed.runId}`, null);
+  const [picked, setPicked] = useStored<string | null>(`stage ${feed.runId}`, null, sessionStorage);
   const stages = shownStages(state);
   const stageId = picked ?? (workingStages(state)[0] ?? stages.at(-1))?.id ?? "";
   return (
@@ -56,7 +56,7 @@ function Stages({ feed, state }: { feed: RunFeed; state: RunState }): ReactNode 
 function Run({ feed, state }: { feed: RunFeed; state: RunState }): ReactNode {
   const { runId, detail } = feed;
   const view = useValue(viewOf(runId));
-  const [isAsking, setAsking] = useStored(`ask ${runId}`, false);
+  const [isAsking, setAsking] = useStored(`ask ${runId}`, false, sessionStorage);
   const run = summaryOf(state, null);
   const askObstacle = detail?.ask_fabro.unavailable_reason;
 

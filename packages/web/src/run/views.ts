@@ -4,4 +4,4 @@ export const VIEWS = ["Transcript", "Changes", "Attempts", "Land", "Cost"] as co
 export type View = (typeof VIEWS)[number];
 
 /** The tab that a run's page shows. */
-export const viewOf = (runId: string): Stored<View> => stored<View>(`view ${runId}`, "Transcript");
+export const viewOf = (runId: string): Stored<View> => stored<View>(`view ${runId}`, "Transcript", sessionStorage);

@@ -15,7 +15,7 @@ import { Dialog, Empty, Problem } from "../ui/parts.tsx";
 import { AgentFields, InputFields, VerifyField } from "./fields.tsx";
 import { changeForm, EMPTY_FORM, form, requestOf } from "./form.ts";
 
-/** The form is kept in sessionStorage, which has a few megabytes. */
+/** The form is kept in localStorage, which has a few megabytes. */
 const MAX_GOAL_FILE_BYTES = 2 ** 20;
 
 type Trust = NonNullable<SubmitResult["trust"]>;
@@ -56,7 +56,7 @@ async function submit(directory: string, trust: string | undefined): Promise<Tru
     );
   form.set({ ...EMPTY_FORM, directory, verify: typed.verify, maxCost: typed.maxCost });
   forgetImages(typed.images).catch(() => {});
-  stored<string[]>(`warnings ${runId}`, []).set(result.warnings);
+  stored<string[]>(`warnings ${runId}`, [], sessionStorage).set(result.warnings);
   if (result.run_ids.length > 1) viewOf(runId).set("Attempts");
   if (location.pathname === "/new") navigate(`/runs/${runId}`);
   return undefined;

@@ -1,4 +1,4 @@
-// Images and text files that are pasted, dropped or picked. Photos would not fit in sessionStorage with the draft.
+// Images and text files that are pasted, dropped or picked. Photos would not fit in localStorage with the draft.
 import { DAY_MS, plain } from "@fabro/format";
 import type { NewImage } from "@fabro/protocol";
 import { byteLength, keepHeadAndTail, MAX_ATTACHMENT_BYTES, MAX_IMAGE_FILE_BYTES, MAX_IMAGES } from "@fabro/protocol";

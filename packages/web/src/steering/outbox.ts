@@ -41,8 +41,8 @@ export class Outbox {
     this.messages = stored<Message[]>(`outbox ${runId}`, []);
   }
 
-  add(draft: Draft, continues: boolean): void {
-    this.messages.set([...this.messages.get(), { id: ulid(), draft, continues }]);
+  add(draft: Draft, continues: boolean, id = ulid()): void {
+    this.messages.set([...this.messages.get(), { id, draft, continues }]);
     void this.send();
   }
 
@@ -124,7 +124,8 @@ export class Outbox {
 
   /** What was typed while the new run was starting is meant for that run. */
   #handOver(runId: string): void {
-    for (const { draft } of this.messages.get()) outboxOf(runId).add(draft, false);
+    // They keep their ids, since another tab may be handing them over too.
+    for (const { draft, id } of this.messages.get()) outboxOf(runId).add(draft, false, id);
     this.messages.set([]);
     moveDraft(this.#runId, runId);
     if (location.pathname === `/runs/${this.#runId}`) navigate(`/runs/${runId}`);

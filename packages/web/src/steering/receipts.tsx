@@ -86,7 +86,7 @@ interface Props {
 export function Receipts({ feed, outbox, action, onReturned }: Props): ReactNode {
   const { runId, state } = feed;
   const [showsAll, setShowsAll] = useState(false);
-  const [dealtWith, setDealtWith] = useStored<string[]>(`dropped ${runId}`, [], localStorage);
+  const [dealtWith, setDealtWith] = useStored<string[]>(`dropped ${runId}`, []);
   const messages = useValue(outbox.messages);
   const hasArrived = (id: string): boolean => state?.steers.all.has(id) === true || feed.detail?.continued_by === id;
   const isConfirmed = hasArrived(messages[0]?.id ?? "");
