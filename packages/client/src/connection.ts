@@ -23,13 +23,16 @@ export interface ClientOptions {
   mostStreamLosses?: number;
 }
 
-export interface RequestOptions {
-  query?: object;
-  body?: object;
+export interface SendOptions {
   /** Ends the request, and its retries. */
   signal?: AbortSignal;
   /** False for a request that must not be made twice. It then rejects with ConnectionLost. */
   retries?: boolean;
+}
+
+export interface RequestOptions extends SendOptions {
+  query?: object;
+  body?: object;
 }
 
 async function textOf(response: HttpResponse): Promise<string> {
@@ -87,14 +90,13 @@ export class Connection {
   }
 
   /** Calls a route by its `operationId`. `params` fill its path, in order. */
-  async request<Id extends RouteId>(
+  request<Id extends RouteId>(
     id: Id,
     params: readonly string[] = [],
-    { query, body, signal, retries = true }: RequestOptions = {},
+    { query, body, ...options }: RequestOptions = {},
   ): Promise<ResultOf<Id>> {
-    const request = { ...addressOf(id, params, query), body: body && JSON.stringify(body), signal };
-    const text = await (retries ? this.#repeating(request, textOf) : this.#send(request).then(textOf));
-    return text === "" ? (undefined as ResultOf<Id>) : JSON.parse(text);
+    const { method, path } = addressOf(id, params, query);
+    return this.call(method, path, body, options);
   }
 
   /** For a route whose response is not JSON. */
@@ -106,13 +108,24 @@ export class Connection {
   }
 
   /** Calls any path. Resolves with the parsed JSON body, or undefined if the body is empty. */
-  async call<Result>(method: HttpRequest["method"], path: string, body?: unknown): Promise<Result> {
-    const text = await this.text(method, path, body);
+  async call<Result>(
+    method: HttpRequest["method"],
+    path: string,
+    body?: unknown,
+    options?: SendOptions,
+  ): Promise<Result> {
+    const text = await this.text(method, path, body, options);
     return text === "" ? (undefined as Result) : JSON.parse(text);
   }
 
-  text(method: HttpRequest["method"], path: string, body?: unknown): Promise<string> {
-    return this.#repeating({ method, path, body: body === undefined ? undefined : JSON.stringify(body) }, textOf);
+  text(
+    method: HttpRequest["method"],
+    path: string,
+    body?: unknown,
+    { signal, retries = true }: SendOptions = {},
+  ): Promise<string> {
+    const request = { method, path, body: body === undefined ? undefined : JSON.stringify(body), signal };
+    return retries ? this.#repeating(request, textOf) : this.#send(request).then(textOf);
   }
 
   async #repeating<Body>(

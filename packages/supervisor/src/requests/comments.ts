@@ -14,6 +14,7 @@ import {
   keepHeadAndTail,
   MAX_COMMENTS_BYTES,
   plural,
+  Redactor,
   selectorMatches,
 } from "@fabro/protocol";
 import type { Jobs } from "../jobs/jobs.ts";
@@ -61,7 +62,7 @@ export async function quoteComments(
   run: Run,
   request: Pick<SteerRequest, "comments" | "stage">,
   jobs: Jobs,
-  env: Environment = {},
+  env?: Environment,
 ): Promise<LineComment[]> {
   const summary = run.summary();
   const { workspace, workspace_ready, repository_root, source_directory } = summary;
@@ -76,7 +77,7 @@ export async function quoteComments(
     fromGit.includes(comment) ? versions[fromGit.indexOf(comment)] : versionOnDisk(root, comment.path);
 
   // The run's own redactor knows only the .env files at and above the directory that it was started in.
-  const redactor = redactorFor(run.state.spec, env);
+  const redactor = env ? redactorFor(run.state.spec, env) : new Redactor({});
   redactor.add(await jobs.run("secretsBelow", [...new Set([root, checkout])]));
   const hashes = secretHashesOf(run.files);
   const redact = (text: string): string => {
