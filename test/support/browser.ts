@@ -18,6 +18,13 @@ export const partsOf = (page) => ({
 export const boxHolds = (page, text) =>
   page.waitForFunction((wanted) => document.querySelector(".composer textarea")?.value === wanted, text);
 
+/** Opens a tab of the run's page, and gives its panel. */
+export async function openView(page, run, name) {
+  await page.goto(`/runs/${run.id}`);
+  await button(page, name).click();
+  return page.getByLabel(name, { exact: true });
+}
+
 /** Sends the composer's text with Enter, and waits until the supervisor has it. */
 export async function sendSteer(page, text) {
   const { box } = partsOf(page);

@@ -1,22 +1,16 @@
 import assert from "node:assert/strict";
-import { assertAccessible, button, inBrowser, partsOf, shows, tabTo } from "../support/browser.ts";
+import { assertAccessible, button, inBrowser, openView, partsOf, shows, tabTo } from "../support/browser.ts";
 import { startGitHub } from "../support/github.ts";
 import { commitAsUser, DESCRIPTION, finishTask, respondWith } from "../support/landing.ts";
 
 const files = { "a.txt": "old\n" };
-
-async function openLand(page, run) {
-  await page.goto(`/runs/${run.id}`);
-  await button(page, "Land").click();
-  return page.getByRole("group", { name: "Land" });
-}
 
 inBrowser(
   "a run is applied, taken back, updated past a conflict, archived and deleted",
   async (world, page) => {
     const run = await finishTask(world, "echo agent > a.txt");
     world.write("notes.txt", "mine\n");
-    const land = await openLand(page, run);
+    const land = await openView(page, run, "Land");
     await button(land, "Delete").click();
     await button(page, "Delete the run").click();
     await button(page, "Delete its work too").waitFor();
@@ -144,7 +138,7 @@ inBrowser(
     world.write(".env", "DB_PASSWORD=correct-horse-battery\n");
     world.write("diary.txt", "private\n");
     const run = await finishTask(world, "echo new > a.txt; cp .env key.txt");
-    const land = await openLand(page, run);
+    const land = await openView(page, run, "Land");
     await button(land, "Open the pull request").click();
     await shows(land, /secret in key\.txt.*“Publish anyway”/);
 
@@ -174,14 +168,14 @@ inBrowser(
     const answers = await Promise.all([first, first].map((run) => run.api("POST", "/apply", {})));
     assert.deepEqual(answers.map(({ body }) => body.files).sort(), [[], ["a.txt", "b.txt"]]);
 
-    const land = await openLand(page, second);
+    const land = await openView(page, second, "Land");
     await button(land, "Apply").click();
     await button(land, "Apply with conflict markers").click();
     await shows(land, "Resolve these conflicts");
     assert.equal((await land.innerText()).match(/a\.txt: conflict markers/g).length, 1);
     assert.match(world.read("a.txt"), /^<{7}.*first.*second/s);
 
-    await openLand(page, third);
+    await openView(page, third, "Land");
     for (const name of ["Delete", "Delete the run", "Delete its work too"]) await button(page, name).click();
     await page.waitForURL("/");
     assert.equal((await world.json(["ps", "-a"])).length, 2);

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { assertAccessible, button, inBrowser, partsOf, sendSteer, shows } from "../support/browser.ts";
+import { assertAccessible, button, inBrowser, openView, partsOf, sendSteer, shows } from "../support/browser.ts";
 import { finishTask, respondWith } from "../support/landing.ts";
 import { API_KEY } from "../support/model-server.ts";
 import { heldUntil, ONE_AGENT, scenario, workflow } from "../support/world.ts";
@@ -17,12 +17,6 @@ const headerOf = (page, path) => page.locator(".file-header", { has: page.locato
 const lineNumber = (page, number, type) =>
   page.locator(`[data-column-number="${number}"][data-line-type="${type}"]`).first();
 
-async function openChanges(page, run) {
-  await page.goto(`/runs/${run.id}`);
-  await button(page, "Changes").click();
-  return page.getByRole("region", { name: "Changes" });
-}
-
 inBrowser(
   "Changes agrees with fabro diff on renames, large files, modes, links, final newlines and what stays behind",
   async (world, page) => {
@@ -32,7 +26,7 @@ inBrowser(
        printf last > end.txt; rm was-file; ln -s end.txt was-file; echo TOKEN=hunter2hunter2 > .env.local; git add -f .env.local
        printf '\\0\\1' > blob.bin; git init -q nested; git -C nested -c user.name=a -c user.email=a@b.invalid commit -q --allow-empty -m A`,
     );
-    const changes = await openChanges(page, run);
+    const changes = await openView(page, run, "Changes");
     const { stdout, stderr } = await world.cli(["diff", run.id, "--stat"]);
     const [, files, added, deleted] = /(\d+) files changed, (\d+) ins.*?(\d+) del/.exec(stdout);
     await shows(changes, `${files} files · +${added} −${deleted}`);
@@ -75,7 +69,7 @@ inBrowser(
     const run = await world.start(ONE_AGENT);
     (await world.model.next()).shell(`sed -i 's/item.price/await priceOf(item)/; /cents/d' src/cart.ts`);
     const second = await world.model.next();
-    const changes = await openChanges(page, run);
+    const changes = await openView(page, run, "Changes");
     const diff = page.getByRole("group", { name: "Diff" });
     await diff
       .locator("span[style]", { hasText: /^\s*await$/ })
@@ -227,7 +221,7 @@ inBrowser(
     (await world.model.next()).shell("echo new > a.txt; echo new > b.txt");
     (await world.model.next()).say(numbered(40, "- Step"));
     await run.event("interview.started");
-    await openChanges(page, run);
+    await openView(page, run, "Changes");
     const comment = page.getByRole("textbox", { name: "Your comment" });
     await button(page, "Comment on a.txt").click();
     await comment.fill("louder");
@@ -248,7 +242,7 @@ inBrowser(
   "on a touch screen a tap opens a comment, Enter makes a new line, and Continue takes the open comment too",
   async (world, page) => {
     const run = await finishTask(world, "echo new > a.txt");
-    await openChanges(page, run);
+    await openView(page, run, "Changes");
     await lineNumber(page, 1, "change-addition").tap();
     await page.getByRole("form", { name: "Comment" }).waitFor();
     await page.keyboard.type("one\ntwo");
