@@ -1,6 +1,8 @@
 // A run's own agent, with `run.agent.fabro_tools`.
 import assert from "node:assert/strict";
+import { appendFileSync } from "node:fs";
 import { join } from "node:path";
+import { ulid } from "ulid";
 import { eventually } from "../support/processes.ts";
 import { livedIn, ON_FAR, useFarHome } from "../support/remote.ts";
 import { inDiff, refusal } from "../support/repository.ts";
@@ -172,6 +174,32 @@ scenario(
   },
   SLOW,
 );
+
+scenario("a child goes on after a crash between its parent's unpause and its own", async (world) => {
+  world.settings(TOOLS);
+  world.commit();
+  const { run, agentOf, parent } = await startParent(world);
+  const childRun = await parent.start({ task: "CHILD" });
+  const child = await agentOf("CHILD");
+  await world.ok(["pause", run.id]);
+  await childRun.event("run.pause.requested");
+  for (const { request } of [parent, child]) request.shell("true");
+  for (const each of [run, childRun]) await each.event("run.paused");
+  await world.ok(["server", "stop"]);
+  const { seq, ts, run_id } = run.journal().at(-1);
+  const unpause = {
+    id: ulid(),
+    ts,
+    run_id,
+    seq: seq + 1,
+    event: "run.unpause.requested",
+    properties: { action: "unpause" },
+  };
+  appendFileSync(run.journalPath, `${JSON.stringify(unpause)}\n`);
+  await world.ok(["server", "start"]);
+  for (const agent of [parent, child]) await agent.next();
+  assert.equal(childRun.named("run.unpause.requested").length, 1);
+});
 
 scenario(
   "there is a limit on children, and those that are left end with their parent",

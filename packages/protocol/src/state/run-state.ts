@@ -34,6 +34,8 @@ export interface RunState extends Questions, Undos {
   error?: string;
   cancelRequested: boolean;
   pauseRequested: boolean;
+  /** The pause was passed on from the run that started this one, and ends when that run goes on. */
+  isPausedByParent?: boolean;
   paused: boolean;
   /** Why the run paused itself, if it reached a spending cap. */
   passedCap?: string;
@@ -197,7 +199,7 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
       state.paused = state.pauseRequested || state.passedCap !== undefined;
       return;
     case "run.unpause.requested":
-      state.pauseRequested = state.paused = false;
+      state.pauseRequested = state.isPausedByParent = state.paused = false;
       state.passedCap = state.loop = undefined;
       for (const stage of state.activeStages) stage.held = false;
       return;
@@ -207,7 +209,7 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
       return;
     // Before this come the events that a fork inherits, whose hooks and pauses were the source run's.
     case "run.submitted":
-      state.hasRemoteWorker = state.awaitsRemoteWorker = state.pauseRequested = false;
+      state.hasRemoteWorker = state.awaitsRemoteWorker = state.pauseRequested = state.isPausedByParent = false;
       state.loop = undefined;
       state.sideProcesses.clear();
       for (const stage of state.activeStages) stage.startedAt = event.ts;
@@ -219,6 +221,7 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
       return;
     case "run.notice":
       if (event.properties.code === WORKER_CRASHED) state.crashesWithoutProgress++;
+      if (event.properties.code === "held_by_parent") state.isPausedByParent = true;
       return;
     case "agent.message":
     case "agent.tool.completed":
@@ -239,7 +242,7 @@ function applyLifecycle(state: RunState, event: RunEvent): void {
 function end(state: RunState, at: string, durationMs: number, phase: UnarchivedStatus): void {
   state.phase = phase;
   state.endedAt = at;
-  state.passedCap = state.loop = undefined;
+  state.passedCap = state.loop = state.isPausedByParent = undefined;
   state.durationMs = durationMs;
   state.cancelRequested = state.pauseRequested = state.paused = state.announcedBlocked = false;
   for (const stage of state.activeStages)

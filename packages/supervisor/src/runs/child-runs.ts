@@ -131,6 +131,9 @@ export class ChildRuns {
     const parent = summary && this.#isLive(summary.run_id) ? await this.#store.get(summary.run_id) : undefined;
     if (parent) await this.#bill(parent, child);
     await this.#hold(child, parent && reasonToHold(parent));
+    // By the journal, since the parent may have gone on before this supervisor knew that the child was held.
+    if (parent && state.isPausedByParent && !child.heldByParent)
+      await control(child, "unpause", SYSTEM, parent.state.billing.caps);
     if (!summary || (parent && !parent.state.cancelRequested)) return;
     // A child that a person has resumed or continued since its parent ended is theirs.
     const isBound = (state.resumedAt ?? state.createdAt) <= (summary.end_time ?? new Date().toISOString());
