@@ -19,9 +19,14 @@ test("a gap in a flood is marked and ends at a line, and a burst after the flood
   assert.deepEqual(shown.toSpliced(-2, 1), Array(15).fill(burst));
 });
 
-const FLOOD = "head -c 30000000 /dev/zero | tr '\\0' x; echo; echo the last line";
+const FLOOD = `flood() { head -c $1 /dev/zero | tr '\\0' x; }
+flood 30000000; until [ -e seen ]; do flood 1000000; done; rm seen; echo; echo the last line`;
 
-function assertThinned(run, name) {
+/** The first megabyte goes out whole, and a reader still behind with it would miss live events. So the flood outlasts that. */
+async function assertThinned(world, run, name, end) {
+  await run.event(name, ({ properties }) => properties.delta.includes("[output skipped]"));
+  world.write("seen", "");
+  await run.event(end);
   const shown = run.seen.flatMap(({ event, properties }) => (event === name ? properties.delta : [])).join("");
   assert.match(shown.slice(-100), /the last line\n$/);
   assert.match(shown, /^\[output skipped\]$/m);
@@ -34,10 +39,10 @@ scenario("watchers get a part of what a tool or a command floods them with, and 
   );
   world.write("flood", FLOOD);
   (await world.model.next()).shell("sh flood");
+  await assertThinned(world, run, "agent.tool.output.delta", "agent.tool.completed");
   (await world.model.next()).say("Done.");
+  await assertThinned(world, run, "command.output.delta", "command.completed");
   await run.succeeded();
-  assertThinned(run, "agent.tool.output.delta");
-  assertThinned(run, "command.output.delta");
 });
 
 scenario("a listing holds every run once, whatever its length", async (world) => {

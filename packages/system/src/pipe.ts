@@ -46,20 +46,29 @@ function inPieces(text: string): string[] {
   return Array.from({ length: count }, (_, index) => text.slice(index * PIECE_LENGTH, (index + 1) * PIECE_LENGTH));
 }
 
-/** Never blocks. Messages sent in the same tick go out in one write, so that they usually share one journal sync. */
-export function writeMessage<Message extends { type: string }>(output: Writable, message: Message): void {
-  if (!output.writable) return;
+/**
+ * Never blocks. Messages sent in the same tick go out in one write, so that they usually share one journal sync.
+ * Returns the message's length as JSON, and calls `onWritten` once the pipe has taken all of it.
+ */
+export function writeMessage<Message extends { type: string }>(
+  output: Writable,
+  message: Message,
+  onWritten?: () => void,
+): number {
+  if (!output.writable) return 0;
   if (output.writableCorked === 0) {
     output.cork();
     process.nextTick(() => output.uncork());
   }
   const json = JSON.stringify({ v: PROTOCOL_VERSION, ...message });
   if (Buffer.byteLength(json) < MAX_LINE_BYTES) {
-    output.write(`${json}\n`);
-    return;
+    output.write(`${json}\n`, onWritten);
+    return json.length;
   }
   for (const [index, text] of inPieces(json).entries()) {
     const last = (index + 1) * PIECE_LENGTH >= json.length;
-    output.write(`${JSON.stringify({ v: PROTOCOL_VERSION, type: "piece", text, last })}\n`);
+    const piece = JSON.stringify({ v: PROTOCOL_VERSION, type: "piece", text, last });
+    output.write(`${piece}\n`, last ? onWritten : undefined);
   }
+  return json.length;
 }

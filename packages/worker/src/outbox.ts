@@ -4,8 +4,10 @@ import type { LiveEvent, RunEvent, WorkerMessage } from "@fabro/protocol";
 import { writeMessage } from "@fabro/system/pipe";
 import { PipedImages } from "./images.ts";
 
-/** With more than this unread, live events are dropped and a command's output waits. */
+/** With more than this unread, a command's output waits. */
 const MAX_BACKLOG_BYTES = 256 * 1024;
+/** With more than this of live events unread, later ones are dropped. They count apart, as a loud command keeps the pipe full. */
+const MAX_LIVE_BACKLOG_LENGTH = 256 * 1024;
 
 interface Waiter {
   resolve(): void;
@@ -20,6 +22,7 @@ export class Outbox {
   /** In order of sending. */
   readonly #unacknowledged = new Map<string, Waiter[]>();
   #newestId = "";
+  #liveBacklog = 0;
   #draining: Promise<void> | undefined;
 
   constructor(output: Writable, stop: AbortSignal) {
@@ -38,12 +41,16 @@ export class Outbox {
   }
 
   live(event: LiveEvent): void {
-    if (!this.#isBehind()) this.send({ type: "live", event });
+    if (this.stop.aborted || this.#liveBacklog > MAX_LIVE_BACKLOG_LENGTH) return;
+    const length = writeMessage<WorkerMessage>(this.#output, { type: "live", event }, () => {
+      this.#liveBacklog -= length;
+    });
+    this.#liveBacklog += length;
   }
 
   log(stageId: string, text: string): Promise<void> | undefined {
     this.send({ type: "stage.log", stage_id: stageId, text });
-    if (!this.#isBehind() || this.stop.aborted) return undefined;
+    if (this.#output.writableLength <= MAX_BACKLOG_BYTES || this.stop.aborted) return undefined;
     const done = (): void => {
       this.#draining = undefined;
     };
@@ -68,10 +75,6 @@ export class Outbox {
       for (const waiter of waiters) waiter.resolve();
       if (earlier === id) return;
     }
-  }
-
-  #isBehind(): boolean {
-    return this.#output.writableLength > MAX_BACKLOG_BYTES;
   }
 
   send(message: WorkerMessage): void {
