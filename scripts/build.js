@@ -88,6 +88,7 @@ async function buildProgram(root, outdir) {
         "cloud-credentials": "packages/models/src/clouds/credentials-main.ts",
         "html-thread": "packages/agent/src/tools/html-thread.ts",
         "graph-thread": "packages/cli/src/graph/graph-thread.ts",
+        "body-thread": "packages/supervisor/src/jobs/body-thread.ts",
         "job-thread": "packages/supervisor/src/jobs/job-thread.ts",
       },
       outdir,

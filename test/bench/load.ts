@@ -1,8 +1,7 @@
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { phonePhoto } from "../support/images.ts";
 import { ONE_AGENT } from "../support/world.ts";
-import { cpuSeconds, figure, mibOf, openFilesOf, post, repeated, timeOf, timing } from "./measure.ts";
+import { cpuSeconds, figure, mibOf, openFilesOf, post, repeated, timing } from "./measure.ts";
 
 const RUNS = 100;
 const DELTA_MS = 20;
@@ -86,10 +85,11 @@ export async function benchLoad(world) {
   ];
 }
 
-export async function benchNeighbours(world) {
+/** Starts a run, and returns a function that times `count` interrupts of it. */
+export async function interrupter(world) {
   const run = await world.start(ONE_AGENT);
   let request = await world.model.next();
-  const interrupts = (lead, count) =>
+  return (lead, count) =>
     repeated(count, async (trial) => {
       request.delta("Working");
       await delay(50);
@@ -97,6 +97,10 @@ export async function benchNeighbours(world) {
       request = result.request;
       return result.ms;
     });
+}
+
+export async function benchNeighbours(world) {
+  const interrupts = await interrupter(world);
   // The first are cold, and the conversation grows, so those alone are taken both before and after the flood.
   await interrupts("warming", 20);
   const alone = await interrupts("before", 50);
@@ -113,28 +117,9 @@ export async function benchNeighbours(world) {
   await world.ok(["cancel", noisy]);
   alone.push(...(await interrupts("after", 50)));
 
-  const shown = (await world.ok(["create", "flow.fabro"])).trim();
-  const photo = world.write("photo.jpg", await phonePhoto());
-  const [besidePhotos, sending, betweenPhotos, besideLoop] = [[], [], [], []];
-  while (sending.length < 10) {
-    const before = sending.length;
-    const sent = timeOf(() => world.ok(["steer", shown, "--image", photo])).then((ms) => sending.push(ms));
-    while (sending.length === before) besidePhotos.push(...(await interrupts(`photo ${besidePhotos.length}`, 1)));
-    await sent;
-    betweenPhotos.push(...(await interrupts(`between ${before}`, 5)));
-    // Shows what any running program costs on this machine, even at the lowest priority that there is.
-    const { child, done } = world.exec("chrt", ["--idle", "0", "sh", "-c", "while :; do :; done"]);
-    besideLoop.push(...(await interrupts(`loop ${before}`, 5)));
-    child.kill("SIGKILL");
-    await done;
-  }
   return [
     timing("Interrupt, alone", alone, ""),
     timing("The same beside a tool that prints without end, whose watcher reads nothing", beside, "no slower"),
-    timing("Interrupt while another run is sent 12-megapixel photos", besidePhotos, "no slower"),
-    timing("The same between two photos", betweenPhotos, ""),
-    timing("The same beside a busy loop of the idle scheduling class", besideLoop, ""),
-    timing("`fabro steer --image` with such a photo", sending, ""),
     figure("RSS of the supervisor, and of that worker, over 15 s of it", `${memory.join(", ")} MiB`, "flat"),
   ];
 }

@@ -8,6 +8,7 @@ import { FLOOR, PEERS } from "./contenders.ts";
 import { benchCrowd, benchLongJournal, benchRelaunch } from "./crowd.ts";
 import { benchGrowth } from "./growth.ts";
 import { benchLeaks, benchLoad, benchNeighbours } from "./load.ts";
+import { benchPhotos } from "./photos.ts";
 import { benchRemote } from "./remote.ts";
 import { benchAttempts, benchRepository } from "./repository.ts";
 import { benchReview } from "./review.ts";
@@ -32,6 +33,7 @@ const BENCHES = {
   growth: benchGrowth,
   journal: benchLongJournal,
   neighbours: benchNeighbours,
+  photos: benchPhotos,
   leaks: benchLeaks,
   validate: benchValidation,
   top: benchTop,

@@ -67,6 +67,30 @@ scenario("an interrupt lands while the supervisor is still shrinking another run
   assert.equal((await sending).status, 202);
 });
 
+scenario("a large request is read like a small one: its photo is shrunk, and each fault is named", async (world) => {
+  const run = await world.start(ONE_AGENT);
+  await world.model.next();
+  const photo = { name: "IMG_1.JPG", base64: (await phonePhoto()).toString("base64") };
+  const small = { name: "red.png", base64: RED.toString("base64") };
+  const refusalOf = async (body) => {
+    const { status, body: answer } = await run.api("POST", "/steer", body);
+    assert.equal(status, 400);
+    return answer.errors[0].detail;
+  };
+  assert.match(await refusalOf({ images: [small, { base64: "x".repeat(4e6) }] }), /^image 2 is not a PNG/);
+  assert.match(await refusalOf({ images: [{ ...photo, base64: photo.base64.slice(0, 4e6) }] }), /^IMG_1.JPG cannot be/);
+  assert.match(await refusalOf({ images: [photo, ...Array(8).fill(small)] }), /The limit is 8 images/);
+  assert.match(await refusalOf({ images: [photo, null, { base64: 1 }] }), /^images/);
+  assert.match(await refusalOf({ images: photo }), /^images/);
+  assert.match(await refusalOf(`{"text": "${"x".repeat(4e6)}`), /not JSON/);
+
+  const text = "die Schaltfläche 😀";
+  assert.equal((await run.api("POST", "/steer", { interrupt: true, images: [photo, small], text })).status, 202);
+  const request = await world.model.next();
+  assert.deepEqual(request.steers, [`${text}\n\nAttached images, in order: IMG_1.JPG (1500×2000), red.png (64×48)`]);
+  assert.deepEqual(bytesIn(request)[1], RED);
+});
+
 scenario("a piped image reaches later stages, a continuation and a dump, and rm deletes it", async (world) => {
   world.commit({ a: "a\n" });
   const run = await world.start(workflow('a [prompt="A"]; b [prompt="B"]; start -> a -> b -> exit'));

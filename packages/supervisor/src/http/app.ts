@@ -5,8 +5,9 @@ import { openApiDocument, routeSchemas } from "@fabro/protocol/api";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { Hono } from "hono";
 import * as z from "zod";
+import { jsonOf } from "./body.ts";
 import type { Api, Handlers, Request, RequestContext, Services } from "./context.ts";
-import { bodyOf, checked } from "./context.ts";
+import { checked } from "./context.ts";
 import { eventHandlers } from "./event-routes.ts";
 import { guard, SIGN_IN_PATH } from "./guard.ts";
 import { landingHandlers } from "./landing-routes.ts";
@@ -59,7 +60,7 @@ function addRoute(app: Api, id: RouteId, handler: (request: Request) => unknown,
       c,
       params,
       actor: c.var.actor,
-      body: (maxBytes) => bodyOf(c, schemaOf(body), maxBytes),
+      body: async (maxBytes) => checked(schemaOf(body), await jsonOf(c.env.incoming, store.jobs, maxBytes)),
       query: () => checked(schemaOf(query), c.req.query()),
       run: () => store.get(params.id),
     });

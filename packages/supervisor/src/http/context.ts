@@ -68,10 +68,6 @@ export type Handlers = { [Id in RouteId]: (request: Request<Id>) => Answer<Id> |
 export const AS_JSON = { "content-type": "application/json" };
 export const AS_TEXT = { "content-type": "text/plain; charset=utf-8", "x-content-type-options": "nosniff" };
 
-const MAX_BODY_BYTES = 1024 * 1024;
-/** For a request that may hold a workflow or images. */
-export const MAX_LARGE_BODY_BYTES = 64 * 1024 * 1024;
-
 /** A browser has no environment to send. */
 export const isBrowser = (actor: Actor): boolean => actor.kind === "user" && actor.auth_method === "cookie";
 
@@ -85,31 +81,6 @@ export function checked<Value>(schema: z.ZodType<Value>, value: unknown): Value 
   const parsed = schema.safeParse(value);
   if (!parsed.success) throw new FabroError("invalid_request", describeIssues(parsed.error.issues));
   return parsed.data;
-}
-
-export async function textOf(c: RequestContext, limit: number): Promise<string> {
-  const chunks: Buffer[] = [];
-  let length = 0;
-  // An overlong body is read to its end, since a client that is still writing would miss the error response.
-  for await (const chunk of c.env.incoming as AsyncIterable<Buffer>) {
-    length += chunk.length;
-    if (length <= limit) chunks.push(chunk);
-  }
-  if (length > limit)
-    throw new FabroError("invalid_request", `The request is ${length} bytes long and the limit is ${limit}.`);
-  return new TextDecoder().decode(Buffer.concat(chunks));
-}
-
-/** An empty body reads as `{}`. */
-export async function bodyOf<Body>(c: RequestContext, schema: z.ZodType<Body>, limit = MAX_BODY_BYTES): Promise<Body> {
-  const text = await textOf(c, limit);
-  let value: unknown;
-  try {
-    value = JSON.parse(text.trim() || "{}");
-  } catch {
-    throw new FabroError("invalid_request", "The request body is not JSON.");
-  }
-  return checked(schema, value);
 }
 
 /** For a route that writes to the raw response. HEAD is skipped, because Hono would answer it a second time. */

@@ -7,7 +7,8 @@ import { setCookie } from "hono/cookie";
 import { html } from "hono/html";
 import { getMimeType } from "hono/utils/mime";
 import { COOKIE_SECONDS } from "../access/credentials.ts";
-import { type Api, type RequestContext, type Services, textOf } from "./context.ts";
+import { textOf } from "./body.ts";
+import type { Api, RequestContext, Services } from "./context.ts";
 import { hasCookie, SIGN_IN_PATH } from "./guard.ts";
 
 /** Set on every TCP response, so that injected content cannot run, or load from or send to another origin. */
@@ -61,7 +62,7 @@ export function addPages(app: Api, { home, web, credentials, appDirectory = "" }
   });
 
   app.post(SIGN_IN_PATH, async (c) => {
-    const { token = "", next } = Object.fromEntries(new URLSearchParams(await textOf(c, MAX_FORM_BYTES)));
+    const { token = "", next } = Object.fromEntries(new URLSearchParams(await textOf(c.env.incoming, MAX_FORM_BYTES)));
     return credentials.isToken(token.trim()) ? signIn(c, next) : signInPage(c, home, next, "That is not the token.");
   });
 

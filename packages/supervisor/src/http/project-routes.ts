@@ -4,7 +4,8 @@ import { FabroError } from "@fabro/protocol";
 import { keepWebEnvironment, readWebEnvironments, scopeOf } from "@fabro/system";
 import { noEnvironment } from "../requests/held-environment.ts";
 import { Turns } from "../turns.ts";
-import { checkIsPerson, type Handlers, MAX_LARGE_BODY_BYTES, type Services } from "./context.ts";
+import { MAX_LARGE_BODY_BYTES } from "./body.ts";
+import { checkIsPerson, type Handlers, type Services } from "./context.ts";
 
 type Ids = "listProjects" | "getProjectChoices" | "copyEnvironment" | "submitRun";
 

@@ -14,15 +14,8 @@ import { redactorFor, redactSpec } from "../runs/redact-spec.ts";
 import type { Run } from "../runs/run.ts";
 import { readInherited } from "../storage/inherited-files.ts";
 import { ownEnvironment } from "../storage/run-files.ts";
-import {
-  type Handlers,
-  isBrowser,
-  MAX_LARGE_BODY_BYTES,
-  pageOf,
-  type Request,
-  type Services,
-  written,
-} from "./context.ts";
+import { MAX_LARGE_BODY_BYTES } from "./body.ts";
+import { type Handlers, isBrowser, pageOf, type Request, type Services, written } from "./context.ts";
 import { streamFleet } from "./fleet-stream.ts";
 
 const MAX_RUNS = 100_000;

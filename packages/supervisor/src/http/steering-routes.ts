@@ -5,7 +5,8 @@ import * as z from "zod";
 import { answerQuestion } from "../requests/answers.ts";
 import { acceptSteer, findSteer, interruptAgents, withdrawSteer } from "../requests/steering.ts";
 import type { Run } from "../runs/run.ts";
-import { bodyOf, checked, type Handlers, MAX_LARGE_BODY_BYTES, pageOf, type Services } from "./context.ts";
+import { jsonOf, MAX_LARGE_BODY_BYTES } from "./body.ts";
+import { checked, type Handlers, pageOf, type Services } from "./context.ts";
 
 type Ids =
   | "steer"
@@ -23,8 +24,9 @@ type Ids =
 export function steeringHandlers({ store, rules }: Services): Pick<Handlers, Ids> {
   return {
     async steer(request) {
+      const sent = await jsonOf(request.c.env.incoming, store.jobs, MAX_LARGE_BODY_BYTES);
       // A retry with a known id returns the existing receipt, without validating the rest of the body.
-      const [body, run] = [await bodyOf(request.c, z.looseObject({}), MAX_LARGE_BODY_BYTES), await request.run()];
+      const [body, run] = [checked(z.looseObject({}), sent), await request.run()];
       const known = run.state.steers.all.get(String(body.id).toUpperCase());
       if (known) return receiptOf(known);
       const receipt = await acceptSteer(run, checked(SteerRequest, body), request.actor, store.jobs);

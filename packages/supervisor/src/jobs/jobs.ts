@@ -63,6 +63,12 @@ export class Jobs {
     return inThread(join(this.#distDirectory(), "describe-thread.js"), question, limit);
   }
 
+  /** Resolves with the body's JSON value, in which large images are shrunk. */
+  parseLargeBody(body: Blob): Promise<unknown> {
+    const [distDirectory, limit] = [this.#distDirectory(), { what: "Reading the request", limitMs: MAX_JOB_MS }];
+    return this.#images.add(() => inThread(join(distDirectory, "body-thread.mjs"), { body, distDirectory }, limit));
+  }
+
   /** Rejects with `invalid_request` if it is not a usable image. `at` is its position in the request. */
   shrinkImage({ base64, name }: NewImage, at: number): Promise<LoadedImage> {
     return this.#images.add(() =>
