@@ -82,10 +82,17 @@ scenario("a large request is read like a small one: its photo is shrunk, and eac
   assert.match(await refusalOf({ images: [photo, ...Array(8).fill(small)] }), /The limit is 8 images/);
   assert.match(await refusalOf({ images: [photo, null, { base64: 1 }] }), /^images/);
   assert.match(await refusalOf({ images: photo }), /^images/);
+  assert.match(await refusalOf({ images: [{ ...photo, name: { toString: 1 } }] }), /^images/);
+  assert.match(
+    await refusalOf(`{"images": [${JSON.stringify(photo)}], "x": ${"[".repeat(9e3)}${"]".repeat(9e3)}, "text": 1}`),
+    /^text/,
+  );
   assert.match(await refusalOf(`{"text": "${"x".repeat(4e6)}`), /not JSON/);
 
   const text = "die Schaltfläche 😀";
-  assert.equal((await run.api("POST", "/steer", { interrupt: true, images: [photo, small], text })).status, 202);
+  const { steer_id: id } = (await run.api("POST", "/steer", { interrupt: true, images: [photo, small], text })).body;
+  const retry = await run.api("POST", "/steer", { id, images: [{ base64: "x".repeat(4e6) }] });
+  assert.deepEqual([retry.status, retry.body.steer_id], [202, id]);
   const request = await world.model.next();
   assert.deepEqual(request.steers, [`${text}\n\nAttached images, in order: IMG_1.JPG (1500×2000), red.png (64×48)`]);
   assert.deepEqual(bytesIn(request)[1], RED);

@@ -20,7 +20,7 @@ test("a gap in a flood is marked and ends at a line, and a burst after the flood
 });
 
 const FLOOD = `flood() { head -c $1 /dev/zero | tr '\\0' x; }
-flood 30000000; until [ -e seen ]; do flood 1000000; done; rm seen; echo; echo the last line`;
+flood 30000000; until [ -e seen ]; do flood 100000; done; rm seen; echo; echo the last line`;
 
 /** The first megabyte goes out whole, and a reader still behind with it would miss live events. So the flood outlasts that. */
 async function assertThinned(world, run, name, end) {

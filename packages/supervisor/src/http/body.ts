@@ -3,12 +3,11 @@ import type { IncomingMessage } from "node:http";
 import { text } from "node:stream/consumers";
 import { FabroError } from "@fabro/protocol";
 import type { Jobs } from "../jobs/jobs.ts";
-import { parseBody } from "../jobs/parse-body.ts";
 
 const MAX_BODY_BYTES = 1024 * 1024;
 /** For a request that may hold a workflow or images. */
 export const MAX_LARGE_BODY_BYTES = 64 * 1024 * 1024;
-/** A larger body is parsed in a thread: a phone's photo would hold up every run's steers for tens of milliseconds. */
+/** A larger body has its photos shrunk in a thread first. Parsing one here would hold up all steers for about 30 ms. */
 const MAX_INLINE_BYTES = 2 * 1024 * 1024;
 
 async function* chunksOf(request: IncomingMessage, limit: number): AsyncGenerator<Buffer<ArrayBuffer>> {
@@ -26,7 +25,7 @@ export function textOf(request: IncomingMessage, limit: number): Promise<string>
   return text(chunksOf(request, limit));
 }
 
-export async function jsonOf(request: IncomingMessage, jobs: Jobs, limit = MAX_BODY_BYTES): Promise<unknown> {
+async function bytesOf(request: IncomingMessage, jobs: Jobs, limit: number): Promise<Uint8Array | ArrayBuffer> {
   const [head, rest]: [Buffer<ArrayBuffer>[], Blob[]] = [[], []];
   let length = 0;
   for await (const chunk of chunksOf(request, limit)) {
@@ -35,6 +34,17 @@ export async function jsonOf(request: IncomingMessage, jobs: Jobs, limit = MAX_B
     if (length > MAX_INLINE_BYTES) rest.push(new Blob([chunk]));
     else head.push(chunk);
   }
-  if (rest.length > 0) return jobs.parseLargeBody(new Blob([...head, ...rest]));
-  return parseBody(new TextDecoder().decode(Buffer.concat(head)));
+  if (rest.length === 0) return Buffer.concat(head);
+  const body = new Blob([...head, ...rest]);
+  return (await jobs.shrinkPhotosIn(body)) ?? body.arrayBuffer();
+}
+
+/** An empty body reads as `{}`. */
+export async function jsonOf(request: IncomingMessage, jobs: Jobs, limit = MAX_BODY_BYTES): Promise<unknown> {
+  const json = new TextDecoder().decode(await bytesOf(request, jobs, limit));
+  try {
+    return JSON.parse(json.trim() || "{}");
+  } catch {
+    throw new FabroError("invalid_request", "The request body is not JSON.");
+  }
 }

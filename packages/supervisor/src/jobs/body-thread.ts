@@ -1,17 +1,19 @@
-// dist/body-thread.mjs: parses a large request body, and shrinks the photos in it as the CLI does before it sends them.
+// dist/body-thread.mjs: shrinks the photos in a large request body, as the CLI does before it sends them.
 import { MAX_IMAGE_BYTES, MAX_IMAGES } from "@fabro/protocol";
 import { serveThread, shrinkImage } from "@fabro/system";
-import { parseBody } from "./parse-body.ts";
 
-void serveThread(async ({ body, distDirectory }: { body: Blob; distDirectory: string }) => {
-  const value = parseBody(await body.text());
-  const images: unknown = Object(value).images;
-  // What is malformed stays as it is, for the route to refuse.
-  if (!Array.isArray(images) || images.length > MAX_IMAGES) return value;
-  for (const [at, image] of images.entries()) {
-    const file = Buffer.from(typeof image?.base64 === "string" ? image.base64 : "", "base64");
-    if (file.length <= MAX_IMAGE_BYTES) continue;
-    image.base64 = (await shrinkImage(file, String(image.name ?? `image ${at + 1}`), { distDirectory })).base64;
-  }
-  return value;
-});
+async function withPhotosShrunk(body: Blob, distDirectory: string): Promise<Uint8Array | undefined> {
+  const value: { images?: { base64?: unknown }[] } = JSON.parse(await body.text());
+  const photos = (value.images ?? []).flatMap((image) => {
+    const file = Buffer.from(typeof image.base64 === "string" ? image.base64 : "", "base64");
+    return file.length > MAX_IMAGE_BYTES ? { image, file } : [];
+  });
+  if (photos.length === 0 || photos.length > MAX_IMAGES) return undefined;
+  for (const { image, file } of photos) image.base64 = (await shrinkImage(file, "", { distDirectory })).base64;
+  return new TextEncoder().encode(JSON.stringify(value));
+}
+
+// A body with no photo or with any fault stays as it is, so that the route answers as it would a small one.
+void serveThread(({ body, distDirectory }: { body: Blob; distDirectory: string }) =>
+  withPhotosShrunk(body, distDirectory).catch(() => undefined),
+);

@@ -43,6 +43,7 @@ export class Jobs {
   /** A separate queue, so that slow drawings do not delay other jobs. */
   readonly #drawings = new PQueue({ concurrency: 2 });
   readonly #images = new PQueue({ concurrency: 2 });
+  readonly #bodies = new PQueue({ concurrency: 4 });
   readonly #pictures = new WeakMap<Graph, Map<string | undefined, Promise<string>>>();
 
   constructor(distDirectory: () => string) {
@@ -63,10 +64,10 @@ export class Jobs {
     return inThread(join(this.#distDirectory(), "describe-thread.js"), question, limit);
   }
 
-  /** Resolves with the body's JSON value, in which large images are shrunk. */
-  parseLargeBody(body: Blob): Promise<unknown> {
+  /** Resolves with a smaller JSON body, or with nothing if it has no photo or cannot be read. */
+  shrinkPhotosIn(body: Blob): Promise<Uint8Array | undefined> {
     const [distDirectory, limit] = [this.#distDirectory(), { what: "Reading the request", limitMs: MAX_JOB_MS }];
-    return this.#images.add(() => inThread(join(distDirectory, "body-thread.mjs"), { body, distDirectory }, limit));
+    return this.#bodies.add(() => inThread(join(distDirectory, "body-thread.mjs"), { body, distDirectory }, limit));
   }
 
   /** Rejects with `invalid_request` if it is not a usable image. `at` is its position in the request. */
