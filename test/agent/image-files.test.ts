@@ -59,7 +59,13 @@ test("another format, or a damaged file, is refused with the reason", async () =
     [Buffer.from("<svg/>"), /not a PNG, JPEG, GIF or WebP/],
     [picture("red").tiff().toBuffer(), /not a PNG, JPEG, GIF or WebP/],
     [Buffer.from("\0\0\0\x18ftypheic\0\0\0\0"), /HEIC photo.*Export it as JPEG/],
-    [jpeg.subarray(0, jpeg.length / 2), /cannot be read as JPEG/],
+    ...["jpeg", "png", "gif", "webp"].map((format) => [
+      noise(200, 200)
+        .toFormat(format)
+        .toBuffer()
+        .then((whole) => whole.subarray(0, whole.length / 2)),
+      new RegExp(`cannot be read as ${format}: it is incomplete or damaged`, "i"),
+    ]),
     [Buffer.concat([jpeg, Buffer.alloc(32 * 2 ** 20)]), /limit of 32 MiB/],
   ])
     await assert.rejects(shrink(file), cause);

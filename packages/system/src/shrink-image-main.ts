@@ -58,6 +58,7 @@ async function shrink(file: Buffer): Promise<Omit<ShrunkImage, "name">> {
 try {
   process.stdout.write(JSON.stringify(await shrink(await buffer(process.stdin))));
 } catch (error) {
-  process.stderr.write(messageOf(error));
+  const isDamaged = /corrupt|premature end|read error/i.test(messageOf(error));
+  process.stderr.write(isDamaged ? "it is incomplete or damaged. Copy or export it again." : messageOf(error));
   process.exitCode = 1;
 }
