@@ -61,6 +61,53 @@ inBrowser(
   { files: {} },
 );
 
+inBrowser("typing goes on without a lost key while Continue moves to the new run", async (world, page) => {
+  const run = await world.start(ONE_AGENT);
+  (await world.model.next()).say("Done.");
+  await run.succeeded();
+  await page.goto(`/runs/${run.id}`);
+  await button(page, "Continue").waitFor();
+  const hold = (url) => new Promise((resolve) => page.route(url, resolve, { times: 1 }));
+  const sending = hold("**/continue");
+  const loading = hold(({ pathname }) => pathname.endsWith("/attach") && !pathname.includes(run.id));
+  await partsOf(page).box.fill("go on");
+  await page.keyboard.press("Enter");
+  await boxHolds(page, "");
+  const response = await (await sending).fetch();
+  // The page hears of the new run before it has the reply.
+  await page.evaluate(() => dispatchEvent(new Event("focus")));
+  await shows(page, "continues this one");
+  await page.keyboard.type("and ");
+  await (await sending).fulfill({ response });
+  await shows(page, "Loading the run");
+  await page.keyboard.type("keep ");
+  await (await loading).continue();
+  await partsOf(page).transcript.waitFor();
+  await page.keyboard.type("the header");
+  assert.equal(await partsOf(page).box.inputValue(), "and keep the header");
+});
+
+inBrowser("a receipt counts its images, and the transcript stays at its end while they load", async (world, page) => {
+  const run = await world.start(ONE_AGENT);
+  await world.model.next();
+  const images = await Promise.all(
+    ["red", "green", "blue"].map(async (color) => ({ base64: (await png(color, 600, 800)).toString("base64") })),
+  );
+  await run.steer("like these", { images, interrupt: true });
+  const request = await world.model.next();
+  await page.goto(`/runs/${run.id}`);
+  const { transcript, receipts } = partsOf(page);
+  await shows(receipts, "3 images");
+  const gap = () => transcript.evaluate((frame) => frame.scrollHeight - frame.scrollTop - frame.clientHeight);
+  await page.waitForFunction(
+    () => [...document.images].filter(({ naturalHeight }) => naturalHeight === 800).length === 3,
+  );
+  assert.ok((await gap()) < 2, `it is ${await gap()} px above the end`);
+  request.delta("A new line.");
+  await shows(transcript, "A new line.");
+  assert.ok((await gap()) < 2);
+});
+
 inBrowser(
   "a draft keeps its stage and its kind, and a question and the board keep what was entered",
   async (world, page) => {

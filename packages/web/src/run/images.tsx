@@ -2,6 +2,8 @@ import { describeImage, mediaTypeOf, messageOf, type StoredImage } from "@fabro/
 import { type ReactNode, useEffect, useState } from "react";
 import { client } from "../data/connection.ts";
 
+const MAX_HEIGHT_REM = 24;
+
 /** An `img` cannot send the browser key, and the page's policy allows no `blob:`, so the image becomes a data URL. */
 async function dataUrlOf(runId: string, id: string): Promise<string> {
   const bytes = await client.download("getImage", [runId, id]);
@@ -16,9 +18,12 @@ function Picture({ runId, image }: { runId: string; image: StoredImage }): React
       (error: unknown) => setLoaded({ problem: messageOf(error) }),
     );
   }, [runId, image.id]);
+  // It has its room before it loads, so that the transcript does not move.
+  const ratio = image.width / image.height;
+  const room = { aspectRatio: ratio, width: `min(100%, ${image.width}px, ${MAX_HEIGHT_REM * ratio}rem)` };
   return (
     <figure className="picture">
-      {loaded.url && <img src={loaded.url} alt={image.name} />}
+      {!loaded.problem && <div style={room}>{loaded.url && <img src={loaded.url} alt={image.name} />}</div>}
       <figcaption>{[describeImage(image), loaded.problem].filter(Boolean).join(": ")}</figcaption>
     </figure>
   );

@@ -10,6 +10,7 @@ import { Attempts } from "../land/attempts.tsx";
 import { Land } from "../land/land.tsx";
 import { Review } from "../review/review.tsx";
 import { Composer } from "../steering/composer.tsx";
+import { outboxOf } from "../steering/outbox.ts";
 import { QuestionCards } from "../steering/question-card.tsx";
 import { Boundary } from "../ui/boundary.tsx";
 import { Failure } from "../ui/failure.tsx";
@@ -116,6 +117,18 @@ function NoRun({ error }: { error: unknown }): ReactNode {
   );
 }
 
+/** Keeps the box on the page while a continuation loads. */
+function LoadingRun({ feed }: { feed: RunFeed }): ReactNode {
+  return (
+    <main className="focus loading-run">
+      <Empty isLoading>
+        <h1>Loading the run</h1>
+      </Empty>
+      <Composer feed={feed} />
+    </main>
+  );
+}
+
 function FollowedRun({ runId }: { runId: string }): ReactNode {
   const [feed] = useState(() => new RunFeed(runId, toastEvent));
   useFollowing(feed);
@@ -125,7 +138,8 @@ function FollowedRun({ runId }: { runId: string }): ReactNode {
     return () => removeEventListener("focus", feed.refreshDetail);
   }, [feed]);
   const { state, error } = feed;
-  return state && !error ? <Run feed={feed} state={state} /> : <NoRun error={error} />;
+  if (state && !error) return <Run feed={feed} state={state} />;
+  return !error && outboxOf(runId).isTakingOver ? <LoadingRun feed={feed} /> : <NoRun error={error} />;
 }
 
 /** Takes what the CLI takes: a short id, a name or `last`. */

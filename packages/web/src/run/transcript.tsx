@@ -181,8 +181,11 @@ export function Transcript({ feed, state, stageId }: { feed: RunFeed; state: Run
   /** While someone reads, new entries must not push old ones out from above them. */
   const from = useRef(0);
   from.current = Math.max(0, isAtEnd.current ? entries.length - count : Math.min(from.current, entries.length - count));
+  const lastTop = useRef(0);
   useLayoutEffect(() => {
-    if (isAtEnd.current) frame.current?.scrollTo(0, frame.current.scrollHeight);
+    if (!isAtEnd.current || !frame.current) return;
+    frame.current.scrollTo(0, frame.current.scrollHeight);
+    lastTop.current = frame.current.scrollTop;
   });
   const stage = state.stages.get(stageId);
   const isActive = stage !== undefined && state.activeStages.has(stage);
@@ -196,7 +199,10 @@ export function Transcript({ feed, state, stageId }: { feed: RunFeed; state: Run
       className="panel transcript"
       ref={frame}
       onScroll={({ currentTarget: { scrollHeight, scrollTop, clientHeight } }) => {
-        isAtEnd.current = scrollHeight - scrollTop - clientHeight < NEAR_THE_END_PX;
+        // The end also moves away when the content grows, so only scrolling up leaves it.
+        if (scrollHeight - scrollTop - clientHeight < NEAR_THE_END_PX) isAtEnd.current = true;
+        else if (scrollTop < lastTop.current) isAtEnd.current = false;
+        lastTop.current = scrollTop;
       }}
     >
       {stage && <h2>{stage.scope.node_label ?? stage.nodeId}</h2>}

@@ -1,7 +1,7 @@
 import { briefStatus } from "@fabro/format";
 import type { SteerKind } from "@fabro/protocol";
 import { isFinished, MAX_STEER_CHARACTERS, shortId, steerTargetsOf, summaryOf } from "@fabro/protocol";
-import { type ClipboardEvent, type ReactNode, useEffect, useId, useRef } from "react";
+import { type ClipboardEvent, type ReactNode, useId, useLayoutEffect, useRef } from "react";
 import { useChanges } from "../data/changes.ts";
 import { client } from "../data/connection.ts";
 import { useAction, useWhileTrue } from "../data/requests.ts";
@@ -58,7 +58,12 @@ export function Composer({ feed }: { feed: RunFeed }): ReactNode {
   const box = useRef<HTMLTextAreaElement>(null);
   const sentAt = useRef(Number.NEGATIVE_INFINITY);
   const hint = useId();
-  useEffect(() => box.current?.setSelectionRange(box.current.value.length, box.current.value.length), []);
+  // Before the next key can come, so that none is lost.
+  useLayoutEffect(() => {
+    box.current?.setSelectionRange(box.current.value.length, box.current.value.length);
+    if (outbox.isTakingOver) box.current?.focus();
+    if (feed.state) outbox.isTakingOver = false;
+  }, [outbox, feed]);
   const hasEnded = state !== undefined && isFinished(state.phase);
   const successor = hasEnded ? detail?.continued_by : undefined;
   const isClosed = hasEnded && (successor !== undefined || !hadAgent(state));
@@ -105,7 +110,7 @@ export function Composer({ feed }: { feed: RunFeed }): ReactNode {
           (outbox.note ?? (state && obstacleTo(state)))
         )}
       </p>
-      {!(isClosed && isBlank(draft)) && (
+      {(!isClosed || !isBlank(draft) || outbox.isSending) && (
         <div className="box">
           <DraftItems runId={runId} draft={draft} />
           <textarea

@@ -34,6 +34,8 @@ export class Outbox {
   error: unknown;
   /** What became of "remember this". */
   note: string | undefined;
+  /** The page has just moved here from the run that this one continues, and the user may be typing. */
+  isTakingOver = false;
   readonly #runId: string;
 
   constructor(runId: string) {
@@ -128,7 +130,9 @@ export class Outbox {
     for (const { draft, id } of this.messages.get()) outboxOf(runId).add(draft, false, id);
     this.messages.set([]);
     moveDraft(this.#runId, runId);
-    if (location.pathname === `/runs/${this.#runId}`) navigate(`/runs/${runId}`);
+    if (location.pathname !== `/runs/${this.#runId}`) return;
+    outboxOf(runId).isTakingOver = true;
+    navigate(`/runs/${runId}`);
   }
 }
 

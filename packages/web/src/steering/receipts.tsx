@@ -53,11 +53,13 @@ function Row({
   receipt,
   text,
   kind,
+  images = [],
   children,
 }: {
   receipt: Receipt;
   text: string;
   kind: SteerKind;
+  images?: readonly unknown[];
   children: ReactNode;
 }): ReactNode {
   return (
@@ -67,7 +69,11 @@ function Row({
         {text}
       </span>
       <span className="facts">
-        {[...(kind === "append" ? [] : [kind.replace("_", "-")]), ...receipt.details].join(" · ")}
+        {[
+          ...(kind === "append" ? [] : [kind.replace("_", "-")]),
+          ...(images.length > 0 ? [plural(images.length, "image")] : []),
+          ...receipt.details,
+        ].join(" · ")}
       </span>
       {children}
     </li>
@@ -122,7 +128,7 @@ export function Receipts({ feed, outbox, action, onReturned }: Props): ReactNode
         )}
         <ul>
           {shown.map(({ steer, receipt }) => (
-            <Row key={steer.steer_id} receipt={receipt} text={steer.text} kind={steer.kind}>
+            <Row key={steer.steer_id} receipt={receipt} text={steer.text} kind={steer.kind} images={steer.images}>
               {!isFinalStatus(statusOfSteer(steer)) && (
                 <GuardedButton about={place} className="quiet" onClick={() => withdraw(steer)}>
                   Withdraw
@@ -153,6 +159,7 @@ export function Receipts({ feed, outbox, action, onReturned }: Props): ReactNode
                 receipt={receipt}
                 text={text || plural(comments.length + images.length || 1, "item")}
                 kind={kind}
+                images={images}
               >
                 {!outbox.isSending && (
                   <>
