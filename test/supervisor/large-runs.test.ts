@@ -11,7 +11,8 @@ import { superviseInProcess } from "../support/in-process.ts";
 import { eventually } from "../support/processes.ts";
 import { BIN, ONE_AGENT, ROOT, scenario, workflow } from "../support/world.ts";
 
-const SMALL_HEAP = "--max-old-space-size=64";
+/** Node 24's young generation would be larger than this old one, which makes every collection a full one. */
+const SMALL_HEAP = ["--max-old-space-size=64", "--max-semi-space-size=1"];
 const GATED = workflow(`ask [shape=hexagon, label="Go on?"]; work [prompt="Work"]
   start -> ask; ask -> work [label="[Y] Yes"]; ask -> exit [label="[N] No"]; work -> exit`);
 
@@ -35,10 +36,10 @@ function pad(run, megabytes) {
 scenario(
   "a journal that is larger than the supervisor's heap and the worker's resumes, forks and continues",
   async (world) => {
-    world.settings(`[launchers.small]\ncommand = ${JSON.stringify([process.execPath, SMALL_HEAP, BIN, "worker"])}`);
+    world.settings(`[launchers.small]\ncommand = ${JSON.stringify([process.execPath, ...SMALL_HEAP, BIN, "worker"])}`);
     const run = await parked(world, ["--on", "small"]);
     pad(run, 70);
-    await world.ok(["server", "start"], { env: { NODE_OPTIONS: SMALL_HEAP } });
+    await world.ok(["server", "start"], { env: { NODE_OPTIONS: SMALL_HEAP.join(" ") } });
     const supervisor = await world.supervisorPid();
     await world.ok(["answer", run.id, "Y"]);
     await run.steer("sent during the replay");
