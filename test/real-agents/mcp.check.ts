@@ -70,6 +70,8 @@ withAgents("a run that Codex starts through fabro mcp has the user's keys", asyn
   };
   const provider = `{name="own",base_url="${world.model.url}/v1",env_key="OPENAI_API_KEY",wire_api="responses"}`;
   const settings = ["-c", "model_provider=own", "-c", `model_providers.own=${provider}`];
+  // Codex waits only for a required server before its first request, which is the one that the script answers.
+  settings.push("-c", "mcp_servers.fabro.required=true");
   const args = ["exec", "--dangerously-bypass-approvals-and-sandbox", ...settings, "Delegate"];
   const { stderr } = await world.exec("codex", args, { input: "" }).done;
   assert.equal((await world.cli(["wait", "last"])).code, 0, stderr);
