@@ -6,7 +6,10 @@ import { PipedImages } from "./images.ts";
 
 /** With more than this unread, a command's output waits. */
 const MAX_BACKLOG_BYTES = 256 * 1024;
-/** With more than this of live events unread, later ones are dropped. They count apart, as a loud command keeps the pipe full. */
+/**
+ * With more than this of live events unread, later ones are dropped. They have their own count, because the log of a
+ * command that prints a lot keeps the pipe full.
+ */
 const MAX_LIVE_BACKLOG_LENGTH = 256 * 1024;
 
 interface Waiter {

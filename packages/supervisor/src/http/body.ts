@@ -7,7 +7,7 @@ import type { Jobs } from "../jobs/jobs.ts";
 const MAX_BODY_BYTES = 1024 * 1024;
 /** For a request that may hold a workflow or images. */
 export const MAX_LARGE_BODY_BYTES = 64 * 1024 * 1024;
-/** A larger body has its photos shrunk in a thread first. Parsing one here would hold up all steers for about 30 ms. */
+/** A larger body has its photos shrunk in a thread first, since parsing a whole photo would delay all steers by 30 ms. */
 const MAX_INLINE_BYTES = 2 * 1024 * 1024;
 
 async function* chunksOf(request: IncomingMessage, limit: number): AsyncGenerator<Buffer<ArrayBuffer>> {

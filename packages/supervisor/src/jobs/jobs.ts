@@ -43,6 +43,7 @@ export class Jobs {
   /** A separate queue, so that slow drawings do not delay other jobs. */
   readonly #drawings = new PQueue({ concurrency: 2 });
   readonly #images = new PQueue({ concurrency: 2 });
+  /** A separate queue, so that a large request with no image does not wait for the two image decoders. */
   readonly #bodies = new PQueue({ concurrency: 4 });
   readonly #pictures = new WeakMap<Graph, Map<string | undefined, Promise<string>>>();
 

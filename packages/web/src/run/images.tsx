@@ -18,12 +18,12 @@ function Picture({ runId, image }: { runId: string; image: StoredImage }): React
       (error: unknown) => setLoaded({ problem: messageOf(error) }),
     );
   }, [runId, image.id]);
-  // It has its room before it loads, so that the transcript does not move.
+  // Space is reserved before the image loads, so that the transcript does not move.
   const ratio = image.width / image.height;
-  const room = { aspectRatio: ratio, width: `min(100%, ${image.width}px, ${MAX_HEIGHT_REM * ratio}rem)` };
+  const size = { aspectRatio: ratio, width: `min(100%, ${image.width}px, ${MAX_HEIGHT_REM * ratio}rem)` };
   return (
     <figure className="picture">
-      {!loaded.problem && <div style={room}>{loaded.url && <img src={loaded.url} alt={image.name} />}</div>}
+      {!loaded.problem && <div style={size}>{loaded.url && <img src={loaded.url} alt={image.name} />}</div>}
       <figcaption>{[describeImage(image), loaded.problem].filter(Boolean).join(": ")}</figcaption>
     </figure>
   );

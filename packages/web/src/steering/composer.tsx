@@ -58,7 +58,7 @@ export function Composer({ feed }: { feed: RunFeed }): ReactNode {
   const box = useRef<HTMLTextAreaElement>(null);
   const sentAt = useRef(Number.NEGATIVE_INFINITY);
   const hint = useId();
-  // Before the next key can come, so that none is lost.
+  // A layout effect, so that the box has the focus before the next key is pressed.
   useLayoutEffect(() => {
     box.current?.setSelectionRange(box.current.value.length, box.current.value.length);
     if (outbox.isTakingOver) box.current?.focus();
