@@ -6,6 +6,9 @@ import { openingLines } from "./watcher.ts";
 
 const MAX_REPLAYED_LINES = 20;
 const MAX_HELD_LINE_LENGTH = 4096;
+/** A command's end counts as shown if this much of its last line is in the last of its live output. */
+const END_LENGTH = 100;
+const KEPT_OUTPUT_LENGTH = 32 * 1024;
 const THINKING = "thinking: ";
 /** Every run is queued for an instant, which is not worth a line. */
 const QUEUED_NOTE_AFTER_MS = 1000;
@@ -18,7 +21,8 @@ export class Transcript {
   readonly #streamed = new Map<string, string>();
   /** By stage: text that waits for the end of its line. */
   readonly #held = new Map<string, { mark: string; text: string }>();
-  readonly #showedOutput = new Set<string>();
+  /** By stage: the last of its command's live output. */
+  readonly #shownOutput = new Map<string, string>();
 
   constructor(run: RunSummary, verbose: boolean) {
     this.#run = run;
@@ -46,9 +50,11 @@ export class Transcript {
         if (this.#streamed.delete(stage))
           printProgress(`${marginOf(event)}(a reply was cut short and discarded)`, "dim");
         return;
-      case "command.output.delta":
-        this.#showedOutput.add(stage);
+      case "command.output.delta": {
+        const shown = (this.#shownOutput.get(stage) ?? "") + event.properties.delta;
+        this.#shownOutput.set(stage, shown.slice(-KEPT_OUTPUT_LENGTH));
         return this.#stream(event, "│ ", event.properties.delta);
+      }
       default:
         return;
     }
@@ -70,10 +76,16 @@ export class Transcript {
         this.#stream(event, "", text.startsWith(shown) ? text.slice(shown.length) : text);
         return this.#endLine(event);
       }
-      case "command.completed":
-        if (!this.#showedOutput.delete(stage))
-          this.#stream(event, "│ ", lastLines(event.properties.output, MAX_REPLAYED_LINES));
+      case "command.completed": {
+        const { output } = event.properties;
+        const shown = this.#shownOutput.get(stage) ?? "";
+        this.#shownOutput.delete(stage);
+        this.#endLine(event);
+        if (shown.includes(lastLines(output, 1).slice(-END_LENGTH))) return;
+        const gap = shown === "" ? "" : "[output skipped]\n";
+        this.#stream(event, "│ ", gap + lastLines(output, MAX_REPLAYED_LINES));
         return this.#endLine(event);
+      }
       default:
         return;
     }
